@@ -1,0 +1,37 @@
+# Programs are built without cgo, so that one binary runs on every Linux of its architecture.
+BUILD := CGO_ENABLED=0 go build -trimpath
+AGENT_ARCHITECTURES := amd64 arm64
+
+# `make test TESTFLAGS=-race` adds the race detector, which needs a C compiler.
+TESTFLAGS ?=
+
+.PHONY: build demo test e2e lint generate
+
+build:
+	$(BUILD) -o bin/outfit ./cmd/outfit
+	for arch in $(AGENT_ARCHITECTURES); do \
+		GOOS=linux GOARCH=$$arch $(BUILD) -ldflags='-s -w' -o bin/outfit-agent-linux-$$arch ./cmd/outfit-agent || exit; \
+	done
+
+demo:
+	@examples/demo/run.sh
+
+test:
+	go test $(TESTFLAGS) ./...
+
+e2e:
+	test/lab/lab.sh prepare
+	$(MAKE) build
+	go test -tags e2e -count=1 -timeout=25m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e
+
+lint:
+	go build ./...
+	go vet -tags e2e ./...
+	scripts/golangci-lint.sh run ./...
+	cd examples/demo/app && ../../../scripts/golangci-lint.sh run ./... example.com/greeting
+	go mod tidy -diff
+	go run ./internal/cli/gendoc | diff -u docs/commands.md - || { echo 'docs/commands.md is out of date; run: make generate'; exit 1; }
+
+generate:
+	go mod tidy
+	go run ./internal/cli/gendoc > docs/commands.md

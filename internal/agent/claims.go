@@ -1,0 +1,193 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/ledger"
+)
+
+const backupsFolder = "backups"
+
+func (n *node) backupPath(p decl.Path) string {
+	return filepath.Join(n.folder, backupsFolder, digest.FromString(string(p)).Encoded())
+}
+
+// claim records what is at each path before Outfit first changes it. A file is backed
+// up first, so a claim never points at a backup that isn't there.
+func (w *work) claim(folders bool, paths ...decl.Path) error {
+	claims := map[decl.Path]*ledger.Claim{}
+	for _, p := range paths {
+		if existing := w.record.Claims[p]; existing != nil && existing.Folder == folders {
+			continue
+		}
+		found, err := w.lookAs(p, folders)
+		if err != nil {
+			return err
+		}
+		if found.Kind == host.File {
+			if err := w.backUp(p); err != nil {
+				return fmt.Errorf("backing up %s: %w", p, err)
+			}
+		}
+		claims[p] = &ledger.Claim{Before: found, Folder: folders}
+	}
+	if len(claims) == 0 {
+		return nil
+	}
+	return w.write(ledger.Change{Claims: claims})
+}
+
+// lookAs returns what is at p, or an error if a folder, or else a file or link, can't
+// take its place without losing it.
+func (n *node) lookAs(p decl.Path, folder bool) (host.Found, error) {
+	look, fits := n.host.Look, []host.Kind{host.Nothing, host.File, host.Link}
+	if folder {
+		look, fits = n.host.LookThrough, []host.Kind{host.Nothing, host.Folder}
+	}
+	found, err := look(p)
+	if err == nil && !slices.Contains(fits, found.Kind) {
+		err = fmt.Errorf("%s is a %s, which Outfit won't replace; move it away", n.host.Real(string(p)), found.Kind)
+	}
+	return found, err
+}
+
+func (w *work) backUp(p decl.Path) error {
+	return w.host.Read(p, func(content io.Reader) error {
+		return durable.Write(w.backupPath(p), 0o600, func(backup io.Writer) error {
+			_, err := io.Copy(backup, content)
+			return err
+		})
+	})
+}
+
+// makeParents makes the folders above p that are missing.
+func (w *work) makeParents(p decl.Path) error {
+	if parent := p.Parent(); parent != "/" {
+		return w.makeFolder(parent, 0o755, host.Unchanged)
+	}
+	return nil
+}
+
+// makeFolder leaves a folder that is there as it is, and unclaimed.
+func (w *work) makeFolder(p decl.Path, mode decl.Mode, owner host.Owner) error {
+	found, err := w.lookAs(p, true)
+	if err != nil || found.Kind == host.Folder {
+		return err
+	}
+	if err := w.makeParents(p); err != nil {
+		return err
+	}
+	if err := w.claim(true, p); err != nil {
+		return err
+	}
+	return w.host.MakeFolder(p, mode, owner)
+}
+
+// release puts back what was at each path before, deepest first, and removes the
+// folders above them that Outfit made and that are now empty. What another resource
+// than owner needs is left alone.
+func (w *work) release(owner decl.Key, paths ...decl.Path) error {
+	needed, candidates := w.neededPaths(owner), map[decl.Path]bool{}
+	for _, p := range paths {
+		candidates[p] = true
+		for parent := p.Parent(); w.record.Claims[parent] != nil && w.record.Claims[parent].Before.Kind == host.Nothing; parent = parent.Parent() {
+			candidates[parent] = true
+		}
+	}
+	released := map[decl.Path]*ledger.Claim{}
+	for _, p := range slices.Backward(slices.Sorted(maps.Keys(candidates))) {
+		if claim := w.record.Claims[p]; claim != nil && !needed(p, claim) {
+			restored, err := w.restore(p, claim)
+			if err != nil {
+				return err
+			}
+			if restored {
+				released[p] = nil
+			}
+		}
+	}
+	return w.forget(released)
+}
+
+// forget drops claims, and only then their backups.
+func (w *work) forget(claims map[decl.Path]*ledger.Claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	if err := w.write(ledger.Change{Claims: claims}); err != nil {
+		return err
+	}
+	for p := range claims {
+		if err := os.Remove(w.backupPath(p)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *work) neededPaths(except decl.Key) func(decl.Path, *ledger.Claim) bool {
+	written, mounted := map[decl.Path]bool{}, map[decl.Path]bool{}
+	for key, entry := range w.record.Entries {
+		if key == except {
+			continue
+		}
+		if p, writes := entry.Resource.Path(); writes {
+			written[p] = true
+		}
+		for p := range entry.Placed {
+			written[p] = true
+		}
+		if c, ok := entry.Resource.Body.(*decl.Container); ok {
+			for _, volume := range c.Volumes {
+				mounted[decl.Path(volume.Source)] = true
+			}
+		}
+	}
+	return func(p decl.Path, claim *ledger.Claim) bool { return written[p] || claim.Folder && mounted[p] }
+}
+
+// restore reports false for a folder that Outfit made and that still holds something.
+// Its claim stays, so that it can go with the last of Outfit's files in it.
+func (w *work) restore(p decl.Path, claim *ledger.Claim) (bool, error) {
+	before := claim.Before
+	if !host.CanChangeOwners() {
+		before.Owner = host.Unchanged
+	}
+	found, err := w.host.Look(p)
+	switch {
+	case err != nil:
+		return false, err
+	case before.Kind == host.Nothing && found.Kind != host.Nothing && claim.Folder != (found.Kind == host.Folder):
+		return true, nil // someone has put their own in its place
+	case before.Kind == host.Nothing:
+		return w.host.Remove(p)
+	case before.Kind == host.Folder && found.Kind != host.Folder && found.Kind != host.Link:
+		return true, nil
+	case before.Kind == host.Folder:
+		return true, w.host.SetFolder(p, &before.Mode, before.Owner)
+	}
+	if err := w.makeParents(p); err != nil {
+		return false, err
+	}
+	if before.Kind == host.Link {
+		return true, w.host.WriteLink(p, before.Target, before.Owner)
+	}
+	backup, err := os.Open(w.backupPath(p))
+	if err != nil {
+		return false, fmt.Errorf("putting back %s: %w", p, err)
+	}
+	defer backup.Close()
+	return true, w.host.WriteFile(p, backup, before.Mode, before.Owner)
+}

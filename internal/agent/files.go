@@ -1,0 +1,123 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/ledger"
+	"github.com/outfit/outfit/internal/plan"
+)
+
+// rootOwner owns the files that state no owner.
+var rootOwner = host.Owner{}
+
+// compareOwned is compare for a resource that names its owner. An account that doesn't
+// exist is no obstacle, since an earlier step may make it.
+func (n *node) compareOwned(p decl.Path, want wanted, stated decl.Ownership, lastWritten digest.Digest) (plan.Observation, error) {
+	var lookupErr error
+	if want.owner, lookupErr = host.LookupOwner(stated, want.owner); lookupErr != nil {
+		want.owner = host.Unchanged
+	}
+	observation, err := n.compare(p, want, lastWritten)
+	if lookupErr != nil {
+		observation.Differences = append(observation.Differences, lookupErr.Error())
+	}
+	return observation, err
+}
+
+// occupy gets p ready to be replaced by a file or link.
+func (w *work) occupy(p decl.Path) error {
+	if err := w.makeParents(p); err != nil {
+		return err
+	}
+	return w.claim(false, p)
+}
+
+type file struct {
+	*decl.File
+	key decl.Key
+}
+
+func (f file) observe(_ context.Context, n *node) (plan.Observation, error) {
+	var lastWritten digest.Digest
+	if entry := n.record.Entries[f.key]; entry != nil {
+		if before, ok := entry.Resource.Body.(*decl.File); ok {
+			lastWritten = before.Digest()
+		}
+	}
+	return n.compareOwned(f.Path, wanted{kind: host.File, mode: &f.Mode, owner: rootOwner, digest: f.Digest()}, f.Ownership, lastWritten)
+}
+
+func (f file) apply(_ context.Context, w *work, _ plan.Step) error {
+	owner, err := host.LookupOwner(f.Ownership, rootOwner)
+	if err != nil {
+		return err
+	}
+	if err := w.occupy(f.Path); err != nil {
+		return err
+	}
+	write := func(content io.Reader) error { return w.host.WriteFile(f.Path, content, f.Mode, owner) }
+	if f.Blob != "" {
+		return w.blobs.Use(f.Blob, write)
+	}
+	return write(strings.NewReader(f.Content))
+}
+
+func (f file) remove(_ context.Context, w *work) error { return w.release(f.key, f.Path) }
+
+type directory struct {
+	*decl.Directory
+	key decl.Key
+}
+
+func (d directory) observe(_ context.Context, n *node) (plan.Observation, error) {
+	return n.compareOwned(d.Path, wanted{kind: host.Folder, mode: d.Mode, owner: host.Unchanged}, d.Ownership, "")
+}
+
+func (d directory) apply(_ context.Context, w *work, _ plan.Step) error {
+	owner, err := host.LookupOwner(d.Ownership, host.Unchanged)
+	if err != nil {
+		return err
+	}
+	if err := w.makeFolder(d.Path, *cmp.Or(d.Mode, new(decl.Mode(0o755))), owner); err != nil {
+		return err
+	}
+	if d.Mode == nil && owner == host.Unchanged {
+		return nil
+	}
+	if err := w.claim(true, d.Path); err != nil {
+		return err
+	}
+	return w.host.SetFolder(d.Path, d.Mode, owner)
+}
+
+func (d directory) remove(_ context.Context, w *work) error {
+	if d.Keep {
+		return w.forget(map[decl.Path]*ledger.Claim{d.Path: nil})
+	}
+	return w.release(d.key, d.Path)
+}
+
+type link struct {
+	*decl.Link
+	key decl.Key
+}
+
+func (l link) observe(_ context.Context, n *node) (plan.Observation, error) {
+	return n.compare(l.Path, wanted{kind: host.Link, owner: host.Unchanged, target: n.host.LinkTarget(string(l.Target))}, "")
+}
+
+func (l link) apply(_ context.Context, w *work, _ plan.Step) error {
+	if err := w.occupy(l.Path); err != nil {
+		return err
+	}
+	return w.host.WriteLink(l.Path, w.host.LinkTarget(string(l.Target)), host.Unchanged)
+}
+
+func (l link) remove(_ context.Context, w *work) error { return w.release(l.key, l.Path) }

@@ -1,0 +1,141 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/engine"
+	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/protocol"
+)
+
+// observeTimeout keeps a hung engine or systemd from hanging a plan.
+const observeTimeout = 90 * time.Second
+
+// handler is what differs between the types of resource. Each method may be run again
+// after being cut short at any point.
+type handler interface {
+	// observe changes nothing. An error is an obstacle to applying the resource.
+	observe(ctx context.Context, n *node) (plan.Observation, error)
+	// apply makes the node match. The ledger already has the resource as pending.
+	apply(ctx context.Context, w *work, step plan.Step) error
+	remove(ctx context.Context, w *work) error
+}
+
+func handlerFor(r decl.Resource) handler {
+	switch body := r.Body.(type) {
+	case *decl.File:
+		return file{body, r.Key()}
+	case *decl.Directory:
+		return directory{body, r.Key()}
+	case *decl.Link:
+		return link{body, r.Key()}
+	case *decl.Extract:
+		return extract{body, r.Key()}
+	case *decl.Service:
+		return service{body, r}
+	case *decl.Container:
+		return container{body, r}
+	case *decl.Run:
+		return run{body, r}
+	default:
+		panic("agent: no handler for " + r.Body.Type())
+	}
+}
+
+func (n *node) inspect(ctx context.Context, declaration decl.Declaration) (*protocol.Report, error) {
+	if err := n.readRecord(); err != nil {
+		return nil, err
+	}
+	report, err := n.report(ctx, declaration.Resources)
+	if err != nil {
+		return nil, err
+	}
+	// Removing a container takes its engine too.
+	for _, applied := range report.Applied {
+		if _, isContainer := applied.Resource.Body.(*decl.Container); isContainer {
+			if _, err := n.connectEngine(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+	report.Notes = n.limitations(declaration.Resources)
+	return report, nil
+}
+
+func (n *node) status(ctx context.Context) (*protocol.Report, error) {
+	if err := n.readRecord(); err != nil {
+		return nil, err
+	}
+	var resources []decl.Resource
+	for _, entry := range n.record.Ordered() {
+		resources = append(resources, entry.Resource)
+	}
+	report, err := n.report(ctx, resources)
+	if err != nil {
+		return nil, err
+	}
+	report.Failing = map[decl.Key]string{}
+	for _, r := range resources {
+		if _, isWorkload := handlerFor(r).(workload); isWorkload {
+			if _, err := n.probe(ctx, r); err != nil {
+				report.Failing[r.Key()] = err.Error()
+			}
+		}
+	}
+	return report, nil
+}
+
+func (n *node) report(ctx context.Context, resources []decl.Resource) (*protocol.Report, error) {
+	revision, err := n.record.Revision()
+	if err != nil {
+		return nil, err
+	}
+	report := &protocol.Report{Revision: revision, AppliedAt: n.record.AppliedAt}
+	for _, entry := range n.record.Ordered() {
+		report.Applied = append(report.Applied, plan.Applied{Resource: entry.Resource, Pending: entry.Pending})
+	}
+	report.Observed = make(map[decl.Key]plan.Observation, len(resources))
+	for _, r := range resources {
+		report.Observed[r.Key()] = n.observe(ctx, r)
+	}
+	return report, context.Cause(ctx)
+}
+
+func (n *node) observe(ctx context.Context, r decl.Resource) plan.Observation {
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	observation, err := handlerFor(r).observe(ctx, n)
+	if err != nil {
+		observation.Obstacle = err.Error()
+	}
+	return observation
+}
+
+func (n *node) limitations(resources []decl.Resource) []string {
+	var notes []string
+	if n.host.Root != "" {
+		notes = append(notes, "it has a root: all its paths lie under "+n.host.Root+", it takes no service, and its ports are not filtered")
+	}
+	if !host.CanChangeOwners() && slices.ContainsFunc(resources, statesOwner) {
+		notes = append(notes, "owner and group are not applied, because Outfit isn't running as root")
+	}
+	if n.engine != nil && n.engine.Name == engine.Podman && !n.host.HasSystemd() {
+		notes = append(notes, "its containers won't start at boot: Podman needs a systemd unit for that")
+	}
+	return notes
+}
+
+func statesOwner(r decl.Resource) bool {
+	switch body := r.Body.(type) {
+	case *decl.File:
+		return body.Ownership != decl.Ownership{}
+	case *decl.Directory:
+		return body.Ownership != decl.Ownership{}
+	default:
+		return false
+	}
+}

@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/tail"
+)
+
+const (
+	probeInterval = time.Second
+	probeTimeout  = 10 * time.Second
+	// mostCrashes is how many probes may find a workload down or restarted. It ends the
+	// wait for one that keeps dying, long before its module's timeout.
+	mostCrashes = 10
+	// patience is how long a wait lasts before the user is told of it.
+	patience = 3 * time.Second
+)
+
+// workload is a handler whose resource keeps running: a container or a service.
+type workload interface {
+	life(ctx context.Context, n *node) (life, error)
+	// exec runs a check's command where the workload's belong.
+	exec(ctx context.Context, n *node, command []string, output io.Writer) error
+	log(ctx context.Context, n *node, output io.Writer)
+}
+
+// life is a workload's state at one moment.
+type life struct {
+	// problem is empty while it runs.
+	problem string
+	// incarnation changes each time that it starts.
+	incarnation string
+}
+
+// probe checks once that a workload runs and passes its check.
+func (n *node) probe(ctx context.Context, r decl.Resource) (life, error) {
+	running, _ := handlerFor(r).(workload) // only workloads are probed
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no answer in %s", probeTimeout))
+	defer cancel()
+	state, err := running.life(ctx, n)
+	switch {
+	case err != nil:
+		return state, err
+	case state.problem != "":
+		return state, errors.New(state.problem)
+	case r.Ready == nil:
+		return state, nil
+	case r.Ready.HTTP != "":
+		err = probeHTTP(ctx, string(r.Ready.HTTP))
+	case r.Ready.TCP != "":
+		err = probeTCP(ctx, string(r.Ready.TCP))
+	default:
+		var output tail.Buffer
+		err = output.Explain(running.exec(ctx, n, r.Ready.Command, &output))
+	}
+	if err != nil {
+		return state, fmt.Errorf("its check fails: %w", err)
+	}
+	return state, nil
+}
+
+func probeHTTP(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	// A bare transport uses no proxy and follows no redirect.
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("%s answered %s", request.URL.Redacted(), response.Status)
+	}
+	return nil
+}
+
+func probeTCP(ctx context.Context, address string) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// awaitReady waits until a workload passes its check, or with no check has stayed up
+// from one probe to the next.
+func (w *work) awaitReady(ctx context.Context, r decl.Resource) error {
+	running, isWorkload := handlerFor(r).(workload)
+	if !isWorkload {
+		return nil
+	}
+	err := w.poll(ctx, r)
+	if w.ready[r.Key()] = err == nil; err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
+	defer cancel()
+	var log tail.Buffer
+	running.log(ctx, w.node, &log)
+	return log.Explain(fmt.Errorf("it didn't become ready: %w", err))
+}
+
+func (w *work) poll(ctx context.Context, r decl.Resource) error {
+	var last life
+	var lastErr error
+	began, told, crashes := time.Now(), false, 0
+	for try := 0; ; try++ {
+		state, err := w.probe(ctx, r)
+		if ctx.Err() != nil {
+			return errors.Join(context.Cause(ctx), lastErr)
+		}
+		steady := try > 0 && state == last
+		if err == nil && (r.Ready != nil || steady) {
+			return nil
+		}
+		if state.problem != "" || try > 0 && last.problem == "" && !steady {
+			crashes++
+		}
+		if crashes >= mostCrashes {
+			return cmp.Or(err, errors.New("it keeps restarting"))
+		}
+		if !told && time.Since(began) > patience {
+			w.note("waiting for %s to be ready", r.ID)
+			told = true
+		}
+		last, lastErr = state, err
+		sleep(ctx, probeInterval)
+	}
+}
+
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/tail"
+)
+
+const retryPause = time.Second
+
+type run struct {
+	*decl.Run
+	resource decl.Resource
+}
+
+func (r run) observe(ctx context.Context, n *node) (plan.Observation, error) {
+	var err error
+	if r.resource.NeedsEngine() {
+		_, err = n.connectEngine(ctx)
+	}
+	return plan.Observation{}, err
+}
+
+func (r run) apply(ctx context.Context, w *work, _ plan.Step) error {
+	retries := w.Declaration.Modules[r.resource.Module()].RetryCount
+	for try := 0; ; try++ {
+		var output tail.Buffer
+		err := r.once(ctx, w, &output)
+		if err != nil && try < retries && ctx.Err() == nil {
+			w.note("%s failed (%v); trying again, %d of %d", r.resource.ID, err, try+1, retries)
+			if sleep(ctx, retryPause); ctx.Err() == nil {
+				continue
+			}
+			err = fmt.Errorf("%w, and %w", err, context.Cause(ctx))
+		}
+		return output.Explain(err)
+	}
+}
+
+func (r run) once(ctx context.Context, w *work, output io.Writer) error {
+	switch {
+	case r.Container != "":
+		return w.engine.Exec(ctx, w.containerName(r.Container), r.Command, r.User, decl.Environ(r.Env), output)
+	case r.resource.NeedsEngine():
+		return r.inThrowaway(ctx, w, output)
+	default:
+		return w.host.Run(ctx, host.Command{Args: r.Command, User: r.User, Env: decl.Environ(r.Env)}, output)
+	}
+}
+
+// inThrowaway runs the command in place of the image's entrypoint, on the module's network.
+func (r run) inThrowaway(ctx context.Context, w *work, output io.Writer) error {
+	spec, err := w.specOf(r.resource, decl.Container{
+		Image: r.Image, Entrypoint: r.Command[:1], Command: r.Command[1:],
+		ContainerOptions: decl.ContainerOptions{User: r.User, Env: r.Env, Volumes: r.Volumes},
+	})
+	if err != nil {
+		return err
+	}
+	if err := w.discardContainer(ctx, r.resource.ID); err != nil { // left by a run that was killed
+		return err
+	}
+	if err := w.engine.Create(ctx, spec); err != nil {
+		return err
+	}
+	if err = w.engine.Start(ctx, spec.Name); err == nil {
+		err = w.engine.Wait(ctx, spec.Name)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+	defer cancel()
+	w.engine.Log(ctx, spec.Name, output)
+	return errors.Join(err, w.engine.Remove(ctx, spec.Name))
+}
+
+func (r run) remove(ctx context.Context, w *work) error {
+	if _, usesImage := r.resource.Image(); !usesImage {
+		return nil
+	}
+	return container{resource: r.resource}.remove(ctx, w)
+}

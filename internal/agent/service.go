@@ -1,0 +1,188 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/ledger"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/tail"
+)
+
+const unitMode decl.Mode = 0o644
+
+type service struct {
+	*decl.Service
+	resource decl.Resource
+}
+
+func (s service) placed() map[decl.Path]ledger.Placed {
+	if s.Unit == "" {
+		return nil
+	}
+	return map[decl.Path]ledger.Placed{s.Name.UnitPath(): {Kind: host.File, Mode: unitMode, Digest: digest.FromString(s.Unit)}}
+}
+
+// compareUnit finds no difference for a service with no text of its own.
+func (s service) compareUnit(n *node) (plan.Observation, error) {
+	if s.Unit == "" {
+		return plan.Observation{}, nil
+	}
+	observation, err := n.compare(s.Name.UnitPath(), wantedOf(s.placed()[s.Name.UnitPath()]), "")
+	for i, difference := range observation.Differences {
+		observation.Differences[i] = string(s.Name.UnitPath()) + ": " + difference
+	}
+	return observation, err
+}
+
+// startsAtBoot holds Outfit's own units to more: without [Install] one is "static", and
+// nothing would start it.
+func (s service) startsAtBoot(unit host.Unit) bool {
+	return unit.Enabled() && (s.Unit == "" || unit.FileState != "static")
+}
+
+func (s service) observe(ctx context.Context, n *node) (plan.Observation, error) {
+	if !n.host.HasSystemd() {
+		return plan.Observation{}, errors.New("the node doesn't run systemd")
+	}
+	observation, err := s.compareUnit(n)
+	if err != nil {
+		return observation, err
+	}
+	unit, err := n.host.Unit(ctx, s.Name)
+	if problem := unitProblem(unit); problem != "" {
+		observation.Differences = append(observation.Differences, problem)
+	}
+	if unit.Known && !s.startsAtBoot(unit) {
+		observation.Differences = append(observation.Differences, "it is not enabled")
+	}
+	return observation, err
+}
+
+func unitProblem(unit host.Unit) string {
+	switch {
+	case !unit.Known:
+		return "systemd has no such unit"
+	case unit.Active():
+		return ""
+	default:
+		return "it is not running (" + unit.State + ")"
+	}
+}
+
+func (s service) apply(ctx context.Context, w *work, step plan.Step) error {
+	if err := s.rememberUnit(ctx, w); err != nil {
+		return err
+	}
+	compared, err := s.compareUnit(w.node)
+	if err != nil {
+		return err
+	}
+	if err := w.replacePlaced(s.resource.Key(), s.placed()); err != nil {
+		return err
+	}
+	if s.Unit != "" {
+		if err := w.writeUnit(s.Name, s.Unit); err != nil {
+			return err
+		}
+	}
+	verb := "start"
+	if step.Restart || step.Action == plan.Update || len(compared.Differences) > 0 {
+		verb = "restart"
+	}
+	if err := s.enable(ctx, w); err != nil {
+		return err
+	}
+	_ = w.host.Systemctl(ctx, "reset-failed", s.Name) // lifts a start limit, and fails if there is nothing to lift
+	if err := w.host.Systemctl(ctx, verb, s.Name); err != nil {
+		var log tail.Buffer
+		s.log(ctx, w.node, &log)
+		return log.Explain(err)
+	}
+	return nil
+}
+
+func (s service) rememberUnit(ctx context.Context, w *work) error {
+	if w.record.Entries[s.resource.Key()].Unit != nil {
+		return nil
+	}
+	unit, err := w.host.Unit(ctx, s.Name)
+	if err != nil {
+		return err
+	}
+	return w.amend(s.resource.Key(), func(e *ledger.Entry) { e.Unit = &ledger.UnitBefore{Enabled: unit.Enabled(), Active: unit.Active()} })
+}
+
+func (w *work) writeUnit(name decl.UnitName, text string) error {
+	if err := w.occupy(name.UnitPath()); err != nil {
+		return err
+	}
+	return w.host.WriteFile(name.UnitPath(), strings.NewReader(text), unitMode, rootOwner)
+}
+
+// enable always reloads, since an earlier step may have written the unit or a drop-in.
+func (s service) enable(ctx context.Context, w *work) error {
+	if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil {
+		return err
+	}
+	unit, err := w.host.Unit(ctx, s.Name)
+	switch {
+	case err != nil || s.startsAtBoot(unit):
+		return err
+	case unit.FileState == "static":
+		return w.host.Systemctl(ctx, "add-wants", "multi-user.target", s.Name)
+	default:
+		return w.host.Systemctl(ctx, "enable", s.Name)
+	}
+}
+
+func (s service) remove(ctx context.Context, w *work) error {
+	entry := w.record.Entries[s.resource.Key()]
+	if entry.Unit == nil {
+		return nil // nothing was done to it yet
+	}
+	return w.retireUnit(ctx, s.resource.Key(), s.Name, *entry.Unit, slices.Collect(maps.Keys(entry.Placed))...)
+}
+
+// retireUnit leaves a unit as it was found: one that was running keeps running.
+func (w *work) retireUnit(ctx context.Context, owner decl.Key, name decl.UnitName, before ledger.UnitBefore, files ...decl.Path) error {
+	unit, err := w.host.Unit(ctx, name)
+	if err == nil && !before.Active && (unit.Known || unit.Active()) {
+		err = w.host.Systemctl(ctx, "stop", name)
+	}
+	if err == nil && !before.Enabled && unit.FileState == "enabled" {
+		err = w.host.Systemctl(ctx, "disable", name)
+	}
+	if err != nil || len(files) == 0 {
+		return err
+	}
+	_ = w.host.Systemctl(ctx, "reset-failed", name) // or a failed unit would stay listed for good
+	if err := w.release(owner, files...); err != nil {
+		return err
+	}
+	if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil || !before.Active {
+		return err
+	}
+	return w.host.Systemctl(ctx, "restart", name)
+}
+
+func (s service) life(ctx context.Context, n *node) (life, error) {
+	unit, err := n.host.Unit(ctx, s.Name)
+	return life{unitProblem(unit), unit.Invocation}, err
+}
+
+func (service) exec(ctx context.Context, n *node, command []string, output io.Writer) error {
+	return n.host.Run(ctx, host.Command{Args: command}, output)
+}
+
+func (s service) log(ctx context.Context, n *node, output io.Writer) {
+	n.host.UnitLog(ctx, s.Name, output)
+}

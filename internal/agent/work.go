@@ -1,0 +1,215 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/ledger"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/protocol"
+)
+
+// removalTimeout bounds a removal, whose module and its timeout may be gone.
+const removalTimeout = 10 * time.Minute
+
+// work is one apply, under the node's lock.
+type work struct {
+	*node
+	protocol.Begin
+	ledger *ledger.Ledger
+	// order is each declared resource's place in the declaration.
+	order     map[decl.Key]int
+	followers map[string][]decl.Key
+	// extractions are what Prepare found that each changing extract will write.
+	extractions map[decl.Key]*extraction
+	prepared    bool
+
+	done      int
+	ready     map[decl.Key]bool
+	deadlines map[string]time.Time
+}
+
+func newWork(n *node, opened *ledger.Ledger, begin protocol.Begin) *work {
+	w := &work{
+		node: n, Begin: begin, ledger: opened,
+		order: map[decl.Key]int{}, followers: map[string][]decl.Key{}, extractions: map[decl.Key]*extraction{},
+		ready: map[decl.Key]bool{}, deadlines: map[string]time.Time{},
+	}
+	for i, r := range begin.Declaration.Resources {
+		w.order[r.Key()] = i
+		for _, id := range r.RestartOn {
+			w.followers[id] = append(w.followers[id], r.Key())
+		}
+	}
+	return w
+}
+
+// start makes sure that the steps are still the ones that the node needs.
+func (w *work) start() error {
+	revision, err := w.record.Revision()
+	if err != nil {
+		return err
+	}
+	if revision != w.Revision {
+		return errors.New("another apply changed the node after this plan was made; run the command again")
+	}
+	for _, step := range w.Steps {
+		_, declared := w.order[step.Key]
+		if step.Action == plan.Remove && w.record.Entries[step.Key] == nil || step.Action != plan.Remove && !declared {
+			return fmt.Errorf("the step for %s names no resource", step.ID)
+		}
+	}
+	return w.blobs.Sweep()
+}
+
+func (w *work) write(change ledger.Change) error {
+	w.beforeWrite()
+	return w.ledger.Write(change)
+}
+
+// amend changes a copy of one entry and writes that.
+func (w *work) amend(key decl.Key, change func(*ledger.Entry)) error {
+	entry := *w.record.Entries[key]
+	change(&entry)
+	return w.write(ledger.Change{Entries: map[decl.Key]*ledger.Entry{key: &entry}})
+}
+
+func (w *work) note(format string, args ...any) {
+	w.emit(protocol.Event{Done: w.done, Note: fmt.Sprintf(format, args...)})
+}
+
+// changing returns the declared resources that steps will touch.
+func (w *work) changing() []decl.Resource { return plan.Changing(w.Declaration.Resources, w.Steps) }
+
+// apply stops at the first step that fails. That one stays pending, so the next apply
+// takes up from there.
+func (w *work) apply(ctx context.Context) error {
+	if !w.prepared {
+		return errors.New("apply came before prepare")
+	}
+	for _, step := range w.Steps {
+		err := context.Cause(ctx)
+		if err == nil && step.Action == plan.Remove {
+			err = w.removeStep(ctx, step)
+		} else if err == nil {
+			err = w.applyStep(ctx, step)
+		}
+		if err != nil {
+			return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
+		}
+		w.done++
+		w.note("%s", step.Outcome())
+	}
+	return w.finish(ctx)
+}
+
+func (w *work) removeStep(ctx context.Context, step plan.Step) error {
+	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+	defer cancel()
+	if err := w.amend(step.Key, func(e *ledger.Entry) { e.Pending = true }); err != nil {
+		return err
+	}
+	if err := handlerFor(w.record.Entries[step.Key].Resource).remove(ctx, w); err != nil {
+		return err
+	}
+	return w.write(ledger.Change{Entries: map[decl.Key]*ledger.Entry{step.Key: nil}})
+}
+
+func (w *work) applyStep(ctx context.Context, step plan.Step) error {
+	r := w.Declaration.Resources[w.order[step.Key]]
+	ctx, cancel := w.withModuleDeadline(ctx, r.Module())
+	defer cancel()
+	if step.Action == plan.Record {
+		if err := w.awaitReady(ctx, r); err != nil {
+			return err
+		}
+		return w.amend(step.Key, func(e *ledger.Entry) { e.Resource = r })
+	}
+	if err := w.awaitPredecessors(ctx, r); err != nil {
+		return err
+	}
+	if err := w.write(w.intent(r)); err != nil {
+		return err
+	}
+	if err := handlerFor(r).apply(ctx, w, step); err != nil {
+		return err
+	}
+	if err := w.awaitReady(ctx, r); err != nil {
+		return err
+	}
+	return w.write(w.completion(r))
+}
+
+// intent marks r as pending, and with it all that follow r, so that their restart
+// isn't lost if the apply stops in between.
+func (w *work) intent(r decl.Resource) ledger.Change {
+	entries := map[decl.Key]*ledger.Entry{}
+	for _, key := range append(slices.Clone(w.followers[r.ID]), r.Key()) {
+		if existing := w.record.Entries[key]; existing != nil {
+			entries[key] = new(*existing)
+			entries[key].Pending = true
+		}
+	}
+	if entries[r.Key()] == nil {
+		entries[r.Key()] = &ledger.Entry{Pending: true}
+	}
+	entries[r.Key()].Resource, entries[r.Key()].Order = r, w.order[r.Key()]
+	return ledger.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Entries: entries}
+}
+
+func (w *work) completion(r decl.Resource) ledger.Change {
+	entry := *w.record.Entries[r.Key()]
+	entry.Pending = false
+	change := ledger.Change{Entries: map[decl.Key]*ledger.Entry{r.Key(): &entry}}
+	if used, uses := r.Image(); uses {
+		image := *w.record.Images[used.Digest]
+		image.Used = true
+		change.Images = map[digest.Digest]*ledger.Image{used.Digest: &image}
+	}
+	return change
+}
+
+// withModuleDeadline starts a module's clock at its first step.
+func (w *work) withModuleDeadline(ctx context.Context, module string) (context.Context, context.CancelFunc) {
+	timeout := w.Declaration.Modules[module].Timeout
+	if w.deadlines[module].IsZero() {
+		w.deadlines[module] = time.Now().Add(time.Duration(timeout))
+	}
+	return context.WithDeadlineCause(ctx, w.deadlines[module], fmt.Errorf("the module's timeout of %s has passed", timeout))
+}
+
+// awaitPredecessors waits for the checks before r in its module, changed or not.
+func (w *work) awaitPredecessors(ctx context.Context, r decl.Resource) error {
+	for _, earlier := range w.Declaration.Resources[:w.order[r.Key()]] {
+		if earlier.Ready == nil || w.ready[earlier.Key()] || earlier.Module() != r.Module() {
+			continue
+		}
+		if err := w.awaitReady(ctx, earlier); err != nil {
+			return fmt.Errorf("it comes after %s, and %w", earlier.ID, err)
+		}
+	}
+	return nil
+}
+
+func (w *work) finish(ctx context.Context) error {
+	change := ledger.Change{AppliedAt: time.Now().UTC().Truncate(time.Second), Entries: map[decl.Key]*ledger.Entry{}}
+	for key, entry := range w.record.Entries {
+		if entry.Order != w.order[key] {
+			change.Entries[key] = new(*entry)
+			change.Entries[key].Order = w.order[key]
+		}
+	}
+	if err := w.write(change); err != nil {
+		return err
+	}
+	if err := w.dropUnusedImages(ctx); err != nil {
+		w.emit(protocol.Event{Done: w.done, Warning: "unused images stay until the next change: " + err.Error()})
+	}
+	return nil
+}

@@ -1,0 +1,198 @@
+// Package blob keeps content by digest in a folder, laid out as in an OCI layout.
+// Nothing goes in or comes out without being verified.
+package blob
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/durable"
+)
+
+// abandonedAfter is how long a half-written file may lie untouched.
+const abandonedAfter = time.Hour
+
+// Folder holds blobs/<algorithm>/<hex>. It is made when first written to.
+type Folder string
+
+func (f Folder) path(id digest.Digest) (string, error) {
+	if err := id.Validate(); err != nil {
+		return "", fmt.Errorf("%q: %w", id, err)
+	}
+	return filepath.Join(string(f), v1.ImageBlobsDir, id.Algorithm().String(), id.Encoded()), nil
+}
+
+// Size returns a blob's size, and whether it is there.
+func (f Folder) Size(id digest.Digest) (int64, bool) {
+	path, err := f.path(id)
+	if err != nil {
+		return 0, false
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, false
+	}
+	return info.Size(), true
+}
+
+// Has reports whether the blob is there with the described size.
+func (f Folder) Has(blob v1.Descriptor) bool {
+	size, present := f.Size(blob.Digest)
+	return present && size == blob.Size
+}
+
+// Open returns a blob's content. If that proves damaged, the last Read fails and the
+// blob is dropped, so that the next run fetches it again.
+func (f Folder) Open(id digest.Digest) (io.ReadCloser, error) {
+	path, err := f.path(id)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return &stored{file, Verify(file, id, UnknownSize)}, nil
+}
+
+type stored struct {
+	file     *os.File
+	verified io.Reader
+}
+
+func (s *stored) Close() error { return s.file.Close() }
+
+func (s *stored) Read(p []byte) (int, error) {
+	n, err := s.verified.Read(p)
+	if errors.Is(err, ErrMismatch) {
+		_ = os.Remove(s.file.Name()) // it fails again next time if this does
+		err = fmt.Errorf("the stored copy was damaged and has been dropped; run the command again: %w", err)
+	}
+	return n, err
+}
+
+// Use hands a blob's content to use, and verifies all of it even if use stops early.
+// Damage is reported in preference to whatever it made use fail with.
+func (f Folder) Use(id digest.Digest, use func(io.Reader) error) error {
+	content, err := f.Open(id)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	useErr := use(content)
+	if _, err := io.Copy(io.Discard, content); err != nil {
+		return err
+	}
+	return useErr
+}
+
+// Read returns all of a blob of at most limit bytes.
+func (f Folder) Read(id digest.Digest, limit int64) ([]byte, error) {
+	content, err := f.Open(id)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return ReadAll(content, id, limit)
+}
+
+// Put stores content if it matches the descriptor. inspect, if not nil, sees the bytes
+// as they pass; they are proven right only once Put returns nil.
+func (f Folder) Put(blob v1.Descriptor, content io.Reader, inspect func(io.Reader)) error {
+	path, err := f.path(blob.Digest)
+	if err != nil {
+		return err
+	}
+	temp, err := f.prepare(path)
+	if err != nil {
+		return err
+	}
+	return durable.Commit(temp, path, func() error {
+		stream := &sticky{from: io.TeeReader(Verify(content, blob.Digest, blob.Size), temp)}
+		if inspect != nil {
+			inspect(stream)
+		}
+		_, err := io.Copy(io.Discard, stream)
+		return err
+	})
+}
+
+// Create stores what fill writes, and describes it.
+func (f Folder) Create(mediaType string, fill func(io.Writer) error) (v1.Descriptor, error) {
+	temp, err := f.Scratch()
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	defer temp.Close()
+	digester := digest.Canonical.Digester()
+	if err := fill(io.MultiWriter(temp, digester.Hash())); err != nil {
+		return v1.Descriptor{}, err
+	}
+	size, err := temp.Seek(0, io.SeekCurrent)
+	blob := v1.Descriptor{MediaType: mediaType, Digest: digester.Digest(), Size: size}
+	if err != nil || f.Has(blob) {
+		return blob, err
+	}
+	return blob, f.Put(blob, io.NewSectionReader(temp, 0, size), nil)
+}
+
+// Scratch returns a file with no name, on the same disk, that goes when it is closed.
+func (f Folder) Scratch() (*os.File, error) {
+	temp, err := f.createTemp()
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(temp.Name()); err != nil {
+		return nil, errors.Join(err, temp.Close())
+	}
+	return temp, nil
+}
+
+func (f Folder) prepare(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return nil, err
+	}
+	return f.createTemp()
+}
+
+func (f Folder) createTemp() (*os.File, error) {
+	folder := filepath.Join(string(f), "tmp")
+	if err := os.MkdirAll(folder, 0o750); err != nil {
+		return nil, err
+	}
+	return os.CreateTemp(folder, durable.TempPrefix)
+}
+
+// Sweep removes what killed runs left half-written.
+func (f Folder) Sweep() error {
+	return removeWhere(filepath.Join(string(f), "tmp"), func(_ string, info fs.FileInfo) bool {
+		return time.Since(info.ModTime()) > abandonedAfter
+	})
+}
+
+// Retain removes every blob that isn't in keep.
+func (f Folder) Retain(keep map[digest.Digest]bool) error {
+	return removeWhere(filepath.Join(string(f), v1.ImageBlobsDir), func(path string, info fs.FileInfo) bool {
+		return !keep[digest.Digest(filepath.Base(filepath.Dir(path))+":"+info.Name())]
+	})
+}
+
+func removeWhere(folder string, unwanted func(string, fs.FileInfo) bool) error {
+	return filepath.Walk(folder, func(path string, info fs.FileInfo, err error) error {
+		if err == nil && !info.IsDir() && unwanted(path, info) {
+			err = os.Remove(path) //nolint:gosec // only Outfit writes in this folder
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+}

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/ssh"
+)
+
+// app is one run of the command line.
+type app struct {
+	stdin, stdout, stderr *os.File
+	progress              progress.Reporter
+
+	folder                string
+	json, offline, locked bool
+
+	// started is false while an error can only be about the command line.
+	started bool
+	// report is what --json prints, whether or not the command then fails.
+	report report
+	// outputErr is the first failure to write to standard output.
+	outputErr error
+	gate      *gate.Gate
+}
+
+func newApp(stdin, stdout, stderr *os.File) *app {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, progress: progress.NewLines(stderr), report: &failure{}}
+	if isTerminal(stderr) && os.Getenv("TERM") != "dumb" {
+		a.progress = progress.NewBars(stderr)
+	}
+	return a
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// open loads the project and its gate.
+func (a *app) open() (*project.Project, error) {
+	p, err := project.Load(a.folder)
+	if err != nil {
+		return nil, err
+	}
+	a.gate, err = gate.Open(p, gate.Options{Offline: a.offline, Locked: a.locked, Progress: a.progress, Now: time.Now})
+	return p, err
+}
+
+func (a *app) openFleet() (*fleet.Fleet, error) {
+	p, err := a.open()
+	if err != nil {
+		return nil, err
+	}
+	self, err := os.Executable()
+	if err == nil {
+		self, err = filepath.EvalSymlinks(self)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("finding Outfit's own program: %w", err)
+	}
+	return &fleet.Fleet{Project: p, Gate: a.gate, Agents: &ssh.Agents{Outfit: self}, Progress: a.progress}, nil
+}
+
+func (a *app) close() {
+	if a.gate != nil {
+		_ = a.gate.Close() // it only read from what it closes
+	}
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/words"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var yes bool
+	command := &cobra.Command{
+		Use:   "apply [NODE...]",
+		Short: "Show the plan, ask, and roll it out",
+		RunE:  func(command *cobra.Command, names []string) error { return a.apply(command.Context(), names, yes) },
+	}
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; needed without a terminal")
+	return command
+}
+
+func (a *app) apply(ctx context.Context, names []string, yes bool) error {
+	rollout, err := a.judge(ctx, names)
+	if err != nil {
+		return err
+	}
+	defer rollout.Close()
+	if err := rollout.Promote(); err != nil {
+		return err
+	}
+	if err := a.plan(ctx, rollout); err != nil {
+		return err
+	}
+	steps, _ := rollout.Changes()
+	if steps > 0 && !yes {
+		if err := a.confirm(ctx, rollout); err != nil {
+			return err
+		}
+	}
+	err = rollout.Apply(ctx)
+	switch {
+	case slices.ContainsFunc(rollout.Nodes, func(n *fleet.Node) bool { return n.Outcome == fleet.Stopped }):
+		a.print(outcomesText(rollout))
+		return fault.WithHint(err, "nothing was undone; fix the cause, or put the project back as it was, and apply again")
+	case err == nil && steps > 0:
+		a.printf("Applied %s.\n", changesText(rollout))
+	}
+	return err
+}
+
+func (a *app) confirm(ctx context.Context, rollout *fleet.Rollout) error {
+	if !isTerminal(a.stdin) {
+		return fault.Invalid.Errorf("there is no terminal to ask on, so nothing was applied; pass --yes")
+	}
+	if a.json || !isTerminal(a.stdout) {
+		a.tell(planText(rollout)) // nobody should agree to what they haven't seen
+	}
+	a.tell("Apply? [y/N] ")
+	answers := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is a no
+		answers <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+		a.tell("\n")
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	}
+	return errors.New("nothing was applied")
+}
+
+func outcomesText(rollout *fleet.Rollout) string {
+	var out strings.Builder
+	for _, node := range rollout.Nodes {
+		changes := words.Count(len(node.Steps), "change")
+		switch node.Outcome {
+		case fleet.Applied:
+			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, changes)
+		case fleet.Stopped:
+			fmt.Fprintf(&out, "%s: stopped after %d of %s\n", node.Name, node.Done, changes)
+		case fleet.Skipped:
+			fmt.Fprintf(&out, "%s: not started\n", node.Name)
+		case fleet.Unchanged:
+		}
+	}
+	return out.String()
+}

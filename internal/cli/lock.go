@@ -1,0 +1,72 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project"
+)
+
+type lockReport struct {
+	lock.Lock
+	Changes []lock.Change `json:"changes"`
+	failure
+}
+
+func (a *app) lockCommand() *cobra.Command {
+	var update, check bool
+	command := &cobra.Command{
+		Use:     "lock [--update [NAME...]]",
+		Short:   "Pin module versions and image digests, keeping the pins that still fit",
+		Example: "  outfit lock --update postgres/server",
+		RunE: func(command *cobra.Command, names []string) error {
+			if len(names) > 0 && !update {
+				return fault.Invalid.Errorf("lock takes names only with --update")
+			}
+			a.locked = a.locked || check
+			return a.lock(command.Context(), gate.Update{All: update && len(names) == 0, Names: names})
+		},
+	}
+	command.Flags().BoolVar(&update, "update", false, "look up the tags of the named images or modules again, or of all")
+	command.Flags().BoolVar(&check, "check", false, "write nothing, and exit 4 if the lock would change")
+	return command
+}
+
+func (a *app) lock(ctx context.Context, update gate.Update) error {
+	if _, err := a.open(); err != nil {
+		return err
+	}
+	pins, err := a.gate.Pin(ctx, update)
+	if unresolved := pins.Err(); unresolved != nil {
+		return unresolved
+	}
+	if pins.Changes != nil {
+		a.report = &lockReport{Lock: pins.Lock, Changes: pins.Changes}
+	}
+	if err != nil {
+		return err
+	}
+	if err := a.gate.Save(pins); err != nil {
+		return err
+	}
+	for _, change := range pins.Changes {
+		a.printf("%s\n", change)
+	}
+	a.printf("%s is up to date\n", project.LockFile)
+	return nil
+}
+
+// requireCurrentLock is --locked for the commands that never write the lock.
+func (a *app) requireCurrentLock(ctx context.Context) error {
+	if a.gate == nil {
+		if _, err := a.open(); err != nil {
+			return err
+		}
+	}
+	_, err := a.gate.Pin(ctx, gate.Update{})
+	return err
+}

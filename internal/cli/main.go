@@ -1,0 +1,73 @@
+// Package cli is the command line: a file per command, which takes flags in, calls a
+// workflow and writes its result out.
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/agent"
+	"github.com/outfit/outfit/internal/fault"
+)
+
+var errInterrupted = errors.New("interrupted; run the command again to carry on")
+
+// Main runs the command in os.Args and returns its exit code.
+func Main() int {
+	if agent.Invoked(os.Args) {
+		return agent.Main()
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// After the first signal, a second one ends the program at once.
+	context.AfterFunc(ctx, stop)
+	// A reader that goes away, as in `outfit apply | head`, must not end an apply halfway.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	a := newApp(os.Stdin, os.Stdout, os.Stderr)
+	err := a.rootCommand().ExecuteContext(ctx)
+	a.close()
+	switch {
+	case err != nil && !a.started:
+		a.json = a.json || slices.Contains(os.Args, "--json")
+		err = fault.WithHint(fault.Invalid.Errorf("%s", strings.TrimSpace(err.Error())), "see `outfit --help`")
+	case err != nil && ctx.Err() != nil:
+		err = errInterrupted
+	}
+	return a.finish(err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "outfit",
+		Short: "Deploy software to Linux machines, with every image pinned, scanned and admitted",
+		Long: `Outfit takes software from upstream registries to Linux machines, and deploys no
+image until it has been pinned, scanned and admitted.
+
+A later step runs the earlier ones that it needs, so "outfit apply" alone does it all.
+
+Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
+3 refused by policy, 4 --check or --locked found a difference.`,
+		Example:           "  outfit init --example\n  outfit apply",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		PersistentPreRun:  func(*cobra.Command, []string) { a.started = true },
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.folder, "directory", "C", ".", "the project's `folder`")
+	flags.BoolVar(&a.json, "json", false, "print one JSON document on standard output")
+	flags.BoolVar(&a.offline, "offline", false, "contact no registry")
+	flags.BoolVar(&a.locked, "locked", false, "fail rather than change outfit.lock")
+	cobra.EnableCommandSorting = false // they stand in the order in which they are used
+	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
+		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand())
+	return root
+}

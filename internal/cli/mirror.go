@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/gate"
+)
+
+type mirrorReport struct {
+	Images []gate.Result `json:"images"`
+	failure
+}
+
+func (a *app) mirrorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "mirror [IMAGE...]",
+		Short: "Compose or copy images, scan them, and promote those that the policy accepts",
+		RunE:  func(command *cobra.Command, names []string) error { return a.mirror(command.Context(), names) },
+	}
+}
+
+func (a *app) mirror(ctx context.Context, names []string) error {
+	p, err := a.open()
+	if err != nil {
+		return err
+	}
+	images := p.Images()
+	if len(names) > 0 {
+		if images, err = p.ImagesNamed(names); err != nil {
+			return err
+		}
+	}
+	pins, err := a.gate.Lock(ctx)
+	if err != nil {
+		return err
+	}
+	results, err := a.gate.Judge(ctx, pins, images)
+	if err == nil {
+		err = a.gate.Promote(results)
+	}
+	if err != nil {
+		return err
+	}
+	a.report = &mirrorReport{Images: results}
+	a.showVerdicts(results)
+	if len(results) == 0 {
+		a.print("The project has no images.\n")
+	}
+	if len(names) == 0 {
+		for _, waiver := range a.gate.UnusedWaivers(results) {
+			a.progress.Warn(waiver.String() + " matches nothing; remove it")
+		}
+	}
+	return gate.Refusal(results)
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"syscall"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/progress"
+)
+
+// report is a command's JSON document. Each embeds failure.
+type report interface {
+	fail(*errorReport)
+}
+
+// failure adds "error" to a report.
+type failure struct {
+	Error *errorReport `json:"error,omitempty"`
+}
+
+func (f *failure) fail(e *errorReport) { f.Error = e }
+
+type errorReport struct {
+	Message  string          `json:"message"`
+	ExitCode int             `json:"exit_code"`
+	Faults   document.Faults `json:"faults,omitempty"`
+}
+
+// print writes text for people. With --json, standard output is kept for the report.
+func (a *app) print(text string) {
+	if !a.json {
+		_, err := io.WriteString(a.stdout, progress.Printable(text))
+		a.outputErr = cmp.Or(a.outputErr, err)
+	}
+}
+
+func (a *app) printf(format string, args ...any) { a.print(fmt.Sprintf(format, args...)) }
+
+// tell writes to standard error, where a failure has nowhere to be reported.
+func (a *app) tell(text string) { _, _ = io.WriteString(a.stderr, progress.Printable(text)) }
+
+// finish writes the report and the error, and returns the exit code.
+func (a *app) finish(err error) int {
+	code := 0
+	if err != nil {
+		code = int(fault.KindOf(err))
+		described := &errorReport{Message: err.Error(), ExitCode: code}
+		if faults, ok := errors.AsType[*document.FaultsError](err); ok {
+			described.Faults = faults.Faults
+		}
+		a.report.fail(described)
+		a.tell("error: " + err.Error() + "\n")
+	}
+	if a.json && (a.started || err != nil) {
+		encoder := json.NewEncoder(a.stdout)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		a.outputErr = cmp.Or(a.outputErr, encoder.Encode(a.report))
+	}
+	if a.outputErr != nil && !errors.Is(a.outputErr, syscall.EPIPE) {
+		a.tell("error: " + a.outputErr.Error() + "\n")
+		return cmp.Or(code, int(fault.Failed))
+	}
+	return code
+}

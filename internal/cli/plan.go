@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/words"
+)
+
+type rolloutReport struct {
+	*fleet.Rollout
+	failure
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var check bool
+	command := &cobra.Command{
+		Use:   "plan [NODE...]",
+		Short: "Show what apply would change, with diffs",
+		RunE: func(command *cobra.Command, names []string) error {
+			rollout, err := a.judge(command.Context(), names)
+			if err != nil {
+				return err
+			}
+			defer rollout.Close()
+			if err := a.plan(command.Context(), rollout); err != nil {
+				return err
+			}
+			if steps, _ := rollout.Changes(); check && steps > 0 {
+				return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(rollout))
+			}
+			return nil
+		},
+	}
+	command.Flags().BoolVar(&check, "check", false, "exit 4 if anything would change")
+	return command
+}
+
+func (a *app) judge(ctx context.Context, names []string) (*fleet.Rollout, error) {
+	f, err := a.openFleet()
+	if err != nil {
+		return nil, err
+	}
+	rollout, err := f.Judge(ctx, names)
+	if err == nil {
+		a.report = &rolloutReport{Rollout: rollout}
+	}
+	return rollout, err
+}
+
+func (a *app) plan(ctx context.Context, rollout *fleet.Rollout) error {
+	a.showVerdicts(rollout.Images)
+	if err := rollout.Plan(ctx); err != nil {
+		return err
+	}
+	if len(rollout.Images) > 0 {
+		a.print("\n")
+	}
+	a.print(planText(rollout))
+	return nil
+}
+
+func changesText(rollout *fleet.Rollout) string {
+	steps, nodes := rollout.Changes()
+	return fmt.Sprintf("%s on %s", words.Count(steps, "change"), words.Count(nodes, "node"))
+}
+
+func planText(rollout *fleet.Rollout) string {
+	if len(rollout.Nodes) == 0 {
+		return "The project has no nodes, so there is nothing to do.\n"
+	}
+	var out strings.Builder
+	for _, node := range rollout.Nodes {
+		if len(node.Steps) == 0 {
+			fmt.Fprintf(&out, "%s: no changes\n", node.Name)
+		} else {
+			fmt.Fprintf(&out, "%s: %s\n", node.Name, words.Count(len(node.Steps), "change"))
+		}
+		for _, note := range node.Notes {
+			fmt.Fprintf(&out, "  note: %s\n", note)
+		}
+		for _, step := range node.Steps {
+			out.WriteString(stepText(step))
+		}
+	}
+	if steps, _ := rollout.Changes(); steps == 0 {
+		return out.String() + "\nNothing to do.\n"
+	}
+	return out.String() + "\nPlan: " + changesText(rollout) + ".\n"
+}
+
+func stepText(step plan.Step) string {
+	sign, what := "~", step.Verb()+" "+step.Type
+	switch step.Action {
+	case plan.Create:
+		sign = "+"
+	case plan.Remove:
+		sign = "-"
+	case plan.Update, plan.Repair, plan.Restart, plan.Record:
+	}
+	if step.Verb() == step.Type {
+		what = step.Type
+	}
+	lines := []string{fmt.Sprintf("  %s %s %s: %s", sign, what, step.ID, step.Subject)}
+	lines = append(lines, step.Reasons...)
+	for _, notice := range step.Notices {
+		lines = append(lines, "! "+notice)
+	}
+	// The diff's two header lines only repeat the path.
+	if parts := strings.SplitN(step.Diff, "\n", 3); len(parts) == 3 {
+		lines = append(lines, strings.TrimSuffix(parts[2], "\n"))
+	}
+	return strings.ReplaceAll(strings.Join(lines, "\n"), "\n", "\n      ") + "\n"
+}

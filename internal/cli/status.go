@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/words"
+)
+
+type statusReport struct {
+	fleet.Status
+	failure
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	var check bool
+	command := &cobra.Command{
+		Use:   "status [NODE...]",
+		Short: "Show each node's health and drift, and today's verdict on the images that it holds",
+		RunE:  func(command *cobra.Command, names []string) error { return a.status(command.Context(), names, check) },
+	}
+	command.Flags().BoolVar(&check, "check", false, "exit 4 unless every node is ok and every image is accepted")
+	return command
+}
+
+func (a *app) status(ctx context.Context, names []string, check bool) error {
+	f, err := a.openFleet()
+	if err == nil && a.locked {
+		err = a.requireCurrentLock(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	status, err := f.Status(ctx, names)
+	if status.Nodes == nil {
+		return err
+	}
+	a.report = &statusReport{Status: status}
+	var problems []string
+	for _, node := range status.Nodes {
+		a.print(nodeStatusText(node))
+		if node.State != fleet.OK {
+			problems = append(problems, fmt.Sprintf("node %s is %s", node.Name, node.State))
+		}
+	}
+	if len(status.Nodes) == 0 {
+		a.print("The project has no nodes.\n")
+	} else if len(status.Images) > 0 {
+		a.print("\n")
+	}
+	a.showVerdicts(status.Images)
+	for _, image := range status.Images {
+		if !image.Accepted() {
+			problems = append(problems, image.Summary())
+		}
+	}
+	if err == nil && check && len(problems) > 0 {
+		return fault.Differs.Errorf("%s", strings.Join(problems, "\n"))
+	}
+	return err
+}
+
+func nodeStatusText(node fleet.NodeStatus) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s: %s", node.Name, node.State)
+	if !node.AppliedAt.IsZero() {
+		fmt.Fprintf(&out, " (%s, last applied %s)", words.Count(len(node.Resources), "resource"), node.AppliedAt.Format(time.RFC3339))
+	}
+	out.WriteString("\n")
+	for _, resource := range node.Resources {
+		for _, problem := range resource.Problems {
+			fmt.Fprintf(&out, "  %s %s: %s\n", resource.Type, resource.ID, strings.ReplaceAll(problem, "\n", "\n  "))
+		}
+	}
+	for _, held := range node.Images {
+		fmt.Fprintf(&out, "  holds %s\n", held.Short())
+	}
+	return out.String()
+}

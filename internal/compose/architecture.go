@@ -1,0 +1,44 @@
+package compose
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/outfit/outfit/internal/image"
+)
+
+const elfMachineOffset = 18
+
+var machines = map[string]elf.Machine{
+	"386": elf.EM_386, "amd64": elf.EM_X86_64, "arm": elf.EM_ARM, "arm64": elf.EM_AARCH64,
+	"loong64": elf.EM_LOONGARCH, "mips64le": elf.EM_MIPS, "ppc64le": elf.EM_PPC64,
+	"riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
+}
+
+// checkArchitecture refuses a program that is built for another of the platforms.
+// Other ELF files, such as eBPF objects and firmware, are data.
+func checkArchitecture(files fs.FS, name string, platform image.Platform) error {
+	file, err := files.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	start := make([]byte, elfMachineOffset+2)
+	if n, _ := io.ReadFull(file, start); n < len(start) || string(start[:4]) != elf.ELFMAG { // writing reports a read error
+		return nil
+	}
+	var order binary.ByteOrder = binary.LittleEndian
+	if elf.Data(start[elf.EI_DATA]) == elf.ELFDATA2MSB {
+		order = binary.BigEndian
+	}
+	built := elf.Machine(order.Uint16(start[elfMachineOffset:]))
+	for architecture, machine := range machines {
+		if machine == built && architecture != platform.Architecture {
+			return fmt.Errorf("%s is built for %s, but this platform of the image is %s", name, architecture, platform)
+		}
+	}
+	return nil
+}

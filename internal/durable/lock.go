@@ -1,0 +1,37 @@
+package durable
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// ErrLocked means that another process holds the lock.
+var ErrLocked = errors.New("locked by another process")
+
+// Lock waits for the exclusive lock on path. Closing the result releases it.
+func Lock(path string) (io.Closer, error) { return flock(path, syscall.LOCK_EX) }
+
+// TryLock is Lock, but returns ErrLocked rather than wait.
+func TryLock(path string) (io.Closer, error) { return flock(path, syscall.LOCK_EX|syscall.LOCK_NB) }
+
+func flock(path string, how int) (io.Closer, error) {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	err = syscall.EINTR
+	for errors.Is(err, syscall.EINTR) {
+		err = syscall.Flock(int(file.Fd()), how)
+	}
+	if err == nil {
+		return file, nil
+	}
+	_ = file.Close() // nothing was written
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, ErrLocked
+	}
+	return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
+}

@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/outfit/outfit/internal/protocol"
+)
+
+// Apply runs the planned steps. Once a node fails, no further node is started.
+func (r *Rollout) Apply(ctx context.Context) error {
+	for _, n := range r.Nodes {
+		if n.Outcome = Unchanged; len(n.Steps) > 0 {
+			n.Outcome = Skipped
+		}
+	}
+	changing := r.changing()
+	if len(changing) == 0 {
+		return nil
+	}
+	// The user may have looked at the plan for a long time.
+	if err := r.Promote(); err != nil {
+		return err
+	}
+	if err := r.admit(ctx); err != nil {
+		return err
+	}
+	if err := r.stage(ctx, changing); err != nil {
+		return fmt.Errorf("%w\nno resource was changed on any node", err)
+	}
+	var failed atomic.Bool
+	return eachNode(changing, func(n *Node) error {
+		defer n.client.Close()
+		if failed.Load() {
+			return nil
+		}
+		err := n.client.Apply(ctx, r.reportEvents(n))
+		if n.Outcome = Applied; err != nil {
+			n.Outcome = Stopped
+			failed.Store(true)
+		}
+		return err
+	})
+}
+
+func (r *Rollout) reportEvents(n *Node) func(protocol.Event) {
+	return func(event protocol.Event) {
+		n.Done = event.Done
+		if event.Note != "" {
+			r.fleet.Progress.Note(fmt.Sprintf("%s: %s", n.Name, event.Note))
+		}
+		if event.Warning != "" {
+			r.fleet.Progress.Warn(fmt.Sprintf("%s: %s", n.Name, event.Warning))
+		}
+	}
+}

@@ -1,0 +1,87 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/outfit/outfit/internal/agent"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/ssh"
+)
+
+// connect reaches a node's agent. With unlessFresh, a node that would have to be sent one
+// though nothing was ever applied to it is left untouched, with ssh.ErrFresh.
+func (f *Fleet) connect(ctx context.Context, name spec.Name, unlessFresh bool) (*protocol.Client, error) {
+	options := ssh.Options{Agents: f.Agents, UnlessFresh: unlessFresh, Transfer: func(size int64) progress.Transfer {
+		return f.Progress.Transfer(fmt.Sprintf("%s: sending the agent", name), size)
+	}}
+	var conn io.ReadWriteCloser
+	var err error
+	switch node := f.Project.Spec.Nodes[name]; {
+	case !node.Local:
+		conn, err = f.target(name).Start(ctx, options)
+	case node.Root != "" || os.Geteuid() == 0:
+		conn = serveInProcess(ctx, f.Project.Path(node.Root))
+	default:
+		conn, err = ssh.StartHere(ctx, options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	client, err := protocol.Greet(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.checkOwner(name, client.Hello); err != nil {
+		client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+// checkOwner refuses a machine whose resources are someone else's, since a plan would
+// remove them all. A name that the project no longer has is taken for a rename.
+func (f *Fleet) checkOwner(name spec.Name, hello protocol.Hello) error {
+	_, otherStillExists := f.Project.Spec.Nodes[spec.Name(hello.Node)]
+	switch {
+	case hello.Project != "" && hello.Project != string(f.Project.Spec.Name):
+		return fault.WithHint(fmt.Errorf("it holds the resources of the project %q, not %q", hello.Project, f.Project.Spec.Name),
+			"check where the node points; to hand the machine over, first apply that project with no modules on it")
+	case hello.Node != string(name) && otherStillExists:
+		return fault.WithHint(fmt.Errorf("it holds the resources of the node %q", hello.Node),
+			"check where both nodes point; to reuse the machine, first apply it as "+hello.Node+" with no modules")
+	default:
+		return nil
+	}
+}
+
+// inProcess is a connection to an agent that runs in a goroutine.
+type inProcess struct {
+	io.Reader
+	io.Writer
+	close func() error
+}
+
+func (c inProcess) Close() error { return c.close() }
+
+func serveInProcess(ctx context.Context, root string) io.ReadWriteCloser {
+	requests, requestsEnd := io.Pipe()
+	replies, repliesEnd := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		err := agent.Serve(ctx, root, requests, repliesEnd)
+		_, _ = requests.Close(), repliesEnd.Close() // a pipe's Close can't fail
+		ended <- err
+	}()
+	// Waiting for the agent lets the step in hand end before the program does.
+	return inProcess{replies, requestsEnd, sync.OnceValue(func() error {
+		_, _ = requestsEnd.Close(), replies.Close()
+		return <-ended
+	})}
+}

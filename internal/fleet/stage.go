@@ -1,0 +1,100 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// cargo is the blobs that one node's steps need.
+type cargo struct {
+	offered []v1.Descriptor
+	open    map[digest.Digest]func() (io.ReadCloser, error)
+	missing []v1.Descriptor
+}
+
+func (c *cargo) offer(blob v1.Descriptor, open func() (io.ReadCloser, error)) {
+	if c.open[blob.Digest] == nil {
+		c.offered, c.open[blob.Digest] = append(c.offered, v1.Descriptor{Digest: blob.Digest, Size: blob.Size}), open
+	}
+}
+
+// stage locks every node, and only then sends each the blobs that it lacks.
+func (r *Rollout) stage(ctx context.Context, nodes []*Node) error {
+	cargoes := map[*Node]*cargo{}
+	for _, n := range nodes {
+		cargoes[n] = &cargo{open: map[digest.Digest]func() (io.ReadCloser, error){}}
+	}
+	if err := eachNode(nodes, func(n *Node) error { return r.begin(ctx, n, cargoes[n]) }); err != nil {
+		return err
+	}
+	return eachNode(nodes, func(n *Node) error {
+		if err := r.send(ctx, n, cargoes[n]); err != nil {
+			return err
+		}
+		return n.client.Prepare(ctx, r.reportEvents(n))
+	})
+}
+
+func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
+	changing := plan.Changing(n.rendered.Resources, n.Steps)
+	manifests := map[digest.Digest]v1.Descriptor{}
+	for _, used := range decl.Images(changing) {
+		admitted, err := r.fleet.Gate.Admitted(used, image.Linux(n.client.Architecture))
+		if err != nil && n.holds(used.Digest) {
+			continue // the node has its own copy
+		} else if err != nil {
+			return err
+		}
+		manifests[used.Digest] = admitted.Descriptor
+		for _, blob := range admitted.Blobs() {
+			c.offer(blob, func() (io.ReadCloser, error) { return admitted.Open(blob.Digest) })
+		}
+	}
+	for _, id := range decl.Blobs(changing) {
+		content := n.rendered.Blobs[id]
+		c.offer(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
+			return io.NopCloser(bytes.NewReader(content)), nil
+		})
+	}
+	c.missing, err = n.client.Begin(ctx, protocol.Begin{
+		Declaration: n.rendered.Declaration, Steps: n.Steps, Revision: n.revision, Manifests: manifests, Blobs: c.offered,
+	})
+	return err
+}
+
+func (r *Rollout) send(ctx context.Context, n *Node, c *cargo) error {
+	if len(c.missing) == 0 {
+		return nil
+	}
+	var total int64
+	for _, blob := range c.missing {
+		if total += blob.Size; c.open[blob.Digest] == nil {
+			return fmt.Errorf("the agent asked for %s, which it was not offered", blob.Digest)
+		}
+	}
+	transfer := r.fleet.Progress.Transfer(fmt.Sprintf("%s: sending %d of %s", n.Name, len(c.missing), words.Count(len(c.offered), "blob")), total)
+	defer transfer.Done()
+	for _, blob := range c.missing {
+		content, err := c.open[blob.Digest]()
+		if err != nil {
+			return err
+		}
+		err = n.client.Send(ctx, blob, io.TeeReader(content, transfer))
+		_ = content.Close() // only read from
+		if err != nil {
+			return fmt.Errorf("sending %s: %w", blob.Digest, err)
+		}
+	}
+	return nil
+}

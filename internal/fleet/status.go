@@ -1,0 +1,147 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/ssh"
+)
+
+// State sums up a node or resource.
+type State string
+
+// The states, from best to worst.
+const (
+	OK         State = "ok"
+	NotApplied State = "not-applied"
+	Drifted    State = "drifted"
+	// Unfinished was left half done by an apply that stopped.
+	Unfinished State = "unfinished"
+	Unhealthy  State = "unhealthy"
+	// Unknown could not be looked at.
+	Unknown State = "unknown"
+)
+
+var statesByRank = []State{OK, NotApplied, Drifted, Unfinished, Unhealthy, Unknown}
+
+func worse(a, b State) State {
+	return statesByRank[max(slices.Index(statesByRank, a), slices.Index(statesByRank, b))]
+}
+
+// Status is what nodes have, against what they were last given.
+type Status struct {
+	Nodes []NodeStatus `json:"nodes"`
+	// Images judges what the nodes hold by today's advisories and waivers.
+	Images []gate.Result `json:"images"`
+}
+
+// NodeStatus is one node's part of a Status.
+type NodeStatus struct {
+	Name      spec.Name        `json:"name"`
+	State     State            `json:"state"`
+	AppliedAt time.Time        `json:"applied_at,omitzero"`
+	Resources []ResourceStatus `json:"resources"`
+	Images    []decl.Image     `json:"images"`
+	Error     string           `json:"error,omitempty"`
+}
+
+// ResourceStatus is one resource's part of a NodeStatus.
+type ResourceStatus struct {
+	ID       string   `json:"id"`
+	Type     string   `json:"type"`
+	State    State    `json:"state"`
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Status looks at the named nodes, or at all. With an error for nodes that are unknown,
+// it still returns the rest.
+func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
+	targets, err := f.Project.Nodes(names)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{Nodes: parallel.Map(targets, parallelNodes, func(name spec.Name) NodeStatus { return f.nodeStatus(ctx, name) })}
+	var held []decl.Image
+	var errs []error
+	for _, node := range status.Nodes {
+		held = append(held, node.Images...)
+		if node.State == Unknown {
+			errs = append(errs, fmt.Errorf("node %s: %s", node.Name, node.Error))
+		}
+	}
+	slices.SortFunc(held, func(a, b decl.Image) int { return cmp.Compare(a.String(), b.String()) })
+	status.Images, err = f.Gate.Review(ctx, slices.Compact(held))
+	return status, errors.Join(append(errs, err)...)
+}
+
+func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
+	status := NodeStatus{Name: name, State: NotApplied, Resources: []ResourceStatus{}, Images: []decl.Image{}}
+	if len(f.Project.Spec.ModulesOf(name)) == 0 {
+		status.State = OK // there is nothing to apply
+	}
+	report, err := f.report(ctx, name)
+	switch {
+	case errors.Is(err, ssh.ErrFresh):
+		return status
+	case err != nil:
+		status.State, status.Error = Unknown, err.Error()
+		return status
+	}
+	if status.AppliedAt = report.AppliedAt; !report.AppliedAt.IsZero() {
+		status.State = OK
+	}
+	var resources []decl.Resource
+	for _, applied := range report.Applied {
+		resource := resourceStatus(applied, report)
+		if resource.State == Unknown && status.Error == "" {
+			status.Error = fmt.Sprintf("%s %s: %s", resource.Type, resource.ID, resource.Problems[0])
+		}
+		status.State, status.Resources = worse(status.State, resource.State), append(status.Resources, resource)
+		resources = append(resources, applied.Resource)
+	}
+	status.Images = append(status.Images, decl.Images(resources)...)
+	return status
+}
+
+func (f *Fleet) report(ctx context.Context, name spec.Name) (protocol.Report, error) {
+	client, err := f.connect(ctx, name, true)
+	if err != nil {
+		return protocol.Report{}, err
+	}
+	defer client.Close()
+	return client.Status(ctx)
+}
+
+func resourceStatus(applied plan.Applied, report protocol.Report) ResourceStatus {
+	key := applied.Resource.Key()
+	status := ResourceStatus{ID: applied.Resource.ID, Type: applied.Resource.Body.Type(), State: OK}
+	add := func(state State, problem string) {
+		if status.State = worse(status.State, state); !slices.Contains(status.Problems, problem) {
+			status.Problems = append(status.Problems, problem)
+		}
+	}
+	observation, observed := report.Observed[key]
+	if !observed || observation.Obstacle != "" {
+		add(Unknown, cmp.Or(observation.Obstacle, "the agent didn't report on it"))
+	}
+	if applied.Pending {
+		add(Unfinished, "an apply left it unfinished")
+	}
+	for _, difference := range observation.Differences {
+		add(Drifted, difference)
+	}
+	if failing := report.Failing[key]; failing != "" {
+		add(Unhealthy, failing)
+	}
+	return status
+}

@@ -1,0 +1,163 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// Update says which pins to look up again although they still fit.
+type Update struct {
+	All bool
+	// Names are images, or modules for all their images.
+	Names []string
+}
+
+// Pins is the lock as it should be.
+type Pins struct {
+	Lock    lock.Lock
+	Changes []lock.Change
+	// Unresolved says why an image has no pin. Lock keeps whatever entry it had.
+	Unresolved map[string]error
+}
+
+// Err returns why images could not be pinned, if any could not.
+func (p Pins) Err() error {
+	var errs []error
+	for _, name := range slices.Sorted(maps.Keys(p.Unresolved)) {
+		errs = append(errs, fmt.Errorf("image %s: %w", name, p.Unresolved[name]))
+	}
+	return errors.Join(errs...)
+}
+
+// Pin keeps the pins that still fit and resolves the rest. It writes nothing. With
+// Locked, a difference is an error, and only an update contacts any upstream.
+func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
+	current, err := g.project.ReadLock()
+	if err != nil {
+		return Pins{}, err
+	}
+	refresh, err := g.toRefresh(update)
+	if err != nil {
+		return Pins{}, err
+	}
+	pins := Pins{Lock: lock.New(), Unresolved: map[string]error{}}
+	for name, module := range g.project.Modules {
+		pins.Lock.Modules[string(name)] = lock.Module{
+			Version: string(module.Version), Repository: lock.LocalRepository, Dependencies: map[string]string{},
+		}
+	}
+	var pending []project.Image
+	for _, i := range g.project.Images() {
+		if i.From == nil || i.Name != i.Origin {
+			continue
+		}
+		switch pin := current.Images[i.Name]; {
+		case i.From.Digest != "":
+			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: i.From.Digest}
+		case refresh[i.Name], pin.From != i.From.String() && !g.Locked:
+			pending = append(pending, i)
+		case pin.From == i.From.String():
+			pins.Lock.Images[i.Name] = pin
+		default:
+			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String()}
+		}
+	}
+	g.resolveAll(ctx, pending, current, &pins)
+	if pins.Changes = current.Changes(pins.Lock); g.Locked && len(pins.Changes) > 0 {
+		return pins, outOfDate(pins.Changes)
+	}
+	return pins, ctx.Err()
+}
+
+// Lock is Pin and Save, for the commands that lock on their way to something else.
+func (g *Gate) Lock(ctx context.Context) (Pins, error) {
+	pins, err := g.Pin(ctx, Update{})
+	if err != nil {
+		return pins, err
+	}
+	for _, change := range pins.Changes {
+		g.Progress.Note("lock: " + change.String())
+	}
+	return pins, g.Save(pins)
+}
+
+// Save writes the lock if it has changed or was never written.
+func (g *Gate) Save(pins Pins) error {
+	if g.Locked || len(pins.Changes) == 0 && g.project.HasLock() {
+		return nil
+	}
+	return g.project.WriteLock(pins.Lock)
+}
+
+func outOfDate(changes []lock.Change) error {
+	lines := []string{project.LockFile + " is out of date:"}
+	for _, change := range changes {
+		lines = append(lines, "  "+change.String())
+	}
+	return fault.WithHint(fault.Differs.Errorf("%s", strings.Join(lines, "\n")), "run `outfit lock` and commit the result")
+}
+
+func (g *Gate) toRefresh(update Update) (map[string]bool, error) {
+	refresh, known := map[string]bool{}, map[string]bool{}
+	for _, i := range g.project.Images() {
+		module, _, _ := strings.Cut(i.Name, "/")
+		known[i.Name] = true
+		if update.All || slices.Contains(update.Names, i.Name) || slices.Contains(update.Names, module) {
+			refresh[i.Origin] = true
+		}
+	}
+	for _, name := range update.Names {
+		if _, isModule := g.project.Modules[spec.Name(name)]; !isModule && !known[name] {
+			return nil, fault.Invalid.Errorf("there is no image or module %q%s", name, words.Suggest(name, slices.Collect(maps.Keys(known))))
+		}
+	}
+	return refresh, nil
+}
+
+func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current lock.Lock, pins *Pins) {
+	type resolution struct {
+		digest digest.Digest
+		err    error
+	}
+	for n, result := range parallel.Map(images, parallelImages, func(i project.Image) resolution {
+		repository, err := g.upstreams.Open(ctx, sourceOf(i))
+		if err != nil {
+			return resolution{err: err}
+		}
+		id, err := repository.Resolve(ctx, i.From.Tag)
+		return resolution{id, err}
+	}) {
+		i := images[n]
+		if result.err == nil {
+			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: result.digest}
+			continue
+		}
+		pins.Unresolved[i.Name] = fmt.Errorf("resolving %s: %w", i.From, result.err)
+		if pin, had := current.Images[i.Name]; had {
+			pins.Lock.Images[i.Name] = pin
+		}
+	}
+}
+
+// sourceOf returns an image's source with any path made absolute.
+func sourceOf(i project.Image) image.Source {
+	source := *i.From
+	if source.Transport != image.Registry {
+		source.Location = project.Resolve(i.Folder, source.Location)
+	}
+	return source
+}

@@ -1,0 +1,61 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var systemPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+
+// Command is a program to run in the node's root.
+type Command struct {
+	Args []string
+	// User is USER[:GROUP], or empty for the agent's own.
+	User string
+	Env  []string
+}
+
+// Run runs a command with no input. When ctx ends, its whole process group is killed.
+func (h Host) Run(ctx context.Context, command Command, output io.Writer) error {
+	env, attributes := os.Environ(), &syscall.SysProcAttr{Setsid: true}
+	if command.User != "" {
+		var err error
+		if attributes.Credential, env, err = becoming(command.User); err != nil {
+			return err
+		}
+	}
+	// The shell finds the program, so that it is the command's own PATH that counts.
+	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `exec "$@"`, "outfit"}, command.Args...)...)
+	cmd.Env = slices.Concat(env, []string{"PATH=" + searchPath(), "PWD=" + h.Real("/")}, command.Env)
+	cmd.Dir, cmd.SysProcAttr = h.Real("/"), attributes
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	// A child that stays in the background keeps the output open.
+	cmd.WaitDelay = time.Second
+	err := cmd.Run()
+	if errors.Is(err, exec.ErrWaitDelay) {
+		return nil
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// searchPath adds the system's folders, which a login over SSH may lack.
+func searchPath() string {
+	folders := strings.FieldsFunc(os.Getenv("PATH"), func(r rune) bool { return r == ':' })
+	for _, folder := range systemPath {
+		if !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
+		}
+	}
+	return strings.Join(folders, ":")
+}

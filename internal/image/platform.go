@@ -1,0 +1,72 @@
+package image
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/words"
+)
+
+var architectures = []string{"386", "amd64", "arm", "arm64", "loong64", "mips64le", "ppc64le", "riscv64", "s390x"}
+
+// baselineVariants are the variants that every machine of an architecture runs.
+var baselineVariants = map[string]string{"amd64": "v1", "arm64": "v8", "arm": "v6"}
+
+// Platform is OS/ARCHITECTURE[/VARIANT].
+type Platform struct {
+	OS, Architecture, Variant string
+}
+
+// Linux returns Linux on an architecture as Go names it.
+func Linux(architecture string) Platform { return Platform{OS: "linux", Architecture: architecture} }
+
+func platformOf(p v1.Platform) Platform { return Platform{p.OS, p.Architecture, p.Variant} }
+
+// OCI returns p as the image specification spells it.
+func (p Platform) OCI() v1.Platform {
+	return v1.Platform{OS: p.OS, Architecture: p.Architecture, Variant: p.Variant}
+}
+
+func (p Platform) String() string {
+	return strings.TrimSuffix(p.OS+"/"+p.Architecture+"/"+p.Variant, "/")
+}
+
+// UnmarshalText reads a Linux platform.
+func (p *Platform) UnmarshalText(text []byte) error {
+	parts := append(strings.Split(strings.ToLower(string(text)), "/"), "")
+	if len(parts) < 3 || len(parts) > 4 || parts[0] != "linux" {
+		return fmt.Errorf("%q is not a platform such as linux/amd64", text)
+	}
+	if !slices.Contains(architectures, parts[1]) {
+		return fmt.Errorf("unknown architecture %q%s", parts[1], words.Suggest(parts[1], architectures))
+	}
+	*p = Platform{parts[0], parts[1], parts[2]}
+	return nil
+}
+
+// Choose returns the image for a machine of the wanted platform, preferring the
+// variant that all such machines run.
+func Choose(images []Runnable, wanted Platform) (Runnable, error) {
+	var fitting []Runnable
+	var offered []string
+	for _, candidate := range images {
+		p := candidate.Platform
+		offered = append(offered, p.String())
+		if p.OS != wanted.OS || p.Architecture != wanted.Architecture {
+			continue
+		}
+		if p.Variant == "" || p.Variant == baselineVariants[p.Architecture] {
+			return candidate, nil
+		}
+		fitting = append(fitting, candidate)
+	}
+	if len(fitting) == 0 {
+		return Runnable{}, fmt.Errorf("it has no %s platform, only [%s]", wanted, strings.Join(offered, ", "))
+	}
+	return slices.MinFunc(fitting, func(a, b Runnable) int {
+		return strings.Compare(a.Platform.Variant, b.Platform.Variant)
+	}), nil
+}

@@ -1,0 +1,121 @@
+// Package ledger is a node's own account of what Outfit put on it and what was there
+// before. Intent is written down before each change, so a run that is killed at any
+// instant leaves nothing that the next one doesn't know of.
+package ledger
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/host"
+)
+
+// Version is the format that this build writes and reads.
+const Version = 1
+
+// Record is the whole account.
+type Record struct {
+	Version int `json:"ledger"`
+	Change
+}
+
+// Change is a line of the journal. In it a nil value deletes its key, and a field that
+// is left out stays as it was.
+type Change struct {
+	Project string `json:"project,omitempty"`
+	Node    string `json:"node,omitempty"`
+	// Engine is the one that holds the node's containers.
+	Engine string `json:"engine,omitempty"`
+	// AppliedAt is when an apply last finished.
+	AppliedAt time.Time                `json:"applied_at,omitzero"`
+	Entries   map[decl.Key]*Entry      `json:"entries,omitempty"`
+	Claims    map[decl.Path]*Claim     `json:"claims,omitempty"`
+	Images    map[digest.Digest]*Image `json:"images,omitempty"`
+}
+
+// Entry is a resource that the node has been given.
+type Entry struct {
+	Resource decl.Resource `json:"resource"`
+	// Order is its place in the declaration.
+	Order int `json:"order"`
+	// Pending means that work on it began or fell due, and never finished.
+	Pending bool `json:"pending,omitempty"`
+	// Placed is what an extract or a service wrote.
+	Placed map[decl.Path]Placed `json:"placed,omitempty"`
+	// Unit is how a service was before Outfit managed it.
+	Unit *UnitBefore `json:"unit,omitempty"`
+}
+
+// Placed is what a path should hold.
+type Placed struct {
+	Kind   host.Kind     `json:"kind"`
+	Mode   decl.Mode     `json:"mode"`
+	Digest digest.Digest `json:"digest,omitempty"`
+	Target string        `json:"target,omitempty"`
+}
+
+// UnitBefore is a systemd unit's earlier state.
+type UnitBefore struct {
+	Enabled bool `json:"enabled"`
+	Active  bool `json:"active"`
+}
+
+// Claim is a path that Outfit has changed. If Before is a file, it has a backup.
+type Claim struct {
+	Before host.Found `json:"before"`
+	// Folder means that Outfit wants a folder there.
+	Folder bool `json:"folder,omitempty"`
+}
+
+// Image is an image whose blobs the node keeps, by the digest that was admitted.
+type Image struct {
+	Name string `json:"name"`
+	// Manifest is the one for this node's platform.
+	Manifest v1.Descriptor `json:"manifest"`
+	// Used means that a resource has been applied with it, rather than it only being staged.
+	Used bool `json:"used,omitempty"`
+}
+
+func newRecord() Record {
+	return Record{Version, Change{
+		Entries: map[decl.Key]*Entry{}, Claims: map[decl.Path]*Claim{}, Images: map[digest.Digest]*Image{},
+	}}
+}
+
+func (r *Record) apply(change Change) {
+	r.Project, r.Node = cmp.Or(change.Project, r.Project), cmp.Or(change.Node, r.Node)
+	r.Engine, r.AppliedAt = cmp.Or(change.Engine, r.Engine), cmp.Or(change.AppliedAt, r.AppliedAt)
+	update(r.Entries, change.Entries)
+	update(r.Claims, change.Claims)
+	update(r.Images, change.Images)
+}
+
+func update[K comparable, V Entry | Claim | Image](into, changes map[K]*V) {
+	for key, value := range changes {
+		if value == nil {
+			delete(into, key)
+		} else {
+			into[key] = value
+		}
+	}
+}
+
+// Ordered returns the entries in the order in which they were declared.
+func (r *Record) Ordered() []*Entry {
+	return slices.SortedFunc(maps.Values(r.Entries), func(a, b *Entry) int {
+		return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Resource.Key(), b.Resource.Key()))
+	})
+}
+
+// Revision changes whenever the record does.
+func (r *Record) Revision() (digest.Digest, error) {
+	data, err := json.Marshal(r)
+	return digest.FromBytes(data), err
+}

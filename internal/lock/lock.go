@@ -1,0 +1,125 @@
+// Package lock is outfit.lock: the versions and digests that a project is pinned to.
+package lock
+
+import (
+	"bytes"
+	"cmp"
+	_ "crypto/sha256" // go-digest only knows the hashes that are linked in
+	_ "crypto/sha512"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/document"
+)
+
+// Version is the lock format that this build writes and reads.
+const Version = 1
+
+// LocalRepository is the repository of a module in the project's own folder.
+const LocalRepository = "./modules"
+
+// Lock is the file. Fields stand in alphabetical order, so that keys are sorted.
+type Lock struct {
+	Images  map[string]Image  `json:"images"`
+	Version int               `json:"lock" doc:"required"`
+	Modules map[string]Module `json:"modules"`
+}
+
+// Image pins a reference to a digest.
+type Image struct {
+	Digest digest.Digest `json:"digest" doc:"required"`
+	From   string        `json:"from" doc:"required"`
+}
+
+// Validate refuses a digest that was damaged by an edit or a merge.
+func (i *Image) Validate(n *document.Node, faults *document.Faults) {
+	if n.Has("digest") && i.Digest.Validate() != nil {
+		faults.Addf(n.Where("digest"), "%q is not a digest", i.Digest)
+	}
+}
+
+// Module pins a module's version.
+type Module struct {
+	Dependencies map[string]string `json:"dependencies"`
+	Repository   string            `json:"repository"`
+	Version      string            `json:"version" doc:"required"`
+}
+
+// New returns an empty lock.
+func New() Lock {
+	return Lock{Images: map[string]Image{}, Version: Version, Modules: map[string]Module{}}
+}
+
+// Parse reads a lock. A newer format is refused before any other key is read.
+func Parse(file string, data []byte) (Lock, error) {
+	var faults document.Faults
+	l := New()
+	root := document.Parse(file, data, &faults)
+	switch {
+	case root == nil:
+	case root.Has("lock") && root.Get("lock").Text != fmt.Sprint(Version):
+		faults.Addf(root.Where("lock"), "the lock has format %s, and this Outfit reads %d; upgrade Outfit", root.Get("lock").Text, Version)
+	default:
+		document.Decode(&document.Decoder{Faults: &faults}, root, &l)
+	}
+	return l, faults.Err()
+}
+
+// Encode returns the file's content: indented, with sorted keys.
+func (l Lock) Encode() ([]byte, error) {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(l)
+	return out.Bytes(), err
+}
+
+// Change is one pin that differs between two locks. From or To is empty if it is
+// new or gone.
+type Change struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+}
+
+func (c Change) String() string {
+	switch {
+	case c.From == "":
+		return fmt.Sprintf("+ %s %s %s", c.Kind, c.Name, c.To)
+	case c.To == "":
+		return fmt.Sprintf("- %s %s %s", c.Kind, c.Name, c.From)
+	default:
+		return fmt.Sprintf("~ %s %s %s -> %s", c.Kind, c.Name, c.From, c.To)
+	}
+}
+
+// Changes lists how next differs from l.
+func (l Lock) Changes(next Lock) []Change {
+	changes := differences("module", l.Modules, next.Modules, func(m Module) string { return m.Version })
+	return append(changes, differences("image", l.Images, next.Images, func(i Image) string {
+		return fmt.Sprintf("%s (%s)", i.From, cmp.Or(i.Digest, "not pinned yet"))
+	})...)
+}
+
+func differences[T Module | Image](kind string, before, after map[string]T, describe func(T) string) []Change {
+	changes := map[string]Change{}
+	for name, pin := range before {
+		changes[name] = Change{Kind: kind, Name: name, From: describe(pin)}
+	}
+	for name, pin := range after {
+		changes[name] = Change{kind, name, changes[name].From, describe(pin)}
+	}
+	differing := []Change{}
+	for _, name := range slices.Sorted(maps.Keys(changes)) {
+		if change := changes[name]; change.From != change.To {
+			differing = append(differing, change)
+		}
+	}
+	return differing
+}

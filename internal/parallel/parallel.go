@@ -1,0 +1,20 @@
+// Package parallel runs independent work at once. One item's failure stops no other.
+package parallel
+
+import "golang.org/x/sync/errgroup"
+
+// Map calls work for each item, at most limit at a time, and returns the results in
+// the items' order.
+func Map[Item, Result any](items []Item, limit int, work func(Item) Result) []Result {
+	results := make([]Result, len(items))
+	var group errgroup.Group
+	group.SetLimit(limit)
+	for i, item := range items {
+		group.Go(func() error {
+			results[i] = work(item)
+			return nil
+		})
+	}
+	_ = group.Wait() // nothing above returns an error
+	return results
+}

@@ -1,0 +1,164 @@
+package plan
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/outfit/outfit/internal/decl"
+)
+
+func subject(r decl.Resource) string {
+	switch body := r.Body.(type) {
+	case *decl.Link:
+		return fmt.Sprintf("%s -> %s", body.Path, body.Target)
+	case *decl.Extract:
+		return fmt.Sprintf("%s from %s:%s", body.Path, body.Image.Name, body.Src)
+	case *decl.Container:
+		return body.Image.Short()
+	case *decl.Service:
+		return string(body.Name)
+	case *decl.Run:
+		return commandLine(body.Command)
+	default:
+		path, _ := r.Path()
+		return string(path)
+	}
+}
+
+func commandLine(command []string) string {
+	if len(command) == 3 && command[0] == "sh" && command[1] == "-c" {
+		return strings.TrimSpace(command[2])
+	}
+	quoted := slices.Clone(command)
+	for i, word := range quoted {
+		if word == "" || strings.ContainsAny(word, " \t\n\"'") {
+			quoted[i] = fmt.Sprintf("%q", word)
+		}
+	}
+	return strings.Join(quoted, " ")
+}
+
+// changedFields names each key that differs. Texts are left to the diff.
+func changedFields(before, after decl.Resource) []string {
+	was, now := before.Fields(), after.Fields()
+	for _, fields := range []map[string]json.RawMessage{was, now} {
+		spread(fields, "env")
+		spread(fields, "labels")
+	}
+	var changes []string
+	for _, key := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(now))))) {
+		switch {
+		case bytes.Equal(was[key], now[key]):
+		case key == "content" || key == "unit" || key == "blob":
+			changes = append(changes, "its content changes")
+		default:
+			changes = append(changes, fmt.Sprintf("%s: %s -> %s", key, cmp.Or(string(was[key]), "(none)"), cmp.Or(string(now[key]), "(none)")))
+		}
+	}
+	return slices.Compact(changes)
+}
+
+// spread replaces a map by its entries, so that each is compared by itself.
+func spread(fields map[string]json.RawMessage, key string) {
+	var entries map[string]json.RawMessage
+	if json.Unmarshal(fields[key], &entries) != nil {
+		return
+	}
+	delete(fields, key)
+	for name, value := range entries {
+		fields[key+"."+name] = value
+	}
+}
+
+// textDiff shows how a file or unit changes from what the node really has.
+func textDiff(r decl.Resource, found Observation) string {
+	var wanted string
+	switch body := r.Body.(type) {
+	case *decl.File:
+		if wanted = body.Content; body.Blob != "" {
+			return ""
+		}
+	case *decl.Service:
+		wanted = body.Unit
+	}
+	present := ""
+	if found.Text != nil {
+		present = *found.Text
+	} else if found.Exists {
+		return ""
+	}
+	path, _ := r.Path()
+	return udiff.Unified(string(path), string(path), present, wanted)
+}
+
+// notices lists what a resource may do to the machine beyond its own files.
+func notices(r decl.Resource) []string {
+	var notices []string
+	if _, inContainer := r.Body.(*decl.Container); !inContainer && r.Ready != nil && len(r.Ready.Command) > 0 {
+		notices = append(notices, "its check runs a command on the machine: "+commandLine(r.Ready.Command))
+	}
+	switch body := r.Body.(type) {
+	case *decl.Run:
+		if !r.NeedsEngine() {
+			notices = append(notices, "runs a command on the machine")
+		}
+		return append(notices, mountNotices(body.Volumes)...)
+	case *decl.Container:
+		return slices.Concat(notices, mountNotices(body.Volumes), containerNotices(body))
+	default:
+		return notices
+	}
+}
+
+func mountNotices(volumes []decl.Volume) []string {
+	var notices []string
+	for _, volume := range volumes {
+		if !volume.Named() {
+			notices = append(notices, "mounts "+volume.String())
+		}
+	}
+	return notices
+}
+
+func containerNotices(c *decl.Container) []string {
+	var notices []string
+	if c.Privileged {
+		notices = append(notices, "is privileged")
+	}
+	if c.Network == "host" {
+		notices = append(notices, "uses the machine's network")
+	}
+	for _, capability := range c.CapAdd {
+		notices = append(notices, "gains the capability "+string(capability))
+	}
+	for _, device := range c.Devices {
+		notices = append(notices, "uses the device "+string(device.Source))
+	}
+	for _, port := range c.Ports {
+		notices = append(notices, "publishes the port "+port.String()+", unfiltered")
+	}
+	return notices
+}
+
+// Verb returns what the step will do, as a user would say it.
+func (s Step) Verb() string {
+	if s.Type == "run" && s.Action != Remove && s.Action != Record {
+		return "run"
+	}
+	return string(s.Action)
+}
+
+// Outcome says that the step is done.
+func (s Step) Outcome() string {
+	if s.Verb() == "run" {
+		return "ran " + s.ID
+	}
+	return fmt.Sprintf("%sed %s %s", strings.TrimSuffix(s.Verb(), "e"), s.Type, s.ID)
+}

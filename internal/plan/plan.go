@@ -1,0 +1,147 @@
+// Package plan compares a declaration with a snapshot of a node, and returns the steps
+// between them. What `plan` prints is the very list that `apply` runs.
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+)
+
+// Snapshot is a node at one moment.
+type Snapshot struct {
+	// Applied is what the node was last given, in order.
+	Applied []Applied `json:"applied"`
+	// Observed compares each declared resource with the node.
+	Observed map[decl.Key]Observation `json:"observed"`
+}
+
+// Applied is a resource that a node has been given.
+type Applied struct {
+	Resource decl.Resource `json:"resource"`
+	// Pending means that work on it began or fell due, and never finished.
+	Pending bool `json:"pending,omitempty"`
+}
+
+// Observation is how a node differs from one resource.
+type Observation struct {
+	// Exists means that something is in the resource's place.
+	Exists      bool     `json:"exists,omitempty"`
+	Differences []string `json:"differences,omitempty"`
+	// Text is the present content of a file or unit that differs, if that may be shown.
+	Text *string `json:"text,omitempty"`
+	// Obstacle says why the resource can't be applied.
+	Obstacle string `json:"obstacle,omitempty"`
+}
+
+// Action is what a step does.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	// Repair undoes drift, or finishes what an earlier apply left.
+	Repair Action = "repair"
+	// Restart restarts or reruns a resource because what it follows changed.
+	Restart Action = "restart"
+	// Record notes a new id, check or restart_on, and changes nothing else.
+	Record Action = "record"
+	Remove Action = "remove"
+)
+
+// Step is one action on one resource.
+type Step struct {
+	Action Action   `json:"action"`
+	ID     string   `json:"id"`
+	Type   string   `json:"type"`
+	Key    decl.Key `json:"key"`
+	// Subject is the resource's path, image, unit or command.
+	Subject string   `json:"subject"`
+	Reasons []string `json:"reasons,omitempty"`
+	// Notices are the powers over the machine that the resource gains.
+	Notices []string `json:"notices,omitempty"`
+	Diff    string   `json:"diff,omitempty"`
+	// Restart means that a container or service must start afresh even if it looks right.
+	Restart bool `json:"restart,omitempty"`
+}
+
+// Make returns the steps that bring a node to the wanted resources. Removals come first,
+// newest first, so that nothing new meets an old holder of its port, volume or path.
+func Make(wanted []decl.Resource, snapshot Snapshot) []Step {
+	steps := []Step{}
+	stays := map[decl.Key]bool{}
+	for _, r := range wanted {
+		stays[r.Key()] = true
+	}
+	applied := map[decl.Key]*Applied{}
+	for i, a := range slices.Backward(snapshot.Applied) {
+		if applied[a.Resource.Key()] = &snapshot.Applied[i]; !stays[a.Resource.Key()] {
+			steps = append(steps, removal(a.Resource))
+		}
+	}
+	changed := map[string]bool{}
+	for _, r := range wanted {
+		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
+		if step := stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken); step.Action != "" {
+			steps = append(steps, step)
+			changed[r.ID] = step.Action != Record
+		}
+	}
+	return steps
+}
+
+func newStep(action Action, r decl.Resource) Step {
+	return Step{Action: action, ID: r.ID, Type: r.Body.Type(), Key: r.Key(), Subject: subject(r)}
+}
+
+func removal(r decl.Resource) Step {
+	step := newStep(Remove, r)
+	if _, isRun := r.Body.(*decl.Run); isRun {
+		step.Reasons = []string{"it is forgotten; what it did stays"}
+	}
+	return step
+}
+
+// stepFor returns a step with no action if there is nothing to do.
+func stepFor(r decl.Resource, before *Applied, found Observation, woken []string) Step {
+	step := newStep("", r)
+	step.Restart = len(woken) > 0 || before != nil && before.Pending
+	switch {
+	case before == nil:
+		step.Action, step.Notices = Create, notices(r)
+		if _, writes := r.Path(); writes && found.Exists {
+			step.Reasons = append([]string{"it is already there, and is put back as it was when the resource goes"}, found.Differences...)
+		}
+	case decl.Fingerprint(before.Resource.Body) != decl.Fingerprint(r.Body):
+		step.Action, step.Reasons = Update, changedFields(before.Resource, r)
+		had := notices(before.Resource)
+		step.Notices = slices.DeleteFunc(notices(r), func(notice string) bool { return slices.Contains(had, notice) })
+	case before.Pending:
+		step.Action, step.Reasons = Repair, append([]string{"an earlier apply left it unfinished"}, found.Differences...)
+	case len(found.Differences) > 0:
+		step.Action, step.Reasons = Repair, slices.Clone(found.Differences)
+	case len(woken) > 0:
+		step.Action = Restart
+	default:
+		if step.Reasons = changedFields(before.Resource, r); len(step.Reasons) > 0 {
+			step.Action = Record
+		}
+		return step
+	}
+	if len(woken) > 0 && before != nil {
+		step.Reasons = append(step.Reasons, "it follows "+strings.Join(woken, ", "))
+	}
+	step.Diff = textDiff(r, found)
+	return step
+}
+
+// Changing returns those of the wanted resources that steps will touch.
+func Changing(wanted []decl.Resource, steps []Step) []decl.Resource {
+	touched := map[decl.Key]bool{}
+	for _, step := range steps {
+		touched[step.Key] = step.Action != Record && step.Action != Remove
+	}
+	return slices.DeleteFunc(slices.Clone(wanted), func(r decl.Resource) bool { return !touched[r.Key()] })
+}

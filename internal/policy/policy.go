@@ -1,0 +1,214 @@
+// Package policy turns what a scan found into a verdict.
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/outfit/outfit/internal/words"
+)
+
+// Verdict is the gate's answer for one digest. Only Accepted admits.
+type Verdict string
+
+// The verdicts.
+const (
+	Accepted   Verdict = "accepted"
+	Rejected   Verdict = "rejected"
+	Unassessed Verdict = "unassessed"
+	Failed     Verdict = "failed"
+)
+
+// Policy is what a project will admit.
+type Policy struct {
+	RejectAtOrAbove Severity
+	OnlyFixable     bool
+	// Unrated is the severity given to a finding that nobody rated.
+	Unrated Severity
+	// MaxAdvisoryAge of 0 means no limit.
+	MaxAdvisoryAge time.Duration
+	Waivers        []Waiver
+}
+
+// Finding is one flaw in one package.
+type Finding struct {
+	ID      string   `json:"id"`
+	Aliases []string `json:"aliases"`
+	Package string   `json:"package"`
+	// Source is the distribution's source package, where that has another name.
+	Source   string   `json:"source,omitempty"`
+	Path     string   `json:"path"`
+	Version  string   `json:"version"`
+	Fixed    string   `json:"fixed"`
+	Severity Severity `json:"severity"`
+	Platform string   `json:"platform"`
+	Blocking bool     `json:"blocking"`
+	Waived   bool     `json:"waived"`
+}
+
+// Remedy says which version fixes the flaw.
+func (f Finding) Remedy() string {
+	if f.Fixed == "" {
+		return "no fix yet"
+	}
+	return "fixed in " + f.Fixed
+}
+
+// Assessment is what a scanner made of one platform of an image.
+type Assessment struct {
+	Platform string
+	Packages int
+	Findings []Finding
+	// Gaps are the reasons why the findings may be incomplete.
+	Gaps []string
+	// AdvisoryDates has the date of each ecosystem's advisories that were used.
+	// It is zero where that is unknown.
+	AdvisoryDates map[string]time.Time
+}
+
+// Judgement is a verdict and its grounds.
+type Judgement struct {
+	Verdict  Verdict   `json:"verdict"`
+	Reason   string    `json:"reason"`
+	Packages int       `json:"packages"`
+	Findings []Finding `json:"findings"`
+	Warnings []string  `json:"warnings,omitempty"`
+	// UsedWaivers are those that matched something, in force or not.
+	UsedWaivers []Waiver `json:"-"`
+	// NeededWaivers are the ids that further waivers would have to name to admit the image.
+	NeededWaivers []string `json:"-"`
+}
+
+// Failure is the judgement of an image that could not be copied or scanned.
+func Failure(err error) Judgement {
+	return Judgement{Verdict: Failed, Reason: err.Error(), Findings: []Finding{}}
+}
+
+// Judge gives an image the worst verdict of any of its platforms. A waiver for any of
+// its names applies.
+func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Judgement {
+	waivers := waiversFor(names, p.Waivers, now)
+	j := Judgement{Findings: []Finding{}}
+	for _, platform := range platforms {
+		j.Packages += platform.Packages
+		for _, finding := range platform.Findings {
+			finding.Platform = platform.Platform
+			j.Findings = append(j.Findings, p.weigh(finding, waivers))
+		}
+	}
+	slices.SortFunc(j.Findings, worstFirst)
+
+	gaps := strings.Join(gapsIn(platforms), "; ")
+	gapsWaived := gaps != "" && waivers.admits(Waiver.IsUnassessed)
+	blocking, stale := blockingFlaws(j.Findings), p.staleness(platforms, now)
+	switch {
+	case len(blocking) > 0:
+		j.Verdict, j.Reason = Rejected, p.rejection(j.Findings[0], len(blocking))
+	case gaps != "" && !gapsWaived:
+		j.Verdict, j.Reason = Unassessed, gaps
+	case stale != "":
+		j.Verdict, j.Reason = Failed, stale
+	case gapsWaived:
+		j.Verdict, j.Reason = Accepted, "unassessed, but waived: "+gaps
+	default:
+		j.Verdict, j.Reason = Accepted, acceptance(j)
+	}
+	if j.NeededWaivers = blocking; gaps != "" && !gapsWaived {
+		j.NeededWaivers = append(blocking, UnassessedID)
+	}
+	j.UsedWaivers, j.Warnings = waivers.notices()
+	return j
+}
+
+// blockingFlaws returns the distinct ids of the findings that block.
+func blockingFlaws(findings []Finding) []string {
+	ids := map[string]bool{}
+	for _, f := range findings {
+		if f.Blocking {
+			ids[f.ID] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(ids))
+}
+
+func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
+	if f.Severity == Unrated {
+		f.Severity = p.Unrated
+	}
+	if f.Aliases == nil {
+		f.Aliases = []string{}
+	}
+	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(f) })
+	f.Blocking = !f.Waived && f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable)
+	return f
+}
+
+func worstFirst(a, b Finding) int {
+	if a.Blocking != b.Blocking {
+		if a.Blocking {
+			return -1
+		}
+		return 1
+	}
+	return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Package, b.Package),
+		cmp.Compare(a.Path, b.Path), cmp.Compare(a.Platform, b.Platform))
+}
+
+func gapsIn(platforms []Assessment) []string {
+	if len(platforms) == 0 {
+		return []string{"it holds no runnable image"}
+	}
+	var gaps []string
+	for _, platform := range platforms {
+		found := platform.Gaps
+		if platform.Packages == 0 && len(found) == 0 {
+			found = []string{"no package was recognised"}
+		}
+		for _, gap := range found {
+			if len(platforms) > 1 {
+				gap = platform.Platform + ": " + gap
+			}
+			gaps = append(gaps, gap)
+		}
+	}
+	return gaps
+}
+
+func (p Policy) staleness(platforms []Assessment, now time.Time) string {
+	if p.MaxAdvisoryAge == 0 {
+		return ""
+	}
+	for _, platform := range platforms {
+		for _, ecosystem := range slices.Sorted(maps.Keys(platform.AdvisoryDates)) {
+			date := platform.AdvisoryDates[ecosystem]
+			if date.IsZero() {
+				return fmt.Sprintf("no %s advisory has a date in the past, so their age is unknown; check this machine's clock and gate.advisories", ecosystem)
+			}
+			if now.Sub(date) > p.MaxAdvisoryAge {
+				return fmt.Sprintf("the %s advisories date from %s, which is past gate.max_advisory_age; refresh gate.advisories",
+					ecosystem, date.UTC().Format(time.DateOnly))
+			}
+		}
+	}
+	return ""
+}
+
+func (p Policy) rejection(worst Finding, flaws int) string {
+	reason := fmt.Sprintf("%s (%s) in %s %s, %s", worst.ID, worst.Severity, worst.Package, worst.Version, worst.Remedy())
+	if flaws > 1 {
+		reason += fmt.Sprintf("; and %d more at or above %s", flaws-1, p.RejectAtOrAbove)
+	}
+	return reason
+}
+
+func acceptance(j Judgement) string {
+	packages := words.Count(j.Packages, "package")
+	if len(j.Findings) == 0 {
+		return packages + ", no findings"
+	}
+	return fmt.Sprintf("%s, %s, none blocking", packages, words.Count(len(j.Findings), "finding"))
+}

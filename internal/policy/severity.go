@@ -1,0 +1,36 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severity is how bad a flaw is. Greater is worse.
+type Severity int
+
+// The severities. Unrated is what advisories may say; a judged finding never has it.
+const (
+	Unrated Severity = iota
+	Low
+	Medium
+	High
+	Critical
+)
+
+var severityNames = []string{"unrated", "low", "medium", "high", "critical"}
+
+func (s Severity) String() string { return severityNames[s] }
+
+// MarshalText writes the severity's name.
+func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText reads low, medium, high or critical, in any letter case.
+func (s *Severity) UnmarshalText(text []byte) error {
+	i := slices.Index(severityNames, strings.ToLower(string(text)))
+	if i < int(Low) {
+		return fmt.Errorf("unknown severity %q; expected one of: %s", text, strings.Join(severityNames[Low:], ", "))
+	}
+	*s = Severity(i)
+	return nil
+}

@@ -1,0 +1,69 @@
+package progress
+
+import (
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+)
+
+// Bars is a Reporter for a terminal. It draws only while a transfer is under way, so
+// between transfers the terminal is free for results and prompts.
+type Bars struct {
+	mu     sync.Mutex
+	out    io.Writer
+	screen *mpb.Progress
+	active int
+}
+
+// NewBars returns a Reporter that draws on the terminal out.
+func NewBars(out io.Writer) *Bars { return &Bars{out: out} }
+
+// Note prints one line above the bars.
+func (b *Bars) Note(line string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	out := b.out
+	if b.screen != nil {
+		out = b.screen
+	}
+	_, _ = fmt.Fprintln(out, Printable(line)) // lost progress must not stop the work
+}
+
+// Warn prints a warning.
+func (b *Bars) Warn(line string) { b.Note("warning: " + line) }
+
+// Transfer adds a bar.
+func (b *Bars) Transfer(label string, total int64) Transfer {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.screen == nil {
+		b.screen = mpb.New(mpb.WithOutput(b.out), mpb.PopCompletedMode())
+	}
+	b.active++
+	return &bar{b, b.screen.AddBar(max(total, 1),
+		mpb.PrependDecorators(decor.Name(Printable(label)+" ")),
+		mpb.AppendDecorators(decor.CountersKiloByte(" % .1f / % .1f")))}
+}
+
+type bar struct {
+	owner *Bars
+	drawn *mpb.Bar
+}
+
+func (b *bar) Write(p []byte) (int, error) {
+	b.drawn.IncrBy(len(p))
+	return len(p), nil
+}
+
+func (b *bar) Done() {
+	b.drawn.Abort(true) // has no effect on a bar that is full
+	b.owner.mu.Lock()
+	defer b.owner.mu.Unlock()
+	if b.owner.active--; b.owner.active == 0 {
+		b.owner.screen.Wait()
+		b.owner.screen = nil
+	}
+}

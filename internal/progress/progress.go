@@ -1,0 +1,56 @@
+// Package progress tells the user what is happening while a workflow runs: with bars
+// on a terminal, and plain lines elsewhere.
+package progress
+
+import (
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/docker/go-units"
+)
+
+// Reporter receives progress. Its methods may be called concurrently.
+type Reporter interface {
+	// Note prints one line.
+	Note(line string)
+	// Warn prints something that deserves attention but stops nothing.
+	Warn(line string)
+	// Transfer announces that total bytes are about to move.
+	Transfer(label string, total int64) Transfer
+}
+
+// Transfer counts the bytes written to it, until Done.
+type Transfer interface {
+	io.Writer
+	Done()
+}
+
+// Lines is a Reporter for logs and pipes.
+type Lines struct {
+	mu  sync.Mutex
+	out io.Writer
+}
+
+// NewLines returns a Reporter that writes plain lines to out.
+func NewLines(out io.Writer) *Lines { return &Lines{out: out} }
+
+// Note prints one line.
+func (l *Lines) Note(line string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, _ = fmt.Fprintln(l.out, Printable(line)) // lost progress must not stop the work
+}
+
+// Warn prints a warning.
+func (l *Lines) Warn(line string) { l.Note("warning: " + line) }
+
+// Transfer prints the size of the transfer.
+func (l *Lines) Transfer(label string, total int64) Transfer {
+	l.Note(fmt.Sprintf("%s (%s)", label, units.HumanSize(float64(total))))
+	return uncounted{io.Discard}
+}
+
+type uncounted struct{ io.Writer }
+
+func (uncounted) Done() {}

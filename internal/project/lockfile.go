@@ -1,0 +1,37 @@
+package project
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/lock"
+)
+
+// ReadLock returns the project's lock, which is empty if there is no file.
+func (p *Project) ReadLock() (lock.Lock, error) {
+	data, err := readDocument(filepath.Join(p.Folder, LockFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return lock.New(), nil
+	} else if err != nil {
+		return lock.Lock{}, err
+	}
+	return lock.Parse(LockFile, data)
+}
+
+// HasLock reports whether the project has a lock file.
+func (p *Project) HasLock() bool {
+	_, err := os.Stat(filepath.Join(p.Folder, LockFile))
+	return err == nil
+}
+
+// WriteLock replaces the project's lock.
+func (p *Project) WriteLock(l lock.Lock) error {
+	data, err := l.Encode()
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(p.Folder, LockFile), data, 0o644)
+}

@@ -1,0 +1,118 @@
+// Package project reads a project's folder: outfit.yaml, its modules and its lock.
+package project
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// The names in a project's folder.
+const (
+	File          = "outfit.yaml"
+	LockFile      = "outfit.lock"
+	ModulesFolder = "modules"
+	ModuleFile    = "module.yaml"
+	CacheFolder   = ".outfit"
+)
+
+// Project is a project whose files are free of faults.
+type Project struct {
+	// Folder is absolute.
+	Folder string
+	Spec   *spec.Project
+	// Modules are those that the project names.
+	Modules map[spec.Name]render.Module
+}
+
+// Load reads and validates the project in folder and the modules that it names.
+func Load(folder string) (*Project, error) { return load(folder, false) }
+
+// Check is Load, but also validates the lock and the modules that nothing names.
+func Check(folder string) (*Project, error) { return load(folder, true) }
+
+func load(folder string, everything bool) (*Project, error) {
+	folder, err := filepath.Abs(folder)
+	if err != nil {
+		return nil, err
+	}
+	data, err := readDocument(filepath.Join(folder, File))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.WithHint(fault.Invalid.Errorf("there is no %s in %s", File, folder),
+			"run `outfit init` to start a project, or name its folder with -C")
+	} else if err != nil {
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	l := &loader{Project: &Project{Folder: folder, Modules: map[spec.Name]render.Module{}}}
+	if l.Spec = spec.ParseProject(File, data, &l.faults); l.Spec != nil {
+		l.validate()
+	}
+	if everything {
+		l.checkUnnamedModules()
+		l.checkLock()
+	}
+	if err := l.faults.Err(); err != nil {
+		return nil, err
+	}
+	return l.Project, nil
+}
+
+// readDocument reads just past the size limit, which is enough to refuse the file.
+func readDocument(path string) ([]byte, error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return nil, fmt.Errorf("%s is not a regular file", path)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
+}
+
+// Path returns the absolute form of a path written in outfit.yaml.
+func (p *Project) Path(written spec.LocalPath) string { return Resolve(p.Folder, string(written)) }
+
+// Resolve returns the absolute form of a path written in a file in folder.
+func Resolve(folder, written string) string {
+	if written == "" {
+		return ""
+	}
+	if written == "~" || strings.HasPrefix(written, "~/") {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, written[1:])
+		}
+	}
+	if filepath.IsAbs(written) {
+		return filepath.Clean(written)
+	}
+	return filepath.Join(folder, written)
+}
+
+// Nodes returns the named nodes, or all of them if there are no names, in order.
+func (p *Project) Nodes(names []string) ([]spec.Name, error) {
+	if len(names) == 0 {
+		return slices.Sorted(maps.Keys(p.Spec.Nodes)), nil
+	}
+	var nodes []spec.Name
+	for _, name := range names {
+		if _, exists := p.Spec.Nodes[spec.Name(name)]; !exists {
+			return nil, fault.Invalid.Errorf("there is no node %q%s", name, words.Suggest(name, p.Spec.Source.Get("nodes").Keys()))
+		}
+		nodes = append(nodes, spec.Name(name))
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes), nil
+}

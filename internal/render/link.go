@@ -1,0 +1,177 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// links is what is known of a node's resources as a whole. Values index the resources.
+type links struct {
+	*node
+	byID   map[string]int
+	byPath map[decl.Path]int
+}
+
+// link checks the resources against each other, and makes containers follow the
+// files that they mount.
+func (n *node) link() {
+	l := links{n, map[string]int{}, map[decl.Path]int{}}
+	l.index()
+	for i := range n.out.Resources {
+		resource := &n.out.Resources[i]
+		for _, id := range resource.RestartOn {
+			l.earlier(i, "restart_on", id)
+		}
+		l.checkParents(i)
+		switch body := resource.Body.(type) {
+		case *decl.Container:
+			for _, id := range l.mountedFiles(i, body.Volumes) {
+				if !slices.Contains(resource.RestartOn, id) {
+					resource.RestartOn = append(resource.RestartOn, id)
+				}
+			}
+		case *decl.Run:
+			l.mountedFiles(i, body.Volumes)
+			l.checkRunContainer(i, body.Container)
+		}
+	}
+	l.checkPorts()
+}
+
+func (l links) index() {
+	services := map[decl.UnitName]int{}
+	for i, resource := range l.out.Resources {
+		if first, taken := claim(l.byID, resource.ID, i); taken {
+			l.faults.Addf(l.sources[i].Where("id"), "the id %q is repeated; it first appears at %s", resource.ID, l.sources[first].Where("id"))
+		}
+		if service, ok := resource.Body.(*decl.Service); ok {
+			if first, taken := claim(services, service.Name, i); taken {
+				l.clash(i, first, "name", "manage "+string(service.Name))
+			}
+			if first := services[service.Name]; first != i {
+				continue
+			}
+		}
+		if path, writes := resource.Path(); writes {
+			if first, taken := claim(l.byPath, path, i); taken {
+				l.clash(i, first, "path", "write "+string(path))
+			}
+		}
+	}
+}
+
+// claim gives key to resource i unless another has it. An empty key was invalid.
+func claim[K ~string](owners map[K]int, key K, i int) (first int, taken bool) {
+	if first, taken = owners[key]; !taken && key != "" {
+		owners[key] = i
+	}
+	return first, taken
+}
+
+func (l links) clash(i, first int, key, what string) {
+	l.faults.Addf(l.sources[i].Where(key), "%s and %s (%s) both %s",
+		l.out.Resources[i].ID, l.out.Resources[first].ID, l.sources[first].At, what)
+}
+
+// earlier finds the resource that key of resource i names. The node applies in the
+// order given, so one that comes later could not take effect.
+func (l links) earlier(i int, key, id string) (int, bool) {
+	target, exists := l.byID[id]
+	at, ownPrefix := l.sources[i].Where(key), l.out.Resources[i].Module()+"."
+	switch {
+	case id == "" || l.out.Resources[i].ID == "":
+	case exists && target < i:
+		return target, true
+	case exists:
+		l.faults.Addf(at, "%s names %s, which must come before %s", key, id, l.out.Resources[i].ID)
+	case id == ownPrefix+"names":
+		l.faults.Addf(at, "following names %s", document.NotYet)
+	case strings.HasPrefix(id, ownPrefix):
+		l.faults.Addf(at, "%s names %s, which doesn't exist%s", key, id, l.suggestOwn(ownPrefix, id))
+	case !l.partial:
+		l.faults.Addf(at, "%s names %s, which is not on node %s", key, id, l.out.Node)
+	}
+	return 0, false
+}
+
+func (l links) suggestOwn(prefix, id string) string {
+	var own []string
+	for known := range l.byID {
+		if short, ok := strings.CutPrefix(known, prefix); ok {
+			own = append(own, short)
+		}
+	}
+	return words.Suggest(strings.TrimPrefix(id, prefix), own)
+}
+
+func (l links) checkRunContainer(i int, id string) {
+	if target, found := l.earlier(i, "container", id); found {
+		if body := l.out.Resources[target].Body; body.Type() != "container" {
+			l.faults.Addf(l.sources[i].Where("container"), "%s is not a container", id)
+		}
+	}
+}
+
+// checkParents refuses a path under a file, or under a link that would come too late.
+func (l links) checkParents(i int) {
+	path, writes := l.out.Resources[i].Path()
+	for parent := path.Parent(); writes && len(parent) > 1; parent = parent.Parent() {
+		owner, managed := l.byPath[parent]
+		if !managed {
+			continue
+		}
+		switch other := l.out.Resources[owner]; other.Body.(type) {
+		case *decl.File:
+			l.faults.Addf(l.sources[i].Where("path"), "%s lies under %s, which %s makes a file", path, parent, other.ID)
+		case *decl.Link:
+			if owner > i {
+				l.faults.Addf(l.sources[i].Where("path"), "%s lies under the link that %s makes, which must come first", path, other.ID)
+			}
+		}
+	}
+}
+
+// mountedFiles returns the resources that volumes mount by themselves. Replacing such
+// a file leaves a running container with the old one.
+func (l links) mountedFiles(i int, volumes []decl.Volume) []string {
+	var ids []string
+	for _, volume := range volumes {
+		owner, managed := l.byPath[decl.Path(volume.Source)]
+		if !managed {
+			continue
+		}
+		other := l.out.Resources[owner]
+		if owner > i {
+			l.faults.Addf(l.sources[i].Where("volumes"), "%s is mounted before %s makes it; list that first", volume.Source, other.ID)
+		} else if other.Body.Type() != "directory" {
+			ids = append(ids, other.ID)
+		}
+	}
+	return ids
+}
+
+func (l links) checkPorts() {
+	type published struct {
+		port decl.Port
+		by   int
+	}
+	taken := map[uint16][]published{}
+	for i, resource := range l.out.Resources {
+		container, ok := resource.Body.(*decl.Container)
+		if !ok {
+			continue
+		}
+		for _, port := range container.Ports {
+			for _, other := range taken[port.Machine] {
+				if port.Machine != 0 && port.Clashes(other.port) {
+					l.clash(i, other.by, "ports", "publish the port of "+port.String())
+				}
+			}
+			taken[port.Machine] = append(taken[port.Machine], published{port, i})
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// errReported marks a failure whose fault is recorded elsewhere.
+var errReported = errors.New("already reported")
+
+// settings are one module's settings on one node.
+type settings struct {
+	module spec.Name
+	faults *document.Faults
+	values *document.Node
+	// added are the nested keys that the module has no default for.
+	added []addedKey
+	read  []string
+}
+
+type addedKey struct {
+	path     string
+	at       document.Position
+	siblings []string
+}
+
+// newSettings lays each layer over the defaults: maps merge, and all else replaces.
+func newSettings(module spec.Name, defaults *document.Node, faults *document.Faults, layers ...*document.Node) *settings {
+	if defaults == nil {
+		defaults = &document.Node{Kind: document.Map}
+	}
+	s := &settings{module: module, faults: faults, values: defaults}
+	for _, layer := range layers {
+		if layer == nil || layer.Kind == document.Null {
+			continue
+		}
+		if layer.Kind != document.Map {
+			faults.Addf(layer.At, "expected a map of settings, found %s", layer.Kind)
+			continue
+		}
+		s.values = s.merge(s.values, s.declaredOnly(layer, defaults), "")
+	}
+	return s
+}
+
+func (s *settings) declaredOnly(layer, defaults *document.Node) *document.Node {
+	declared := &document.Node{Kind: document.Map, At: layer.At}
+	for _, pair := range layer.Pairs {
+		if defaults.Get(pair.Key) != nil {
+			declared.Pairs = append(declared.Pairs, pair)
+		} else if !strings.HasPrefix(pair.Key, document.ExtensionPrefix) {
+			s.faults.Addf(pair.At, "the module %s has no setting %q%s", s.module, pair.Key, words.Suggest(pair.Key, defaults.Keys()))
+		}
+	}
+	return declared
+}
+
+func (s *settings) merge(below, above *document.Node, prefix string) *document.Node {
+	if below.Kind != document.Map || above.Kind != document.Map {
+		return above
+	}
+	merged := &document.Node{Kind: document.Map, At: above.At, Pairs: slices.Clone(below.Pairs)}
+	places, siblings := make(map[string]int, len(below.Pairs)), below.Keys()
+	for i, key := range siblings {
+		places[key] = i
+	}
+	for _, pair := range above.Pairs {
+		if i, present := places[pair.Key]; present {
+			merged.Pairs[i].Value = s.merge(below.Pairs[i].Value, pair.Value, prefix+pair.Key+".")
+			continue
+		}
+		merged.Pairs = append(merged.Pairs, pair)
+		s.added = append(s.added, addedKey{prefix + pair.Key, pair.At, siblings})
+	}
+	return merged
+}
+
+// requireAll reports each setting that is still null.
+func (s *settings) requireAll(at document.Position, node spec.Name) {
+	var visit func(n *document.Node, prefix string)
+	visit = func(n *document.Node, prefix string) {
+		for _, pair := range n.Pairs {
+			if pair.Value.Kind == document.Null {
+				s.faults.Addf(at, "node %s: the module %s needs a value for its setting %q (%s); give one under settings",
+					node, s.module, prefix+pair.Key, pair.Value.At)
+			}
+			visit(pair.Value, prefix+pair.Key+".")
+		}
+	}
+	visit(s.values, "")
+}
+
+// get returns the setting at a dotted path. A key may itself hold dots.
+func (s *settings) get(path string) (*document.Node, error) {
+	s.read = append(s.read, path)
+	within, rest := s.values, path
+	for within.Get(rest) == nil {
+		key, tail, _ := strings.Cut(rest, ".")
+		if within.Kind == document.Null {
+			return nil, errReported
+		}
+		if within.Get(key) == nil {
+			return nil, fmt.Errorf("the module %s has no setting %q%s", s.module, path, words.Suggest(key, within.Keys()))
+		}
+		within, rest = within.Get(key), tail
+	}
+	if !within.Has(rest) {
+		return nil, errReported
+	}
+	return within.Get(rest), nil
+}
+
+// refuseUnread catches a mistyped nested key, which would otherwise do nothing.
+func (s *settings) refuseUnread() {
+	for _, key := range s.added {
+		name := key.path[strings.LastIndexByte(key.path, '.')+1:]
+		overlaps := func(read string) bool {
+			return strings.HasPrefix(key.path+".", read+".") || strings.HasPrefix(read, key.path+".")
+		}
+		if !slices.ContainsFunc(s.read, overlaps) && !strings.HasPrefix(name, document.ExtensionPrefix) {
+			s.faults.Addf(key.at, "the module %s has no setting %q%s", s.module, key.path, words.Suggest(name, key.siblings))
+		}
+	}
+}

@@ -1,0 +1,174 @@
+// Package rootfs reads image layers as streams, and merges them into the file system
+// that a container would see.
+package rootfs
+
+import (
+	"archive/tar"
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// Limits on an unpacked layer.
+const (
+	MaxBytes   = 64 << 30
+	MaxEntries = 5_000_000
+
+	maxPathBytes  = 4096
+	maxZstdWindow = 512 << 20
+)
+
+var (
+	errTooLarge = errors.New("it unpacks to more than the limit of 64 GiB")
+	errTooMany  = errors.New("it has more than the limit of 5,000,000 entries")
+)
+
+// Kind is the type of an entry.
+type Kind uint8
+
+// The kinds. Special is a device, socket or pipe.
+const (
+	Special Kind = iota
+	File
+	Folder
+	Symlink
+	Hardlink
+)
+
+// Entry is one member of a layer.
+type Entry struct {
+	// Path is absolute and clean.
+	Path   string
+	Kind   Kind
+	Mode   fs.FileMode
+	Target string
+}
+
+// Compression is how a stream is packed.
+type Compression int
+
+// The compressions.
+const (
+	Plain Compression = iota
+	Gzip
+	Zstd
+)
+
+// Sniff tells the compression from a stream's first four bytes. Engines do the same,
+// whatever the media type claims.
+func Sniff(start []byte) Compression {
+	switch {
+	case bytes.HasPrefix(start, []byte{0x1f, 0x8b, 0x08}):
+		return Gzip
+	case bytes.HasPrefix(start, []byte{0x28, 0xb5, 0x2f, 0xfd}),
+		len(start) >= 4 && start[0]&0xf0 == 0x50 && bytes.Equal(start[1:4], []byte{0x2a, 0x4d, 0x18}):
+		return Zstd
+	default:
+		return Plain
+	}
+}
+
+// Decompress unpacks a gzip, zstd or plain stream, up to MaxBytes.
+func Decompress(r io.Reader) (io.ReadCloser, error) {
+	buffered := bufio.NewReaderSize(r, 256<<10)
+	start, err := buffered.Peek(4)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	unpacked := io.NopCloser(buffered)
+	switch Sniff(start) {
+	case Gzip:
+		if unpacked, err = gzip.NewReader(buffered); err != nil {
+			return nil, err
+		}
+	case Zstd:
+		decoder, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+		if err != nil {
+			return nil, err
+		}
+		unpacked = decoder.IOReadCloser()
+	case Plain:
+	}
+	return &bounded{unpacked, MaxBytes}, nil
+}
+
+type bounded struct {
+	io.ReadCloser
+	left int64
+}
+
+func (b *bounded) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.left -= int64(n); b.left < 0 {
+		return n, errTooLarge
+	}
+	return n, err
+}
+
+// Visit receives a layer's entries in order, with a file's size and content.
+type Visit func(index int, entry Entry, size int64, content io.Reader) error
+
+// ReadLayer streams a layer and returns its entries. visit may be nil.
+func ReadLayer(r io.Reader, visit Visit) ([]Entry, error) {
+	unpacked, err := Decompress(r)
+	if err != nil {
+		return nil, err
+	}
+	defer unpacked.Close()
+	var entries []Entry
+	var total int64
+	for archive := tar.NewReader(unpacked); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return entries, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if header.Size > MaxBytes-total {
+			return nil, errTooLarge
+		}
+		if total += header.Size; len(entries) == MaxEntries {
+			return nil, errTooMany
+		}
+		if header.Typeflag == tar.TypeXGlobalHeader {
+			continue
+		}
+		entry, err := entryOf(header)
+		if err == nil && visit != nil {
+			err = visit(len(entries), entry, header.Size, archive)
+		}
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
+	}
+}
+
+func entryOf(header *tar.Header) (Entry, error) {
+	if len(header.Name) > maxPathBytes || len(header.Linkname) > maxPathBytes {
+		return Entry{}, fmt.Errorf("the entry %.64q… has a path longer than %d bytes", header.Name, maxPathBytes)
+	}
+	if name := path.Clean(header.Name); name == ".." || strings.HasPrefix(name, "../") {
+		return Entry{}, fmt.Errorf("the entry %q reaches outside the image", header.Name)
+	}
+	entry := Entry{Path: path.Clean("/" + header.Name), Mode: header.FileInfo().Mode().Perm()}
+	switch header.Typeflag {
+	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
+		entry.Kind = File
+	case tar.TypeDir:
+		entry.Kind = Folder
+	case tar.TypeSymlink:
+		entry.Kind, entry.Target = Symlink, header.Linkname
+	case tar.TypeLink:
+		entry.Kind, entry.Target = Hardlink, path.Clean("/"+header.Linkname)
+	}
+	return entry, nil
+}

@@ -1,0 +1,156 @@
+package rootfs
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+const (
+	whiteoutPrefix = ".wh."
+	opaqueMarker   = ".wh..wh..opq"
+	maxLinkHops    = 40
+)
+
+var errLinkLoop = errors.New("too many levels of links")
+
+// Origin is the layer and entry that hold a file's content.
+type Origin struct {
+	Layer, Index int
+}
+
+// Node is a file, folder or symbolic link in the merged file system. A hard link is
+// a file with another's origin.
+type Node struct {
+	Kind     Kind
+	Mode     fs.FileMode
+	Target   string
+	Origin   Origin
+	children map[string]*Node
+}
+
+// Tree is the file system that layers add up to.
+type Tree struct {
+	root *Node
+}
+
+// Merge stacks layers, lowest first.
+func Merge(layers [][]Entry) (*Tree, error) {
+	t := &Tree{newFolder()}
+	for layer, entries := range layers {
+		// Whiteouts hide lower layers only, wherever they stand in their own.
+		for _, entry := range entries {
+			t.whiteout(entry.Path)
+		}
+		for index, entry := range entries {
+			if err := t.add(entry, Origin{layer, index}); err != nil {
+				return nil, fmt.Errorf("layer %d: %s: %w", layer+1, entry.Path, err)
+			}
+		}
+	}
+	return t, nil
+}
+
+func newFolder() *Node { return &Node{Kind: Folder, Mode: 0o755, children: map[string]*Node{}} }
+
+func (t *Tree) whiteout(p string) {
+	folder, name := path.Split(p)
+	hidden, isWhiteout := strings.CutPrefix(name, whiteoutPrefix)
+	if !isWhiteout {
+		return
+	}
+	parent := t.root
+	for part := range strings.FieldsFuncSeq(folder, func(r rune) bool { return r == '/' }) {
+		if parent = parent.children[part]; parent == nil {
+			return
+		}
+	}
+	if name == opaqueMarker {
+		clear(parent.children)
+	}
+	delete(parent.children, hidden)
+}
+
+func (t *Tree) add(entry Entry, origin Origin) error {
+	folder, name := path.Split(entry.Path)
+	if name == "" {
+		return nil
+	}
+	parent, err := t.walk(folder, origin.Layer)
+	if err != nil || strings.HasPrefix(name, whiteoutPrefix) {
+		return err
+	}
+	node := &Node{Kind: entry.Kind, Mode: entry.Mode, Target: entry.Target, Origin: origin}
+	switch entry.Kind {
+	case Folder:
+		node.children = map[string]*Node{}
+		if existing := parent.children[name]; existing != nil && existing.Kind == Folder {
+			node.children = existing.children
+		}
+	case Hardlink:
+		holder, err := t.Resolve(path.Dir(entry.Target))
+		if err == nil {
+			node = holder.children[path.Base(entry.Target)]
+		}
+		if err != nil || node == nil || node.Kind == Folder {
+			return fmt.Errorf("it is a hard link to %s, which is not a file", entry.Target)
+		}
+	case File, Symlink, Special:
+	}
+	parent.children[name] = node
+	return nil
+}
+
+// Resolve returns what is at p, following links within the image. The error is
+// fs.ErrNotExist if nothing is.
+func (t *Tree) Resolve(p string) (*Node, error) { return t.walk(p, readOnly) }
+
+const readOnly = -1
+
+// walk follows p. On behalf of a layer it makes the missing folders, and as in an
+// overlay they cover whatever else lower layers have there, links included.
+func (t *Tree) walk(p string, layer int) (*Node, error) {
+	trail, rest := []*Node{t.root}, strings.Split(p, "/")
+	for hops := 0; len(rest) > 0; {
+		here, name := trail[len(trail)-1], rest[0]
+		rest = rest[1:]
+		next := here.children[name]
+		switch {
+		case name == "" || name == ".":
+		case name == "..":
+			trail = trail[:max(len(trail)-1, 1)]
+		case next != nil && next.Kind == Symlink && (layer == readOnly || next.Origin.Layer == layer):
+			if hops++; hops > maxLinkHops {
+				return nil, errLinkLoop
+			}
+			if path.IsAbs(next.Target) {
+				trail = trail[:1]
+			}
+			rest = append(strings.Split(next.Target, "/"), rest...)
+		case layer != readOnly && (next == nil || next.Kind != Folder):
+			here.children[name] = newFolder()
+			trail = append(trail, here.children[name])
+		case next == nil:
+			return nil, fs.ErrNotExist
+		default:
+			trail = append(trail, next)
+		}
+	}
+	return trail[len(trail)-1], nil
+}
+
+// Walk visits every path in the image in sorted order.
+func (t *Tree) Walk(visit func(path string, node *Node)) { t.root.Walk("/", visit) }
+
+// Walk visits n under the name p and then all that is in it, in sorted order. It
+// follows no links.
+func (n *Node) Walk(p string, visit func(path string, node *Node)) {
+	visit(p, n)
+	for _, name := range slices.Sorted(maps.Keys(n.children)) {
+		n.children[name].Walk(path.Join(p, name), visit)
+	}
+}

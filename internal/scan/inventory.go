@@ -1,0 +1,154 @@
+package scan
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/outfit/outfit/internal/rootfs"
+)
+
+// unreadPackaging marks packages that this scanner can't read.
+var unreadPackaging = map[string]*regexp.Regexp{
+	"RPM":    regexp.MustCompile(`^/(var/lib|usr/lib/sysimage|usr/share)/rpm(manifest)?/(Packages(\.db)?|rpmdb\.sqlite|container-manifest-2)$`),
+	"Python": regexp.MustCompile(`\.(dist-info/METADATA|egg-info(/PKG-INFO)?)$`),
+	"npm":    regexp.MustCompile(`/node_modules/.+/package\.json$`),
+	"Java":   regexp.MustCompile(`\.[jwe]ar$`),
+}
+
+// distributionOwned is where language packages belong to the distribution's packages.
+var distributionOwned = regexp.MustCompile(`^/usr/(lib/(python3[^/]*|jvm|[^/]+-linux-gnu[^/]*)|share/(java|maven-repo|nodejs|python-wheels|doc))/`)
+
+// Inventory is the packages in one platform's final file system.
+type Inventory struct {
+	Installed []Installed
+	// Gaps are the reasons why there may be more.
+	Gaps []string
+}
+
+// Installed is a package and the file that records it.
+type Installed struct {
+	Package
+	Ecosystem, Path string
+}
+
+type survey struct {
+	Inventory
+	layers []*Index
+	tree   *rootfs.Tree
+	seen   map[rootfs.Origin]bool
+}
+
+// TakeInventory merges layers, lowest first, and lists what is left.
+func TakeInventory(layers []*Index) (Inventory, error) {
+	entries := make([][]rootfs.Entry, len(layers))
+	for i, layer := range layers {
+		entries[i] = layer.Entries
+	}
+	tree, err := rootfs.Merge(entries)
+	if err != nil {
+		return Inventory{}, err
+	}
+	s := &survey{layers: layers, tree: tree, seen: map[rootfs.Origin]bool{}}
+	s.readDatabases()
+	s.readFiles()
+	return s.Inventory, nil
+}
+
+func (s *survey) content(node *rootfs.Node) Content {
+	if node.Kind != rootfs.File {
+		return Content{}
+	}
+	return s.layers[node.Origin.Layer].Files[node.Origin.Index]
+}
+
+func (s *survey) release() Release {
+	for _, name := range []string{"/etc/os-release", "/usr/lib/os-release"} {
+		if node, err := s.tree.Resolve(name); err == nil {
+			return s.content(node).Release
+		}
+	}
+	return Release{}
+}
+
+func (s *survey) readDatabases() {
+	names := append([]string{dpkgStatus}, apkDatabases...)
+	if folder, err := s.tree.Resolve(dpkgStatusFolder); err == nil {
+		folder.Walk(dpkgStatusFolder, func(name string, _ *rootfs.Node) {
+			if databaseFormat(name) != "" {
+				names = append(names, name)
+			}
+		})
+	}
+	release := s.release()
+	for _, name := range names {
+		s.readDatabase(name, release)
+	}
+	hasOwnPackages := len(s.Installed) > 0 || len(s.Gaps) > 0
+	if !hasOwnPackages && release.ID != "" {
+		s.gap(fmt.Sprintf("it is based on %s, but has no package database that the scanner reads", release.ID))
+	}
+}
+
+func (s *survey) readDatabase(name string, release Release) {
+	node, err := s.tree.Resolve(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return
+	}
+	if err != nil || s.content(node).Format != databaseFormat(name) {
+		s.gap(name + " can't be read: it is not a package database")
+		return
+	}
+	if s.seen[node.Origin] {
+		return
+	}
+	s.seen[node.Origin] = true
+	content := s.content(node)
+	ecosystem, err := release.ecosystem(content.Format)
+	if err != nil && len(content.Packages) > 0 {
+		s.gap(err.Error())
+		content.Packages = nil
+	}
+	s.add(name, ecosystem, content)
+}
+
+func (s *survey) readFiles() {
+	reported := map[string]bool{}
+	s.tree.Walk(func(name string, node *rootfs.Node) {
+		if content := s.content(node); content.Format == GoBinary {
+			s.add(name, "Go", content)
+		}
+		if node.Kind != rootfs.File || !mayMarkPackaging(name) || distributionOwned.MatchString(name) {
+			return
+		}
+		for kind, pattern := range unreadPackaging {
+			if !reported[kind] && pattern.MatchString(name) {
+				reported[kind] = true
+				s.gap(fmt.Sprintf("it holds %s packages (%s), which the scanner can't read yet", kind, name))
+			}
+		}
+	})
+}
+
+// mayMarkPackaging spares most paths the patterns.
+func mayMarkPackaging(name string) bool {
+	return slices.Contains([]string{"", ".db", ".sqlite", ".egg-info", ".json", ".jar", ".war", ".ear"}, path.Ext(name))
+}
+
+func (s *survey) add(name, ecosystem string, content Content) {
+	if content.Problem != "" {
+		s.gap(name + " can't be read: " + content.Problem)
+	}
+	for _, pkg := range content.Packages {
+		s.Installed = append(s.Installed, Installed{pkg, ecosystem, name})
+	}
+}
+
+func (s *survey) gap(reason string) {
+	if !slices.Contains(s.Gaps, reason) {
+		s.Gaps = append(s.Gaps, reason)
+	}
+}

@@ -1,0 +1,164 @@
+// Package spec is outfit.yaml and module.yaml as typed, validated structures.
+package spec
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/policy"
+)
+
+// Format is the version of both files that this build reads.
+const Format = 1
+
+// MaxNodes is the most nodes that a project may have.
+const MaxNodes = 10_000
+
+// Project is outfit.yaml.
+type Project struct {
+	Source     *document.Node            `doc:"source"`
+	Format     int                       `json:"outfit" doc:"required"`
+	Name       Name                      `json:"name" doc:"required"`
+	Modules    map[Name]Constraint       `json:"modules"`
+	Registries map[RegistryHost]Registry `json:"registries"`
+	Gate       Gate                      `json:"gate"`
+	Images     map[ImageName]Image       `json:"images"`
+	EveryNode  []ModuleUse               `json:"every_node"`
+	Settings   map[Name]*document.Node   `json:"settings"`
+	Nodes      map[Name]Node             `json:"nodes"`
+	SSHConfig  LocalPath                 `json:"ssh_config"`
+
+	Repositories document.Unbuilt `json:"repositories"`
+	Resolution   document.Unbuilt `json:"resolution"`
+	Admins       document.Unbuilt `json:"admins"`
+	Records      document.Unbuilt `json:"records"`
+	Cluster      document.Unbuilt `json:"cluster"`
+}
+
+// Registry is how to reach one registry.
+type Registry struct {
+	Source    *document.Node `doc:"source"`
+	CAFile    LocalPath      `json:"ca_file"`
+	PlainHTTP bool           `json:"plain_http"`
+}
+
+// Validate refuses an authority that would never be asked.
+func (r *Registry) Validate(n *document.Node, faults *document.Faults) {
+	if r.PlainHTTP && n.Has("ca_file") {
+		faults.Addf(n.Where("ca_file"), "ca_file has no effect with plain_http; keep one of them")
+	}
+}
+
+// Node is one machine.
+type Node struct {
+	Source   *document.Node          `doc:"source"`
+	SSH      Destination             `json:"ssh"`
+	Local    bool                    `json:"local"`
+	Root     LocalPath               `json:"root"`
+	Address  HostAddress             `json:"address"`
+	Modules  []ModuleUse             `json:"modules"`
+	Settings map[Name]*document.Node `json:"settings"`
+
+	Site        document.Unbuilt `json:"site"`
+	Hub         document.Unbuilt `json:"hub"`
+	Exposure    document.Unbuilt `json:"exposure"`
+	Ports       document.Unbuilt `json:"ports"`
+	Providers   document.Unbuilt `json:"providers"`
+	Attestation document.Unbuilt `json:"attestation"`
+}
+
+// Validate checks that the node can be reached in exactly one way.
+func (node *Node) Validate(n *document.Node, faults *document.Faults) {
+	switch {
+	case node.Local && n.Has("ssh"):
+		faults.Addf(n.Where("ssh"), "a node has either ssh or local: true, not both")
+	case !node.Local && !n.Has("ssh"):
+		faults.Addf(n.At, "a node needs ssh or local: true")
+	case !node.Local && n.Has("root"):
+		faults.Addf(n.Where("root"), "only a local node takes a root")
+	case n.Has("root") && n.Has("address"):
+		faults.Addf(n.Where("address"), "a node with a root always has the address 127.0.0.1")
+	}
+	refuseRepeats(node.Modules, faults)
+}
+
+// ModuleUse is a module's name where a project lists it.
+type ModuleUse struct {
+	Name Name
+	At   document.Position
+}
+
+// Decode reads the name.
+func (u *ModuleUse) Decode(d *document.Decoder, n *document.Node) {
+	u.At = n.At
+	if n.Kind == document.Map {
+		d.Faults.Addf(n.At, "an instance of a module %s; give the module's name", document.NotYet)
+		return
+	}
+	document.Decode(d, n, &u.Name)
+}
+
+func refuseRepeats(uses []ModuleUse, faults *document.Faults) {
+	seen := map[Name]bool{}
+	for _, use := range uses {
+		if seen[use.Name] && use.Name != "" {
+			faults.Addf(use.At, "the module %q is listed twice", use.Name)
+		}
+		seen[use.Name] = true
+	}
+}
+
+// ModulesOf returns a node's modules in the order in which they are applied.
+func (p *Project) ModulesOf(node Name) []Name {
+	var names []Name
+	for _, use := range slices.Concat(p.EveryNode, p.Nodes[node].Modules) {
+		if use.Name != "" && !slices.Contains(names, use.Name) {
+			names = append(names, use.Name)
+		}
+	}
+	return names
+}
+
+// ParseProject reads outfit.yaml. The result holds as much as was valid, and is nil
+// only if nothing could be read.
+func ParseProject(file string, data []byte, faults *document.Faults) *Project {
+	root := parseFormat(file, data, "outfit", faults)
+	if root == nil {
+		return nil
+	}
+	if nodes := root.Get("nodes"); len(nodes.Entries()) > MaxNodes {
+		faults.Addf(nodes.At, "%d nodes are past the limit of 10,000 in a project", len(nodes.Pairs))
+		return nil
+	}
+	p := &Project{Gate: Gate{
+		MaxAdvisoryAge:  MaxAge(7 * 24 * time.Hour),
+		RejectAtOrAbove: policy.High,
+		OnlyFixable:     true,
+		Unrated:         policy.High,
+	}}
+	document.Decode(&document.Decoder{Faults: faults}, root, p)
+	refuseRepeats(p.EveryNode, faults)
+	return p
+}
+
+// parseFormat reads the format's version before any other key, because in a newer
+// format those may mean anything.
+func parseFormat(file string, data []byte, key string, faults *document.Faults) *document.Node {
+	root := document.Parse(file, data, faults)
+	if !root.Has(key) {
+		return root
+	}
+	written := root.Get(key)
+	version, err := strconv.Atoi(written.Text)
+	switch {
+	case err == nil && version == Format:
+		return root
+	case err == nil && version > Format:
+		faults.Addf(written.At, "format %d is newer than this Outfit reads (%d); upgrade Outfit", version, Format)
+	default:
+		faults.Addf(written.At, "%q is the file's format and must be %d", key, Format)
+	}
+	return nil
+}

@@ -1,0 +1,217 @@
+package spec
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+)
+
+// Resource is an entry of a module's install list, with its placeholders filled:
+// a *File, *Directory, *Link, *Extract, *Container, *Service or *Run.
+type Resource interface {
+	Head() *Header
+}
+
+// Header holds the keys that every resource has.
+type Header struct {
+	Source *document.Node `doc:"source"`
+	ID     ID             `json:"id" doc:"required"`
+	Type   string         `json:"type"`
+}
+
+// Head returns h.
+func (h *Header) Head() *Header { return h }
+
+// File is a resource of type file.
+type File struct {
+	Header
+	Path     decl.Path `json:"path" doc:"required"`
+	Content  string    `json:"content"`
+	From     string    `json:"source"`
+	Template Template  `json:"template"`
+	Mode     decl.Mode `json:"mode"`
+	decl.Ownership
+}
+
+// Validate checks that the content comes from one place.
+func (f *File) Validate(n *document.Node, faults *document.Faults) {
+	if n.Has("content") == n.Has("source") {
+		faults.Addf(n.At, "a file needs either content or source")
+	} else if n.Has("template") && !n.Has("source") {
+		faults.Addf(n.Where("template"), "template goes with source; placeholders in content are always filled")
+	}
+}
+
+// Template says whether a source file's placeholders are filled.
+type Template bool
+
+// Decode reads a boolean.
+func (t *Template) Decode(d *document.Decoder, n *document.Node) {
+	if strings.EqualFold(n.Text, "go") {
+		d.Faults.Addf(n.At, "template: go %s", document.NotYet)
+		return
+	}
+	document.Decode(d, n, (*bool)(t))
+}
+
+// Directory is a resource of type directory.
+type Directory struct {
+	Header
+	decl.Directory
+}
+
+// Link is a resource of type link.
+type Link struct {
+	Header
+	decl.Link
+}
+
+// Extract is a resource of type extract.
+type Extract struct {
+	Header
+	Image ImageName     `json:"image" doc:"required"`
+	Src   decl.Location `json:"src" doc:"required"`
+	Path  decl.Path     `json:"path" doc:"required"`
+}
+
+// Service is a resource of type service.
+type Service struct {
+	Header
+	decl.Service
+	Ready     *Check   `json:"ready"`
+	RestartOn []string `json:"restart_on"`
+}
+
+// Validate refuses a blank unit, which systemd would take for a masked one.
+func (s *Service) Validate(n *document.Node, faults *document.Faults) {
+	if unit := n.Get("unit"); unit != nil && unit.Kind == document.Text && strings.TrimSpace(unit.Text) == "" {
+		faults.Addf(unit.At, "the unit is blank; leave the key out to use a unit that the node has")
+	}
+}
+
+// Container is a resource of type container.
+type Container struct {
+	Header
+	Image      ImageName `json:"image" doc:"required"`
+	Command    Command   `json:"command"`
+	Entrypoint Command   `json:"entrypoint"`
+	Hosts      Hosts     `json:"hosts"`
+	decl.ContainerOptions
+	Ready     *Check   `json:"ready"`
+	RestartOn []string `json:"restart_on"`
+}
+
+// Validate refuses what an engine would drop or fail on.
+func (c *Container) Validate(n *document.Node, faults *document.Faults) {
+	if c.Network != "" && len(c.Ports) > 0 {
+		faults.Addf(n.Where("ports"), "a container with network: %s publishes no ports", c.Network)
+	}
+	if len(c.Command) > 0 && n.Has("entrypoint") && n.Get("entrypoint").Kind == document.Text {
+		faults.Addf(n.Where("entrypoint"), "an entrypoint for sh -c would ignore the command; write the entrypoint as a list")
+	}
+	var targets []decl.Location
+	for _, tmpfs := range c.Tmpfs {
+		targets = append(targets, tmpfs.Target)
+	}
+	refuseSharedTargets(n, targets, c.Volumes, faults)
+}
+
+// Run is a resource of type run.
+type Run struct {
+	Header
+	Command   Command                 `json:"command" doc:"required"`
+	User      string                  `json:"user"`
+	Env       map[decl.EnvName]string `json:"env"`
+	RestartOn []string                `json:"restart_on"`
+	Container string                  `json:"container"`
+	Image     ImageName               `json:"image"`
+	Volumes   []decl.Volume           `json:"volumes"`
+}
+
+// Validate checks that the command runs in one place.
+func (r *Run) Validate(n *document.Node, faults *document.Faults) {
+	if n.Has("container") && n.Has("image") {
+		faults.Addf(n.Where("image"), "a run has either container or image, not both")
+	}
+	if n.Has("volumes") && !n.Has("image") {
+		faults.Addf(n.Where("volumes"), "a run takes volumes only with an image")
+	}
+	refuseSharedTargets(n, nil, r.Volumes, faults)
+}
+
+func refuseSharedTargets(n *document.Node, targets []decl.Location, volumes []decl.Volume, faults *document.Faults) {
+	for _, volume := range volumes {
+		targets = append(targets, volume.Target)
+	}
+	seen := map[decl.Location]bool{}
+	for _, target := range targets {
+		if seen[target] && target != "" {
+			faults.Addf(n.Where("volumes"), "two mounts have the target %s", target)
+		}
+		seen[target] = true
+	}
+}
+
+// DecodeResource returns the resource that n describes, or nil if its type is unknown.
+func DecodeResource(n *document.Node, faults *document.Faults) Resource {
+	d := &document.Decoder{Faults: faults}
+	if n.Kind == document.Unknown || !d.Expect(n, document.Map) {
+		return nil
+	}
+	if !n.Has("type") {
+		faults.Addf(n.At, "\"type\" is required")
+		return nil
+	}
+	var kind resourceType
+	document.Decode(d, n.Get("type"), &kind)
+	switch kind {
+	case "file":
+		return decoded(d, n, &File{Mode: 0o644})
+	case "directory":
+		return decoded(d, n, &Directory{})
+	case "link":
+		return decoded(d, n, &Link{})
+	case "extract":
+		return decoded(d, n, &Extract{})
+	case "container":
+		return decoded(d, n, &Container{})
+	case "service":
+		return decoded(d, n, &Service{})
+	case "run":
+		return decoded(d, n, &Run{})
+	default:
+		return nil
+	}
+}
+
+func decoded[T any](d *document.Decoder, n *document.Node, into *T) *T {
+	document.Decode(d, n, into)
+	return into
+}
+
+type resourceType string
+
+func (t *resourceType) UnmarshalText(text []byte) error {
+	word, err := oneOf(text, "resource type", "file", "directory", "link", "extract", "container", "service", "run")
+	*t = resourceType(word)
+	return err
+}
+
+// Hosts is a list of NAME:ADDRESS, or a map from name to address.
+type Hosts []decl.Host
+
+// Decode reads either form.
+func (h *Hosts) Decode(d *document.Decoder, n *document.Node) {
+	if n.Kind == document.Map {
+		list := &document.Node{Kind: document.List, At: n.At}
+		for _, pair := range n.Pairs {
+			entry := *pair.Value
+			entry.Text = fmt.Sprintf("%s:%s", pair.Key, entry.Text)
+			list.Items = append(list.Items, &entry)
+		}
+		n = list
+	}
+	document.Decode(d, n, (*[]decl.Host)(h))
+}

@@ -1,0 +1,182 @@
+package spec
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/placeholder"
+	"github.com/outfit/outfit/internal/words"
+)
+
+var (
+	labelPattern     = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+	imageNamePattern = regexp.MustCompile(`^[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*$`)
+	idPattern        = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
+	hostNamePattern  = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
+)
+
+// Name is the name of a project, node or module: a DNS label.
+type Name string
+
+// UnmarshalText validates the name.
+func (n *Name) UnmarshalText(text []byte) error {
+	if !labelPattern.Match(text) {
+		return fmt.Errorf("the name %q must be a DNS label: up to 63 lower-case letters, digits and inner hyphens", text)
+	}
+	*n = Name(text)
+	return nil
+}
+
+// ImageName is a key of `images`.
+type ImageName string
+
+// UnmarshalText validates the name.
+func (n *ImageName) UnmarshalText(text []byte) error {
+	if !imageNamePattern.Match(text) || len(text) > 128 {
+		return fmt.Errorf("the image name %q must be up to 128 lower-case letters and digits, with . _ or - between them", text)
+	}
+	*n = ImageName(text)
+	return nil
+}
+
+// ID names a resource within its module.
+type ID string
+
+// UnmarshalText validates the id.
+func (id *ID) UnmarshalText(text []byte) error {
+	if !idPattern.Match(text) {
+		return fmt.Errorf("the id %q must be up to 63 letters, digits, - and _", text)
+	}
+	*id = ID(text)
+	return nil
+}
+
+// Version is a semantic version, without a leading v.
+type Version string
+
+// UnmarshalText validates the version.
+func (v *Version) UnmarshalText(text []byte) error {
+	written := strings.TrimPrefix(string(text), "v")
+	if _, err := semver.StrictNewVersion(written); err != nil {
+		return fmt.Errorf("%q is not a semantic version with three parts, such as 1.10.0", text)
+	}
+	*v = Version(written)
+	return nil
+}
+
+// Constraint is a range of versions.
+type Constraint struct {
+	Text   string
+	At     document.Position
+	ranges *semver.Constraints
+}
+
+// Decode parses the range. Nothing at all means any version.
+func (c *Constraint) Decode(d *document.Decoder, n *document.Node) {
+	c.Text, c.At = n.Text, n.At
+	if n.Kind == document.Null || !d.Expect(n, document.Text) || n.Text == "*" {
+		return
+	}
+	var err error
+	if c.ranges, err = semver.NewConstraint(n.Text); err != nil {
+		d.Faults.Addf(n.At, "%q is not a version constraint such as ^1.2 or \">=1.2, <2\"", n.Text)
+	}
+}
+
+// Allows reports whether the range holds v.
+func (c Constraint) Allows(v Version) bool {
+	version, err := semver.NewVersion(string(v))
+	return c.ranges == nil || err != nil || c.ranges.Check(version)
+}
+
+// LocalPath is a path on the user's machine, as written.
+type LocalPath string
+
+// UnmarshalText validates the path.
+func (p *LocalPath) UnmarshalText(text []byte) error {
+	if len(text) == 0 || strings.ContainsFunc(string(text), unicode.IsControl) {
+		return fmt.Errorf("%q is not a path", text)
+	}
+	literal, err := placeholder.Fill(string(text), noPlaceholders)
+	*p = LocalPath(literal)
+	return err
+}
+
+func noPlaceholders(ref placeholder.Ref) (string, error) {
+	return "", fmt.Errorf("%s can't be filled here", ref)
+}
+
+// Destination is what ssh connects to.
+type Destination string
+
+// UnmarshalText refuses what ssh would read as an option, or hand to a shell.
+func (d *Destination) UnmarshalText(text []byte) error {
+	written := string(text)
+	unsafe := func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune("'`\"$;&<>|(){},", r)
+	}
+	host := written[strings.LastIndexByte(written, '@')+1:]
+	if host == "" || written[0] == '-' || host[0] == '-' || strings.ContainsFunc(written, unsafe) {
+		return fmt.Errorf("%q is not an SSH alias, [USER@]HOST or ssh://USER@HOST:PORT; put options in ssh_config", text)
+	}
+	if strings.Count(host, ":") == 1 && !strings.HasPrefix(written, "ssh://") {
+		return fmt.Errorf("ssh doesn't take HOST:PORT; write ssh://%s", text)
+	}
+	*d = Destination(written)
+	return nil
+}
+
+// HostAddress is an IP address or a host's name.
+type HostAddress string
+
+// UnmarshalText validates the address.
+func (a *HostAddress) UnmarshalText(text []byte) error {
+	if _, err := netip.ParseAddr(string(text)); err != nil && !hostNamePattern.Match(text) {
+		return fmt.Errorf("%q is not an IP address or a host's name", text)
+	}
+	*a = HostAddress(text)
+	return nil
+}
+
+// RegistryHost is a registry's HOST[:PORT].
+type RegistryHost string
+
+// UnmarshalText validates the host.
+func (h *RegistryHost) UnmarshalText(text []byte) error {
+	if parsed, err := url.Parse("//" + string(text)); err != nil || len(text) == 0 || parsed.Host != string(text) {
+		return fmt.Errorf("%q is not a registry's HOST or HOST:PORT", text)
+	}
+	*h = RegistryHost(text)
+	return nil
+}
+
+// MaxAge is a duration, or zero for off.
+type MaxAge decl.Duration
+
+// UnmarshalText reads a positive duration or off.
+func (a *MaxAge) UnmarshalText(text []byte) error {
+	var age decl.Duration
+	if !strings.EqualFold(string(text), "off") && (age.UnmarshalText(text) != nil || age == 0) {
+		return fmt.Errorf("%q is neither a duration such as 7d nor off", text)
+	}
+	*a = MaxAge(age)
+	return nil
+}
+
+// oneOf returns text in lower case if that is one of the choices.
+func oneOf(text []byte, what string, choices ...string) (string, error) {
+	word := strings.ToLower(string(text))
+	if !slices.Contains(choices, word) {
+		return "", fmt.Errorf("unknown %s %q%s", what, text, words.Suggest(word, choices))
+	}
+	return word, nil
+}

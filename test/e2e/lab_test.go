@@ -1,0 +1,176 @@
+//go:build e2e
+
+// Package e2e runs the built programs against real hosts, engines and a real registry.
+// Run it with `make e2e`, which starts it inside the lab's own network.
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/outfit/outfit/internal/imagetest"
+)
+
+var (
+	labScript   = imagetest.Must(filepath.Abs("../lab/lab.sh"))
+	builtOutfit = imagetest.Must(filepath.Abs("../../bin/outfit"))
+	sshConfig   = filepath.Join(os.Getenv("LAB_RUN"), "ssh_config")
+	engines     = []string{"docker", "podman"}
+	lastHost    atomic.Int32
+)
+
+func TestMain(m *testing.M) {
+	if os.Getenv("LAB_RUN") == "" {
+		fmt.Fprintln(os.Stderr, "these tests run inside the lab: use `make e2e`")
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+// result is how a program ended.
+type result struct {
+	t              *testing.T
+	code           int
+	stdout, stderr string
+}
+
+func execute(ctx context.Context, t *testing.T, program string, args ...string) result {
+	t.Helper()
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	err := cmd.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited && !errors.Is(err, exec.ErrWaitDelay) {
+		t.Errorf("%s: %v", program, err)
+	}
+	return result{t, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+}
+
+func (r result) String() string { return r.stdout + r.stderr }
+
+func (r result) exits(code int) result {
+	r.t.Helper()
+	if r.code != code {
+		r.t.Fatalf("exit code %d, want %d:\n%s", r.code, code, r)
+	}
+	return r
+}
+
+func (r result) says(texts ...string) result {
+	r.t.Helper()
+	for _, text := range texts {
+		if !strings.Contains(r.String(), text) {
+			r.t.Errorf("the output lacks %q:\n%s", text, r)
+		}
+	}
+	return r
+}
+
+func (r result) lacks(text string) result {
+	r.t.Helper()
+	if strings.Contains(r.String(), text) {
+		r.t.Errorf("the output has %q:\n%s", text, r)
+	}
+	return r
+}
+
+// host is a freshly booted machine.
+type host struct {
+	t                     *testing.T
+	number, name, address string
+	engine                string
+}
+
+func boot(t *testing.T, engine string) *host {
+	t.Helper()
+	n := int(lastHost.Add(1))
+	h := &host{t, strconv.Itoa(n), fmt.Sprintf("h%d", n), fmt.Sprintf("10.177.0.%d", 10+n), engine}
+	t.Cleanup(func() { execute(context.Background(), t, labScript, "down", h.number).exits(0) })
+	execute(t.Context(), t, labScript, "up", h.number, engine).exits(0)
+	return h
+}
+
+func (h *host) reboot() {
+	h.t.Helper()
+	execute(h.t.Context(), h.t, labScript, "reboot", h.number).exits(0)
+}
+
+// try runs a script on the host, apart from SSH. In it, $engine is the host's engine.
+func (h *host) try(script string) result {
+	h.t.Helper()
+	return execute(h.t.Context(), h.t, labScript, "enter", h.number,
+		"env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", "engine="+h.engine, "sh", "-ec", script)
+}
+
+func (h *host) run(script string) string {
+	h.t.Helper()
+	return strings.TrimSpace(h.try(script).exits(0).stdout)
+}
+
+func (h *host) expect(script, want string) {
+	h.t.Helper()
+	if got := h.run(script); got != want {
+		h.t.Errorf("%s on %s: got %q, want %q", script, h.engine, got, want)
+	}
+}
+
+// await waits for a script to succeed.
+func (h *host) await(script string) {
+	h.t.Helper()
+	eventually(h.t, script, func() bool { return h.try(script).code == 0 })
+}
+
+func eventually(t *testing.T, what string, happened func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(90 * time.Second); !happened(); time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for: %s", what)
+		}
+	}
+}
+
+// onEachEngine runs a test on a fresh host of each kind.
+func onEachEngine(t *testing.T, test func(*testing.T, *host)) {
+	for _, engine := range engines {
+		t.Run(engine, func(t *testing.T) {
+			t.Parallel()
+			test(t, boot(t, engine))
+		})
+	}
+}
+
+// startRegistry runs Debian's docker-registry on the controller's loopback, where no
+// host can reach it. extra is appended to its configuration's http block.
+func startRegistry(t *testing.T, extra string) (address string, stop func()) {
+	t.Helper()
+	listener := imagetest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	address = listener.Addr().String()
+	imagetest.Check(listener.Close())
+	folder := t.TempDir()
+	config := filepath.Join(folder, "config.yml")
+	imagetest.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp:\n  addr: %s\n%s", folder, address, extra))
+	ctx, cancel := context.WithCancel(t.Context())
+	cmd := exec.CommandContext(ctx, "docker-registry", "serve", config)
+	imagetest.Check(cmd.Start())
+	stop = func() {
+		cancel()
+		_ = cmd.Wait() // it was killed
+	}
+	t.Cleanup(stop)
+	eventually(t, "the registry", func() bool {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		return err == nil && conn.Close() == nil
+	})
+	return address, stop
+}
