@@ -63,7 +63,7 @@ func (s *Sources) Load(now time.Time) (*osv.Database, error) {
 	db := osv.NewDatabase()
 	for _, f := range files {
 		if err := read(f.path, func(record *osv.Record) { db.Add(record, now) }); err != nil {
-			return nil, fmt.Errorf("the advisory %s can't be read: %w; repair or remove it", f.path, err)
+			return nil, fmt.Errorf("the advisory %s can't be read as OSV's JSON: %w; repair or remove it", f.path, err)
 		}
 	}
 	s.db, s.loaded = db, files
@@ -96,8 +96,10 @@ func list(name string, named bool, parents []fs.FileInfo, files *[]file) error {
 
 func isZip(name string) bool { return strings.EqualFold(path.Ext(name), ".zip") }
 
+// isRecord takes in YAML, which some databases are kept in, so that it is refused rather
+// than passed over.
 func isRecord(name string) bool {
-	return strings.EqualFold(path.Ext(name), ".json") && !strings.HasPrefix(path.Base(name), ".")
+	return slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(path.Base(name), ".")
 }
 
 func read(name string, add func(*osv.Record)) error {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -102,8 +101,10 @@ func (w *work) release(owner decl.Key, paths ...decl.Path) error {
 	needed, candidates := w.neededPaths(owner), map[decl.Path]bool{}
 	for _, p := range paths {
 		candidates[p] = true
-		for parent := p.Parent(); w.record.Claims[parent] != nil && w.record.Claims[parent].Before.Kind == host.Nothing; parent = parent.Parent() {
-			candidates[parent] = true
+		for parent := p.Parent(); parent != "/"; parent = parent.Parent() {
+			if claim := w.record.Claims[parent]; claim != nil && claim.Folder && claim.Before.Kind == host.Nothing {
+				candidates[parent] = true
+			}
 		}
 	}
 	released := map[decl.Path]*ledger.Claim{}
@@ -121,20 +122,28 @@ func (w *work) release(owner decl.Key, paths ...decl.Path) error {
 	return w.forget(released)
 }
 
-// forget drops claims, and only then their backups.
+// forget drops claims. Their backups go when the apply ends.
 func (w *work) forget(claims map[decl.Path]*ledger.Claim) error {
 	if len(claims) == 0 {
 		return nil
 	}
-	if err := w.write(ledger.Change{Claims: claims}); err != nil {
-		return err
+	return w.write(ledger.Change{Claims: claims})
+}
+
+// dropUnusedBackups also catches those that a killed run made and never claimed.
+func (w *work) dropUnusedBackups() error {
+	needed := map[string]bool{}
+	for p, claim := range w.record.Claims {
+		needed[w.backupPath(p)] = claim.Before.Kind == host.File
 	}
-	for p := range claims {
-		if err := os.Remove(w.backupPath(p)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
+	folder := filepath.Join(w.folder, backupsFolder)
+	backups, err := os.ReadDir(folder)
+	for _, backup := range backups {
+		if path := filepath.Join(folder, backup.Name()); !needed[path] {
+			err = errors.Join(err, os.Remove(path))
 		}
 	}
-	return nil
+	return err
 }
 
 func (w *work) neededPaths(except decl.Key) func(decl.Path, *ledger.Claim) bool {

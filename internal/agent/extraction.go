@@ -92,7 +92,7 @@ func (w *work) checkExtractions() error {
 		paths := w.pathsOf(r)
 		for _, p := range slices.Sorted(maps.Keys(paths)) {
 			folder := paths[p].Kind == host.Folder
-			if other, taken := writers[p]; taken && !(folder && other.folder) {
+			if other, taken := writers[p]; taken && (!folder || !other.folder) {
 				return fmt.Errorf("%s and %s both write %s", other.id, r.ID, p)
 			}
 			writers[p] = writer{r.ID, folder}

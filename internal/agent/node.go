@@ -35,14 +35,14 @@ type node struct {
 
 	engine    *engine.Engine
 	engineErr error
-	// beforeWrite lets tests stop the agent at each line of the journal.
-	beforeWrite func()
+	// checkpoint lets tests stop the agent just before and after each line of the journal.
+	checkpoint func()
 }
 
 func newNode(root string, emit func(protocol.Event)) *node {
 	h := host.Host{Root: root}
 	folder := h.Real(string(decl.StateFolder))
-	return &node{host: h, folder: folder, blobs: blob.Folder(folder), emit: emit, beforeWrite: func() {}}
+	return &node{host: h, folder: folder, blobs: blob.Folder(folder), emit: emit, checkpoint: func() {}}
 }
 
 func (n *node) close() {

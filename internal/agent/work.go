@@ -69,7 +69,8 @@ func (w *work) start() error {
 }
 
 func (w *work) write(change ledger.Change) error {
-	w.beforeWrite()
+	w.checkpoint()
+	defer w.checkpoint()
 	return w.ledger.Write(change)
 }
 
@@ -208,8 +209,8 @@ func (w *work) finish(ctx context.Context) error {
 	if err := w.write(change); err != nil {
 		return err
 	}
-	if err := w.dropUnusedImages(ctx); err != nil {
-		w.emit(protocol.Event{Done: w.done, Warning: "unused images stay until the next change: " + err.Error()})
+	if err := errors.Join(w.dropUnusedBackups(), w.dropUnusedImages(ctx)); err != nil {
+		w.emit(protocol.Event{Done: w.done, Warning: "something unused stays until the next change: " + err.Error()})
 	}
 	return nil
 }

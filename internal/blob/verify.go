@@ -42,7 +42,7 @@ func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.from.Read(p)
 	v.digester.Hash().Write(p[:n])
 	v.read += int64(n)
-	ended := err == io.EOF //nolint:errorlint // a wrapped EOF is a broken stream, not its end
+	ended := err == io.EOF // a wrapped EOF is a broken stream, not its end
 	switch {
 	case v.size != UnknownSize && v.read > v.size:
 		return 0, fmt.Errorf("%w: %s is longer than its stated %d bytes", ErrMismatch, v.want, v.size)

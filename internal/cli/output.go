@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/words"
 )
 
 // report is a command's JSON document. Each embeds failure.
@@ -50,11 +51,15 @@ func (a *app) finish(err error) int {
 	if err != nil {
 		code = int(fault.KindOf(err))
 		described := &errorReport{Message: err.Error(), ExitCode: code}
+		text := "error: " + err.Error()
 		if faults, ok := errors.AsType[*document.FaultsError](err); ok {
 			described.Faults = faults.Faults
+			if faults.Error() == err.Error() { // editors look for a position at the start of a line
+				text = err.Error() + "\nerror: " + words.Count(len(faults.Faults), "fault")
+			}
 		}
 		a.report.fail(described)
-		a.tell("error: " + err.Error() + "\n")
+		a.tell(text + "\n")
 	}
 	if a.json && (a.started || err != nil) {
 		encoder := json.NewEncoder(a.stdout)

@@ -2,9 +2,17 @@ package document
 
 import (
 	"bytes"
+	"encoding/json"
+	"regexp"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+)
+
+var (
+	versionDirective = regexp.MustCompile(`\A((?:[ \t]*(?:#.*)?\r?\n)*%YAML +1\.)2`)
+	jsonEscape       = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 )
 
 // UTF8 returns text that was saved as UTF-8 or UTF-16, with or without a
@@ -28,6 +36,22 @@ func UTF8(data []byte) []byte {
 }
 
 func trimMarks(data []byte) []byte { return bytes.TrimLeft(data, "\uFEFF") }
+
+// withinParsersReach respells two valid things that the YAML parser refuses: the
+// directive for version 1.2, and JSON's way to escape a character such as an emoji.
+func withinParsersReach(data []byte) []byte {
+	data = versionDirective.ReplaceAll(data, []byte("${1}1"))
+	if !bytes.Contains(data, []byte(`\u`)) || !json.Valid(data) {
+		return data
+	}
+	return jsonEscape.ReplaceAllFunc(data, func(escape []byte) []byte {
+		var character string
+		if escape[1] != 'u' || json.Unmarshal(slices.Concat([]byte(`"`), escape, []byte(`"`)), &character) != nil {
+			return escape
+		}
+		return []byte(character)
+	})
+}
 
 // firstInvalid finds the first byte that is not UTF-8 text, which the YAML
 // parser would report with no position.

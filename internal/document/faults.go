@@ -45,11 +45,8 @@ func (e *FaultsError) Kind() fault.Kind { return fault.Invalid }
 
 func (e *FaultsError) Error() string {
 	var lines []string
-	if len(e.Faults) > 1 {
-		lines = append(lines, fmt.Sprintf("%d faults", len(e.Faults)))
-	}
 	for _, f := range e.Faults {
-		lines = append(lines, f.Position.String()+": "+f.Message)
+		lines = append(lines, fmt.Sprintf("%s: %s", f.Position, f.Message))
 	}
 	return strings.Join(lines, "\n")
 }

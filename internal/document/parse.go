@@ -36,7 +36,7 @@ func Parse(file string, data []byte, faults *Faults) *Node {
 		faults.Addf(at, "this is not text; save the file as UTF-8")
 		return nil
 	}
-	documents, err := load(data)
+	documents, err := load(withinParsersReach(data))
 	if err != nil {
 		*faults = append(*faults, syntaxFault(file, data, err))
 		return nil
@@ -95,7 +95,7 @@ func syntaxFault(file string, data []byte, err error) Fault {
 	lines := strings.SplitN(string(data), "\n", f.Line+1)
 	line := lines[min(f.Line, len(lines))-1]
 	switch {
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && f.Column <= len(line)-len(strings.TrimLeft(line, " \t"))+1:
 		f.Message += "; indent with spaces, not tabs"
 	case needsQuotes.MatchString(line):
 		f.Message += `; a placeholder or a constraint needs quotes here, as in "${setting:x}" or ">=1.2"`

@@ -83,7 +83,8 @@ func (r *resolver) value(y *yaml.Node, depth int) (*Node, int) {
 
 func (r *resolver) literal(y *yaml.Node, depth int) (*Node, int) {
 	node := &Node{At: r.at(y)}
-	if y.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, y.ShortTag()) {
+	// YAML drops a lone "!", which would silently invert the command `! grep x`.
+	if y.Tag == "!" || y.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, y.ShortTag()) {
 		r.faults.Addf(node.At, "the YAML tag %s is not supported; quote a value that starts with \"!\"", y.Tag)
 	}
 	if y.Kind == yaml.ScalarNode {

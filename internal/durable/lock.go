@@ -27,11 +27,19 @@ func flock(path string, how int) (io.Closer, error) {
 		err = syscall.Flock(int(file.Fd()), how)
 	}
 	if err == nil {
-		return file, nil
+		return held{file}, nil
 	}
 	_ = file.Close() // nothing was written
 	if errors.Is(err, syscall.EWOULDBLOCK) {
 		return nil, ErrLocked
 	}
 	return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
+}
+
+type held struct{ file *os.File }
+
+// Close unlocks outright: a child that has been forked but not yet started shares the
+// descriptor, and would keep the lock for that moment.
+func (h held) Close() error {
+	return errors.Join(syscall.Flock(int(h.file.Fd()), syscall.LOCK_UN), h.file.Close())
 }

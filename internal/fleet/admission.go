@@ -11,7 +11,6 @@ import (
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/words"
 )
 
 // admit refuses the rollout if an image that isn't accepted would reach a node that
@@ -58,8 +57,8 @@ func (r *Rollout) warnOfHeld() {
 	users := r.users()
 	for _, result := range r.Images {
 		if nodes := users[result.Name]; !result.Accepted() && len(nodes) > 0 {
-			r.fleet.Progress.Warn(fmt.Sprintf("%s\n  It stays on the %s that already had it, and can reach no other.",
-				result.Summary(), words.Count(len(nodes), "node")))
+			r.fleet.Progress.Warn(fmt.Sprintf("%s\n  It stays on the nodes that already had it (%d here), and can reach no other.",
+				result.Summary(), len(nodes)))
 		}
 	}
 }

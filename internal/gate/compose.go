@@ -54,5 +54,5 @@ func sourceDate() (time.Time, error) {
 	if err != nil {
 		return time.Time{}, fault.Invalid.Errorf("SOURCE_DATE_EPOCH is %q, which is not a number of seconds", written)
 	}
-	return time.Unix(int64(seconds), 0), nil //nolint:gosec // 33 bits fit
+	return time.Unix(int64(seconds), 0), nil
 }

@@ -74,7 +74,7 @@ func lookupGroup(name string) (int, error) {
 
 func parseID(text string) (int, error) {
 	id, err := strconv.ParseUint(text, 10, 31)
-	return int(id), err //nolint:gosec // 31 bits fit
+	return int(id), err
 }
 
 // becoming returns how to run as USER[:GROUP], and the variables that describe that user.

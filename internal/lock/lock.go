@@ -3,13 +3,14 @@ package lock
 
 import (
 	"bytes"
-	"cmp"
 	_ "crypto/sha256" // go-digest only knows the hashes that are linked in
 	_ "crypto/sha512"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -88,7 +89,12 @@ type Change struct {
 	To   string `json:"to,omitempty"`
 }
 
+var longDigest = regexp.MustCompile(`(@sha\d+:[0-9a-f]{12})[0-9a-f]+`)
+
 func (c Change) String() string {
+	if from, to := longDigest.ReplaceAllString(c.From, "$1"), longDigest.ReplaceAllString(c.To, "$1"); from != to {
+		c.From, c.To = from, to
+	}
 	switch {
 	case c.From == "":
 		return fmt.Sprintf("+ %s %s %s", c.Kind, c.Name, c.To)
@@ -103,7 +109,10 @@ func (c Change) String() string {
 func (l Lock) Changes(next Lock) []Change {
 	changes := differences("module", l.Modules, next.Modules, func(m Module) string { return m.Version })
 	return append(changes, differences("image", l.Images, next.Images, func(i Image) string {
-		return fmt.Sprintf("%s (%s)", i.From, cmp.Or(i.Digest, "not pinned yet"))
+		if i.Digest == "" || strings.Contains(i.From, "@"+i.Digest.String()) {
+			return i.From
+		}
+		return i.From + "@" + i.Digest.String()
 	})...)
 }
 

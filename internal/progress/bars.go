@@ -44,7 +44,7 @@ func (b *Bars) Transfer(label string, total int64) Transfer {
 	}
 	b.active++
 	return &bar{b, b.screen.AddBar(max(total, 1),
-		mpb.PrependDecorators(decor.Name(Printable(label)+" ")),
+		mpb.PrependDecorators(decor.Name(Printable(label))),
 		mpb.AppendDecorators(decor.CountersKiloByte(" % .1f / % .1f")))}
 }
 

@@ -30,9 +30,6 @@ func (l *loader) module(use spec.ModuleUse) *render.Module {
 		l.faults.Addf(use.At, "there is no module %q: %s doesn't exist%s", use.Name, file, words.Suggest(string(use.Name), l.moduleFolders()))
 		return nil
 	}
-	if l.tried == nil {
-		l.tried = map[spec.Name]*render.Module{}
-	}
 	l.tried[use.Name] = nil
 	if err != nil {
 		l.faults.Addf(document.Start(file), "%v", err)
@@ -50,12 +47,12 @@ func (l *loader) module(use spec.ModuleUse) *render.Module {
 	return l.tried[use.Name]
 }
 
-// moduleFolders lists the folders that hold a module.
-func (l *loader) moduleFolders() []string {
-	entries, _ := os.ReadDir(filepath.Join(l.Folder, ModulesFolder)) // a project needs no modules
+// listModuleFolders lists the folders that hold a module.
+func (p *Project) listModuleFolders() []string {
+	entries, _ := os.ReadDir(filepath.Join(p.Folder, ModulesFolder)) // a project needs no modules
 	var names []string
 	for _, entry := range entries {
-		if _, err := os.Stat(filepath.Join(l.Folder, ModulesFolder, entry.Name(), ModuleFile)); err == nil {
+		if _, err := os.Stat(filepath.Join(p.Folder, ModulesFolder, entry.Name(), ModuleFile)); err == nil {
 			names = append(names, entry.Name())
 		}
 	}

@@ -55,7 +55,7 @@ func load(folder string, everything bool) (*Project, error) {
 	} else if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	l := &loader{Project: &Project{Folder: folder, Modules: map[spec.Name]render.Module{}}}
+	l := newLoader(folder)
 	if l.Spec = spec.ParseProject(File, data, &l.faults); l.Spec != nil {
 		l.validate()
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/render"
@@ -18,8 +19,14 @@ const standInAddress = "192.0.2.1"
 type loader struct {
 	*Project
 	faults document.Faults
-	// tried has every module that was looked for, found or not.
-	tried map[spec.Name]*render.Module
+	// tried has every module whose file was found, with nil for one that can't be read.
+	tried         map[spec.Name]*render.Module
+	moduleFolders func() []string
+}
+
+func newLoader(folder string) *loader {
+	p := &Project{Folder: folder, Modules: map[spec.Name]render.Module{}}
+	return &loader{Project: p, tried: map[spec.Name]*render.Module{}, moduleFolders: sync.OnceValue(p.listModuleFolders)}
 }
 
 func (l *loader) validate() {

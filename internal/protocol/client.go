@@ -134,7 +134,7 @@ type recordingReader struct {
 
 func (r *recordingReader) Read(p []byte) (int, error) {
 	n, err := r.from.Read(p)
-	if err != io.EOF { //nolint:errorlint // only a bare EOF is the end
+	if err != io.EOF { // only a bare EOF is the end
 		r.err = err
 	}
 	return n, err

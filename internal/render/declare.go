@@ -53,7 +53,7 @@ func (m *installer) declare(resource spec.Resource) decl.Resource {
 		out.RestartOn = m.qualifyAll(r.RestartOn)
 		out.Body = &decl.Run{
 			Command: r.Command, User: r.User, Env: r.Env,
-			Container: m.qualify(r.Container), Image: m.image(source, r.Image), Volumes: r.Volumes,
+			Container: m.qualify(string(r.Container)), Image: m.image(source, r.Image), Volumes: r.Volumes,
 		}
 	}
 	return out
@@ -67,10 +67,10 @@ func (m *installer) qualify(id string) string {
 	return string(m.name) + "." + id
 }
 
-func (m *installer) qualifyAll(ids []string) []string {
+func (m *installer) qualifyAll(ids []spec.Reference) []string {
 	var qualified []string
 	for _, id := range ids {
-		qualified = append(qualified, m.qualify(id))
+		qualified = append(qualified, m.qualify(string(id)))
 	}
 	return qualified
 }
@@ -90,7 +90,7 @@ func (m *installer) image(source *document.Node, key spec.ImageName) decl.Image 
 func (m *installer) file(r *spec.File) *decl.File {
 	file := &decl.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}
 	content := []byte(r.Content)
-	if r.From != "" || r.Source.Has("source") && r.Source.Get("source").Kind == document.Text {
+	if source := r.Source.Get("source"); source != nil && source.Kind == document.Text && !r.Source.Has("content") {
 		var err error
 		if content, err = m.module.Read(r.From); err != nil {
 			m.faults.Addf(r.Source.Where("source"), "%v", err)

@@ -80,8 +80,8 @@ type Extract struct {
 type Service struct {
 	Header
 	decl.Service
-	Ready     *Check   `json:"ready"`
-	RestartOn []string `json:"restart_on"`
+	Ready     *Check      `json:"ready"`
+	RestartOn []Reference `json:"restart_on"`
 }
 
 // Validate refuses a blank unit, which systemd would take for a masked one.
@@ -99,8 +99,8 @@ type Container struct {
 	Entrypoint Command   `json:"entrypoint"`
 	Hosts      Hosts     `json:"hosts"`
 	decl.ContainerOptions
-	Ready     *Check   `json:"ready"`
-	RestartOn []string `json:"restart_on"`
+	Ready     *Check      `json:"ready"`
+	RestartOn []Reference `json:"restart_on"`
 }
 
 // Validate refuses what an engine would drop or fail on.
@@ -124,8 +124,8 @@ type Run struct {
 	Command   Command                 `json:"command" doc:"required"`
 	User      string                  `json:"user"`
 	Env       map[decl.EnvName]string `json:"env"`
-	RestartOn []string                `json:"restart_on"`
-	Container string                  `json:"container"`
+	RestartOn []Reference             `json:"restart_on"`
+	Container Reference               `json:"container"`
 	Image     ImageName               `json:"image"`
 	Volumes   []decl.Volume           `json:"volumes"`
 }

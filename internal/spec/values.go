@@ -60,6 +60,19 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Reference names a resource: an id of the same module, or <module>.<id>.
+type Reference string
+
+// UnmarshalText validates the form.
+func (r *Reference) UnmarshalText(text []byte) error {
+	module, id, qualified := strings.Cut(string(text), ".")
+	if !qualified && !idPattern.Match(text) || qualified && (!labelPattern.MatchString(module) || !idPattern.MatchString(id)) {
+		return fmt.Errorf("%q names nothing; write a resource's id, or MODULE.ID", text)
+	}
+	*r = Reference(text)
+	return nil
+}
+
 // Version is a semantic version, without a leading v.
 type Version string
 

@@ -183,7 +183,7 @@ images:
   tool:
     base: scratch
     platforms: [linux/`+runtime.GOARCH+`]
-    copy: [{file: `+filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox")+`, dest: /bin/}]
+    copy: [{file: `+busyboxPath+`, dest: /bin/}]
     links: {/bin/sh: busybox}
     config: {entrypoint: [/bin/sh, -c], cmd: ["echo $WHO as $(busybox id -u); exec busybox sleep 100"], env: {WHO: composed, PATH: /bin}, user: "65532"}
 install: [{id: main, type: container, image: tool, stop_timeout: 0}]`)

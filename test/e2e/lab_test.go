@@ -23,11 +23,13 @@ import (
 )
 
 var (
-	labScript   = imagetest.Must(filepath.Abs("../lab/lab.sh"))
-	builtOutfit = imagetest.Must(filepath.Abs("../../bin/outfit"))
-	sshConfig   = filepath.Join(os.Getenv("LAB_RUN"), "ssh_config")
-	engines     = []string{"docker", "podman"}
-	lastHost    atomic.Int32
+	labScript    = imagetest.Must(filepath.Abs("../lab/lab.sh"))
+	builtOutfit  = imagetest.Must(filepath.Abs("../../bin/outfit"))
+	sshConfig    = filepath.Join(os.Getenv("LAB_RUN"), "ssh_config")
+	postgresRoot = os.Getenv("LAB_POSTGRES")
+	busyboxPath  = filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox")
+	engines      = []string{"docker", "podman"}
+	lastHost     atomic.Int32
 )
 
 func TestMain(m *testing.M) {
@@ -77,12 +79,11 @@ func (r result) says(texts ...string) result {
 	return r
 }
 
-func (r result) lacks(text string) result {
+func (r result) lacks(text string) {
 	r.t.Helper()
 	if strings.Contains(r.String(), text) {
 		r.t.Errorf("the output has %q:\n%s", text, r)
 	}
-	return r
 }
 
 // host is a freshly booted machine.

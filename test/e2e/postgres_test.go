@@ -46,7 +46,7 @@ install:
 // its digest as the registry tells it.
 func pushPostgres(t *testing.T, reference string, more ...imagetest.Layer) string {
 	t.Helper()
-	root := imagetest.Must(os.ReadFile(os.Getenv("LAB_POSTGRES")))
+	root := imagetest.Must(os.ReadFile(postgresRoot))
 	diffID := imagetest.Must(digest.FromReader(imagetest.Must(gzip.NewReader(bytes.NewReader(root)))))
 	layout := imagetest.Layout(t.TempDir())
 	layout.Tag("15", layout.Image(runtime.GOARCH, v1.ImageConfig{

@@ -88,7 +88,7 @@ func decode[T any](r result) (document T) {
 
 // busybox is a layer with the hosts' own static BusyBox, listed as a Debian package.
 func busybox() imagetest.Layer {
-	program := imagetest.Must(os.ReadFile(filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox")))
+	program := imagetest.Must(os.ReadFile(busyboxPath))
 	entries := append(imagetest.Debian("busybox-static 1:1.35.0-4"), "bin/", "tmp/", "bin/busybox="+string(program))
 	for applet := range strings.FieldsSeq("sh sleep cat echo httpd wget id touch grep test true false") {
 		entries = append(entries, "bin/"+applet+"->busybox")

@@ -52,6 +52,8 @@ prepare() {
 	need_root
 	install_packages
 	mkdir -p "$cache"
+	exec 9>"$cache/lock"
+	flock 9
 	if [ ! -d "$base" ]; then
 		echo "lab: building the hosts' root file system" >&2
 		rm -rf --one-file-system "$base.part"

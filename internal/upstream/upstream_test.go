@@ -1,0 +1,155 @@
+package upstream
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/imagetest"
+)
+
+func open(t *testing.T, source image.Source) (Repository, error) {
+	pool := NewPool(Options{Scratch: blob.Folder(t.TempDir()).Scratch})
+	t.Cleanup(func() { imagetest.Check(pool.Close()) })
+	return pool.Open(t.Context(), source)
+}
+
+func openArchive(t *testing.T, content []byte) (Repository, error) {
+	path := filepath.Join(t.TempDir(), "saved.tar")
+	imagetest.WriteFile(path, content)
+	return open(t, image.Source{Transport: image.Archive, Location: path})
+}
+
+var layer = imagetest.Tar("file=content")
+
+// savedEntries is an archive as Docker before 25 writes it, with a repeated layer linked.
+func savedEntries() []string {
+	config := imagetest.Must(json.Marshal(v1.Image{RootFS: v1.RootFS{DiffIDs: []digest.Digest{digest.FromBytes(layer), digest.FromBytes(layer)}}}))
+	return []string{
+		"1/layer.tar=" + string(layer), "2/layer.tar->../1/layer.tar", "config.json=" + string(config),
+		`manifest.json=[{"Config": "config.json", "RepoTags": ["app:1.0"], "Layers": ["1/layer.tar", "2/layer.tar"]}]`,
+	}
+}
+
+func TestASavedArchiveHasOneDigestHoweverItIsPackedOrNamed(t *testing.T) {
+	archive := imagetest.Tar(savedEntries()...)
+	for _, content := range [][]byte{archive, imagetest.Gzip(archive).Content, imagetest.Zstd(archive).Content} {
+		repository := imagetest.Must(openArchive(t, content))
+		for _, tag := range []string{"", "1.0", "app:1.0", "docker.io/library/app:1.0"} {
+			// Locks hold this digest, so the manifest that is made must never change.
+			if got, err := repository.Resolve(t.Context(), tag); got != "sha256:c83ddb3ca4d3191f0648a668db0868b0db342876632c64aae0425ccc7d7874b7" {
+				t.Errorf("%q: got %s, %v", tag, got, err)
+			}
+		}
+		stored := imagetest.Must(repository.Blob(t.Context(), v1.Descriptor{Digest: digest.FromBytes(layer)}))
+		imagetest.Must(blob.ReadAll(stored, digest.FromBytes(layer), 1<<20))
+		if _, err := repository.Resolve(t.Context(), "2.0"); err == nil || !strings.Contains(err.Error(), "only [app:1.0]") {
+			t.Errorf("a missing tag gave %v", err)
+		}
+	}
+}
+
+func TestANewerArchiveKeepsItsOwnDigestUnlessPlatformsAreMissing(t *testing.T) {
+	layout := imagetest.Layout(t.TempDir())
+	other := layout.Image("arm64", v1.ImageConfig{})
+	index := layout.Index(layout.Image("amd64", v1.ImageConfig{}, imagetest.Plain(layer)), other)
+	layout.Tag("1.0", index)
+	resolve := func() digest.Digest {
+		entries, files := savedEntries(), os.DirFS(string(layout))
+		for _, name := range append(imagetest.Must(fs.Glob(files, "blobs/*/*")), "index.json") {
+			entries = append(entries, name+"="+string(imagetest.Must(fs.ReadFile(files, name))))
+		}
+		return imagetest.Must(imagetest.Must(openArchive(t, imagetest.Tar(entries...))).Resolve(t.Context(), ""))
+	}
+	if got := resolve(); got != index.Digest {
+		t.Errorf("got %s, want %s", got, index.Digest)
+	}
+	imagetest.Check(os.Remove(layout.BlobPath(other.Digest)))
+	if resolve() == index.Digest {
+		t.Error("it was pinned to an index that it can't supply")
+	}
+}
+
+var badArchives = map[string][]byte{
+	"not a tar archive":          {},
+	"not a whole tar archive":    imagetest.Tar(savedEntries()...)[:1000],
+	"not an archive from":        layer,
+	"2/layer.tar: file does not": imagetest.Tar(append(savedEntries(), "2/layer.tar->/etc/passwd")...),
+	"1/layer.tar: file does not": imagetest.Tar(append(savedEntries(), "1/layer.tar->../2/layer.tar")...),
+	"names 0 layers":             imagetest.Tar(append(savedEntries(), "config.json={}")...),
+}
+
+func TestABadArchiveSaysWhatIsWrong(t *testing.T) {
+	for want, content := range badArchives {
+		if _, err := openArchive(t, content); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func FuzzArchive(f *testing.F) {
+	f.Add(imagetest.Tar(savedEntries()...))
+	for _, content := range badArchives {
+		f.Add(content)
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		if repository, err := openArchive(t, content); err == nil {
+			if id, err := repository.Resolve(t.Context(), ""); err == nil && id.Validate() != nil {
+				t.Errorf("it resolved to %q", id)
+			}
+		}
+	})
+}
+
+func TestCredentialsAndSignedURLsStayWhereTheyBelong(t *testing.T) {
+	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			t.Error("credentials followed a redirect to another origin")
+		}
+		w.WriteHeader(http.StatusGone)
+	}))
+	defer storage.Close()
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, _, given := r.BasicAuth(); given {
+			http.Redirect(w, r, storage.URL+"/blob?signature=private", http.StatusTemporaryRedirect)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", "Basic")
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer front.Close()
+	host, configs := front.Listener.Addr().String(), t.TempDir()
+	imagetest.WriteFile(filepath.Join(configs, "config.json"), []byte(`{"auths": {"`+host+`": {"auth": "YTpi"}}}`))
+	t.Setenv("DOCKER_CONFIG", configs)
+	_, err := imagetest.Must(open(t, image.Source{Location: host + "/app"})).Blob(t.Context(), v1.Descriptor{Digest: digest.FromString("")})
+	if err == nil || !strings.Contains(err.Error(), "410") || strings.Contains(err.Error(), "private") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestADownloadThatStallsEnds(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		imagetest.Check(http.NewResponseController(w).Flush())
+		<-r.Context().Done()
+	}))
+	defer server.Close()
+	response, err := server.Client().Do(imagetest.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)))
+	imagetest.Check(err)
+	defer response.Body.Close()
+	if _, err := io.ReadAll(&guardedBody{response.Body, time.Millisecond}); !errors.Is(err, errStalled) {
+		t.Errorf("got %v", err)
+	}
+}

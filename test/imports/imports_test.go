@@ -1,0 +1,106 @@
+// Package imports guards the direction of imports that docs/architecture.md describes.
+package imports
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/outfit/outfit/"
+
+// layers lists every package, lowest first. A package imports its own layer or lower ones.
+var layers = [][]string{
+	strings.Fields(`fault words tail parallel document placeholder decl image spec lock
+		policy osv rootfs compose render plan`),
+	strings.Fields(`durable progress blob store upstream advisory scan project starter
+		host engine ledger protocol ssh`),
+	strings.Fields(`gate fleet agent`),
+	strings.Fields(`cli cli/gendoc imagetest`),
+}
+
+// effects are what the core may not touch: they arrive as arguments.
+var effects = strings.Fields(`os os/exec os/signal os/user syscall path/filepath net/http math/rand math/rand/v2 crypto/rand`)
+
+func list(t *testing.T, args ...string) []string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...)
+	cmd.Dir, cmd.Stderr = "../..", os.Stderr
+	output, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.Split(strings.TrimSpace(string(output)), "\n")
+}
+
+func layerOf(path string) int {
+	name := strings.TrimPrefix(path, module+"internal/")
+	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
+}
+
+func TestImportsPointDown(t *testing.T) {
+	packages := list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./internal/...")
+	if len(packages) != len(slices.Concat(layers...)) {
+		t.Errorf("there are %d packages, but the layers list %d", len(packages), len(slices.Concat(layers...)))
+	}
+	for _, line := range packages {
+		paths := strings.Fields(line)
+		own := layerOf(paths[0])
+		if own < 0 {
+			t.Errorf("%s is in no layer", paths[0])
+		}
+		for _, imported := range paths[1:] {
+			switch {
+			case strings.HasPrefix(imported, module) && layerOf(imported) > own:
+				t.Errorf("%s imports %s, which is above it", paths[0], imported)
+			case own == 0 && slices.Contains(effects, imported):
+				t.Errorf("%s is in the core, and imports %s", paths[0], imported)
+			case strings.HasSuffix(imported, "/imagetest"):
+				t.Errorf("%s imports a package that is for tests", paths[0])
+			}
+		}
+	}
+}
+
+func TestTheCoreReadsNoClockAndOpensNoConnection(t *testing.T) {
+	for _, name := range layers[0] {
+		for _, file := range strings.Fields(list(t, "-f", `{{join .GoFiles " "}}`, "./internal/"+name)[0]) {
+			source, err := os.ReadFile("../../internal/" + name + "/" + file)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, call := range []string{"time.Now", "time.Since", "time.Until", "time.Sleep", "net.Dial", "net.Listen", "net.Lookup"} {
+				if strings.Contains(string(source), call) {
+					t.Errorf("%s/%s uses %s", name, file, call)
+				}
+			}
+		}
+	}
+}
+
+func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
+	for program, unwanted := range map[string][]string{
+		"./cmd/outfit":       {"k8s.io/"},
+		"./cmd/outfit-agent": {"k8s.io/", "osv-scalibr", "oras.land", "yaml", "cobra", "internal/scan", "internal/gate"},
+	} {
+		for _, linked := range list(t, "-deps", program) {
+			if slices.ContainsFunc(unwanted, func(part string) bool { return strings.Contains(linked, part) }) {
+				t.Errorf("%s links %s", program, linked)
+			}
+		}
+	}
+}
+
+func TestThePackageMapNamesEveryPackage(t *testing.T) {
+	page, err := os.ReadFile("../../docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range slices.Concat(layers...) {
+		if !strings.Contains(string(page), "`"+name+"`") {
+			t.Errorf("docs/architecture.md doesn't name %s", name)
+		}
+	}
+}

@@ -1,0 +1,38 @@
+// Package script tests what a user sees, by running the command line in the scripts
+// under testdata.
+package script
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/outfit/outfit/internal/cli"
+)
+
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"outfit": func() { os.Exit(cli.Main()) }})
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
+			env.Setenv("ARCH", runtime.GOARCH)
+			// No script may reach this machine's own engine.
+			env.Setenv("DOCKER_HOST", "unix:///nonexistent/engine.sock")
+			// Or each run under the race detector would end with a second's wait.
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Values[registryKey{}] = new(registry)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"exits": exits, "replace": replace, "mode": mode, "points": points, "json": jsonValue, "resave": resave,
+			"image": image, "advisory": advisory, "damage": damage, "registry": registryCommand,
+		},
+	})
+}
