@@ -28,7 +28,9 @@ lint:
 	go build ./...
 	go vet -tags e2e ./...
 	scripts/golangci-lint.sh run ./...
-	cd examples/demo/app && ../../../scripts/golangci-lint.sh run ./... example.com/greeting
+	for module in examples/demo/app examples/demo/app/greeting; do \
+		(cd $$module && '$(CURDIR)/scripts/golangci-lint.sh' run ./...) || exit; \
+	done
 	go mod tidy -diff
 	go run ./internal/cli/gendoc | diff -u docs/commands.md - || { echo 'docs/commands.md is out of date; run: make generate'; exit 1; }
 

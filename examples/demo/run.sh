@@ -3,6 +3,11 @@
 # and apply it to a local node. It works on a copy, so the checkout stays clean.
 set -eu
 
+if [ "$(uname -s)" != Linux ]; then
+	echo "demo: it runs a Linux program on this machine; elsewhere, try: outfit init --example" >&2
+	exit 1
+fi
+
 here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -77,7 +77,7 @@ func list(name string, named bool, parents []fs.FileInfo, files *[]file) error {
 		return err
 	}
 	if !info.IsDir() {
-		if named || isZip(name) || isRecord(name) {
+		if named || isRecord(name) {
 			*files = append(*files, file{name, info.Size(), info.ModTime().UnixNano()})
 		}
 		return nil
@@ -96,10 +96,11 @@ func list(name string, named bool, parents []fs.FileInfo, files *[]file) error {
 
 func isZip(name string) bool { return strings.EqualFold(path.Ext(name), ".zip") }
 
-// isRecord takes in YAML, which some databases are kept in, so that it is refused rather
-// than passed over.
+// isRecord takes in the other forms that records are kept in, so that they are refused
+// rather than passed over.
 func isRecord(name string) bool {
-	return slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(path.Base(name), ".")
+	forms := []string{".json", ".yaml", ".yml", ".jsonl", ".ndjson", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z"}
+	return slices.Contains(forms, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(path.Base(name), ".")
 }
 
 func read(name string, add func(*osv.Record)) error {

@@ -38,7 +38,7 @@ func TestRecordsAreFoundInFoldersZipsAndBehindLinks(t *testing.T) {
 
 func TestOneFileThatCannotBeReadFailsTheWhole(t *testing.T) {
 	whole := zipOf("b.json", record("B"))
-	for name, content := range map[string][]byte{"cut.zip": whole[:len(whole)/2], "bad.zip": zipOf("b.json", []byte("{")), "empty.json": nil, "GO-1.yaml": []byte("id: GO-1")} {
+	for name, content := range map[string][]byte{"cut.zip": whole[:len(whole)/2], "bad.zip": zipOf("b.json", []byte("{")), "empty.json": nil, "nested.zip": zipOf("inner.zip", whole), "a.json.gz": imagetest.Gzip(record("C")).Content, "GO-1.yaml": []byte("id: GO-1")} {
 		folder := t.TempDir()
 		imagetest.WriteFile(filepath.Join(folder, "a.json"), record("A"))
 		imagetest.WriteFile(filepath.Join(folder, name), content)

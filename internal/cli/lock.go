@@ -37,7 +37,8 @@ func (a *app) lockCommand() *cobra.Command {
 }
 
 func (a *app) lock(ctx context.Context, update gate.Update) error {
-	if _, err := a.open(); err != nil {
+	p, err := a.open()
+	if err != nil {
 		return err
 	}
 	pins, err := a.gate.Pin(ctx, update)
@@ -56,7 +57,11 @@ func (a *app) lock(ctx context.Context, update gate.Update) error {
 	for _, change := range pins.Changes {
 		a.printf("%s\n", change)
 	}
-	a.printf("%s is up to date\n", project.LockFile)
+	if p.HasLock() {
+		a.printf("%s is up to date\n", project.LockFile)
+	} else {
+		a.print("There is nothing to pin.\n")
+	}
 	return nil
 }
 

@@ -32,7 +32,7 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 			return err
 		}
 	}
-	pins, err := a.gate.Lock(ctx)
+	pins, err := a.gate.Lock(ctx, images)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ func (a *app) renderCommand() *cobra.Command {
 			}
 			declaration, err := rollout.Declaration()
 			if err != nil {
+				a.report = &mirrorReport{Images: rollout.Images}
 				a.tell(verdictsText(rollout.Images, a.gate.Now()))
 				return err
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 
 	"github.com/outfit/outfit/internal/image"
 )
@@ -18,6 +19,8 @@ var machines = map[string]elf.Machine{
 	"riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
 }
 
+var otherSystems = map[string]string{"\xcf\xfa\xed\xfe": "macOS", "\xca\xfe\xba\xbe\x00\x00\x00\x02": "macOS"}
+
 // checkArchitecture refuses a program that is built for another of the platforms.
 // Other ELF files, such as eBPF objects and firmware, are data.
 func checkArchitecture(files fs.FS, name string, platform image.Platform) error {
@@ -27,7 +30,15 @@ func checkArchitecture(files fs.FS, name string, platform image.Platform) error 
 	}
 	defer file.Close()
 	start := make([]byte, elfMachineOffset+2)
-	if n, _ := io.ReadFull(file, start); n < len(start) || string(start[:4]) != elf.ELFMAG { // writing reports a read error
+	if n, _ := io.ReadFull(file, start); n < len(start) { // writing reports a read error
+		return nil
+	}
+	for magic, system := range otherSystems {
+		if strings.HasPrefix(string(start), magic) {
+			return fmt.Errorf("%s is built for %s, but this platform of the image is %s", name, system, platform)
+		}
+	}
+	if string(start[:4]) != elf.ELFMAG {
 		return nil
 	}
 	var order binary.ByteOrder = binary.LittleEndian

@@ -23,12 +23,14 @@ import (
 )
 
 var files = fstest.MapFS{
-	"tool":       {Data: []byte("#!tool"), Mode: 0o700, ModTime: time.Now()},
-	"arm":        {Data: []byte("\x7fELF\x02\x01" + strings.Repeat("\x00", 12) + "\xb7\x00")},
-	"tree/b":     {Data: []byte("b"), Mode: 0o600},
-	"tree/a/one": {Data: []byte("1")},
-	"tree/link":  {Data: []byte("b"), Mode: fs.ModeSymlink},
-	"pipe":       {Mode: fs.ModeNamedPipe},
+	"tool":              {Data: []byte("#!tool"), Mode: 0o700, ModTime: time.Now()},
+	"arm":               {Data: []byte("\x7fELF\x02\x01" + strings.Repeat("\x00", 12) + "\xb7\x00")},
+	"tree/b":            {Data: []byte("b"), Mode: 0o600},
+	"tree/a/one":        {Data: []byte("1")},
+	"tree/link":         {Data: []byte("b"), Mode: fs.ModeSymlink},
+	"mac":               {Data: []byte("\xcf\xfa\xed\xfe" + strings.Repeat("\x00", 16))},
+	"project/.outfit/x": {},
+	"pipe":              {Mode: fs.ModeNamedPipe},
 }
 
 func planned(t *testing.T, definition string) ([]Layer, spec.Recipe, error) {
@@ -94,6 +96,8 @@ func TestWhatCannotBeComposedIsNamed(t *testing.T) {
 	for definition, want := range map[string]string{
 		"copy: [{file: arm, dest: /x}]":                                 "arm is built for arm64, but this platform of the image is linux/amd64",
 		"copy: [{file: nothing, dest: /x}]":                             "copying nothing: file does not exist",
+		"copy: [{file: mac, dest: /x}]":                                 "mac is built for macOS",
+		"copy: [{file: project, dest: /x}]":                             "it holds the store",
 		"copy: [{file: pipe, dest: /x}]":                                "not a file, folder or link",
 		"copy: [{file: tree, dest: /x}, {file: tool, dest: /x}]":        "already a folder",
 		"copy: [{file: tree, dest: /x}, {file: tool, dest: /x/link/y}]": "lies under /x/link",

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/spec"
 )
@@ -57,7 +58,7 @@ func Plan(recipe spec.Recipe, platform image.Platform, locate Locate) ([]Layer, 
 	for _, link := range slices.Sorted(maps.Keys(recipe.Links)) {
 		header := tar.Header{Typeflag: tar.TypeSymlink, Linkname: string(recipe.Links[link]), Mode: 0o777}
 		if err := p.place(string(link), member{header: header}); err != nil {
-			return nil, fmt.Errorf("the link %s: %w", link, err)
+			return nil, fault.Invalid.Errorf("the link %s: %w", link, err)
 		}
 	}
 	if len(recipe.Links) > 0 {
@@ -81,28 +82,44 @@ func (p *planner) copy(entry spec.Copy, files fs.FS, root string) error {
 		} else if err != nil {
 			return err
 		}
-		dest := path.Join(string(entry.Dest), strings.TrimPrefix(name, root))
-		if root == "." {
-			dest = path.Join(string(entry.Dest), name)
+		if path.Base(name) == spec.CacheFolder {
+			return fmt.Errorf("it holds the store, %s, which would make a new image each time; name a folder within it", name)
 		}
-		if name == root && !found.IsDir() && entry.IntoFolder() {
-			dest = path.Join(dest, path.Base(root))
-		}
-		m, err := p.describe(files, name, found)
-		if err != nil || dest == "/" {
+		m, err := describe(files, name, found)
+		if err != nil {
 			return err
 		}
 		m.header.Uid, m.header.Gid = entry.Owner, entry.Group
-		if entry.Mode != nil && m.header.Typeflag == tar.TypeReg {
+		if entry.Mode != nil && m.files != nil {
 			m.header.Mode = int64(*entry.Mode)
 		}
-		return p.place(dest, m)
+		// In a tree, libraries for other platforms are common and harmless.
+		if m.files != nil && (name == root || m.header.Mode&0o111 != 0) {
+			if err := checkArchitecture(files, name, p.platform); err != nil {
+				return err
+			}
+		}
+		if dest := destination(entry, root, name, found.IsDir()); dest != "/" {
+			return p.place(dest, m)
+		}
+		return nil
 	})
+}
+
+func destination(entry spec.Copy, root, name string, isFolder bool) string {
+	switch {
+	case name == root && !isFolder && entry.IntoFolder():
+		return path.Join(string(entry.Dest), path.Base(root))
+	case root == ".":
+		return path.Join(string(entry.Dest), name)
+	default:
+		return path.Join(string(entry.Dest), strings.TrimPrefix(name, root))
+	}
 }
 
 // describe keeps only the executable bit of a mode. That is all that git keeps, and
 // the rest depends on the umask of whoever checked the file out.
-func (p *planner) describe(files fs.FS, name string, found fs.DirEntry) (member, error) {
+func describe(files fs.FS, name string, found fs.DirEntry) (member, error) {
 	info, err := found.Info()
 	if err != nil {
 		return member{}, err
@@ -118,7 +135,7 @@ func (p *planner) describe(files fs.FS, name string, found fs.DirEntry) (member,
 		if info.Mode()&0o100 != 0 {
 			header.Mode = 0o755
 		}
-		return member{header, files, name}, checkArchitecture(files, name, p.platform)
+		return member{header, files, name}, nil
 	default:
 		return member{}, fmt.Errorf("%s is not a file, folder or link", name)
 	}
@@ -131,7 +148,7 @@ func (p *planner) place(dest string, m member) error {
 		return fmt.Errorf("%s can't be a file's path in an image", dest)
 	}
 	if earlier, taken := p.placed[dest]; taken && earlier.Typeflag == tar.TypeDir && m.header.Typeflag != tar.TypeDir {
-		return fmt.Errorf("%s is already a folder in the image; end dest with / to copy into it", dest)
+		return fmt.Errorf("%s is already a folder in the image; name a path within it", dest)
 	}
 	for parent := path.Dir(dest); parent != "/"; parent = path.Dir(parent) {
 		header, placed := p.placed[parent]

@@ -10,7 +10,8 @@ import (
 // Decoder fills typed values from Nodes and keeps going after a fault.
 //
 // A struct's keys are its fields' json names. The tag doc:"required" makes a key
-// mandatory, and a *Node field tagged doc:"source" receives the struct's own Node.
+// mandatory, doc:"blank" lets it be left blank, and a *Node field tagged doc:"source"
+// receives the struct's own Node.
 // Values already in the target are the defaults.
 type Decoder struct {
 	Faults *Faults
@@ -24,6 +25,12 @@ type Decodable interface {
 // Validator is a struct with rules across its keys, checked once it is filled.
 type Validator interface {
 	Validate(n *Node, faults *Faults)
+}
+
+// Extensible marks the key type of the maps in which, as in structs, a key that starts
+// with x- is ignored. In other maps, such as an environment, such a key is data.
+type Extensible interface {
+	Extensible()
 }
 
 // Unbuilt is the type of a key that is reserved for a feature that Outfit doesn't
@@ -133,7 +140,11 @@ func (d *Decoder) entries(n *Node, v reflect.Value) {
 		return
 	}
 	v.Set(reflect.MakeMapWithSize(v.Type(), len(n.Pairs)))
+	ignoresExtensions := v.Type().Key().Implements(reflect.TypeFor[Extensible]())
 	for _, pair := range n.Pairs {
+		if ignoresExtensions && IsExtension(pair.Key) {
+			continue
+		}
 		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 		before := len(*d.Faults)
 		d.value(&Node{Kind: Text, At: pair.At, Text: pair.Key}, key)

@@ -62,6 +62,9 @@ var refused = map[string]struct{ text, want string }{
 	"101 levels":              {strings.Repeat("[", 101) + strings.Repeat("]", 101), "limit of 100 levels"},
 	"depth by alias":          {"- &a " + strings.Repeat("[", 60) + strings.Repeat("]", 60) + "\n- " + strings.Repeat("[", 60) + "*a" + strings.Repeat("]", 60), "limit of 100 levels"},
 	"Latin-1":                 {"a: 1\nb: caf\xe9 x", "f:2:7: this is not text"},
+	"a merge conflict":        {"{\n<<<<<<< HEAD\n}", "f:2:1: a merge left a conflict"},
+	"a no-break space":        {"a: 1\nb:\u00a0x\nc: 2", "no-break space"},
+	"a Markdown fence":        {"```yaml\na: 1\n```", "Markdown"},
 	"a tab":                   {"a:\n\tb: 1", "indent with spaces"},
 	"an unquoted placeholder": {"a: [echo, ${setting:x}]", "needs quotes"},
 	"an unquoted constraint":  {"a: {b: >=1.2}", "needs quotes"},
@@ -102,7 +105,7 @@ func TestDecodingKeepsDefaultsAndReportsEveryFault(t *testing.T) {
 	}
 	var faults Faults
 	got := target{Kept: 7}
-	Decode(&Decoder{&faults}, Parse("f", []byte("cuont: 1\ncount: -1\nkept:\nflags: {x-a: ON, b: 2}\nwords: [[]]\nsomeday:\nx-mine: 1"), &faults), &got)
+	Decode(&Decoder{&faults}, Parse("f", []byte("cuont: 1\ncount: -1\nkept: null\nflags: {x-a: ON, b: 2}\nwords: [[]]\nsomeday:\nx-mine: 1"), &faults), &got)
 	want := `f:1:1: "name" is required
 f:1:1: unknown key "cuont"; did you mean "count"?
 f:2:8: expected a whole number, 0 or more, found "-1"
@@ -111,6 +114,20 @@ f:5:9: expected a single value, found a list
 f:6:1: "someday" is not supported by this version of Outfit`
 	if faults.Err().Error() != want || got.Kept != 7 || !got.Flags["x-a"] {
 		t.Errorf("got %+v and\n%v", got, faults.Err())
+	}
+}
+
+func TestABlankValueIsNotTakenForTheDefault(t *testing.T) {
+	var faults Faults
+	var got struct {
+		Root  string   `json:"root"`
+		Home  *string  `json:"home"`
+		Notes string   `json:"notes" doc:"blank"`
+		List  []string `json:"list"`
+	}
+	Decode(&Decoder{&faults}, Parse("f", []byte("root:\nhome: ~\nnotes:\nlist:"), &faults), &got)
+	if len(faults) != 2 || !strings.HasPrefix(faults[0].Message, `"root" has no value`) || faults[1].Line != 2 {
+		t.Errorf("got %v", faults)
 	}
 }
 

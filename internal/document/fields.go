@@ -1,6 +1,7 @@
 package document
 
 import (
+	"encoding"
 	"reflect"
 	"slices"
 	"strings"
@@ -8,13 +9,26 @@ import (
 	"github.com/outfit/outfit/internal/words"
 )
 
-// ExtensionPrefix starts the keys that Outfit leaves to its users.
-const ExtensionPrefix = "x-"
+// IsExtension reports whether a key is one that Outfit leaves to its users.
+func IsExtension(key string) bool { return strings.HasPrefix(key, "x-") }
 
 type field struct {
 	key      string
 	value    reflect.Value
 	required bool
+	// mayBeBlank is for a key whose value decides nothing.
+	mayBeBlank bool
+}
+
+// takesOneValue reports whether leaving the field blank can only be a slip. A blank list
+// or map is simply empty.
+func (f field) takesOneValue() bool {
+	t := f.value.Type()
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	isText := reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+	return isText || !slices.Contains([]reflect.Kind{reflect.Struct, reflect.Map, reflect.Slice}, t.Kind())
 }
 
 func (f field) unbuilt() bool { return f.value.Type() == reflect.TypeFor[Unbuilt]() }
@@ -27,13 +41,16 @@ func (d *Decoder) fields(n *Node, v reflect.Value) {
 	for _, pair := range n.Pairs {
 		i := slices.IndexFunc(fields, func(f field) bool { return f.key == pair.Key })
 		switch {
-		case strings.HasPrefix(pair.Key, ExtensionPrefix):
+		case IsExtension(pair.Key):
 		case i < 0:
 			d.Faults.Addf(pair.At, "unknown key %q%s", pair.Key, suggestKey(pair.Key, fields))
 		case fields[i].unbuilt():
 			d.Faults.Addf(pair.At, "%q %s", pair.Key, NotYet)
 		case pair.Value.Kind != Null:
 			d.value(pair.Value, fields[i].value)
+		case fields[i].takesOneValue() && !fields[i].required && !fields[i].mayBeBlank && !strings.EqualFold(pair.Value.Text, "null"):
+			// A blank root, user or mode would quietly mean the whole machine, root or 0644.
+			d.Faults.Addf(pair.At, "%q has no value; give it one (in quotes, if it is ~) or remove the key", pair.Key)
 		}
 	}
 	for _, f := range fields {
@@ -59,7 +76,7 @@ func keyedFields(n *Node, v reflect.Value) []field {
 		case declared.Anonymous:
 			fields = append(fields, keyedFields(n, v.Field(i))...)
 		case key != "" && key != "-":
-			fields = append(fields, field{key, v.Field(i), declared.Tag.Get("doc") == "required"})
+			fields = append(fields, field{key, v.Field(i), declared.Tag.Get("doc") == "required", declared.Tag.Get("doc") == "blank"})
 		}
 	}
 	return fields

@@ -21,7 +21,8 @@ var (
 	errTooDeep = errors.New("the file nests deeper than the limit of 100 levels")
 	errTooMany = errors.New("the file is past the limit of 1,000,000 values, counting what aliases repeat")
 
-	needsQuotes = regexp.MustCompile(`\$\{|[:,\[]\s*(>=?\s*v?\d|\*\s*($|[,\]}#]))`)
+	conflictMarker = regexp.MustCompile(`(?m)^<<<<<<< `)
+	needsQuotes    = regexp.MustCompile(`\$\{|[:,\[]\s*(>=?\s*v?\d|\*\s*($|[,\]}#]))`)
 )
 
 // Parse reads one YAML or JSON document. It returns nil if the file can't be
@@ -34,6 +35,10 @@ func Parse(file string, data []byte, faults *Faults) *Node {
 	data = UTF8(data)
 	if at, found := firstInvalid(file, data); found {
 		faults.Addf(at, "this is not text; save the file as UTF-8")
+		return nil
+	}
+	if marker := conflictMarker.FindIndex(data); marker != nil {
+		faults.Addf(Position{file, 1 + bytes.Count(data[:marker[0]], []byte("\n")), 1}, "a merge left a conflict here; resolve it")
 		return nil
 	}
 	documents, err := load(withinParsersReach(data))
@@ -97,6 +102,10 @@ func syntaxFault(file string, data []byte, err error) Fault {
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && f.Column <= len(line)-len(strings.TrimLeft(line, " \t"))+1:
 		f.Message += "; indent with spaces, not tabs"
+	case strings.HasPrefix(line, "```"):
+		f.Message += "; remove the Markdown fence"
+	case strings.Contains(strings.Join(lines[max(min(f.Line, len(lines))-2, 0):min(f.Line, len(lines))], ""), "\u00a0"):
+		f.Message += "; there is a no-break space on this line or the one before, where YAML needs a plain one"
 	case needsQuotes.MatchString(line):
 		f.Message += `; a placeholder or a constraint needs quotes here, as in "${setting:x}" or ">=1.2"`
 	}

@@ -73,7 +73,7 @@ func (f *Fleet) Judge(ctx context.Context, names []string) (*Rollout, error) {
 			return nil, err
 		}
 	}
-	pins, err := f.Gate.Lock(ctx)
+	pins, err := f.Gate.Lock(ctx, images)
 	if err != nil {
 		return nil, err
 	}

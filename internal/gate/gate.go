@@ -3,7 +3,6 @@
 package gate
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"github.com/outfit/outfit/internal/progress"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/store"
 	"github.com/outfit/outfit/internal/upstream"
 )
@@ -47,6 +47,9 @@ type Gate struct {
 	advisories *advisory.Sources
 	upstreams  *upstream.Pool
 
+	// makeCache comes before anything is written to the store.
+	makeCache func() error
+
 	slots chan struct{}
 	mu    sync.Mutex
 	// busy has a lock per blob, so that images which share one fetch it once.
@@ -55,10 +58,7 @@ type Gate struct {
 
 // Open returns the gate of a project.
 func Open(p *project.Project, options Options) (*Gate, error) {
-	cache := filepath.Join(p.Folder, project.CacheFolder)
-	if err := makeCacheFolder(cache); err != nil {
-		return nil, fmt.Errorf("making the store: %w", err)
-	}
+	cache := filepath.Join(p.Folder, spec.CacheFolder)
 	embedded, err := store.Open(filepath.Join(cache, "store"))
 	if err != nil {
 		return nil, err
@@ -71,11 +71,19 @@ func Open(p *project.Project, options Options) (*Gate, error) {
 	for host, registry := range p.Spec.Registries {
 		registries[string(host)] = upstream.RegistryOptions{CAFile: p.Path(registry.CAFile), PlainHTTP: registry.PlainHTTP}
 	}
+	makeCache := sync.OnceValue(func() error { return makeCacheFolder(cache) })
+	scratch := func() (*os.File, error) {
+		if err := makeCache(); err != nil {
+			return nil, err
+		}
+		return embedded.Scratch()
+	}
 	return &Gate{
-		Options: options, project: p, policy: p.Spec.Gate.Policy(), store: embedded,
+		makeCache: makeCache,
+		Options:   options, project: p, policy: p.Spec.Gate.Policy(), store: embedded,
 		indexes:    scan.Cache(filepath.Join(cache, "packages")),
 		advisories: advisory.At(advisories),
-		upstreams:  upstream.NewPool(upstream.Options{Registries: registries, Offline: options.Offline, Scratch: embedded.Scratch}),
+		upstreams:  upstream.NewPool(upstream.Options{Registries: registries, Offline: options.Offline, Scratch: scratch}),
 		slots:      make(chan struct{}, parallelBlobs), busy: map[digest.Digest]*sync.Mutex{},
 	}, nil
 }

@@ -90,7 +90,8 @@ func (g *Gate) Review(ctx context.Context, held []decl.Image) ([]Result, error) 
 func (g *Gate) prepare(ctx context.Context, pins Pins, i project.Image) Result {
 	r := Result{Name: i.Name, origin: i.Origin}
 	var manifest v1.Descriptor
-	switch {
+	switch r.err = g.makeCache(); {
+	case r.err != nil:
 	case i.From == nil:
 		manifest, r.err = g.composeImage(i)
 		r.Digest = manifest.Digest

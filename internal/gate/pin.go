@@ -78,19 +78,25 @@ func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
 	}
 	g.resolveAll(ctx, pending, current, &pins)
 	if pins.Changes = current.Changes(pins.Lock); g.Locked && len(pins.Changes) > 0 {
-		return pins, outOfDate(pins.Changes)
+		return pins, outOfDate(pins.Changes, len(refresh) > 0)
 	}
 	return pins, ctx.Err()
 }
 
-// Lock is Pin and Save, for the commands that lock on their way to something else.
-func (g *Gate) Lock(ctx context.Context) (Pins, error) {
+// Lock is Pin and Save, for the commands that lock on their way to judging some images.
+// If one of those can't be pinned, its verdict says so; any other draws a warning.
+func (g *Gate) Lock(ctx context.Context, wanted []project.Image) (Pins, error) {
 	pins, err := g.Pin(ctx, Update{})
 	if err != nil {
 		return pins, err
 	}
 	for _, change := range pins.Changes {
 		g.Progress.Note("lock: " + change.String())
+	}
+	for _, name := range slices.Sorted(maps.Keys(pins.Unresolved)) {
+		if !slices.ContainsFunc(wanted, func(i project.Image) bool { return i.Origin == name }) {
+			g.Progress.Warn(fmt.Sprintf("image %s is not pinned: %v", name, pins.Unresolved[name]))
+		}
 	}
 	return pins, g.Save(pins)
 }
@@ -103,12 +109,16 @@ func (g *Gate) Save(pins Pins) error {
 	return g.project.WriteLock(pins.Lock)
 }
 
-func outOfDate(changes []lock.Change) error {
+func outOfDate(changes []lock.Change, updating bool) error {
+	command := "outfit lock"
+	if updating {
+		command += " --update"
+	}
 	lines := []string{project.LockFile + " is out of date:"}
 	for _, change := range changes {
 		lines = append(lines, "  "+change.String())
 	}
-	return fault.WithHint(fault.Differs.Errorf("%s", strings.Join(lines, "\n")), "run `outfit lock` and commit the result")
+	return fault.WithHint(fault.Differs.Errorf("%s", strings.Join(lines, "\n")), "run `"+command+"` and commit the result")
 }
 
 func (g *Gate) toRefresh(update Update) (map[string]bool, error) {

@@ -51,8 +51,9 @@ func TestAnAttestationIsKnownByItsContentAndNeverChosen(t *testing.T) {
 	found := imagetest.Must(runnables(layout, layout.Index(
 		layout.Image("arm64", v1.ImageConfig{}, statement),
 		layout.Index(layout.Image("unknown", v1.ImageConfig{}, files)),
+		layout.Manifest(layout.Blob("application/octet-stream", []byte("{}")), layout.Blob(files.MediaType, files.Content)),
 		layout.Image("amd64", v1.ImageConfig{}, statement, files))))
-	if len(found) != 2 || found[0].Platform.Architecture != "unknown" {
+	if len(found) != 3 || found[0].Platform.Architecture != "unknown" {
 		t.Errorf("found %+v", found)
 	}
 	if _, err := Choose(found, Linux("arm64")); err == nil {

@@ -85,11 +85,9 @@ func (m Manifest) Blobs() []v1.Descriptor {
 // never by the platform that it claims. Only runnable images are scanned, and only
 // they are sent to nodes.
 func (m Manifest) IsRunnable() bool {
-	if m.IsIndex() || m.Config.MediaType != v1.MediaTypeImageConfig && m.Config.MediaType != DockerConfig {
-		return false
-	}
-	return len(m.Layers) == 0 || slices.ContainsFunc(m.Layers, func(layer v1.Descriptor) bool {
-		return strings.Contains(layer.MediaType, "tar") || !strings.HasSuffix(layer.MediaType, "json")
+	isImage := m.Config.MediaType == v1.MediaTypeImageConfig || m.Config.MediaType == DockerConfig
+	return !m.IsIndex() && isImage && len(m.Layers) == 0 || slices.ContainsFunc(m.Layers, func(layer v1.Descriptor) bool {
+		return strings.Contains(layer.MediaType, "tar") || isImage && !strings.HasSuffix(layer.MediaType, "json")
 	})
 }
 

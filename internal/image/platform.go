@@ -2,6 +2,7 @@ package image
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,6 +12,8 @@ import (
 )
 
 var architectures = []string{"386", "amd64", "arm", "arm64", "loong64", "mips64le", "ppc64le", "riscv64", "s390x"}
+
+var variantPattern = regexp.MustCompile(`^(v\d+(\.\d+)?|power\d+|rva\d+u64)?$`)
 
 // baselineVariants are the variants that every machine of an architecture runs.
 var baselineVariants = map[string]string{"amd64": "v1", "arm64": "v8", "arm": "v6"}
@@ -37,7 +40,7 @@ func (p Platform) String() string {
 // UnmarshalText reads a Linux platform.
 func (p *Platform) UnmarshalText(text []byte) error {
 	parts := append(strings.Split(strings.ToLower(string(text)), "/"), "")
-	if len(parts) < 3 || len(parts) > 4 || parts[0] != "linux" {
+	if len(parts) < 3 || len(parts) > 4 || parts[0] != "linux" || !variantPattern.MatchString(parts[2]) {
 		return fmt.Errorf("%q is not a platform such as linux/amd64", text)
 	}
 	if !slices.Contains(architectures, parts[1]) {

@@ -19,6 +19,7 @@ type Database struct {
 	dates    map[string]time.Time
 }
 
+// packageKey has its ecosystem in lower case.
 type packageKey struct{ ecosystem, name string }
 
 type entry struct {
@@ -49,7 +50,7 @@ func (db *Database) Add(record *Record, now time.Time) {
 		db.byName[name] = append(db.byName[name], id)
 	}
 	for _, a := range record.Affected {
-		key := packageKey{a.Package.Ecosystem, a.Package.Name}
+		key := packageKey{strings.ToLower(a.Package.Ecosystem), a.Package.Name}
 		db.byPackage[key] = append(db.byPackage[key], entry{id, a})
 		db.releases[key.ecosystem] = true
 		if family := Family(key.ecosystem); record.Modified.After(db.dates[family]) && !record.Modified.After(now) {
@@ -64,11 +65,16 @@ func Family(ecosystem string) string {
 	return family
 }
 
+// Empty reports whether no record is about any package.
+func (db *Database) Empty() bool { return len(db.byPackage) == 0 }
+
 // Covers reports whether any record is for the ecosystem, in that very release.
-func (db *Database) Covers(ecosystem string) bool { return db.releases[ecosystem] }
+func (db *Database) Covers(ecosystem string) bool { return db.releases[strings.ToLower(ecosystem)] }
 
 // Date returns when an ecosystem's records last changed, or zero.
-func (db *Database) Date(ecosystem string) time.Time { return db.dates[Family(ecosystem)] }
+func (db *Database) Date(ecosystem string) time.Time {
+	return db.dates[strings.ToLower(Family(ecosystem))]
+}
 
 // Flaw is one flaw, however many records describe it.
 type Flaw struct {
@@ -82,8 +88,9 @@ type Flaw struct {
 // Match returns the flaws of one version of a package, sorted by id. With an error
 // they may be incomplete.
 func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
-	entries := db.byPackage[packageKey{ecosystem, name}]
-	if family := Family(ecosystem); family != ecosystem {
+	key := strings.ToLower(ecosystem)
+	entries := db.byPackage[packageKey{key, name}]
+	if family := Family(key); family != key {
 		entries = slices.Concat(entries, db.byPackage[packageKey{family, name}])
 	}
 	var firstErr error

@@ -146,6 +146,7 @@ func TestCoverageIsByReleaseAndAgeIgnoresTheFuture(t *testing.T) {
 
 func TestWhatCannotBeUnderstoodIsAnError(t *testing.T) {
 	for _, text := range []string{`[]`, `{}`, `{"id": "X"} trailing`, `{"id": "X", "modified": "yesterday"}`, record(`"id": "X"`, "Go", "fixed=1"),
+		record(`"id": "X"`, "Go", "introduced=0 fix=1"), `{"id": "X", "affected": [{"package": {"purl": "pkg:golang/p"}}]}`,
 		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), "ECOSYSTEM", "semver", 1)} {
 		if _, err := ParseRecord([]byte(text)); err == nil {
 			t.Errorf("%s was taken", text)
@@ -153,6 +154,9 @@ func TestWhatCannotBeUnderstoodIsAnError(t *testing.T) {
 	}
 	if _, err := databaseOf(t, record(`"id": "X"`, "Debian:12", "introduced=0 fixed=x:1")).Match("Debian:12", "p", "1"); err == nil {
 		t.Error("a version that can't be compared was passed over")
+	}
+	if _, err := databaseOf(t, `{"id": "X", "affected": [{"package": {"ecosystem": "go", "name": "p"}}]}`).Match("Go", "p", "1"); err == nil {
+		t.Error("a record with no versions was passed over")
 	}
 }
 

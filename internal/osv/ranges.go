@@ -2,6 +2,7 @@ package osv
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -46,6 +47,9 @@ func (e event) version() string { return cmp.Or(e.Introduced, e.Fixed, e.LastAff
 
 // affects reports whether a covers the version, and which version fixes it, if any does.
 func (a affected) affects(o *order, version string) (hit bool, fixed string) {
+	if len(a.Ranges)+len(a.Versions) == 0 {
+		o.err = errors.New("it doesn't say which versions are affected")
+	}
 	for _, r := range a.Ranges {
 		if r.Type == "GIT" {
 			continue

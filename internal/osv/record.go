@@ -26,6 +26,7 @@ type affected struct {
 	Package struct {
 		Ecosystem string `json:"ecosystem"`
 		Name      string `json:"name"`
+		PURL      string `json:"purl"`
 	} `json:"package"`
 	Ranges   []versionRange `json:"ranges"`
 	Versions []string       `json:"versions"`
@@ -55,6 +56,10 @@ func ParseRecord(data []byte) (*Record, error) {
 		return nil, errors.New("it has no id")
 	}
 	for _, a := range record.Affected {
+		// An entry with no package at all is about a git repository.
+		if p := a.Package; p.Name+p.Ecosystem+p.PURL != "" && (p.Name == "" || p.Ecosystem == "") && record.Withdrawn == "" {
+			return nil, fmt.Errorf("%s: a package lacks its name or ecosystem", record.ID)
+		}
 		for _, r := range a.Ranges {
 			if err := r.validate(); err != nil && record.Withdrawn == "" {
 				return nil, fmt.Errorf("%s: a range of %s %w", record.ID, a.Package.Name, err)
@@ -70,6 +75,8 @@ func (r versionRange) validate() error {
 		return nil
 	case r.Type != "ECOSYSTEM" && r.Type != "SEMVER":
 		return fmt.Errorf("has the unknown type %q", r.Type)
+	case slices.Contains(r.Events, event{}):
+		return errors.New("has an event that is none of introduced, fixed, last_affected and limit")
 	case !slices.ContainsFunc(r.Events, func(e event) bool { return e.Introduced != "" }):
 		return errors.New("has no \"introduced\" event")
 	default:

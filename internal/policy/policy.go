@@ -65,6 +65,9 @@ type Assessment struct {
 	Findings []Finding
 	// Gaps are the reasons why the findings may be incomplete.
 	Gaps []string
+	// NoAdvisories means that there were packages and no advisories whatever. No waiver
+	// covers that, or a checkout without the feeds would turn the gate off.
+	NoAdvisories bool
 	// AdvisoryDates has the date of each ecosystem's advisories that were used.
 	// It is zero where that is unknown.
 	AdvisoryDates map[string]time.Time
@@ -179,6 +182,9 @@ func gapsIn(platforms []Assessment) []string {
 }
 
 func (p Policy) staleness(platforms []Assessment, now time.Time) string {
+	if slices.ContainsFunc(platforms, func(a Assessment) bool { return a.NoAdvisories }) {
+		return "gate.advisories holds no records; download them"
+	}
 	if p.MaxAdvisoryAge == 0 {
 		return ""
 	}

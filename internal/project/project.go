@@ -25,7 +25,6 @@ const (
 	LockFile      = "outfit.lock"
 	ModulesFolder = "modules"
 	ModuleFile    = "module.yaml"
-	CacheFolder   = ".outfit"
 )
 
 // Project is a project whose files are free of faults.
@@ -109,7 +108,7 @@ func (p *Project) Nodes(names []string) ([]spec.Name, error) {
 	var nodes []spec.Name
 	for _, name := range names {
 		if _, exists := p.Spec.Nodes[spec.Name(name)]; !exists {
-			return nil, fault.Invalid.Errorf("there is no node %q%s", name, words.Suggest(name, p.Spec.Source.Get("nodes").Keys()))
+			return nil, fault.Invalid.Errorf("there is no node %q%s", name, words.Suggest(name, slices.DeleteFunc(p.Spec.Source.Get("nodes").Keys(), document.IsExtension)))
 		}
 		nodes = append(nodes, spec.Name(name))
 	}

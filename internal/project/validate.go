@@ -38,7 +38,7 @@ func (l *loader) validate() {
 			onANode[module] = true
 		}
 		for _, pair := range node.Source.Get("settings").Entries() {
-			if !slices.Contains(modules, spec.Name(pair.Key)) {
+			if !slices.Contains(modules, spec.Name(pair.Key)) && !document.IsExtension(pair.Key) {
 				l.faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, name)
 			}
 		}

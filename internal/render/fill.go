@@ -14,8 +14,8 @@ import (
 )
 
 var (
-	shells     = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
-	scriptFlag = regexp.MustCompile(`^-[a-zA-Z]*c[a-zA-Z]*$`)
+	shells      = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
+	shellOption = regexp.MustCompile(`^[-+][-a-zA-Z]*$`)
 )
 
 // filling is one of placeholder.Template's ways to fill.
@@ -32,7 +32,7 @@ func (m *installer) fillResource(resource *document.Node) *document.Node {
 	}
 	return resource.WithValues(func(key string, value *document.Node) *document.Node {
 		switch {
-		case strings.HasPrefix(key, document.ExtensionPrefix):
+		case document.IsExtension(key):
 			return value
 		case key == "entrypoint" && entrypoint != nil:
 			return entrypoint
@@ -64,7 +64,7 @@ func (m *installer) fillCommand(entrypoint, command *document.Node) *document.No
 		}
 	}
 	return command.WithValues(func(_ string, word *document.Node) *document.Node {
-		if word.Kind == document.Text && scriptComesNext(before) && !strings.HasPrefix(word.Text, "-") {
+		if word.Kind == document.Text && isScript(append(before, word.Text)) {
 			word = m.fillText(word, placeholder.Template.FillShell, false)
 		} else {
 			word = m.fillPlain(word)
@@ -74,17 +74,26 @@ func (m *installer) fillCommand(entrypoint, command *document.Node) *document.No
 	})
 }
 
-// scriptComesNext reports whether a shell among words has been given -c and no script.
-func scriptComesNext(words []string) bool {
-	asked := false
-	for i, word := range slices.Backward(words) {
-		switch {
-		case slices.Contains(shells, path.Base(word)):
-			return asked
-		case strings.HasPrefix(word, "-"):
-			asked = asked || scriptFlag.MatchString(word)
-		case i == 0 || !strings.HasPrefix(words[i-1], "-") || !strings.HasSuffix(words[i-1], "o"):
-			return false // neither an option nor the argument of -o
+// isScript reports whether the last of words is what a shell among them runs for -c: its
+// first argument that is neither an option nor an option's own.
+func isScript(words []string) bool {
+	last := len(words) - 1
+	for shell, word := range words[:last] {
+		if !slices.Contains(shells, path.Base(word)) {
+			continue
+		}
+		asked, i := false, shell+1
+		for ended := false; !ended && i <= last && shellOption.MatchString(words[i]); i++ {
+			ended = words[i] == "-" || words[i] == "--"
+			if words[i] == "--rcfile" || words[i] == "--init-file" {
+				i++
+			} else if letters := words[i]; !strings.HasPrefix(letters, "--") {
+				asked = asked || strings.Contains(letters, "c")
+				i += strings.Count(strings.ToLower(letters), "o")
+			}
+		}
+		if asked && i == last {
+			return true
 		}
 	}
 	return false

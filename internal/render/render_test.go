@@ -84,6 +84,9 @@ func TestTheWordThatAShellWillRunIsFilledAsAScript(t *testing.T) {
 		`command: [postgres, -c, 'x ${setting:text}']`:                      {"postgres", "-c", "x a b"},
 		`command: [sh, -c, 'x ${setting:text}', '${setting:text}']`:         {"sh", "-c", script, "a b"},
 		`command: [env, /bin/bash, -eo, pipefail, -c, 'x ${setting:text}']`: {"env", "/bin/bash", "-eo", "pipefail", "-c", script},
+		`command: [sh, +e, -c, +u, --, 'x ${setting:text}']`:                {"sh", "+e", "-c", "+u", "--", script},
+		`command: [bash, --norc, -O, extglob, -c, 'x ${setting:text}']`:     {"bash", "--norc", "-O", "extglob", "-c", script},
+		`command: [sh, run.sh, -c, 'x ${setting:text}']`:                    {"sh", "run.sh", "-c", "x a b"},
 		`command: ['x ${setting:text}'], entrypoint: [sh, -c]`:              {script},
 	} {
 		resources, err := rendered("- {id: a, type: container, image: i, " + keys + "}")

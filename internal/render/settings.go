@@ -51,11 +51,12 @@ func newSettings(module spec.Name, defaults *document.Node, faults *document.Fau
 
 func (s *settings) declaredOnly(layer, defaults *document.Node) *document.Node {
 	declared := &document.Node{Kind: document.Map, At: layer.At}
+	known := slices.Sorted(slices.Values(defaults.Keys()))
 	for _, pair := range layer.Pairs {
-		if defaults.Get(pair.Key) != nil {
+		if _, isKnown := slices.BinarySearch(known, pair.Key); isKnown {
 			declared.Pairs = append(declared.Pairs, pair)
-		} else if !strings.HasPrefix(pair.Key, document.ExtensionPrefix) {
-			s.faults.Addf(pair.At, "the module %s has no setting %q%s", s.module, pair.Key, words.Suggest(pair.Key, defaults.Keys()))
+		} else if !document.IsExtension(pair.Key) {
+			s.faults.Addf(pair.At, "the module %s has no setting %q%s", s.module, pair.Key, words.Suggest(pair.Key, known))
 		}
 	}
 	return declared
@@ -123,7 +124,7 @@ func (s *settings) refuseUnread() {
 		overlaps := func(read string) bool {
 			return strings.HasPrefix(key.path+".", read+".") || strings.HasPrefix(read, key.path+".")
 		}
-		if !slices.ContainsFunc(s.read, overlaps) && !strings.HasPrefix(name, document.ExtensionPrefix) {
+		if !slices.ContainsFunc(s.read, overlaps) && !document.IsExtension(name) {
 			s.faults.Addf(key.at, "the module %s has no setting %q%s", s.module, key.path, words.Suggest(name, key.siblings))
 		}
 	}

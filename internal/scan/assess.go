@@ -16,6 +16,7 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 		Gaps: slices.Clone(inv.Gaps), AdvisoryDates: map[string]time.Time{},
 	}
 	for _, pkg := range inv.Installed {
+		a.NoAdvisories = db.Empty()
 		if db.Covers(pkg.Ecosystem) {
 			a.AdvisoryDates[osv.Family(pkg.Ecosystem)] = db.Date(pkg.Ecosystem)
 		} else if gap := "the advisories have no record at all for " + pkg.Ecosystem; !slices.Contains(a.Gaps, gap) {

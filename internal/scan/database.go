@@ -62,6 +62,9 @@ func readDatabase(ctx context.Context, format Format, name string, data []byte) 
 	noRelease := fstest.MapFS{"etc": {Mode: fs.ModeDir}}
 	inventory, err := reader.Extract(ctx, &filesystem.ScanInput{FS: noRelease, Path: name[1:], Reader: bytes.NewReader(data)})
 	content := Content{Format: format}
+	if format == Apk {
+		content.Owned = ownedMarks(Apk, string(data))
+	}
 	for _, found := range inventory.Packages {
 		if pkg, installed := packageOf(found); installed {
 			content.Packages = append(content.Packages, pkg)

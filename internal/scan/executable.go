@@ -1,11 +1,14 @@
 package scan
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"debug/buildinfo"
+	"debug/elf"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"regexp"
 	"runtime/debug"
@@ -16,12 +19,16 @@ import (
 // largestInMemory is the largest executable that isn't put in a temporary file.
 const largestInMemory = 8 << 20
 
-var (
-	executableMagic = []string{"\x7fELF", "\xcf\xfa\xed\xfe"}
-	toolchain       = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
+// Go marks its build information, and UPX the programs that it packs.
+const (
+	buildInfoMarker = "\xff Go buildinf:"
+	packedMarker    = "UPX!"
+	packedWithin    = 1024
 )
 
-func isExecutable(start []byte) bool { return slices.Contains(executableMagic, string(start)) }
+var toolchain = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
+
+func isExecutable(start []byte) bool { return string(start) == elf.ELFMAG }
 
 // executableReader finds Go's build information, which takes random access.
 type executableReader struct {
@@ -47,7 +54,7 @@ func (e *executableReader) read(r io.Reader, size int64) (Content, error) {
 func goContent(executable io.ReaderAt) Content {
 	info, err := buildinfo.Read(executable)
 	if err != nil {
-		return Content{} // not built by Go
+		return withoutBuildInfo(executable)
 	}
 	content := Content{Format: GoBinary}
 	add := func(name, version string) {
@@ -68,6 +75,36 @@ func goContent(executable io.ReaderAt) Content {
 		}
 	}
 	return content
+}
+
+// withoutBuildInfo tells a program that Go didn't build from one that hides what is in it.
+func withoutBuildInfo(executable io.ReaderAt) Content {
+	if holds(io.NewSectionReader(executable, 0, packedWithin), packedMarker) {
+		return Content{Format: GoBinary, Problem: "it is packed with UPX"}
+	}
+	isGo := false
+	if file, err := elf.NewFile(executable); err != nil || len(file.Sections) == 0 {
+		isGo = holds(io.NewSectionReader(executable, 0, math.MaxInt64), buildInfoMarker)
+	} else {
+		isGo = slices.ContainsFunc(file.Sections, func(s *elf.Section) bool {
+			return s.Type == elf.SHT_PROGBITS && (s.Name == ".go.buildinfo" || s.Name == ".gopclntab")
+		})
+	}
+	if isGo {
+		return Content{Format: GoBinary, Problem: "it is a Go program whose build information is missing or damaged"}
+	}
+	return Content{}
+}
+
+func holds(r io.Reader, marker string) bool {
+	const window = 64 << 10
+	for buffered := bufio.NewReaderSize(r, window); ; {
+		chunk, err := buffered.Peek(window)
+		if found := bytes.Contains(chunk, []byte(marker)); found || err != nil {
+			return found
+		}
+		_, _ = buffered.Discard(window - len(marker)) // that much is buffered
+	}
 }
 
 // stdlibVersion turns go1.21rc2 into 1.21.0-rc.2, as advisories write it.

@@ -33,6 +33,8 @@ type Content struct {
 	Format   Format
 	Packages []Package
 	Release  Release
+	// Owned are the marks of unread packages that the file lists as a distribution's own.
+	Owned []string
 	// Problem says why the file could not be read, in whole or in part.
 	Problem string
 }
@@ -45,6 +47,7 @@ const (
 	OSRelease Format = "os-release"
 	Dpkg      Format = "dpkg"
 	Apk       Format = "apk"
+	FileList  Format = "file list"
 	GoBinary  Format = "Go"
 )
 
@@ -87,6 +90,10 @@ func readFile(ctx context.Context, name string, size int64, r *bufio.Reader, exe
 		}
 		data, err := io.ReadAll(r)
 		return readDatabase(ctx, format, name, data), err
+	}
+	if isFileList(name) && size <= maxDatabaseBytes {
+		data, err := io.ReadAll(r)
+		return Content{Format: FileList, Owned: ownedMarks(FileList, string(data))}, err
 	}
 	if path.Base(name) == "os-release" && size <= maxReleaseBytes {
 		data, err := io.ReadAll(r)

@@ -4,23 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
-	"regexp"
 	"slices"
 
 	"github.com/outfit/outfit/internal/rootfs"
 )
-
-// unreadPackaging marks packages that this scanner can't read.
-var unreadPackaging = map[string]*regexp.Regexp{
-	"RPM":    regexp.MustCompile(`^/(var/lib|usr/lib/sysimage|usr/share)/rpm(manifest)?/(Packages(\.db)?|rpmdb\.sqlite|container-manifest-2)$`),
-	"Python": regexp.MustCompile(`\.(dist-info/METADATA|egg-info(/PKG-INFO)?)$`),
-	"npm":    regexp.MustCompile(`/node_modules/.+/package\.json$`),
-	"Java":   regexp.MustCompile(`\.[jwe]ar$`),
-}
-
-// distributionOwned is where language packages belong to the distribution's packages.
-var distributionOwned = regexp.MustCompile(`^/usr/(lib/(python3[^/]*|jvm|[^/]+-linux-gnu[^/]*)|share/(java|maven-repo|nodejs|python-wheels|doc))/`)
 
 // Inventory is the packages in one platform's final file system.
 type Inventory struct {
@@ -116,26 +103,29 @@ func (s *survey) readDatabase(name string, release Release) {
 }
 
 func (s *survey) readFiles() {
-	reported := map[string]bool{}
+	var marks []string
+	owned := map[*rootfs.Node]bool{}
 	s.tree.Walk(func(name string, node *rootfs.Node) {
-		if content := s.content(node); content.Format == GoBinary {
+		content := s.content(node)
+		if content.Format == GoBinary {
 			s.add(name, "Go", content)
 		}
-		if node.Kind != rootfs.File || !mayMarkPackaging(name) || distributionOwned.MatchString(name) {
-			return
-		}
-		for kind, pattern := range unreadPackaging {
-			if !reported[kind] && pattern.MatchString(name) {
-				reported[kind] = true
-				s.gap(fmt.Sprintf("it holds %s packages (%s), which the scanner can't read yet", kind, name))
+		for _, mark := range content.Owned {
+			if file, err := s.tree.Resolve(mark); err == nil {
+				owned[file] = true
 			}
 		}
+		if node.Kind == rootfs.File && unreadKind(name) != "" {
+			marks = append(marks, name)
+		}
 	})
-}
-
-// mayMarkPackaging spares most paths the patterns.
-func mayMarkPackaging(name string) bool {
-	return slices.Contains([]string{"", ".db", ".sqlite", ".egg-info", ".json", ".jar", ".war", ".ear"}, path.Ext(name))
+	reported := map[string]bool{}
+	for _, name := range marks {
+		if file, _ := s.tree.Resolve(name); !owned[file] && !reported[unreadKind(name)] { // it was just listed
+			reported[unreadKind(name)] = true
+			s.gap(fmt.Sprintf("it holds %s packages (%s), which the scanner can't read yet", unreadKind(name), name))
+		}
+	}
 }
 
 func (s *survey) add(name, ecosystem string, content Content) {

@@ -51,7 +51,11 @@ func TestPackagesAndGaps(t *testing.T) {
 		"one database by two paths":  {[][]string{{alpine, "lib->usr/lib", "usr/lib/apk/db/installed=P:a\nV:1\n"}}, "Alpine:v3.18 a 1", ""},
 		"the release settles last":   {[][]string{{debian, status + one}, {"etc/os-release=ID=debian\nVERSION_ID=13"}}, "Debian:13 a 1", ""},
 		"a later database wins":      {[][]string{{debian, status + one}, {status + strings.Replace(one, "1", "2", 1)}}, "Debian:12 a 2", ""},
-		"a distribution's Python":    {[][]string{{debian, status + one, "usr/lib/python3/dist-packages/x.dist-info/METADATA="}}, "Debian:12 a 1", ""},
+		"a distribution's Python":    {[][]string{{debian, status + one, "lib->usr/lib", "usr/lib/x.dist-info/METADATA=", "var/lib/dpkg/info/a.list=/.\n/lib/x.dist-info/METADATA\n"}}, "Debian:12 a 1", ""},
+		"distroless's Java":          {[][]string{{debian, status + one, "x.jar=", "var/lib/dpkg/status.d/a.md5sums=0123  x.jar\n"}}, "Debian:12 a 1", ""},
+		"Alpine's Python":            {[][]string{{alpine, "lib/apk/db/installed=P:a\nV:1\nF:usr/lib/x.dist-info\nR:METADATA\n", "usr/lib/x.dist-info/METADATA="}}, "Alpine:v3.18 a 1", ""},
+		"pip beside it":              {[][]string{{alpine, "lib/apk/db/installed=P:a\nV:1\nF:usr/lib/x.dist-info\nR:METADATA\n", "usr/lib/y.dist-info/METADATA="}}, "Alpine:v3.18 a 1", "Python packages"},
+		"a packed program":           {[][]string{{"tool=\x7fELF UPX!"}}, "", "packed with UPX"},
 		"the database was deleted":   {[][]string{{debian, status + one}, {"var/lib/.wh.dpkg="}}, "", "no package database"},
 		"an entry has no version":    {[][]string{{debian, status + one + "\nPackage: b\nStatus: install ok installed\n"}}, "Debian:12 a 1", "only 1 of its 2 entries"},
 		"two entries run together":   {[][]string{{alpine, "lib/apk/db/installed=P:a\nV:1\nP:b\nV:2\n"}}, "Alpine:v3.18 b 2", "only 1 of its 2 entries"},
@@ -62,7 +66,7 @@ func TestPackagesAndGaps(t *testing.T) {
 		"Debian with no number":      {[][]string{{"etc/os-release=ID=debian", status + one}}, "", "not covered"},
 		"RPM beside Debian":          {[][]string{{debian, status + one, "var/lib/rpm/rpmdb.sqlite="}}, "Debian:12 a 1", "RPM packages"},
 		"pip":                        {[][]string{{debian, status + one, "usr/local/lib/python3.12/site-packages/x-1.dist-info/METADATA="}}, "Debian:12 a 1", "Python packages"},
-		"a jar":                      {[][]string{{debian, status + one, "app/x.jar="}}, "Debian:12 a 1", "Java packages"},
+		"a jar":                      {[][]string{{debian, status + one, "usr/share/java/x.jar="}}, "Debian:12 a 1", "Java packages"},
 		"a program that isn't Go":    {[][]string{{"tool=\x7fELF and more"}}, "", ""},
 	} {
 		inventory := inventoryOf(t, c.layers...)
@@ -92,6 +96,15 @@ func TestARealGoBinaryIsFoundWhereverItEndsUp(t *testing.T) {
 		got := inventoryOf(t, []string{"hidden=" + program + strings.Repeat("\x00", padding), "data.bin=>hidden"}, []string{".wh.hidden="})
 		if diff := cmp.Diff(want, got.Installed); diff != "" {
 			t.Errorf("%s: %s", name, diff)
+		}
+	}
+	const sectionTableOffset = 0x28
+	for name, damaged := range map[string]string{
+		"with no section table":     program[:sectionTableOffset] + "\xff\xff\xff\x7f" + program[sectionTableOffset+4:],
+		"with no build information": strings.ReplaceAll(program, buildInfoMarker, strings.Repeat("x", len(buildInfoMarker))),
+	} {
+		if got := inventoryOf(t, []string{"tool=" + damaged}); len(got.Gaps) != 1 {
+			t.Errorf("%s: got %+v", name, got)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/placeholder"
 	"github.com/outfit/outfit/internal/policy"
 )
 
@@ -74,7 +75,10 @@ func (w *Waiver) Validate(n *document.Node, faults *document.Faults) {
 	if n.Has("path") && !strings.HasPrefix(w.Path, "/") {
 		faults.Addf(n.Where("path"), "a waiver's path is an absolute path in the image")
 	}
-	for key, text := range map[string]string{"image": w.Image, "reason": w.Reason} {
+	for key, text := range map[string]string{"image": w.Image, "reason": w.Reason, "id": w.ID, "package": w.Package} {
+		if key != "reason" && placeholder.In(text) {
+			faults.Addf(n.Where(key), "a waiver takes no placeholders")
+		}
 		if n.Has(key) && n.Get(key).Kind == document.Text && strings.TrimSpace(text) == "" {
 			faults.Addf(n.Where(key), "a waiver's %s can't be blank", key)
 		}

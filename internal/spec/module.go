@@ -16,11 +16,11 @@ type Module struct {
 
 	// These describe the module to its readers and decide nothing.
 	Type        ModuleType `json:"type"`
-	Description string     `json:"description"`
-	Author      string     `json:"author"`
-	License     string     `json:"license"`
-	Homepage    decl.URL   `json:"homepage"`
-	Repository  string     `json:"repository"`
+	Description string     `json:"description" doc:"blank"`
+	Author      string     `json:"author" doc:"blank"`
+	License     string     `json:"license" doc:"blank"`
+	Homepage    decl.URL   `json:"homepage" doc:"blank"`
+	Repository  string     `json:"repository" doc:"blank"`
 	Tags        []string   `json:"tags"`
 
 	Settings *document.Node      `json:"settings"`

@@ -13,6 +13,9 @@ import (
 // Format is the version of both files that this build reads.
 const Format = 1
 
+// CacheFolder is where a project keeps its store and caches.
+const CacheFolder = ".outfit"
+
 // MaxNodes is the most nodes that a project may have.
 const MaxNodes = 10_000
 
@@ -95,6 +98,10 @@ func (u *ModuleUse) Decode(d *document.Decoder, n *document.Node) {
 	u.At = n.At
 	if n.Kind == document.Map {
 		d.Faults.Addf(n.At, "an instance of a module %s; give the module's name", document.NotYet)
+		return
+	}
+	if document.IsExtension(n.Text) {
+		d.Faults.Addf(n.At, "a module's name can't start with x-, since its settings would be ignored")
 		return
 	}
 	document.Decode(d, n, &u.Name)

@@ -36,6 +36,9 @@ func (n *Name) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Extensible lets x- keys stand among nodes, modules and their settings.
+func (Name) Extensible() {}
+
 // ImageName is a key of `images`.
 type ImageName string
 
@@ -47,6 +50,9 @@ func (n *ImageName) UnmarshalText(text []byte) error {
 	*n = ImageName(text)
 	return nil
 }
+
+// Extensible lets x- keys stand among images.
+func (ImageName) Extensible() {}
 
 // ID names a resource within its module.
 type ID string

@@ -10,12 +10,17 @@ import (
 
 const (
 	longestSuggested = 64
-	mostListed       = 30
+	// mostCompared keeps many mistakes among many names from taking minutes.
+	mostCompared = 500
+	mostListed   = 30
 )
 
 // Suggest returns the end of a message about an unknown word: the nearest known
 // word, or else all of them if they are few.
 func Suggest(word string, known []string) string {
+	if len(known) > mostCompared {
+		return ""
+	}
 	known = slices.Sorted(slices.Values(known))
 	if nearest := Nearest(word, known); nearest != "" {
 		return fmt.Sprintf("; did you mean %q?", nearest)
