@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -193,6 +194,20 @@ func TestTheNodeRefusesABlobThatIsNotWhatItWasTold(t *testing.T) {
 	claimed, stream := v1.Descriptor{Digest: digest.FromString("good"), Size: 4}, strings.NewReader("evilnext")
 	if err := n.receive(claimed, stream); err == nil || n.blobs.Has(claimed) || stream.Len() != len("next") {
 		t.Errorf("got %v, with %d bytes left", err, stream.Len())
+	}
+}
+
+func TestATCPCheckIsNotFooledByAProxyWithNothingBehindIt(t *testing.T) {
+	for greeting, want := range map[string]bool{"": false, "hello": true} {
+		listener := imagetest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+		go func() {
+			conn := imagetest.Must(listener.Accept())
+			imagetest.Must(conn.Write([]byte(greeting)))
+			imagetest.Check(errors.Join(conn.Close(), listener.Close()))
+		}()
+		if err := probeTCP(t.Context(), listener.Addr().String()); (err == nil) != want {
+			t.Errorf("greeting %q: got %v", greeting, err)
+		}
 	}
 }
 

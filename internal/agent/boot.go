@@ -22,7 +22,8 @@ After=network-online.target
 [Service]
 Type=oneshot
 RemainAfterExit=yes
-ExecStart=podman start --all --filter label=` + bootLabel + `=true
+# If one container made the unit fail, systemd would signal all the others.
+ExecStart=-podman start --all --filter label=` + bootLabel + `=true
 ExecStop=-podman stop --all --filter label=` + bootLabel + `=true
 TimeoutStopSec=10min
 
@@ -39,14 +40,16 @@ func (n *node) hasBootUnit() bool {
 }
 
 func (w *work) ensureBootUnit(ctx context.Context) error {
-	if !w.needsBootUnit() || w.hasBootUnit() {
+	if !w.needsBootUnit() {
 		return nil
 	}
-	if err := w.writeUnit(bootUnit, bootUnitText); err != nil {
-		return err
-	}
-	if err := w.host.Systemctl(ctx, "enable", bootUnit); err != nil {
-		return err
+	if !w.hasBootUnit() {
+		if err := w.writeUnit(bootUnit, bootUnitText); err != nil {
+			return err
+		}
+		if err := w.host.Systemctl(ctx, "enable", bootUnit); err != nil {
+			return err
+		}
 	}
 	// Starting it now is what makes it stop the containers in good order at shutdown.
 	return w.host.Systemctl(ctx, "start", bootUnit)

@@ -158,10 +158,8 @@ func (w *work) neededPaths(except decl.Key) func(decl.Path, *ledger.Claim) bool 
 		for p := range entry.Placed {
 			written[p] = true
 		}
-		if c, ok := entry.Resource.Body.(*decl.Container); ok {
-			for _, volume := range c.Volumes {
-				mounted[decl.Path(volume.Source)] = true
-			}
+		for _, p := range entry.Resource.Mounts() {
+			mounted[p] = true
 		}
 	}
 	return func(p decl.Path, claim *ledger.Claim) bool { return written[p] || claim.Folder && mounted[p] }
@@ -186,6 +184,8 @@ func (w *work) restore(p decl.Path, claim *ledger.Claim) (bool, error) {
 		return true, nil
 	case before.Kind == host.Folder:
 		return true, w.host.SetFolder(p, &before.Mode, before.Owner)
+	case found.Kind == host.Folder:
+		return false, fmt.Errorf("the %s that was at %s can't be put back, because a folder is there now; move that away", before.Kind, p)
 	}
 	if err := w.makeParents(p); err != nil {
 		return false, err

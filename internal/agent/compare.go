@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/opencontainers/go-digest"
@@ -58,7 +59,7 @@ func (n *node) compare(p decl.Path, want wanted, lastWritten digest.Digest) (pla
 // another type that the same apply will remove first.
 func (n *node) aboutToBeFreed(p decl.Path, folder bool, found host.Found) bool {
 	if claim := n.record.Claims[p]; claim != nil {
-		return claim.Folder != folder && claim.Before.Kind == host.Nothing
+		return claim.Folder != folder && n.madeAllOf(p)
 	}
 	for parent := p.Parent(); parent != "/" && found.Kind == ""; parent = parent.Parent() {
 		if claim := n.record.Claims[parent]; claim != nil && !claim.Folder {
@@ -67,6 +68,19 @@ func (n *node) aboutToBeFreed(p decl.Path, folder bool, found host.Found) bool {
 		}
 	}
 	return false
+}
+
+// madeAllOf reports whether p, and all that is in it, would go with Outfit's resources.
+func (n *node) madeAllOf(p decl.Path) bool {
+	claim := n.record.Claims[p]
+	if claim == nil || claim.Before.Kind != host.Nothing {
+		return false
+	}
+	if !claim.Folder {
+		return true
+	}
+	names, err := n.host.List(p)
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool { return !n.madeAllOf(p + "/" + decl.Path(name)) })
 }
 
 func attributeDifferences(found host.Found, want wanted) []string {
@@ -102,11 +116,20 @@ func (n *node) compareContent(p decl.Path, found host.Found, want, lastWritten d
 	switch {
 	case err != nil || have == want:
 		return err
-	case found.Mode&0o004 == 0 && have != lastWritten:
+	case have != lastWritten && !n.isPublic(p, found):
 		difference += " (not shown, as the file is private)"
 	case start.Len() <= largestDiffed && utf8.Valid(start.Bytes()) && !bytes.ContainsRune(start.Bytes(), 0):
 		observation.Text = new(start.String())
 	}
 	observation.Differences = append(observation.Differences, difference)
 	return nil
+}
+
+func (n *node) isPublic(p decl.Path, found host.Found) bool {
+	for parent := p.Parent(); parent != "/"; parent = parent.Parent() {
+		if folder, err := n.host.LookThrough(parent); err != nil || folder.Mode&0o001 == 0 {
+			return false
+		}
+	}
+	return found.Mode&0o004 != 0
 }

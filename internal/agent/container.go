@@ -4,12 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"path"
+	"slices"
 	"strconv"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/engine"
 	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/protocol"
 )
 
 type container struct {
@@ -36,6 +37,16 @@ func (c container) isCurrent(state engine.State) bool {
 	return state.Labels[specLabel] == decl.Fingerprint(c.Container).String()
 }
 
+// staleMount returns a path of which the container still has a copy that the node doesn't.
+func (c container) staleMount(state engine.State) decl.Path {
+	for _, source := range c.resource.Mounts() {
+		if slices.Contains(state.DeletedMounts, path.Base(string(source))) {
+			return source
+		}
+	}
+	return ""
+}
+
 func (c container) observe(ctx context.Context, n *node) (plan.Observation, error) {
 	state, err := n.inspectContainer(ctx, c.resource.ID)
 	observation := plan.Observation{Exists: state.Exists}
@@ -45,6 +56,8 @@ func (c container) observe(ctx context.Context, n *node) (plan.Observation, erro
 		observation.Differences = []string{containerProblem(state)}
 	case !c.isCurrent(state):
 		observation.Differences = []string{"it was made from another definition"}
+	case c.staleMount(state) != "":
+		observation.Differences = []string{fmt.Sprintf("its mount %s was deleted or replaced after it started", c.staleMount(state))}
 	case n.needsBootUnit() && !n.hasBootUnit():
 		observation.Differences = []string{"it would not start at boot"}
 	}
@@ -74,12 +87,33 @@ func (c container) apply(ctx context.Context, w *work, step plan.Step) error {
 		return err
 	}
 	// Once the old container is stopped, a lost connection must not leave the node with none.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
-	if err := c.start(ctx, w, spec, state, step.Restart); err != nil {
+	if err := c.freePorts(ctx, w); err != nil {
+		return err
+	}
+	if err := c.start(ctx, w, spec, state, step.Restart || c.staleMount(state) != ""); err != nil {
 		return err
 	}
 	return w.ensureBootUnit(ctx)
+}
+
+// freePorts stops the containers that hold a port which this one takes over. Rendering
+// has made sure that they give it up, so their own steps are still to come.
+func (c container) freePorts(ctx context.Context, w *work) error {
+	for _, entry := range w.record.Ordered() {
+		other, isContainer := entry.Resource.Body.(*decl.Container)
+		if !isContainer || entry.Resource.Key() == c.resource.Key() {
+			continue
+		}
+		if slices.ContainsFunc(other.Ports, func(held decl.Port) bool { return slices.ContainsFunc(c.Ports, held.Clashes) }) {
+			w.note("stopping %s, whose port goes to %s", entry.Resource.ID, c.resource.ID)
+			if err := w.engine.Stop(ctx, w.containerName(entry.Resource.ID)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (c container) start(ctx context.Context, w *work, spec engine.Spec, state engine.State, restart bool) error {
@@ -117,7 +151,7 @@ func (c container) remove(ctx context.Context, w *work) error {
 	if !moduleHasOthers {
 		network := w.engineName(c.resource.Module())
 		if err := w.engine.RemoveNetwork(ctx, network); err != nil {
-			w.emit(protocol.Event{Done: w.done, Warning: fmt.Sprintf("the network %s stays: %v", network, err)})
+			w.warn("the network %s stays: %v", network, err)
 		}
 	}
 	if !nodeHasOthers {

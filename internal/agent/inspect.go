@@ -54,12 +54,10 @@ func (n *node) inspect(ctx context.Context, declaration decl.Declaration) (*prot
 	if err != nil {
 		return nil, err
 	}
-	// Removing a container takes its engine too.
-	for _, applied := range report.Applied {
-		if _, isContainer := applied.Resource.Body.(*decl.Container); isContainer {
-			if _, err := n.connectEngine(ctx); err != nil {
-				return nil, err
-			}
+	// Removing a container takes its engine too, so what was applied counts, not what is declared.
+	if slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Resource.Body.Type() == "container" }) {
+		if _, err := n.connectEngine(ctx); err != nil {
+			report.EngineDown = err.Error()
 		}
 	}
 	report.Notes = n.limitations(declaration.Resources)
@@ -112,6 +110,7 @@ func (n *node) observe(ctx context.Context, r decl.Resource) plan.Observation {
 	if err != nil {
 		observation.Obstacle = err.Error()
 	}
+	observation.MissingMounts = n.missingMounts(r)
 	return observation
 }
 

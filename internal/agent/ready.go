@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/outfit/outfit/internal/decl"
@@ -17,6 +18,7 @@ import (
 const (
 	probeInterval = time.Second
 	probeTimeout  = 10 * time.Second
+	hangUpTime    = 500 * time.Millisecond
 	// mostCrashes is how many probes may find a workload down or restarted. It ends the
 	// wait for one that keeps dying, long before its module's timeout.
 	mostCrashes = 10
@@ -89,11 +91,19 @@ func probeTCP(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	return conn.Close()
+	defer conn.Close()
+	// Docker accepts on a published port whether or not the container listens, and then hangs up.
+	if err := conn.SetReadDeadline(time.Now().Add(hangUpTime)); err != nil {
+		return err
+	}
+	if _, err := conn.Read(make([]byte, 1)); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("%s accepted the connection and closed it at once", address)
+	}
+	return nil
 }
 
-// awaitReady waits until a workload passes its check, or with no check has stayed up
-// from one probe to the next.
+// awaitReady waits until a workload has stayed up from one probe to the next, and passes
+// its check.
 func (w *work) awaitReady(ctx context.Context, r decl.Resource) error {
 	running, isWorkload := handlerFor(r).(workload)
 	if !isWorkload {
@@ -120,7 +130,7 @@ func (w *work) poll(ctx context.Context, r decl.Resource) error {
 			return errors.Join(context.Cause(ctx), lastErr)
 		}
 		steady := try > 0 && state == last
-		if err == nil && (r.Ready != nil || steady) {
+		if err == nil && steady {
 			return nil
 		}
 		if state.problem != "" || try > 0 && last.problem == "" && !steady {

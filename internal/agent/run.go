@@ -73,7 +73,7 @@ func (r run) inThrowaway(ctx context.Context, w *work, output io.Writer) error {
 	if err = w.engine.Start(ctx, spec.Name); err == nil {
 		err = w.engine.Wait(ctx, spec.Name)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
 	w.engine.Log(ctx, spec.Name, output)
 	return errors.Join(err, w.engine.Remove(ctx, spec.Name))

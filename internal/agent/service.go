@@ -43,10 +43,11 @@ func (s service) compareUnit(n *node) (plan.Observation, error) {
 	return observation, err
 }
 
-// startsAtBoot holds Outfit's own units to more: without [Install] one is "static", and
-// nothing would start it.
-func (s service) startsAtBoot(unit host.Unit) bool {
-	return unit.Enabled() && (s.Unit == "" || unit.FileState != "static")
+// startsAtBoot holds the units that Outfit wrote to more: without [Install] one is
+// "static", and nothing would start it.
+func (s service) startsAtBoot(n *node, unit host.Unit) bool {
+	ours := s.Unit != "" || n.record.Claims[s.Name.UnitPath()] != nil
+	return unit.Enabled() && (!ours || unit.FileState != "static")
 }
 
 func (s service) observe(ctx context.Context, n *node) (plan.Observation, error) {
@@ -61,7 +62,7 @@ func (s service) observe(ctx context.Context, n *node) (plan.Observation, error)
 	if problem := unitProblem(unit); problem != "" {
 		observation.Differences = append(observation.Differences, problem)
 	}
-	if unit.Known && !s.startsAtBoot(unit) {
+	if unit.Known && !s.startsAtBoot(n, unit) {
 		observation.Differences = append(observation.Differences, "it is not enabled")
 	}
 	return observation, err
@@ -98,7 +99,7 @@ func (s service) apply(ctx context.Context, w *work, step plan.Step) error {
 	if step.Restart || step.Action == plan.Update || len(compared.Differences) > 0 {
 		verb = "restart"
 	}
-	if err := s.enable(ctx, w); err != nil {
+	if err := s.enable(ctx, w, verb == "restart"); err != nil {
 		return err
 	}
 	_ = w.host.Systemctl(ctx, "reset-failed", s.Name) // lifts a start limit, and fails if there is nothing to lift
@@ -118,7 +119,9 @@ func (s service) rememberUnit(ctx context.Context, w *work) error {
 	if err != nil {
 		return err
 	}
-	return w.amend(s.resource.Key(), func(e *ledger.Entry) { e.Unit = &ledger.UnitBefore{Enabled: unit.Enabled(), Active: unit.Active()} })
+	return w.amend(s.resource.Key(), func(e *ledger.Entry) {
+		e.Unit = &ledger.UnitBefore{Enabled: unit.FileState == "enabled", Active: unit.Active()}
+	})
 }
 
 func (w *work) writeUnit(name decl.UnitName, text string) error {
@@ -129,13 +132,22 @@ func (w *work) writeUnit(name decl.UnitName, text string) error {
 }
 
 // enable always reloads, since an earlier step may have written the unit or a drop-in.
-func (s service) enable(ctx context.Context, w *work) error {
+func (s service) enable(ctx context.Context, w *work, changed bool) error {
+	// A lost connection must not leave the unit disabled halfway through this.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	defer cancel()
 	if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
+	// A new [Install] section takes effect only once the old one's links are gone.
+	if found, err := w.host.Look(s.Name.UnitPath()); changed && err == nil && found.Kind == host.File && w.record.Claims[s.Name.UnitPath()] != nil {
+		if err := w.host.Systemctl(ctx, "disable", s.Name); err != nil {
+			return err
+		}
+	}
 	unit, err := w.host.Unit(ctx, s.Name)
 	switch {
-	case err != nil || s.startsAtBoot(unit):
+	case err != nil || s.startsAtBoot(w.node, unit):
 		return err
 	case unit.FileState == "static":
 		return w.host.Systemctl(ctx, "add-wants", "multi-user.target", s.Name)
@@ -158,20 +170,45 @@ func (w *work) retireUnit(ctx context.Context, owner decl.Key, name decl.UnitNam
 	if err == nil && !before.Active && (unit.Known || unit.Active()) {
 		err = w.host.Systemctl(ctx, "stop", name)
 	}
-	if err == nil && !before.Enabled && unit.FileState == "enabled" {
+	if err == nil && unit.FileState == "enabled" && (!before.Enabled || len(files) > 0) {
 		err = w.host.Systemctl(ctx, "disable", name)
 	}
-	if err != nil || len(files) == 0 {
+	if err != nil {
 		return err
 	}
-	_ = w.host.Systemctl(ctx, "reset-failed", name) // or a failed unit would stay listed for good
-	if err := w.release(owner, files...); err != nil {
-		return err
+	if len(files) > 0 {
+		_ = w.host.Systemctl(ctx, "reset-failed", name) // or a failed unit would stay listed for good
+		if err := w.release(owner, files...); err != nil {
+			return err
+		}
+		if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil {
+			return err
+		}
 	}
-	if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil || !before.Active {
-		return err
+	// The machine's own unit may be gone or broken. That must not hold up every later apply.
+	if err := w.reinstateUnit(ctx, name, before, len(files) > 0); err != nil {
+		w.warn("%s is not as it was before Outfit managed it: %v", name, err)
 	}
-	return w.host.Systemctl(ctx, "restart", name)
+	return nil
+}
+
+func (w *work) reinstateUnit(ctx context.Context, name decl.UnitName, before ledger.UnitBefore, textChanged bool) error {
+	unit, err := w.host.Unit(ctx, name)
+	switch {
+	case err != nil:
+		return err
+	case !unit.Known && unit.Active():
+		return w.host.Systemctl(ctx, "stop", name)
+	case !unit.Known || !textChanged:
+		return nil
+	}
+	if before.Enabled {
+		err = w.host.Systemctl(ctx, "enable", name)
+	}
+	if before.Active {
+		err = errors.Join(err, w.host.Systemctl(ctx, "restart", name))
+	}
+	return err
 }
 
 func (s service) life(ctx context.Context, n *node) (life, error) {

@@ -1,7 +1,9 @@
 package agent
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -64,17 +66,23 @@ func (w *work) specOf(r decl.Resource, c decl.Container) (engine.Spec, error) {
 	}
 	spec.Volumes = slices.Concat(c.Volumes, unnamed)
 	for i, volume := range spec.Volumes {
-		if volume.Named() {
+		if spec.Volumes[i].Source = w.host.Real(volume.Source); volume.Named() {
 			spec.Volumes[i].Source = w.engineName(module, volume.Source)
-			continue
-		}
-		// Docker would make a folder there, hiding a slip of the pen or a disk that isn't mounted.
-		spec.Volumes[i].Source = w.host.Real(volume.Source)
-		if _, err := os.Stat(spec.Volumes[i].Source); err != nil {
-			return spec, fmt.Errorf("its mount is missing: %w; declare a directory or file before it", err)
 		}
 	}
 	return spec, nil
+}
+
+// missingMounts finds a slip of the pen or a disk that isn't mounted, which an engine
+// would hide by making an empty folder.
+func (n *node) missingMounts(r decl.Resource) []decl.Path {
+	var missing []decl.Path
+	for _, source := range r.Mounts() {
+		if _, err := os.Stat(n.host.Real(string(source))); errors.Is(err, fs.ErrNotExist) {
+			missing = append(missing, source)
+		}
+	}
+	return missing
 }
 
 // unnamedVolumes names the volumes that only the image declares. Left to the engine, each

@@ -15,8 +15,9 @@ import (
 	"github.com/outfit/outfit/internal/protocol"
 )
 
-// removalTimeout bounds a removal, whose module and its timeout may be gone.
-const removalTimeout = 10 * time.Minute
+// stepTimeout bounds what no module's timeout does: a removal, whose module may be gone,
+// and work that must finish once it has begun.
+const stepTimeout = 10 * time.Minute
 
 // work is one apply, under the node's lock.
 type work struct {
@@ -85,6 +86,10 @@ func (w *work) note(format string, args ...any) {
 	w.emit(protocol.Event{Done: w.done, Note: fmt.Sprintf(format, args...)})
 }
 
+func (w *work) warn(format string, args ...any) {
+	w.emit(protocol.Event{Done: w.done, Warning: fmt.Sprintf(format, args...)})
+}
+
 // changing returns the declared resources that steps will touch.
 func (w *work) changing() []decl.Resource { return plan.Changing(w.Declaration.Resources, w.Steps) }
 
@@ -107,11 +112,14 @@ func (w *work) apply(ctx context.Context) error {
 		w.done++
 		w.note("%s", step.Outcome())
 	}
+	if w.Partial {
+		return errors.New("the engine's service runs again, but the containers have not been looked at")
+	}
 	return w.finish(ctx)
 }
 
 func (w *work) removeStep(ctx context.Context, step plan.Step) error {
-	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if err := w.amend(step.Key, func(e *ledger.Entry) { e.Pending = true }); err != nil {
 		return err
@@ -134,6 +142,10 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	}
 	if err := w.awaitPredecessors(ctx, r); err != nil {
 		return err
+	}
+	// Found now, this leaves a running container as it is, and not pending.
+	if missing := w.missingMounts(r); len(missing) > 0 {
+		return fmt.Errorf("its mount %s is missing; declare a directory or file before it", missing[0])
 	}
 	if err := w.write(w.intent(r)); err != nil {
 		return err
@@ -210,7 +222,7 @@ func (w *work) finish(ctx context.Context) error {
 		return err
 	}
 	if err := errors.Join(w.dropUnusedBackups(), w.dropUnusedImages(ctx)); err != nil {
-		w.emit(protocol.Event{Done: w.done, Warning: "something unused stays until the next change: " + err.Error()})
+		w.warn("something unused stays until the next change: %v", err)
 	}
 	return nil
 }

@@ -79,6 +79,24 @@ func (r Resource) Image() (Image, bool) {
 	}
 }
 
+// Mounts returns the paths on the node that r mounts.
+func (r Resource) Mounts() []Path {
+	var volumes []Volume
+	switch body := r.Body.(type) {
+	case *Container:
+		volumes = body.Volumes
+	case *Run:
+		volumes = body.Volumes
+	}
+	var paths []Path
+	for _, volume := range volumes {
+		if !volume.Named() {
+			paths = append(paths, Path(volume.Source))
+		}
+	}
+	return paths
+}
+
 // NeedsEngine reports whether r needs Docker or Podman.
 func (r Resource) NeedsEngine() bool {
 	if run, ok := r.Body.(*Run); ok {

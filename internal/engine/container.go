@@ -5,10 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
-	"strconv"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
@@ -24,6 +20,8 @@ type State struct {
 	ExitCode int
 	Restarts int
 	Labels   map[string]string
+	// DeletedMounts has the last part of each mounted path that has since been deleted.
+	DeletedMounts []string
 }
 
 // Running reports whether the container is up.
@@ -39,7 +37,10 @@ func (e *Engine) Inspect(ctx context.Context, name string) (State, error) {
 	if found.State == nil || found.Config == nil {
 		return State{}, fmt.Errorf("%s gave no state for the container %s", e.Name, name)
 	}
-	return State{true, string(found.State.Status), found.State.ExitCode, found.RestartCount, found.Config.Labels}, nil
+	return State{
+		Exists: true, Status: string(found.State.Status), ExitCode: found.State.ExitCode, Restarts: found.RestartCount,
+		Labels: found.Config.Labels, DeletedMounts: deletedMounts(found.State.Pid, found.ID),
+	}, nil
 }
 
 // Start starts a container.
@@ -117,18 +118,13 @@ func (e *Engine) Exec(ctx context.Context, name string, command []string, user s
 	return context.Cause(ctx)
 }
 
-// killExec does what the API can't. The engine may be in a virtual machine, so it first
-// makes sure that the process id means that process here.
+// killExec does what the API can't.
 func (e *Engine) killExec(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	state, err := e.api.ExecInspect(ctx, id, client.ExecInspectOptions{})
-	if err != nil || !state.Running || state.PID <= 1 || state.ContainerID == "" {
-		return
-	}
-	cgroup, err := os.ReadFile("/proc/" + strconv.Itoa(state.PID) + "/cgroup")
-	if err == nil && strings.Contains(string(cgroup), state.ContainerID) && syscall.Kill(-state.PID, syscall.SIGKILL) != nil {
-		_ = syscall.Kill(state.PID, syscall.SIGKILL) // it leads no group, or has just ended
+	if err == nil && state.Running {
+		killGroup(state.PID, state.ContainerID)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
@@ -36,7 +37,7 @@ type Spec struct {
 
 // Create makes a container, and the network and volumes that it lacks.
 func (e *Engine) Create(ctx context.Context, spec Spec) error {
-	options := client.ContainerCreateOptions{Name: spec.Name, Config: spec.config(), HostConfig: spec.hostConfig()}
+	options := client.ContainerCreateOptions{Name: spec.Name, Config: spec.config(), HostConfig: spec.hostConfig(e.Name)}
 	if spec.Network == "" {
 		if err := e.ensureNetwork(ctx, spec.PrivateNetwork, spec.Owner); err != nil {
 			return fmt.Errorf("making the network %s: %w", spec.PrivateNetwork, err)
@@ -85,7 +86,7 @@ func (s Spec) config() *container.Config {
 	return config
 }
 
-func (s Spec) hostConfig() *container.HostConfig {
+func (s Spec) hostConfig(engine string) *container.HostConfig {
 	config := &container.HostConfig{
 		NetworkMode: container.NetworkMode(cmp.Or(string(s.Network), s.PrivateNetwork)),
 		ExtraHosts:  texts(s.Hosts), CapAdd: texts(s.CapAdd), CapDrop: texts(s.CapDrop),
@@ -104,7 +105,15 @@ func (s Spec) hostConfig() *container.HostConfig {
 		config.PortBindings[portOf(port)] = append(config.PortBindings[portOf(port)], binding)
 	}
 	for _, volume := range s.Volumes {
-		config.Binds = append(config.Binds, volume.String())
+		// Docker makes a missing bind's source each time that it starts the container, even
+		// at boot with a disk not mounted. It doesn't for a mount, but that can't relabel.
+		if engine != Docker || volume.Named() || strings.ContainsAny(volume.Options, "zZ") {
+			config.Binds = append(config.Binds, volume.String())
+			continue
+		}
+		config.Mounts = append(config.Mounts, mount.Mount{
+			Type: mount.TypeBind, Source: volume.Source, Target: string(volume.Target), ReadOnly: strings.Contains(volume.Options, "ro"),
+		})
 	}
 	for _, tmpfs := range s.Tmpfs {
 		config.Tmpfs[string(tmpfs.Target)] = tmpfs.Options

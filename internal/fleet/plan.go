@@ -3,7 +3,6 @@ package fleet
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
@@ -41,31 +40,24 @@ func (r *Rollout) planNode(ctx context.Context, n *Node) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(obstacles(n.rendered.Resources, report.Snapshot), r.checkPlatforms(n)); err != nil {
+	wanted := n.rendered.Resources
+	steps := plan.Make(wanted, report.Snapshot)
+	if report.EngineDown != "" {
+		if steps = plan.ToReviveEngine(wanted, report.Snapshot, steps); len(steps) == 0 {
+			return fault.WithHint(errors.New(report.EngineDown),
+				"start it on the node, or declare its unit as a service; the steps up to that service then run first")
+		}
+		wanted, n.partial = plan.Changing(wanted, steps), true
+		report.Notes = append(report.Notes, "its engine is down, so these are only the steps up to the engine's own service")
+	}
+	if err := errors.Join(plan.Obstacles(wanted, report.Snapshot, steps), r.checkPlatforms(n)); err != nil {
 		return err
 	}
-	n.Steps, n.Notes, n.revision = plan.Make(n.rendered.Resources, report.Snapshot), report.Notes, report.Revision
+	n.Steps, n.Notes, n.revision = steps, report.Notes, report.Revision
 	if len(n.Steps) == 0 {
 		n.client.Close()
 	}
 	return nil
-}
-
-// obstacles reports each cause once, however many resources it stands in the way of.
-func obstacles(resources []decl.Resource, snapshot plan.Snapshot) error {
-	var errs []error
-	seen := map[string]bool{"": true}
-	for _, resource := range resources {
-		observation, observed := snapshot.Observed[resource.Key()]
-		if !observed {
-			observation.Obstacle = "the agent didn't report on it"
-		}
-		if !seen[observation.Obstacle] {
-			seen[observation.Obstacle] = true
-			errs = append(errs, fmt.Errorf("%s %s: %s", resource.Body.Type(), resource.ID, observation.Obstacle))
-		}
-	}
-	return errors.Join(errs...)
 }
 
 func (r *Rollout) checkPlatforms(n *Node) error {

@@ -37,6 +37,8 @@ type Node struct {
 	rendered render.Rendered
 	client   *protocol.Client
 	revision digest.Digest
+	// partial means that Steps only revive the engine.
+	partial bool
 }
 
 // Outcome is what an apply did to a node.

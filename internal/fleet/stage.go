@@ -69,6 +69,7 @@ func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
 	}
 	c.missing, err = n.client.Begin(ctx, protocol.Begin{
 		Declaration: n.rendered.Declaration, Steps: n.Steps, Revision: n.revision, Manifests: manifests, Blobs: c.offered,
+		Partial: n.partial,
 	})
 	return err
 }

@@ -135,7 +135,7 @@ func resourceStatus(applied plan.Applied, report protocol.Report) ResourceStatus
 		add(Unknown, cmp.Or(observation.Obstacle, "the agent didn't report on it"))
 	}
 	if applied.Pending {
-		add(Unfinished, "an apply left it unfinished")
+		add(Unfinished, "an apply left it unfinished, or is still running")
 	}
 	for _, difference := range observation.Differences {
 		add(Drifted, difference)

@@ -5,9 +5,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/durable"
 )
 
 // Kind is what is at a path.
@@ -80,6 +82,21 @@ func foundOf(info fs.FileInfo) Found {
 		found.Kind = Link
 	}
 	return found
+}
+
+// List returns the names in the folder at p, less those of unfinished writes.
+func (h Host) List(p decl.Path) ([]string, error) {
+	var names []string
+	err := h.inParent(p+"/.", func(folder *os.Root, _ string) error {
+		entries, err := fs.ReadDir(folder.FS(), ".")
+		for _, entry := range entries {
+			if !strings.HasPrefix(entry.Name(), durable.TempPrefix) {
+				names = append(names, entry.Name())
+			}
+		}
+		return err
+	})
+	return names, err
 }
 
 // Read hands the content of the regular file at p to use.

@@ -117,6 +117,15 @@ func notices(r decl.Resource) []string {
 	}
 }
 
+// newNotices leaves out what the resource could do before, unless that is a new command.
+func newNotices(before, after decl.Resource) []string {
+	had := notices(before)
+	if _, isRun := after.Body.(*decl.Run); isRun && subject(before) != subject(after) {
+		had = nil
+	}
+	return slices.DeleteFunc(notices(after), func(notice string) bool { return slices.Contains(had, notice) })
+}
+
 func mountNotices(volumes []decl.Volume) []string {
 	var notices []string
 	for _, volume := range volumes {

@@ -15,6 +15,8 @@ type Snapshot struct {
 	Applied []Applied `json:"applied"`
 	// Observed compares each declared resource with the node.
 	Observed map[decl.Key]Observation `json:"observed"`
+	// EngineDown says why the engine that holds the node's containers doesn't answer.
+	EngineDown string `json:"engine_down,omitempty"`
 }
 
 // Applied is a resource that a node has been given.
@@ -31,6 +33,8 @@ type Observation struct {
 	Differences []string `json:"differences,omitempty"`
 	// Text is the present content of a file or unit that differs, if that may be shown.
 	Text *string `json:"text,omitempty"`
+	// MissingMounts are the paths that it mounts and that the node lacks.
+	MissingMounts []decl.Path `json:"missing_mounts,omitempty"`
 	// Obstacle says why the resource can't be applied.
 	Obstacle string `json:"obstacle,omitempty"`
 }
@@ -98,8 +102,11 @@ func newStep(action Action, r decl.Resource) Step {
 
 func removal(r decl.Resource) Step {
 	step := newStep(Remove, r)
-	if _, isRun := r.Body.(*decl.Run); isRun {
+	switch r.Body.(type) {
+	case *decl.Run:
 		step.Reasons = []string{"it is forgotten; what it did stays"}
+	case *decl.Container:
+		step.Reasons = []string{"its volumes stay, but one with another id or module may not find them"}
 	}
 	return step
 }
@@ -110,14 +117,14 @@ func stepFor(r decl.Resource, before *Applied, found Observation, woken []string
 	step.Restart = len(woken) > 0 || before != nil && before.Pending
 	switch {
 	case before == nil:
-		step.Action, step.Notices = Create, notices(r)
+		// A unit that the node already runs may not have seen what it now follows.
+		step.Action, step.Notices, step.Restart = Create, notices(r), len(r.RestartOn) > 0
 		if _, writes := r.Path(); writes && found.Exists {
 			step.Reasons = append([]string{"it is already there, and is put back as it was when the resource goes"}, found.Differences...)
 		}
 	case decl.Fingerprint(before.Resource.Body) != decl.Fingerprint(r.Body):
 		step.Action, step.Reasons = Update, changedFields(before.Resource, r)
-		had := notices(before.Resource)
-		step.Notices = slices.DeleteFunc(notices(r), func(notice string) bool { return slices.Contains(had, notice) })
+		step.Notices = newNotices(before.Resource, r)
 	case before.Pending:
 		step.Action, step.Reasons = Repair, append([]string{"an earlier apply left it unfinished"}, found.Differences...)
 	case len(found.Differences) > 0:
@@ -126,7 +133,7 @@ func stepFor(r decl.Resource, before *Applied, found Observation, woken []string
 		step.Action = Restart
 	default:
 		if step.Reasons = changedFields(before.Resource, r); len(step.Reasons) > 0 {
-			step.Action = Record
+			step.Action, step.Notices = Record, newNotices(before.Resource, r)
 		}
 		return step
 	}

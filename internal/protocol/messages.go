@@ -41,6 +41,8 @@ type Request struct {
 type Begin struct {
 	Declaration decl.Declaration `json:"declaration"`
 	Steps       []plan.Step      `json:"steps"`
+	// Partial means that the steps leave some of the declaration for another apply.
+	Partial bool `json:"partial,omitempty"`
 	// Revision is that of the report that the steps were planned from.
 	Revision digest.Digest `json:"revision"`
 	// Manifests has this platform's manifest for each image, except those that the node holds.

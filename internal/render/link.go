@@ -27,15 +27,15 @@ func (n *node) link() {
 			l.earlier(i, "restart_on", id)
 		}
 		l.checkParents(i)
+		mounted := l.mountedFiles(i)
 		switch body := resource.Body.(type) {
 		case *decl.Container:
-			for _, id := range l.mountedFiles(i, body.Volumes) {
+			for _, id := range mounted {
 				if !slices.Contains(resource.RestartOn, id) {
 					resource.RestartOn = append(resource.RestartOn, id)
 				}
 			}
 		case *decl.Run:
-			l.mountedFiles(i, body.Volumes)
 			l.checkRunContainer(i, body.Container)
 		}
 	}
@@ -135,23 +135,33 @@ func (l links) checkParents(i int) {
 	}
 }
 
-// mountedFiles returns the resources that volumes mount by themselves. Replacing such
-// a file leaves a running container with the old one.
-func (l links) mountedFiles(i int, volumes []decl.Volume) []string {
+// mountedFiles returns the resources whose files resource i mounts by themselves.
+// Replacing such a file leaves a running container with the old one.
+func (l links) mountedFiles(i int) []string {
 	var ids []string
-	for _, volume := range volumes {
-		owner, managed := l.byPath[decl.Path(volume.Source)]
+	for _, source := range l.out.Resources[i].Mounts() {
+		owner, managed := l.writerOf(source)
 		if !managed {
 			continue
 		}
 		other := l.out.Resources[owner]
 		if owner > i {
-			l.faults.Addf(l.sources[i].Where("volumes"), "%s is mounted before %s makes it; list that first", volume.Source, other.ID)
+			l.faults.Addf(l.sources[i].Where("volumes"), "%s is mounted before %s makes it; list that first", source, other.ID)
 		} else if other.Body.Type() != "directory" {
 			ids = append(ids, other.ID)
 		}
 	}
 	return ids
+}
+
+// writerOf finds the resource at a path, or the extract that the path is in.
+func (l links) writerOf(path decl.Path) (int, bool) {
+	for at := path; len(at) > 1; at = at.Parent() {
+		if owner, managed := l.byPath[at]; managed && (at == path || l.out.Resources[owner].Body.Type() == "extract") {
+			return owner, true
+		}
+	}
+	return 0, false
 }
 
 func (l links) checkPorts() {

@@ -87,7 +87,7 @@ func withoutBuildInfo(executable io.ReaderAt) Content {
 		isGo = holds(io.NewSectionReader(executable, 0, math.MaxInt64), buildInfoMarker)
 	} else {
 		isGo = slices.ContainsFunc(file.Sections, func(s *elf.Section) bool {
-			return s.Type == elf.SHT_PROGBITS && (s.Name == ".go.buildinfo" || s.Name == ".gopclntab")
+			return s.Type == elf.SHT_PROGBITS && (s.Name == ".go.buildinfo" || strings.HasSuffix(s.Name, ".gopclntab"))
 		})
 	}
 	if isGo {

@@ -134,9 +134,19 @@ func TestAContainerThatCannotRunSaysWhy(t *testing.T) {
 		p.apply().exits(0)
 
 		t.Log("a missing mount is found before the running container is stopped")
-		install(fmt.Sprintf(sleeper, `, volumes: ["/no/such:/x"]`))
-		p.apply().exits(1).says("its mount is missing", "/no/such")
-		h.expect("$engine ps -q | wc -l; test ! -e /no", "1")
+		const started = "$engine inspect -f '{{.State.StartedAt}}' outfit_app_main; test ! -e /no"
+		before, mistyped := h.run(started), fmt.Sprintf(sleeper, `, volumes: ["/no/such:/x"]`)
+		install(mistyped)
+		p.outfit("plan").exits(1).says("its mount /no/such is missing")
+		install("- {id: might-make-it, type: run, command: 'true'}\n" + mistyped)
+		p.apply().exits(1).says("its mount /no/such is missing")
+		install(fmt.Sprintf(sleeper, ""))
+		p.apply().exits(0)
+		h.expect(started, before)
+
+		t.Log("a published port with nothing behind it is not ready")
+		install(fmt.Sprintf(sleeper, `, ports: ["8080:80"], ready: {tcp: "127.0.0.1:8080"}`))
+		p.apply().exits(1).says("it didn't become ready")
 
 		t.Log("a run's exit status and output are shown, and one that hangs is killed")
 		install(fmt.Sprintf(sleeper, "") + "- {id: job, type: run, image: box, command: echo bad input; exit 5}")

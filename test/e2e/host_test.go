@@ -103,7 +103,7 @@ func TestALocalNodeWithNoRootIsTheWholeMachine(t *testing.T) {
 	h.run("cd /srv; mv " + filepath.Base(p.folder) + " project; chmod -R a+rwX project")
 
 	h.try("su guest -c '/srv/outfit -C /srv/project apply --yes'").exits(1).says("Outfit needs root there")
-	h.try("rm -r /srv/project/.outfit; su admin -c '/srv/outfit -C /srv/project apply --yes'").exits(0)
+	h.try("su admin -c '/srv/outfit -C /srv/project apply --yes'").exits(0)
 	h.expect("cat /etc/app.conf; stat -c ' %U' /etc/app.conf", "127.0.0.1[] root")
 	h.try("rm /etc/app.conf; /srv/outfit -C /srv/project apply --yes").exits(0).says("repaired file app.a")
 }

@@ -1,0 +1,78 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+)
+
+// engineUnits are the names of the units that run a container engine.
+var engineUnits = []string{"docker", "containerd", "podman"}
+
+// Obstacles returns why steps can't be run, naming each cause once.
+func Obstacles(wanted []decl.Resource, snapshot Snapshot, steps []Step) error {
+	changing := map[decl.Key]bool{}
+	for _, r := range Changing(wanted, steps) {
+		changing[r.Key()] = true
+	}
+	var errs []error
+	seen := map[string]bool{"": true}
+	for i, r := range wanted {
+		found, observed := snapshot.Observed[r.Key()]
+		if !observed {
+			found.Obstacle = "the agent didn't report on it"
+		}
+		for _, source := range found.MissingMounts {
+			mayMake := func(earlier decl.Resource) bool { return changing[earlier.Key()] && mayCreate(earlier, source) }
+			if changing[r.Key()] && !slices.ContainsFunc(wanted[:i], mayMake) {
+				found.Obstacle = fmt.Sprintf("its mount %s is missing; declare a directory or file before it", source)
+			}
+		}
+		if !seen[found.Obstacle] {
+			seen[found.Obstacle] = true
+			errs = append(errs, fmt.Errorf("%s %s: %s", r.Body.Type(), r.ID, found.Obstacle))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// mayCreate reports whether applying r could bring a path into being.
+func mayCreate(r decl.Resource, path decl.Path) bool {
+	own, _ := r.Path()
+	switch r.Body.(type) {
+	case *decl.File, *decl.Directory:
+		return own.Within(path)
+	case *decl.Extract, *decl.Link:
+		return own.Within(path) || path.Within(own)
+	case *decl.Container:
+		return slices.ContainsFunc(r.Mounts(), func(mount decl.Path) bool { return path != mount && path.Within(mount) })
+	default:
+		return true
+	}
+}
+
+// ToReviveEngine returns the steps up to the last one on an engine's own service, less
+// those that need the engine, or none if there is no such step. Without it, a change
+// that broke the engine's configuration could not be taken back.
+func ToReviveEngine(wanted []decl.Resource, snapshot Snapshot, steps []Step) []Step {
+	needsEngine, runsEngine := map[decl.Key]bool{}, map[decl.Key]bool{}
+	for _, applied := range snapshot.Applied {
+		needsEngine[applied.Resource.Key()] = applied.Resource.NeedsEngine()
+	}
+	for _, r := range wanted {
+		needsEngine[r.Key()] = r.NeedsEngine()
+		if service, ok := r.Body.(*decl.Service); ok {
+			name, _, _ := strings.Cut(string(service.Name), ".")
+			runsEngine[r.Key()] = slices.Contains(engineUnits, name)
+		}
+	}
+	for i, step := range slices.Backward(steps) {
+		if runsEngine[step.Key] {
+			return slices.DeleteFunc(slices.Clone(steps[:i+1]), func(s Step) bool { return needsEngine[s.Key] })
+		}
+	}
+	return nil
+}
