@@ -90,7 +90,8 @@ with() {
 controller() {
 	echo $$ >"$LAB_CGROUP/controller/cgroup.procs"
 	ip link set lo up
-	ip link add lab type bridge
+	# A bridge with no address of its own borrows a port's, and removing that host would cut the others off.
+	ip link add lab address 02:00:00:00:00:01 type bridge
 	ip addr add $subnet.1/24 dev lab
 	ip link set lab up
 	exec "$@"
