@@ -46,7 +46,7 @@ func (a *app) apply(ctx context.Context, names []string, yes bool) error {
 	}
 	err = rollout.Apply(ctx)
 	switch {
-	case slices.ContainsFunc(rollout.Nodes, func(n *fleet.Node) bool { return n.Outcome == fleet.Stopped }):
+	case slices.ContainsFunc(rollout.Nodes, func(n *fleet.Node) bool { return n.Outcome == fleet.Stopped || n.Outcome == fleet.CutOff }):
 		a.print(outcomesText(rollout))
 		return fault.WithHint(err, "nothing was undone; fix the cause, or put the project back as it was, and apply again")
 	case err == nil && steps > 0:
@@ -88,6 +88,8 @@ func outcomesText(rollout *fleet.Rollout) string {
 			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, changes)
 		case fleet.Stopped:
 			fmt.Fprintf(&out, "%s: stopped after %d of %s\n", node.Name, node.Done, changes)
+		case fleet.CutOff:
+			fmt.Fprintf(&out, "%s: unknown; it had reported %d of %s when the connection ended\n", node.Name, node.Done, changes)
 		case fleet.Skipped:
 			fmt.Fprintf(&out, "%s: not started\n", node.Name)
 		case fleet.Unchanged:

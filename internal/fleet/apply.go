@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -36,12 +37,20 @@ func (r *Rollout) Apply(ctx context.Context) error {
 			return nil
 		}
 		err := n.client.Apply(ctx, r.reportEvents(n))
-		if n.Outcome = Applied; err != nil {
-			n.Outcome = Stopped
+		if n.Outcome = outcomeOf(err); err != nil {
 			failed.Store(true)
 		}
 		return err
 	})
+}
+
+func outcomeOf(err error) Outcome {
+	if _, unanswered := errors.AsType[protocol.UnansweredError](err); unanswered {
+		return CutOff
+	} else if err != nil {
+		return Stopped
+	}
+	return Applied
 }
 
 func (r *Rollout) reportEvents(n *Node) func(protocol.Event) {

@@ -51,6 +51,8 @@ const (
 	Applied   Outcome = "applied"
 	// Stopped failed at a step. Those before it stay done.
 	Stopped Outcome = "stopped"
+	// CutOff lost its connection, so it may have done more steps than it reported.
+	CutOff Outcome = "unknown"
 	// Skipped had none of its resources changed, because the apply stopped first.
 	Skipped Outcome = "skipped"
 )

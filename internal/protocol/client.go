@@ -121,10 +121,15 @@ func (c *Client) exchange(ctx context.Context, send func() error, onEvent func(E
 	}
 	err = cmp.Or(c.conn.Close(), err)
 	if ctx.Err() != nil {
-		return Reply{}, context.Cause(ctx)
+		return Reply{}, UnansweredError{context.Cause(ctx)}
 	}
-	return Reply{}, fmt.Errorf("the connection to the agent ended: %w", err)
+	return Reply{}, UnansweredError{fmt.Errorf("the connection to the agent ended: %w", err)}
 }
+
+// UnansweredError means that the connection ended before the agent said how a request went.
+type UnansweredError struct{ error }
+
+func (e UnansweredError) Unwrap() error { return e.error }
 
 // recordingReader tells a failure to read a blob from a failure to send it.
 type recordingReader struct {

@@ -63,20 +63,25 @@ func (t Target) Start(ctx context.Context, options Options) (io.ReadWriteCloser,
 	if err != nil {
 		return nil, err
 	}
-	// What would get in the way of a plain stream is turned off. Limits on waiting are
-	// added only where the user has none.
-	flags := []string{"-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"}
-	if settings["connecttimeout"] == "none" {
-		flags = append(flags, "-o", "ConnectTimeout=20")
-	}
-	if settings["serveraliveinterval"] == "0" {
-		flags = append(flags, "-o", "ServerAliveInterval=15", "-o", "ServerAliveCountMax=4")
-	}
+	// What would get in the way of a plain stream is turned off.
+	flags := append([]string{"-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"}, missingLimits(settings)...)
 	conn, err := start(ctx, options, "ssh", append(t.args(flags...), asRoot(bootstrap(agentHome)))...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == sshFailed {
 		return nil, fault.WithHint(err, "make `ssh "+strings.Join(slices.DeleteFunc(t.args(), func(a string) bool { return a == "--" }), " ")+"` work first")
 	}
 	return conn, err
+}
+
+// missingLimits returns the flags that limit waiting where the user has set no limit.
+func missingLimits(settings map[string]string) (flags []string) {
+	if settings["connecttimeout"] == "none" {
+		flags = append(flags, "-o", "ConnectTimeout=20")
+	}
+	// Debian's ssh has a default of its own under BatchMode, which waits 20 minutes on a dead link.
+	if interval := settings["serveraliveinterval"]; interval == "0" || interval == "300" && settings["batchmode"] == "yes" {
+		flags = append(flags, "-o", "ServerAliveInterval=15", "-o", "ServerAliveCountMax=4")
+	}
+	return flags
 }
 
 // sshFailed is the exit status for ssh's own errors.

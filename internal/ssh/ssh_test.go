@@ -20,6 +20,21 @@ func TestTheScriptSurvivesAnyLoginShell(t *testing.T) {
 	}
 }
 
+func TestWaitingIsLimitedOnlyWhereTheUserSetNoLimit(t *testing.T) {
+	const connect, alive = "-o ConnectTimeout=20", "-o ServerAliveInterval=15 -o ServerAliveCountMax=4"
+	for _, c := range []struct{ timeout, interval, batch, want string }{
+		{"none", "0", "no", connect + " " + alive},
+		{"5", "300", "yes", alive},
+		{"none", "300", "no", connect},
+		{"5", "60", "yes", ""},
+	} {
+		flags := missingLimits(map[string]string{"connecttimeout": c.timeout, "serveraliveinterval": c.interval, "batchmode": c.batch})
+		if got := strings.Join(flags, " "); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
 func TestAnAgentForAnotherPlatformMustBeBesideOutfit(t *testing.T) {
 	agents := &Agents{Outfit: filepath.Join(t.TempDir(), "outfit")}
 	if _, err := agents.For("s390x"); err == nil || !strings.Contains(err.Error(), "GOARCH=s390x go build") {

@@ -93,6 +93,17 @@ func TestTheUsersOwnSSHSetUpDecides(t *testing.T) {
 	h.run("test ! -e /etc/marker")
 }
 
+func TestALinkThatGoesSilentFailsTheApply(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "none")
+	p := newProject(t)
+	p.module("app", "install: [{id: cut, type: run, command: ip link set eth0 down}]")
+	p.only(h, "app")
+	p.write("ssh_config", "ServerAliveInterval 2\nInclude "+sshConfig+"\n")
+	p.edit("outfit.yaml", sshConfig, "ssh_config")
+	p.apply().exits(1).says("the connection to the agent ended", "not responding", "one: unknown; it had reported 0 of 1 change")
+}
+
 func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
