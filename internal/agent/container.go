@@ -50,14 +50,14 @@ func (c container) staleMount(state engine.State) decl.Path {
 func (c container) observe(ctx context.Context, n *node) (plan.Observation, error) {
 	state, err := n.inspectContainer(ctx, c.resource.ID)
 	observation := plan.Observation{Exists: state.Exists}
-	switch {
+	switch stale := c.staleMount(state); {
 	case err != nil:
 	case !state.Exists || !state.Running():
 		observation.Differences = []string{containerProblem(state)}
 	case !c.isCurrent(state):
 		observation.Differences = []string{"it was made from another definition"}
-	case c.staleMount(state) != "":
-		observation.Differences = []string{fmt.Sprintf("its mount %s was deleted or replaced after it started", c.staleMount(state))}
+	case stale != "":
+		observation.Differences = []string{fmt.Sprintf("its mount %s was deleted or replaced after it started", stale)}
 	case n.needsBootUnit() && !n.hasBootUnit():
 		observation.Differences = []string{"it would not start at boot"}
 	}

@@ -43,10 +43,13 @@ func (s service) compareUnit(n *node) (plan.Observation, error) {
 	return observation, err
 }
 
+// unitIsClaimed reports whether any resource has written to the unit's path.
+func (s service) unitIsClaimed(n *node) bool { return n.record.Claims[s.Name.UnitPath()] != nil }
+
 // startsAtBoot holds the units that Outfit wrote to more: without [Install] one is
 // "static", and nothing would start it.
 func (s service) startsAtBoot(n *node, unit host.Unit) bool {
-	ours := s.Unit != "" || n.record.Claims[s.Name.UnitPath()] != nil
+	ours := s.Unit != "" || s.unitIsClaimed(n)
 	return unit.Enabled() && (!ours || unit.FileState != "static")
 }
 
@@ -95,12 +98,13 @@ func (s service) apply(ctx context.Context, w *work, step plan.Step) error {
 			return err
 		}
 	}
-	verb := "start"
-	if step.Restart || step.Action == plan.Update || len(compared.Differences) > 0 {
-		verb = "restart"
-	}
-	if err := s.enable(ctx, w, verb == "restart"); err != nil {
+	changed := step.Restart || step.Action == plan.Update || len(compared.Differences) > 0
+	if err := s.enable(ctx, w, changed); err != nil {
 		return err
+	}
+	verb := "start"
+	if changed {
+		verb = "restart"
 	}
 	_ = w.host.Systemctl(ctx, "reset-failed", s.Name) // lifts a start limit, and fails if there is nothing to lift
 	if err := w.host.Systemctl(ctx, verb, s.Name); err != nil {
@@ -140,7 +144,7 @@ func (s service) enable(ctx context.Context, w *work, changed bool) error {
 		return err
 	}
 	// A new [Install] section takes effect only once the old one's links are gone.
-	if found, err := w.host.Look(s.Name.UnitPath()); changed && err == nil && found.Kind == host.File && w.record.Claims[s.Name.UnitPath()] != nil {
+	if changed && s.hasWrittenUnit(w.node) {
 		if err := w.host.Systemctl(ctx, "disable", s.Name); err != nil {
 			return err
 		}
@@ -154,6 +158,12 @@ func (s service) enable(ctx context.Context, w *work, changed bool) error {
 	default:
 		return w.host.Systemctl(ctx, "enable", s.Name)
 	}
+}
+
+// hasWrittenUnit leaves out a unit that is a link, which disabling it would delete.
+func (s service) hasWrittenUnit(n *node) bool {
+	found, err := n.host.Look(s.Name.UnitPath())
+	return err == nil && found.Kind == host.File && s.unitIsClaimed(n)
 }
 
 func (s service) remove(ctx context.Context, w *work) error {

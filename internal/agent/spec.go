@@ -66,8 +66,10 @@ func (w *work) specOf(r decl.Resource, c decl.Container) (engine.Spec, error) {
 	}
 	spec.Volumes = slices.Concat(c.Volumes, unnamed)
 	for i, volume := range spec.Volumes {
-		if spec.Volumes[i].Source = w.host.Real(volume.Source); volume.Named() {
+		if volume.Named() {
 			spec.Volumes[i].Source = w.engineName(module, volume.Source)
+		} else {
+			spec.Volumes[i].Source = w.host.Real(volume.Source)
 		}
 	}
 	return spec, nil

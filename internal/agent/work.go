@@ -145,7 +145,7 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	}
 	// Found now, this leaves a running container as it is, and not pending.
 	if missing := w.missingMounts(r); len(missing) > 0 {
-		return fmt.Errorf("its mount %s is missing; declare a directory or file before it", missing[0])
+		return plan.MissingMount(missing[0])
 	}
 	if err := w.write(w.intent(r)); err != nil {
 		return err

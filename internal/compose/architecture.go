@@ -1,12 +1,12 @@
 package compose
 
 import (
+	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"io/fs"
-	"strings"
 
 	"github.com/outfit/outfit/internal/image"
 )
@@ -19,7 +19,11 @@ var machines = map[string]elf.Machine{
 	"riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
 }
 
-var otherSystems = map[string]string{"\xcf\xfa\xed\xfe": "macOS", "\xca\xfe\xba\xbe\x00\x00\x00\x02": "macOS"}
+// A macOS program starts with one of these.
+const (
+	machOMagic     = "\xcf\xfa\xed\xfe"
+	universalMagic = "\xca\xfe\xba\xbe\x00\x00\x00\x02"
+)
 
 // checkArchitecture refuses a program that is built for another of the platforms.
 // Other ELF files, such as eBPF objects and firmware, are data.
@@ -33,13 +37,19 @@ func checkArchitecture(files fs.FS, name string, platform image.Platform) error 
 	if n, _ := io.ReadFull(file, start); n < len(start) { // writing reports a read error
 		return nil
 	}
-	for magic, system := range otherSystems {
-		if strings.HasPrefix(string(start), magic) {
-			return fmt.Errorf("%s is built for %s, but this platform of the image is %s", name, system, platform)
-		}
+	if target := builtFor(start); target != "" && target != platform.Architecture {
+		return fmt.Errorf("%s is built for %s, but this platform of the image is %s", name, target, platform)
+	}
+	return nil
+}
+
+// builtFor returns "macOS" or the architecture of a Linux program, and "" for data.
+func builtFor(start []byte) string {
+	if bytes.HasPrefix(start, []byte(machOMagic)) || bytes.HasPrefix(start, []byte(universalMagic)) {
+		return "macOS"
 	}
 	if string(start[:4]) != elf.ELFMAG {
-		return nil
+		return ""
 	}
 	var order binary.ByteOrder = binary.LittleEndian
 	if elf.Data(start[elf.EI_DATA]) == elf.ELFDATA2MSB {
@@ -47,9 +57,9 @@ func checkArchitecture(files fs.FS, name string, platform image.Platform) error 
 	}
 	built := elf.Machine(order.Uint16(start[elfMachineOffset:]))
 	for architecture, machine := range machines {
-		if machine == built && architecture != platform.Architecture {
-			return fmt.Errorf("%s is built for %s, but this platform of the image is %s", name, architecture, platform)
+		if machine == built {
+			return architecture
 		}
 	}
-	return nil
+	return ""
 }

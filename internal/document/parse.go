@@ -98,13 +98,15 @@ func syntaxFault(file string, data []byte, err error) Fault {
 	}
 	f := Fault{Position{file, max(loadErr.Mark.Line, 1), max(loadErr.Mark.Column, 1)}, loadErr.Message}
 	lines := strings.SplitN(string(data), "\n", f.Line+1)
-	line := lines[min(f.Line, len(lines))-1]
+	at := min(f.Line, len(lines)) - 1
+	line, previous := lines[at], lines[max(at-1, 0)]
+	indent := len(line) - len(strings.TrimLeft(line, " \t"))
 	switch {
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t") && f.Column <= len(line)-len(strings.TrimLeft(line, " \t"))+1:
+	case strings.Contains(line[:indent], "\t") && f.Column <= indent+1:
 		f.Message += "; indent with spaces, not tabs"
 	case strings.HasPrefix(line, "```"):
 		f.Message += "; remove the Markdown fence"
-	case strings.Contains(strings.Join(lines[max(min(f.Line, len(lines))-2, 0):min(f.Line, len(lines))], ""), "\u00a0"):
+	case strings.Contains(previous+line, "\u00a0"):
 		f.Message += "; there is a no-break space on this line or the one before, where YAML needs a plain one"
 	case needsQuotes.MatchString(line):
 		f.Message += `; a placeholder or a constraint needs quotes here, as in "${setting:x}" or ">=1.2"`

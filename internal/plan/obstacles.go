@@ -28,7 +28,7 @@ func Obstacles(wanted []decl.Resource, snapshot Snapshot, steps []Step) error {
 		for _, source := range found.MissingMounts {
 			mayMake := func(earlier decl.Resource) bool { return changing[earlier.Key()] && mayCreate(earlier, source) }
 			if changing[r.Key()] && !slices.ContainsFunc(wanted[:i], mayMake) {
-				found.Obstacle = fmt.Sprintf("its mount %s is missing; declare a directory or file before it", source)
+				found.Obstacle = MissingMount(source).Error()
 			}
 		}
 		if !seen[found.Obstacle] {
@@ -37,6 +37,11 @@ func Obstacles(wanted []decl.Resource, snapshot Snapshot, steps []Step) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// MissingMount is the obstacle of a mounted path that the node lacks.
+func MissingMount(source decl.Path) error {
+	return fmt.Errorf("its mount %s is missing; declare a directory or file before it", source)
 }
 
 // mayCreate reports whether applying r could bring a path into being.

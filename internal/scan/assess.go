@@ -14,9 +14,9 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 	a := policy.Assessment{
 		Platform: platform, Packages: len(inv.Installed),
 		Gaps: slices.Clone(inv.Gaps), AdvisoryDates: map[string]time.Time{},
+		NoAdvisories: len(inv.Installed) > 0 && db.Empty(),
 	}
 	for _, pkg := range inv.Installed {
-		a.NoAdvisories = db.Empty()
 		if db.Covers(pkg.Ecosystem) {
 			a.AdvisoryDates[osv.Family(pkg.Ecosystem)] = db.Date(pkg.Ecosystem)
 		} else if gap := "the advisories have no record at all for " + pkg.Ecosystem; !slices.Contains(a.Gaps, gap) {

@@ -103,7 +103,11 @@ func (s *survey) readDatabase(name string, release Release) {
 }
 
 func (s *survey) readFiles() {
-	var marks []string
+	type unreadFile struct {
+		path, kind string
+		node       *rootfs.Node
+	}
+	var unread []unreadFile
 	owned := map[*rootfs.Node]bool{}
 	s.tree.Walk(func(name string, node *rootfs.Node) {
 		content := s.content(node)
@@ -115,15 +119,18 @@ func (s *survey) readFiles() {
 				owned[file] = true
 			}
 		}
-		if node.Kind == rootfs.File && unreadKind(name) != "" {
-			marks = append(marks, name)
+		if node.Kind != rootfs.File {
+			return
+		}
+		if kind := unreadKind(name); kind != "" {
+			unread = append(unread, unreadFile{name, kind, node})
 		}
 	})
 	reported := map[string]bool{}
-	for _, name := range marks {
-		if file, _ := s.tree.Resolve(name); !owned[file] && !reported[unreadKind(name)] { // it was just listed
-			reported[unreadKind(name)] = true
-			s.gap(fmt.Sprintf("it holds %s packages (%s), which the scanner can't read yet", unreadKind(name), name))
+	for _, found := range unread {
+		if !owned[found.node] && !reported[found.kind] {
+			reported[found.kind] = true
+			s.gap(fmt.Sprintf("it holds %s packages (%s), which the scanner can't read yet", found.kind, found.path))
 		}
 	}
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/outfit/outfit/internal/imagetest"
 )
 
 func usage(ts *testscript.TestScript, neg, valid bool, form string) {
@@ -35,7 +37,7 @@ func exits(ts *testscript.TestScript, neg bool, args []string) {
 }
 
 func write(ts *testscript.TestScript, name, content string) {
-	ts.Check(os.WriteFile(ts.MkAbs(name), []byte(content), 0o600))
+	imagetest.WriteFile(ts.MkAbs(name), []byte(content))
 }
 
 // replace FILE OLD NEW edits a file. \n in either text is a line break.
