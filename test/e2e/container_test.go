@@ -204,3 +204,25 @@ install: [{id: main, type: container, image: tool, stop_timeout: 0}]`)
 		h.expect("$engine logs outfit_app_main", "composed as 65532")
 	})
 }
+
+// A test host may be unable to grant these. The engine must then have been given the value,
+// or have refused it aloud.
+func TestPrivilegesAndLimitsAreNeverDroppedInSilence(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, h *host) {
+		p := newProject(t)
+		p.box(v1.ImageConfig{})
+		p.only(h, "app")
+		for _, c := range []struct{ key, field, want string }{
+			{"privileged: true", "Privileged", "true"}, {"memory: 64Mi", "Memory", "67108864"}, {"cpus: 500m", "NanoCpus", "500000000"},
+		} {
+			p.module("app", boxImages+"install: [{id: main, type: container, image: box, command: sleep 999, stop_timeout: 0, "+c.key+"}]")
+			applied := p.apply()
+			given := h.try("$engine inspect -f '{{.HostConfig." + c.field + "}}' outfit_app_main")
+			if given.code != 0 {
+				applied.exits(1).says("the cgroup is not mounted")
+			} else if given.stdout != c.want+"\n" {
+				t.Errorf("%s: the engine was given %q", c.key, given.stdout)
+			}
+		}
+	})
+}

@@ -22,6 +22,9 @@ import (
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
+// controllerAddress is on the lab's own bridge.
+const controllerAddress = "10.177.0.1"
+
 var (
 	labScript    = imagetest.Must(filepath.Abs("../lab/lab.sh"))
 	builtOutfit  = imagetest.Must(filepath.Abs("../../bin/outfit"))
@@ -151,16 +154,16 @@ func onEachEngine(t *testing.T, test func(*testing.T, *host)) {
 	}
 }
 
-// startRegistry runs Debian's docker-registry on the controller's loopback, where no
-// host can reach it. extra is appended to its configuration's http block.
-func startRegistry(t *testing.T, extra string) (address string, stop func()) {
+// startRegistry runs Debian's docker-registry on one of the controller's addresses.
+// No host can reach it on loopback.
+func startRegistry(t *testing.T, on string) (address string, stop func()) {
 	t.Helper()
-	listener := imagetest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	listener := imagetest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", on+":0"))
 	address = listener.Addr().String()
 	imagetest.Check(listener.Close())
 	folder := t.TempDir()
 	config := filepath.Join(folder, "config.yml")
-	imagetest.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp:\n  addr: %s\n%s", folder, address, extra))
+	imagetest.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp:\n  addr: %s\n", folder, address))
 	ctx, cancel := context.WithCancel(t.Context())
 	cmd := exec.CommandContext(ctx, "docker-registry", "serve", config)
 	imagetest.Check(cmd.Start())

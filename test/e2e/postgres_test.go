@@ -75,7 +75,7 @@ func query(sql string) string {
 const containerIdentity = "$engine inspect --format '{{.Id}} {{.State.StartedAt}}' outfit_postgres_db"
 
 func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
-	registry, stopRegistry := startRegistry(t, "")
+	registry, stopRegistry := startRegistry(t, "127.0.0.1")
 	reference := registry + "/debian/postgres:15"
 	pushed := pushPostgres(t, reference)
 	hosts := []*host{boot(t, "docker"), boot(t, "podman")}

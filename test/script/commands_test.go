@@ -50,6 +50,12 @@ func replace(ts *testscript.TestScript, neg bool, args []string) {
 	write(ts, args[0], strings.ReplaceAll(content, old, strings.ReplaceAll(args[2], `\n`, "\n")))
 }
 
+// grow FILE MIB pads a file to one byte more than that many MiB.
+func grow(ts *testscript.TestScript, neg bool, args []string) {
+	usage(ts, neg, len(args) == 2, "grow FILE MIB")
+	ts.Check(os.Truncate(ts.MkAbs(args[0]), imagetest.Must(strconv.ParseInt(args[1], 10, 32))<<20+1))
+}
+
 // mode PATH MODE checks a mode, written as ls does.
 func mode(ts *testscript.TestScript, neg bool, args []string) {
 	usage(ts, neg, len(args) == 2, "mode PATH MODE")

@@ -31,7 +31,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "replace": replace, "mode": mode, "points": points, "json": jsonValue, "resave": resave,
+			"exits": exits, "replace": replace, "mode": mode, "points": points, "json": jsonValue, "resave": resave, "grow": grow,
 			"image": image, "advisory": advisory, "damage": damage, "registry": registryCommand,
 		},
 	})

@@ -1,0 +1,24 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"testing"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+)
+
+func TestARegistryOffLoopbackIsPlainOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
+	registry, _ := startRegistry(t, controllerAddress)
+	p := newProject(t)
+	p.box(v1.ImageConfig{})
+	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+p.folder+"/box:1", "docker://"+registry+"/box:1").exits(0)
+	project := fmt.Sprintf("outfit: 1\nname: lab\ngate: {advisories: [advisories]}\nimages: {box: '%s/box:1'}\n", registry)
+	p.write("outfit.yaml", project)
+	setting := fmt.Sprintf("registries: {%q: {plain_http: true}}", registry)
+	p.outfit("lock").exits(1).says(setting)
+	p.write("outfit.yaml", project+setting)
+	p.outfit("mirror").exits(0).says("accepted")
+}

@@ -1,0 +1,30 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/outfit/outfit/internal/imagetest"
+)
+
+func TestTheQuickStartNeedsNoRoot(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "none")
+	execute(t.Context(), t, "scp", "-F", sshConfig, builtOutfit, h.name+":/srv/").exits(0)
+	h.try("su guest -c 'cd; /srv/outfit init --example -C quick && /srv/outfit -C quick apply --yes'").exits(0)
+	h.expect("cat /home/guest/quick/node/greeting.txt; test ! -e /var/lib/outfit", "Hello from here!")
+}
+
+func TestTheLabSaysWhenItLacksRootOrAPackageManager(t *testing.T) {
+	t.Parallel()
+	execute(t.Context(), t, "unshare", "--user", labScript, "prepare").exits(1).says("the test hosts need root")
+	bare := t.TempDir()
+	for _, program := range []string{"readlink", "sha256sum", "cut", "uname", "id"} {
+		imagetest.Check(os.Symlink(imagetest.Must(exec.LookPath(program)), filepath.Join(bare, program)))
+	}
+	execute(t.Context(), t, "env", "PATH="+bare, labScript, "prepare").exits(1).says("there is no apt-get here", "mmdebstrap docker-registry")
+}
