@@ -38,7 +38,7 @@ func verdictsText(results []gate.Result, now time.Time) string {
 			out.WriteString(waiversText(result.Name, result.NeededWaivers, now))
 		case policy.Unassessed:
 			out.WriteString(waiversText(result.Name, result.NeededWaivers, now))
-		case policy.Accepted, policy.Failed:
+		case policy.Accepted, policy.Pending, policy.Failed:
 		}
 	}
 	return out.String()

@@ -12,15 +12,12 @@ import (
 
 // Database is a set of records. Once filled, it is safe for concurrent use.
 type Database struct {
-	byPackage map[packageKey][]entry
+	byPackage map[Key][]entry
 	// byName finds the records that go by an id or have it as an alias.
 	byName   map[string][]*identity
 	releases map[string]bool
 	dates    map[string]time.Time
 }
-
-// packageKey has its ecosystem in lower case.
-type packageKey struct{ ecosystem, name string }
 
 type entry struct {
 	record   *identity
@@ -35,7 +32,7 @@ type identity struct {
 
 // NewDatabase returns an empty database.
 func NewDatabase() *Database {
-	return &Database{map[packageKey][]entry{}, map[string][]*identity{}, map[string]bool{}, map[string]time.Time{}}
+	return &Database{map[Key][]entry{}, map[string][]*identity{}, map[string]bool{}, map[string]time.Time{}}
 }
 
 // Add takes in a record. A withdrawn one doesn't count, and one dated after now
@@ -50,26 +47,20 @@ func (db *Database) Add(record *Record, now time.Time) {
 		db.byName[name] = append(db.byName[name], id)
 	}
 	for _, a := range record.Affected {
-		key := packageKey{strings.ToLower(a.Package.Ecosystem), a.Package.Name}
+		key := KeyOf(a.Package.Ecosystem, a.Package.Name)
 		db.byPackage[key] = append(db.byPackage[key], entry{id, a})
-		db.releases[key.ecosystem] = true
-		if family := Family(key.ecosystem); record.Modified.After(db.dates[family]) && !record.Modified.After(now) {
+		db.releases[key.Ecosystem] = true
+		if family := Family(key.Ecosystem); record.Modified.After(db.dates[family]) && !record.Modified.After(now) {
 			db.dates[family] = record.Modified
 		}
 	}
-}
-
-// Family returns an ecosystem without its release: Debian for Debian:12.
-func Family(ecosystem string) string {
-	family, _, _ := strings.Cut(ecosystem, ":")
-	return family
 }
 
 // Empty reports whether no record is about any package.
 func (db *Database) Empty() bool { return len(db.byPackage) == 0 }
 
 // Covers reports whether any record is for the ecosystem, in that very release.
-func (db *Database) Covers(ecosystem string) bool { return db.releases[strings.ToLower(ecosystem)] }
+func (db *Database) Covers(ecosystem string) bool { return db.releases[KeyOf(ecosystem, "").Ecosystem] }
 
 // Date returns when an ecosystem's records last changed, or zero.
 func (db *Database) Date(ecosystem string) time.Time {
@@ -88,10 +79,10 @@ type Flaw struct {
 // Match returns the flaws of one version of a package, sorted by id. With an error
 // they may be incomplete.
 func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
-	key := strings.ToLower(ecosystem)
-	entries := db.byPackage[packageKey{key, name}]
-	if family := Family(key); family != key {
-		entries = slices.Concat(entries, db.byPackage[packageKey{family, name}])
+	key := KeyOf(ecosystem, name)
+	entries := db.byPackage[key]
+	if family := Family(key.Ecosystem); family != key.Ecosystem {
+		entries = slices.Concat(entries, db.byPackage[Key{family, key.Name}])
 	}
 	var firstErr error
 	flaws := map[string]Flaw{}

@@ -20,6 +20,7 @@ const (
 	Accepted   Verdict = "accepted"
 	Rejected   Verdict = "rejected"
 	Unassessed Verdict = "unassessed"
+	Pending    Verdict = "pending"
 	Failed     Verdict = "failed"
 )
 
@@ -68,9 +69,11 @@ type Assessment struct {
 	// NoAdvisories means that there were packages and no advisories whatever. No waiver
 	// covers that, or a checkout without the feeds would turn the gate off.
 	NoAdvisories bool
-	// AdvisoryDates has the date of each ecosystem's advisories that were used.
-	// It is zero where that is unknown.
-	AdvisoryDates map[string]time.Time
+	// Covered is sorted by ecosystem.
+	Covered []Covered
+	// Unseen is what the scanner knows that it can't speak for, such as a C program that
+	// no package owns. It is shown, and blocks nothing.
+	Unseen []string
 }
 
 // Judgement is a verdict and its grounds.
@@ -79,7 +82,8 @@ type Judgement struct {
 	Reason   string    `json:"reason"`
 	Packages int       `json:"packages"`
 	Findings []Finding `json:"findings"`
-	Warnings []string  `json:"warnings,omitempty"`
+	Coverage
+	Warnings []string `json:"warnings,omitempty"`
 	// UsedWaivers are those that matched something, in force or not.
 	UsedWaivers []Waiver `json:"-"`
 	// NeededWaivers are the ids that further waivers would have to name to admit the image.
@@ -88,14 +92,14 @@ type Judgement struct {
 
 // Failure is the judgement of an image that could not be copied or scanned.
 func Failure(err error) Judgement {
-	return Judgement{Verdict: Failed, Reason: err.Error(), Findings: []Finding{}}
+	return Judgement{Verdict: Failed, Reason: err.Error(), Findings: []Finding{}, Coverage: Coverage{[]Covered{}, []string{}}}
 }
 
 // Judge gives an image the worst verdict of any of its platforms. A waiver for any of
 // its names applies.
 func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Judgement {
 	waivers := waiversFor(names, p.Waivers, now)
-	j := Judgement{Findings: []Finding{}}
+	j := Judgement{Findings: []Finding{}, Coverage: coverageOf(platforms)}
 	for _, platform := range platforms {
 		j.Packages += platform.Packages
 		for _, finding := range platform.Findings {
@@ -159,48 +163,6 @@ func worstFirst(a, b Finding) int {
 	}
 	return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Package, b.Package),
 		cmp.Compare(a.Path, b.Path), cmp.Compare(a.Platform, b.Platform))
-}
-
-func gapsIn(platforms []Assessment) []string {
-	if len(platforms) == 0 {
-		return []string{"it holds no runnable image"}
-	}
-	var gaps []string
-	for _, platform := range platforms {
-		found := platform.Gaps
-		if platform.Packages == 0 && len(found) == 0 {
-			found = []string{"no package was recognised"}
-		}
-		for _, gap := range found {
-			if len(platforms) > 1 {
-				gap = platform.Platform + ": " + gap
-			}
-			gaps = append(gaps, gap)
-		}
-	}
-	return gaps
-}
-
-func (p Policy) staleness(platforms []Assessment, now time.Time) string {
-	if slices.ContainsFunc(platforms, func(a Assessment) bool { return a.NoAdvisories }) {
-		return "gate.advisories holds no records; download them"
-	}
-	if p.MaxAdvisoryAge == 0 {
-		return ""
-	}
-	for _, platform := range platforms {
-		for _, ecosystem := range slices.Sorted(maps.Keys(platform.AdvisoryDates)) {
-			date := platform.AdvisoryDates[ecosystem]
-			if date.IsZero() {
-				return fmt.Sprintf("no %s advisory has a date in the past, so their age is unknown; check this machine's clock and gate.advisories", ecosystem)
-			}
-			if now.Sub(date) > p.MaxAdvisoryAge {
-				return fmt.Sprintf("the %s advisories date from %s, which is past gate.max_advisory_age; refresh gate.advisories",
-					ecosystem, date.UTC().Format(time.DateOnly))
-			}
-		}
-	}
-	return ""
 }
 
 func (p Policy) rejection(worst Finding, flaws int) string {

@@ -20,7 +20,7 @@ func TestVerdicts(t *testing.T) {
 	flawed, clean := with(func(*Finding) {}), Assessment{Packages: 1}
 	unfixed, unrated := with(func(f *Finding) { f.Fixed = "" }), with(func(f *Finding) { f.Severity = Unrated })
 	aged := func(a Assessment, age time.Duration) Assessment {
-		a.AdvisoryDates = map[string]time.Time{"Go": lastMoment.Add(-age)}
+		a.Covered = []Covered{{Ecosystem: "Go", AdvisoryDate: lastMoment.Add(-age)}}
 		return a
 	}
 	waive := func(w Waiver) func(*Policy) {

@@ -2,8 +2,8 @@ package scan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/outfit/outfit/internal/osv"
 	"github.com/outfit/outfit/internal/policy"
@@ -13,12 +13,13 @@ import (
 func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment {
 	a := policy.Assessment{
 		Platform: platform, Packages: len(inv.Installed),
-		Gaps: slices.Clone(inv.Gaps), AdvisoryDates: map[string]time.Time{},
+		Gaps:         slices.Clone(inv.Gaps),
 		NoAdvisories: len(inv.Installed) > 0 && db.Empty(),
 	}
+	counts := map[string]int{}
 	for _, pkg := range inv.Installed {
 		if db.Covers(pkg.Ecosystem) {
-			a.AdvisoryDates[osv.Family(pkg.Ecosystem)] = db.Date(pkg.Ecosystem)
+			counts[pkg.Ecosystem]++
 		} else if gap := "the advisories have no record at all for " + pkg.Ecosystem; !slices.Contains(a.Gaps, gap) {
 			a.Gaps = append(a.Gaps, gap)
 		}
@@ -36,6 +37,9 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 			}
 			a.Findings = append(a.Findings, finding)
 		}
+	}
+	for _, ecosystem := range slices.Sorted(maps.Keys(counts)) {
+		a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: counts[ecosystem], AdvisoryDate: db.Date(ecosystem)})
 	}
 	return a
 }

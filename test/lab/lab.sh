@@ -9,7 +9,7 @@
 #   lab.sh enter N CMD...       run CMD on it without SSH
 #   lab.sh down N               remove it
 #
-# CMD finds ssh_config in $LAB_RUN, and the PostgreSQL root file system at $LAB_POSTGRES.
+# CMD finds ssh_config in $LAB_RUN, the PostgreSQL root file system at $LAB_POSTGRES, and tools.sh's programs on $PATH.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -51,6 +51,7 @@ install_packages() {
 prepare() {
 	need_root
 	install_packages
+	"${self%/*}/tools.sh" >/dev/null
 	mkdir -p "$cache"
 	exec 9>"$cache/lock"
 	flock 9
@@ -73,6 +74,7 @@ with() {
 	need_root
 	[ -d "$base" ] && [ -f "$postgres" ] || fail "run \`$0 prepare\` first"
 	local tree
+	PATH=$("${self%/*}/tools.sh"):$PATH
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "$cache/run-XXXXXX")

@@ -25,6 +25,8 @@ func TestScripts(t *testing.T) {
 			env.Setenv("ARCH", runtime.GOARCH)
 			// No script may reach this machine's own engine.
 			env.Setenv("DOCKER_HOST", "unix:///nonexistent/engine.sock")
+			// Nor any host off loopback, such as the default advisory feed.
+			env.Setenv("HTTPS_PROXY", "http://127.0.0.1:1")
 			// Or each run under the race detector would end with a second's wait.
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[registryKey{}] = new(registry)
