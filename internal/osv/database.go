@@ -1,70 +1,95 @@
 package osv
 
 import (
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/outfit/outfit/internal/policy"
 )
 
+// maxAnswers bounds the memory of a process that runs for months.
+const maxAnswers = 1 << 17
+
+// shelf is somewhere that records are kept.
+type shelf interface {
+	// about returns what records say of a package.
+	about(Key) ([]mention, error)
+	// named returns the records that go by an id or have it as an alias.
+	named(name string) ([]*identity, error)
+}
+
+// mention is an entry and the way to its record, which is read only if it matters.
+type mention struct {
+	entry
+	record func() (*identity, error)
+}
+
 // Database is a set of records. Once filled, it is safe for concurrent use.
 type Database struct {
-	byPackage map[Key][]entry
-	// byName finds the records that go by an id or have it as an alias.
-	byName   map[string][]*identity
-	releases map[string]bool
-	dates    map[string]time.Time
+	shelves []shelf
+	added   *memory
+	indexed []Holding
+	now     time.Time
+
+	coverage func() coverage
+
+	mu      sync.RWMutex
+	answers map[question]answer
+	err     error
 }
 
-type entry struct {
-	record   *identity
-	affected affected
-}
+type question struct{ ecosystem, name, version string }
 
-// identity is what a record is called and how it rates its flaws.
-type identity struct {
-	names, cves []string
-	rating      policy.Severity
+type answer struct {
+	flaws []Flaw
+	err   error
 }
 
 // NewDatabase returns an empty database.
-func NewDatabase() *Database {
-	return &Database{map[Key][]entry{}, map[string][]*identity{}, map[string]bool{}, map[string]time.Time{}}
+func NewDatabase() *Database { return Combine(nil, nil, time.Time{}) }
+
+// Combine returns the records of indexes, which hold what holdings say, as they stand
+// at now. It reads nothing yet.
+func Combine(indexes []*Index, holdings []Holding, now time.Time) *Database {
+	db := &Database{added: newMemory(), indexed: holdings, now: now, answers: map[question]answer{}}
+	db.shelves = []shelf{db.added}
+	for _, index := range indexes {
+		db.shelves = append(db.shelves, index)
+	}
+	db.forget()
+	return db
 }
 
 // Add takes in a record. A withdrawn one doesn't count, and one dated after now
 // doesn't make its ecosystem look fresh.
 func (db *Database) Add(record *Record, now time.Time) {
-	if record.Withdrawn != "" {
-		return
-	}
-	id := &identity{names: record.names(), rating: record.rating()}
-	id.cves = cvesIn(id.names)
-	for _, name := range id.names {
-		db.byName[name] = append(db.byName[name], id)
-	}
-	for _, a := range record.Affected {
-		key := KeyOf(a.Package.Ecosystem, a.Package.Name)
-		db.byPackage[key] = append(db.byPackage[key], entry{id, a})
-		db.releases[key.Ecosystem] = true
-		if family := Family(key.Ecosystem); record.Modified.After(db.dates[family]) && !record.Modified.After(now) {
-			db.dates[family] = record.Modified
-		}
-	}
+	db.added.add(record, now)
+	db.now = now
+	db.forget()
+}
+
+func (db *Database) forget() {
+	clear(db.answers)
+	db.coverage = sync.OnceValue(func() coverage { return coverageOf(slices.Concat(db.indexed, db.added.tally.Holdings())) })
 }
 
 // Empty reports whether no record is about any package.
-func (db *Database) Empty() bool { return len(db.byPackage) == 0 }
+func (db *Database) Empty() bool { return len(db.coverage().releases) == 0 }
 
 // Covers reports whether any record is for the ecosystem, in that very release.
-func (db *Database) Covers(ecosystem string) bool { return db.releases[KeyOf(ecosystem, "").Ecosystem] }
+func (db *Database) Covers(ecosystem string) bool {
+	return db.coverage().releases[KeyOf(ecosystem, "").Ecosystem]
+}
 
-// Date returns when an ecosystem's records last changed, or zero.
-func (db *Database) Date(ecosystem string) time.Time {
-	return db.dates[strings.ToLower(Family(ecosystem))]
+// Date returns how recent an ecosystem's records are, or zero.
+func (db *Database) Date(ecosystem string) time.Time { return db.coverage().dates[familyOf(ecosystem)] }
+
+// Err returns the first failure to read an index. After one, no answer is complete.
+func (db *Database) Err() error {
+	db.mu.RLock()
+	defer db.mu.RUnlock()
+	return db.err
 }
 
 // Flaw is one flaw, however many records describe it.
@@ -77,87 +102,64 @@ type Flaw struct {
 }
 
 // Match returns the flaws of one version of a package, sorted by id. With an error
-// they may be incomplete.
+// they may be incomplete. They are the caller's to change.
 func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
-	key := KeyOf(ecosystem, name)
-	entries := db.byPackage[key]
-	if family := Family(key.Ecosystem); family != key.Ecosystem {
-		entries = slices.Concat(entries, db.byPackage[Key{family, key.Name}])
+	q := question{ecosystem, name, version}
+	db.mu.RLock()
+	a, known := db.answers[q]
+	err := db.err
+	db.mu.RUnlock()
+	if err != nil {
+		return nil, err
 	}
-	var firstErr error
-	flaws := map[string]Flaw{}
-	for _, e := range entries {
-		o := &order{ecosystem: ecosystem}
-		if hit, fixed := e.affected.affects(o, version); hit {
-			for _, flaw := range db.flawsOf(e.record) {
-				known := flaws[flaw.ID]
-				flaws[flaw.ID] = Flaw{flaw.ID, distinct(append(flaw.Aliases, known.Aliases...)), o.later(known.Fixed, fixed), max(known.Severity, flaw.Severity)}
-			}
-		}
-		if o.err != nil && firstErr == nil {
-			firstErr = fmt.Errorf("%s: %w", e.record.names[0], o.err)
-		}
+	if !known {
+		a = db.work(q)
 	}
-	return slices.SortedFunc(maps.Values(flaws), func(a, b Flaw) int { return strings.Compare(a.ID, b.ID) }), firstErr
+	flaws := slices.Clone(a.flaws)
+	for i := range flaws {
+		flaws[i].Aliases = slices.Clone(flaws[i].Aliases)
+	}
+	return flaws, a.err
 }
 
-// flawsOf splits a record into one flaw per CVE, so that waiving one of a bulletin's
-// CVEs doesn't waive the rest.
-func (db *Database) flawsOf(record *identity) []Flaw {
-	names, ids := record.names, record.cves
-	if len(ids) == 0 {
-		names, _ = db.synonyms(names)
-		if ids = cvesIn(names); len(ids) == 0 {
-			ids = []string{slices.Min(names)}
-		}
+func (db *Database) work(q question) answer {
+	s := &search{shelves: db.shelves, now: db.now, byName: map[string][]*identity{}}
+	a := s.match(q)
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.err == nil {
+		db.err = s.err
 	}
-	var flaws []Flaw
-	for _, id := range ids {
-		aliases, rating := db.synonyms([]string{id})
-		for _, name := range names {
-			if own, fits := db.ratingAs(name, id); fits {
-				aliases, rating = append(aliases, name), max(rating, own)
-			}
-		}
-		aliases = slices.DeleteFunc(distinct(aliases), func(name string) bool { return name == id })
-		flaws = append(flaws, Flaw{ID: id, Aliases: aliases, Severity: max(rating, record.rating)})
+	if db.err != nil {
+		return answer{err: db.err}
 	}
-	return flaws
+	if len(db.answers) >= maxAnswers {
+		clear(db.answers)
+	}
+	db.answers[q] = a
+	return a
 }
 
-// ratingAs returns the rating of the record called name, unless name is known to mean
-// another flaw than id.
-func (db *Database) ratingAs(name, id string) (rating policy.Severity, fits bool) {
-	for _, record := range db.byName[name] {
-		if record.names[0] != name {
-			continue
-		}
-		if len(record.cves) > 0 && !slices.Contains(record.cves, id) {
-			return policy.Unrated, false
-		}
-		rating = max(rating, record.rating)
+// memory is the shelf of the records that were added one by one.
+type memory struct {
+	byPackage map[Key][]mention
+	byName    map[string][]*identity
+	tally     Tally
+}
+
+func newMemory() *memory {
+	return &memory{byPackage: map[Key][]mention{}, byName: map[string][]*identity{}}
+}
+
+func (m *memory) add(r *Record, now time.Time) {
+	for _, name := range distinct(r.names) {
+		m.byName[name] = append(m.byName[name], &r.identity)
 	}
-	return rating, name == id || !isCVE(name)
-}
-
-// synonyms adds the names, and takes the highest rating, of the records that share one
-// of names and describe a single flaw.
-func (db *Database) synonyms(names []string) ([]string, policy.Severity) {
-	all, rating := slices.Clone(names), policy.Unrated
-	for _, name := range names {
-		for _, other := range db.byName[name] {
-			if len(other.cves) <= 1 {
-				all, rating = append(all, other.names...), max(rating, other.rating)
-			}
-		}
+	for _, e := range r.entries {
+		m.byPackage[e.key()] = append(m.byPackage[e.key()], mention{e, func() (*identity, error) { return &r.identity, nil }})
 	}
-	return distinct(all), rating
+	m.tally.Add(r, now)
 }
 
-func isCVE(name string) bool { return strings.HasPrefix(name, "CVE-") }
-
-func cvesIn(names []string) []string {
-	return distinct(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isCVE(name) }))
-}
-
-func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+func (m *memory) about(key Key) ([]mention, error)       { return m.byPackage[key], nil }
+func (m *memory) named(name string) ([]*identity, error) { return m.byName[name], nil }

@@ -70,6 +70,15 @@ func TestVersionsMatchInTheirEcosystemsOwnOrder(t *testing.T) {
 		{"Go", "last_affected=1.0.0 introduced=1.0.0", "1.0.1", safe},
 		{"Go", "introduced=0 introduced=1.0.0 fixed=1.0.0 fixed=2.0.0", "1.5.0", "2.0.0"},
 		{"Go", "introduced=0 limit=2.0.0", "2.0.0", safe},
+		{"Go", "introduced=0 limit=2.0.0", "1.9.0", noFix},
+		{"Go", "introduced=0 limit=1.0.0 limit=3.0.0", "2.0.0", noFix},
+		{"Go", "introduced=0 limit=*", "2.0.0", noFix},
+		{"Go", "introduced=0 last_affected=1.0.0 introduced=1.0.0 fixed=2.0.0", "1.5.0", "2.0.0"},
+		{"Go", "introduced=1.0.0 fixed=1.0.0", "1.5.0", safe},
+		{"Go", "introduced=1.0.0 last_affected=1.0.0", "1.0.0", noFix},
+		{"Debian:12", "introduced=0 fixed=0", "0~20230101", safe},
+		{"PyPI", "introduced=0 fixed=1.0", "1.0.post1", safe},
+		{"Red Hat:enterprise_linux:9::baseos", "introduced=0 fixed=1:3.0.7-25.el9", "1:3.0.7-6.el9", "1:3.0.7-25.el9"},
 	} {
 		flaws, err := databaseOf(t, record(`"id": "X"`, c.ecosystem, c.events)).Match(c.ecosystem, "p", c.version)
 		got := safe
@@ -122,6 +131,10 @@ func TestRatings(t *testing.T) {
 		"CVSS:3.1/AV:N/AC:H/PR:N/UI:N/S:U/C:L/I:N/A:N":                    policy.Low,      // 3.7
 		"CVSS:4.0/AV:N/AC:L/AT:N/PR:N/UI:N/VC:H/VI:H/VA:H/SC:N/SI:N/SA:N": policy.Critical, // 9.3
 		"AV:N/AC:L/Au:N/C:C/I:C/A:C":                                      policy.High,     // 10.0
+		"CVSS:2.0/AV:N/AC:L/Au:N/C:P/I:N/A:N":                             policy.Medium,   // 5.0
+		"(AV:N/AC:L/Au:N/C:P/I:N/A:N)":                                    policy.Medium,
+		"low**":                                                           policy.Low,
+		"not yet assigned":                                                policy.Unrated,
 		"Important":                                                       policy.High,
 		"CVSS:9/what":                                                     policy.Unrated,
 	} {
@@ -145,9 +158,8 @@ func TestCoverageIsByReleaseAndAgeIgnoresTheFuture(t *testing.T) {
 }
 
 func TestWhatCannotBeUnderstoodIsAnError(t *testing.T) {
-	for _, text := range []string{`[]`, `{}`, `{"id": "X"} trailing`, `{"id": "X", "modified": "yesterday"}`, record(`"id": "X"`, "Go", "fixed=1"),
-		record(`"id": "X"`, "Go", "introduced=0 fix=1"), `{"id": "X", "affected": [{"package": {"purl": "pkg:golang/p"}}]}`,
-		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), "ECOSYSTEM", "semver", 1)} {
+	for _, text := range []string{`[]`, `{}`, `{"id": "X"} trailing`, `{"id": "X", "modified": "yesterday"}`,
+		`{"id": "X", "affected": [{"package": {"purl": "pkg:golang/p"}}]}`} {
 		if _, err := ParseRecord([]byte(text)); err == nil {
 			t.Errorf("%s was taken", text)
 		}
@@ -157,6 +169,23 @@ func TestWhatCannotBeUnderstoodIsAnError(t *testing.T) {
 	}
 	if _, err := databaseOf(t, `{"id": "X", "affected": [{"package": {"ecosystem": "go", "name": "p"}}]}`).Match("Go", "p", "1"); err == nil {
 		t.Error("a record with no versions was passed over")
+	}
+}
+
+func TestAFaultyRangeIsAnErrorForItsOwnPackageOnly(t *testing.T) {
+	for _, text := range []string{
+		record(`"id": "X"`, "Go", "fixed=1"), record(`"id": "X"`, "Go", "introduced=0 fix=1"), record(`"id": "X"`, "Go", ""),
+		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), "ECOSYSTEM", "semver", 1),
+		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), "ECOSYSTEM", "GIT", 1),
+	} {
+		db := databaseOf(t, text, record(`"id": "Y"`, "Go", "introduced=0"))
+		flaws, err := db.Match("Go", "p", "5.0.0")
+		if err == nil || !strings.HasPrefix(err.Error(), "X: ") || !slices.ContainsFunc(flaws, func(f Flaw) bool { return f.ID == "Y" }) {
+			t.Errorf("%s: got %v, %v", text, flaws, err)
+		}
+		if _, err := db.Match("Go", "other", "5.0.0"); err != nil || db.Err() != nil {
+			t.Errorf("%s: another package got %v, %v", text, err, db.Err())
+		}
 	}
 }
 

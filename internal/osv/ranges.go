@@ -5,99 +5,123 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/google/osv-scalibr/semantic"
 )
 
-// order compares versions in an ecosystem's own order. It keeps its first error, so
-// that it can be used in a sort.
-type order struct {
-	ecosystem string
-	err       error
-}
-
-func (o *order) compare(a, b string) int {
-	parsed, err := semantic.Parse(a, o.ecosystem)
-	result := 0
-	if err == nil {
-		result, err = parsed.CompareStr(b)
-	}
-	if err != nil && o.err == nil {
-		o.err = fmt.Errorf("the versions %q and %q can't be compared: %w", a, b, err)
-	}
-	return result
-}
-
-// compareEvents is compare, but with "0" before every version.
-func (o *order) compareEvents(a, b event) int {
-	switch {
-	case a.Introduced == "0" && b.Introduced == "0":
-		return 0
-	case a.Introduced == "0":
-		return -1
-	case b.Introduced == "0":
-		return 1
-	}
-	// At one version a fix precedes a new introduction, which precedes its own last_affected.
-	rank := func(e event) int { return slices.Index([]string{e.Fixed, e.Introduced, e.LastAffected}, e.version()) }
-	return cmp.Or(o.compare(a.version(), b.version()), cmp.Compare(rank(a), rank(b)))
-}
-
-func (e event) version() string { return cmp.Or(e.Introduced, e.Fixed, e.LastAffected) }
-
-// affects reports whether a covers the version, and which version fixes it, if any does.
-func (a affected) affects(o *order, version string) (hit bool, fixed string) {
-	if len(a.Ranges)+len(a.Versions) == 0 {
-		o.err = errors.New("it doesn't say which versions are affected")
-	}
-	for _, r := range a.Ranges {
-		if r.Type == "GIT" {
-			continue
+// affects reports whether e covers the installed version, and which version fixes it, if
+// any does. A range that can't be understood is an error, and the others still count.
+func (e entry) affects(own, semver *order) (hit bool, fixed string, err error) {
+	for _, r := range e.ranges {
+		o := own
+		if r.Type == "SEMVER" {
+			o = semver
 		}
-		if inside, fix := r.holds(o, version); inside {
+		inside, fix, rangeErr := r.holds(o)
+		if err = cmp.Or(err, r.validate(), rangeErr); inside {
 			hit, fixed = true, o.later(fixed, fix)
 		}
 	}
-	return hit || slices.ContainsFunc(a.Versions, func(listed string) bool { return listed == version || listed == "v"+version }), fixed
+	return hit || slices.ContainsFunc(e.versions, own.is), fixed, err
 }
 
-// later returns the later of two fixes, either of which may be missing.
-func (o *order) later(a, b string) string {
-	if a == "" || b != "" && o.compare(b, a) > 0 {
-		return b
+func (r versionRange) validate() error {
+	switch {
+	case r.Type != "ECOSYSTEM" && r.Type != "SEMVER":
+		return fmt.Errorf("a range has the unknown type %q", r.Type)
+	case slices.Contains(r.Events, event{}):
+		return errors.New("a range has an event that is none of introduced, fixed, last_affected and limit")
+	case !slices.ContainsFunc(r.Events, func(e event) bool { return e.Introduced != "" }):
+		return errors.New("a range has no \"introduced\" event")
+	default:
+		return nil
 	}
-	return a
 }
 
-func (r versionRange) holds(o *order, version string) (inside bool, fixed string) {
-	var events []event
-	limited, belowALimit := false, false
+// origin is the version before every other. As a fix, it means never affected.
+const origin = "0"
+
+// point is a version, and how many of a range's events of each kind name it.
+type point struct {
+	version                         string
+	introduced, fixed, lastAffected int
+}
+
+func (r versionRange) holds(o *order) (inside bool, fixed string, err error) {
+	if below, err := r.belowALimit(o); !below {
+		return false, "", err
+	}
+	points, err := r.points(o)
+	if err != nil {
+		return false, "", err
+	}
+	for _, p := range points {
+		position := 1
+		if p.version != origin {
+			if position, err = o.place(p.version); err != nil {
+				return false, "", err
+			}
+		}
+		// One interval may end where the next begins, so the events at a point are counted.
+		open := p.introduced
+		if inside {
+			open++
+		}
+		switch {
+		case position > 0:
+			inside = open > p.fixed+p.lastAffected
+		case position == 0:
+			inside = open > p.fixed || open > 0 && p.lastAffected > 0
+		case inside && p.fixed > 0:
+			return true, p.version, nil
+		}
+	}
+	return inside, "", nil
+}
+
+func (r versionRange) belowALimit(o *order) (bool, error) {
+	limited := false
 	for _, e := range r.Events {
+		if e.Limit == "*" {
+			return true, nil
+		}
 		if e.Limit != "" {
 			limited = true
-			belowALimit = belowALimit || e.Limit == "*" || o.compare(version, e.Limit) < 0
-		}
-		// Some publishers put two events in one object.
-		for _, single := range []event{{Introduced: e.Introduced}, {Fixed: e.Fixed}, {LastAffected: e.LastAffected}} {
-			if single.version() != "" {
-				events = append(events, single)
+			if position, err := o.place(e.Limit); err != nil || position < 0 {
+				return err == nil, err
 			}
 		}
 	}
-	if limited && !belowALimit {
-		return false, ""
-	}
-	slices.SortStableFunc(events, o.compareEvents)
-	for _, e := range events {
-		position := 1
-		if e.Introduced != "0" {
-			position = o.compare(version, e.version())
+	return !limited, nil
+}
+
+// points returns the range's events in order, which its publisher need not keep.
+func (r versionRange) points(o *order) (points []point, err error) {
+	compare := func(a, b point) int {
+		switch {
+		case a.version == b.version:
+			return 0
+		case a.version == origin:
+			return -1
+		case b.version == origin:
+			return 1
 		}
-		if position > 0 || position == 0 && e.LastAffected == "" {
-			inside = e.Introduced != ""
-		} else if inside && e.Fixed != "" {
-			return true, e.Fixed
+		result, compareErr := o.compare(a.version, b.version)
+		err = cmp.Or(err, compareErr)
+		return result
+	}
+	for _, e := range r.Events {
+		// Some publishers put two events in one object.
+		for _, p := range []point{{e.Introduced, 1, 0, 0}, {e.Fixed, 0, 1, 0}, {e.LastAffected, 0, 0, 1}} {
+			if p.version == "" {
+				continue
+			}
+			if i, found := slices.BinarySearchFunc(points, p, compare); found {
+				points[i].introduced += p.introduced
+				points[i].fixed += p.fixed
+				points[i].lastAffected += p.lastAffected
+			} else {
+				points = slices.Insert(points, i, p)
+			}
 		}
 	}
-	return inside, ""
+	return points, err
 }

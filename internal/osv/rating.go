@@ -13,7 +13,7 @@ import (
 )
 
 var ratingWords = map[string]policy.Severity{
-	"negligible": policy.Low, "low": policy.Low,
+	"unimportant": policy.Low, "negligible": policy.Low, "low": policy.Low,
 	"medium": policy.Medium, "moderate": policy.Medium,
 	"high": policy.High, "important": policy.High,
 	"critical": policy.Critical,
@@ -22,35 +22,64 @@ var ratingWords = map[string]policy.Severity{
 // rated is where a record, or one package in it, gives ratings.
 type rated struct {
 	Severity []struct {
-		Score string `json:"score"`
+		Score score `json:"score"`
 	} `json:"severity"`
-	DatabaseSpecific  wordRating `json:"database_specific"`
-	EcosystemSpecific wordRating `json:"ecosystem_specific"`
+	DatabaseSpecific  specific `json:"database_specific"`
+	EcosystemSpecific specific `json:"ecosystem_specific"`
 }
 
-// wordRating is the "severity" word in an object whose form each database chooses.
-type wordRating policy.Severity
+// specific is an object whose form each database chooses.
+type specific struct {
+	Severity       score `json:"severity"`
+	Urgency        score `json:"urgency"`
+	UbuntuPriority score `json:"ubuntu_priority"`
+}
 
-func (w *wordRating) UnmarshalJSON(data []byte) error {
-	var object struct {
-		Severity string `json:"severity"`
-	}
-	if json.Unmarshal(data, &object) == nil {
-		*w = wordRating(ratingWords[strings.ToLower(object.Severity)])
+// score is a rating as text. A value of any other type is unrated.
+type score policy.Severity
+
+func (s *score) UnmarshalJSON(data []byte) error {
+	var text string
+	if json.Unmarshal(data, &text) == nil {
+		*s = score(rate(text))
 	}
 	return nil
 }
 
 func (r rated) severity() policy.Severity {
-	highest := policy.Severity(max(r.DatabaseSpecific, r.EcosystemSpecific))
+	highest := max(r.DatabaseSpecific.Severity, r.EcosystemSpecific.Severity)
 	for _, rating := range r.Severity {
-		highest = max(highest, rate(rating.Score))
+		highest = max(highest, rating.Score)
 	}
-	return highest
+	return policy.Severity(highest)
+}
+
+// priority is a distribution's word on one package in one release. It rates no other:
+// "unimportant" there must not lower a flaw that is unrated here.
+func (r rated) priority() policy.Severity {
+	return policy.Severity(max(r.EcosystemSpecific.Urgency, r.EcosystemSpecific.UbuntuPriority))
+}
+
+// rating returns the highest rating anywhere in the record.
+func (p *published) rating() policy.Severity {
+	rating := p.severity()
+	for _, a := range p.Affected {
+		rating = max(rating, a.severity())
+	}
+	// AlmaLinux and Rocky Linux rate in the title: "Important: openssl security update".
+	if publisher, _, _ := strings.Cut(p.ID, "-"); publisher == "ALSA" || publisher == "RLSA" || publisher == "RXSA" {
+		word, _, _ := strings.Cut(p.Summary, ":")
+		rating = max(rating, ratingWords[strings.ToLower(word)])
+	}
+	return rating
 }
 
 // rate reads a CVSS vector or a word. Anything else is unrated.
 func rate(score string) policy.Severity {
+	score = strings.Trim(score, " ()*/") // NVD's brackets, and the stars on Debian's "low**"
+	if !strings.Contains(score, "/") {
+		return ratingWords[strings.ToLower(score)]
+	}
 	if vector, err := cvss31.ParseVector(score); err == nil {
 		return band(vector.BaseScore())
 	}
@@ -60,10 +89,10 @@ func rate(score string) policy.Severity {
 	if vector, err := cvss4.ParseVector(score); err == nil {
 		return band(vector.Score())
 	}
-	if vector, err := cvss2.ParseVector(score); err == nil {
+	if vector, err := cvss2.ParseVector(strings.TrimPrefix(score, "CVSS:2.0/")); err == nil {
 		return min(band(vector.BaseScore()), policy.High) // version 2 has no critical
 	}
-	return ratingWords[strings.ToLower(score)]
+	return policy.Unrated
 }
 
 func band(score float64) policy.Severity {

@@ -1,4 +1,5 @@
-// Package osv matches packages against advisories in the OSV format.
+// Package osv matches packages against advisories in the OSV format, held in memory or
+// in an index.
 package osv
 
 import (
@@ -6,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/policy"
@@ -13,9 +15,48 @@ import (
 
 // Record is the part of an advisory that decides a match.
 type Record struct {
+	identity
+	entries []entry
+}
+
+// identity is what a record is called and how it rates its flaws.
+type identity struct {
+	ID        string
+	Modified  time.Time
+	withdrawn bool
+	rating    policy.Severity
+	// names has every id that the record gives its flaws, its own first.
+	names, cves []string
+	// families are the ecosystems that it names, or just "" if it names no package.
+	families []string
+}
+
+// entry is what a record says of one package, spelled as the record has it.
+type entry struct {
+	ecosystem, name string
+	ranges          []versionRange
+	versions        []string
+	priority        policy.Severity
+}
+
+type versionRange struct {
+	Type   string  `json:"type"`
+	Events []event `json:"events"`
+}
+
+type event struct {
+	Introduced   string `json:"introduced"`
+	Fixed        string `json:"fixed"`
+	LastAffected string `json:"last_affected"`
+	Limit        string `json:"limit"`
+}
+
+// published is a record's JSON. It leaves out "related", which lists other flaws.
+type published struct {
 	ID        string     `json:"id"`
 	Modified  time.Time  `json:"modified"`
 	Withdrawn string     `json:"withdrawn"`
+	Summary   string     `json:"summary"`
 	Aliases   []string   `json:"aliases"`
 	Upstream  []string   `json:"upstream"`
 	Affected  []affected `json:"affected"`
@@ -33,65 +74,55 @@ type affected struct {
 	rated
 }
 
-type versionRange struct {
-	Type   string  `json:"type"`
-	Events []event `json:"events"`
-}
-
-type event struct {
-	Introduced   string `json:"introduced"`
-	Fixed        string `json:"fixed"`
-	LastAffected string `json:"last_affected"`
-	Limit        string `json:"limit"`
-}
-
-// ParseRecord reads one advisory. It refuses one that could only ever match nothing
-// by mistake, since skipping it might admit what it describes.
+// ParseRecord reads one advisory. It refuses one of which it can't tell the packages,
+// since skipping it might admit what it describes. A faulty range is left for Match to
+// report: public feeds hold a few, and each concerns one package only.
 func ParseRecord(data []byte) (*Record, error) {
-	var record Record
-	if err := json.Unmarshal(data, &record); err != nil {
+	var p published
+	if err := json.Unmarshal(data, &p); err != nil {
 		return nil, err
 	}
-	if record.ID == "" {
+	if p.ID == "" {
 		return nil, errors.New("it has no id")
 	}
-	for _, a := range record.Affected {
-		// An entry with no package at all is about a git repository.
-		if p := a.Package; p.Name+p.Ecosystem+p.PURL != "" && (p.Name == "" || p.Ecosystem == "") && record.Withdrawn == "" {
-			return nil, fmt.Errorf("%s: a package lacks its name or ecosystem", record.ID)
-		}
-		for _, r := range a.Ranges {
-			if err := r.validate(); err != nil && record.Withdrawn == "" {
-				return nil, fmt.Errorf("%s: a range of %s %w", record.ID, a.Package.Name, err)
-			}
+	r := &Record{identity: identity{ID: p.ID, Modified: p.Modified, withdrawn: p.Withdrawn != "", rating: p.rating()}}
+	r.names = slices.DeleteFunc(slices.Concat([]string{p.ID}, p.Aliases, p.Upstream), func(name string) bool { return name == "" })
+	r.cves = cvesIn(r.names)
+	for _, a := range p.Affected {
+		switch pkg := a.Package; {
+		case pkg.Name+pkg.Ecosystem+pkg.PURL == "": // it is about a git repository
+		case r.withdrawn:
+			r.families = append(r.families, familyOf(pkg.Ecosystem))
+		case pkg.Name == "" || pkg.Ecosystem == "":
+			return nil, fmt.Errorf("%s: a package lacks its name or ecosystem", p.ID)
+		default:
+			ranges := slices.DeleteFunc(a.Ranges, func(r versionRange) bool { return r.Type == "GIT" })
+			r.entries = append(r.entries, entry{pkg.Ecosystem, pkg.Name, ranges, a.Versions, a.priority()})
+			r.families = append(r.families, familyOf(pkg.Ecosystem))
 		}
 	}
-	return &record, nil
+	if r.families = distinct(r.families); len(r.families) == 0 {
+		r.families = []string{""}
+	}
+	return r, nil
 }
 
-func (r versionRange) validate() error {
-	switch {
-	case r.Type == "GIT":
-		return nil
-	case r.Type != "ECOSYSTEM" && r.Type != "SEMVER":
-		return fmt.Errorf("has the unknown type %q", r.Type)
-	case slices.Contains(r.Events, event{}):
-		return errors.New("has an event that is none of introduced, fixed, last_affected and limit")
-	case !slices.ContainsFunc(r.Events, func(e event) bool { return e.Introduced != "" }):
-		return errors.New("has no \"introduced\" event")
-	default:
-		return nil
-	}
+func familyOf(ecosystem string) string { return strings.ToLower(Family(ecosystem)) }
+
+func (e entry) key() Key { return KeyOf(e.ecosystem, e.name) }
+
+// replacedIn reports whether one of others is a newer copy of r that speaks for the
+// family. Distributions have each published their own record under a CVE's id, so a copy
+// about one ecosystem takes nothing from another. Nor does one dated in the future, which
+// no later correction could outrank.
+func (r *identity) replacedIn(family string, others []*identity, now time.Time) bool {
+	return slices.ContainsFunc(others, func(other *identity) bool {
+		return other.ID == r.ID && other.Modified.After(r.Modified) && !other.Modified.After(now) &&
+			(slices.Contains(other.families, family) || other.withdrawn && slices.Equal(other.families, []string{""}))
+	})
 }
 
-// names returns every id that the record gives its flaws, its own first.
-func (r *Record) names() []string { return slices.Concat([]string{r.ID}, r.Aliases, r.Upstream) }
-
-// rating returns the highest rating anywhere in the record.
-func (r *Record) rating() policy.Severity {
-	rating := r.severity()
-	for _, a := range r.Affected {
-		rating = max(rating, a.severity())
-	}
-	return rating
+// replaced reports whether newer copies leave nothing of r.
+func (r *identity) replaced(others []*identity, now time.Time) bool {
+	return !slices.ContainsFunc(r.families, func(family string) bool { return !r.replacedIn(family, others, now) })
 }

@@ -1,0 +1,153 @@
+package osv
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"maps"
+	"slices"
+	"time"
+)
+
+const sampleSize = 64
+
+// Holding is what one collection of records, such as a zip, has for one ecosystem.
+type Holding struct {
+	// Family and Releases are spelled as the records have them.
+	Family   string   `json:"family"`
+	Releases []string `json:"releases"`
+	Records  int      `json:"records"`
+	// Date is zero if no record is dated in the past.
+	Date       time.Time `json:"date"`
+	Downloaded bool      `json:"downloaded"`
+	// Sample is the lowest hashes of the records' ids. Two editions of one collection
+	// share most of theirs.
+	Sample []uint32 `json:"sample"`
+}
+
+// Of reports whether h is for the ecosystem, in whatever release.
+func (h Holding) Of(ecosystem string) bool { return familyOf(h.Family) == familyOf(ecosystem) }
+
+// Renews reports whether h is an edition of other that is at least as recent.
+func (h Holding) Renews(other Holding) bool {
+	shared := 0
+	for _, hash := range other.Sample {
+		if _, found := slices.BinarySearch(h.Sample, hash); found {
+			shared++
+		}
+	}
+	return h.Of(other.Family) && 2*shared > len(other.Sample) && !h.Date.Before(other.Date)
+}
+
+// Tally works out the holdings of one collection. Its zero value is ready for use.
+type Tally struct {
+	families map[string]*Holding
+	records  int
+}
+
+// Add counts a record, unless it is withdrawn. A date after now is ignored for good:
+// time's passing must not make a record newer than the day on which it was read.
+func (t *Tally) Add(r *Record, now time.Time) {
+	if len(r.entries) == 0 {
+		return
+	}
+	if t.records++; t.families == nil {
+		t.families = map[string]*Holding{}
+	}
+	for _, e := range r.entries {
+		family := familyOf(e.ecosystem)
+		if t.families[family] == nil {
+			t.families[family] = &Holding{Family: Family(e.ecosystem)}
+		}
+		h := t.families[family]
+		h.Family, h.Releases = min(h.Family, Family(e.ecosystem)), inserted(h.Releases, e.ecosystem)
+	}
+	sum := sha256.Sum256([]byte(r.ID))
+	for _, family := range r.families {
+		h := t.families[family]
+		if h == nil {
+			continue
+		}
+		h.Records++
+		h.Sample = inserted(h.Sample, binary.BigEndian.Uint32(sum[:]))
+		h.Sample = h.Sample[:min(len(h.Sample), sampleSize)]
+		if r.Modified.After(h.Date) && !r.Modified.After(now) {
+			h.Date = r.Modified.UTC()
+		}
+	}
+}
+
+// All returns a holding for each ecosystem that any record names, sorted.
+func (t *Tally) All() []Holding {
+	var all []Holding
+	for _, family := range slices.Sorted(maps.Keys(t.families)) {
+		all = append(all, *t.families[family])
+	}
+	return all
+}
+
+// Holdings returns the ecosystems that the collection speaks for. If all its records
+// name one ecosystem, it is that one's feed, and what some of them say of a second is
+// no account of the second.
+func (t *Tally) Holdings() []Holding {
+	all := t.All()
+	if own := slices.DeleteFunc(slices.Clone(all), func(h Holding) bool { return h.Records < t.records }); len(own) > 0 {
+		return own
+	}
+	return all
+}
+
+func inserted[T cmp.Ordered](sorted []T, value T) []T {
+	i, found := slices.BinarySearch(sorted, value)
+	if found {
+		return sorted
+	}
+	return slices.Insert(sorted, i, value)
+}
+
+type coverage struct {
+	releases map[string]bool
+	dates    map[string]time.Time
+}
+
+func coverageOf(holdings []Holding) coverage {
+	c := coverage{map[string]bool{}, map[string]time.Time{}}
+	byFamily := map[string][]Holding{}
+	for _, h := range holdings {
+		byFamily[familyOf(h.Family)] = append(byFamily[familyOf(h.Family)], h)
+		for _, release := range h.Releases {
+			c.releases[KeyOf(release, "").Ecosystem] = true
+		}
+	}
+	for family, own := range byFamily {
+		c.dates[family] = DateOf(own)
+	}
+	return c
+}
+
+// DateOf dates one ecosystem by its largest holding or its largest download, whichever
+// is older, each in its newest edition. So a few fresh records of one's own freshen
+// nothing, and a few old ones age nothing.
+func DateOf(holdings []Holding) time.Time {
+	downloads := slices.DeleteFunc(slices.Clone(holdings), func(h Holding) bool { return !h.Downloaded })
+	var dates []time.Time
+	for _, among := range [][]Holding{holdings, downloads} {
+		if len(among) == 0 {
+			continue
+		}
+		largest := slices.MaxFunc(among, func(a, b Holding) int {
+			return cmp.Or(cmp.Compare(a.Records, b.Records), a.Date.Compare(b.Date), slices.Compare(a.Sample, b.Sample))
+		})
+		date := largest.Date
+		for _, h := range holdings {
+			if h.Date.After(date) && h.Renews(largest) {
+				date = h.Date
+			}
+		}
+		dates = append(dates, date)
+	}
+	if len(dates) == 0 {
+		return time.Time{}
+	}
+	return slices.MinFunc(dates, time.Time.Compare)
+}
