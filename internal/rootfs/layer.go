@@ -23,12 +23,33 @@ const (
 	MaxEntries = 5_000_000
 
 	maxPathBytes  = 4096
+	maxNameBytes  = 1 << 30
 	maxZstdWindow = 512 << 20
 )
+
+// limits is what is left of the bytes, the entries, and the bytes in all names and targets.
+type limits struct {
+	bytes, entries, names int64
+}
+
+func (l *limits) charge(header *tar.Header) error {
+	if header.Size > l.bytes {
+		return errTooLarge
+	}
+	l.bytes -= header.Size
+	if l.entries--; l.entries < 0 {
+		return errTooMany
+	}
+	if l.names -= int64(len(header.Name) + len(header.Linkname)); l.names < 0 {
+		return errTooLong
+	}
+	return nil
+}
 
 var (
 	errTooLarge = errors.New("it unpacks to more than the limit of 64 GiB")
 	errTooMany  = errors.New("it has more than the limit of 5,000,000 entries")
+	errTooLong  = errors.New("its paths add up to more than the limit of 1 GiB")
 )
 
 // Kind is the type of an entry.
@@ -77,7 +98,9 @@ func Sniff(start []byte) Compression {
 }
 
 // Decompress unpacks a gzip, zstd or plain stream, up to MaxBytes.
-func Decompress(r io.Reader) (io.ReadCloser, error) {
+func Decompress(r io.Reader) (io.ReadCloser, error) { return decompress(r, MaxBytes) }
+
+func decompress(r io.Reader, limit int64) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(r, 256<<10)
 	start, err := buffered.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -97,7 +120,7 @@ func Decompress(r io.Reader) (io.ReadCloser, error) {
 		unpacked = decoder.IOReadCloser()
 	case Plain:
 	}
-	return &bounded{unpacked, MaxBytes}, nil
+	return &bounded{unpacked, limit}, nil
 }
 
 type bounded struct {
@@ -116,27 +139,30 @@ func (b *bounded) Read(p []byte) (int, error) {
 // Visit receives a layer's entries in order, with a file's size and content.
 type Visit func(index int, entry Entry, size int64, content io.Reader) error
 
-// ReadLayer streams a layer and returns its entries. visit may be nil.
+// ReadLayer streams a layer and returns its entries. visit may be nil. r is read on
+// another goroutine, but never after ReadLayer has returned.
 func ReadLayer(r io.Reader, visit Visit) ([]Entry, error) {
-	unpacked, err := Decompress(r)
+	return readLayer(r, limits{MaxBytes, MaxEntries, maxNameBytes}, visit)
+}
+
+func readLayer(r io.Reader, left limits, visit Visit) ([]Entry, error) {
+	unpacked, err := decompress(r, left.bytes)
 	if err != nil {
 		return nil, err
 	}
 	defer unpacked.Close()
+	ahead := readAhead(unpacked)
+	defer ahead.stop()
 	var entries []Entry
-	var total int64
-	for archive := tar.NewReader(unpacked); ; {
+	for archive := tar.NewReader(ahead); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			return entries, nil
 		} else if err != nil {
 			return nil, err
 		}
-		if header.Size > MaxBytes-total {
-			return nil, errTooLarge
-		}
-		if total += header.Size; len(entries) == MaxEntries {
-			return nil, errTooMany
+		if err := left.charge(header); err != nil {
+			return nil, err
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
@@ -166,7 +192,7 @@ func entryOf(header *tar.Header) (Entry, error) {
 	case tar.TypeDir:
 		entry.Kind = Folder
 	case tar.TypeSymlink:
-		entry.Kind, entry.Target = Symlink, header.Linkname
+		entry.Kind, entry.Target = Symlink, strings.Clone(header.Linkname) // or it would keep its whole extended header in memory
 	case tar.TypeLink:
 		entry.Kind, entry.Target = Hardlink, path.Clean("/"+header.Linkname)
 	}

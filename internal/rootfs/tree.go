@@ -114,10 +114,11 @@ const readOnly = -1
 // walk follows p. On behalf of a layer it makes the missing folders, and as in an
 // overlay they cover whatever else lower layers have there, links included.
 func (t *Tree) walk(p string, layer int) (*Node, error) {
-	trail, rest := []*Node{t.root}, strings.Split(p, "/")
-	for hops := 0; len(rest) > 0; {
-		here, name := trail[len(trail)-1], rest[0]
-		rest = rest[1:]
+	const usualDepth = 16
+	trail := append(make([]*Node, 0, usualDepth), t.root)
+	for hops, rest := 0, p; rest != ""; {
+		here, name := trail[len(trail)-1], ""
+		name, rest, _ = strings.Cut(rest, "/")
 		next := here.children[name]
 		switch {
 		case name == "" || name == ".":
@@ -130,7 +131,7 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 			if path.IsAbs(next.Target) {
 				trail = trail[:1]
 			}
-			rest = append(strings.Split(next.Target, "/"), rest...)
+			rest = next.Target + "/" + rest
 		case layer != readOnly && (next == nil || next.Kind != Folder):
 			here.children[name] = newFolder()
 			trail = append(trail, here.children[name])
@@ -150,7 +151,13 @@ func (t *Tree) Walk(visit func(path string, node *Node)) { t.root.Walk("/", visi
 // follows no links.
 func (n *Node) Walk(p string, visit func(path string, node *Node)) {
 	visit(p, n)
-	for _, name := range slices.Sorted(maps.Keys(n.children)) {
-		n.children[name].Walk(path.Join(p, name), visit)
+	if len(n.children) == 0 {
+		return
+	}
+	names := slices.AppendSeq(make([]string, 0, len(n.children)), maps.Keys(n.children))
+	slices.Sort(names)
+	folder := strings.TrimSuffix(path.Clean(p), "/")
+	for _, name := range names {
+		n.children[name].Walk(folder+"/"+name, visit)
 	}
 }
