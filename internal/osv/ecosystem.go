@@ -1,6 +1,9 @@
 package osv
 
-import "strings"
+import (
+	"regexp"
+	"strings"
+)
 
 // Key is a package as the database knows it. Records and installed packages meet here,
 // however each spells its ecosystem and name.
@@ -9,12 +12,71 @@ type Key struct {
 	Ecosystem, Name string
 }
 
+var (
+	suseProduct    = regexp.MustCompile(`^linux enterprise (?:server|module for .+?) (\d+(?:\.\d+)?(?: sp\d+)?)(?:-ltss)?$`)
+	pypiSeparators = regexp.MustCompile(`[-_.]+`)
+)
+
 // KeyOf returns the key of a package that a record or an image names.
-func KeyOf(ecosystem, name string) Key { return Key{strings.ToLower(ecosystem), name} }
+func KeyOf(ecosystem, name string) Key {
+	family, release, _ := strings.Cut(strings.ToLower(ecosystem), ":")
+	if family == "pypi" {
+		name = pypiSeparators.ReplaceAllLiteralString(strings.ToLower(name), "-")
+	}
+	if release = releaseOf(family, release); release == "" {
+		return Key{family, name}
+	}
+	return Key{family + ":" + release, name}
+}
+
+// releaseOf gives one name to all the channels of a release, as an image doesn't say which
+// of them a package came from. Products with builds of their own, such as Ubuntu's FIPS
+// and Red Hat's EUS, stay apart.
+func releaseOf(family, release string) string {
+	switch family {
+	case "ubuntu":
+		return strings.TrimSuffix(strings.TrimPrefix(release, "pro:"), ":lts")
+	case "red hat":
+		if version, mainline := strings.CutPrefix(release, "enterprise_linux:"); mainline {
+			return "enterprise_linux:" + major(version)
+		}
+	case "suse":
+		if match := suseProduct.FindStringSubmatch(release); match != nil {
+			return "linux enterprise server " + match[1]
+		}
+	case "opensuse":
+		return strings.TrimSuffix(release, " nonfree")
+	case "azure linux":
+		return major(release)
+	case "maven": // what follows is a repository's address
+		return ""
+	}
+	return release
+}
+
+func major(version string) string {
+	if end := strings.IndexAny(version, ".:"); end >= 0 {
+		return version[:end]
+	}
+	return version
+}
 
 // Family returns an ecosystem without its release: Debian for Debian:12. It is also the
 // name of the ecosystem's feed.
 func Family(ecosystem string) string {
 	family, _, _ := strings.Cut(ecosystem, ":")
 	return family
+}
+
+// VersionOrder returns the name under which package semantic knows an ecosystem's
+// version order.
+func VersionOrder(ecosystem string) string {
+	switch family := Family(ecosystem); family {
+	case "Azure Linux":
+		return "Red Hat"
+	case "CleanStart":
+		return "Alpine"
+	default:
+		return family
+	}
 }
