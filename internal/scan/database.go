@@ -1,14 +1,11 @@
 package scan
 
 import (
-	"bytes"
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"path"
-	"regexp"
-	"slices"
 	"strings"
 	"testing/fstest"
 
@@ -21,76 +18,85 @@ import (
 	"github.com/google/osv-scalibr/log"
 )
 
-const (
-	dpkgStatus       = "/var/lib/dpkg/status"
-	dpkgStatusFolder = "/var/lib/dpkg/status.d"
-)
-
-var (
-	apkDatabases = []string{"/lib/apk/db/installed", "/usr/lib/apk/db/installed", "/var/lib/apk/db/installed"}
-
-	// These count what a database holds, as a check on the extractors, which pass over
-	// a damaged entry in silence.
-	dpkgEntry        = regexp.MustCompile(`(?mi)^Package:`)
-	dpkgNotInstalled = regexp.MustCompile(`(?mi)^Status:.* (not-installed|config-files)\s*$`)
-	apkEntry         = regexp.MustCompile(`(?m)^P:`)
-)
+const maxDatabaseEntries = 100_000
 
 // The extractors' logger is global and would write to the user's terminal.
 func init() { log.SetLogger(silent{}) }
 
-func databaseFormat(name string) Format {
-	switch {
-	case name == dpkgStatus, path.Dir(name) == dpkgStatusFolder && path.Ext(name) != ".md5sums":
-		return Dpkg
-	case slices.Contains(apkDatabases, name):
-		return Apk
-	default:
-		return ""
+// census counts what a database holds, as a check on the extractors, which pass over a
+// damaged entry in silence.
+type census struct {
+	entries, removed int
+	hasText          bool
+}
+
+func (c *census) count(format Format, line string) {
+	c.hasText = c.hasText || strings.TrimSpace(line) != ""
+	switch key, value, _ := strings.Cut(line, ":"); {
+	case format == Apk && key == "P", format == Dpkg && strings.EqualFold(key, "Package"):
+		c.entries++
+	case format == Dpkg && strings.EqualFold(key, "Status") && isRemoved(value):
+		c.removed++
 	}
 }
 
-func readDatabase(ctx context.Context, format Format, name string, data []byte) Content {
+func isRemoved(status string) bool {
+	status = strings.TrimSpace(status)
+	return strings.HasSuffix(status, " not-installed") || strings.HasSuffix(status, " config-files")
+}
+
+func (x *indexer) readDatabase(content *Content, name string, file *io.SectionReader) error {
+	var counted census
+	var files apkFiles
+	if err := x.eachLine(file, func(line string) {
+		if counted.count(content.Format, line); content.Format == Apk {
+			x.own(content, files.next(line))
+		}
+	}); err != nil {
+		return err
+	}
+	if counted.entries > maxDatabaseEntries {
+		return errors.New("it has more than the limit of 100,000 entries")
+	}
 	var reader filesystem.Extractor = &apk.Extractor{}
-	expected := len(apkEntry.FindAllIndex(data, -1))
-	if format == Dpkg {
+	if content.Format == Dpkg {
 		// A package that is only half configured has its files on disk all the same.
 		reader = &dpkg.Extractor{IncludeNotInstalled: true}
-		expected = len(dpkgEntry.FindAllIndex(data, -1)) - len(dpkgNotInstalled.FindAllIndex(data, -1))
 	}
 	// The release is settled once layers have merged, so the extractor is shown none.
 	noRelease := fstest.MapFS{"etc": {Mode: fs.ModeDir}}
-	inventory, err := reader.Extract(ctx, &filesystem.ScanInput{FS: noRelease, Path: name[1:], Reader: bytes.NewReader(data)})
-	content := Content{Format: format}
-	if format == Apk {
-		content.Owned = ownedMarks(Apk, string(data))
-	}
+	inventory, err := reader.Extract(x.ctx, &filesystem.ScanInput{FS: noRelease, Path: name[1:], Reader: file})
 	for _, found := range inventory.Packages {
 		if pkg, installed := packageOf(found); installed {
-			content.Packages = append(content.Packages, pkg)
+			x.add(content, pkg)
 		}
 	}
-	switch {
+	switch expected := counted.entries - counted.removed; {
 	case err != nil:
-		content.Problem = fmt.Sprintf("%.200s", err)
+		return err
 	case len(content.Packages) != expected:
-		content.Problem = fmt.Sprintf("only %d of its %d entries are whole", len(content.Packages), expected)
-	case len(inventory.Packages) == 0 && len(bytes.TrimSpace(data)) > 0 && !dpkgNotInstalled.Match(data):
-		content.Problem = "it holds no entry"
+		return fmt.Errorf("only %d of its %d entries are whole", len(content.Packages), expected)
+	case counted.entries == 0 && counted.hasText:
+		return errors.New("it holds no entry")
+	default:
+		return nil
 	}
-	return content
 }
 
 func packageOf(found *extractor.Package) (pkg Package, installed bool) {
-	pkg = Package{found.Name, found.Version, found.Name, found.Version}
 	switch metadata := found.Metadata.(type) {
 	case *apkmeta.Metadata:
-		pkg.Source = cmp.Or(metadata.OriginName, pkg.Name)
+		pkg = newPackage(KindApk, found.Name, found.Version)
+		pkg.Source, pkg.Architecture = cmp.Or(metadata.OriginName, pkg.Name), metadata.Architecture
+		return pkg, true
 	case *dpkgmeta.Metadata:
+		pkg = newPackage(KindDeb, found.Name, found.Version)
 		pkg.Source, pkg.SourceVersion = cmp.Or(metadata.SourceName, pkg.Name), cmp.Or(metadata.SourceVersion, pkg.Version)
-		return pkg, !strings.HasSuffix(metadata.Status, " not-installed") && !strings.HasSuffix(metadata.Status, " config-files")
+		pkg.Architecture = metadata.Architecture
+		return pkg, !isRemoved(metadata.Status)
+	default:
+		return pkg, false
 	}
-	return pkg, true
 }
 
 type silent struct{}

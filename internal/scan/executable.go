@@ -1,69 +1,115 @@
 package scan
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
+	"compress/zlib"
 	"debug/buildinfo"
 	"debug/elf"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-	"math"
-	"os"
 	"regexp"
 	"runtime/debug"
-	"slices"
 	"strings"
+
+	"github.com/outfit/outfit/internal/rootfs"
 )
 
-// largestInMemory is the largest executable that isn't put in a temporary file.
-const largestInMemory = 8 << 20
-
-// Go marks its build information, and UPX the programs that it packs.
+// Go marks its build information, rustc what it compiles, and UPX the programs that it packs.
 const (
 	buildInfoMarker = "\xff Go buildinf:"
+	goNoteName      = "Go\x00\x00"
+	rustMarker      = "rustc version"
 	packedMarker    = "UPX!"
 	packedWithin    = 1024
+
+	auditSection   = ".dep-v0"
+	commentSection = ".comment"
 )
 
-var toolchain = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
+var (
+	goSections = []string{".go.buildinfo", ".gopclntab", ".data.rel.ro.gopclntab"}
+	toolchain  = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
 
-func isExecutable(start []byte) bool { return string(start) == elf.ELFMAG }
+	errNoBuildInfo = errors.New("it is a Go program whose build information is missing or damaged")
+)
 
-// executableReader finds Go's build information, which takes random access.
-type executableReader struct {
-	scratch func() (*os.File, error)
-	buffer  []byte
-}
-
-func (e *executableReader) read(r io.Reader, size int64) (Content, error) {
-	if size <= largestInMemory {
-		e.buffer = slices.Grow(e.buffer[:0], int(size))[:size]
-		_, err := io.ReadFull(r, e.buffer)
-		return goContent(bytes.NewReader(e.buffer)), err
+func (x *indexer) readExecutable(content *Content, entry rootfs.Entry, file *io.SectionReader) error {
+	var sections map[string]span
+	f, err := openELF(file)
+	if err == nil {
+		sections, err = f.find(append([]string{auditSection, commentSection}, goSections...)...)
 	}
-	file, err := e.scratch()
 	if err != nil {
-		return Content{}, err
-	}
-	defer file.Close()
-	_, err = io.Copy(file, r)
-	return goContent(file), err
-}
-
-func goContent(executable io.ReaderAt) Content {
-	info, err := buildinfo.Read(executable)
-	if err != nil {
-		return withoutBuildInfo(executable)
-	}
-	content := Content{Format: GoBinary}
-	add := func(name, version string) {
-		content.Packages = append(content.Packages, Package{name, version, name, version})
-	}
-	if version, known := stdlibVersion(info.GoVersion); known {
-		add("stdlib", version)
+		err = x.readWithoutSections(content, file, f != nil && f.sections.count == 0)
 	} else {
-		content.Problem = fmt.Sprintf("it was built by %q, which is not a release of Go", info.GoVersion)
+		err = errors.Join(x.readGo(content, f, file, sections), x.readRust(content, file, sections))
+	}
+	if err != nil || len(content.Packages) > 0 {
+		return err
+	}
+	if packed, err := x.holds(file, span{0, packedWithin}, packedMarker); packed || err != nil {
+		return cmp.Or(err, errors.New("it is packed with UPX"))
+	}
+	if entry.Mode&0o111 == 0 || !mayBeProgram(entry.Path) {
+		return nil
+	}
+	content.Unseen = Program
+	isRust, err := x.holds(file, sections[commentSection], rustMarker)
+	if isRust {
+		content.Unseen = RustProgram
+	}
+	return err
+}
+
+// readWithoutSections searches all of a file whose section table is absent or damaged.
+func (x *indexer) readWithoutSections(content *Content, file *io.SectionReader, absent bool) error {
+	all := span{0, file.Size()}
+	if isGo, err := x.holds(file, all, buildInfoMarker); err != nil {
+		return err
+	} else if isGo && absent {
+		return x.readBuildInfo(content, file)
+	} else if isGo {
+		return errNoBuildInfo
+	}
+	audited, err := x.holds(file, all, "\x00"+auditSection+"\x00")
+	if audited {
+		return errors.New("it is a Rust program whose audit data can't be found")
+	}
+	return err
+}
+
+func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, sections map[string]span) error {
+	for _, name := range goSections {
+		if _, found := sections[name]; found {
+			return x.readBuildInfo(content, file)
+		}
+	}
+	// A linker script may have merged Go's sections into others.
+	segments, _ := f.loaded() // an object file has none
+	for _, s := range segments {
+		if s.flags&elf.PF_W == 0 {
+			continue
+		}
+		if marked, err := x.holds(file, s.span, buildInfoMarker); err != nil {
+			return err
+		} else if marked {
+			return x.readBuildInfo(content, file)
+		}
+	}
+	return nil
+}
+
+func (x *indexer) readBuildInfo(content *Content, file *io.SectionReader) error {
+	info, err := buildinfo.Read(&rationed{file, maxDirectoryBytes})
+	if err != nil {
+		return errNoBuildInfo
+	}
+	version, known := stdlibVersion(info.GoVersion)
+	if known {
+		x.add(content, newPackage(KindGo, "stdlib", version))
 	}
 	for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
 		// A local replacement has no version, and is taken for the version that it replaces.
@@ -71,40 +117,13 @@ func goContent(executable io.ReaderAt) Content {
 			module = module.Replace
 		}
 		if version, versioned := strings.CutPrefix(module.Version, "v"); versioned {
-			add(module.Path, version)
+			x.add(content, newPackage(KindGo, module.Path, version))
 		}
 	}
-	return content
-}
-
-// withoutBuildInfo tells a program that Go didn't build from one that hides what is in it.
-func withoutBuildInfo(executable io.ReaderAt) Content {
-	if holds(io.NewSectionReader(executable, 0, packedWithin), packedMarker) {
-		return Content{Format: GoBinary, Problem: "it is packed with UPX"}
+	if !known {
+		return fmt.Errorf("it was built by %q, which is not a release of Go", info.GoVersion)
 	}
-	isGo := false
-	if file, err := elf.NewFile(executable); err != nil || len(file.Sections) == 0 {
-		isGo = holds(io.NewSectionReader(executable, 0, math.MaxInt64), buildInfoMarker)
-	} else {
-		isGo = slices.ContainsFunc(file.Sections, func(s *elf.Section) bool {
-			return s.Type == elf.SHT_PROGBITS && (s.Name == ".go.buildinfo" || strings.HasSuffix(s.Name, ".gopclntab"))
-		})
-	}
-	if isGo {
-		return Content{Format: GoBinary, Problem: "it is a Go program whose build information is missing or damaged"}
-	}
-	return Content{}
-}
-
-func holds(r io.Reader, marker string) bool {
-	const window = 64 << 10
-	for buffered := bufio.NewReaderSize(r, window); ; {
-		chunk, err := buffered.Peek(window)
-		if found := bytes.Contains(chunk, []byte(marker)); found || err != nil {
-			return found
-		}
-		_, _ = buffered.Discard(window - len(marker)) // that much is buffered
-	}
+	return nil
 }
 
 // stdlibVersion turns go1.21rc2 into 1.21.0-rc.2, as advisories write it.
@@ -118,4 +137,53 @@ func stdlibVersion(goVersion string) (string, bool) {
 		version += "-" + match[3] + "." + match[4]
 	}
 	return version, true
+}
+
+// readRust reads the list of crates that cargo-auditable embeds.
+func (x *indexer) readRust(content *Content, file *io.SectionReader, sections map[string]span) error {
+	where, audited := sections[auditSection]
+	if !audited {
+		return nil
+	}
+	var audit struct {
+		Packages []struct{ Name, Version, Kind string }
+	}
+	unpacked, err := zlib.NewReader(io.NewSectionReader(file, where.start, where.end-where.start))
+	if err == nil {
+		err = decodeJSON(unpacked, &audit)
+	}
+	if err != nil || len(audit.Packages) == 0 {
+		return errors.New("it is a Rust program whose audit data is damaged")
+	}
+	for _, crate := range audit.Packages {
+		if crate.Name == "" || crate.Version == "" {
+			return errors.New("a crate in its audit data lacks its name or version")
+		}
+		if crate.Kind != "build" { // those are not in the program
+			x.add(content, newPackage(KindCargo, crate.Name, crate.Version))
+		}
+	}
+	return nil
+}
+
+func decodeJSON[T any](r io.Reader, document *T) error {
+	data, err := io.ReadAll(io.LimitReader(r, maxMetadataBytes))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), document)
+}
+
+func (x *indexer) holds(file *io.SectionReader, where span, marker string) (bool, error) {
+	end := min(where.end, file.Size())
+	for offset := where.start; offset < end; offset += int64(len(x.window) - len(marker)) {
+		window := x.window[:min(end-offset, int64(len(x.window)))]
+		if _, err := file.ReadAt(window, offset); err != nil {
+			return false, err
+		}
+		if bytes.Contains(window, []byte(marker)) {
+			return true, nil
+		}
+	}
+	return false, nil
 }

@@ -6,98 +6,199 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
 	"io"
 	"os"
-	"path"
+	"strings"
 
 	"github.com/outfit/outfit/internal/rootfs"
 )
 
-// IndexerVersion changes whenever the same layer would give another Index.
-const IndexerVersion = 1
-
 const (
 	maxDatabaseBytes = 100 << 20
-	maxReleaseBytes  = 64 << 10
+	maxMetadataBytes = 4 << 20
+	maxSpooledBytes  = 8 << 30
+	// maxListedBytes bounds the memory for all the packages and owned files in a layer.
+	maxListedBytes = 256 << 20
+	listingBytes   = 128
 )
 
-// Index is all that a scan needs from one layer.
-type Index struct {
-	Entries []rootfs.Entry
-	// Files says what was found in the entries that matter, by their place in Entries.
-	Files map[int]Content
+var errTooManyPackages = errors.New("its lists of packages and their files are past the limit of 256 MiB")
+
+type indexer struct {
+	ctx context.Context
+	// spools holds the file being read, and then each archive nested in it.
+	spools [maxNesting + 1]spool
+	// room is what is left of maxListedBytes.
+	room int
+	// unpackable is what may still be unpacked from the archive being read.
+	unpackable int64
+	// window is a buffer for searching and for lines.
+	window []byte
 }
 
-// Content is what one file says.
-type Content struct {
-	Format   Format
-	Packages []Package
-	Release  Release
-	// Owned are the marks of unread packages that the file lists as a distribution's own.
-	Owned []string
-	// Problem says why the file could not be read, in whole or in part.
-	Problem string
-}
-
-// Format is a kind of file that the scanner reads.
-type Format string
-
-// The formats.
-const (
-	OSRelease Format = "os-release"
-	Dpkg      Format = "dpkg"
-	Apk       Format = "apk"
-	FileList  Format = "file list"
-	GoBinary  Format = "Go"
-)
-
-// Package is one installed package.
-type Package struct {
-	Name, Version string
-	// Source and SourceVersion are what advisories know the package by.
-	Source, SourceVersion string
-}
-
-// IndexLayer reads a layer from a stream. scratch makes a temporary file for a large
-// executable.
+// IndexLayer reads a layer from a stream. scratch makes a temporary file for content
+// that is too large for memory.
 func IndexLayer(ctx context.Context, layer io.Reader, scratch func() (*os.File, error)) (*Index, error) {
-	index := &Index{Files: map[int]Content{}}
-	executables := &executableReader{scratch: scratch}
-	buffered := bufio.NewReader(nil)
-	var err error
-	index.Entries, err = rootfs.ReadLayer(layer, func(i int, entry rootfs.Entry, size int64, r io.Reader) error {
+	x := newIndexer(ctx, scratch)
+	defer x.close()
+	return x.index(layer)
+}
+
+func newIndexer(ctx context.Context, scratch func() (*os.File, error)) *indexer {
+	x := &indexer{ctx: ctx, room: maxListedBytes, window: make([]byte, 64<<10)}
+	for i := range x.spools {
+		x.spools[i] = spool{scratch: scratch, inMemory: nestedInMemory}
+	}
+	x.spools[0].inMemory = largestInMemory
+	return x
+}
+
+func (x *indexer) close() {
+	for i := range x.spools {
+		x.spools[i].close()
+	}
+}
+
+func (x *indexer) index(layer io.Reader) (*Index, error) {
+	files, buffered := map[int]*Content{}, bufio.NewReaderSize(nil, 16)
+	entries, err := rootfs.ReadLayer(interruptible{x.ctx, layer}, func(i int, entry rootfs.Entry, size int64, r io.Reader) error {
 		if entry.Kind != rootfs.File {
-			return ctx.Err()
+			return nil
 		}
 		buffered.Reset(r)
-		content, err := readFile(ctx, entry.Path, size, buffered, executables)
-		if content.Format != "" {
-			index.Files[i] = content
+		content, err := x.readFile(entry, size, buffered)
+		if content != nil {
+			files[i] = content
 		}
-		return cmp.Or(err, ctx.Err())
+		return cmp.Or(err, x.failure())
 	})
-	return index, err
+	if err != nil {
+		return nil, err
+	}
+	return &Index{entries, files}, nil
 }
 
-// readFile fails only if the stream does. What is wrong with a file is its Problem.
-func readFile(ctx context.Context, name string, size int64, r *bufio.Reader, executables *executableReader) (Content, error) {
-	if start, _ := r.Peek(4); isExecutable(start) { // a shorter file is no executable
-		return executables.read(r, size)
-	}
-	if format := databaseFormat(name); format != "" {
-		if size > maxDatabaseBytes {
-			return Content{Format: format, Problem: "it is larger than the limit of 100 MiB"}, nil
+// failure is what went wrong that isn't a file's fault, and so must not be kept as its Problem.
+func (x *indexer) failure() error {
+	for i := range x.spools {
+		if err := x.spools[i].failure; err != nil {
+			return fmt.Errorf("using a temporary file: %w", err)
 		}
-		data, err := io.ReadAll(r)
-		return readDatabase(ctx, format, name, data), err
 	}
-	if isFileList(name) && size <= maxDatabaseBytes {
-		data, err := io.ReadAll(r)
-		return Content{Format: FileList, Owned: ownedMarks(FileList, string(data))}, err
+	if x.room < 0 {
+		return errTooManyPackages
 	}
-	if path.Base(name) == "os-release" && size <= maxReleaseBytes {
-		data, err := io.ReadAll(r)
-		return Content{Format: OSRelease, Release: parseRelease(string(data))}, err
+	return x.ctx.Err()
+}
+
+// readFile fails only if the stream or the spool does. It gives nil for a file of no interest.
+func (x *indexer) readFile(entry rootfs.Entry, size int64, r *bufio.Reader) (*Content, error) {
+	start, _ := r.Peek(len(elf.ELFMAG)) // the archive repeats a read error
+	format := formatOf(entry.Path)
+	switch {
+	case string(start) == elf.ELFMAG:
+		format = Executable
+	case format == "" && isForeignProgram(entry.Path, string(start)):
+		return &Content{Format: Executable, Unseen: ForeignProgram}, nil
+	case format == "" && inPnpmStore(entry.Path) && strings.HasPrefix(string(start), "{"):
+		format = PackageJSON
+	case format == "":
+		return nil, nil //nolint:nilnil // most files are of no interest
 	}
-	return Content{}, nil
+	content := &Content{Format: format}
+	if limit := format.limit(); size > limit {
+		content.Problem = fmt.Sprintf("it is larger than the limit of %d MiB", limit>>20)
+		return content, nil
+	}
+	file, err := x.hold(content, entry.Path, size, r)
+	if err != nil {
+		return nil, err
+	}
+	if err := x.parse(content, entry, file); err != nil {
+		content.Problem = fmt.Sprintf("%.200s", err)
+	}
+	if format == Executable && len(content.Packages) == 0 && content.Problem == "" && content.Unseen == NothingUnseen {
+		return nil, nil //nolint:nilnil // nor are most libraries
+	}
+	return content, nil
+}
+
+func (x *indexer) hold(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
+	if content.Format == Executable {
+		return x.spools[0].fill(r, size, needlessSpans)
+	}
+	if !content.Format.isLanguage() || !mayBeOwned(name) {
+		return x.spools[0].fill(r, size, nil)
+	}
+	sums := newChecksums()
+	file, err := x.spools[0].fill(io.TeeReader(r, sums), size, nil)
+	content.Checksums = sums.hex()
+	return file, err
+}
+
+func (x *indexer) parse(content *Content, entry rootfs.Entry, file *io.SectionReader) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("its reader failed: %v", cause)
+		}
+	}()
+	return x.parseUnguarded(content, entry, file)
+}
+
+func (x *indexer) parseUnguarded(content *Content, entry rootfs.Entry, file *io.SectionReader) error {
+	switch content.Format {
+	case Executable:
+		return x.readExecutable(content, entry, file)
+	case OSRelease:
+		return x.eachLine(file, content.Release.readLine)
+	case Dpkg, Apk:
+		return x.readDatabase(content, entry.Path, file)
+	case FileList:
+		return x.readMD5Sums(content, file)
+	case RPM:
+		return x.readRPM(content, file)
+	case RPMManifest:
+		return x.readRPMManifest(content, file)
+	case RPMLog:
+		return checkRPMLog(file)
+	case JavaArchive, PythonEgg, YarnArchive:
+		x.unpackable = maxUnpackedBytes
+		return x.readArchive(content, entry.Path, file, 0)
+	default:
+		return x.readMetadata(content, content.Format, file)
+	}
+}
+
+func (x *indexer) add(content *Content, pkg Package) {
+	x.room -= listingBytes + len(pkg.Name) + len(pkg.Version) + len(pkg.Source) + len(pkg.SourceVersion) + len(pkg.Architecture) + len(pkg.Module)
+	for _, guess := range pkg.Guesses {
+		x.room -= len(guess)
+	}
+	if x.room >= 0 {
+		content.Packages = append(content.Packages, pkg)
+	}
+}
+
+func (x *indexer) eachLine(file *io.SectionReader, visit func(line string)) error {
+	lines := bufio.NewScanner(io.NewSectionReader(file, 0, file.Size()))
+	lines.Buffer(x.window, maxMetadataBytes)
+	for lines.Scan() {
+		visit(lines.Text())
+	}
+	return lines.Err()
+}
+
+type interruptible struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (i interruptible) Read(p []byte) (int, error) {
+	if err := i.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return i.Reader.Read(p)
 }

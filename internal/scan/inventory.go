@@ -9,11 +9,20 @@ import (
 	"github.com/outfit/outfit/internal/rootfs"
 )
 
+// maxGaps is how many are listed. One more says that there are others.
+const maxGaps = 20
+
 // Inventory is the packages in one platform's final file system.
 type Inventory struct {
+	Release   Release
 	Installed []Installed
+	// Uncovered are the packages of a distribution that has no advisories. They have no
+	// Ecosystem, and there is a gap for them.
+	Uncovered []Installed
 	// Gaps are the reasons why there may be more.
 	Gaps []string
+	// Unseen notes the software that is known to be there and that no verdict speaks for.
+	Unseen []string
 }
 
 // Installed is a package and the file that records it.
@@ -22,11 +31,29 @@ type Installed struct {
 	Ecosystem, Path string
 }
 
+// Ecosystems returns, sorted, those whose advisories the inventory needs.
+func (inv Inventory) Ecosystems() []string {
+	var ecosystems []string
+	for i := range inv.Installed {
+		if ecosystem := inv.Installed[i].Ecosystem; !slices.Contains(ecosystems, ecosystem) {
+			ecosystems = append(ecosystems, ecosystem)
+		}
+	}
+	slices.Sort(ecosystems)
+	return ecosystems
+}
+
 type survey struct {
 	Inventory
 	layers []*Index
 	tree   *rootfs.Tree
-	seen   map[rootfs.Origin]bool
+	// listed are the files whose packages have been taken.
+	listed map[rootfs.Origin]bool
+	// owned are the files that are as a distribution's package installed them.
+	owned map[*rootfs.Node]bool
+	// followed are the targets of the links that have been looked through.
+	followed map[*rootfs.Node]bool
+	notes    notes
 }
 
 // TakeInventory merges layers, lowest first, and lists what is left.
@@ -39,9 +66,14 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	if err != nil {
 		return Inventory{}, err
 	}
-	s := &survey{layers: layers, tree: tree, seen: map[rootfs.Origin]bool{}}
+	s := &survey{
+		layers: layers, tree: tree, notes: notes{},
+		listed: map[rootfs.Origin]bool{}, owned: map[*rootfs.Node]bool{}, followed: map[*rootfs.Node]bool{},
+	}
+	s.Release = s.release()
 	s.readDatabases()
 	s.readFiles()
+	s.Unseen = s.notes.sentences()
 	return s.Inventory, nil
 }
 
@@ -49,12 +81,15 @@ func (s *survey) content(node *rootfs.Node) Content {
 	if node.Kind != rootfs.File {
 		return Content{}
 	}
-	return s.layers[node.Origin.Layer].Files[node.Origin.Index]
+	if content := s.layers[node.Origin.Layer].Files[node.Origin.Index]; content != nil {
+		return *content
+	}
+	return Content{}
 }
 
 func (s *survey) release() Release {
 	for _, name := range []string{"/etc/os-release", "/usr/lib/os-release"} {
-		if node, err := s.tree.Resolve(name); err == nil {
+		if node, err := s.tree.Resolve(name); err == nil && node.Kind == rootfs.File {
 			return s.content(node).Release
 		}
 	}
@@ -65,87 +100,71 @@ func (s *survey) readDatabases() {
 	names := append([]string{dpkgStatus}, apkDatabases...)
 	if folder, err := s.tree.Resolve(dpkgStatusFolder); err == nil {
 		folder.Walk(dpkgStatusFolder, func(name string, _ *rootfs.Node) {
-			if databaseFormat(name) != "" {
+			if formatOf(name) == Dpkg {
 				names = append(names, name)
 			}
 		})
 	}
-	release := s.release()
-	for _, name := range names {
-		s.readDatabase(name, release)
-	}
-	hasOwnPackages := len(s.Installed) > 0 || len(s.Gaps) > 0
-	if !hasOwnPackages && release.ID != "" {
-		s.gap(fmt.Sprintf("it is based on %s, but has no package database that the scanner reads", release.ID))
-	}
-}
-
-func (s *survey) readDatabase(name string, release Release) {
-	node, err := s.tree.Resolve(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return
-	}
-	if err != nil || s.content(node).Format != databaseFormat(name) {
-		s.gap(name + " can't be read: it is not a package database")
-		return
-	}
-	if s.seen[node.Origin] {
-		return
-	}
-	s.seen[node.Origin] = true
-	content := s.content(node)
-	ecosystem, err := release.ecosystem(content.Format)
-	if err != nil && len(content.Packages) > 0 {
-		s.gap(err.Error())
-		content.Packages = nil
-	}
-	s.add(name, ecosystem, content)
-}
-
-func (s *survey) readFiles() {
-	type unreadFile struct {
-		path, kind string
-		node       *rootfs.Node
-	}
-	var unread []unreadFile
-	owned := map[*rootfs.Node]bool{}
-	s.tree.Walk(func(name string, node *rootfs.Node) {
-		content := s.content(node)
-		if content.Format == GoBinary {
-			s.add(name, "Go", content)
+	for _, folder := range rpmFolders {
+		for _, file := range rpmFiles {
+			names = append(names, folder+file)
 		}
-		for _, mark := range content.Owned {
-			if file, err := s.tree.Resolve(mark); err == nil {
-				owned[file] = true
+	}
+	known := map[[3]string]bool{}
+	for _, name := range append(names, rpmManifest) {
+		for _, pkg := range s.readDatabase(name) {
+			// An image may have both a database and a manifest made from it.
+			if key := [3]string{pkg.Name, pkg.Version, pkg.Architecture}; !known[key] || pkg.Kind != KindRPM {
+				known[key] = true
+				s.addDistributed(name, pkg)
 			}
 		}
-		if node.Kind != rootfs.File {
-			return
-		}
-		if kind := unreadKind(name); kind != "" {
-			unread = append(unread, unreadFile{name, kind, node})
-		}
-	})
-	reported := map[string]bool{}
-	for _, found := range unread {
-		if !owned[found.node] && !reported[found.kind] {
-			reported[found.kind] = true
-			s.gap(fmt.Sprintf("it holds %s packages (%s), which the scanner can't read yet", found.kind, found.path))
-		}
+	}
+	if len(s.Installed) == 0 && len(s.Gaps) == 0 && s.Release.ID != "" {
+		s.gap(fmt.Sprintf("it is based on %s, but has no package database that the scanner reads", s.Release.ID))
 	}
 }
 
-func (s *survey) add(name, ecosystem string, content Content) {
-	if content.Problem != "" {
-		s.gap(name + " can't be read: " + content.Problem)
+func (s *survey) readDatabase(name string) []Package {
+	node, err := s.tree.Resolve(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	for _, pkg := range content.Packages {
-		s.Installed = append(s.Installed, Installed{pkg, ecosystem, name})
+	if err != nil || s.content(node).Format != formatOf(name) {
+		s.unreadable(name, "it is not a package database")
+		return nil
+	}
+	if s.listed[node.Origin] {
+		return nil
+	}
+	s.listed[node.Origin] = true
+	s.unreadable(name, s.content(node).Problem)
+	return s.content(node).Packages
+}
+
+func (s *survey) addDistributed(name string, pkg Package) {
+	ecosystem, err := s.Release.ecosystem(pkg.Kind)
+	if err != nil {
+		s.gap(err.Error())
+		s.Uncovered = append(s.Uncovered, Installed{pkg, "", name})
+		return
+	}
+	s.Installed = append(s.Installed, Installed{pkg, ecosystem, name})
+}
+
+// unreadable records a file's problem, if it has one.
+func (s *survey) unreadable(name, problem string) {
+	if problem != "" {
+		s.gap(name + " can't be read: " + problem)
 	}
 }
 
 func (s *survey) gap(reason string) {
-	if !slices.Contains(s.Gaps, reason) {
-		s.Gaps = append(s.Gaps, reason)
+	if len(s.Gaps) > maxGaps || slices.Contains(s.Gaps, reason) {
+		return
 	}
+	if len(s.Gaps) == maxGaps {
+		reason = "further files can't be read"
+	}
+	s.Gaps = append(s.Gaps, reason)
 }

@@ -1,0 +1,43 @@
+package scan
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/osv"
+	"github.com/outfit/outfit/internal/rootfs"
+)
+
+// BenchmarkLayer measures each step on the layer that $LAB_POSTGRES names, beside merely unpacking it.
+func BenchmarkLayer(b *testing.B) {
+	layer, err := os.ReadFile(os.Getenv("LAB_POSTGRES")) //nolint:gosec // whoever runs it names the file
+	if err != nil {
+		b.Fatalf("set LAB_POSTGRES to a layer: %v", err)
+	}
+	index := func() *Index { return imagetest.Must(IndexLayer(b.Context(), bytes.NewReader(layer), scratchIn(b))) }
+	layers, cache, chain, db := []*Index{index()}, Cache(b.TempDir()), []digest.Digest{lower}, osv.NewDatabase()
+	imagetest.Check(cache.PutInventory(chain, imagetest.Must(TakeInventory(layers))))
+	db.Add(imagetest.Must(osv.ParseRecord(imagetest.Advisory("CVE-2099-1", "Debian:12", "openssl", "9", "high"))), time.Now())
+	for name, step := range map[string]func(){
+		"unpack":    func() { imagetest.Must(io.Copy(io.Discard, imagetest.Must(rootfs.Decompress(bytes.NewReader(layer))))) },
+		"index":     func() { index() },
+		"inventory": func() { imagetest.Must(TakeInventory(layers)) },
+		"again": func() {
+			inventory, _ := cache.Inventory(chain)
+			inventory.Assess("", db)
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				step()
+			}
+		})
+	}
+}

@@ -1,0 +1,124 @@
+package scan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/rootfs"
+)
+
+// packageManagers are installed outside node_modules by their own instructions.
+var packageManagers = []string{"yarn", "pnpm", "npm", "corepack"}
+
+type found struct {
+	name string
+	node *rootfs.Node
+}
+
+// readFiles lists the packages that may be at any path.
+func (s *survey) readFiles() {
+	var files, links []found
+	// Only a distribution whose advisories are consulted can answer for a file.
+	answers := len(s.Installed) > 0 && len(s.Uncovered) == 0
+	s.tree.Walk(func(name string, node *rootfs.Node) {
+		switch content := s.content(node); {
+		case node.Kind == rootfs.Symlink:
+			links = append(links, found{name, node})
+		case node.Kind == rootfs.Folder:
+			s.checkPythonFolder(name, node)
+		case len(content.Owned) > 0:
+			s.markOwned(content.Owned, node.Origin.Layer, answers)
+		case content.Format == Executable || languageFormatOf(path.Split(name)) != "":
+			files = append(files, found{name, node})
+		default:
+			s.notes.add(unreadPackaging(name), name)
+		}
+	})
+	for _, file := range files {
+		s.readFile(file.name, file.node)
+	}
+	for _, link := range links {
+		s.followLink(link.name)
+	}
+}
+
+// markOwned trusts a language package only if its checksum is the listed one. For a program,
+// which is merely noted, it is enough that no later layer wrote it.
+func (s *survey) markOwned(files []OwnedFile, layer int, answers bool) {
+	for _, file := range files {
+		node, err := s.tree.Resolve(file.Path)
+		if err != nil {
+			continue
+		}
+		content := s.content(node)
+		if content.Format == Executable && node.Origin.Layer <= layer || answers && slices.Contains(content.Checksums, file.Checksum) {
+			s.owned[node] = true
+		}
+	}
+}
+
+func (s *survey) readFile(name string, node *rootfs.Node) {
+	content, expected := s.content(node), languageFormatOf(path.Split(name))
+	switch {
+	case node.Kind != rootfs.File:
+		return
+	case content.Format == Executable:
+		// A static program keeps the flaws of what it was built with, whoever packaged it.
+	case s.owned[node]:
+		return
+	case expected == PackageJSON && !isNodeModule(name) && !isPackageManager(name, content):
+		return
+	case content.Format != expected:
+		s.unreadable(name, "it is a link to a file that was not read as "+string(expected))
+		return
+	}
+	s.listed[node.Origin] = true
+	s.unreadable(name, content.Problem)
+	for _, pkg := range content.Packages {
+		s.Installed = append(s.Installed, Installed{pkg, pkg.Kind.ecosystem(), name})
+	}
+	if !s.owned[node] {
+		s.notes.add(content.Unseen, name)
+	}
+}
+
+func isPackageManager(name string, content Content) bool {
+	return len(content.Packages) == 1 && slices.Contains(packageManagers, content.Packages[0].Name) && !strings.Contains(name, "/node_modules/")
+}
+
+// followLink finds the packages that are only known as such by the name of a link to them.
+func (s *survey) followLink(name string) {
+	if !strings.Contains(name, "/node_modules") && !isPythonFolder(name) && languageFormatOf(path.Split(name)) == "" {
+		return
+	}
+	target, err := s.tree.Resolve(name)
+	if err != nil || s.followed[target] {
+		return
+	}
+	s.followed[target] = true
+	target.Walk(name, func(name string, node *rootfs.Node) {
+		if !s.listed[node.Origin] && languageFormatOf(path.Split(name)) != "" {
+			s.readFile(name, node)
+		}
+	})
+}
+
+func isPythonFolder(name string) bool {
+	return strings.HasSuffix(name, ".dist-info") || strings.HasSuffix(name, ".egg-info")
+}
+
+// checkPythonFolder notices an installed package whose description was deleted.
+func (s *survey) checkPythonFolder(name string, folder *rootfs.Node) {
+	if !strings.HasSuffix(name, ".dist-info") {
+		return
+	}
+	if _, err := s.tree.Resolve(name + "/METADATA"); err == nil {
+		return
+	}
+	folder.Walk(name, func(_ string, node *rootfs.Node) {
+		if node.Kind == rootfs.File {
+			s.unreadable(name, "it has no METADATA")
+		}
+	})
+}
