@@ -5,7 +5,7 @@ AGENT_ARCHITECTURES := amd64 arm64
 # `make test TESTFLAGS=-race` adds the race detector, which needs a C compiler.
 TESTFLAGS ?=
 
-.PHONY: build demo test e2e lint generate
+.PHONY: build demo test e2e bench lint generate
 
 build:
 	$(BUILD) -o bin/outfit ./cmd/outfit
@@ -22,7 +22,14 @@ test:
 e2e:
 	test/lab/lab.sh prepare
 	$(MAKE) build
-	go test -tags e2e -count=1 -timeout=25m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e
+	go test -tags e2e -count=1 -p 1 -timeout=25m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/gate
+
+# `make bench BENCHFLAGS='-run copy -rounds 5'` picks benchmarks, and how often each program runs.
+bench:
+	test/lab/lab.sh prepare
+	$(BUILD) -o bin/outfit ./cmd/outfit
+	$(BUILD) -o bin/bench ./test/bench
+	test/lab/lab.sh with bin/bench $(BENCHFLAGS)
 
 lint:
 	go build ./...

@@ -108,7 +108,8 @@ func (w *work) dropUnusedImages(ctx context.Context) error {
 			errs = append(errs, w.dropImage(ctx, id))
 		}
 	}
-	return errors.Join(append(errs, w.blobs.Retain(keep))...)
+	_, err := w.blobs.Retain(keep)
+	return errors.Join(append(errs, err)...)
 }
 
 func (w *work) dropImage(ctx context.Context, id digest.Digest) error {

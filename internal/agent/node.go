@@ -121,7 +121,7 @@ func (n *node) receive(described v1.Descriptor, in io.Reader) error {
 	content := io.LimitReader(in, described.Size)
 	err := errors.New("a blob came before begin")
 	if n.work != nil {
-		err = n.blobs.Put(described, content, nil)
+		err = n.blobs.Put(described, content)
 	}
 	_, drainErr := io.Copy(io.Discard, content)
 	return cmp.Or(err, drainErr)

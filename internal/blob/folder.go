@@ -52,15 +52,20 @@ func (f Folder) Has(blob v1.Descriptor) bool {
 // Open returns a blob's content. If that proves damaged, the last Read fails and the
 // blob is dropped, so that the next run fetches it again.
 func (f Folder) Open(id digest.Digest) (io.ReadCloser, error) {
-	path, err := f.path(id)
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Open(path)
+	file, err := f.OpenUnverified(id)
 	if err != nil {
 		return nil, err
 	}
 	return &stored{file, Verify(file, id, UnknownSize)}, nil
+}
+
+// OpenUnverified returns a blob's file, for handing parts of it to someone who verifies the whole.
+func (f Folder) OpenUnverified(id digest.Digest) (*os.File, error) {
+	path, err := f.path(id)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
 }
 
 type stored struct {
@@ -104,9 +109,11 @@ func (f Folder) Read(id digest.Digest, limit int64) ([]byte, error) {
 	return ReadAll(content, id, limit)
 }
 
-// Put stores content if it matches the descriptor. inspect, if not nil, sees the bytes
-// as they pass; they are proven right only once Put returns nil.
-func (f Folder) Put(blob v1.Descriptor, content io.Reader, inspect func(io.Reader)) error {
+// Check reads a blob through, and so drops it if it is damaged.
+func (f Folder) Check(id digest.Digest) error { return f.Use(id, func(io.Reader) error { return nil }) }
+
+// Put stores content if it matches the descriptor.
+func (f Folder) Put(blob v1.Descriptor, content io.Reader) error {
 	path, err := f.path(blob.Digest)
 	if err != nil {
 		return err
@@ -116,11 +123,7 @@ func (f Folder) Put(blob v1.Descriptor, content io.Reader, inspect func(io.Reade
 		return err
 	}
 	return durable.Commit(temp, path, func() error {
-		stream := &sticky{from: io.TeeReader(Verify(content, blob.Digest, blob.Size), temp)}
-		if inspect != nil {
-			inspect(stream)
-		}
-		_, err := io.Copy(io.Discard, stream)
+		_, err := io.Copy(temp, Verify(content, blob.Digest, blob.Size))
 		return err
 	})
 }
@@ -141,7 +144,7 @@ func (f Folder) Create(mediaType string, fill func(io.Writer) error) (v1.Descrip
 	if err != nil || f.Has(blob) {
 		return blob, err
 	}
-	return blob, f.Put(blob, io.NewSectionReader(temp, 0, size), nil)
+	return blob, f.Put(blob, io.NewSectionReader(temp, 0, size))
 }
 
 // Scratch returns a file with no name, on the same disk, that goes when it is closed.
@@ -178,11 +181,16 @@ func (f Folder) Sweep() error {
 	})
 }
 
-// Retain removes every blob that isn't in keep.
-func (f Folder) Retain(keep map[digest.Digest]bool) error {
-	return removeWhere(filepath.Join(string(f), v1.ImageBlobsDir), func(path string, info fs.FileInfo) bool {
-		return !keep[digest.Digest(filepath.Base(filepath.Dir(path))+":"+info.Name())]
+// Retain removes every blob that isn't in keep, and returns how many bytes that was.
+func (f Folder) Retain(keep map[digest.Digest]bool) (freed int64, err error) {
+	err = removeWhere(filepath.Join(string(f), v1.ImageBlobsDir), func(path string, info fs.FileInfo) bool {
+		if keep[digest.Digest(filepath.Base(filepath.Dir(path))+":"+info.Name())] {
+			return false
+		}
+		freed += info.Size()
+		return true
 	})
+	return freed, err
 }
 
 func removeWhere(folder string, unwanted func(string, fs.FileInfo) bool) error {

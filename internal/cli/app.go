@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -22,11 +24,14 @@ type app struct {
 
 	folder                string
 	json, offline, locked bool
+	// gateOptions has those that only some commands set.
+	gateOptions gate.Options
 
 	// started is false while an error can only be about the command line.
 	started bool
 	// report is what --json prints, whether or not the command then fails.
-	report report
+	report   report
+	reported bool
 	// outputErr is the first failure to write to standard output.
 	outputErr error
 	gate      *gate.Gate
@@ -48,8 +53,40 @@ func (a *app) open() (*project.Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.gate, err = gate.Open(p, gate.Options{Offline: a.offline, Locked: a.locked, Progress: a.progress, Now: time.Now})
+	return p, a.openGate(p)
+}
+
+// openCurrent is open for the commands that never write the lock, and so must ask for --locked.
+func (a *app) openCurrent(ctx context.Context) (*project.Project, error) {
+	p, err := a.open()
+	if err == nil && a.locked {
+		err = a.requireCurrentLock(ctx)
+	}
 	return p, err
+}
+
+// loadIfAny does without a project, unless -C said that there is one.
+func (a *app) loadIfAny() (*project.Project, error) {
+	p, err := project.Load(a.folder)
+	if errors.Is(err, project.ErrNone) && a.folder == "." {
+		return project.None()
+	}
+	return p, err
+}
+
+func (a *app) openIfAny() (*project.Project, error) {
+	p, err := a.loadIfAny()
+	if err != nil {
+		return nil, err
+	}
+	return p, a.openGate(p)
+}
+
+func (a *app) openGate(p *project.Project) (err error) {
+	options := a.gateOptions
+	options.Offline, options.Locked, options.Progress, options.Now = a.offline, a.locked, a.progress, time.Now
+	a.gate, err = gate.Open(p, options)
+	return err
 }
 
 func (a *app) openFleet() (*fleet.Fleet, error) {

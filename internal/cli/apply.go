@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,20 +25,17 @@ func (a *app) applyCommand() *cobra.Command {
 }
 
 func (a *app) apply(ctx context.Context, names []string, yes bool) error {
-	rollout, err := a.judge(ctx, names)
+	rollout, err := a.judge(ctx, names, true)
 	if err != nil {
 		return err
 	}
 	defer rollout.Close()
-	if err := rollout.Promote(); err != nil {
-		return err
-	}
 	if err := a.plan(ctx, rollout); err != nil {
 		return err
 	}
 	steps, _ := rollout.Changes()
 	if steps > 0 && !yes {
-		if err := a.confirm(ctx, rollout); err != nil {
+		if err := a.confirm(ctx, planText(rollout), "Apply?", "applied"); err != nil {
 			return err
 		}
 	}
@@ -53,30 +48,6 @@ func (a *app) apply(ctx context.Context, names []string, yes bool) error {
 		a.printf("Applied %s.\n", changesText(rollout))
 	}
 	return err
-}
-
-func (a *app) confirm(ctx context.Context, rollout *fleet.Rollout) error {
-	if !isTerminal(a.stdin) {
-		return fault.Invalid.Errorf("there is no terminal to ask on, so nothing was applied; pass --yes")
-	}
-	if a.json || !isTerminal(a.stdout) {
-		a.tell(planText(rollout)) // nobody should agree to what they haven't seen
-	}
-	a.tell("Apply? [y/N] ")
-	answers := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is a no
-		answers <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case <-ctx.Done():
-		a.tell("\n")
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	}
-	return errors.New("nothing was applied")
 }
 
 func outcomesText(rollout *fleet.Rollout) string {

@@ -64,10 +64,11 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.folder, "directory", "C", ".", "the project's `folder`")
 	flags.BoolVar(&a.json, "json", false, "print one JSON document on standard output")
-	flags.BoolVar(&a.offline, "offline", false, "contact no registry")
+	flags.BoolVar(&a.offline, "offline", false, "contact no upstream or advisory feed")
 	flags.BoolVar(&a.locked, "locked", false, "fail rather than change outfit.lock")
 	cobra.EnableCommandSorting = false // they stand in the order in which they are used
 	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
-		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand())
+		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(),
+		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand())
 	return root
 }

@@ -14,11 +14,13 @@ type mirrorReport struct {
 }
 
 func (a *app) mirrorCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:   "mirror [IMAGE...]",
 		Short: "Compose or copy images, scan them, and promote those that the policy accepts",
 		RunE:  func(command *cobra.Command, names []string) error { return a.mirror(command.Context(), names) },
 	}
+	command.Flags().BoolVar(&a.gateOptions.Recheck, "recheck", false, "check every stored blob, and ask upstream for new signatures and other referrers")
+	return command
 }
 
 func (a *app) mirror(ctx context.Context, names []string) error {
@@ -36,10 +38,7 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	results, err := a.gate.Judge(ctx, pins, images)
-	if err == nil {
-		err = a.gate.Promote(results)
-	}
+	results, err := a.gate.Mirror(ctx, pins, images)
 	if err != nil {
 		return err
 	}
@@ -49,8 +48,8 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 		a.print("The project has no images.\n")
 	}
 	if len(names) == 0 {
-		for _, waiver := range a.gate.UnusedWaivers(results) {
-			a.progress.Warn(waiver.String() + " matches nothing; remove it")
+		for _, unused := range a.gate.Unused(results) {
+			a.progress.Warn(unused)
 		}
 	}
 	return gate.Refusal(results)

@@ -45,6 +45,22 @@ func (a *app) printf(format string, args ...any) { a.print(fmt.Sprintf(format, a
 // tell writes to standard error, where a failure has nowhere to be reported.
 func (a *app) tell(text string) { _, _ = io.WriteString(a.stderr, progress.Printable(text)) }
 
+// writeReport prints the report if --json asks for it, and only once.
+func (a *app) writeReport() {
+	if a.json && !a.reported {
+		encoder := json.NewEncoder(a.stdout)
+		encoder.SetEscapeHTML(false)
+		encoder.SetIndent("", "  ")
+		a.outputErr, a.reported = cmp.Or(a.outputErr, encoder.Encode(a.report)), true
+	}
+}
+
+// writeDocument prints JSON in someone else's format, in place of a report.
+func (a *app) writeDocument(document []byte) {
+	_, err := a.stdout.Write(document)
+	a.outputErr, a.reported = cmp.Or(a.outputErr, err), true
+}
+
 // finish writes the report and the error, and returns the exit code.
 func (a *app) finish(err error) int {
 	code := 0
@@ -61,11 +77,8 @@ func (a *app) finish(err error) int {
 		a.report.fail(described)
 		a.tell(text + "\n")
 	}
-	if a.json && (a.started || err != nil) {
-		encoder := json.NewEncoder(a.stdout)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		a.outputErr = cmp.Or(a.outputErr, encoder.Encode(a.report))
+	if a.started || err != nil {
+		a.writeReport()
 	}
 	if a.outputErr != nil && !errors.Is(a.outputErr, syscall.EPIPE) {
 		a.tell("error: " + a.outputErr.Error() + "\n")

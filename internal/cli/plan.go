@@ -24,7 +24,7 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan [NODE...]",
 		Short: "Show what apply would change, with diffs",
 		RunE: func(command *cobra.Command, names []string) error {
-			rollout, err := a.judge(command.Context(), names)
+			rollout, err := a.judge(command.Context(), names, false)
 			if err != nil {
 				return err
 			}
@@ -42,12 +42,12 @@ func (a *app) planCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) judge(ctx context.Context, names []string) (*fleet.Rollout, error) {
+func (a *app) judge(ctx context.Context, names []string, promote bool) (*fleet.Rollout, error) {
 	f, err := a.openFleet()
 	if err != nil {
 		return nil, err
 	}
-	rollout, err := f.Judge(ctx, names)
+	rollout, err := f.Judge(ctx, names, promote)
 	if err == nil {
 		a.report = &rolloutReport{Rollout: rollout}
 	}

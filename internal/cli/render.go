@@ -21,7 +21,7 @@ func (a *app) renderCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rollout, err := f.Judge(command.Context(), names)
+			rollout, err := f.Judge(command.Context(), names, true)
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,12 @@ func Lock(path string) (io.Closer, error) { return flock(path, syscall.LOCK_EX) 
 // TryLock is Lock, but returns ErrLocked rather than wait.
 func TryLock(path string) (io.Closer, error) { return flock(path, syscall.LOCK_EX|syscall.LOCK_NB) }
 
+// Share waits for a lock on path that only an exclusive one keeps out.
+func Share(path string) (io.Closer, error) { return flock(path, syscall.LOCK_SH) }
+
+// TryShare is Share, but returns ErrLocked rather than wait.
+func TryShare(path string) (io.Closer, error) { return flock(path, syscall.LOCK_SH|syscall.LOCK_NB) }
+
 func flock(path string, how int) (io.Closer, error) {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {

@@ -21,7 +21,7 @@ func (r *Rollout) Apply(ctx context.Context) error {
 		return nil
 	}
 	// The user may have looked at the plan for a long time.
-	if err := r.Promote(); err != nil {
+	if err := r.fleet.Gate.Promote(ctx, r.Images); err != nil {
 		return err
 	}
 	if err := r.admit(ctx); err != nil {

@@ -58,8 +58,9 @@ const (
 )
 
 // Judge pins and judges the images of the named nodes, or with no names all of the
-// project's, and renders the nodes. It contacts no node.
-func (f *Fleet) Judge(ctx context.Context, names []string) (*Rollout, error) {
+// project's, and renders the nodes. With promote, the accepted ones go into the mirror.
+// It contacts no node.
+func (f *Fleet) Judge(ctx context.Context, names []string, promote bool) (*Rollout, error) {
 	targets, err := f.Project.Nodes(names)
 	if err != nil {
 		return nil, err
@@ -81,7 +82,11 @@ func (f *Fleet) Judge(ctx context.Context, names []string) (*Rollout, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Images, err = f.Gate.Judge(ctx, pins, images); err != nil {
+	judge := f.Gate.Judge
+	if promote {
+		judge = f.Gate.Mirror
+	}
+	if r.Images, err = judge(ctx, pins, images); err != nil {
 		return nil, err
 	}
 	return r, r.render(ctx)
@@ -109,14 +114,8 @@ func (r *Rollout) users() map[string][]*Node {
 	return users
 }
 
-// Promote lists the accepted images in the mirror, evaluating each again first.
-func (r *Rollout) Promote() error { return r.fleet.Gate.Promote(r.Images) }
-
 // Declaration returns the first node's declaration, if all its images are admitted.
 func (r *Rollout) Declaration() (decl.Declaration, error) {
-	if err := r.Promote(); err != nil {
-		return decl.Declaration{}, err
-	}
 	if err := gate.Refusal(r.Images); err != nil {
 		return decl.Declaration{}, err
 	}

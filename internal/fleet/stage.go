@@ -50,7 +50,7 @@ func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
 	changing := plan.Changing(n.rendered.Resources, n.Steps)
 	manifests := map[digest.Digest]v1.Descriptor{}
 	for _, used := range decl.Images(changing) {
-		admitted, err := r.fleet.Gate.Admitted(used, image.Linux(n.client.Architecture))
+		admitted, err := r.fleet.Gate.Admitted(used, image.Linux(n.client.Architecture), n.holds(used.Digest))
 		if err != nil && n.holds(used.Digest) {
 			continue // the node has its own copy
 		} else if err != nil {
@@ -58,7 +58,7 @@ func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
 		}
 		manifests[used.Digest] = admitted.Descriptor
 		for _, blob := range admitted.Blobs() {
-			c.offer(blob, func() (io.ReadCloser, error) { return admitted.Open(blob.Digest) })
+			c.offer(blob, func() (io.ReadCloser, error) { return admitted.Open(ctx, blob) })
 		}
 	}
 	for _, id := range decl.Blobs(changing) {

@@ -1,86 +1,85 @@
 package gate
 
 import (
+	"context"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 
-	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/policy"
 	"github.com/outfit/outfit/internal/store"
 )
 
-// Refusal returns an error that names each image that isn't accepted, or nil. It is a
-// refusal by policy if any is rejected or unassessed.
-func Refusal(results []Result) error {
-	kind := fault.Failed
-	var lines []string
-	for _, r := range results {
-		if r.Accepted() {
-			continue
-		}
-		lines = append(lines, r.Summary())
-		if r.Verdict != policy.Failed {
-			kind = fault.Refused
-		} else if r.err != nil && kind == fault.Failed {
-			kind = fault.KindOf(r.err)
-		}
-	}
-	if len(lines) == 0 {
-		return nil
-	}
-	return kind.Errorf("%s", strings.Join(lines, "\n"))
-}
-
-// Summary returns the verdict and its reason in a sentence.
-func (r Result) Summary() string {
-	if r.Verdict == policy.Failed {
-		return fmt.Sprintf("image %s failed: %s", r.Name, r.Reason)
-	}
-	return fmt.Sprintf("image %s is %s: %s", r.Name, r.Verdict, r.Reason)
-}
-
-// Supports returns an error if a judged image has no such platform.
-func (g *Gate) Supports(i decl.Image, platform image.Platform) error {
-	_, err := g.choose(i, platform)
+// Supports returns an error if a judged image can't run on a platform.
+func (g *Gate) Supports(i decl.Image, wanted image.Platform) error {
+	_, err := g.runnable(i, wanted)
 	return err
+}
+
+func (g *Gate) runnable(i decl.Image, wanted image.Platform) (image.Runnable, error) {
+	runnables, err := image.Runnables(g.Embedded.Blobs.Read, i.Digest)
+	var chosen image.Runnable
+	if err == nil {
+		chosen, err = image.Choose(runnables, wanted)
+	}
+	if err != nil {
+		return chosen, fmt.Errorf("image %s: %w", i.Name, err)
+	}
+	if slices.ContainsFunc(chosen.Manifest.Layers, image.IsForeign) {
+		return chosen, fmt.Errorf("image %s is incomplete offline: its %s platform has foreign layers", i.Name, chosen.Platform)
+	}
+	return chosen, nil
 }
 
 // Admitted is one platform of an image in the mirror. It is the only way to get an
 // image's blobs out of the gate.
 type Admitted struct {
 	image.Runnable
-	store *store.Store
+	gate *Gate
+	job  *job
 }
 
-// Open returns the content of one of the image's blobs.
-func (a Admitted) Open(id digest.Digest) (io.ReadCloser, error) { return a.store.Open(id) }
-
-// Admitted returns an image for a node's platform, if the mirror lists it.
-func (g *Gate) Admitted(i decl.Image, platform image.Platform) (Admitted, error) {
-	listed, err := g.store.Lists(store.Mirror, i.Name, i.Digest)
-	if err != nil {
-		return Admitted{}, err
-	}
-	if !listed {
+// Admitted returns an image for a node's platform, if this run has accepted and promoted
+// it. A node that already holds the digest may have it again for as long as the mirror does.
+func (g *Gate) Admitted(i decl.Image, wanted image.Platform, held bool) (Admitted, error) {
+	g.mu.Lock()
+	j := g.judged[i]
+	g.mu.Unlock()
+	if j == nil || !j.promoted || !j.accepted && !held {
 		return Admitted{}, fault.Refused.Errorf("image %s has not been admitted", i)
 	}
-	runnable, err := g.choose(i, platform)
-	return Admitted{runnable, g.store}, err
+	runnable, err := g.runnable(i, wanted)
+	return Admitted{runnable, g, j}, err
 }
 
-func (g *Gate) choose(i decl.Image, platform image.Platform) (image.Runnable, error) {
-	runnables, err := image.Runnables(g.store.Read, i.Digest)
-	if err != nil {
-		return image.Runnable{}, fmt.Errorf("image %s: %w", i.Name, err)
+// Open returns one of the image's blobs. One from a registry is downloaded and verified
+// once, however many nodes want it.
+func (a Admitted) Open(ctx context.Context, b v1.Descriptor) (io.ReadCloser, error) {
+	g, j := a.gate, a.job
+	if !g.Embedded.Blobs.Has(b) {
+		j.repair.Do(func() { j.err = g.repair(ctx, j) })
+		if j.err != nil {
+			return nil, fmt.Errorf("image %s: %w", j.entry.Name, j.err)
+		}
+		if err := g.put(ctx, j, g.Embedded, j.entry.Place, b); err != nil {
+			return nil, fmt.Errorf("image %s: %w", j.entry.Name, err)
+		}
 	}
-	chosen, err := image.Choose(runnables, platform)
-	if err != nil {
-		return chosen, fmt.Errorf("image %s: %w", i.Name, err)
+	return g.Embedded.Blobs.Open(b.Digest)
+}
+
+// repair promotes an accepted image again if the mirror has lost any of it.
+func (g *Gate) repair(ctx context.Context, j *job) (err error) {
+	if j.whole, err = g.store.Whole(ctx, j.entry, j.graph, true); err != nil || j.whole || !j.accepted {
+		return err
 	}
-	return chosen, nil
+	g.Progress.Note(fmt.Sprintf("image %s: the mirror has lost some of it, so it is promoted again", j.entry.Name))
+	if err := g.copyToCandidates(ctx, j); err != nil {
+		return err
+	}
+	return g.deliver(ctx, j, store.Mirror)
 }

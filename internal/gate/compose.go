@@ -39,13 +39,13 @@ func (g *Gate) composeImage(i project.Image) (v1.Descriptor, error) {
 		if err != nil {
 			return v1.Descriptor{}, err
 		}
-		manifest, err := compose.Write(g.store.Create, layers, recipe.Config, platform, created)
+		manifest, err := compose.Write(g.Embedded.Blobs.Create, layers, recipe.Config, platform, created)
 		if err != nil {
 			return v1.Descriptor{}, err
 		}
 		manifests = append(manifests, manifest)
 	}
-	return compose.Join(g.store.Create, manifests)
+	return compose.Join(g.Embedded.Blobs.Create, manifests)
 }
 
 func sourceDate() (time.Time, error) {

@@ -1,12 +1,11 @@
 package gate
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"io"
-	"sync"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -14,145 +13,165 @@ import (
 	"github.com/outfit/outfit/internal/blob"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/registry"
+	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/upstream"
+	"github.com/outfit/outfit/internal/words"
 )
 
-// part is a configuration or layer that the store lacks.
-type part struct {
-	v1.Descriptor
-	indexed bool
-}
+// maxDeliveries bounds the race with a registry that collects garbage.
+const maxDeliveries = 3
 
-// copyImage brings every platform of an image into the store, byte for byte. If the
-// store has it all, upstream isn't opened.
-func (g *Gate) copyImage(ctx context.Context, name string, source image.Source, root digest.Digest) (v1.Descriptor, error) {
-	var top v1.Descriptor
-	var missing []part
+// announce shows one transfer for all that the jobs are expected to download.
+func (g *Gate) announce(verb string, jobs []*job, downloads func(*job, v1.Descriptor) bool) (done func()) {
 	var total int64
-	seen := map[digest.Digest]int64{}
-	read := func(id digest.Digest, limit int64) ([]byte, error) { return g.manifest(ctx, source, id, limit) }
-	err := image.Walk(read, root, func(descriptor v1.Descriptor, manifest image.Manifest) error {
-		top = descriptor // the root comes last
-		for i, b := range manifest.Blobs() {
-			if size, repeated := seen[b.Digest]; (!repeated || size != b.Size) && !g.store.Has(b) {
-				seen[b.Digest], total = b.Size, total+b.Size
-				missing = append(missing, part{b, i > 0 && manifest.IsRunnable()})
+	var names []string
+	seen := map[digest.Digest]bool{}
+	for _, j := range jobs {
+		if j.err != nil {
+			continue
+		}
+		before := total
+		for _, b := range j.graph.Blobs() {
+			if !seen[b.Digest] && !g.Embedded.Blobs.Has(b) && downloads(j, b) {
+				seen[b.Digest], total = true, total+b.Size
 			}
 		}
-		return nil
-	})
-	if err != nil || len(missing) == 0 {
-		return top, err
-	}
-	if _, err := g.upstreams.Open(ctx, source); err != nil {
-		return top, err
-	}
-	transfer := g.Progress.Transfer("copying "+name, total)
-	defer transfer.Done()
-	return top, cmp.Or(parallel.Map(missing, parallelBlobs, func(p part) error { return g.fetch(ctx, source, p, transfer) })...)
-}
-
-func (g *Gate) manifest(ctx context.Context, source image.Source, id digest.Digest, limit int64) ([]byte, error) {
-	defer g.occupy(id)()
-	if data, err := g.store.Read(id, limit); err == nil {
-		return data, nil
-	}
-	repository, err := g.upstreams.Open(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	content, err := repository.Manifest(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	data, err := blob.ReadAll(content, id, limit)
-	if err != nil {
-		return nil, err
-	}
-	return data, g.store.Put(v1.Descriptor{Digest: id, Size: int64(len(data))}, bytes.NewReader(data), nil)
-}
-
-// fetch hashes, stores and indexes a blob from one stream.
-func (g *Gate) fetch(ctx context.Context, source image.Source, p part, counter io.Writer) error {
-	defer g.occupy(p.Digest)()
-	if g.store.Has(p.Descriptor) {
-		return nil
-	}
-	repository, err := g.upstreams.Open(ctx, source)
-	if err != nil {
-		return err
-	}
-	content, err := repository.Blob(ctx, p.Descriptor)
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	var index *scan.Index
-	var indexErr error
-	err = g.store.Put(p.Descriptor, io.TeeReader(interruptible{ctx, content}, counter), func(layer io.Reader) {
-		if p.indexed {
-			index, indexErr = scan.IndexLayer(ctx, layer, g.store.Scratch)
+		if total > before {
+			names = append(names, j.entry.Name)
 		}
+	}
+	if len(names) == 0 {
+		return func() {}
+	} else if len(names) > 1 {
+		names[0] = words.Count(len(names), "image")
+	}
+	transfer := g.Progress.Transfer(verb+" "+names[0], total)
+	for _, j := range jobs {
+		j.counter = transfer
+	}
+	return func() {
+		for _, j := range jobs {
+			j.counter = io.Discard
+		}
+		transfer.Done()
+	}
+}
+
+// copyToCandidates brings an image into the store, byte for byte, unless it is there.
+func (g *Gate) copyToCandidates(ctx context.Context, j *job) error {
+	if j.whole {
+		return nil
+	}
+	return j.copying(g.deliver(ctx, j, store.Candidates))
+}
+
+func (g *Gate) deliver(ctx context.Context, j *job, area store.Area) error {
+	entry := j.entry.In(area)
+	for try := 1; ; try++ {
+		err := parallel.Each(j.graph.Blobs(), parallelBlobs, func(b v1.Descriptor) error { return g.put(ctx, j, g.store, entry.Place, b) })
+		if err == nil {
+			err = g.store.List(ctx, entry, j.graph)
+		}
+		if err == nil {
+			j.entry, j.whole = entry, true
+		}
+		if try == maxDeliveries || !errors.Is(err, registry.ErrIncomplete) {
+			return err
+		}
+	}
+}
+
+// put gives a place a blob. If that takes a download, a layer is indexed from it too.
+func (g *Gate) put(ctx context.Context, j *job, target store.Store, place store.Place, b v1.Descriptor) error {
+	var t *transfer
+	unlock := func() {}
+	defer func() { unlock() }()
+	err := target.Put(ctx, place, b, func() (_ *blob.Arrival, err error) {
+		unlock = g.digests.Take(b.Digest)
+		if t, err = g.receive(ctx, j, b, g.awaitsIndex(j, b)); err != nil {
+			return nil, err
+		}
+		return t.arrival, nil
 	})
+	if t == nil {
+		return err
+	}
+	if err == nil && g.program != nil {
+		err = t.arrival.Keep() // or the program would need it downloaded again
+	}
+	return t.finish(err)
+}
+
+// transfer is one download, and the indexing that follows it.
+type transfer struct {
+	arrival *blob.Arrival
+	indexed chan error
+	cancel  context.CancelFunc
+	release func()
+}
+
+// receive starts a transfer. The caller holds the blob's lock until it has finished.
+func (g *Gate) receive(ctx context.Context, j *job, b v1.Descriptor, index bool) (*transfer, error) {
+	t := &transfer{indexed: make(chan error, 1), release: g.transfers.Take()}
+	ctx, t.cancel = context.WithCancel(ctx)
+	content, counter, err := g.open(ctx, j, b)
+	if err == nil {
+		t.arrival, err = g.Embedded.Blobs.Receive(b, interruptible{ctx, content}, counter)
+	}
 	switch {
 	case err != nil:
-		return err
-	case indexErr != nil:
-		return unreadableLayer(p.Digest, indexErr)
-	case p.indexed:
-		return g.indexes.Put(p.Digest, index)
+		t.cancel()
+		t.release()
+		return nil, err
+	case index:
+		go func() { t.indexed <- g.indexArrival(ctx, b.Digest, t.arrival) }()
 	default:
-		return nil
+		t.indexed <- nil
 	}
+	return t, nil
 }
 
-// index returns a stored layer's index, and reads the layer only if none is kept.
-func (g *Gate) index(ctx context.Context, layer digest.Digest) (*scan.Index, error) {
-	defer g.occupy(layer)()
-	index := g.indexes.Get(layer)
-	if index != nil {
-		return index, nil
+func (g *Gate) open(ctx context.Context, j *job, b v1.Descriptor) (content io.ReadCloser, counter io.Writer, err error) {
+	if g.Embedded.Blobs.Has(b) {
+		content, err = g.Embedded.Blobs.Open(b.Digest)
+		return content, io.Discard, err
 	}
-	err := g.store.Use(layer, func(content io.Reader) (err error) {
-		index, err = scan.IndexLayer(ctx, interruptible{ctx, content}, g.store.Scratch)
-		return err
-	})
-	if err != nil {
-		return nil, unreadableLayer(layer, err)
-	}
-	return index, g.indexes.Put(layer, index)
+	content, err = fromNearest(ctx, g, j, func(r upstream.Repository) (io.ReadCloser, error) { return r.Blob(ctx, b) })
+	return content, j.counter, err
 }
 
-func unreadableLayer(layer digest.Digest, err error) error {
-	return fmt.Errorf("the layer %s can't be read: %w", layer, err)
+// finish ends the transfer, at once if storing it failed. A bad download is reported in
+// preference to whatever it made the others fail with.
+func (t *transfer) finish(storeErr error) error {
+	defer t.release()
+	defer t.cancel()
+	if storeErr != nil {
+		t.cancel()
+	}
+	indexErr, downloadErr := <-t.indexed, t.arrival.Wait()
+	if storeErr != nil && errors.Is(downloadErr, context.Canceled) {
+		downloadErr = nil
+	}
+	return cmp.Or(downloadErr, storeErr, indexErr, t.arrival.Close())
 }
 
-// occupy waits for sole use of a blob and for a free slot, and returns their release.
-func (g *Gate) occupy(id digest.Digest) func() {
-	g.mu.Lock()
-	if g.busy[id] == nil {
-		g.busy[id] = new(sync.Mutex)
-	}
-	lock := g.busy[id]
-	g.mu.Unlock()
-	lock.Lock()
-	g.slots <- struct{}{}
-	return func() {
-		<-g.slots
-		lock.Unlock()
-	}
+// awaitsIndex reports whether b is a layer to be scanned that has no index yet.
+func (g *Gate) awaitsIndex(j *job, b v1.Descriptor) bool {
+	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool {
+		return slices.ContainsFunc(n.Manifest.Layers, func(layer v1.Descriptor) bool { return layer.Digest == b.Digest }) && n.Manifest.IsRunnable()
+	}) && !g.indexes.Has(b.Digest)
 }
 
 // interruptible lets Ctrl-C end the reading of a local file.
 type interruptible struct {
-	ctx  context.Context
-	from io.Reader
+	ctx context.Context
+	io.ReadCloser
 }
 
 func (r interruptible) Read(p []byte) (int, error) {
 	if err := r.ctx.Err(); err != nil {
 		return 0, err
 	}
-	return r.from.Read(p)
+	return r.ReadCloser.Read(p)
 }

@@ -3,36 +3,48 @@
 package gate
 
 import (
+	"errors"
+	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/advisory"
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/memo"
+	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/policy"
 	"github.com/outfit/outfit/internal/progress"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/store"
 	"github.com/outfit/outfit/internal/upstream"
 )
 
-// How much runs at once.
+// How much runs at once. Memory follows the indexers, and temporary disk space the transfers.
 const (
-	parallelImages = 8
-	parallelBlobs  = 8
+	parallelImages    = 32
+	parallelBlobs     = 16
+	parallelTransfers = 16
+	mostIndexers      = 4
 )
 
 // Options come from the command line.
 type Options struct {
-	// Offline forbids contacting registries.
+	// Offline forbids contacting upstreams and advisory feeds, though not the gate's own registry.
 	Offline bool
 	// Locked forbids changing the lock.
-	Locked   bool
+	Locked bool
+	// Recheck asks upstream for attachments again, and the store for every blob.
+	Recheck bool
+	// Alone keeps other commands out of the store, as pruning must.
+	Alone    bool
 	Progress progress.Reporter
 	Now      func() time.Time
 }
@@ -40,65 +52,102 @@ type Options struct {
 // Gate is one project's gate, for one run.
 type Gate struct {
 	Options
-	project    *project.Project
-	policy     policy.Policy
-	store      *store.Store
-	indexes    scan.Cache
-	advisories *advisory.Sources
-	upstreams  *upstream.Pool
+	Advisories *advisory.Library
+	// Embedded holds manifests and configurations even when the images are in a registry.
+	Embedded *store.Embedded
 
-	// makeCache comes before anything is written to the store.
-	makeCache func() error
+	project   *project.Project
+	policy    policy.Policy
+	store     store.Store
+	remote    *store.Remote
+	memo      *memo.Memo
+	indexes   scan.Cache
+	upstreams *upstream.Pool
+	program   scanner
+	programs  parallel.Slots
 
-	slots chan struct{}
-	mu    sync.Mutex
-	// busy has a lock per blob, so that images which share one fetch it once.
-	busy map[digest.Digest]*sync.Mutex
+	// enter comes before anything is written to the cache, and takes its lock.
+	enter func() error
+	lock  io.Closer
+
+	// A goroutine takes these in this order: a digest, a transfer, the follower, an indexer.
+	digests                       parallel.Locks[digest.Digest]
+	transfers, follower, indexers parallel.Slots
+
+	mu     sync.Mutex
+	judged map[decl.Image]*job
 }
 
-// Open returns the gate of a project.
+// Open returns the gate of a project. It writes nothing yet.
 func Open(p *project.Project, options Options) (*Gate, error) {
-	cache := filepath.Join(p.Folder, spec.CacheFolder)
-	embedded, err := store.Open(filepath.Join(cache, "store"))
-	if err != nil {
+	g := &Gate{
+		Options: options, project: p, policy: p.Spec.Gate.Policy(), indexes: scan.Cache(filepath.Join(p.Cache, "packages")),
+		transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1),
+		indexers: make(parallel.Slots, min(max(runtime.GOMAXPROCS(0), 2), mostIndexers)),
+		program:  newProgram(p.Spec.Gate.Scanner, options.Offline), programs: make(parallel.Slots, 1), judged: map[decl.Image]*job{},
+	}
+	g.enter = sync.OnceValue(g.lockCache)
+	var err error
+	if g.Embedded, err = store.OpenEmbedded(filepath.Join(p.Cache, "store")); err != nil {
 		return nil, err
 	}
-	var advisories []string
-	for _, written := range p.Spec.Gate.Advisories {
-		advisories = append(advisories, project.Resolve(p.Folder, string(written)))
+	if g.memo, err = memo.Open(filepath.Join(p.Cache, "memo-v1")); err != nil {
+		return nil, err
 	}
-	registries := map[string]upstream.RegistryOptions{}
-	for host, registry := range p.Spec.Registries {
-		registries[string(host)] = upstream.RegistryOptions{CAFile: p.Path(registry.CAFile), PlainHTTP: registry.PlainHTTP}
+	settings := map[string]registry.Settings{}
+	for host, stated := range p.Spec.Registries {
+		settings[string(host)] = registry.Settings{CAFile: p.Path(stated.CAFile), PlainHTTP: stated.PlainHTTP}
 	}
-	makeCache := sync.OnceValue(func() error { return makeCacheFolder(cache) })
-	scratch := func() (*os.File, error) {
-		if err := makeCache(); err != nil {
-			return nil, err
+	registries := registry.NewPool(registry.Options{Settings: settings, Say: options.Progress.Note})
+	g.upstreams = upstream.NewPool(upstream.Options{Registries: registries, Offline: options.Offline, Scratch: g.scratch})
+	if g.store = g.Embedded; p.Spec.Gate.Registry != "" {
+		g.remote = store.NewRemote(string(p.Spec.Gate.Registry), registries, g.Embedded.Blobs, g.memo)
+		g.store = g.remote
+	}
+	g.Advisories = advisory.Open(advisory.Options{
+		Folder: filepath.Join(p.Cache, "advisories"), Prepare: g.enter, Sources: p.AdvisorySources(),
+		DefaultFeed: p.Spec.Gate.UsesPublicFeeds(), Offline: options.Offline, Progress: options.Progress, Now: options.Now,
+	})
+	return g, nil
+}
+
+func (g *Gate) scratch() (*os.File, error) {
+	if err := g.enter(); err != nil {
+		return nil, err
+	}
+	return g.Embedded.Blobs.Scratch()
+}
+
+// lockCache makes a folder that git ignores whatever the project's own rules, and waits
+// until no prune is at work in it.
+func (g *Gate) lockCache() error {
+	ignore := filepath.Join(g.project.Cache, ".gitignore")
+	if _, err := os.Stat(ignore); err != nil {
+		if err := os.MkdirAll(g.project.Cache, 0o750); err != nil {
+			return err
 		}
-		return embedded.Scratch()
+		if err := durable.WriteFile(ignore, []byte("*\n"), 0o644); err != nil {
+			return err
+		}
 	}
-	return &Gate{
-		makeCache: makeCache,
-		Options:   options, project: p, policy: p.Spec.Gate.Policy(), store: embedded,
-		indexes:    scan.Cache(filepath.Join(cache, "packages")),
-		advisories: advisory.At(advisories),
-		upstreams:  upstream.NewPool(upstream.Options{Registries: registries, Offline: options.Offline, Scratch: scratch}),
-		slots:      make(chan struct{}, parallelBlobs), busy: map[digest.Digest]*sync.Mutex{},
-	}, nil
+	try, wait := durable.TryShare, durable.Share
+	if g.Alone {
+		try, wait = durable.TryLock, durable.Lock
+	}
+	path := filepath.Join(g.project.Cache, "lock")
+	var err error
+	if g.lock, err = try(path); errors.Is(err, durable.ErrLocked) {
+		g.Progress.Note("waiting for another Outfit to finish with " + g.project.Cache)
+		g.lock, err = wait(path)
+	}
+	return err
 }
 
-// makeCacheFolder makes a folder that git ignores whatever the project's own rules.
-func makeCacheFolder(folder string) error {
-	ignore := filepath.Join(folder, ".gitignore")
-	if _, err := os.Stat(ignore); err == nil {
-		return nil
+// Close releases what the gate opened.
+func (g *Gate) Close() error {
+	err := errors.Join(g.upstreams.Close(), g.Advisories.Close())
+	if g.lock != nil {
+		err = errors.Join(err, g.lock.Close())
 	}
-	if err := os.MkdirAll(folder, 0o750); err != nil {
-		return err
-	}
-	return durable.WriteFile(ignore, []byte("*\n"), 0o644)
+	return err
 }
-
-// Close releases what the gate opened upstream.
-func (g *Gate) Close() error { return g.upstreams.Close() }

@@ -2,181 +2,103 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/external"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/policy"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/scan"
 	"github.com/outfit/outfit/internal/store"
 )
-
-// Result is the verdict on one image.
-type Result struct {
-	Name string `json:"name"`
-	// Digest is empty if the image could not be resolved or composed.
-	Digest digest.Digest `json:"digest"`
-	policy.Judgement
-
-	// origin is the name by which waivers know an image that is project:NAME.
-	origin    string
-	entry     store.Entry
-	platforms []inventoried
-	// err is why the image never got as far as the advisories.
-	err error
-}
-
-type inventoried struct {
-	image.Platform
-	scan.Inventory
-}
-
-// Accepted reports whether the image may be promoted and reach new nodes.
-func (r Result) Accepted() bool { return r.Verdict == policy.Accepted }
 
 // Judge copies or composes images into candidates and gives each a verdict. It promotes
 // nothing.
 func (g *Gate) Judge(ctx context.Context, pins Pins, images []project.Image) ([]Result, error) {
-	results := parallel.Map(images, parallelImages, func(i project.Image) Result { return g.prepare(ctx, pins, i) })
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	g.evaluate(results)
-	return results, g.list(store.Candidates, results, func(r Result) bool { return r.entry.Name != "" })
+	return g.pass(ctx, pins, images, g.evaluate)
 }
 
-// Promote evaluates each image again, against the advisories and waivers as they stand
-// now, and lists the accepted ones in the mirror. It updates results.
-func (g *Gate) Promote(results []Result) error {
-	g.evaluate(results)
-	return g.list(store.Mirror, results, Result.Accepted)
+// Mirror is Judge, but promotes each accepted image straight after its verdict.
+func (g *Gate) Mirror(ctx context.Context, pins Pins, images []project.Image) ([]Result, error) {
+	return g.pass(ctx, pins, images, g.admit)
 }
 
-// Review gives a verdict on images that nodes hold, from the store. Only one that the
-// lock still pins is fetched again if the store has lost it.
-func (g *Gate) Review(ctx context.Context, held []decl.Image) ([]Result, error) {
-	current, err := g.project.ReadLock()
-	if err != nil {
-		return nil, err
-	}
-	declared := map[string]project.Image{}
-	for _, i := range g.project.Images() {
-		declared[i.Name] = i
-	}
-	results := parallel.Map(held, parallelImages, func(h decl.Image) Result {
-		i, isDeclared := declared[h.Name]
-		r := Result{Name: h.Name, Digest: h.Digest, origin: i.Origin}
-		if r.platforms, r.err = g.inventory(ctx, h.Digest); r.err == nil {
-			return r
-		}
-		if isDeclared && (i.From == nil || current.Images[i.Origin].Digest == h.Digest) {
-			if again := g.prepare(ctx, Pins{Lock: current}, i); again.Digest == h.Digest {
-				return again
-			}
-		}
-		r.err = fmt.Errorf("the store no longer holds it, so it can't be judged: %w", r.err)
-		return r
+// pass plans all images before it copies any, so that each knows which blobs the store
+// already holds for the others. From there each goes at its own pace.
+func (g *Gate) pass(ctx context.Context, pins Pins, images []project.Image, conclude func(context.Context, *job) Result) ([]Result, error) {
+	jobs := parallel.Map(images, parallelImages, func(i project.Image) *job { return g.declared(pins, i).then(ctx, g.plan) })
+	defer g.announce("copying", jobs, func(j *job, b v1.Descriptor) bool { return !j.whole && !g.store.Knows(b) || g.awaitsIndex(j, b) })()
+	results := parallel.Map(jobs, parallelImages, func(j *job) Result {
+		return conclude(ctx, j.then(ctx, g.copyToCandidates).then(ctx, g.takeStock))
 	})
-	g.evaluate(results)
 	return results, ctx.Err()
 }
 
-func (g *Gate) prepare(ctx context.Context, pins Pins, i project.Image) Result {
-	r := Result{Name: i.Name, origin: i.Origin}
-	var manifest v1.Descriptor
-	switch r.err = g.makeCache(); {
-	case r.err != nil:
-	case i.From == nil:
-		manifest, r.err = g.composeImage(i)
-		r.Digest = manifest.Digest
-	case pins.Unresolved[i.Origin] != nil:
-		r.err = pins.Unresolved[i.Origin]
-	default:
-		r.Digest = pins.Lock.Images[i.Origin].Digest
-		if manifest, r.err = g.copyImage(ctx, i.Name, sourceOf(i), r.Digest); r.err != nil {
-			r.err = fmt.Errorf("copying %s: %w", i.From, r.err)
+// Promote evaluates each image again, against the advisories and waivers as they stand
+// now, and brings the accepted ones into the mirror. It updates results.
+func (g *Gate) Promote(ctx context.Context, results []Result) error {
+	g.Advisories.Recheck()
+	copy(results, parallel.Map(results, parallelImages, func(r Result) Result { return g.admit(ctx, r.job) }))
+	return ctx.Err()
+}
+
+// admit is the only way into the mirror.
+func (g *Gate) admit(ctx context.Context, j *job) Result {
+	r := g.evaluate(ctx, j)
+	if r.Accepted() && j.entry.Area != store.Mirror {
+		if err := g.deliver(ctx, j, store.Mirror); err != nil {
+			r.err = fmt.Errorf("it was accepted, but promoting it failed: %w", err)
+			r.Judgement = policy.Failure(r.err)
 		}
 	}
-	if r.err != nil {
-		return r
-	}
-	r.entry = store.Entry{Name: i.Name, Manifest: manifest}
-	if image.ValidTag(i.Label()) {
-		r.entry.Tag = i.Label()
-	}
-	r.platforms, r.err = g.inventory(ctx, r.Digest)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	j.accepted, j.promoted = r.Accepted(), j.entry.Area == store.Mirror && j.whole
+	g.judged[decl.Image{Name: r.Name, Digest: r.Digest}] = j
 	return r
 }
 
-func (g *Gate) inventory(ctx context.Context, root digest.Digest) ([]inventoried, error) {
-	runnables, err := image.Runnables(g.store.Read, root)
-	if err != nil {
-		return nil, err
+func (g *Gate) evaluate(ctx context.Context, j *job) Result {
+	r := Result{Name: j.entry.Name, Digest: j.entry.Digest, Scanner: g.project.Spec.Gate.Scanner, job: j, err: j.err}
+	assessments := make([]policy.Assessment, len(j.platforms))
+	for i := 0; i < len(j.platforms) && r.err == nil; i++ {
+		assessments[i], r.err = g.assess(ctx, j, j.platforms[i])
 	}
-	var platforms []inventoried
-	for _, runnable := range runnables {
-		layers := make([]*scan.Index, len(runnable.Manifest.Layers))
-		for i, layer := range runnable.Manifest.Layers {
-			if layers[i], err = g.index(ctx, layer.Digest); err != nil {
-				return nil, err
-			}
-		}
-		inventory, err := scan.TakeInventory(layers)
-		if err != nil {
-			return nil, err
-		}
-		platforms = append(platforms, inventoried{runnable.Platform, inventory})
+	if r.err == nil {
+		r.Judgement = g.policy.Judge(j.names(), assessments, g.Now())
+	} else if r.Judgement = policy.Failure(r.err); errors.Is(r.err, external.ErrPending) {
+		r.Verdict = policy.Pending
 	}
-	return platforms, nil
+	if j.unsigned != "" && j.err == nil {
+		r.Judgement = r.Unsigned(j.unsigned)
+	}
+	r.Warnings = append(r.Warnings, j.warnings...)
+	if slices.ContainsFunc(j.graph.Nodes(), func(n image.Node) bool { return slices.ContainsFunc(n.Manifest.Layers, image.IsForeign) }) {
+		r.Warnings = append(r.Warnings, "it is incomplete offline: its foreign layers stay at their URLs, which Outfit doesn't follow")
+	}
+	return r
 }
 
-func (g *Gate) evaluate(results []Result) {
-	if len(results) == 0 {
-		return
-	}
-	now := g.Now()
-	db, loadErr := g.advisories.Load(now)
-	for i, r := range results {
-		var assessments []policy.Assessment
-		err := r.err
-		for _, platform := range r.platforms {
-			// An image with no packages needs no advisories to be found unassessed.
-			if loadErr != nil && len(platform.Installed) > 0 {
-				err = loadErr
-				break
-			}
-			assessments = append(assessments, platform.Assess(platform.String(), db))
-		}
-		if err != nil {
-			results[i].Judgement = policy.Failure(err)
-			continue
-		}
-		results[i].Judgement = g.policy.Judge([]string{r.Name, r.origin}, assessments, now)
-	}
-}
-
-func (g *Gate) list(area store.Area, results []Result, wanted func(Result) bool) error {
-	var entries []store.Entry
-	for _, r := range results {
-		if wanted(r) {
-			entries = append(entries, r.entry)
+// Unused returns the waivers and required signatures that matched nothing in results,
+// which must cover all of the project's images.
+func (g *Gate) Unused(results []Result) []string {
+	var unused []string
+	for _, w := range g.policy.Waivers {
+		if !slices.ContainsFunc(results, func(r Result) bool {
+			return slices.Contains(r.UsedWaivers, w) || r.err != nil && policy.Matches(w.Image, r.job.names()...)
+		}) {
+			unused = append(unused, w.String()+" matches nothing; remove it")
 		}
 	}
-	return g.store.Add(area, entries)
-}
-
-// UnusedWaivers returns the waivers that matched nothing in results, which must cover
-// all of the project's images.
-func (g *Gate) UnusedWaivers(results []Result) []policy.Waiver {
-	return slices.DeleteFunc(slices.Clone(g.policy.Waivers), func(w policy.Waiver) bool {
-		return slices.ContainsFunc(results, func(r Result) bool {
-			return slices.Contains(r.UsedWaivers, w) || r.Verdict == policy.Failed && (w.Names(r.Name) || w.Names(r.origin))
-		})
-	})
+	for _, s := range g.project.Signers {
+		if !slices.ContainsFunc(results, func(r Result) bool { return policy.Matches(s.Image, r.job.names()...) }) {
+			unused = append(unused, fmt.Sprintf("gate.signatures names %s, which matches no image, so nothing is checked against %s", s.Image, s.Key))
+		}
+	}
+	return unused
 }

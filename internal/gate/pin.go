@@ -144,11 +144,7 @@ func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current l
 		err    error
 	}
 	for n, result := range parallel.Map(images, parallelImages, func(i project.Image) resolution {
-		repository, err := g.upstreams.Open(ctx, sourceOf(i))
-		if err != nil {
-			return resolution{err: err}
-		}
-		id, err := repository.Resolve(ctx, i.From.Tag)
+		id, err := g.resolve(ctx, sourceOf(i))
 		return resolution{id, err}
 	}) {
 		i := images[n]
@@ -156,11 +152,22 @@ func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current l
 			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: result.digest}
 			continue
 		}
-		pins.Unresolved[i.Name] = fmt.Errorf("resolving %s: %w", i.From, result.err)
+		pins.Unresolved[i.Name] = result.err
 		if pin, had := current.Images[i.Name]; had {
 			pins.Lock.Images[i.Name] = pin
 		}
 	}
+}
+
+func (g *Gate) resolve(ctx context.Context, source image.Source) (id digest.Digest, err error) {
+	repository, err := g.upstreams.Open(ctx, source)
+	if err == nil {
+		id, err = repository.Resolve(ctx, source.Tag)
+	}
+	if err != nil {
+		return "", fmt.Errorf("resolving %s: %w", source, err)
+	}
+	return id, nil
 }
 
 // sourceOf returns an image's source with any path made absolute.

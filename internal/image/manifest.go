@@ -27,11 +27,14 @@ const (
 
 // Manifest is an image manifest or an index, in OCI's or Docker's form.
 type Manifest struct {
-	SchemaVersion int             `json:"schemaVersion"`
-	MediaType     string          `json:"mediaType"`
-	Config        v1.Descriptor   `json:"config"`
-	Layers        []v1.Descriptor `json:"layers"`
-	Manifests     []v1.Descriptor `json:"manifests"`
+	SchemaVersion int               `json:"schemaVersion"`
+	ArtifactType  string            `json:"artifactType"`
+	Subject       *v1.Descriptor    `json:"subject"`
+	Annotations   map[string]string `json:"annotations"`
+	MediaType     string            `json:"mediaType"`
+	Config        v1.Descriptor     `json:"config"`
+	Layers        []v1.Descriptor   `json:"layers"`
+	Manifests     []v1.Descriptor   `json:"manifests"`
 }
 
 // ParseManifest reads a manifest or index and settles its media type. It refuses
@@ -60,7 +63,11 @@ func ParseManifest(data []byte) (Manifest, error) {
 	case m.IsIndex() && hasImage, !m.IsIndex() && len(m.Manifests) > 0:
 		return m, errors.New("the manifest is both an image and an index")
 	}
-	for _, child := range slices.Concat(m.Blobs(), m.Manifests) {
+	named := slices.Concat(m.Blobs(), m.Manifests)
+	if m.Subject != nil {
+		named = append(named, *m.Subject)
+	}
+	for _, child := range named {
 		if err := child.Digest.Validate(); err != nil || child.Size < 0 {
 			return m, fmt.Errorf("the manifest names %q with size %d, which is not a valid descriptor", child.Digest, child.Size)
 		}
@@ -85,10 +92,14 @@ func (m Manifest) Blobs() []v1.Descriptor {
 // never by the platform that it claims. Only runnable images are scanned, and only
 // they are sent to nodes.
 func (m Manifest) IsRunnable() bool {
-	isImage := m.Config.MediaType == v1.MediaTypeImageConfig || m.Config.MediaType == DockerConfig
+	isImage := m.hasImageConfig()
 	return !m.IsIndex() && isImage && len(m.Layers) == 0 || slices.ContainsFunc(m.Layers, func(layer v1.Descriptor) bool {
 		return strings.Contains(layer.MediaType, "tar") || isImage && !strings.HasSuffix(layer.MediaType, "json")
 	})
+}
+
+func (m Manifest) hasImageConfig() bool {
+	return m.Config.MediaType == v1.MediaTypeImageConfig || m.Config.MediaType == DockerConfig
 }
 
 // Runnable is one platform of an image.
@@ -98,6 +109,15 @@ type Runnable struct {
 	Manifest   Manifest
 	Config     v1.Image
 	Platform   Platform
+}
+
+// Configure fills in Config and Platform from the configuration that the manifest names.
+func (r *Runnable) Configure(config []byte) error {
+	if err := json.Unmarshal(config, &r.Config); err != nil {
+		return fmt.Errorf("the configuration %s is not valid: %w", r.Manifest.Config.Digest, err)
+	}
+	r.Platform = platformOf(r.Config.Platform)
+	return nil
 }
 
 // Blobs returns all that a node needs to hold for r.
@@ -157,12 +177,8 @@ func Runnables(read Read, root digest.Digest) ([]Runnable, error) {
 		if err != nil {
 			return err
 		}
-		var config v1.Image
-		if err := json.Unmarshal(data, &config); err != nil {
-			return fmt.Errorf("the configuration %s is not valid: %w", m.Config.Digest, err)
-		}
-		found = append(found, Runnable{descriptor, m, config, platformOf(config.Platform)})
-		return nil
+		found = append(found, Runnable{Descriptor: descriptor, Manifest: m})
+		return found[len(found)-1].Configure(data)
 	})
 	return found, err
 }

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -50,8 +51,8 @@ func (p *Platform) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Choose returns the image for a machine of the wanted platform, preferring the
-// variant that all such machines run.
+// Choose returns the image for a machine of the wanted platform. Unless that names a
+// variant, it prefers the one that all such machines run.
 func Choose(images []Runnable, wanted Platform) (Runnable, error) {
 	var fitting []Runnable
 	var offered []string
@@ -61,10 +62,12 @@ func Choose(images []Runnable, wanted Platform) (Runnable, error) {
 		if p.OS != wanted.OS || p.Architecture != wanted.Architecture {
 			continue
 		}
-		if p.Variant == "" || p.Variant == baselineVariants[p.Architecture] {
+		variant := cmp.Or(p.Variant, baselineVariants[p.Architecture])
+		if variant == cmp.Or(wanted.Variant, baselineVariants[p.Architecture]) {
 			return candidate, nil
+		} else if wanted.Variant == "" {
+			fitting = append(fitting, candidate)
 		}
-		fitting = append(fitting, candidate)
 	}
 	if len(fitting) == 0 {
 		return Runnable{}, fmt.Errorf("it has no %s platform, only [%s]", wanted, strings.Join(offered, ", "))

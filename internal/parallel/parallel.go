@@ -1,7 +1,11 @@
 // Package parallel runs independent work at once. One item's failure stops no other.
 package parallel
 
-import "golang.org/x/sync/errgroup"
+import (
+	"cmp"
+
+	"golang.org/x/sync/errgroup"
+)
 
 // Map calls work for each item, at most limit at a time, and returns the results in
 // the items' order.
@@ -17,4 +21,9 @@ func Map[Item, Result any](items []Item, limit int, work func(Item) Result) []Re
 	}
 	_ = group.Wait() // nothing above returns an error
 	return results
+}
+
+// Each is Map for work that can only fail. It returns the first item's error that isn't nil.
+func Each[Item any](items []Item, limit int, work func(Item) error) error {
+	return cmp.Or(Map(items, limit, work)...)
 }

@@ -53,10 +53,18 @@ type Finding struct {
 
 // Remedy says which version fixes the flaw.
 func (f Finding) Remedy() string {
-	if f.Fixed == "" {
+	if f.Fixed == "" && f.isMalware() {
+		return "malware; remove it"
+	} else if f.Fixed == "" {
 		return "no fix yet"
 	}
 	return "fixed in " + f.Fixed
+}
+
+// isMalware reports whether OSV lists the package itself as malicious. No version fixes
+// that, but removing it does.
+func (f Finding) isMalware() bool {
+	return slices.ContainsFunc(append([]string{f.ID}, f.Aliases...), func(id string) bool { return strings.HasPrefix(id, "MAL-") })
 }
 
 // Assessment is what a scanner made of one platform of an image.
@@ -76,6 +84,25 @@ type Assessment struct {
 	Unseen []string
 }
 
+// With adds another scanner's findings. A flaw that both found is one finding, with the
+// higher rating.
+func (a Assessment) With(findings []Finding) Assessment {
+	a.Findings = slices.Clone(a.Findings)
+	for _, f := range findings {
+		at := slices.IndexFunc(a.Findings, func(known Finding) bool {
+			return known.ID == f.ID && known.Package == f.Package && known.Path == f.Path
+		})
+		if at < 0 {
+			a.Findings = append(a.Findings, f)
+			continue
+		}
+		known := &a.Findings[at]
+		known.Severity, known.Fixed = max(known.Severity, f.Severity), cmp.Or(known.Fixed, f.Fixed)
+		known.Aliases = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known.Aliases, f.Aliases))))
+	}
+	return a
+}
+
 // Judgement is a verdict and its grounds.
 type Judgement struct {
 	Verdict  Verdict   `json:"verdict"`
@@ -93,6 +120,15 @@ type Judgement struct {
 // Failure is the judgement of an image that could not be copied or scanned.
 func Failure(err error) Judgement {
 	return Judgement{Verdict: Failed, Reason: err.Error(), Findings: []Finding{}, Coverage: Coverage{[]Covered{}, []string{}}}
+}
+
+// Unsigned returns j for an image that lacks a required signature, which no waiver excuses.
+func (j Judgement) Unsigned(reason string) Judgement {
+	if j.Verdict != Accepted {
+		reason += "; also, " + j.Reason
+	}
+	j.Verdict, j.Reason, j.NeededWaivers = Rejected, reason, nil
+	return j
 }
 
 // Judge gives an image the worst verdict of any of its platforms. A waiver for any of
@@ -150,7 +186,7 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 		f.Aliases = []string{}
 	}
 	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(f) })
-	f.Blocking = !f.Waived && f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable)
+	f.Blocking = !f.Waived && f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable || f.isMalware())
 	return f
 }
 

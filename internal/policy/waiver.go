@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,11 +52,21 @@ func (w Waiver) String() string {
 // IsUnassessed reports whether w is for an image that can't be assessed.
 func (w Waiver) IsUnassessed() bool { return strings.EqualFold(w.ID, UnassessedID) }
 
-// Names reports whether w is for the named image.
-func (w Waiver) Names(image string) bool {
-	pattern := strings.ReplaceAll(regexp.QuoteMeta(w.Image), `\*`, ".*")
-	matched, err := regexp.MatchString("^"+pattern+"$", image)
-	return matched && err == nil
+// Matches reports whether any of an image's names fits a pattern in which * matches anything.
+func Matches(pattern string, names ...string) bool {
+	parts := strings.Split(pattern, "*")
+	return slices.ContainsFunc(names, func(name string) bool {
+		rest, fits := strings.CutPrefix(name, parts[0])
+		if len(parts) == 1 {
+			return name == pattern
+		}
+		for _, part := range parts[1 : len(parts)-1] {
+			var found bool
+			_, rest, found = strings.Cut(rest, part)
+			fits = fits && found
+		}
+		return fits && strings.HasSuffix(rest, parts[len(parts)-1])
+	})
 }
 
 func (w Waiver) covers(f Finding) bool {
@@ -76,11 +85,14 @@ func (w Waiver) covers(f Finding) bool {
 
 // SuggestWaiver returns the entry for gate.waivers that admits id in image for 30 days.
 func SuggestWaiver(image, id string, now time.Time) string {
-	if strings.ContainsAny(id, `:,{}[]#"' `) {
-		id = strconv.Quote(id)
+	quoted := func(text string) string {
+		if strings.ContainsAny(text, `:,{}[]#"' `) {
+			return strconv.Quote(text)
+		}
+		return text
 	}
 	until := now.UTC().Add(suggestedLength).Format(time.DateOnly)
-	return fmt.Sprintf("{image: %s, id: %s, until: %s, reason: WHY THIS IS SAFE}", image, id, until)
+	return fmt.Sprintf("{image: %s, id: %s, until: %s, reason: WHY THIS IS SAFE}", quoted(image), quoted(id), until)
 }
 
 // waiverSet is one image's waivers, and which of them were needed.
@@ -91,7 +103,7 @@ type waiverSet struct {
 }
 
 func waiversFor(names []string, all []Waiver, now time.Time) *waiverSet {
-	waivers := slices.DeleteFunc(slices.Clone(all), func(w Waiver) bool { return !slices.ContainsFunc(names, w.Names) })
+	waivers := slices.DeleteFunc(slices.Clone(all), func(w Waiver) bool { return !Matches(w.Image, names...) })
 	return &waiverSet{waivers, make([]bool, len(waivers)), now}
 }
 

@@ -31,9 +31,25 @@ const (
 type Project struct {
 	// Folder is absolute.
 	Folder string
-	Spec   *spec.Project
+	// Cache holds the embedded store and all else that can be fetched again.
+	Cache string
+	Spec  *spec.Project
 	// Modules are those that the project names.
 	Modules map[spec.Name]render.Module
+	Signers []Signer
+}
+
+// ErrNone means that a folder holds no project.
+var ErrNone = errors.New("there is no " + File)
+
+// None stands in where there is no project: it has the default gate, and the user's own cache.
+func None() (*Project, error) {
+	folder, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	cache, err := os.UserCacheDir()
+	return &Project{Folder: folder, Cache: filepath.Join(cache, "outfit"), Spec: &spec.Project{Gate: spec.DefaultGate()}}, err
 }
 
 // Load reads and validates the project in folder and the modules that it names.
@@ -49,7 +65,7 @@ func load(folder string, everything bool) (*Project, error) {
 	}
 	data, err := readDocument(filepath.Join(folder, File))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.WithHint(fault.Invalid.Errorf("there is no %s in %s", File, folder),
+		return nil, fault.WithHint(fault.Invalid.Errorf("%w in %s", ErrNone, folder),
 			"run `outfit init` to start a project, or name its folder with -C")
 	} else if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
@@ -84,6 +100,19 @@ func readDocument(path string) ([]byte, error) {
 // Path returns the absolute form of a path written in outfit.yaml.
 func (p *Project) Path(written spec.LocalPath) string { return Resolve(p.Folder, string(written)) }
 
+// AdvisorySources returns gate.advisories as URLs and absolute paths.
+func (p *Project) AdvisorySources() []string {
+	var sources []string
+	for _, source := range p.Spec.Gate.Advisories {
+		if source.IsURL() {
+			sources = append(sources, string(source))
+		} else {
+			sources = append(sources, Resolve(p.Folder, string(source)))
+		}
+	}
+	return sources
+}
+
 // Resolve returns the absolute form of a path written in a file in folder.
 func Resolve(folder, written string) string {
 	if written == "" {
@@ -98,6 +127,12 @@ func Resolve(folder, written string) string {
 		return filepath.Clean(written)
 	}
 	return filepath.Join(folder, written)
+}
+
+// FromHere returns the absolute form of a path given on the command line.
+func FromHere(written string) string {
+	here, _ := os.Getwd() // without it the path stays relative, and means the same
+	return Resolve(here, written)
 }
 
 // Nodes returns the named nodes, or all of them if there are no names, in order.

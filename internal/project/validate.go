@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -25,7 +26,7 @@ type loader struct {
 }
 
 func newLoader(folder string) *loader {
-	p := &Project{Folder: folder, Modules: map[spec.Name]render.Module{}}
+	p := &Project{Folder: folder, Cache: filepath.Join(folder, spec.CacheFolder), Modules: map[spec.Name]render.Module{}}
 	return &loader{Project: p, tried: map[spec.Name]*render.Module{}, moduleFolders: sync.OnceValue(p.listModuleFolders)}
 }
 
@@ -52,6 +53,7 @@ func (l *loader) validate() {
 	}
 	l.checkRoots()
 	l.checkNamedFiles()
+	l.loadSigners()
 	l.resolveImages(&l.faults)
 }
 

@@ -1,10 +1,15 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
+	"github.com/distribution/reference"
+
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/placeholder"
 	"github.com/outfit/outfit/internal/policy"
@@ -12,17 +17,44 @@ import (
 
 // Gate is the `gate` block.
 type Gate struct {
-	Scanner         Scanner         `json:"scanner"`
-	Advisories      []AdvisoryPath  `json:"advisories"`
-	MaxAdvisoryAge  MaxAge          `json:"max_advisory_age"`
-	RejectAtOrAbove policy.Severity `json:"reject_at_or_above"`
-	OnlyFixable     bool            `json:"only_fixable"`
-	Unrated         policy.Severity `json:"unrated"`
-	Waivers         []Waiver        `json:"waivers"`
-
-	Registry   document.Unbuilt `json:"registry"`
-	Signatures document.Unbuilt `json:"signatures"`
+	Source          *document.Node   `doc:"source"`
+	Registry        GateRegistry     `json:"registry"`
+	Scanner         Scanner          `json:"scanner"`
+	ScanTimeout     decl.Duration    `json:"scan_timeout"`
+	Advisories      []AdvisorySource `json:"advisories"`
+	MaxAdvisoryAge  MaxAge           `json:"max_advisory_age"`
+	RejectAtOrAbove policy.Severity  `json:"reject_at_or_above"`
+	OnlyFixable     bool             `json:"only_fixable"`
+	Unrated         policy.Severity  `json:"unrated"`
+	Signatures      []Signature      `json:"signatures"`
+	Waivers         []Waiver         `json:"waivers"`
 }
+
+// DefaultGate returns the gate of a project that says nothing of it.
+func DefaultGate() Gate {
+	return Gate{
+		Scanner: Builtin, ScanTimeout: decl.Duration(10 * time.Minute), MaxAdvisoryAge: MaxAge(7 * 24 * time.Hour),
+		RejectAtOrAbove: policy.High, OnlyFixable: true, Unrated: policy.High,
+	}
+}
+
+// Validate refuses what the chosen scanner couldn't honour.
+func (g *Gate) Validate(n *document.Node, faults *document.Faults) {
+	if g.Scanner == Zot && !n.Has("registry") {
+		faults.Addf(n.Where("scanner"), "Zot scans only its own images; name it in gate.registry")
+	}
+	if g.Scanner == Zot && n.Has("max_advisory_age") && g.MaxAdvisoryAge != 0 {
+		faults.Addf(n.Where("max_advisory_age"), "Zot doesn't tell the age of its advisories, so this can't be enforced; remove it")
+	}
+	if g.Scanner == Builtin && n.Has("scan_timeout") {
+		faults.Addf(n.Where("scan_timeout"), "scan_timeout is for trivy, grype and zot, not the built-in scanner")
+	} else if g.ScanTimeout == 0 {
+		faults.Addf(n.Where("scan_timeout"), "scan_timeout must be more than 0")
+	}
+}
+
+// UsesPublicFeeds reports whether advisories come from OSV, for want of other sources.
+func (g Gate) UsesPublicFeeds() bool { return g.Advisories == nil && !g.Source.Has("advisories") }
 
 // Policy returns what the gate judges by.
 func (g Gate) Policy() policy.Policy {
@@ -38,27 +70,68 @@ func (g Gate) Policy() policy.Policy {
 	return p
 }
 
-// Scanner can only be the built-in one.
-type Scanner struct{}
+// GateRegistry is a registry's HOST[:PORT], and optionally a path in it.
+type GateRegistry string
 
-// UnmarshalText refuses every other scanner.
-func (*Scanner) UnmarshalText(text []byte) error {
-	word, err := oneOf(text, "scanner", "builtin", "trivy", "grype", "zot")
-	if err == nil && word != "builtin" {
-		return fmt.Errorf("the scanner %q %s; use builtin", text, document.NotYet)
+// UnmarshalText refuses a scheme, a tag, and a name that Docker would look for on its hub.
+func (r *GateRegistry) UnmarshalText(text []byte) error {
+	written := strings.TrimSuffix(string(text), "/")
+	named, err := reference.ParseNamed(written + "/mirror/image")
+	if err != nil || !reference.IsNameOnly(named) {
+		return fmt.Errorf("%q is not a registry and path such as registry.example.com/shop", text)
 	}
+	*r = GateRegistry(written)
+	return nil
+}
+
+// Scanner is what finds an image's flaws.
+type Scanner string
+
+// The scanners.
+const (
+	Builtin Scanner = "builtin"
+	Trivy   Scanner = "trivy"
+	Grype   Scanner = "grype"
+	Zot     Scanner = "zot"
+)
+
+// UnmarshalText reads a scanner's name.
+func (s *Scanner) UnmarshalText(text []byte) error {
+	word, err := oneOf(text, "scanner", string(Builtin), string(Trivy), string(Grype), string(Zot))
+	*s = Scanner(word)
 	return err
 }
 
-// AdvisoryPath is a folder, zip or file of OSV records.
-type AdvisoryPath LocalPath
+// AdvisorySource is a folder, zip, file or URL of OSV records.
+type AdvisorySource string
 
-// UnmarshalText validates the path.
-func (p *AdvisoryPath) UnmarshalText(text []byte) error {
-	if strings.Contains(string(text), "://") {
-		return fmt.Errorf("a URL for advisories %s; download it and name the file", document.NotYet)
+// IsURL tells a feed from a path.
+func (s AdvisorySource) IsURL() bool { return strings.Contains(string(s), "://") }
+
+// UnmarshalText validates the path or URL.
+func (s *AdvisorySource) UnmarshalText(text []byte) error {
+	if err := (*LocalPath)(s).UnmarshalText(text); err != nil || !s.IsURL() {
+		return err
 	}
-	return (*LocalPath)(p).UnmarshalText(text)
+	if parsed, err := url.Parse(string(*s)); err != nil || parsed.Host == "" || parsed.Scheme != "https" && parsed.Scheme != "http" {
+		// The text isn't repeated, because it may hold a password.
+		return errors.New("a feed of advisories needs a whole https or http URL")
+	}
+	return nil
+}
+
+// Signature is an entry of gate.signatures.
+type Signature struct {
+	Source *document.Node `doc:"source"`
+	Image  string         `json:"image" doc:"required"`
+	Key    LocalPath      `json:"key" doc:"required"`
+}
+
+// Validate refuses a pattern that could match nothing.
+func (s *Signature) Validate(n *document.Node, faults *document.Faults) {
+	if placeholder.In(s.Image) || n.Has("image") && strings.TrimSpace(s.Image) == "" {
+		faults.Addf(n.Where("image"), "a signature's image is a name, or a pattern in which * matches anything")
+	}
 }
 
 // Waiver is an entry of gate.waivers.

@@ -4,10 +4,8 @@ package spec
 import (
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/policy"
 )
 
 // Format is the version of both files that this build reads.
@@ -139,12 +137,7 @@ func ParseProject(file string, data []byte, faults *document.Faults) *Project {
 		faults.Addf(nodes.At, "%d nodes are past the limit of 10,000 in a project", len(nodes.Pairs))
 		return nil
 	}
-	p := &Project{Gate: Gate{
-		MaxAdvisoryAge:  MaxAge(7 * 24 * time.Hour),
-		RejectAtOrAbove: policy.High,
-		OnlyFixable:     true,
-		Unrated:         policy.High,
-	}}
+	p := &Project{Gate: DefaultGate()}
 	document.Decode(&document.Decoder{Faults: faults}, root, p)
 	refuseRepeats(p.EveryNode, faults)
 	return p

@@ -1,35 +1,24 @@
-// Package store is the embedded store: an OCI layout in which candidates/<name> holds
-// what has been copied and mirror/<name> what has been admitted.
+// Package store holds the gate's images: candidates/<name> has what has been copied, and
+// mirror/<name> what has been admitted. It is a folder (Embedded) or a registry (Remote).
 //
 // Invariants, from which the order of writes follows:
 //   - a blob is present only if its content matches its digest;
-//   - the index names a manifest only after all that it refers to is present.
+//   - a tag names a manifest only after all that it refers to, and all that is attached
+//     to it, is present;
+//   - an image loses its tags before any of its content.
 package store
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
-	"maps"
-	"os"
-	"path/filepath"
-	"slices"
+	"context"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/fault"
-)
-
-const (
-	formatAnnotation = "dev.outfit.store"
-	format           = "1"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/upstream"
 )
 
 // Area is one side of the gate.
@@ -41,104 +30,70 @@ const (
 	Mirror     Area = "mirror"
 )
 
-// Store is the layout in one folder.
-type Store struct {
-	blob.Folder
+// Place is one repository of a store.
+type Place struct {
+	Area Area
+	Name string
 }
 
-// Open returns the store in folder, which need not exist yet.
-func Open(folder string) (*Store, error) {
-	s := &Store{blob.Folder(folder)}
-	if _, err := s.readIndex(); err != nil {
-		return nil, err
-	}
-	return s, s.Sweep()
+func (p Place) String() string { return string(p.Area) + "/" + p.Name }
+
+func parsePlace(text string) Place {
+	area, name, _ := strings.Cut(text, "/")
+	return Place{Area(area), name}
 }
 
-// Entry is an image under its name, and optionally a tag.
+// Entry is an image in a place. It is listed there under keep-<digest hex>, and in the
+// mirror also under its Tag, if it has one.
 type Entry struct {
-	Name, Tag string
-	Manifest  v1.Descriptor
+	Place
+	Digest digest.Digest
+	Tag    string
 }
 
-// Add lists images in an area, each under keep-<digest hex> and its tag.
-func (s *Store) Add(area Area, entries []Entry) error {
-	if len(entries) == 0 {
-		return nil
-	}
-	lock, err := durable.Lock(s.file("lock"))
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	index, err := s.readIndex()
-	if err != nil {
-		return err
-	}
-	named := map[string]v1.Descriptor{}
-	for _, manifest := range index.Manifests {
-		named[manifest.Annotations[v1.AnnotationRefName]] = manifest
-	}
-	for _, entry := range entries {
-		for _, tag := range []string{keepTag(entry.Manifest.Digest), cmp.Or(entry.Tag, keepTag(entry.Manifest.Digest))} {
-			name := refName(area, entry.Name, tag)
-			entry.Manifest.Annotations = map[string]string{v1.AnnotationRefName: name}
-			named[name] = entry.Manifest
-		}
-	}
-	index.Manifests = index.Manifests[:0]
-	for _, name := range slices.Sorted(maps.Keys(named)) {
-		index.Manifests = append(index.Manifests, named[name])
-	}
-	return errors.Join(
-		writeJSON(s.file(v1.ImageLayoutFile), v1.ImageLayout{Version: v1.ImageLayoutVersion}),
-		writeJSON(s.file(v1.ImageIndexFile), index))
+// In returns the same image in another area.
+func (e Entry) In(area Area) Entry {
+	e.Area = area
+	return e
 }
 
-// Lists reports whether an area holds the digest under the name.
-func (s *Store) Lists(area Area, name string, id digest.Digest) (bool, error) {
-	index, err := s.readIndex()
-	wanted := refName(area, name, keepTag(id))
-	return slices.ContainsFunc(index.Manifests, func(manifest v1.Descriptor) bool {
-		return manifest.Digest == id && manifest.Annotations[v1.AnnotationRefName] == wanted
-	}), err
+// tags has the one that is written last, and so proves the rest, at its end.
+func (e Entry) tags() []string {
+	if keep := keepTag(e.Digest); e.Area != Mirror || cmp.Or(e.Tag, keep) == keep {
+		return []string{keep}
+	}
+	return []string{keepTag(e.Digest), e.Tag}
 }
 
-func keepTag(id digest.Digest) string { return "keep-" + id.Encoded() }
+// keepTag cuts a long digest to fit. It is the manifest under it that counts.
+func keepTag(id digest.Digest) string { return keepPrefix + id.Encoded()[:64] }
 
-func refName(area Area, name, tag string) string { return fmt.Sprintf("%s/%s:%s", area, name, tag) }
+const keepPrefix = "keep-"
 
-func (s *Store) file(name string) string { return filepath.Join(string(s.Folder), name) }
+// Fetch starts a blob's download, or returns the one under way.
+type Fetch func() (*blob.Arrival, error)
 
-func (s *Store) readIndex() (v1.Index, error) {
-	index := v1.Index{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageIndex,
-		Annotations: map[string]string{formatAnnotation: format},
-	}
-	path := s.file(v1.ImageIndexFile)
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return index, nil
-	} else if err != nil {
-		return index, err
-	}
-	if err := json.Unmarshal(data, &index); err != nil {
-		return index, fault.WithHint(fmt.Errorf("%s is damaged: %w", path, err), "delete that file; images are judged and listed again")
-	}
-	if found := index.Annotations[formatAnnotation]; found != format {
-		return index, fault.Invalid.Errorf("%s has format %s, and this Outfit reads %s; upgrade Outfit", path, found, format)
-	}
-	return index, nil
-}
-
-// writeJSON leaves a file alone if it already has the content.
-func writeJSON[T v1.Index | v1.ImageLayout](path string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	if present, err := os.ReadFile(path); err == nil && bytes.Equal(present, data) {
-		return nil
-	}
-	return durable.WriteFile(path, data, 0o644)
+// Store is where the gate keeps images. Its methods are safe for concurrent use. Manifests
+// are also kept in the embedded store's folder, whichever Store holds the image, and are
+// there before any method is given their graph.
+type Store interface {
+	// Open returns a place, to read from.
+	Open(ctx context.Context, place Place) (upstream.Repository, error)
+	// Find returns the area that lists an image, or "". The entry's own area is ignored.
+	Find(ctx context.Context, entry Entry) (Area, error)
+	// Whole reports whether an image that Find found has all its tags and content. Unless
+	// thorough, it may go by what it knows rather than ask.
+	Whole(ctx context.Context, entry Entry, graph image.Graph, thorough bool) (bool, error)
+	// Knows reports whether Put is likely to need no download.
+	Knows(blob v1.Descriptor) bool
+	// Put gives a place a blob, and calls fetch only if no other place can supply it.
+	Put(ctx context.Context, place Place, blob v1.Descriptor, fetch Fetch) error
+	// List stores an image's manifests and tags, and reads its digest back. If a blob is
+	// missing, the error is registry.ErrIncomplete.
+	List(ctx context.Context, entry Entry, graph image.Graph) error
+	// Entries returns the images that have one of these names, or any that the store knows.
+	Entries(ctx context.Context, names []string) ([]Entry, error)
+	// Remove takes an image from its place, except for the spared manifests under it. The error is
+	// registry.ErrRetained if the store won't.
+	Remove(ctx context.Context, entry Entry, graph image.Graph, spared map[digest.Digest]bool) error
 }

@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -36,6 +37,9 @@ type named struct {
 type local struct {
 	images []named
 	open   func(digest.Digest) (io.ReadCloser, error)
+	// attached is what a layout's index attaches to each manifest. It is found on first use.
+	attached     map[digest.Digest][]image.Attachment
+	findAttached sync.Once
 }
 
 func openLayout(open opener) (*local, error) {
@@ -77,7 +81,7 @@ func (l *local) Resolve(_ context.Context, tag string) (digest.Digest, error) {
 	for _, candidate := range l.images {
 		offered = append(offered, candidate.names...)
 		fits := tag == "" || slices.ContainsFunc(candidate.names, func(name string) bool { return nameFits(name, tag) })
-		if fits && !slices.Contains(matches, candidate.digest) {
+		if fits && (tag != "" || !l.isAttached(candidate.digest)) && !slices.Contains(matches, candidate.digest) {
 			matches = append(matches, candidate.digest)
 		}
 	}
@@ -104,7 +108,7 @@ func nameFits(name, wanted string) bool {
 func (l *local) Manifest(_ context.Context, id digest.Digest) (io.ReadCloser, error) {
 	content, err := l.open(id)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("it doesn't hold %s; if it was rebuilt, run `outfit lock --update`", id)
+		return nil, fmt.Errorf("%s: %w; if the image was rebuilt, run `outfit lock --update`", id, image.ErrNotFound)
 	}
 	return content, err
 }
@@ -113,16 +117,17 @@ func (l *local) Blob(_ context.Context, blob v1.Descriptor) (io.ReadCloser, erro
 	return l.open(blob.Digest)
 }
 
+func (l *local) read(id digest.Digest, limit int64) ([]byte, error) {
+	content, err := l.open(id)
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return blob.ReadAll(content, id, limit)
+}
+
 // complete reports whether every manifest and blob that the images name is there.
 func (l *local) complete() bool {
-	read := func(id digest.Digest, limit int64) ([]byte, error) {
-		content, err := l.open(id)
-		if err != nil {
-			return nil, err
-		}
-		defer content.Close()
-		return blob.ReadAll(content, id, limit)
-	}
 	present := func(_ v1.Descriptor, manifest image.Manifest) error {
 		for _, part := range manifest.Blobs() {
 			content, err := l.open(part.Digest)
@@ -133,5 +138,5 @@ func (l *local) complete() bool {
 		}
 		return nil
 	}
-	return len(l.images) > 0 && !slices.ContainsFunc(l.images, func(i named) bool { return image.Walk(read, i.digest, present) != nil })
+	return len(l.images) > 0 && !slices.ContainsFunc(l.images, func(i named) bool { return image.Walk(l.read, i.digest, present) != nil })
 }

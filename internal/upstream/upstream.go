@@ -14,23 +14,28 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/registry"
 )
 
 // ErrOffline means that only a registry could have answered.
 var ErrOffline = errors.New("--offline forbids contacting the registry")
 
-// Repository is one place that holds images. It is safe for concurrent use.
+// Repository is one place that holds images. It is safe for concurrent use, and
+// what it lacks is image.ErrNotFound.
 type Repository interface {
 	// Resolve returns the digest of a tag. A layout or archive that holds one image
 	// needs no tag.
 	Resolve(ctx context.Context, tag string) (digest.Digest, error)
 	Manifest(ctx context.Context, id digest.Digest) (io.ReadCloser, error)
 	Blob(ctx context.Context, blob v1.Descriptor) (io.ReadCloser, error)
+	// Attachments returns the signatures and other artifacts that are about one manifest.
+	Attachments(ctx context.Context, subject digest.Digest) ([]image.Attachment, error)
 }
 
 // Options say how upstreams are reached.
 type Options struct {
-	Registries map[string]RegistryOptions
+	Registries *registry.Pool
 	Offline    bool
 	// Scratch makes a temporary file, for unpacking a compressed archive.
 	Scratch func() (*os.File, error)
@@ -39,32 +44,30 @@ type Options struct {
 // Pool opens each repository once.
 type Pool struct {
 	options Options
+	opened  parallel.Once[image.Source, Repository]
 	mu      sync.Mutex
-	opened  map[image.Source]func() (Repository, error)
-	hosts   map[string]func() (*registryHost, error)
 	files   []io.Closer
 }
 
 // NewPool returns a pool that has opened nothing yet.
 func NewPool(options Options) *Pool {
-	return &Pool{
-		options: options,
-		opened:  map[image.Source]func() (Repository, error){},
-		hosts:   map[string]func() (*registryHost, error){},
-	}
+	return &Pool{options: options}
 }
 
 // Open returns the repository of source, whose location is absolute if it is a path.
 func (p *Pool) Open(ctx context.Context, source image.Source) (Repository, error) {
 	place := image.Source{Transport: source.Transport, Location: source.Location}
-	return once(&p.mu, p.opened, place, func() (Repository, error) {
+	return p.opened.Get(place, func() (Repository, error) {
 		switch place.Transport {
 		case image.Layout:
 			return openLayout(func(name string) (io.ReadCloser, error) { return os.Open(filepath.Join(place.Location, name)) })
 		case image.Archive:
 			return p.openArchive(place.Location)
 		default:
-			return p.openRegistry(ctx, place.Location)
+			if p.options.Offline {
+				return nil, ErrOffline
+			}
+			return p.options.Registries.Open(ctx, place.Location)
 		}
 	})
 }
@@ -82,15 +85,4 @@ func (p *Pool) closeLater(file io.Closer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.files = append(p.files, file)
-}
-
-// once makes the value for key a single time, without holding mu while it does.
-func once[K comparable, V any](mu *sync.Mutex, made map[K]func() (V, error), key K, create func() (V, error)) (V, error) {
-	mu.Lock()
-	if made[key] == nil {
-		made[key] = sync.OnceValues(create)
-	}
-	get := made[key]
-	mu.Unlock()
-	return get()
 }

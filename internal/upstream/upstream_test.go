@@ -2,16 +2,11 @@ package upstream
 
 import (
 	"encoding/json"
-	"errors"
-	"io"
 	"io/fs"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -112,44 +107,4 @@ func FuzzArchive(f *testing.F) {
 			}
 		}
 	})
-}
-
-func TestCredentialsAndSignedURLsStayWhereTheyBelong(t *testing.T) {
-	storage := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Header.Get("Authorization") != "" {
-			t.Error("credentials followed a redirect to another origin")
-		}
-		w.WriteHeader(http.StatusGone)
-	}))
-	defer storage.Close()
-	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, _, given := r.BasicAuth(); given {
-			http.Redirect(w, r, storage.URL+"/blob?signature=private", http.StatusTemporaryRedirect)
-			return
-		}
-		w.Header().Set("WWW-Authenticate", "Basic")
-		w.WriteHeader(http.StatusUnauthorized)
-	}))
-	defer front.Close()
-	host, configs := front.Listener.Addr().String(), t.TempDir()
-	imagetest.WriteFile(filepath.Join(configs, "config.json"), []byte(`{"auths": {"`+host+`": {"auth": "YTpi"}}}`))
-	t.Setenv("DOCKER_CONFIG", configs)
-	_, err := imagetest.Must(open(t, image.Source{Location: host + "/app"})).Blob(t.Context(), v1.Descriptor{Digest: digest.FromString("")})
-	if err == nil || !strings.Contains(err.Error(), "410") || strings.Contains(err.Error(), "private") {
-		t.Errorf("got %v", err)
-	}
-}
-
-func TestADownloadThatStallsEnds(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		imagetest.Check(http.NewResponseController(w).Flush())
-		<-r.Context().Done()
-	}))
-	defer server.Close()
-	response, err := server.Client().Do(imagetest.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)))
-	imagetest.Check(err)
-	defer response.Body.Close()
-	if _, err := io.ReadAll(&guardedBody{response.Body, time.Millisecond}); !errors.Is(err, errStalled) {
-		t.Errorf("got %v", err)
-	}
 }

@@ -27,6 +27,7 @@ import (
 
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/registrytest"
 	"github.com/outfit/outfit/internal/scannertest"
 	"github.com/outfit/outfit/internal/signature"
 )
@@ -146,7 +147,7 @@ func (s signable) verify(subject digest.Digest, key cosignKey, refusal string) {
 
 func TestCosignsSignaturesAreVerified(t *testing.T) {
 	t.Parallel()
-	registry, _ := startRegistry(t, "127.0.0.1")
+	registry, _ := registrytest.StartDocker(t, "127.0.0.1")
 	key, other := newCosignKey(t), newCosignKey(t)
 	for name, sign := range map[string]func(cosignKey, string){
 		"tag":      func(k cosignKey, reference string) { k.sign(reference, tagForm) },
@@ -170,7 +171,7 @@ func TestCosignsSignaturesAreVerified(t *testing.T) {
 
 func TestCosignsAttestationsAreNoSignatures(t *testing.T) {
 	t.Parallel()
-	registry, _ := startRegistry(t, "127.0.0.1")
+	registry, _ := registrytest.StartDocker(t, "127.0.0.1")
 	key, s := newCosignKey(t), pushSignable(t, registry, "attested")
 	key.attest(s.reference, tagForm)
 	s.verify(s.manifest.Digest, key, "it has no signature")
@@ -180,7 +181,7 @@ func TestCosignsAttestationsAreNoSignatures(t *testing.T) {
 
 func TestCosignsOtherKindsOfKeyAreVerified(t *testing.T) {
 	t.Parallel()
-	registry, _ := startRegistry(t, "127.0.0.1")
+	registry, _ := registrytest.StartDocker(t, "127.0.0.1")
 	_, edwards, err := ed25519.GenerateKey(rand.Reader)
 	for kind, private := range map[string]crypto.Signer{
 		"rsa":     imagetest.Must(rsa.GenerateKey(rand.Reader, 3072)),
@@ -199,7 +200,7 @@ func TestCosignsOtherKindsOfKeyAreVerified(t *testing.T) {
 
 func TestCosignAcceptsWhatTheTestSignerWrites(t *testing.T) {
 	t.Parallel()
-	registry, _ := startRegistry(t, "127.0.0.1")
+	registry, _ := registrytest.StartDocker(t, "127.0.0.1")
 	signer, right, wrong := scannertest.NewSigner(), filepath.Join(t.TempDir(), "right.pub"), newCosignKey(t).public
 	imagetest.WriteFile(right, signer.PublicPEM())
 

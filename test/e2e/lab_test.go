@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -152,29 +151,4 @@ func onEachEngine(t *testing.T, test func(*testing.T, *host)) {
 			test(t, boot(t, engine))
 		})
 	}
-}
-
-// startRegistry runs Debian's docker-registry on one of the controller's addresses.
-// No host can reach it on loopback.
-func startRegistry(t *testing.T, on string) (address string, stop func()) {
-	t.Helper()
-	listener := imagetest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", on+":0"))
-	address = listener.Addr().String()
-	imagetest.Check(listener.Close())
-	folder := t.TempDir()
-	config := filepath.Join(folder, "config.yml")
-	imagetest.WriteFile(config, fmt.Appendf(nil, "version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}}\nhttp:\n  addr: %s\n", folder, address))
-	ctx, cancel := context.WithCancel(t.Context())
-	cmd := exec.CommandContext(ctx, "docker-registry", "serve", config)
-	imagetest.Check(cmd.Start())
-	stop = func() {
-		cancel()
-		_ = cmd.Wait() // it was killed
-	}
-	t.Cleanup(stop)
-	eventually(t, "the registry", func() bool {
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-		return err == nil && conn.Close() == nil
-	})
-	return address, stop
 }

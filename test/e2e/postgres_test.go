@@ -16,6 +16,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/registrytest"
 )
 
 const startPostgres = `#!/bin/sh
@@ -75,7 +76,7 @@ func query(sql string) string {
 const containerIdentity = "$engine inspect --format '{{.Id}} {{.State.StartedAt}}' outfit_postgres_db"
 
 func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
-	registry, stopRegistry := startRegistry(t, "127.0.0.1")
+	registry, stopRegistry := registrytest.StartDocker(t, "127.0.0.1")
 	reference := registry + "/debian/postgres:15"
 	pushed := pushPostgres(t, reference)
 	hosts := []*host{boot(t, "docker"), boot(t, "podman")}

@@ -7,11 +7,13 @@ import (
 	"testing"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/registrytest"
 )
 
 func TestARegistryOffLoopbackIsPlainOnlyWhenAsked(t *testing.T) {
 	t.Parallel()
-	registry, _ := startRegistry(t, controllerAddress)
+	registry, _ := registrytest.StartDocker(t, controllerAddress)
 	p := newProject(t)
 	p.box(v1.ImageConfig{})
 	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+p.folder+"/box:1", "docker://"+registry+"/box:1").exits(0)

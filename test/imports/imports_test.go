@@ -14,11 +14,11 @@ const module = "github.com/outfit/outfit/"
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
 	strings.Fields(`fault words tail parallel document placeholder decl image spec lock
-		policy osv rootfs compose render plan`),
-	strings.Fields(`durable progress blob store upstream advisory scan project starter
+		policy osv signature rootfs compose render plan`),
+	strings.Fields(`durable progress blob memo registry upstream store serve advisory scan scan/rpmdb sbom external project starter
 		host engine ledger protocol ssh`),
 	strings.Fields(`gate fleet agent`),
-	strings.Fields(`cli cli/gendoc imagetest`),
+	strings.Fields(`cli cli/gendoc imagetest registrytest scannertest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.
@@ -40,6 +40,10 @@ func layerOf(path string) int {
 	return slices.IndexFunc(layers, func(layer []string) bool { return slices.Contains(layer, name) })
 }
 
+func isForTests(path string) bool {
+	return strings.HasPrefix(path, module) && strings.HasSuffix(path, "test")
+}
+
 func TestImportsPointDown(t *testing.T) {
 	packages := list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./internal/...")
 	if len(packages) != len(slices.Concat(layers...)) {
@@ -57,7 +61,7 @@ func TestImportsPointDown(t *testing.T) {
 				t.Errorf("%s imports %s, which is above it", paths[0], imported)
 			case own == 0 && slices.Contains(effects, imported):
 				t.Errorf("%s is in the core, and imports %s", paths[0], imported)
-			case strings.HasSuffix(imported, "/imagetest"):
+			case isForTests(imported) && !isForTests(paths[0]):
 				t.Errorf("%s imports a package that is for tests", paths[0])
 			}
 		}

@@ -34,7 +34,7 @@ need_root() {
 install_packages() {
 	local pair missing=()
 	for pair in mmdebstrap:mmdebstrap docker-registry:docker-registry skopeo:skopeo ssh:openssh-client ip:iproute2 \
-		pgrep:procps unshare:util-linux; do
+		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux; do
 		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
 	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/sbom"
+)
+
+func (a *app) sbomCommand() *cobra.Command {
+	var format, platform string
+	command := &cobra.Command{
+		Use:     "sbom IMAGE",
+		Short:   "Print the packages of one of the project's images, or of any reference",
+		Example: "  outfit sbom postgres/server --format spdx --platform linux/arm64",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.sbom(command.Context(), args[0], sbom.Format(strings.ToLower(format)), platform)
+		},
+	}
+	command.Flags().StringVar(&format, "format", string(sbom.CycloneDX), "cyclonedx or spdx, each as JSON (`name`)")
+	command.Flags().StringVar(&platform, "platform", "", "the `platform` to describe (default: the only one, or this machine's architecture)")
+	return command
+}
+
+func (a *app) sbom(ctx context.Context, subject string, format sbom.Format, platform string) error {
+	if format != sbom.CycloneDX && format != sbom.SPDX {
+		return fault.Invalid.Errorf("--format is %s or %s, not %q", sbom.CycloneDX, sbom.SPDX, format)
+	}
+	var wanted *image.Platform
+	if platform != "" {
+		wanted = new(image.Platform)
+		if err := wanted.UnmarshalText([]byte(platform)); err != nil {
+			return fault.Invalid.Errorf("--platform: %w", err)
+		}
+	}
+	if _, err := a.openIfAny(); err != nil {
+		return err
+	}
+	contents, err := a.gate.Contents(ctx, subject, wanted)
+	if err != nil {
+		return err
+	}
+	var document bytes.Buffer
+	described := sbom.Subject{Name: subject, Digest: contents.Digest, Platform: contents.Platform.String(), Created: a.gate.Now()}
+	if err := sbom.Write(&document, format, described, contents.Inventory); err != nil {
+		return err
+	}
+	for _, gap := range contents.Inventory.Gaps {
+		a.progress.Warn("the list may be incomplete: " + gap)
+	}
+	a.writeDocument(document.Bytes())
+	return nil
+}

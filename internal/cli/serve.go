@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/serve"
+	"github.com/outfit/outfit/internal/words"
+)
+
+const (
+	servePatience = time.Minute
+	// serveGrace is how long downloads may go on after the signal to stop.
+	serveGrace = 5 * time.Second
+)
+
+type serveReport struct {
+	Address      string   `json:"address"`
+	Repositories []string `json:"repositories"`
+	failure
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var address string
+	command := &cobra.Command{
+		Use:     "serve",
+		Short:   "Serve the embedded store's admitted images as a read-only registry",
+		Example: "  outfit serve\n  docker pull 127.0.0.1:5000/mirror/nginx:1.27",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.serve(command.Context(), address) },
+	}
+	command.Flags().StringVar(&address, "listen", "127.0.0.1:5000", "the `address` to listen on; a port alone is on loopback")
+	return command
+}
+
+func (a *app) serve(ctx context.Context, address string) error {
+	p, err := a.openCurrent(ctx)
+	if err != nil {
+		return err
+	}
+	if p.Spec.Gate.Registry != "" {
+		return fault.Invalid.Errorf("this project's images are in gate.registry, not the embedded store; pull them from %s/mirror", p.Spec.Gate.Registry)
+	}
+	registry := serve.New(a.gate.Embedded, a.progress.Warn)
+	repositories, err := registry.Repositories()
+	if err != nil {
+		return err
+	}
+	listener, err := a.listen(ctx, address)
+	if err != nil {
+		return err
+	}
+	a.printf("Serving %s at http://%s\n", words.Count(len(repositories), "image"), listener.Addr())
+	for _, name := range repositories {
+		a.printf("  %s/%s\n", listener.Addr(), name)
+	}
+	a.report = &serveReport{Address: listener.Addr().String(), Repositories: repositories}
+	a.writeReport()
+
+	server := &http.Server{Handler: registry, ReadHeaderTimeout: servePatience, IdleTimeout: servePatience}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), serveGrace)
+		defer cancel()
+		_ = server.Shutdown(grace) // what is left ends with the program
+		return nil
+	}
+}
+
+// listen keeps to loopback unless the address names a host, even for ":5000".
+func (a *app) listen(ctx context.Context, address string) (net.Listener, error) {
+	if port := strings.TrimPrefix(address, ":"); !strings.Contains(port, ":") {
+		address = "127.0.0.1:" + port
+	}
+	resolved, err := net.ResolveTCPAddr("tcp", address)
+	if err != nil || strings.HasSuffix(address, ":") {
+		return nil, fault.Invalid.Errorf("--listen takes a port or HOST:PORT, such as 0.0.0.0:5000")
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
+	if err != nil {
+		return nil, fault.WithHint(fmt.Errorf("listening on %s: %w", address, errors.Unwrap(err)), "choose another address with --listen")
+	}
+	if !resolved.IP.IsLoopback() {
+		a.progress.Warn("anyone who can reach " + address + " can read these images, over plain HTTP")
+	}
+	return listener, nil
+}

@@ -1,0 +1,57 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/ssh"
+)
+
+// PlanPruning asks every node what it holds, and finds the images that nothing needs. One
+// node that can't tell stops it.
+func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
+	names, err := f.Project.Nodes(nil)
+	if err != nil {
+		return nil, err
+	}
+	var nodes []*Node
+	for _, name := range names {
+		nodes = append(nodes, &Node{Name: name})
+	}
+	var mu sync.Mutex
+	var held []decl.Image
+	if err := eachNode(nodes, func(n *Node) error {
+		images, err := f.heldBy(ctx, n)
+		mu.Lock()
+		defer mu.Unlock()
+		held = append(held, images...)
+		return err
+	}); err != nil {
+		return nil, fmt.Errorf("%w\nnothing was removed, because there is no telling which images the nodes need", err)
+	}
+	return f.Gate.PlanPruning(ctx, held)
+}
+
+func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]decl.Image, error) {
+	client, err := f.connect(ctx, n.Name, true)
+	if errors.Is(err, ssh.ErrFresh) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	report, err := client.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Pending }) {
+		return nil, errors.New("an apply left it unfinished, or is still running; finish that first")
+	}
+	return client.Held, nil
+}

@@ -1,0 +1,158 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/external"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/osv"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/policy"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// How a run waits for Zot, before it leaves the verdict pending.
+const (
+	zotPolls    = 5
+	zotInterval = time.Second
+)
+
+const foreignGap = "it has foreign layers, which can't be read"
+
+type scanner interface {
+	Assess(ctx context.Context, platform external.Image) (policy.Assessment, error)
+}
+
+// newProgram returns nil for a scanner that isn't a program.
+func newProgram(name spec.Scanner, offline bool) scanner {
+	switch options := (external.Options{Offline: offline}); name {
+	case spec.Trivy:
+		return external.NewTrivy(options)
+	case spec.Grype:
+		return external.NewGrype(options)
+	default:
+		return nil
+	}
+}
+
+// assess finds one platform's flaws with the configured scanner. Advisories that the
+// project names itself always count, whichever that is.
+func (g *Gate) assess(ctx context.Context, j *job, p platform) (policy.Assessment, error) {
+	settings := g.project.Spec.Gate
+	if slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+		// Another scanner might follow the layers' URLs.
+		a, err := g.assessHere(ctx, p, settings.Scanner == spec.Builtin)
+		a.Gaps = append(a.Gaps, foreignGap)
+		return a, err
+	}
+	if settings.Scanner == spec.Builtin {
+		return g.assessHere(ctx, p, true)
+	}
+	ask := g.askProgram
+	if settings.Scanner == spec.Zot {
+		ask = g.askZot
+	}
+	a, err := ask(ctx, j, p)
+	if err != nil || len(settings.Advisories) == 0 {
+		return a, err
+	}
+	own, err := g.assessHere(ctx, p, true)
+	return a.With(own.Findings), err
+}
+
+func (g *Gate) assessHere(ctx context.Context, p platform, withAdvisories bool) (policy.Assessment, error) {
+	if !withAdvisories {
+		return policy.Assessment{Platform: p.Platform.String()}, nil
+	}
+	// An image with no packages needs no advisories to be found unassessed.
+	db := osv.NewDatabase()
+	if ecosystems := p.inventory.Ecosystems(); len(ecosystems) > 0 {
+		var err error
+		if db, err = g.Advisories.For(ctx, ecosystems); err != nil {
+			return policy.Assessment{}, err
+		}
+	}
+	a := p.inventory.Assess(p.Platform.String(), db)
+	return a, db.Err()
+}
+
+func (g *Gate) askProgram(ctx context.Context, j *job, p platform) (policy.Assessment, error) {
+	if err := parallel.Each(p.Manifest.Blobs(), parallelBlobs, func(b v1.Descriptor) error {
+		return g.put(ctx, j, g.Embedded, j.entry.Place, b)
+	}); err != nil {
+		return policy.Assessment{}, err
+	}
+	// The time-out is for one scan, not for the queue.
+	defer g.programs.Take()()
+	layout, err := g.Embedded.Excerpt(p.Descriptor)
+	if err != nil {
+		return policy.Assessment{}, err
+	}
+	defer func() { _ = os.RemoveAll(layout) }() // it holds two small files and a link
+	return g.withinTimeout(ctx, g.program, external.Image{Platform: p.Platform.String(), Manifest: p.Descriptor.Digest, Layout: layout})
+}
+
+func (g *Gate) withinTimeout(ctx context.Context, s scanner, subject external.Image) (policy.Assessment, error) {
+	timeout := time.Duration(g.project.Spec.Gate.ScanTimeout)
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	a, err := s.Assess(limited, subject)
+	if err != nil && ctx.Err() == nil && limited.Err() != nil {
+		err = fmt.Errorf("%s gave no answer within gate.scan_timeout (%s)", g.project.Spec.Gate.Scanner, timeout)
+	}
+	return a, err
+}
+
+// askZot waits a little for an answer. Without one the image is pending, over any number
+// of runs, until gate.scan_timeout has passed since it was first asked about.
+func (g *Gate) askZot(ctx context.Context, j *job, p platform) (policy.Assessment, error) {
+	if j.entry.Area == "" {
+		return policy.Assessment{}, errors.New("it isn't in gate.registry, and Zot scans only its own images")
+	}
+	repository, err := g.remote.Repository(ctx, j.entry.Place)
+	if err != nil {
+		return policy.Assessment{}, err
+	}
+	zot := external.NewZot(repository, repository.Origin())
+	subject := external.Image{Platform: p.Platform.String(), Manifest: p.Descriptor.Digest, Repository: repository.Path()}
+	key := "pending " + p.Descriptor.Digest.String()
+	since, err := time.Parse(time.RFC3339Nano, g.memo.Get(key))
+	if err != nil {
+		since = g.Now()
+	}
+	deadline := since.Add(time.Duration(g.project.Spec.Gate.ScanTimeout))
+	for poll := 1; ; poll++ {
+		a, err := g.withinTimeout(ctx, zot, subject)
+		switch {
+		case err == nil:
+			return withOwnCount(a, p), g.memo.Set(key, "")
+		case !errors.Is(err, external.ErrPending):
+			return a, err
+		}
+		if err := g.memo.Set(key, since.Format(time.RFC3339Nano)); err != nil {
+			return a, err
+		}
+		if g.Now().After(deadline) {
+			return a, fmt.Errorf("gate.scan_timeout has passed since %s: %s", since.UTC().Format(time.RFC3339), err.Error())
+		} else if poll == zotPolls {
+			return a, fmt.Errorf("%w; ask again before %s", err, deadline.UTC().Format(time.RFC3339))
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(zotInterval):
+		}
+	}
+}
+
+// withOwnCount adds what Zot doesn't tell: whether there was anything to find flaws in.
+func withOwnCount(a policy.Assessment, p platform) policy.Assessment {
+	a.Packages = len(p.inventory.Installed)
+	return a
+}

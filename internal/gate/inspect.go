@@ -1,0 +1,156 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/advisory"
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// Review gives a verdict on images that nodes hold. It lists nothing in the store, and
+// asks upstream only for what the store has lost.
+func (g *Gate) Review(ctx context.Context, held []decl.Image) ([]Result, error) {
+	declared := map[string]project.Image{}
+	for _, i := range g.project.Images() {
+		declared[i.Name] = i
+	}
+	jobs := parallel.Map(held, parallelImages, func(h decl.Image) *job {
+		j := newJob(h.Name, h.Digest)
+		if j.err = g.enter(); j.err != nil {
+			return j
+		}
+		if i, isDeclared := declared[h.Name]; isDeclared {
+			if j.origin = i.Origin; i.From != nil {
+				j.from = new(sourceOf(i))
+			} else if _, kept := g.Embedded.Blobs.Size(h.Digest); !kept {
+				_, _ = g.composeImage(i) // if that doesn't bring it back, planning says that it is lost
+			}
+		}
+		return j.then(ctx, g.plan)
+	})
+	defer g.announce("reading", jobs, g.awaitsIndex)()
+	return parallel.Map(jobs, parallelImages, func(j *job) Result { return g.evaluate(ctx, j.then(ctx, g.takeStock)) }), ctx.Err()
+}
+
+// Scan gives a verdict on one of the project's images, or on any reference. It promotes
+// nothing, and copies nothing unless the scanner is the registry itself.
+func (g *Gate) Scan(ctx context.Context, subject string) (Result, error) {
+	j, err := g.inspect(ctx, subject, g.project.Spec.Gate.Scanner == spec.Zot)
+	if err != nil {
+		return Result{}, err
+	}
+	return g.evaluate(ctx, j), ctx.Err()
+}
+
+// UpdateAdvisories refreshes the named ecosystems, those that were fetched before, and
+// those of the project's images whose packages are already known.
+func (g *Gate) UpdateAdvisories(ctx context.Context, ecosystems []string) ([]advisory.Status, error) {
+	current, err := g.project.ReadLock()
+	if err != nil {
+		return nil, err
+	}
+	for _, pin := range current.Images {
+		nodes, _ := image.Nodes(g.Embedded.Blobs.Read, pin.Digest) // an image that isn't here gets its feeds when it comes
+		for _, node := range nodes {
+			if inventory, known := g.indexes.Inventory(digestsOf(readable(node.Manifest))); known {
+				ecosystems = append(ecosystems, inventory.Ecosystems()...)
+			}
+		}
+	}
+	return g.Advisories.Update(ctx, slices.Compact(slices.Sorted(slices.Values(ecosystems))))
+}
+
+// Contents are the packages of one platform of an image.
+type Contents struct {
+	// Digest is that of the platform's own manifest.
+	Digest    digest.Digest
+	Platform  image.Platform
+	Inventory scan.Inventory
+}
+
+// Contents lists the packages in one of the project's images, or in any reference. With no
+// platform wanted, it takes the only one, or else this machine's architecture.
+func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platform) (Contents, error) {
+	j, err := g.inspect(ctx, subject, false)
+	if err != nil {
+		return Contents{}, err
+	} else if j.err != nil {
+		return Contents{}, fmt.Errorf("image %s: %w", subject, j.err)
+	}
+	candidates := slices.Clone(j.platforms)
+	if wanted == nil && len(candidates) != 1 {
+		wanted = new(image.Linux(runtime.GOARCH))
+	}
+	chosen := 0
+	if wanted != nil {
+		if chosen, err = choose(candidates, *wanted); err != nil {
+			return Contents{}, fault.WithHint(fault.Invalid.Errorf("image %s: %w", subject, err), "name one with --platform")
+		}
+	}
+	p := candidates[chosen]
+	if slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+		p.inventory.Gaps = append(p.inventory.Gaps, foreignGap)
+	}
+	return Contents{p.Descriptor.Digest, p.Platform, p.inventory}, nil
+}
+
+func choose(platforms []platform, wanted image.Platform) (int, error) {
+	var runnables []image.Runnable
+	for _, p := range platforms {
+		runnables = append(runnables, p.Runnable)
+	}
+	chosen, err := image.Choose(runnables, wanted)
+	return slices.IndexFunc(platforms, func(p platform) bool { return p.Descriptor.Digest == chosen.Descriptor.Digest }), err
+}
+
+func (g *Gate) inspect(ctx context.Context, subject string, inStore bool) (*job, error) {
+	j, err := g.named(ctx, subject)
+	if err != nil {
+		return nil, err
+	}
+	defer g.announce("reading", []*job{j.then(ctx, g.plan)}, g.awaitsIndex)()
+	if inStore && !j.loose {
+		j.then(ctx, g.copyToCandidates)
+	}
+	return j.then(ctx, g.takeStock), nil
+}
+
+// named prefers the project's image of that name to a reference that is spelled the same.
+func (g *Gate) named(ctx context.Context, subject string) (*job, error) {
+	source, err := image.ParseSource(subject)
+	images, unknown := g.project.ImagesNamed([]string{subject})
+	if source.Transport == image.Project {
+		if images, unknown = g.project.ImagesNamed([]string{source.Location}); unknown != nil {
+			return nil, unknown
+		}
+	}
+	switch {
+	case unknown == nil:
+		pins, err := g.Lock(ctx, images)
+		if err != nil {
+			return nil, err
+		}
+		return g.declared(pins, images[0]), nil
+	case err != nil:
+		return nil, fault.Invalid.Errorf("%w", err)
+	}
+	if source.Transport != image.Registry {
+		source.Location = project.FromHere(source.Location)
+	}
+	j := newJob(subject, source.Digest)
+	if j.from, j.loose, j.err = &source, true, g.enter(); j.err == nil && source.Digest == "" {
+		j.entry.Digest, j.err = g.resolve(ctx, source)
+	}
+	return j, nil
+}

@@ -1,0 +1,129 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/scan"
+)
+
+// platform is one runnable image, and its packages once stock has been taken.
+type platform struct {
+	image.Runnable
+	inventory scan.Inventory
+}
+
+// readable returns the layers that are in the image's registry.
+func readable(manifest image.Manifest) []v1.Descriptor {
+	return slices.DeleteFunc(slices.Clone(manifest.Layers), image.IsForeign)
+}
+
+func digestsOf(layers []v1.Descriptor) []digest.Digest {
+	chain := make([]digest.Digest, len(layers))
+	for i, layer := range layers {
+		chain[i] = layer.Digest
+	}
+	return chain
+}
+
+// takeStock lists each platform's packages. It reads a layer only if no index of it is kept.
+func (g *Gate) takeStock(ctx context.Context, j *job) error {
+	var unlisted []*platform
+	for i := range j.platforms {
+		p, cached := &j.platforms[i], false
+		if p.inventory, cached = g.indexes.Inventory(digestsOf(readable(p.Manifest))); !cached {
+			unlisted = append(unlisted, p)
+		}
+	}
+	return parallel.Each(unlisted, parallelBlobs, func(p *platform) (err error) {
+		p.inventory, err = g.inventory(ctx, j, readable(p.Manifest))
+		return err
+	})
+}
+
+func (g *Gate) inventory(ctx context.Context, j *job, layers []v1.Descriptor) (scan.Inventory, error) {
+	// Asking whether an index is there is much cheaper than reading it, and nearly always enough.
+	isSound := func(layer digest.Digest) bool { return g.indexes.Get(layer) != nil }
+	for _, isKept := range []func(digest.Digest) bool{g.indexes.Has, isSound} {
+		if err := parallel.Each(layers, parallelBlobs, func(layer v1.Descriptor) error { return g.indexStored(ctx, j, layer, isKept) }); err != nil {
+			return scan.Inventory{}, err
+		}
+		if inventory, merged, err := g.merge(digestsOf(layers)); merged {
+			return inventory, err
+		}
+	}
+	return scan.Inventory{}, fmt.Errorf("the package indexes in %s don't read back as they were written", g.indexes)
+}
+
+func (g *Gate) merge(chain []digest.Digest) (inventory scan.Inventory, merged bool, err error) {
+	defer g.indexers.Take()()
+	indexes := make([]*scan.Index, len(chain))
+	for i, layer := range chain {
+		if indexes[i] = g.indexes.Get(layer); indexes[i] == nil {
+			return inventory, false, nil
+		}
+	}
+	if inventory, err = scan.TakeInventory(indexes); err == nil {
+		err = g.indexes.PutInventory(chain, inventory)
+	}
+	return inventory, true, err
+}
+
+// indexStored indexes a layer that didn't pass by on its way into the store.
+func (g *Gate) indexStored(ctx context.Context, j *job, layer v1.Descriptor, isKept func(digest.Digest) bool) error {
+	defer g.digests.Take(layer.Digest)()
+	if isKept(layer.Digest) {
+		return nil
+	}
+	if !g.Embedded.Blobs.Has(layer) {
+		t, err := g.receive(ctx, j, layer, true)
+		if err == nil {
+			err = t.finish(nil)
+		}
+		return err
+	}
+	defer g.indexers.Take()()
+	var index *scan.Index
+	if err := g.Embedded.Blobs.Use(layer.Digest, func(content io.Reader) (err error) {
+		index, err = scan.IndexLayer(ctx, interruptible{ctx, io.NopCloser(content)}, g.scratch)
+		return err
+	}); err != nil {
+		return unreadableLayer(layer.Digest, err)
+	}
+	return g.indexes.Put(layer.Digest, index)
+}
+
+// indexArrival indexes a layer from its download. Only one indexer follows a download that
+// is still under way, so that slow ones can't keep them all waiting.
+func (g *Gate) indexArrival(ctx context.Context, layer digest.Digest, arrival *blob.Arrival) error {
+	select {
+	case g.follower <- struct{}{}:
+		go func() {
+			<-arrival.Done()
+			<-g.follower
+		}()
+	case <-arrival.Done():
+	}
+	release := g.indexers.Take()
+	defer release()
+	index, err := scan.IndexLayer(ctx, interruptible{ctx, io.NopCloser(arrival.Reader())}, g.scratch)
+	if err != nil {
+		return unreadableLayer(layer, err)
+	}
+	if err := arrival.Wait(); err != nil {
+		return err
+	}
+	return g.indexes.Put(layer, index)
+}
+
+func unreadableLayer(layer digest.Digest, err error) error {
+	return fmt.Errorf("the layer %s can't be read: %w", layer, err)
+}

@@ -1,0 +1,203 @@
+package gate
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/upstream"
+)
+
+// job is one image on its way through the gate.
+type job struct {
+	// entry has the area that holds the image, if any does. whole means that nothing is missing there.
+	entry store.Entry
+	whole bool
+	// origin is the name by which waivers know an image that is project:NAME.
+	origin string
+	// from is nil for a composed image, and for one that the project no longer names.
+	from *image.Source
+	// loose is an image outside the project, which no store lists.
+	loose bool
+
+	graph     image.Graph
+	platforms []platform
+	// unsigned says why a required signature isn't met.
+	unsigned string
+	warnings []string
+	counter  io.Writer
+	// err is why the image never got as far as a scan, or to the mirror.
+	err error
+
+	// accepted and promoted are settled before any node is sent the image.
+	accepted, promoted bool
+	repair             sync.Once
+}
+
+func newJob(name string, id digest.Digest) *job {
+	return &job{entry: store.Entry{Place: store.Place{Name: name}, Digest: id}, origin: name, counter: io.Discard}
+}
+
+// names are those that waivers and required signatures go by.
+func (j *job) names() []string { return []string{j.entry.Name, j.origin} }
+
+// then runs the next step, unless an earlier one failed.
+func (j *job) then(ctx context.Context, step func(context.Context, *job) error) *job {
+	if j.err == nil {
+		j.err = step(ctx, j)
+	}
+	return j
+}
+
+// declared returns the job for one of the project's images, which it composes if need be.
+func (g *Gate) declared(pins Pins, i project.Image) *job {
+	j := newJob(i.Name, "")
+	if j.origin = i.Origin; image.ValidTag(i.Label()) {
+		j.entry.Tag = i.Label()
+	}
+	switch j.err = g.enter(); {
+	case j.err != nil:
+	case i.From == nil:
+		var manifest v1.Descriptor
+		manifest, j.err = g.composeImage(i)
+		j.entry.Digest = manifest.Digest
+	case pins.Unresolved[i.Origin] != nil:
+		j.err = pins.Unresolved[i.Origin]
+	default:
+		j.entry.Digest, j.from = pins.Lock.Images[i.Origin].Digest, new(sourceOf(i))
+	}
+	return j
+}
+
+// plan finds out what an image consists of and what the store has of it. It fetches no layer.
+func (g *Gate) plan(ctx context.Context, j *job) (err error) {
+	if !j.loose {
+		if j.entry.Area, err = g.store.Find(ctx, j.entry); err != nil {
+			return fmt.Errorf("looking for it in the gate's store: %w", err)
+		}
+	}
+	if j.graph.Image, err = g.nodes(ctx, j, j.entry.Digest); err != nil {
+		return j.copying(err)
+	}
+	var attachErr error
+	var attaching sync.WaitGroup
+	attaching.Go(func() { attachErr = g.attach(ctx, j) })
+	err = g.findPlatforms(ctx, j)
+	if attaching.Wait(); err != nil || attachErr != nil {
+		return j.copying(errors.Join(err, attachErr))
+	}
+	if j.entry.Area != "" {
+		j.whole, err = g.store.Whole(ctx, j.entry, j.graph, g.Recheck)
+	}
+	return err
+}
+
+func (j *job) copying(err error) error {
+	if err == nil || j.from == nil {
+		return err
+	}
+	return fmt.Errorf("copying %s: %w", j.from, err)
+}
+
+// nodes returns a manifest and those under it, and keeps them all in the embedded store.
+func (g *Gate) nodes(ctx context.Context, j *job, root digest.Digest) ([]image.Node, error) {
+	read := func(id digest.Digest, limit int64) ([]byte, error) { return g.manifest(ctx, j, id, limit) }
+	if _, kept := g.Embedded.Blobs.Size(root); !kept {
+		data, err := read(root, image.MaxManifestBytes)
+		if err != nil {
+			return nil, err
+		}
+		index, _ := image.ParseManifest(data) // the walk below reports what is wrong
+		if err := parallel.Each(index.Manifests, parallelBlobs, func(child v1.Descriptor) error {
+			_, err := read(child.Digest, image.MaxManifestBytes)
+			return err
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return image.Nodes(read, root)
+}
+
+func (g *Gate) manifest(ctx context.Context, j *job, id digest.Digest, limit int64) ([]byte, error) {
+	defer g.digests.Take(id)()
+	if data, err := g.Embedded.Blobs.Read(id, limit); err == nil {
+		return data, nil
+	}
+	content, err := fromNearest(ctx, g, j, func(r upstream.Repository) (io.ReadCloser, error) { return r.Manifest(ctx, id) })
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	data, err := blob.ReadAll(content, id, limit)
+	if err != nil {
+		return nil, err
+	}
+	return data, g.Embedded.Blobs.Put(v1.Descriptor{Digest: id, Size: int64(len(data))}, bytes.NewReader(data))
+}
+
+// fromNearest asks the place that holds the image, and upstream only for what that lacks.
+func fromNearest[T any](ctx context.Context, g *Gate, j *job, ask func(upstream.Repository) (T, error)) (answer T, err error) {
+	err = fmt.Errorf("the store no longer holds it: %w", image.ErrNotFound)
+	var repository upstream.Repository
+	if j.entry.Area != "" {
+		if repository, err = g.store.Open(ctx, j.entry.Place); err == nil {
+			answer, err = ask(repository)
+		}
+	}
+	if j.from != nil && errors.Is(err, image.ErrNotFound) {
+		if repository, err = g.upstreams.Open(ctx, *j.from); err == nil {
+			answer, err = ask(repository)
+		}
+	}
+	return answer, err
+}
+
+// small returns a configuration or a signature, and keeps it in the embedded store.
+func (g *Gate) small(ctx context.Context, j *job, b v1.Descriptor, limit int64) ([]byte, error) {
+	if b.Size > limit {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", b.Digest, limit>>20)
+	}
+	if data, err := g.Embedded.Blobs.Read(b.Digest, limit); err == nil && int64(len(data)) == b.Size {
+		return data, nil
+	}
+	if err := g.put(ctx, j, g.Embedded, j.entry.Place, b); err != nil {
+		return nil, err
+	}
+	return g.Embedded.Blobs.Read(b.Digest, limit)
+}
+
+func (g *Gate) findPlatforms(ctx context.Context, j *job) error {
+	for _, node := range j.graph.Image {
+		if node.Manifest.IsRunnable() {
+			j.platforms = append(j.platforms, platform{Runnable: image.Runnable{Descriptor: node.Descriptor, Manifest: node.Manifest}})
+		}
+		for _, layer := range node.Manifest.Layers {
+			if layer.Size > rootfs.MaxBytes {
+				return fmt.Errorf("the layer %s is larger than the limit of 64 GiB", layer.Digest)
+			}
+		}
+	}
+	var each []*image.Runnable
+	for i := range j.platforms {
+		each = append(each, &j.platforms[i].Runnable)
+	}
+	return parallel.Each(each, parallelBlobs, func(r *image.Runnable) error {
+		config, err := g.small(ctx, j, r.Manifest.Config, image.MaxConfigBytes)
+		if err != nil {
+			return err
+		}
+		return r.Configure(config)
+	})
+}

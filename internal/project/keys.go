@@ -1,0 +1,51 @@
+package project
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/pem"
+	"errors"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/signature"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// Signer is an entry of gate.signatures with its keys, any of which will do.
+type Signer struct {
+	spec.Signature
+	Keys []signature.Key
+}
+
+func (l *loader) loadSigners() {
+	for _, required := range l.Spec.Gate.Signatures {
+		if required.Key == "" {
+			continue
+		}
+		keys, err := readKeys(l.Path(required.Key))
+		if err != nil {
+			l.faults.Addf(required.Source.Where("key"), "%s: %v", required.Key, err)
+		}
+		l.Signers = append(l.Signers, Signer{required, keys})
+	}
+}
+
+func readKeys(path string) ([]signature.Key, error) {
+	data, err := readDocument(path)
+	if err != nil {
+		return nil, cmp.Or(errors.Unwrap(err), err)
+	}
+	var keys []signature.Key
+	for rest := document.UTF8(data); len(keys) == 0 || bytes.Contains(rest, []byte("-----BEGIN")); {
+		one := rest
+		if block, after := pem.Decode(rest); block != nil {
+			one, rest = pem.EncodeToMemory(block), after
+		}
+		key, err := signature.ParseKey(one)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, key)
+	}
+	return keys, nil
+}

@@ -1,0 +1,80 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote/auth"
+	"oras.land/oras-go/v2/registry/remote/errcode"
+
+	"github.com/outfit/outfit/internal/image"
+)
+
+// The failures that callers act on, beside image.ErrNotFound.
+var (
+	// ErrIncomplete means that a manifest was refused for want of something that it names.
+	ErrIncomplete = errors.New("a blob went missing before its manifest was stored")
+	// ErrRetained means that the registry won't delete.
+	ErrRetained = errors.New("the registry refuses deletion")
+)
+
+// privateParts are a URL's login and its query string, which may hold a signature.
+var privateParts = regexp.MustCompile(`(https?://)(?:[^\s"/@]*@)?([^\s"?]*)(?:\?[^\s"]*)?`)
+
+func redact(message string) string { return privateParts.ReplaceAllString(message, "$1$2") }
+
+// explained has a message that is safe to show, and hides the error that it came from.
+type explained struct {
+	message string
+	kind    error
+}
+
+func (e explained) Error() string { return e.message }
+func (e explained) Unwrap() error { return e.kind }
+
+// explain adds the next step, and drops what is private.
+func (r *Repository) explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	message, host := redact(err.Error()), r.remote.Reference.Registry
+	switch status := statusOf(err); {
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	case errors.Is(err, errdef.ErrNotFound), errors.Is(err, image.ErrNotFound):
+		return explained{message, image.ErrNotFound}
+	case errors.Is(err, auth.ErrBasicCredentialNotFound), status == http.StatusUnauthorized, status == http.StatusForbidden:
+		return fmt.Errorf("%s; check the name, and log in with `docker login %s`", message, host)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
+	case strings.Contains(message, "x509:"):
+		return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
+	default:
+		return errors.New(message)
+	}
+}
+
+// statusOf returns the status of a registry's refusal, or 0.
+func statusOf(err error) int {
+	if refusal, refused := errors.AsType[*errcode.ErrorResponse](err); refused {
+		return refusal.StatusCode
+	}
+	return 0
+}
+
+func hasCode(err error, codes ...string) bool {
+	refusal, refused := errors.AsType[*errcode.ErrorResponse](err)
+	return refused && slices.ContainsFunc(refusal.Errors, func(e errcode.Error) bool { return slices.Contains(codes, e.Code) })
+}
+
+// isRefusal reports whether the registry understood a request and won't do it.
+func isRefusal(err error) bool {
+	status := statusOf(err)
+	return status >= 400 && !isBusy(status)
+}

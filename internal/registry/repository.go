@@ -1,0 +1,146 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+	"oras.land/oras-go/v2/errdef"
+	"oras.land/oras-go/v2/registry/remote"
+	"oras.land/oras-go/v2/registry/remote/auth"
+
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+)
+
+// MaxTags is the most tags that a repository may have.
+const MaxTags = 200_000
+
+// Repository is one repository of a registry. It is safe for concurrent use. What it
+// lacks is image.ErrNotFound, and callers verify what it returns.
+type Repository struct {
+	remote *remote.Repository
+	host   *host
+}
+
+// Path returns the repository's name within its registry.
+func (r *Repository) Path() string { return r.remote.Reference.Repository }
+
+// Origin returns the registry's scheme and host.
+func (r *Repository) Origin() string {
+	if r.remote.PlainHTTP {
+		return "http://" + r.remote.Reference.Host()
+	}
+	return "https://" + r.remote.Reference.Host()
+}
+
+// Do sends a request that reads from the repository, with its login and retries.
+func (r *Repository) Do(request *http.Request) (*http.Response, error) {
+	response, err := r.host.client.Do(request.WithContext(r.forReading(request.Context())))
+	return response, r.explain(err)
+}
+
+func (r *Repository) forReading(ctx context.Context) context.Context {
+	return auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull)
+}
+
+// Resolve returns the digest of a tag, or confirms a digest.
+func (r *Repository) Resolve(ctx context.Context, reference string) (digest.Digest, error) {
+	manifest, err := r.describe(ctx, reference)
+	return manifest.Digest, err
+}
+
+func (r *Repository) describe(ctx context.Context, reference string) (v1.Descriptor, error) {
+	manifest, err := r.remote.Resolve(ctx, reference)
+	if _, transport := errors.AsType[*url.Error](err); err != nil && !transport && !errors.Is(err, errdef.ErrNotFound) && !isBusy(statusOf(err)) {
+		// A HEAD has no body to explain a refusal, and some registries answer it with no digest.
+		var content io.ReadCloser
+		if manifest, content, err = r.remote.FetchReference(ctx, reference); err == nil {
+			err = content.Close()
+		}
+	}
+	return manifest, r.explain(err)
+}
+
+// Manifest returns a manifest's content.
+func (r *Repository) Manifest(ctx context.Context, id digest.Digest) (io.ReadCloser, error) {
+	return r.download(ctx, func(offset int64) (io.ReadCloser, error) {
+		_, content, err := r.remote.FetchReference(ctx, id.String())
+		return skip(content, offset, err)
+	})
+}
+
+// HasBlob reports whether the repository holds a blob of that very size.
+func (r *Repository) HasBlob(ctx context.Context, blob v1.Descriptor) (bool, error) {
+	found, err := r.remote.Blobs().Resolve(ctx, blob.Digest.String())
+	if errors.Is(err, errdef.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && found.Size == blob.Size, r.explain(err)
+}
+
+// Attachments returns what is attached to a manifest, as OCI referrers or under cosign's tags.
+func (r *Repository) Attachments(ctx context.Context, subject digest.Digest) ([]image.Attachment, error) {
+	type answer struct {
+		manifests []v1.Descriptor
+		err       error
+	}
+	tags := append(image.CosignTags(subject), "")
+	var attachments []image.Attachment
+	for i, found := range parallel.Map(tags, len(tags), func(tag string) (a answer) {
+		if tag == "" {
+			a.manifests, a.err = r.referrers(ctx, subject)
+		} else if manifest, err := r.describe(ctx, tag); !errors.Is(err, image.ErrNotFound) {
+			a = answer{[]v1.Descriptor{manifest}, err}
+		}
+		return a
+	}) {
+		if found.err != nil {
+			return nil, found.err
+		}
+		for _, manifest := range found.manifests {
+			attachments = append(attachments, image.Attachment{Subject: subject, Tag: tags[i], Manifest: manifest})
+		}
+	}
+	return attachments, nil
+}
+
+func (r *Repository) referrers(ctx context.Context, subject digest.Digest) (found []v1.Descriptor, err error) {
+	list := func() error {
+		return r.remote.Referrers(ctx, v1.Descriptor{Digest: subject}, "", func(page []v1.Descriptor) error {
+			if found = append(found, page...); len(found) > image.MaxAttachments {
+				return fmt.Errorf("%s has more than the limit of 1,000 referrers", subject)
+			}
+			return nil
+		})
+	}
+	// A registry without the API should answer 404, but some refuse it in other ways.
+	if err = list(); isRefusal(err) && len(found) == 0 && r.remote.SetReferrersCapability(false) == nil {
+		err = list()
+	}
+	return found, r.explain(err)
+}
+
+// Tags returns every tag, and none if the repository doesn't exist.
+func (r *Repository) Tags(ctx context.Context) ([]string, error) {
+	var tags []string
+	err := r.remote.Tags(ctx, "", func(page []string) error {
+		if len(page) > 0 && len(tags) >= len(page) && slices.Equal(page, tags[len(tags)-len(page):]) {
+			return fmt.Errorf("the list of %s's tags goes round in a loop", r.Path())
+		}
+		if tags = append(tags, page...); len(tags) > MaxTags {
+			return fmt.Errorf("%s has more than the limit of 200,000 tags", r.Path())
+		}
+		return nil
+	})
+	if statusOf(err) == http.StatusNotFound && len(tags) == 0 {
+		return nil, nil
+	}
+	return tags, r.explain(err)
+}

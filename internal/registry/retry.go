@@ -1,0 +1,177 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/outfit/outfit/internal/parallel"
+)
+
+const (
+	maxTries = 6
+	// maxStalls is lower, because each takes a minute.
+	maxStalls = 2
+	// longestWait is the most that one request waits for a registry that is busy.
+	longestWait = 5 * time.Minute
+)
+
+// retrier sends a request again after a passing failure. When a host asks for a wait, all
+// requests to it wait.
+type retrier struct {
+	next         http.RoundTripper
+	host         string
+	say          func(string)
+	firstBackOff time.Duration
+	slots        parallel.Slots
+
+	mu sync.Mutex
+	// resume is when each origin takes requests again. A registry's storage has its own.
+	resume map[string]time.Time
+	// quietUntil keeps a burst of failures to one message.
+	quietUntil time.Time
+}
+
+func (r *retrier) RoundTrip(request *http.Request) (*http.Response, error) {
+	repeatable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
+	deadline := time.Now().Add(longestWait)
+	for try := 1; ; try++ {
+		response, err := r.send(request, repeatable, deadline)
+		var cause string
+		switch {
+		case err == nil && isBusy(response.StatusCode):
+			cause = "answered " + response.Status
+			r.noteRetryAfter(request.URL.Host, response)
+		case isPassing(err, try):
+			cause = "failed: " + err.Error()
+		}
+		if cause == "" || !repeatable || try == maxTries {
+			return response, err
+		}
+		if err == nil {
+			_ = response.Body.Close() // nothing more is wanted of it
+		}
+		if err := r.backOff(request.Context(), try, cause); err != nil {
+			return nil, err
+		}
+		if request.GetBody != nil {
+			request = request.Clone(request.Context())
+			if request.Body, err = request.GetBody(); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (r *retrier) send(request *http.Request, small bool, deadline time.Time) (*http.Response, error) {
+	if small {
+		defer r.slots.Take()()
+	}
+	if err := r.awaitResumption(request.Context(), request.URL.Host, deadline); err != nil {
+		if request.Body != nil {
+			_ = request.Body.Close() // a RoundTripper must, and it was only to be read
+		}
+		return nil, err
+	}
+	return r.next.RoundTrip(request)
+}
+
+func (r *retrier) awaitResumption(ctx context.Context, origin string, deadline time.Time) error {
+	for {
+		r.mu.Lock()
+		resume := r.resume[origin]
+		r.mu.Unlock()
+		wait := time.Until(resume)
+		if resume.After(deadline) {
+			return fmt.Errorf("%s asks for a wait of %s more, which is past the limit of 5 minutes; what was copied is kept, so run the command again after that",
+				origin, wait.Round(time.Second))
+		}
+		if err := sleep(ctx, wait); err != nil || wait <= 0 {
+			return err
+		}
+	}
+}
+
+func (r *retrier) noteRetryAfter(origin string, response *http.Response) {
+	wait := retryAfter(response.Header, time.Now())
+	resume := time.Now().Add(wait)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if wait <= 0 || !resume.After(r.resume[origin]) {
+		return
+	}
+	if wait <= longestWait && resume.Sub(r.resume[origin]) > wait/2 {
+		r.say(fmt.Sprintf("%s answered %s; waiting %s, as it asks", origin, response.Status, wait.Round(time.Second)))
+	}
+	if r.resume == nil {
+		r.resume = map[string]time.Time{}
+	}
+	r.resume[origin], r.quietUntil = resume, resume
+}
+
+// retryAfter reads seconds or a date. A date counts from the server's own clock.
+func retryAfter(header http.Header, now time.Time) time.Duration {
+	text := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
+		return time.Duration(seconds) * time.Second
+	}
+	date, err := http.ParseTime(text)
+	if err != nil {
+		return 0
+	}
+	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
+		now = sent
+	}
+	return max(date.Sub(now), 0)
+}
+
+// backOff waits twice as long after each try, give or take, so that retries spread out.
+func (r *retrier) backOff(ctx context.Context, try int, cause string) error {
+	wait := r.firstBackOff << (try - 1)
+	wait += rand.N(wait/2 + 1) //nolint:gosec // jitter needs no secrecy
+	r.mu.Lock()
+	if now := time.Now(); now.After(r.quietUntil) {
+		r.quietUntil = now.Add(wait)
+		r.say(redact(fmt.Sprintf("%s %s; trying again", r.host, cause)))
+	}
+	r.mu.Unlock()
+	return sleep(ctx, wait)
+}
+
+func sleep(ctx context.Context, wait time.Duration) error {
+	if wait <= 0 {
+		return ctx.Err()
+	}
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(wait):
+		return nil
+	}
+}
+
+func isBusy(status int) bool {
+	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500 && status != http.StatusNotImplemented
+}
+
+// isPassing reports whether a connection broke or stalled. One that was refused, or whose
+// certificate is wrong, would fail again.
+func isPassing(err error, try int) bool {
+	if timeout, ok := errors.AsType[net.Error](err); errors.Is(err, errStalled) || ok && timeout.Timeout() {
+		return try < maxStalls && !errors.Is(err, context.DeadlineExceeded)
+	}
+	for _, broken := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, net.ErrClosed} {
+		if errors.Is(err, broken) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,203 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/memo"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/registry"
+	"github.com/outfit/outfit/internal/upstream"
+)
+
+// parallelRequests is how many requests about one image go at once.
+const parallelRequests = 8
+
+// Remote is a Store in a registry.
+type Remote struct {
+	location  string
+	pool      *registry.Pool
+	manifests blob.Folder
+	memo      *memo.Memo
+
+	placing  parallel.Locks[digest.Digest]
+	relaying parallel.Slots
+
+	mu sync.Mutex
+	// homes are where this run has seen each blob, by its key in the memo.
+	homes map[string]Place
+	// mistagged are images that the mirror keeps, but not under their tag.
+	mistagged map[Entry]bool
+}
+
+// NewRemote returns the store under location, which is HOST or HOST/PATH.
+func NewRemote(location string, pool *registry.Pool, manifests blob.Folder, facts *memo.Memo) *Remote {
+	return &Remote{
+		location: location, pool: pool, manifests: manifests, memo: facts,
+		relaying: make(parallel.Slots, parallelRequests), homes: map[string]Place{}, mistagged: map[Entry]bool{},
+	}
+}
+
+// Repository returns a place's repository.
+func (r *Remote) Repository(ctx context.Context, place Place) (*registry.Repository, error) {
+	return r.pool.Open(ctx, r.location+"/"+place.String())
+}
+
+// Open implements Store.
+func (r *Remote) Open(ctx context.Context, place Place) (upstream.Repository, error) {
+	return r.Repository(ctx, place)
+}
+
+func (r *Remote) namesKey() string { return "name " + r.location + " " }
+
+func (r *Remote) listedKey(entry Entry) string {
+	return fmt.Sprintf("listed %s %s %s", r.location, entry.Place, entry.Digest)
+}
+
+// Find implements Store. It first asks where the image was last time, so that one request
+// is enough when nothing has changed.
+func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
+	tagged, untagged := entry.In(Mirror), entry.In(Mirror)
+	untagged.Tag = ""
+	probes := []Entry{tagged, entry.In(Candidates)}
+	if r.memo.Get(r.listedKey(tagged)) == "" && r.memo.Get(r.listedKey(probes[1])) != "" {
+		slices.Reverse(probes)
+	}
+	if tagged != untagged {
+		probes = append(probes, untagged)
+	}
+	for _, probe := range probes {
+		listed, err := r.lists(ctx, probe)
+		if err != nil {
+			return "", err
+		}
+		if listed {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.mistagged[tagged] = probe.Tag != entry.Tag
+			return probe.Area, nil
+		}
+		if err := r.memo.Set(r.listedKey(probe), ""); err != nil {
+			return "", err
+		}
+	}
+	return "", nil
+}
+
+// lists reports whether the last of an entry's tags names its digest.
+func (r *Remote) lists(ctx context.Context, entry Entry) (bool, error) {
+	repository, err := r.Repository(ctx, entry.Place)
+	if err != nil {
+		return false, err
+	}
+	tags := entry.tags()
+	return resolvesTo(ctx, repository, tags[len(tags)-1], entry.Digest)
+}
+
+func resolvesTo(ctx context.Context, repository *registry.Repository, reference string, id digest.Digest) (bool, error) {
+	found, err := repository.Resolve(ctx, reference)
+	if errors.Is(err, image.ErrNotFound) {
+		return false, nil
+	}
+	return found == id, err
+}
+
+// Whole implements Store. An image's last tag proves its content, though not attachments
+// that were found since; the memo has those that went with it.
+func (r *Remote) Whole(ctx context.Context, entry Entry, graph image.Graph, thorough bool) (bool, error) {
+	r.mu.Lock()
+	whole := !r.mistagged[entry]
+	for _, b := range graph.Blobs() {
+		r.homes[r.homeKey(b)] = entry.Place
+	}
+	r.mu.Unlock()
+	var err error
+	if whole && (thorough || len(graph.Attachments) > 0 && r.memo.Get(r.listedKey(entry)) != fingerprint(graph)) {
+		whole, err = r.holdsAll(ctx, entry, graph)
+	}
+	if err != nil || !whole {
+		return false, err
+	}
+	return true, r.remember(entry, graph)
+}
+
+func (r *Remote) remember(entry Entry, graph image.Graph) error {
+	return cmp.Or(r.memo.Set(r.namesKey()+entry.Name, "used"), r.memo.Set(r.listedKey(entry), fingerprint(graph)))
+}
+
+func fingerprint(graph image.Graph) string {
+	var attached []string
+	for _, a := range graph.Attachments {
+		attached = append(attached, a.Tag+"@"+a.Manifest.Digest.String())
+	}
+	slices.Sort(attached)
+	return digest.FromString(strings.Join(attached, " ")).Encoded()[:16]
+}
+
+func (r *Remote) holdsAll(ctx context.Context, entry Entry, graph image.Graph) (bool, error) {
+	repository, err := r.Repository(ctx, entry.Place)
+	if err != nil {
+		return false, err
+	}
+	checks := []func() (bool, error){func() (bool, error) { return resolvesTo(ctx, repository, keepTag(entry.Digest), entry.Digest) }}
+	for _, b := range graph.Blobs() {
+		checks = append(checks, func() (bool, error) { return repository.HasBlob(ctx, b) })
+	}
+	for _, node := range graph.Nodes() {
+		checks = append(checks, func() (bool, error) { return holdsNode(ctx, repository, node.Descriptor, graph.Attachments) })
+	}
+	err = parallel.Each(checks, parallelRequests, func(check func() (bool, error)) error {
+		held, err := check()
+		if err == nil && !held {
+			return registry.ErrIncomplete
+		}
+		return err
+	})
+	if errors.Is(err, registry.ErrIncomplete) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+func holdsNode(ctx context.Context, repository *registry.Repository, manifest v1.Descriptor, attachments []image.Attachment) (bool, error) {
+	wanted := slices.DeleteFunc(slices.Clone(attachments), func(a image.Attachment) bool { return a.Subject != manifest.Digest })
+	held, err := resolvesTo(ctx, repository, manifest.Digest.String(), manifest.Digest)
+	if !held || len(wanted) == 0 {
+		return held, err
+	}
+	found, err := repository.Attachments(ctx, manifest.Digest)
+	return !slices.ContainsFunc(wanted, func(a image.Attachment) bool { return !slices.ContainsFunc(found, a.Is) }), err
+}
+
+// List implements Store.
+func (r *Remote) List(ctx context.Context, entry Entry, graph image.Graph) error {
+	repository, err := r.Repository(ctx, entry.Place)
+	if err != nil {
+		return err
+	}
+	for _, wave := range waves(entry, graph) {
+		if err := parallel.Each(wave, parallelRequests, func(p push) error {
+			content, err := r.manifests.Read(p.node.Descriptor.Digest, image.MaxManifestBytes)
+			if err != nil {
+				return err
+			}
+			return repository.PutManifest(ctx, p.node, content, p.reference)
+		}); err != nil {
+			return err
+		}
+	}
+	if listed, err := r.lists(ctx, entry); err != nil || !listed {
+		return cmp.Or(err, fmt.Errorf("%s/%s took %s, but doesn't give that digest back", r.location, entry.Place, entry.Digest))
+	}
+	return r.remember(entry, graph)
+}

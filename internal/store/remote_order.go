@@ -1,0 +1,47 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/image"
+)
+
+// push is a manifest, and the tag or digest that it is stored under.
+type push struct {
+	node      image.Node
+	reference string
+}
+
+// waves orders an image's pushes: children before indexes, subjects before what is attached
+// to them, and the image's own tags last. Those of one wave can go at once.
+func waves(entry Entry, graph image.Graph) [][]push {
+	root, untagged := graph.Image[len(graph.Image)-1], graph.Image
+	if len(graph.Attachments) == 0 {
+		untagged = untagged[:len(untagged)-1]
+	}
+	ordered := slices.Concat(byDigest(untagged), byDigest(graph.Attached))
+	var cosigned []push
+	for _, a := range graph.Attachments {
+		if at := slices.IndexFunc(graph.Attached, func(n image.Node) bool { return n.Descriptor.Digest == a.Manifest.Digest }); a.Tag != "" {
+			cosigned = append(cosigned, push{graph.Attached[at], a.Tag})
+		}
+	}
+	ordered = append(ordered, cosigned)
+	for _, tag := range entry.tags() {
+		ordered = append(ordered, []push{{root, tag}})
+	}
+	return ordered
+}
+
+// byDigest puts the manifests that need no other first, and then each of the rest by itself.
+func byDigest(nodes []image.Node) [][]push {
+	ordered := make([][]push, 1)
+	for _, node := range nodes {
+		if p := (push{node, node.Descriptor.Digest.String()}); node.Manifest.IsIndex() || node.Manifest.Subject != nil {
+			ordered = append(ordered, []push{p})
+		} else {
+			ordered[0] = append(ordered[0], p)
+		}
+	}
+	return ordered
+}

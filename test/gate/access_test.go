@@ -1,0 +1,133 @@
+package gate
+
+import (
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/registrytest"
+)
+
+const login = `{"auth": "dXNlcjpzZWNyZXQ="}` // user:secret
+
+func requireLogin(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if user, password, _ := r.BasicAuth(); user == "user" && password == "secret" {
+		next.ServeHTTP(w, r)
+	} else {
+		registrytest.Refuse(http.StatusUnauthorized, "UNAUTHORIZED", "WWW-Authenticate", `Basic realm="test"`)(w, r, next)
+	}
+}
+
+func TestLoginsComeFromDockersFileAndHelpers(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		old := w.publish("app", w.image(debian("a 1")))
+		w.upstream.Inject(requireLogin)
+		w.registry.Inject(new(registrytest.Tokens).Guard)
+		w.outfit("mirror").exits(1).says("docker login " + w.upstream.Host)
+
+		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s}, "credHelpers": {%q: "test"}}`, w.upstream.Host, login, w.registry.Host))
+		w.outfit("mirror").exits(1).says("reading Docker's credentials for "+w.registry.Host, "docker-credential-test")
+
+		w.write("bin/docker-credential-test", "#!/bin/sh\necho $1 $(cat) >>asked\necho '{\"Username\": \"user\", \"Secret\": \"secret\"}'\n")
+		imagetest.Check(os.Chmod(w.path("bin/docker-credential-test"), 0o700)) //nolint:gosec // it is a program
+		w.outfit("mirror").exits(0).lacks("secret")
+		w.admitted("app", old)
+		if asked := string(imagetest.Must(os.ReadFile(w.path("asked")))); asked != "get "+w.registry.Host+"\n" {
+			w.t.Errorf("the helper was asked %q", asked)
+		}
+		w.update("app", w.image(debian("a 2")))
+		w.outfit("prune", "--yes").exits(0)
+		w.gone("app", old)
+		for _, name := range []string{"outfit.lock", ".outfit/memo-v1"} {
+			if text := string(imagetest.Must(os.ReadFile(w.path(name)))); strings.Contains(text, "secret") || strings.Contains(text, "dXNlc") {
+				w.t.Errorf("%s holds the login", name)
+			}
+		}
+	})
+}
+
+func TestATokenThatExpiresMidTransferIsRenewed(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		layer := filler("layer", 1<<20)
+		app := w.publish("app", w.image(debian("a 1"), layer))
+		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s, %q: %s}}`, w.upstream.Host, login, w.registry.Host, login))
+		pull, push := new(registrytest.Tokens), new(registrytest.Tokens)
+		w.upstream.Inject(registrytest.Both(pull.Guard, registrytest.On(downloadOf(layer), 1,
+			registrytest.Midway(300_000, func(http.ResponseWriter, *http.Request, http.Handler) { pull.Expire() }))))
+		w.registry.Inject(registrytest.Both(registrytest.On(uploadOf(layer), 1, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+			push.Expire()
+			next.ServeHTTP(rw, r)
+		}), push.Guard))
+		w.outfit("mirror").exits(0)
+		w.admitted("app", app)
+		w.count(w.upstream.Take(), downloadOf(layer)+" bytes=300000-", 2) // refused, and then with a new token
+		w.count(w.gateRequests(), uploadOf(layer), 2)
+	})
+}
+
+func TestCredentialsAndSignedURLsStayWhereTheyBelong(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		layer := debian("a 1")
+		w.publish("app", w.image(layer))
+		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s}}`, w.upstream.Host, login))
+		storage := registrytest.NewProxy(w.t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") != "" {
+				w.t.Error("credentials reached another origin")
+			}
+			imagetest.Must(rw.Write(layer.Content))
+		}))
+		w.upstream.Inject(registrytest.Both(requireLogin, registrytest.On(downloadOf(layer), always, func(rw http.ResponseWriter, r *http.Request, _ http.Handler) {
+			http.Redirect(rw, r, "http://"+storage.Host+"/blob?signature=private", http.StatusTemporaryRedirect)
+		})))
+		storage.Inject(registrytest.Both(
+			registrytest.On("^GET /blob", 1, registrytest.Drop),
+			registrytest.On("^GET /blob", 1, registrytest.Refuse(http.StatusUnauthorized, "DENIED", "WWW-Authenticate", `Bearer realm="http://`+storage.Host+`/token"`))))
+		w.outfit("mirror").exits(1).says("401", storage.Host+"/blob").lacks("private")
+		w.outfit("mirror").exits(0)
+		w.count(storage.Take(), "/token", 0)
+	})
+}
+
+func TestAGateRegistryWithAPrivateAuthority(t *testing.T) {
+	w := newWorld(t, olareg)
+	secure := httptest.NewUnstartedServer(w.registry)
+	secure.Config.ErrorLog = log.New(io.Discard, "", 0) // a refused handshake is expected
+	secure.StartTLS()
+	defer secure.Close()
+	host := secure.Listener.Addr().String()
+	w.gate[1] = "registry: " + host + "/shop"
+	app := w.publish("app", w.image(debian("a 1")))
+	w.outfit("mirror").exits(1).says("x509", fmt.Sprintf("registries: {%q: {ca_file: FILE}}", host))
+	w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	w.rest = fmt.Sprintf("registries: {%q: {ca_file: ca.pem}}\n", host)
+	w.outfit("mirror").exits(0)
+	w.admitted("app", app)
+}
+
+func TestRegistriesAreReachedThroughTheEnvironmentsProxy(t *testing.T) {
+	w := newWorld(t, olareg)
+	app := w.publish("app", w.image(debian("a 1")))
+	// These names resolve to nothing, so only the proxy can reach them.
+	behind := map[string]http.Handler{"upstream.invalid": w.upstream, "gate.invalid": w.registry}
+	proxy := registrytest.NewProxy(t, http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodConnect {
+			rw.WriteHeader(http.StatusForbidden)
+		} else {
+			behind[r.URL.Host].ServeHTTP(rw, r)
+		}
+	}))
+	w.env = []string{"HTTP_PROXY=http://" + proxy.Host, "HTTPS_PROXY=http://" + proxy.Host}
+	w.images["app"], w.gate[1] = "upstream.invalid/app:1", "registry: gate.invalid/shop"
+	w.outfit("mirror").exits(1).says("Forbidden")
+	w.count(proxy.Take(), "^CONNECT", 1)
+	w.rest = "registries: {upstream.invalid: {plain_http: true}, gate.invalid: {plain_http: true}}\n"
+	w.outfit("mirror").exits(0)
+	w.admitted("app", app)
+}

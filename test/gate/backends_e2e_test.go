@@ -1,0 +1,9 @@
+//go:build e2e
+
+package gate
+
+import "github.com/outfit/outfit/internal/registrytest"
+
+var dockerRegistry = backEnd{"docker-registry", registrytest.Docker, false}
+
+var backEnds = []backEnd{dockerRegistry}

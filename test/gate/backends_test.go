@@ -1,0 +1,5 @@
+//go:build !e2e
+
+package gate
+
+var backEnds = []backEnd{embedded, olareg}

@@ -1,0 +1,106 @@
+package gate
+
+import (
+	"net/http"
+	"testing"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/scannertest"
+)
+
+func (w *world) update(name string, manifest v1.Descriptor) v1.Descriptor {
+	w.t.Helper()
+	w.publish(name, manifest)
+	w.outfit("lock", "--update").exits(0)
+	w.outfit("mirror").exits(0)
+	return manifest
+}
+
+func (w *world) gone(name string, manifests ...v1.Descriptor) {
+	w.t.Helper()
+	for _, repository := range []string{"mirror/" + name, "candidates/" + name} {
+		for _, manifest := range manifests {
+			if w.has(repository, manifest) || w.tagged(repository, keep(manifest)) != "" {
+				w.t.Errorf("%s still has %s", repository, manifest.Digest)
+			}
+		}
+	}
+}
+
+func TestPruningRemovesOnlyWhatNothingReaches(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		shared, dropped := w.image(debian("a 1")), w.layout.Image("s390x", v1.ImageConfig{}, debian("a 1"), filler("dropped", 1<<20))
+		old := w.publish("app", w.layout.Index(shared, dropped))
+		ofShared, ofOld := w.attach("app", w.referrer(shared, "sbom")), w.attach("app", w.referrer(old, "sbom"))
+		signature := w.signWithTag("app", scannertest.NewSigner(), old)
+		retired := w.update("retired", w.image(debian("b 1")))
+		w.update("app", shared) // listed by itself, as well as by both indexes
+		current := w.update("app", w.layout.Index(shared))
+
+		w.outfit("prune").exits(2).says("unneeded", "pass --yes")
+		w.whole("mirror/app", old)
+		w.outfit("prune", "--yes").exits(0).says("removed ", "mirror/app@sha256:"+old.Digest.Encoded()[:12], "Freed")
+		w.gone("app", old, dropped, ofOld, signature)
+		w.admitted("app", current)
+		w.admitted("retired", retired)
+		if w.whole("mirror/app", ofShared); !w.refers("mirror/app", ofShared, shared) {
+			w.t.Error("the shared child lost its referrer")
+		}
+
+		w.t.Log("an image that left the project goes once it has left the lock")
+		delete(w.images, "retired")
+		w.outfit("lock").exits(0)
+		w.outfit("prune", "--yes", "--json").exits(0).says(`"outcome": "removed"`)
+		w.gone("retired", retired)
+		w.outfit("prune").exits(0).says("There is no image to remove.")
+		w.upstream.Take()
+		w.outfit("mirror").exits(0).lacks("copying")
+		w.count(w.upstream.Take(), "", 0)
+	})
+}
+
+func TestPruningSparesWhatNodesHoldAndNeedsEachToAnswer(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		old := w.publish("app", w.image(debian("a 1")))
+		w.onANode("app")
+		w.outfit("apply", "--yes").exits(0)
+		w.update("app", w.image(debian("a 2")))
+		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
+		w.whole("mirror/m/i", old)
+		w.outfit("apply", "--yes").exits(0)
+
+		nodes := w.rest
+		w.rest = "nodes: {here: {local: true, root: node, modules: [m]}, gone: {ssh: 'ssh://127.0.0.1:1'}}\n"
+		w.outfit("prune", "--yes").exits(1).says("node gone", "nothing was removed")
+		w.rest = nodes
+		w.write("modules/m/module.yaml", "name: m\nversion: 1.0.0\ninstall: [{id: r, type: run, command: 'false'}]\nretry_count: 0\n")
+		w.outfit("apply", "--yes").exits(1)
+		w.outfit("prune", "--yes").exits(1).says("an apply left it unfinished")
+		w.onANode("app")
+		w.outfit("apply", "--yes").exits(0)
+		w.images["unpinned"] = w.upstream.Host + "/missing:1"
+		w.outfit("prune", "--yes").exits(1).says("there is no telling what to keep")
+		w.whole("mirror/m/i", old)
+
+		delete(w.images, "unpinned")
+		w.outfit("prune", "--yes").exits(0)
+		w.gone("m/i", old)
+	})
+}
+
+func TestARegistryThatWillNotDeleteIsReportedAsRetaining(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		old := w.update("app", w.image(debian("a 1")))
+		w.update("app", w.image(debian("a 2")))
+		for _, status := range []int{http.StatusMethodNotAllowed, http.StatusAccepted} {
+			w.registry.Inject(registrytest.On("^DELETE", registrytest.Always, registrytest.Refuse(status, "UNSUPPORTED")))
+			w.outfit("prune", "--yes").exits(0).says("retained ").lacks("removed")
+			w.whole("mirror/app", old)
+		}
+		w.registry.Inject(nil)
+		w.outfit("prune", "--yes").exits(0)
+		w.gone("app", old)
+	})
+}

@@ -1,0 +1,138 @@
+package gate
+
+import (
+	"archive/tar"
+	"bytes"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"testing"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/registrytest"
+)
+
+func TestOnlyAnAcceptedImageReachesTheMirror(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		images := map[string]v1.Descriptor{
+			"clean":  w.publish("clean", w.image(debian("flawed 2"))),
+			"empty":  w.publish("empty", w.image(filler("tool", 100))),
+			"flawed": w.publish("flawed", w.layout.Index(w.image(debian("flawed 2")), w.layout.Image("unknown", v1.ImageConfig{}, debian("flawed 1")))),
+		}
+		w.outfit("plan", "--json").exits(3).verdicts("accepted", "unassessed", "rejected")
+		for name, manifest := range images {
+			w.notAdmitted(name, manifest)
+			w.whole("candidates/"+name, manifest)
+		}
+		w.outfit("mirror", "--json").exits(3).verdicts("accepted", "unassessed", "rejected")
+		w.admitted("clean", images["clean"])
+		w.notAdmitted("empty", images["empty"])
+		w.notAdmitted("flawed", images["flawed"])
+	})
+}
+
+func TestBeingInTheMirrorIsNoEvidence(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		flawed := w.publish("app", w.image(debian("flawed 1")))
+		for _, tag := range []string{"1", keep(flawed)} {
+			w.registry.Push(w.layout, flawed, "shop/mirror/app", tag)
+			w.registry.Push(w.layout, flawed, "shop/mirror/m/i", tag)
+		}
+		w.onANode("app")
+		w.outfit("apply", "--yes").exits(3).says("SAMPLE-1", "no node was changed")
+		if _, err := os.Stat(w.path("node/unpacked")); err == nil {
+			w.t.Error("it reached the node")
+		}
+	})
+}
+
+// endless is a small layer whose one file claims to go on past the limit.
+func endless() imagetest.Layer {
+	var out bytes.Buffer
+	imagetest.Check(tar.NewWriter(&out).WriteHeader(&tar.Header{Name: "zeros", Size: 65 << 30}))
+	return imagetest.Gzip(append(out.Bytes(), make([]byte, 1<<20)...))
+}
+
+func TestABadImageFailsAloneAndDamagesNothing(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		base, corrupt := debian("a 1"), filler("corrupt", 1<<20)
+		good := w.publish("good", w.image(base))
+		w.outfit("mirror").exits(0)
+
+		config, truthful := w.config(v1.MediaTypeImageConfig, runtime.GOARCH), w.layout.Blob(base.MediaType, base.Content)
+		sized := func(d v1.Descriptor, size int64) v1.Descriptor {
+			d.Size = size
+			return d
+		}
+		bad := map[string]v1.Descriptor{
+			"longer than its stated":     w.layout.Manifest(config, sized(truthful, truthful.Size-1)),
+			"not its stated":             w.layout.Manifest(config, sized(truthful, truthful.Size+1)),
+			"larger than the limit of 6": w.layout.Manifest(config, sized(truthful, 65<<30)),
+			"limit of 16 MiB":            w.layout.Manifest(w.layout.Blob(config.MediaType, make([]byte, 16<<20+1)), truthful),
+			"the index says that":        w.layout.Index(sized(good, good.Size+1)),
+			"unpacks to more than":       w.image(base, endless()),
+			"can't be read":              w.image(base, imagetest.Gzip([]byte(strings.Repeat("not a tar", 100)))),
+		}
+		for problem, manifest := range bad {
+			w.local("bad", manifest)
+			w.outfit("lock", "--update", "bad").exits(0)
+			w.outfit("mirror", "--json").exits(1).verdicts("failed", "accepted").says(problem)
+			w.notAdmitted("bad", manifest)
+		}
+
+		manifest := w.publish("bad", w.image(base, corrupt))
+		w.upstream.Inject(registrytest.On(downloadOf(corrupt), 1, registrytest.Corrupt))
+		w.outfit("mirror", "--json").exits(1).verdicts("failed", "accepted").says("expected " + idOf(corrupt).String())
+		if w.notAdmitted("bad", manifest); w.has("candidates/bad", v1.Descriptor{Digest: idOf(corrupt)}) {
+			w.t.Error("the corrupt blob was stored")
+		}
+		w.admitted("good", good)
+		w.outfit("mirror").exits(0)
+		w.admitted("bad", manifest)
+	})
+}
+
+func TestAFullDiskFailsThatImageAndDamagesNothing(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		large, small := w.publish("large", w.image(debian("a 1"), filler("large", 4<<20))), w.publish("small", w.image(debian("a 1")))
+		cmd := w.command("mirror", "--json")
+		cmd.Path, cmd.Args = imagetest.Must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 2048; exec "$@"`, "sh"}, cmd.Args...)
+		w.run(cmd).exits(1).verdicts("failed", "accepted").says("file too large")
+		w.notAdmitted("large", large)
+		w.admitted("small", small)
+		if left := imagetest.Must(os.ReadDir(w.path(".outfit/store/tmp"))); len(left) > 0 {
+			w.t.Errorf("it left %v", left)
+		}
+		w.outfit("mirror").exits(0)
+		w.admitted("large", large)
+	})
+}
+
+func TestContentMissingFromTheMirrorIsPromotedAgain(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		base := debian("a 1")
+		app := w.publish("app", w.image(base))
+		w.outfit("mirror").exits(0)
+		for _, command := range [][]string{{"mirror", "--recheck"}, {"prune"}} {
+			w.lose(base, "mirror/app", "candidates/app")
+			w.outfit(command...).exits(0)
+			w.admitted("app", app)
+		}
+
+		w.t.Log("and when a node needs it, but only if it is still accepted")
+		w.onANode("app")
+		w.outfit("mirror").exits(0)
+		w.lose(base, "mirror/m/i")
+		w.advise("SAMPLE-2", "a", "2")
+		w.outfit("mirror", "--recheck").exits(3)
+		if w.registry != nil && w.has("mirror/m/i", v1.Descriptor{Digest: idOf(base)}) {
+			w.t.Error("a rejected image was promoted again")
+		}
+		w.remove("advisories/SAMPLE-2.json")
+		w.outfit("apply", "--yes").exits(0)
+		w.admitted("m/i", app)
+	})
+}
