@@ -30,7 +30,7 @@ var feedVectors = map[string]string{
 }
 
 // FeedFlaws yields the facts of a Feed. If there are records enough, each of packages
-// gets 20: 18 fixed before any version from 0.1 up, a low one with no fix, and a medium
+// gets 20: 18 fixed before any real version, a low one with no fix, and a medium
 // one fixed in 99:1.0-1. So the default policy finds two flaws in each, and accepts it.
 func FeedFlaws(records int, packages []string) iter.Seq[FeedFlaw] {
 	const each = 20
@@ -42,7 +42,7 @@ func FeedFlaws(records int, packages []string) iter.Seq[FeedFlaw] {
 			flaw := FeedFlaw{
 				ID:       fmt.Sprintf("CVE-%d-%d", 2090+i%10, 10000+i/10),
 				Package:  fmt.Sprintf("made-up-%d", random.IntN(records/each+1)),
-				Fixed:    fmt.Sprintf("0.0.%d-%d+deb12u%d", random.IntN(40), 1+random.IntN(5), 1+random.IntN(9)),
+				Fixed:    fmt.Sprintf("0~%d-%d+deb12u%d", random.IntN(40), 1+random.IntN(5), 1+random.IntN(9)),
 				Severity: severities[random.IntN(len(severities))],
 			}
 			if n := i / stride; i%stride == 0 && n < each*len(packages) {
