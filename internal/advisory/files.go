@@ -19,7 +19,10 @@ import (
 // listing is the files of records at one path.
 type listing struct {
 	files []string
-	// stamp changes whenever any of the files does.
+	// zips are those inside a folder. Each has an index of its own, so that adding one
+	// record beside a whole feed doesn't have the feed read again.
+	zips []string
+	// stamp changes whenever any of files does.
 	stamp string
 	// changed is when the last of them did.
 	changed time.Time
@@ -30,6 +33,10 @@ func list(root string) (listing, error) {
 	var l listing
 	stamp := sha256.New()
 	err := walk(root, nil, func(name string, stat *unix.Stat_t) {
+		if name != root && isZip(name) {
+			l.zips = append(l.zips, name)
+			return
+		}
 		l.files = append(l.files, name)
 		// No program can put ctime back, as cp -p does mtime.
 		_, _ = fmt.Fprintf(stamp, "%q %d %d %d %d\n", name, stat.Size, stat.Ino, stat.Mtim.Nano(), stat.Ctim.Nano()) // a hash takes all

@@ -165,18 +165,18 @@ func named(name string) func(source) bool { return func(s source) bool { return 
 // tidy removes the files of sources that are no longer configured.
 func (l *Library) tidy(ctx context.Context) error {
 	files, err := l.files()
-	if err != nil || !slices.ContainsFunc(files, l.unconfigured) {
+	always := withZips(l.sources.always)
+	unconfigured := func(file string) bool {
+		name, ours := sourceName(file)
+		return ours && !slices.ContainsFunc(always, named(name)) && !slices.ContainsFunc(l.sources.mirrors, func(mirror source) bool {
+			_, found := mirror.familyIn(name)
+			return found
+		})
+	}
+	if err != nil || !slices.ContainsFunc(files, unconfigured) {
 		return err
 	}
-	return l.writing(ctx, func() error { return l.remove(l.unconfigured) })
-}
-
-func (l *Library) unconfigured(file string) bool {
-	name, ours := sourceName(file)
-	return ours && !slices.ContainsFunc(l.sources.always, named(name)) && !slices.ContainsFunc(l.sources.mirrors, func(mirror source) bool {
-		_, found := mirror.familyIn(name)
-		return found
-	})
+	return l.writing(ctx, func() error { return l.remove(unconfigured) })
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

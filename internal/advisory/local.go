@@ -7,6 +7,24 @@ import (
 	"github.com/outfit/outfit/internal/osv"
 )
 
+// withZips adds a source for each zip in a local folder. A folder that can't be listed
+// fails when it is itself indexed.
+func withZips(sources []source) []source {
+	var all []source
+	for _, s := range sources {
+		var listed listing
+		if s.url == nil {
+			listed, _ = list(s.shown)
+		}
+		s.holdsZips = len(listed.zips) > 0
+		all = append(all, s)
+		for _, zip := range listed.zips {
+			all = append(all, source{name: nameOf("local", zip), shown: zip})
+		}
+	}
+	return all
+}
+
 // local returns the index of a local source as it is now. If the source can't be read,
 // its old index doesn't stand in: it lacks whatever was being added.
 func (l *Library) local(ctx context.Context, s source, why urgency) (*index, error) {

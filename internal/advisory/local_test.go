@@ -48,6 +48,18 @@ func TestOneFileThatCannotBeReadFailsTheWhole(t *testing.T) {
 	s.wantFailure(s.run(filepath.Join(t.TempDir(), "gone")), "Go", "reading advisories", "gone")
 }
 
+func TestARecordBesideAZipDoesNotHaveTheZipReadAgain(t *testing.T) {
+	s := newSite(t)
+	feed := s.file("all.zip", zipOf(record("A", 1, "Go")))
+	folder := filepath.Dir(feed)
+	s.wantStatus(imagetest.Must(s.run(folder).Status(t.Context())), "Go "+feed+" 1 27-01-01 true")
+	imagetest.WriteFile(filepath.Join(folder, "b.json"), record("B", 1, "Go"))
+	s.wantStatus(imagetest.Must(s.run(folder).Update(t.Context(), nil)), "Go "+folder+" 1 27-01-01 true", "Go "+feed+" 1 27-01-01 false")
+	s.wantFlaws(s.run(folder), "Go", "A B")
+	imagetest.Check(os.Remove(feed))
+	s.wantFlaws(s.run(folder), "Go", "B")
+}
+
 func TestALocalSourceIsIndexedAgainOnlyWhenItChanges(t *testing.T) {
 	s := newSite(t)
 	file := s.file("a.json", record("A", 1, "Go"))
@@ -98,7 +110,8 @@ func TestANewerImportReplacesAnOlderCopyWhereverThatIs(t *testing.T) {
 	s.imports(all)
 	size := len(s.contents()["imports.index"])
 	s.wantStatus(s.imports(all), "Go imports 2 27-01-02 true", "npm imports 1 27-01-02 true")
-	if again := len(s.contents()["imports.index"]); again != size {
+	// The order of records varies, and with it the size by a few bytes. One more record adds over a hundred.
+	if again := len(s.contents()["imports.index"]); again > size+20 {
 		t.Errorf("the same import took the index from %d bytes to %d", size, again)
 	}
 	s.imports(s.file("a.json", withdrawn("A", 3)), s.file("b.json", withdrawn("B", 1)), s.file("c.json", withdrawn("C", 3)))

@@ -42,7 +42,7 @@ func TestAGeneratedFeedSaysWhatItsFactsDo(t *testing.T) {
 	}
 	db, missing := imagetest.Must(l.For(t.Context(), nil)), records
 	for fact := range imagetest.FeedFlaws(records, packages) {
-		for _, flaw := range imagetest.Must(db.Match("Debian:12", fact.Package, "0.0~1")) {
+		for _, flaw := range imagetest.Must(db.Match("Debian:12", fact.Package, "0~~")) {
 			if flaw.ID == fact.ID && flaw.Fixed == fact.Fixed && flaw.Severity.String() == fact.Severity {
 				missing--
 			}

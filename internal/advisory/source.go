@@ -25,7 +25,8 @@ type source struct {
 	// url is nil for a local source.
 	url *url.URL
 	// family is set for the feed of one ecosystem.
-	family string
+	family    string
+	holdsZips bool
 }
 
 func importsSource() source { return source{name: "imports", shown: "imports"} }
@@ -100,7 +101,7 @@ func (s source) familyIn(name string) (string, bool) {
 
 // needed returns the sources that images with these ecosystems are judged by.
 func (all sources) needed(families []string) ([]source, error) {
-	needed := slices.Clone(all.always)
+	needed := withZips(all.always)
 	for _, mirror := range all.mirrors {
 		for _, family := range families {
 			if strings.Trim(family, ".") == "" {

@@ -138,7 +138,7 @@ func (l *Library) statusOf(s source, x *index, changed bool) []Status {
 		status.Records = cmp.Or(x.Imported[first.Family], status.Records)
 		statuses = append(statuses, status)
 	}
-	if len(statuses) == 0 {
+	if len(statuses) == 0 && !s.holdsZips {
 		return []Status{base}
 	}
 	return statuses

@@ -55,7 +55,7 @@ func Combine(indexes []*Index, holdings []Holding, now time.Time) *Database {
 	db := &Database{added: newMemory(), indexed: holdings, now: now, answers: map[question]answer{}}
 	db.shelves = []shelf{db.added}
 	for _, index := range indexes {
-		db.shelves = append(db.shelves, index)
+		db.shelves = append(db.shelves, &recalling{shelf: index})
 	}
 	db.forget()
 	return db
