@@ -71,12 +71,8 @@ func Family(ecosystem string) string {
 // VersionOrder returns the name under which package semantic knows an ecosystem's
 // version order.
 func VersionOrder(ecosystem string) string {
-	switch family := Family(ecosystem); family {
-	case "Azure Linux":
-		return "Red Hat"
-	case "CleanStart":
-		return "Alpine"
-	default:
+	if family := Family(ecosystem); family != "Azure Linux" {
 		return family
 	}
+	return "Red Hat"
 }

@@ -1,6 +1,10 @@
 package osv
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/google/osv-scalibr/semantic"
+)
 
 func TestRecordsMeetTheReleaseThatAnImageNames(t *testing.T) {
 	for image, c := range map[string]struct{ same, other []string }{
@@ -22,6 +26,9 @@ func TestRecordsMeetTheReleaseThatAnImageNames(t *testing.T) {
 		"Azure Linux:3":      {[]string{"Azure Linux:3.0"}, []string{"Azure Linux:2"}},
 		"Maven":              {[]string{"Maven:https://repository.example"}, []string{"npm"}},
 	} {
+		if _, err := semantic.Parse("1", VersionOrder(image)); err != nil {
+			t.Errorf("%s has no version order: %v", image, err)
+		}
 		key := KeyOf(image, "a")
 		if again := KeyOf(key.Ecosystem, key.Name); again != key {
 			t.Errorf("the key %v has the key %v", key, again)

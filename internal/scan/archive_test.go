@@ -55,14 +55,15 @@ func TestJava(t *testing.T) {
 
 func TestAJarWithNoIdentityGoesByEachLikelyName(t *testing.T) {
 	for file, want := range map[string]string{
-		"spring-beans-5.3.17.jar=" + zipOf(zip.Store):                                                             "org.springframework:spring-beans 5.3.17",
-		"tomcat-embed-core-9.0.1.jar=" + zipOf(zip.Store, "javax/servlet/A.class="):                               "org.apache.tomcat.embed:tomcat-embed-core 9.0.1",
-		"snappy-java-1.1.8.4.jar=" + zipOf(zip.Store, "org/xerial/snappy/pool/A.class="):                          "org.xerial.snappy:snappy-java 1.1.8.4",
-		"akka-http-core_2.13-10.1.0.jar=" + zipOf(zip.Store):                                                      "com.typesafe.akka:akka-http-core_2.13 10.1.0",
-		"log4j-1.2-api-2.17.0.jar=" + zipOf(zip.Store, jarManifest+"=Bundle-SymbolicName: org.logging.api;a:=b"):  "org.logging:log4j-1.2-api 2.17.0",
-		"core-5.6.15.Final.jar=" + zipOf(zip.Store, jarManifest+"=Automatic-Module-Name: org.hibernate.orm.core"): "org.hibernate:core 5.6.15.Final",
-		"guava-31.1-jre.jar=" + zipOf(zip.Store):                                                                  "guava:guava 31.1-jre",
-		"xalan-2.7.2.jar=" + zipOf(zip.Store, "org/apache/bcel/A.class="):                                         "xalan:xalan 2.7.2",
+		"spring-beans-5.3.17.jar=" + zipOf(zip.Store):                                                                 "org.springframework:spring-beans 5.3.17",
+		"tomcat-embed-core-9.0.1.jar=" + zipOf(zip.Store, "javax/servlet/A.class="):                                   "org.apache.tomcat.embed:tomcat-embed-core 9.0.1",
+		"snappy-java-1.1.8.4.jar=" + zipOf(zip.Store, "org/xerial/snappy/pool/A.class="):                              "org.xerial.snappy:snappy-java 1.1.8.4",
+		"akka-http-core_2.13-10.1.0.jar=" + zipOf(zip.Store):                                                          "com.typesafe.akka:akka-http-core_2.13 10.1.0",
+		"log4j-1.2-api-2.17.0.jar=" + zipOf(zip.Store, jarManifest+"=Bundle-SymbolicName: org.logging.api;a:=b"):      "org.logging:log4j-1.2-api 2.17.0",
+		"core-5.6.15.Final.jar=" + zipOf(zip.Store, jarManifest+"=Automatic-Module-Name: org.hibernate.orm.core"):     "org.hibernate:core 5.6.15.Final",
+		"core.jar=" + zipOf(zip.Store, jarManifest+"=Implementation-Title: spring-core\nImplementation-Version: 5.3"): "org.springframework:spring-core 5.3",
+		"guava-31.1-jre.jar=" + zipOf(zip.Store):                                                                      "guava:guava 31.1-jre",
+		"xalan-2.7.2.jar=" + zipOf(zip.Store, "org/apache/bcel/A.class="):                                             "xalan:xalan 2.7.2",
 	} {
 		got := inventoryOf(t, []string{file})
 		name, version, _ := strings.Cut(want, " ")

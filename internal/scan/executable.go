@@ -4,15 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"compress/zlib"
-	"debug/buildinfo"
-	"debug/elf"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"regexp"
-	"runtime/debug"
-	"strings"
 
 	"github.com/outfit/outfit/internal/rootfs"
 )
@@ -27,13 +21,6 @@ const (
 
 	auditSection   = ".dep-v0"
 	commentSection = ".comment"
-)
-
-var (
-	goSections = []string{".go.buildinfo", ".gopclntab", ".data.rel.ro.gopclntab"}
-	toolchain  = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
-
-	errNoBuildInfo = errors.New("it is a Go program whose build information is missing or damaged")
 )
 
 func (x *indexer) readExecutable(content *Content, entry rootfs.Entry, file *io.SectionReader) error {
@@ -70,7 +57,7 @@ func (x *indexer) readWithoutSections(content *Content, file *io.SectionReader, 
 	if isGo, err := x.holds(file, all, buildInfoMarker); err != nil {
 		return err
 	} else if isGo && absent {
-		return x.readBuildInfo(content, file)
+		return x.readBuildInfo(content, file, span{})
 	} else if isGo {
 		return errNoBuildInfo
 	}
@@ -79,64 +66,6 @@ func (x *indexer) readWithoutSections(content *Content, file *io.SectionReader, 
 		return errors.New("it is a Rust program whose audit data can't be found")
 	}
 	return err
-}
-
-func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, sections map[string]span) error {
-	for _, name := range goSections {
-		if _, found := sections[name]; found {
-			return x.readBuildInfo(content, file)
-		}
-	}
-	// A linker script may have merged Go's sections into others.
-	segments, _ := f.loaded() // an object file has none
-	for _, s := range segments {
-		if s.flags&elf.PF_W == 0 {
-			continue
-		}
-		if marked, err := x.holds(file, s.span, buildInfoMarker); err != nil {
-			return err
-		} else if marked {
-			return x.readBuildInfo(content, file)
-		}
-	}
-	return nil
-}
-
-func (x *indexer) readBuildInfo(content *Content, file *io.SectionReader) error {
-	info, err := buildinfo.Read(&rationed{file, maxDirectoryBytes})
-	if err != nil {
-		return errNoBuildInfo
-	}
-	version, known := stdlibVersion(info.GoVersion)
-	if known {
-		x.add(content, newPackage(KindGo, "stdlib", version))
-	}
-	for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
-		// A local replacement has no version, and is taken for the version that it replaces.
-		if module.Replace != nil && strings.HasPrefix(module.Replace.Version, "v") {
-			module = module.Replace
-		}
-		if version, versioned := strings.CutPrefix(module.Version, "v"); versioned {
-			x.add(content, newPackage(KindGo, module.Path, version))
-		}
-	}
-	if !known {
-		return fmt.Errorf("it was built by %q, which is not a release of Go", info.GoVersion)
-	}
-	return nil
-}
-
-// stdlibVersion turns go1.21rc2 into 1.21.0-rc.2, as advisories write it.
-func stdlibVersion(goVersion string) (string, bool) {
-	match := toolchain.FindStringSubmatch(goVersion)
-	if match == nil {
-		return "", false
-	}
-	version := match[1] + cmp.Or(match[2], ".0")
-	if match[3] != "" {
-		version += "-" + match[3] + "." + match[4]
-	}
-	return version, true
 }
 
 // readRust reads the list of crates that cargo-auditable embeds.

@@ -65,10 +65,11 @@ func TestARealGoBinaryIsFoundWhereverItEndsUp(t *testing.T) {
 	const sectionTableOffset, sectionCountOffset = 0x28, 0x3c
 	program := goProgram(t)
 	for name, variant := range map[string]string{
-		"in memory":             program,
-		"too large for that":    program + strings.Repeat("\x00", largestInMemory),
-		"with no sections":      program[:sectionTableOffset] + "\x00\x00\x00\x00" + program[sectionTableOffset+4:sectionCountOffset] + "\x00\x00\x00\x00" + program[sectionCountOffset+4:],
-		"with sections renamed": strings.NewReplacer(".go.buildinfo\x00", ".xx.xxxxxxxxx\x00", ".gopclntab\x00", ".xxxxxxxxx\x00").Replace(program),
+		"in memory":              program,
+		"too large for that":     program + strings.Repeat("\x00", largestInMemory),
+		"an empty segment first": program[:64] + "\x07" + strings.Repeat("\x00", 55) + program[64+56:],
+		"with no sections":       program[:sectionTableOffset] + "\x00\x00\x00\x00" + program[sectionTableOffset+4:sectionCountOffset] + "\x00\x00\x00\x00" + program[sectionCountOffset+4:],
+		"with sections renamed":  strings.NewReplacer(".go.buildinfo\x00", ".xx.xxxxxxxxx\x00", ".gopclntab\x00", ".xxxxxxxxx\x00").Replace(program),
 	} {
 		got := inventoryOf(t, []string{"hidden=" + variant, "data.bin=>hidden"}, []string{".wh.hidden="})
 		if diff := cmp.Diff(want, got.Installed); diff != "" {

@@ -128,5 +128,5 @@ func FuzzArchives(f *testing.F) {
 }
 
 func FuzzExecutables(f *testing.F) {
-	fuzzFiles(f, []string{"/tool"}, elfWith(0, false, auditSection, deflated(audit)), elfWith(8, true, goSections[0], buildInfoMarker), elfWith(0, false, commentSection, rustMarker))
+	fuzzFiles(f, []string{"/tool"}, elfWith(0, false, auditSection, deflated(audit)), elfWith(8, true, goSections[0], buildInfoMarker+"\x08\x02"+strings.Repeat("\x00", 16)+"\x06go1.22\x00"), elfWith(0, false, commentSection, rustMarker))
 }

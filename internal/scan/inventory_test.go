@@ -26,7 +26,7 @@ const (
 	one    = "Package: a\nStatus: install ok installed\nVersion: 1\n"
 	apkDB  = "P:libssl3\nV:3.1.4-r0\no:openssl\n\nP:musl\nV:1.2.4-r2\n"
 
-	pythonPath  = "usr/lib/x.dist-info/METADATA="
+	pythonPath  = "usr/lib/python3/x.dist-info/METADATA="
 	pythonX     = "Name: x\nVersion: 1\n"
 	manifestRow = "zlib-libs\t1.3.1-1.azl3\t1\t1\tvendor\t2\t100\tx86_64\t2\tzlib-1.3.1-1.azl3.src.rpm\n"
 	rpmTools    = "Rocky Linux:9 tool 4:5.32.1-7.el9, Rocky Linux:9 tool 4:5.32.1-7.el9"
@@ -142,7 +142,7 @@ func TestPythonAndNpm(t *testing.T) {
 		"eggs":                   {[][]string{{"a.egg-info=" + pythonX, "b.egg-info/PKG-INFO=" + pythonX, "c.egg=" + zipOf(zip.Deflate, "EGG-INFO/PKG-INFO="+pythonX)}}, "PyPI x 1, PyPI x 1, PyPI x 1", ""},
 		"a version in the text":  {[][]string{{pythonPath + "Name: x\n\nVersion: 1"}}, "", "lacks the package's name or version"},
 		"no METADATA":            {[][]string{{"x-1.dist-info/RECORD="}}, "", "has no METADATA"},
-		"uninstalled":            {[][]string{{pythonPath + pythonX}, {"usr/lib/.wh.x.dist-info="}}, "", ""},
+		"uninstalled":            {[][]string{{pythonPath + pythonX}, {"usr/lib/python3/.wh.x.dist-info="}}, "", ""},
 		"nested and scoped":      {[][]string{{packageJSON("node_modules/a", "a"), packageJSON("node_modules/a/node_modules/@s/b", "@s/b")}}, "npm @s/b 1.0.0, " + npmA, ""},
 		"not packages":           {[][]string{{packageJSON("app", "app"), packageJSON("node_modules/a/test/b", "b"), "node_modules/a/esm/package.json={}", "node_modules/.cache/package.json=x"}}, "", ""},
 		"yarn itself":            {[][]string{{packageJSON("opt/yarn-v1.0.0", "yarn")}}, "npm yarn 1.0.0", ""},
@@ -158,23 +158,39 @@ func TestPythonAndNpm(t *testing.T) {
 }
 
 func TestADistributionAnswersOnlyForTheFilesThatItInstalled(t *testing.T) {
-	sum, changed := sha1.Sum([]byte(pythonX)), pythonPath+"Name: x\nVersion: 0.1\n"              //nolint:gosec // see the import
-	md5sums := fmt.Sprintf("a.md5sums=%x  lib/x.dist-info/METADATA\n", md5.Sum([]byte(pythonX))) //nolint:gosec // see the import
+	sum, changed := sha1.Sum([]byte(pythonX)), pythonPath+"Name: x\nVersion: 0.1\n"                      //nolint:gosec // see the import
+	md5sums := fmt.Sprintf("a.md5sums=%x  lib/python3/x.dist-info/METADATA\n", md5.Sum([]byte(pythonX))) //nolint:gosec // see the import
 	for want, base := range map[string][]string{
 		"Debian:12 a 1":    {debian, status + one, "lib->usr/lib", "var/lib/dpkg/info/" + md5sums},
 		"Debian:12 b 1":    {debian, "var/lib/dpkg/status.d/b=Package: b\nVersion: 1\n", "lib->usr/lib", "var/lib/dpkg/status.d/" + md5sums},
-		"Alpine:v3.18 a 1": {alpine, "lib/apk/db/installed=P:a\nV:1\nF:usr/lib/x.dist-info\nR:METADATA\nZ:Q1" + base64.StdEncoding.EncodeToString(sum[:]) + "\n"},
+		"Alpine:v3.18 a 1": {alpine, "lib/apk/db/installed=P:a\nV:1\nF:usr/lib/python3/x.dist-info\nR:METADATA\nZ:Q1" + base64.StdEncoding.EncodeToString(sum[:]) + "\n"},
 		rpmTools:           {rocky, "var/lib/rpm/rpmdb.sqlite=" + rpmDatabase("rpmdb.sqlite")},
 	} {
 		own := []string{pythonPath + pythonX}
 		inventoryCases{
 			"its own":                         {[][]string{own, base}, want, ""},
-			"pip beside it":                   {[][]string{own, base, {"usr/lib/y.dist-info/METADATA=" + pythonX}}, want + ", PyPI x 1", ""},
+			"pip beside it":                   {[][]string{own, base, {"usr/lib/python3/y.dist-info/METADATA=" + pythonX}}, want + ", PyPI x 1", ""},
 			"overwritten":                     {[][]string{own, base, {changed}}, want + ", PyPI x 0.1", ""},
 			"overwritten, and the list again": {[][]string{own, base, {changed}, base}, want + ", PyPI x 0.1", ""},
 			"with no advisories":              {[][]string{own, base, {"etc/os-release=ID=other"}}, "PyPI x 1", "not covered"},
 		}.check(t)
 	}
+}
+
+func TestADistributionDoesNotAnswerForAVendorsPackage(t *testing.T) {
+	cases := inventoryCases{}
+	for file, want := range map[string]string{
+		"usr/share/java/a.jar=" + zipOf(zip.Store, pom("a")):       "",
+		"usr/share/search/lib/a.jar=" + zipOf(zip.Store, pom("a")): ", Maven g:a 1",
+		packageJSON("usr/lib/node_modules/npm", "npm"):             ", npm npm 1.0.0",
+	} {
+		name, content, _ := strings.Cut(file, "=")
+		c := cases[name]
+		c.layers = [][]string{{debian, status + one, file, fmt.Sprintf("var/lib/dpkg/info/a.md5sums=%x  %s\n", md5.Sum([]byte(content)), name)}} //nolint:gosec // see the import
+		c.packages = "Debian:12 a 1" + want
+		cases[name] = c
+	}
+	cases.check(t)
 }
 
 func TestWhatNoVerdictSpeaksForIsNoted(t *testing.T) {

@@ -59,6 +59,7 @@ func (x *indexer) identifyJar(content *Content, name string, archive *zip.Reader
 	}
 	content.Unseen = GuessedJar
 	manifest, err := x.readJarManifest(archive)
+	mayBeRenamed := version == ""
 	if version = cmp.Or(version, manifest["implementation-version"], manifest["bundle-version"]); version == "" {
 		return err
 	}
@@ -66,6 +67,15 @@ func (x *indexer) identifyJar(content *Content, name string, archive *zip.Reader
 	pkg := newPackage(KindMaven, groups[0]+":"+artifact, strings.Fields(version + " .")[0])
 	for _, group := range groups[1:] {
 		pkg.Guesses = append(pkg.Guesses, group+":"+artifact)
+	}
+	if bundle := bundleName(manifest); mayBeRenamed && groupName.MatchString(bundle) && strings.Contains(bundle, ".") {
+		last := path.Ext(bundle)
+		pkg.Guesses = append(pkg.Guesses, bundle+":"+last[1:], strings.TrimSuffix(bundle, last)+":"+last[1:])
+	}
+	for _, title := range []string{manifest["implementation-title"], manifest["bundle-name"]} {
+		if mayBeRenamed && title != artifact && groupName.MatchString(title) {
+			pkg.Guesses = append(pkg.Guesses, likelyGroups(title, manifest, archive)[0]+":"+title)
+		}
 	}
 	x.add(content, pkg)
 	return err
@@ -82,7 +92,8 @@ func (x *indexer) readJarManifest(archive *zip.Reader) (map[string]string, error
 		return nil, err
 	}
 	defer r.Close()
-	return x.readFields(r, ":", "implementation-version", "bundle-version", "implementation-vendor-id", "bundle-symbolicname", "automatic-module-name")
+	return x.readFields(r, ":", "implementation-version", "bundle-version",
+		"implementation-title", "bundle-name", "implementation-vendor-id", "bundle-symbolicname", "automatic-module-name")
 }
 
 // likelyGroups returns at least one, the likeliest first.
@@ -97,8 +108,7 @@ func likelyGroups(artifact string, manifest map[string]string, archive *zip.Read
 		consider(knownGroups[i][1])
 	}
 	consider(manifest["implementation-vendor-id"])
-	bundle, _, _ := strings.Cut(manifest["bundle-symbolicname"], ";")
-	for _, dotted := range []string{bundle, manifest["automatic-module-name"], firstJavaPackage(archive)} {
+	for _, dotted := range []string{bundleName(manifest), manifest["automatic-module-name"], firstJavaPackage(archive)} {
 		parts := strings.SplitN(dotted, ".", maxGroupParts+1)
 		for n := min(len(parts), maxGroupParts); n >= 2; n-- {
 			consider(strings.Join(parts[:n], "."))
@@ -108,6 +118,11 @@ func likelyGroups(artifact string, manifest map[string]string, archive *zip.Read
 		groups = append(groups, artifact)
 	}
 	return groups
+}
+
+func bundleName(manifest map[string]string) string {
+	name, _, _ := strings.Cut(manifest["bundle-symbolicname"], ";")
+	return name
 }
 
 func firstJavaPackage(archive *zip.Reader) string {

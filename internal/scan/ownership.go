@@ -14,15 +14,17 @@ import (
 )
 
 var (
+	libraryFolders = strings.Fields(`/usr/lib/python /usr/lib64/python /usr/libexec/platform-python /usr/share/python /opt/rh/
+		/usr/share/java/ /usr/lib/java/ /usr/share/maven-repo/ /usr/lib/jvm/ /usr/lib64/jvm/
+		/usr/share/nodejs/ /usr/lib/nodejs/ /usr/lib/node_modules /usr/lib64/node_modules`)
 	dataFolders    = strings.Fields("/usr/share/doc/ /usr/share/man/ /usr/share/locale/ /usr/share/zoneinfo/ /usr/share/icons/ /usr/include/")
 	dataExtensions = strings.Fields(".so .node .ko .o .a .h .py .pyc .pm .pl .js .json .rb .go .gz .mo .bc .sql .html .txt .xml .conf")
 )
 
-// mayBeOwned reports whether a path is where distributions put language packages. Only there
-// are checksums worth their time.
+// mayBeOwned reports whether a path is where distributions put language packages. One elsewhere
+// is likely a vendor's own .deb or .rpm, of which the distribution's advisories say nothing.
 func mayBeOwned(name string) bool {
-	return strings.HasPrefix(name, "/usr/") && !strings.HasPrefix(name, "/usr/local/") ||
-		strings.HasPrefix(name, "/lib") || strings.HasPrefix(name, "/opt/rh/")
+	return slices.ContainsFunc(libraryFolders, func(folder string) bool { return strings.HasPrefix(name, folder) })
 }
 
 // mayBeProgram rules out libraries and data by their paths.
@@ -47,8 +49,10 @@ func (x *indexer) own(content *Content, file OwnedFile) {
 }
 
 func (x *indexer) readMD5Sums(content *Content, file *io.SectionReader) error {
+	// Debian and Ubuntu don't use this folder, but NodeSource's packages for them do.
+	const vendorsNodeModules = "usr/lib/node_modules/"
 	return x.eachLine(file, func(line string) {
-		if checksum, name, found := strings.Cut(line, "  "); found {
+		if checksum, name, found := strings.Cut(line, "  "); found && !strings.HasPrefix(name, vendorsNodeModules) {
 			x.own(content, OwnedFile{path.Clean("/" + name), checksum})
 		}
 	})

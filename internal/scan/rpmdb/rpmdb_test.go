@@ -37,7 +37,7 @@ func list(database []byte) (lines []string, err error) {
 
 func TestEachKindOfDatabaseGivesTheSamePackages(t *testing.T) {
 	want := []string{
-		fmt.Sprintf("/usr/lib/x.dist-info/METADATA %x", sha256.Sum256([]byte("Name: x\nVersion: 1\n"))),
+		fmt.Sprintf("/usr/lib/python3/x.dist-info/METADATA %x", sha256.Sum256([]byte("Name: x\nVersion: 1\n"))),
 		"tool 4:5.32.1-7.el9 noarch tool-5.32.1-7.el9.src.rpm tool:5.32:1:abc",
 		"tool-errno 0:1.30-7.el9 noarch tool-5.32.1-7.el9.src.rpm tool:5.32:1:abc",
 	}

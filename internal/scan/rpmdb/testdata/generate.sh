@@ -26,10 +26,10 @@ Summary: made up
 AutoReqProv: no
 %description errno
 %install
-mkdir -p %{buildroot}/usr/lib/x.dist-info
-printf 'Name: x\nVersion: 1\n' >%{buildroot}/usr/lib/x.dist-info/METADATA
+mkdir -p %{buildroot}/usr/lib/python3/x.dist-info
+printf 'Name: x\nVersion: 1\n' >%{buildroot}/usr/lib/python3/x.dist-info/METADATA
 %files
-/usr/lib/x.dist-info
+/usr/lib/python3/x.dist-info
 %files errno
 END
 rpmbuild --quiet -bb --define "_topdir $work" --define '_buildhost builder' "$work/tool.spec"
