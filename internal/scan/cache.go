@@ -13,7 +13,6 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/klauspost/compress/s2"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/durable"
@@ -102,7 +101,7 @@ func load[T Index | Inventory](path string) (T, bool) {
 	if err != nil || end < 0 || checksum(path, data[:end]) != binary.BigEndian.Uint32(data[end:]) {
 		return nothing, false
 	}
-	if data, err = s2.Decode(nil, data[:end]); err != nil || gob.NewDecoder(bytes.NewReader(data)).Decode(&value) != nil {
+	if gob.NewDecoder(bytes.NewReader(data[:end])).Decode(&value) != nil {
 		return nothing, false
 	}
 	return value, true
@@ -117,7 +116,7 @@ func save[T Index | Inventory](path string, value *T) error {
 	if err != nil {
 		return err
 	}
-	data := s2.Encode(nil, encoded.Bytes())
+	data := encoded.Bytes()
 	_, err = temp.Write(binary.BigEndian.AppendUint32(data, checksum(path, data)))
 	if err = errors.Join(err, temp.Chmod(0o644), temp.Close()); err == nil {
 		err = os.Rename(temp.Name(), path)

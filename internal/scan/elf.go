@@ -9,7 +9,10 @@ import (
 	"math"
 )
 
-const maxSectionNameBytes = 8 << 20
+const (
+	maxSectionNameBytes = 8 << 20
+	maxSegments         = 32
+)
 
 var errBadELF = errors.New("its ELF headers are damaged")
 
@@ -86,6 +89,9 @@ func (f *elfFile) loaded() ([]segment, error) {
 		if start := f.word(entries, 4, 8); elf.ProgType(f.order.Uint32(entries)) == elf.PT_LOAD {
 			segments = append(segments, segment{span{start, start + f.word(entries, 16, 32)}, elf.ProgFlag(f.order.Uint32(entries[f.pick(24, 4):]))})
 		}
+	}
+	if len(segments) > maxSegments { // one that spans the file costs less, and rules nothing out
+		return []segment{{span{0, math.MaxInt64}, elf.PF_W}}, nil
 	}
 	return segments, nil
 }
