@@ -143,9 +143,10 @@ func explanation(m match, onlyOurs bool, inventory scan.Inventory) string {
 func TestScannerAgreesWithOSVScanner(t *testing.T) {
 	t.Parallel()
 	minimal := imagetest.Plain(imagetest.Tar(imagetest.Debian("base-files 12")...))
+	hostRoot := filepath.Dir(filepath.Dir(busyboxPath))
 	t.Run("postgres", func(t *testing.T) { compareWithOSVScanner(t, postgresLayer()) })
 	t.Run("host", func(t *testing.T) {
-		compareWithOSVScanner(t, tarLayer(t, "--create", "-C", os.Getenv("LAB_BASE"), "."))
+		compareWithOSVScanner(t, tarLayer(t, "--create", "-C", hostRoot, "."))
 	})
 	t.Run("languages", func(t *testing.T) { compareWithOSVScanner(t, append(languageLayers(t), minimal)...) })
 	t.Run("programs", func(t *testing.T) {
