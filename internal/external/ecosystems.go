@@ -89,6 +89,9 @@ type language struct {
 	bucket string
 }
 
+// nvd stands for an ecosystem where Grype matches by product name.
+const nvd = "NVD"
+
 var languages = []language{
 	{"Go", "gobinary gomod go-module", "go"},
 	{"PyPI", "python-pkg pip pipenv poetry uv pylock python", "pip"},

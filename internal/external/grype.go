@@ -91,7 +91,7 @@ func countGrypePackages(ctx context.Context, s *survey, report grypeReport, pack
 		case "binary", "linux-kernel", "linux-kernel-module":
 			// Programs that Grype knows by their bytes are matched against the NVD's product names.
 			_, covered = report.Descriptor.DB.Providers["nvd"]
-			ecosystem = "NVD"
+			ecosystem = nvd
 		default:
 			covered, err = database.coversLanguage(ctx, packageType)
 		}

@@ -24,8 +24,6 @@ const (
 	zotInterval = time.Second
 )
 
-const foreignGap = "it has foreign layers, which can't be read"
-
 type scanner interface {
 	Assess(ctx context.Context, platform external.Image) (policy.Assessment, error)
 }
@@ -46,14 +44,9 @@ func newProgram(name spec.Scanner, offline bool) scanner {
 // project names itself always count, whichever that is.
 func (g *Gate) assess(ctx context.Context, j *job, p platform) (policy.Assessment, error) {
 	settings := g.project.Spec.Gate
-	if slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
-		// Another scanner might follow the layers' URLs.
-		a, err := g.assessHere(ctx, p, settings.Scanner == spec.Builtin)
-		a.Gaps = append(a.Gaps, foreignGap)
-		return a, err
-	}
-	if settings.Scanner == spec.Builtin {
-		return g.assessHere(ctx, p, true)
+	// Another scanner might follow a foreign layer's URLs.
+	if settings.Scanner == spec.Builtin || slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+		return g.assessHere(ctx, p)
 	}
 	ask := g.askProgram
 	if settings.Scanner == spec.Zot {
@@ -63,14 +56,11 @@ func (g *Gate) assess(ctx context.Context, j *job, p platform) (policy.Assessmen
 	if err != nil || len(settings.Advisories) == 0 {
 		return a, err
 	}
-	own, err := g.assessHere(ctx, p, true)
+	own, err := g.assessHere(ctx, p)
 	return a.With(own.Findings), err
 }
 
-func (g *Gate) assessHere(ctx context.Context, p platform, withAdvisories bool) (policy.Assessment, error) {
-	if !withAdvisories {
-		return policy.Assessment{Platform: p.Platform.String()}, nil
-	}
+func (g *Gate) assessHere(ctx context.Context, p platform) (policy.Assessment, error) {
 	// An image with no packages needs no advisories to be found unassessed.
 	db := osv.NewDatabase()
 	if ecosystems := p.inventory.Ecosystems(); len(ecosystems) > 0 {
@@ -96,7 +86,8 @@ func (g *Gate) askProgram(ctx context.Context, j *job, p platform) (policy.Asses
 		return policy.Assessment{}, err
 	}
 	defer func() { _ = os.RemoveAll(layout) }() // it holds two small files and a link
-	return g.withinTimeout(ctx, g.program, external.Image{Platform: p.Platform.String(), Manifest: p.Descriptor.Digest, Layout: layout})
+	a, err := g.withinTimeout(ctx, g.program, external.Image{Platform: p.Platform.String(), Manifest: p.Descriptor.Digest, Layout: layout})
+	return external.CrossCheck(a, p.inventory), err
 }
 
 func (g *Gate) withinTimeout(ctx context.Context, s scanner, subject external.Image) (policy.Assessment, error) {
@@ -132,7 +123,7 @@ func (g *Gate) askZot(ctx context.Context, j *job, p platform) (policy.Assessmen
 		a, err := g.withinTimeout(ctx, zot, subject)
 		switch {
 		case err == nil:
-			return withOwnCount(a, p), g.memo.Set(key, "")
+			return external.CrossCheckZot(a, p.inventory), g.memo.Set(key, "")
 		case !errors.Is(err, external.ErrPending):
 			return a, err
 		}
@@ -149,10 +140,4 @@ func (g *Gate) askZot(ctx context.Context, j *job, p platform) (policy.Assessmen
 		case <-time.After(zotInterval):
 		}
 	}
-}
-
-// withOwnCount adds what Zot doesn't tell: whether there was anything to find flaws in.
-func withOwnCount(a policy.Assessment, p platform) policy.Assessment {
-	a.Packages = len(p.inventory.Installed)
-	return a
 }

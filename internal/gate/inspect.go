@@ -88,20 +88,16 @@ func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platf
 	} else if j.err != nil {
 		return Contents{}, fmt.Errorf("image %s: %w", subject, j.err)
 	}
-	candidates := slices.Clone(j.platforms)
-	if wanted == nil && len(candidates) != 1 {
+	if wanted == nil && len(j.platforms) != 1 {
 		wanted = new(image.Linux(runtime.GOARCH))
 	}
 	chosen := 0
 	if wanted != nil {
-		if chosen, err = choose(candidates, *wanted); err != nil {
+		if chosen, err = choose(j.platforms, *wanted); err != nil {
 			return Contents{}, fault.WithHint(fault.Invalid.Errorf("image %s: %w", subject, err), "name one with --platform")
 		}
 	}
-	p := candidates[chosen]
-	if slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
-		p.inventory.Gaps = append(p.inventory.Gaps, foreignGap)
-	}
+	p := j.platforms[chosen]
 	return Contents{p.Descriptor.Digest, p.Platform, p.inventory}, nil
 }
 

@@ -43,10 +43,16 @@ func (g *Gate) takeStock(ctx context.Context, j *job) error {
 			unlisted = append(unlisted, p)
 		}
 	}
-	return parallel.Each(unlisted, parallelBlobs, func(p *platform) (err error) {
+	err := parallel.Each(unlisted, parallelBlobs, func(p *platform) (err error) {
 		p.inventory, err = g.inventory(ctx, j, readable(p.Manifest))
 		return err
 	})
+	for i := range j.platforms {
+		if p := &j.platforms[i]; slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+			p.inventory.Gaps = append(p.inventory.Gaps, "it has foreign layers, which can't be read")
+		}
+	}
+	return err
 }
 
 func (g *Gate) inventory(ctx context.Context, j *job, layers []v1.Descriptor) (scan.Inventory, error) {

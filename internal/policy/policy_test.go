@@ -1,10 +1,14 @@
 package policy
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"pgregory.net/rapid"
 )
 
 var lastMoment = time.Date(2027, 3, 1, 23, 59, 59, 0, time.UTC)
@@ -38,6 +42,8 @@ func TestVerdicts(t *testing.T) {
 		"under the threshold":          {platforms: []Assessment{with(func(f *Finding) { f.Severity = Medium })}, want: Accepted},
 		"no fix":                       {platforms: []Assessment{unfixed}, want: Accepted},
 		"no fix, when all count":       {platforms: []Assessment{unfixed}, policy: func(p *Policy) { p.OnlyFixable = false }, want: Rejected},
+		"malware, which has no fix":    {platforms: []Assessment{with(func(f *Finding) { f.Fixed, f.Aliases = "", []string{"MAL-2099-1"} })}, want: Rejected},
+		"advisories from the future":   {platforms: []Assessment{aged(clean, -time.Hour)}, want: Failed},
 		"unrated":                      {platforms: []Assessment{unrated}, want: Rejected},
 		"unrated, taken for low":       {platforms: []Assessment{unrated}, policy: func(p *Policy) { p.Unrated = Low }, want: Accepted},
 		"the worst platform":           {platforms: []Assessment{clean, {}, flawed}, want: Rejected},
@@ -67,6 +73,25 @@ func TestVerdicts(t *testing.T) {
 		if got := p.Judge([]string{"m/app"}, c.platforms, lastMoment.Add(c.later)); got.Verdict != c.want {
 			t.Errorf("%s: got %s (%s), want %s", name, got.Verdict, got.Reason, c.want)
 		}
+	}
+}
+
+func TestAStarMatchesAnythingAndNothingElseDoes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		pattern, name := rapid.StringMatching(`[ab/.*]{0,6}`).Draw(t, "pattern"), rapid.StringMatching(`[ab/.]{0,6}`).Draw(t, "name")
+		want := regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*") + "$").MatchString(name)
+		if Matches(pattern, name) != want {
+			t.Fatalf("it says %t", !want)
+		}
+	})
+}
+
+func TestAFlawThatTwoScannersFindIsOneFindingWithTheHigherRating(t *testing.T) {
+	theirs := Assessment{Findings: []Finding{{ID: "A", Package: "p", Severity: Low, Aliases: []string{"X"}}}}
+	got := theirs.With([]Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"Y"}}, {ID: "A", Package: "q"}})
+	want := []Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"X", "Y"}}, {ID: "A", Package: "q"}}
+	if diff := cmp.Diff(want, got.Findings); diff != "" {
+		t.Error(diff)
 	}
 }
 

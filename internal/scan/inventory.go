@@ -21,6 +21,8 @@ type Inventory struct {
 	Uncovered []Installed
 	// Gaps are the reasons why there may be more.
 	Gaps []string
+	// Unreadable are the gaps that are about a damaged file, and so hold for any scanner.
+	Unreadable []string
 	// Unseen notes the software that is known to be there and that no verdict speaks for.
 	Unseen []string
 }
@@ -154,8 +156,9 @@ func (s *survey) addDistributed(name string, pkg Package) {
 
 // unreadable records a file's problem, if it has one.
 func (s *survey) unreadable(name, problem string) {
-	if problem != "" {
+	if before := len(s.Gaps); problem != "" {
 		s.gap(name + " can't be read: " + problem)
+		s.Unreadable = append(s.Unreadable, s.Gaps[before:]...)
 	}
 }
 

@@ -1,8 +1,8 @@
 outfit: 1
 name: PROJECT_NAME
 
+# Images are scanned against OSV's public feeds, which are downloaded as needed.
 gate:
-  advisories: [./advisories]   # see advisories/README.md
   reject_at_or_above: high
 
 # Each module is a folder: modules/NAME/module.yaml.
