@@ -81,5 +81,5 @@ func (g *Gate) repair(ctx context.Context, j *job) (err error) {
 	if err := g.copyToCandidates(ctx, j); err != nil {
 		return err
 	}
-	return g.deliver(ctx, j, store.Mirror)
+	return g.deliver(ctx, j, store.Mirror, j.graph.Blobs())
 }

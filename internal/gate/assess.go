@@ -8,12 +8,9 @@ import (
 	"slices"
 	"time"
 
-	v1 "github.com/opencontainers/image-spec/specs-go/v1"
-
 	"github.com/outfit/outfit/internal/external"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/osv"
-	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/policy"
 	"github.com/outfit/outfit/internal/spec"
 )
@@ -74,9 +71,7 @@ func (g *Gate) assessHere(ctx context.Context, p platform) (policy.Assessment, e
 }
 
 func (g *Gate) askProgram(ctx context.Context, j *job, p platform) (policy.Assessment, error) {
-	if err := parallel.Each(p.Manifest.Blobs(), parallelBlobs, func(b v1.Descriptor) error {
-		return g.put(ctx, j, g.Embedded, j.entry.Place, b)
-	}); err != nil {
+	if err := g.putAll(ctx, j, g.Embedded, j.entry.Place, p.Manifest.Blobs()); err != nil {
 		return policy.Assessment{}, err
 	}
 	// The time-out is for one scan, not for the queue.

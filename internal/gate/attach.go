@@ -116,6 +116,9 @@ func (g *Gate) gather(ctx context.Context, j *job, list attachedTo) error {
 			return errors.New("it has more than the limit of 1,000 signatures and other referrers")
 		}
 	}
+	if err := checkSizes(image.Graph{Attached: attached}); err != nil {
+		return err
+	}
 	j.graph.Attachments, j.graph.Attached = attachments, attached
 	return nil
 }

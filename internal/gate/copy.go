@@ -63,13 +63,22 @@ func (g *Gate) copyToCandidates(ctx context.Context, j *job) error {
 	if j.whole {
 		return nil
 	}
-	return j.copying(g.deliver(ctx, j, store.Candidates))
+	// The layers don't wait for the search for attachments, which takes many round trips.
+	place, own := j.entry.In(store.Candidates).Place, image.Graph{Image: j.graph.Image}
+	if err := parallel.All(
+		func() error { return j.copying(g.putAll(ctx, j, g.store, place, own.Blobs())) },
+		func() error { return g.describe(ctx, j) },
+	); err != nil {
+		return err
+	}
+	return j.copying(g.deliver(ctx, j, store.Candidates, image.Graph{Attached: j.graph.Attached}.Blobs()))
 }
 
-func (g *Gate) deliver(ctx context.Context, j *job, area store.Area) error {
+// deliver gives an area the blobs that it still lacks, and lists the image there.
+func (g *Gate) deliver(ctx context.Context, j *job, area store.Area, lacking []v1.Descriptor) error {
 	entry := j.entry.In(area)
-	for try := 1; ; try++ {
-		err := parallel.Each(j.graph.Blobs(), parallelBlobs, func(b v1.Descriptor) error { return g.put(ctx, j, g.store, entry.Place, b) })
+	for try := 1; ; try, lacking = try+1, j.graph.Blobs() {
+		err := g.putAll(ctx, j, g.store, entry.Place, lacking)
 		if err == nil {
 			err = g.store.List(ctx, entry, j.graph)
 		}
@@ -80,6 +89,10 @@ func (g *Gate) deliver(ctx context.Context, j *job, area store.Area) error {
 			return err
 		}
 	}
+}
+
+func (g *Gate) putAll(ctx context.Context, j *job, target store.Store, place store.Place, blobs []v1.Descriptor) error {
+	return parallel.Each(blobs, parallelBlobs, func(b v1.Descriptor) error { return g.put(ctx, j, target, place, b) })
 }
 
 // put gives a place a blob. If that takes a download, a layer is indexed from it too.
@@ -97,8 +110,9 @@ func (g *Gate) put(ctx context.Context, j *job, target store.Store, place store.
 	if t == nil {
 		return err
 	}
-	if err == nil && g.program != nil {
-		err = t.arrival.Keep() // or the program would need it downloaded again
+	// The gate reads configurations itself, and a scanner that is a program reads everything.
+	if err == nil && (g.program != nil || j.isConfig(b)) {
+		err = t.arrival.Keep()
 	}
 	return t.finish(err)
 }
@@ -154,6 +168,10 @@ func (t *transfer) finish(storeErr error) error {
 		downloadErr = nil
 	}
 	return cmp.Or(downloadErr, storeErr, indexErr, t.arrival.Close())
+}
+
+func (j *job) isConfig(b v1.Descriptor) bool {
+	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return n.Manifest.Config.Digest == b.Digest })
 }
 
 // awaitsIndex reports whether b is a layer to be scanned that has no index yet.

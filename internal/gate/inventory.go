@@ -36,6 +36,9 @@ func digestsOf(layers []v1.Descriptor) []digest.Digest {
 
 // takeStock lists each platform's packages. It reads a layer only if no index of it is kept.
 func (g *Gate) takeStock(ctx context.Context, j *job) error {
+	if err := g.describe(ctx, j); err != nil {
+		return err
+	}
 	var unlisted []*platform
 	for i := range j.platforms {
 		p, cached := &j.platforms[i], false

@@ -33,6 +33,7 @@ type job struct {
 	loose bool
 
 	graph     image.Graph
+	described bool
 	platforms []platform
 	// unsigned says why a required signature isn't met.
 	unsigned string
@@ -81,7 +82,7 @@ func (g *Gate) declared(pins Pins, i project.Image) *job {
 	return j
 }
 
-// plan finds out what an image consists of and what the store has of it. It fetches no layer.
+// plan finds an image's manifests, and what the store has of it. It fetches no layer.
 func (g *Gate) plan(ctx context.Context, j *job) (err error) {
 	if !j.loose {
 		if j.entry.Area, err = g.store.Find(ctx, j.entry); err != nil {
@@ -91,17 +92,37 @@ func (g *Gate) plan(ctx context.Context, j *job) (err error) {
 	if j.graph.Image, err = g.nodes(ctx, j, j.entry.Digest); err != nil {
 		return j.copying(err)
 	}
-	var attachErr error
-	var attaching sync.WaitGroup
-	attaching.Go(func() { attachErr = g.attach(ctx, j) })
-	err = g.findPlatforms(ctx, j)
-	if attaching.Wait(); err != nil || attachErr != nil {
-		return j.copying(errors.Join(err, attachErr))
+	if err := checkSizes(j.graph); err != nil || j.entry.Area == "" {
+		return j.copying(err)
 	}
-	if j.entry.Area != "" {
-		j.whole, err = g.store.Whole(ctx, j.entry, j.graph, g.Recheck)
+	if err := g.describe(ctx, j); err != nil {
+		return err
 	}
+	j.whole, err = g.store.Whole(ctx, j.entry, j.graph, g.Recheck)
 	return err
+}
+
+func checkSizes(graph image.Graph) error {
+	for _, node := range graph.Image {
+		if node.Manifest.IsRunnable() && node.Manifest.Config.Size > image.MaxConfigBytes {
+			return fmt.Errorf("the configuration %s is larger than the limit of 16 MiB", node.Manifest.Config.Digest)
+		}
+	}
+	for _, b := range graph.Blobs() {
+		if b.Size > rootfs.MaxBytes {
+			return fmt.Errorf("%s is larger than the limit of 64 GiB", b.Digest)
+		}
+	}
+	return nil
+}
+
+// describe adds an image's platforms and attachments to its plan, unless that has them.
+func (g *Gate) describe(ctx context.Context, j *job) error {
+	if j.described {
+		return nil
+	}
+	j.described = true
+	return j.copying(parallel.All(func() error { return g.findPlatforms(ctx, j) }, func() error { return g.attach(ctx, j) }))
 }
 
 func (j *job) copying(err error) error {
@@ -182,11 +203,6 @@ func (g *Gate) findPlatforms(ctx context.Context, j *job) error {
 	for _, node := range j.graph.Image {
 		if node.Manifest.IsRunnable() {
 			j.platforms = append(j.platforms, platform{Runnable: image.Runnable{Descriptor: node.Descriptor, Manifest: node.Manifest}})
-		}
-		for _, layer := range node.Manifest.Layers {
-			if layer.Size > rootfs.MaxBytes {
-				return fmt.Errorf("the layer %s is larger than the limit of 64 GiB", layer.Digest)
-			}
 		}
 	}
 	var each []*image.Runnable

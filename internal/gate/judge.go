@@ -51,7 +51,7 @@ func (g *Gate) Promote(ctx context.Context, results []Result) error {
 func (g *Gate) admit(ctx context.Context, j *job) Result {
 	r := g.evaluate(ctx, j)
 	if r.Accepted() && j.entry.Area != store.Mirror {
-		if err := g.deliver(ctx, j, store.Mirror); err != nil {
+		if err := g.deliver(ctx, j, store.Mirror, j.graph.Blobs()); err != nil {
 			r.err = fmt.Errorf("it was accepted, but promoting it failed: %w", err)
 			r.Judgement = policy.Failure(r.err)
 		}

@@ -21,6 +21,7 @@ type order struct {
 }
 
 func newOrder(ecosystem, installed string) *order {
+	ecosystem = VersionOrder(ecosystem)
 	parsed, err := semantic.Parse(installed, ecosystem)
 	return &order{ecosystem, installed, parsed, err, map[string]int{}}
 }

@@ -27,3 +27,8 @@ func Map[Item, Result any](items []Item, limit int, work func(Item) Result) []Re
 func Each[Item any](items []Item, limit int, work func(Item) error) error {
 	return cmp.Or(Map(items, limit, work)...)
 }
+
+// All runs some different pieces of work at once, and returns the first one's error that isn't nil.
+func All(work ...func() error) error {
+	return Each(work, len(work), func(piece func() error) error { return piece() })
+}

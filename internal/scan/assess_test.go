@@ -2,7 +2,6 @@ package scan
 
 import (
 	"archive/zip"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -45,6 +44,8 @@ func TestEachEcosystemIsMatchedAsItsRecordsAreWritten(t *testing.T) {
 		{"sles 15.5", rpm, "SUSE:Linux Enterprise Module for Basesystem 15 SP5|tool|5.32.2-1", both},
 		{"sles 16.0", rpm, "SUSE:Linux Enterprise Server 16.0|tool|5.32.2-1", both},
 		{"sle-micro 5.5", rpm, "SUSE:Linux Enterprise Micro 5.5|tool|5.32.2-1", both},
+		{"azurelinux 3.0", rpmManifest + "=" + manifestRow, "Azure Linux:3|zlib|1.3.1-2", "zlib"},
+		{"azurelinux 3.0", rpmManifest + "=" + manifestRow, "Azure Linux:3|zlib|1.3.1-1", ""},
 		{"mageia 9", rpm, "Mageia:9|tool|5.32.1-7.1.mga9", both},
 		{"openEuler 22.03\nVERSION=\"22.03 (LTS-SP4)\"", rpm, "openEuler:22.03-LTS-SP4|tool|5.32.1-8.oe2203sp4", both},
 		{"", pythonPath + "Name: Zope_Interface\nVersion: 1.0rc1\n", "PyPI|zope-interface|1.0", "Zope_Interface"},
@@ -62,13 +63,6 @@ func TestEachEcosystemIsMatchedAsItsRecordsAreWritten(t *testing.T) {
 		if strings.Join(flawed, " ") != c.flawed || len(got.Gaps) > 0 || len(got.Covered) != 1 || got.Covered[0].AdvisoryDate.IsZero() {
 			t.Errorf("%s against %s: got %+v", c.release, c.record, got)
 		}
-	}
-}
-
-func TestAzureLinuxIsAskedWithoutEpochOrSuffix(t *testing.T) {
-	inventory := inventoryOf(t, []string{"etc/os-release=ID=azurelinux\nVERSION_ID=3.0", rpmManifest + "=" + manifestRow})
-	if got := fmt.Sprint(inventory.Release.distribution().queries(inventory.Installed[0])); got != "[{Azure Linux:3 zlib 1.3.1-1}]" {
-		t.Errorf("got %s", got)
 	}
 }
 

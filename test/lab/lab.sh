@@ -34,10 +34,11 @@ need_root() {
 install_packages() {
 	local pair missing=()
 	for pair in mmdebstrap:mmdebstrap docker-registry:docker-registry skopeo:skopeo ssh:openssh-client ip:iproute2 \
-		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux; do
+		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux rpm:rpm npm:npm mvn:maven; do
 		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
 	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)
+	python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 	[ ${#missing[@]} -gt 0 ] || return 0
 	command -v apt-get >/dev/null || fail "there is no apt-get here; install these yourself: ${missing[*]}"
 	# Debian would start docker-registry on every address as soon as it is installed.
