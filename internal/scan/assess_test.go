@@ -44,7 +44,7 @@ func TestEachEcosystemIsMatchedAsItsRecordsAreWritten(t *testing.T) {
 		{"sles 15.5", rpm, "SUSE:Linux Enterprise Module for Basesystem 15 SP5|tool|5.32.2-1", both},
 		{"sles 16.0", rpm, "SUSE:Linux Enterprise Server 16.0|tool|5.32.2-1", both},
 		{"sle-micro 5.5", rpm, "SUSE:Linux Enterprise Micro 5.5|tool|5.32.2-1", both},
-		{"azurelinux 3.0", rpmManifest + "=" + manifestRow, "Azure Linux:3|zlib|1.3.1-2", "zlib"},
+		{"azurelinux 3.0", rpmManifest + "=" + manifestRow, "Azure Linux:3|zlib|1.3.1-2", "zlib-libs"},
 		{"azurelinux 3.0", rpmManifest + "=" + manifestRow, "Azure Linux:3|zlib|1.3.1-1", ""},
 		{"mageia 9", rpm, "Mageia:9|tool|5.32.1-7.1.mga9", both},
 		{"openEuler 22.03\nVERSION=\"22.03 (LTS-SP4)\"", rpm, "openEuler:22.03-LTS-SP4|tool|5.32.1-8.oe2203sp4", both},

@@ -67,7 +67,11 @@ func TestATokenThatExpiresMidTransferIsRenewed(t *testing.T) {
 		}), push.Guard))
 		w.outfit("mirror").exits(0)
 		w.admitted("app", app)
-		w.count(w.upstream.Take(), downloadOf(layer)+" bytes=300000-", 2) // refused, and then with a new token
+		requests := w.upstream.Take()
+		if len(requests.Matching("^GET /token")) < 2 || len(requests.Matching(downloadOf(layer)+" bytes=300000-")) == 0 {
+			w.t.Errorf("the download didn't resume with a new token:\n%s", requests)
+		}
+		w.count(requests, downloadOf(layer)+"$", 1)
 		w.count(w.gateRequests(), uploadOf(layer), 2)
 	})
 }
