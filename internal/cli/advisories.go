@@ -33,10 +33,7 @@ func (a *app) advisoriesCommand() *cobra.Command {
 	}
 	action := func(act func(context.Context, []string) ([]advisory.Status, error)) func(*cobra.Command, []string) error {
 		return func(command *cobra.Command, args []string) error {
-			p, err := a.openIfAny()
-			if err == nil && a.locked {
-				err = a.requireCurrentLock(command.Context())
-			}
+			p, err := a.openIfAny(command.Context(), gateFlags{})
 			if err != nil {
 				return err
 			}

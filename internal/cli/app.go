@@ -56,30 +56,22 @@ func (a *app) open() (*project.Project, error) {
 	return p, a.openGate(p)
 }
 
-// openCurrent is open for the commands that never write the lock, and so must ask for --locked.
-func (a *app) openCurrent(ctx context.Context) (*project.Project, error) {
-	p, err := a.open()
-	if err == nil && a.locked {
-		err = a.requireCurrentLock(ctx)
-	}
-	return p, err
-}
-
-// loadIfAny does without a project, unless -C said that there is one.
-func (a *app) loadIfAny() (*project.Project, error) {
+// openIfAny does without a project, unless -C said that there is one.
+func (a *app) openIfAny(ctx context.Context, overrides gateFlags) (*project.Project, error) {
 	p, err := project.Load(a.folder)
 	if errors.Is(err, project.ErrNone) && a.folder == "." {
-		return project.None()
+		p, err = project.None()
 	}
-	return p, err
-}
-
-func (a *app) openIfAny() (*project.Project, error) {
-	p, err := a.loadIfAny()
+	if err == nil {
+		err = overrides.applyTo(&p.Spec.Gate)
+	}
+	if err == nil {
+		err = a.openGate(p)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return p, a.openGate(p)
+	return p, a.requireCurrentLock(ctx)
 }
 
 func (a *app) openGate(p *project.Project) (err error) {

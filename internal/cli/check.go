@@ -28,7 +28,7 @@ func (a *app) checkCommand() *cobra.Command {
 			if faults, ok := errors.AsType[*document.FaultsError](err); ok {
 				result.Faults = faults.Faults
 			}
-			if err == nil && a.locked {
+			if err == nil {
 				err = a.requireCurrentLock(command.Context())
 			}
 			if err != nil {

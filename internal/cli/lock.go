@@ -67,6 +67,9 @@ func (a *app) lock(ctx context.Context, update gate.Update) error {
 
 // requireCurrentLock is --locked for the commands that never write the lock.
 func (a *app) requireCurrentLock(ctx context.Context) error {
+	if !a.locked {
+		return nil
+	}
 	if a.gate == nil {
 		if _, err := a.open(); err != nil {
 			return err

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -51,6 +54,7 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 		for _, unused := range a.gate.Unused(results) {
 			a.progress.Warn(unused)
 		}
+		err = a.gate.WarnOfSuperseded(ctx, slices.Sorted(maps.Keys(p.Spec.Nodes)), results)
 	}
-	return gate.Refusal(results)
+	return cmp.Or(err, gate.Refusal(results))
 }

@@ -23,7 +23,7 @@ func (a *app) sbomCommand() *cobra.Command {
 			return a.sbom(command.Context(), args[0], sbom.Format(strings.ToLower(format)), platform)
 		},
 	}
-	command.Flags().StringVar(&format, "format", string(sbom.CycloneDX), "cyclonedx or spdx, each as JSON (`name`)")
+	command.Flags().StringVar(&format, "format", string(sbom.CycloneDX), "the bill's `format`: cyclonedx or spdx, each as JSON")
 	command.Flags().StringVar(&platform, "platform", "", "the `platform` to describe (default: the only one, or this machine's architecture)")
 	return command
 }
@@ -39,7 +39,7 @@ func (a *app) sbom(ctx context.Context, subject string, format sbom.Format, plat
 			return fault.Invalid.Errorf("--platform: %w", err)
 		}
 	}
-	if _, err := a.openIfAny(); err != nil {
+	if _, err := a.openIfAny(ctx, gateFlags{}); err != nil {
 		return err
 	}
 	contents, err := a.gate.Contents(ctx, subject, wanted)

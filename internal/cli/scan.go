@@ -11,14 +11,14 @@ import (
 	"github.com/outfit/outfit/internal/spec"
 )
 
-// scanFlags stand in for the gate's keys, where there is no project or for one scan.
-type scanFlags struct {
+// gateFlags stand in for the gate's keys, where there is no project or for one scan.
+type gateFlags struct {
 	scanner    string
 	advisories []string
 }
 
 func (a *app) scanCommand() *cobra.Command {
-	var flags scanFlags
+	var flags gateFlags
 	command := &cobra.Command{
 		Use:     "scan REF",
 		Short:   "Judge one image, with or without a project, and list all its findings",
@@ -28,19 +28,12 @@ func (a *app) scanCommand() *cobra.Command {
 		RunE:    func(command *cobra.Command, args []string) error { return a.scan(command.Context(), args[0], flags) },
 	}
 	command.Flags().StringVar(&flags.scanner, "scanner", "", "use this `scanner` in place of gate.scanner")
-	command.Flags().StringArrayVar(&flags.advisories, "advisories", nil, "use this folder, zip or URL in place of gate.advisories; may be repeated (`source`)")
+	command.Flags().StringArrayVar(&flags.advisories, "advisories", nil, "use this `source` (a folder, zip or URL) in place of gate.advisories; may be repeated")
 	return command
 }
 
-func (a *app) scan(ctx context.Context, subject string, flags scanFlags) error {
-	p, err := a.loadIfAny()
-	if err == nil {
-		err = flags.applyTo(&p.Spec.Gate)
-	}
-	if err == nil {
-		err = a.openGate(p)
-	}
-	if err != nil {
+func (a *app) scan(ctx context.Context, subject string, flags gateFlags) error {
+	if _, err := a.openIfAny(ctx, flags); err != nil {
 		return err
 	}
 	result, err := a.gate.Scan(ctx, subject)
@@ -54,7 +47,7 @@ func (a *app) scan(ctx context.Context, subject string, flags scanFlags) error {
 	return gate.Refusal(results)
 }
 
-func (f scanFlags) applyTo(settings *spec.Gate) error {
+func (f gateFlags) applyTo(settings *spec.Gate) error {
 	if f.scanner != "" {
 		if err := settings.Scanner.UnmarshalText([]byte(f.scanner)); err != nil {
 			return fault.Invalid.Errorf("--scanner: %w", err)

@@ -42,7 +42,10 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context, address string) error {
-	p, err := a.openCurrent(ctx)
+	p, err := a.open()
+	if err == nil {
+		err = a.requireCurrentLock(ctx)
+	}
 	if err != nil {
 		return err
 	}

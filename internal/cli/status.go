@@ -31,7 +31,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) status(ctx context.Context, names []string, check bool) error {
 	f, err := a.openFleet()
-	if err == nil && a.locked {
+	if err == nil {
 		err = a.requireCurrentLock(ctx)
 	}
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/protocol"
 )
 
@@ -39,8 +40,10 @@ func (r *Rollout) Apply(ctx context.Context) error {
 		err := n.client.Apply(ctx, r.reportEvents(n))
 		if n.Outcome = outcomeOf(err); err != nil {
 			failed.Store(true)
+			return err
 		}
-		return err
+		r.fleet.Gate.NoteHeld(n.Name, decl.Images(n.rendered.Resources))
+		return nil
 	})
 }
 

@@ -42,6 +42,7 @@ func (f *Fleet) connect(ctx context.Context, name spec.Name, unlessFresh bool) (
 		client.Close()
 		return nil, err
 	}
+	f.Gate.NoteHeld(name, client.Held)
 	return client, nil
 }
 

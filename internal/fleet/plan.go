@@ -3,6 +3,8 @@ package fleet
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
@@ -27,7 +29,7 @@ func (r *Rollout) Plan(ctx context.Context) error {
 		}
 		machines[n.client.Identity] = n.Name
 	}
-	return nil
+	return r.fleet.Gate.WarnOfSuperseded(ctx, slices.Sorted(maps.Values(machines)), r.Images)
 }
 
 func (r *Rollout) planNode(ctx context.Context, n *Node) (err error) {

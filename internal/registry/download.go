@@ -80,7 +80,7 @@ func (d *resuming) Read(p []byte) (int, error) {
 			d.tries = 0
 			return n, nil // a body repeats its error
 		}
-		if err == nil || err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken stream
+		if err == nil || err == io.EOF { // a wrapped EOF is a broken stream
 			return 0, err
 		}
 		if err := d.resume(err); err != nil {

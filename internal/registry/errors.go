@@ -49,7 +49,7 @@ func (r *Repository) explain(err error) error {
 		return context.Canceled
 	case errors.Is(err, errdef.ErrNotFound), errors.Is(err, image.ErrNotFound):
 		return explained{message, image.ErrNotFound}
-	case errors.Is(err, auth.ErrBasicCredentialNotFound), status == http.StatusUnauthorized, status == http.StatusForbidden:
+	case errors.Is(err, auth.ErrBasicCredentialNotFound), isDenial(status):
 		return fmt.Errorf("%s; check the name, and log in with `docker login %s`", message, host)
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
@@ -71,6 +71,10 @@ func statusOf(err error) int {
 func hasCode(err error, codes ...string) bool {
 	refusal, refused := errors.AsType[*errcode.ErrorResponse](err)
 	return refused && slices.ContainsFunc(refusal.Errors, func(e errcode.Error) bool { return slices.Contains(codes, e.Code) })
+}
+
+func isDenial(status int) bool {
+	return status == http.StatusUnauthorized || status == http.StatusForbidden
 }
 
 // isRefusal reports whether the registry understood a request and won't do it.

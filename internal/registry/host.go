@@ -52,7 +52,7 @@ type Options struct {
 type Pool struct {
 	options      Options
 	hosts        parallel.Once[string, *host]
-	repositories parallel.Once[string, *Repository]
+	repositories parallel.Once[opening, *Repository]
 }
 
 // NewPool returns a pool that has contacted nothing yet.
@@ -64,10 +64,24 @@ func NewPool(options Options) *Pool {
 
 // Open returns the repository at HOST/PATH.
 func (p *Pool) Open(ctx context.Context, location string) (*Repository, error) {
-	return p.repositories.Get(location, func() (*Repository, error) {
-		repository, err := remote.NewRepository(location)
+	return p.open(ctx, opening{location, false})
+}
+
+// OpenOwn is Open for a repository that Outfit writes to, and that may not exist yet.
+func (p *Pool) OpenOwn(ctx context.Context, location string) (*Repository, error) {
+	return p.open(ctx, opening{location, true})
+}
+
+type opening struct {
+	location string
+	own      bool
+}
+
+func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
+	return p.repositories.Get(o, func() (*Repository, error) {
+		repository, err := remote.NewRepository(o.location)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", location, err)
+			return nil, fmt.Errorf("%s: %w", o.location, err)
 		}
 		name := repository.Reference.Registry
 		h, err := p.hosts.Get(name, func() (*host, error) { return p.newHost(ctx, name) })
@@ -75,6 +89,9 @@ func (p *Pool) Open(ctx context.Context, location string) (*Repository, error) {
 			return nil, err
 		}
 		repository.Client, repository.PlainHTTP = h.client, h.plainHTTP
+		if o.own {
+			repository.Client = &owner{client: h.client, repository: repository.Reference}
+		}
 		repository.MaxMetadataBytes = image.MaxManifestBytes
 		repository.TagListMaxPages, repository.ReferrerListMaxPages = maxPages, maxPages
 		// Many registries refuse deletion, and an old list of referrers harms nothing.

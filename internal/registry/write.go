@@ -75,10 +75,10 @@ func (r *Repository) Mount(ctx context.Context, blob v1.Descriptor, from *Reposi
 // fallback tag where the registry has no API for them.
 func (r *Repository) PutManifest(ctx context.Context, node image.Node, content []byte, reference string) error {
 	err := r.remote.PushReference(ctx, node.Descriptor, bytes.NewReader(content), reference)
-	switch status := statusOf(err); {
+	switch {
 	case hasCode(err, errcode.ErrorCodeManifestBlobUnknown, errcode.ErrorCodeBlobUnknown, errcode.ErrorCodeManifestUnknown):
 		return explained{fmt.Sprintf("%v: %v", ErrIncomplete, r.explain(err)), ErrIncomplete}
-	case isRefusal(err) && status != http.StatusUnauthorized && status != http.StatusForbidden:
+	case isRefusal(err) && !isDenial(statusOf(err)):
 		return fmt.Errorf("%s refuses the manifest %s, whose types are %s, and Outfit converts nothing: %w",
 			r.remote.Reference.Registry, node.Descriptor.Digest, strings.Join(typesIn(node), ", "), r.explain(err))
 	default:

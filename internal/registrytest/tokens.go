@@ -15,6 +15,9 @@ var repositoryInPath = regexp.MustCompile(`^/v2/(.+?)/(manifests|blobs|tags|refe
 // Tokens is the token service of Docker's authentication scheme. It gives user:secret
 // whatever is asked for, and holds each token to its scopes.
 type Tokens struct {
+	// Secretive answers only those who may push, as some registries do of a new repository.
+	Secretive bool
+
 	mu     sync.Mutex
 	scopes map[string][]string
 }
@@ -37,7 +40,11 @@ func (t *Tokens) Guard(w http.ResponseWriter, r *http.Request, next http.Handler
 	granted, valid := t.scopes[strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")]
 	t.mu.Unlock()
 	if valid && !slices.ContainsFunc(needed, func(scope string) bool { return !slices.Contains(granted, scope) }) {
-		next.ServeHTTP(w, r)
+		if t.Secretive && !slices.ContainsFunc(granted, func(scope string) bool { return strings.HasSuffix(scope, ":push") }) {
+			Refuse(http.StatusForbidden, "DENIED")(w, r, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
 		return
 	}
 	challenge := fmt.Sprintf(`Bearer realm="http://%s/token",service="test",scope=%q`, r.Host, strings.Join(needed, " "))

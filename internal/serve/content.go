@@ -82,5 +82,5 @@ func (g *Registry) sendVerified(w http.ResponseWriter, described v1.Descriptor) 
 	if err != nil {
 		panic(http.ErrAbortHandler)
 	}
-	_, _ = w.Write(last) //nolint:gosec // it isn't HTML, and a client that has gone needs nothing
+	_, _ = w.Write(last) // a client that has gone needs nothing
 }

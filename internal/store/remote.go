@@ -50,7 +50,7 @@ func NewRemote(location string, pool *registry.Pool, manifests blob.Folder, fact
 
 // Repository returns a place's repository.
 func (r *Remote) Repository(ctx context.Context, place Place) (*registry.Repository, error) {
-	return r.pool.Open(ctx, r.location+"/"+place.String())
+	return r.pool.OpenOwn(ctx, r.location+"/"+place.String())
 }
 
 // Open implements Store.

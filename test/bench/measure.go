@@ -47,7 +47,7 @@ func (b *bench) measure(commands ...command) sample {
 func (c command) run(folder string) sample {
 	report := imagetest.Must(os.CreateTemp(folder, ""))
 	defer report.Close()
-	cmd := exec.CommandContext(context.Background(), "/usr/bin/time", append([]string{"-f", "%M", "-o", report.Name(), "env"}, c...)...) //nolint:gosec // the commands are ours
+	cmd := exec.CommandContext(context.Background(), "/usr/bin/time", append([]string{"-f", "%M", "-o", report.Name(), "env"}, c...)...)
 	var stdout, stderr bytes.Buffer
 	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, &stdout, &stderr
 	if err := cmd.Run(); err != nil {
@@ -74,20 +74,21 @@ type contender struct {
 // race lets the contenders take turns, so that the machine's moods fall on all alike. It
 // prints and returns each one's median time and greatest memory.
 func (b *bench) race(contenders ...contender) []sample {
-	runs := make([][]sample, len(contenders))
+	runs := map[string][]sample{}
 	for range b.rounds {
-		for i, c := range contenders {
-			b.within(func(b *bench) { runs[i] = append(runs[i], c.run(b)) })
+		for _, c := range contenders {
+			b.within(func(b *bench) { runs[c.name] = append(runs[c.name], c.run(b)) })
 		}
 	}
 	var medians []sample
-	for i, samples := range runs {
+	for _, c := range contenders {
+		samples := runs[c.name]
 		slices.SortFunc(samples, func(a, b sample) int { return cmp.Compare(a.wall, b.wall) })
 		median := samples[len(samples)/2]
 		for _, s := range samples {
 			median.megabytes = max(median.megabytes, s.megabytes)
 		}
-		fmt.Printf("  %-42s %6.2f s (%.2f to %.2f) %5.0f MB\n", contenders[i].name,
+		fmt.Printf("  %-42s %6.2f s (%.2f to %.2f) %5.0f MB\n", c.name,
 			median.wall.Seconds(), samples[0].wall.Seconds(), samples[len(samples)-1].wall.Seconds(), median.megabytes)
 		medians = append(medians, median)
 	}

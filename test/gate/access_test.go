@@ -53,6 +53,22 @@ func TestLoginsComeFromDockersFileAndHelpers(t *testing.T) {
 	})
 }
 
+func TestARegistryThatDeniesReadingANewRepositoryIsAskedAsItsOwner(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		app := w.publish("app", w.image(debian("a 1")))
+		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s}}`, w.registry.Host, login))
+		w.registry.Inject((&registrytest.Tokens{Secretive: true}).Guard)
+		w.outfit("mirror").exits(0)
+		w.admitted("app", app)
+
+		w.t.Log("where reading is allowed, no more than that is asked for")
+		w.registry.Inject(new(registrytest.Tokens).Guard)
+		w.registry.Take()
+		w.outfit("mirror").exits(0)
+		w.count(w.registry.Take(), "push", 0)
+	})
+}
+
 func TestATokenThatExpiresMidTransferIsRenewed(t *testing.T) {
 	onEachRegistry(t, func(w *world) {
 		layer := filler("layer", 1<<20)

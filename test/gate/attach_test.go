@@ -46,14 +46,14 @@ func TestSignaturesAndOtherReferrersTravel(t *testing.T) {
 		later := w.attach("app", w.referrer(root, "later"))
 		w.outfit("mirror", "--recheck").exits(0)
 		for _, pair := range [][2]v1.Descriptor{{sbom, root}, {later, root}, {ofChild, child}, {ofSBOM, sbom}} {
-			if w.whole("mirror/app", pair[0]); !w.refers("mirror/app", pair[0], pair[1]) {
+			if w.whole("mirror/app", pair[0]); !w.refers(pair[0], pair[1]) {
 				w.t.Errorf("%s isn't listed as a referrer of %s", pair[0].Digest, pair[1].Digest)
 			}
 		}
 		if w.whole("mirror/app", signature); w.tagged("mirror/app", scannertest.SignatureTag(root.Digest)) != signature.Digest {
 			w.t.Error("cosign's tag is missing")
 		}
-		if w.refers("mirror/app", smuggled, root) || w.has("mirror/app", v1.Descriptor{Digest: idOf(flawed)}) {
+		if w.refers(smuggled, root) || w.has("mirror/app", v1.Descriptor{Digest: idOf(flawed)}) {
 			w.t.Error("an image reached the mirror unscanned")
 		}
 	})
@@ -69,7 +69,7 @@ func TestReferrersTravelFromALayoutToo(t *testing.T) {
 		w.images["app"] = "oci:" + string(w.layout) // its one image, whatever is attached to that
 		w.requireSignature("app", signer)
 		w.outfit("mirror").exits(0)
-		if !w.refers("mirror/app", sbom, app) {
+		if !w.refers(sbom, app) {
 			w.t.Error("the SBOM stayed behind")
 		}
 	})

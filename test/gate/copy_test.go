@@ -93,7 +93,7 @@ func TestWithNothingChangedUpstreamIsNotAskedAndTheMirrorOncePerImage(t *testing
 
 		w.outfit("mirror", "--json").verdicts("accepted", "rejected", "accepted").lacks("copying")
 		w.t.Log("nor do new advisories need any layer")
-		w.advise("SAMPLE-2", "b", "2")
+		w.advise("SAMPLE-2", "b")
 		w.outfit("mirror", "--json").verdicts("accepted", "rejected", "rejected")
 		w.count(w.upstream.Take(), "", 0)
 		if gate := w.gateRequests(); w.registry != nil {
@@ -151,17 +151,17 @@ func TestForeignLayersAreNotFollowed(t *testing.T) {
 		w.outfit("mirror").exits(3).says("unassessed", "it has foreign layers", "it is incomplete offline")
 		w.gate = append(w.gate, "waivers: [{image: app, id: unassessed, until: 2999-01-01, reason: known}]")
 		w.outfit("mirror").exits(0).says("it is incomplete offline")
-		w.onANode("app")
+		w.onANode()
 		w.outfit("apply", "--yes").exits(1).says("image m/i is incomplete offline")
 		w.count(elsewhere.Take(), "", 0)
 	})
 }
 
-// onANode gives the project a local node that takes /etc out of one of its images.
-func (w *world) onANode(name string) {
+// onANode gives the project a local node that takes /var out of its image app.
+func (w *world) onANode() {
 	w.rest = "nodes: {here: {local: true, root: node, modules: [m]}}\n"
-	w.write("modules/m/module.yaml", fmt.Sprintf("name: m\nversion: 1.0.0\nimages: {i: 'project:%s'}\n"+
-		"install: [{id: x, type: extract, image: i, src: /var, path: /unpacked}]\n", name))
+	w.write("modules/m/module.yaml", "name: m\nversion: 1.0.0\nimages: {i: 'project:app'}\n"+
+		"install: [{id: x, type: extract, image: i, src: /var, path: /unpacked}]\n")
 }
 
 func TestAFreshCheckoutNeedsNoUpstreamAndWritesNothing(t *testing.T) {
@@ -169,7 +169,7 @@ func TestAFreshCheckoutNeedsNoUpstreamAndWritesNothing(t *testing.T) {
 		base := debian("a 1")
 		app := w.publish("app", w.image(base))
 		w.attach("app", w.referrer(app, "sbom"))
-		w.onANode("app")
+		w.onANode()
 		w.outfit("mirror").exits(0)
 		w.remove(".outfit")
 		_, _ = w.upstream.Take(), w.gateRequests()

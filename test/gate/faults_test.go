@@ -139,7 +139,7 @@ func TestReferrersThatCannotBeListedFailTheImage(t *testing.T) {
 		sbom := w.referrer(app, "sbom")
 		w.upstream.Push(w.layout, w.layout.Index(sbom), "app", "sha256-"+app.Digest.Encoded())
 		w.upstream.Inject(registrytest.On("/referrers/", always, registrytest.Refuse(http.StatusMethodNotAllowed, "UNSUPPORTED")))
-		if w.outfit("mirror").exits(0); !w.refers("mirror/app", sbom, app) {
+		if w.outfit("mirror").exits(0); !w.refers(sbom, app) {
 			w.t.Error("the SBOM stayed behind")
 		}
 	})
@@ -148,7 +148,7 @@ func TestReferrersThatCannotBeListedFailTheImage(t *testing.T) {
 func TestAGateRegistryThatIsDownStopsNewImagesButNoUnrelatedChange(t *testing.T) {
 	onEachRegistry(t, func(w *world) {
 		w.publish("app", w.image(debian("a 1")))
-		w.onANode("app")
+		w.onANode()
 		w.outfit("apply", "--yes").exits(0)
 		w.registry.Inject(registrytest.Refuse(http.StatusForbidden, "DENIED"))
 		w.remove("node/unpacked")

@@ -45,7 +45,7 @@ func TestPruningRemovesOnlyWhatNothingReaches(t *testing.T) {
 		w.gone("app", old, dropped, ofOld, signature)
 		w.admitted("app", current)
 		w.admitted("retired", retired)
-		if w.whole("mirror/app", ofShared); !w.refers("mirror/app", ofShared, shared) {
+		if w.whole("mirror/app", ofShared); !w.refers(ofShared, shared) {
 			w.t.Error("the shared child lost its referrer")
 		}
 
@@ -64,7 +64,7 @@ func TestPruningRemovesOnlyWhatNothingReaches(t *testing.T) {
 func TestPruningSparesWhatNodesHoldAndNeedsEachToAnswer(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		old := w.publish("app", w.image(debian("a 1")))
-		w.onANode("app")
+		w.onANode()
 		w.outfit("apply", "--yes").exits(0)
 		w.update("app", w.image(debian("a 2")))
 		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
@@ -78,7 +78,7 @@ func TestPruningSparesWhatNodesHoldAndNeedsEachToAnswer(t *testing.T) {
 		w.write("modules/m/module.yaml", "name: m\nversion: 1.0.0\ninstall: [{id: r, type: run, command: 'false'}]\nretry_count: 0\n")
 		w.outfit("apply", "--yes").exits(1)
 		w.outfit("prune", "--yes").exits(1).says("an apply left it unfinished")
-		w.onANode("app")
+		w.onANode()
 		w.outfit("apply", "--yes").exits(0)
 		w.images["unpinned"] = w.upstream.Host + "/missing:1"
 		w.outfit("prune", "--yes").exits(1).says("there is no telling what to keep")

@@ -87,8 +87,9 @@ func (w *world) notAdmitted(name string, manifest v1.Descriptor) {
 	}
 }
 
-// refers reports whether a repository lists referrer as being about subject.
-func (w *world) refers(repository string, referrer, subject v1.Descriptor) bool {
+// refers reports whether mirror/app lists referrer as being about subject.
+func (w *world) refers(referrer, subject v1.Descriptor) bool {
+	const repository = "mirror/app"
 	var listed []v1.Descriptor
 	if w.registry != nil {
 		listed = imagetest.Must(w.registry.Repository("shop/"+repository).Predecessors(w.t.Context(), subject))

@@ -41,11 +41,27 @@ func TestBeingInTheMirrorIsNoEvidence(t *testing.T) {
 			w.registry.Push(w.layout, flawed, "shop/mirror/app", tag)
 			w.registry.Push(w.layout, flawed, "shop/mirror/m/i", tag)
 		}
-		w.onANode("app")
+		w.onANode()
 		w.outfit("apply", "--yes").exits(3).says("SAMPLE-1", "no node was changed")
 		if _, err := os.Stat(w.path("node/unpacked")); err == nil {
 			w.t.Error("it reached the node")
 		}
+	})
+}
+
+func TestANewAdvisoryAgainstWhatANodeStillHoldsIsLoudAndStopsNothing(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		old := w.publish("app", w.image(debian("a 1")))
+		w.onANode()
+		w.outfit("apply", "--yes").exits(0)
+		w.update("app", w.image(debian("a 2")))
+		w.advise("SAMPLE-2", "a")
+		warning := "warning: m/i@" + old.Digest.String()[:19] + ", which is still on here, is now rejected: SAMPLE-2"
+		w.outfit("mirror").exits(0).says(warning)
+		w.outfit("plan").exits(0).says(warning)
+		w.outfit("status", "--check").exits(4).says("SAMPLE-2")
+		w.outfit("apply", "--yes").exits(0)
+		w.outfit("mirror").exits(0).lacks("SAMPLE-2")
 	})
 }
 
@@ -123,10 +139,10 @@ func TestContentMissingFromTheMirrorIsPromotedAgain(t *testing.T) {
 		}
 
 		w.t.Log("and when a node needs it, but only if it is still accepted")
-		w.onANode("app")
+		w.onANode()
 		w.outfit("mirror").exits(0)
 		w.lose(base, "mirror/m/i")
-		w.advise("SAMPLE-2", "a", "2")
+		w.advise("SAMPLE-2", "a")
 		w.outfit("mirror", "--recheck").exits(3)
 		if w.registry != nil && w.has("mirror/m/i", v1.Descriptor{Digest: idOf(base)}) {
 			w.t.Error("a rejected image was promoted again")

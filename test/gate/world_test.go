@@ -72,7 +72,7 @@ func newWorld(t *testing.T, b backEnd) *world {
 		w.registry = b.start(t)
 		w.gate = append(w.gate, "registry: "+w.registry.Host+"/shop")
 	}
-	w.advise("SAMPLE-1", "flawed", "2")
+	w.advise("SAMPLE-1", "flawed")
 	return w
 }
 
@@ -96,8 +96,9 @@ func (w *world) write(name, content string) { imagetest.WriteFile(w.path(name), 
 
 func (w *world) remove(name string) { imagetest.Check(os.RemoveAll(w.path(name))) }
 
-func (w *world) advise(id, name, fixed string) {
-	w.write("advisories/"+id+".json", string(imagetest.Advisory(id, "Debian:12", name, fixed, "high")))
+// advise adds a high flaw that version 2 of a package fixes.
+func (w *world) advise(id, name string) {
+	w.write("advisories/"+id+".json", string(imagetest.Advisory(id, "Debian:12", name, "2", "high")))
 }
 
 // debian is a layer with packages given as "name version".
@@ -188,12 +189,11 @@ func (r result) says(texts ...string) result {
 	return r
 }
 
-func (r result) lacks(text string) result {
+func (r result) lacks(text string) {
 	r.t.Helper()
 	if strings.Contains(r.String(), text) {
 		r.t.Fatalf("the output has %q:\n%s", text, r)
 	}
-	return r
 }
 
 // verdicts checks a --json document's verdicts, in the order of the images' names.

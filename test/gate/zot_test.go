@@ -44,7 +44,7 @@ func TestZotsAnswerForEachPlatformGoesThroughThePolicy(t *testing.T) {
 
 	w.t.Log("the project's own advisories count beside Zot's, and a failure is no answer")
 	w.gate = append(w.gate, "advisories: [advisories]")
-	w.advise("SAMPLE-2", "b", "2")
+	w.advise("SAMPLE-2", "b")
 	w.outfit("scan", "app").exits(3).says("SAMPLE-2")
 	zot.Set("*", scannertest.ZotAnswer{Error: "the database is being downloaded"})
 	w.outfit("mirror", "app").exits(1).says("failed", "the database is being downloaded")

@@ -1,0 +1,50 @@
+package gate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+func heldKey(node spec.Name) string { return "held " + string(node) }
+
+// NoteHeld remembers what a node holds, for the commands that don't ask it.
+func (g *Gate) NoteHeld(node spec.Name, held []decl.Image) {
+	var noted []byte
+	if len(held) > 0 && g.enter() == nil {
+		noted, _ = json.Marshal(held) // names and digests always encode
+	}
+	_ = g.memo.Set(heldKey(node), string(noted)) // a full disk here must not stop a repair there
+}
+
+// WarnOfSuperseded judges the digests that the nodes were last seen to hold, other than those
+// that have just been judged, and warns of each that isn't accepted.
+func (g *Gate) WarnOfSuperseded(ctx context.Context, nodes []spec.Name, judged []Result) error {
+	var images []decl.Image
+	holders := map[decl.Image][]spec.Name{}
+	for _, node := range nodes {
+		var held []decl.Image
+		_ = json.Unmarshal([]byte(g.memo.Get(heldKey(node))), &held) // a node that was never seen has none
+		for _, i := range held {
+			if holders[i] == nil && !slices.ContainsFunc(judged, func(r Result) bool { return r.Digest == i.Digest }) {
+				images = append(images, i)
+			}
+			holders[i] = append(holders[i], node)
+		}
+	}
+	results, err := g.Review(ctx, images)
+	for n, r := range results {
+		if on := holders[images[n]]; !r.Accepted() && err == nil {
+			where := string(on[0])
+			if len(on) > 1 {
+				where += fmt.Sprintf(" and %d more", len(on)-1)
+			}
+			g.Progress.Warn(fmt.Sprintf("%s, which is still on %s, is now %s: %s", images[n].Short(), where, r.Verdict, r.Reason))
+		}
+	}
+	return err
+}
