@@ -77,26 +77,18 @@ func (l *Library) writing(ctx context.Context, write func() error) error {
 	if err := l.prepare(); err != nil {
 		return fmt.Errorf("making the folder for advisories: %w", err)
 	}
-	for waited := false; ; waited = true {
-		lock, err := durable.TryLock(filepath.Join(l.options.Folder, "lock"))
-		if err == nil {
-			defer lock.Close()
-			// With the lock held, any temporary file is that of a writer that was killed.
-			if err := l.remove(func(file string) bool { return strings.HasPrefix(file, durable.TempPrefix) }); err != nil {
-				return err
-			}
-			return write()
-		}
-		if !errors.Is(err, durable.ErrLocked) {
-			return err
-		}
-		if !waited {
-			l.options.Progress.Note("waiting for another process that is updating the advisories")
-		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
-			return err
-		}
+	lock, err := durable.Await(ctx, durable.TryLock, filepath.Join(l.options.Folder, "lock"), func() {
+		l.options.Progress.Note("waiting for another process that is updating the advisories")
+	})
+	if err != nil {
+		return err
 	}
+	defer lock.Close()
+	// With the lock held, any temporary file is that of a writer that was killed.
+	if err := l.remove(func(file string) bool { return strings.HasPrefix(file, durable.TempPrefix) }); err != nil {
+		return err
+	}
+	return write()
 }
 
 func (l *Library) prepare() error {

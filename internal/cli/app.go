@@ -48,12 +48,12 @@ func newApp(stdin, stdout, stderr *os.File) *app {
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // open loads the project and its gate.
-func (a *app) open() (*project.Project, error) {
+func (a *app) open(ctx context.Context) (*project.Project, error) {
 	p, err := project.Load(a.folder)
 	if err != nil {
 		return nil, err
 	}
-	return p, a.openGate(p)
+	return p, a.openGate(ctx, p)
 }
 
 // openIfAny does without a project, unless -C said that there is one.
@@ -66,7 +66,7 @@ func (a *app) openIfAny(ctx context.Context, overrides gateFlags) (*project.Proj
 		err = overrides.applyTo(&p.Spec.Gate)
 	}
 	if err == nil {
-		err = a.openGate(p)
+		err = a.openGate(ctx, p)
 	}
 	if err != nil {
 		return nil, err
@@ -74,15 +74,15 @@ func (a *app) openIfAny(ctx context.Context, overrides gateFlags) (*project.Proj
 	return p, a.requireCurrentLock(ctx)
 }
 
-func (a *app) openGate(p *project.Project) (err error) {
+func (a *app) openGate(ctx context.Context, p *project.Project) (err error) {
 	options := a.gateOptions
 	options.Offline, options.Locked, options.Progress, options.Now = a.offline, a.locked, a.progress, time.Now
-	a.gate, err = gate.Open(p, options)
+	a.gate, err = gate.Open(ctx, p, options)
 	return err
 }
 
-func (a *app) openFleet() (*fleet.Fleet, error) {
-	p, err := a.open()
+func (a *app) openFleet(ctx context.Context) (*fleet.Fleet, error) {
+	p, err := a.open(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -37,7 +37,7 @@ func (a *app) lockCommand() *cobra.Command {
 }
 
 func (a *app) lock(ctx context.Context, update gate.Update) error {
-	p, err := a.open()
+	p, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,7 @@ func (a *app) requireCurrentLock(ctx context.Context) error {
 		return nil
 	}
 	if a.gate == nil {
-		if _, err := a.open(); err != nil {
+		if _, err := a.open(ctx); err != nil {
 			return err
 		}
 	}

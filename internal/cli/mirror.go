@@ -27,7 +27,7 @@ func (a *app) mirrorCommand() *cobra.Command {
 }
 
 func (a *app) mirror(ctx context.Context, names []string) error {
-	p, err := a.open()
+	p, err := a.open(ctx)
 	if err != nil {
 		return err
 	}

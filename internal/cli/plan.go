@@ -43,7 +43,7 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 func (a *app) judge(ctx context.Context, names []string, promote bool) (*fleet.Rollout, error) {
-	f, err := a.openFleet()
+	f, err := a.openFleet(ctx)
 	if err != nil {
 		return nil, err
 	}

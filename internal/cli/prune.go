@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/project"
 )
 
 type pruneReport struct {
@@ -31,8 +32,18 @@ func (a *app) pruneCommand() *cobra.Command {
 }
 
 func (a *app) prune(ctx context.Context, yes bool) error {
+	p, err := project.Load(a.folder)
+	if err != nil {
+		return err
+	}
+	lock, err := gate.Exclude(ctx, p.Cache, a.progress)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// The project is read again, because whoever was waited for may have changed it.
 	a.gateOptions.Alone = true
-	f, err := a.openFleet()
+	f, err := a.openFleet(ctx)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ func (a *app) renderCommand() *cobra.Command {
 		Short: "Print a node's declaration as JSON",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, names []string) error {
-			f, err := a.openFleet()
+			f, err := a.openFleet(command.Context())
 			if err != nil {
 				return err
 			}

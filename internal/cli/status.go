@@ -30,7 +30,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context, names []string, check bool) error {
-	f, err := a.openFleet()
+	f, err := a.openFleet(ctx)
 	if err == nil {
 		err = a.requireCurrentLock(ctx)
 	}

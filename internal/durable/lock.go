@@ -1,27 +1,46 @@
 package durable
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
 	"syscall"
+	"time"
 )
 
 // ErrLocked means that another process holds the lock.
 var ErrLocked = errors.New("locked by another process")
 
-// Lock waits for the exclusive lock on path. Closing the result releases it.
+const lockPoll = 50 * time.Millisecond
+
+// Lock waits for the exclusive lock on path, which nobody holds for long. Closing the result
+// releases it.
 func Lock(path string) (io.Closer, error) { return flock(path, syscall.LOCK_EX) }
 
 // TryLock is Lock, but returns ErrLocked rather than wait.
 func TryLock(path string) (io.Closer, error) { return flock(path, syscall.LOCK_EX|syscall.LOCK_NB) }
 
-// Share waits for a lock on path that only an exclusive one keeps out.
-func Share(path string) (io.Closer, error) { return flock(path, syscall.LOCK_SH) }
-
-// TryShare is Share, but returns ErrLocked rather than wait.
+// TryShare is TryLock for a lock that only an exclusive one keeps out.
 func TryShare(path string) (io.Closer, error) { return flock(path, syscall.LOCK_SH|syscall.LOCK_NB) }
+
+// Await tries for a lock until it has it or ctx ends. It calls waiting if it must wait.
+func Await(ctx context.Context, try func(path string) (io.Closer, error), path string, waiting func()) (io.Closer, error) {
+	for first := true; ; first = false {
+		if lock, err := try(path); !errors.Is(err, ErrLocked) {
+			return lock, err
+		}
+		if first {
+			waiting()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(lockPoll):
+		}
+	}
+}
 
 func flock(path string, how int) (io.Closer, error) {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)

@@ -53,7 +53,8 @@ func TestGrypesReportsBecomeAnAssessment(t *testing.T) {
 				{Ecosystem: "Debian:12", Packages: 1, AdvisoryDate: built}, {Ecosystem: "Go", Packages: 1, AdvisoryDate: built},
 				{Ecosystem: "NVD", Packages: 1, AdvisoryDate: built},
 			},
-			Gaps: []string{"the scanner's database has no record at all for npm"},
+			Gaps:    []string{"the scanner's database has no record at all for npm"},
+			Lacking: []policy.Covered{{Ecosystem: "npm", AdvisoryDate: built}},
 		})
 	}
 	expect(t, len(r.read("searches")), 3)

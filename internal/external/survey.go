@@ -16,6 +16,7 @@ type survey struct {
 	packages     int
 	covered      map[string]int
 	findings     []policy.Finding
+	lacking      []policy.Covered
 	gaps, unseen []string
 }
 
@@ -24,6 +25,7 @@ func (s *survey) count(ecosystem string, packages int, hasRecords bool) {
 	s.packages += packages
 	if !hasRecords {
 		s.gap("the scanner's database has no record at all for %s", ecosystem)
+		s.lacking = append(s.lacking, policy.Covered{Ecosystem: ecosystem, AdvisoryDate: s.built})
 		return
 	}
 	if s.covered == nil {
@@ -56,7 +58,7 @@ func (s *survey) assessment(platform string) policy.Assessment {
 	if s.packages == 0 && len(s.gaps) == 0 {
 		s.gap("no package was recognised")
 	}
-	a := policy.Assessment{Platform: platform, Packages: s.packages, Findings: s.findings, Gaps: s.gaps, Unseen: s.unseen}
+	a := policy.Assessment{Platform: platform, Packages: s.packages, Findings: s.findings, Gaps: s.gaps, Lacking: s.lacking, Unseen: s.unseen}
 	for _, ecosystem := range slices.Sorted(maps.Keys(s.covered)) {
 		a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: s.covered[ecosystem], AdvisoryDate: s.built})
 	}

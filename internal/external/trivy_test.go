@@ -42,6 +42,7 @@ func TestTrivysReportBecomesAnAssessment(t *testing.T) {
 		},
 		Covered: []policy.Covered{{Ecosystem: "Debian:12", Packages: 2, AdvisoryDate: built}, {Ecosystem: "Go", Packages: 1, AdvisoryDate: built}},
 		Gaps:    []string{"the scanner's database has no record at all for npm"},
+		Lacking: []policy.Covered{{Ecosystem: "npm", AdvisoryDate: built}},
 		Unseen:  []string{"Trivy passes over 1 package that the distribution didn't build"},
 	})
 	r.fails(r.trivy(`"TEMP-1"`, `""`), "both must be named")

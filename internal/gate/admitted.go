@@ -73,11 +73,10 @@ func (a Admitted) Open(ctx context.Context, b v1.Descriptor) (io.ReadCloser, err
 }
 
 // repair promotes an accepted image again if the mirror has lost any of it.
-func (g *Gate) repair(ctx context.Context, j *job) (err error) {
-	if j.whole, err = g.store.Whole(ctx, j.entry, j.graph, true); err != nil || j.whole || !j.accepted {
+func (g *Gate) repair(ctx context.Context, j *job) error {
+	if err := g.verify(ctx, j); err != nil || j.whole || !j.accepted {
 		return err
 	}
-	g.Progress.Note(fmt.Sprintf("image %s: the mirror has lost some of it, so it is promoted again", j.entry.Name))
 	if err := g.copyToCandidates(ctx, j); err != nil {
 		return err
 	}

@@ -54,7 +54,7 @@ func (g *Gate) assess(ctx context.Context, j *job, p platform) (policy.Assessmen
 		return a, err
 	}
 	own, err := g.assessHere(ctx, p)
-	return a.With(own.Findings), err
+	return a.With(own), err
 }
 
 func (g *Gate) assessHere(ctx context.Context, p platform) (policy.Assessment, error) {

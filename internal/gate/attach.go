@@ -67,7 +67,7 @@ func (g *Gate) knownAttachments(ctx context.Context, j *job, key string) (known 
 }
 
 // gatherAgain asks upstream, or for a composed image the store, where it may have been
-// signed since. If that fails, what was known stands.
+// signed since. What was known stands, since the store may outlive upstream.
 func (g *Gate) gatherAgain(ctx context.Context, j *job) error {
 	var source upstream.Repository
 	var err error
@@ -80,7 +80,17 @@ func (g *Gate) gatherAgain(ctx context.Context, j *job) error {
 		return nil
 	}
 	if err == nil {
-		err = g.gather(ctx, j, func(subject digest.Digest) ([]image.Attachment, error) { return source.Attachments(ctx, subject) })
+		known := j.graph.Attachments
+		err = g.gather(ctx, j, func(subject digest.Digest) ([]image.Attachment, error) {
+			found, err := source.Attachments(ctx, subject)
+			for _, a := range known {
+				// Cosign rewrites the manifest under its tag for each new signature.
+				if a.Subject == subject && (a.Tag == "" || !slices.ContainsFunc(found, func(b image.Attachment) bool { return a.Tag == b.Tag })) {
+					found = append(found, a)
+				}
+			}
+			return found, err
+		})
 	}
 	if err != nil {
 		j.warnings = append(j.warnings, fmt.Sprintf("new signatures couldn't be looked for: %v", err))
@@ -116,17 +126,26 @@ func (g *Gate) gather(ctx context.Context, j *job, list attachedTo) error {
 			return errors.New("it has more than the limit of 1,000 signatures and other referrers")
 		}
 	}
-	if err := checkSizes(image.Graph{Attached: attached}); err != nil {
-		return err
-	}
 	j.graph.Attachments, j.graph.Attached = attachments, attached
 	return nil
 }
 
 type fetchedAttachment struct {
 	image.Attachment
-	nodes []image.Node
-	err   error
+	nodes    []image.Node
+	runnable bool
+	err      error
+}
+
+func (g *Gate) fetchAttachment(ctx context.Context, j *job, a image.Attachment) fetchedAttachment {
+	f := fetchedAttachment{Attachment: a}
+	if f.nodes, f.err = g.nodes(ctx, j, a.Manifest.Digest); f.err == nil {
+		f.err = checkSizes(image.Graph{Attached: f.nodes})
+	}
+	for i := 0; i < len(f.nodes) && f.err == nil && !f.runnable; i++ {
+		f.runnable, f.err = g.couldRun(ctx, j, f.nodes[i].Manifest)
+	}
+	return f
 }
 
 func (g *Gate) attachedToAny(ctx context.Context, j *job, subjects []image.Node, list attachedTo) ([]fetchedAttachment, error) {
@@ -136,10 +155,7 @@ func (g *Gate) attachedToAny(ctx context.Context, j *job, subjects []image.Node,
 		if err != nil {
 			return []fetchedAttachment{{err: err}}
 		}
-		return parallel.Map(listed, parallelBlobs, func(a image.Attachment) fetchedAttachment {
-			nodes, err := g.nodes(ctx, j, a.Manifest.Digest)
-			return fetchedAttachment{a, nodes, err}
-		})
+		return parallel.Map(listed, parallelBlobs, func(a image.Attachment) fetchedAttachment { return g.fetchAttachment(ctx, j, a) })
 	})...) {
 		switch reason := f.unfit(); {
 		case reason != "":
@@ -164,7 +180,7 @@ func (f fetchedAttachment) unfit() string {
 		return "it is listed, but has been deleted"
 	case f.err != nil:
 		return ""
-	case slices.ContainsFunc(f.nodes, func(n image.Node) bool { return n.Manifest.HasFileSystem() }):
+	case f.runnable:
 		return "it is a runnable image, which would reach the mirror unscanned"
 	}
 	if subject := f.nodes[len(f.nodes)-1].Manifest.Subject; f.Tag == "" && (subject == nil || subject.Digest != f.Subject) {

@@ -110,8 +110,8 @@ func (g *Gate) put(ctx context.Context, j *job, target store.Store, place store.
 	if t == nil {
 		return err
 	}
-	// The gate reads configurations itself, and a scanner that is a program reads everything.
-	if err == nil && (g.program != nil || j.isConfig(b)) {
+	// The gate reads configurations and attestations itself, and a scanner that is a program reads everything.
+	if err == nil && (g.program != nil || j.hasBesideLayers(b)) {
 		err = t.arrival.Keep()
 	}
 	return t.finish(err)
@@ -170,15 +170,19 @@ func (t *transfer) finish(storeErr error) error {
 	return cmp.Or(downloadErr, storeErr, indexErr, t.arrival.Close())
 }
 
-func (j *job) isConfig(b v1.Descriptor) bool {
-	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return n.Manifest.Config.Digest == b.Digest })
+func (j *job) hasBesideLayers(b v1.Descriptor) bool {
+	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool {
+		return n.Manifest.Config.Digest == b.Digest || !n.Manifest.IsRunnable() && hasLayer(n, b)
+	})
+}
+
+func hasLayer(n image.Node, b v1.Descriptor) bool {
+	return slices.ContainsFunc(n.Manifest.Layers, func(layer v1.Descriptor) bool { return layer.Digest == b.Digest })
 }
 
 // awaitsIndex reports whether b is a layer to be scanned that has no index yet.
 func (g *Gate) awaitsIndex(j *job, b v1.Descriptor) bool {
-	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool {
-		return slices.ContainsFunc(n.Manifest.Layers, func(layer v1.Descriptor) bool { return layer.Digest == b.Digest }) && n.Manifest.IsRunnable()
-	}) && !g.indexes.Has(b.Digest)
+	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return hasLayer(n, b) && n.Manifest.IsRunnable() }) && !g.indexes.Has(b.Digest)
 }
 
 // interruptible lets Ctrl-C end the reading of a local file.

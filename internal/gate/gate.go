@@ -3,6 +3,7 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -43,7 +44,7 @@ type Options struct {
 	Locked bool
 	// Recheck asks upstream for attachments again, and the store for every blob.
 	Recheck bool
-	// Alone keeps other commands out of the store, as pruning must.
+	// Alone means that the caller has called Exclude.
 	Alone    bool
 	Progress progress.Reporter
 	Now      func() time.Time
@@ -79,14 +80,19 @@ type Gate struct {
 }
 
 // Open returns the gate of a project. It writes nothing yet.
-func Open(p *project.Project, options Options) (*Gate, error) {
+func Open(ctx context.Context, p *project.Project, options Options) (*Gate, error) {
 	g := &Gate{
 		Options: options, project: p, policy: p.Spec.Gate.Policy(), indexes: scan.Cache(filepath.Join(p.Cache, "packages")),
 		transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1),
 		indexers: make(parallel.Slots, min(max(runtime.GOMAXPROCS(0), 2), mostIndexers)),
 		program:  newProgram(p.Spec.Gate.Scanner, options.Offline), programs: make(parallel.Slots, 1), judged: map[decl.Image]*job{},
 	}
-	g.enter = sync.OnceValue(g.lockCache)
+	g.enter = sync.OnceValue(func() (err error) {
+		if !options.Alone {
+			g.lock, err = lockCache(ctx, p.Cache, durable.TryShare, options.Progress)
+		}
+		return err
+	})
 	var err error
 	if g.Embedded, err = store.OpenEmbedded(filepath.Join(p.Cache, "store")); err != nil {
 		return nil, err
@@ -116,31 +122,6 @@ func (g *Gate) scratch() (*os.File, error) {
 		return nil, err
 	}
 	return g.Embedded.Blobs.Scratch()
-}
-
-// lockCache makes a folder that git ignores whatever the project's own rules, and waits
-// until no prune is at work in it.
-func (g *Gate) lockCache() error {
-	ignore := filepath.Join(g.project.Cache, ".gitignore")
-	if _, err := os.Stat(ignore); err != nil {
-		if err := os.MkdirAll(g.project.Cache, 0o750); err != nil {
-			return err
-		}
-		if err := durable.WriteFile(ignore, []byte("*\n"), 0o644); err != nil {
-			return err
-		}
-	}
-	try, wait := durable.TryShare, durable.Share
-	if g.Alone {
-		try, wait = durable.TryLock, durable.Lock
-	}
-	path := filepath.Join(g.project.Cache, "lock")
-	var err error
-	if g.lock, err = try(path); errors.Is(err, durable.ErrLocked) {
-		g.Progress.Note("waiting for another Outfit to finish with " + g.project.Cache)
-		g.lock, err = wait(path)
-	}
-	return err
 }
 
 // Close releases what the gate opened.

@@ -102,6 +102,17 @@ func (g *Gate) plan(ctx context.Context, j *job) (err error) {
 	return err
 }
 
+// verify asks the store for every part of an image that it lists.
+func (g *Gate) verify(ctx context.Context, j *job) (err error) {
+	if j.whole {
+		j.whole, err = g.store.Whole(ctx, j.entry, j.graph, true)
+	}
+	if err == nil && !j.whole {
+		g.Progress.Note(fmt.Sprintf("image %s: the mirror has lost some of it", j.entry.Name))
+	}
+	return err
+}
+
 func checkSizes(graph image.Graph) error {
 	for _, node := range graph.Image {
 		if node.Manifest.IsRunnable() && node.Manifest.Config.Size > image.MaxConfigBytes {
@@ -197,23 +208,4 @@ func (g *Gate) small(ctx context.Context, j *job, b v1.Descriptor, limit int64) 
 		return nil, err
 	}
 	return g.Embedded.Blobs.Read(b.Digest, limit)
-}
-
-func (g *Gate) findPlatforms(ctx context.Context, j *job) error {
-	for _, node := range j.graph.Image {
-		if node.Manifest.IsRunnable() {
-			j.platforms = append(j.platforms, platform{Runnable: image.Runnable{Descriptor: node.Descriptor, Manifest: node.Manifest}})
-		}
-	}
-	var each []*image.Runnable
-	for i := range j.platforms {
-		each = append(each, &j.platforms[i].Runnable)
-	}
-	return parallel.Each(each, parallelBlobs, func(r *image.Runnable) error {
-		config, err := g.small(ctx, j, r.Manifest.Config, image.MaxConfigBytes)
-		if err != nil {
-			return err
-		}
-		return r.Configure(config)
-	})
 }

@@ -2,7 +2,6 @@ package image
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -41,10 +40,4 @@ func (m Manifest) AsReferrer(descriptor v1.Descriptor) v1.Descriptor {
 		descriptor.ArtifactType = m.Config.MediaType
 	}
 	return descriptor
-}
-
-// HasFileSystem reports whether an engine would unpack and run m. It is narrower than
-// IsRunnable, because tools that attach a file call it a tar whatever it is.
-func (m Manifest) HasFileSystem() bool {
-	return m.hasImageConfig() && slices.ContainsFunc(m.Layers, func(layer v1.Descriptor) bool { return strings.Contains(layer.MediaType, "tar") })
 }

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -88,18 +89,20 @@ func (m Manifest) Blobs() []v1.Descriptor {
 	return append([]v1.Descriptor{m.Config}, m.Layers...)
 }
 
-// IsRunnable tells an image from an attestation or other artifact by its content,
-// never by the platform that it claims. Only runnable images are scanned, and only
-// they are sent to nodes.
+// IsRunnable tells an image from an attestation or other artifact by its media types,
+// never by the platform that it claims. Only runnable images are sent to nodes.
 func (m Manifest) IsRunnable() bool {
-	isImage := m.hasImageConfig()
+	isImage := m.Config.MediaType == v1.MediaTypeImageConfig || m.Config.MediaType == DockerConfig
 	return !m.IsIndex() && isImage && len(m.Layers) == 0 || slices.ContainsFunc(m.Layers, func(layer v1.Descriptor) bool {
 		return strings.Contains(layer.MediaType, "tar") || isImage && !strings.HasSuffix(layer.MediaType, "json")
 	})
 }
 
-func (m Manifest) hasImageConfig() bool {
-	return m.Config.MediaType == v1.MediaTypeImageConfig || m.Config.MediaType == DockerConfig
+// HasRootFS reports whether a configuration, whatever its media type, could be an image's.
+func HasRootFS(config []byte) bool {
+	var parsed struct{ RootFS json.RawMessage }
+	// Not Unmarshal: an engine might not mind what follows.
+	return json.NewDecoder(bytes.NewReader(config)).Decode(&parsed) == nil && parsed.RootFS != nil
 }
 
 // Runnable is one platform of an image.

@@ -79,11 +79,32 @@ func (db *Database) Empty() bool { return len(db.coverage().releases) == 0 }
 
 // Covers reports whether any record is for the ecosystem, in that very release.
 func (db *Database) Covers(ecosystem string) bool {
-	return db.coverage().releases[KeyOf(ecosystem, "").Ecosystem]
+	_, covered := db.coverage().releases[KeyOf(ecosystem, "").Ecosystem]
+	return covered
 }
 
 // Date returns how recent an ecosystem's records are, or zero.
-func (db *Database) Date(ecosystem string) time.Time { return db.coverage().dates[familyOf(ecosystem)] }
+func (db *Database) Date(ecosystem string) time.Time {
+	if date, covered := db.coverage().releases[KeyOf(ecosystem, "").Ecosystem]; covered {
+		return date
+	}
+	return db.coverage().families[familyOf(ecosystem)]
+}
+
+// LackingSince returns how recent the knowledge is that an ecosystem has no records: the date
+// of its other releases, or else the newest of any.
+func (db *Database) LackingSince(ecosystem string) (date time.Time) {
+	families := db.coverage().families
+	if date, known := families[familyOf(ecosystem)]; known {
+		return date
+	}
+	for _, other := range families {
+		if other.After(date) {
+			date = other
+		}
+	}
+	return date
+}
 
 // Err returns the first failure to read an index. After one, no answer is complete.
 func (db *Database) Err() error {
@@ -101,8 +122,21 @@ type Flaw struct {
 	Severity policy.Severity
 }
 
-// Match returns the flaws of one version of a package, sorted by id. With an error
-// they may be incomplete. They are the caller's to change.
+// Faults are the records that name a package, and of which it can't be told whether they
+// cover its version. They are sorted.
+type Faults []Fault
+
+// Fault is one such record.
+type Fault struct {
+	ID      string
+	Aliases []string
+	Problem string
+}
+
+func (f Faults) Error() string { return f[0].ID + ": " + f[0].Problem }
+
+// Match returns the flaws of one version of a package, sorted by id. With an error, which is
+// Faults or else Err, they may be incomplete. They are the caller's to change.
 func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
 	q := question{ecosystem, name, version}
 	db.mu.RLock()

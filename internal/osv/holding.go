@@ -106,23 +106,28 @@ func inserted[T cmp.Ordered](sorted []T, value T) []T {
 }
 
 type coverage struct {
-	releases map[string]bool
-	dates    map[string]time.Time
+	// releases are dated by the holdings that have them, and families by all of theirs.
+	releases, families map[string]time.Time
 }
 
 func coverageOf(holdings []Holding) coverage {
-	c := coverage{map[string]bool{}, map[string]time.Time{}}
-	byFamily := map[string][]Holding{}
+	byRelease, byFamily := map[string][]Holding{}, map[string][]Holding{}
 	for _, h := range holdings {
 		byFamily[familyOf(h.Family)] = append(byFamily[familyOf(h.Family)], h)
 		for _, release := range h.Releases {
-			c.releases[KeyOf(release, "").Ecosystem] = true
+			key := KeyOf(release, "").Ecosystem
+			byRelease[key] = append(byRelease[key], h)
 		}
 	}
-	for family, own := range byFamily {
-		c.dates[family] = DateOf(own)
+	return coverage{datesOf(byRelease), datesOf(byFamily)}
+}
+
+func datesOf(grouped map[string][]Holding) map[string]time.Time {
+	dates := map[string]time.Time{}
+	for key, holdings := range grouped {
+		dates[key] = DateOf(holdings)
 	}
-	return c
+	return dates
 }
 
 // DateOf dates one ecosystem by its largest holding or its largest download, whichever

@@ -72,7 +72,7 @@ func anyRecord(t *rapid.T) string {
 		return fmt.Sprintf(`{"package": {"ecosystem": %q, "name": %q}, "ranges": [%s], "versions": [%s], "ecosystem_specific": {"urgency": %q}}`,
 			oneOf(t, someEcosystems), oneOf(t, "p p q *"), some(versionRange), some(quoted(someVersions)), oneOf(t, "none low"))
 	}
-	return fmt.Sprintf(`{"id": %q, "modified": "%s-01-01T00:00:00.5Z", %q: "yes", "aliases": [%s], "severity": [{"score": %q}], "affected": [%s]}`,
+	return fmt.Sprintf(`{"id": %q, "modified": "%s-01-01T00:00:00.5Z", %q: "2024-01-01T00:00:00Z", "aliases": [%s], "severity": [{"score": %q}], "affected": [%s]}`,
 		oneOf(t, someIDs), oneOf(t, "2024 2025 2026 2999"), oneOf(t, "a b c d withdrawn"), some(quoted(someIDs)), oneOf(t, "none medium high"), some(entry))
 }
 

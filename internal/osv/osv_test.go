@@ -157,8 +157,21 @@ func TestCoverageIsByReleaseAndAgeIgnoresTheFuture(t *testing.T) {
 	}
 }
 
+func TestAFreshReleaseDoesNotDateAStaleOne(t *testing.T) {
+	old, fresh := time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	db := Combine(nil, []Holding{
+		{Family: "Debian", Releases: []string{"Debian:12"}, Records: 9, Date: old, Sample: []uint32{1}},
+		{Family: "Debian", Releases: []string{"Debian:13"}, Records: 10, Date: fresh, Sample: []uint32{2}},
+	}, fresh)
+	got := []time.Time{db.Date("Debian:12"), db.Date("Debian:13"), db.LackingSince("Debian:14"), db.LackingSince("npm")}
+	if !slices.Equal(got, []time.Time{old, fresh, fresh, fresh}) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestWhatCannotBeUnderstoodIsAnError(t *testing.T) {
 	for _, text := range []string{`[]`, `{}`, `{"id": "X"} trailing`, `{"id": "X", "modified": "yesterday"}`,
+		`{"id": "X", "withdrawn": "no"}`, `{"id": "X", "affected": [{"ranges": [{"type": "ECOSYSTEM", "events": [{"introduced": "0"}]}]}]}`,
 		`{"id": "X", "affected": [{"package": {"purl": "pkg:golang/p"}}]}`} {
 		if _, err := ParseRecord([]byte(text)); err == nil {
 			t.Errorf("%s was taken", text)
@@ -177,6 +190,7 @@ func TestAFaultyRangeIsAnErrorForItsOwnPackageOnly(t *testing.T) {
 		record(`"id": "X"`, "Go", "fixed=1"), record(`"id": "X"`, "Go", "introduced=0 fix=1"), record(`"id": "X"`, "Go", ""),
 		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), "ECOSYSTEM", "semver", 1),
 		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), "ECOSYSTEM", "GIT", 1),
+		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), `"introduced"`, `"fixd": "9", "introduced"`, 1),
 	} {
 		db := databaseOf(t, text, record(`"id": "Y"`, "Go", "introduced=0"))
 		flaws, err := db.Match("Go", "p", "5.0.0")

@@ -51,6 +51,20 @@ type event struct {
 	Limit        string `json:"limit"`
 }
 
+// UnmarshalJSON leaves an event with a key that isn't OSV's empty, and so faulty: a misspelt
+// "fixed" must not pass for there being no fix.
+func (e *event) UnmarshalJSON(data []byte) error {
+	var keys map[string]string
+	err := json.Unmarshal(data, &keys)
+	*e = event{keys["introduced"], keys["fixed"], keys["last_affected"], keys["limit"]}
+	for key := range keys {
+		if !slices.Contains([]string{"introduced", "fixed", "last_affected", "limit"}, key) {
+			*e = event{}
+		}
+	}
+	return err
+}
+
 // published is a record's JSON. It leaves out "related", which lists other flaws.
 type published struct {
 	ID        string     `json:"id"`
@@ -85,6 +99,9 @@ func ParseRecord(data []byte) (*Record, error) {
 	if p.ID == "" {
 		return nil, errors.New("it has no id")
 	}
+	if _, err := time.Parse(time.RFC3339, p.Withdrawn); err != nil && p.Withdrawn != "" {
+		return nil, fmt.Errorf("%s: withdrawn is %q, which is not a time", p.ID, p.Withdrawn)
+	}
 	r := &Record{identity: identity{ID: p.ID, Modified: p.Modified, withdrawn: p.Withdrawn != "", rating: p.rating()}}
 	r.names = slices.DeleteFunc(slices.Concat([]string{p.ID}, p.Aliases, p.Upstream), func(name string) bool { return name == "" })
 	r.cves = cvesIn(r.names)
@@ -101,10 +118,17 @@ func ParseRecord(data []byte) (*Record, error) {
 			r.families = append(r.families, familyOf(pkg.Ecosystem))
 		}
 	}
-	if r.families = distinct(r.families); len(r.families) == 0 {
-		r.families = []string{""}
+	if r.families = distinct(r.families); len(r.families) > 0 {
+		return r, nil
+	}
+	if r.families = []string{""}; !r.withdrawn && slices.ContainsFunc(p.Affected, affected.needsAnEcosystem) {
+		return nil, fmt.Errorf("%s: it has an ECOSYSTEM range, but names no package", p.ID)
 	}
 	return r, nil
+}
+
+func (a affected) needsAnEcosystem() bool {
+	return slices.ContainsFunc(a.Ranges, func(r versionRange) bool { return r.Type == "ECOSYSTEM" })
 }
 
 func familyOf(ecosystem string) string { return strings.ToLower(Family(ecosystem)) }

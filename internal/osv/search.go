@@ -3,7 +3,6 @@ package osv
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -28,7 +27,7 @@ func (s *search) match(q question) answer {
 	own, semver := newOrder(q.ecosystem, q.version), newOrder(semverEcosystem, q.version)
 	mentions := s.about(KeyOf(q.ecosystem, q.name))
 	flaws := map[string]Flaw{}
-	var faults []error
+	var faults Faults
 	for _, m := range mentions {
 		hit, fixed, err := m.affects(own, semver)
 		if !hit && err == nil && m.givesVersions() {
@@ -42,7 +41,7 @@ func (s *search) match(q question) answer {
 			err = errNoVersions
 		}
 		if err != nil {
-			faults = append(faults, fmt.Errorf("%s: %w", record.ID, err))
+			faults = append(faults, Fault{record.ID, record.names[1:], err.Error()})
 		}
 		if !hit {
 			continue
@@ -54,8 +53,9 @@ func (s *search) match(q question) answer {
 	}
 	a := answer{flaws: slices.SortedFunc(maps.Values(flaws), func(a, b Flaw) int { return strings.Compare(a.ID, b.ID) })}
 	if len(faults) > 0 {
-		// Not the first: the order of an index's records differs from build to build.
-		a.err = slices.MinFunc(faults, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+		// The order of an index's records differs from build to build.
+		slices.SortFunc(faults, func(a, b Fault) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Problem, b.Problem)) })
+		a.err = faults
 	}
 	return a
 }

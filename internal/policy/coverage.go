@@ -71,14 +71,11 @@ func byPlatform(platforms []Assessment, remarksOn func(Assessment) []string) []s
 }
 
 func (p Policy) staleness(platforms []Assessment, now time.Time) string {
-	if slices.ContainsFunc(platforms, func(a Assessment) bool { return a.NoAdvisories }) {
-		return "the advisories hold no records; check gate.advisories, or run `outfit advisories update`"
-	}
 	if p.MaxAdvisoryAge == 0 {
 		return ""
 	}
 	for _, platform := range platforms {
-		for _, covered := range platform.Covered {
+		for _, covered := range slices.Concat(platform.Covered, platform.Lacking) {
 			switch date := covered.AdvisoryDate; {
 			case date.IsZero(), date.After(now):
 				return fmt.Sprintf("the %s advisories have no date in the past, so their age is unknown; check this machine's clock and their source", covered.Ecosystem)

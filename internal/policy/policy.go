@@ -35,74 +35,6 @@ type Policy struct {
 	Waivers        []Waiver
 }
 
-// Finding is one flaw in one package.
-type Finding struct {
-	ID      string   `json:"id"`
-	Aliases []string `json:"aliases"`
-	Package string   `json:"package"`
-	// Source is the distribution's source package, where that has another name.
-	Source   string   `json:"source,omitempty"`
-	Path     string   `json:"path"`
-	Version  string   `json:"version"`
-	Fixed    string   `json:"fixed"`
-	Severity Severity `json:"severity"`
-	Platform string   `json:"platform"`
-	Blocking bool     `json:"blocking"`
-	Waived   bool     `json:"waived"`
-}
-
-// Remedy says which version fixes the flaw.
-func (f Finding) Remedy() string {
-	if f.Fixed == "" && f.isMalware() {
-		return "malware; remove it"
-	} else if f.Fixed == "" {
-		return "no fix yet"
-	}
-	return "fixed in " + f.Fixed
-}
-
-// isMalware reports whether OSV lists the package itself as malicious. No version fixes
-// that, but removing it does.
-func (f Finding) isMalware() bool {
-	return slices.ContainsFunc(append([]string{f.ID}, f.Aliases...), func(id string) bool { return strings.HasPrefix(id, "MAL-") })
-}
-
-// Assessment is what a scanner made of one platform of an image.
-type Assessment struct {
-	Platform string
-	Packages int
-	Findings []Finding
-	// Gaps are the reasons why the findings may be incomplete.
-	Gaps []string
-	// NoAdvisories means that there were packages and no advisories whatever. No waiver
-	// covers that, or a checkout without the feeds would turn the gate off.
-	NoAdvisories bool
-	// Covered is sorted by ecosystem.
-	Covered []Covered
-	// Unseen is what the scanner knows that it can't speak for, such as a C program that
-	// no package owns. It is shown, and blocks nothing.
-	Unseen []string
-}
-
-// With adds another scanner's findings. A flaw that both found is one finding, with the
-// higher rating.
-func (a Assessment) With(findings []Finding) Assessment {
-	a.Findings = slices.Clone(a.Findings)
-	for _, f := range findings {
-		at := slices.IndexFunc(a.Findings, func(known Finding) bool {
-			return known.ID == f.ID && known.Package == f.Package && known.Path == f.Path
-		})
-		if at < 0 {
-			a.Findings = append(a.Findings, f)
-			continue
-		}
-		known := &a.Findings[at]
-		known.Severity, known.Fixed = max(known.Severity, f.Severity), cmp.Or(known.Fixed, f.Fixed)
-		known.Aliases = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known.Aliases, f.Aliases))))
-	}
-	return a
-}
-
 // Judgement is a verdict and its grounds.
 type Judgement struct {
 	Verdict  Verdict   `json:"verdict"`
@@ -148,9 +80,17 @@ func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Jud
 	gaps := strings.Join(gapsIn(platforms), "; ")
 	gapsWaived := gaps != "" && waivers.admits(Waiver.IsUnassessed)
 	blocking, stale := blockingFlaws(j.Findings), p.staleness(platforms, now)
+	doubted, doubt := doubtsIn(platforms, waivers)
+	if j.NeededWaivers = slices.Concat(blocking, doubted); gaps != "" && !gapsWaived {
+		j.NeededWaivers = append(j.NeededWaivers, UnassessedID)
+	}
 	switch {
 	case len(blocking) > 0:
 		j.Verdict, j.Reason = Rejected, p.rejection(j.Findings[0], len(blocking))
+	case slices.ContainsFunc(platforms, func(a Assessment) bool { return a.NoAdvisories }):
+		j.Verdict, j.Reason, j.NeededWaivers = Failed, "the advisories hold no records; check gate.advisories, or run `outfit advisories update`", nil
+	case doubt != "":
+		j.Verdict, j.Reason = Failed, doubt
 	case gaps != "" && !gapsWaived:
 		j.Verdict, j.Reason = Unassessed, gaps
 	case stale != "":
@@ -160,11 +100,22 @@ func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Jud
 	default:
 		j.Verdict, j.Reason = Accepted, acceptance(j)
 	}
-	if j.NeededWaivers = blocking; gaps != "" && !gapsWaived {
-		j.NeededWaivers = append(blocking, UnassessedID)
-	}
 	j.UsedWaivers, j.Warnings = waivers.notices()
 	return j
+}
+
+// doubtsIn returns the ids of the faulty records, and a reason. Only a waiver for the flaw or
+// its package excuses one, since it might be the very one that blocks.
+func doubtsIn(platforms []Assessment, waivers *waiverSet) (ids []string, reason string) {
+	for _, platform := range platforms {
+		for _, d := range platform.Doubts {
+			if !waivers.admits(func(w Waiver) bool { return w.covers(d.Finding) }) && !slices.Contains(ids, d.ID) {
+				ids = append(ids, d.ID)
+				reason = cmp.Or(reason, fmt.Sprintf("%s %s can't be checked against the advisory %s: %s", d.Package, d.Version, d.ID, d.Problem))
+			}
+		}
+	}
+	return ids, reason
 }
 
 // blockingFlaws returns the distinct ids of the findings that block.
@@ -186,7 +137,7 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 		f.Aliases = []string{}
 	}
 	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(f) })
-	f.Blocking = !f.Waived && f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable || f.isMalware())
+	f.Blocking = !f.Waived && (f.isMalware() || f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable))
 	return f
 }
 

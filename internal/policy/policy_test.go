@@ -27,6 +27,8 @@ func TestVerdicts(t *testing.T) {
 		a.Covered = []Covered{{Ecosystem: "Go", AdvisoryDate: lastMoment.Add(-age)}}
 		return a
 	}
+	doubted := Assessment{Packages: 1, Doubts: []Doubt{{flaw, "it is faulty"}}}
+	lacking := Assessment{Packages: 1, Gaps: []string{"x"}, Lacking: aged(clean, 2*time.Hour).Covered}
 	waive := func(w Waiver) func(*Policy) {
 		w.Until = until
 		return func(p *Policy) { p.Waivers = []Waiver{w} }
@@ -43,6 +45,12 @@ func TestVerdicts(t *testing.T) {
 		"no fix":                       {platforms: []Assessment{unfixed}, want: Accepted},
 		"no fix, when all count":       {platforms: []Assessment{unfixed}, policy: func(p *Policy) { p.OnlyFixable = false }, want: Rejected},
 		"malware, which has no fix":    {platforms: []Assessment{with(func(f *Finding) { f.Fixed, f.Aliases = "", []string{"MAL-2099-1"} })}, want: Rejected},
+		"malware, whatever its rating": {platforms: []Assessment{with(func(f *Finding) { f.ID, f.Severity = "MAL-2099-1", Low })}, want: Rejected},
+		"a faulty record":              {platforms: []Assessment{doubted}, policy: waive(Waiver{Image: "*", ID: UnassessedID}), want: Failed},
+		"a faulty record, waived":      {platforms: []Assessment{doubted}, policy: waive(Waiver{Image: "*", ID: "CVE-1"}), want: Accepted},
+		"a faulty supplement":          {platforms: []Assessment{clean.With(doubted)}, want: Failed},
+		"an empty supplement":          {platforms: []Assessment{clean.With(Assessment{NoAdvisories: true})}, want: Failed},
+		"old advisories that lack it":  {platforms: []Assessment{lacking}, policy: waive(Waiver{Image: "*", ID: UnassessedID}), want: Failed},
 		"advisories from the future":   {platforms: []Assessment{aged(clean, -time.Hour)}, want: Failed},
 		"unrated":                      {platforms: []Assessment{unrated}, want: Rejected},
 		"unrated, taken for low":       {platforms: []Assessment{unrated}, policy: func(p *Policy) { p.Unrated = Low }, want: Accepted},
@@ -88,7 +96,7 @@ func TestAStarMatchesAnythingAndNothingElseDoes(t *testing.T) {
 
 func TestAFlawThatTwoScannersFindIsOneFindingWithTheHigherRating(t *testing.T) {
 	theirs := Assessment{Findings: []Finding{{ID: "A", Package: "p", Severity: Low, Aliases: []string{"X"}}}}
-	got := theirs.With([]Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"Y"}}, {ID: "A", Package: "q"}})
+	got := theirs.With(Assessment{Findings: []Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"Y"}}, {ID: "A", Package: "q"}}})
 	want := []Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"X", "Y"}}, {ID: "A", Package: "q"}}
 	if diff := cmp.Diff(want, got.Findings); diff != "" {
 		t.Error(diff)

@@ -22,6 +22,8 @@ var (
 	ErrIncomplete = errors.New("a blob went missing before its manifest was stored")
 	// ErrRetained means that the registry won't delete.
 	ErrRetained = errors.New("the registry refuses deletion")
+
+	errForbidden = errors.New("forbidden")
 )
 
 // privateParts are a URL's login and its query string, which may hold a signature.
@@ -50,7 +52,11 @@ func (r *Repository) explain(err error) error {
 	case errors.Is(err, errdef.ErrNotFound), errors.Is(err, image.ErrNotFound):
 		return explained{message, image.ErrNotFound}
 	case errors.Is(err, auth.ErrBasicCredentialNotFound), isDenial(status):
-		return fmt.Errorf("%s; check the name, and log in with `docker login %s`", message, host)
+		denial := explained{message: fmt.Sprintf("%s; check the name, and log in with `docker login %s`", message, host)}
+		if status == http.StatusForbidden {
+			denial.kind = errForbidden
+		}
+		return denial
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
 	case strings.Contains(message, "x509:"):

@@ -96,7 +96,7 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 		repository.TagListMaxPages, repository.ReferrerListMaxPages = maxPages, maxPages
 		// Many registries refuse deletion, and an old list of referrers harms nothing.
 		repository.SkipReferrersGC = true
-		return &Repository{repository, h}, nil
+		return &Repository{remote: repository, host: h}, nil
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -25,8 +26,9 @@ const MaxTags = 200_000
 // Repository is one repository of a registry. It is safe for concurrent use. What it
 // lacks is image.ErrNotFound, and callers verify what it returns.
 type Repository struct {
-	remote *remote.Repository
-	host   *host
+	remote  *remote.Repository
+	host    *host
+	forbids sync.Once
 }
 
 // Path returns the repository's name within its registry.
@@ -101,7 +103,13 @@ func (r *Repository) Attachments(ctx context.Context, subject digest.Digest) ([]
 		}
 		return a
 	}) {
-		if found.err != nil {
+		// Some registries forbid what they lack. A signature that is required is then missing.
+		if errors.Is(found.err, errForbidden) {
+			r.forbids.Do(func() {
+				r.host.retrier.say(r.remote.Reference.String() + " forbids asking for signatures or referrers, which is taken to mean that it has none")
+			})
+			continue
+		} else if found.err != nil {
 			return nil, found.err
 		}
 		for _, manifest := range found.manifests {

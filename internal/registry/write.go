@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote/auth"
@@ -97,18 +98,18 @@ func typesIn(node image.Node) []string {
 }
 
 // Delete removes a manifest and its tags, and confirms that by reading back.
-func (r *Repository) Delete(ctx context.Context, manifest v1.Descriptor) error {
+func (r *Repository) Delete(ctx context.Context, id digest.Digest) error {
 	// Told no type, the library leaves the list of referrers alone; that goes with its subject.
 	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull)
-	switch err := r.remote.Manifests().Delete(ctx, v1.Descriptor{Digest: manifest.Digest}); {
-	case isRefusal(err):
+	switch err := r.remote.Manifests().Delete(ctx, v1.Descriptor{Digest: id}); {
+	case isRefusal(err) && statusOf(err) != http.StatusUnauthorized:
 		return fmt.Errorf("%w: %s", ErrRetained, redact(err.Error()))
 	case err != nil && !errors.Is(err, errdef.ErrNotFound):
 		return r.explain(err)
 	}
-	switch _, err := r.Resolve(ctx, manifest.Digest.String()); {
+	switch _, err := r.Resolve(ctx, id.String()); {
 	case err == nil:
-		return fmt.Errorf("%w: it agreed, but still serves %s", ErrRetained, manifest.Digest)
+		return fmt.Errorf("%w: it agreed, but still serves %s", ErrRetained, id)
 	case errors.Is(err, image.ErrNotFound):
 		return nil
 	default:

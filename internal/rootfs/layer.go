@@ -97,6 +97,17 @@ func Sniff(start []byte) Compression {
 	}
 }
 
+// BlockBytes is how much of a stream MayUnpack needs.
+const BlockBytes = 512
+
+// MayUnpack reports whether some engine might take a stream that starts so for a layer.
+func MayUnpack(start []byte) bool {
+	const bzip2, xz = "BZh", "\xfd7zXZ\x00"
+	_, err := tar.NewReader(bytes.NewReader(start)).Next()
+	isTar := len(start) >= BlockBytes && !errors.Is(err, tar.ErrHeader)
+	return isTar || Sniff(start) != Plain || bytes.HasPrefix(start, []byte(bzip2)) || bytes.HasPrefix(start, []byte(xz))
+}
+
 // Decompress unpacks a gzip, zstd or plain stream, up to MaxBytes.
 func Decompress(r io.Reader) (io.ReadCloser, error) { return decompress(r, MaxBytes) }
 

@@ -14,9 +14,14 @@ const (
 	whiteoutPrefix = ".wh."
 	opaqueMarker   = ".wh..wh..opq"
 	maxLinkHops    = 40
+	// maxImplied bounds the folders that no entry makes, of which one short path can imply thousands.
+	maxImplied = 200_000
 )
 
-var errLinkLoop = errors.New("too many levels of links")
+var (
+	errLinkLoop       = errors.New("too many levels of links")
+	errTooManyImplied = errors.New("the image's paths imply more than the limit of 200,000 folders")
+)
 
 // Origin is the layer and entry that hold a file's content.
 type Origin struct {
@@ -35,12 +40,13 @@ type Node struct {
 
 // Tree is the file system that layers add up to.
 type Tree struct {
-	root *Node
+	root    *Node
+	implied int
 }
 
 // Merge stacks layers, lowest first.
 func Merge(layers [][]Entry) (*Tree, error) {
-	t := &Tree{newFolder()}
+	t := &Tree{root: newFolder()}
 	for layer, entries := range layers {
 		// Whiteouts hide lower layers only, wherever they stand in their own.
 		for _, entry := range entries {
@@ -48,7 +54,7 @@ func Merge(layers [][]Entry) (*Tree, error) {
 		}
 		for index, entry := range entries {
 			if err := t.add(entry, Origin{layer, index}); err != nil {
-				return nil, fmt.Errorf("layer %d: %s: %w", layer+1, entry.Path, err)
+				return nil, fmt.Errorf("layer %d: %.200s: %w", layer+1, entry.Path, err)
 			}
 		}
 	}
@@ -133,6 +139,9 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 			}
 			rest = next.Target + "/" + rest
 		case layer != readOnly && (next == nil || next.Kind != Folder):
+			if t.implied++; t.implied > maxImplied {
+				return nil, errTooManyImplied
+			}
 			here.children[name] = newFolder()
 			trail = append(trail, here.children[name])
 		case next == nil:

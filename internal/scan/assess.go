@@ -2,7 +2,7 @@ package scan
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 
@@ -38,9 +38,10 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 			if !asked {
 				found.flaws, found.err = db.Match(q.ecosystem, q.name, q.version)
 				answers[q] = found
-				if found.err != nil {
-					a.Gaps = append(a.Gaps, fmt.Sprintf("%s can't be checked against %v", pkg.Name, found.err))
-				}
+			}
+			faults, _ := errors.AsType[osv.Faults](found.err) // any other error is the database's own
+			for _, fault := range faults {
+				a.Doubts = append(a.Doubts, policy.Doubt{Finding: findingIn(pkg, q, osv.Flaw{ID: fault.ID, Aliases: fault.Aliases}), Problem: fault.Problem})
 			}
 			a.Findings = appendFindings(a.Findings, first, pkg, q, found.flaws)
 		}
@@ -50,6 +51,7 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 			a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: counts[ecosystem], AdvisoryDate: db.Date(ecosystem)})
 		} else {
 			a.Gaps = append(a.Gaps, "the advisories have no record at all for "+ecosystem)
+			a.Lacking = append(a.Lacking, policy.Covered{Ecosystem: ecosystem, AdvisoryDate: db.LackingSince(ecosystem)})
 		}
 	}
 	return a
@@ -64,18 +66,22 @@ func appendFindings(findings []policy.Finding, first int, pkg Installed, q query
 			known.Severity, known.Fixed = max(known.Severity, flaw.Severity), cmp.Or(known.Fixed, flaw.Fixed)
 			continue
 		}
-		finding := policy.Finding{
-			ID: flaw.ID, Aliases: flaw.Aliases, Package: pkg.Name, Path: pkg.Path,
-			Version: pkg.Version, Fixed: flaw.Fixed, Severity: flaw.Severity,
-		}
-		if pkg.Kind == KindMaven { // the advisory has settled which guess was right
-			finding.Package = q.name
-		} else if pkg.Source != pkg.Name {
-			finding.Source = pkg.Source
-		}
-		findings = append(findings, finding)
+		findings = append(findings, findingIn(pkg, q, flaw))
 	}
 	return findings
+}
+
+func findingIn(pkg Installed, q query, flaw osv.Flaw) policy.Finding {
+	finding := policy.Finding{
+		ID: flaw.ID, Aliases: flaw.Aliases, Package: pkg.Name, Path: pkg.Path,
+		Version: pkg.Version, Fixed: flaw.Fixed, Severity: flaw.Severity,
+	}
+	if pkg.Kind == KindMaven { // the advisory has settled which guess was right
+		finding.Package = q.name
+	} else if pkg.Source != pkg.Name {
+		finding.Source = pkg.Source
+	}
+	return finding
 }
 
 func (d distribution) queries(pkg Installed) []query {

@@ -83,6 +83,7 @@ func TestAnAssessmentSaysWhatItDoesAndDoesNotCover(t *testing.T) {
 	want := policy.Assessment{
 		Platform: "linux/amd64", Packages: 3,
 		Covered: []policy.Covered{{Ecosystem: "Debian:12", Packages: 1, AdvisoryDate: got.Covered[0].AdvisoryDate}},
+		Lacking: []policy.Covered{{Ecosystem: "PyPI", AdvisoryDate: got.Covered[0].AdvisoryDate}},
 		Gaps:    []string{"the advisories have no record at all for PyPI"},
 		Unseen:  []string{"1 program that no package owns: /tool"},
 	}

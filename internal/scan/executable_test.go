@@ -72,7 +72,8 @@ func TestARealGoBinaryIsFoundWhereverItEndsUp(t *testing.T) {
 		"with sections renamed":  strings.NewReplacer(".go.buildinfo\x00", ".xx.xxxxxxxxx\x00", ".gopclntab\x00", ".xxxxxxxxx\x00").Replace(program),
 	} {
 		got := inventoryOf(t, []string{"hidden=" + variant, "data.bin=>hidden"}, []string{".wh.hidden="})
-		if diff := cmp.Diff(want, got.Installed); diff != "" {
+		unseen := []string{"1 Go module that is a program's own and has no version: /data.bin"}
+		if diff := cmp.Diff(want, got.Installed) + cmp.Diff(unseen, got.Unseen); diff != "" {
 			t.Errorf("%s: %q %s", name, got.Gaps, diff)
 		}
 	}

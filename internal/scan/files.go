@@ -61,7 +61,7 @@ func (s *survey) markOwned(files []OwnedFile, layer int, answers bool) {
 func (s *survey) readFile(name string, node *rootfs.Node) {
 	content, expected := s.content(node), languageFormatOf(path.Split(name))
 	switch {
-	case node.Kind != rootfs.File:
+	case node.Kind != rootfs.File, len(s.Installed) > maxInstalled:
 		return
 	case content.Format == Executable:
 		// A static program keeps the flaws of what it was built with, whoever packaged it.
@@ -98,7 +98,9 @@ func (s *survey) followLink(name string) {
 	}
 	s.followed[target] = true
 	target.Walk(name, func(name string, node *rootfs.Node) {
-		if !s.listed[node.Origin] && languageFormatOf(path.Split(name)) != "" {
+		// A workspace is the application's own code, and often has no version.
+		isWorkspace := s.content(node).Format == PackageJSON && s.content(node).Problem == errNoIdentity.Error()
+		if !s.listed[node.Origin] && !isWorkspace && languageFormatOf(path.Split(name)) != "" {
 			s.readFile(name, node)
 		}
 	})

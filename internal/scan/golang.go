@@ -63,6 +63,9 @@ func (x *indexer) readBuildInfo(content *Content, file *io.SectionReader, sectio
 			x.add(content, newPackage(KindGo, strings.Clone(module.Path), strings.Clone(version)))
 		}
 	}
+	if info.Main.Path != "" && !strings.HasPrefix(info.Main.Version, "v") {
+		content.Unseen = UnversionedGo
+	}
 	if !known {
 		return fmt.Errorf("it was built by %.40q, which is not a release of Go", info.GoVersion)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
 	"slices"
 
 	"github.com/outfit/outfit/internal/rootfs"
@@ -11,6 +12,12 @@ import (
 
 // maxGaps is how many are listed. One more says that there are others.
 const maxGaps = 20
+
+// maxInstalled bounds an inventory, which links to one archive could otherwise multiply.
+const maxInstalled = 200_000
+
+// vendorVersion marks the packages of some well-known repositories that aren't a distribution's own.
+var vendorVersion = regexp.MustCompile(`(?i)pgdg|nodesource|\+maria|\.ngx$|~(bullseye|bookworm|trixie|focal|jammy|noble)$`)
 
 // Inventory is the packages in one platform's final file system.
 type Inventory struct {
@@ -74,7 +81,9 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	}
 	s.Release = s.release()
 	s.readDatabases()
-	s.readFiles()
+	if s.readFiles(); len(s.Installed) > maxInstalled {
+		return Inventory{}, errors.New("it holds more than the limit of 200,000 packages")
+	}
 	s.Unseen = s.notes.sentences()
 	return s.Inventory, nil
 }
@@ -150,6 +159,9 @@ func (s *survey) addDistributed(name string, pkg Package) {
 		s.gap(err.Error())
 		s.Uncovered = append(s.Uncovered, Installed{pkg, "", name})
 		return
+	}
+	if vendorVersion.MatchString(pkg.Version) {
+		s.notes.add(VendorPackage, pkg.Name)
 	}
 	s.Installed = append(s.Installed, Installed{pkg, ecosystem, name})
 }

@@ -10,12 +10,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/rootfs"
 )
 
 const (
@@ -149,6 +151,7 @@ func TestPythonAndNpm(t *testing.T) {
 		"yarn's archives":        {[][]string{{"app/.yarn/cache/a.zip=" + zipOf(zip.Store, packageJSON("node_modules/a", "a"))}}, npmA, ""},
 		"pnpm's links":           {[][]string{{`pnpm/store/v3/files/ab/cd={"name":"a","version":"1.0.0"}`, "node_modules/.pnpm/a@1/node_modules/a/package.json=>pnpm/store/v3/files/ab/cd", "node_modules/a->.pnpm/a@1/node_modules/a"}}, npmA, ""},
 		"a linked package":       {[][]string{{packageJSON("src/a", "a"), "usr/lib/node_modules/a->/src/a"}}, npmA, ""},
+		"a private workspace":    {[][]string{{`web/package.json={"name":"@a/web","private":true}`, "node_modules/@a/web->../../web"}}, "", ""},
 		"a linked node_modules":  {[][]string{{packageJSON("deps/a", "a"), "app/node_modules->/deps"}}, npmA, ""},
 		"a link to another name": {[][]string{{`blob={"name":"a","version":"1"}`, "node_modules/a/package.json=>blob"}}, "", "not read as package.json"},
 		"no name":                {[][]string{{"node_modules/a/package.json={}"}}, "", "lacks the package's name"},
@@ -213,6 +216,30 @@ func TestWhatNoVerdictSpeaksForIsNoted(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got.Unseen); diff != "" || len(got.Gaps) > 0 {
 		t.Errorf("gaps %q\n%s", got.Gaps, diff)
+	}
+}
+
+func TestAVendorsPackageIsNoted(t *testing.T) {
+	got := inventoryOf(t, imagetest.Debian("postgresql-17 17.2-1.pgdg120+1", "sed 4.9-1+deb12u1"))
+	if want := "1 package from a vendor's repository, which the distribution's advisories may lack: postgresql-17"; !slices.Equal(got.Unseen, []string{want}) {
+		t.Errorf("got %q", got.Unseen)
+	}
+}
+
+func TestASmallLayerCannotMakeAHugeInventory(t *testing.T) {
+	var links, deep []rootfs.Entry
+	for i := range 201 {
+		links = append(links, rootfs.Entry{Path: fmt.Sprintf("/%d.jar", i), Kind: rootfs.Hardlink, Target: "/a.jar"})
+		deep = append(deep, rootfs.Entry{Path: fmt.Sprint("/", i, strings.Repeat("/a", 1000)), Kind: rootfs.File})
+	}
+	jar := &Content{Format: languageFormatOf("/", "a.jar"), Packages: slices.Repeat([]Package{newPackage(KindMaven, "g:a", "1")}, 1000)}
+	for want, layer := range map[string]*Index{
+		"200,000 packages": {Entries: append([]rootfs.Entry{{Path: "/a.jar", Kind: rootfs.File}}, links...), Files: map[int]*Content{0: jar}},
+		"200,000 folders":  {Entries: deep},
+	} {
+		if _, err := TakeInventory([]*Index{layer}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 

@@ -24,6 +24,8 @@ const (
 	ComposerList
 	DotNetList
 	CondaPackage
+	UnversionedGo
+	VendorPackage
 )
 
 var phrases = [...]struct{ noun, rest string }{
@@ -34,6 +36,8 @@ var phrases = [...]struct{ noun, rest string }{
 	RubyGem:        {"Ruby gem", "that the scanner doesn't read"},
 	ComposerList:   {"list", "of PHP packages that the scanner doesn't read"},
 	DotNetList:     {"list", "of .NET packages that the scanner doesn't read"},
+	UnversionedGo:  {"Go module", "that is a program's own and has no version"},
+	VendorPackage:  {"package", "from a vendor's repository, which the distribution's advisories may lack"},
 	CondaPackage:   {"conda package", "that the scanner doesn't read"},
 }
 

@@ -63,11 +63,14 @@ func (s *Embedded) Find(_ context.Context, entry Entry) (Area, error) {
 }
 
 // Whole implements Store. Being thorough means reading every blob.
-func (s *Embedded) Whole(_ context.Context, entry Entry, graph image.Graph, thorough bool) (bool, error) {
+func (s *Embedded) Whole(ctx context.Context, entry Entry, graph image.Graph, thorough bool) (bool, error) {
 	listed, err := s.Tags(entry.Place)
 	wanted, _ := tagsOf(entry, graph)
 	whole := true
 	for _, b := range graph.Blobs() {
+		if ctx.Err() != nil {
+			return false, ctx.Err()
+		}
 		// Reading drops a damaged blob.
 		whole = s.Blobs.Has(b) && (!thorough || s.Blobs.Check(b.Digest) == nil) && whole
 	}

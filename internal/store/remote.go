@@ -78,6 +78,10 @@ func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
 	}
 	for _, probe := range probes {
 		listed, err := r.lists(ctx, probe)
+		// The tag alone could be another tool's work, without the rest.
+		if listed && probe != untagged && probe.Area == Mirror && r.memo.Get(r.listedKey(probe)) == "" {
+			listed, err = r.lists(ctx, untagged)
+		}
 		if err != nil {
 			return "", err
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/opencontainers/go-digest"
-	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/registry"
 )
 
 // Entries implements Store. It doesn't ask for the registry's catalogue: what else is under
@@ -56,7 +57,27 @@ func (r *Remote) entriesIn(ctx context.Context, place Place) ([]Entry, error) {
 			return nil, err
 		}
 	}
+	for _, id := range r.memo.Keys(r.doomedKey(place)) {
+		if entry := (Entry{Place: place, Digest: digest.Digest(strings.TrimSuffix(id, doomedSuffix))}); !slices.Contains(entries, entry) {
+			entries = append(entries, entry)
+		}
+	}
 	return entries, err
+}
+
+// doomedKey starts the memo's key for a manifest that no tag leads to any more, but that
+// hasn't been deleted yet. The suffix keeps the key from being swept with its digest.
+func (r *Remote) doomedKey(place Place) string {
+	return fmt.Sprintf("doomed %s %s ", r.location, place)
+}
+
+const doomedSuffix = " still"
+
+func (r *Remote) noteDoomed(place Place, fact string, manifests ...digest.Digest) (err error) {
+	for _, id := range manifests {
+		err = cmp.Or(err, r.memo.Set(r.doomedKey(place)+id.String()+doomedSuffix, fact))
+	}
+	return err
 }
 
 // Remove implements Store. It deletes manifests, parents first; their blobs are left to the
@@ -66,27 +87,48 @@ func (r *Remote) Remove(ctx context.Context, entry Entry, graph image.Graph, spa
 	if err != nil {
 		return err
 	}
-	doomed := []v1.Descriptor{{Digest: entry.Digest}}
+	rest, err := under(ctx, repository, graph, spared)
+	if err != nil {
+		return err
+	}
+	rest = slices.DeleteFunc(rest, func(id digest.Digest) bool { return id == entry.Digest })
+	if err := r.noteDoomed(entry.Place, "yes", rest...); err != nil {
+		return err
+	}
+	for _, id := range append([]digest.Digest{entry.Digest}, rest...) {
+		err := repository.Delete(ctx, id)
+		if id == entry.Digest && errors.Is(err, registry.ErrRetained) {
+			return errors.Join(err, r.noteDoomed(entry.Place, "", rest...))
+		}
+		if err != nil {
+			return err
+		}
+		if err := r.noteDoomed(entry.Place, "", id); err != nil {
+			return err
+		}
+	}
+	return r.memo.Set(r.listedKey(entry), "")
+}
+
+// under returns an image's manifests that aren't spared, each before those that it names, and its lists of referrers.
+func under(ctx context.Context, repository *registry.Repository, graph image.Graph, spared map[digest.Digest]bool) (manifests []digest.Digest, _ error) {
+	add := func(id digest.Digest) {
+		if !spared[id] && !slices.Contains(manifests, id) {
+			manifests = append(manifests, id)
+		}
+	}
 	for _, a := range graph.Attachments {
 		if a.Tag != "" || spared[a.Subject] {
 			continue
 		}
 		if list, err := repository.Resolve(ctx, image.ReferrersTag(a.Subject)); err == nil {
-			doomed = append(doomed, v1.Descriptor{Digest: list})
+			add(list)
 		} else if !errors.Is(err, image.ErrNotFound) {
-			return err
+			return nil, err
 		}
 	}
 	for _, node := range slices.Backward(graph.Nodes()) {
-		doomed = append(doomed, node.Descriptor)
+		add(node.Descriptor.Digest)
 	}
-	deleted := map[digest.Digest]bool{}
-	for _, manifest := range doomed {
-		if id := manifest.Digest; !spared[id] && !deleted[id] {
-			if deleted[id], err = true, repository.Delete(ctx, manifest); err != nil {
-				return err
-			}
-		}
-	}
-	return r.memo.Set(r.listedKey(entry), "")
+	return manifests, nil
 }

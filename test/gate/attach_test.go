@@ -93,7 +93,8 @@ func TestARequiredSignatureMustBeByTheKeyAndOfTheDigest(t *testing.T) {
 		}
 		w.attach("app-bundle", ours.SignBundle(w.layout, images["app-bundle"]))
 		w.signWithTag("app-flawed", ours, images["app-flawed"])
-		w.upstream.Push(w.layout, w.signWithTag("app-tag", ours, images["app-tag"]), "app-moved", scannertest.SignatureTag(images["app-moved"].Digest))
+		tagged := w.signWithTag("app-tag", ours, images["app-tag"])
+		w.upstream.Push(w.layout, tagged, "app-moved", scannertest.SignatureTag(images["app-moved"].Digest))
 		w.signWithTag("app-theirs", theirs, images["app-theirs"])
 		w.requireSignature("app-*", retired, ours)
 		w.gate = append(w.gate, "waivers: [{image: '*', id: unassessed, until: 2999-01-01, reason: excuses no signature}]")
@@ -108,6 +109,10 @@ func TestARequiredSignatureMustBeByTheKeyAndOfTheDigest(t *testing.T) {
 		w.upstream.Take()
 		w.outfit("mirror", "app-unsigned", "app-tag").exits(0)
 		w.count(w.upstream.Take(), "", 0)
+
+		w.t.Log("one that upstream has since deleted still counts")
+		imagetest.Check(w.upstream.Repository("app-tag").Delete(w.t.Context(), tagged))
+		w.outfit("mirror", "app-tag", "--recheck").exits(0)
 
 		w.t.Log("a key that is withdrawn no longer admits what the mirror already has")
 		imagetest.WriteFile(w.path("cosign.pub"), retired.PublicPEM())

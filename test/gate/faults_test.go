@@ -142,6 +142,11 @@ func TestReferrersThatCannotBeListedFailTheImage(t *testing.T) {
 		if w.outfit("mirror").exits(0); !w.refers(sbom, app) {
 			w.t.Error("the SBOM stayed behind")
 		}
+
+		w.t.Log("and forbidding a tag is how some registries say that they lack it")
+		w.publish("other", app)
+		w.upstream.Inject(registrytest.On("/manifests/sha256-", always, registrytest.Refuse(http.StatusForbidden, "DENIED")))
+		w.outfit("mirror").exits(0).says("/other forbids asking for signatures")
 	})
 }
 

@@ -1,11 +1,16 @@
 package gate
 
 import (
+	"bufio"
 	"net/http"
+	"os"
+	"strings"
 	"testing"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/registrytest"
 	"github.com/outfit/outfit/internal/scannertest"
 )
@@ -51,6 +56,8 @@ func TestPruningRemovesOnlyWhatNothingReaches(t *testing.T) {
 
 		w.t.Log("an image that left the project goes once it has left the lock")
 		delete(w.images, "retired")
+		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
+		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
 		w.outfit("lock").exits(0)
 		w.outfit("prune", "--yes", "--json").exits(0).says(`"outcome": "removed"`)
 		w.gone("retired", retired)
@@ -99,8 +106,89 @@ func TestARegistryThatWillNotDeleteIsReportedAsRetaining(t *testing.T) {
 			w.outfit("prune", "--yes").exits(0).says("retained ").lacks("removed")
 			w.whole("mirror/app", old)
 		}
+		w.registry.Inject(registrytest.On("^DELETE", registrytest.Always, registrytest.Refuse(http.StatusUnauthorized, "UNAUTHORIZED")))
+		w.outfit("prune", "--yes").exits(1).says("docker login")
 		w.registry.Inject(nil)
 		w.outfit("prune", "--yes").exits(0)
 		w.gone("app", old)
 	})
+}
+
+func TestARenamedImageKeepsItsOnlyCopyUntilItHasAnother(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		app := w.update("app", w.image(debian("a 1")))
+		w.images = map[string]string{"web": w.images["app"]}
+		w.outfit("lock").exits(0)
+		w.outfit("prune", "--yes").exits(0)
+		w.admitted("app", app)
+		w.outfit("mirror").exits(0)
+		w.outfit("prune", "--yes").exits(0)
+		w.notAdmitted("app", app)
+		w.admitted("web", app)
+	})
+}
+
+func TestALockedImageThatIsNotListedStillKeepsItsChildren(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		shared := w.image(debian("a 1"))
+		old := w.update("app", w.layout.Index(shared, w.layout.Image("s390x", v1.ImageConfig{}, debian("a 1"))))
+		current := w.publish("app", w.layout.Index(shared))
+		w.registry.Push(w.layout, current, "shop/mirror/app", "1")
+		w.outfit("lock", "--update").exits(0)
+		w.outfit("prune", "--yes").exits(0)
+		w.gone("app", old)
+		w.whole("mirror/app", current)
+	})
+}
+
+func TestAPruneThatFailsHalfwayIsFinishedByTheNext(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		child := w.image(debian("a 1"))
+		old := w.update("app", w.layout.Index(child))
+		w.update("app", w.image(debian("a 2")))
+		w.registry.Inject(registrytest.On("^DELETE .*"+child.Digest.String(), registrytest.Always, registrytest.Refuse(http.StatusUnauthorized, "UNAUTHORIZED")))
+		w.outfit("prune", "--yes").exits(1)
+		w.registry.Inject(nil)
+		w.outfit("prune", "--yes").exits(0).says("removed ")
+		w.gone("app", old, child)
+		w.outfit("prune").exits(0).says("There is no image to remove.")
+	})
+}
+
+func TestAPruneThatHasToWaitGoesByWhatItFindsAfterwards(t *testing.T) {
+	w := newWorld(t, embedded)
+	old := w.update("app", w.image(debian("a 1")))
+	current := w.update("app", w.image(debian("a 2")))
+	other := imagetest.Must(durable.TryShare(w.path(".outfit/lock")))
+	waiting := func() (end func(os.Signal) int) {
+		cmd := w.command("prune", "--yes")
+		stderr := bufio.NewReader(imagetest.Must(cmd.StderrPipe()))
+		imagetest.Check(cmd.Start())
+		if line := imagetest.Must(stderr.ReadString('\n')); !strings.Contains(line, "waiting for another Outfit") {
+			t.Fatalf("it said %s", line)
+		}
+		return func(signal os.Signal) int {
+			if signal != nil {
+				imagetest.Check(cmd.Process.Signal(signal))
+			}
+			_ = cmd.Wait() // the exit code is returned
+			return cmd.ProcessState.ExitCode()
+		}
+	}
+	if code := waiting()(os.Interrupt); code != 1 {
+		t.Errorf("interrupted, it ended with %d", code)
+	}
+
+	end := waiting()
+	w.images["app"] = w.upstream.Host + "/app@" + old.Digest.String()
+	w.onANode()
+	w.outfit("apply", "--yes").exits(0)
+	w.images["app"] = w.upstream.Host + "/app:1"
+	w.outfit("lock").exits(0)
+	imagetest.Check(other.Close())
+	if code := end(nil); code != 0 {
+		t.Errorf("it ended with %d", code)
+	}
+	w.whole("mirror/m/i", old)
+	w.whole("mirror/app", current)
 }

@@ -152,3 +152,45 @@ func TestContentMissingFromTheMirrorIsPromotedAgain(t *testing.T) {
 		w.admitted("m/i", app)
 	})
 }
+
+func TestAnImageIsKnownByItsContentWhateverItsMediaTypes(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		clean := w.image(debian("a 1"))
+		for name, c := range map[string]struct {
+			config, layer string
+			content       imagetest.Layer
+		}{
+			"json":   {v1.MediaTypeImageConfig, "application/vnd.oci.image.layer.v1+json", debian("flawed 1")},
+			"octets": {"application/octet-stream", "application/vnd.oci.image.layer.v1", imagetest.Plain(imagetest.Tar(imagetest.Debian("flawed 1")...))},
+		} {
+			disguised := v1.Manifest{Config: w.config(c.config, "arm64"), Layers: []v1.Descriptor{w.layout.Blob(c.layer, c.content.Content)}}
+			w.publish(name+"-child", w.layout.Index(clean, w.manifest(disguised)))
+			w.outfit("mirror", name+"-child").exits(3).says("SAMPLE-1")
+			w.count(w.upstream.Take(), downloadOf(c.content), 1)
+
+			disguised.Subject = new(w.publish(name, clean))
+			referrer := w.attach(name, w.manifest(disguised))
+			w.outfit("mirror", name).exits(0).says(referrer.Digest.String() + ", which is attached to it, was left behind")
+		}
+
+		w.t.Log("an archive that is merely attached travels")
+		archive := w.attach("app", w.manifest(v1.Manifest{
+			ArtifactType: "application/vnd.example.sources", Subject: new(w.publish("app", clean)),
+			Config: w.layout.Blob(v1.MediaTypeEmptyJSON, []byte("{}")), Layers: []v1.Descriptor{w.layout.Blob(v1.MediaTypeImageLayerGzip, filler("sources", 1).Content)},
+		}))
+		w.outfit("mirror", "app").exits(0)
+		w.whole("mirror/app", archive)
+	})
+}
+
+func TestATagThatAnotherToolPutInTheMirrorIsCompleted(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		app := w.publish("app", w.image(debian("a 1")))
+		sbom := w.attach("app", w.referrer(app, "sbom"))
+		w.registry.Push(w.layout, app, "shop/mirror/app", "1")
+		w.outfit("mirror").exits(0)
+		if w.admitted("app", app); !w.refers(sbom, app) {
+			w.t.Error("the SBOM stayed behind")
+		}
+	})
+}

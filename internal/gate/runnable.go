@@ -1,0 +1,82 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/rootfs"
+)
+
+// findPlatforms lists the manifests that must be scanned.
+func (g *Gate) findPlatforms(ctx context.Context, j *job) error {
+	type finding struct {
+		runnable *image.Runnable
+		err      error
+	}
+	for _, found := range parallel.Map(j.graph.Image, parallelBlobs, func(node image.Node) (f finding) {
+		f.runnable, f.err = g.asRunnable(ctx, j, node)
+		return f
+	}) {
+		if found.err != nil {
+			return found.err
+		} else if found.runnable != nil {
+			j.platforms = append(j.platforms, platform{Runnable: *found.runnable})
+		}
+	}
+	return nil
+}
+
+// asRunnable returns nil for an index or an attestation.
+func (g *Gate) asRunnable(ctx context.Context, j *job, node image.Node) (*image.Runnable, error) {
+	if !node.Manifest.IsRunnable() {
+		if disguised, err := g.couldRun(ctx, j, node.Manifest); err != nil || !disguised {
+			return nil, err
+		}
+	}
+	config, err := g.small(ctx, j, node.Manifest.Config, image.MaxConfigBytes)
+	if err != nil {
+		return nil, err
+	}
+	runnable := &image.Runnable{Descriptor: node.Descriptor, Manifest: node.Manifest}
+	return runnable, runnable.Configure(config)
+}
+
+// couldRun goes by content, because engines are lax about media types. They need a
+// configuration with a root file system, and a layer that unpacks. Attestations and cosign's
+// signatures have only the first, and files that were attached as archives only the second.
+func (g *Gate) couldRun(ctx context.Context, j *job, manifest image.Manifest) (bool, error) {
+	if len(manifest.Layers) == 0 {
+		return false, nil
+	}
+	config, err := g.small(ctx, j, manifest.Config, image.MaxConfigBytes)
+	if err != nil || !image.HasRootFS(config) {
+		return false, err
+	}
+	for _, layer := range manifest.Layers {
+		if image.IsForeign(layer) || strings.Contains(layer.MediaType, "tar") {
+			return true, nil
+		}
+		if start, err := g.startOf(ctx, j, layer); err != nil || rootfs.MayUnpack(start) {
+			return true, err
+		}
+	}
+	return false, nil
+}
+
+func (g *Gate) startOf(ctx context.Context, j *job, b v1.Descriptor) (start []byte, err error) {
+	if err := g.put(ctx, j, g.Embedded, j.entry.Place, b); err != nil {
+		return nil, err
+	}
+	content, err := g.Embedded.Blobs.Open(b.Digest)
+	if err != nil {
+		return nil, err
+	}
+	start, err = io.ReadAll(io.LimitReader(content, rootfs.BlockBytes))
+	return start, errors.Join(err, content.Close())
+}
