@@ -67,7 +67,11 @@ func (j Judgement) Unsigned(reason string) Judgement {
 // its names applies.
 func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Judgement {
 	waivers := waiversFor(names, p.Waivers, now)
-	j := Judgement{Findings: []Finding{}, Coverage: coverageOf(platforms)}
+	findings := 0
+	for _, platform := range platforms {
+		findings += len(platform.Findings)
+	}
+	j := Judgement{Findings: make([]Finding, 0, findings), Coverage: coverageOf(platforms)}
 	for _, platform := range platforms {
 		j.Packages += platform.Packages
 		for _, finding := range platform.Findings {

@@ -29,12 +29,7 @@ func (r *Repository) Blob(ctx context.Context, blob v1.Descriptor) (io.ReadClose
 
 // blobFrom asks for the rest of a blob, and returns nil if it doesn't get just that.
 func (r *Repository) blobFrom(ctx context.Context, blob v1.Descriptor, offset int64) io.ReadCloser {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s/v2/%s/blobs/%s", r.Origin(), r.Path(), blob.Digest), nil)
-	if err != nil {
-		return nil
-	}
-	request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
-	response, err := r.Do(request)
+	response, err := r.get(ctx, "blobs/"+blob.Digest.String(), http.Header{"Range": {fmt.Sprintf("bytes=%d-", offset)}})
 	if err != nil {
 		return nil
 	}

@@ -42,6 +42,8 @@ type Options struct {
 	Settings map[string]Settings
 	// Say tells the user of a wait.
 	Say func(line string)
+	// Thorough asks for each attachment, whatever a repository's list of tags says.
+	Thorough bool
 	// Patience is how long a connection may stay silent, by default a minute.
 	Patience time.Duration
 	// FirstBackOff is the first wait before a retry, by default a quarter of a second.
@@ -96,7 +98,7 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 		repository.TagListMaxPages, repository.ReferrerListMaxPages = maxPages, maxPages
 		// Many registries refuse deletion, and an old list of referrers harms nothing.
 		repository.SkipReferrersGC = true
-		return &Repository{remote: repository, host: h}, nil
+		return &Repository{remote: repository, host: h, mayGlance: !o.own && !p.options.Thorough}, nil
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -16,7 +17,6 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
-	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
 )
 
@@ -29,6 +29,9 @@ type Repository struct {
 	remote  *remote.Repository
 	host    *host
 	forbids sync.Once
+	// mayGlance lets one list of tags stand for the whole run.
+	mayGlance bool
+	glances   parallel.Once[struct{}, glance]
 }
 
 // Path returns the repository's name within its registry.
@@ -46,6 +49,16 @@ func (r *Repository) Origin() string {
 func (r *Repository) Do(request *http.Request) (*http.Response, error) {
 	response, err := r.host.client.Do(request.WithContext(r.forReading(request.Context())))
 	return response, r.explain(err)
+}
+
+// get asks for a path under the repository's own, where the library has no such request.
+func (r *Repository) get(ctx context.Context, path string, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.Origin()+"/v2/"+r.Path()+"/"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(request.Header, header)
+	return r.Do(request)
 }
 
 func (r *Repository) forReading(ctx context.Context) context.Context {
@@ -85,54 +98,6 @@ func (r *Repository) HasBlob(ctx context.Context, blob v1.Descriptor) (bool, err
 		return false, nil
 	}
 	return err == nil && found.Size == blob.Size, r.explain(err)
-}
-
-// Attachments returns what is attached to a manifest, as OCI referrers or under cosign's tags.
-func (r *Repository) Attachments(ctx context.Context, subject digest.Digest) ([]image.Attachment, error) {
-	type answer struct {
-		manifests []v1.Descriptor
-		err       error
-	}
-	tags := append(image.CosignTags(subject), "")
-	var attachments []image.Attachment
-	for i, found := range parallel.Map(tags, len(tags), func(tag string) (a answer) {
-		if tag == "" {
-			a.manifests, a.err = r.referrers(ctx, subject)
-		} else if manifest, err := r.describe(ctx, tag); !errors.Is(err, image.ErrNotFound) {
-			a = answer{[]v1.Descriptor{manifest}, err}
-		}
-		return a
-	}) {
-		// Some registries forbid what they lack. A signature that is required is then missing.
-		if errors.Is(found.err, errForbidden) {
-			r.forbids.Do(func() {
-				r.host.retrier.say(r.remote.Reference.String() + " forbids asking for signatures or referrers, which is taken to mean that it has none")
-			})
-			continue
-		} else if found.err != nil {
-			return nil, found.err
-		}
-		for _, manifest := range found.manifests {
-			attachments = append(attachments, image.Attachment{Subject: subject, Tag: tags[i], Manifest: manifest})
-		}
-	}
-	return attachments, nil
-}
-
-func (r *Repository) referrers(ctx context.Context, subject digest.Digest) (found []v1.Descriptor, err error) {
-	list := func() error {
-		return r.remote.Referrers(ctx, v1.Descriptor{Digest: subject}, "", func(page []v1.Descriptor) error {
-			if found = append(found, page...); len(found) > image.MaxAttachments {
-				return fmt.Errorf("%s has more than the limit of 1,000 referrers", subject)
-			}
-			return nil
-		})
-	}
-	// A registry without the API should answer 404, but some refuse it in other ways.
-	if err = list(); isRefusal(err) && len(found) == 0 && r.remote.SetReferrersCapability(false) == nil {
-		err = list()
-	}
-	return found, r.explain(err)
 }
 
 // Tags returns every tag, and none if the repository doesn't exist.

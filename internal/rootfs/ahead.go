@@ -1,6 +1,9 @@
 package rootfs
 
-import "io"
+import (
+	"errors"
+	"io"
+)
 
 const (
 	chunkBytes  = 256 << 10
@@ -9,11 +12,12 @@ const (
 
 // aheadReader unpacks on a core of its own while its reader works on what came before.
 type aheadReader struct {
-	filled  chan chunk
-	emptied chan []byte
-	stopped chan struct{}
-	current chunk
-	offset  int
+	filled   chan chunk
+	emptied  chan []byte
+	stopped  chan struct{}
+	current  chunk
+	offset   int
+	position int64
 }
 
 type chunk struct {
@@ -61,18 +65,38 @@ func (a *aheadReader) fill(source io.Reader) (next chunk) {
 }
 
 func (a *aheadReader) Read(p []byte) (int, error) {
+	data, err := a.take(int64(len(p)))
+	return copy(p, data), err
+}
+
+// Seek only skips forward. It lets package tar pass over a file without copying it.
+func (a *aheadReader) Seek(offset int64, whence int) (int64, error) {
+	if whence != io.SeekCurrent || offset < 0 {
+		return 0, errors.ErrUnsupported
+	}
+	for end := a.position + offset; a.position < end; {
+		if _, err := a.take(end - a.position); err != nil {
+			break // the Read that follows reports it
+		}
+	}
+	return a.position, nil
+}
+
+// take returns at most limit of the next bytes.
+func (a *aheadReader) take(limit int64) ([]byte, error) {
 	for a.offset == len(a.current.data) {
 		if a.current.err != nil {
-			return 0, a.current.err
+			return nil, a.current.err
 		}
 		if a.current.data != nil {
 			a.emptied <- a.current.data[:0]
 		}
 		a.current, a.offset = <-a.filled, 0
 	}
-	n := copy(p, a.current.data[a.offset:])
-	a.offset += n
-	return n, nil
+	data := a.current.data[a.offset:]
+	data = data[:min(int64(len(data)), limit)]
+	a.offset, a.position = a.offset+len(data), a.position+int64(len(data))
+	return data, nil
 }
 
 // stop returns once the source is no longer being read.

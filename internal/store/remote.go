@@ -67,35 +67,42 @@ func (r *Remote) listedKey(entry Entry) string {
 // Find implements Store. It first asks where the image was last time, so that one request
 // is enough when nothing has changed.
 func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
-	tagged, untagged := entry.In(Mirror), entry.In(Mirror)
-	untagged.Tag = ""
-	probes := []Entry{tagged, entry.In(Candidates)}
-	if r.memo.Get(r.listedKey(tagged)) == "" && r.memo.Get(r.listedKey(probes[1])) != "" {
-		slices.Reverse(probes)
-	}
-	if tagged != untagged {
-		probes = append(probes, untagged)
-	}
-	for _, probe := range probes {
-		listed, err := r.lists(ctx, probe)
-		// The tag alone could be another tool's work, without the rest.
-		if listed && probe != untagged && probe.Area == Mirror && r.memo.Get(r.listedKey(probe)) == "" {
-			listed, err = r.lists(ctx, untagged)
+	tagged, candidate := entry.In(Mirror), entry.In(Candidates)
+	for _, probe := range []Entry{tagged, candidate} {
+		if r.memo.Get(r.listedKey(probe)) == "" {
+			continue
 		}
-		if err != nil {
-			return "", err
-		}
-		if listed {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.mistagged[tagged] = probe.Tag != entry.Tag
-			return probe.Area, nil
+		if listed, err := r.lists(ctx, probe); err != nil || listed {
+			return probe.Area, err
 		}
 		if err := r.memo.Set(r.listedKey(probe), ""); err != nil {
 			return "", err
 		}
 	}
-	return "", nil
+	return r.search(ctx, tagged)
+}
+
+// search goes by the keep tags, since an image's own tag could be another tool's work.
+func (r *Remote) search(ctx context.Context, tagged Entry) (Area, error) {
+	var kept, copied bool
+	err := parallel.All(func() (err error) {
+		kept, err = r.lists(ctx, Entry{Place: tagged.Place, Digest: tagged.Digest})
+		return err
+	}, func() (err error) {
+		copied, err = r.lists(ctx, tagged.In(Candidates))
+		return err
+	})
+	switch {
+	case err != nil || !kept && !copied:
+		return "", err
+	case !kept:
+		return Candidates, nil
+	}
+	listed, err := r.lists(ctx, tagged)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.mistagged[tagged] = !listed
+	return Mirror, err
 }
 
 // lists reports whether the last of an entry's tags names its digest.

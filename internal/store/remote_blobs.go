@@ -64,7 +64,10 @@ func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fe
 			return err
 		}
 	}
-	held, err := target.HasBlob(ctx, b)
+	held := false
+	if !isAtHand(b) {
+		held, err = target.HasBlob(ctx, b)
+	}
 	if err == nil && !held {
 		err = r.upload(ctx, target, place, b, fetch)
 	}
@@ -72,6 +75,12 @@ func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fe
 		return err
 	}
 	return r.settle(b, place)
+}
+
+// isAtHand reports whether uploading a blob costs no more than asking for it: an image's
+// configuration is small, and the gate has a copy anyway.
+func isAtHand(b v1.Descriptor) bool {
+	return b.Size <= 64<<10 && (b.MediaType == v1.MediaTypeImageConfig || b.MediaType == image.DockerConfig)
 }
 
 func (r *Remote) upload(ctx context.Context, target *registry.Repository, place Place, b v1.Descriptor, fetch Fetch) error {

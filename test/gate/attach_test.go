@@ -1,11 +1,13 @@
 package gate
 
 import (
+	"net/http"
 	"testing"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/registrytest"
 	"github.com/outfit/outfit/internal/scannertest"
 )
 
@@ -117,5 +119,39 @@ func TestARequiredSignatureMustBeByTheKeyAndOfTheDigest(t *testing.T) {
 		w.t.Log("a key that is withdrawn no longer admits what the mirror already has")
 		imagetest.WriteFile(w.path("cosign.pub"), retired.PublicPEM())
 		w.outfit("mirror", "app-tag").exits(3)
+	})
+}
+
+func TestAListOfTagsSparesRequestsButHidesNoSignature(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		signer, child := scannertest.NewSigner(), w.image(debian("a 1"))
+		app := w.publish("app", w.layout.Index(child))
+		signature, statement := w.signWithTag("app", signer, app), signer.SignTag(w.layout, child)
+		attested := "sha256-" + child.Digest.Encoded() + ".att"
+		w.upstream.Push(w.layout, statement, "app", attested)
+		// As a pull-through cache lists only what it has cached.
+		w.upstream.Inject(registrytest.On("/tags/list", always, func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			imagetest.Must(rw.Write([]byte(`{"tags": ["1"]}`)))
+		}))
+		w.outfit("mirror").exits(0)
+		w.count(w.upstream.Take(), `\.(att|sbom)$`, 0)
+		w.whole("mirror/app", signature)
+		if w.outfit("mirror", "--recheck").exits(0); w.tagged("mirror/app", attested) != statement.Digest {
+			w.t.Error("the attestation stayed behind")
+		}
+
+		w.t.Log("a list that is true, or isn't whole, hides nothing")
+		for name, fault := range map[string]registrytest.Fault{"whole": nil, "paged": registrytest.On("/tags/list", always,
+			func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
+				rw.Header().Set("Link", `</v2/paged/tags/list?last=1>; rel="next"`)
+				imagetest.Must(rw.Write([]byte(`{"tags": ["1"]}`)))
+			})} {
+			w.publish(name, app)
+			w.upstream.Push(w.layout, statement, name, attested)
+			w.upstream.Inject(fault)
+			if w.outfit("mirror", name).exits(0); w.tagged("mirror/"+name, attested) != statement.Digest {
+				w.t.Errorf("%s: the attestation stayed behind", name)
+			}
+		}
 	})
 }
