@@ -74,10 +74,10 @@ func (a *aheadReader) Seek(offset int64, whence int) (int64, error) {
 	if whence != io.SeekCurrent || offset < 0 {
 		return 0, errors.ErrUnsupported
 	}
-	for end := a.position + offset; a.position < end; {
-		if _, err := a.take(end - a.position); err != nil {
-			break // the Read that follows reports it
-		}
+	// As with a file, it is the Read that follows which reports an early end.
+	for end, more := a.position+offset, true; more && a.position < end; {
+		skipped, _ := a.take(end - a.position)
+		more = len(skipped) > 0
 	}
 	return a.position, nil
 }

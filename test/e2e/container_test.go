@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
@@ -54,7 +55,7 @@ func TestEveryContainerKeyTakesEffect(t *testing.T) {
 		p.box(v1.ImageConfig{}, imagetest.Zstd(imagetest.Tar("www/", "packed=with zstd")), imagetest.Plain(imagetest.Tar("plain=as it is")))
 		p.module("web", webModule)
 		p.only(h, "web")
-		p.apply().exits(0).says("! mounts /srv/web/index.html", "! uses the machine's network", "! gains the capability NET_ADMIN")
+		p.apply().Exits(0).Says("! mounts /srv/web/index.html", "! uses the machine's network", "! gains the capability NET_ADMIN")
 		p.settled()
 
 		inServer := func(script string) string { return "$engine exec outfit_web_server sh -c '" + script + "'" }
@@ -82,20 +83,20 @@ func TestEveryContainerKeyTakesEffect(t *testing.T) {
 		t.Log("a changed file that is mounted by itself restarts its container, and only that")
 		untouched := h.run("$engine inspect -f '{{.State.StartedAt}}' outfit_web_alone")
 		p.edit("modules/web/module.yaml", "page: first", "page: second")
-		p.apply().exits(0).says("restarted container web.server")
+		p.apply().Exits(0).Says("restarted container web.server")
 		h.expect("curl -s http://127.0.0.1:8080/; cat /srv/web/fetched", "secondsecond")
 		h.expect("$engine inspect -f '{{.State.StartedAt}}' outfit_web_alone", untouched)
 
 		t.Log("drift shows, and is repaired")
 		h.run("$engine stop outfit_web_server; $engine rm -f outfit_web_open")
-		p.outfit("status", "--check").exits(4).says("web.server: it is stopped", "web.open: it is missing")
-		p.outfit("plan", "--check").exits(4)
-		p.apply().exits(0)
+		p.outfit("status", "--check").Exits(4).Says("web.server: it is stopped", "web.open: it is missing")
+		p.outfit("plan", "--check").Exits(4)
+		p.apply().Exits(0)
 		p.settled()
 
 		t.Log("when the module goes, all that it made goes but its volume and what it doesn't own")
 		p.only(h, "")
-		p.apply().exits(0).lacks("warning")
+		p.apply().Exits(0).Lacks("warning")
 		h.expect("$engine ps -aq; $engine images -q; $engine network ls | grep outfit || true; find /var/lib/outfit/blobs -type f", "")
 		h.expect("$engine volume ls -q; ls /srv/web; find /etc/systemd -name 'outfit*'", "outfit_web_data\nfetched")
 	})
@@ -109,10 +110,10 @@ func TestDataInAVolumeThatOnlyTheImageDeclaresSurvivesAnUpdate(t *testing.T) {
 		p.box(v1.ImageConfig{Volumes: map[string]struct{}{"/state": {}}})
 		p.module("app", boxImages+"install: [{id: main, type: container, image: box, command: sleep 100, stop_timeout: 0}]")
 		p.only(h, "app")
-		p.apply().exits(0)
+		p.apply().Exits(0)
 		h.run("$engine exec outfit_app_main sh -c 'echo precious > /state/file'")
 		p.edit("modules/app/module.yaml", "sleep 100", "sleep 200")
-		p.apply().exits(0).says("updated container app.main")
+		p.apply().Exits(0).Says("updated container app.main")
 		h.expect("$engine exec outfit_app_main cat /state/file", "precious")
 		h.await("! pgrep -f '[s]ystem service' && ! ls /tmp | grep outfit")
 	})
@@ -126,39 +127,39 @@ func TestAContainerThatCannotRunSaysWhy(t *testing.T) {
 		install := func(resources string) { p.module("app", boxImages+"retry_count: 0\ntimeout: 8\ninstall:\n"+resources) }
 
 		install("- {id: main, type: container, image: box, command: echo no licence key; exit 7}")
-		p.apply().exits(1).says("app.main: it didn't become ready", "| no licence key", "stopped after 0 of 1 change")
-		p.outfit("status", "--check").exits(4).says("an apply left it unfinished")
+		p.apply().Exits(1).Says("app.main: it didn't become ready", "| no licence key", "stopped after 0 of 1 change")
+		p.outfit("status", "--check").Exits(4).Says("an apply left it unfinished")
 
 		const sleeper = "- {id: main, type: container, image: box, command: sleep 100, stop_timeout: 0%s}\n"
 		install(fmt.Sprintf(sleeper, ""))
-		p.apply().exits(0)
+		p.apply().Exits(0)
 
 		t.Log("a missing mount is found before the running container is stopped")
 		const started = "$engine inspect -f '{{.State.StartedAt}}' outfit_app_main; test ! -e /no"
 		before, mistyped := h.run(started), fmt.Sprintf(sleeper, `, volumes: ["/no/such:/x"]`)
 		install(mistyped)
-		p.outfit("plan").exits(1).says("its mount /no/such is missing")
+		p.outfit("plan").Exits(1).Says("its mount /no/such is missing")
 		install("- {id: might-make-it, type: run, command: 'true'}\n" + mistyped)
-		p.apply().exits(1).says("its mount /no/such is missing")
+		p.apply().Exits(1).Says("its mount /no/such is missing")
 		install(fmt.Sprintf(sleeper, ""))
-		p.apply().exits(0)
+		p.apply().Exits(0)
 		h.expect(started, before)
 
 		t.Log("a published port with nothing behind it is not ready")
 		install(fmt.Sprintf(sleeper, `, ports: ["8080:80"], ready: {tcp: "127.0.0.1:8080"}`))
-		p.apply().exits(1).says("it didn't become ready")
+		p.apply().Exits(1).Says("it didn't become ready")
 
 		t.Log("a run's exit status and output are shown, and one that hangs is killed")
 		install(fmt.Sprintf(sleeper, "") + "- {id: job, type: run, image: box, command: echo bad input; exit 5}")
-		p.apply().exits(1).says("run app.job: exit status 5", "| bad input")
+		p.apply().Exits(1).Says("run app.job: exit status 5", "| bad input")
 		install(fmt.Sprintf(sleeper, "") + "- {id: job, type: run, container: main, command: [sleep, \"987\"]}")
-		p.apply().exits(1).says("the module's timeout of 8s has passed")
+		p.apply().Exits(1).Says("the module's timeout of 8s has passed")
 		h.await("! pgrep -f 'sleep 98[7]'")
 
 		t.Log("someone else's container is never replaced")
 		h.run("$engine create --name outfit_app_theirs $($engine images -q | head -1) true")
 		install("- {id: theirs, type: container, image: box}")
-		p.apply().exits(1).says("a container that Outfit didn't make")
+		p.apply().Exits(1).Says("a container that Outfit didn't make")
 		h.expect("$engine ps -aq | wc -l", "2")
 	})
 }
@@ -171,15 +172,15 @@ func TestAnArchiveFromTheEnginesOwnSaveIsPinnedAndRuns(t *testing.T) {
 		p.box(v1.ImageConfig{}, repeated, imagetest.Gzip(imagetest.Tar("note=hidden")), repeated)
 		p.module("app", boxImages+"install: [{id: show, type: run, image: box, command: cat /note > /out/note, volumes: [\"/srv:/out\"]}]")
 		p.only(h, "app")
-		p.apply().exits(0)
-		p.write("saved.tar", h.try("$engine save $($engine images --format '{{.Repository}}:{{.Tag}}')").exits(0).stdout)
-		p.write("saved.tar.gz", h.try("$engine save $($engine images -q) | gzip").exits(0).stdout)
+		p.apply().Exits(0)
+		p.write("saved.tar", h.try("$engine save $($engine images --format '{{.Repository}}:{{.Tag}}')").Exits(0).Stdout)
+		p.write("saved.tar.gz", h.try("$engine save $($engine images -q) | gzip").Exits(0).Stdout)
 		imagetest.Check(os.RemoveAll(filepath.Join(p.folder, "box")))
 		p.edit("modules/app/module.yaml", `"oci:../../box:1"`, `"archive:../../saved.tar", packed: "archive:../../saved.tar.gz"`)
 		h.run("rm /srv/note")
-		p.apply().exits(0).says("ran app.show")
+		p.apply().Exits(0).Says("ran app.show")
 		h.expect("cat /srv/note", "saved")
-		if images := decode[mirrored](p.outfit("mirror", "--json").exits(0)).Images; images[0].Digest != images[1].Digest || images[0].Packages != 1 {
+		if images := clitest.Decode[mirrored](p.outfit("mirror", "--json").Exits(0)).Images; images[0].Digest != images[1].Digest || images[0].Packages != 1 {
 			t.Errorf("one image, saved twice, gave %+v", images)
 		}
 	})
@@ -198,9 +199,9 @@ images:
     config: {entrypoint: [/bin/sh, -c], cmd: ["echo $WHO as $(busybox id -u); exec busybox sleep 100"], env: {WHO: composed, PATH: /bin}, user: "65532"}
 install: [{id: main, type: container, image: tool, stop_timeout: 0}]`)
 		p.only(h, "app")
-		p.apply().exits(3).says("unassessed: no package was recognised")
+		p.apply().Exits(3).Says("unassessed: no package was recognised")
 		p.edit("outfit.yaml", "gate: {", "gate: {waivers: [{image: app/tool, id: unassessed, until: 2999-01-01, reason: static C}], ")
-		p.apply().exits(0)
+		p.apply().Exits(0)
 		h.expect("$engine logs outfit_app_main", "composed as 65532")
 	})
 }
@@ -218,10 +219,10 @@ func TestPrivilegesAndLimitsAreNeverDroppedInSilence(t *testing.T) {
 			p.module("app", boxImages+"install: [{id: main, type: container, image: box, command: sleep 999, stop_timeout: 0, "+c.key+"}]")
 			applied := p.apply()
 			given := h.try("$engine inspect -f '{{.HostConfig." + c.field + "}}' outfit_app_main")
-			if given.code != 0 {
-				applied.exits(1).says("the cgroup is not mounted")
-			} else if given.stdout != c.want+"\n" {
-				t.Errorf("%s: the engine was given %q", c.key, given.stdout)
+			if given.Code != 0 {
+				applied.Exits(1).Says("the cgroup is not mounted")
+			} else if given.Stdout != c.want+"\n" {
+				t.Errorf("%s: the engine was given %q", c.key, given.Stdout)
 			}
 		}
 	})

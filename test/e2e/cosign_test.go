@@ -25,6 +25,7 @@ import (
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/registrytest"
@@ -46,7 +47,7 @@ type cosignKey struct {
 	private, public string
 }
 
-func cosign(t *testing.T, args ...string) result {
+func cosign(t *testing.T, args ...string) clitest.Result {
 	t.Helper()
 	return execute(t.Context(), t, "env", append([]string{"HOME=" + t.TempDir(), "COSIGN_PASSWORD=", "COSIGN_EXPERIMENTAL=1", "cosign"}, args...)...)
 }
@@ -54,7 +55,7 @@ func cosign(t *testing.T, args ...string) result {
 func newCosignKey(t *testing.T) cosignKey {
 	t.Helper()
 	prefix := filepath.Join(t.TempDir(), "cosign")
-	cosign(t, "generate-key-pair", "--output-key-prefix", prefix).exits(0)
+	cosign(t, "generate-key-pair", "--output-key-prefix", prefix).Exits(0)
 	return cosignKey{t, prefix + ".key", prefix + ".pub"}
 }
 
@@ -62,14 +63,14 @@ func importCosignKey(t *testing.T, private crypto.Signer) cosignKey {
 	t.Helper()
 	prefix := filepath.Join(t.TempDir(), "cosign")
 	imagetest.WriteFile(prefix+".pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: imagetest.Must(x509.MarshalPKCS8PrivateKey(private))}))
-	cosign(t, "import-key-pair", "--key", prefix+".pem", "--output-key-prefix", prefix).exits(0)
+	cosign(t, "import-key-pair", "--key", prefix+".pem", "--output-key-prefix", prefix).Exits(0)
 	return cosignKey{t, prefix + ".key", prefix + ".pub"}
 }
 
 func (k cosignKey) offline(command, reference string, form cosignForm, more ...string) {
 	k.t.Helper()
 	flags := []string{command, "--yes", "--key", k.private, "--use-signing-config=false", "--tlog-upload=false", string(form)}
-	cosign(k.t, slices.Concat(flags, more, []string{reference})...).exits(0)
+	cosign(k.t, slices.Concat(flags, more, []string{reference})...).Exits(0)
 }
 
 // sign signs a reference in a registry on loopback.
@@ -211,8 +212,8 @@ func TestCosignAcceptsWhatTheTestSignerWrites(t *testing.T) {
 	bundled.push(signer.SignBundle(bundled.layout, bundled.manifest))
 
 	for form, s := range map[cosignForm]signable{tagForm: tagged, bundleForm: bundled} {
-		cosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", right, s.reference).exits(0).says(s.manifest.Digest.String())
-		if refused := cosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", wrong, s.reference); refused.code == 0 {
+		cosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", right, s.reference).Exits(0).Says(s.manifest.Digest.String())
+		if refused := cosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", wrong, s.reference); refused.Code == 0 {
 			t.Errorf("cosign accepts any key:\n%s", refused)
 		}
 	}

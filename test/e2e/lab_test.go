@@ -5,9 +5,7 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
@@ -42,50 +41,9 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// result is how a program ended.
-type result struct {
-	t              *testing.T
-	code           int
-	stdout, stderr string
-}
-
-func execute(ctx context.Context, t *testing.T, program string, args ...string) result {
+func execute(ctx context.Context, t *testing.T, program string, args ...string) clitest.Result {
 	t.Helper()
-	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
-	err := cmd.Run()
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited && !errors.Is(err, exec.ErrWaitDelay) {
-		t.Errorf("%s: %v", program, err)
-	}
-	return result{t, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
-}
-
-func (r result) String() string { return r.stdout + r.stderr }
-
-func (r result) exits(code int) result {
-	r.t.Helper()
-	if r.code != code {
-		r.t.Fatalf("exit code %d, want %d:\n%s", r.code, code, r)
-	}
-	return r
-}
-
-func (r result) says(texts ...string) result {
-	r.t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(r.String(), text) {
-			r.t.Errorf("the output lacks %q:\n%s", text, r)
-		}
-	}
-	return r
-}
-
-func (r result) lacks(text string) {
-	r.t.Helper()
-	if strings.Contains(r.String(), text) {
-		r.t.Errorf("the output has %q:\n%s", text, r)
-	}
+	return clitest.Run(t, exec.CommandContext(ctx, program, args...))
 }
 
 // host is a freshly booted machine.
@@ -99,18 +57,18 @@ func boot(t *testing.T, engine string) *host {
 	t.Helper()
 	n := int(lastHost.Add(1))
 	h := &host{t, strconv.Itoa(n), fmt.Sprintf("h%d", n), fmt.Sprintf("10.177.0.%d", 10+n), engine}
-	t.Cleanup(func() { execute(context.Background(), t, labScript, "down", h.number).exits(0) })
-	execute(t.Context(), t, labScript, "up", h.number, engine).exits(0)
+	t.Cleanup(func() { execute(context.Background(), t, labScript, "down", h.number).Exits(0) })
+	execute(t.Context(), t, labScript, "up", h.number, engine).Exits(0)
 	return h
 }
 
 func (h *host) reboot() {
 	h.t.Helper()
-	execute(h.t.Context(), h.t, labScript, "reboot", h.number).exits(0)
+	execute(h.t.Context(), h.t, labScript, "reboot", h.number).Exits(0)
 }
 
 // try runs a script on the host, apart from SSH. In it, $engine is the host's engine.
-func (h *host) try(script string) result {
+func (h *host) try(script string) clitest.Result {
 	h.t.Helper()
 	return execute(h.t.Context(), h.t, labScript, "enter", h.number,
 		"env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", "engine="+h.engine, "sh", "-ec", script)
@@ -118,7 +76,7 @@ func (h *host) try(script string) result {
 
 func (h *host) run(script string) string {
 	h.t.Helper()
-	return strings.TrimSpace(h.try(script).exits(0).stdout)
+	return strings.TrimSpace(h.try(script).Exits(0).Stdout)
 }
 
 func (h *host) expect(script, want string) {
@@ -131,7 +89,7 @@ func (h *host) expect(script, want string) {
 // await waits for a script to succeed.
 func (h *host) await(script string) {
 	h.t.Helper()
-	eventually(h.t, script, func() bool { return h.try(script).code == 0 })
+	eventually(h.t, script, func() bool { return h.try(script).Code == 0 })
 }
 
 func eventually(t *testing.T, what string, happened func() bool) {

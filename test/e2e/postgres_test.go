@@ -15,6 +15,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/registrytest"
 )
@@ -57,8 +58,8 @@ func pushPostgres(t *testing.T, reference string, more ...imagetest.Layer) strin
 		{MediaType: v1.MediaTypeImageLayerGzip, Content: root, DiffID: diffID},
 		imagetest.Gzip(imagetest.Tar("usr/local/bin/start=" + startPostgres)),
 	}, more...)...))
-	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+string(layout)+":15", "docker://"+reference).exits(0)
-	return strings.TrimSpace(execute(t.Context(), t, "skopeo", "inspect", "--tls-verify=false", "--format={{.Digest}}", "docker://"+reference).exits(0).stdout)
+	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+string(layout)+":15", "docker://"+reference).Exits(0)
+	return strings.TrimSpace(execute(t.Context(), t, "skopeo", "inspect", "--tls-verify=false", "--format={{.Digest}}", "docker://"+reference).Exits(0).Stdout)
 }
 
 type mirrored struct {
@@ -92,7 +93,7 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	flaw := strings.Replace(string(imagetest.Advisory("SAMPLE-0001", "Debian:12", "postgresql-15", "15.99-0+deb12u1", "high")),
 		`"summary"`, `"upstream": ["CVE-2099-0001"], "summary"`, 1)
 	p.write("advisories/flaw.json", flaw)
-	p.apply().exits(3).says("postgres/server is rejected", "CVE-2099-0001", "libpq5", "postgresql-15", "fixed in 15.99-0+deb12u1", "id: CVE-2099-0001")
+	p.apply().Exits(3).Says("postgres/server is rejected", "CVE-2099-0001", "libpq5", "postgresql-15", "fixed in 15.99-0+deb12u1", "id: CVE-2099-0001")
 	for _, h := range hosts {
 		h.expect("test ! -e /var/lib/outfit; $engine images -q; $engine ps -aq", "")
 	}
@@ -101,16 +102,16 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	for _, leftover := range []string{"advisories/flaw.json", "outfit.lock", ".outfit"} {
 		imagetest.Check(os.RemoveAll(filepath.Join(p.folder, leftover)))
 	}
-	p.apply().exits(0).says("accepted", "Applied 4 changes on 2 nodes.")
+	p.apply().Exits(0).Says("accepted", "Applied 4 changes on 2 nodes.")
 	if lock := imagetest.Must(os.ReadFile(filepath.Join(p.folder, "outfit.lock"))); !bytes.Contains(lock, []byte(pushed)) {
 		t.Errorf("the lock lacks the pushed digest %s:\n%s", pushed, lock)
 	}
 	hosts[0].expect(query("select n, current_setting('max_connections'), current_setting('cluster_name') from visits"), "42|100|on-docker")
 	hosts[1].expect(query("select n, current_setting('max_connections'), current_setting('cluster_name') from visits"), "42|50|on-podman")
-	found := decode[mirrored](p.outfit("mirror", "--json").exits(0)).Images[0]
+	found := clitest.Decode[mirrored](p.outfit("mirror", "--json").Exits(0)).Images[0]
 	hosts[0].expect("$engine exec outfit_postgres_db dpkg-query -W | wc -l", fmt.Sprint(found.Packages))
 	stored := execute(t.Context(), t, "skopeo", "inspect", "--format={{.Digest}}", "oci:"+p.folder+"/.outfit/store:mirror/postgres/server:15")
-	if got := strings.TrimSpace(stored.exits(0).stdout); got != pushed || found.Digest != pushed {
+	if got := strings.TrimSpace(stored.Exits(0).Stdout); got != pushed || found.Digest != pushed {
 		t.Errorf("pushed %s, but the store has %s and mirror says %s", pushed, got, found.Digest)
 	}
 
@@ -124,9 +125,9 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 
 	t.Log("a moved tag is followed only when asked, and then only the new layer travels")
 	pushPostgres(t, reference, imagetest.Gzip(imagetest.Tar("etc/patched=yes")))
-	p.outfit("plan", "--check").exits(0)
-	p.outfit("lock", "--update").exits(0)
-	p.apply().exits(0).says("on-docker: sending 3 of 5 blobs", "on-podman: sending 3 of 5 blobs").lacks("ran postgres.schema")
+	p.outfit("plan", "--check").Exits(0)
+	p.outfit("lock", "--update").Exits(0)
+	p.apply().Exits(0).Says("on-docker: sending 3 of 5 blobs", "on-podman: sending 3 of 5 blobs").Lacks("ran postgres.schema")
 	for _, h := range hosts {
 		h.expect("$engine exec outfit_postgres_db cat /etc/patched; echo; "+query("select n from visits")+"; $engine images -q | wc -l", "yes\n42\n1")
 	}
@@ -135,12 +136,12 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	stopRegistry()
 	p.write("advisories/flaw.json", flaw)
 	hosts[1].run("$engine rm -f outfit_postgres_db; $engine rmi -a")
-	p.outfit("status", "--check").exits(4).says("on-docker: ok", "it is missing", "CVE-2099-0001")
-	p.apply().exits(0).says("warning: image postgres/server is rejected", "repaired container postgres.db")
+	p.outfit("status", "--check").Exits(4).Says("on-docker: ok", "it is missing", "CVE-2099-0001")
+	p.apply().Exits(0).Says("warning: image postgres/server is rejected", "repaired container postgres.db")
 	hosts[1].expect(query("select n from visits"), "42")
 	fresh := boot(t, "podman")
 	p.nodes(append(nodes, fmt.Sprintf("fresh: {ssh: %s, modules: [postgres]}", fresh.name))...)
-	p.apply().exits(3).says("CVE-2099-0001")
+	p.apply().Exits(3).Says("CVE-2099-0001")
 	fresh.run("test ! -e /var/lib/outfit")
 
 	t.Log("it comes back after a power cut, with no controller")

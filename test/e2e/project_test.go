@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
@@ -57,16 +57,16 @@ func (p *project) edit(name, old, replacement string) {
 	p.write(name, strings.ReplaceAll(content, old, replacement))
 }
 
-func (p *project) outfit(args ...string) result {
+func (p *project) outfit(args ...string) clitest.Result {
 	p.t.Helper()
 	r := execute(p.t.Context(), p.t, p.program, append([]string{"-C", p.folder}, args...)...)
 	if os.Getenv("E2E_SHOW") != "" {
-		p.t.Logf("$ outfit %s\n%s%s", strings.Join(args, " "), r.stdout, r.stderr)
+		p.t.Logf("$ outfit %s\n%s%s", strings.Join(args, " "), r.Stdout, r.Stderr)
 	}
 	return r
 }
 
-func (p *project) apply() result {
+func (p *project) apply() clitest.Result {
 	p.t.Helper()
 	return p.outfit("apply", "--yes")
 }
@@ -74,16 +74,8 @@ func (p *project) apply() result {
 // settled checks that there is nothing left to do and nothing wrong.
 func (p *project) settled() {
 	p.t.Helper()
-	p.apply().exits(0).says("Nothing to do.").lacks("sending")
-	p.outfit("status", "--check").exits(0)
-}
-
-func decode[T any](r result) (document T) {
-	r.t.Helper()
-	if err := json.Unmarshal([]byte(r.stdout), &document); err != nil {
-		r.t.Fatalf("%v:\n%s", err, r)
-	}
-	return document
+	p.apply().Exits(0).Says("Nothing to do.").Lacks("sending")
+	p.outfit("status", "--check").Exits(0)
 }
 
 // busybox is a layer with the hosts' own static BusyBox, listed as a Debian package.

@@ -24,7 +24,7 @@ func TestPortsAndMountsCanChangeHands(t *testing.T) {
   - {id: needy, type: container, image: box, command: sleep 999, stop_timeout: 0, volumes: ["/srv/disk:/disk"]}
   - {id: a, type: container, image: box, command: httpd -f -h /www, stop_timeout: 0, ports: ["%d:80"], volumes: ["/opt/tree/index.html:/www/index.html"]}
   - {id: b, type: container, image: box, command: httpd -f -h /www, stop_timeout: 0, ports: ["%d:80"], volumes: ["/srv/www:/www"]}`, a, b))
-			p.apply().exits(0)
+			p.apply().Exits(0)
 		}
 		const pages = "curl -s 127.0.0.1:8080; echo; curl -s 127.0.0.1:8081"
 		install(8080, 8081)
@@ -34,8 +34,8 @@ func TestPortsAndMountsCanChangeHands(t *testing.T) {
 
 		t.Log("a container isn't left with a file or folder that the node no longer has")
 		h.run("echo edited > /opt/tree/index.html; rm -r /srv/www")
-		p.outfit("status").exits(0).says("its mount /srv/www was deleted")
-		p.apply().exits(0)
+		p.outfit("status").Exits(0).Says("its mount /srv/www was deleted")
+		p.apply().Exits(0)
 		h.expect(pages, "written\nextracted")
 		p.settled()
 
@@ -44,9 +44,9 @@ func TestPortsAndMountsCanChangeHands(t *testing.T) {
 		h.reboot()
 		h.await("curl -fs 127.0.0.1:8080 && curl -fs 127.0.0.1:8081")
 		h.expect("test ! -e /srv/disk; $engine ps -q | wc -l", "2")
-		p.outfit("status", "--check").exits(4).says("app.needy")
+		p.outfit("status", "--check").Exits(4).Says("app.needy")
 		h.run("mkdir /srv/disk")
-		p.apply().exits(0)
+		p.apply().Exits(0)
 		p.settled()
 	})
 }
@@ -61,13 +61,13 @@ func TestAChangeThatBreaksTheEngineCanBeTakenBack(t *testing.T) {
   - {id: config, type: file, path: /etc/docker/daemon.json, content: '{"debug": false}'}
   - {id: engine, type: service, name: docker, restart_on: [config]}
   - {id: main, type: container, image: box, command: sleep 999, stop_timeout: 0}`)
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	p.edit("modules/app/module.yaml", "false", "flase")
-	p.apply().exits(1).says("service app.engine")
+	p.apply().Exits(1).Says("service app.engine")
 	h.await("systemctl is-failed docker")
 	p.edit("modules/app/module.yaml", "flase", "false")
-	p.apply().exits(1).says("its engine is down", "the engine's service runs again")
-	p.apply().exits(0)
+	p.apply().Exits(1).Says("its engine is down", "the engine's service runs again")
+	p.apply().Exits(0)
 	p.settled()
 }
 
@@ -85,9 +85,9 @@ install:
   - {id: config, type: file, path: /etc/ssh/sshd_config.d/x.conf, content: "# new"}
   - {id: validate, type: run, command: "false"}
   - {id: ssh, type: service, name: ssh, restart_on: [config]}`)
-	p.apply().exits(1)
+	p.apply().Exits(1)
 	p.edit("modules/app/module.yaml", "false", "true")
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	if h.run(invocation) == before {
 		t.Error("sshd never saw its new configuration")
 	}
@@ -99,14 +99,14 @@ install:
   - {id: text, type: file, path: /etc/systemd/system/filed.service, content: "`+sleeper+`"}
   - {id: filed, type: service, name: filed}
   - {id: own, type: service, name: own, unit: "`+sleeper+`[Install]\nWantedBy=rescue.target\n"}`)
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	p.edit("modules/app/module.yaml", "rescue", "multi-user")
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	h.reboot()
 	h.expect("systemctl is-active filed own", "active\nactive")
 
 	t.Log("one whose original unit is gone is stopped when it goes")
 	p.only(h, "")
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	h.expect("pgrep -c sleep || true; find /etc/systemd -name 'own.*' -o -name 'filed.*'", "0")
 }

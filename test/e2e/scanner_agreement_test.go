@@ -17,6 +17,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/osv"
 	"github.com/outfit/outfit/internal/scan"
@@ -99,7 +100,7 @@ func (p *project) osvScanner(args ...string) (packages []peerPackage) {
 	p.t.Helper()
 	command := []string{"OSV_SCANNER_LOCAL_DB_CACHE_DIRECTORY=" + filepath.Join(p.folder, "cache"), "osv-scanner", "scan", args[0], "--offline", "--all-packages", "--all-vulns", "--format=json"}
 	r := execute(p.t.Context(), p.t, "env", append(command, args[1:]...)...)
-	for _, result := range decode[struct {
+	for _, result := range clitest.Decode[struct {
 		Results []struct {
 			Source   struct{ Path string }
 			Packages []peerPackage
@@ -208,8 +209,8 @@ func matchesOf(packages []peerPackage) map[match]bool {
 // differences runs Outfit, whose one finding may stand for several records. It returns the matches
 // that only one has, and whether that is Outfit.
 func differences(p *project, theirs map[match]bool) map[match]bool {
-	p.outfit("lock").exits(0)
-	report := decode[struct {
+	p.outfit("lock").Exits(0)
+	report := clitest.Decode[struct {
 		Images []struct {
 			Findings []struct {
 				ID, Package, Source, Path string

@@ -14,6 +14,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/sbom"
 	"github.com/outfit/outfit/internal/scan"
@@ -55,7 +56,7 @@ func known(name, version string) string {
 }
 
 func readByTrivy(p *project, file string) (packages []string) {
-	report := decode[struct {
+	report := clitest.Decode[struct {
 		Metadata struct{ OS struct{ Family, Name string } }
 		Results  []struct {
 			Packages []struct {
@@ -64,7 +65,7 @@ func readByTrivy(p *project, file string) (packages []string) {
 			}
 		}
 	}](execute(p.t.Context(), p.t, "trivy", "sbom", "--scanners=license", "--list-all-pkgs", "--format=json", "--offline-scan",
-		"--skip-version-check", "--disable-telemetry", "--cache-dir", p.t.TempDir(), file).exits(0))
+		"--skip-version-check", "--disable-telemetry", "--cache-dir", p.t.TempDir(), file).Exits(0))
 	if system := report.Metadata.OS; system.Family != "debian" || system.Name != "12" {
 		p.t.Errorf("Trivy takes the system for %+v", system)
 	}
@@ -82,17 +83,17 @@ func readByGrype(p *project, file string) (packages []string) {
 	cache := p.t.TempDir()
 	database := filepath.Join(cache, "vulnerability.db")
 	execute(p.t.Context(), p.t, "sqlite3", database, `create table db_metadata (build_timestamp datetime, model integer, revision integer, addition integer);
-		insert into db_metadata values ('2025-01-01 00:00:00+00:00', 6, 1, 4)`).exits(0)
-	grype := func(args ...string) result {
+		insert into db_metadata values ('2025-01-01 00:00:00+00:00', 6, 1, 4)`).Exits(0)
+	grype := func(args ...string) clitest.Result {
 		settings := strings.Fields("GRYPE_CHECK_FOR_APP_UPDATE=false GRYPE_DB_AUTO_UPDATE=false GRYPE_DB_VALIDATE_AGE=false")
-		return execute(p.t.Context(), p.t, "env", slices.Concat(settings, []string{"GRYPE_DB_CACHE_DIR=" + cache, "grype"}, args)...).exits(0)
+		return execute(p.t.Context(), p.t, "env", slices.Concat(settings, []string{"GRYPE_DB_CACHE_DIR=" + cache, "grype"}, args)...).Exits(0)
 	}
 	grype("db", "import", database)
 	type named struct{ Group, Name, Version string }
-	if system := decode[struct{ Distro named }](grype("sbom:"+file, "--output=json")).Distro; system != (named{"", "debian", "12"}) {
+	if system := clitest.Decode[struct{ Distro named }](grype("sbom:"+file, "--output=json")).Distro; system != (named{"", "debian", "12"}) {
 		p.t.Errorf("Grype takes the system for %+v", system)
 	}
-	for _, pkg := range decode[struct{ Components []named }](grype("sbom:"+file, "--output=cyclonedx-json")).Components {
+	for _, pkg := range clitest.Decode[struct{ Components []named }](grype("sbom:"+file, "--output=cyclonedx-json")).Components {
 		packages = append(packages, known(pkg.Name, pkg.Version), known(pkg.Group+":"+pkg.Name, pkg.Version))
 	}
 	return packages

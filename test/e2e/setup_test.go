@@ -14,17 +14,17 @@ import (
 func TestTheQuickStartNeedsNoRoot(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
-	execute(t.Context(), t, "scp", "-F", sshConfig, builtOutfit, h.name+":/srv/").exits(0)
-	h.try("su guest -c 'cd; /srv/outfit init --example -C quick && /srv/outfit -C quick apply --yes'").exits(0)
+	execute(t.Context(), t, "scp", "-F", sshConfig, builtOutfit, h.name+":/srv/").Exits(0)
+	h.try("su guest -c 'cd; /srv/outfit init --example -C quick && /srv/outfit -C quick apply --yes'").Exits(0)
 	h.expect("cat /home/guest/quick/node/greeting.txt; test ! -e /var/lib/outfit", "Hello from here!")
 }
 
 func TestTheLabSaysWhenItLacksRootOrAPackageManager(t *testing.T) {
 	t.Parallel()
-	execute(t.Context(), t, "unshare", "--user", labScript, "prepare").exits(1).says("the test hosts need root")
+	execute(t.Context(), t, "unshare", "--user", labScript, "prepare").Exits(1).Says("the test hosts need root")
 	bare := t.TempDir()
 	for _, program := range []string{"readlink", "sha256sum", "cut", "uname", "id"} {
 		imagetest.Check(os.Symlink(imagetest.Must(exec.LookPath(program)), filepath.Join(bare, program)))
 	}
-	execute(t.Context(), t, "env", "PATH="+bare, labScript, "prepare").exits(1).says("there is no apt-get here", "mmdebstrap docker-registry")
+	execute(t.Context(), t, "env", "PATH="+bare, labScript, "prepare").Exits(1).Says("there is no apt-get here", "mmdebstrap docker-registry")
 }

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
@@ -23,20 +24,20 @@ func TestTheAgentIsSentOnceAndCheckedByHash(t *testing.T) {
 	p := newProject(t)
 	p.module("app", markerModule)
 	p.only(h, "app")
-	p.outfit("status").exits(0).says("one: not-applied")
+	p.outfit("status").Exits(0).Says("one: not-applied")
 	h.run("test ! -e /var/lib/outfit")
-	p.apply().exits(0).says("sending the agent")
+	p.apply().Exits(0).Says("sending the agent")
 	p.settled()
 
 	h.run("for agent in /var/lib/outfit/agent/*; do printf '#!/bin/sh\ntouch /tampered\n' > $agent; done")
-	p.apply().exits(0).says("sending the agent")
+	p.apply().Exits(0).Says("sending the agent")
 	h.run("test ! -e /tampered")
 
 	t.Log("with no agent beside it, outfit sends itself")
 	p.program = filepath.Join(t.TempDir(), "outfit")
-	execute(t.Context(), t, "cp", builtOutfit, p.program).exits(0)
-	p.apply().exits(0).says("sending the agent", "Nothing to do.")
-	h.run("test -e /var/lib/outfit/agent/" + execute(t.Context(), t, "sha256sum", p.program).stdout[:64])
+	execute(t.Context(), t, "cp", builtOutfit, p.program).Exits(0)
+	p.apply().Exits(0).Says("sending the agent", "Nothing to do.")
+	h.run("test -e /var/lib/outfit/agent/" + execute(t.Context(), t, "sha256sum", p.program).Stdout[:64])
 }
 
 func TestEveryNodeIsCheckedBeforeAnyIsChanged(t *testing.T) {
@@ -62,19 +63,19 @@ func TestEveryNodeIsCheckedBeforeAnyIsChanged(t *testing.T) {
 		{"{ssh: " + other.name + ", modules: [app, hollow]}", "has no /nothing", 1},
 	} {
 		p.nodes("good: {ssh: "+good.name+", modules: [app]}", "other: "+c.node)
-		p.apply().exits(c.code).says(c.says)
+		p.apply().Exits(c.code).Says(c.says)
 		good.run("test ! -e /etc/marker")
 		other.run("test ! -e /etc/marker")
 	}
 
 	t.Log("an unreachable node is unknown, never healthy")
 	p.nodes("good: {ssh: "+good.name+", modules: [app]}", "other: {ssh: '10.177.0.1', modules: [app]}")
-	p.outfit("apply", "--yes", "good").exits(0)
-	p.outfit("status").exits(1).says("good: ok", "other: unknown")
+	p.outfit("apply", "--yes", "good").Exits(0)
+	p.outfit("status").Exits(1).Says("good: ok", "other: unknown")
 
 	t.Log("another project can't take the machine over")
 	p.edit("outfit.yaml", "name: lab", "name: rival")
-	p.outfit("apply", "--yes", "good").exits(1).says(`the project "lab"`)
+	p.outfit("apply", "--yes", "good").Exits(1).Says(`the project "lab"`)
 }
 
 func TestTheUsersOwnSSHSetUpDecides(t *testing.T) {
@@ -86,10 +87,10 @@ func TestTheUsersOwnSSHSetUpDecides(t *testing.T) {
 	p.only(h, "app")
 	p.write("ssh_config", fmt.Sprintf("Host %s\n ProxyJump %s\n RequestTTY force\n RemoteCommand tmux\nHost *\nInclude %s\n", h.name, jump.name, sshConfig))
 	p.edit("outfit.yaml", sshConfig, "ssh_config")
-	p.apply().exits(0)
+	p.apply().Exits(0)
 
 	h.run("rm /etc/marker /etc/ssh/ssh_host_ed25519_key; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key; systemctl restart ssh")
-	p.apply().exits(1).says("Host key verification failed")
+	p.apply().Exits(1).Says("Host key verification failed")
 	h.run("test ! -e /etc/marker")
 }
 
@@ -101,7 +102,7 @@ func TestALinkThatGoesSilentFailsTheApply(t *testing.T) {
 	p.only(h, "app")
 	p.write("ssh_config", "ServerAliveInterval 2\nInclude "+sshConfig+"\n")
 	p.edit("outfit.yaml", sshConfig, "ssh_config")
-	p.apply().exits(1).says("the connection to the agent ended", "not responding", "one: unknown; it had reported 0 of 1 change")
+	p.apply().Exits(1).Says("the connection to the agent ended", "not responding", "one: unknown; it had reported 0 of 1 change")
 }
 
 func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {
@@ -113,16 +114,16 @@ func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {
   - {id: slow, type: run, command: "touch /started; until [ -e /go ]; do sleep 0.1; done; echo slow >> /count"}`)
 	p.only(h, "app")
 	ctx, kill := context.WithCancel(t.Context())
-	ended := make(chan result)
+	ended := make(chan clitest.Result)
 	go func() { ended <- execute(ctx, t, p.program, "-C", p.folder, "apply", "--yes") }()
 	h.await("test -e /started")
-	p.apply().exits(1).says("another apply is running on this node")
+	p.apply().Exits(1).Says("another apply is running on this node")
 	kill()
 	<-ended
 	h.await("! pgrep -f '[t]ouch /started' && ! pgrep -f '/var/lib/outfit/[a]gent'")
-	p.outfit("status", "--check").exits(4).says("app.slow: an apply left it unfinished")
+	p.outfit("status", "--check").Exits(4).Says("app.slow: an apply left it unfinished")
 	h.run("touch /go")
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	h.expect("cat /count", "once\nslow")
 }
 
@@ -134,11 +135,11 @@ func TestAFullDiskChangesNoResourceAndIsRecoveredFrom(t *testing.T) {
 	p.module("app", "install: [{id: marker, type: file, path: /etc/marker, content: here}, {id: big, type: file, path: /opt/big, source: big}]")
 	p.write("modules/app/big", string(make([]byte, 40<<20)))
 	p.only(h, "app")
-	p.apply().exits(1).says("No space left on device")
+	p.apply().Exits(1).Says("No space left on device")
 	h.run("mount -o remount,size=30m /var/lib/outfit")
-	p.apply().exits(1).says("no space left on device", "no resource was changed")
+	p.apply().Exits(1).Says("no space left on device", "no resource was changed")
 	h.expect("test ! -e /etc/marker; find /var/lib/outfit -type f -size +100k | wc -l", "1")
 	h.run("mount -o remount,size=100m /var/lib/outfit")
-	p.apply().exits(0)
+	p.apply().Exits(0)
 	h.expect("stat -c %s /opt/big", fmt.Sprint(imagetest.Must(os.Stat(filepath.Join(p.folder, "modules/app/big"))).Size()))
 }

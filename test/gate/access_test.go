@@ -30,20 +30,20 @@ func TestLoginsComeFromDockersFileAndHelpers(t *testing.T) {
 		old := w.publish("app", w.image(debian("a 1")))
 		w.upstream.Inject(requireLogin)
 		w.registry.Inject(new(registrytest.Tokens).Guard)
-		w.outfit("mirror").exits(1).says("docker login " + w.upstream.Host)
+		w.outfit("mirror").Exits(1).Says("docker login " + w.upstream.Host)
 
 		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s}, "credHelpers": {%q: "test"}}`, w.upstream.Host, login, w.registry.Host))
-		w.outfit("mirror").exits(1).says("reading Docker's credentials for "+w.registry.Host, "docker-credential-test")
+		w.outfit("mirror").Exits(1).Says("reading Docker's credentials for "+w.registry.Host, "docker-credential-test")
 
 		w.write("bin/docker-credential-test", "#!/bin/sh\necho $1 $(cat) >>asked\necho '{\"Username\": \"user\", \"Secret\": \"secret\"}'\n")
 		imagetest.Check(os.Chmod(w.path("bin/docker-credential-test"), 0o700)) //nolint:gosec // it is a program
-		w.outfit("mirror").exits(0).lacks("secret")
+		w.outfit("mirror").Exits(0).Lacks("secret")
 		w.admitted("app", old)
 		if asked := string(imagetest.Must(os.ReadFile(w.path("asked")))); asked != "get "+w.registry.Host+"\n" {
 			w.t.Errorf("the helper was asked %q", asked)
 		}
 		w.update("app", w.image(debian("a 2")))
-		w.outfit("prune", "--yes").exits(0)
+		w.outfit("prune", "--yes").Exits(0)
 		w.gone("app", old)
 		for _, name := range []string{"outfit.lock", ".outfit/memo-v1"} {
 			if text := string(imagetest.Must(os.ReadFile(w.path(name)))); strings.Contains(text, "secret") || strings.Contains(text, "dXNlc") {
@@ -58,13 +58,13 @@ func TestARegistryThatDeniesReadingANewRepositoryIsAskedAsItsOwner(t *testing.T)
 		app := w.publish("app", w.image(debian("a 1")))
 		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s}}`, w.registry.Host, login))
 		w.registry.Inject((&registrytest.Tokens{Secretive: true}).Guard)
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("app", app)
 
 		w.t.Log("where reading is allowed, no more than that is asked for")
 		w.registry.Inject(new(registrytest.Tokens).Guard)
 		w.registry.Take()
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.count(w.registry.Take(), "push", 0)
 	})
 }
@@ -81,7 +81,7 @@ func TestATokenThatExpiresMidTransferIsRenewed(t *testing.T) {
 			push.Expire()
 			next.ServeHTTP(rw, r)
 		}), push.Guard))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("app", app)
 		requests := w.upstream.Take()
 		if len(requests.Matching("^GET /token")) < 2 || len(requests.Matching(downloadOf(layer)+" bytes=300000-")) == 0 {
@@ -109,8 +109,8 @@ func TestCredentialsAndSignedURLsStayWhereTheyBelong(t *testing.T) {
 		storage.Inject(registrytest.Both(
 			registrytest.On("^GET /blob", 1, registrytest.Drop),
 			registrytest.On("^GET /blob", 1, registrytest.Refuse(http.StatusUnauthorized, "DENIED", "WWW-Authenticate", `Bearer realm="http://`+storage.Host+`/token"`))))
-		w.outfit("mirror").exits(1).says("401", storage.Host+"/blob").lacks("private")
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(1).Says("401", storage.Host+"/blob").Lacks("private")
+		w.outfit("mirror").Exits(0)
 		w.count(storage.Take(), "/token", 0)
 	})
 }
@@ -124,10 +124,10 @@ func TestAGateRegistryWithAPrivateAuthority(t *testing.T) {
 	host := secure.Listener.Addr().String()
 	w.gate[1] = "registry: " + host + "/shop"
 	app := w.publish("app", w.image(debian("a 1")))
-	w.outfit("mirror").exits(1).says("x509", fmt.Sprintf("registries: {%q: {ca_file: FILE}}", host))
+	w.outfit("mirror").Exits(1).Says("x509", fmt.Sprintf("registries: {%q: {ca_file: FILE}}", host))
 	w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 	w.rest = fmt.Sprintf("registries: {%q: {ca_file: ca.pem}}\n", host)
-	w.outfit("mirror").exits(0)
+	w.outfit("mirror").Exits(0)
 	w.admitted("app", app)
 }
 
@@ -145,9 +145,9 @@ func TestRegistriesAreReachedThroughTheEnvironmentsProxy(t *testing.T) {
 	}))
 	w.env = []string{"HTTP_PROXY=http://" + proxy.Host, "HTTPS_PROXY=http://" + proxy.Host}
 	w.images["app"], w.gate[1] = "upstream.invalid/app:1", "registry: gate.invalid/shop"
-	w.outfit("mirror").exits(1).says("Forbidden")
+	w.outfit("mirror").Exits(1).Says("Forbidden")
 	w.count(proxy.Take(), "^CONNECT", 1)
 	w.rest = "registries: {upstream.invalid: {plain_http: true}, gate.invalid: {plain_http: true}}\n"
-	w.outfit("mirror").exits(0)
+	w.outfit("mirror").Exits(0)
 	w.admitted("app", app)
 }

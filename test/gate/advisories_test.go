@@ -32,27 +32,27 @@ func TestFeedsAreFetchedAsNeededAndABrokenOneChangesNothing(t *testing.T) {
 	feeds := registrytest.NewProxy(t, http.FileServer(http.Dir(w.path("feeds"))))
 	w.gate = []string{"advisories: ['http://" + feeds.Host + "']"}
 	w.publish("app", w.image(debian("a 1")))
-	w.outfit("advisories", "status").exits(0).says("There are no advisories yet")
-	w.outfit("mirror", "--json").exits(1).verdicts("failed").says("404")
+	w.outfit("advisories", "status").Exits(0).Says("There are no advisories yet")
+	w.outfit("mirror", "--json").Exits(1).Verdicts("failed").Says("404")
 
 	w.publishFeed("other")
 	feeds.Take()
-	w.outfit("advisories", "update").exits(0).says("Debian  1 record  dated ", "/Debian/all.zip")
-	w.outfit("mirror").exits(0)
+	w.outfit("advisories", "update").Exits(0).Says("Debian  1 record  dated ", "/Debian/all.zip")
+	w.outfit("mirror").Exits(0)
 	w.count(feeds.Take(), "", 1)
-	w.outfit("advisories", "update", "--json").exits(0).says(`"changed": false`, `"stale": false`)
+	w.outfit("advisories", "update", "--json").Exits(0).Says(`"changed": false`, `"stale": false`)
 	if asked := feeds.Take(); len(asked) != 1 || asked.Sent() != 0 {
 		t.Errorf("an unchanged feed was sent again: %v", asked)
 	}
 
 	w.publishFeed("other", "a")
 	feeds.Inject(registrytest.Both(uncached, registrytest.Corrupt))
-	w.outfit("advisories", "update").exits(1).says("1 record")
-	w.outfit("mirror").exits(0)
+	w.outfit("advisories", "update").Exits(1).Says("1 record")
+	w.outfit("mirror").Exits(0)
 	feeds.Inject(uncached)
-	w.outfit("advisories", "update", "--offline").exits(1)
-	w.outfit("advisories", "update").exits(0).says("2 records")
-	w.outfit("mirror").exits(3).says("SAMPLE-a")
+	w.outfit("advisories", "update", "--offline").Exits(1)
+	w.outfit("advisories", "update").Exits(0).Says("2 records")
+	w.outfit("mirror").Exits(3).Says("SAMPLE-a")
 }
 
 func TestWithNoSourceNamedThePublicFeedIsNeededOrImportsOffline(t *testing.T) {
@@ -65,17 +65,17 @@ func TestWithNoSourceNamedThePublicFeedIsNeededOrImportsOffline(t *testing.T) {
 	})
 	w.gate, w.env = []string{"only_fixable: true"}, []string{"HTTPS_PROXY=http://" + proxy.Host}
 	w.local("app", w.image(debian("a 1")))
-	w.outfit("mirror").exits(1).says("https://osv-vulnerabilities.storage.googleapis.com/Debian/all.zip", "outfit advisories import")
+	w.outfit("mirror").Exits(1).Says("https://osv-vulnerabilities.storage.googleapis.com/Debian/all.zip", "outfit advisories import")
 
 	w.write("broken.json", "{")
-	w.outfit("advisories", "import", "advisories", "broken.json").exits(1).says("broken.json")
-	w.outfit("mirror", "--offline").exits(1)
-	w.outfit("advisories", "import", "advisories").exits(0).says("Debian  1 record", "imports")
+	w.outfit("advisories", "import", "advisories", "broken.json").Exits(1).Says("broken.json")
+	w.outfit("mirror", "--offline").Exits(1)
+	w.outfit("advisories", "import", "advisories").Exits(0).Says("Debian  1 record", "imports")
 	proxy.Take()
-	w.outfit("mirror", "--offline").exits(0)
+	w.outfit("mirror", "--offline").Exits(0)
 	w.gate = []string{"advisories: []", "max_advisory_age: 1m"}
-	w.outfit("advisories", "status").exits(0).says("too old")
-	w.outfit("mirror").exits(1).says("past gate.max_advisory_age")
+	w.outfit("advisories", "status").Exits(0).Says("too old")
+	w.outfit("mirror").Exits(1).Says("past gate.max_advisory_age")
 	w.count(proxy.Take(), "", 0)
-	w.outfit("advisories").exits(2)
+	w.outfit("advisories").Exits(2)
 }

@@ -42,11 +42,11 @@ func TestSignaturesAndOtherReferrersTravel(t *testing.T) {
 		smuggled := w.attach("app", w.manifest(v1.Manifest{
 			Subject: &root, Config: w.config(v1.MediaTypeImageConfig, "amd64"), Layers: []v1.Descriptor{w.layout.Blob(flawed.MediaType, flawed.Content)},
 		}))
-		w.outfit("mirror").exits(0).says(smuggled.Digest.String() + ", which is attached to it, was left behind: it is a runnable image")
+		w.outfit("mirror").Exits(0).Says(smuggled.Digest.String() + ", which is attached to it, was left behind: it is a runnable image")
 
 		w.t.Log("one that comes later is found when asked for")
 		later := w.attach("app", w.referrer(root, "later"))
-		w.outfit("mirror", "--recheck").exits(0)
+		w.outfit("mirror", "--recheck").Exits(0)
 		for _, pair := range [][2]v1.Descriptor{{sbom, root}, {later, root}, {ofChild, child}, {ofSBOM, sbom}} {
 			if w.whole("mirror/app", pair[0]); !w.refers(pair[0], pair[1]) {
 				w.t.Errorf("%s isn't listed as a referrer of %s", pair[0].Digest, pair[1].Digest)
@@ -70,7 +70,7 @@ func TestReferrersTravelFromALayoutToo(t *testing.T) {
 		signer.SignTag(w.layout, app)
 		w.images["app"] = "oci:" + string(w.layout) // its one image, whatever is attached to that
 		w.requireSignature("app", signer)
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		if !w.refers(sbom, app) {
 			w.t.Error("the SBOM stayed behind")
 		}
@@ -100,25 +100,25 @@ func TestARequiredSignatureMustBeByTheKeyAndOfTheDigest(t *testing.T) {
 		w.signWithTag("app-theirs", theirs, images["app-theirs"])
 		w.requireSignature("app-*", retired, ours)
 		w.gate = append(w.gate, "waivers: [{image: '*', id: unassessed, until: 2999-01-01, reason: excuses no signature}]")
-		w.outfit("mirror", "--json").exits(3).says("gate.signatures requires cosign.pub, but").
-			verdicts("accepted", "rejected", "rejected", "accepted", "rejected", "rejected", "accepted")
+		w.outfit("mirror", "--json").Exits(3).Says("gate.signatures requires cosign.pub, but").
+			Verdicts("accepted", "rejected", "rejected", "accepted", "rejected", "rejected", "accepted")
 		w.notAdmitted("app-unsigned", images["app-unsigned"])
 
 		w.t.Log("one that is made after the image was copied is found")
 		w.attach("app-unsigned", ours.SignBundle(w.layout, images["app-unsigned"]))
-		w.outfit("mirror", "app-unsigned", "--offline").exits(3).says("new signatures couldn't be looked for")
-		w.outfit("mirror", "app-unsigned").exits(0)
+		w.outfit("mirror", "app-unsigned", "--offline").Exits(3).Says("new signatures couldn't be looked for")
+		w.outfit("mirror", "app-unsigned").Exits(0)
 		w.upstream.Take()
-		w.outfit("mirror", "app-unsigned", "app-tag").exits(0)
+		w.outfit("mirror", "app-unsigned", "app-tag").Exits(0)
 		w.count(w.upstream.Take(), "", 0)
 
 		w.t.Log("one that upstream has since deleted still counts")
 		imagetest.Check(w.upstream.Repository("app-tag").Delete(w.t.Context(), tagged))
-		w.outfit("mirror", "app-tag", "--recheck").exits(0)
+		w.outfit("mirror", "app-tag", "--recheck").Exits(0)
 
 		w.t.Log("a key that is withdrawn no longer admits what the mirror already has")
 		imagetest.WriteFile(w.path("cosign.pub"), retired.PublicPEM())
-		w.outfit("mirror", "app-tag").exits(3)
+		w.outfit("mirror", "app-tag").Exits(3)
 	})
 }
 
@@ -133,10 +133,10 @@ func TestAListOfTagsSparesRequestsButHidesNoSignature(t *testing.T) {
 		w.upstream.Inject(registrytest.On("/tags/list", always, func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			imagetest.Must(rw.Write([]byte(`{"tags": ["1"]}`)))
 		}))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.count(w.upstream.Take(), `\.(att|sbom)$`, 0)
 		w.whole("mirror/app", signature)
-		if w.outfit("mirror", "--recheck").exits(0); w.tagged("mirror/app", attested) != statement.Digest {
+		if w.outfit("mirror", "--recheck").Exits(0); w.tagged("mirror/app", attested) != statement.Digest {
 			w.t.Error("the attestation stayed behind")
 		}
 
@@ -149,7 +149,7 @@ func TestAListOfTagsSparesRequestsButHidesNoSignature(t *testing.T) {
 			w.publish(name, app)
 			w.upstream.Push(w.layout, statement, name, attested)
 			w.upstream.Inject(fault)
-			if w.outfit("mirror", name).exits(0); w.tagged("mirror/"+name, attested) != statement.Digest {
+			if w.outfit("mirror", name).Exits(0); w.tagged("mirror/"+name, attested) != statement.Digest {
 				w.t.Errorf("%s: the attestation stayed behind", name)
 			}
 		}

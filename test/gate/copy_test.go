@@ -44,7 +44,7 @@ func TestEveryPlatformAttestationAndMediaTypeArrivesUnchanged(t *testing.T) {
 			Config:    w.config("application/vnd.docker.container.image.v1+json", "amd64"),
 			Layers:    []v1.Descriptor{w.layout.Blob("application/vnd.docker.image.rootfs.diff.tar.gzip", debian("c 1").Content)},
 		}))
-		w.outfit("mirror").exits(0).says("3 packages, no findings", "covered: Debian:12 (3 packages, advisories of", "on linux/amd64, linux/arm64")
+		w.outfit("mirror").Exits(0).Says("3 packages, no findings", "covered: Debian:12 (3 packages, advisories of", "on linux/amd64, linux/arm64")
 		w.admitted("mixed", mixed)
 		w.admitted("docker", docker)
 		w.whole("candidates/mixed", mixed)
@@ -58,7 +58,7 @@ func TestEachBlobIsFetchedOnceAndTheRestAreMounts(t *testing.T) {
 		for _, name := range []string{"a", "b", "c", "d", "e"} {
 			published[name] = w.publish(name, w.image(base, shared, filler(name, 100)))
 		}
-		w.outfit("mirror").exits(0).says("copying 5 images (1.0")
+		w.outfit("mirror").Exits(0).Says("copying 5 images (1.0")
 		upstream, gate := w.upstream.Take(), w.gateRequests()
 		w.count(upstream, downloadOf(shared), 1)
 		w.count(upstream, "^GET .*/blobs/", 2+5+5)
@@ -75,7 +75,7 @@ func TestEachBlobIsFetchedOnceAndTheRestAreMounts(t *testing.T) {
 
 		w.t.Log("a later image finds the shared layer too, even if it is mirrored alone")
 		later := w.publish("later", w.image(base, shared, filler("later", 100)))
-		w.outfit("mirror", "later").exits(0)
+		w.outfit("mirror", "later").Exits(0)
 		w.count(w.upstream.Take(), "^GET .*/blobs/", 2)
 		w.admitted("later", later)
 	})
@@ -88,13 +88,13 @@ func TestWithNothingChangedUpstreamIsNotAskedAndTheMirrorOncePerImage(t *testing
 		w.publish("rejected", w.image(debian("flawed 1")))
 		pinned := w.publish("pinned", w.image(debian("c 1")))
 		w.images["pinned"] = w.upstream.Host + "/pinned@" + pinned.Digest.String()
-		w.outfit("mirror", "--json").verdicts("accepted", "rejected", "accepted")
+		w.outfit("mirror", "--json").Verdicts("accepted", "rejected", "accepted")
 		_, _ = w.upstream.Take(), w.gateRequests()
 
-		w.outfit("mirror", "--json").verdicts("accepted", "rejected", "accepted").lacks("copying")
+		w.outfit("mirror", "--json").Verdicts("accepted", "rejected", "accepted").Lacks("copying")
 		w.t.Log("nor do new advisories need any layer")
 		w.advise("SAMPLE-2", "b")
-		w.outfit("mirror", "--json").verdicts("accepted", "rejected", "rejected")
+		w.outfit("mirror", "--json").Verdicts("accepted", "rejected", "rejected")
 		w.count(w.upstream.Take(), "", 0)
 		if gate := w.gateRequests(); w.registry != nil {
 			w.count(gate, "", 2*3)
@@ -120,8 +120,8 @@ func TestAKilledRunIsFinishedWithNothingFetchedAgain(t *testing.T) {
 		w.upstream.Inject(nil)
 
 		first := w.publish("first", w.image(debian("a 1"), stored))
-		w.outfit("mirror", "first").exits(0)
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror", "first").Exits(0)
+		w.outfit("mirror").Exits(0)
 		requests := w.upstream.Take()
 		w.count(requests, downloadOf(stored), 0)
 		w.count(requests, downloadOf(slow), 1)
@@ -148,11 +148,11 @@ func TestForeignLayersAreNotFollowed(t *testing.T) {
 			URLs: []string{"http://" + elsewhere.Host + "/layer"},
 		}
 		w.local("app", w.layout.Manifest(w.config(v1.MediaTypeImageConfig, runtime.GOARCH), foreign, w.layout.Blob(base.MediaType, base.Content)))
-		w.outfit("mirror").exits(3).says("unassessed", "it has foreign layers", "it is incomplete offline")
+		w.outfit("mirror").Exits(3).Says("unassessed", "it has foreign layers", "it is incomplete offline")
 		w.gate = append(w.gate, "waivers: [{image: app, id: unassessed, until: 2999-01-01, reason: known}]")
-		w.outfit("mirror").exits(0).says("it is incomplete offline")
+		w.outfit("mirror").Exits(0).Says("it is incomplete offline")
 		w.onANode()
-		w.outfit("apply", "--yes").exits(1).says("image m/i is incomplete offline")
+		w.outfit("apply", "--yes").Exits(1).Says("image m/i is incomplete offline")
 		w.count(elsewhere.Take(), "", 0)
 	})
 }
@@ -170,10 +170,10 @@ func TestAFreshCheckoutNeedsNoUpstreamAndWritesNothing(t *testing.T) {
 		app := w.publish("app", w.image(base))
 		w.attach("app", w.referrer(app, "sbom"))
 		w.onANode()
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.remove(".outfit")
 		_, _ = w.upstream.Take(), w.gateRequests()
-		w.outfit("apply", "--yes", "--offline").exits(0)
+		w.outfit("apply", "--yes", "--offline").Exits(0)
 		imagetest.Must(os.Stat(w.path("node/unpacked/lib/dpkg/status")))
 		w.count(w.upstream.Take(), "", 0)
 		w.count(w.gateRequests(), "^(PUT|POST|PATCH|DELETE)", 0)
@@ -181,7 +181,7 @@ func TestAFreshCheckoutNeedsNoUpstreamAndWritesNothing(t *testing.T) {
 		w.t.Log("and a new image is planned together with those that the registry has")
 		w.remove(".outfit")
 		w.publish("another", w.image(base, filler("another", 100)))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.count(w.upstream.Take(), downloadOf(base), 0)
 	})
 }
@@ -189,14 +189,14 @@ func TestAFreshCheckoutNeedsNoUpstreamAndWritesNothing(t *testing.T) {
 func TestATagFollowsTheLockBackAndForth(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		old := w.publish("app", w.image(debian("a 1")))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		lock := string(imagetest.Must(os.ReadFile(w.path("outfit.lock"))))
 		current := w.publish("app", w.image(debian("a 2")))
-		w.outfit("lock", "--update").exits(0)
-		w.outfit("mirror").exits(0)
+		w.outfit("lock", "--update").Exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("app", current)
 		w.write("outfit.lock", lock)
-		w.outfit("mirror", "--offline").exits(0)
+		w.outfit("mirror", "--offline").Exits(0)
 		w.admitted("app", old)
 	})
 }

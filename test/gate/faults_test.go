@@ -26,7 +26,7 @@ func TestABusyRegistryIsWaitedForAndThatIsSaid(t *testing.T) {
 		w.registry.Inject(registrytest.Both(
 			registrytest.On(uploadOf(layer), 2, registrytest.Refuse(http.StatusServiceUnavailable, "UNKNOWN")),
 			registrytest.On("^PUT .*/manifests/", 1, registrytest.Drop)))
-		w.outfit("mirror").exits(0).says(w.upstream.Host+" answered 429 Too Many Requests; waiting 1s, as it asks", "502 Bad Gateway; trying again")
+		w.outfit("mirror").Exits(0).Says(w.upstream.Host+" answered 429 Too Many Requests; waiting 1s, as it asks", "502 Bad Gateway; trying again")
 		w.admitted("app", app)
 		w.count(w.upstream.Take(), downloadOf(layer), 2+1) // the uploads started again without it
 	})
@@ -42,10 +42,10 @@ func TestAWaitPastFiveMinutesStopsWithTheWorkSoFarKept(t *testing.T) {
 			w.await("the other layer", func() bool { return w.has("candidates/app", v1.Descriptor{Digest: idOf(early)}) })
 			refuse(rw, r, next)
 		}))
-		w.outfit("mirror", "--json").exits(1).verdicts("failed", "accepted").says("past the limit of 5 minutes", "what was copied is kept")
+		w.outfit("mirror", "--json").Exits(1).Verdicts("failed", "accepted").Says("past the limit of 5 minutes", "what was copied is kept")
 		w.count(w.upstream.Take(), downloadOf(late), 1)
 		w.upstream.Inject(nil)
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.count(w.upstream.Take(), "^GET .*/blobs/", 1)
 		w.admitted("app", app)
 	})
@@ -63,7 +63,7 @@ func TestABrokenDownloadResumes(t *testing.T) {
 			registrytest.Both(
 				registrytest.On(downloadOf(ranged), 1, registrytest.Midway(300_000, registrytest.Drop)),
 				registrytest.On(downloadOf(whole), 1, registrytest.Midway(300_000, registrytest.Drop)))))
-		w.outfit("mirror").exits(0).says("broke off a download; trying again")
+		w.outfit("mirror").Exits(0).Says("broke off a download; trying again")
 		w.admitted("app", app)
 		requests := w.upstream.Take().Matching(downloadOf(ranged))
 		if w.count(requests, "bytes=300000-$", 1); requests.Sent() != int64(len(ranged.Content)) {
@@ -83,7 +83,7 @@ func TestABlobThatVanishesBeforeItsManifestIsUploadedAgain(t *testing.T) {
 			})
 		}
 		w.registry.Inject(registrytest.Both(vanish("candidates/app"), vanish("mirror/app")))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("app", app)
 		w.count(w.gateRequests(), uploadOf(layer), 2)
 	})
@@ -99,7 +99,7 @@ func TestWhereMountsAreRefusedBlobsAreUploadedFromTheRegistryItself(t *testing.T
 			layer := filler(name, 1<<20)
 			w.registry.Inject(registrytest.On("^POST .*mount=", always, refusal))
 			one, two := w.publish(name+"-1", w.image(debian("a 1"), layer)), w.publish(name+"-2", w.image(debian("a 2"), layer))
-			w.outfit("mirror").exits(0)
+			w.outfit("mirror").Exits(0)
 			w.admitted(name+"-1", one)
 			w.admitted(name+"-2", two)
 			w.count(w.upstream.Take(), downloadOf(layer), 1)
@@ -112,7 +112,7 @@ func TestARegistryThatRefusesATypeOrChangesADigestIsNamed(t *testing.T) {
 	onEachRegistry(t, func(w *world) {
 		app := w.publish("app", w.image(imagetest.Zstd(imagetest.Tar(imagetest.Debian("a 1")...))))
 		w.registry.Inject(registrytest.On("^PUT .*/manifests/", always, registrytest.Refuse(http.StatusUnsupportedMediaType, "MANIFEST_INVALID")))
-		w.outfit("mirror").exits(1).says(w.registry.Host+" refuses the manifest", v1.MediaTypeImageLayerZstd, "Outfit converts nothing")
+		w.outfit("mirror").Exits(1).Says(w.registry.Host+" refuses the manifest", v1.MediaTypeImageLayerZstd, "Outfit converts nothing")
 		w.count(w.gateRequests(), "^PUT .*/manifests/", 1)
 
 		w.registry.Inject(registrytest.On("^PUT .*/mirror/app/manifests/1$", always, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -121,9 +121,9 @@ func TestARegistryThatRefusesATypeOrChangesADigestIsNamed(t *testing.T) {
 			next.ServeHTTP(httptest.NewRecorder(), r)
 			rw.WriteHeader(http.StatusCreated)
 		}))
-		w.outfit("mirror").exits(1).says(fmt.Sprintf("promoting it failed: %s/shop/mirror/app took %s, but doesn't give that digest back", w.registry.Host, app.Digest))
+		w.outfit("mirror").Exits(1).Says(fmt.Sprintf("promoting it failed: %s/shop/mirror/app took %s, but doesn't give that digest back", w.registry.Host, app.Digest))
 		w.registry.Inject(nil)
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("app", app)
 	})
 }
@@ -132,21 +132,21 @@ func TestReferrersThatCannotBeListedFailTheImage(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		app := w.publish("app", w.image(debian("a 1")))
 		w.upstream.Inject(registrytest.On(`/manifests/sha256-.*\.sig`, always, registrytest.Refuse(http.StatusBadRequest, "UNKNOWN")))
-		w.outfit("mirror").exits(1).says("its signatures and other referrers")
+		w.outfit("mirror").Exits(1).Says("its signatures and other referrers")
 		w.notAdmitted("app", app)
 
 		w.t.Log("but an odd refusal of the API only means that the fallback tag is used")
 		sbom := w.referrer(app, "sbom")
 		w.upstream.Push(w.layout, w.layout.Index(sbom), "app", "sha256-"+app.Digest.Encoded())
 		w.upstream.Inject(registrytest.On("/referrers/", always, registrytest.Refuse(http.StatusMethodNotAllowed, "UNSUPPORTED")))
-		if w.outfit("mirror").exits(0); !w.refers(sbom, app) {
+		if w.outfit("mirror").Exits(0); !w.refers(sbom, app) {
 			w.t.Error("the SBOM stayed behind")
 		}
 
 		w.t.Log("and forbidding a tag is how some registries say that they lack it")
 		w.publish("other", app)
 		w.upstream.Inject(registrytest.On("/manifests/sha256-", always, registrytest.Refuse(http.StatusForbidden, "DENIED")))
-		w.outfit("mirror").exits(0).says("/other forbids asking for signatures")
+		w.outfit("mirror").Exits(0).Says("/other forbids asking for signatures")
 	})
 }
 
@@ -154,11 +154,11 @@ func TestAGateRegistryThatIsDownStopsNewImagesButNoUnrelatedChange(t *testing.T)
 	onEachRegistry(t, func(w *world) {
 		w.publish("app", w.image(debian("a 1")))
 		w.onANode()
-		w.outfit("apply", "--yes").exits(0)
+		w.outfit("apply", "--yes").Exits(0)
 		w.registry.Inject(registrytest.Refuse(http.StatusForbidden, "DENIED"))
 		w.remove("node/unpacked")
-		w.outfit("apply", "--yes").exits(0).says("warning: image m/i failed", "repaired")
+		w.outfit("apply", "--yes").Exits(0).Says("warning: image m/i failed", "repaired")
 		w.rest = "nodes: {here: {local: true, root: node, modules: [m]}, new: {local: true, root: new, modules: [m]}}\n"
-		w.outfit("apply", "--yes").exits(1).says("no node was changed")
+		w.outfit("apply", "--yes").Exits(1).Says("no node was changed")
 	})
 }

@@ -18,8 +18,8 @@ import (
 func (w *world) update(name string, manifest v1.Descriptor) v1.Descriptor {
 	w.t.Helper()
 	w.publish(name, manifest)
-	w.outfit("lock", "--update").exits(0)
-	w.outfit("mirror").exits(0)
+	w.outfit("lock", "--update").Exits(0)
+	w.outfit("mirror").Exits(0)
 	return manifest
 }
 
@@ -44,9 +44,9 @@ func TestPruningRemovesOnlyWhatNothingReaches(t *testing.T) {
 		w.update("app", shared) // listed by itself, as well as by both indexes
 		current := w.update("app", w.layout.Index(shared))
 
-		w.outfit("prune").exits(2).says("unneeded", "pass --yes")
+		w.outfit("prune").Exits(2).Says("unneeded", "pass --yes")
 		w.whole("mirror/app", old)
-		w.outfit("prune", "--yes").exits(0).says("removed ", "mirror/app@sha256:"+old.Digest.Encoded()[:12], "Freed")
+		w.outfit("prune", "--yes").Exits(0).Says("removed ", "mirror/app@sha256:"+old.Digest.Encoded()[:12], "Freed")
 		w.gone("app", old, dropped, ofOld, signature)
 		w.admitted("app", current)
 		w.admitted("retired", retired)
@@ -56,14 +56,14 @@ func TestPruningRemovesOnlyWhatNothingReaches(t *testing.T) {
 
 		w.t.Log("an image that left the project goes once it has left the lock")
 		delete(w.images, "retired")
-		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
-		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
-		w.outfit("lock").exits(0)
-		w.outfit("prune", "--yes", "--json").exits(0).says(`"outcome": "removed"`)
+		w.outfit("prune", "--yes").Exits(0).Says("There is no image to remove.")
+		w.outfit("prune", "--yes").Exits(0).Says("There is no image to remove.")
+		w.outfit("lock").Exits(0)
+		w.outfit("prune", "--yes", "--json").Exits(0).Says(`"outcome": "removed"`)
 		w.gone("retired", retired)
-		w.outfit("prune").exits(0).says("There is no image to remove.")
+		w.outfit("prune").Exits(0).Says("There is no image to remove.")
 		w.upstream.Take()
-		w.outfit("mirror").exits(0).lacks("copying")
+		w.outfit("mirror").Exits(0).Lacks("copying")
 		w.count(w.upstream.Take(), "", 0)
 	})
 }
@@ -72,27 +72,27 @@ func TestPruningSparesWhatNodesHoldAndNeedsEachToAnswer(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		old := w.publish("app", w.image(debian("a 1")))
 		w.onANode()
-		w.outfit("apply", "--yes").exits(0)
+		w.outfit("apply", "--yes").Exits(0)
 		w.update("app", w.image(debian("a 2")))
-		w.outfit("prune", "--yes").exits(0).says("There is no image to remove.")
+		w.outfit("prune", "--yes").Exits(0).Says("There is no image to remove.")
 		w.whole("mirror/m/i", old)
-		w.outfit("apply", "--yes").exits(0)
+		w.outfit("apply", "--yes").Exits(0)
 
 		nodes := w.rest
 		w.rest = "nodes: {here: {local: true, root: node, modules: [m]}, gone: {ssh: 'ssh://127.0.0.1:1'}}\n"
-		w.outfit("prune", "--yes").exits(1).says("node gone", "nothing was removed")
+		w.outfit("prune", "--yes").Exits(1).Says("node gone", "nothing was removed")
 		w.rest = nodes
 		w.write("modules/m/module.yaml", "name: m\nversion: 1.0.0\ninstall: [{id: r, type: run, command: 'false'}]\nretry_count: 0\n")
-		w.outfit("apply", "--yes").exits(1)
-		w.outfit("prune", "--yes").exits(1).says("an apply left it unfinished")
+		w.outfit("apply", "--yes").Exits(1)
+		w.outfit("prune", "--yes").Exits(1).Says("an apply left it unfinished")
 		w.onANode()
-		w.outfit("apply", "--yes").exits(0)
+		w.outfit("apply", "--yes").Exits(0)
 		w.images["unpinned"] = w.upstream.Host + "/missing:1"
-		w.outfit("prune", "--yes").exits(1).says("there is no telling what to keep")
+		w.outfit("prune", "--yes").Exits(1).Says("there is no telling what to keep")
 		w.whole("mirror/m/i", old)
 
 		delete(w.images, "unpinned")
-		w.outfit("prune", "--yes").exits(0)
+		w.outfit("prune", "--yes").Exits(0)
 		w.gone("m/i", old)
 	})
 }
@@ -103,13 +103,13 @@ func TestARegistryThatWillNotDeleteIsReportedAsRetaining(t *testing.T) {
 		w.update("app", w.image(debian("a 2")))
 		for _, status := range []int{http.StatusMethodNotAllowed, http.StatusAccepted} {
 			w.registry.Inject(registrytest.On("^DELETE", registrytest.Always, registrytest.Refuse(status, "UNSUPPORTED")))
-			w.outfit("prune", "--yes").exits(0).says("retained ").lacks("removed")
+			w.outfit("prune", "--yes").Exits(0).Says("retained ").Lacks("removed")
 			w.whole("mirror/app", old)
 		}
 		w.registry.Inject(registrytest.On("^DELETE", registrytest.Always, registrytest.Refuse(http.StatusUnauthorized, "UNAUTHORIZED")))
-		w.outfit("prune", "--yes").exits(1).says("docker login")
+		w.outfit("prune", "--yes").Exits(1).Says("docker login")
 		w.registry.Inject(nil)
-		w.outfit("prune", "--yes").exits(0)
+		w.outfit("prune", "--yes").Exits(0)
 		w.gone("app", old)
 	})
 }
@@ -118,11 +118,11 @@ func TestARenamedImageKeepsItsOnlyCopyUntilItHasAnother(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		app := w.update("app", w.image(debian("a 1")))
 		w.images = map[string]string{"web": w.images["app"]}
-		w.outfit("lock").exits(0)
-		w.outfit("prune", "--yes").exits(0)
+		w.outfit("lock").Exits(0)
+		w.outfit("prune", "--yes").Exits(0)
 		w.admitted("app", app)
-		w.outfit("mirror").exits(0)
-		w.outfit("prune", "--yes").exits(0)
+		w.outfit("mirror").Exits(0)
+		w.outfit("prune", "--yes").Exits(0)
 		w.notAdmitted("app", app)
 		w.admitted("web", app)
 	})
@@ -134,8 +134,8 @@ func TestALockedImageThatIsNotListedStillKeepsItsChildren(t *testing.T) {
 		old := w.update("app", w.layout.Index(shared, w.layout.Image("s390x", v1.ImageConfig{}, debian("a 1"))))
 		current := w.publish("app", w.layout.Index(shared))
 		w.registry.Push(w.layout, current, "shop/mirror/app", "1")
-		w.outfit("lock", "--update").exits(0)
-		w.outfit("prune", "--yes").exits(0)
+		w.outfit("lock", "--update").Exits(0)
+		w.outfit("prune", "--yes").Exits(0)
 		w.gone("app", old)
 		w.whole("mirror/app", current)
 	})
@@ -147,11 +147,11 @@ func TestAPruneThatFailsHalfwayIsFinishedByTheNext(t *testing.T) {
 		old := w.update("app", w.layout.Index(child))
 		w.update("app", w.image(debian("a 2")))
 		w.registry.Inject(registrytest.On("^DELETE .*"+child.Digest.String(), registrytest.Always, registrytest.Refuse(http.StatusUnauthorized, "UNAUTHORIZED")))
-		w.outfit("prune", "--yes").exits(1)
+		w.outfit("prune", "--yes").Exits(1)
 		w.registry.Inject(nil)
-		w.outfit("prune", "--yes").exits(0).says("removed ")
+		w.outfit("prune", "--yes").Exits(0).Says("removed ")
 		w.gone("app", old, child)
-		w.outfit("prune").exits(0).says("There is no image to remove.")
+		w.outfit("prune").Exits(0).Says("There is no image to remove.")
 	})
 }
 
@@ -182,9 +182,9 @@ func TestAPruneThatHasToWaitGoesByWhatItFindsAfterwards(t *testing.T) {
 	end := waiting()
 	w.images["app"] = w.upstream.Host + "/app@" + old.Digest.String()
 	w.onANode()
-	w.outfit("apply", "--yes").exits(0)
+	w.outfit("apply", "--yes").Exits(0)
 	w.images["app"] = w.upstream.Host + "/app:1"
-	w.outfit("lock").exits(0)
+	w.outfit("lock").Exits(0)
 	imagetest.Check(other.Close())
 	if code := end(nil); code != 0 {
 		t.Errorf("it ended with %d", code)

@@ -57,7 +57,7 @@ func TestServeShowsTheMirrorAndNeverACandidate(t *testing.T) {
 	base, flawed := debian("a 1"), debian("flawed 1")
 	app := w.publish("app", w.layout.Index(w.image(base)))
 	sbom := w.attach("app", w.referrer(app, "sbom"))
-	w.outfit("mirror").exits(0)
+	w.outfit("mirror").Exits(0)
 	address := w.serve(":0")
 	if !strings.HasPrefix(address, "127.0.0.1:") {
 		t.Fatalf("it listens on %s", address)
@@ -75,8 +75,8 @@ func TestServeShowsTheMirrorAndNeverACandidate(t *testing.T) {
 	pointer := v1.Descriptor{MediaType: flawed.MediaType, Digest: idOf(flawed), Size: int64(len(flawed.Content)), URLs: []string{"https://layers.invalid/"}}
 	w.local("pointer", w.layout.Manifest(w.config(v1.MediaTypeImageConfig, "amd64"), pointer))
 	w.gate = append(w.gate, "waivers: [{image: pointer, id: unassessed, until: 2999-01-01, reason: known}]")
-	w.outfit("lock", "--update").exits(0)
-	w.outfit("mirror", "--json").verdicts("rejected", "accepted")
+	w.outfit("lock", "--update").Exits(0)
+	w.outfit("mirror", "--json").Verdicts("rejected", "accepted")
 	for _, name := range []string{"app", "mirror/app", "candidates/app", "mirror/candidates/app", "mirror/../candidates/app", "pointer"} {
 		for _, path := range []string{"manifests/" + keep(rejected), "manifests/" + rejected.Digest.String(), "blobs/" + rejected.Digest.String(), "blobs/" + idOf(flawed).String()} {
 			if status, _ := w.ask(http.MethodGet, address+"/v2/"+name+"/"+path); status != http.StatusNotFound {
@@ -107,9 +107,9 @@ func TestServeShowsTheMirrorAndNeverACandidate(t *testing.T) {
 	if status, _ := w.ask(http.MethodGet, url); status == http.StatusOK {
 		t.Error("a damaged blob was sent")
 	}
-	w.outfit("serve", "--listen", address).exits(1).says("address already in use", "--listen")
-	w.outfit("serve", "--listen", "a:b:c").exits(2)
-	w.outfit("serve", "--help").says(`(default "127.0.0.1:5000")`)
+	w.outfit("serve", "--listen", address).Exits(1).Says("address already in use", "--listen")
+	w.outfit("serve", "--listen", "a:b:c").Exits(2)
+	w.outfit("serve", "--help").Says(`(default "127.0.0.1:5000")`)
 	w.gate = append(w.gate, "registry: registry.invalid/shop")
-	w.outfit("serve").exits(2).says("pull them from registry.invalid/shop/mirror")
+	w.outfit("serve").Exits(2).Says("pull them from registry.invalid/shop/mirror")
 }

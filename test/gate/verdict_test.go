@@ -22,12 +22,12 @@ func TestOnlyAnAcceptedImageReachesTheMirror(t *testing.T) {
 			"empty":  w.publish("empty", w.image(filler("tool", 100))),
 			"flawed": w.publish("flawed", w.layout.Index(w.image(debian("flawed 2")), w.layout.Image("unknown", v1.ImageConfig{}, debian("flawed 1")))),
 		}
-		w.outfit("plan", "--json").exits(3).verdicts("accepted", "unassessed", "rejected")
+		w.outfit("plan", "--json").Exits(3).Verdicts("accepted", "unassessed", "rejected")
 		for name, manifest := range images {
 			w.notAdmitted(name, manifest)
 			w.whole("candidates/"+name, manifest)
 		}
-		w.outfit("mirror", "--json").exits(3).verdicts("accepted", "unassessed", "rejected")
+		w.outfit("mirror", "--json").Exits(3).Verdicts("accepted", "unassessed", "rejected")
 		w.admitted("clean", images["clean"])
 		w.notAdmitted("empty", images["empty"])
 		w.notAdmitted("flawed", images["flawed"])
@@ -42,7 +42,7 @@ func TestBeingInTheMirrorIsNoEvidence(t *testing.T) {
 			w.registry.Push(w.layout, flawed, "shop/mirror/m/i", tag)
 		}
 		w.onANode()
-		w.outfit("apply", "--yes").exits(3).says("SAMPLE-1", "no node was changed")
+		w.outfit("apply", "--yes").Exits(3).Says("SAMPLE-1", "no node was changed")
 		if _, err := os.Stat(w.path("node/unpacked")); err == nil {
 			w.t.Error("it reached the node")
 		}
@@ -53,15 +53,15 @@ func TestANewAdvisoryAgainstWhatANodeStillHoldsIsLoudAndStopsNothing(t *testing.
 	onEachBackEnd(t, func(w *world) {
 		old := w.publish("app", w.image(debian("a 1")))
 		w.onANode()
-		w.outfit("apply", "--yes").exits(0)
+		w.outfit("apply", "--yes").Exits(0)
 		w.update("app", w.image(debian("a 2")))
 		w.advise("SAMPLE-2", "a")
 		warning := "warning: m/i@" + old.Digest.String()[:19] + ", which is still on here, is now rejected: SAMPLE-2"
-		w.outfit("mirror").exits(0).says(warning)
-		w.outfit("plan").exits(0).says(warning)
-		w.outfit("status", "--check").exits(4).says("SAMPLE-2")
-		w.outfit("apply", "--yes").exits(0)
-		w.outfit("mirror").exits(0).lacks("SAMPLE-2")
+		w.outfit("mirror").Exits(0).Says(warning)
+		w.outfit("plan").Exits(0).Says(warning)
+		w.outfit("status", "--check").Exits(4).Says("SAMPLE-2")
+		w.outfit("apply", "--yes").Exits(0)
+		w.outfit("mirror").Exits(0).Lacks("SAMPLE-2")
 	})
 }
 
@@ -76,7 +76,7 @@ func TestABadImageFailsAloneAndDamagesNothing(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		base, corrupt := debian("a 1"), filler("corrupt", 1<<20)
 		good := w.publish("good", w.image(base))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 
 		config, truthful := w.config(v1.MediaTypeImageConfig, runtime.GOARCH), w.layout.Blob(base.MediaType, base.Content)
 		sized := func(d v1.Descriptor, size int64) v1.Descriptor {
@@ -94,19 +94,19 @@ func TestABadImageFailsAloneAndDamagesNothing(t *testing.T) {
 		}
 		for problem, manifest := range bad {
 			w.local("bad", manifest)
-			w.outfit("lock", "--update", "bad").exits(0)
-			w.outfit("mirror", "--json").exits(1).verdicts("failed", "accepted").says(problem)
+			w.outfit("lock", "--update", "bad").Exits(0)
+			w.outfit("mirror", "--json").Exits(1).Verdicts("failed", "accepted").Says(problem)
 			w.notAdmitted("bad", manifest)
 		}
 
 		manifest := w.publish("bad", w.image(base, corrupt))
 		w.upstream.Inject(registrytest.On(downloadOf(corrupt), 1, registrytest.Corrupt))
-		w.outfit("mirror", "--json").exits(1).verdicts("failed", "accepted").says("expected " + idOf(corrupt).String())
+		w.outfit("mirror", "--json").Exits(1).Verdicts("failed", "accepted").Says("expected " + idOf(corrupt).String())
 		if w.notAdmitted("bad", manifest); w.has("candidates/bad", v1.Descriptor{Digest: idOf(corrupt)}) {
 			w.t.Error("the corrupt blob was stored")
 		}
 		w.admitted("good", good)
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("bad", manifest)
 	})
 }
@@ -116,13 +116,13 @@ func TestAFullDiskFailsThatImageAndDamagesNothing(t *testing.T) {
 		large, small := w.publish("large", w.image(debian("a 1"), filler("large", 4<<20))), w.publish("small", w.image(debian("a 1")))
 		cmd := w.command("mirror", "--json")
 		cmd.Path, cmd.Args = imagetest.Must(exec.LookPath("sh")), append([]string{"sh", "-c", `ulimit -f 2048; exec "$@"`, "sh"}, cmd.Args...)
-		w.run(cmd).exits(1).verdicts("failed", "accepted").says("file too large")
+		w.run(cmd).Exits(1).Verdicts("failed", "accepted").Says("file too large")
 		w.notAdmitted("large", large)
 		w.admitted("small", small)
 		if left := imagetest.Must(os.ReadDir(w.path(".outfit/store/tmp"))); len(left) > 0 {
 			w.t.Errorf("it left %v", left)
 		}
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.admitted("large", large)
 	})
 }
@@ -131,24 +131,24 @@ func TestContentMissingFromTheMirrorIsPromotedAgain(t *testing.T) {
 	onEachBackEnd(t, func(w *world) {
 		base := debian("a 1")
 		app := w.publish("app", w.image(base))
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		for _, command := range [][]string{{"mirror", "--recheck"}, {"prune"}} {
 			w.lose(base, "mirror/app", "candidates/app")
-			w.outfit(command...).exits(0)
+			w.outfit(command...).Exits(0)
 			w.admitted("app", app)
 		}
 
 		w.t.Log("and when a node needs it, but only if it is still accepted")
 		w.onANode()
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		w.lose(base, "mirror/m/i")
 		w.advise("SAMPLE-2", "a")
-		w.outfit("mirror", "--recheck").exits(3)
+		w.outfit("mirror", "--recheck").Exits(3)
 		if w.registry != nil && w.has("mirror/m/i", v1.Descriptor{Digest: idOf(base)}) {
 			w.t.Error("a rejected image was promoted again")
 		}
 		w.remove("advisories/SAMPLE-2.json")
-		w.outfit("apply", "--yes").exits(0)
+		w.outfit("apply", "--yes").Exits(0)
 		w.admitted("m/i", app)
 	})
 }
@@ -165,12 +165,12 @@ func TestAnImageIsKnownByItsContentWhateverItsMediaTypes(t *testing.T) {
 		} {
 			disguised := v1.Manifest{Config: w.config(c.config, "arm64"), Layers: []v1.Descriptor{w.layout.Blob(c.layer, c.content.Content)}}
 			w.publish(name+"-child", w.layout.Index(clean, w.manifest(disguised)))
-			w.outfit("mirror", name+"-child").exits(3).says("SAMPLE-1")
+			w.outfit("mirror", name+"-child").Exits(3).Says("SAMPLE-1")
 			w.count(w.upstream.Take(), downloadOf(c.content), 1)
 
 			disguised.Subject = new(w.publish(name, clean))
 			referrer := w.attach(name, w.manifest(disguised))
-			w.outfit("mirror", name).exits(0).says(referrer.Digest.String() + ", which is attached to it, was left behind")
+			w.outfit("mirror", name).Exits(0).Says(referrer.Digest.String() + ", which is attached to it, was left behind")
 		}
 
 		w.t.Log("an archive that is merely attached travels")
@@ -178,7 +178,7 @@ func TestAnImageIsKnownByItsContentWhateverItsMediaTypes(t *testing.T) {
 			ArtifactType: "application/vnd.example.sources", Subject: new(w.publish("app", clean)),
 			Config: w.layout.Blob(v1.MediaTypeEmptyJSON, []byte("{}")), Layers: []v1.Descriptor{w.layout.Blob(v1.MediaTypeImageLayerGzip, filler("sources", 1).Content)},
 		}))
-		w.outfit("mirror", "app").exits(0)
+		w.outfit("mirror", "app").Exits(0)
 		w.whole("mirror/app", archive)
 	})
 }
@@ -188,7 +188,7 @@ func TestATagThatAnotherToolPutInTheMirrorIsCompleted(t *testing.T) {
 		app := w.publish("app", w.image(debian("a 1")))
 		sbom := w.attach("app", w.referrer(app, "sbom"))
 		w.registry.Push(w.layout, app, "shop/mirror/app", "1")
-		w.outfit("mirror").exits(0)
+		w.outfit("mirror").Exits(0)
 		if w.admitted("app", app); !w.refers(sbom, app) {
 			w.t.Error("the SBOM stayed behind")
 		}

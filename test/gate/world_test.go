@@ -4,10 +4,6 @@
 package gate
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -23,6 +19,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/cli"
+	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/registrytest"
 )
@@ -147,66 +144,12 @@ func (w *world) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-type result struct {
-	t              *testing.T
-	code           int
-	stdout, stderr string
-}
+func (w *world) outfit(args ...string) clitest.Result { return w.run(w.command(args...)) }
 
-func (w *world) outfit(args ...string) result { return w.run(w.command(args...)) }
-
-func (w *world) run(cmd *exec.Cmd) result {
-	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err := cmd.Run()
-	if _, exited := errors.AsType[*exec.ExitError](err); !exited {
-		imagetest.Check(err)
-	}
-	r := result{w.t, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
+func (w *world) run(cmd *exec.Cmd) clitest.Result {
+	r := clitest.Run(w.t, cmd)
 	if os.Getenv("E2E_SHOW") != "" {
 		w.t.Logf("$ outfit %s\n%s", strings.Join(cmd.Args[1:], " "), r)
-	}
-	return r
-}
-
-func (r result) String() string { return r.stdout + r.stderr }
-
-func (r result) exits(code int) result {
-	r.t.Helper()
-	if r.code != code {
-		r.t.Fatalf("exit code %d, want %d:\n%s", r.code, code, r)
-	}
-	return r
-}
-
-func (r result) says(texts ...string) result {
-	r.t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(r.String(), text) {
-			r.t.Fatalf("the output lacks %q:\n%s", text, r)
-		}
-	}
-	return r
-}
-
-func (r result) lacks(text string) {
-	r.t.Helper()
-	if strings.Contains(r.String(), text) {
-		r.t.Fatalf("the output has %q:\n%s", text, r)
-	}
-}
-
-// verdicts checks a --json document's verdicts, in the order of the images' names.
-func (r result) verdicts(want ...string) result {
-	r.t.Helper()
-	var document struct{ Images []struct{ Verdict string } }
-	imagetest.Check(json.Unmarshal([]byte(cmp.Or(r.stdout, "{}")), &document))
-	var got []string
-	for _, i := range document.Images {
-		got = append(got, i.Verdict)
-	}
-	if !slices.Equal(got, want) {
-		r.t.Fatalf("the verdicts are %v, want %v:\n%s", got, want, r)
 	}
 	return r
 }

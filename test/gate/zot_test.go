@@ -35,33 +35,33 @@ func TestZotsAnswerForEachPlatformGoesThroughThePolicy(t *testing.T) {
 	w.publish("empty", w.image(filler("tool", 100)))
 	zot.Set("*", scannertest.ZotAnswer{PendingFor: 1})
 	zot.Set("shop/candidates/app@"+other.Digest.String(), zotFlaw)
-	w.outfit("mirror", "--json").exits(3).verdicts("rejected", "unassessed").says(`"scanner": "zot"`, "CVE-2099-1", "linux/s390x")
+	w.outfit("mirror", "--json").Exits(3).Verdicts("rejected", "unassessed").Says(`"scanner": "zot"`, "CVE-2099-1", "linux/s390x")
 	w.notAdmitted("app", app)
 
 	w.gate = append(w.gate, "waivers: [{image: app, id: CVE-2099-1, until: 2999-01-01, reason: unused}]")
-	w.outfit("mirror", "app").exits(0).says("not covered: ")
+	w.outfit("mirror", "app").Exits(0).Says("not covered: ")
 	w.admitted("app", app)
 
 	w.t.Log("the project's own advisories count beside Zot's, and a failure is no answer")
 	w.gate = append(w.gate, "advisories: [advisories]")
 	w.advise("SAMPLE-2", "b")
-	w.outfit("scan", "app").exits(3).says("SAMPLE-2")
+	w.outfit("scan", "app").Exits(3).Says("SAMPLE-2")
 	zot.Set("*", scannertest.ZotAnswer{Error: "the database is being downloaded"})
-	w.outfit("mirror", "app").exits(1).says("failed", "the database is being downloaded")
-	w.outfit("scan", w.images["app"]).exits(1).says("Zot scans only its own images")
+	w.outfit("mirror", "app").Exits(1).Says("failed", "the database is being downloaded")
+	w.outfit("scan", w.images["app"]).Exits(1).Says("Zot scans only its own images")
 }
 
 func TestAnEmptyAnswerIsPendingUntilItsDeadline(t *testing.T) {
 	w, zot := withZot(t)
 	app := w.publish("app", w.image(debian("a 1")))
-	w.outfit("mirror", "--json").exits(1).verdicts("pending").says("ask again before")
+	w.outfit("mirror", "--json").Exits(1).Verdicts("pending").Says("ask again before")
 	w.gate = append(w.gate, "scan_timeout: 3s") // the first run waited longer than that
 	w.registry.Take()
-	w.outfit("mirror", "--json").exits(1).verdicts("failed").says("gate.scan_timeout has passed")
+	w.outfit("mirror", "--json").Exits(1).Verdicts("failed").Says("gate.scan_timeout has passed")
 	w.count(w.registry.Take(), "_zot", 1)
 	w.notAdmitted("app", app)
 	zot.Set("*", scannertest.ZotAnswer{})
-	w.outfit("mirror").exits(0)
+	w.outfit("mirror").Exits(0)
 }
 
 func TestAScannerProgramThatGivesNoReportAdmitsNothing(t *testing.T) {
@@ -70,13 +70,13 @@ func TestAScannerProgramThatGivesNoReportAdmitsNothing(t *testing.T) {
 	w.env = []string{"PATH=" + w.path("bin")}
 	for _, program := range []string{"trivy", "grype"} {
 		w.gate = []string{"scanner: " + program}
-		w.outfit("mirror", "--json").exits(1).verdicts("failed").says(program)
+		w.outfit("mirror", "--json").Exits(1).Verdicts("failed").Says(program)
 		for _, script := range []string{"echo crashed >&2; exit 2", "", "echo {}", "while :; do /bin/sleep 1; done"} {
 			w.write("bin/"+program, "#!/bin/sh\n"+script+"\n")
 			imagetest.Check(os.Chmod(w.path("bin/"+program), 0o700)) //nolint:gosec // it is a program
 			w.gate = []string{"scanner: " + program, "scan_timeout: 1s"}
-			if r := w.outfit("mirror", "--json").exits(1).verdicts("failed"); len(script) > 25 {
-				r.says(program + " gave no answer within gate.scan_timeout (1s)")
+			if r := w.outfit("mirror", "--json").Exits(1).Verdicts("failed"); len(script) > 25 {
+				r.Says(program + " gave no answer within gate.scan_timeout (1s)")
 			}
 		}
 	}

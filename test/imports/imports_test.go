@@ -18,7 +18,7 @@ var layers = [][]string{
 	strings.Fields(`durable progress blob memo registry upstream store serve advisory scan scan/rpmdb sbom external project starter
 		host engine ledger protocol ssh`),
 	strings.Fields(`gate fleet agent`),
-	strings.Fields(`cli cli/gendoc imagetest registrytest scannertest`),
+	strings.Fields(`cli cli/gendoc clitest imagetest registrytest scannertest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.
