@@ -27,7 +27,9 @@ type Platform struct {
 // Linux returns Linux on an architecture as Go names it.
 func Linux(architecture string) Platform { return Platform{OS: "linux", Architecture: architecture} }
 
-func platformOf(p v1.Platform) Platform { return Platform{p.OS, p.Architecture, p.Variant} }
+func platformOf(p v1.Platform) Platform {
+	return Platform{cmp.Or(p.OS, "unknown"), cmp.Or(p.Architecture, "unknown"), p.Variant}
+}
 
 // OCI returns p as the image specification spells it.
 func (p Platform) OCI() v1.Platform {
