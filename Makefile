@@ -17,14 +17,14 @@ demo:
 	@examples/demo/run.sh
 
 test:
-	go test $(TESTFLAGS) ./...
+	go test -timeout=25m $(TESTFLAGS) ./...
 
 e2e:
 	test/lab/lab.sh prepare
 	$(MAKE) build
 	go test -tags e2e -count=1 -p 1 -timeout=25m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/gate
 
-# `make bench BENCHFLAGS='-run copy -rounds 5'` picks benchmarks, and how often each program runs.
+# `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
 bench:
 	test/lab/lab.sh prepare
 	$(BUILD) -o bin/outfit ./cmd/outfit

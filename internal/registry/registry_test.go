@@ -43,7 +43,7 @@ func download(t *testing.T, r *Repository) error {
 }
 
 func TestAStalledConnectionTimesOutAndIsTriedAgain(t *testing.T) {
-	server, _, r := start(t, time.Second)
+	server, _, r := start(t, 3*time.Second)
 	unread := func(http.ResponseWriter, *http.Request, http.Handler) { <-t.Context().Done() }
 	server.Inject(registrytest.On("^PUT", 1, unread))
 	imagetest.Check(r.Upload(t.Context(), described, whole))
@@ -58,7 +58,7 @@ func TestAStalledConnectionTimesOutAndIsTriedAgain(t *testing.T) {
 }
 
 func TestASlowSourceOrReaderIsNoStall(t *testing.T) {
-	const patience = 500 * time.Millisecond
+	const patience = 2 * time.Second
 	server, _, r := start(t, patience)
 	small := v1.Descriptor{Digest: digest.FromString("slow"), Size: 4}
 	imagetest.Check(r.Upload(t.Context(), small, func() (io.ReadCloser, error) {

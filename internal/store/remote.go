@@ -210,5 +210,8 @@ func (r *Remote) List(ctx context.Context, entry Entry, graph image.Graph) error
 	if listed, err := r.lists(ctx, entry); err != nil || !listed {
 		return cmp.Or(err, fmt.Errorf("%s/%s took %s, but doesn't give that digest back", r.location, entry.Place, entry.Digest))
 	}
+	r.mu.Lock()
+	delete(r.mistagged, entry)
+	r.mu.Unlock()
 	return r.remember(entry, graph)
 }

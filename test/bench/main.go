@@ -25,7 +25,7 @@ type bench struct {
 
 func main() {
 	only := flag.String("run", "", "run only the benchmarks whose names match")
-	rounds := flag.Int("rounds", 3, "how often to run each program; the median counts")
+	rounds := flag.Int("rounds", 5, "how often to run each program; the median counts")
 	outfit := flag.String("outfit", "bin/outfit", "the program to measure")
 	flag.Parse()
 	b := bench{outfit: imagetest.Must(filepath.Abs(*outfit)), rounds: *rounds, corpus: newCorpus(os.Getenv("LAB_POSTGRES")), missed: new(bool)}

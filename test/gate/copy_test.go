@@ -198,5 +198,17 @@ func TestATagFollowsTheLockBackAndForth(t *testing.T) {
 		w.write("outfit.lock", lock)
 		w.outfit("mirror", "--offline").Exits(0)
 		w.admitted("app", old)
+
+		w.t.Log("in a fresh checkout too, where a tag that has moved is no lost content")
+		w.onANode()
+		w.outfit("mirror").Exits(0)
+		w.remove(".outfit")
+		w.outfit("lock", "--update").Exits(0)
+		w.outfit("mirror").Exits(0)
+		w.admitted("app", current)
+		w.remove(".outfit")
+		w.write("outfit.lock", lock)
+		w.outfit("apply", "--yes").Exits(0).Lacks("has lost")
+		w.admitted("m/i", old)
 	})
 }
