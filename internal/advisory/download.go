@@ -9,13 +9,14 @@ import (
 	"net/url"
 	"os"
 	"regexp"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
 
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/web"
 )
 
 const (
@@ -76,7 +77,7 @@ func (c *client) get(ctx context.Context, s source, have validators, to *os.File
 			return got, false, fmt.Errorf("%w, and asks for a wait of %s", err, wait.Round(time.Second))
 		}
 		c.progress.Note(fmt.Sprintf("%s: %v; trying again in %s", s.shown, err, wait.Round(time.Millisecond)))
-		if err := errors.Join(sleep(ctx, wait), to.Truncate(0)); err != nil {
+		if err := errors.Join(interrupt.Sleep(ctx, wait), to.Truncate(0)); err != nil {
 			return got, false, err
 		}
 	}
@@ -153,12 +154,7 @@ func refusal(response *http.Response) error {
 	if code != http.StatusTooManyRequests && code < http.StatusInternalServerError {
 		return err
 	}
-	after := response.Header.Get("Retry-After")
-	if at, parseErr := http.ParseTime(after); parseErr == nil {
-		return passing{err, time.Until(at)}
-	}
-	seconds, _ := strconv.ParseInt(after, 10, 32) // zero if there is none
-	return passing{err, time.Duration(seconds) * time.Second}
+	return passing{err, web.RetryAfter(response.Header, time.Now())}
 }
 
 // secrets matches the query and the credentials of a URL that an error quotes.

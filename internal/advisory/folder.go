@@ -170,12 +170,3 @@ func (l *Library) tidy(ctx context.Context) error {
 	}
 	return l.writing(ctx, func() error { return l.remove(unconfigured) })
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -4,13 +4,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // PublicFeeds is where OSV publishes a zip for each ecosystem.
@@ -69,7 +69,7 @@ func parseSource(text string) (source, error) {
 		return source{}, fault.Invalid.Errorf("a URL in gate.advisories is malformed, and isn't shown as it may hold a password; correct it")
 	}
 	shown := strings.TrimSuffix(show(address), "/")
-	if address.User != nil && address.Scheme == "http" && !isLoopback(address.Hostname()) {
+	if address.User != nil && address.Scheme == "http" && !web.IsLoopback(address.Host) {
 		return source{}, fault.Invalid.Errorf("the password for %s would travel unencrypted; use https in gate.advisories", shown)
 	}
 	return source{name: nameOf("feed", shown+"?"+address.RawQuery), shown: shown, url: address}, nil
@@ -83,8 +83,6 @@ func nameOf(kind, origin string) string {
 func show(address *url.URL) string {
 	return (&url.URL{Scheme: address.Scheme, Host: address.Host, Path: address.Path, RawPath: address.RawPath}).String()
 }
-
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 // feed returns a mirror's feed for one ecosystem.
 func (s source) feed(family string) source {

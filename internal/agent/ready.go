@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/tail"
 )
 
@@ -144,13 +145,6 @@ func (w *work) poll(ctx context.Context, r decl.Resource) error {
 			told = true
 		}
 		last, lastErr = state, err
-		sleep(ctx, probeInterval)
-	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
+		_ = interrupt.Sleep(ctx, probeInterval) // the next probe reports it
 	}
 }

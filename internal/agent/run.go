@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/tail"
 )
@@ -35,7 +36,7 @@ func (r run) apply(ctx context.Context, w *work, _ plan.Step) error {
 		err := r.once(ctx, w, &output)
 		if err != nil && try < retries && ctx.Err() == nil {
 			w.note("%s failed (%v); trying again, %d of %d", r.resource.ID, err, try+1, retries)
-			if sleep(ctx, retryPause); ctx.Err() == nil {
+			if interrupt.Sleep(ctx, retryPause) == nil {
 				continue
 			}
 			err = fmt.Errorf("%w, and %w", err, context.Cause(ctx))

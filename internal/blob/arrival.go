@@ -2,6 +2,7 @@ package blob
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/interrupt"
 )
 
 const arrivalBuffer = 128 << 10
@@ -31,7 +33,7 @@ type Arrival struct {
 }
 
 // Receive starts verifying content into the folder's disk, and closes it at its end.
-func (f Folder) Receive(blob v1.Descriptor, content io.ReadCloser, counter io.Writer) (*Arrival, error) {
+func (f Folder) Receive(ctx context.Context, blob v1.Descriptor, content io.ReadCloser, counter io.Writer) (*Arrival, error) {
 	a := &Arrival{blob: blob, done: make(chan struct{}), progress: sync.NewCond(new(sync.Mutex))}
 	var err error
 	if a.path, err = f.path(blob.Digest); err == nil {
@@ -43,7 +45,7 @@ func (f Folder) Receive(blob v1.Descriptor, content io.ReadCloser, counter io.Wr
 	go func() {
 		defer close(a.done)
 		defer content.Close()
-		_, err := io.CopyBuffer(io.MultiWriter(a.file, counter, announcer{a}), Verify(content, blob.Digest, blob.Size), make([]byte, arrivalBuffer))
+		_, err := io.CopyBuffer(io.MultiWriter(a.file, counter, announcer{a}), Verify(interrupt.Reader(ctx, content), blob.Digest, blob.Size), make([]byte, arrivalBuffer))
 		a.announce(0, cmp.Or(err, io.EOF))
 	}()
 	return a, nil

@@ -29,7 +29,7 @@ func badContent() map[string]io.Reader {
 func TestNobodyWhoFollowsAWrongBlobGetsAllOfIt(t *testing.T) {
 	for name, content := range badContent() {
 		folder := Folder(t.TempDir())
-		arrival := imagetest.Must(folder.Receive(good, io.NopCloser(iotest.OneByteReader(content)), io.Discard))
+		arrival := imagetest.Must(folder.Receive(t.Context(), good, io.NopCloser(iotest.OneByteReader(content)), io.Discard))
 		if read, err := io.ReadAll(arrival.Reader()); err == nil || len(read) >= 4 {
 			t.Errorf("%s: read %q, %v", name, read, err)
 		}
@@ -46,7 +46,7 @@ func TestNobodyWhoFollowsAWrongBlobGetsAllOfIt(t *testing.T) {
 func TestAnArrivalIsReadWhileItArrivesAndAgainAfterwards(t *testing.T) {
 	folder := Folder(t.TempDir())
 	content, sender := io.Pipe()
-	arrival := imagetest.Must(folder.Receive(good, content, io.Discard))
+	arrival := imagetest.Must(folder.Receive(t.Context(), good, content, io.Discard))
 	defer arrival.Close()
 	early, start := arrival.Reader(), make([]byte, 2)
 	imagetest.Must(sender.Write([]byte("go")))

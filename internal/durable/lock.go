@@ -8,6 +8,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"github.com/outfit/outfit/internal/interrupt"
 )
 
 // ErrLocked means that another process holds the lock.
@@ -34,10 +36,8 @@ func Await(ctx context.Context, try func(path string) (io.Closer, error), path s
 		if first {
 			waiting()
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(lockPoll):
+		if err := interrupt.Sleep(ctx, lockPoll); err != nil {
+			return nil, err
 		}
 	}
 }

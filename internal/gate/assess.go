@@ -10,6 +10,7 @@ import (
 
 	"github.com/outfit/outfit/internal/external"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/osv"
 	"github.com/outfit/outfit/internal/policy"
 	"github.com/outfit/outfit/internal/spec"
@@ -130,9 +131,8 @@ func (g *Gate) askZot(ctx context.Context, j *job, p platform) (policy.Assessmen
 		} else if poll == zotPolls {
 			return a, fmt.Errorf("%w; ask again before %s", err, deadline.UTC().Format(time.RFC3339))
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(zotInterval):
+		if err := interrupt.Sleep(ctx, zotInterval); err != nil {
+			return a, err
 		}
 	}
 }

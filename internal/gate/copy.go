@@ -131,7 +131,7 @@ func (g *Gate) receive(ctx context.Context, j *job, b v1.Descriptor, index bool)
 	ctx, t.cancel = context.WithCancel(ctx)
 	content, counter, err := g.open(ctx, j, b)
 	if err == nil {
-		t.arrival, err = g.Embedded.Blobs.Receive(b, interruptible{ctx, content}, counter)
+		t.arrival, err = g.Embedded.Blobs.Receive(ctx, b, content, counter)
 	}
 	switch {
 	case err != nil:
@@ -183,17 +183,4 @@ func hasLayer(n image.Node, b v1.Descriptor) bool {
 // awaitsIndex reports whether b is a layer to be scanned that has no index yet.
 func (g *Gate) awaitsIndex(j *job, b v1.Descriptor) bool {
 	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return hasLayer(n, b) && n.Manifest.IsRunnable() }) && !g.indexes.Has(b.Digest)
-}
-
-// interruptible lets Ctrl-C end the reading of a local file.
-type interruptible struct {
-	ctx context.Context
-	io.ReadCloser
-}
-
-func (r interruptible) Read(p []byte) (int, error) {
-	if err := r.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return r.ReadCloser.Read(p)
 }

@@ -102,7 +102,7 @@ func (g *Gate) indexStored(ctx context.Context, j *job, layer v1.Descriptor, isK
 	defer g.indexers.Take()()
 	var index *scan.Index
 	if err := g.Embedded.Blobs.Use(layer.Digest, func(content io.Reader) (err error) {
-		index, err = scan.IndexLayer(ctx, interruptible{ctx, io.NopCloser(content)}, g.scratch)
+		index, err = scan.IndexLayer(ctx, content, g.scratch)
 		return err
 	}); err != nil {
 		return unreadableLayer(layer.Digest, err)
@@ -123,7 +123,7 @@ func (g *Gate) indexArrival(ctx context.Context, layer digest.Digest, arrival *b
 	}
 	release := g.indexers.Take()
 	defer release()
-	index, err := scan.IndexLayer(ctx, interruptible{ctx, io.NopCloser(arrival.Reader())}, g.scratch)
+	index, err := scan.IndexLayer(ctx, arrival.Reader(), g.scratch)
 	if err != nil {
 		return unreadableLayer(layer, err)
 	}

@@ -11,8 +11,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"os"
 	"time"
 
@@ -22,6 +20,7 @@ import (
 
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/web"
 )
 
 const (
@@ -134,7 +133,7 @@ func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	// The library keeps credentials from following a redirect to another origin.
 	h.client = &auth.Client{Client: &http.Client{Transport: h.retrier}, Cache: auth.NewCache(), Credential: askOnce(logins)}
 	h.client.SetUserAgent("outfit")
-	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && isLoopback(name) && speaksPlainHTTP(ctx, guarded, name)
+	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && web.IsLoopback(name) && speaksPlainHTTP(ctx, guarded, name)
 	return h, nil
 }
 
@@ -175,12 +174,6 @@ func authorities(file string) (*x509.CertPool, error) {
 		return nil, fmt.Errorf("%s holds no certificate in PEM form", file)
 	}
 	return pool, nil
-}
-
-func isLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
 }
 
 func speaksPlainHTTP(ctx context.Context, transport http.RoundTripper, host string) bool {

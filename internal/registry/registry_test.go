@@ -16,6 +16,7 @@ import (
 	"github.com/outfit/outfit/internal/blob"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/web"
 )
 
 var (
@@ -160,22 +161,11 @@ func TestAListOfTagsIsReadToItsEndOrRefused(t *testing.T) {
 	}
 }
 
-func TestRetryAfterIsSecondsOrADateByTheServersClock(t *testing.T) {
-	for text, want := range map[string]time.Duration{
-		"120": 2 * time.Minute, "": 0, "-5": 0, "soon": 0, "99999999999999999999": (1<<31 - 1) * time.Second,
-		"Wed, 01 Jan 2020 00:00:30 GMT": 30 * time.Second, "Tue, 31 Dec 2019 00:00:00 GMT": 0,
-	} {
-		if got := retryAfter(http.Header{"Retry-After": {text}, "Date": {"Wed, 01 Jan 2020 00:00:00 GMT"}}, time.Now()); got != want {
-			t.Errorf("%q is %s, want %s", text, got, want)
-		}
-	}
-}
-
 func FuzzHeadersAndMessages(f *testing.F) {
 	f.Add("120", "storage.example.com/a/b")
 	f.Add("Wed, 01 Jan 2020 00:00:30 GMT", "[::1]:5000/%20")
 	f.Fuzz(func(t *testing.T, wait, place string) {
-		if got := retryAfter(http.Header{"Retry-After": {wait}}, time.Now()); got < 0 {
+		if got := web.RetryAfter(http.Header{"Retry-After": {wait}}, time.Now()); got < 0 {
 			t.Errorf("%q is %s", wait, got)
 		}
 		if strings.ContainsAny(place, "\" \t\r\n\f") || strings.Contains(place, "private") {

@@ -8,12 +8,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/web"
 )
 
 const (
@@ -94,14 +95,14 @@ func (r *retrier) awaitResumption(ctx context.Context, origin string, deadline t
 			return fmt.Errorf("%s asks for a wait of %s more, which is past the limit of 5 minutes; what was copied is kept, so run the command again after that",
 				origin, wait.Round(time.Second))
 		}
-		if err := sleep(ctx, wait); err != nil || wait <= 0 {
+		if err := interrupt.Sleep(ctx, wait); err != nil || wait <= 0 {
 			return err
 		}
 	}
 }
 
 func (r *retrier) noteRetryAfter(origin string, response *http.Response) {
-	wait := retryAfter(response.Header, time.Now())
+	wait := web.RetryAfter(response.Header, time.Now())
 	resume := time.Now().Add(wait)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -117,22 +118,6 @@ func (r *retrier) noteRetryAfter(origin string, response *http.Response) {
 	r.resume[origin], r.quietUntil = resume, resume
 }
 
-// retryAfter reads seconds or a date. A date counts from the server's own clock.
-func retryAfter(header http.Header, now time.Time) time.Duration {
-	text := header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
-	}
-	date, err := http.ParseTime(text)
-	if err != nil {
-		return 0
-	}
-	if sent, err := http.ParseTime(header.Get("Date")); err == nil {
-		now = sent
-	}
-	return max(date.Sub(now), 0)
-}
-
 // backOff waits twice as long after each try, give or take, so that retries spread out.
 func (r *retrier) backOff(ctx context.Context, try int, cause string) error {
 	wait := r.firstBackOff << (try - 1)
@@ -143,19 +128,7 @@ func (r *retrier) backOff(ctx context.Context, try int, cause string) error {
 		r.say(redact(fmt.Sprintf("%s %s; trying again", r.host, cause)))
 	}
 	r.mu.Unlock()
-	return sleep(ctx, wait)
-}
-
-func sleep(ctx context.Context, wait time.Duration) error {
-	if wait <= 0 {
-		return ctx.Err()
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(wait):
-		return nil
-	}
+	return interrupt.Sleep(ctx, wait)
 }
 
 func isBusy(status int) bool {

@@ -13,6 +13,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/rootfs"
 )
 
@@ -64,7 +65,7 @@ func (x *indexer) close() {
 
 func (x *indexer) index(layer io.Reader) (*Index, error) {
 	files, buffered := map[int]*Content{}, bufio.NewReaderSize(nil, 16)
-	entries, err := rootfs.ReadLayer(interruptible{x.ctx, layer}, func(i int, entry rootfs.Entry, size int64, r io.Reader) error {
+	entries, err := rootfs.ReadLayer(interrupt.Reader(x.ctx, layer), func(i int, entry rootfs.Entry, size int64, r io.Reader) error {
 		if entry.Kind != rootfs.File {
 			return nil
 		}
@@ -189,16 +190,4 @@ func (x *indexer) eachLine(file *io.SectionReader, visit func(line string)) erro
 		visit(lines.Text())
 	}
 	return lines.Err()
-}
-
-type interruptible struct {
-	ctx context.Context
-	io.Reader
-}
-
-func (i interruptible) Read(p []byte) (int, error) {
-	if err := i.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return i.Reader.Read(p)
 }

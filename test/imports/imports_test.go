@@ -15,7 +15,7 @@ const module = "github.com/outfit/outfit/"
 var layers = [][]string{
 	strings.Fields(`fault words tail parallel document placeholder decl image spec lock
 		policy osv signature rootfs compose render plan`),
-	strings.Fields(`durable progress blob memo registry upstream store serve advisory scan scan/rpmdb sbom external project starter
+	strings.Fields(`interrupt web durable progress blob memo registry upstream store serve advisory scan scan/rpmdb sbom external project starter
 		host engine ledger protocol ssh`),
 	strings.Fields(`gate fleet agent`),
 	strings.Fields(`cli cli/gendoc clitest imagetest registrytest scannertest`),

@@ -11,18 +11,15 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"sync/atomic"
 
-	"github.com/olareg/olareg"
-	"github.com/olareg/olareg/config"
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/rogpeppe/go-internal/testscript"
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content/oci"
-	"oras.land/oras-go/v2/registry/remote"
 
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/registrytest"
 )
 
 // image FOLDER:TAG ENTRY... writes an image into a layout, and sets $DIGEST and $LAYER (its
@@ -80,10 +77,16 @@ type registryKey struct{}
 
 // registry is a real one, in this process.
 type registry struct {
-	// public is what Outfit talks to. backstage has no login, and its requests aren't counted.
-	public, backstage *httptest.Server
-	requests, blobs   atomic.Int64
+	*registrytest.Registry
+	// public is what Outfit talks to.
+	public *httptest.Server
 }
+
+// scriptOwner ends a registry with its script.
+type scriptOwner struct{ *testscript.TestScript }
+
+func (o scriptOwner) Cleanup(cleanup func()) { o.Defer(cleanup) }
+func (o scriptOwner) TempDir() string        { return o.Getenv("TMPDIR") }
 
 // registry start [secure]: start one at $REGISTRY; a secure one has ./ca.pem and wants user:secret.
 // registry push FOLDER:TAG REPOSITORY
@@ -97,13 +100,12 @@ func registryCommand(ts *testscript.TestScript, neg bool, args []string) {
 		r.start(ts, len(args) > 1)
 	case "push":
 		folder, tag, _ := strings.Cut(args[1], ":")
-		target := imagetest.Must(remote.NewRepository(r.backstage.Listener.Addr().String() + "/" + args[2]))
-		target.PlainHTTP = true
 		source := imagetest.Must(oci.NewFromFS(context.Background(), os.DirFS(ts.MkAbs(folder))))
-		imagetest.Must(oras.Copy(context.Background(), source, tag, target, tag, oras.DefaultCopyOptions))
+		imagetest.Must(oras.Copy(context.Background(), source, tag, r.Repository(args[2]), tag, oras.DefaultCopyOptions))
 	case "served":
-		counts := map[string]int64{"requests": r.requests.Swap(0), "blobs": r.blobs.Swap(0)}
-		if strconv.FormatInt(counts[args[1]], 10) != args[2] {
+		served := r.Take()
+		counts := map[string]int{"requests": len(served), "blobs": len(served.Matching("/blobs/"))}
+		if strconv.Itoa(counts[args[1]]) != args[2] {
 			ts.Fatalf("served %v, want %s %s", counts, args[2], args[1])
 		}
 	case "stop":
@@ -114,18 +116,14 @@ func registryCommand(ts *testscript.TestScript, neg bool, args []string) {
 }
 
 func (r *registry) start(ts *testscript.TestScript, secure bool) {
-	server := olareg.New(config.Config{Storage: config.ConfigStorage{StoreType: config.StoreMem}})
-	r.backstage = httptest.NewServer(server)
+	r.Registry = registrytest.Olareg(scriptOwner{ts})
 	r.public = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if user, password, _ := request.BasicAuth(); secure && user+":"+password != "user:secret" {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
-		if r.requests.Add(1); strings.Contains(request.URL.Path, "/blobs/") {
-			r.blobs.Add(1)
-		}
-		server.ServeHTTP(w, request)
+		r.ServeHTTP(w, request)
 	}))
 	r.public.Config.ErrorLog = log.New(io.Discard, "", 0) // refused handshakes are expected
 	if secure {
@@ -135,9 +133,5 @@ func (r *registry) start(ts *testscript.TestScript, secure bool) {
 		r.public.Start()
 	}
 	ts.Setenv("REGISTRY", r.public.Listener.Addr().String())
-	ts.Defer(func() {
-		r.public.Close()
-		r.backstage.Close()
-		imagetest.Check(server.Close())
-	})
+	ts.Defer(r.public.Close)
 }
