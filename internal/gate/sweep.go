@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -22,8 +21,11 @@ func (g *Gate) sweep(wanted map[digest.Digest]bool) (freed int64, err error) {
 	kept := &keepers{digests: maps.Clone(wanted)}
 	for _, place := range places {
 		tags, err := g.Embedded.Tags(place)
+		if err != nil {
+			return 0, err
+		}
 		for tag, manifest := range tags {
-			if err = cmp.Or(err, kept.add(g.Embedded.Blobs.Read, manifest.Digest)); err != nil {
+			if err := kept.add(g.Embedded.Blobs.Read, manifest.Digest); err != nil {
 				return 0, fmt.Errorf("%s:%s must stay but can't be read, so no blob was deleted: %w", place, tag, err)
 			}
 		}
