@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"oras.land/oras-go/v2/content"
+
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/registrytest"
 )
@@ -74,21 +76,30 @@ func TestATokenThatExpiresMidTransferIsRenewed(t *testing.T) {
 		layer := filler("layer", 1<<20)
 		app := w.publish("app", w.image(debian("a 1"), layer))
 		w.write("home/.docker/config.json", fmt.Sprintf(`{"auths": {%q: %s, %q: %s}}`, w.upstream.Host, login, w.registry.Host, login))
+		// Tokens expire while nothing else is on its way: no real one ends before its first use.
 		pull, push := new(registrytest.Tokens), new(registrytest.Tokens)
-		w.upstream.Inject(registrytest.Both(pull.Guard, registrytest.On(downloadOf(layer), 1,
-			registrytest.Midway(300_000, func(http.ResponseWriter, *http.Request, http.Handler) { pull.Expire() }))))
+		parts := imagetest.Must(content.Successors(w.t.Context(), w.upstream.Repository("app"), app))
+		w.upstream.Inject(pull.Guard)
 		w.registry.Inject(registrytest.Both(registrytest.On(uploadOf(layer), 1, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+			w.await("the other blobs", func() bool { return w.has("candidates/app", parts[0]) && w.has("candidates/app", parts[1]) })
 			push.Expire()
 			next.ServeHTTP(rw, r)
 		}), push.Guard))
 		w.outfit("mirror").Exits(0)
+		w.admitted("app", app)
+		w.count(w.gateRequests(), uploadOf(layer), 2)
+		w.count(w.upstream.Take(), downloadOf(layer), 1)
+
+		w.lose(layer, "mirror/app", "candidates/app")
+		w.upstream.Inject(registrytest.Both(pull.Guard, registrytest.On(downloadOf(layer), 1,
+			registrytest.Midway(300_000, func(http.ResponseWriter, *http.Request, http.Handler) { pull.Expire() }))))
+		w.outfit("mirror", "--recheck").Exits(0)
 		w.admitted("app", app)
 		requests := w.upstream.Take()
 		if len(requests.Matching("^GET /token")) < 2 || len(requests.Matching(downloadOf(layer)+" bytes=300000-")) == 0 {
 			w.t.Errorf("the download didn't resume with a new token:\n%s", requests)
 		}
 		w.count(requests, downloadOf(layer)+"$", 1)
-		w.count(w.gateRequests(), uploadOf(layer), 2)
 	})
 }
 

@@ -119,6 +119,10 @@ func TestARequiredSignatureMustBeByTheKeyAndOfTheDigest(t *testing.T) {
 		w.t.Log("a key that is withdrawn no longer admits what the mirror already has")
 		imagetest.WriteFile(w.path("cosign.pub"), retired.PublicPEM())
 		w.outfit("mirror", "app-tag").Exits(3)
+
+		w.t.Log("a pattern that names no image is reported")
+		w.images = map[string]string{"other": w.images["other"]}
+		w.outfit("mirror").Exits(0).Says("gate.signatures names app-*, which matches no image")
 	})
 }
 

@@ -2,11 +2,13 @@ package gate
 
 import (
 	"bufio"
+	"io"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
 
+	"github.com/creack/pty"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/durable"
@@ -191,4 +193,34 @@ func TestAPruneThatHasToWaitGoesByWhatItFindsAfterwards(t *testing.T) {
 	}
 	w.whole("mirror/m/i", old)
 	w.whole("mirror/app", current)
+}
+
+func TestAtATerminalPruneRemovesOnlyWhatWasAgreedTo(t *testing.T) {
+	w := newWorld(t, embedded)
+	old := w.update("app", w.image(debian("a 1")))
+	w.update("other", w.image(debian("b 1")))
+	w.update("app", w.image(debian("a 2")))
+	answer := func(keys string, meanwhile func()) int {
+		cmd := w.command("prune")
+		terminal := imagetest.Must(pty.Start(cmd))
+		defer terminal.Close()
+		for shown := new(strings.Builder); !strings.HasSuffix(shown.String(), "Remove? [y/N] "); {
+			if _, err := io.CopyN(shown, terminal, 1); err != nil {
+				t.Fatalf("it never asked:\n%s", shown)
+			}
+		}
+		meanwhile()
+		imagetest.Must(io.WriteString(terminal, keys))
+		_, _ = io.Copy(io.Discard, terminal) // a terminal ends with an error when its program does
+		_ = cmd.Wait()                       // the exit code is returned
+		return cmd.ProcessState.ExitCode()
+	}
+	delete(w.images, "other")
+	declined := answer("n\n", func() {})
+	outgrown := answer("y\n", func() { w.outfit("lock").Exits(0) }) // which lets another image go
+	w.whole("mirror/app", old)
+	if agreed := answer("y\n", func() {}); declined != 1 || outgrown != 1 || agreed != 0 {
+		t.Errorf("the exit codes are %d, %d and %d", declined, outgrown, agreed)
+	}
+	w.gone("app", old)
 }

@@ -3,11 +3,14 @@ package gate
 import (
 	"archive/tar"
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -62,6 +65,33 @@ func TestANewAdvisoryAgainstWhatANodeStillHoldsIsLoudAndStopsNothing(t *testing.
 		w.outfit("status", "--check").Exits(4).Says("SAMPLE-2")
 		w.outfit("apply", "--yes").Exits(0)
 		w.outfit("mirror").Exits(0).Lacks("SAMPLE-2")
+	})
+}
+
+func TestAnExpiredWaiverOrOldAdvisoriesAreLoudAndStopOnlyANewNode(t *testing.T) {
+	onEachBackEnd(t, func(w *world) {
+		w.publish("app", w.image(debian("flawed 1")))
+		w.onANode()
+		const waiver = "waivers: [{image: app, id: SAMPLE-1, until: %s, reason: unused}]"
+		base, oneNode := slices.Clip(w.gate), w.rest
+		w.gate = append(base, fmt.Sprintf(waiver, time.Now().UTC().AddDate(0, 0, 3).Format(time.DateOnly)))
+		w.outfit("apply", "--yes").Exits(0).Says("the waiver for SAMPLE-1 in app expires after")
+		for loud, c := range map[string]struct {
+			gate []string
+			code int
+		}{
+			"expired after 2020-01-01":   {[]string{fmt.Sprintf(waiver, "2020-01-01")}, 3},
+			"past gate.max_advisory_age": {[]string{fmt.Sprintf(waiver, "2999-01-01"), "max_advisory_age: 1m"}, 1},
+		} {
+			w.gate, w.rest = append(base, c.gate...), oneNode
+			w.outfit("mirror").Exits(c.code).Says(loud)
+			w.outfit("status", "--check").Exits(4).Says(loud)
+			w.remove("node/unpacked")
+			w.outfit("plan").Exits(0).Says(loud)
+			w.outfit("apply", "--yes").Exits(0).Says("repaired")
+			w.rest = "nodes: {here: {local: true, root: node, modules: [m]}, new: {local: true, root: new, modules: [m]}}\n"
+			w.outfit("apply", "--yes").Exits(c.code).Says("no node was changed")
+		}
 	})
 }
 
