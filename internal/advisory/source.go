@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/web"
 )
 
 // PublicFeeds is where OSV publishes a zip for each ecosystem.
@@ -69,7 +69,7 @@ func parseSource(text string) (source, error) {
 		return source{}, fault.Invalid.Errorf("a URL in gate.advisories is malformed, and isn't shown as it may hold a password; correct it")
 	}
 	shown := strings.TrimSuffix(show(address), "/")
-	if address.User != nil && address.Scheme == "http" && !web.IsLoopback(address.Host) {
+	if address.User != nil && address.Scheme == "http" && !decl.IsLoopback(address.Host) {
 		return source{}, fault.Invalid.Errorf("the password for %s would travel unencrypted; use https in gate.advisories", shown)
 	}
 	return source{name: nameOf("feed", shown+"?"+address.RawQuery), shown: shown, url: address}, nil

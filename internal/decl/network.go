@@ -3,6 +3,7 @@ package decl
 import (
 	"fmt"
 	"net/netip"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -92,4 +93,11 @@ func (h *Host) UnmarshalText(text []byte) error {
 	}
 	*h = Host(name + ":" + address.String())
 	return nil
+}
+
+// IsLoopback reports whether HOST or HOST:PORT is this machine.
+func IsLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	address, err := netip.ParseAddr(host)
+	return host == "localhost" || err == nil && address.IsLoopback()
 }

@@ -57,7 +57,7 @@ func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
 	pins := Pins{Lock: lock.New(), Unresolved: map[string]error{}}
 	for name, module := range g.project.Modules {
 		pins.Lock.Modules[string(name)] = lock.Module{
-			Version: string(module.Version), Repository: lock.LocalRepository, Dependencies: map[string]string{},
+			Version: module.Version, Repository: lock.LocalRepository, Dependencies: map[string]string{},
 		}
 	}
 	var pending []project.Image

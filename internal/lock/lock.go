@@ -15,6 +15,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/resolve"
+	"github.com/outfit/outfit/internal/version"
 )
 
 // Version is the lock format that this build writes and reads.
@@ -23,11 +25,23 @@ const Version = 1
 // LocalRepository is the repository of a module in the project's own folder.
 const LocalRepository = "./modules"
 
+var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+
 // Lock is the file. Fields stand in alphabetical order, so that keys are sorted.
 type Lock struct {
 	Images  map[string]Image  `json:"images"`
 	Version int               `json:"lock" doc:"required"`
 	Modules map[string]Module `json:"modules"`
+	// Overruled are the requirements that a conflict strategy set aside.
+	Overruled []Overrule `json:"overruled,omitempty"`
+	// Repositories are the enabled ones on servers, in the order in which they were searched.
+	Repositories []string `json:"repositories,omitempty"`
+}
+
+// Overrule is a requirement that was set aside, and the strategy that did it.
+type Overrule struct {
+	resolve.Overrule
+	Strategy resolve.ConflictStrategy `json:"strategy" doc:"required"`
 }
 
 // Image pins a reference to a digest.
@@ -37,17 +51,32 @@ type Image struct {
 }
 
 // Validate refuses a digest that was damaged by an edit or a merge.
-func (i *Image) Validate(n *document.Node, faults *document.Faults) {
-	if n.Has("digest") && i.Digest.Validate() != nil {
-		faults.Addf(n.Where("digest"), "%q is not a digest", i.Digest)
+func (i *Image) Validate(n *document.Node, faults *document.Faults) { checkDigest(i.Digest, n, faults) }
+
+func checkDigest(id digest.Digest, n *document.Node, faults *document.Faults) {
+	if n.Has("digest") && id.Validate() != nil {
+		faults.Addf(n.Where("digest"), "%q is not a digest", id)
 	}
 }
 
 // Module pins a module's version.
 type Module struct {
+	// Commit is set if the module was read at a git branch or a repository's `version`.
+	Commit string `json:"commit,omitempty"`
+	// Dependencies has the module's own constraints.
 	Dependencies map[string]string `json:"dependencies"`
-	Repository   string            `json:"repository"`
-	Version      string            `json:"version" doc:"required"`
+	// Digest is that of the content. A module in a local folder has none.
+	Digest     digest.Digest   `json:"digest,omitempty"`
+	Repository string          `json:"repository"`
+	Version    version.Version `json:"version" doc:"required"`
+}
+
+// Validate refuses what was damaged by an edit or a merge.
+func (m *Module) Validate(n *document.Node, faults *document.Faults) {
+	checkDigest(m.Digest, n, faults)
+	if n.Has("commit") && !commitPattern.MatchString(m.Commit) {
+		faults.Addf(n.Where("commit"), "%q is not a git commit", m.Commit)
+	}
 }
 
 // New returns an empty lock.
@@ -107,7 +136,7 @@ func (c Change) String() string {
 
 // Changes lists how next differs from l.
 func (l Lock) Changes(next Lock) []Change {
-	changes := differences("module", l.Modules, next.Modules, func(m Module) string { return m.Version })
+	changes := differences("module", l.Modules, next.Modules, func(m Module) string { return m.Version.String() })
 	return append(changes, differences("image", l.Images, next.Images, func(i Image) string {
 		if i.Digest == "" || strings.Contains(i.From, "@"+i.Digest.String()) {
 			return i.From

@@ -2,7 +2,6 @@ package project
 
 import (
 	"cmp"
-	"path/filepath"
 	"slices"
 
 	"github.com/outfit/outfit/internal/document"
@@ -61,7 +60,7 @@ func (p *Project) resolveImages(faults *document.Faults) []Image {
 	for moduleName, module := range p.Modules {
 		for key, definition := range module.Images {
 			name := render.ImageName(moduleName, key)
-			images = append(images, Image{name, name, filepath.Join(p.Folder, module.Folder), definition})
+			images = append(images, Image{name, name, module.Path, definition})
 		}
 	}
 	for i := range images {

@@ -43,7 +43,7 @@ func (l *loader) module(use spec.ModuleUse) *render.Module {
 		l.faults.Addf(parsed.Source.Where("name"), "the name %q must equal the folder's, %q", parsed.Name, use.Name)
 	}
 	files := &moduleFiles{folder: filepath.Join(l.Folder, folder), contents: map[string][]byte{}}
-	l.tried[use.Name] = &render.Module{Module: parsed, Folder: folder, Read: files.read}
+	l.tried[use.Name] = &render.Module{Module: parsed, Folder: folder, Path: files.folder, Read: files.read}
 	return l.tried[use.Name]
 }
 

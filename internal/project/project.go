@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/outfit/outfit/internal/archive"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/render"
@@ -55,10 +56,22 @@ func None() (*Project, error) {
 // Load reads and validates the project in folder and the modules that it names.
 func Load(folder string) (*Project, error) { return load(folder, false) }
 
+// Bare reads outfit.yaml alone, for work that needs none of the modules.
+func Bare(folder string) (*Project, error) {
+	l, err := read(folder)
+	if err != nil {
+		return nil, err
+	}
+	if l.Spec != nil {
+		l.loadSigners()
+	}
+	return l.Project, l.faults.Err()
+}
+
 // Check is Load, but also validates the lock and the modules that nothing names.
 func Check(folder string) (*Project, error) { return load(folder, true) }
 
-func load(folder string, everything bool) (*Project, error) {
+func read(folder string) (*loader, error) {
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return nil, err
@@ -71,7 +84,16 @@ func load(folder string, everything bool) (*Project, error) {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	l := newLoader(folder)
-	if l.Spec = spec.ParseProject(File, data, &l.faults); l.Spec != nil {
+	l.Spec = spec.ParseProject(File, data, &l.faults)
+	return l, nil
+}
+
+func load(folder string, everything bool) (*Project, error) {
+	l, err := read(folder)
+	if err != nil {
+		return nil, err
+	}
+	if l.Spec != nil {
 		l.validate()
 	}
 	if everything {
@@ -95,6 +117,17 @@ func readDocument(path string) ([]byte, error) {
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
+}
+
+// ModuleStore holds the modules that came from servers.
+func (p *Project) ModuleStore() archive.Store {
+	return archive.Store(filepath.Join(p.Cache, "modules", "content"))
+}
+
+// Imported is where a bundle leaves a local repository's modules, as <name>/<version>/. It
+// stands in for the repository's own folder where that doesn't exist.
+func (p *Project) Imported(repository string) string {
+	return filepath.Join(p.Cache, "modules", "imported", repository)
 }
 
 // Path returns the absolute form of a path written in outfit.yaml.

@@ -71,8 +71,8 @@ func (l *loader) loadNamedModules() {
 		}
 	}
 	for name, constraint := range l.Spec.Modules {
-		if module, found := l.Modules[name]; found && !constraint.Allows(module.Version) {
-			l.faults.Addf(constraint.At, "%s has version %s, which %q doesn't allow", module.Folder, module.Version, constraint.Text)
+		if module, found := l.Modules[name]; found && !module.Version.IsZero() && !constraint.Holds(module.Version) {
+			l.faults.Addf(constraint.At, "%s has version %s, which %q doesn't allow", module.Folder, module.Version, constraint)
 		}
 	}
 	for _, pair := range l.Spec.Source.Get("settings").Entries() {

@@ -18,9 +18,9 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
 
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/web"
 )
 
 const (
@@ -133,7 +133,7 @@ func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	// The library keeps credentials from following a redirect to another origin.
 	h.client = &auth.Client{Client: &http.Client{Transport: h.retrier}, Cache: auth.NewCache(), Credential: askOnce(logins)}
 	h.client.SetUserAgent("outfit")
-	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && web.IsLoopback(name) && speaksPlainHTTP(ctx, guarded, name)
+	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && decl.IsLoopback(name) && speaksPlainHTTP(ctx, guarded, name)
 	return h, nil
 }
 

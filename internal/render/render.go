@@ -19,6 +19,8 @@ type Module struct {
 	*spec.Module
 	// Folder is where the module is, as messages show it.
 	Folder string
+	// Path is the absolute path of its folder.
+	Path string
 	// Read returns one of the module's files, and never anything outside the module.
 	Read func(name string) ([]byte, error)
 }
@@ -94,7 +96,7 @@ func newNode(name spec.Name, facts Facts, faults *document.Faults) *node {
 }
 
 func (n *node) install(name spec.Name, module Module, settings *settings) {
-	n.out.Modules[string(name)] = decl.Module{Version: string(module.Version), Timeout: module.Timeout, RetryCount: module.RetryCount}
+	n.out.Modules[string(name)] = decl.Module{Version: module.Version.String(), Timeout: module.Timeout, RetryCount: module.RetryCount}
 	m := &installer{node: n, name: name, module: module, settings: settings}
 	for _, entry := range module.Install {
 		resource := spec.DecodeResource(m.fillResource(entry), n.faults)

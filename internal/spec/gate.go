@@ -97,9 +97,7 @@ const (
 
 // UnmarshalText reads a scanner's name.
 func (s *Scanner) UnmarshalText(text []byte) error {
-	word, err := oneOf(text, "scanner", string(Builtin), string(Trivy), string(Grype), string(Zot))
-	*s = Scanner(word)
-	return err
+	return setOneOf(s, text, "scanner", string(Builtin), string(Trivy), string(Grype), string(Zot))
 }
 
 // AdvisorySource is a folder, zip, file or URL of OSV records.

@@ -1,27 +1,32 @@
 package spec
 
 import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
 )
 
+var scpPattern = regexp.MustCompile(`^[\w.-]+@[\w.-]+:\S+$`)
+
 // Module is module.yaml.
 type Module struct {
-	Source  *document.Node `doc:"source"`
-	Format  int            `json:"module"`
-	Name    Name           `json:"name" doc:"required"`
-	Version Version        `json:"version" doc:"required"`
+	Source *document.Node `doc:"source"`
+	Summary
 
 	// These describe the module to its readers and decide nothing.
-	Type        ModuleType `json:"type"`
-	Description string     `json:"description" doc:"blank"`
-	Author      string     `json:"author" doc:"blank"`
-	License     string     `json:"license" doc:"blank"`
-	Homepage    decl.URL   `json:"homepage" doc:"blank"`
-	Repository  string     `json:"repository" doc:"blank"`
-	Tags        []string   `json:"tags"`
+	Author     string   `json:"author" doc:"blank"`
+	License    string   `json:"license" doc:"blank"`
+	Homepage   decl.URL `json:"homepage" doc:"blank"`
+	Repository CloneURL `json:"repository" doc:"blank"`
+
+	Requires  []Use `json:"requires"`
+	Optional  []Use `json:"optional"`
+	Conflicts []Use `json:"conflicts"`
 
 	Settings *document.Node      `json:"settings"`
 	Images   map[ImageName]Image `json:"images"`
@@ -35,45 +40,51 @@ type Module struct {
 }
 
 type unbuiltModuleKeys struct {
-	MinProvisioningVersion document.Unbuilt `json:"min_provisioning_version"`
-	Dependencies           document.Unbuilt `json:"dependencies"`
-	Provides               document.Unbuilt `json:"provides"`
-	Requires               document.Unbuilt `json:"requires"`
-	Optional               document.Unbuilt `json:"optional"`
-	Conflicts              document.Unbuilt `json:"conflicts"`
-	Resources              document.Unbuilt `json:"resources"`
-	OSSupport              document.Unbuilt `json:"os_support"`
-	ArchSupport            document.Unbuilt `json:"arch_support"`
-	Platforms              document.Unbuilt `json:"platforms"`
-	K8sVersions            document.Unbuilt `json:"k8s_versions"`
-	Listens                document.Unbuilt `json:"listens"`
-	Serves                 document.Unbuilt `json:"serves"`
-	Grants                 document.Unbuilt `json:"grants"`
-	Receives               document.Unbuilt `json:"receives"`
-	LoginLimit             document.Unbuilt `json:"login_limit"`
-	OwnSecrets             document.Unbuilt `json:"own_secrets"`
-	Contributes            document.Unbuilt `json:"contributes"`
-	Binds                  document.Unbuilt `json:"binds"`
-	Secrets                document.Unbuilt `json:"secrets"`
-	Slug                   document.Unbuilt `json:"slug"`
-	Accesses               document.Unbuilt `json:"accesses"`
-	Certificate            document.Unbuilt `json:"certificate"`
-	Filtering              document.Unbuilt `json:"filtering"`
-	Computed               document.Unbuilt `json:"computed"`
-	Phases                 document.Unbuilt `json:"phases"`
-	Revert                 document.Unbuilt `json:"revert"`
-	ReadinessProbe         document.Unbuilt `json:"readiness_probe"`
-	HealthChecks           document.Unbuilt `json:"health_checks"`
+	Resources      document.Unbuilt `json:"resources"`
+	OSSupport      document.Unbuilt `json:"os_support"`
+	ArchSupport    document.Unbuilt `json:"arch_support"`
+	Platforms      document.Unbuilt `json:"platforms"`
+	K8sVersions    document.Unbuilt `json:"k8s_versions"`
+	Listens        document.Unbuilt `json:"listens"`
+	Serves         document.Unbuilt `json:"serves"`
+	Grants         document.Unbuilt `json:"grants"`
+	Receives       document.Unbuilt `json:"receives"`
+	LoginLimit     document.Unbuilt `json:"login_limit"`
+	OwnSecrets     document.Unbuilt `json:"own_secrets"`
+	Contributes    document.Unbuilt `json:"contributes"`
+	Binds          document.Unbuilt `json:"binds"`
+	Secrets        document.Unbuilt `json:"secrets"`
+	Slug           document.Unbuilt `json:"slug"`
+	Accesses       document.Unbuilt `json:"accesses"`
+	Certificate    document.Unbuilt `json:"certificate"`
+	Filtering      document.Unbuilt `json:"filtering"`
+	Computed       document.Unbuilt `json:"computed"`
+	Phases         document.Unbuilt `json:"phases"`
+	Revert         document.Unbuilt `json:"revert"`
+	ReadinessProbe document.Unbuilt `json:"readiness_probe"`
+	HealthChecks   document.Unbuilt `json:"health_checks"`
 }
 
 // ModuleType is a label for the kind of thing that a module installs.
 type ModuleType string
 
+const defaultType ModuleType = "taskserv"
+
 // UnmarshalText validates the label.
 func (t *ModuleType) UnmarshalText(text []byte) error {
-	word, err := oneOf(text, "module type", "taskserv", "provider", "cluster")
-	*t = ModuleType(word)
-	return err
+	return setOneOf(t, text, "module type", string(defaultType), "provider", "cluster")
+}
+
+// CloneURL is where a module's source is kept: a URL, or git's USER@HOST:PATH.
+type CloneURL string
+
+// UnmarshalText validates the URL.
+func (u *CloneURL) UnmarshalText(text []byte) error {
+	if parsed, err := url.Parse(string(text)); (err != nil || parsed.Scheme == "" || parsed.Host == "") && !scpPattern.Match(text) {
+		return fmt.Errorf("%q is not a URL such as https://example.com/shop/postgres", text)
+	}
+	*u = CloneURL(text)
+	return nil
 }
 
 // Validate checks what the keys' types don't.
@@ -85,6 +96,33 @@ func (m *Module) Validate(n *document.Node, faults *document.Faults) {
 	if m.Timeout == 0 {
 		faults.Addf(n.Where("timeout"), "the timeout must be more than 0")
 	}
+	m.validateRelations(faults)
+}
+
+// validateRelations refuses what could never hold.
+func (m *Module) validateRelations(faults *document.Faults) {
+	if own, found := m.Dependencies[m.Name]; found {
+		faults.Addf(own.At, "%s can't depend on itself", m.Name)
+	}
+	for _, uses := range [][]Use{m.Provides, slices.Concat(m.Requires, m.Optional), m.Conflicts} {
+		refuseRepeats(uses, "", faults)
+	}
+	for _, conflict := range m.Conflicts {
+		if _, needed := m.Dependencies[conflict.Name]; needed {
+			faults.Addf(conflict.At, "%s can't both depend on %s and conflict with it", m.Name, conflict.Name)
+		}
+	}
+}
+
+// Offers returns what the module provides, its own name first.
+func (m *Module) Offers() []Name {
+	offers := []Name{m.Name}
+	for _, provided := range m.Provides {
+		if provided.Name != "" && !slices.Contains(offers, provided.Name) {
+			offers = append(offers, provided.Name)
+		}
+	}
+	return offers
 }
 
 // ParseModule reads module.yaml. The result holds as much as was valid, and is nil
@@ -94,7 +132,7 @@ func ParseModule(file string, data []byte, faults *document.Faults) *Module {
 	if root == nil {
 		return nil
 	}
-	m := &Module{Format: Format, Type: "taskserv", Timeout: decl.Duration(10 * time.Minute), RetryCount: 3}
+	m := &Module{Summary: Summary{Format: Format, Type: defaultType}, Timeout: decl.Duration(10 * time.Minute), RetryCount: 3}
 	document.Decode(&document.Decoder{Faults: faults}, root, m)
 	return m
 }

@@ -19,23 +19,23 @@ const MaxNodes = 10_000
 
 // Project is outfit.yaml.
 type Project struct {
-	Source     *document.Node            `doc:"source"`
-	Format     int                       `json:"outfit" doc:"required"`
-	Name       Name                      `json:"name" doc:"required"`
-	Modules    map[Name]Constraint       `json:"modules"`
-	Registries map[RegistryHost]Registry `json:"registries"`
-	Gate       Gate                      `json:"gate"`
-	Images     map[ImageName]Image       `json:"images"`
-	EveryNode  []ModuleUse               `json:"every_node"`
-	Settings   map[Name]*document.Node   `json:"settings"`
-	Nodes      map[Name]Node             `json:"nodes"`
-	SSHConfig  LocalPath                 `json:"ssh_config"`
+	Source       *document.Node            `doc:"source"`
+	Format       int                       `json:"outfit" doc:"required"`
+	Name         Name                      `json:"name" doc:"required"`
+	Repositories []Repository              `json:"repositories"`
+	Resolution   Resolution                `json:"resolution"`
+	Modules      map[Name]Constraint       `json:"modules"`
+	Registries   map[RegistryHost]Registry `json:"registries"`
+	Gate         Gate                      `json:"gate"`
+	Images       map[ImageName]Image       `json:"images"`
+	EveryNode    []ModuleUse               `json:"every_node"`
+	Settings     map[Name]*document.Node   `json:"settings"`
+	Nodes        map[Name]Node             `json:"nodes"`
+	SSHConfig    LocalPath                 `json:"ssh_config"`
 
-	Repositories document.Unbuilt `json:"repositories"`
-	Resolution   document.Unbuilt `json:"resolution"`
-	Admins       document.Unbuilt `json:"admins"`
-	Records      document.Unbuilt `json:"records"`
-	Cluster      document.Unbuilt `json:"cluster"`
+	Admins  document.Unbuilt `json:"admins"`
+	Records document.Unbuilt `json:"records"`
+	Cluster document.Unbuilt `json:"cluster"`
 }
 
 // Registry is how to reach one registry.
@@ -82,14 +82,11 @@ func (node *Node) Validate(n *document.Node, faults *document.Faults) {
 	case n.Has("root") && n.Has("address"):
 		faults.Addf(n.Where("address"), "a node with a root always has the address 127.0.0.1")
 	}
-	refuseRepeats(node.Modules, faults)
+	refuseRepeats(node.Modules, "the module ", faults)
 }
 
 // ModuleUse is a module's name where a project lists it.
-type ModuleUse struct {
-	Name Name
-	At   document.Position
-}
+type ModuleUse Use
 
 // Decode reads the name.
 func (u *ModuleUse) Decode(d *document.Decoder, n *document.Node) {
@@ -105,11 +102,12 @@ func (u *ModuleUse) Decode(d *document.Decoder, n *document.Node) {
 	document.Decode(d, n, &u.Name)
 }
 
-func refuseRepeats(uses []ModuleUse, faults *document.Faults) {
+func refuseRepeats[U Use | ModuleUse](uses []U, what string, faults *document.Faults) {
 	seen := map[Name]bool{}
-	for _, use := range uses {
+	for _, listed := range uses {
+		use := Use(listed)
 		if seen[use.Name] && use.Name != "" {
-			faults.Addf(use.At, "the module %q is listed twice", use.Name)
+			faults.Addf(use.At, "%s%q is listed twice", what, use.Name)
 		}
 		seen[use.Name] = true
 	}
@@ -137,9 +135,10 @@ func ParseProject(file string, data []byte, faults *document.Faults) *Project {
 		faults.Addf(nodes.At, "%d nodes are past the limit of 10,000 in a project", len(nodes.Pairs))
 		return nil
 	}
-	p := &Project{Gate: DefaultGate()}
+	p := &Project{Gate: DefaultGate(), Resolution: DefaultResolution()}
 	document.Decode(&document.Decoder{Faults: faults}, root, p)
-	refuseRepeats(p.EveryNode, faults)
+	refuseRepeats(p.EveryNode, "the module ", faults)
+	refuseRepeatedRepositories(p.Repositories, faults)
 	return p
 }
 

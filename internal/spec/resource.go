@@ -194,9 +194,7 @@ func decoded[T any](d *document.Decoder, n *document.Node, into *T) *T {
 type resourceType string
 
 func (t *resourceType) UnmarshalText(text []byte) error {
-	word, err := oneOf(text, "resource type", "file", "directory", "link", "extract", "container", "service", "run")
-	*t = resourceType(word)
-	return err
+	return setOneOf(t, text, "resource type", "file", "directory", "link", "extract", "container", "service", "run")
 }
 
 // Hosts is a list of NAME:ADDRESS, or a map from name to address.

@@ -9,10 +9,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/Masterminds/semver/v3"
-
 	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/placeholder"
 	"github.com/outfit/outfit/internal/words"
 )
@@ -77,44 +74,6 @@ func (r *Reference) UnmarshalText(text []byte) error {
 	}
 	*r = Reference(text)
 	return nil
-}
-
-// Version is a semantic version, without a leading v.
-type Version string
-
-// UnmarshalText validates the version.
-func (v *Version) UnmarshalText(text []byte) error {
-	written := strings.TrimPrefix(string(text), "v")
-	if _, err := semver.StrictNewVersion(written); err != nil {
-		return fmt.Errorf("%q is not a semantic version with three parts, such as 1.10.0", text)
-	}
-	*v = Version(written)
-	return nil
-}
-
-// Constraint is a range of versions.
-type Constraint struct {
-	Text   string
-	At     document.Position
-	ranges *semver.Constraints
-}
-
-// Decode parses the range. Nothing at all means any version.
-func (c *Constraint) Decode(d *document.Decoder, n *document.Node) {
-	c.Text, c.At = n.Text, n.At
-	if n.Kind == document.Null || !d.Expect(n, document.Text) || n.Text == "*" {
-		return
-	}
-	var err error
-	if c.ranges, err = semver.NewConstraint(n.Text); err != nil {
-		d.Faults.Addf(n.At, "%q is not a version constraint such as ^1.2 or \">=1.2, <2\"", n.Text)
-	}
-}
-
-// Allows reports whether the range holds v.
-func (c Constraint) Allows(v Version) bool {
-	version, err := semver.NewVersion(string(v))
-	return c.ranges == nil || err != nil || c.ranges.Check(version)
 }
 
 // LocalPath is a path on the user's machine, as written.
@@ -191,11 +150,12 @@ func (a *MaxAge) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// oneOf returns text in lower case if that is one of the choices.
-func oneOf(text []byte, what string, choices ...string) (string, error) {
+// setOneOf stores text in lower case if that is one of the choices.
+func setOneOf[Word ~string](into *Word, text []byte, what string, choices ...string) error {
 	word := strings.ToLower(string(text))
 	if !slices.Contains(choices, word) {
-		return "", fmt.Errorf("unknown %s %q%s", what, text, words.Suggest(word, choices))
+		return fmt.Errorf("unknown %s %q%s", what, text, words.Suggest(word, choices))
 	}
-	return word, nil
+	*into = Word(word)
+	return nil
 }

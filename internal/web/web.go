@@ -4,18 +4,9 @@ package web
 import (
 	"errors"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strconv"
 	"time"
 )
-
-// IsLoopback reports whether HOST or HOST:PORT is this machine.
-func IsLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return host == "localhost" || err == nil && address.IsLoopback()
-}
 
 // RetryAfter reads seconds or a date. A date counts from the server's own clock.
 func RetryAfter(header http.Header, now time.Time) time.Duration {

@@ -1,0 +1,89 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/version"
+)
+
+// Summary is the part of module.yaml that resolving and searching need. Repositories keep
+// it as JSON beside each archive, so that a version can be weighed without fetching it.
+type Summary struct {
+	Format      int             `json:"module"`
+	Name        Name            `json:"name" doc:"required"`
+	Version     version.Version `json:"version" doc:"required"`
+	Type        ModuleType      `json:"type,omitempty"`
+	Description string          `json:"description,omitempty" doc:"blank"`
+	Tags        []string        `json:"tags,omitempty"`
+
+	MinProvisioningVersion version.Version     `json:"min_provisioning_version,omitzero"`
+	Dependencies           map[Name]Constraint `json:"dependencies,omitempty"`
+	Provides               []Use               `json:"provides,omitempty"`
+}
+
+var summaryKeys = []string{"name", "version", "type", "description", "tags", "min_provisioning_version", "dependencies", "provides"}
+
+// Unusable says why this Outfit can't install the module, or is empty.
+func (s *Summary) Unusable() string {
+	switch {
+	case s.Format > Format:
+		return fmt.Sprintf("is in format %d, which needs a newer Outfit", s.Format)
+	case !s.MinProvisioningVersion.IsZero() && s.MinProvisioningVersion.Compare(version.MustParse(version.Outfit)) > 0:
+		return fmt.Sprintf("needs Outfit %s or newer (this is %s)", s.MinProvisioningVersion, version.Outfit)
+	default:
+		return ""
+	}
+}
+
+// ParseSummary reads those keys of a module.yaml and passes over the rest, which a newer
+// Outfit may know. Of a newer format it reads only the number.
+func ParseSummary(file string, data []byte, faults *document.Faults) Summary {
+	summary := Summary{Format: Format, Type: defaultType}
+	root := document.Parse(file, data, faults)
+	if root == nil {
+		return summary
+	}
+	if root.Has("module") {
+		if format, _ := strconv.Atoi(root.Get("module").Text); format > Format { // ParseModule reports any other
+			return Summary{Format: format}
+		}
+	}
+	known := *root
+	known.Pairs = slices.DeleteFunc(slices.Clone(root.Pairs), func(p document.Pair) bool { return !slices.Contains(summaryKeys, p.Key) })
+	document.Decode(&document.Decoder{Faults: faults}, &known, &summary)
+	return summary
+}
+
+// Constraint is a range of versions, and where it was written.
+type Constraint struct {
+	version.Constraint
+	At document.Position
+}
+
+// Decode parses the range. Nothing at all means any version.
+func (c *Constraint) Decode(d *document.Decoder, n *document.Node) {
+	if c.At = n.At; n.Kind != document.Null {
+		document.Decode(d, n, &c.Constraint)
+	}
+}
+
+// Use is the name of a module or a provision, and where it was written.
+type Use struct {
+	Name Name
+	At   document.Position
+}
+
+// Decode reads the name.
+func (u *Use) Decode(d *document.Decoder, n *document.Node) {
+	u.At = n.At
+	document.Decode(d, n, &u.Name)
+}
+
+// MarshalText writes the name.
+func (u Use) MarshalText() ([]byte, error) { return []byte(u.Name), nil }
+
+// UnmarshalText reads the name.
+func (u *Use) UnmarshalText(text []byte) error { return u.Name.UnmarshalText(text) }
