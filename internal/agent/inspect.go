@@ -2,12 +2,17 @@ package agent
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/engine"
 	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
 )
@@ -41,6 +46,10 @@ func handlerFor(r decl.Resource) handler {
 		return container{body, r}
 	case *decl.Run:
 		return run{body, r}
+	case *decl.Phase:
+		return phase{body, hook{r}}
+	case *decl.Probe, *decl.Readiness:
+		return moduleProbe{r.Probe(), hook{r}}
 	default:
 		panic("agent: no handler for " + r.Body.Type())
 	}
@@ -60,8 +69,25 @@ func (n *node) inspect(ctx context.Context, declaration decl.Declaration) (*prot
 			report.EngineDown = err.Error()
 		}
 	}
-	report.Notes = n.limitations(declaration.Resources)
+	report.Notes, report.Machine = n.limitations(declaration.Resources), n.machine(ctx, declaration.Modules)
 	return report, nil
+}
+
+func (n *node) machine(ctx context.Context, modules map[string]decl.Module) plan.Machine {
+	m := plan.Machine{
+		System: decl.System(runtime.GOOS), Architecture: decl.Architecture(runtime.GOARCH), CPUs: int64(runtime.NumCPU()),
+		Memory: host.Memory(), DefaultRoute: host.HasDefaultRoute(), Root: os.Geteuid() == 0,
+	}
+	m.Disk, m.FreeDisk = n.host.Disk("/var/lib")
+	if slices.ContainsFunc(slices.Collect(maps.Values(modules)), func(module decl.Module) bool { return len(module.Kubernetes) > 0 }) {
+		ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+		defer cancel()
+		var err error
+		if m.Kubelet, err = host.Kubelet(ctx); err != nil {
+			m.NoKubelet = err.Error()
+		}
+	}
+	return m
 }
 
 func (n *node) status(ctx context.Context) (*protocol.Report, error) {
@@ -82,6 +108,16 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 			if _, err := n.probe(ctx, r); err != nil {
 				report.Failing[r.Key()] = err.Error()
 			}
+		}
+	}
+	probes := slices.DeleteFunc(resources, func(r decl.Resource) bool { return r.Probe() == nil })
+	for i, err := range parallel.Map(probes, len(probes), func(r decl.Resource) error {
+		ctx, cancel := context.WithTimeoutCause(ctx, observeTimeout, fmt.Errorf("it hasn't passed in %s", observeTimeout))
+		defer cancel()
+		return moduleProbe{r.Probe(), hook{r}}.settle(ctx, n, false)
+	}) {
+		if err != nil {
+			report.Failing[probes[i].Key()] = err.Error()
 		}
 	}
 	return report, nil

@@ -56,18 +56,24 @@ func (n *node) probe(ctx context.Context, r decl.Resource) (life, error) {
 		return state, errors.New(state.problem)
 	case r.Ready == nil:
 		return state, nil
-	case r.Ready.HTTP != "":
-		err = probeHTTP(ctx, string(r.Ready.HTTP))
-	case r.Ready.TCP != "":
-		err = probeTCP(ctx, string(r.Ready.TCP))
-	default:
-		var output tail.Buffer
-		err = output.Explain(running.exec(ctx, n, r.Ready.Command, &output))
 	}
-	if err != nil {
+	if err := check(ctx, *r.Ready, func(output io.Writer) error { return running.exec(ctx, n, r.Ready.Command, output) }); err != nil {
 		return state, fmt.Errorf("its check fails: %w", err)
 	}
 	return state, nil
+}
+
+// check tries once. exec runs the command, if that is what is checked.
+func check(ctx context.Context, c decl.Check, exec func(output io.Writer) error) error {
+	switch {
+	case c.HTTP != "":
+		return probeHTTP(ctx, string(c.HTTP))
+	case c.TCP != "":
+		return probeTCP(ctx, string(c.TCP))
+	default:
+		var output tail.Buffer
+		return output.Explain(exec(&output))
+	}
 }
 
 func probeHTTP(ctx context.Context, url string) error {

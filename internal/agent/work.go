@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -27,10 +28,14 @@ type work struct {
 	// order is each declared resource's place in the declaration.
 	order     map[decl.Key]int
 	followers map[string][]decl.Key
+	// hooks are each module's phases and probes.
+	hooks map[string][]decl.Key
 	// extractions are what Prepare found that each changing extract will write.
 	extractions map[decl.Key]*extraction
 	prepared    bool
 
+	// telling keeps steps that run together from mixing their events.
+	telling   sync.Mutex
 	done      int
 	ready     map[decl.Key]bool
 	deadlines map[string]time.Time
@@ -39,13 +44,16 @@ type work struct {
 func newWork(n *node, opened *ledger.Ledger, begin protocol.Begin) *work {
 	w := &work{
 		node: n, Begin: begin, ledger: opened,
-		order: map[decl.Key]int{}, followers: map[string][]decl.Key{}, extractions: map[decl.Key]*extraction{},
+		order: map[decl.Key]int{}, followers: map[string][]decl.Key{}, hooks: map[string][]decl.Key{}, extractions: map[decl.Key]*extraction{},
 		ready: map[decl.Key]bool{}, deadlines: map[string]time.Time{},
 	}
 	for i, r := range begin.Declaration.Resources {
 		w.order[r.Key()] = i
 		for _, id := range r.RestartOn {
 			w.followers[id] = append(w.followers[id], r.Key())
+		}
+		if r.IsHook() {
+			w.hooks[r.Module()] = append(w.hooks[r.Module()], r.Key())
 		}
 	}
 	return w
@@ -83,11 +91,19 @@ func (w *work) amend(key decl.Key, change func(*ledger.Entry)) error {
 }
 
 func (w *work) note(format string, args ...any) {
-	w.emit(protocol.Event{Done: w.done, Note: fmt.Sprintf(format, args...)})
+	w.tell(protocol.Event{Note: fmt.Sprintf(format, args...)}, 0)
 }
 
 func (w *work) warn(format string, args ...any) {
-	w.emit(protocol.Event{Done: w.done, Warning: fmt.Sprintf(format, args...)})
+	w.tell(protocol.Event{Warning: fmt.Sprintf(format, args...)}, 0)
+}
+
+func (w *work) tell(event protocol.Event, finished int) {
+	w.telling.Lock()
+	defer w.telling.Unlock()
+	w.done += finished
+	event.Done = w.done
+	w.emit(event)
 }
 
 // changing returns the declared resources that steps will touch.
@@ -99,7 +115,7 @@ func (w *work) apply(ctx context.Context) error {
 	if !w.prepared {
 		return errors.New("apply came before prepare")
 	}
-	for _, step := range w.Steps {
+	for i, step := range w.Steps {
 		err := context.Cause(ctx)
 		if err == nil && step.Action == plan.Remove {
 			err = w.removeStep(ctx, step)
@@ -107,10 +123,10 @@ func (w *work) apply(ctx context.Context) error {
 			err = w.applyStep(ctx, step)
 		}
 		if err != nil {
+			w.cleanUpAfter(ctx, i)
 			return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
 		}
-		w.done++
-		w.note("%s", step.Outcome())
+		w.tell(protocol.Event{Note: step.Outcome()}, 1)
 	}
 	if w.Partial {
 		return errors.New("the engine's service runs again, but the containers have not been looked at")
@@ -121,7 +137,7 @@ func (w *work) apply(ctx context.Context) error {
 func (w *work) removeStep(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	if err := w.amend(step.Key, func(e *ledger.Entry) { e.Pending = true }); err != nil {
+	if err := w.write(ledger.Change{Entries: w.pending(append(w.hooksAfter(step, -1), step.Key))}); err != nil {
 		return err
 	}
 	if err := handlerFor(w.record.Entries[step.Key].Resource).remove(ctx, w); err != nil {
@@ -147,7 +163,7 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if missing := w.missingMounts(r); len(missing) > 0 {
 		return plan.MissingMount(missing[0])
 	}
-	if err := w.write(w.intent(r)); err != nil {
+	if err := w.write(w.intent(r, step)); err != nil {
 		return err
 	}
 	if err := handlerFor(r).apply(ctx, w, step); err != nil {
@@ -161,19 +177,30 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 
 // intent marks r as pending, and with it all that follow r, so that their restart
 // isn't lost if the apply stops in between.
-func (w *work) intent(r decl.Resource) ledger.Change {
-	entries := map[decl.Key]*ledger.Entry{}
-	for _, key := range append(slices.Clone(w.followers[r.ID]), r.Key()) {
-		if existing := w.record.Entries[key]; existing != nil {
-			entries[key] = new(*existing)
-			entries[key].Pending = true
-		}
-	}
+func (w *work) intent(r decl.Resource, step plan.Step) ledger.Change {
+	entries := w.pending(slices.Concat(w.followers[r.ID], w.hooksAfter(step, w.order[r.Key()]), []decl.Key{r.Key()}))
 	if entries[r.Key()] == nil {
 		entries[r.Key()] = &ledger.Entry{Pending: true}
 	}
 	entries[r.Key()].Resource, entries[r.Key()].Order = r, w.order[r.Key()]
 	return ledger.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Entries: entries}
+}
+
+// pending returns those of some entries that the node has, marked as pending.
+func (w *work) pending(keys []decl.Key) map[decl.Key]*ledger.Entry {
+	entries := map[decl.Key]*ledger.Entry{}
+	for _, key := range keys {
+		if existing := w.record.Entries[key]; existing != nil {
+			entries[key] = new(*existing)
+			entries[key].Pending = true
+		}
+	}
+	return entries
+}
+
+// hooksAfter returns the phases and probes that a step makes due, past a place in the declaration.
+func (w *work) hooksAfter(step plan.Step, place int) []decl.Key {
+	return slices.DeleteFunc(slices.Clone(w.hooks[step.Module()]), func(key decl.Key) bool { return !step.ChangesModule() || w.order[key] <= place })
 }
 
 func (w *work) completion(r decl.Resource) ledger.Change {

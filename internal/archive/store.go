@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 
@@ -70,4 +71,26 @@ func (s Store) Open(id digest.Digest) (string, error) {
 		return "", err
 	}
 	return "", &fs.PathError{Op: "verify", Path: folder, Err: fs.ErrNotExist}
+}
+
+// Retain removes every other module, and what killed runs left. It returns how many bytes that was.
+func (s Store) Retain(keep []digest.Digest) (freed int64, err error) {
+	entries, err := os.ReadDir(string(s))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	for _, entry := range entries {
+		folder := filepath.Join(string(s), entry.Name())
+		if slices.Contains(keep, digest.NewDigestFromEncoded(digest.SHA256, entry.Name())) {
+			continue
+		}
+		_ = filepath.WalkDir(folder, func(path string, _ fs.DirEntry, _ error) error { // this only counts
+			if info, _ := os.Lstat(path); info != nil && info.Mode().IsRegular() {
+				freed += info.Size()
+			}
+			return nil
+		})
+		err = errors.Join(err, os.RemoveAll(folder))
+	}
+	return freed, err
 }

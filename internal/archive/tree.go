@@ -42,7 +42,7 @@ type entry struct {
 }
 
 // isLeftOut reports whether a name in any folder is no part of a module.
-func isLeftOut(base string) bool { return base == ".git" || base == ".DS_Store" }
+func isLeftOut(base string) bool { return base == ".git" || base == ".outfit" || base == ".DS_Store" }
 
 // list returns a module's entries, sorted by name, once it has checked them all.
 func list(root *os.Root) ([]entry, error) {

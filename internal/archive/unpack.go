@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
@@ -44,10 +45,9 @@ func unpack(from io.Reader, folder string) (string, error) {
 	}
 	defer root.Close()
 	source := &noting{Reader: from}
-	if err := (&unpacking{root: root, isFolder: map[string]bool{}}).all(source); source.err != nil {
-		return "", source.err
-	} else if err != nil {
-		return "", err
+	if err := (&unpacking{root: root, isFolder: map[string]bool{}}).all(source); err != nil {
+		_, _ = io.CopyN(io.Discard, source, MaxBytes) // only its end shows whether the transfer is to blame
+		return "", cmp.Or(source.err, err)
 	}
 	// `tar czf postgres.tgz postgres` puts everything in one folder.
 	if top, err := os.ReadDir(folder); err == nil && len(top) == 1 && top[0].IsDir() {

@@ -12,6 +12,8 @@ import (
 
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/modules"
 	"github.com/outfit/outfit/internal/progress"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/ssh"
@@ -24,8 +26,9 @@ type app struct {
 
 	folder                string
 	json, offline, locked bool
-	// gateOptions has those that only some commands set.
+	// Only some commands set these.
 	gateOptions gate.Options
+	update      lock.Update
 
 	// started is false while an error can only be about the command line.
 	started bool
@@ -47,21 +50,39 @@ func newApp(stdin, stdout, stderr *os.File) *app {
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
+func (a *app) moduleOptions() modules.Options {
+	return modules.Options{Offline: a.offline, Locked: a.locked, Update: a.update, Progress: a.progress, Now: time.Now}
+}
+
 // open loads the project and its gate.
 func (a *app) open(ctx context.Context) (*project.Project, error) {
-	p, err := project.Load(a.folder)
+	p, err := modules.Load(ctx, a.folder, a.moduleOptions())
 	if err != nil {
 		return nil, err
 	}
 	return p, a.openGate(ctx, p)
 }
 
-// openIfAny does without a project, unless -C said that there is one.
-func (a *app) openIfAny(ctx context.Context, overrides gateFlags) (*project.Project, error) {
-	p, err := project.Load(a.folder)
-	if errors.Is(err, project.ErrNone) && a.folder == "." {
-		p, err = project.None()
+// openAsLocked is open, for a command that never writes the lock but honours --locked.
+func (a *app) openAsLocked(ctx context.Context) (*project.Project, error) {
+	p, err := a.open(ctx)
+	if err != nil {
+		return nil, err
 	}
+	return p, a.requireCurrentLock(ctx)
+}
+
+// orNone does without a project, unless -C said that there is one.
+func (a *app) orNone(p *project.Project, err error) (*project.Project, error) {
+	if errors.Is(err, project.ErrNone) && a.folder == "." {
+		return project.None()
+	}
+	return p, err
+}
+
+// openIfAny is open, for a command that can do without a project.
+func (a *app) openIfAny(ctx context.Context, overrides gateFlags) (*project.Project, error) {
+	p, err := a.orNone(modules.Load(ctx, a.folder, a.moduleOptions()))
 	if err == nil {
 		err = overrides.applyTo(&p.Spec.Gate)
 	}
@@ -99,5 +120,6 @@ func (a *app) openFleet(ctx context.Context) (*fleet.Fleet, error) {
 func (a *app) close() {
 	if a.gate != nil {
 		_ = a.gate.Close() // it only read from what it closes
+		a.gate = nil
 	}
 }

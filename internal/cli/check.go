@@ -1,18 +1,21 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/modules"
+	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/words"
 )
 
 type checkReport struct {
 	Valid  bool            `json:"valid"`
 	Faults document.Faults `json:"faults"`
+	// Unchecked are the modules that only a repository could have supplied.
+	Unchecked []spec.Name `json:"unchecked"`
 	failure
 }
 
@@ -22,19 +25,23 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Validate the project offline and report every fault at once",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			p, err := project.Check(a.folder)
-			result := &checkReport{Valid: err == nil, Faults: document.Faults{}}
+			a.offline = true
+			p, err := modules.Check(command.Context(), a.folder, a.moduleOptions())
+			result := &checkReport{Valid: err == nil, Faults: document.Faults{}, Unchecked: []spec.Name{}}
 			a.report = result
-			if faults, ok := errors.AsType[*document.FaultsError](err); ok {
-				result.Faults = faults.Faults
-			}
+			result.Faults.Absorb(err)
 			if err == nil {
 				err = a.requireCurrentLock(command.Context())
 			}
 			if err != nil {
 				return err
 			}
-			a.printf("%s is valid: %s, %s, %s\n", p.Spec.Name,
+			extent := ""
+			if result.Unchecked = append(result.Unchecked, p.Unread...); len(p.Unread) > 0 {
+				extent = " as far as can be told offline"
+				a.progress.Warn(fmt.Sprintf("not checked, for want of a repository: %s; `outfit lock` fetches and checks them", words.Some(p.Unread)))
+			}
+			a.printf("%s is valid%s: %s, %s, %s\n", p.Spec.Name, extent,
 				words.Count(len(p.Spec.Nodes), "node"), words.Count(len(p.Modules), "module"), words.Count(len(p.Images()), "image"))
 			return nil
 		},

@@ -25,17 +25,20 @@ func (a *app) initCommand() *cobra.Command {
 				kind, next = starter.Example, "Run `outfit apply` there. It needs no network, root or container engine."
 			}
 			files, err := starter.Write(a.folder, kind)
-			if err != nil {
-				return err
+			if err == nil {
+				a.showWritten(files, next)
 			}
-			a.report = &initReport{Files: files}
-			for _, file := range files {
-				a.printf("wrote %s\n", filepath.Join(a.folder, file))
-			}
-			a.print(next + "\n")
-			return nil
+			return err
 		},
 	}
 	command.Flags().BoolVar(&example, "example", false, "write the quick start, which needs no network, root or container engine")
 	return command
+}
+
+func (a *app) showWritten(files []string, next string) {
+	a.report = &initReport{Files: files}
+	for _, file := range files {
+		a.printf("wrote %s\n", filepath.Join(a.folder, file))
+	}
+	a.print(next + "\n")
 }

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/project"
 )
@@ -22,26 +21,26 @@ func (a *app) lockCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "lock [--update [NAME...]]",
 		Short:   "Pin module versions and image digests, keeping the pins that still fit",
-		Example: "  outfit lock --update postgres/server",
+		Example: "  outfit lock --update postgres           # the module and its images\n  outfit lock --update postgres/server    # one image",
 		RunE: func(command *cobra.Command, names []string) error {
 			if len(names) > 0 && !update {
 				return fault.Invalid.Errorf("lock takes names only with --update")
 			}
-			a.locked = a.locked || check
-			return a.lock(command.Context(), gate.Update{All: update && len(names) == 0, Names: names})
+			a.locked, a.update = a.locked || check, lock.Update{All: update && len(names) == 0, Names: names}
+			return a.lock(command.Context())
 		},
 	}
-	command.Flags().BoolVar(&update, "update", false, "look up the tags of the named images or modules again, or of all")
+	command.Flags().BoolVar(&update, "update", false, "move the named modules and images, or all, to the best version and their tag's digest")
 	command.Flags().BoolVar(&check, "check", false, "write nothing, and exit 4 if the lock would change")
 	return command
 }
 
-func (a *app) lock(ctx context.Context, update gate.Update) error {
+func (a *app) lock(ctx context.Context) error {
 	p, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	pins, err := a.gate.Pin(ctx, update)
+	pins, err := a.gate.Pin(ctx, a.update)
 	if unresolved := pins.Err(); unresolved != nil {
 		return unresolved
 	}
@@ -75,6 +74,6 @@ func (a *app) requireCurrentLock(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := a.gate.Pin(ctx, gate.Update{})
+	_, err := a.gate.Pin(ctx, lock.Update{})
 	return err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/outfit/outfit/internal/agent"
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/version"
 )
 
 var errInterrupted = errors.New("interrupted; run the command again to carry on")
@@ -56,6 +57,7 @@ A later step runs the earlier ones that it needs, so "outfit apply" alone does i
 Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 3 refused by policy, 4 --check or --locked found a difference.`,
 		Example:           "  outfit init --example\n  outfit apply",
+		Version:           version.Outfit,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -64,11 +66,12 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.folder, "directory", "C", ".", "the project's `folder`")
 	flags.BoolVar(&a.json, "json", false, "print one JSON document on standard output")
-	flags.BoolVar(&a.offline, "offline", false, "contact no upstream or advisory feed")
+	flags.BoolVar(&a.offline, "offline", false, "contact no repository, upstream or advisory feed")
 	flags.BoolVar(&a.locked, "locked", false, "fail rather than change outfit.lock")
 	cobra.EnableCommandSorting = false // they stand in the order in which they are used
 	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
 		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(),
+		a.whyCommand(), a.outdatedCommand(), a.moduleCommand(),
 		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand())
 	return root
 }

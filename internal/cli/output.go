@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"syscall"
 
 	"github.com/outfit/outfit/internal/document"
@@ -61,21 +62,25 @@ func (a *app) writeDocument(document []byte) {
 	a.outputErr, a.reported = cmp.Or(a.outputErr, err), true
 }
 
+// errorText leaves faults at the start of their lines, where editors look for a position.
+func errorText(err error) string {
+	if faults, ok := errors.AsType[*document.FaultsError](err); ok && faults.Error() == err.Error() {
+		return err.Error() + "\nerror: " + words.Count(len(faults.Faults), "fault") + "\n"
+	} else if ok && strings.HasPrefix(err.Error(), faults.Error()+"\n") {
+		return strings.Replace(err.Error(), faults.Error()+"\n", faults.Error()+"\nerror: ", 1) + "\n"
+	}
+	return "error: " + err.Error() + "\n"
+}
+
 // finish writes the report and the error, and returns the exit code.
 func (a *app) finish(err error) int {
 	code := 0
 	if err != nil {
 		code = int(fault.KindOf(err))
 		described := &errorReport{Message: err.Error(), ExitCode: code}
-		text := "error: " + err.Error()
-		if faults, ok := errors.AsType[*document.FaultsError](err); ok {
-			described.Faults = faults.Faults
-			if faults.Error() == err.Error() { // editors look for a position at the start of a line
-				text = err.Error() + "\nerror: " + words.Count(len(faults.Faults), "fault")
-			}
-		}
+		described.Faults.Absorb(err)
 		a.report.fail(described)
-		a.tell(text + "\n")
+		a.tell(errorText(err))
 	}
 	if a.started || err != nil {
 		a.writeReport()

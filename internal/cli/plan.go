@@ -19,27 +19,37 @@ type rolloutReport struct {
 }
 
 func (a *app) planCommand() *cobra.Command {
-	var check bool
+	var check, watch bool
 	command := &cobra.Command{
 		Use:   "plan [NODE...]",
 		Short: "Show what apply would change, with diffs",
 		RunE: func(command *cobra.Command, names []string) error {
-			rollout, err := a.judge(command.Context(), names, false)
-			if err != nil {
-				return err
+			if watch && (check || a.json) {
+				return fault.Invalid.Errorf("--watch never ends, so it goes with neither --check nor --json")
+			} else if watch {
+				return a.watch(command.Context(), func() error { return a.showPlan(command.Context(), names, false) })
 			}
-			defer rollout.Close()
-			if err := a.plan(command.Context(), rollout); err != nil {
-				return err
-			}
-			if steps, _ := rollout.Changes(); check && steps > 0 {
-				return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(rollout))
-			}
-			return nil
+			return a.showPlan(command.Context(), names, check)
 		},
 	}
 	command.Flags().BoolVar(&check, "check", false, "exit 4 if anything would change")
+	command.Flags().BoolVar(&watch, "watch", false, "plan again whenever the project, its modules or a watched repository changes")
 	return command
+}
+
+func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
+	rollout, err := a.judge(ctx, names, false)
+	if err != nil {
+		return err
+	}
+	defer rollout.Close()
+	if err := a.plan(ctx, rollout); err != nil {
+		return err
+	}
+	if steps, _ := rollout.Changes(); check && steps > 0 {
+		return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(rollout))
+	}
+	return nil
 }
 
 func (a *app) judge(ctx context.Context, names []string, promote bool) (*fleet.Rollout, error) {

@@ -32,7 +32,7 @@ func (a *app) pruneCommand() *cobra.Command {
 }
 
 func (a *app) prune(ctx context.Context, yes bool) error {
-	p, err := project.Load(a.folder)
+	p, err := project.Bare(a.folder)
 	if err != nil {
 		return err
 	}

@@ -42,10 +42,7 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context, address string) error {
-	p, err := a.open(ctx)
-	if err == nil {
-		err = a.requireCurrentLock(ctx)
-	}
+	p, err := a.openAsLocked(ctx)
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,7 @@ type Module struct {
 	Version    string   `json:"version"`
 	Timeout    Duration `json:"timeout"`
 	RetryCount int      `json:"retry_count"`
+	Needs
 }
 
 // Images returns the distinct images that resources use, in order of first use.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -21,7 +22,7 @@ type Resource struct {
 }
 
 // Body is the part of a resource that depends on its type: a *File, *Directory,
-// *Link, *Extract, *Container, *Service or *Run.
+// *Link, *Extract, *Container, *Service, *Run, *Phase, *Readiness or *Probe.
 type Body interface {
 	Type() string
 }
@@ -99,11 +100,8 @@ func (r Resource) Mounts() []Path {
 
 // NeedsEngine reports whether r needs Docker or Podman.
 func (r Resource) NeedsEngine() bool {
-	if run, ok := r.Body.(*Run); ok {
-		return run.Container != "" || run.Image != Image{}
-	}
 	_, isContainer := r.Body.(*Container)
-	return isContainer
+	return isContainer || slices.ContainsFunc(r.Runs(), func(run Run) bool { return !run.OnMachine() })
 }
 
 // Fingerprint changes exactly when the body does.
@@ -140,7 +138,7 @@ func (r *Resource) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return err
 	}
-	for _, body := range []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}} {
+	for _, body := range []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Phase{}, &Readiness{}, &Probe{}} {
 		if body.Type() == head.Type {
 			*r = Resource{head.ID, head.RestartOn, head.Ready, body}
 			return json.Unmarshal(data, body)

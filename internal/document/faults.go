@@ -2,6 +2,7 @@ package document
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +22,15 @@ type Faults []Fault
 // Addf records a fault.
 func (f *Faults) Addf(at Position, format string, args ...any) {
 	*f = append(*f, Fault{at, fmt.Sprintf(format, args...)})
+}
+
+// Absorb adds the faults that err holds, and reports whether it held any.
+func (f *Faults) Absorb(err error) bool {
+	found, ok := errors.AsType[*FaultsError](err)
+	if ok {
+		*f = append(*f, found.Faults...)
+	}
+	return ok
 }
 
 // Err returns the distinct faults in file order as a *FaultsError, or nil.

@@ -63,3 +63,20 @@ func SyncFolder(path string) error {
 	}
 	return errors.Join(folder.Sync(), folder.Close())
 }
+
+// RenameFolder syncs all that a folder holds, and then moves it to a path that must be free.
+func RenameFolder(from, to string) error {
+	err := filepath.WalkDir(from, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Type() == fs.ModeSymlink {
+			return err
+		}
+		return SyncFolder(path) // which does as well for a file
+	})
+	if err == nil {
+		err = os.Rename(from, to)
+	}
+	if err != nil {
+		return err
+	}
+	return SyncFolder(filepath.Dir(to))
+}

@@ -31,8 +31,30 @@ func (r *Rollout) Apply(ctx context.Context) error {
 	if err := r.stage(ctx, changing); err != nil {
 		return fmt.Errorf("%w\nno resource was changed on any node", err)
 	}
+	for _, wave := range r.inWaves(changing) {
+		if err := r.applyWave(ctx, wave); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// inWaves puts providers' nodes before those of their consumers.
+func (r *Rollout) inWaves(nodes []*Node) [][]*Node {
+	numbers := r.fleet.Project.Placement.Waves()
+	var waves [][]*Node
+	for _, n := range nodes {
+		for len(waves) <= numbers[n.Name] {
+			waves = append(waves, nil)
+		}
+		waves[numbers[n.Name]] = append(waves[numbers[n.Name]], n)
+	}
+	return waves
+}
+
+func (r *Rollout) applyWave(ctx context.Context, wave []*Node) error {
 	var failed atomic.Bool
-	return eachNode(changing, func(n *Node) error {
+	return eachNode(wave, func(n *Node) error {
 		defer n.client.Close()
 		if failed.Load() {
 			return nil

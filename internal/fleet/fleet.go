@@ -55,7 +55,7 @@ func (f *Fleet) render(ctx context.Context, name spec.Name, digests map[string]d
 		}
 	})}
 	var faults document.Faults
-	rendered := render.Node(f.Project.Spec, f.Project.Modules, name, facts, &faults)
+	rendered := f.Project.Render(name, facts, &faults)
 	return rendered, cmp.Or(addressErr, faults.Err())
 }
 

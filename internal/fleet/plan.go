@@ -52,7 +52,7 @@ func (r *Rollout) planNode(ctx context.Context, n *Node) (err error) {
 		wanted, n.partial = plan.Changing(wanted, steps), true
 		report.Notes = append(report.Notes, "its engine is down, so these are only the steps up to the engine's own service")
 	}
-	if err := errors.Join(plan.Obstacles(wanted, report.Snapshot, steps), r.checkPlatforms(n)); err != nil {
+	if err := errors.Join(plan.Unmet(n.rendered.Modules, report.Snapshot), plan.Obstacles(wanted, report.Snapshot, steps), r.checkPlatforms(n)); err != nil {
 		return err
 	}
 	n.Steps, n.Notes, n.revision = steps, report.Notes, report.Revision

@@ -86,7 +86,7 @@ func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
 
 func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 	status := NodeStatus{Name: name, State: NotApplied, Resources: []ResourceStatus{}, Images: []decl.Image{}}
-	if len(f.Project.Spec.ModulesOf(name)) == 0 {
+	if len(f.Project.Placement.Nodes[name]) == 0 {
 		status.State = OK // there is nothing to apply
 	}
 	report, err := f.report(ctx, name)

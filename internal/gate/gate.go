@@ -100,11 +100,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 	if g.memo, err = memo.Open(filepath.Join(p.Cache, "memo-v1")); err != nil {
 		return nil, err
 	}
-	settings := map[string]registry.Settings{}
-	for host, stated := range p.Spec.Registries {
-		settings[string(host)] = registry.Settings{CAFile: p.Path(stated.CAFile), PlainHTTP: stated.PlainHTTP}
-	}
-	registries := registry.NewPool(registry.Options{Settings: settings, Say: options.Progress.Note, Thorough: options.Recheck || len(p.Signers) > 0})
+	registries := registry.NewPool(registry.Options{Settings: p.Hosts(), Say: options.Progress.Note, Thorough: options.Recheck || len(p.Signers) > 0})
 	g.upstreams = upstream.NewPool(upstream.Options{Registries: registries, Offline: options.Offline, Scratch: g.scratch})
 	if g.store = g.Embedded; p.Spec.Gate.Registry != "" {
 		g.remote = store.NewRemote(string(p.Spec.Gate.Registry), registries, g.Embedded.Blobs, g.memo)

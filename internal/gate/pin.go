@@ -15,16 +15,8 @@ import (
 	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/words"
 )
-
-// Update says which pins to look up again although they still fit.
-type Update struct {
-	All bool
-	// Names are images, or modules for all their images.
-	Names []string
-}
 
 // Pins is the lock as it should be.
 type Pins struct {
@@ -45,7 +37,7 @@ func (p Pins) Err() error {
 
 // Pin keeps the pins that still fit and resolves the rest. It writes nothing. With
 // Locked, a difference is an error, and only an update contacts any upstream.
-func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
+func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 	current, err := g.project.ReadLock()
 	if err != nil {
 		return Pins{}, err
@@ -55,11 +47,8 @@ func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
 		return Pins{}, err
 	}
 	pins := Pins{Lock: lock.New(), Unresolved: map[string]error{}}
-	for name, module := range g.project.Modules {
-		pins.Lock.Modules[string(name)] = lock.Module{
-			Version: module.Version, Repository: lock.LocalRepository, Dependencies: map[string]string{},
-		}
-	}
+	maps.Copy(pins.Lock.Modules, g.project.Locked.Modules)
+	pins.Lock.Overruled = g.project.Locked.Overruled
 	var pending []project.Image
 	for _, i := range g.project.Images() {
 		if i.From == nil || i.Name != i.Origin {
@@ -68,7 +57,7 @@ func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
 		switch pin := current.Images[i.Name]; {
 		case i.From.Digest != "":
 			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: i.From.Digest}
-		case refresh[i.Name], pin.From != i.From.String() && !g.Locked:
+		case refresh[i.Name], pin.From != i.From.String() && !g.Locked, movedWithModule(i, current, pins.Lock):
 			pending = append(pending, i)
 		case pin.From == i.From.String():
 			pins.Lock.Images[i.Name] = pin
@@ -78,15 +67,22 @@ func (g *Gate) Pin(ctx context.Context, update Update) (Pins, error) {
 	}
 	g.resolveAll(ctx, pending, current, &pins)
 	if pins.Changes = current.Changes(pins.Lock); g.Locked && len(pins.Changes) > 0 {
-		return pins, outOfDate(pins.Changes, len(refresh) > 0)
+		return pins, outOfDate(pins.Changes, update.All || len(update.Names) > 0)
 	}
 	return pins, ctx.Err()
+}
+
+// movedWithModule reports whether an image is read from the files of a module that is now another.
+func movedWithModule(i project.Image, before, after lock.Lock) bool {
+	module, _, inModule := strings.Cut(i.Name, "/")
+	was, is := before.Modules[module], after.Modules[module]
+	return inModule && i.From.Transport != image.Registry && (was.Version != is.Version || was.Digest != is.Digest)
 }
 
 // Lock is Pin and Save, for the commands that lock on their way to judging some images.
 // If one of those can't be pinned, its verdict says so; any other draws a warning.
 func (g *Gate) Lock(ctx context.Context, wanted []project.Image) (Pins, error) {
-	pins, err := g.Pin(ctx, Update{})
+	pins, err := g.Pin(ctx, lock.Update{})
 	if err != nil {
 		return pins, err
 	}
@@ -121,7 +117,7 @@ func outOfDate(changes []lock.Change, updating bool) error {
 	return fault.WithHint(fault.Differs.Errorf("%s", strings.Join(lines, "\n")), "run `"+command+"` and commit the result")
 }
 
-func (g *Gate) toRefresh(update Update) (map[string]bool, error) {
+func (g *Gate) toRefresh(update lock.Update) (map[string]bool, error) {
 	refresh, known := map[string]bool{}, map[string]bool{}
 	for _, i := range g.project.Images() {
 		module, _, _ := strings.Cut(i.Name, "/")
@@ -130,8 +126,11 @@ func (g *Gate) toRefresh(update Update) (map[string]bool, error) {
 			refresh[i.Origin] = true
 		}
 	}
+	for name := range g.project.Modules {
+		known[string(name)] = true
+	}
 	for _, name := range update.Names {
-		if _, isModule := g.project.Modules[spec.Name(name)]; !isModule && !known[name] {
+		if !known[name] {
 			return nil, fault.Invalid.Errorf("there is no image or module %q%s", name, words.Suggest(name, slices.Collect(maps.Keys(known))))
 		}
 	}

@@ -69,9 +69,10 @@ func (g *Gate) Prune(ctx context.Context, p *Pruning) error {
 		return nil
 	})
 	errs = append(errs, g.restore(ctx, p))
-	var err error
-	p.Freed, err = g.sweep(p.wanted)
-	return errors.Join(append(errs, err)...)
+	ofImages, imagesErr := g.sweep(p.wanted)
+	ofModules, modulesErr := g.project.PruneModules()
+	p.Freed = ofImages + ofModules
+	return errors.Join(append(errs, imagesErr, modulesErr)...)
 }
 
 func (g *Gate) restore(ctx context.Context, p *Pruning) error {

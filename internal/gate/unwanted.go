@@ -12,6 +12,7 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/store"
 )
@@ -71,7 +72,7 @@ func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[decl.Image]*pr
 	if err != nil {
 		return nil, err
 	}
-	if p.pins, err = g.Pin(ctx, Update{}); err != nil {
+	if p.pins, err = g.Pin(ctx, lock.Update{}); err != nil {
 		return nil, err
 	}
 	locked := map[decl.Image]*project.Image{}

@@ -9,10 +9,8 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/decl"
 )
-
-var architectures = []string{"386", "amd64", "arm", "arm64", "loong64", "mips64le", "ppc64le", "riscv64", "s390x"}
 
 var variantPattern = regexp.MustCompile(`^(v\d+(\.\d+)?|power\d+|rva\d+u64)?$`)
 
@@ -46,10 +44,11 @@ func (p *Platform) UnmarshalText(text []byte) error {
 	if len(parts) < 3 || len(parts) > 4 || parts[0] != "linux" || !variantPattern.MatchString(parts[2]) {
 		return fmt.Errorf("%q is not a platform such as linux/amd64", text)
 	}
-	if !slices.Contains(architectures, parts[1]) {
-		return fmt.Errorf("unknown architecture %q%s", parts[1], words.Suggest(parts[1], architectures))
+	var architecture decl.Architecture
+	if err := architecture.UnmarshalText([]byte(parts[1])); err != nil {
+		return err
 	}
-	*p = Platform{parts[0], parts[1], parts[2]}
+	*p = Platform{parts[0], string(architecture), parts[2]}
 	return nil
 }
 

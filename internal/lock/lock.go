@@ -7,10 +7,7 @@ import (
 	_ "crypto/sha512"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -34,8 +31,6 @@ type Lock struct {
 	Modules map[string]Module `json:"modules"`
 	// Overruled are the requirements that a conflict strategy set aside.
 	Overruled []Overrule `json:"overruled,omitempty"`
-	// Repositories are the enabled ones on servers, in the order in which they were searched.
-	Repositories []string `json:"repositories,omitempty"`
 }
 
 // Overrule is a requirement that was set aside, and the strategy that did it.
@@ -61,12 +56,16 @@ func checkDigest(id digest.Digest, n *document.Node, faults *document.Faults) {
 
 // Module pins a module's version.
 type Module struct {
-	// Commit is set if the module was read at a git branch or a repository's `version`.
+	// Commit is what Ref was at.
 	Commit string `json:"commit,omitempty"`
 	// Dependencies has the module's own constraints.
 	Dependencies map[string]string `json:"dependencies"`
 	// Digest is that of the content. A module in a local folder has none.
-	Digest     digest.Digest   `json:"digest,omitempty"`
+	Digest digest.Digest `json:"digest,omitempty"`
+	// PassedOver are the servers of a higher priority, which didn't have the module.
+	PassedOver []string `json:"passed_over,omitempty"`
+	// Ref is the git branch, or the repository's `version`, that the module was read at.
+	Ref        string          `json:"ref,omitempty"`
 	Repository string          `json:"repository"`
 	Version    version.Version `json:"version" doc:"required"`
 }
@@ -77,6 +76,13 @@ func (m *Module) Validate(n *document.Node, faults *document.Faults) {
 	if n.Has("commit") && !commitPattern.MatchString(m.Commit) {
 		faults.Addf(n.Where("commit"), "%q is not a git commit", m.Commit)
 	}
+}
+
+// Update says which pins to look up again although they still fit.
+type Update struct {
+	All bool
+	// Names are images, or modules with all their images.
+	Names []string
 }
 
 // New returns an empty lock.
@@ -107,57 +113,4 @@ func (l Lock) Encode() ([]byte, error) {
 	encoder.SetIndent("", "  ")
 	err := encoder.Encode(l)
 	return out.Bytes(), err
-}
-
-// Change is one pin that differs between two locks. From or To is empty if it is
-// new or gone.
-type Change struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
-	From string `json:"from,omitempty"`
-	To   string `json:"to,omitempty"`
-}
-
-var longDigest = regexp.MustCompile(`(@sha\d+:[0-9a-f]{12})[0-9a-f]+`)
-
-func (c Change) String() string {
-	if from, to := longDigest.ReplaceAllString(c.From, "$1"), longDigest.ReplaceAllString(c.To, "$1"); from != to {
-		c.From, c.To = from, to
-	}
-	switch {
-	case c.From == "":
-		return fmt.Sprintf("+ %s %s %s", c.Kind, c.Name, c.To)
-	case c.To == "":
-		return fmt.Sprintf("- %s %s %s", c.Kind, c.Name, c.From)
-	default:
-		return fmt.Sprintf("~ %s %s %s -> %s", c.Kind, c.Name, c.From, c.To)
-	}
-}
-
-// Changes lists how next differs from l.
-func (l Lock) Changes(next Lock) []Change {
-	changes := differences("module", l.Modules, next.Modules, func(m Module) string { return m.Version.String() })
-	return append(changes, differences("image", l.Images, next.Images, func(i Image) string {
-		if i.Digest == "" || strings.Contains(i.From, "@"+i.Digest.String()) {
-			return i.From
-		}
-		return i.From + "@" + i.Digest.String()
-	})...)
-}
-
-func differences[T Module | Image](kind string, before, after map[string]T, describe func(T) string) []Change {
-	changes := map[string]Change{}
-	for name, pin := range before {
-		changes[name] = Change{Kind: kind, Name: name, From: describe(pin)}
-	}
-	for name, pin := range after {
-		changes[name] = Change{kind, name, changes[name].From, describe(pin)}
-	}
-	differing := []Change{}
-	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		if change := changes[name]; change.From != change.To {
-			differing = append(differing, change)
-		}
-	}
-	return differing
 }

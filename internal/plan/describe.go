@@ -24,15 +24,20 @@ func subject(r decl.Resource) string {
 		return body.Image.Short()
 	case *decl.Service:
 		return string(body.Name)
-	case *decl.Run:
-		return commandLine(body.Command)
-	default:
-		path, _ := r.Path()
-		return string(path)
 	}
+	if probe := r.Probe(); probe != nil && probe.Command == nil {
+		return string(probe.HTTP) + string(probe.TCP)
+	}
+	var commands []string
+	for _, run := range r.Runs() {
+		commands = append(commands, CommandLine(run.Command))
+	}
+	path, _ := r.Path()
+	return string(path) + strings.Join(commands, "\n")
 }
 
-func commandLine(command []string) string {
+// CommandLine shows a command as a user would write it.
+func CommandLine(command []string) string {
 	if len(command) == 3 && command[0] == "sh" && command[1] == "-c" {
 		return strings.TrimSpace(command[2])
 	}
@@ -58,6 +63,8 @@ func changedFields(before, after decl.Resource) []string {
 		case bytes.Equal(was[key], now[key]):
 		case key == "content" || key == "unit" || key == "blob":
 			changes = append(changes, "its content changes")
+		case key == "steps":
+			changes = append(changes, "its steps change")
 		default:
 			changes = append(changes, fmt.Sprintf("%s: %s -> %s", key, cmp.Or(string(was[key]), "(none)"), cmp.Or(string(now[key]), "(none)")))
 		}
@@ -102,13 +109,13 @@ func textDiff(r decl.Resource, found Observation) string {
 func notices(r decl.Resource) []string {
 	var notices []string
 	if _, inContainer := r.Body.(*decl.Container); !inContainer && r.Ready != nil && len(r.Ready.Command) > 0 {
-		notices = append(notices, "its check runs a command on the machine: "+commandLine(r.Ready.Command))
+		notices = append(notices, "its check runs a command on the machine: "+CommandLine(r.Ready.Command))
+	}
+	if slices.ContainsFunc(r.Runs(), decl.Run.OnMachine) {
+		notices = append(notices, "runs a command on the machine")
 	}
 	switch body := r.Body.(type) {
 	case *decl.Run:
-		if !r.NeedsEngine() {
-			notices = append(notices, "runs a command on the machine")
-		}
 		return append(notices, mountNotices(body.Volumes)...)
 	case *decl.Container:
 		return slices.Concat(notices, mountNotices(body.Volumes), containerNotices(body))
@@ -120,7 +127,7 @@ func notices(r decl.Resource) []string {
 // newNotices leaves out what the resource could do before, unless that is a new command.
 func newNotices(before, after decl.Resource) []string {
 	had := notices(before)
-	if _, isRun := after.Body.(*decl.Run); isRun && subject(before) != subject(after) {
+	if len(after.Runs()) > 0 && subject(before) != subject(after) {
 		had = nil
 	}
 	return slices.DeleteFunc(notices(after), func(notice string) bool { return slices.Contains(had, notice) })
@@ -158,16 +165,24 @@ func containerNotices(c *decl.Container) []string {
 
 // Verb returns what the step will do, as a user would say it.
 func (s Step) Verb() string {
-	if s.Type == "run" && s.Action != Remove && s.Action != Record {
+	switch {
+	case s.Action == Remove || s.Action == Record:
+	case s.Type == "run" || s.Type == "phase":
 		return "run"
+	case s.probes():
+		return "check"
 	}
 	return string(s.Action)
 }
 
 // Outcome says that the step is done.
 func (s Step) Outcome() string {
-	if s.Verb() == "run" {
+	switch s.Verb() {
+	case "run":
 		return "ran " + s.ID
+	case "check":
+		return s.ID + " passed"
+	default:
+		return fmt.Sprintf("%sed %s %s", strings.TrimSuffix(s.Verb(), "e"), s.Type, s.ID)
 	}
-	return fmt.Sprintf("%sed %s %s", strings.TrimSuffix(s.Verb(), "e"), s.Type, s.ID)
 }

@@ -55,7 +55,7 @@ func mayCreate(r decl.Resource, path decl.Path) bool {
 	case *decl.Container:
 		return slices.ContainsFunc(r.Mounts(), func(mount decl.Path) bool { return path != mount && path.Within(mount) })
 	default:
-		return true
+		return r.Probe() == nil
 	}
 }
 

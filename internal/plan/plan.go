@@ -17,6 +17,8 @@ type Snapshot struct {
 	Observed map[decl.Key]Observation `json:"observed"`
 	// EngineDown says why the engine that holds the node's containers doesn't answer.
 	EngineDown string `json:"engine_down,omitempty"`
+	// Machine is filled in for a plan, not for a status.
+	Machine Machine `json:"machine,omitzero"`
 }
 
 // Applied is a resource that a node has been given.
@@ -85,16 +87,40 @@ func Make(wanted []decl.Resource, snapshot Snapshot) []Step {
 			steps = append(steps, removal(a.Resource))
 		}
 	}
-	changed := map[string]bool{}
-	for _, r := range wanted {
+	changed, own := map[string]bool{}, make([]Step, len(wanted))
+	for i, r := range wanted {
 		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
-		if step := stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken); step.Action != "" {
-			steps = append(steps, step)
-			changed[r.ID] = step.Action != Record
+		own[i] = stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken)
+		changed[r.ID] = own[i].Action != "" && own[i].Action != Record
+	}
+	wakeHooks(wanted, own, steps)
+	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
+}
+
+// wakeHooks gives a step to each phase and probe of a module that changes. own[i] is for wanted[i].
+func wakeHooks(wanted []decl.Resource, own, removals []Step) {
+	changes := map[string]bool{}
+	for _, step := range slices.Concat(removals, own) {
+		if step.ChangesModule() {
+			changes[step.Module()] = true
 		}
 	}
-	return steps
+	for i, r := range wanted {
+		if r.IsHook() && changes[r.Module()] && own[i].Action == "" {
+			own[i].Action, own[i].Reasons = Restart, []string{"its module changes"}
+		}
+	}
 }
+
+// Module returns the name of the module that the step is for.
+func (s Step) Module() string { return decl.Resource{ID: s.ID}.Module() }
+
+// ChangesModule reports whether the step makes its module's phases and probes due.
+func (s Step) ChangesModule() bool {
+	return s.Action != "" && s.Action != Record && !s.probes() && (s.Type != "phase" || s.Action != Remove)
+}
+
+func (s Step) probes() bool { return s.Type == "check" || s.Type == "readiness" }
 
 func newStep(action Action, r decl.Resource) Step {
 	return Step{Action: action, ID: r.ID, Type: r.Body.Type(), Key: r.Key(), Subject: subject(r)}

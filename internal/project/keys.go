@@ -17,16 +17,16 @@ type Signer struct {
 	Keys []signature.Key
 }
 
-func (l *loader) loadSigners() {
-	for _, required := range l.Spec.Gate.Signatures {
+func (p *Project) loadSigners(faults *document.Faults) {
+	for _, required := range p.Spec.Gate.Signatures {
 		if required.Key == "" {
 			continue
 		}
-		keys, err := readKeys(l.Path(required.Key))
+		keys, err := readKeys(p.Path(required.Key))
 		if err != nil {
-			l.faults.Addf(required.Source.Where("key"), "%s: %v", required.Key, err)
+			faults.Addf(required.Source.Where("key"), "%s: %v", required.Key, err)
 		}
-		l.Signers = append(l.Signers, Signer{required, keys})
+		p.Signers = append(p.Signers, Signer{required, keys})
 	}
 }
 

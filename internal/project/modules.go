@@ -5,70 +5,53 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync"
 
+	"github.com/outfit/outfit/internal/archive"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/words"
 )
 
-const maxModuleBytes = 256 << 20
+// ModuleFolder is where a module is.
+type ModuleFolder struct {
+	// Path is absolute. Shown is what messages call it.
+	Path, Shown string
+}
 
-// module returns the module that use names, or nil after recording why not.
-func (l *loader) module(use spec.ModuleUse) *render.Module {
-	if module, tried := l.tried[use.Name]; tried || use.Name == "" {
-		return module
-	}
-	folder := path.Join(ModulesFolder, string(use.Name))
-	file := path.Join(folder, ModuleFile)
-	data, err := readDocument(filepath.Join(l.Folder, file))
-	if errors.Is(err, fs.ErrNotExist) {
-		l.faults.Addf(use.At, "there is no module %q: %s doesn't exist%s", use.Name, file, words.Suggest(string(use.Name), l.moduleFolders()))
-		return nil
-	}
-	l.tried[use.Name] = nil
+// manifest returns module.yaml as messages name it, and its content.
+func (f ModuleFolder) manifest(faults *document.Faults) (file string, data []byte, found bool) {
+	file = f.Shown + "/" + archive.Manifest
+	data, err := readDocument(filepath.Join(f.Path, archive.Manifest))
 	if err != nil {
-		l.faults.Addf(document.Start(file), "%v", err)
+		faults.Addf(document.Start(file), "%v", err)
+	}
+	return file, data, err == nil
+}
+
+// Summary reads what resolving needs.
+func (f ModuleFolder) Summary() (summary spec.Summary, err error) {
+	var faults document.Faults
+	if file, data, found := f.manifest(&faults); found {
+		summary = spec.ParseSummary(file, data, &faults)
+	}
+	return summary, faults.Err()
+}
+
+// Read returns the module, or nil after recording why not.
+func (f ModuleFolder) Read(faults *document.Faults) *render.Module {
+	file, data, found := f.manifest(faults)
+	if !found {
 		return nil
 	}
-	parsed := spec.ParseModule(file, data, &l.faults)
+	parsed := spec.ParseModule(file, data, faults)
 	if parsed == nil {
 		return nil
 	}
-	if parsed.Name != "" && parsed.Name != use.Name {
-		l.faults.Addf(parsed.Source.Where("name"), "the name %q must equal the folder's, %q", parsed.Name, use.Name)
-	}
-	files := &moduleFiles{folder: filepath.Join(l.Folder, folder), contents: map[string][]byte{}}
-	l.tried[use.Name] = &render.Module{Module: parsed, Folder: folder, Path: files.folder, Read: files.read}
-	return l.tried[use.Name]
-}
-
-// listModuleFolders lists the folders that hold a module.
-func (p *Project) listModuleFolders() []string {
-	entries, _ := os.ReadDir(filepath.Join(p.Folder, ModulesFolder)) // a project needs no modules
-	var names []string
-	for _, entry := range entries {
-		if _, err := os.Stat(filepath.Join(p.Folder, ModulesFolder, entry.Name(), ModuleFile)); err == nil {
-			names = append(names, entry.Name())
-		}
-	}
-	return names
-}
-
-func (l *loader) checkUnnamedModules() {
-	for _, folder := range l.moduleFolders() {
-		name := spec.Name(folder)
-		if _, tried := l.tried[name]; tried {
-			continue
-		}
-		if module := l.module(spec.ModuleUse{Name: name}); module != nil {
-			render.Alone(name, *module, nil, &l.faults)
-		}
-	}
+	files := &moduleFiles{folder: f.Path, contents: map[string][]byte{}}
+	return &render.Module{Module: parsed, Folder: f.Shown, Path: f.Path, Read: files.read}
 }
 
 // moduleFiles reads each of a module's files once, so that all nodes get the same
@@ -101,7 +84,7 @@ func (m *moduleFiles) read(name string) ([]byte, error) {
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("the source %q is not a regular file", name)
-	case m.total+info.Size() > maxModuleBytes:
+	case m.total+info.Size() > archive.MaxBytes:
 		return nil, fmt.Errorf("the source %q takes the module past the limit of 256 MiB", name)
 	}
 	content, err := root.ReadFile(name)

@@ -12,11 +12,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/archive"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/wire"
 	"github.com/outfit/outfit/internal/words"
 )
 
@@ -25,19 +27,23 @@ const (
 	File          = "outfit.yaml"
 	LockFile      = "outfit.lock"
 	ModulesFolder = "modules"
-	ModuleFile    = "module.yaml"
 )
 
-// Project is a project whose files are free of faults.
+// Project is a project's files.
 type Project struct {
 	// Folder is absolute.
 	Folder string
 	// Cache holds the embedded store and all else that can be fetched again.
 	Cache string
 	Spec  *spec.Project
-	// Modules are those that the project names.
+	// Modules are those that the project names and all that they need, and Locked is their
+	// part of the lock as it should be.
 	Modules map[spec.Name]render.Module
-	Signers []Signer
+	Locked  lock.Lock
+	// Unread are needed too, but couldn't be had. Only a project that is being checked has any.
+	Unread    []spec.Name
+	Placement wire.Fleet
+	Signers   []Signer
 }
 
 // ErrNone means that a folder holds no project.
@@ -53,25 +59,9 @@ func None() (*Project, error) {
 	return &Project{Folder: folder, Cache: filepath.Join(cache, "outfit"), Spec: &spec.Project{Gate: spec.DefaultGate()}}, err
 }
 
-// Load reads and validates the project in folder and the modules that it names.
-func Load(folder string) (*Project, error) { return load(folder, false) }
-
-// Bare reads outfit.yaml alone, for work that needs none of the modules.
-func Bare(folder string) (*Project, error) {
-	l, err := read(folder)
-	if err != nil {
-		return nil, err
-	}
-	if l.Spec != nil {
-		l.loadSigners()
-	}
-	return l.Project, l.faults.Err()
-}
-
-// Check is Load, but also validates the lock and the modules that nothing names.
-func Check(folder string) (*Project, error) { return load(folder, true) }
-
-func read(folder string) (*loader, error) {
+// Read reads outfit.yaml, and none of the modules. It returns as much as was valid, and
+// adds the rest to faults. Spec is nil if nothing could be read.
+func Read(folder string, faults *document.Faults) (*Project, error) {
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return nil, err
@@ -83,27 +73,20 @@ func read(folder string) (*loader, error) {
 	} else if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	l := newLoader(folder)
-	l.Spec = spec.ParseProject(File, data, &l.faults)
-	return l, nil
+	return &Project{Folder: folder, Cache: filepath.Join(folder, spec.CacheFolder), Spec: spec.ParseProject(File, data, faults)}, nil
 }
 
-func load(folder string, everything bool) (*Project, error) {
-	l, err := read(folder)
+// Bare reads outfit.yaml alone, for work that needs none of the modules.
+func Bare(folder string) (*Project, error) {
+	var faults document.Faults
+	p, err := Read(folder, &faults)
 	if err != nil {
 		return nil, err
 	}
-	if l.Spec != nil {
-		l.validate()
+	if p.Spec != nil {
+		p.loadSigners(&faults)
 	}
-	if everything {
-		l.checkUnnamedModules()
-		l.checkLock()
-	}
-	if err := l.faults.Err(); err != nil {
-		return nil, err
-	}
-	return l.Project, nil
+	return p, faults.Err()
 }
 
 // readDocument reads just past the size limit, which is enough to refuse the file.
@@ -119,19 +102,17 @@ func readDocument(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
 }
 
-// ModuleStore holds the modules that came from servers.
-func (p *Project) ModuleStore() archive.Store {
-	return archive.Store(filepath.Join(p.Cache, "modules", "content"))
-}
-
-// Imported is where a bundle leaves a local repository's modules, as <name>/<version>/. It
-// stands in for the repository's own folder where that doesn't exist.
-func (p *Project) Imported(repository string) string {
-	return filepath.Join(p.Cache, "modules", "imported", repository)
-}
-
 // Path returns the absolute form of a path written in outfit.yaml.
 func (p *Project) Path(written spec.LocalPath) string { return Resolve(p.Folder, string(written)) }
+
+// Hosts returns how the hosts under `registries` are reached.
+func (p *Project) Hosts() map[string]registry.Settings {
+	settings := map[string]registry.Settings{}
+	for host, stated := range p.Spec.Registries {
+		settings[string(host)] = registry.Settings{CAFile: p.Path(stated.CAFile), PlainHTTP: stated.PlainHTTP}
+	}
+	return settings
+}
 
 // AdvisorySources returns gate.advisories as URLs and absolute paths.
 func (p *Project) AdvisorySources() []string {

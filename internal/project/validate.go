@@ -4,126 +4,91 @@ import (
 	"errors"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/wire"
 )
 
 // standInAddress fills ${node:address} while validating, which must work offline.
 const standInAddress = "192.0.2.1"
 
-// loader is a project whose faults are still being collected.
-type loader struct {
-	*Project
-	faults document.Faults
-	// tried has every module whose file was found, with nil for one that can't be read.
-	tried         map[spec.Name]*render.Module
-	moduleFolders func() []string
+// Place works out Placement from Modules.
+func (p *Project) Place(faults *document.Faults) {
+	manifests := map[spec.Name]*spec.Module{}
+	for name, module := range p.Modules {
+		manifests[name] = module.Module
+	}
+	for _, name := range p.Unread {
+		manifests[name] = nil
+	}
+	p.Placement = wire.Place(p.Spec, manifests, faults)
 }
 
-func newLoader(folder string) *loader {
-	p := &Project{Folder: folder, Cache: filepath.Join(folder, spec.CacheFolder), Modules: map[spec.Name]render.Module{}}
-	return &loader{Project: p, tried: map[spec.Name]*render.Module{}, moduleFolders: sync.OnceValue(p.listModuleFolders)}
-}
-
-func (l *loader) validate() {
-	l.loadNamedModules()
+// Validate checks the project as a whole, once it has its Modules, and places them.
+func (p *Project) Validate(faults *document.Faults) {
+	p.Place(faults)
 	onANode := map[spec.Name]bool{}
-	for name, node := range l.Spec.Nodes {
-		modules := l.Spec.ModulesOf(name)
+	for name, node := range p.Spec.Nodes {
+		modules := p.Placement.Order(name)
 		for _, module := range modules {
 			onANode[module] = true
 		}
+		unknown := slices.ContainsFunc(modules, func(module spec.Name) bool { return p.Modules[module].Module == nil })
 		for _, pair := range node.Source.Get("settings").Entries() {
-			if !slices.Contains(modules, spec.Name(pair.Key)) && !document.IsExtension(pair.Key) {
-				l.faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, name)
+			if !slices.Contains(modules, spec.Name(pair.Key)) && !document.IsExtension(pair.Key) && !unknown {
+				faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, name)
 			}
 		}
-		facts := render.Facts{Root: l.Path(node.Root), Address: func() (string, error) { return standInAddress, nil }}
-		render.Node(l.Spec, l.Modules, name, facts, &l.faults)
+		p.Render(name, render.Facts{Root: p.Path(node.Root), Address: func() (string, error) { return standInAddress, nil }}, faults)
 	}
-	for name, module := range l.Modules {
+	for name, module := range p.Modules {
 		if !onANode[name] {
-			render.Alone(name, module, l.Spec.Settings[name], &l.faults)
+			render.Alone(name, module, p.Spec.Settings[name], faults)
 		}
 	}
-	l.checkRoots()
-	l.checkNamedFiles()
-	l.loadSigners()
-	l.resolveImages(&l.faults)
+	p.checkRoots(faults)
+	p.checkNamedFiles(faults)
+	p.loadSigners(faults)
+	p.resolveImages(faults)
 }
 
-func (l *loader) loadNamedModules() {
-	uses := slices.Clone(l.Spec.EveryNode)
-	for _, node := range l.Spec.Nodes {
-		uses = append(uses, node.Modules...)
-	}
-	for name, constraint := range l.Spec.Modules {
-		uses = append(uses, spec.ModuleUse{Name: name, At: constraint.At})
-	}
-	for _, use := range uses {
-		if module := l.module(use); module != nil {
-			l.Modules[use.Name] = *module
-		}
-	}
-	for name, constraint := range l.Spec.Modules {
-		if module, found := l.Modules[name]; found && !module.Version.IsZero() && !constraint.Holds(module.Version) {
-			l.faults.Addf(constraint.At, "%s has version %s, which %q doesn't allow", module.Folder, module.Version, constraint)
-		}
-	}
-	for _, pair := range l.Spec.Source.Get("settings").Entries() {
-		name := spec.Name(pair.Key)
-		if _, valid := l.Spec.Settings[name]; !valid || l.Modules[name].Module != nil {
-			continue
-		}
-		if module := l.module(spec.ModuleUse{Name: name, At: pair.At}); module != nil {
-			render.Alone(name, *module, pair.Value, &l.faults)
-		}
-	}
+// Render returns a node's declaration.
+func (p *Project) Render(node spec.Name, facts render.Facts, faults *document.Faults) render.Rendered {
+	return render.Node(p.Spec, p.Modules, node, p.Placement.Order(node), facts, faults)
 }
 
 // checkRoots refuses nodes that would undo each other's work.
-func (l *loader) checkRoots() {
+func (p *Project) checkRoots(faults *document.Faults) {
 	places := map[string]spec.Name{}
-	for _, name := range slices.Sorted(maps.Keys(l.Spec.Nodes)) {
-		node := l.Spec.Nodes[name]
+	for _, name := range slices.Sorted(maps.Keys(p.Spec.Nodes)) {
+		node := p.Spec.Nodes[name]
 		place := "ssh " + string(node.SSH)
 		if node.Local {
-			place = l.Path(node.Root)
+			place = p.Path(node.Root)
 		} else if node.SSH == "" {
 			continue
 		}
 		if place == "/" {
-			l.faults.Addf(node.Source.Where("root"), "leave root out to manage the whole machine")
+			faults.Addf(node.Source.Where("root"), "leave root out to manage the whole machine")
 		}
 		if other, taken := places[place]; taken {
-			l.faults.Addf(node.Source.At, "the nodes %s and %s are the same machine", other, name)
+			faults.Addf(node.Source.At, "the nodes %s and %s are the same machine", other, name)
 		}
 		places[place] = name
 	}
 }
 
-func (l *loader) checkNamedFiles() {
+func (p *Project) checkNamedFiles(faults *document.Faults) {
 	exists := func(source *document.Node, key string, path spec.LocalPath) {
-		if _, err := os.Stat(l.Path(path)); path != "" && err != nil {
-			l.faults.Addf(source.Where(key), "%s: %v", path, errors.Unwrap(err))
+		if _, err := os.Stat(p.Path(path)); path != "" && err != nil {
+			faults.Addf(source.Where(key), "%s: %v", path, errors.Unwrap(err))
 		}
 	}
-	exists(l.Spec.Source, "ssh_config", l.Spec.SSHConfig)
-	for _, registry := range l.Spec.Registries {
+	exists(p.Spec.Source, "ssh_config", p.Spec.SSHConfig)
+	for _, registry := range p.Spec.Registries {
 		exists(registry.Source, "ca_file", registry.CAFile)
-	}
-}
-
-func (l *loader) checkLock() {
-	_, err := l.ReadLock()
-	if found, ok := errors.AsType[*document.FaultsError](err); ok {
-		l.faults = append(l.faults, found.Faults...)
-	} else if err != nil {
-		l.faults.Addf(document.Start(LockFile), "%v", err)
 	}
 }

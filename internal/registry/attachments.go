@@ -35,7 +35,7 @@ func (r *Repository) Attachments(ctx context.Context, subject digest.Digest) ([]
 		// Some registries forbid what they lack. A signature that is required is then missing.
 		if errors.Is(found.err, errForbidden) {
 			r.forbids.Do(func() {
-				r.host.retrier.say(r.remote.Reference.String() + " forbids asking for signatures or referrers, which is taken to mean that it has none")
+				r.host.say(r.remote.Reference.String() + " forbids asking for signatures or referrers, which is taken to mean that it has none")
 			})
 			continue
 		} else if found.err != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/web"
 )
 
 // Blob returns a blob's content. If the connection breaks, it carries on from where it was.
@@ -85,11 +87,11 @@ func (d *resuming) Read(p []byte) (int, error) {
 }
 
 func (d *resuming) resume(cause error) error {
-	if d.tries++; d.tries == maxTries || d.ctx.Err() != nil || !isPassing(cause, d.tries) {
+	if d.tries++; d.tries == web.MaxTries || d.ctx.Err() != nil || !web.IsPassing(cause, d.tries) {
 		return cause
 	}
 	_ = d.content.Close() // it is broken already
-	if err := d.repository.host.retrier.backOff(d.ctx, d.tries, "broke off a download"); err != nil {
+	if err := d.repository.host.transport.BackOff(d.ctx, d.tries, "broke off a download"); err != nil {
 		return err
 	}
 	content, err := d.open(d.offset)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // The failures that callers act on, beside image.ErrNotFound.
@@ -25,11 +25,6 @@ var (
 
 	errForbidden = errors.New("forbidden")
 )
-
-// privateParts are a URL's login and its query string, which may hold a signature.
-var privateParts = regexp.MustCompile(`(https?://)(?:[^\s"/@]*@)?([^\s"?]*)(?:\?[^\s"]*)?`)
-
-func redact(message string) string { return privateParts.ReplaceAllString(message, "$1$2") }
 
 // explained has a message that is safe to show, and hides the error that it came from.
 type explained struct {
@@ -45,7 +40,7 @@ func (r *Repository) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	message, host := redact(err.Error()), r.remote.Reference.Registry
+	message, host := web.Redact(err.Error()), r.remote.Reference.Registry
 	switch status := statusOf(err); {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
@@ -53,6 +48,9 @@ func (r *Repository) explain(err error) error {
 		return explained{message, image.ErrNotFound}
 	case errors.Is(err, auth.ErrBasicCredentialNotFound), isDenial(status):
 		denial := explained{message: fmt.Sprintf("%s; check the name, and log in with `docker login %s`", message, host)}
+		if r.host.hasToken {
+			denial.message = message + "; check the name, and the token at auth_token_path"
+		}
 		if status == http.StatusForbidden {
 			denial.kind = errForbidden
 		}
@@ -86,5 +84,5 @@ func isDenial(status int) bool {
 // isRefusal reports whether the registry understood a request and won't do it.
 func isRefusal(err error) bool {
 	status := statusOf(err)
-	return status >= 400 && !isBusy(status)
+	return status >= 400 && !web.IsBusy(status)
 }

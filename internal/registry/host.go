@@ -3,17 +3,12 @@
 package registry
 
 import (
-	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"os"
 	"time"
 
+	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/credentials"
@@ -21,19 +16,16 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
-)
-
-const (
-	connectTimeout = 15 * time.Second
-	// parallelRequests is how many requests may await one host's answer, uploads aside.
-	parallelRequests = 48
-	maxPages         = 5000
+	"github.com/outfit/outfit/internal/web"
 )
 
 // Settings are a project's settings for one registry.
 type Settings struct {
-	CAFile    string
-	PlainHTTP bool
+	CAFile     string
+	PlainHTTP  bool
+	SkipVerify bool
+	// Token stands in for Docker's credentials. It is a token, or USER:PASSWORD.
+	Token string
 }
 
 // Options say how registries are reached.
@@ -43,10 +35,8 @@ type Options struct {
 	Say func(line string)
 	// Thorough asks for each attachment, whatever a repository's list of tags says.
 	Thorough bool
-	// Patience is how long a connection may stay silent, by default a minute.
-	Patience time.Duration
-	// FirstBackOff is the first wait before a retry, by default a quarter of a second.
-	FirstBackOff time.Duration
+	// Patience and FirstBackOff are those of web.Options.
+	Patience, FirstBackOff time.Duration
 }
 
 // Pool shares connections, tokens and waits among all the repositories of a host.
@@ -57,11 +47,7 @@ type Pool struct {
 }
 
 // NewPool returns a pool that has contacted nothing yet.
-func NewPool(options Options) *Pool {
-	options.Patience = cmp.Or(options.Patience, time.Minute)
-	options.FirstBackOff = cmp.Or(options.FirstBackOff, time.Second/4)
-	return &Pool{options: options}
-}
+func NewPool(options Options) *Pool { return &Pool{options: options} }
 
 // Open returns the repository at HOST/PATH.
 func (p *Pool) Open(ctx context.Context, location string) (*Repository, error) {
@@ -94,7 +80,7 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 			repository.Client = &owner{client: h.client, repository: repository.Reference}
 		}
 		repository.MaxMetadataBytes = image.MaxManifestBytes
-		repository.TagListMaxPages, repository.ReferrerListMaxPages = maxPages, maxPages
+		repository.ReferrerListMaxPages = web.MaxPages
 		// Many registries refuse deletion, and an old list of referrers harms nothing.
 		repository.SkipReferrersGC = true
 		return &Repository{remote: repository, host: h, mayGlance: !o.own && !p.options.Thorough}, nil
@@ -102,39 +88,43 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 }
 
 type host struct {
-	client    *auth.Client
-	retrier   *retrier
-	plainHTTP bool
+	client              remote.Client
+	transport           *web.Transport
+	say                 func(string)
+	plainHTTP, hasToken bool
+	pinged              parallel.Once[struct{}, struct{}]
 }
 
 func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	settings := p.options.Settings[name]
-	roots, err := authorities(settings.CAFile)
+	transport, err := web.NewTransport(name, web.Options{
+		CAFile: settings.CAFile, SkipVerify: settings.SkipVerify, Say: p.options.Say, Patience: p.options.Patience, FirstBackOff: p.options.FirstBackOff,
+	})
 	if err != nil {
 		return nil, err
+	}
+	h := &host{transport: transport, say: p.options.Say, hasToken: settings.Token != ""}
+	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && decl.IsLoopback(name) && transport.SpeaksPlainHTTP(ctx)
+	// The library keeps credentials from following a redirect to another origin.
+	client := &auth.Client{Client: &http.Client{Transport: transport}, Cache: auth.NewCache()}
+	client.SetUserAgent("outfit")
+	if h.client = client; h.hasToken {
+		h.client = withToken(client, h.origin(name), settings.Token)
+		return h, nil
 	}
 	logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("reading Docker's credentials: %w", err)
 	}
-	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: connectTimeout,
-		MaxIdleConnsPerHost: 2 * parallelRequests, IdleConnTimeout: time.Minute,
-		// Transparent decompression would change a blob's bytes.
-		DisableCompression: true,
-	}
-	guarded := stallGuard{transport, p.options.Patience}
-	h := &host{retrier: &retrier{
-		next: guarded, host: name, say: p.options.Say, firstBackOff: p.options.FirstBackOff, slots: make(parallel.Slots, parallelRequests),
-	}}
-	// The library keeps credentials from following a redirect to another origin.
-	h.client = &auth.Client{Client: &http.Client{Transport: h.retrier}, Cache: auth.NewCache(), Credential: askOnce(logins)}
-	h.client.SetUserAgent("outfit")
-	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && decl.IsLoopback(name) && speaksPlainHTTP(ctx, guarded, name)
+	client.Credential = askOnce(logins)
 	return h, nil
+}
+
+func (h *host) origin(name string) string {
+	if name = (registry.Reference{Registry: name}).Host(); h.plainHTTP {
+		return "http://" + name
+	}
+	return "https://" + name
 }
 
 // askOnce runs a credential helper once for a burst of requests, since it may prompt. It
@@ -155,36 +145,4 @@ func askOnce(logins credentials.Store) auth.CredentialFunc {
 			return credential, err
 		})
 	}
-}
-
-// authorities returns the system's authorities and those in file. nil means the system's.
-func authorities(file string) (*x509.CertPool, error) {
-	if file == "" {
-		return nil, nil //nolint:nilnil // what tls.Config expects
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	pool, err := x509.SystemCertPool()
-	if err != nil {
-		pool = x509.NewCertPool()
-	}
-	if !pool.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no certificate in PEM form", file)
-	}
-	return pool, nil
-}
-
-func speaksPlainHTTP(ctx context.Context, transport http.RoundTripper, host string) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodHead, "https://"+host+"/v2/", nil)
-	if err != nil {
-		return false
-	}
-	response, err := transport.RoundTrip(request)
-	if err == nil {
-		_ = response.Body.Close() // only the handshake mattered
-	}
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return err != nil && !untrusted
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"oras.land/oras-go/v2/registry"
+	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 )
 
@@ -12,7 +13,7 @@ import (
 // nobody else that a repository doesn't exist yet. It doesn't start that way, because others
 // refuse a token outright to a login that may only read.
 type owner struct {
-	client     *auth.Client
+	client     remote.Client
 	repository registry.Reference
 	denied     atomic.Bool
 }

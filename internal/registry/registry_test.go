@@ -83,11 +83,11 @@ func TestRetriesEnd(t *testing.T) {
 		fault registrytest.Fault
 		tries int
 	}{
-		"503": {registrytest.Refuse(http.StatusServiceUnavailable, "UNKNOWN"), maxTries},
+		"503": {registrytest.Refuse(http.StatusServiceUnavailable, "UNKNOWN"), web.MaxTries},
 		"400": {registrytest.Refuse(http.StatusBadRequest, "UNKNOWN"), 1},
 		"broke off": {func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 			w.Header().Set("Content-Length", fmt.Sprint(described.Size))
-		}, maxTries},
+		}, web.MaxTries},
 	} {
 		server.Take()
 		server.Inject(c.fault)
@@ -146,7 +146,7 @@ func TestAListOfTagsIsReadToItsEndOrRefused(t *testing.T) {
 	}
 	fresh := func(page, i int) string { return fmt.Sprint(page, "-", i) }
 	server.Inject(pages(4, 50_000, fresh))
-	if tags := imagetest.Must(r.Tags(t.Context())); len(tags) != MaxTags {
+	if tags := imagetest.Must(r.Tags(t.Context())); len(tags) != web.MaxNames {
 		t.Errorf("got %d tags", len(tags))
 	}
 	for want, fault := range map[string]registrytest.Fault{
@@ -171,7 +171,7 @@ func FuzzHeadersAndMessages(f *testing.F) {
 		if strings.ContainsAny(place, "\" \t\r\n\f") || strings.Contains(place, "private") {
 			return
 		}
-		if got := redact(`GET "https://user:private@` + place + `?signature=private": EOF`); strings.Contains(got, "private") {
+		if got := web.Redact(`GET "https://user:private@` + place + `?signature=private": EOF`); strings.Contains(got, "private") {
 			t.Errorf("got %s", got)
 		}
 	})

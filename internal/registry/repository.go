@@ -3,12 +3,10 @@ package registry
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -17,11 +15,11 @@ import (
 	"oras.land/oras-go/v2/registry/remote"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/web"
 )
-
-// MaxTags is the most tags that a repository may have.
-const MaxTags = 200_000
 
 // Repository is one repository of a registry. It is safe for concurrent use. What it
 // lacks is image.ErrNotFound, and callers verify what it returns.
@@ -38,12 +36,7 @@ type Repository struct {
 func (r *Repository) Path() string { return r.remote.Reference.Repository }
 
 // Origin returns the registry's scheme and host.
-func (r *Repository) Origin() string {
-	if r.remote.PlainHTTP {
-		return "http://" + r.remote.Reference.Host()
-	}
-	return "https://" + r.remote.Reference.Host()
-}
+func (r *Repository) Origin() string { return r.host.origin(r.remote.Reference.Registry) }
 
 // Do sends a request that reads from the repository, with its login and retries.
 func (r *Repository) Do(request *http.Request) (*http.Response, error) {
@@ -73,7 +66,7 @@ func (r *Repository) Resolve(ctx context.Context, reference string) (digest.Dige
 
 func (r *Repository) describe(ctx context.Context, reference string) (v1.Descriptor, error) {
 	manifest, err := r.remote.Resolve(ctx, reference)
-	if _, transport := errors.AsType[*url.Error](err); err != nil && !transport && !errors.Is(err, errdef.ErrNotFound) && !isBusy(statusOf(err)) {
+	if _, transport := errors.AsType[*url.Error](err); err != nil && !transport && !errors.Is(err, errdef.ErrNotFound) && !web.IsBusy(statusOf(err)) {
 		// A HEAD has no body to explain a refusal, and some registries answer it with no digest.
 		var content io.ReadCloser
 		if manifest, content, err = r.remote.FetchReference(ctx, reference); err == nil {
@@ -91,6 +84,17 @@ func (r *Repository) Manifest(ctx context.Context, id digest.Digest) (io.ReadClo
 	})
 }
 
+// ReadManifest returns the verified manifest at a tag or digest, in one request.
+func (r *Repository) ReadManifest(ctx context.Context, reference string) ([]byte, error) {
+	described, body, err := r.remote.FetchReference(ctx, reference)
+	if err != nil {
+		return nil, r.explain(err)
+	}
+	defer body.Close()
+	data, err := blob.ReadAll(body, described.Digest, image.MaxManifestBytes)
+	return data, r.explain(err)
+}
+
 // HasBlob reports whether the repository holds a blob of that very size.
 func (r *Repository) HasBlob(ctx context.Context, blob v1.Descriptor) (bool, error) {
 	found, err := r.remote.Blobs().Resolve(ctx, blob.Digest.String())
@@ -98,22 +102,4 @@ func (r *Repository) HasBlob(ctx context.Context, blob v1.Descriptor) (bool, err
 		return false, nil
 	}
 	return err == nil && found.Size == blob.Size, r.explain(err)
-}
-
-// Tags returns every tag, and none if the repository doesn't exist.
-func (r *Repository) Tags(ctx context.Context) ([]string, error) {
-	var tags []string
-	err := r.remote.Tags(ctx, "", func(page []string) error {
-		if len(page) > 0 && len(tags) >= len(page) && slices.Equal(page, tags[len(tags)-len(page):]) {
-			return fmt.Errorf("the list of %s's tags goes round in a loop", r.Path())
-		}
-		if tags = append(tags, page...); len(tags) > MaxTags {
-			return fmt.Errorf("%s has more than the limit of 200,000 tags", r.Path())
-		}
-		return nil
-	})
-	if statusOf(err) == http.StatusNotFound && len(tags) == 0 {
-		return nil, nil
-	}
-	return tags, r.explain(err)
 }

@@ -17,6 +17,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // Content opens a blob from its start, once for each try of an upload.
@@ -35,10 +36,10 @@ func (r *Repository) upload(ctx context.Context, blob v1.Descriptor, open Conten
 		}
 		err = r.remote.Blobs().Push(ctx, blob, bodyOf(blob, content))
 		_ = content.Close() // only read from
-		if try == maxTries || !brokeOff(err, try) {
+		if try == web.MaxTries || !brokeOff(err, try) {
 			return err
 		}
-		if err := r.host.retrier.backOff(ctx, try, "broke off an upload"); err != nil {
+		if err := r.host.transport.BackOff(ctx, try, "broke off an upload"); err != nil {
 			return err
 		}
 	}
@@ -57,9 +58,9 @@ func bodyOf(blob v1.Descriptor, content io.Reader) io.Reader {
 func brokeOff(err error, try int) bool {
 	if refusal, refused := errors.AsType[*errcode.ErrorResponse](err); refused {
 		status := refusal.StatusCode
-		return refusal.Method == http.MethodPut && (isBusy(status) || status == http.StatusUnauthorized || status == http.StatusNotFound)
+		return refusal.Method == http.MethodPut && (web.IsBusy(status) || status == http.StatusUnauthorized || status == http.StatusNotFound)
 	}
-	return isPassing(err, try)
+	return web.IsPassing(err, try)
 }
 
 // Mount gives the repository a blob that another of the same registry holds. If the
@@ -103,7 +104,7 @@ func (r *Repository) Delete(ctx context.Context, id digest.Digest) error {
 	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull)
 	switch err := r.remote.Manifests().Delete(ctx, v1.Descriptor{Digest: id}); {
 	case isRefusal(err) && statusOf(err) != http.StatusUnauthorized:
-		return fmt.Errorf("%w: %s", ErrRetained, redact(err.Error()))
+		return fmt.Errorf("%w: %s", ErrRetained, web.Redact(err.Error()))
 	case err != nil && !errors.Is(err, errdef.ErrNotFound):
 		return r.explain(err)
 	}

@@ -24,20 +24,16 @@ func (n *node) link() {
 	for i := range n.out.Resources {
 		resource := &n.out.Resources[i]
 		for _, id := range resource.RestartOn {
-			l.earlier(i, "restart_on", id)
+			l.earlier(i, l.sources[i], "restart_on", id)
 		}
 		l.checkParents(i)
 		mounted := l.mountedFiles(i)
-		switch body := resource.Body.(type) {
-		case *decl.Container:
-			for _, id := range mounted {
-				if !slices.Contains(resource.RestartOn, id) {
-					resource.RestartOn = append(resource.RestartOn, id)
-				}
+		for _, id := range mounted {
+			if resource.Body.Type() == "container" && !slices.Contains(resource.RestartOn, id) {
+				resource.RestartOn = append(resource.RestartOn, id)
 			}
-		case *decl.Run:
-			l.checkRunContainer(i, body.Container)
 		}
+		l.checkRunContainers(i)
 	}
 	l.checkPorts()
 }
@@ -79,9 +75,9 @@ func (l links) clash(i, first int, key, what string) {
 
 // earlier finds the resource that key of resource i names. The node applies in the
 // order given, so one that comes later could not take effect.
-func (l links) earlier(i int, key, id string) (int, bool) {
+func (l links) earlier(i int, source *document.Node, key, id string) (int, bool) {
 	target, exists := l.byID[id]
-	at, ownPrefix := l.sources[i].Where(key), l.out.Resources[i].Module()+"."
+	at, ownPrefix := source.Where(key), l.out.Resources[i].Module()+"."
 	switch {
 	case id == "" || l.out.Resources[i].ID == "":
 	case exists && target < i:
@@ -108,10 +104,14 @@ func (l links) suggestOwn(prefix, id string) string {
 	return words.Suggest(strings.TrimPrefix(id, prefix), own)
 }
 
-func (l links) checkRunContainer(i int, id string) {
-	if target, found := l.earlier(i, "container", id); found {
-		if body := l.out.Resources[target].Body; body.Type() != "container" {
-			l.faults.Addf(l.sources[i].Where("container"), "%s is not a container", id)
+func (l links) checkRunContainers(i int) {
+	for step, run := range l.out.Resources[i].Runs() {
+		source := l.sources[i]
+		if source.Kind == document.List { // a phase's steps
+			source = source.Items[step]
+		}
+		if target, found := l.earlier(i, source, "container", run.Container); found && l.out.Resources[target].Body.Type() != "container" {
+			l.faults.Addf(source.Where("container"), "%s is not a container", run.Container)
 		}
 	}
 }

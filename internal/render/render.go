@@ -47,12 +47,12 @@ func ImageName(module spec.Name, key spec.ImageName) string {
 	return path.Join(string(module), string(key))
 }
 
-// Node renders the named node. Modules that are missing from modules are left out:
-// reporting them is the loader's job.
-func Node(project *spec.Project, modules map[spec.Name]Module, name spec.Name, facts Facts, faults *document.Faults) Rendered {
+// Node renders the named node's modules in the given order. Those that are missing from
+// modules are left out: reporting them is the loader's job.
+func Node(project *spec.Project, modules map[spec.Name]Module, name spec.Name, order []spec.Name, facts Facts, faults *document.Faults) Rendered {
 	n := newNode(name, facts, faults)
 	n.out.Project = string(project.Name)
-	for _, moduleName := range project.ModulesOf(name) {
+	for _, moduleName := range order {
 		module, loaded := modules[moduleName]
 		if !loaded {
 			n.partial = true
@@ -96,8 +96,10 @@ func newNode(name spec.Name, facts Facts, faults *document.Faults) *node {
 }
 
 func (n *node) install(name spec.Name, module Module, settings *settings) {
-	n.out.Modules[string(name)] = decl.Module{Version: module.Version.String(), Timeout: module.Timeout, RetryCount: module.RetryCount}
+	n.out.Modules[string(name)] = decl.Module{Version: module.Version.String(), Timeout: module.Timeout, RetryCount: module.RetryCount, Needs: module.Needs}
 	m := &installer{node: n, name: name, module: module, settings: settings}
+	phases := m.phaseSteps()
+	m.addPhases(phases, decl.PreInstall)
 	for _, entry := range module.Install {
 		resource := spec.DecodeResource(m.fillResource(entry), n.faults)
 		if resource == nil {
@@ -107,6 +109,8 @@ func (n *node) install(name spec.Name, module Module, settings *settings) {
 		}
 		n.add(resource.Head().Source, m.declare(resource))
 	}
+	m.addPhases(phases, decl.PhaseNames[1:]...)
+	m.addProbes()
 	settings.refuseUnread()
 }
 

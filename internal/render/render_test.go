@@ -22,6 +22,8 @@ const (
 		"- {id: first, type: run, command: x, env: '${setting:env}'}\n"
 )
 
+var order = []spec.Name{"m"}
+
 var facts = Facts{
 	Address: func() (string, error) { return "192.0.2.1", nil },
 	Digests: map[string]digest.Digest{"m/i": digest.FromString("")},
@@ -38,7 +40,7 @@ func parse(project, module string, faults *document.Faults) (*spec.Project, map[
 func rendered(install string) ([]decl.Resource, error) {
 	var faults document.Faults
 	project, modules := parse(projectFile, moduleStart+install, &faults)
-	return Node(project, modules, "n", facts, &faults).Resources[1:], faults.Err()
+	return Node(project, modules, "n", order, facts, &faults).Resources[1:], faults.Err()
 }
 
 var refusals = map[string]string{
@@ -108,12 +110,12 @@ func FuzzRenderingIsDeterministicAndLeavesItsInputsAlone(f *testing.F) {
 		if project == nil || project.Nodes["n"].Source == nil {
 			return
 		}
-		first := Node(project, modules, "n", facts, &faults)
+		first := Node(project, modules, "n", order, facts, &faults)
 		if sameProject, sameModules := parse(projectText, moduleText, new(document.Faults)); !reflect.DeepEqual(project, sameProject) ||
 			!reflect.DeepEqual(modules["m"].Module, sameModules["m"].Module) {
 			t.Error("an input was modified")
 		}
-		if !reflect.DeepEqual(first, Node(project, modules, "n", facts, &faults)) {
+		if !reflect.DeepEqual(first, Node(project, modules, "n", order, facts, &faults)) {
 			t.Error("a second rendering differs")
 		}
 		if len(faults) > 0 || slices.ContainsFunc(decl.Images(first.Resources), func(i decl.Image) bool { return i.Digest == "" }) {

@@ -4,6 +4,7 @@ package resolve
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/outfit/outfit/internal/version"
 )
@@ -86,11 +87,23 @@ type Requirement struct {
 	Version    version.Version    `json:"version,omitzero"`
 }
 
+// Author returns "the project", or a module and its version.
+func (r Requirement) Author() string {
+	if r.By == "" {
+		return "the project"
+	}
+	return r.By + " " + r.Version.String()
+}
+
 // Overrule is a requirement on a module that a conflict strategy set aside for another.
 type Overrule struct {
 	Dropped Requirement `json:"dropped"`
 	Kept    Requirement `json:"kept"`
 	Module  string      `json:"module"`
+}
+
+func (o Overrule) String() string {
+	return fmt.Sprintf("%s needs %s %s, which is set aside because %s needs %s", o.Dropped.Author(), o.Module, o.Dropped.Constraint, o.Kept.Author(), o.Kept.Constraint)
 }
 
 // Solution is a version for each module that the project reaches, and no other.

@@ -67,7 +67,9 @@ type Options struct {
 	// Path makes a path in outfit.yaml absolute.
 	Path func(spec.LocalPath) string
 	// Hosts are the project's `registries`, whose ca_file holds for any kind of server.
-	Hosts    map[string]registry.Settings
-	Getenv   func(string) string
-	Progress progress.Reporter
+	Hosts map[string]registry.Settings
+	// SSHConfig is the project's ssh_config, if it has one.
+	SSHConfig string
+	Getenv    func(string) string
+	Progress  progress.Reporter
 }

@@ -2,13 +2,17 @@ package spec
 
 import (
 	"fmt"
+	"io/fs"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/image"
 )
 
 var scpPattern = regexp.MustCompile(`^[\w.-]+@[\w.-]+:\S+$`)
@@ -28,6 +32,8 @@ type Module struct {
 	Optional  []Use `json:"optional"`
 	Conflicts []Use `json:"conflicts"`
 
+	decl.Needs
+
 	Settings *document.Node      `json:"settings"`
 	Images   map[ImageName]Image `json:"images"`
 	// Install stays undecoded until placeholders are filled, since one may stand for
@@ -35,34 +41,30 @@ type Module struct {
 	Install    []*document.Node `json:"install"`
 	Timeout    decl.Duration    `json:"timeout"`
 	RetryCount int              `json:"retry_count"`
+	// These stay undecoded for the same reason.
+	Phases         []*document.Node `json:"phases"`
+	ReadinessProbe *document.Node   `json:"readiness_probe"`
+	HealthChecks   []*document.Node `json:"health_checks"`
 
 	unbuiltModuleKeys
 }
 
 type unbuiltModuleKeys struct {
-	Resources      document.Unbuilt `json:"resources"`
-	OSSupport      document.Unbuilt `json:"os_support"`
-	ArchSupport    document.Unbuilt `json:"arch_support"`
-	Platforms      document.Unbuilt `json:"platforms"`
-	K8sVersions    document.Unbuilt `json:"k8s_versions"`
-	Listens        document.Unbuilt `json:"listens"`
-	Serves         document.Unbuilt `json:"serves"`
-	Grants         document.Unbuilt `json:"grants"`
-	Receives       document.Unbuilt `json:"receives"`
-	LoginLimit     document.Unbuilt `json:"login_limit"`
-	OwnSecrets     document.Unbuilt `json:"own_secrets"`
-	Contributes    document.Unbuilt `json:"contributes"`
-	Binds          document.Unbuilt `json:"binds"`
-	Secrets        document.Unbuilt `json:"secrets"`
-	Slug           document.Unbuilt `json:"slug"`
-	Accesses       document.Unbuilt `json:"accesses"`
-	Certificate    document.Unbuilt `json:"certificate"`
-	Filtering      document.Unbuilt `json:"filtering"`
-	Computed       document.Unbuilt `json:"computed"`
-	Phases         document.Unbuilt `json:"phases"`
-	Revert         document.Unbuilt `json:"revert"`
-	ReadinessProbe document.Unbuilt `json:"readiness_probe"`
-	HealthChecks   document.Unbuilt `json:"health_checks"`
+	Listens     document.Unbuilt `json:"listens"`
+	Serves      document.Unbuilt `json:"serves"`
+	Grants      document.Unbuilt `json:"grants"`
+	Receives    document.Unbuilt `json:"receives"`
+	LoginLimit  document.Unbuilt `json:"login_limit"`
+	OwnSecrets  document.Unbuilt `json:"own_secrets"`
+	Contributes document.Unbuilt `json:"contributes"`
+	Binds       document.Unbuilt `json:"binds"`
+	Secrets     document.Unbuilt `json:"secrets"`
+	Slug        document.Unbuilt `json:"slug"`
+	Accesses    document.Unbuilt `json:"accesses"`
+	Certificate document.Unbuilt `json:"certificate"`
+	Filtering   document.Unbuilt `json:"filtering"`
+	Computed    document.Unbuilt `json:"computed"`
+	Revert      document.Unbuilt `json:"revert"`
 }
 
 // ModuleType is a label for the kind of thing that a module installs.
@@ -110,6 +112,28 @@ func (m *Module) validateRelations(faults *document.Faults) {
 	for _, conflict := range m.Conflicts {
 		if _, needed := m.Dependencies[conflict.Name]; needed {
 			faults.Addf(conflict.At, "%s can't both depend on %s and conflict with it", m.Name, conflict.Name)
+		}
+	}
+}
+
+// RefuseOutsidePaths is for a module that is shared, whose images may read no file but its own.
+func (m *Module) RefuseOutsidePaths(faults *document.Faults) {
+	check := func(at document.Position, written string) {
+		if written != "" && (!fs.ValidPath(path.Clean(written)) || strings.HasPrefix(written, "~")) {
+			faults.Addf(at, "%q reaches outside its module", written)
+		}
+	}
+	for _, i := range m.Images {
+		if i.From != nil && i.From.Transport != image.Registry && i.From.Transport != image.Project {
+			check(i.Source.Where("from"), i.From.Location)
+		}
+		for _, platform := range i.PlatformsOr(image.Linux("amd64")) {
+			if i.Copy == nil {
+				break
+			}
+			for _, c := range i.Recipe(platform, faults).Copy {
+				check(c.Source.Where("file"), c.File)
+			}
 		}
 	}
 }

@@ -4,6 +4,7 @@ package spec
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/outfit/outfit/internal/document"
 )
@@ -61,12 +62,13 @@ type Node struct {
 	Address  HostAddress             `json:"address"`
 	Modules  []ModuleUse             `json:"modules"`
 	Settings map[Name]*document.Node `json:"settings"`
+	// Providers chooses who answers a provision.
+	Providers map[Name]Provider `json:"providers"`
 
 	Site        document.Unbuilt `json:"site"`
 	Hub         document.Unbuilt `json:"hub"`
 	Exposure    document.Unbuilt `json:"exposure"`
 	Ports       document.Unbuilt `json:"ports"`
-	Providers   document.Unbuilt `json:"providers"`
 	Attestation document.Unbuilt `json:"attestation"`
 }
 
@@ -113,15 +115,41 @@ func refuseRepeats[U Use | ModuleUse](uses []U, what string, faults *document.Fa
 	}
 }
 
-// ModulesOf returns a node's modules in the order in which they are applied.
-func (p *Project) ModulesOf(node Name) []Name {
-	var names []Name
-	for _, use := range slices.Concat(p.EveryNode, p.Nodes[node].Modules) {
-		if use.Name != "" && !slices.Contains(names, use.Name) {
-			names = append(names, use.Name)
+// Provider is NODE or NODE/MODULE.
+type Provider struct {
+	Node, Module Name
+	At           document.Position
+}
+
+// Decode reads either form.
+func (p *Provider) Decode(d *document.Decoder, n *document.Node) {
+	if p.At = n.At; !d.Expect(n, document.Text) {
+		return
+	}
+	node, module, both := strings.Cut(n.Text, "/")
+	if !labelPattern.MatchString(node) || both && !labelPattern.MatchString(module) {
+		d.Faults.Addf(n.At, "%q is not a provider; write NODE or NODE/MODULE", n.Text)
+		return
+	}
+	p.Node, p.Module = Name(node), Name(module)
+}
+
+// Named returns each place where the project names a module.
+func (p *Project) Named() []Use {
+	var uses []Use
+	for name, constraint := range p.Modules {
+		uses = append(uses, Use{name, constraint.At})
+	}
+	listed := slices.Clone(p.EveryNode)
+	for _, node := range p.Nodes {
+		listed = append(listed, node.Modules...)
+	}
+	for _, use := range listed {
+		if use.Name != "" {
+			uses = append(uses, Use(use))
 		}
 	}
-	return names
+	return uses
 }
 
 // ParseProject reads outfit.yaml. The result holds as much as was valid, and is nil

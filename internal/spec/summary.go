@@ -1,7 +1,9 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -13,8 +15,8 @@ import (
 // it as JSON beside each archive, so that a version can be weighed without fetching it.
 type Summary struct {
 	Format      int             `json:"module"`
-	Name        Name            `json:"name" doc:"required"`
-	Version     version.Version `json:"version" doc:"required"`
+	Name        Name            `json:"name,omitempty" doc:"required"`
+	Version     version.Version `json:"version,omitzero" doc:"required"`
 	Type        ModuleType      `json:"type,omitempty"`
 	Description string          `json:"description,omitempty" doc:"blank"`
 	Tags        []string        `json:"tags,omitempty"`
@@ -36,6 +38,23 @@ func (s *Summary) Unusable() string {
 	default:
 		return ""
 	}
+}
+
+// DependencyNames returns the dependencies in the order in which they were written.
+func (s *Summary) DependencyNames() []Name {
+	return slices.SortedFunc(maps.Keys(s.Dependencies), func(a, b Name) int {
+		first, second := s.Dependencies[a].At, s.Dependencies[b].At
+		return cmp.Or(cmp.Compare(first.Line, second.Line), cmp.Compare(first.Column, second.Column), cmp.Compare(a, b))
+	})
+}
+
+// Constraints returns the dependencies as they were written.
+func (s *Summary) Constraints() map[string]string {
+	written := map[string]string{}
+	for name, constraint := range s.Dependencies {
+		written[string(name)] = constraint.String()
+	}
+	return written
 }
 
 // ParseSummary reads those keys of a module.yaml and passes over the rest, which a newer

@@ -1,4 +1,4 @@
-// Package starter writes the files of a new project.
+// Package starter writes the files of a new project or module.
 package starter
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/outfit/outfit/internal/fault"
 )
 
-//go:embed all:empty all:example
+//go:embed all:empty all:example all:module
 var templates embed.FS
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -28,6 +28,8 @@ type Kind string
 const (
 	Empty   Kind = "empty"
 	Example Kind = "example"
+
+	module Kind = "module"
 )
 
 // Write starts a project in folder and returns the files that it wrote. If any of them
@@ -47,6 +49,20 @@ func Write(folder string, kind Kind) ([]string, error) {
 		}
 	}
 	return files, nil
+}
+
+// WriteModule starts a module at a path in a project, where there must be nothing yet. It
+// returns the files that it wrote, from the project's folder.
+func WriteModule(project, path string) ([]string, error) {
+	folder := filepath.Join(project, path)
+	if entries, err := os.ReadDir(folder); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", folder), "choose another name")
+	}
+	files, err := Write(folder, module)
+	for i := range files {
+		files[i] = filepath.Join(path, files[i])
+	}
+	return files, err
 }
 
 func newFiles(folder string, kind Kind) (files []string, err error) {
@@ -81,11 +97,14 @@ func write(folder string, kind Kind, name string) error {
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil { //nolint:gosec // ordinary source folders
 		return err
 	}
-	return durable.WriteFile(target, bytes.ReplaceAll(content, []byte("PROJECT_NAME"), []byte(nameFor(folder))), mode)
+	return durable.WriteFile(target, bytes.ReplaceAll(content, []byte("NEW_NAME"), []byte(nameFor(folder, kind))), mode)
 }
 
 // nameFor makes a DNS label of a folder's name.
-func nameFor(folder string) string {
+func nameFor(folder string, kind Kind) string {
+	if kind == module {
+		return filepath.Base(folder)
+	}
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(filepath.Base(folder)), "-"), "-")
 	if name = strings.TrimRight(name[:min(len(name), 63)], "-"); name == "" || name == "null" {
 		return "project"

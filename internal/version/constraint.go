@@ -61,6 +61,8 @@ func (c Constraint) Holds(v Version) bool {
 		return true
 	case c.exact.parsed.Metadata() != "":
 		return v == c.exact
+	case !c.exact.IsZero(): // the library takes far longer to say no
+		return c.exact.parsed.Equal(&v.parsed)
 	case !c.ranges.Check(&v.parsed):
 		return false
 	default:

@@ -1,9 +1,10 @@
-// Package web has what registries and advisory feeds share of HTTP.
+// Package web has what registries, repositories and advisory feeds share of HTTP.
 package web
 
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"strconv"
 	"time"
 )
@@ -23,3 +24,9 @@ func RetryAfter(header http.Header, now time.Time) time.Duration {
 	}
 	return max(date.Sub(now), 0)
 }
+
+// privateParts are a URL's login and its query string, which may hold a signature.
+var privateParts = regexp.MustCompile(`(https?://)(?:[^\s"/@]*@)?([^\s"?]*)(?:\?[^\s"]*)?`)
+
+// Redact drops the login and the query of each URL in a message.
+func Redact(message string) string { return privateParts.ReplaceAllString(message, "$1$2") }

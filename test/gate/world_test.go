@@ -24,14 +24,7 @@ import (
 	"github.com/outfit/outfit/internal/registrytest"
 )
 
-const beOutfit = "GATE_TEST_BE_OUTFIT"
-
-func TestMain(m *testing.M) {
-	if os.Getenv(beOutfit) != "" {
-		os.Exit(cli.Main())
-	}
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { clitest.Main(m, cli.Main) }
 
 // backEnd is where a gate keeps its images, and the kind of registry that is its upstream.
 type backEnd struct {
@@ -135,24 +128,12 @@ func (w *world) command(args ...string) *exec.Cmd {
 		project += fmt.Sprintf("  %s: %q\n", name, w.images[name])
 	}
 	w.write("outfit.yaml", project+w.rest)
-	cmd := exec.CommandContext(w.t.Context(), imagetest.Must(os.Executable()), args...)
-	// Nothing off loopback can be reached, and none of this machine's logins or engines.
-	cmd.Dir, cmd.Env = w.folder, append([]string{
-		beOutfit + "=1", "HOME=" + w.path("home"), "PATH=" + w.path("bin") + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0",
-		"HTTPS_PROXY=http://127.0.0.1:1", "DOCKER_HOST=unix:///nonexistent/engine.sock",
-	}, w.env...)
-	return cmd
+	return clitest.Outfit(w.t, w.folder, w.env, args...)
 }
 
 func (w *world) outfit(args ...string) clitest.Result { return w.run(w.command(args...)) }
 
-func (w *world) run(cmd *exec.Cmd) clitest.Result {
-	r := clitest.Run(w.t, cmd)
-	if os.Getenv("E2E_SHOW") != "" {
-		w.t.Logf("$ outfit %s\n%s", strings.Join(cmd.Args[1:], " "), r)
-	}
-	return r
-}
+func (w *world) run(cmd *exec.Cmd) clitest.Result { return clitest.Show(w.t, cmd) }
 
 // count checks how many requests there were.
 func (w *world) count(requests registrytest.Requests, pattern string, want int) {

@@ -14,11 +14,11 @@ const module = "github.com/outfit/outfit/"
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
 	strings.Fields(`fault words tail parallel document placeholder decl image version resolve spec lock
-		policy osv signature rootfs compose render plan`),
+		policy osv signature rootfs compose wire render plan`),
 	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external project starter
 		host engine ledger protocol ssh`),
-	strings.Fields(`gate fleet agent`),
-	strings.Fields(`cli cli/gendoc clitest imagetest registrytest scannertest`),
+	strings.Fields(`modules gate fleet agent`),
+	strings.Fields(`cli cli/gendoc clitest imagetest registrytest resolvetest scannertest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.

@@ -1,5 +1,5 @@
 outfit: 1
-name: PROJECT_NAME
+name: NEW_NAME
 
 # Images are scanned against OSV's public feeds, which are downloaded as needed.
 gate:

@@ -5,7 +5,7 @@
 #   - setting Version to 1.0.0 in modules/hello/image/var/lib/dpkg/status, which a sample
 #     advisory covers, and running `outfit apply`.
 outfit: 1
-name: PROJECT_NAME
+name: NEW_NAME
 
 gate:
   advisories: [./advisories]   # samples, not real advisories

@@ -1,4 +1,4 @@
-package registry
+package web
 
 import (
 	"context"
@@ -14,20 +14,20 @@ import (
 
 	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/web"
 )
 
 const (
-	maxTries = 6
+	// MaxTries is how often a request is sent at most.
+	MaxTries = 6
 	// maxStalls is lower, because each takes a minute.
 	maxStalls = 2
-	// longestWait is the most that one request waits for a registry that is busy.
+	// longestWait is the most that one request waits for a server that is busy.
 	longestWait = 5 * time.Minute
 )
 
-// retrier sends a request again after a passing failure. When a host asks for a wait, all
+// Transport sends a request again after a passing failure. When a host asks for a wait, all
 // requests to it wait.
-type retrier struct {
+type Transport struct {
 	next         http.RoundTripper
 	host         string
 	say          func(string)
@@ -41,26 +41,27 @@ type retrier struct {
 	quietUntil time.Time
 }
 
-func (r *retrier) RoundTrip(request *http.Request) (*http.Response, error) {
+// RoundTrip sends a request until it is answered for good.
+func (r *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	repeatable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
 	deadline := time.Now().Add(longestWait)
 	for try := 1; ; try++ {
 		response, err := r.send(request, repeatable, deadline)
 		var cause string
 		switch {
-		case err == nil && isBusy(response.StatusCode):
+		case err == nil && IsBusy(response.StatusCode):
 			cause = "answered " + response.Status
 			r.noteRetryAfter(request.URL.Host, response)
-		case isPassing(err, try):
+		case IsPassing(err, try):
 			cause = "failed: " + err.Error()
 		}
-		if cause == "" || !repeatable || try == maxTries {
+		if cause == "" || !repeatable || try == MaxTries {
 			return response, err
 		}
 		if err == nil {
 			_ = response.Body.Close() // nothing more is wanted of it
 		}
-		if err := r.backOff(request.Context(), try, cause); err != nil {
+		if err := r.BackOff(request.Context(), try, cause); err != nil {
 			return nil, err
 		}
 		if request.GetBody != nil {
@@ -72,7 +73,7 @@ func (r *retrier) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 }
 
-func (r *retrier) send(request *http.Request, small bool, deadline time.Time) (*http.Response, error) {
+func (r *Transport) send(request *http.Request, small bool, deadline time.Time) (*http.Response, error) {
 	if small {
 		defer r.slots.Take()()
 	}
@@ -85,14 +86,14 @@ func (r *retrier) send(request *http.Request, small bool, deadline time.Time) (*
 	return r.next.RoundTrip(request)
 }
 
-func (r *retrier) awaitResumption(ctx context.Context, origin string, deadline time.Time) error {
+func (r *Transport) awaitResumption(ctx context.Context, origin string, deadline time.Time) error {
 	for {
 		r.mu.Lock()
 		resume := r.resume[origin]
 		r.mu.Unlock()
 		wait := time.Until(resume)
 		if resume.After(deadline) {
-			return fmt.Errorf("%s asks for a wait of %s more, which is past the limit of 5 minutes; what was copied is kept, so run the command again after that",
+			return fmt.Errorf("%s asks for a wait of %s more, which is past the limit of 5 minutes; what was fetched is kept, so run the command again after that",
 				origin, wait.Round(time.Second))
 		}
 		if err := interrupt.Sleep(ctx, wait); err != nil || wait <= 0 {
@@ -101,8 +102,8 @@ func (r *retrier) awaitResumption(ctx context.Context, origin string, deadline t
 	}
 }
 
-func (r *retrier) noteRetryAfter(origin string, response *http.Response) {
-	wait := web.RetryAfter(response.Header, time.Now())
+func (r *Transport) noteRetryAfter(origin string, response *http.Response) {
+	wait := RetryAfter(response.Header, time.Now())
 	resume := time.Now().Add(wait)
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -118,26 +119,27 @@ func (r *retrier) noteRetryAfter(origin string, response *http.Response) {
 	r.resume[origin], r.quietUntil = resume, resume
 }
 
-// backOff waits twice as long after each try, give or take, so that retries spread out.
-func (r *retrier) backOff(ctx context.Context, try int, cause string) error {
+// BackOff waits twice as long after each try, give or take, so that retries spread out.
+func (r *Transport) BackOff(ctx context.Context, try int, cause string) error {
 	wait := r.firstBackOff << (try - 1)
 	wait += rand.N(wait/2 + 1) //nolint:gosec // jitter needs no secrecy
 	r.mu.Lock()
 	if now := time.Now(); now.After(r.quietUntil) {
 		r.quietUntil = now.Add(wait)
-		r.say(redact(fmt.Sprintf("%s %s; trying again", r.host, cause)))
+		r.say(Redact(fmt.Sprintf("%s %s; trying again", r.host, cause)))
 	}
 	r.mu.Unlock()
 	return interrupt.Sleep(ctx, wait)
 }
 
-func isBusy(status int) bool {
+// IsBusy reports whether a status is one that may pass.
+func IsBusy(status int) bool {
 	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500 && status != http.StatusNotImplemented
 }
 
-// isPassing reports whether a connection broke or stalled. One that was refused, or whose
+// IsPassing reports whether a connection broke or stalled. One that was refused, or whose
 // certificate is wrong, would fail again.
-func isPassing(err error, try int) bool {
+func IsPassing(err error, try int) bool {
 	if timeout, ok := errors.AsType[net.Error](err); errors.Is(err, errStalled) || ok && timeout.Timeout() {
 		return try < maxStalls && !errors.Is(err, context.DeadlineExceeded)
 	}

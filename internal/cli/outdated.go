@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/modules"
+	"github.com/outfit/outfit/internal/words"
+)
+
+type outdatedReport struct {
+	Modules []modules.Lag `json:"modules"`
+	Images  []gate.Moved  `json:"images"`
+	failure
+}
+
+func (a *app) outdatedCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "outdated",
+		Short: "List the modules that have newer versions, and the images whose tags have moved",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return a.outdated(command.Context()) },
+	}
+}
+
+func (a *app) outdated(ctx context.Context) error {
+	p, err := a.openAsLocked(ctx)
+	if err != nil {
+		return err
+	}
+	lags, modulesErr := modules.Outdated(ctx, p, a.moduleOptions())
+	moved, imagesErr := a.gate.Moved(ctx)
+	a.report = &outdatedReport{Modules: lags, Images: moved}
+	a.print(outdatedText(lags, moved))
+	if err = errors.Join(modulesErr, imagesErr); err == nil && len(lags)+len(moved) == 0 {
+		a.print("Nothing is outdated.\n")
+	}
+	return err
+}
+
+func outdatedText(lags []modules.Lag, moved []gate.Moved) string {
+	var tables []string
+	rows := []string{"MODULE\tCURRENT\tWANTED\tLATEST\tREPOSITORY\n"}
+	for _, lag := range lags {
+		wanted, notes := lag.Wanted.String(), []string{}
+		if lag.Wanted.IsZero() {
+			wanted = "none"
+		} else if lag.Commit != "" {
+			wanted += fmt.Sprintf("@%.12s", lag.Commit)
+		}
+		for _, demand := range lag.HeldBy {
+			notes = append(notes, demandText(demand))
+		}
+		row := fmt.Sprintf("%s\t%s\t%s\t%s\t%s", lag.Name, lag.Current, wanted, lag.Latest, lag.Repository)
+		if len(notes) > 0 {
+			row += "  (" + words.Some(notes) + ")"
+		}
+		rows = append(rows, row+"\n")
+	}
+	if len(lags) > 0 {
+		tables = append(tables, aligned(rows))
+	}
+	rows = []string{"IMAGE\tLOCKED\tNOW\tFROM\n"}
+	for _, m := range moved {
+		rows = append(rows, fmt.Sprintf("%s\t%.19s\t%.19s\t%s\n", m.Name, m.Locked, m.Now, m.From))
+	}
+	if len(moved) > 0 {
+		tables = append(tables, aligned(rows))
+	}
+	return strings.Join(tables, "\n")
+}

@@ -1,0 +1,171 @@
+package modules
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/archive"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/source"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// blameNames points at each name and constraint in outfit.yaml that nothing could meet, and
+// reports whether there was any. The solver would stop at the first.
+func (v *view) blameNames(faults *document.Faults) bool {
+	before, uses := len(*faults), v.project.Spec.Named()
+	for _, use := range uses {
+		s, err := v.stock(use.Name)
+		constraint := v.project.Spec.Modules[use.Name]
+		switch {
+		case err != nil, v.Offline && (s.repository == nil && v.hasServers() || s.repository != nil && s.repository.server != nil):
+		case s.repository == nil:
+			faults.Addf(use.At, "%s", v.noSuchModule(use.Name))
+		case use.At == constraint.At && len(s.editions) > 0 && !slices.ContainsFunc(s.versions(), constraint.Holds):
+			faults.Addf(use.At, "%s, which %q doesn't allow", s.describe(use.Name), constraint)
+		}
+	}
+	return len(*faults) > before
+}
+
+func (r *run) hasServers() bool {
+	return slices.ContainsFunc(r.repositories, func(repository *repository) bool { return repository.server != nil })
+}
+
+func (r *run) noSuchModule(name spec.Name) string {
+	known, others := slices.Collect(maps.Keys(r.current.Modules)), []string{}
+	for _, repository := range r.repositories {
+		if others = append(others, string(repository.Name)); repository.server != nil {
+			continue
+		}
+		names, _ := repository.folder.Names() // only for a suggestion
+		for _, n := range names {
+			known = append(known, string(n))
+		}
+	}
+	slices.Sort(known)
+	known = slices.DeleteFunc(slices.Compact(known), func(n string) bool { return n == string(name) })
+	where := fmt.Sprintf(": %s/%s/%s doesn't exist", project.ModulesFolder, name, archive.Manifest)
+	if len(others) > 1 {
+		where = " in " + words.Some(others)
+	}
+	if r.hasServers() && words.Nearest(string(name), known) == "" {
+		return fmt.Sprintf("there is no module %q%s; `outfit module search` lists them", name, where)
+	}
+	return fmt.Sprintf("there is no module %q%s%s", name, where, words.Suggest(string(name), known))
+}
+
+func (s stock) describe(name spec.Name) string {
+	versions := s.versions()
+	if e := s.editions[versions[0]]; s.given && e.folder.Shown != "" {
+		return fmt.Sprintf("%s has version %s", e.folder.Shown, e.Version)
+	}
+	slices.Reverse(versions)
+	return fmt.Sprintf("repository %s has %s %s", s.repository.Name, name, words.Some(versions))
+}
+
+// salvage gives the project the modules that are at hand, and whose version isn't in doubt.
+func (r *run) salvage(faults *document.Faults) {
+	r.abandon()
+	readings := map[spec.Name]reading{}
+	var take func(spec.Name)
+	take = func(name spec.Name) {
+		if _, taken := readings[name]; taken {
+			return
+		}
+		got := r.atHand(name)
+		if readings[name], *faults = got, append(*faults, got.faults...); got.module != nil {
+			for dependency := range got.module.Dependencies {
+				take(dependency)
+			}
+		}
+	}
+	for _, use := range r.project.Spec.Named() {
+		take(use.Name)
+	}
+	for more := true; more; {
+		r.install(readings)
+		r.project.Place(new(document.Faults)) // validating reports them
+		before := len(readings)
+		for _, name := range r.project.Placement.Unanswered {
+			if r.hasServers() || r.atHand(name).module != nil {
+				take(name)
+			}
+		}
+		more = len(readings) > before
+	}
+}
+
+// atHand reads a module that is a folder of its own, or is pinned and needs no fetching.
+func (r *run) atHand(name spec.Name) reading {
+	e, stands := r.standingPin(name)
+	pinned := r.current.Modules[string(name)].Version
+	if !stands {
+		e.repository = r.repositories[0]
+	}
+	if e.repository.server == nil {
+		copies, _ := e.repository.copies(name) // resolving has reported that
+		i := slices.IndexFunc(copies, func(c source.Copy) bool { return c.Version.IsZero() || c.Version == pinned })
+		if i < 0 {
+			return reading{}
+		}
+		e = e.repository.local(name, copies[i])
+	}
+	if !e.Version.IsZero() && !r.project.Spec.Modules[name].Holds(e.Version) {
+		return reading{}
+	}
+	got, _ := r.read(e) // it is then left unread
+	return got
+}
+
+// checkSettings refuses those for a module that the project doesn't have. One that lies
+// unused in ./modules may keep its settings.
+func (r *run) checkSettings(faults *document.Faults) {
+	p := r.project
+	for _, pair := range p.Spec.Source.Get("settings").Entries() {
+		name := spec.Name(pair.Key)
+		if _, valid := p.Spec.Settings[name]; !valid || p.Modules[name].Module != nil || slices.Contains(p.Unread, name) {
+			continue
+		}
+		switch copies, _ := r.repositories[0].copies(name); {
+		case len(copies) > 0:
+			r.checkAlone(name, copies[len(copies)-1], pair.Value, faults)
+		case len(r.repositories) == 1 && !p.Spec.Source.Has("repositories"):
+			faults.Addf(pair.At, "%s", r.noSuchModule(name))
+		case len(p.Unread) == 0:
+			faults.Addf(pair.At, "these settings would do nothing: the project has no module %q%s",
+				name, words.Suggest(pair.Key, slices.Collect(maps.Keys(p.Locked.Modules))))
+		}
+	}
+}
+
+// checkUnused validates what nothing has needed: the rest of ./modules, and each repository's folder.
+func (r *run) checkUnused(faults *document.Faults) {
+	for _, repository := range r.repositories {
+		faults.Absorb(repository.missing)
+	}
+	own := r.repositories[0]
+	names, err := own.folder.Names()
+	if err != nil {
+		faults.Addf(document.Start(project.ModulesFolder), "%v", err)
+	}
+	for _, name := range names {
+		copies, _ := own.copies(name) // Names has just read them
+		for _, c := range copies {
+			if r.project.Modules[name].Path != own.local(name, c).folder.Path {
+				r.checkAlone(name, c, nil, faults)
+			}
+		}
+	}
+}
+
+func (r *run) checkAlone(name spec.Name, c source.Copy, settings *document.Node, faults *document.Faults) {
+	got, _ := r.read(r.repositories[0].local(name, c)) // a folder needs no fetching
+	if *faults = append(*faults, got.faults...); got.module != nil {
+		render.Alone(name, *got.module, settings, faults)
+	}
+}

@@ -1,0 +1,82 @@
+package modules
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/version"
+)
+
+// Lag is a module that an update would move, or that has a newer version.
+type Lag struct {
+	Name    spec.Name       `json:"name"`
+	Current version.Version `json:"current"`
+	// Wanted is what updating everything would give, and zero if that would drop the module.
+	Wanted version.Version `json:"wanted,omitzero"`
+	Latest version.Version `json:"latest"`
+	// Repository is where it would come from, and Commit is set if a branch has moved there.
+	Repository string `json:"repository"`
+	Commit     string `json:"commit,omitempty"`
+	// HeldBy are the constraints that would still keep it from Latest.
+	HeldBy []Demand `json:"held_by"`
+}
+
+// Outdated asks the repositories about each of a loaded project's modules.
+func Outdated(ctx context.Context, p *project.Project, options Options) ([]Lag, error) {
+	written, err := p.ReadLock()
+	if err != nil {
+		return nil, err
+	}
+	// What is current is what the lock says, or for a module that it lacks, what it would say.
+	current := lock.New()
+	for name, pin := range p.Locked.Modules {
+		if current.Modules[name] = pin; !written.Modules[name].Version.IsZero() {
+			current.Modules[name] = written.Modules[name]
+		}
+	}
+	updated := *p
+	options.Update = lock.Update{All: true}
+	r := start(ctx, &updated, options)
+	defer r.end()
+	r.current, r.trusting = current, true
+	var faults document.Faults
+	chosen, err := r.resolve(&faults)
+	if chosen == nil {
+		return nil, cmp.Or(err, faults.Err())
+	}
+	updated.Locked = chosen.lock()
+	names, constraints := slices.Sorted(maps.Keys(p.Modules)), demands(&updated)
+	if err := chosen.view.gatherStocks(names); err != nil {
+		return nil, err
+	}
+	lags := []Lag{}
+	for _, name := range names {
+		s, _ := chosen.view.stock(name) // it was had just above
+		was, would := current.Modules[string(name)], updated.Locked.Modules[string(name)]
+		lag := Lag{Name: name, Current: was.Version, Wanted: would.Version, Repository: cmp.Or(would.Repository, was.Repository), HeldBy: []Demand{}}
+		if lag.Latest = s.latest(p.Spec.Resolution.AllowPrerelease, was.Version, would.Version); would.Commit != was.Commit {
+			lag.Commit = would.Commit
+		}
+		for _, demand := range constraints[name] {
+			if !demand.Overruled && !demand.Constraint.Holds(lag.Latest) {
+				lag.HeldBy = append(lag.HeldBy, demand)
+			}
+		}
+		if lag.Latest != lag.Current || lag.Wanted != lag.Current || lag.Commit != "" || lag.Repository != was.Repository {
+			lags = append(lags, lag)
+		}
+	}
+	return lags, nil
+}
+
+// latest returns the highest of the listed versions and those in use.
+func (s stock) latest(prereleases bool, inUse ...version.Version) version.Version {
+	listed := slices.DeleteFunc(s.versions(), func(v version.Version) bool { return v.IsPrerelease() && !prereleases })
+	return slices.MaxFunc(append(listed, inUse...), version.Version.Compare)
+}

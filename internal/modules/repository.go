@@ -1,0 +1,115 @@
+package modules
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/source"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// repository is an enabled one: a server, or else a folder.
+type repository struct {
+	spec.Repository
+	server *server
+	folder source.Folder
+	// shown is the folder as messages name it, and missing says that it isn't there.
+	shown   string
+	missing error
+	// above names those that are searched before it, other than ./modules.
+	above []string
+}
+
+// openRepositories returns them in the order in which they are searched. Of two with one
+// priority, the first that is listed comes first.
+func (r *run) openRepositories() []*repository {
+	own := &repository{
+		Repository: spec.Repository{Name: lock.LocalRepository, Type: "workspace", Priority: math.MaxInt},
+		folder:     source.Folder(r.project.Path(project.ModulesFolder)), shown: project.ModulesFolder,
+	}
+	repositories := []*repository{own}
+	if r.project.Spec == nil {
+		return repositories
+	}
+	listed := slices.Clone(r.project.Spec.Repositories)
+	slices.SortStableFunc(listed, func(a, b spec.Repository) int { return cmp.Compare(b.Priority, a.Priority) })
+	var above []string
+	for _, stated := range listed {
+		if !stated.Enabled {
+			continue
+		}
+		opened := &repository{Repository: stated, above: slices.Clone(above)}
+		if stated.Source.Type == spec.Local {
+			opened.openFolder(r.project)
+		} else {
+			opened.server = r.newServer(stated)
+		}
+		repositories, above = append(repositories, opened), append(above, string(stated.Name))
+	}
+	return repositories
+}
+
+func (r *repository) openFolder(p *project.Project) {
+	written := r.Source.Local.Path
+	r.folder, r.shown = source.Folder(p.Path(written)), filepath.Clean(string(written))
+	info, err := os.Stat(string(r.folder))
+	if imported := p.Imported(string(r.Name)); errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(imported); err == nil {
+			r.folder, r.shown = source.Folder(imported), imported
+			return
+		}
+	}
+	var faults document.Faults
+	if at := r.Node.Get("source").Get("local").Where("path"); err != nil {
+		faults.Addf(at, "repository %s: %s: %v", r.Name, written, errors.Unwrap(err))
+	} else if !info.IsDir() {
+		faults.Addf(at, "repository %s: %s is not a folder", r.Name, written)
+	}
+	r.missing = faults.Err()
+}
+
+func (r *run) sourceOptions() source.Options {
+	return source.Options{
+		Path: r.project.Path, Hosts: r.project.Hosts(), SSHConfig: r.project.Path(r.project.Spec.SSHConfig), Getenv: os.Getenv, Progress: r.Progress,
+	}
+}
+
+// ref is the git branch, tag or commit that gives each module its only version.
+func (r *repository) ref() string {
+	if r.Source.Type != spec.Gitea {
+		return ""
+	}
+	return string(cmp.Or(r.Version, r.Source.Gitea.Branch))
+}
+
+// copies returns a module's folders in a local repository.
+func (r *repository) copies(name spec.Name) ([]source.Copy, error) {
+	if r.missing != nil {
+		return nil, r.missing
+	}
+	copies, err := r.folder.Copies(name)
+	return copies, r.blame(err)
+}
+
+// local returns one of a local repository's folders as an edition.
+func (r *repository) local(name spec.Name, c source.Copy) edition {
+	return edition{name: name, repository: r, Release: source.Release{Version: c.Version}, folder: project.ModuleFolder{
+		Path: filepath.Join(string(r.folder), c.Path), Shown: filepath.Join(r.shown, c.Path),
+	}}
+}
+
+func (r *repository) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("repository %s: %w", r.Name, err)
+}

@@ -1,0 +1,175 @@
+package modules
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/resolve"
+	"github.com/outfit/outfit/internal/source"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/version"
+)
+
+// view is the repositories as the solver sees them.
+type view struct {
+	*run
+	// held shows a pinned module at that version alone, which takes no request, and trusts
+	// cached listings. Otherwise every listing is fresh.
+	held   bool
+	stocks parallel.Once[spec.Name, stock]
+	// sawServer means that some answer is only as good as a server's.
+	sawServer atomic.Bool
+}
+
+// stock is what can be had of a module.
+type stock struct {
+	// repository is nil if none has the module.
+	repository *repository
+	editions   map[version.Version]edition
+	given      bool
+}
+
+func (s stock) versions() []version.Version {
+	return slices.SortedFunc(maps.Keys(s.editions), version.Version.Compare)
+}
+
+// List is for the solver.
+func (v *view) List(ctx context.Context, module string) (resolve.Listing, error) {
+	s, err := await(ctx, v.run, func() (stock, error) { return v.stock(spec.Name(module)) })
+	if err != nil || s.repository == nil {
+		return resolve.Listing{}, err
+	}
+	return resolve.Listing{Repository: string(s.repository.Name), Priority: s.repository.Priority, Versions: s.versions(), Given: s.given}, nil
+}
+
+// Describe is for the solver.
+func (v *view) Describe(ctx context.Context, module string, at version.Version) (resolve.Release, error) {
+	summary, err := await(ctx, v.run, func() (spec.Summary, error) { return v.summary(v.edition(spec.Name(module), at)) })
+	release := resolve.Release{Dependencies: map[string]version.Constraint{}, Unusable: summary.Unusable()}
+	for name, constraint := range summary.Dependencies {
+		release.Dependencies[string(name)] = constraint.Constraint
+	}
+	return release, err
+}
+
+// edition returns one that List has shown.
+func (v *view) edition(name spec.Name, at version.Version) edition {
+	s, _ := v.stock(name) // it has been had before
+	return s.editions[at]
+}
+
+func (v *view) stock(name spec.Name) (stock, error) {
+	return v.stocks.Get(name, func() (stock, error) {
+		pin, stands := v.standingPin(name)
+		if !stands {
+			return v.search(name)
+		}
+		if pin.repository.server == nil {
+			return v.stockIn(pin.repository, name)
+		}
+		v.sawServer.Store(true)
+		alone := stock{pin.repository, map[version.Version]edition{pin.Version: pin}, pin.repository.ref() != ""}
+		if v.held {
+			return alone, nil
+		}
+		found, err := v.search(name)
+		if errors.Is(err, errOffline) || err == nil && found.repository == nil {
+			return alone, nil
+		} else if err == nil {
+			// The pin stays what it is, though a branch has moved on or another repository has the name now.
+			found.editions[pin.Version] = pin
+		}
+		return found, err
+	})
+}
+
+// gatherStocks asks for several at once.
+func (v *view) gatherStocks(names []spec.Name) error {
+	return parallel.Each(names, parallelModules, func(name spec.Name) error {
+		if _, err := v.stock(name); err != nil {
+			return fmt.Errorf("looking for the module %s: %w", name, err)
+		}
+		return nil
+	})
+}
+
+// search returns the stock of the first repository that has the name at all.
+func (v *view) search(name spec.Name) (stock, error) {
+	for _, repository := range v.repositories {
+		if found, err := v.stockIn(repository, name); err != nil || found.repository != nil {
+			return found, err
+		}
+	}
+	return stock{}, nil
+}
+
+func (v *view) stockIn(in *repository, name spec.Name) (stock, error) {
+	if in.server == nil {
+		return localStock(in, name)
+	}
+	v.sawServer.Store(true)
+	listed, err := in.server.list(name, !v.held)
+	if err != nil || listed.Absent {
+		return stock{}, in.blame(err)
+	}
+	found := stock{in, map[version.Version]edition{}, in.ref() != ""}
+	for _, release := range listed.Releases {
+		found.editions[release.Version] = edition{name: name, repository: in, Release: release, listing: listed}
+	}
+	return found, nil
+}
+
+func localStock(in *repository, name spec.Name) (stock, error) {
+	copies, err := in.copies(name)
+	if err != nil || len(copies) == 0 {
+		return stock{}, err
+	}
+	found := stock{in, map[version.Version]edition{}, copies[0].Version.IsZero()}
+	for _, c := range copies {
+		e := in.local(name, c)
+		if found.given {
+			summary, err := e.folder.Summary()
+			if e.Version = summary.Version; e.Version.IsZero() && err == nil { // a newer format, which reading it says
+				var faults document.Faults
+				e.folder.Read(&faults)
+				err = faults.Err()
+			}
+			if err != nil {
+				return stock{}, err
+			}
+		}
+		found.editions[e.Version] = e
+	}
+	return found, nil
+}
+
+// standingPin returns a module's pin, if it is to be kept and the project would still take
+// the module from that repository. It makes no request: a server that was passed over then
+// is passed over now.
+func (r *run) standingPin(name spec.Name) (edition, bool) {
+	pin, pinned := r.current.Modules[string(name)]
+	if !pinned || r.updates(name) || !r.Offline && !r.project.Spec.Resolution.PinVersions {
+		return edition{}, false
+	}
+	for _, repository := range r.repositories {
+		own, askable := string(repository.Name) == pin.Repository, repository.server == nil && repository.missing == nil
+		switch {
+		case askable:
+			if copies, err := repository.copies(name); err != nil || len(copies) > 0 || own {
+				return edition{name: name, repository: repository}, own && len(copies) > 0
+			}
+		case own:
+			e := edition{name: name, repository: repository, Release: source.Release{Version: pin.Version, Commit: pin.Commit}}
+			return e, repository.server != nil && pin.Digest != "" && pin.Ref == repository.ref()
+		case !slices.Contains(pin.PassedOver, string(repository.Name)):
+			return edition{}, false
+		}
+	}
+	return edition{}, false
+}
