@@ -36,7 +36,7 @@ func (l *Library) stored(s source) (*index, bool, error) {
 	if x == nil || x.damaged.Load() || !x.isAt(path) {
 		var err error
 		x, err = openIndex(path, s)
-		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, osv.ErrDamaged) && s != importsSource() {
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, osv.ErrDamaged) && !s.kept {
 			return nil, false, nil
 		}
 		if err != nil {
@@ -44,7 +44,7 @@ func (l *Library) stored(s source) (*index, bool, error) {
 		}
 		l.latest[s.name], l.opened = x, append(l.opened, weak.Make(x.file))
 	}
-	if x.records.Rekeyed && s != importsSource() {
+	if x.records.Rekeyed && !s.kept {
 		return nil, false, nil
 	}
 	return x, true, nil

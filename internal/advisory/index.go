@@ -27,6 +27,7 @@ type label struct {
 	Validators validators `json:"validators,omitzero"`
 	// Imported counts each ecosystem's records, as the holdings of imports may overlap.
 	Imported map[string]int `json:"imported,omitempty"`
+	Bundled  *bundling      `json:"bundled,omitempty"`
 }
 
 // urgency is why a source is looked at.
@@ -47,6 +48,7 @@ func (l label) misdated(now time.Time, why urgency) bool {
 // index is an open file of records. It stays readable when another takes its name.
 type index struct {
 	label
+	source  source
 	records *osv.Index
 	file    *os.File
 	info    fs.FileInfo
@@ -60,7 +62,7 @@ func openIndex(path string, s source) (*index, error) {
 	if err != nil {
 		return nil, err
 	}
-	x := &index{file: file}
+	x := &index{source: s, file: file}
 	failed := func(err error) error { return x.failed(s, err) }
 	if x.info, err = file.Stat(); err == nil {
 		x.records, err = osv.OpenIndex(file, size, failed)
@@ -83,6 +85,8 @@ func (x *index) failed(s source, err error) error {
 	case !errors.Is(err, osv.ErrDamaged) && !errors.Is(err, syscall.EIO):
 	case s == importsSource():
 		next = "remove it, and run `outfit advisories import` again"
+	case s.kept:
+		next = "import a whole bundle again"
 	default:
 		next = "run the command again, which makes a new one"
 		x.damaged.Store(true)

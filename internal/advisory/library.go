@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"slices"
@@ -26,6 +27,8 @@ var errNone = errors.New("no advisories are configured or imported; run `outfit 
 type Options struct {
 	// Folder holds the indexes. It is made when first written to.
 	Folder string
+	// Project is the folder that relative paths in Sources started from.
+	Project string
 	// Prepare, if not nil, is called before the first write to Folder.
 	Prepare func() error
 	// Sources are absolute paths of folders, zips and records, and http(s) URLs. A URL that
@@ -181,16 +184,11 @@ func (l *Library) indexesFor(ctx context.Context, current *look, families []stri
 	if err = errors.Join(l.invalid, err); err != nil {
 		return nil, err
 	}
-	var all []*index
-	imports, imported, err := l.imported(ctx)
-	switch {
-	case err != nil:
+	brought, err := l.brought(ctx, families)
+	if err != nil {
 		return nil, err
-	case imported:
-		all = append(all, imports)
-	case l.sources.none():
-		return nil, errNone
 	}
+	all := slices.Clone(brought)
 	for _, s := range needed {
 		found, known := current.indexes[s.name]
 		if !known {
@@ -200,11 +198,31 @@ func (l *Library) indexesFor(ctx context.Context, current *look, families []stri
 		}
 		if found.err == nil {
 			all = append(all, found.value)
-		} else if !imported || !errors.Is(found.err, errOffline) || !l.standsIn(imports, s) {
+		} else if !slices.ContainsFunc(brought, func(x *index) bool { return l.standsIn(x, s, found.err) }) {
 			return nil, found.err
+		} else if !known && s.url != nil && !l.options.Offline {
+			l.options.Progress.Warn(fmt.Sprintf("the advisories at %s can't be had, so the bundle's copy stands in; --offline spares asking", s.shown))
 		}
 	}
 	return all, nil
+}
+
+// brought returns the imports, and what the last bundle has for these ecosystems.
+func (l *Library) brought(ctx context.Context, families []string) ([]*index, error) {
+	all, err := l.bundled()
+	if err != nil {
+		return nil, err
+	}
+	imports, imported, err := l.imported(ctx)
+	if imported {
+		all = append(all, imports)
+	}
+	if err == nil && len(all) == 0 && l.sources.none() {
+		err = errNone
+	}
+	return slices.DeleteFunc(all, func(x *index) bool {
+		return x.Bundled != nil && x.Bundled.Family != "" && !slices.Contains(families, x.Bundled.Family)
+	}), err
 }
 
 func (l *Library) indexOf(ctx context.Context, s source) (*index, error) {
@@ -214,10 +232,16 @@ func (l *Library) indexOf(ctx context.Context, s source) (*index, error) {
 	return l.feed(ctx, s)
 }
 
-// standsIn reports whether imports may take a feed's place. One that the user named must be had.
-func (l *Library) standsIn(imports *index, s source) bool {
-	return l.options.DefaultFeed && strings.HasPrefix(s.shown, PublicFeeds+"/") &&
-		slices.ContainsFunc(imports.Holdings, func(h osv.Holding) bool { return h.Of(s.family) })
+// standsIn reports whether what was brought may take the place of a source that can't be had.
+// For one that the user named, that takes a bundle's copy of it; and if it is a path, only its
+// absence will do, not a fault in it.
+func (l *Library) standsIn(brought *index, s source, cause error) bool {
+	if l.standsFor(brought, s) {
+		_, err := os.Lstat(s.shown)
+		return s.url != nil || errors.Is(err, fs.ErrNotExist)
+	}
+	return errors.Is(cause, errOffline) && l.options.DefaultFeed && strings.HasPrefix(s.shown, PublicFeeds+"/") &&
+		slices.ContainsFunc(brought.Holdings, func(h osv.Holding) bool { return h.Of(s.family) })
 }
 
 func familiesOf(ecosystems []string) []string {

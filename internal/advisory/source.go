@@ -27,9 +27,11 @@ type source struct {
 	// family is set for the feed of one ecosystem.
 	family    string
 	holdsZips bool
+	// kept means that its index can't be made again here.
+	kept bool
 }
 
-func importsSource() source { return source{name: "imports", shown: "imports"} }
+func importsSource() source { return source{name: "imports", shown: "imports", kept: true} }
 
 // sources are what a project has configured.
 type sources struct {

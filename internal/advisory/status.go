@@ -14,7 +14,7 @@ import (
 // hasn't been downloaded, has one with no records.
 type Status struct {
 	Ecosystem string `json:"ecosystem"`
-	// Source is a path, a URL without credentials and query, or "imports".
+	// Source is a path, a URL without credentials and query, "imports", or "bundled from" one of those.
 	Source  string `json:"source"`
 	Records int    `json:"records"`
 	// Date is what the records' age is counted from.
@@ -57,7 +57,7 @@ func (l *Library) Update(ctx context.Context, ecosystems []string) ([]Status, er
 	statuses, err := l.survey(ctx, familiesOf(ecosystems), func(s source) error { return l.update(ctx, s) })
 	if imports, found, _ := l.stored(importsSource()); found { // survey has any error
 		err = errors.Join(err, imports.records.Verify())
-	} else if err == nil && l.sources.none() {
+	} else if err == nil && len(statuses) == 0 && l.sources.none() {
 		err = errNone
 	}
 	return statuses, errors.Join(err, tidyErr)
@@ -111,8 +111,12 @@ func (l *Library) survey(ctx context.Context, families []string, work func(sourc
 	if found {
 		statuses = append(statuses, l.statusOf(importsSource(), imports, false)...)
 	}
+	bundled, bundledErr := l.bundled()
+	for _, x := range bundled {
+		statuses = append(statuses, l.statusOf(source{shown: "bundled from " + x.Bundled.Shown}, x, false)...)
+	}
 	slices.SortStableFunc(statuses, func(a, b Status) int { return cmp.Compare(a.Ecosystem, b.Ecosystem) })
-	return statuses, errors.Join(append(errs, err)...)
+	return statuses, errors.Join(append(errs, err, bundledErr)...)
 }
 
 // statusOf takes nil for a source that has no index.

@@ -128,6 +128,23 @@ func (f Folder) Put(blob v1.Descriptor, content io.Reader) error {
 	})
 }
 
+// Adopt gives the folder a blob of another without copying it, where the disk allows.
+func (f Folder) Adopt(from Folder, id digest.Digest) error {
+	path, err := f.path(id)
+	if err != nil || f.Check(id) == nil { // which drops a damaged one
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	original, _ := from.path(id) // id is valid
+	if os.Link(original, path) == nil {
+		return durable.SyncFolder(filepath.Dir(path))
+	}
+	size, _ := from.Size(id) // opening it reports its absence
+	return from.Use(id, func(content io.Reader) error { return f.Put(v1.Descriptor{Digest: id, Size: size}, content) })
+}
+
 // Create stores what fill writes, and describes it.
 func (f Folder) Create(mediaType string, fill func(io.Writer) error) (v1.Descriptor, error) {
 	temp, err := f.Scratch()

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/project"
 )
 
 type mirrorReport struct {
@@ -37,16 +38,10 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 			return err
 		}
 	}
-	pins, err := a.gate.Lock(ctx, images)
+	_, results, err := a.mirrorImages(ctx, images)
 	if err != nil {
 		return err
 	}
-	results, err := a.gate.Mirror(ctx, pins, images)
-	if err != nil {
-		return err
-	}
-	a.report = &mirrorReport{Images: results}
-	a.showVerdicts(results)
 	if len(results) == 0 {
 		a.print("The project has no images.\n")
 	}
@@ -57,4 +52,16 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 		err = a.gate.WarnOfSuperseded(ctx, slices.Sorted(maps.Keys(p.Spec.Nodes)), results)
 	}
 	return cmp.Or(err, gate.Refusal(results))
+}
+
+// mirrorImages locks, mirrors, and shows the verdicts.
+func (a *app) mirrorImages(ctx context.Context, images []project.Image) (pins gate.Pins, results []gate.Result, err error) {
+	if pins, err = a.gate.Lock(ctx, images); err == nil {
+		results, err = a.gate.Mirror(ctx, pins, images)
+	}
+	if err == nil {
+		a.report = &mirrorReport{Images: results}
+		a.showVerdicts(results)
+	}
+	return pins, results, err
 }

@@ -20,14 +20,19 @@ const attachedKey = "attached "
 // attachedTo lists what is attached to one manifest.
 type attachedTo func(subject digest.Digest) ([]image.Attachment, error)
 
+func among(known []image.Attachment) attachedTo {
+	return func(subject digest.Digest) ([]image.Attachment, error) {
+		return slices.DeleteFunc(slices.Clone(known), func(a image.Attachment) bool { return a.Subject != subject }), nil
+	}
+}
+
 // attach adds signatures and other referrers to the graph, and checks those that are
 // required. It goes by what is known, and asks upstream again only for a missing signature.
 func (g *Gate) attach(ctx context.Context, j *job) error {
 	if j.loose && len(g.signersOf(j)) == 0 {
 		return nil
 	}
-	key := attachedKey + j.entry.Name + " " + j.entry.Digest.String()
-	known, askedUpstream := g.knownAttachments(ctx, j, key)
+	known, askedUpstream := g.knownAttachments(ctx, j)
 	if err := g.gather(ctx, j, known); err != nil {
 		return err
 	}
@@ -39,11 +44,17 @@ func (g *Gate) attach(ctx context.Context, j *job) error {
 			return err
 		}
 	}
+	return g.rememberAttachments(j)
+}
+
+func (j *job) attachedKey() string { return attachedKey + j.entry.Name + " " + j.entry.Digest.String() }
+
+func (g *Gate) rememberAttachments(j *job) error {
 	remembered, err := json.Marshal(append([]image.Attachment{}, j.graph.Attachments...))
 	if err != nil || j.loose {
 		return err
 	}
-	return g.memo.Set(key, string(remembered))
+	return g.memo.Set(j.attachedKey(), string(remembered))
 }
 
 // rememberedAttachments returns nil if none are remembered, as opposed to there being none.
@@ -54,12 +65,10 @@ func (g *Gate) rememberedAttachments(key string) (remembered []image.Attachment)
 	return remembered
 }
 
-func (g *Gate) knownAttachments(ctx context.Context, j *job, key string) (known attachedTo, isUpstream bool) {
-	remembered := g.rememberedAttachments(key)
+func (g *Gate) knownAttachments(ctx context.Context, j *job) (known attachedTo, isUpstream bool) {
+	remembered := g.rememberedAttachments(j.attachedKey())
 	if isUpstream = j.entry.Area == ""; remembered != nil || isUpstream && j.from == nil {
-		return func(subject digest.Digest) ([]image.Attachment, error) {
-			return slices.DeleteFunc(slices.Clone(remembered), func(a image.Attachment) bool { return a.Subject != subject }), nil
-		}, false
+		return among(remembered), false
 	}
 	return func(subject digest.Digest) ([]image.Attachment, error) {
 		return fromNearest(ctx, g, j, func(r upstream.Repository) ([]image.Attachment, error) { return r.Attachments(ctx, subject) })

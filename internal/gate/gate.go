@@ -107,7 +107,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 		g.store = g.remote
 	}
 	g.Advisories = advisory.Open(advisory.Options{
-		Folder: filepath.Join(p.Cache, "advisories"), Prepare: g.enter, Sources: p.AdvisorySources(),
+		Folder: filepath.Join(p.Cache, "advisories"), Project: p.Folder, Prepare: g.enter, Sources: p.AdvisorySources(),
 		DefaultFeed: p.Spec.Gate.UsesPublicFeeds(), Offline: options.Offline, Progress: options.Progress, Now: options.Now,
 	})
 	return g, nil

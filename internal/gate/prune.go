@@ -72,7 +72,7 @@ func (g *Gate) Prune(ctx context.Context, p *Pruning) error {
 	ofImages, imagesErr := g.sweep(p.wanted)
 	ofModules, modulesErr := g.project.PruneModules()
 	p.Freed = ofImages + ofModules
-	return errors.Join(append(errs, imagesErr, modulesErr)...)
+	return errors.Join(append(errs, imagesErr, modulesErr, project.SweepCache(g.project.Cache))...)
 }
 
 func (g *Gate) restore(ctx context.Context, p *Pruning) error {

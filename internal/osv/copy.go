@@ -30,21 +30,25 @@ func (x *Index) Each(visit func(*Record) error) error {
 	return nil
 }
 
+// Sum is a hash of all that an index keeps of the record.
+func (r *Record) Sum() [sha256.Size]byte {
+	content := encoder(nil).identity(&r.identity)
+	for _, e := range r.entries {
+		content = content.entry(e)
+	}
+	return sha256.Sum256(content)
+}
+
 // EachCurrent is Each without repeats, and without what newer copies have replaced.
 func (x *Index) EachCurrent(now time.Time, visit func(*Record) error) error {
 	seen := map[[16]byte]struct{}{}
-	var content encoder
 	return x.Each(func(r *Record) error {
 		others, err := x.named(r.ID)
 		if err != nil || r.replaced(others, now) {
 			return err
 		}
 		if len(others) > 1 {
-			content = content[:0].identity(&r.identity)
-			for _, e := range r.entries {
-				content = content.entry(e)
-			}
-			sum := sha256.Sum256(content)
+			sum := r.Sum()
 			if _, repeated := seen[[16]byte(sum[:])]; repeated {
 				return nil
 			}

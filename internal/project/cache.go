@@ -1,15 +1,17 @@
 package project
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/lock"
-
 	"github.com/outfit/outfit/internal/archive"
 	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/spec"
 )
 
 // MakeCache makes a project's cache, which git ignores whatever the project's own rules.
@@ -47,8 +49,21 @@ func (p *Project) PruneModules() (freed int64, err error) {
 // ModuleListings holds what servers have said of their modules.
 func (p *Project) ModuleListings() string { return filepath.Join(p.Cache, "modules", "listings-v1") }
 
-// Imported is where a bundle leaves a local repository's modules, as <name>/<version>/. It
-// stands in for the repository's own folder where that doesn't exist.
+// ImportedFolder is where a bundle leaves the modules of local repositories, from the project's folder.
+const ImportedFolder = spec.CacheFolder + "/modules/imported"
+
+// Imported stands in for a local repository's own folder where that doesn't exist.
 func (p *Project) Imported(repository string) string {
-	return filepath.Join(p.Cache, "modules", "imported", repository)
+	return filepath.Join(p.Folder, ImportedFolder, repository)
+}
+
+// SweepCache removes the temporary folders of killed runs. The caller keeps all other commands out.
+func SweepCache(cache string) error {
+	entries, err := os.ReadDir(cache)
+	for _, entry := range entries {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), durable.TempPrefix) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(cache, entry.Name())))
+		}
+	}
+	return err
 }

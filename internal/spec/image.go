@@ -79,6 +79,16 @@ func (i *Image) PlatformsOr(fallback image.Platform) []image.Platform {
 	return i.Platforms
 }
 
+// Inputs returns what a composed image copies, on all its platforms.
+func (i *Image) Inputs(fallback image.Platform, faults *document.Faults) (inputs []Copy) {
+	for _, platform := range i.PlatformsOr(fallback) {
+		if i.Copy != nil {
+			inputs = append(inputs, i.Recipe(platform, faults).Copy...)
+		}
+	}
+	return inputs
+}
+
 // Recipe returns what a composed image holds on one platform.
 func (i *Image) Recipe(platform image.Platform, faults *document.Faults) Recipe {
 	lookup := func(ref placeholder.Ref) (string, error) {

@@ -127,13 +127,8 @@ func (m *Module) RefuseOutsidePaths(faults *document.Faults) {
 		if i.From != nil && i.From.Transport != image.Registry && i.From.Transport != image.Project {
 			check(i.Source.Where("from"), i.From.Location)
 		}
-		for _, platform := range i.PlatformsOr(image.Linux("amd64")) {
-			if i.Copy == nil {
-				break
-			}
-			for _, c := range i.Recipe(platform, faults).Copy {
-				check(c.Source.Where("file"), c.File)
-			}
+		for _, input := range i.Inputs(image.Linux("amd64"), faults) {
+			check(input.Source.Where("file"), input.File)
 		}
 	}
 }

@@ -152,8 +152,8 @@ func (c *Credential) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// IsSet reports whether the key was given.
-func (c Credential) IsSet() bool { return c.template != nil }
+// isLiteral reports whether the text itself is the secret.
+func (c Credential) isLiteral() bool { return c.template != nil && len(c.template.Refs) == 0 }
 
 // Fill returns the text. A variable that is unset or empty is an error.
 func (c Credential) Fill(getenv func(string) string) (string, error) {

@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,6 +42,13 @@ func (r *Repository) Validate(n *document.Node, faults *document.Faults) {
 	if n.Has("version") && r.Source.Type != "" && r.Source.Type != Gitea {
 		faults.Addf(n.Where("version"), "version is a git tag or commit, so it needs a gitea source; constrain a module's version under modules")
 	}
+}
+
+// HoldsCredential reports whether a password or token is written out in the file.
+func (p *Project) HoldsCredential() bool {
+	return slices.ContainsFunc(p.Repositories, func(r Repository) bool {
+		return r.Source.HTTP != nil && (r.Source.HTTP.AuthHeader.isLiteral() || r.Source.HTTP.Password.isLiteral())
+	}) || slices.ContainsFunc(p.Gate.Advisories, func(s AdvisorySource) bool { return s.IsURL() && strings.ContainsAny(string(s), "@?") })
 }
 
 func refuseRepeatedRepositories(repositories []Repository, faults *document.Faults) {

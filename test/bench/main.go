@@ -32,7 +32,10 @@ func main() {
 	for _, benchmark := range []struct {
 		name string
 		run  func(*bench)
-	}{{"copy", copyImages}, {"memory", copyTenTimesAsMuch}, {"scan", scanPostgres}, {"rejudge", judgeAgain}} {
+	}{
+		{"copy", copyImages}, {"memory", copyTenTimesAsMuch}, {"scan", scanPostgres}, {"rejudge", judgeAgain},
+		{"solve", solveGraphs}, {"lock", lockAtADistance},
+	} {
 		if regexp.MustCompile(*only).MatchString(benchmark.name) {
 			b.within(benchmark.run)
 		}

@@ -88,7 +88,7 @@ func (b *bench) race(contenders ...contender) []sample {
 		for _, s := range samples {
 			median.megabytes = max(median.megabytes, s.megabytes)
 		}
-		fmt.Printf("  %-42s %6.2f s (%.2f to %.2f) %5.0f MB\n", c.name,
+		fmt.Printf("  %-42s %7.3f s (%.3f to %.3f) %5.0f MB\n", c.name,
 			median.wall.Seconds(), samples[0].wall.Seconds(), samples[len(samples)-1].wall.Seconds(), median.megabytes)
 		medians = append(medians, median)
 	}

@@ -17,7 +17,7 @@ var layers = [][]string{
 		policy osv signature rootfs compose wire render plan`),
 	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external project starter
 		host engine ledger protocol ssh`),
-	strings.Fields(`modules gate fleet agent`),
+	strings.Fields(`modules gate bundle fleet agent`),
 	strings.Fields(`cli cli/gendoc clitest imagetest registrytest resolvetest scannertest`),
 }
 

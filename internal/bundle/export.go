@@ -1,0 +1,150 @@
+package bundle
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/archive"
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// Export is a bundle that is about to be written.
+type Export struct {
+	project *project.Project
+	gate    *gate.Gate
+	path    string
+	// base is empty for a whole bundle.
+	base, manifest *manifest
+	staging        blob.Folder
+	openers        map[digest.Digest]opener
+}
+
+// NewExport checks the two files, before any work is done. since may be empty.
+func NewExport(ctx context.Context, p *project.Project, g *gate.Gate, path, since string) (*Export, error) {
+	e := &Export{project: p, gate: g, path: path, base: &manifest{}, openers: map[digest.Digest]opener{}}
+	if info, err := os.Stat(filepath.Dir(path)); err != nil || !info.IsDir() {
+		return nil, fault.Invalid.Errorf("%s is not a folder", filepath.Dir(path))
+	}
+	if info, err := os.Stat(path); err == nil {
+		if !info.Mode().IsRegular() || path == since || info.Size() > 0 && !isBundle(ctx, path) {
+			return nil, fault.Invalid.Errorf("%s is already there, and is not a bundle that can be replaced; name another file", path)
+		}
+	}
+	if since == "" {
+		return e, nil
+	}
+	earlier, err := open(ctx, since)
+	if err != nil {
+		return nil, err
+	}
+	defer earlier.Close()
+	e.base = earlier.manifest
+	return e, earlier.requireProject(p.Spec.Name)
+}
+
+func isBundle(ctx context.Context, path string) bool {
+	r, err := open(ctx, path)
+	return err == nil && r.Close() == nil
+}
+
+func (r *reader) requireProject(name spec.Name) error {
+	if r.Project != name {
+		return fault.Invalid.Errorf("%s is a bundle of the project %s, and this one is %s", r.path, r.Project, name)
+	}
+	return nil
+}
+
+// Write is for the results of mirroring all of the project's images. The file appears whole or not at all.
+func (e *Export) Write(ctx context.Context, pins lock.Lock, results []gate.Result) (_ Summary, err error) {
+	cargo, err := e.gate.Carry(results)
+	if err != nil {
+		return Summary{}, fault.WithHint(err, "a bundle holds only admitted images, so none was written")
+	}
+	if e.staging, err = stage(e.project.Cache); err != nil {
+		return Summary{}, err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(string(e.staging))) }()
+	encoded, err := pins.Encode()
+	e.manifest = &manifest{
+		Format: format, Project: e.project.Spec.Name, Exported: e.gate.Now().UTC().Truncate(time.Millisecond), Since: e.base.digest, Lock: string(encoded), lock: pins,
+		Files: map[string]file{}, Modules: map[digest.Digest]digest.Digest{}, Images: cargo.Images,
+		ImageBlobs: map[digest.Digest]int64{}, Contents: map[digest.Digest]int64{},
+	}
+	for _, b := range cargo.Blobs {
+		e.manifest.ImageBlobs[b.Digest] = b.Size
+		if _, had := e.base.ImageBlobs[b.Digest]; !had {
+			e.carry(b.Digest, b.Size, func() (io.ReadCloser, error) { return cargo.Open(ctx, b) })
+		}
+	}
+	if err := errors.Join(err, e.addModules(), e.addFiles(), e.addAdvisories(ctx, cargo.Ecosystems)); err != nil {
+		return Summary{}, err
+	}
+	transfer := e.manifest.announce("writing", e.gate.Progress)
+	defer transfer.Done()
+	err = durable.Write(e.path, 0o600, func(to io.Writer) error { return e.manifest.write(ctx, to, e.openers, transfer) })
+	return e.manifest.summary(), err
+}
+
+// stage makes a temporary folder on the cache's disk.
+func stage(cache string) (blob.Folder, error) {
+	if err := project.MakeCache(cache); err != nil {
+		return "", err
+	}
+	folder, err := os.MkdirTemp(cache, durable.TempPrefix)
+	return blob.Folder(folder), err
+}
+
+func (e *Export) carry(id digest.Digest, size int64, open opener) {
+	e.manifest.Contents[id], e.openers[id] = size, open
+}
+
+func (e *Export) carryStaged(id digest.Digest) {
+	size, _ := e.staging.Size(id) // opening it reports its absence
+	e.carry(id, size, func() (io.ReadCloser, error) { return e.staging.Open(id) })
+}
+
+// addModules packs those from servers. The others travel as files.
+func (e *Export) addModules() error {
+	for name, pin := range e.manifest.lock.Modules {
+		if pin.Digest == "" {
+			continue
+		}
+		packed, err := e.staging.Create("", func(to io.Writer) error {
+			_, err := archive.Pack(to, e.project.Modules[spec.Name(name)].Path)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("packing the module %s: %w", name, err)
+		}
+		if e.manifest.Modules[pin.Digest] = packed.Digest; e.base.Modules[pin.Digest] == "" {
+			e.carryStaged(packed.Digest)
+		}
+	}
+	return nil
+}
+
+func (e *Export) addAdvisories(ctx context.Context, ecosystems []string) (err error) {
+	if scanner := e.project.Spec.Gate.Scanner; scanner != spec.Builtin && len(e.manifest.Images) > 0 {
+		e.gate.Progress.Warn(fmt.Sprintf("%s's own database is not in the bundle; the other site needs that too", scanner))
+	}
+	if len(ecosystems) > 0 {
+		e.manifest.Advisories, err = e.gate.Advisories.Carry(ctx, ecosystems, e.base.Advisories, e.staging)
+	}
+	for _, carried := range e.manifest.Advisories {
+		e.carryStaged(carried.Index)
+	}
+	return err
+}

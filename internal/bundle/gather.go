@@ -1,0 +1,122 @@
+package bundle
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/source"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// addFiles adds outfit.yaml, the local modules, and the files that those two name, but no credential.
+func (e *Export) addFiles() error {
+	p := e.project
+	var errs []error
+	if p.Spec.HoldsCredential() {
+		e.gate.Progress.Warn(project.File + " holds a credential, so it is left out; take it across yourself, or write ${env:NAME} in the credential's place")
+	} else {
+		errs = append(errs, e.addOwn(filepath.Join(p.Folder, project.File)))
+	}
+	for _, repository := range p.Spec.Repositories {
+		if repository.Enabled && repository.Source.Type == spec.Local {
+			e.addFolder(path.Join(project.ImportedFolder, string(repository.Name)))
+		}
+	}
+	for name, pin := range e.manifest.lock.Modules {
+		if pin.Digest == "" && pin.Repository != lock.LocalRepository {
+			errs = append(errs, e.addTree(p.Modules[spec.Name(name)].Path, path.Join(project.ImportedFolder, pin.Repository, name)))
+		}
+	}
+	own, err := source.Folder(p.Path(project.ModulesFolder)).Names()
+	for _, name := range own {
+		errs = append(errs, e.addOwn(filepath.Join(p.Folder, project.ModulesFolder, string(name))))
+	}
+	for _, named := range p.NamedFiles() {
+		errs = append(errs, e.addOwn(named))
+	}
+	return errors.Join(append(errs, err)...)
+}
+
+// addOwn adds a file or tree at its own place in the project.
+func (e *Export) addOwn(from string) error {
+	name, err := filepath.Rel(e.project.Folder, from)
+	if err != nil || !mayCarry(name) {
+		e.leaveOut(from, "it is outside the project")
+		return nil //nolint:nilerr // that has been said
+	}
+	return e.addTree(from, name)
+}
+
+func (e *Export) leaveOut(from, reason string) {
+	e.gate.Progress.Warn(fmt.Sprintf("%s is left out, because %s; the other site needs it too", from, reason))
+}
+
+func (e *Export) addFolder(name string) {
+	for ; name != "." && e.manifest.Files[name] == (file{}); name = path.Dir(name) {
+		e.manifest.Files[name] = file{Mode: 0o755}
+	}
+}
+
+// addTree follows from itself if it is a link, and no link under it.
+func (e *Export) addTree(from, name string) error {
+	e.addFolder(path.Dir(name))
+	from, err := filepath.EvalSymlinks(from)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(from, func(real string, entry fs.DirEntry, err error) error {
+		at := path.Join(name, real[len(from):])
+		switch {
+		case err != nil:
+			return err
+		case !mayCarry(at) && entry.IsDir():
+			return fs.SkipDir
+		case !mayCarry(at) || real == e.path:
+			return nil
+		}
+		f, size, err := describe(os.DirFS(filepath.Dir(real)), filepath.Base(real))
+		if err != nil || f.Link != "" && !staysInside(at, f.Link) {
+			e.leaveOut(real, fmt.Sprint(cmp.Or(err, errors.New("it is a link that leads out of the project"))))
+			return nil
+		}
+		if e.manifest.Files[at] = f; f.Digest != "" && e.base.Files[at] != f {
+			e.carry(f.Digest, size, func() (io.ReadCloser, error) { return os.Open(real) })
+		}
+		return nil
+	})
+}
+
+// describe returns what is at a name, without following a link.
+func describe(files fs.FS, name string) (f file, size int64, err error) {
+	info, err := fs.Lstat(files, name)
+	switch {
+	case err != nil:
+		return f, 0, err
+	case info.Mode().Type() == fs.ModeSymlink:
+		f.Link, err = fs.ReadLink(files, name)
+		return f, 0, err
+	case info.IsDir():
+		return file{Mode: decl.ModeOf(info.Mode().Perm())}, 0, nil
+	case !info.Mode().IsRegular():
+		return f, 0, errors.New("it is neither a file, a folder nor a link")
+	}
+	content, err := files.Open(name)
+	if err != nil {
+		return f, 0, err
+	}
+	defer content.Close()
+	f.Mode = decl.ModeOf(info.Mode().Perm())
+	f.Digest, err = digest.FromReader(content)
+	return f, info.Size(), err
+}

@@ -1,0 +1,216 @@
+package bundle
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/advisory"
+	"github.com/outfit/outfit/internal/blob"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// placedFile, in the cache, has the files of the last bundle. Without it, none is replaced.
+const placedFile = "bundled-files-v1.json"
+
+// Imported is a bundle, and what it changed.
+type Imported struct {
+	Summary
+	Changes []lock.Change `json:"changes"`
+	// Kept are the project's own files that differ from the bundle's.
+	Kept []string `json:"kept"`
+}
+
+type importing struct {
+	*reader
+	project *project.Project
+	gate    *gate.Gate
+	staging blob.Folder
+	files   placing
+}
+
+// Import verifies a whole bundle, and only then gives its content to the project in a
+// folder, which may be empty. expected may be "". The images become candidates.
+func Import(ctx context.Context, folder, path string, expected digest.Digest, options gate.Options) (result Imported, err error) {
+	i := &importing{}
+	if i.reader, err = open(ctx, path); err != nil {
+		return result, err
+	}
+	defer i.Close()
+	if expected != "" && expected != i.digest {
+		return result, fault.Refused.Errorf("%s is not the bundle that was expected\n  expected: %s\n  found:    %s", path, expected, i.digest)
+	}
+	if result.Changes, err = i.openProject(folder); err != nil {
+		return result, err
+	}
+	if options.Locked && len(result.Changes) > 0 {
+		return result, fault.Differs.Errorf("the bundle would change %s: %s", project.LockFile, words.Some(result.Changes))
+	}
+	held, err := gate.Exclude(ctx, i.project.Cache, options.Progress)
+	if err != nil {
+		return result, err
+	}
+	defer held.Close()
+	options.Alone, options.Offline = true, true
+	if i.gate, err = gate.Open(ctx, i.project, options); err != nil {
+		return result, err
+	}
+	defer i.gate.Close()
+	if err := i.run(ctx); err != nil {
+		return result, err
+	}
+	result.Summary, result.Kept = i.summary(), append([]string{}, i.files.kept...)
+	return result, nil
+}
+
+// openProject returns how its lock would change.
+func (i *importing) openProject(folder string) ([]lock.Change, error) {
+	own, err := project.Read(folder, new(document.Faults)) // the bundle may bring what they are about
+	if err == nil && own.Spec != nil && own.Spec.Name != "" {
+		err = i.requireProject(own.Spec.Name)
+	}
+	if err != nil && !errors.Is(err, project.ErrNone) {
+		return nil, err
+	}
+	// Whatever the project's own gate is, the bundle goes into the cache.
+	folder = project.FromHere(folder)
+	i.project = &project.Project{Folder: folder, Cache: filepath.Join(folder, spec.CacheFolder), Spec: &spec.Project{Gate: spec.DefaultGate()}}
+	current, err := i.project.ReadLock()
+	return current.Changes(i.lock), err
+}
+
+// run writes the lock last, so that an import that is cut short leaves the old one usable.
+func (i *importing) run(ctx context.Context) (err error) {
+	if err := project.SweepCache(i.project.Cache); err != nil {
+		return err
+	}
+	if i.staging, err = stage(i.project.Cache); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(string(i.staging))) }()
+	transfer := i.announce("verifying", i.gate.Progress)
+	err = i.unpack(i.staging, transfer)
+	if transfer.Done(); err != nil {
+		return err
+	}
+	if i.files.root, err = os.OpenRoot(i.project.Folder); err != nil {
+		return err
+	}
+	defer i.files.root.Close()
+	for _, step := range []func(context.Context) error{i.planFiles, i.checkWhole, i.takeAdvisories, i.takeModules, i.takeImages, i.takeFiles} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return i.project.WriteLock(i.lock)
+}
+
+func (i *importing) planFiles(context.Context) error {
+	if data, err := os.ReadFile(filepath.Join(i.project.Cache, placedFile)); err != nil || json.Unmarshal(data, &i.files.placed) != nil {
+		i.files.placed = nil
+	}
+	i.files.wanted = i.Files
+	return i.files.plan()
+}
+
+func (i *importing) carries(id digest.Digest) bool {
+	_, listed := i.Contents[id]
+	return listed
+}
+
+// checkWhole makes sure that what the bundle leaves out is here.
+func (i *importing) checkWhole(context.Context) error {
+	for id, size := range i.ImageBlobs {
+		if !i.carries(id) && !i.gate.Embedded.Blobs.Has(v1.Descriptor{Digest: id, Size: size}) {
+			return i.partial(fmt.Errorf("it leaves out %s, which this project doesn't have", id))
+		}
+	}
+	for name, pin := range i.lock.Modules {
+		if pin.Digest == "" || i.carries(i.Modules[pin.Digest]) {
+			continue
+		}
+		if _, err := i.project.ModuleStore().Open(pin.Digest); err != nil {
+			return i.partial(fmt.Errorf("it leaves out the module %s, which this project doesn't have", name))
+		}
+	}
+	for _, name := range i.files.write {
+		if id := i.Files[name].Digest; id != "" && !i.carries(id) {
+			return i.partial(fmt.Errorf("it leaves out %s, which this project doesn't have", name))
+		}
+	}
+	return nil
+}
+
+func (i *importing) partial(cause error) error {
+	err := fault.Invalid.Errorf("nothing was imported from %s: %w", i.path, cause)
+	if i.Since == "" {
+		return err
+	}
+	return fault.WithHint(err, fmt.Sprintf("first import the bundle that it was made since, %s, or export one without --since", i.Since))
+}
+
+func (i *importing) takeAdvisories(ctx context.Context) error {
+	err := i.gate.Advisories.Adopt(ctx, i.Advisories, i.Exported, i.staging)
+	if errors.Is(err, advisory.ErrPartial) {
+		return i.partial(err)
+	}
+	return err
+}
+
+func (i *importing) takeModules(context.Context) error {
+	for name, pin := range i.lock.Modules {
+		if packed := i.Modules[pin.Digest]; i.carries(packed) {
+			if err := i.staging.Use(packed, func(content io.Reader) error {
+				id, err := i.project.ModuleStore().Add(content)
+				if err == nil && id != pin.Digest {
+					err = fault.Invalid.Errorf("it is locked as %s, and the bundle has %s", pin.Digest, id)
+				}
+				return err
+			}); err != nil {
+				return fmt.Errorf("module %s: %w", name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func (i *importing) takeImages(ctx context.Context) error {
+	for id := range i.ImageBlobs {
+		if i.carries(id) {
+			if err := i.gate.Embedded.Blobs.Adopt(i.staging, id); err != nil {
+				return err
+			}
+		}
+	}
+	for _, carried := range i.Images {
+		if err := i.gate.Receive(ctx, carried); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i *importing) takeFiles(context.Context) error {
+	if err := i.files.carryOut(i.staging); err != nil {
+		return err
+	}
+	data, err := json.Marshal(i.Files)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(filepath.Join(i.project.Cache, placedFile), data, 0o600)
+}

@@ -1,0 +1,32 @@
+package project
+
+import (
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/image"
+)
+
+// NamedFiles returns the absolute paths of the files that the project can't do without,
+// beside its modules: keys, authorities, ssh_config, and what images are composed from.
+func (p *Project) NamedFiles() []string {
+	paths := []string{p.Path(p.Spec.SSHConfig)}
+	for _, stated := range p.Spec.Registries {
+		paths = append(paths, p.Path(stated.CAFile))
+	}
+	for _, signer := range p.Signers {
+		paths = append(paths, p.Path(signer.Key))
+	}
+	for _, i := range p.Images() {
+		for _, input := range i.Inputs(image.Linux(runtime.GOARCH), new(document.Faults)) { // Load has reported those
+			// What lies in a module goes with it.
+			if path := Resolve(i.Folder, input.File); i.Folder == p.Folder || !strings.HasPrefix(path+"/", i.Folder+"/") {
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}
