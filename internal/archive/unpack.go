@@ -85,7 +85,7 @@ func (u *unpacking) all(from io.Reader) (err error) {
 			err = u.add(header, files)
 		}
 	}
-	if err == io.EOF { // a wrapped EOF is a broken stream
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a broken stream
 		_, err = io.Copy(io.Discard, stream)
 	}
 	if stream.N <= 0 {

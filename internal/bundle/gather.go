@@ -75,23 +75,23 @@ func (e *Export) addTree(from, name string) error {
 	if err != nil {
 		return err
 	}
-	return filepath.WalkDir(from, func(real string, entry fs.DirEntry, err error) error {
-		at := path.Join(name, real[len(from):])
+	return filepath.WalkDir(from, func(found string, entry fs.DirEntry, err error) error {
+		at := path.Join(name, found[len(from):])
 		switch {
 		case err != nil:
 			return err
 		case !mayCarry(at) && entry.IsDir():
 			return fs.SkipDir
-		case !mayCarry(at) || real == e.path:
+		case !mayCarry(at) || found == e.path:
 			return nil
 		}
-		f, size, err := describe(os.DirFS(filepath.Dir(real)), filepath.Base(real))
+		f, size, err := describe(os.DirFS(filepath.Dir(found)), filepath.Base(found))
 		if err != nil || f.Link != "" && !staysInside(at, f.Link) {
-			e.leaveOut(real, fmt.Sprint(cmp.Or(err, errors.New("it is a link that leads out of the project"))))
+			e.leaveOut(found, fmt.Sprint(cmp.Or(err, errors.New("it is a link that leads out of the project"))))
 			return nil
 		}
 		if e.manifest.Files[at] = f; f.Digest != "" && e.base.Files[at] != f {
-			e.carry(f.Digest, size, func() (io.ReadCloser, error) { return os.Open(real) })
+			e.carry(f.Digest, size, func() (io.ReadCloser, error) { return os.Open(found) })
 		}
 		return nil
 	})

@@ -96,7 +96,7 @@ func (s *search) try(m *module) (broken *clause, err error) {
 	at := s.best(m)
 	if at == none {
 		s.waiting = append(s.waiting, m)
-		return nil, nil
+		return nil, nil //nolint:nilnil // no clause is broken
 	}
 	facts, err := s.factsOf(m, at)
 	if err != nil {

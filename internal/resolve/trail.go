@@ -80,7 +80,7 @@ func (t *trail) undoTo(level int) {
 	for len(t.steps) > 0 && t.steps[len(t.steps)-1].level > level {
 		last := t.steps[len(t.steps)-1]
 		t.steps = t.steps[:len(t.steps)-1]
-		last.domain, last.module.steps = last.before, last.module.steps[:len(last.module.steps)-1]
+		last.domain, last.steps = last.before, last.steps[:len(last.steps)-1]
 		if last.chooses {
 			last.chosen = none
 			t.enqueue(last.module)
@@ -131,7 +131,7 @@ func (t *trail) applyAll(clauses []*clause) *clause {
 func (t *trail) propagate() *clause {
 	for ; t.examined < len(t.steps); t.examined++ {
 		last := t.steps[t.examined]
-		if last.module.steps[len(last.module.steps)-1] != t.examined {
+		if last.steps[len(last.steps)-1] != t.examined {
 			continue // its later step stands for this one
 		}
 		if t.level == 0 { // what is false before any decision stays false
@@ -166,7 +166,7 @@ func (t *trail) learn(broken *clause) (proof *clause) {
 func (t *trail) culprit(broken *clause) (latest step, otherLevel int) {
 	last, second := none, none
 	for _, each := range broken.terms {
-		at := each.module.steps[slices.IndexFunc(each.module.steps, func(i int) bool { return t.steps[i].after.within(each.values) })]
+		at := each.steps[slices.IndexFunc(each.steps, func(i int) bool { return t.steps[i].after.within(each.values) })]
 		last, second = max(last, at), max(second, min(last, at))
 	}
 	if second != none {

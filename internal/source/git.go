@@ -72,7 +72,7 @@ func (g *Git) atRef(ctx context.Context, git *gitProgram, name spec.Name) (Relea
 	} else if err != nil {
 		return Release{}, err
 	}
-	defer os.RemoveAll(clone.folder)
+	defer func() { _ = os.RemoveAll(clone.folder) }() // it is among the temporary files
 	manifest, err := git.run(ctx, clone.folder, "cat-file", "blob", clone.commit+":"+archive.Manifest)
 	if err != nil {
 		return Release{}, notAModule("at %s it has no %s", ref, archive.Manifest)

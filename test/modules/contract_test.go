@@ -48,7 +48,7 @@ func TestWhatTheCacheLacksIsFetchedAgainAtItsPin(t *testing.T) {
 		w.on = "app"
 		w.locks("app 1.0.0")
 		w.core.publish("app 1.1.0")
-		w.remove(".outfit")
+		w.dropCache()
 		w.silently(func() {
 			w.refuses(1, "apply", "--yes", "--offline").Says("module app 1.0.0 from core", "--offline")
 			w.refuses(0, "check").Says("valid as far as can be told offline", "not checked", "app")
@@ -69,7 +69,7 @@ func TestChangedContentIsRefusedWithBothDigests(t *testing.T) {
 		locked, found := w.lock().Modules["app"].Digest.String(), imagetest.Must(archive.Digest(folder)).String()
 		w.installs("app", "core 1.0.0")
 		w.refuses(1, "lock", "--update").Says("module app 1.0.0 from core", locked, found)
-		w.remove(".outfit")
+		w.dropCache()
 		w.refuses(1, "apply", "--yes").Says(locked, found, "delete the module's digest")
 		w.write("outfit.lock", strings.Replace(w.read("outfit.lock"), `"digest": "`+locked+`",`, "", 1))
 		w.installs("app", "replaced")

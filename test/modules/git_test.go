@@ -77,7 +77,7 @@ func TestABranchIsLockedToItsCommit(t *testing.T) {
 	}
 	second := commit("second", "heads/next", "tags/v3")
 	w.silently(func() { w.installs("app", "first") })
-	w.remove(".outfit")
+	w.dropCache()
 	w.installs("app", "first", "--locked")
 	w.refuses(0, "outdated").Says(second[:12])
 	w.locks("app 0.1.0-dev", "--update")

@@ -142,7 +142,7 @@ func TestGiteaOverSSHAndWithoutItsToken(t *testing.T) {
 	imagetest.Check(server.post("user/keys", map[string]string{"title": "test", "key": public}))
 	w.core.Take()
 	w.locks("app 1.0.0, tool 1.0.0")
-	w.remove(".outfit")
+	w.dropCache()
 	w.core.source = fmt.Sprintf(`{type: gitea, gitea: {url: "ssh://git@127.0.0.1:%d", organization: team}}`, server.ssh)
 	if w.installs("app", "core 1.0.0", "--locked"); len(w.core.Take()) > 0 {
 		t.Error("the web server was asked")

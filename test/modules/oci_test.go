@@ -28,7 +28,7 @@ func TestMediaTypesTagsAndPlatforms(t *testing.T) {
 	w.refuses(2, "lock").Says("core has no version of it")
 	push("v1.0.0_b.1", artifact(layout, "application/vnd.kcl.package.v1+tar", "1.0.0+b.1", "kcl"))
 	w.locks("app 1.0.0+b.1", "--update")
-	w.remove(".outfit")
+	w.dropCache()
 	w.installs("app", "kcl", "--locked")
 
 	push("2.0.0", artifact(layout, "application/vnd.example.tar", "2.0.0", "own"))
@@ -76,7 +76,7 @@ func TestOnlyTheChosenVersionsArchiveIsFetched(t *testing.T) {
 	if w.locks("app 1.0.0"); len(w.core.Take().Matching("/blobs/")) != 1 {
 		t.Error("more archives than one were fetched")
 	}
-	w.remove(".outfit")
+	w.dropCache()
 	w.core.Inject(registrytest.On("/blobs/", registrytest.Always, registrytest.Corrupt))
 	w.refuses(1, "apply", "--yes").Says("module app 1.0.0 from core", "doesn't match")
 }
@@ -98,7 +98,7 @@ func TestTagsAreReadToTheLastPage(t *testing.T) {
 			if more {
 				out.Header().Set("Link", fmt.Sprintf(`<%s?page=%s>; rel="next"`, r.URL.Path, following))
 			}
-			_, _ = fmt.Fprintf(out, `{"tags": [%s]}`, tags) //nolint:gosec // they are the test's own
+			_, _ = fmt.Fprintf(out, `{"tags": [%s]}`, tags)
 		}))
 	}
 	serve(`"1.0.0">1`, `"latest">2`, `"2.0.0"`)

@@ -30,7 +30,7 @@ func needsPassword(want string) registrytest.Fault {
 
 func redirectTo(host string) registrytest.Fault {
 	return func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
-		http.Redirect(w, r, "http://"+host+r.URL.RequestURI(), http.StatusTemporaryRedirect)
+		http.Redirect(w, r, "http://"+host+r.URL.RequestURI(), http.StatusTemporaryRedirect) //nolint:gosec // the host is the test's own
 	}
 }
 

@@ -65,7 +65,7 @@ func (w *world) read(name string) string {
 	return string(content)
 }
 
-func (w *world) remove(name string) { imagetest.Check(os.RemoveAll(w.path(name))) }
+func (w *world) dropCache() { imagetest.Check(os.RemoveAll(w.path(".outfit"))) }
 
 func (w *world) command(args ...string) *exec.Cmd {
 	project := fmt.Sprintf("outfit: 1\nname: shop\nnodes: {here: {local: true, root: node, modules: [%s]}}\nrepositories:\n", w.on)
