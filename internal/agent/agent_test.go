@@ -43,6 +43,7 @@ func newRelease(t *testing.T, content string, extra decl.Body, entries ...string
 		{ID: "m.tree", Body: &decl.Extract{Image: decl.Image{Name: "m/i", Digest: r.manifest.Digest}, Src: "/", Path: "/opt/tree"}},
 		{ID: "m.extra", Body: extra},
 		{ID: "m.reload", RestartOn: []string{"m.over"}, Body: &decl.Run{Command: []string{"cp", "etc/was-here", "var/loaded"}}},
+		{ID: "m.phase:validate", Body: &decl.Phase{Steps: []decl.PhaseStep{{Command: []string{"cp", "opt/tree/a", "var/validated"}, Required: true}}}},
 	}
 	return r
 }
@@ -108,6 +109,7 @@ func usedMachine(t *testing.T) string {
 	imagetest.WriteFile(filepath.Join(root, "etc/was-here"), []byte("original"))
 	imagetest.WriteFile(filepath.Join(root, "opt/tree/a"), []byte("theirs"))
 	imagetest.WriteFile(filepath.Join(root, "var/loaded"), nil)
+	imagetest.WriteFile(filepath.Join(root, "var/validated"), nil)
 	return root
 }
 
@@ -152,7 +154,7 @@ func TestAnApplyThatIsKilledAtAnyPointIsFinishedOrUndoneByTheNext(t *testing.T) 
 				c.next.applyUntil(t, root, never)
 				got := listing(root)
 				if len(c.next.resources) == 0 {
-					got["var/loaded"] = want["var/loaded"] // what a run did stays
+					got["var/loaded"], got["var/validated"] = want["var/loaded"], want["var/validated"] // what a run did stays
 				}
 				if diff := cmp.Diff(want, got); diff != "" {
 					t.Fatalf("killed at %d: %s", checkpoint, diff)
@@ -162,7 +164,7 @@ func TestAnApplyThatIsKilledAtAnyPointIsFinishedOrUndoneByTheNext(t *testing.T) 
 				}
 				none.applyUntil(t, root, never)
 				got = listing(root)
-				got["var/loaded"] = untouched["var/loaded"]
+				got["var/loaded"], got["var/validated"] = untouched["var/loaded"], untouched["var/validated"]
 				if diff := cmp.Diff(untouched, got); diff != "" {
 					t.Fatalf("killed at %d, and then emptied: %s", checkpoint, diff)
 				}

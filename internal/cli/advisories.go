@@ -33,7 +33,7 @@ func (a *app) advisoriesCommand() *cobra.Command {
 	}
 	action := func(act func(context.Context, []string) ([]advisory.Status, error)) func(*cobra.Command, []string) error {
 		return func(command *cobra.Command, args []string) error {
-			p, err := a.openIfAny(command.Context(), gateFlags{})
+			p, err := a.openIfAny(command.Context(), a.withoutModules, gateFlags{})
 			if err != nil {
 				return err
 			}

@@ -56,7 +56,7 @@ func (a *app) moduleOptions() modules.Options {
 
 // open loads the project and its gate.
 func (a *app) open(ctx context.Context) (*project.Project, error) {
-	p, err := modules.Load(ctx, a.folder, a.moduleOptions())
+	p, err := a.withModules(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +64,11 @@ func (a *app) open(ctx context.Context) (*project.Project, error) {
 }
 
 // openAsLocked is open, for a command that never writes the lock but honours --locked.
-func (a *app) openAsLocked(ctx context.Context) (*project.Project, error) {
-	p, err := a.open(ctx)
+func (a *app) openAsLocked(ctx context.Context, load loader) (*project.Project, error) {
+	p, err := load(ctx)
+	if err == nil {
+		err = a.openGate(ctx, p)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +83,24 @@ func (a *app) orNone(p *project.Project, err error) (*project.Project, error) {
 	return p, err
 }
 
+// loader reads a project, with or without its modules.
+type loader func(context.Context) (*project.Project, error)
+
+func (a *app) withModules(ctx context.Context) (*project.Project, error) {
+	return modules.Load(ctx, a.folder, a.moduleOptions())
+}
+
+// withoutModules is for work that must not wait on a repository. --locked takes the modules all the same.
+func (a *app) withoutModules(ctx context.Context) (*project.Project, error) {
+	if a.locked {
+		return a.withModules(ctx)
+	}
+	return project.Bare(a.folder)
+}
+
 // openIfAny is open, for a command that can do without a project.
-func (a *app) openIfAny(ctx context.Context, overrides gateFlags) (*project.Project, error) {
-	p, err := a.orNone(modules.Load(ctx, a.folder, a.moduleOptions()))
+func (a *app) openIfAny(ctx context.Context, load loader, overrides gateFlags) (*project.Project, error) {
+	p, err := a.orNone(load(ctx))
 	if err == nil {
 		err = overrides.applyTo(&p.Spec.Gate)
 	}

@@ -29,7 +29,7 @@ func (a *app) outdatedCommand() *cobra.Command {
 }
 
 func (a *app) outdated(ctx context.Context) error {
-	p, err := a.openAsLocked(ctx)
+	p, err := a.openAsLocked(ctx, a.withModules)
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,7 @@ func (a *app) sbom(ctx context.Context, subject string, format sbom.Format, plat
 			return fault.Invalid.Errorf("--platform: %w", err)
 		}
 	}
-	if _, err := a.openIfAny(ctx, gateFlags{}); err != nil {
+	if _, err := a.openIfAny(ctx, a.withModules, gateFlags{}); err != nil {
 		return err
 	}
 	contents, err := a.gate.Contents(ctx, subject, wanted)

@@ -33,7 +33,7 @@ func (a *app) scanCommand() *cobra.Command {
 }
 
 func (a *app) scan(ctx context.Context, subject string, flags gateFlags) error {
-	if _, err := a.openIfAny(ctx, flags); err != nil {
+	if _, err := a.openIfAny(ctx, a.withModules, flags); err != nil {
 		return err
 	}
 	result, err := a.gate.Scan(ctx, subject)

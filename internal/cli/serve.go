@@ -42,7 +42,7 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 func (a *app) serve(ctx context.Context, address string) error {
-	p, err := a.openAsLocked(ctx)
+	p, err := a.openAsLocked(ctx, a.withoutModules)
 	if err != nil {
 		return err
 	}

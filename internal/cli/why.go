@@ -23,7 +23,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Short: "Show what constrains a module's version, where it is, and what put it there",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			p, err := a.openAsLocked(command.Context())
+			p, err := a.openAsLocked(command.Context(), a.withModules)
 			if err != nil {
 				return err
 			}

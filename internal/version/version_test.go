@@ -71,3 +71,18 @@ func TestOnlyOneWholeVersionIsExact(t *testing.T) {
 		}
 	}
 }
+
+func FuzzAConstraintMeansTheSameOnceItHasBeenThroughTheLock(f *testing.F) {
+	f.Add(" >=1.2, <2.0.0-rc.1 || v3.0.0-a", "v3.0.0-a")
+	f.Add("= 1.2.3+b", "1.2.3+c")
+	f.Fuzz(func(t *testing.T, text, written string) {
+		c, errConstraint := ParseConstraint(text)
+		v, errVersion := Parse(written)
+		if errConstraint != nil || errVersion != nil {
+			return
+		}
+		if again := MustParseConstraint(c.String()); again.Holds(MustParse(v.String())) != c.Holds(v) || again.Names(v) != c.Names(v) {
+			t.Errorf("%q is written as %q, which says otherwise of %s", text, c, v)
+		}
+	})
+}

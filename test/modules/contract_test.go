@@ -51,6 +51,7 @@ func TestWhatTheCacheLacksIsFetchedAgainAtItsPin(t *testing.T) {
 		w.dropCache()
 		w.silently(func() {
 			w.refuses(1, "apply", "--yes", "--offline").Says("module app 1.0.0 from core", "--offline")
+			w.refuses(0, "advisories", "status")
 			w.refuses(0, "check").Says("valid as far as can be told offline", "not checked", "app")
 		})
 		w.installs("app", "core 1.0.0", "--locked")
