@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,15 +18,9 @@ const bundledKind = "bundled"
 // ErrPartial means that a bundle lacks records that aren't here either.
 var ErrPartial = errors.New("it leaves out records that this project doesn't have")
 
-// bundling is how an index came here.
-type bundling struct {
-	Carried
-	Exported time.Time `json:"exported"`
-}
-
 func bundledSource(name string) source { return source{name: name, shown: "a bundle", kept: true} }
 
-// bundled returns the indexes that the last bundle brought.
+// bundled returns the indexes that bundles have brought. With an error, it returns the rest.
 func (l *Library) bundled() (all []*index, err error) {
 	files, err := l.files()
 	for _, file := range files {
@@ -35,52 +28,80 @@ func (l *Library) bundled() (all []*index, err error) {
 		if !isIndex || !strings.HasPrefix(name, bundledKind+"-") {
 			continue
 		}
-		x, found, err := l.stored(bundledSource(name))
+		x, found, unreadable := l.stored(bundledSource(name))
 		if found && (x.Bundled == nil || x.records.Rekeyed) {
-			err = x.failed(x.source, osv.ErrDamaged)
-		}
-		if err != nil {
-			return nil, err
+			unreadable = x.failed(x.source, osv.ErrDamaged)
 		} else if found {
 			all = append(all, x)
 		}
+		err = errors.Join(err, unreadable)
 	}
 	return all, err
 }
 
-// Adopt replaces what the last bundle brought. The dates stay those of the first sources.
-// It changes nothing unless it can make every source whole.
-func (l *Library) Adopt(ctx context.Context, carried []Carried, exported time.Time, from blob.Folder) error {
+// Adopt takes each source of a bundle, unless a newer copy of it is here. The dates stay
+// those of the first sources. It changes nothing unless it can make every source whole.
+func (l *Library) Adopt(ctx context.Context, carried []Carried, from blob.Folder) error {
 	if err := l.takeTurn(ctx); err != nil {
 		return err
 	}
 	defer l.endTurn()
 	defer l.Recheck()
 	return l.writing(ctx, func() error {
-		old, _ := l.bundled() // what can't be read is replaced, if the bundle is whole
-		if slices.ContainsFunc(old, func(x *index) bool {
-			return x.Bundled.Exported.After(exported) && x.Bundled.Exported.Before(l.options.Now())
-		}) {
-			l.options.Progress.Warn("a later bundle has been imported, and its advisories stay")
-			return nil
-		}
-		fillers := map[string]filler{}
+		old, _ := l.bundled() // what can't be read is replaced, if the bundle has it whole
+		fillers, holdings := map[string]filler{}, []osv.Holding{}
 		for _, c := range carried {
 			arrived, err := openCarried(c, from)
 			if err != nil {
 				return err
 			}
 			defer arrived.file.Close()
-			if fillers[c.name()+indexSuffix], err = join(&bundling{c, exported}, arrived, old); err != nil {
+			var before *index
+			if i := slices.IndexFunc(old, func(x *index) bool { return x.source.name == c.name() }); i >= 0 {
+				before = old[i]
+				old = slices.Delete(old, i, i+1)
+			}
+			if before != nil && arrived.precedes(before.label, l.options.Now()) {
+				l.options.Progress.Warn(fmt.Sprintf("the advisories from %s are older than those of an earlier import, which stay", c.Shown))
+			} else if fillers[c.name()], err = join(c, arrived, before); err != nil {
 				return fmt.Errorf("the advisories from %s: %w", c.Shown, err)
 			}
+			holdings = append(holdings, arrived.Holdings...)
 		}
-		for file, fill := range fillers {
-			if err := writeIndex(filepath.Join(l.options.Folder, file), fill); err != nil {
-				return err
+		return l.replaceBundled(fillers, slices.DeleteFunc(old, func(x *index) bool { return !x.isRenewedBy(holdings) }))
+	})
+}
+
+func (l *Library) replaceBundled(fillers map[string]filler, renewed []*index) error {
+	for name, fill := range fillers {
+		if err := writeIndex(l.path(bundledSource(name), indexSuffix), fill); err != nil {
+			return err
+		}
+	}
+	return l.remove(func(file string) bool {
+		return slices.ContainsFunc(renewed, func(x *index) bool { return file == x.source.name+indexSuffix })
+	})
+}
+
+// precedes goes by the records' dates, since an old copy may be exported at any time. A date
+// that is still to come doesn't count.
+func (l label) precedes(other label, now time.Time) bool {
+	newest := func(of label) (date time.Time) {
+		for _, h := range of.Holdings {
+			if h.Date.After(date) && !h.Date.After(now) {
+				date = h.Date
 			}
 		}
-		return l.remove(func(file string) bool { return strings.HasPrefix(file, bundledKind+"-") && fillers[file] == nil })
+		return date
+	}
+	order := newest(l).Compare(newest(other))
+	return order < 0 || order == 0 && l.Built.Before(other.Built) && !other.Built.After(now)
+}
+
+// isRenewedBy reports whether a source that bundles no longer bring has a successor under another name.
+func (l label) isRenewedBy(holdings []osv.Holding) bool {
+	return len(l.Holdings) > 0 && !slices.ContainsFunc(l.Holdings, func(own osv.Holding) bool {
+		return !slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Renews(own) })
 	})
 }
 
@@ -93,25 +114,24 @@ func openCarried(c Carried, from blob.Folder) (*index, error) {
 	return openIndex(file.Name(), bundledSource(c.name()))
 }
 
-// join takes the parts that arrived, and the rest from the source's old index.
-func join(b *bundling, arrived *index, old []*index) (filler, error) {
-	lacking := maps.Clone(b.Sums)
+// join takes the parts that arrived, and the rest from the source's old index, which may be nil.
+func join(c Carried, arrived, old *index) (filler, error) {
+	lacking := maps.Clone(c.Sums)
 	if err := arrived.records.Each(func(r *osv.Record) error {
 		delete(lacking, partOf(r))
 		return nil
 	}); err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(old, func(x *index) bool { return x.source.name == b.name() })
 	for part, sum := range lacking {
-		if i < 0 || old[i].Bundled.Sums[part] != sum {
+		if old == nil || old.Bundled.Sums[part] != sum {
 			return nil, ErrPartial
 		}
 	}
 	return func(add func(*osv.Record) error) (label, error) {
 		joined, err := arrived.label, arrived.records.Each(add)
-		if joined.Bundled = b; err == nil && len(lacking) > 0 {
-			err = eachIn(old[i], func(part int) bool { return lacking[part] != "" }, add)
+		if joined.Bundled = &c; err == nil && len(lacking) > 0 {
+			err = eachIn(old, func(part int) bool { return lacking[part] != "" }, add)
 		}
 		return joined, err
 	}, nil

@@ -35,6 +35,8 @@ type Carried struct {
 
 func (c Carried) name() string { return nameOf(bundledKind, c.Origins[0]) }
 
+func (c Carried) isFor(other Carried) bool { return c.Origins[0] == other.Origins[0] }
+
 func partOf(r *osv.Record) int {
 	sum := sha256.Sum256([]byte(r.ID))
 	return int(binary.BigEndian.Uint16(sum[:]) % parts)
@@ -58,13 +60,15 @@ func (l *Library) Carry(ctx context.Context, ecosystems []string, earlier []Carr
 	current, _, _ := l.recall("")
 	indexes, err := l.indexesFor(ctx, current, familiesOf(ecosystems))
 	var all []Carried
-	for _, x := range indexes {
+	for _, x := range slices.Backward(indexes) { // the project's own sources first
 		c := Carried{Origins: l.origins(x.source), Shown: x.source.shown, Family: x.source.family}
 		if x.Bundled != nil { // it travels on, and still stands for its first source
-			c.Origins, c.Shown, c.Family = append(c.Origins, x.Bundled.Origins...), x.Bundled.Shown, x.Bundled.Family
+			if c = *x.Bundled; slices.ContainsFunc(all, c.isFor) {
+				c.Origins = append([]string{x.source.name}, c.Origins...)
+			}
 		}
 		var before map[int]string
-		if i := slices.IndexFunc(earlier, func(other Carried) bool { return other.name() == c.name() }); i >= 0 {
+		if i := slices.IndexFunc(earlier, c.isFor); i >= 0 {
 			before = earlier[i].Sums
 		}
 		if err := c.fill(ctx, x, before, into); err != nil {

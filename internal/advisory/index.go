@@ -27,7 +27,7 @@ type label struct {
 	Validators validators `json:"validators,omitzero"`
 	// Imported counts each ecosystem's records, as the holdings of imports may overlap.
 	Imported map[string]int `json:"imported,omitempty"`
-	Bundled  *bundling      `json:"bundled,omitempty"`
+	Bundled  *Carried       `json:"bundled,omitempty"`
 }
 
 // urgency is why a source is looked at.
@@ -86,7 +86,7 @@ func (x *index) failed(s source, err error) error {
 	case s == importsSource():
 		next = "remove it, and run `outfit advisories import` again"
 	case s.kept:
-		next = "import a whole bundle again"
+		next = "remove it, and import a whole bundle again"
 	default:
 		next = "run the command again, which makes a new one"
 		x.damaged.Store(true)

@@ -207,7 +207,7 @@ func (l *Library) indexesFor(ctx context.Context, current *look, families []stri
 	return all, nil
 }
 
-// brought returns the imports, and what the last bundle has for these ecosystems.
+// brought returns the imports, and what bundles have brought for these ecosystems.
 func (l *Library) brought(ctx context.Context, families []string) ([]*index, error) {
 	all, err := l.bundled()
 	if err != nil {

@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -52,14 +51,14 @@ func (e *Export) addFiles() error {
 func (e *Export) addOwn(from string) error {
 	name, err := filepath.Rel(e.project.Folder, from)
 	if err != nil || !mayCarry(name) {
-		e.leaveOut(from, "it is outside the project")
+		e.leaveOut(from, "it is outside the project; the other site needs it too")
 		return nil //nolint:nilerr // that has been said
 	}
 	return e.addTree(from, name)
 }
 
 func (e *Export) leaveOut(from, reason string) {
-	e.gate.Progress.Warn(fmt.Sprintf("%s is left out, because %s; the other site needs it too", from, reason))
+	e.gate.Progress.Warn(fmt.Sprintf("%s is left out, because %s", from, reason))
 }
 
 func (e *Export) addFolder(name string) {
@@ -84,13 +83,17 @@ func (e *Export) addTree(from, name string) error {
 			return fs.SkipDir
 		case !mayCarry(at) || found == e.path:
 			return nil
-		}
-		f, size, err := describe(os.DirFS(filepath.Dir(found)), filepath.Base(found))
-		if err != nil || f.Link != "" && !staysInside(at, f.Link) {
-			e.leaveOut(found, fmt.Sprint(cmp.Or(err, errors.New("it is a link that leads out of the project"))))
+		case e.project.IsToken(found):
+			e.leaveOut(found, "it is a repository's token")
 			return nil
 		}
-		if e.manifest.Files[at] = f; f.Digest != "" && e.base.Files[at] != f {
+		f, size, err := describe(os.DirFS(filepath.Dir(found)), filepath.Base(found))
+		if err != nil {
+			return fmt.Errorf("%s: %w", found, err)
+		}
+		f.Tree = f.isFolder()
+		// The project's file always travels, so that a site can go back to it from any bundle.
+		if e.manifest.Files[at] = f; f.Digest != "" && (e.base.Files[at] != f || at == project.File) {
 			e.carry(f.Digest, size, func() (io.ReadCloser, error) { return os.Open(found) })
 		}
 		return nil

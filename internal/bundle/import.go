@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/advisory"
+	"github.com/outfit/outfit/internal/archive"
 	"github.com/outfit/outfit/internal/blob"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/durable"
@@ -31,8 +34,29 @@ const placedFile = "bundled-files-v1.json"
 type Imported struct {
 	Summary
 	Changes []lock.Change `json:"changes"`
-	// Kept are the project's own files that differ from the bundle's.
-	Kept []string `json:"kept"`
+	Placement
+
+	manifest *manifest
+}
+
+// Departures returns a sentence for each local module and composed image that the project
+// now has otherwise than the bundle does.
+func (i Imported) Departures(p *project.Project, results []gate.Result) (sentences []string) {
+	for _, name := range slices.Sorted(maps.Keys(p.Modules)) {
+		repository, own := p.Locked.Modules[string(name)].Repository, p.Modules[name]
+		bundled, err := archive.Digest(filepath.Join(p.Imported(repository), string(name)))
+		if here, _ := archive.Digest(own.Path); err == nil && here != bundled { // one that has no digest differs
+			sentences = append(sentences, fmt.Sprintf("%s differs from the bundle's copy, which isn't used while the folder of repository %s exists", own.Folder, repository))
+		}
+	}
+	for _, r := range results {
+		for _, carried := range i.manifest.Images {
+			if carried.Name == r.Name && r.Digest != "" && carried.Digest != r.Digest {
+				sentences = append(sentences, fmt.Sprintf("image %s is %s here, and %s in the bundle; its recipe, its files or SOURCE_DATE_EPOCH differ", r.Name, r.Digest, carried.Digest))
+			}
+		}
+	}
+	return sentences
 }
 
 type importing struct {
@@ -73,14 +97,17 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 	if err := i.run(ctx); err != nil {
 		return result, err
 	}
-	result.Summary, result.Kept = i.summary(), append([]string{}, i.files.kept...)
+	result.Summary, result.Placement, result.manifest = i.summary(), i.files.shown(), i.manifest
 	return result, nil
 }
 
 // openProject returns how its lock would change.
 func (i *importing) openProject(folder string) ([]lock.Change, error) {
-	own, err := project.Read(folder, new(document.Faults)) // the bundle may bring what they are about
-	if err == nil && own.Spec != nil && own.Spec.Name != "" {
+	var faults document.Faults
+	own, err := project.Read(folder, &faults)
+	if err == nil && (own.Spec == nil || own.Spec.Name == "") {
+		err = faults.Err() // there is no telling whose lock this is
+	} else if err == nil {
 		err = i.requireProject(own.Spec.Name)
 	}
 	if err != nil && !errors.Is(err, project.ErrNone) {
@@ -147,7 +174,7 @@ func (i *importing) checkWhole(context.Context) error {
 			return i.partial(fmt.Errorf("it leaves out the module %s, which this project doesn't have", name))
 		}
 	}
-	for _, name := range i.files.write {
+	for _, name := range i.files.Written {
 		if id := i.Files[name].Digest; id != "" && !i.carries(id) {
 			return i.partial(fmt.Errorf("it leaves out %s, which this project doesn't have", name))
 		}
@@ -164,7 +191,7 @@ func (i *importing) partial(cause error) error {
 }
 
 func (i *importing) takeAdvisories(ctx context.Context) error {
-	err := i.gate.Advisories.Adopt(ctx, i.Advisories, i.Exported, i.staging)
+	err := i.gate.Advisories.Adopt(ctx, i.Advisories, i.staging)
 	if errors.Is(err, advisory.ErrPartial) {
 		return i.partial(err)
 	}

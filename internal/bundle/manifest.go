@@ -58,6 +58,8 @@ type file struct {
 	Mode   decl.Mode     `json:"mode,omitempty"`
 	Digest digest.Digest `json:"digest,omitempty"`
 	Link   string        `json:"link,omitempty"`
+	// Tree marks a folder that travels with all that it holds, not just on the way to something.
+	Tree bool `json:"tree,omitempty"`
 }
 
 func (f file) isFolder() bool { return f.Digest == "" && f.Link == "" }
@@ -100,7 +102,7 @@ func (m *manifest) validate() error {
 	var errs []error
 	digests := slices.Concat(slices.Collect(maps.Keys(m.Contents)), slices.Collect(maps.Keys(m.ImageBlobs)), slices.Collect(maps.Keys(m.Modules)))
 	for name, f := range m.Files {
-		if !mayCarry(name) || f.Link != "" && !staysInside(name, f.Link) || !f.isFolder() && leadsToImported(name) {
+		if !mayCarry(name) || !f.isFolder() && leadsToImported(name) {
 			errs = append(errs, fmt.Errorf("the file %q reaches outside the project", name))
 		}
 		if parent, listed := m.Files[path.Dir(name)]; path.Dir(name) != "." && (!listed || !parent.isFolder()) {
@@ -141,8 +143,4 @@ func mayCarry(name string) bool {
 
 func leadsToImported(name string) bool {
 	return strings.HasPrefix(project.ImportedFolder+"/", name+"/")
-}
-
-func staysInside(name, target string) bool {
-	return !path.IsAbs(target) && fs.ValidPath(path.Join(path.Dir(name), target))
 }

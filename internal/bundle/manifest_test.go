@@ -18,7 +18,6 @@ var refused = map[string]string{
 	start + `"files": {"outfit.lock": {}}}`:                                 "reaches outside",
 	start + `"files": {".outfit": {}, ".outfit/store": {}}}`:                "reaches outside",
 	start + `"files": {".outfit": {"link": "a"}}}`:                          "reaches outside",
-	start + `"files": {"a": {"link": "../out"}}}`:                           "reaches outside",
 	start + `"files": {"a": {"link": ".git"}, "a/config": {}}}`:             "is in no folder",
 	start + `"contents": {"sha256:../../out": 1}}`:                          "not valid",
 	start + `"images": [{"name": "../mirror/app"}]}`:                        "the image name",

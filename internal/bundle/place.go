@@ -11,64 +11,97 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/outfit/outfit/internal/blob"
 	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/project"
 )
 
-// placing is what an import does to a project's own files. It replaces or removes only
-// what the last bundle put there and nobody has changed since.
+// Placement is what an import does to a project's own files. It replaces or removes only
+// what is as the last bundle had it.
+type Placement struct {
+	Written []string `json:"written"`
+	Removed []string `json:"removed"`
+	// Kept differ from the bundle's, and stay.
+	Kept []string `json:"kept"`
+}
+
 type placing struct {
+	Placement
 	root *os.Root
 	// wanted are the bundle's files, and placed those of the last one.
 	wanted, placed map[string]file
-
-	remove, write []string
-	// kept differ from the bundle's, and stay.
-	kept []string
+	// removed are the names that will be free by the time that anything is written there.
+	removed map[string]bool
 }
 
 // sameContent lets a mode differ, as two checkouts' often do.
 func (f file) sameContent(other file) bool { return f.Digest == other.Digest && f.Link == other.Link }
 
+func isImported(name string) bool { return strings.HasPrefix(name, project.ImportedFolder+"/") }
+
+func (p *placing) isOurs(name string, found file) bool {
+	last, listed := p.placed[name]
+	return listed && found.sameContent(last) || isImported(name)
+}
+
 func (p *placing) plan() error {
-	isOurs := func(name string, found file) bool {
-		last, listed := p.placed[name]
-		return listed && found.sameContent(last) || strings.HasPrefix(name, project.ImportedFolder+"/")
-	}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(p.placed))) {
-		next, stays := p.wanted[name]
-		if found, _, err := describe(p.root.FS(), name); err == nil && isOurs(name, found) && (!stays && name != project.File || stays && next.isFolder() != found.isFolder()) {
-			p.remove = append(p.remove, name)
-		}
-	}
+	p.planRemovals()
 	for _, name := range slices.Sorted(maps.Keys(p.wanted)) {
 		found, _, err := describe(p.root.FS(), name)
 		switch next := p.wanted[name]; {
-		case slices.ContainsFunc(p.kept, func(kept string) bool { return strings.HasPrefix(name, kept+"/") }):
-		case errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || slices.Contains(p.remove, name):
-			p.write = append(p.write, name)
+		case slices.ContainsFunc(p.Kept, func(kept string) bool { return strings.HasPrefix(name, kept+"/") }):
+		case errors.Is(err, fs.ErrNotExist) || p.removed[name] || p.removed[path.Dir(name)]:
+			p.Written, p.removed[name] = append(p.Written, name), true
 		case err != nil:
 			return fmt.Errorf("%s: %w", name, err)
-		case found.sameContent(next) && (next.Mode == p.placed[name].Mode || !isOurs(name, found) || next.isFolder()):
-		case isOurs(name, found):
-			p.write = append(p.write, name)
+		case found.sameContent(next) && (next.Mode == p.placed[name].Mode || !p.isOurs(name, found) || next.isFolder()):
+		case p.isOurs(name, found) && found.isFolder() == next.isFolder():
+			p.Written = append(p.Written, name)
 		default:
-			p.kept = append(p.kept, name)
+			p.Kept = append(p.Kept, name)
 		}
 	}
 	return nil
 }
 
+// planRemovals goes from the leaves up. A site with a project file of its own may still use
+// what the bundle no longer names, so there it only keeps the remaining trees in step.
+func (p *placing) planRemovals() {
+	own, _, err := describe(p.root.FS(), project.File)
+	follows := err != nil || p.isOurs(project.File, own) || own.sameContent(p.wanted[project.File])
+	p.removed = map[string]bool{}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(p.placed))) {
+		found, _, err := describe(p.root.FS(), name)
+		next, stays := p.wanted[name]
+		switch inside, _ := fs.ReadDir(p.root.FS(), name); { // only a folder's count
+		case err != nil || !p.isOurs(name, found) || name == project.File || stays && next.isFolder() == found.isFolder():
+		case !follows && !isImported(name) && !p.isInTree(name):
+		case !found.isFolder() || !slices.ContainsFunc(inside, func(e fs.DirEntry) bool { return !p.removed[path.Join(name, e.Name())] }):
+			p.Removed, p.removed[name] = append(p.Removed, name), true
+		}
+	}
+}
+
+func (p *placing) isInTree(name string) bool {
+	return name != "." && (p.wanted[name].Tree || p.isInTree(path.Dir(name)))
+}
+
+// shown leaves out folders and the cache.
+func (p *placing) shown() Placement {
+	among := func(names []string, files map[string]file) []string {
+		return slices.DeleteFunc(append([]string{}, names...), func(name string) bool { return files[name].isFolder() || isImported(name) })
+	}
+	return Placement{among(p.Written, p.wanted), among(p.Removed, p.placed), append([]string{}, p.Kept...)}
+}
+
 func (p *placing) carryOut(from blob.Folder) error {
-	for _, name := range p.remove {
-		if err := p.root.Remove(name); err != nil && !p.placed[name].isFolder() { // a folder stays if it holds anything else
+	for _, name := range p.Removed {
+		if err := p.root.Remove(name); err != nil {
 			return err
 		}
 	}
-	for _, name := range p.write {
+	for _, name := range p.Written {
 		if err := p.place(name, from); err != nil {
 			return fmt.Errorf("writing %s: %w", name, err)
 		}
@@ -81,7 +114,9 @@ func (p *placing) place(name string, from blob.Folder) error {
 	if f.isFolder() {
 		return cmp.Or(p.root.MkdirAll(name, 0o700), p.root.Chmod(name, f.Mode.FileMode().Perm()|0o700))
 	}
-	_ = p.root.Remove(temp) // a killed run may have left it
+	discard := func() { _ = p.root.Remove(temp) } // there is none unless a run failed or was killed
+	discard()
+	defer discard()
 	if f.Link != "" {
 		return cmp.Or(p.root.Symlink(f.Link, temp), p.root.Rename(temp, name))
 	}
@@ -94,7 +129,7 @@ func (p *placing) place(name string, from blob.Folder) error {
 		return err
 	})
 	if err = cmp.Or(err, to.Chmod(f.Mode.FileMode().Perm()), to.Sync(), to.Close()); err != nil {
-		return errors.Join(err, p.root.Remove(temp))
+		return err
 	}
 	return p.root.Rename(temp, name)
 }

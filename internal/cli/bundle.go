@@ -101,8 +101,15 @@ func (a *app) importBundle(ctx context.Context, file string, expected digest.Dig
 	for _, change := range imported.Changes {
 		a.progress.Note("lock: " + change.String())
 	}
+	if len(imported.Written) > 0 {
+		a.progress.Note("wrote " + words.Some(imported.Written))
+	}
+	if len(imported.Removed) > 0 {
+		a.progress.Note("removed " + words.Some(imported.Removed))
+	}
 	if len(imported.Kept) > 0 {
-		a.progress.Warn(fmt.Sprintf("these differ from the bundle's, and stay as they are: %s; to take the bundle's, remove them and import it again", words.Some(imported.Kept)))
+		a.progress.Warn(fmt.Sprintf("these differ from the bundle's, and stay as they are: %s; to take the bundle's, move them away and import again, from the last whole bundle on",
+			words.Some(imported.Kept)))
 	}
 	a.printf("Imported %s, exported %s.\n", imported.Digest, imported.Exported.Format(time.RFC3339))
 	report := &importReport{imported, mirrorReport{Images: []gate.Result{}}}
@@ -119,6 +126,9 @@ func (a *app) importBundle(ctx context.Context, file string, expected digest.Dig
 		var results []gate.Result
 		_, results, err = a.mirrorImages(ctx, p.Images())
 		report.Images, err = append(report.Images, results...), cmp.Or(err, gate.Refusal(results))
+		for _, departure := range imported.Departures(p, results) {
+			a.progress.Warn(departure)
+		}
 	}
 	if err != nil {
 		a.progress.Note("the bundle is imported, but the project can't be applied from it as it stands")

@@ -31,6 +31,8 @@ type Probe struct {
 	Check
 	Container string `json:"container,omitempty"`
 	Thresholds
+	// Version is the module's, as in a Phase.
+	Version string `json:"version"`
 }
 
 // Thresholds say when a probe has passed or failed.

@@ -1,12 +1,14 @@
 package project
 
 import (
+	"os"
 	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/spec"
 )
 
 // NamedFiles returns the absolute paths of the files that the project can't do without,
@@ -29,4 +31,14 @@ func (p *Project) NamedFiles() []string {
 	}
 	slices.Sort(paths)
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}
+
+// IsToken reports whether a file is at some repository's auth_token_path.
+func (p *Project) IsToken(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && slices.ContainsFunc(p.Spec.Repositories, func(r spec.Repository) bool {
+		written, _ := r.Source.TokenPath().Fill(os.Getenv) // one that can't be filled names no file
+		token, err := os.Stat(p.Path(spec.LocalPath(written)))
+		return err == nil && os.SameFile(info, token)
+	})
 }

@@ -48,5 +48,5 @@ func (m *installer) addProbes() {
 
 func (m *installer) probe(entry *document.Node) decl.Probe {
 	probe := spec.DecodeProbe(m.fillResource(entry), m.faults)
-	return decl.Probe{Check: *probe.Declared(), Container: m.qualify(string(probe.Container)), Thresholds: probe.Thresholds}
+	return decl.Probe{Check: *probe.Declared(), Container: m.qualify(string(probe.Container)), Thresholds: probe.Thresholds, Version: m.module.Version.String()}
 }

@@ -97,7 +97,7 @@ func (l links) earlier(i int, source *document.Node, key, id string) (int, bool)
 func (l links) suggestOwn(prefix, id string) string {
 	var own []string
 	for known := range l.byID {
-		if short, ok := strings.CutPrefix(known, prefix); ok {
+		if short, ok := strings.CutPrefix(known, prefix); ok && !l.out.Resources[l.byID[known]].IsHook() {
 			own = append(own, short)
 		}
 	}

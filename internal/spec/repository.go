@@ -119,6 +119,18 @@ func (s *Source) Validate(n *document.Node, faults *document.Faults) {
 	}
 }
 
+// TokenPath returns the block's auth_token_path, if it has one.
+func (s *Source) TokenPath() Credential {
+	switch {
+	case s.OCI != nil:
+		return s.OCI.AuthTokenPath
+	case s.Gitea != nil:
+		return s.Gitea.AuthTokenPath
+	default:
+		return Credential{}
+	}
+}
+
 // LocalSource is a folder of <name>/[<version>/]module.yaml.
 type LocalSource struct {
 	Path LocalPath `json:"path" doc:"required"`
