@@ -56,6 +56,9 @@ func outdatedText(lags []modules.Lag, moved []gate.Moved) string {
 		for _, demand := range lag.HeldBy {
 			notes = append(notes, demandText(demand))
 		}
+		if lag.Reason != "" {
+			notes = append(notes, lag.Reason)
+		}
 		row := fmt.Sprintf("%s\t%s\t%s\t%s\t%s", lag.Name, lag.Current, wanted, lag.Latest, lag.Repository)
 		if len(notes) > 0 {
 			row += "  (" + words.Some(notes) + ")"

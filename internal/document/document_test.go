@@ -69,7 +69,7 @@ var refused = map[string]struct{ text, want string }{
 	"an unquoted placeholder": {"a: [echo, ${setting:x}]", "needs quotes"},
 	"an unquoted constraint":  {"a: {b: >=1.2}", "needs quotes"},
 	"an unquoted star":        {"a: *\n", "needs quotes"},
-	"a tag":                   {"a: !secret x", "f:1:4: the YAML tag !secret"},
+	"a tag":                   {"a: !secret x", "f:1:4: a YAML tag is not supported"},
 	"a command after !":       {"a: ! grep x", `quote a value that starts with "!"`},
 	"merging text":            {"{<<: x}", "<< merges a map"},
 	"a list as a key":         {"{[a]: x}", "a key must be a single value"},

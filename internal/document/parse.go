@@ -102,6 +102,8 @@ func syntaxFault(file string, data []byte, err error) Fault {
 	line, previous := lines[at], lines[max(at-1, 0)]
 	indent := len(line) - len(strings.TrimLeft(line, " \t"))
 	switch {
+	case strings.HasPrefix(f.Message, "unknown anchor"): // its name may be a password
+		f.Message = `this alias names no anchor; quote a value that starts with "*"`
 	case strings.Contains(line[:indent], "\t") && f.Column <= indent+1:
 		f.Message += "; indent with spaces, not tabs"
 	case strings.HasPrefix(line, "```"):

@@ -85,7 +85,7 @@ func (r *resolver) literal(y *yaml.Node, depth int) (*Node, int) {
 	node := &Node{At: r.at(y)}
 	// YAML drops a lone "!", which would silently invert the command `! grep x`.
 	if y.Tag == "!" || y.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, y.ShortTag()) {
-		r.faults.Addf(node.At, "the YAML tag %s is not supported; quote a value that starts with \"!\"", y.Tag)
+		r.faults.Addf(node.At, "a YAML tag is not supported; quote a value that starts with \"!\"") // which may be a password
 	}
 	if y.Kind == yaml.ScalarNode {
 		r.spend(y, 1, depth)

@@ -67,6 +67,8 @@ func (m Module) describe(other Module) string {
 			needs = append(needs, name+" "+m.Dependencies[name])
 		}
 		return fmt.Sprintf("%s (depends on %s)", text, cmp.Or(strings.Join(needs, ", "), "nothing"))
+	case m.Implied && !other.Implied:
+		return text + " (implied)"
 	case len(m.PassedOver) > 0:
 		return fmt.Sprintf("%s (not in %s)", text, strings.Join(m.PassedOver, ", "))
 	default:

@@ -62,6 +62,8 @@ type Module struct {
 	Dependencies map[string]string `json:"dependencies"`
 	// Digest is that of the content. A module in a local folder has none.
 	Digest digest.Digest `json:"digest,omitempty"`
+	// Implied means that the project doesn't name it, and a module's `requires` installs it.
+	Implied bool `json:"implied,omitempty"`
 	// PassedOver are the servers of a higher priority, which didn't have the module.
 	PassedOver []string `json:"passed_over,omitempty"`
 	// Ref is the git branch, or the repository's `version`, that the module was read at.

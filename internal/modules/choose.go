@@ -1,7 +1,6 @@
 package modules
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +13,6 @@ import (
 	"github.com/outfit/outfit/internal/resolve"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/version"
-	"github.com/outfit/outfit/internal/words"
 )
 
 // choice is an edition of each module that the project needs.
@@ -33,6 +31,10 @@ func (r *run) resolve(faults *document.Faults) (*choice, error) {
 		v = &view{run: r}
 		chosen, err = v.choose()
 	}
+	if r.updatesAny() && isUnsatisfiable(err) && len(r.current.Overruled) > 0 { // an update needn't settle those conflicts anew
+		v = &view{run: r, inherits: true}
+		chosen, err = v.choose()
+	}
 	if err == nil {
 		return chosen, nil
 	}
@@ -40,7 +42,7 @@ func (r *run) resolve(faults *document.Faults) (*choice, error) {
 		return nil, nil //nolint:nilnil // faults has the cause
 	}
 	if isUnsatisfiable(err) && r.Offline && v.sawServer.Load() {
-		err = fmt.Errorf("the versions that are known here don't fit; a repository may have others, but %w:\n%v", errOffline, err) //nolint:errorlint // it is no longer the user's fault
+		err = fmt.Errorf("%w; a repository may have others, but %w:\n%v", errUnfit, errOffline, err) //nolint:errorlint // it is no longer the user's fault
 	}
 	return nil, err
 }
@@ -50,32 +52,23 @@ func isUnsatisfiable(err error) bool {
 	return is
 }
 
-// choose solves, and solves again for as long as requirements bring in modules of their name.
-func (v *view) choose() (*choice, error) {
+// solve chooses versions for what the project names and for some implied modules, and places them.
+func (v *view) solve(implied []spec.Name) (*choice, error) {
 	problem := v.problem()
-	for {
-		solution, err := resolve.Solve(v.ctx, v, problem)
-		if err != nil {
-			return nil, err
-		}
-		chosen := &choice{view: v, overruled: solution.Overruled}
-		if chosen.readings, err = v.readAll(solution.Versions); err != nil {
-			return nil, err
-		}
-		v.install(chosen.readings)
-		v.project.Place(new(document.Faults)) // validating reports them
-		implied, err := v.existing(v.project.Placement.Unanswered)
-		if err != nil {
-			return nil, err
-		}
-		if len(implied) == 0 {
-			chosen.dropUnneeded()
-			return chosen, nil
-		}
-		for _, name := range implied {
-			problem.Wanted[string(name)] = version.Constraint{}
-		}
+	for _, name := range implied {
+		problem.Wanted[string(name)] = version.Constraint{}
 	}
+	solution, err := resolve.Solve(v.ctx, v, problem)
+	if err != nil {
+		return nil, err
+	}
+	chosen := &choice{view: v, overruled: solution.Overruled}
+	if chosen.readings, err = v.readAll(solution.Versions); err != nil {
+		return nil, err
+	}
+	v.install(chosen.readings)
+	v.project.Place(new(document.Faults)) // validating reports them
+	return chosen, nil
 }
 
 func (v *view) problem() resolve.Problem {
@@ -95,13 +88,12 @@ func (v *view) problem() resolve.Problem {
 			}
 		}
 	}
-	if v.held {
-		// Nothing is overruled just to keep a pin, but what was overruled stays so.
-		for _, o := range v.current.Overruled {
-			if o.Strategy == problem.ConflictStrategy {
-				problem.Overruled = append(problem.Overruled, o.Overrule)
-			}
+	for _, o := range v.current.Overruled {
+		if (v.held || v.inherits) && o.Strategy == problem.ConflictStrategy {
+			problem.Overruled = append(problem.Overruled, o.Overrule)
 		}
+	}
+	if v.held { // nothing is overruled just to keep a pin
 		problem.ConflictStrategy = resolve.Stop
 	}
 	return problem
@@ -116,9 +108,11 @@ func (v *view) readAll(versions map[string]version.Version) (map[spec.Name]readi
 			return err
 		}
 		if listed := e.repository.server.recall(e).Summary; listed != nil {
-			return got.agreesWith(*listed)
+			if err = got.agreesWith(*listed); err != nil { // the repository may yet be corrected
+				e.repository.server.remember(e, func(f *facts) { *f = facts{} })
+			}
 		}
-		return nil
+		return err
 	}); err != nil {
 		return nil, err
 	}
@@ -141,62 +135,14 @@ func (r *run) install(readings map[spec.Name]reading) {
 	}
 }
 
-// existing returns the names that some repository has. Those in the lock come first, by
-// themselves, since they may provide the rest and spare asking.
-func (v *view) existing(names []spec.Name) ([]spec.Name, error) {
-	locked := slices.DeleteFunc(slices.Clone(names), func(name spec.Name) bool { return v.current.Modules[string(name)].Version.IsZero() })
-	for _, tried := range [][]spec.Name{locked, names} {
-		if err := v.gatherStocks(tried); err != nil {
-			return nil, fmt.Errorf("nothing provides %s; %w", words.Some(tried), err)
-		}
-		found := slices.DeleteFunc(slices.Clone(tried), func(name spec.Name) bool {
-			s, _ := v.stock(name) // it was had just above
-			_, chosen := v.project.Modules[name]
-			return s.repository == nil || chosen
-		})
-		if len(found) > 0 {
-			return found, nil
-		}
-	}
-	return nil, nil
-}
-
-// dropUnneeded drops what was brought in for a version that a later solve gave up.
-func (c *choice) dropUnneeded() {
-	p, needed := c.view.project, map[spec.Name]bool{}
-	var need func(spec.Name)
-	need = func(name spec.Name) {
-		if module, read := p.Modules[name]; !needed[name] && read {
-			needed[name] = true
-			for dependency := range module.Dependencies {
-				need(dependency)
-			}
-		}
-	}
-	for name := range p.Spec.Modules {
-		need(name)
-	}
-	for _, node := range p.Placement.Nodes {
-		for _, placed := range node {
-			need(placed.Module)
-		}
-	}
-	for _, use := range p.Spec.EveryNode {
-		need(use.Name)
-	}
-	maps.DeleteFunc(c.readings, func(name spec.Name, r reading) bool { return !needed[name] && r.module != nil })
-	c.overruled = slices.DeleteFunc(c.overruled, func(o resolve.Overrule) bool { return !needed[spec.Name(cmp.Or(o.Dropped.By, o.Module))] })
-	c.view.install(c.readings)
-}
-
 // lock returns the modules' part of the lock.
 func (c *choice) lock() lock.Lock {
-	next := lock.New()
+	next, named, required := lock.New(), c.view.named(), c.view.required()
 	for name, r := range c.readings {
 		if r.module != nil {
 			next.Modules[string(name)] = lock.Module{
 				Version: r.Version, Repository: string(r.repository.Name), Digest: r.digest, Dependencies: r.module.Constraints(),
-				Ref: r.repository.ref(), Commit: r.Commit, PassedOver: r.repository.above,
+				Ref: r.repository.ref(), Commit: r.Commit, PassedOver: r.repository.above, Implied: required[name] && !named[name],
 			}
 		}
 	}

@@ -59,11 +59,10 @@ func (r *run) content(e edition) (content, error) {
 }
 
 func (r *run) obtain(e edition) (digest.Digest, error) {
-	locked := r.lockedDigest(e)
 	// An update looks again, so that a version which was replaced comes to light.
-	if known := cmp.Or(locked, e.repository.server.recall(e).Digest); known.Validate() == nil && (r.trusting || !r.updates(e.name)) {
+	if known := cmp.Or(r.lockedDigest(e), e.repository.server.recall(e).Digest); known.Validate() == nil && (r.trusting || !r.updates(e.name)) {
 		if _, err := r.project.ModuleStore().Open(known); !errors.Is(err, fs.ErrNotExist) {
-			return known, err
+			return known, cmp.Or(err, r.holdToLock(e, known))
 		}
 	}
 	id, err := r.fetch(e)
@@ -71,11 +70,16 @@ func (r *run) obtain(e edition) (digest.Digest, error) {
 		return "", err
 	}
 	e.repository.server.remember(e, func(f *facts) { f.Digest = id })
-	if locked != "" && id != locked {
-		return "", fault.WithHint(fmt.Errorf("its content has changed since it was locked\n  locked: %s\n  found:  %s", locked, id),
+	return id, r.holdToLock(e, id)
+}
+
+// holdToLock refuses other content for a locked version, from whichever repository it comes now.
+func (r *run) holdToLock(e edition, found digest.Digest) error {
+	if pin := r.current.Modules[string(e.name)]; pin.Version == e.Version && pin.Commit == e.Commit && pin.Digest != "" && pin.Digest != found {
+		return fault.WithHint(fmt.Errorf("its content has changed since it was locked\n  locked: %s\n  found:  %s", pin.Digest, found),
 			"a published version should never change, so find out why it did; to accept it, delete the module's digest from "+project.LockFile)
 	}
-	return id, nil
+	return nil
 }
 
 // lockedDigest is "" unless the lock has this very edition.
@@ -167,5 +171,5 @@ func (r reading) agreesWith(summary spec.Summary) error {
 		return nil
 	}
 	return r.blame(fault.WithHint(errors.New("its module.yaml doesn't have the dependencies or the min_provisioning_version that the repository lists for it"),
-		"publish it as a new version with `outfit module publish`"))
+		"correct the listing, or publish it as a new version with `outfit module publish`"))
 }

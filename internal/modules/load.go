@@ -22,7 +22,10 @@ import (
 
 const parallelModules = 64
 
-var errOffline = errors.New("--offline forbids contacting it")
+var (
+	errOffline = errors.New("--offline forbids contacting it")
+	errUnfit   = errors.New("the versions that are known here don't fit")
+)
 
 // Options come from the command line.
 type Options struct {
@@ -123,6 +126,9 @@ func load(ctx context.Context, folder string, options Options, checking bool) (*
 	if checking {
 		r.checkUnused(&faults)
 	}
+	if checking && errors.Is(err, errUnfit) {
+		r.doubtPins(err)
+	}
 	if errors.Is(err, errOffline) && (checking || len(faults) > 0) {
 		return p, faults.Err()
 	}
@@ -154,6 +160,7 @@ func (r *run) gather(doubtful bool, faults *document.Faults) error {
 	for _, o := range r.project.Locked.Overruled {
 		r.Progress.Warn(fmt.Sprintf("conflict_strategy %s: %s; it gets %s", o.Strategy, o.Overrule, r.project.Modules[spec.Name(o.Module)].Version))
 	}
+	chosen.remark()
 	return nil
 }
 

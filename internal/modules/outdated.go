@@ -3,12 +3,14 @@ package modules
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/resolve"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/version"
 )
@@ -25,6 +27,8 @@ type Lag struct {
 	Commit     string `json:"commit,omitempty"`
 	// HeldBy are the constraints that would still keep it from Latest.
 	HeldBy []Demand `json:"held_by"`
+	// Reason says why Wanted isn't Latest, where no constraint does.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Outdated asks the repositories about each of a loaded project's modules.
@@ -68,11 +72,25 @@ func Outdated(ctx context.Context, p *project.Project, options Options) ([]Lag, 
 				lag.HeldBy = append(lag.HeldBy, demand)
 			}
 		}
+		if len(lag.HeldBy) == 0 && lag.Wanted != lag.Latest && !lag.Wanted.IsZero() {
+			lag.Reason = chosen.view.whyNot(name, lag.Latest)
+		}
 		if lag.Latest != lag.Current || lag.Wanted != lag.Current || lag.Commit != "" || lag.Repository != was.Repository {
 			lags = append(lags, lag)
 		}
 	}
 	return lags, nil
+}
+
+func (v *view) whyNot(name spec.Name, latest version.Version) string {
+	e := v.edition(name, latest)
+	if strategy := v.project.Spec.Resolution.Strategy; strategy != spec.Strategy(resolve.Latest) {
+		return "the strategy is " + string(strategy)
+	} else if e.repository == nil || latest.IsPrerelease() && !v.project.Spec.Resolution.AllowPrerelease {
+		return latest.String() + " can no longer be chosen"
+	}
+	summary, _ := v.summary(e) // the solver has read it, on its way to a lower one
+	return fmt.Sprintf("%s %s", latest, cmp.Or(summary.Unusable(), "has dependencies that don't fit"))
 }
 
 // latest returns the highest of the listed versions and those in use.

@@ -42,7 +42,11 @@ func Publish(ctx context.Context, p *project.Project, module, to string, options
 	if err != nil {
 		return Publication{}, err
 	}
-	packed, err := pack(locate(p, module))
+	folder := locate(p, module)
+	if inside, isFolder := folderOf(destination); isFolder && strings.HasPrefix(inside+"/", folder.Path+"/") {
+		return Publication{}, fault.Invalid.Errorf("%s lies inside the module, and would become part of it; publish to another folder", to)
+	}
+	packed, err := pack(folder)
 	if err != nil {
 		return Publication{}, err
 	}
@@ -59,6 +63,12 @@ func Publish(ctx context.Context, p *project.Project, module, to string, options
 	return result, os.RemoveAll(p.ModuleListings())
 }
 
+func folderOf(destination source.Destination) (string, bool) {
+	layout, isLayout := destination.(source.Layout)
+	local, isLocal := destination.(source.Folder)
+	return string(layout) + string(local), isLayout || isLocal
+}
+
 func locate(p *project.Project, module string) project.ModuleFolder {
 	shown := filepath.Join(project.ModulesFolder, module)
 	if _, err := os.Stat(filepath.Join(p.Folder, shown)); err == nil && new(spec.Name).UnmarshalText([]byte(module)) == nil {
@@ -73,7 +83,7 @@ func locate(p *project.Project, module string) project.ModuleFolder {
 func pack(folder project.ModuleFolder) (source.Package, error) {
 	if _, err := os.Stat(filepath.Join(folder.Path, archive.Manifest)); err != nil {
 		return source.Package{}, fault.WithHint(fault.Invalid.Errorf("there is no %s in %s", archive.Manifest, folder.Shown),
-			"name a module in ./modules, or the folder of one")
+			"name a module in ./modules, or the folder that holds its "+archive.Manifest+", such as modules/web/1.0.0")
 	}
 	var packed bytes.Buffer
 	if _, err := archive.Pack(&packed, folder.Path); err != nil {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/resolve"
 	"github.com/outfit/outfit/internal/source"
@@ -21,8 +22,10 @@ type view struct {
 	*run
 	// held shows a pinned module at that version alone, which takes no request, and trusts
 	// cached listings. Otherwise every listing is fresh.
-	held   bool
-	stocks parallel.Once[spec.Name, stock]
+	held bool
+	// inherits keeps what the lock has overruled, as a held view does too.
+	inherits bool
+	stocks   parallel.Once[spec.Name, stock]
 	// sawServer means that some answer is only as good as a server's.
 	sawServer atomic.Bool
 }
@@ -51,6 +54,9 @@ func (v *view) List(ctx context.Context, module string) (resolve.Listing, error)
 // Describe is for the solver.
 func (v *view) Describe(ctx context.Context, module string, at version.Version) (resolve.Release, error) {
 	summary, err := await(ctx, v.run, func() (spec.Summary, error) { return v.summary(v.edition(spec.Name(module), at)) })
+	if fault.KindOf(err) == fault.Invalid && v.edition(spec.Name(module), at).listing != nil && !new(document.Faults).Absorb(err) {
+		err = fault.WithHint(err, fmt.Sprintf(`to pass over that version, add modules: {%s: "!=%s"}`, module, at))
+	}
 	release := resolve.Release{Dependencies: map[string]version.Constraint{}, Unusable: summary.Unusable()}
 	for name, constraint := range summary.Dependencies {
 		release.Dependencies[string(name)] = constraint.Constraint

@@ -44,7 +44,7 @@ func (c *chains) follow(m *module) error {
 		return nil
 	} else if seen {
 		return fault.WithHint(fault.Invalid.Errorf("the dependencies form a cycle: %s", arrows(append(c.path[slices.Index(c.path, m):], m))),
-			"a dependency is installed first, so one of these must go")
+			"a dependency is installed first, so one of these must go; or under `modules`, ask for versions that have no cycle")
 	}
 	c.length[m], c.path = 0, append(c.path, m)
 	longest := 0

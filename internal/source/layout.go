@@ -109,6 +109,10 @@ func (l Layout) Publish(_ context.Context, p Package) (existing digest.Digest, e
 	} else if !errors.Is(err, errGone) {
 		return "", err
 	}
+	// An archive that the index has lost was published all the same.
+	if found, err := contentOf(os.OpenInRoot(folder, file.Archive)); !errors.Is(err, fs.ErrNotExist) && found != p.Digest {
+		return found, err
+	}
 	file.Digest = digest.FromBytes(p.Archive)
 	if data, err = listed.with(data, file, p.Summary); err != nil {
 		return "", err

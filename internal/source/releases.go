@@ -36,12 +36,12 @@ func releasesOf(tags []string, plus string) []Release {
 	return releases
 }
 
-// spellings returns the tags that a release may have, in the order of releasesOf.
+// spellings returns the tags that a release may have, the likelier first.
 func (r Release) spellings(plus string) []string {
-	if r.Tag != "" {
-		return []string{r.Tag}
-	}
 	tag := strings.Replace(r.Version.String(), "+", plus, 1)
+	if r.Tag == "v"+tag {
+		return []string{r.Tag, tag}
+	}
 	return []string{tag, "v" + tag}
 }
 

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"net/url"
@@ -130,6 +131,9 @@ type RegistryHost string
 
 // UnmarshalText validates the host.
 func (h *RegistryHost) UnmarshalText(text []byte) error {
+	if strings.Contains(string(text), "@") { // it isn't repeated, because it may hold a password
+		return errors.New("a registry's HOST or HOST:PORT takes no login; use `docker login`, or a repository's auth_token_path")
+	}
 	if parsed, err := url.Parse("//" + string(text)); err != nil || len(text) == 0 || parsed.Host != string(text) {
 		return fmt.Errorf("%q is not a registry's HOST or HOST:PORT", text)
 	}

@@ -60,7 +60,9 @@ func (p *placing) answer(consumer *Placed, use spec.Use, required bool) *Placed 
 	case chosen:
 		p.faults.Addf(choice.At, "%s", p.whyNot(choice, use.Name))
 	case required:
-		p.Unanswered = append(p.Unanswered, use.Name)
+		if !slices.Contains(p.Unanswered, use.Name) {
+			p.Unanswered = append(p.Unanswered, use.Name)
+		}
 		p.faults.Addf(use.At, "node %s: %s requires %s, which no module on any node provides, and no repository has a module of that name; %s",
 			consumer.Node, consumer.Module, use.Name, p.wayToProvide(consumer, use.Name))
 	}

@@ -53,7 +53,7 @@ type Binding struct {
 // Fleet has each node's modules, in the order in which they are installed.
 type Fleet struct {
 	Nodes map[spec.Name][]*Placed
-	// Unanswered are the requirements that nothing answers, though a module of that name might.
+	// Unanswered are the requirements that nothing answers, though a module of that name might, in the order in which they were met.
 	Unanswered []spec.Name
 	// Partial means that some modules are unknown, so absence proves nothing.
 	Partial bool
@@ -100,8 +100,6 @@ func Place(project *spec.Project, modules map[spec.Name]*spec.Module, faults *do
 		p.checkConflicts(node)
 	}
 	p.order(nodes, optional)
-	slices.Sort(p.Unanswered)
-	p.Unanswered = slices.Compact(p.Unanswered)
 	return p.Fleet
 }
 

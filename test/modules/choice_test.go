@@ -30,6 +30,7 @@ func TestAVersionForANewerOutfitIsPassedOver(t *testing.T) {
 		w.core.publish("app 1.0.0", "app 2.0.0 min_provisioning_version: 99.0.0")
 		w.on = "app"
 		w.locks("app 1.0.0")
+		w.refuses(0, "outdated").Says("(2.0.0 needs Outfit 99.0.0 or newer")
 		w.rest = "modules: {app: ^2}"
 		w.refuses(2, "lock").Says("app 2.0.0 needs Outfit 99.0.0 or newer")
 	})
@@ -43,7 +44,7 @@ func TestAnUpdateMovesAsLittleElseAsItCan(t *testing.T) {
 	w.core.publish("app 2.0.0 dependencies: {lib: ^2, base: ^1}", "lib 1.1.0", "lib 2.0.0", "base 1.1.0", "tool 1.1.0", "new 1.0.0 dependencies: {base: ^1}")
 	w.on = "app, tool, new"
 	w.locks("app 1.0.0, base 1.0.0, lib 1.0.0, new 1.0.0, tool 1.0.0")
-	w.locks("app 1.0.0, base 1.0.0, lib 1.1.0, new 1.0.0, tool 1.0.0", "--update", "lib")
+	w.locks("app 1.0.0, base 1.0.0, lib 1.1.0, new 1.0.0, tool 1.0.0", "--update", "lib").Says("lib gets 1.1.0 rather than 2.0.0")
 	w.locks("app 2.0.0, base 1.0.0, lib 2.0.0, new 1.0.0, tool 1.0.0", "--update", "app").Says("~ module app 1.0.0 -> 2.0.0")
 	w.refuses(2, "lock", "--update", "tol").Says(`did you mean "tool"`)
 	w.refuses(1, "lock", "--update", "tool", "--offline").Says("--offline")
@@ -123,6 +124,8 @@ func TestAModuleComesFromTheHighestRepositoryThatHasItsName(t *testing.T) {
 	w.installs("app", "public 9.0.0")
 	public.keys = "priority: 101, enabled: false"
 	w.installs("app", "core 1.0.0")
+	w.write("modules/app/module.yml", "")
+	w.refuses(0, "check").Says("warning: modules/app has no module.yaml", "so app comes from core")
 	w.write("modules/app/module.yaml", "{name: app, version: 0.1.0-dev}")
 	if w.locks("app 0.1.0-dev, tool 0.5.0"); w.lock().Modules["app"].Digest != "" {
 		t.Error("a local module has a digest")
@@ -143,4 +146,49 @@ func TestALocalRepositoryHasVersionsAndNoDigests(t *testing.T) {
 	w.locks("app 1.1.0", "--update", "--offline")
 	w.write("shared/app/1.2.0/module.yaml", "{name: app, version: 1.3.0}")
 	w.refuses(2, "lock", "--update").Says("shared/app/1.2.0/module.yaml:1:22: the version 1.3.0 must equal the folder's, 1.2.0")
+}
+
+func TestAnUpdateNeedNotSettleALockedConflictAgain(t *testing.T) {
+	w := newWorld(t, web)
+	extra := w.add("extra", web, "priority: 50")
+	w.core.publish("app 1.0.0 dependencies: {lib: ^1}", "lib 1.0.0", "lib 2.0.0", "other 1.0.0")
+	extra.publish("tool 1.0.0 dependencies: {lib: ^2}")
+	w.on, w.rest = "app, tool, other", "resolution: {conflict_strategy: highest_priority}"
+	w.locks("app 1.0.0, lib 1.0.0, other 1.0.0, tool 1.0.0")
+	w.core.publish("other 1.1.0")
+	extra.keys = ""
+	w.locks("app 1.0.0, lib 1.0.0, other 1.1.0, tool 1.0.0", "--update", "other")
+}
+
+func TestOnlyTheImpliedModulesThatAreNeededCount(t *testing.T) {
+	w := newWorld(t, web)
+	w.core.publish("base 1.0.0", "base 2.0.0", "mail 1.0.0 dependencies: {base: ^1}", "db 1.0.0 provides: [mail], dependencies: {base: ^2}",
+		"store 1.0.0 provides: [mail], dependencies: {base: }", "a 1.0.0 requires: [db, mail]", "b 1.0.0 requires: [store, mail]", "c 1.0.0 requires: [mail]")
+	w.on = "b"
+	w.locks("b 1.0.0, base 2.0.0, store 1.0.0")
+	w.on = "a"
+	w.locks("a 1.0.0, base 2.0.0, db 1.0.0")
+	w.on = "c"
+	w.locks("base 1.0.0, c 1.0.0, mail 1.0.0")
+	w.rest = "modules: {base: ^2}"
+	w.refuses(2, "lock").Says("mail is needed because a module has it under `requires`")
+}
+
+func TestALockThatAnImpliedModuleShapedIsCurrent(t *testing.T) {
+	w := newWorld(t, web)
+	w.core.publish("app 1.0.0 dependencies: {lib: }, requires: [db]", "db 1.0.0 dependencies: {lib: ^2.0.0-rc.1}", "lib 1.0.0", "lib 2.0.0-rc.1")
+	w.on = "app"
+	w.locks("app 1.0.0, db 1.0.0, lib 2.0.0-rc.1")
+	w.silently(func() { w.refuses(0, "lock", "--check") })
+}
+
+func TestCheckSaysWhenTheLockedVersionsNoLongerFit(t *testing.T) {
+	w := newWorld(t, web)
+	w.core.publish("app 1.0.0 dependencies: {lib: ^1}", "lib 1.0.0")
+	w.on = "app"
+	w.locks("app 1.0.0, lib 1.0.0")
+	w.write("modules/own/module.yaml", "{name: own, version: 1.0.0, dependencies: {lib: ^2}}")
+	w.on = "app, own"
+	w.refuses(0, "check").Says("don't fit", "own 1.0.0 needs lib ^2", "as far as can be told offline")
+	w.refuses(4, "check", "--locked")
 }

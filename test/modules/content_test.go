@@ -75,6 +75,9 @@ func TestCredentialsReachNeitherTheLockNorTheCacheNorAnyMessage(t *testing.T) {
 	w.on = "app"
 	w.core.source = strings.Replace(w.core.source, "}}", `, basic_auth: true, username: me, password: "${env:WORD}", auth_header: "X-Key: SECRET-2"}}`, 1)
 	w.refuses(2, "lock").Says("repository core", "password", "WORD is not set")
+	for _, w.rest = range []string{"x-a: !SECRET b", "x-a: *SECRET", `registries: {"me:SECRET@example.com": {}}`, ""} {
+		w.refuses(2, "lock").Lacks("SECRET")
+	}
 	w.env = []string{"WORD=SECRET-0"}
 	w.refuses(1, "lock", "--json").Says("401").Lacks("SECRET")
 	w.env = []string{"WORD=SECRET-1"}

@@ -72,6 +72,10 @@ func TestChangedContentIsRefusedWithBothDigests(t *testing.T) {
 		w.refuses(1, "lock", "--update").Says("module app 1.0.0 from core", locked, found)
 		w.dropCache()
 		w.refuses(1, "apply", "--yes").Says(locked, found, "delete the module's digest")
+		w.core.name = "renamed"
+		for range 2 { // the second time, from the cache
+			w.refuses(1, "lock").Says(locked, found)
+		}
 		w.write("outfit.lock", strings.Replace(w.read("outfit.lock"), `"digest": "`+locked+`",`, "", 1))
 		w.installs("app", "replaced")
 	})

@@ -32,7 +32,7 @@ func TestMediaTypesTagsAndPlatforms(t *testing.T) {
 	w.installs("app", "kcl", "--locked")
 
 	push("2.0.0", artifact(layout, "application/vnd.example.tar", "2.0.0", "own"))
-	w.refuses(2, "lock", "--update").Says("it is not a module", "application/vnd.example.tar", "media_type")
+	w.refuses(2, "lock", "--update").Says("it is not a module", "application/vnd.example.tar", "media_type", `add modules: {app: "!=2.0.0"}`)
 	w.core.with("media_type: application/vnd.example.tar")
 	w.locks("app 2.0.0", "--update")
 

@@ -101,9 +101,17 @@ func TestAnIndexThatIsMissingOrWrongIsNotAnEmptyOne(t *testing.T) {
 	}
 	imagetest.Check(os.Remove(index))
 	w.refuses(1, "lock", "--update").Says("index.json answers 404")
+	_, _, other := w.core.module("app 1.0.0", "other")
+	w.refuses(2, "module", "publish", other, "--to", "http-layout:"+w.core.served).Says("never overwritten")
+	w.refuses(2, "module", "publish", other, "--to", "http-layout:"+other+"/site").Says("inside the module")
+	// A wrong summary isn't remembered.
+	imagetest.WriteFile(index, []byte(`{"index": 1, "modules": {"app": {"1.0.0": {"module": 1, "name": "app", "version": "1.0.0", "dependencies": {"lib": "*"}}}, "lib": {}}}`))
+	w.core.publish("lib 1.0.0")
+	w.dropCache()
+	w.refuses(1, "lock").Says("correct the listing")
 	// One that is written by hand needs only the versions.
 	imagetest.WriteFile(index, []byte(`{"index": 1, "note": "kept", "modules": {"app": {"v1.0.0": {}, "latest": {}}}}`))
-	w.locks("app 1.0.0", "--update")
+	w.locks("app 1.0.0")
 	if w.core.publish("app 1.0.0", "app 1.1.0"); !strings.Contains(string(imagetest.Must(os.ReadFile(index))), `"note": "kept"`) {
 		t.Error("publishing lost a key of the index")
 	}
