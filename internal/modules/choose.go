@@ -31,10 +31,6 @@ func (r *run) resolve(faults *document.Faults) (*choice, error) {
 		v = &view{run: r}
 		chosen, err = v.choose()
 	}
-	if r.updatesAny() && isUnsatisfiable(err) && len(r.current.Overruled) > 0 { // an update needn't settle those conflicts anew
-		v = &view{run: r, inherits: true}
-		chosen, err = v.choose()
-	}
 	if err == nil {
 		return chosen, nil
 	}
@@ -88,8 +84,10 @@ func (v *view) problem() resolve.Problem {
 			}
 		}
 	}
+	// Settling a conflict anew could move anything, which an update of some modules must not.
+	inherits := v.held || v.updatesAny() && !v.Update.All
 	for _, o := range v.current.Overruled {
-		if (v.held || v.inherits) && o.Strategy == problem.ConflictStrategy {
+		if inherits && o.Strategy == problem.ConflictStrategy {
 			problem.Overruled = append(problem.Overruled, o.Overrule)
 		}
 	}

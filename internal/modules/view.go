@@ -22,10 +22,8 @@ type view struct {
 	*run
 	// held shows a pinned module at that version alone, which takes no request, and trusts
 	// cached listings. Otherwise every listing is fresh.
-	held bool
-	// inherits keeps what the lock has overruled, as a held view does too.
-	inherits bool
-	stocks   parallel.Once[spec.Name, stock]
+	held   bool
+	stocks parallel.Once[spec.Name, stock]
 	// sawServer means that some answer is only as good as a server's.
 	sawServer atomic.Bool
 }
