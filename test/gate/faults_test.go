@@ -42,7 +42,7 @@ func TestAWaitPastFiveMinutesStopsWithTheWorkSoFarKept(t *testing.T) {
 			w.await("the other layer", func() bool { return w.has("candidates/app", v1.Descriptor{Digest: idOf(early)}) })
 			refuse(rw, r, next)
 		}))
-		w.outfit("mirror", "--json").Exits(1).Verdicts("failed", "accepted").Says("past the limit of 5 minutes", "what was copied is kept")
+		w.outfit("mirror", "--json").Exits(1).Verdicts("failed", "accepted").Says("past the limit of 5 minutes", "what was fetched is kept")
 		w.count(w.upstream.Take(), downloadOf(late), 1)
 		w.upstream.Inject(nil)
 		w.outfit("mirror").Exits(0)
