@@ -51,7 +51,7 @@ func (e *Export) addFiles() error {
 func (e *Export) addOwn(from string) error {
 	name, err := filepath.Rel(e.project.Folder, from)
 	if err != nil || !mayCarry(name) {
-		e.leaveOut(from, "it is outside the project; the other site needs it too")
+		e.leaveOut(from, "it is outside the project")
 		return nil //nolint:nilerr // that has been said
 	}
 	return e.addTree(from, name)

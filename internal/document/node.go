@@ -2,7 +2,10 @@
 // typed text and position, and decodes it strictly into structs.
 package document
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Position is a place in a file. Line and Column start at 1.
 type Position struct {
@@ -49,6 +52,18 @@ type Pair struct {
 	Key   string
 	At    Position
 	Value *Node
+}
+
+// Flat returns the value on one line, the same however it was laid out.
+func (n *Node) Flat() string {
+	var parts []string
+	for _, item := range n.Items {
+		parts = append(parts, item.Flat())
+	}
+	for _, pair := range n.Pairs {
+		parts = append(parts, fmt.Sprintf("%q: %s", pair.Key, pair.Value.Flat()))
+	}
+	return fmt.Sprintf("%q[%s]", n.Text, strings.Join(parts, ", "))
 }
 
 // Entries returns a map's pairs in the order written. n may be nil.

@@ -2,13 +2,19 @@ package gate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"runtime"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/store"
 )
@@ -18,6 +24,13 @@ type Carried struct {
 	Name        string             `json:"name"`
 	Digest      digest.Digest      `json:"digest"`
 	Attachments []image.Attachment `json:"attachments,omitempty"`
+	// Recipe is set for a composed image.
+	Recipe digest.Digest `json:"recipe,omitempty"`
+}
+
+// composedKey is the memo's, for the image that a bundle has brought for a recipe.
+func composedKey(name string, recipe digest.Digest) string {
+	return fmt.Sprintf("composed %s %s", recipe, name)
 }
 
 // Cargo is admitted images, with every platform and attachment.
@@ -38,7 +51,7 @@ func (g *Gate) Carry(results []Result) (*Cargo, error) {
 	}
 	cargo, settings := &Cargo{Images: []Carried{}, holders: map[digest.Digest]Admitted{}}, g.project.Spec.Gate
 	for _, r := range results {
-		cargo.Images = append(cargo.Images, Carried{r.Name, r.Digest, r.job.graph.Attachments})
+		cargo.Images = append(cargo.Images, Carried{r.Name, r.Digest, r.job.graph.Attachments, r.job.recipe})
 		blobs := r.job.graph.Blobs()
 		for _, node := range r.job.graph.Nodes() {
 			blobs = append(blobs, node.Descriptor)
@@ -72,8 +85,27 @@ func (g *Gate) Receive(ctx context.Context, carried Carried) (err error) {
 	if err == nil {
 		err = g.Embedded.List(ctx, j.entry.In(store.Candidates), j.graph)
 	}
+	if err == nil && carried.Recipe != "" {
+		err = g.memo.Set(composedKey(carried.Name, carried.Recipe), carried.Digest.String())
+	}
 	if err != nil {
 		return fmt.Errorf("image %s: %w", carried.Name, err)
 	}
 	return g.rememberAttachments(j)
+}
+
+// takeFromBundle gives a composed image the digest that a bundle has brought for its very
+// recipe, if an input is missing here.
+func (g *Gate) takeFromBundle(j *job, i project.Image) bool {
+	brought, err := digest.Parse(g.memo.Get(composedKey(i.Name, j.recipe)))
+	if err != nil {
+		return false
+	}
+	for _, input := range i.Inputs(image.Linux(runtime.GOARCH), new(document.Faults)) { // composing reports those
+		if _, err := os.Stat(project.Resolve(i.Folder, input.File)); errors.Is(err, fs.ErrNotExist) {
+			j.entry.Digest, j.warnings = brought, append(j.warnings, input.File+" isn't here, so this is the image that a bundle brought")
+			return true
+		}
+	}
+	return false
 }

@@ -29,6 +29,8 @@ type job struct {
 	origin string
 	// from is nil for a composed image, and for one that the project no longer names.
 	from *image.Source
+	// recipe is the digest of a composed image's definition.
+	recipe digest.Digest
 	// loose is an image outside the project, which no store lists.
 	loose bool
 
@@ -71,9 +73,11 @@ func (g *Gate) declared(pins Pins, i project.Image) *job {
 	switch j.err = g.enter(); {
 	case j.err != nil:
 	case i.From == nil:
-		var manifest v1.Descriptor
-		manifest, j.err = g.composeImage(i)
-		j.entry.Digest = manifest.Digest
+		if j.recipe = digest.FromString(i.Source.Flat()); !g.takeFromBundle(j, i) {
+			var manifest v1.Descriptor
+			manifest, j.err = g.composeImage(i)
+			j.entry.Digest = manifest.Digest
+		}
 	case pins.Unresolved[i.Origin] != nil:
 		j.err = pins.Unresolved[i.Origin]
 	default:
