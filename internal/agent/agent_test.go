@@ -84,7 +84,7 @@ func (r release) applyUntil(t *testing.T, root string, checkpoint int) (finished
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		if err := errors.Join(n.work.prepare(t.Context()), n.work.apply(t.Context())); err != nil {
+		if err := errors.Join(n.work.prepare(t.Context()), n.work.apply(t.Context(), len(begin.Steps))); err != nil {
 			t.Error(err)
 		}
 		finished = true

@@ -158,6 +158,9 @@ func (w *work) neededPaths(except decl.Key) func(decl.Path, *ledger.Claim) bool 
 		for p := range entry.Placed {
 			written[p] = true
 		}
+		if used, isAccess := entry.Resource.Body.(*decl.Access); isAccess {
+			mounted[decl.Path(used.Path)] = true
+		}
 		for _, p := range entry.Resource.Mounts() {
 			mounted[p] = true
 		}

@@ -24,6 +24,8 @@ type wanted struct {
 	owner  host.Owner
 	digest digest.Digest
 	target string
+	// shown is set for a file with secrets: what Outfit last wrote there, before they were filled in.
+	shown *string
 }
 
 func wantedOf(placed ledger.Placed) wanted {
@@ -50,7 +52,7 @@ func (n *node) compare(p decl.Path, want wanted, lastWritten digest.Digest) (pla
 	}
 	observation := plan.Observation{Exists: true, Differences: attributeDifferences(found, want)}
 	if want.kind == host.File {
-		err = n.compareContent(p, found, want.digest, lastWritten, &observation)
+		err = n.compareContent(p, found, want, lastWritten, &observation)
 	}
 	return observation, err
 }
@@ -105,7 +107,7 @@ func attributeDifferences(found host.Found, want wanted) []string {
 
 // compareContent offers a file's text for a diff only if everyone on the node may read
 // it, or it is just what Outfit wrote. Plans end up in CI logs.
-func (n *node) compareContent(p decl.Path, found host.Found, want, lastWritten digest.Digest, observation *plan.Observation) error {
+func (n *node) compareContent(p decl.Path, found host.Found, want wanted, lastWritten digest.Digest, observation *plan.Observation) error {
 	var start bytes.Buffer
 	var have digest.Digest
 	err := n.host.Read(p, func(content io.Reader) (err error) {
@@ -114,10 +116,12 @@ func (n *node) compareContent(p decl.Path, found host.Found, want, lastWritten d
 	})
 	difference := "its content differs"
 	switch {
-	case err != nil || have == want:
+	case err != nil || have == want.digest:
 		return err
-	case have != lastWritten && !n.isPublic(p, found):
+	case have != lastWritten && (want.shown != nil || !n.isPublic(p, found)):
 		difference += " (not shown, as the file is private)"
+	case want.shown != nil:
+		observation.Text = new(*want.shown)
 	case start.Len() <= largestDiffed && utf8.Valid(start.Bytes()) && !bytes.ContainsRune(start.Bytes(), 0):
 		observation.Text = new(start.String())
 	}

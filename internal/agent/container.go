@@ -38,11 +38,14 @@ func (c container) isCurrent(state engine.State) bool {
 }
 
 // staleMount returns a path of which the container still has a copy that the node doesn't.
-func (c container) staleMount(state engine.State) decl.Path {
+func (c container) staleMount(n *node, state engine.State) decl.Path {
 	for _, source := range c.resource.Mounts() {
 		if slices.Contains(state.DeletedMounts, path.Base(string(source))) {
 			return source
 		}
+	}
+	if slices.Contains(state.DeletedMounts, n.containerName(c.resource.ID)) {
+		return hostsPath
 	}
 	return ""
 }
@@ -50,7 +53,7 @@ func (c container) staleMount(state engine.State) decl.Path {
 func (c container) observe(ctx context.Context, n *node) (plan.Observation, error) {
 	state, err := n.inspectContainer(ctx, c.resource.ID)
 	observation := plan.Observation{Exists: state.Exists}
-	switch stale := c.staleMount(state); {
+	switch stale := c.staleMount(n, state); {
 	case err != nil:
 	case !state.Exists || !state.Running():
 		observation.Differences = []string{containerProblem(state)}
@@ -78,11 +81,11 @@ func containerProblem(state engine.State) string {
 }
 
 func (c container) apply(ctx context.Context, w *work, step plan.Step) error {
-	spec, err := w.specOf(c.resource, *c.Container)
+	state, err := w.inspectContainer(ctx, c.resource.ID)
 	if err != nil {
 		return err
 	}
-	state, err := w.inspectContainer(ctx, c.resource.ID)
+	spec, err := w.specOf(c.resource, *c.Container)
 	if err != nil {
 		return err
 	}
@@ -92,7 +95,7 @@ func (c container) apply(ctx context.Context, w *work, step plan.Step) error {
 	if err := c.freePorts(ctx, w); err != nil {
 		return err
 	}
-	if err := c.start(ctx, w, spec, state, step.Restart || c.staleMount(state) != ""); err != nil {
+	if err := c.start(ctx, w, spec, state, step.Restart || c.staleMount(w.node, state) != ""); err != nil {
 		return err
 	}
 	return w.ensureBootUnit(ctx)
@@ -138,6 +141,9 @@ func (c container) start(ctx context.Context, w *work, spec engine.Spec, state e
 
 func (c container) remove(ctx context.Context, w *work) error {
 	if err := w.discardContainer(ctx, c.resource.ID); err != nil {
+		return err
+	}
+	if err := w.dropNames(c.resource.ID); err != nil {
 		return err
 	}
 	moduleHasOthers, nodeHasOthers := false, false

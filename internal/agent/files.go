@@ -45,17 +45,36 @@ type file struct {
 }
 
 func (f file) observe(_ context.Context, n *node) (plan.Observation, error) {
+	want, before := wanted{kind: host.File, mode: &f.Mode, owner: rootOwner, digest: n.filledDigest(f.File)}, &decl.File{}
 	var lastWritten digest.Digest
 	if entry := n.record.Entries[f.key]; entry != nil {
-		if before, ok := entry.Resource.Body.(*decl.File); ok {
-			lastWritten = before.Digest()
-		}
+		before, _ = entry.Resource.Body.(*decl.File) // its key has its type
+		lastWritten = n.filledDigest(before)
 	}
-	return n.compareOwned(f.Path, wanted{kind: host.File, mode: &f.Mode, owner: rootOwner, digest: f.Digest()}, f.Ownership, lastWritten)
+	if len(f.Secrets)+len(before.Secrets) > 0 {
+		want.shown = &before.Content
+	}
+	return n.compareOwned(f.Path, want, f.Ownership, lastWritten)
+}
+
+// filledDigest is empty, and so equals no file's, if a secret can't be had.
+func (n *node) filledDigest(f *decl.File) digest.Digest {
+	if len(f.Secrets) == 0 {
+		return f.Digest()
+	}
+	content, err := decl.FillSecrets(f.Content, "", f.Secrets, n.secrets.open)
+	if err != nil {
+		return ""
+	}
+	return digest.FromString(content)
 }
 
 func (f file) apply(_ context.Context, w *work, _ plan.Step) error {
 	owner, err := host.LookupOwner(f.Ownership, rootOwner)
+	if err != nil {
+		return err
+	}
+	text, err := decl.FillSecrets(f.Content, "", f.Secrets, w.secrets.open)
 	if err != nil {
 		return err
 	}
@@ -66,7 +85,7 @@ func (f file) apply(_ context.Context, w *work, _ plan.Step) error {
 	if f.Blob != "" {
 		return w.blobs.Use(f.Blob, write)
 	}
-	return write(strings.NewReader(f.Content))
+	return write(strings.NewReader(text))
 }
 
 func (f file) remove(_ context.Context, w *work) error { return w.release(f.key, f.Path) }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -46,6 +47,12 @@ func handlerFor(r decl.Resource) handler {
 		return container{body, r}
 	case *decl.Run:
 		return run{body, r}
+	case *decl.Access:
+		return access{body}
+	case *decl.Names:
+		return names{body}
+	case *decl.Filter:
+		return filter{body, r.Key()}
 	case *decl.Phase:
 		return phase{body, hook{r}}
 	case *decl.Probe, *decl.Readiness:
@@ -59,10 +66,12 @@ func (n *node) inspect(ctx context.Context, declaration decl.Declaration) (*prot
 	if err := n.readRecord(); err != nil {
 		return nil, err
 	}
+	n.secrets.expect(declaration.Resources...)
 	report, err := n.report(ctx, declaration.Resources)
 	if err != nil {
 		return nil, err
 	}
+	noteMissingPrograms(declaration, report.Observed)
 	// Removing a container takes its engine too, so what was applied counts, not what is declared.
 	if slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Resource.Body.Type() == "container" }) {
 		if _, err := n.connectEngine(ctx); err != nil {
@@ -70,7 +79,36 @@ func (n *node) inspect(ctx context.Context, declaration decl.Declaration) (*prot
 		}
 	}
 	report.Notes, report.Machine = n.limitations(declaration.Resources), n.machine(ctx, declaration.Modules)
+	report.Machine.Address, report.Machine.Busy = host.SSHServer().Addr(), n.busyPorts()
+	if slices.ContainsFunc(declaration.Resources, func(r decl.Resource) bool { return r.ID == decl.FilterID }) {
+		report.Machine.SSHPorts = host.SSHPorts(ctx)
+	}
 	return report, nil
+}
+
+func noteMissingPrograms(declaration decl.Declaration, observed map[decl.Key]plan.Observation) {
+	packages := map[string]string{"ip": "iproute2", "wg": "wireguard-tools"}
+	for _, r := range declaration.Resources {
+		for _, program := range declaration.Modules[r.Module()].Programs {
+			if observation := observed[r.Key()]; r.Body.Type() == "service" && !host.HasProgram(program) {
+				observation.Lacks = program + ", from the package " + packages[program]
+				observed[r.Key()] = observation
+			}
+		}
+	}
+}
+
+// busyPorts leaves out those of Outfit's own containers.
+func (n *node) busyPorts() []decl.Socket {
+	own := map[decl.Socket]bool{}
+	for _, entry := range n.record.Entries {
+		if c, isContainer := entry.Resource.Body.(*decl.Container); isContainer {
+			for _, port := range c.Ports {
+				own[port.Outside()] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(host.BoundPorts(), func(port decl.Socket) bool { return own[port] })
 }
 
 func (n *node) machine(ctx context.Context, modules map[string]decl.Module) plan.Machine {
@@ -143,7 +181,7 @@ func (n *node) observe(ctx context.Context, r decl.Resource) plan.Observation {
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
 	observation, err := handlerFor(r).observe(ctx, n)
-	if err != nil {
+	if err = cmp.Or(err, n.secrets.check(r)); err != nil {
 		observation.Obstacle = err.Error()
 	}
 	observation.MissingMounts = n.missingMounts(r)
@@ -160,6 +198,9 @@ func (n *node) limitations(resources []decl.Resource) []string {
 	}
 	if n.engine != nil && n.engine.Name == engine.Podman && !n.host.HasSystemd() {
 		notes = append(notes, "its containers won't start at boot: Podman needs a systemd unit for that")
+	}
+	if !n.host.HasSystemd() && slices.ContainsFunc(resources, func(r decl.Resource) bool { return r.ID == decl.FilterID }) {
+		notes = append(notes, "its ports won't be filtered after a boot: that needs a systemd unit")
 	}
 	return notes
 }

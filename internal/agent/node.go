@@ -33,6 +33,8 @@ type node struct {
 	// work is set from Begin until the end of Apply.
 	work *work
 
+	secrets *secrets
+
 	engine    *engine.Engine
 	engineErr error
 	// checkpoint lets tests stop the agent just before and after each line of the journal.
@@ -42,7 +44,7 @@ type node struct {
 func newNode(root string, emit func(protocol.Event)) *node {
 	h := host.Host{Root: root}
 	folder := h.Real(string(decl.StateFolder))
-	return &node{host: h, folder: folder, blobs: blob.Folder(folder), emit: emit, checkpoint: func() {}}
+	return &node{host: h, folder: folder, blobs: blob.Folder(folder), emit: emit, checkpoint: func() {}, secrets: &secrets{known: map[decl.Secret]string{}}}
 }
 
 func (n *node) close() {
@@ -56,16 +58,22 @@ func (n *node) readRecord() error {
 	}
 	record, err := ledger.Read(n.folder)
 	n.record = &record
+	for _, entry := range record.Entries {
+		n.secrets.expect(entry.Resource)
+	}
 	return err
 }
 
 func (n *node) hello() (protocol.Reply, error) {
-	if err := n.readRecord(); err != nil {
+	if err := cmp.Or(n.readRecord(), n.readKeys()); err != nil {
 		return protocol.Reply{}, err
 	}
 	hello := &protocol.Hello{Protocol: protocol.Version, Architecture: runtime.GOARCH, Identity: n.host.Identity()}
 	if len(n.record.Entries) > 0 {
 		hello.Project, hello.Node = n.record.Project, n.record.Node
+	}
+	if hello.HoldsSecrets = len(n.secrets.known) > 0; n.secrets.keys != nil {
+		hello.Keys = n.secrets.keys.Public
 	}
 	for id, image := range n.record.Images {
 		if image.Used {
@@ -94,6 +102,12 @@ func (n *node) begin(begin protocol.Begin) ([]v1.Descriptor, error) {
 	}
 	if begin.Declaration.Version != decl.Version {
 		return nil, fmt.Errorf("the declaration has format %d, and this agent reads %d", begin.Declaration.Version, decl.Version)
+	}
+	n.secrets.expect(begin.Declaration.Resources...)
+	for _, r := range begin.Declaration.Resources {
+		if slices.ContainsFunc(r.Secrets(), func(s decl.Secret) bool { return !s.Minted() }) {
+			return nil, fmt.Errorf("%s has a secret that hasn't been sealed", r.ID)
+		}
 	}
 	if err := n.makeStateFolder(); err != nil {
 		return nil, err

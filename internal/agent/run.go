@@ -46,26 +46,28 @@ func (r run) apply(ctx context.Context, w *work, _ plan.Step) error {
 }
 
 func (r run) once(ctx context.Context, w *work, output io.Writer) error {
-	switch {
+	switch env, err := w.secrets.env(r.Env, r.Secrets); {
+	case err != nil:
+		return err
 	case r.Container != "":
-		return w.engine.Exec(ctx, w.containerName(r.Container), r.Command, r.User, decl.Environ(r.Env), output)
+		return w.engine.Exec(ctx, w.containerName(r.Container), r.Command, r.User, decl.Environ(env), output)
 	case r.resource.NeedsEngine():
 		return r.inThrowaway(ctx, w, output)
 	default:
-		return w.host.Run(ctx, host.Command{Args: r.Command, User: r.User, Env: decl.Environ(r.Env)}, output)
+		return w.host.Run(ctx, host.Command{Args: r.Command, User: r.User, Env: decl.Environ(env)}, output)
 	}
 }
 
 // inThrowaway runs the command in place of the image's entrypoint, on the module's network.
 func (r run) inThrowaway(ctx context.Context, w *work, output io.Writer) error {
+	if err := w.discardContainer(ctx, r.resource.ID); err != nil { // left by a run that was killed
+		return err
+	}
 	spec, err := w.specOf(r.resource, decl.Container{
 		Image: r.Image, Entrypoint: r.Command[:1], Command: r.Command[1:],
 		ContainerOptions: decl.ContainerOptions{User: r.User, Env: r.Env, Volumes: r.Volumes},
 	})
 	if err != nil {
-		return err
-	}
-	if err := w.discardContainer(ctx, r.resource.ID); err != nil { // left by a run that was killed
 		return err
 	}
 	if err := w.engine.Create(ctx, spec); err != nil {

@@ -35,8 +35,9 @@ func Main() int {
 
 // Serve answers requests for the node under root until its input ends.
 func Serve(ctx context.Context, root string, in io.Reader, out io.Writer) error {
-	n := newNode(root, func(event protocol.Event) {
-		_ = protocol.Write(out, protocol.Reply{Event: &event}) // a lost connection shows as the end of input
+	var n *node
+	n = newNode(root, func(event protocol.Event) {
+		_ = protocol.Write(out, n.secrets.censor(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
 	})
 	return n.serve(ctx, bufio.NewReaderSize(in, 256<<10), out)
 }
@@ -60,7 +61,7 @@ func (n *node) serve(ctx context.Context, in *bufio.Reader, out io.Writer) error
 		if err != nil {
 			reply = protocol.Reply{Error: err.Error(), Kind: fault.KindOf(err)}
 		}
-		if err := protocol.Write(out, reply); err != nil {
+		if err := protocol.Write(out, n.secrets.censor(reply)); err != nil {
 			return err
 		}
 		select {
@@ -88,14 +89,18 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		reply.Report, err = n.inspect(ctx, *request.Inspect)
 	case request.Status:
 		reply.Report, err = n.status(ctx)
+	case request.Enrol != nil:
+		reply.Keys, err = n.enrol(*request.Enrol)
 	case request.Begin != nil:
 		reply.Missing, err = n.begin(*request.Begin)
 	case n.work == nil:
 		err = errors.New("the request is unknown, or came before begin")
 	case request.Prepare:
 		err = n.work.prepare(ctx)
-	case request.Apply:
-		err = errors.Join(n.work.apply(ctx), n.end())
+	case request.Apply != nil:
+		if err = n.work.apply(ctx, *request.Apply); err != nil || n.work.done == len(n.work.Steps) {
+			err = errors.Join(err, n.end())
+		}
 	default:
 		err = errors.New("the request is unknown")
 	}

@@ -72,7 +72,10 @@ func (w *work) specOf(r decl.Resource, c decl.Container) (engine.Spec, error) {
 			spec.Volumes[i].Source = w.host.Real(volume.Source)
 		}
 	}
-	return spec, nil
+	if spec.Env, err = w.secrets.env(c.Env, r.Secrets()); err != nil {
+		return spec, err
+	}
+	return spec, w.giveNames(r.ID, &spec)
 }
 
 // missingMounts finds a slip of the pen or a disk that isn't mounted, which an engine

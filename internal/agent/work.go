@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,7 @@ import (
 )
 
 // stepTimeout bounds what no module's timeout does: a removal, whose module may be gone,
-// and work that must finish once it has begun.
+// Outfit's own resources, and work that must finish once it has begun.
 const stepTimeout = 10 * time.Minute
 
 // work is one apply, under the node's lock.
@@ -111,12 +112,12 @@ func (w *work) changing() []decl.Resource { return plan.Changing(w.Declaration.R
 
 // apply stops at the first step that fails. That one stays pending, so the next apply
 // takes up from there.
-func (w *work) apply(ctx context.Context) error {
+func (w *work) apply(ctx context.Context, until int) error {
 	if !w.prepared {
 		return errors.New("apply came before prepare")
 	}
-	for i, step := range w.Steps {
-		err := context.Cause(ctx)
+	for i := w.done; i < min(until, len(w.Steps)); i++ {
+		step, err := w.Steps[i], context.Cause(ctx)
 		if err == nil && step.Action == plan.Remove {
 			err = w.removeStep(ctx, step)
 		} else if err == nil {
@@ -127,6 +128,9 @@ func (w *work) apply(ctx context.Context) error {
 			return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
 		}
 		w.tell(protocol.Event{Note: step.Outcome()}, 1)
+	}
+	if w.done < len(w.Steps) {
+		return nil
 	}
 	if w.Partial {
 		return errors.New("the engine's service runs again, but the containers have not been looked at")
@@ -178,7 +182,10 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 // intent marks r as pending, and with it all that follow r, so that their restart
 // isn't lost if the apply stops in between.
 func (w *work) intent(r decl.Resource, step plan.Step) ledger.Change {
-	entries := w.pending(slices.Concat(w.followers[r.ID], w.hooksAfter(step, w.order[r.Key()]), []decl.Key{r.Key()}))
+	due := slices.DeleteFunc(slices.Concat(w.followers[r.ID], w.hooksAfter(step, w.order[r.Key()])), func(key decl.Key) bool {
+		return w.record.Entries[key] != nil && w.record.Entries[key].Pending
+	})
+	entries := w.pending(append(due, r.Key()))
 	if entries[r.Key()] == nil {
 		entries[r.Key()] = &ledger.Entry{Pending: true}
 	}
@@ -217,7 +224,7 @@ func (w *work) completion(r decl.Resource) ledger.Change {
 
 // withModuleDeadline starts a module's clock at its first step.
 func (w *work) withModuleDeadline(ctx context.Context, module string) (context.Context, context.CancelFunc) {
-	timeout := w.Declaration.Modules[module].Timeout
+	timeout := cmp.Or(w.Declaration.Modules[module].Timeout, decl.Duration(stepTimeout))
 	if w.deadlines[module].IsZero() {
 		w.deadlines[module] = time.Now().Add(time.Duration(timeout))
 	}

@@ -33,7 +33,7 @@ func (e *Export) addFiles() error {
 		}
 	}
 	for name, pin := range e.manifest.lock.Modules {
-		if pin.Digest == "" && pin.Repository != lock.LocalRepository {
+		if pin.Digest == "" && pin.Repository != lock.LocalRepository && pin.Repository != lock.BuiltinRepository {
 			errs = append(errs, e.addTree(p.Modules[spec.Name(name)].Path, path.Join(project.ImportedFolder, pin.Repository, name)))
 		}
 	}

@@ -45,7 +45,10 @@ func (i Imported) Departures(p *project.Project, results []gate.Result) (sentenc
 	for _, name := range slices.Sorted(maps.Keys(p.Modules)) {
 		repository, own := p.Locked.Modules[string(name)].Repository, p.Modules[name]
 		bundled, err := archive.Digest(filepath.Join(p.Imported(repository), string(name)))
-		if here, _ := archive.Digest(own.Path); err == nil && here != bundled { // one that has no digest differs
+		if err != nil {
+			continue
+		}
+		if here, _ := archive.Digest(own.Path); here != bundled { // one that has no digest differs
 			sentences = append(sentences, fmt.Sprintf("%s differs from the bundle's copy, which isn't used while the folder of repository %s exists", own.Folder, repository))
 		}
 	}

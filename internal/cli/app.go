@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/outfit/outfit/internal/admin"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/lock"
@@ -17,6 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/progress"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/ssh"
+	"github.com/outfit/outfit/internal/vault"
 )
 
 // app is one run of the command line.
@@ -132,7 +134,15 @@ func (a *app) openFleet(ctx context.Context) (*fleet.Fleet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding Outfit's own program: %w", err)
 	}
-	return &fleet.Fleet{Project: p, Gate: a.gate, Agents: &ssh.Agents{Outfit: self}, Progress: a.progress}, nil
+	return &fleet.Fleet{Project: p, Gate: a.gate, Vault: a.vaultOf(ctx, p), Agents: &ssh.Agents{Outfit: self}, Progress: a.progress}, nil
+}
+
+func (a *app) vaultOf(ctx context.Context, p *project.Project) *vault.Vault {
+	keys := &admin.Keyring{}
+	if isTerminal(a.stdin) {
+		keys.Passphrase = func(path string) ([]byte, error) { return a.askUnseen(ctx, "Passphrase for "+path) }
+	}
+	return &vault.Vault{Project: p, Keys: keys, Progress: a.progress, Now: time.Now}
 }
 
 func (a *app) close() {

@@ -25,7 +25,7 @@ func (a *app) applyCommand() *cobra.Command {
 }
 
 func (a *app) apply(ctx context.Context, names []string, yes bool) error {
-	rollout, err := a.judge(ctx, names, true)
+	rollout, err := a.judge(ctx, names, fleet.ToApply)
 	if err != nil {
 		return err
 	}

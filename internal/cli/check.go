@@ -2,12 +2,14 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/modules"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/vault"
 	"github.com/outfit/outfit/internal/words"
 )
 
@@ -35,6 +37,14 @@ func (a *app) checkCommand() *cobra.Command {
 			}
 			if err != nil {
 				return err
+			}
+			for _, warning := range slices.Compact(slices.Sorted(slices.Values(p.Warnings))) {
+				a.progress.Warn(warning)
+			}
+			for _, secret := range a.vaultOf(command.Context(), p).List() {
+				if secret.Status == vault.Missing {
+					a.progress.Warn(fmt.Sprintf("the secret %s hasn't been supplied; `outfit secret set %[1]s` reads it from standard input", secret.Name))
+				}
 			}
 			extent := ""
 			if result.Unchecked = append(result.Unchecked, p.Unread...); len(p.Unread) > 0 {

@@ -3,8 +3,11 @@ package cli
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
+
+	"golang.org/x/term"
 
 	"github.com/outfit/outfit/internal/fault"
 )
@@ -19,18 +22,43 @@ func (a *app) confirm(ctx context.Context, plan, question, done string) error {
 		a.tell(plan) // nobody should agree to what they haven't seen
 	}
 	a.tell(question + " [y/N] ")
-	answers := make(chan string, 1)
+	line, _ := awaitInput(ctx, func() ([]byte, error) { return bufio.NewReader(a.stdin).ReadBytes('\n') }) // no answer is a no
+	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer == "y" || answer == "yes" {
+		return nil
+	} else if ctx.Err() != nil {
+		a.tell("\n")
+	}
+	return fmt.Errorf("nothing was %s", done)
+}
+
+// awaitInput reads until the user interrupts.
+func awaitInput(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	type input struct {
+		data []byte
+		err  error
+	}
+	done := make(chan input, 1)
 	go func() {
-		line, _ := bufio.NewReader(a.stdin).ReadString('\n') // no answer is a no
-		answers <- strings.ToLower(strings.TrimSpace(line))
+		data, err := read()
+		done <- input{data, err}
 	}()
 	select {
 	case <-ctx.Done():
-		a.tell("\n")
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
+		return nil, context.Cause(ctx)
+	case got := <-done:
+		return got.data, got.err
 	}
-	return fmt.Errorf("nothing was %s", done)
+}
+
+// askUnseen reads a line from the terminal without showing it.
+func (a *app) askUnseen(ctx context.Context, what string) ([]byte, error) {
+	terminal := int(a.stdin.Fd())
+	before, err := term.GetState(terminal)
+	if err != nil {
+		return nil, err
+	}
+	a.tell(what + ": ")
+	defer a.tell("\n")
+	line, err := awaitInput(ctx, func() ([]byte, error) { return term.ReadPassword(terminal) })
+	return line, errors.Join(err, term.Restore(terminal, before))
 }

@@ -1,15 +1,19 @@
 package cli
 
 import (
+	"fmt"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/admin"
 	"github.com/outfit/outfit/internal/starter"
 )
 
 type initReport struct {
 	Files []string `json:"files"`
+	// AdminKey is the private key's path.
+	AdminKey string `json:"admin_key,omitempty"`
 	failure
 }
 
@@ -24,9 +28,18 @@ func (a *app) initCommand() *cobra.Command {
 			if example {
 				kind, next = starter.Example, "Run `outfit apply` there. It needs no network, root or container engine."
 			}
-			files, err := starter.Write(a.folder, kind)
+			var keyPath string
+			files, err := starter.Write(a.folder, kind, func() (public string) {
+				public, path, _, err := admin.Own()
+				if err != nil {
+					a.progress.Warn(fmt.Sprintf("admins is left empty: %v", err))
+					return ""
+				}
+				keyPath, next = path, fmt.Sprintf("Your admin key is %s. Back it up: it opens the project's escrowed secrets.\n%s", path, next)
+				return public
+			})
 			if err == nil {
-				a.showWritten(files, next)
+				a.showWritten(initReport{Files: files, AdminKey: keyPath}, next)
 			}
 			return err
 		},
@@ -35,9 +48,9 @@ func (a *app) initCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) showWritten(files []string, next string) {
-	a.report = &initReport{Files: files}
-	for _, file := range files {
+func (a *app) showWritten(written initReport, next string) {
+	a.report = &written
+	for _, file := range written.Files {
 		a.printf("wrote %s\n", filepath.Join(a.folder, file))
 	}
 	a.print(next + "\n")

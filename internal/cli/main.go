@@ -71,7 +71,7 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	cobra.EnableCommandSorting = false // they stand in the order in which they are used
 	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
 		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(),
-		a.whyCommand(), a.outdatedCommand(), a.moduleCommand(), a.bundleCommand(),
+		a.whyCommand(), a.outdatedCommand(), a.secretCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand(),
 		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand())
 	return root
 }

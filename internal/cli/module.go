@@ -51,7 +51,7 @@ func (a *app) newModule(name string) error {
 	}
 	files, err := starter.WriteModule(a.folder, filepath.Join(project.ModulesFolder, name))
 	if err == nil {
-		a.showWritten(files, fmt.Sprintf("Add %s to a node's modules in %s, then run `outfit plan`.", name, project.File))
+		a.showWritten(initReport{Files: files}, fmt.Sprintf("Add %s to a node's modules in %s, then run `outfit plan`.", name, project.File))
 	}
 	return err
 }

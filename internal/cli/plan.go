@@ -10,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/words"
 )
 
@@ -38,7 +39,7 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
-	rollout, err := a.judge(ctx, names, false)
+	rollout, err := a.judge(ctx, names, fleet.ToPlan)
 	if err != nil {
 		return err
 	}
@@ -52,12 +53,12 @@ func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
 	return nil
 }
 
-func (a *app) judge(ctx context.Context, names []string, promote bool) (*fleet.Rollout, error) {
+func (a *app) judge(ctx context.Context, names []string, purpose fleet.Purpose) (*fleet.Rollout, error) {
 	f, err := a.openFleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rollout, err := f.Judge(ctx, names, promote)
+	rollout, err := f.Judge(ctx, names, purpose)
 	if err == nil {
 		a.report = &rolloutReport{Rollout: rollout}
 	}
@@ -86,6 +87,7 @@ func planText(rollout *fleet.Rollout) string {
 		return "The project has no nodes, so there is nothing to do.\n"
 	}
 	var out strings.Builder
+	out.WriteString(wiringText(rollout))
 	for _, node := range rollout.Nodes {
 		if len(node.Steps) == 0 {
 			fmt.Fprintf(&out, "%s: no changes\n", node.Name)
@@ -105,6 +107,27 @@ func planText(rollout *fleet.Rollout) string {
 	return out.String() + "\nPlan: " + changesText(rollout) + ".\n"
 }
 
+func wiringText(rollout *fleet.Rollout) string {
+	var out strings.Builder
+	for _, b := range rollout.Bindings {
+		if b.Action == render.Bind {
+			fmt.Fprintf(&out, "  + new binding: %s gets %s from %s, as %s\n", b.Consumer, b.Provision, b.Provider, b.Login)
+		} else {
+			fmt.Fprintf(&out, "  - withdrawn binding: %s no longer gets %s from %s, as %s\n", b.Consumer, b.Provision, b.Provider, b.Login)
+		}
+	}
+	for _, name := range rollout.Minted {
+		fmt.Fprintf(&out, "  + mint the secret %s\n", name)
+	}
+	for _, name := range rollout.Issued {
+		fmt.Fprintf(&out, "  + issue a certificate for %s\n", name)
+	}
+	if out.Len() == 0 {
+		return ""
+	}
+	return "wiring:\n" + out.String()
+}
+
 func stepText(step plan.Step) string {
 	sign, what := "~", step.Verb()+" "+step.Type
 	switch step.Action {
@@ -118,7 +141,9 @@ func stepText(step plan.Step) string {
 		what = step.Type
 	}
 	lines := []string{fmt.Sprintf("  %s %s %s: %s", sign, what, step.ID, step.Subject)}
-	lines = append(lines, step.Reasons...)
+	if lines = append(lines, step.Reasons...); step.Last {
+		lines = append(lines, "in the last wave, once what is leaving has stopped")
+	}
 	for _, notice := range step.Notices {
 		lines = append(lines, "! "+notice)
 	}

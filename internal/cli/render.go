@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/fleet"
 )
 
 type renderReport struct {
@@ -21,7 +22,7 @@ func (a *app) renderCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rollout, err := f.Judge(command.Context(), names, true)
+			rollout, err := f.Judge(command.Context(), names, fleet.ToRender)
 			if err != nil {
 				return err
 			}

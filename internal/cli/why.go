@@ -19,13 +19,17 @@ type whyReport struct {
 
 func (a *app) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "why MODULE",
-		Short: "Show what constrains a module's version, where it is, and what put it there",
-		Args:  cobra.ExactArgs(1),
+		Use:     "why MODULE|PORT",
+		Short:   "Show where a module or a port is, and what put it there",
+		Example: "  outfit why postgres\n  outfit why 5432\n  outfit why 53/udp",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			p, err := a.openAsLocked(command.Context(), a.withModules)
 			if err != nil {
 				return err
+			}
+			if _, isModule := p.Modules[spec.Name(args[0])]; !isModule && portPattern.MatchString(args[0]) {
+				return a.whyPort(p, args[0])
 			}
 			reasons, err := modules.Why(p, args[0])
 			if err == nil {
@@ -48,6 +52,9 @@ func reasonsText(r modules.Reasons) string {
 	nodes := map[string][]spec.Name{}
 	for _, presence := range r.Nodes {
 		reason := presenceText(presence)
+		if presence.Instance != r.Name {
+			reason = fmt.Sprintf("as %s, %s", presence.Instance, reason)
+		}
 		if nodes[reason] = append(nodes[reason], presence.Node); len(nodes[reason]) == 1 {
 			reasons = append(reasons, reason)
 		}

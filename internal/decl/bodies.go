@@ -15,9 +15,10 @@ type File struct {
 	Blob    digest.Digest `json:"blob,omitempty"`
 	Mode    Mode          `json:"mode"`
 	Ownership
+	Secrets []Secret `json:"secrets,omitempty"`
 }
 
-// Digest returns the digest of the file's content.
+// Digest returns the digest of the file's content, with no secret filled in.
 func (f *File) Digest() digest.Digest {
 	if f.Blob != "" {
 		return f.Blob
@@ -60,6 +61,7 @@ type Run struct {
 	Container string             `json:"container,omitempty"`
 	Image     Image              `json:"image,omitzero"`
 	Volumes   []Volume           `json:"volumes,omitempty"`
+	Secrets   []Secret           `json:"secrets,omitempty"`
 }
 
 // Container is a long-running container.
@@ -69,6 +71,7 @@ type Container struct {
 	Entrypoint []string `json:"entrypoint,omitempty"`
 	Hosts      []Host   `json:"hosts,omitempty"`
 	ContainerOptions
+	Secrets []Secret `json:"secrets,omitempty"`
 }
 
 // ContainerOptions are the keys that pass from a module to the node as they are.

@@ -28,6 +28,8 @@ type Module struct {
 	Timeout    Duration `json:"timeout"`
 	RetryCount int      `json:"retry_count"`
 	Needs
+	// Programs are those that a generator's resources run on the machine.
+	Programs []string `json:"programs,omitempty"`
 }
 
 // Images returns the distinct images that resources use, in order of first use.

@@ -14,7 +14,8 @@ var (
 	hostPattern = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
 )
 
-// Port publishes a container's port: [ADDRESS:]MACHINE:CONTAINER[/udp].
+// Port publishes a container's port: [ADDRESS:]MACHINE:CONTAINER[/udp]. A module may write
+// the container's port alone, and rendering then fills in Machine.
 type Port struct {
 	Address            netip.Addr
 	Machine, Container uint16
@@ -22,11 +23,14 @@ type Port struct {
 }
 
 func (p Port) String() string {
+	if p.Machine == 0 {
+		return p.Inside().String()
+	}
 	text := fmt.Sprintf("%d:%d", p.Machine, p.Container)
 	if p.Address.IsValid() {
 		text = fmt.Sprintf("%s:%d", netip.AddrPortFrom(p.Address, p.Machine), p.Container)
 	}
-	if p.Protocol != "tcp" {
+	if p.Protocol != TCP {
 		text += "/" + p.Protocol
 	}
 	return text
@@ -37,13 +41,16 @@ func (p Port) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
 // UnmarshalText validates the mapping.
 func (p *Port) UnmarshalText(text []byte) error {
-	invalid := fmt.Errorf("%q is not [ADDRESS:]MACHINE:CONTAINER[/udp] with ports from 1 to 65535", text)
+	invalid := fmt.Errorf("%q is not PORT[/udp] or [ADDRESS:]MACHINE:CONTAINER[/udp] with ports from 1 to 65535", text)
 	match := portPattern.FindStringSubmatch(strings.ToLower(string(text)))
 	if match == nil {
 		return invalid
 	}
 	if match[2] == "" {
-		return fmt.Errorf("the port %q has no entry in \"listens\", which is not supported by this version of Outfit; write \"%s:%s\" to publish it as it is", text, match[3], text)
+		var inside Socket
+		err := inside.UnmarshalText(text)
+		*p = Port{Container: inside.Number, Protocol: inside.Protocol}
+		return err
 	}
 	machine, machineErr := strconv.ParseUint(match[2], 10, 16)
 	container, containerErr := strconv.ParseUint(match[3], 10, 16)
@@ -51,7 +58,7 @@ func (p *Port) UnmarshalText(text []byte) error {
 	if machineErr != nil || containerErr != nil || machine == 0 || container == 0 || addressErr != nil && match[1] != "" {
 		return invalid
 	}
-	*p = Port{address, uint16(machine), uint16(container), "tcp"}
+	*p = Port{address, uint16(machine), uint16(container), TCP}
 	if match[4] != "" {
 		p.Protocol = match[4]
 	}

@@ -21,10 +21,13 @@ type Resource struct {
 	Body  Body
 }
 
-// Body is the part of a resource that depends on its type: a *File, *Directory,
-// *Link, *Extract, *Container, *Service, *Run, *Phase, *Readiness or *Probe.
+// Body is the part of a resource that depends on its type: one of those in newBodies.
 type Body interface {
 	Type() string
+}
+
+func newBodies() []Body {
+	return []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Phase{}, &Readiness{}, &Probe{}, &Access{}, &Names{}, &Filter{}}
 }
 
 // Key identifies what a resource occupies on the node, so that renaming a file's id
@@ -61,6 +64,8 @@ func (r Resource) Path() (Path, bool) {
 		return body.Path, true
 	case *Service:
 		return body.Name.UnitPath(), body.Unit != ""
+	case *Filter:
+		return FilterPath, true
 	default:
 		return "", false
 	}
@@ -138,7 +143,7 @@ func (r *Resource) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return err
 	}
-	for _, body := range []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Phase{}, &Readiness{}, &Probe{}} {
+	for _, body := range newBodies() {
 		if body.Type() == head.Type {
 			*r = Resource{head.ID, head.RestartOn, head.Ready, body}
 			return json.Unmarshal(data, body)

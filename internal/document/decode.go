@@ -105,12 +105,9 @@ func (d *Decoder) scalar(n *Node, v reflect.Value) {
 	case reflect.String:
 		v.SetString(n.Text)
 	case reflect.Bool:
-		switch strings.ToLower(n.Text) {
-		case "true", "yes", "on":
-			v.SetBool(true)
-		case "false", "no", "off":
-			v.SetBool(false)
-		default:
+		if truth, valid := Boolean(n.Text); valid {
+			v.SetBool(truth)
+		} else {
 			d.Faults.Addf(n.At, "expected true or false, found %q", n.Text)
 		}
 	case reflect.Int:
@@ -122,6 +119,18 @@ func (d *Decoder) scalar(n *Node, v reflect.Value) {
 		v.SetInt(number)
 	default:
 		panic("document: no decoding for " + v.Type().String())
+	}
+}
+
+// Boolean reads a word where a key wants true or false.
+func Boolean(text string) (truth, valid bool) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, true
+	case "false", "no", "off":
+		return false, true
+	default:
+		return false, false
 	}
 }
 

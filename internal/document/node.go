@@ -40,9 +40,11 @@ func (k Kind) String() string {
 // Node is a value with aliases and merge keys resolved. Nodes are shared, so
 // they are never modified.
 type Node struct {
-	Kind  Kind
-	At    Position
-	Text  string
+	Kind Kind
+	At   Position
+	Text string
+	// Bare means that Text was written as a number or a boolean, without quotes.
+	Bare  bool
 	Items []*Node
 	Pairs []Pair
 }

@@ -11,7 +11,10 @@ const (
 	mergeTag = "!!merge"
 )
 
-var plainTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!timestamp", "!!seq", "!!map", nullTag}
+var (
+	bareTags  = []string{"!!int", "!!float", "!!bool"}
+	plainTags = append([]string{"!!str", "!!timestamp", "!!seq", "!!map", nullTag}, bareTags...)
+)
 
 // resolver turns the parser's graph into Nodes. An anchored value is converted
 // once and then only counted, so a file of nested aliases costs nothing to refuse.
@@ -89,7 +92,7 @@ func (r *resolver) literal(y *yaml.Node, depth int) (*Node, int) {
 	}
 	if y.Kind == yaml.ScalarNode {
 		r.spend(y, 1, depth)
-		node.Text = y.Value
+		node.Text, node.Bare = y.Value, slices.Contains(bareTags, y.ShortTag())
 		if y.ShortTag() != nullTag {
 			node.Kind = Text
 		}

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/api/types/network"
@@ -137,18 +136,4 @@ func texts[T ~string](values []T) []string {
 		out = append(out, string(value))
 	}
 	return out
-}
-
-func (e *Engine) ensureNetwork(ctx context.Context, name string, labels map[string]string) error {
-	_, err := e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
-	if errdefs.IsNotFound(err) {
-		_, err = e.api.NetworkCreate(ctx, name, client.NetworkCreateOptions{Driver: "bridge", Labels: labels})
-	}
-	return err
-}
-
-// RemoveNetwork removes a network, if it is there.
-func (e *Engine) RemoveNetwork(ctx context.Context, name string) error {
-	_, err := e.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
-	return unlessNotFound(err)
 }

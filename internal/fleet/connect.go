@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -38,12 +39,37 @@ func (f *Fleet) connect(ctx context.Context, name spec.Name, unlessFresh bool) (
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkOwner(name, client.Hello); err != nil {
+	if err := cmp.Or(f.checkOwner(name, client.Hello), f.checkKeys(name, client.Hello)); err != nil {
 		client.Close()
 		return nil, err
 	}
 	f.Gate.NoteHeld(name, client.Held)
 	return client, nil
+}
+
+// reach connects, unless the node's connection is open.
+func (r *Rollout) reach(ctx context.Context, n *Node) error {
+	if n.client != nil && !n.hungUp {
+		return nil
+	}
+	client, err := r.fleet.connect(ctx, n.Name, false)
+	if err == nil {
+		n.client, n.hungUp = client, false
+	}
+	return err
+}
+
+// hangUp keeps what the node said in its Hello.
+func (n *Node) hangUp() {
+	if n.hungUp = true; n.client != nil {
+		n.client.Close()
+	}
+}
+
+func (n *Node) hangUpIfIdle() {
+	if len(n.Steps) == 0 {
+		n.hangUp()
+	}
 }
 
 // checkOwner refuses a machine whose resources are someone else's, since a plan would

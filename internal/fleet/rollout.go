@@ -13,14 +13,28 @@ import (
 	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/vault"
 )
 
 // Rollout is one pass over some nodes: Judge, Plan and then, if wanted, Apply.
 type Rollout struct {
-	Images []gate.Result `json:"images"`
-	Nodes  []*Node       `json:"nodes"`
+	Images   []gate.Result   `json:"images"`
+	Nodes    []*Node         `json:"nodes"`
+	Bindings []render.Change `json:"bindings"`
+	// Minted names the new secrets, and Issued the new certificates.
+	Minted []string `json:"minted"`
+	Issued []string `json:"issued"`
+	// Behind are the other nodes that this leaves needing an apply.
+	Behind []spec.Name `json:"behind"`
 
-	fleet *Fleet
+	fleet    *Fleet
+	applying bool
+	inputs   render.Inputs
+	wiring   *render.Fleet
+	// next is the state that an apply saves, once work has been done to it.
+	next state.State
+	work *vault.Work
 }
 
 // Node is one node's part in a rollout.
@@ -34,12 +48,21 @@ type Node struct {
 	Done    int     `json:"done,omitempty"`
 	Error   string  `json:"error,omitempty"`
 
-	rendered render.Rendered
-	client   *protocol.Client
+	rendered          render.Rendered
+	client            *protocol.Client
+	hungUp, enrolling bool
+	// due are the steps that the node is given now: those before the last wave, or that wave's.
+	due      []plan.Step
 	revision digest.Digest
 	// partial means that Steps only revive the engine.
 	partial bool
 }
+
+func (n *Node) mainSteps() []plan.Step {
+	return slices.DeleteFunc(slices.Clone(n.Steps), func(step plan.Step) bool { return step.Last })
+}
+
+func (n *Node) hasLastSteps() bool { return len(n.Steps) > 0 && n.Steps[len(n.Steps)-1].Last }
 
 // Outcome is what an apply did to a node.
 type Outcome string
@@ -49,7 +72,7 @@ const (
 	// Unchanged had nothing to do.
 	Unchanged Outcome = "unchanged"
 	Applied   Outcome = "applied"
-	// Stopped failed at a step. Those before it stay done.
+	// Stopped failed at a step, or was between waves when another node did. Its earlier steps stay done.
 	Stopped Outcome = "stopped"
 	// CutOff lost its connection, so it may have done more steps than it reported.
 	CutOff Outcome = "unknown"
@@ -57,23 +80,27 @@ const (
 	Skipped Outcome = "skipped"
 )
 
+// Purpose is how far a rollout is meant to go.
+type Purpose int
+
+// The purposes.
+const (
+	// ToPlan promotes no image.
+	ToPlan Purpose = iota
+	ToApply
+	// ToRender shows nodes as an apply of the whole fleet would leave them.
+	ToRender
+)
+
 // Judge pins and judges the images of the named nodes, or with no names all of the
-// project's, and renders the nodes. With promote, the accepted ones go into the mirror.
-// It contacts no node.
-func (f *Fleet) Judge(ctx context.Context, names []string, promote bool) (*Rollout, error) {
-	targets, err := f.Project.Nodes(names)
+// project's, and renders the nodes. It contacts no node.
+func (f *Fleet) Judge(ctx context.Context, names []string, purpose Purpose) (*Rollout, error) {
+	r, err := f.start(ctx, names, purpose)
 	if err != nil {
 		return nil, err
 	}
-	r := &Rollout{fleet: f, Nodes: []*Node{}}
-	for _, name := range targets {
-		r.Nodes = append(r.Nodes, &Node{Name: name})
-	}
 	images := f.Project.Images()
 	if len(names) > 0 {
-		if err := r.render(ctx); err != nil {
-			return nil, err
-		}
 		if images, err = f.Project.ImagesNamed(slices.Collect(maps.Keys(r.users()))); err != nil {
 			return nil, err
 		}
@@ -82,25 +109,38 @@ func (f *Fleet) Judge(ctx context.Context, names []string, promote bool) (*Rollo
 	if err != nil {
 		return nil, err
 	}
-	judge := f.Gate.Judge
-	if promote {
-		judge = f.Gate.Mirror
+	judge := f.Gate.Mirror
+	if purpose == ToPlan {
+		judge = f.Gate.Judge
 	}
-	if r.Images, err = judge(ctx, pins, images); err != nil {
-		return nil, err
+	if r.Images, err = judge(ctx, pins, images); err != nil || len(r.Images) == 0 {
+		return r, err
 	}
-	return r, r.render(ctx)
+	r.inputs.Digests = map[string]digest.Digest{}
+	for _, result := range r.Images {
+		r.inputs.Digests[result.Name] = result.Digest
+	}
+	return r, r.wire()
 }
 
-func (r *Rollout) render(ctx context.Context) error {
-	digests := map[string]digest.Digest{}
-	for _, result := range r.Images {
-		digests[result.Name] = result.Digest
+// start wires the nodes, so that what can't be is found before any image is fetched.
+func (f *Fleet) start(ctx context.Context, names []string, purpose Purpose) (*Rollout, error) {
+	targets, err := f.Project.Nodes(names)
+	if err != nil {
+		return nil, err
 	}
-	return eachNode(r.Nodes, func(n *Node) (err error) {
-		n.rendered, err = r.fleet.render(ctx, n.Name, digests)
-		return err
-	})
+	r := &Rollout{fleet: f, Nodes: []*Node{}, Behind: []spec.Name{}, inputs: f.Project.Inputs(), applying: purpose == ToApply}
+	for _, name := range targets {
+		r.Nodes = append(r.Nodes, &Node{Name: name, enrolling: !f.Project.State.Nodes[name].Enrolled()})
+	}
+	if r.locate(ctx); purpose != ToRender {
+		r.inputs.State = f.Vault.Renewing(f.Project.State, targets)
+		for name := range r.inputs.Facts {
+			_, targeted := slices.BinarySearch(targets, name)
+			r.amendFacts(name, func(facts *render.Facts) { facts.Absent = !targeted && !f.Project.State.Nodes[name].Enrolled() })
+		}
+	}
+	return r, r.wire()
 }
 
 // users returns the nodes that use each image, by its name.
@@ -118,6 +158,10 @@ func (r *Rollout) users() map[string][]*Node {
 func (r *Rollout) Declaration() (decl.Declaration, error) {
 	if err := gate.Refusal(r.Images); err != nil {
 		return decl.Declaration{}, err
+	}
+	r.warnOfWiring()
+	if err := r.requireAddresses(); err != nil {
+		r.fleet.Progress.Warn(err.Error())
 	}
 	return r.Nodes[0].rendered.Declaration, nil
 }
@@ -137,9 +181,7 @@ func (r *Rollout) changing() []*Node {
 // Close ends the connections, and so the nodes' locks.
 func (r *Rollout) Close() {
 	_ = eachNode(r.Nodes, func(n *Node) error { // nothing below fails
-		if n.client != nil {
-			n.client.Close()
-		}
+		n.hangUp()
 		return nil
 	})
 }

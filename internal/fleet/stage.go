@@ -47,7 +47,7 @@ func (r *Rollout) stage(ctx context.Context, nodes []*Node) error {
 }
 
 func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
-	changing := plan.Changing(n.rendered.Resources, n.Steps)
+	changing := plan.Changing(n.rendered.Resources, n.due)
 	manifests := map[digest.Digest]v1.Descriptor{}
 	for _, used := range decl.Images(changing) {
 		admitted, err := r.fleet.Gate.Admitted(used, image.Linux(n.client.Architecture), n.holds(used.Digest))
@@ -68,7 +68,7 @@ func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
 		})
 	}
 	c.missing, err = n.client.Begin(ctx, protocol.Begin{
-		Declaration: n.rendered.Declaration, Steps: n.Steps, Revision: n.revision, Manifests: manifests, Blobs: c.offered,
+		Declaration: n.rendered.Declaration, Steps: n.due, Revision: n.revision, Manifests: manifests, Blobs: c.offered,
 		Partial: n.partial,
 	})
 	return err

@@ -18,11 +18,12 @@ var systemPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/us
 type Command struct {
 	Args []string
 	// User is USER[:GROUP], or empty for the agent's own.
-	User string
-	Env  []string
+	User  string
+	Env   []string
+	Input io.Reader
 }
 
-// Run runs a command with no input. When ctx ends, its whole process group is killed.
+// Run runs a command. When ctx ends, its whole process group is killed.
 func (h Host) Run(ctx context.Context, command Command, output io.Writer) error {
 	env, attributes := os.Environ(), &syscall.SysProcAttr{Setsid: true}
 	if command.User != "" {
@@ -35,7 +36,7 @@ func (h Host) Run(ctx context.Context, command Command, output io.Writer) error 
 	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `exec "$@"`, "outfit"}, command.Args...)...)
 	cmd.Env = slices.Concat(env, []string{"PATH=" + searchPath(), "PWD=" + h.Real("/")}, command.Env)
 	cmd.Dir, cmd.SysProcAttr = h.Real("/"), attributes
-	cmd.Stdout, cmd.Stderr = output, output
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Input, output, output
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	// A child that stays in the background keeps the output open.
 	cmd.WaitDelay = time.Second

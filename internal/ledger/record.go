@@ -51,6 +51,8 @@ type Entry struct {
 	Placed map[decl.Path]Placed `json:"placed,omitempty"`
 	// Unit is how a service was before Outfit managed it.
 	Unit *UnitBefore `json:"unit,omitempty"`
+	// Loaded is the digest of a filter's table, as nft listed it once it was loaded.
+	Loaded digest.Digest `json:"loaded,omitempty"`
 }
 
 // Placed is what a path should hold.

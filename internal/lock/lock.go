@@ -19,8 +19,11 @@ import (
 // Version is the lock format that this build writes and reads.
 const Version = 1
 
-// LocalRepository is the repository of a module in the project's own folder.
-const LocalRepository = "./modules"
+// The repositories that every project has. No other can have such a name.
+const (
+	LocalRepository   = "./modules"
+	BuiltinRepository = "(built in)"
+)
 
 var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/outfit/outfit/internal/archive"
+	"github.com/outfit/outfit/internal/builtin"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/render"
@@ -39,10 +40,13 @@ func (r *run) hasServers() bool {
 func (r *run) noSuchModule(name spec.Name) string {
 	known, others := slices.Collect(maps.Keys(r.current.Modules)), []string{}
 	for _, repository := range r.repositories {
-		if others = append(others, string(repository.Name)); repository.server != nil {
+		if !repository.isBuiltin() {
+			others = append(others, string(repository.Name))
+		}
+		if repository.server != nil {
 			continue
 		}
-		names, _ := repository.folder.Names() // only for a suggestion
+		names, _ := repository.localNames() // only for a suggestion
 		for _, n := range names {
 			known = append(known, string(n))
 		}
@@ -106,6 +110,9 @@ func (r *run) atHand(name spec.Name) reading {
 	pinned := r.current.Modules[string(name)].Version
 	if !stands {
 		e.repository = r.repositories[0]
+		if own, _ := e.repository.copies(name); len(own) == 0 && !r.project.Spec.Source.Has("repositories") {
+			e.repository = r.repositories[len(r.repositories)-1]
+		}
 	}
 	if e.repository.server == nil {
 		copies, _ := e.repository.copies(name) // resolving has reported that
@@ -125,20 +132,39 @@ func (r *run) atHand(name spec.Name) reading {
 // checkSettings refuses those for a module that the project doesn't have. One that lies
 // unused in ./modules may keep its settings.
 func (r *run) checkSettings(faults *document.Faults) {
-	p := r.project
+	p, named := r.project, map[spec.Name]bool{}
+	for _, use := range p.Spec.Listed() {
+		named[use.Name] = named[use.Name] || use.Name != use.Module
+	}
+	r.checkSharedSettings(faults)
 	for _, pair := range p.Spec.Source.Get("settings").Entries() {
 		name := spec.Name(pair.Key)
-		if _, valid := p.Spec.Settings[name]; !valid || p.Modules[name].Module != nil || slices.Contains(p.Unread, name) {
+		if _, valid := p.Spec.Settings[name]; !valid || named[name] || p.Modules[name].Module != nil || slices.Contains(p.Unread, name) {
 			continue
 		}
 		switch copies, _ := r.repositories[0].copies(name); {
 		case len(copies) > 0:
 			r.checkAlone(name, copies[len(copies)-1], pair.Value, faults)
-		case len(r.repositories) == 1 && !p.Spec.Source.Has("repositories"):
+		case !p.Spec.Source.Has("repositories") && !slices.Contains(builtin.Names(), name):
 			faults.Addf(pair.At, "%s", r.noSuchModule(name))
 		case len(p.Unread) == 0:
 			faults.Addf(pair.At, "these settings would do nothing: the project has no module %q%s",
 				name, words.Suggest(pair.Key, slices.Collect(maps.Keys(p.Locked.Modules))))
+		}
+	}
+}
+
+// checkSharedSettings refuses those under a module's name when all its instances have others.
+func (r *run) checkSharedSettings(faults *document.Faults) {
+	instances, plain := map[string]spec.Name{}, map[string]bool{}
+	for _, node := range slices.Sorted(maps.Keys(r.project.Placement.Nodes)) {
+		for _, placed := range r.project.Placement.Nodes[node] {
+			instances[string(placed.Use.Module)], plain[string(placed.Module)] = placed.Module, true
+		}
+	}
+	for _, pair := range r.project.Spec.Source.Get("settings").Entries() {
+		if instance := instances[pair.Key]; instance != "" && !plain[pair.Key] {
+			faults.Addf(pair.At, "these settings would do nothing: an instance has its own, under its name, such as %s", instance)
 		}
 	}
 }

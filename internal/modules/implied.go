@@ -80,7 +80,7 @@ func (r *run) required() map[spec.Name]bool {
 	for _, node := range r.project.Placement.Nodes {
 		for _, placed := range node {
 			if placed.Cause == wire.Requirement {
-				required[placed.Module] = true
+				required[placed.Use.Module] = true
 			}
 		}
 	}
@@ -134,7 +134,7 @@ func (c *choice) dropUnneeded() {
 	}
 	for _, node := range p.Placement.Nodes {
 		for _, placed := range node {
-			need(placed.Module)
+			need(placed.Use.Module)
 		}
 	}
 	maps.DeleteFunc(c.readings, func(name spec.Name, r reading) bool { return !needed[name] && r.module != nil })

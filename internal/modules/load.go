@@ -117,6 +117,7 @@ func load(ctx context.Context, folder string, options Options, checking bool) (*
 	} else if !faults.Absorb(err) {
 		faults.Addf(document.Start(project.LockFile), "%v", err)
 	}
+	p.ReadState(&faults)
 	r.Offline = r.Offline || len(faults) > 0
 	if p.Spec != nil {
 		err = r.gather(doubtful, &faults)

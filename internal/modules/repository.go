@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/outfit/outfit/internal/builtin"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/project"
@@ -17,7 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/spec"
 )
 
-// repository is an enabled one: a server, or else a folder.
+// repository is an enabled one: a server, a folder, or the built-in modules.
 type repository struct {
 	spec.Repository
 	server *server
@@ -37,10 +38,10 @@ func (r *run) openRepositories() []*repository {
 		folder:     source.Folder(r.project.Path(project.ModulesFolder)), shown: project.ModulesFolder,
 	}
 	repositories := []*repository{own}
-	if r.project.Spec == nil {
-		return repositories
+	var listed []spec.Repository
+	if r.project.Spec != nil {
+		listed = slices.Clone(r.project.Spec.Repositories)
 	}
-	listed := slices.Clone(r.project.Spec.Repositories)
 	slices.SortStableFunc(listed, func(a, b spec.Repository) int { return cmp.Compare(b.Priority, a.Priority) })
 	var above []string
 	for _, stated := range listed {
@@ -55,7 +56,17 @@ func (r *run) openRepositories() []*repository {
 		}
 		repositories, above = append(repositories, opened), append(above, string(stated.Name))
 	}
-	return repositories
+	return append(repositories, &repository{Repository: spec.Repository{Name: lock.BuiltinRepository, Type: "core", Priority: math.MinInt}, above: above})
+}
+
+func (r *repository) isBuiltin() bool { return r.Name == lock.BuiltinRepository }
+
+// localNames returns the modules of a repository that isn't a server.
+func (r *repository) localNames() ([]spec.Name, error) {
+	if r.isBuiltin() {
+		return builtin.Names(), nil
+	}
+	return r.folder.Names()
 }
 
 func (r *repository) openFolder(p *project.Project) {
@@ -96,12 +107,18 @@ func (r *repository) copies(name spec.Name) ([]source.Copy, error) {
 	if r.missing != nil {
 		return nil, r.missing
 	}
+	if r.isBuiltin() {
+		return slices.DeleteFunc([]source.Copy{{}}, func(source.Copy) bool { return !slices.Contains(builtin.Names(), name) }), nil
+	}
 	copies, err := r.folder.Copies(name)
 	return copies, r.blame(err)
 }
 
 // local returns one of a local repository's folders as an edition.
 func (r *repository) local(name spec.Name, c source.Copy) edition {
+	if r.isBuiltin() {
+		return edition{name: name, repository: r, folder: project.ModuleFolder{Shown: "builtin:" + string(name), Builtin: name}}
+	}
 	return edition{name: name, repository: r, Release: source.Release{Version: c.Version}, folder: project.ModuleFolder{
 		Path: filepath.Join(string(r.folder), c.Path), Shown: filepath.Join(r.shown, c.Path),
 	}}

@@ -72,7 +72,7 @@ func (r *run) names(in *repository, query Query) (names []spec.Name, err error) 
 	case in.missing != nil:
 		return nil, in.missing
 	case in.server == nil:
-		names, err = in.folder.Names()
+		names, err = in.localNames()
 	default:
 		if names, err = in.server.names(); r.Offline {
 			r.Progress.Warn(fmt.Sprintf("repository %s: offline, only the modules in the cache are searched", in.Name))

@@ -32,8 +32,10 @@ type Demand struct {
 
 // Presence is a module on one node.
 type Presence struct {
-	Node  spec.Name  `json:"node"`
-	Cause wire.Cause `json:"cause"`
+	Node spec.Name `json:"node"`
+	// Instance is the name that it has there.
+	Instance spec.Name  `json:"instance"`
+	Cause    wire.Cause `json:"cause"`
 	// Path leads to it from a module that the project lists, and Chain says that in words.
 	Path  []spec.Name `json:"path"`
 	Chain string      `json:"-"`
@@ -43,7 +45,7 @@ type Presence struct {
 
 // Consumer is a module on a node, and what it is provided with.
 type Consumer struct {
-	wire.Instance
+	spec.Instance
 	Provision spec.Name `json:"provision"`
 }
 
@@ -56,7 +58,7 @@ func Why(p *project.Project, module string) (Reasons, error) {
 	name, nodes := spec.Name(module), slices.Sorted(maps.Keys(p.Placement.Nodes))
 	reasons := Reasons{Name: name, Version: pin.Version, Repository: pin.Repository, Demands: demands(p)[name], Nodes: []Presence{}}
 	reasons.Demands = append([]Demand{}, reasons.Demands...)
-	consumers := map[wire.Instance][]Consumer{}
+	consumers := map[spec.Instance][]Consumer{}
 	for _, node := range nodes {
 		for _, placed := range p.Placement.Nodes[node] {
 			for _, binding := range placed.Bindings {
@@ -66,8 +68,8 @@ func Why(p *project.Project, module string) (Reasons, error) {
 	}
 	for _, node := range nodes {
 		for _, placed := range p.Placement.Nodes[node] {
-			if placed.Module == name {
-				reasons.Nodes = append(reasons.Nodes, Presence{node, placed.Cause, pathTo(placed), placed.Chain(), append([]Consumer{}, consumers[placed.Instance]...)})
+			if placed.Use.Module == name {
+				reasons.Nodes = append(reasons.Nodes, Presence{node, placed.Module, placed.Cause, pathTo(placed), placed.Chain(), append([]Consumer{}, consumers[placed.Instance]...)})
 			}
 		}
 	}

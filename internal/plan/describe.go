@@ -24,6 +24,10 @@ func subject(r decl.Resource) string {
 		return body.Image.Short()
 	case *decl.Service:
 		return string(body.Name)
+	case *decl.Access:
+		return fmt.Sprintf("%s, to %s", body.Path, body.Mode)
+	case *decl.Names:
+		return "/etc/hosts, and each container's"
 	}
 	if probe := r.Probe(); probe != nil && probe.Command == nil {
 		return string(probe.HTTP) + string(probe.TCP)
@@ -61,8 +65,12 @@ func changedFields(before, after decl.Resource) []string {
 	for _, key := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(now))))) {
 		switch {
 		case bytes.Equal(was[key], now[key]):
-		case key == "content" || key == "unit" || key == "blob":
+		case key == "content" || key == "unit" || key == "blob" || key == "rules" || key == "hosts" && after.ID == decl.NamesID:
 			changes = append(changes, "its content changes")
+		case key == "secrets":
+			changes = append(changes, secretChanges(before, after)...)
+		case key == "restart_on":
+			changes = append(changes, "what it follows changes")
 		case key == "steps":
 			changes = append(changes, "its steps change")
 		default:
@@ -70,6 +78,18 @@ func changedFields(before, after decl.Resource) []string {
 		}
 	}
 	return slices.Compact(changes)
+}
+
+// secretChanges names each secret with a new value. One that only moves within the text is left to the diff.
+func secretChanges(before, after decl.Resource) (changes []string) {
+	for _, now := range after.Secrets() {
+		if !slices.ContainsFunc(before.Secrets(), func(was decl.Secret) bool {
+			return was.Name == now.Name && was.Sealed == now.Sealed && was.Public == now.Public
+		}) {
+			changes = append(changes, fmt.Sprintf("its secret %s is new", now.Name))
+		}
+	}
+	return changes
 }
 
 // spread replaces a map by its entries, so that each is compared by itself.
@@ -84,16 +104,27 @@ func spread(fields map[string]json.RawMessage, key string) {
 	}
 }
 
-// textDiff shows how a file or unit changes from what the node really has.
-func textDiff(r decl.Resource, found Observation) string {
-	var wanted string
+// textOf returns a resource's text, and whether that can be shown.
+func textOf(r decl.Resource) (string, bool) {
 	switch body := r.Body.(type) {
 	case *decl.File:
-		if wanted = body.Content; body.Blob != "" {
-			return ""
-		}
+		return body.Content, body.Blob == ""
 	case *decl.Service:
-		wanted = body.Unit
+		return body.Unit, true
+	case *decl.Names:
+		return body.Hosts, true
+	case *decl.Filter:
+		return body.Rules, true
+	default:
+		return "", false
+	}
+}
+
+// textDiff shows how a text changes from what the node really has.
+func textDiff(r decl.Resource, found Observation) string {
+	wanted, shown := textOf(r)
+	if !shown {
+		return ""
 	}
 	present := ""
 	if found.Text != nil {
@@ -158,7 +189,7 @@ func containerNotices(c *decl.Container) []string {
 		notices = append(notices, "uses the device "+string(device.Source))
 	}
 	for _, port := range c.Ports {
-		notices = append(notices, "publishes the port "+port.String()+", unfiltered")
+		notices = append(notices, "publishes the port "+port.String())
 	}
 	return notices
 }
@@ -169,7 +200,7 @@ func (s Step) Verb() string {
 	case s.Action == Remove || s.Action == Record:
 	case s.Type == "run" || s.Type == "phase":
 		return "run"
-	case s.probes():
+	case s.probes() || s.Type == "access":
 		return "check"
 	}
 	return string(s.Action)

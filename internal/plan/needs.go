@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/docker/go-units"
@@ -28,6 +29,11 @@ type Machine struct {
 	// Kubelet is looked for only if a module asks about it. NoKubelet says why there is none.
 	Kubelet   version.Version `json:"kubelet,omitzero"`
 	NoKubelet string          `json:"no_kubelet,omitempty"`
+	// Address is the one that SSH reached it on. SSHPorts are looked for only if it has a filter.
+	Address  netip.Addr `json:"address,omitzero"`
+	SSHPorts []uint16   `json:"ssh_ports,omitempty"`
+	// Busy are the ports that something other than Outfit's containers listens on.
+	Busy []decl.Socket `json:"busy,omitempty"`
 }
 
 // Unmet returns each of the modules' needs that the machine doesn't meet.

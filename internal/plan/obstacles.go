@@ -31,12 +31,38 @@ func Obstacles(wanted []decl.Resource, snapshot Snapshot, steps []Step) error {
 				found.Obstacle = MissingMount(source).Error()
 			}
 		}
+		if changing[r.Key()] && found.Obstacle == "" {
+			found.Obstacle = unprepared(r, found, func(does func(decl.Resource) bool) bool {
+				return slices.ContainsFunc(wanted[:i], func(earlier decl.Resource) bool { return changing[earlier.Key()] && does(earlier) })
+			})
+		}
 		if !seen[found.Obstacle] {
 			seen[found.Obstacle] = true
 			errs = append(errs, fmt.Errorf("%s %s: %s", r.Body.Type(), r.ID, found.Obstacle))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// unprepared says what the node lacks for r that is not Outfit's to supply, unless an earlier step does supply it.
+func unprepared(r decl.Resource, found Observation, earlier func(does func(decl.Resource) bool) bool) string {
+	if found.Lacks != "" && !earlier(func(e decl.Resource) bool {
+		return e.Body.Type() == "extract" || slices.ContainsFunc(e.Runs(), decl.Run.OnMachine)
+	}) {
+		return fmt.Sprintf("the node lacks %s; install it there, or list a module that does before this one", found.Lacks)
+	}
+	if access, isAccess := r.Body.(*decl.Access); isAccess && len(found.Differences) > 0 && !earlier(func(e decl.Resource) bool {
+		path, _ := e.Path()
+		return path == decl.Path(access.Path)
+	}) {
+		return Inaccessible(found).Error()
+	}
+	return ""
+}
+
+// Inaccessible is the obstacle of an access that differs.
+func Inaccessible(found Observation) error {
+	return fmt.Errorf("%s; Outfit never manages an access, so put that right on the node", found.Differences[0])
 }
 
 // MissingMount is the obstacle of a mounted path that the node lacks.
@@ -54,6 +80,8 @@ func mayCreate(r decl.Resource, path decl.Path) bool {
 		return own.Within(path) || path.Within(own)
 	case *decl.Container:
 		return slices.ContainsFunc(r.Mounts(), func(mount decl.Path) bool { return path != mount && path.Within(mount) })
+	case *decl.Access, *decl.Names, *decl.Filter:
+		return false
 	default:
 		return r.Probe() == nil
 	}

@@ -4,9 +4,9 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/words"
 )
 
 // Snapshot is a node at one moment.
@@ -37,6 +37,8 @@ type Observation struct {
 	Text *string `json:"text,omitempty"`
 	// MissingMounts are the paths that it mounts and that the node lacks.
 	MissingMounts []decl.Path `json:"missing_mounts,omitempty"`
+	// Lacks names a program that it needs, and that the node doesn't have.
+	Lacks string `json:"lacks,omitempty"`
 	// Obstacle says why the resource can't be applied.
 	Obstacle string `json:"obstacle,omitempty"`
 }
@@ -71,6 +73,8 @@ type Step struct {
 	Diff    string   `json:"diff,omitempty"`
 	// Restart means that a container or service must start afresh even if it looks right.
 	Restart bool `json:"restart,omitempty"`
+	// Last means that it waits until all nodes have done their other steps.
+	Last bool `json:"last,omitempty"`
 }
 
 // Make returns the steps that bring a node to the wanted resources. Removals come first,
@@ -95,6 +99,20 @@ func Make(wanted []decl.Resource, snapshot Snapshot) []Step {
 	}
 	wakeHooks(wanted, own, steps)
 	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
+}
+
+// Afterwards returns the last wave's steps, on a node that by then has just the resources before it.
+func Afterwards(before, wanted []decl.Resource) []Step {
+	snapshot := Snapshot{Observed: map[decl.Key]Observation{}}
+	for _, r := range before {
+		text, _ := textOf(r)
+		snapshot.Applied, snapshot.Observed[r.Key()] = append(snapshot.Applied, Applied{Resource: r}), Observation{Exists: true, Text: &text}
+	}
+	steps := Make(wanted, snapshot)
+	for i := range steps {
+		steps[i].Last = true
+	}
+	return steps
 }
 
 // wakeHooks gives a step to each phase and probe of a module that changes. own[i] is for wanted[i].
@@ -164,7 +182,7 @@ func stepFor(r decl.Resource, before *Applied, found Observation, woken []string
 		return step
 	}
 	if len(woken) > 0 && before != nil {
-		step.Reasons = append(step.Reasons, "it follows "+strings.Join(woken, ", "))
+		step.Reasons = append(step.Reasons, "it follows "+words.Some(woken))
 	}
 	step.Diff = textDiff(r, found)
 	return step

@@ -3,6 +3,7 @@ package project
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/fault"
@@ -56,11 +57,17 @@ func (p *Project) resolveImages(faults *document.Faults) []Image {
 	var images []Image
 	for name, definition := range p.Spec.Images {
 		images = append(images, Image{string(name), string(name), p.Folder, definition})
+		if module, key, replaces := strings.Cut(string(name), "/"); replaces && len(p.Unread) == 0 && p.Modules != nil {
+			if declared := p.Modules[spec.Name(module)].Module; declared == nil || !declared.Source.Get("images").Has(key) {
+				faults.Addf(definition.Source.At, "a name with a / replaces a module's image, and the project has no module %s with an image %q", module, key)
+			}
+		}
 	}
 	for moduleName, module := range p.Modules {
 		for key, definition := range module.Images {
-			name := render.ImageName(moduleName, key)
-			images = append(images, Image{name, name, module.Path, definition})
+			if name := render.ImageName(moduleName, key); p.Spec.Images[spec.GateName(name)].Source == nil {
+				images = append(images, Image{name, name, module.Path, definition})
+			}
 		}
 	}
 	for i := range images {
@@ -74,7 +81,7 @@ func (p *Project) followAliases(i Image, faults *document.Faults) Image {
 	var aliases []Image
 	for i.From != nil && i.From.Transport == image.Project {
 		at, name := i.Source.Where("from"), i.From.Location
-		target, exists := p.Spec.Images[spec.ImageName(name)]
+		target, exists := p.Spec.Images[spec.GateName(name)]
 		if !exists {
 			faults.Addf(at, "the project has no image %q%s", name, words.Suggest(name, p.Spec.Source.Get("images").Keys()))
 			return i

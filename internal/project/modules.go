@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/outfit/outfit/internal/archive"
+	"github.com/outfit/outfit/internal/builtin"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
@@ -19,12 +20,19 @@ import (
 type ModuleFolder struct {
 	// Path is absolute. Shown is what messages call it.
 	Path, Shown string
+	// Builtin names a module that is in Outfit itself, and has no Path.
+	Builtin spec.Name
 }
 
 // manifest returns module.yaml as messages name it, and its content.
 func (f ModuleFolder) manifest(faults *document.Faults) (file string, data []byte, found bool) {
 	file = f.Shown + "/" + archive.Manifest
-	data, err := readDocument(filepath.Join(f.Path, archive.Manifest))
+	var err error
+	if f.Builtin != "" {
+		data, err = builtin.Read(f.Builtin, archive.Manifest)
+	} else {
+		data, err = readDocument(filepath.Join(f.Path, archive.Manifest))
+	}
 	if err != nil {
 		faults.Addf(document.Start(file), "%v", err)
 	}
@@ -49,6 +57,9 @@ func (f ModuleFolder) Read(faults *document.Faults) *render.Module {
 	parsed := spec.ParseModule(file, data, faults)
 	if parsed == nil {
 		return nil
+	}
+	if f.Builtin != "" {
+		return &render.Module{Module: parsed, Folder: f.Shown, Read: func(name string) ([]byte, error) { return builtin.Read(f.Builtin, name) }}
 	}
 	files := &moduleFiles{folder: f.Path, contents: map[string][]byte{}}
 	return &render.Module{Module: parsed, Folder: f.Shown, Path: f.Path, Read: files.read}

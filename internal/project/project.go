@@ -18,6 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 	"github.com/outfit/outfit/internal/wire"
 	"github.com/outfit/outfit/internal/words"
 )
@@ -44,6 +45,13 @@ type Project struct {
 	Unread    []spec.Name
 	Placement wire.Fleet
 	Signers   []Signer
+	// State is never changed in place.
+	State state.State
+	// Wants and Warnings are what validating found each node to need, and to be unwise.
+	Wants    map[spec.Name]render.Wants
+	Warnings []string
+
+	stateAsRead map[string][]byte
 }
 
 // ErrNone means that a folder holds no project.

@@ -1,19 +1,28 @@
 package project
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 
+	"github.com/outfit/outfit/internal/admin"
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 	"github.com/outfit/outfit/internal/wire"
 )
 
-// standInAddress fills ${node:address} while validating, which must work offline.
-const standInAddress = "192.0.2.1"
+const (
+	// standInAddress fills ${node:address} while validating, which must work offline.
+	standInAddress = "192.0.2.1"
+	loopback       = "127.0.0.1"
+)
 
 // Place works out Placement from Modules.
 func (p *Project) Place(faults *document.Faults) {
@@ -24,25 +33,19 @@ func (p *Project) Place(faults *document.Faults) {
 	for _, name := range p.Unread {
 		manifests[name] = nil
 	}
-	p.Placement = wire.Place(p.Spec, manifests, faults)
+	p.Placement = wire.Place(p.Spec, manifests, p.State, faults)
 }
 
 // Validate checks the project as a whole, once it has its Modules, and places them.
 func (p *Project) Validate(faults *document.Faults) {
 	p.Place(faults)
+	p.renderAll(faults)
 	onANode := map[spec.Name]bool{}
-	for name, node := range p.Spec.Nodes {
-		modules := p.Placement.Order(name)
-		for _, module := range modules {
-			onANode[module] = true
+	for name := range p.Spec.Nodes {
+		for _, instance := range p.Placement.Nodes[name] {
+			onANode[instance.Use.Module] = true
 		}
-		unknown := slices.ContainsFunc(modules, func(module spec.Name) bool { return p.Modules[module].Module == nil })
-		for _, pair := range node.Source.Get("settings").Entries() {
-			if !slices.Contains(modules, spec.Name(pair.Key)) && !document.IsExtension(pair.Key) && !unknown {
-				faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, name)
-			}
-		}
-		p.Render(name, render.Facts{Root: p.Path(node.Root), Address: func() (string, error) { return standInAddress, nil }}, faults)
+		p.checkNodeSettings(name, faults)
 	}
 	for name, module := range p.Modules {
 		if !onANode[name] {
@@ -51,13 +54,78 @@ func (p *Project) Validate(faults *document.Faults) {
 	}
 	p.checkRoots(faults)
 	p.checkNamedFiles(faults)
+	p.checkAdmins(faults)
 	p.loadSigners(faults)
 	p.resolveImages(faults)
 }
 
-// Render returns a node's declaration.
-func (p *Project) Render(node spec.Name, facts render.Facts, faults *document.Faults) render.Rendered {
-	return render.Node(p.Spec, p.Modules, node, p.Placement.Order(node), facts, faults)
+// Inputs returns what rendering reads, with the facts that take no asking.
+func (p *Project) Inputs() render.Inputs {
+	facts := map[spec.Name]render.Facts{}
+	for name, node := range p.Spec.Nodes {
+		last := p.State.Nodes[name].Location
+		found := state.Location{Written: cmp.Or(string(node.Address), string(node.SSH)), Host: string(node.Address), SSHPorts: last.SSHPorts}
+		if node.Local {
+			found.Host = cmp.Or(found.Host, loopback)
+		}
+		if found.Address = decl.ParseIP(found.Host); !found.Address.IsValid() && last.Written == found.Written {
+			found = last
+		}
+		facts[name] = render.Facts{Root: p.Path(node.Root), Location: found}
+	}
+	return render.Inputs{Project: p.Spec, Modules: p.Modules, Placement: p.Placement, State: p.State, Facts: facts}
+}
+
+// Wiring is render.New for work that stays offline, where a node's address may not be known.
+func (p *Project) Wiring(faults *document.Faults) *render.Fleet {
+	in := p.Inputs()
+	for name, facts := range in.Facts {
+		facts.Host = cmp.Or(facts.Host, standInAddress)
+		in.Facts[name] = facts
+	}
+	return render.New(in, faults)
+}
+
+func (p *Project) renderAll(faults *document.Faults) {
+	wiring, names := p.Wiring(faults), slices.Sorted(maps.Keys(p.Spec.Nodes))
+	type findings struct {
+		wants    render.Wants
+		warnings []string
+		faults   document.Faults
+	}
+	p.Wants, p.Warnings = map[spec.Name]render.Wants{}, slices.Clone(wiring.Warnings)
+	for i, found := range parallel.Map(names, runtime.GOMAXPROCS(0), func(name spec.Name) (found findings) {
+		rendered := wiring.Node(name, &found.faults)
+		found.wants, found.warnings = rendered.Wants, rendered.Warnings
+		return found
+	}) {
+		p.Wants[names[i]], p.Warnings, *faults = found.wants, append(p.Warnings, found.warnings...), append(*faults, found.faults...)
+	}
+}
+
+func (p *Project) checkNodeSettings(node spec.Name, faults *document.Faults) {
+	for _, pair := range p.Spec.Nodes[node].Source.Get("settings").Entries() {
+		if !document.IsExtension(pair.Key) && !slices.ContainsFunc(p.Placement.Nodes[node], func(placed *wire.Placed) bool {
+			return string(placed.Module) == pair.Key || p.Modules[placed.Use.Module].Module == nil
+		}) {
+			faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, node)
+		}
+	}
+}
+
+// checkAdmins tries each key with those before it, since not all kinds go together.
+func (p *Project) checkAdmins(faults *document.Faults) {
+	var keys []string
+	for _, stated := range p.Spec.Admins {
+		if stated.Key == "" {
+			continue
+		}
+		if _, err := admin.Seal("", append(keys, stated.Key)); err != nil {
+			faults.Addf(stated.At, "%v", err)
+		} else {
+			keys = append(keys, stated.Key)
+		}
+	}
 }
 
 // checkRoots refuses nodes that would undo each other's work.

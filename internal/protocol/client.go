@@ -66,6 +66,17 @@ func (c *Client) report(ctx context.Context, request Request) (Report, error) {
 	return *reply.Report, nil
 }
 
+// Enrol has the node make its keys, and puts the public ones into the Hello.
+func (c *Client) Enrol(ctx context.Context, enrol Enrol) error {
+	reply, err := c.call(ctx, Request{Enrol: &enrol}, nil)
+	if err == nil && (reply.Keys == nil || !reply.Keys.Whole()) {
+		return errors.New("the agent sent no keys")
+	} else if err == nil {
+		c.Keys = *reply.Keys
+	}
+	return err
+}
+
 // Begin takes the node's lock and returns the blobs that it lacks.
 func (c *Client) Begin(ctx context.Context, begin Begin) ([]v1.Descriptor, error) {
 	reply, err := c.call(ctx, Request{Begin: &begin}, nil)
@@ -94,9 +105,9 @@ func (c *Client) Prepare(ctx context.Context, onEvent func(Event)) error {
 	return err
 }
 
-// Apply runs the steps.
-func (c *Client) Apply(ctx context.Context, onEvent func(Event)) error {
-	_, err := c.call(ctx, Request{Apply: true}, onEvent)
+// Apply runs steps until that many are done.
+func (c *Client) Apply(ctx context.Context, until int, onEvent func(Event)) error {
+	_, err := c.call(ctx, Request{Apply: &until}, onEvent)
 	return err
 }
 

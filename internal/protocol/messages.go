@@ -3,8 +3,8 @@
 //
 // The agent opens with a Hello. Then each Request gets one Reply, after any number of
 // replies that only carry an event. An apply is Begin, a Blob for each that the node
-// lacks, Prepare and Apply. Nothing on the node changes before Apply but its own blobs,
-// its ledger and the engine's images.
+// lacks, Prepare, and an Apply for each wave. Nothing on the node changes before Apply but
+// its own keys, blobs and ledger, and the engine's images.
 package protocol
 
 import (
@@ -19,7 +19,7 @@ import (
 )
 
 // Version must be the same at both ends.
-const Version = 1
+const Version = 2
 
 // Request has exactly one field set.
 type Request struct {
@@ -27,14 +27,22 @@ type Request struct {
 	Inspect *decl.Declaration `json:"inspect,omitempty"`
 	// Status compares the node with what it was last given, and runs its checks.
 	Status bool `json:"status,omitempty"`
+	// Enrol has the node make its keys.
+	Enrol *Enrol `json:"enrol,omitempty"`
 	// Begin takes the node's lock.
 	Begin *Begin `json:"begin,omitempty"`
 	// Blob is followed by that many bytes.
 	Blob *v1.Descriptor `json:"blob,omitempty"`
 	// Prepare gets the images ready, so that no step waits or fails for one.
 	Prepare bool `json:"prepare,omitempty"`
-	// Apply runs the steps and releases the lock.
-	Apply bool `json:"apply,omitempty"`
+	// Apply runs steps until that many are done. After the last it releases the lock.
+	Apply *int `json:"apply,omitempty"`
+}
+
+// Enrol asks for a node's public keys.
+type Enrol struct {
+	// Afresh replaces those that it has.
+	Afresh bool `json:"afresh,omitempty"`
 }
 
 // Begin is the work to come.
@@ -53,12 +61,13 @@ type Begin struct {
 
 // Reply is an event, an error, or the answer to a request.
 type Reply struct {
-	Event   *Event          `json:"event,omitempty"`
-	Error   string          `json:"error,omitempty"`
-	Kind    fault.Kind      `json:"kind,omitempty"`
-	Hello   *Hello          `json:"hello,omitempty"`
-	Report  *Report         `json:"report,omitempty"`
-	Missing []v1.Descriptor `json:"missing,omitempty"`
+	Event   *Event           `json:"event,omitempty"`
+	Error   string           `json:"error,omitempty"`
+	Kind    fault.Kind       `json:"kind,omitempty"`
+	Hello   *Hello           `json:"hello,omitempty"`
+	Keys    *decl.PublicKeys `json:"keys,omitempty"`
+	Report  *Report          `json:"report,omitempty"`
+	Missing []v1.Descriptor  `json:"missing,omitempty"`
 }
 
 // Hello says who the node is.
@@ -72,6 +81,9 @@ type Hello struct {
 	Node    string `json:"node,omitempty"`
 	// Held are the images that resources on the node have been applied with.
 	Held []decl.Image `json:"held,omitempty"`
+	// Keys is set if the node has made any, and HoldsSecrets if one of its resources does that.
+	Keys         decl.PublicKeys `json:"keys,omitzero"`
+	HoldsSecrets bool            `json:"holds_secrets,omitempty"`
 }
 
 // Report is the answer to Inspect and Status.

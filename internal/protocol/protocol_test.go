@@ -39,7 +39,7 @@ func TestAnAgentThatFallsSilentHasNotSucceeded(t *testing.T) {
 	whole := said(hello, Reply{Event: &Event{Done: 1}}, Reply{})
 	for length := len(said(hello)); length <= len(whole); length++ {
 		client := imagetest.Must(Greet(t.Context(), recorded{bytes.NewReader(whole[:length]), io.Discard}))
-		if err := client.Apply(t.Context(), nil); (err == nil) != (length == len(whole)) {
+		if err := client.Apply(t.Context(), 1, nil); (err == nil) != (length == len(whole)) {
 			t.Errorf("after %d of %d bytes: %v", length, len(whole), err)
 		}
 	}

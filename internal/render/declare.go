@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"path"
 	"strings"
 	"unicode/utf8"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/placeholder"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/words"
 )
@@ -21,9 +19,7 @@ const largestInline = 256 << 10
 // installer adds one module's resources to a node.
 type installer struct {
 	*node
-	name     spec.Name
-	module   Module
-	settings *settings
+	*filler
 }
 
 func (m *installer) declare(resource spec.Resource) decl.Resource {
@@ -39,20 +35,21 @@ func (m *installer) declare(resource spec.Resource) decl.Resource {
 	case *spec.Extract:
 		out.Body = &decl.Extract{Image: m.image(source, r.Image), Src: string(r.Src), Path: r.Path}
 	case *spec.Service:
-		if m.facts.Root != "" {
-			m.faults.Addf(source.At, "node %s has a root, so it takes no service", m.out.Node)
+		if m.Root != "" {
+			m.node.faults.Addf(source.At, "node %s has a root, so it takes no service", m.out.Node)
 		}
 		out.Body, out.Ready, out.RestartOn = &r.Service, r.Ready.Declared(), m.qualifyAll(r.RestartOn)
 	case *spec.Container:
 		out.Ready, out.RestartOn = r.Ready.Declared(), m.qualifyAll(r.RestartOn)
+		m.publish(source, r.Ports)
 		out.Body = &decl.Container{
 			Image: m.image(source, r.Image), Command: r.Command, Entrypoint: r.Entrypoint,
-			Hosts: r.Hosts, ContainerOptions: r.ContainerOptions,
+			Hosts: r.Hosts, ContainerOptions: r.ContainerOptions, Secrets: m.placeInEnv(source, r.Env, true),
 		}
 	case *spec.Run:
 		out.RestartOn = m.qualifyAll(r.RestartOn)
 		out.Body = &decl.Run{
-			Command: r.Command, User: r.User, Env: r.Env,
+			Command: r.Command, User: r.User, Env: r.Env, Secrets: m.placeInEnv(source, r.Env, r.Image != ""),
 			Container: m.qualify(string(r.Container)), Image: m.image(source, r.Image), Volumes: r.Volumes,
 		}
 	}
@@ -64,7 +61,7 @@ func (m *installer) qualify(id string) string {
 	if id == "" || strings.Contains(id, ".") {
 		return id
 	}
-	return string(m.name) + "." + id
+	return string(m.Module) + "." + id
 }
 
 func (m *installer) qualifyAll(ids []spec.Reference) []string {
@@ -80,49 +77,54 @@ func (m *installer) image(source *document.Node, key spec.ImageName) decl.Image 
 		return decl.Image{}
 	}
 	if _, declared := m.module.Images[key]; !declared {
-		m.faults.Addf(source.Where("image"), "%q is not a key of the module's images%s", key,
+		m.node.faults.Addf(source.Where("image"), "%q is not a key of the module's images%s", key,
 			words.Suggest(string(key), sortedNames(m.module.Images)))
 	}
-	name := ImageName(m.name, key)
-	return decl.Image{Name: name, Digest: m.facts.Digests[name]}
+	name := ImageName(m.Use.Module, key)
+	return decl.Image{Name: name, Digest: m.node.fleet.Digests[name]}
 }
 
 func (m *installer) file(r *spec.File) *decl.File {
-	file := &decl.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}
-	content := []byte(r.Content)
-	if source := r.Source.Get("source"); source != nil && source.Kind == document.Text && !r.Source.Has("content") {
-		var err error
-		if content, err = m.module.Read(r.From); err != nil {
-			m.faults.Addf(r.Source.Where("source"), "%v", err)
-		} else if r.Template {
-			content = m.fillTemplate(path.Join(m.module.Folder, r.From), content)
-		}
+	file, content := &decl.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}, r.Content
+	fromSource := r.Source.Get("source") != nil && r.Source.Get("source").Kind == document.Text && !r.Source.Has("content")
+	if fromSource {
+		content = m.readSource(r)
 	}
-	if len(content) <= largestInline && utf8.Valid(content) && !bytes.ContainsRune(content, 0) {
-		file.Content = string(content)
-		return file
+	if !fromSource || r.Template.Fill {
+		content, file.Secrets = m.placeSecrets(content, "")
 	}
-	file.Blob = digest.FromBytes(content)
-	m.out.Blobs[file.Blob] = content
+	if len(file.Secrets) > 0 && !r.Source.Has("mode") {
+		file.Mode = spec.PrivateMode
+	}
+	if m.setContent(file, content); len(file.Secrets) > 0 && file.Blob != "" {
+		m.node.faults.Addf(r.Source.At, "a file that holds a secret must be text, in UTF-8")
+	}
 	return file
 }
 
-// fillTemplate goes line by line, so that a fault can say where it is.
-func (m *installer) fillTemplate(file string, content []byte) []byte {
-	if bytes.ContainsRune(content, 0) {
-		m.faults.Addf(document.Start(file), "a template must be text; save it as UTF-8")
-		return nil
+func (m *installer) readSource(r *spec.File) string {
+	data, err := m.module.Read(r.From)
+	content, name := string(data), path.Join(m.module.Folder, r.From)
+	switch {
+	case err != nil:
+		m.node.faults.Addf(r.Source.Where("source"), "%v", err)
+	case r.Template.Fill && strings.ContainsRune(content, 0):
+		m.node.faults.Addf(document.Start(name), "a template must be text; save it as UTF-8")
+		return ""
+	case r.Template.Go:
+		m.withSecrets(func() { content = m.runTemplate(name, content) })
+	case r.Template.Fill:
+		m.withSecrets(func() { content = m.fillLines(document.Start(name), content) })
 	}
-	var filled bytes.Buffer
-	at := document.Start(file)
-	for line := range strings.Lines(string(content)) {
-		at.Column = 1 + utf8.RuneCountInString(line[:max(strings.Index(line, "${"), 0)])
-		if template, err := placeholder.Parse(line); err != nil {
-			m.faults.Addf(at, "%v", err)
-		} else if text, err := template.Fill(m.lookupAll(at, template)); err == nil {
-			filled.WriteString(text)
-		}
-		at.Line++
+	return content
+}
+
+// setContent keeps a file with secrets inline however large, since the node must read it to compare it.
+func (m *installer) setContent(file *decl.File, content string) {
+	if (len(content) <= largestInline || len(file.Secrets) > 0) && utf8.ValidString(content) && !strings.ContainsRune(content, 0) {
+		file.Content = content
+		return
 	}
-	return filled.Bytes()
+	file.Blob = digest.FromString(content)
+	m.out.Blobs[file.Blob] = []byte(content)
 }

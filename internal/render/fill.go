@@ -2,33 +2,50 @@ package render
 
 import (
 	"errors"
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/placeholder"
-	"github.com/outfit/outfit/internal/words"
 )
 
 var (
-	shells      = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
-	shellOption = regexp.MustCompile(`^[-+][-a-zA-Z]*$`)
+	shells       = []string{"sh", "ash", "bash", "dash", "ksh", "zsh"}
+	settablePort = regexp.MustCompile(`\$\{port:\$\{setting:([^}\n]+)\}`)
+	shellOption  = regexp.MustCompile(`^[-+][-a-zA-Z]*$`)
 )
+
+// filler fills one instance's placeholders.
+type filler struct {
+	*instance
+	faults   *document.Faults
+	settings *settings
+
+	inSetting bool
+	// marked says that a secret has been met since takesSecrets was set.
+	takesSecrets, marked bool
+	portsRead            []*listen
+}
+
+// filler is for the time when a Fleet is being made.
+func (i *instance) filler(faults *document.Faults) *filler {
+	return &filler{instance: i, faults: faults, settings: &i.settings}
+}
 
 // filling is one of placeholder.Template's ways to fill.
 type filling func(placeholder.Template, placeholder.Lookup) (string, error)
 
 // fillResource fills each key of a resource in the way that keeps values data there.
-func (m *installer) fillResource(resource *document.Node) *document.Node {
+func (f *filler) fillResource(resource *document.Node) *document.Node {
 	if resource.Kind != document.Map {
-		return m.fillPlain(resource)
+		return f.fillPlain(resource)
 	}
 	var entrypoint *document.Node
 	if resource.Has("entrypoint") {
-		entrypoint = m.fillCommand(nil, resource.Get("entrypoint"))
+		entrypoint = f.fillCommand(nil, resource.Get("entrypoint"))
 	}
 	return resource.WithValues(func(key string, value *document.Node) *document.Node {
 		switch {
@@ -37,22 +54,24 @@ func (m *installer) fillResource(resource *document.Node) *document.Node {
 		case key == "entrypoint" && entrypoint != nil:
 			return entrypoint
 		case key == "command":
-			return m.fillCommand(entrypoint, value)
+			return f.fillCommand(entrypoint, value)
+		case key == "content" || key == "env":
+			return f.fillPrivately(value)
 		case key == "ready":
-			return m.fillResource(value)
+			return f.fillResource(value)
 		case key == "unit" && value.Kind == document.Text:
-			return m.fillText(value, placeholder.Template.FillUnit, true)
+			return f.fillText(value, placeholder.Template.FillUnit, true)
 		default:
-			return m.fillPlain(value)
+			return f.fillPlain(value)
 		}
 	})
 }
 
 // fillCommand fills a string as a script, and in a list the word that a shell's -c
 // makes one. The command continues the entrypoint, if there is one.
-func (m *installer) fillCommand(entrypoint, command *document.Node) *document.Node {
+func (f *filler) fillCommand(entrypoint, command *document.Node) *document.Node {
 	if command.Kind == document.Text {
-		return m.fillText(command, placeholder.Template.FillShell, false)
+		return f.fillText(command, placeholder.Template.FillShell, false)
 	}
 	if command.Kind != document.List {
 		return command
@@ -65,9 +84,9 @@ func (m *installer) fillCommand(entrypoint, command *document.Node) *document.No
 	}
 	return command.WithValues(func(_ string, word *document.Node) *document.Node {
 		if word.Kind == document.Text && isScript(append(before, word.Text)) {
-			word = m.fillText(word, placeholder.Template.FillShell, false)
+			word = f.fillText(word, placeholder.Template.FillShell, false)
 		} else {
-			word = m.fillPlain(word)
+			word = f.fillPlain(word)
 		}
 		before = append(before, word.Text)
 		return word
@@ -99,44 +118,59 @@ func isScript(words []string) bool {
 	return false
 }
 
-func (m *installer) fillPlain(tree *document.Node) *document.Node {
-	return tree.Rewrite(m.faults, func(n *document.Node) *document.Node {
-		return m.fillText(n, placeholder.Template.Fill, true)
+func (f *filler) fillPlain(tree *document.Node) *document.Node {
+	return tree.Rewrite(f.faults, func(n *document.Node) *document.Node {
+		return f.fillText(n, placeholder.Template.Fill, true)
 	})
 }
 
-// fillText fills one value. If that is exactly one setting, a list or map keeps its
-// type, and with wholeText so does text.
-func (m *installer) fillText(n *document.Node, fill filling, wholeText bool) *document.Node {
-	template, err := placeholder.Parse(n.Text)
-	if err != nil {
-		return m.filled(n, "", err)
-	}
-	if len(template.Refs) == 0 && !strings.Contains(n.Text, "$$") {
+// fillText fills one value. If that is exactly one placeholder, a list or map keeps its
+// type, and with wholeText so does all else.
+func (f *filler) fillText(n *document.Node, fill filling, wholeText bool) *document.Node {
+	if !strings.Contains(n.Text, "${") {
 		return n
 	}
-	if ref, only := template.Only(); only && ref.Kind == "setting" {
-		value, err := m.setting(ref.Name)
+	template, err := f.parse(n.Text, n.At)
+	if err != nil {
+		return f.filled(n, "", err)
+	}
+	if ref, only := template.Only(); only {
+		value, err := f.value(ref, n.At)
 		if err != nil {
-			return m.filled(n, "", err)
+			return f.filled(n, "", err)
 		}
 		if wholeText || value.Kind != document.Text {
 			return value
 		}
 	}
-	text, err := fill(template, m.lookupAll(n.At, template))
-	return m.filled(n, text, err)
+	text, err := fill(template, f.lookupAll(n.At, template))
+	return f.filled(n, text, err)
+}
+
+// parse first fills each setting that names a port, as in ${port:${setting:port}}.
+func (f *filler) parse(text string, at document.Position) (placeholder.Template, error) {
+	for _, match := range settablePort.FindAllStringSubmatch(text, -1) {
+		number, err := f.text(placeholder.Ref{Kind: "setting", Name: match[1]}, at)
+		if err == nil {
+			err = new(decl.Socket).UnmarshalText([]byte(number))
+		}
+		if err != nil {
+			return placeholder.Template{}, err
+		}
+		text = strings.Replace(text, match[0], "${port:"+number, 1)
+	}
+	return placeholder.Parse(text)
 }
 
 // lookupAll records a fault for every placeholder in template that can't be filled,
 // not just the first.
-func (m *installer) lookupAll(at document.Position, template placeholder.Template) placeholder.Lookup {
+func (f *filler) lookupAll(at document.Position, template placeholder.Template) placeholder.Lookup {
 	values := map[placeholder.Ref]string{}
 	for _, ref := range template.Refs {
-		if value, err := m.lookup(ref); err == nil {
+		if value, err := f.text(ref, at); err == nil {
 			values[ref] = value
 		} else if !errors.Is(err, errReported) {
-			m.faults.Addf(at, "%v", err)
+			f.faults.Addf(at, "%v", err)
 		}
 	}
 	return func(ref placeholder.Ref) (string, error) {
@@ -147,66 +181,27 @@ func (m *installer) lookupAll(at document.Position, template placeholder.Templat
 	}
 }
 
-func (m *installer) filled(n *document.Node, text string, err error) *document.Node {
+func (f *filler) filled(n *document.Node, text string, err error) *document.Node {
 	if errors.Is(err, errReported) {
 		return &document.Node{Kind: document.Unknown, At: n.At}
 	}
-	return n.Filled(m.faults, text, err)
+	return n.Filled(f.faults, text, err)
 }
 
-// setting returns a setting's value with the placeholders in it filled.
-func (m *installer) setting(name string) (*document.Node, error) {
-	value, err := m.settings.get(name)
-	if err != nil {
-		return nil, err
-	}
-	return value.Rewrite(m.faults, func(n *document.Node) *document.Node {
-		text, err := placeholder.Fill(n.Text, m.fact)
-		return m.filled(n, text, err)
-	}), nil
+// withSecrets fills something that may hold secrets.
+func (f *filler) withSecrets(fill func()) {
+	f.takesSecrets, f.marked = true, false
+	defer func() { f.takesSecrets = false }()
+	fill()
 }
 
-func (m *installer) lookup(ref placeholder.Ref) (string, error) {
-	if ref.Kind != "setting" {
-		return m.fact(ref)
+// fillPrivately fills a file's content or an env.
+func (f *filler) fillPrivately(written *document.Node) (filled *document.Node) {
+	f.withSecrets(func() { filled = f.fillPlain(written) })
+	for _, pair := range filled.Pairs {
+		if strings.Contains(pair.Key, markOpen) {
+			return f.filled(written, "", errors.New("a secret can't be in a variable's name"))
+		}
 	}
-	value, err := m.setting(ref.Name)
-	switch {
-	case err != nil:
-		return "", err
-	case value.Kind == document.Unknown:
-		return "", errReported
-	case value.Kind != document.Text:
-		return "", fmt.Errorf("%s is %s (%s), so it can't be part of a text", ref, value.Kind, value.At)
-	default:
-		return value.Text, nil
-	}
-}
-
-func (m *installer) fact(ref placeholder.Ref) (string, error) {
-	switch ref.Kind + ":" + ref.Name {
-	case "node:name":
-		return m.out.Node, nil
-	case "node:root":
-		return m.facts.Root, nil
-	case "node:address":
-		return m.facts.Address()
-	case "module:name":
-		return string(m.name), nil
-	}
-	switch ref.Kind {
-	case "setting":
-		return "", fmt.Errorf("%s is in a setting's value, which can't hold another setting", ref)
-	case "node":
-		return "", fmt.Errorf("unknown placeholder %s%s", ref, words.Suggest(ref.Name, []string{"name", "address", "root"}))
-	case "module":
-		return "", fmt.Errorf("unknown placeholder %s%s", ref, words.Suggest(ref.Name, []string{"name"}))
-	case "bound", "secret", "port":
-		return "", fmt.Errorf("%s %s", ref, document.NotYet)
-	case "matrix", "platform", "env":
-		return "", fmt.Errorf("%s can't be filled in a module's resources", ref)
-	default:
-		return "", fmt.Errorf("unknown placeholder %s (write $%s for the literal text)%s", ref, ref,
-			words.Suggest(ref.Kind, []string{"setting", "node", "module"}))
-	}
+	return filled
 }

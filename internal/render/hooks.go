@@ -15,7 +15,7 @@ import (
 func (m *installer) phaseSteps() map[string][]*spec.PhaseStep {
 	steps := map[string][]*spec.PhaseStep{}
 	for _, entry := range m.module.Phases {
-		step := spec.DecodePhaseStep(m.fillResource(entry), m.faults)
+		step := spec.DecodePhaseStep(m.fillResource(entry), m.node.faults)
 		steps[string(step.Name)] = append(steps[string(step.Name)], step)
 	}
 	return steps
@@ -47,6 +47,6 @@ func (m *installer) addProbes() {
 }
 
 func (m *installer) probe(entry *document.Node) decl.Probe {
-	probe := spec.DecodeProbe(m.fillResource(entry), m.faults)
+	probe := spec.DecodeProbe(m.fillResource(entry), m.node.faults)
 	return decl.Probe{Check: *probe.Declared(), Container: m.qualify(string(probe.Container)), Thresholds: probe.Thresholds, Version: m.module.Version.String()}
 }

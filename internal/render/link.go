@@ -23,10 +23,12 @@ func (n *node) link() {
 	l.index()
 	for i := range n.out.Resources {
 		resource := &n.out.Resources[i]
+		resource.RestartOn = l.followed(*resource)
 		for _, id := range resource.RestartOn {
 			l.earlier(i, l.sources[i], "restart_on", id)
 		}
 		l.checkParents(i)
+		l.checkAccess(i)
 		mounted := l.mountedFiles(i)
 		for _, id := range mounted {
 			if resource.Body.Type() == "container" && !slices.Contains(resource.RestartOn, id) {
@@ -60,6 +62,29 @@ func (l links) index() {
 	}
 }
 
+// followed returns the resources that r's restart_on comes to.
+func (l links) followed(r decl.Resource) (ids []string) {
+	for _, id := range r.RestartOn {
+		_, exists := l.byID[id]
+		if meant, isAlias := l.aliases[id]; isAlias {
+			ids = append(ids, meant...)
+		} else if id == r.Module()+".names" && !exists {
+			ids = append(ids, decl.NamesID)
+		} else {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (l links) checkAccess(i int) {
+	if access, isAccess := l.out.Resources[i].Body.(*decl.Access); isAccess {
+		if owner, managed := l.byPath[decl.Path(access.Path)]; managed && (owner > i || l.out.Resources[owner].Module() == l.out.Resources[i].Module()) {
+			l.faults.Addf(l.sources[owner].Where("path"), "%s is an access of %s, so it must be there already and is never managed", access.Path, l.out.Resources[i].Module())
+		}
+	}
+}
+
 // claim gives key to resource i unless another has it. An empty key was invalid.
 func claim[K ~string](owners map[K]int, key K, i int) (first int, taken bool) {
 	if first, taken = owners[key]; !taken && key != "" {
@@ -84,8 +109,6 @@ func (l links) earlier(i int, source *document.Node, key, id string) (int, bool)
 		return target, true
 	case exists:
 		l.faults.Addf(at, "%s names %s, which must come before %s", key, id, l.out.Resources[i].ID)
-	case id == ownPrefix+"names":
-		l.faults.Addf(at, "following names %s", document.NotYet)
 	case strings.HasPrefix(id, ownPrefix):
 		l.faults.Addf(at, "%s names %s, which doesn't exist%s", key, id, l.suggestOwn(ownPrefix, id))
 	case !l.partial:
@@ -97,7 +120,7 @@ func (l links) earlier(i int, source *document.Node, key, id string) (int, bool)
 func (l links) suggestOwn(prefix, id string) string {
 	var own []string
 	for known := range l.byID {
-		if short, ok := strings.CutPrefix(known, prefix); ok && !l.out.Resources[l.byID[known]].IsHook() {
+		if short, ok := strings.CutPrefix(known, prefix); ok && !strings.Contains(short, ":") {
 			own = append(own, short)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/wire"
 )
 
 const (
@@ -22,14 +24,15 @@ const (
 		"- {id: first, type: run, command: x, env: '${setting:env}'}\n"
 )
 
-var order = []spec.Name{"m"}
-
-var facts = Facts{
-	Address: func() (string, error) { return "192.0.2.1", nil },
-	Digests: map[string]digest.Digest{"m/i": digest.FromString("")},
+// renderNode renders the node n.
+func renderNode(project *spec.Project, modules map[spec.Name]Module, faults *document.Faults) Rendered {
+	return New(Inputs{
+		Project: project, Modules: modules, Placement: wire.Place(project, map[spec.Name]*spec.Module{"m": modules["m"].Module}, state.State{}, faults),
+		Facts: map[spec.Name]Facts{"n": {Location: state.Location{Host: "192.0.2.1"}}}, Digests: map[string]digest.Digest{"m/i": digest.FromString("")},
+	}, faults).Node("n", faults)
 }
 
-func parse(project, module string, faults *document.Faults) (*spec.Project, map[spec.Name]Module) {
+func load(project, module string, faults *document.Faults) (*spec.Project, map[spec.Name]Module) {
 	modules := map[spec.Name]Module{}
 	if parsed := spec.ParseModule("module", []byte(module), faults); parsed != nil {
 		modules["m"] = Module{Module: parsed, Read: func(string) ([]byte, error) { return nil, fs.ErrNotExist }}
@@ -39,8 +42,8 @@ func parse(project, module string, faults *document.Faults) (*spec.Project, map[
 
 func rendered(install string) ([]decl.Resource, error) {
 	var faults document.Faults
-	project, modules := parse(projectFile, moduleStart+install, &faults)
-	return Node(project, modules, "n", order, facts, &faults).Resources[1:], faults.Err()
+	project, modules := load(projectFile, moduleStart+install, &faults)
+	return renderNode(project, modules, &faults).Resources[2:], faults.Err()
 }
 
 var refusals = map[string]string{
@@ -106,16 +109,16 @@ func FuzzRenderingIsDeterministicAndLeavesItsInputsAlone(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, projectText, moduleText string) {
 		var faults document.Faults
-		project, modules := parse(projectText, moduleText, &faults)
+		project, modules := load(projectText, moduleText, &faults)
 		if project == nil || project.Nodes["n"].Source == nil {
 			return
 		}
-		first := Node(project, modules, "n", order, facts, &faults)
-		if sameProject, sameModules := parse(projectText, moduleText, new(document.Faults)); !reflect.DeepEqual(project, sameProject) ||
+		first := renderNode(project, modules, &faults)
+		if sameProject, sameModules := load(projectText, moduleText, new(document.Faults)); !reflect.DeepEqual(project, sameProject) ||
 			!reflect.DeepEqual(modules["m"].Module, sameModules["m"].Module) {
 			t.Error("an input was modified")
 		}
-		if !reflect.DeepEqual(first, Node(project, modules, "n", order, facts, &faults)) {
+		if !reflect.DeepEqual(first, renderNode(project, modules, &faults)) {
 			t.Error("a second rendering differs")
 		}
 		if len(faults) > 0 || slices.ContainsFunc(decl.Images(first.Resources), func(i decl.Image) bool { return i.Digest == "" }) {

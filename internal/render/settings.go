@@ -17,7 +17,6 @@ var errReported = errors.New("already reported")
 // settings are one module's settings on one node.
 type settings struct {
 	module spec.Name
-	faults *document.Faults
 	values *document.Node
 	// added are the nested keys that the module has no default for.
 	added []addedKey
@@ -31,11 +30,11 @@ type addedKey struct {
 }
 
 // newSettings lays each layer over the defaults: maps merge, and all else replaces.
-func newSettings(module spec.Name, defaults *document.Node, faults *document.Faults, layers ...*document.Node) *settings {
+func newSettings(module spec.Name, defaults *document.Node, faults *document.Faults, layers ...*document.Node) settings {
 	if defaults == nil {
 		defaults = &document.Node{Kind: document.Map}
 	}
-	s := &settings{module: module, faults: faults, values: defaults}
+	s := settings{module: module, values: defaults}
 	for _, layer := range layers {
 		if layer == nil || layer.Kind == document.Null {
 			continue
@@ -44,19 +43,19 @@ func newSettings(module spec.Name, defaults *document.Node, faults *document.Fau
 			faults.Addf(layer.At, "expected a map of settings, found %s", layer.Kind)
 			continue
 		}
-		s.values = s.merge(s.values, s.declaredOnly(layer, defaults), "")
+		s.values = s.merge(s.values, s.declaredOnly(layer, defaults, faults), "")
 	}
 	return s
 }
 
-func (s *settings) declaredOnly(layer, defaults *document.Node) *document.Node {
+func (s *settings) declaredOnly(layer, defaults *document.Node, faults *document.Faults) *document.Node {
 	declared := &document.Node{Kind: document.Map, At: layer.At}
 	known := slices.Sorted(slices.Values(defaults.Keys()))
 	for _, pair := range layer.Pairs {
 		if _, isKnown := slices.BinarySearch(known, pair.Key); isKnown {
 			declared.Pairs = append(declared.Pairs, pair)
 		} else if !document.IsExtension(pair.Key) {
-			s.faults.Addf(pair.At, "the module %s has no setting %q%s", s.module, pair.Key, words.Suggest(pair.Key, known))
+			faults.Addf(pair.At, "the module %s has no setting %q%s", s.module, pair.Key, words.Suggest(pair.Key, known))
 		}
 	}
 	return declared
@@ -83,12 +82,12 @@ func (s *settings) merge(below, above *document.Node, prefix string) *document.N
 }
 
 // requireAll reports each setting that is still null.
-func (s *settings) requireAll(at document.Position, node spec.Name) {
+func (s *settings) requireAll(at document.Position, node spec.Name, faults *document.Faults) {
 	var visit func(n *document.Node, prefix string)
 	visit = func(n *document.Node, prefix string) {
 		for _, pair := range n.Pairs {
 			if pair.Value.Kind == document.Null {
-				s.faults.Addf(at, "node %s: the module %s needs a value for its setting %q (%s); give one under settings",
+				faults.Addf(at, "node %s: the module %s needs a value for its setting %q (%s); give one under settings",
 					node, s.module, prefix+pair.Key, pair.Value.At)
 			}
 			visit(pair.Value, prefix+pair.Key+".")
@@ -118,14 +117,14 @@ func (s *settings) get(path string) (*document.Node, error) {
 }
 
 // refuseUnread catches a mistyped nested key, which would otherwise do nothing.
-func (s *settings) refuseUnread() {
+func (s *settings) refuseUnread(faults *document.Faults) {
 	for _, key := range s.added {
 		name := key.path[strings.LastIndexByte(key.path, '.')+1:]
 		overlaps := func(read string) bool {
 			return strings.HasPrefix(key.path+".", read+".") || strings.HasPrefix(read, key.path+".")
 		}
 		if !slices.ContainsFunc(s.read, overlaps) && !document.IsExtension(name) {
-			s.faults.Addf(key.at, "the module %s has no setting %q%s", s.module, key.path, words.Suggest(name, key.siblings))
+			faults.Addf(key.at, "the module %s has no setting %q%s", s.module, key.path, words.Suggest(name, key.siblings))
 		}
 	}
 }

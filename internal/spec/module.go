@@ -46,25 +46,9 @@ type Module struct {
 	ReadinessProbe *document.Node   `json:"readiness_probe"`
 	HealthChecks   []*document.Node `json:"health_checks"`
 
-	unbuiltModuleKeys
-}
+	Wiring
 
-type unbuiltModuleKeys struct {
-	Listens     document.Unbuilt `json:"listens"`
-	Serves      document.Unbuilt `json:"serves"`
-	Grants      document.Unbuilt `json:"grants"`
-	Receives    document.Unbuilt `json:"receives"`
-	LoginLimit  document.Unbuilt `json:"login_limit"`
-	OwnSecrets  document.Unbuilt `json:"own_secrets"`
-	Contributes document.Unbuilt `json:"contributes"`
-	Binds       document.Unbuilt `json:"binds"`
-	Secrets     document.Unbuilt `json:"secrets"`
-	Slug        document.Unbuilt `json:"slug"`
-	Accesses    document.Unbuilt `json:"accesses"`
-	Certificate document.Unbuilt `json:"certificate"`
-	Filtering   document.Unbuilt `json:"filtering"`
-	Computed    document.Unbuilt `json:"computed"`
-	Revert      document.Unbuilt `json:"revert"`
+	Revert document.Unbuilt `json:"revert"`
 }
 
 // ModuleType is a label for the kind of thing that a module installs.
@@ -99,6 +83,7 @@ func (m *Module) Validate(n *document.Node, faults *document.Faults) {
 		faults.Addf(n.Where("timeout"), "the timeout must be more than 0")
 	}
 	m.validateRelations(faults)
+	m.validateWiring(n, faults)
 }
 
 // validateRelations refuses what could never hold.

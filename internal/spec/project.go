@@ -4,8 +4,8 @@ package spec
 import (
 	"slices"
 	"strconv"
-	"strings"
 
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
 )
 
@@ -28,14 +28,14 @@ type Project struct {
 	Modules      map[Name]Constraint       `json:"modules"`
 	Registries   map[RegistryHost]Registry `json:"registries"`
 	Gate         Gate                      `json:"gate"`
-	Images       map[ImageName]Image       `json:"images"`
+	Images       map[GateName]Image        `json:"images"`
 	EveryNode    []ModuleUse               `json:"every_node"`
 	Settings     map[Name]*document.Node   `json:"settings"`
 	Nodes        map[Name]Node             `json:"nodes"`
 	SSHConfig    LocalPath                 `json:"ssh_config"`
+	Admins       []Admin                   `json:"admins"`
+	Records      map[Name]Record           `json:"records"`
 
-	Admins  document.Unbuilt `json:"admins"`
-	Records document.Unbuilt `json:"records"`
 	Cluster document.Unbuilt `json:"cluster"`
 }
 
@@ -64,11 +64,12 @@ type Node struct {
 	Settings map[Name]*document.Node `json:"settings"`
 	// Providers chooses who answers a provision.
 	Providers map[Name]Provider `json:"providers"`
+	Site      Name              `json:"site"`
+	Hub       bool              `json:"hub"`
+	// Exposure and Ports override a module's listens.
+	Exposure map[Name]map[decl.Socket]From       `json:"exposure"`
+	Ports    map[Name]map[decl.Socket]PortNumber `json:"ports"`
 
-	Site        document.Unbuilt `json:"site"`
-	Hub         document.Unbuilt `json:"hub"`
-	Exposure    document.Unbuilt `json:"exposure"`
-	Ports       document.Unbuilt `json:"ports"`
 	Attestation document.Unbuilt `json:"attestation"`
 }
 
@@ -84,54 +85,7 @@ func (node *Node) Validate(n *document.Node, faults *document.Faults) {
 	case n.Has("root") && n.Has("address"):
 		faults.Addf(n.Where("address"), "a node with a root always has the address 127.0.0.1")
 	}
-	refuseRepeats(node.Modules, "the module ", faults)
-}
-
-// ModuleUse is a module's name where a project lists it.
-type ModuleUse Use
-
-// Decode reads the name.
-func (u *ModuleUse) Decode(d *document.Decoder, n *document.Node) {
-	u.At = n.At
-	if n.Kind == document.Map {
-		d.Faults.Addf(n.At, "an instance of a module %s; give the module's name", document.NotYet)
-		return
-	}
-	if document.IsExtension(n.Text) {
-		d.Faults.Addf(n.At, "a module's name can't start with x-, since its settings would be ignored")
-		return
-	}
-	document.Decode(d, n, &u.Name)
-}
-
-func refuseRepeats[U Use | ModuleUse](uses []U, what string, faults *document.Faults) {
-	seen := map[Name]bool{}
-	for _, listed := range uses {
-		use := Use(listed)
-		if seen[use.Name] && use.Name != "" {
-			faults.Addf(use.At, "%s%q is listed twice", what, use.Name)
-		}
-		seen[use.Name] = true
-	}
-}
-
-// Provider is NODE or NODE/MODULE.
-type Provider struct {
-	Node, Module Name
-	At           document.Position
-}
-
-// Decode reads either form.
-func (p *Provider) Decode(d *document.Decoder, n *document.Node) {
-	if p.At = n.At; !d.Expect(n, document.Text) {
-		return
-	}
-	node, module, both := strings.Cut(n.Text, "/")
-	if !labelPattern.MatchString(node) || both && !labelPattern.MatchString(module) {
-		d.Faults.Addf(n.At, "%q is not a provider; write NODE or NODE/MODULE", n.Text)
-		return
-	}
-	p.Node, p.Module = Name(node), Name(module)
+	refuseRepeatedInstances(node.Modules, faults)
 }
 
 // Named returns each place where the project names a module.
@@ -140,16 +94,21 @@ func (p *Project) Named() []Use {
 	for name, constraint := range p.Modules {
 		uses = append(uses, Use{name, constraint.At})
 	}
+	for _, use := range p.Listed() {
+		if use.Module != "" {
+			uses = append(uses, Use{use.Module, use.Source.Where("module")})
+		}
+	}
+	return uses
+}
+
+// Listed returns the instances in every_node and in each node's modules.
+func (p *Project) Listed() []ModuleUse {
 	listed := slices.Clone(p.EveryNode)
 	for _, node := range p.Nodes {
 		listed = append(listed, node.Modules...)
 	}
-	for _, use := range listed {
-		if use.Name != "" {
-			uses = append(uses, Use(use))
-		}
-	}
-	return uses
+	return listed
 }
 
 // ParseProject reads outfit.yaml. The result holds as much as was valid, and is nil
@@ -165,7 +124,8 @@ func ParseProject(file string, data []byte, faults *document.Faults) *Project {
 	}
 	p := &Project{Gate: DefaultGate(), Resolution: DefaultResolution()}
 	document.Decode(&document.Decoder{Faults: faults}, root, p)
-	refuseRepeats(p.EveryNode, "the module ", faults)
+	refuseRepeatedInstances(p.EveryNode, faults)
+	p.checkRecordNames(faults)
 	refuseRepeatedRepositories(p.Repositories, faults)
 	return p
 }

@@ -44,16 +44,20 @@ func (f *File) Validate(n *document.Node, faults *document.Faults) {
 	}
 }
 
-// Template says whether a source file's placeholders are filled.
-type Template bool
+// Template says what is done to a source file.
+type Template struct {
+	// Fill has its placeholders filled, and Go runs it as a Go template too.
+	Fill, Go bool
+}
 
-// Decode reads a boolean.
-func (t *Template) Decode(d *document.Decoder, n *document.Node) {
-	if strings.EqualFold(n.Text, "go") {
-		d.Faults.Addf(n.At, "template: go %s", document.NotYet)
-		return
+// UnmarshalText reads a boolean, or go.
+func (t *Template) UnmarshalText(text []byte) error {
+	fill, isBoolean := document.Boolean(string(text))
+	if t.Go = strings.EqualFold(string(text), "go"); !t.Go && !isBoolean {
+		return fmt.Errorf("expected true, false or go, found %q", text)
 	}
-	document.Decode(d, n, (*bool)(t))
+	t.Fill = fill || t.Go
+	return nil
 }
 
 // Directory is a resource of type directory.

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -19,6 +20,8 @@ var (
 	labelPattern     = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 	imageNamePattern = regexp.MustCompile(`^[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*$`)
 	idPattern        = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,62}$`)
+	// A generated id holds a whole name, and so may be longer than one that users write.
+	referencePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 	hostNamePattern  = regexp.MustCompile(`^[A-Za-z0-9_]([A-Za-z0-9_.-]*[A-Za-z0-9])?$`)
 )
 
@@ -52,7 +55,22 @@ func (n *ImageName) UnmarshalText(text []byte) error {
 // Extensible lets x- keys stand among images.
 func (ImageName) Extensible() {}
 
-// ID names a resource within its module.
+// GateName is a key of the project's `images`: a name of its own, or MODULE/KEY to replace a module's image.
+type GateName string
+
+// UnmarshalText validates the name.
+func (n *GateName) UnmarshalText(text []byte) error {
+	*n = GateName(text)
+	if module, key, both := bytes.Cut(text, []byte("/")); both && labelPattern.Match(module) {
+		text = key
+	}
+	return new(ImageName).UnmarshalText(text)
+}
+
+// Extensible lets x- keys stand among images.
+func (GateName) Extensible() {}
+
+// ID names a resource or an own secret within its module.
 type ID string
 
 // UnmarshalText validates the id.
@@ -64,13 +82,16 @@ func (id *ID) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// Extensible lets x- keys stand among own secrets.
+func (ID) Extensible() {}
+
 // Reference names a resource: an id of the same module, or <module>.<id>.
 type Reference string
 
 // UnmarshalText validates the form.
 func (r *Reference) UnmarshalText(text []byte) error {
 	module, id, qualified := strings.Cut(string(text), ".")
-	if !qualified && !idPattern.Match(text) || qualified && (!labelPattern.MatchString(module) || !idPattern.MatchString(id)) {
+	if !qualified && !referencePattern.Match(text) || qualified && (!labelPattern.MatchString(module) || !referencePattern.MatchString(id)) {
 		return fmt.Errorf("%q names nothing; write a resource's id, or MODULE.ID", text)
 	}
 	*r = Reference(text)

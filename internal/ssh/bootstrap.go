@@ -60,11 +60,12 @@ func bootstrap(home string) string {
 			chmod 700 "$part" && mv "$part" "$agent"
 		);
 		echo MARKER ready;
-		exec "$agent" agent`)
+		export SSH_CONNECTION="$1"; exec "$agent" agent`)
 }
 
+// asRoot hands on SSH_CONNECTION, which sudo would drop.
 func asRoot(script string) string {
-	return `sh -c 'if [ "$(id -u)" = 0 ]; then exec sh -c "$0"; fi; exec sudo -n sh -c "$0"' '` + script + `'`
+	return `sh -c 'set -- sh -c "$0" outfit "$SSH_CONNECTION"; if [ "$(id -u)" = 0 ]; then exec "$@"; fi; exec sudo -n "$@"' '` + script + `'`
 }
 
 func start(ctx context.Context, options Options, program string, args ...string) (io.ReadWriteCloser, error) {

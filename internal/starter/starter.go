@@ -33,8 +33,9 @@ const (
 )
 
 // Write starts a project in folder and returns the files that it wrote. If any of them
-// is there already it writes none, except that a .gitignore is left as it is.
-func Write(folder string, kind Kind) ([]string, error) {
+// is there already it writes none, except that a .gitignore is left as it is. admin gives
+// the public key for `admins`, and is called only once that is settled.
+func Write(folder string, kind Kind, admin func() string) ([]string, error) {
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return nil, err
@@ -43,8 +44,9 @@ func Write(folder string, kind Kind) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	fill := strings.NewReplacer("NEW_NAME", nameFor(folder, kind), "NEW_ADMIN", admin())
 	for _, name := range files {
-		if err := write(folder, kind, name); err != nil {
+		if err := write(folder, kind, name, fill); err != nil {
 			return nil, err
 		}
 	}
@@ -58,7 +60,7 @@ func WriteModule(project, path string) ([]string, error) {
 	if entries, err := os.ReadDir(folder); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", folder), "choose another name")
 	}
-	files, err := Write(folder, module)
+	files, err := Write(folder, module, func() string { return "" })
 	for i := range files {
 		files[i] = filepath.Join(path, files[i])
 	}
@@ -85,7 +87,7 @@ func newFiles(folder string, kind Kind) (files []string, err error) {
 	return files, err
 }
 
-func write(folder string, kind Kind, name string) error {
+func write(folder string, kind Kind, name string, fill *strings.Replacer) error {
 	content, err := templates.ReadFile(path.Join(string(kind), name))
 	if err != nil {
 		return err
@@ -97,7 +99,7 @@ func write(folder string, kind Kind, name string) error {
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil { //nolint:gosec // ordinary source folders
 		return err
 	}
-	return durable.WriteFile(target, bytes.ReplaceAll(content, []byte("NEW_NAME"), []byte(nameFor(folder, kind))), mode)
+	return durable.WriteFile(target, []byte(fill.Replace(string(content))), mode)
 }
 
 // nameFor makes a DNS label of a folder's name.

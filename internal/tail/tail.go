@@ -2,6 +2,7 @@
 package tail
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -10,17 +11,21 @@ import (
 const (
 	keptBytes = 8 << 10
 	keptLines = 20
+	// mostDropped is of a line whose start is gone.
+	mostDropped = 1 << 10
 )
 
 // Buffer keeps the last few kilobytes written to it. It is safe for concurrent use.
 type Buffer struct {
 	mu   sync.Mutex
 	data []byte
+	cut  bool
 }
 
 func (b *Buffer) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	b.cut = b.cut || len(b.data)+len(p) > keptBytes
 	b.data = append(b.data, p[max(len(p)-keptBytes, 0):]...)
 	b.data = b.data[max(len(b.data)-keptBytes, 0):]
 	return len(p), nil
@@ -30,7 +35,11 @@ func (b *Buffer) Write(p []byte) (int, error) {
 func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(b.data), "\r\n", "\n")), "\n")
+	text := string(b.data)
+	if b.cut { // the end of a secret wouldn't be known for one
+		text = text[cmp.Or(strings.IndexByte(text[:mostDropped], '\n')+1, mostDropped):]
+	}
+	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")), "\n")
 	return strings.ToValidUTF8(strings.Join(lines[max(len(lines)-keptLines, 0):], "\n"), "?")
 }
 

@@ -14,42 +14,78 @@ type edge struct{ consumer, provider *Placed }
 
 // bind answers a node's requirements, and returns the answers to the optional ones.
 func (p *placing) bind(node spec.Name) (optional []edge) {
-	asked := map[spec.Name]bool{}
+	var asked []spec.Name
 	for _, consumer := range p.Nodes[node] {
+		asked = append(asked, consumer.module.Asks()...)
+		if consumer.Use.Source != nil {
+			p.refuseIdleChoices(consumer.Use.Providers, consumer.module.Asks(), string(consumer.Module)+" doesn't ask")
+		}
 		for i, use := range slices.Concat(consumer.module.Requires, consumer.module.Optional) {
 			required := i < len(consumer.module.Requires)
-			asked[use.Name] = true
 			provider := p.answer(consumer, use, required)
 			if provider == nil {
 				continue
 			}
-			consumer.Bindings = append(consumer.Bindings, Binding{use.Name, provider.Instance})
-			if required {
+			consumer.Bindings = append(consumer.Bindings, Binding{use.Name, provider.Instance, required && provider.isThereFor(use.Name)})
+			switch {
+			case provider.IsRecord():
+			case required:
 				consumer.after = append(consumer.after, provider)
-			} else {
+			default:
 				optional = append(optional, edge{consumer, provider})
 			}
 		}
 	}
-	for provision, choice := range p.project.Nodes[node].Providers {
-		if !asked[provision] && !p.Partial {
-			p.faults.Addf(choice.At, "this would do nothing: no module on node %s asks for %s", node, provision)
+	p.refuseIdleChoices(p.project.Nodes[node].Providers, asked, fmt.Sprintf("no module on node %s asks", node))
+	return optional
+}
+
+func (p *placing) refuseIdleChoices(choices map[spec.Name]spec.Provider, asked []spec.Name, who string) {
+	for provision, choice := range choices {
+		if !slices.Contains(asked, provision) && !p.Partial {
+			p.faults.Addf(choice.At, "this would do nothing: %s for %s", who, provision)
 		}
 	}
-	return optional
+}
+
+func (p *Placed) isThereFor(provision spec.Name) bool {
+	return p.Cause == Requirement && p.Module == provision
+}
+
+// choice returns the provider that the project names: the instance's, or else its node's.
+func (p *placing) choice(consumer *Placed, provision spec.Name) (spec.Provider, bool) {
+	choice, chosen := consumer.Use.Providers[provision]
+	if !chosen {
+		choice, chosen = p.project.Nodes[consumer.Node].Providers[provision]
+	}
+	return choice, chosen
+}
+
+// favourite returns the provider that needs no choosing, if there is one: the one that has
+// answered so far, a record that the consumer manages, or what was installed for this very provision.
+func (p *placing) favourite(consumer *Placed, provision spec.Name, candidates []*Placed, chosen bool) *Placed {
+	earlier, _ := p.earlier.Bound(consumer.Instance, provision)
+	if kept := p.placed[earlier.Provider]; kept != nil && kept != consumer && slices.Contains(kept.offers(), provision) &&
+		(slices.Contains(candidates, kept) || !chosen && (!kept.implied || kept.Node == consumer.Node)) {
+		return kept
+	}
+	for _, candidate := range candidates {
+		if candidate.isThereFor(provision) || candidate.IsRecord() && p.project.Records[candidate.Module].ManagedBy(consumer.Instance) {
+			return candidate
+		}
+	}
+	return nil
 }
 
 func (p *placing) answer(consumer *Placed, use spec.Use, required bool) *Placed {
 	candidates := p.candidates(consumer, use.Name)
-	choice, chosen := p.project.Nodes[consumer.Node].Providers[use.Name]
+	choice, chosen := p.choice(consumer, use.Name)
 	if chosen {
 		candidates = p.chosenBy(choice, consumer, use.Name)
 	}
-	// What was installed for this very provision answers it, whatever came with it.
-	if own := p.placed[Instance{consumer.Node, use.Name}]; own != nil && own.Cause == Requirement && slices.Contains(candidates, own) {
-		return own
-	}
-	switch {
+	switch favourite := p.favourite(consumer, use.Name, candidates, chosen); {
+	case favourite != nil:
+		return favourite
 	case len(candidates) == 1:
 		return candidates[0]
 	case use.Name == "" || chosen && choice.Node == "" || p.Partial:
@@ -58,15 +94,28 @@ func (p *placing) answer(consumer *Placed, use spec.Use, required bool) *Placed 
 			"node %s: %s asks for %s, which %s all provide; choose with providers: {%s: %s}",
 			consumer.Node, consumer.Module, use.Name, words.Some(candidates), use.Name, candidates[0].Instance)
 	case chosen:
-		p.faults.Addf(choice.At, "%s", p.whyNot(choice, use.Name))
+		p.faults.Addf(choice.At, "node %s: %s asks for %s, but %s", consumer.Node, consumer.Module, use.Name, p.whyNot(choice, use.Name))
 	case required:
-		if !slices.Contains(p.Unanswered, use.Name) {
-			p.Unanswered = append(p.Unanswered, use.Name)
-		}
+		p.leaveUnanswered(use.Name)
 		p.faults.Addf(use.At, "node %s: %s requires %s, which no module on any node provides, and no repository has a module of that name; %s",
 			consumer.Node, consumer.Module, use.Name, p.wayToProvide(consumer, use.Name))
 	}
 	return nil
+}
+
+// checkManagers refuses a manager that isn't one of its record's consumers.
+func (p *placing) checkManagers() {
+	for name, record := range p.project.Records {
+		manager := p.placed[spec.Instance{Node: record.Manager.Node, Module: record.Manager.Module}]
+		switch {
+		case record.Manager.Module == "" || p.Partial:
+		case manager == nil:
+			p.faults.Addf(record.Manager.At, "there is no module %s on a node %s", record.Manager.Module, record.Manager.Node)
+		case !slices.ContainsFunc(manager.Bindings, func(b Binding) bool { return b.Provider == spec.Instance{Module: name} }):
+			p.faults.Addf(record.Manager.At, "%s doesn't get %s from this record, so it can't manage it; have it require that, with providers: {%s: %s}",
+				manager, record.Provides, record.Provides, name)
+		}
+	}
 }
 
 // candidates returns the providers on the consumer's node, or else those on all others.
@@ -77,7 +126,7 @@ func (p *placing) candidates(consumer *Placed, provision spec.Name) []*Placed {
 	far := p.shared[provision]
 	if slices.Contains(consumer.offers(), provision) {
 		// A pooler provides what it requires, and its copies on other nodes are no answer either.
-		return slices.DeleteFunc(slices.Clone(far), func(other *Placed) bool { return other.Module == consumer.Module })
+		return slices.DeleteFunc(slices.Clone(far), func(other *Placed) bool { return other.Use.Module == consumer.Use.Module })
 	}
 	return far
 }
@@ -93,14 +142,21 @@ func (p *placing) providersOn(node spec.Name, consumer *Placed, provision spec.N
 }
 
 func (p *placing) chosenBy(choice spec.Provider, consumer *Placed, provision spec.Name) []*Placed {
+	if record := p.placed[spec.Instance{Module: choice.Node}]; record != nil && choice.Module == "" && record.module.Name == provision {
+		return []*Placed{record}
+	}
 	return slices.DeleteFunc(p.providersOn(choice.Node, consumer, provision), func(provider *Placed) bool {
 		return choice.Module != "" && provider.Module != choice.Module
 	})
 }
 
 func (p *placing) whyNot(choice spec.Provider, provision spec.Name) string {
+	if record, isRecord := p.project.Records[choice.Node]; isRecord {
+		return fmt.Sprintf("%s is a record, which has no modules and provides just %s", choice.Node, record.Provides)
+	}
 	if _, exists := p.project.Nodes[choice.Node]; !exists {
-		return fmt.Sprintf("there is no node %q%s", choice.Node, words.Suggest(string(choice.Node), p.project.Source.Get("nodes").Keys()))
+		known := append(p.project.Source.Get("nodes").Keys(), p.project.Source.Get("records").Keys()...)
+		return fmt.Sprintf("there is no node %q%s", choice.Node, words.Suggest(string(choice.Node), known))
 	}
 	message := fmt.Sprintf("node %s has no module that provides %s", choice.Node, provision)
 	if choice.Module != "" {
@@ -115,7 +171,7 @@ func (p *placing) whyNot(choice spec.Provider, provision spec.Name) string {
 func (p *placing) wayToProvide(consumer *Placed, provision spec.Name) string {
 	var able []string
 	for name, module := range p.modules {
-		if module != nil && name != consumer.Module && slices.Contains(module.Offers(), provision) {
+		if module != nil && name != consumer.Use.Module && slices.Contains(module.Offers(), provision) {
 			able = append(able, string(name))
 		}
 	}

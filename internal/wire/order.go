@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -9,7 +8,7 @@ import (
 )
 
 // order sorts each node's modules: as listed, but each after those that it needs. An
-// optional provider goes first too, unless that would close a cycle.
+// optional edge holds too, unless that would close a cycle.
 func (p *placing) order(nodes []spec.Name, optional []edge) {
 	whole := newWalk()
 	whole.onCycle = p.reportCycle
@@ -25,6 +24,7 @@ func (p *placing) order(nodes []spec.Name, optional []edge) {
 	for _, node := range nodes {
 		p.Nodes[node] = slices.DeleteFunc(newWalk().visitAll(p.Nodes[node]).sorted, func(placed *Placed) bool { return placed.Node != node })
 	}
+	p.schedule(nodes)
 }
 
 // walk lists modules after all that they follow.
@@ -58,35 +58,13 @@ func (p *placing) reportCycle(cycle []*Placed) {
 	}
 	for i, placed := range cycle {
 		for _, required := range placed.module.Requires {
-			if slices.Contains(placed.Bindings, Binding{required.Name, cycle[(i+1)%len(cycle)].Instance}) {
+			if slices.ContainsFunc(placed.Bindings, func(b Binding) bool {
+				return b.Provision == required.Name && b.Provider == cycle[(i+1)%len(cycle)].Instance
+			}) {
 				p.faults.Addf(required.At, "these modules need each other in a cycle: %s -> %s; make one requirement optional",
 					strings.Join(steps, " -> "), cycle[0].Instance)
 				return
 			}
 		}
 	}
-}
-
-// Waves gives each node a number that is higher than those of its providers' nodes.
-// Among nodes that consume from each other, one must go first all the same.
-func (f Fleet) Waves() map[spec.Name]int {
-	waves := map[spec.Name]int{}
-	var number func(node spec.Name) int
-	number = func(node spec.Name) int {
-		if _, seen := waves[node]; !seen {
-			waves[node] = -1
-			wave := 0
-			for _, placed := range f.Nodes[node] {
-				for _, provider := range placed.after {
-					wave = max(wave, number(provider.Node)+1)
-				}
-			}
-			waves[node] = wave
-		}
-		return waves[node]
-	}
-	for _, node := range slices.Sorted(maps.Keys(f.Nodes)) {
-		number(node)
-	}
-	return waves
 }

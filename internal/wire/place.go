@@ -1,5 +1,5 @@
-// Package wire decides which modules each node gets, who answers their requirements, and
-// in which order they are installed.
+// Package wire decides which modules each node gets, who answers their requirements, in
+// which order they are installed, and on which ports they listen.
 package wire
 
 import (
@@ -8,6 +8,7 @@ import (
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 )
 
 // Cause is what put a module on a node.
@@ -21,21 +22,17 @@ const (
 	Requirement Cause = "requirement"
 )
 
-// Instance is a module on a node.
-type Instance struct {
-	Node   spec.Name `json:"node"`
-	Module spec.Name `json:"module"`
-}
-
-func (i Instance) String() string { return string(i.Node) + "/" + string(i.Module) }
-
 // Placed is a module on a node, and the first reason for it.
 type Placed struct {
-	Instance
+	spec.Instance
+	// Use is how the project lists it, or would. Use.Module is what it is an instance of.
+	Use   spec.ModuleUse
 	Cause Cause
 	// By depends on it or requires it.
 	By       *Placed
 	Bindings []Binding
+	// Wave is higher than that of all that it needs on other nodes, and never falls along a node's order.
+	Wave int
 
 	module *spec.Module
 	// after is what must be installed first, on any node.
@@ -47,25 +44,18 @@ type Placed struct {
 // Binding is a requirement and its answer.
 type Binding struct {
 	Provision spec.Name
-	Provider  Instance
+	Provider  spec.Instance
+	// Implied means that the provider is there for this very provision.
+	Implied bool
 }
 
 // Fleet has each node's modules, in the order in which they are installed.
 type Fleet struct {
 	Nodes map[spec.Name][]*Placed
-	// Unanswered are the requirements that nothing answers, though a module of that name might, in the order in which they were met.
+	// Unanswered are the requirements that a module of that name might answer, if there were one, in the order in which they were met.
 	Unanswered []spec.Name
 	// Partial means that some modules are unknown, so absence proves nothing.
 	Partial bool
-}
-
-// Order returns the names of a node's modules.
-func (f Fleet) Order(node spec.Name) []spec.Name {
-	var names []spec.Name
-	for _, placed := range f.Nodes[node] {
-		names = append(names, placed.Module)
-	}
-	return names
 }
 
 // placing is a Fleet being made.
@@ -73,24 +63,26 @@ type placing struct {
 	Fleet
 	project *spec.Project
 	modules map[spec.Name]*spec.Module
+	earlier state.State
 	faults  *document.Faults
-	placed  map[Instance]*Placed
+	placed  map[spec.Instance]*Placed
 	// shared has the providers that answer other nodes. An implied one doesn't, so that no
 	// node's answers depend on what another happens to lack.
 	shared map[spec.Name][]*Placed
 }
 
-// Place puts modules on the project's nodes. One that is nil or missing in modules keeps
-// its place, but asks for nothing. Equal inputs give an equal result.
-func Place(project *spec.Project, modules map[spec.Name]*spec.Module, faults *document.Faults) Fleet {
+// Place puts modules on the project's nodes, and keeps to the earlier bindings. One that is nil
+// or missing in modules keeps its place, but asks for nothing. Equal inputs give an equal result.
+func Place(project *spec.Project, modules map[spec.Name]*spec.Module, earlier state.State, faults *document.Faults) Fleet {
 	p := &placing{
-		Fleet: Fleet{Nodes: map[spec.Name][]*Placed{}}, project: project, modules: modules, faults: faults,
-		placed: map[Instance]*Placed{}, shared: map[spec.Name][]*Placed{},
+		Fleet: Fleet{Nodes: map[spec.Name][]*Placed{}}, project: project, modules: modules, earlier: earlier, faults: faults,
+		placed: map[spec.Instance]*Placed{}, shared: map[spec.Name][]*Placed{},
 	}
 	nodes := slices.Sorted(maps.Keys(project.Nodes))
 	for _, node := range nodes {
 		p.addListed(node)
 	}
+	p.addRecords()
 	for _, node := range nodes {
 		p.addImplied(node)
 	}
@@ -99,16 +91,19 @@ func Place(project *spec.Project, modules map[spec.Name]*spec.Module, faults *do
 		optional = append(optional, p.bind(node)...)
 		p.checkConflicts(node)
 	}
-	p.order(nodes, optional)
+	p.checkManagers()
+	p.order(nodes, append(p.afterOverlay(nodes), optional...))
 	return p.Fleet
 }
 
 func (p *placing) addListed(node spec.Name) {
 	for _, use := range p.project.EveryNode {
-		p.add(Instance{node, use.Name}, EveryNode, nil)
+		p.add(node, use, EveryNode, nil)
 	}
 	for _, use := range p.project.Nodes[node].Modules {
-		p.add(Instance{node, use.Name}, Listed, nil)
+		if placed := p.add(node, use, Listed, nil); placed != nil && use.Source.Kind == document.Map && placed.Use.Module == use.Module {
+			placed.Use = use // what the node says of it goes before every_node
+		}
 	}
 	p.addDependencies(node, 0)
 	for _, placed := range p.Nodes[node] {
@@ -118,14 +113,31 @@ func (p *placing) addListed(node spec.Name) {
 	}
 }
 
-func (p *placing) add(instance Instance, cause Cause, by *Placed) *Placed {
-	if p.placed[instance] == nil && instance.Module != "" { // an invalid name is reported where it is read
-		placed := &Placed{Instance: instance, Cause: cause, By: by, module: p.modules[instance.Module]}
+func (p *placing) addRecords() {
+	for _, name := range slices.Sorted(maps.Keys(p.project.Records)) {
+		provision := p.project.Records[name].Provides
+		record := &Placed{Instance: spec.Instance{Module: name}, module: &spec.Module{Summary: spec.Summary{Name: provision}}}
+		p.placed[record.Instance], p.shared[provision] = record, append(p.shared[provision], record)
+	}
+}
+
+func plainly(module spec.Name) spec.ModuleUse { return spec.ModuleUse{Name: module, Module: module} }
+
+func (p *placing) add(node spec.Name, use spec.ModuleUse, cause Cause, by *Placed) *Placed {
+	instance := spec.Instance{Node: node, Module: use.Name}
+	switch placed := p.placed[instance]; {
+	case use.Name == "" || use.Module == "": // an invalid name is reported where it is read
+		return nil
+	case placed == nil:
+		placed = &Placed{Instance: instance, Use: use, Cause: cause, By: by, module: p.modules[use.Module]}
 		placed.implied = cause == Requirement || by != nil && by.implied
-		p.placed[instance], p.Nodes[instance.Node] = placed, append(p.Nodes[instance.Node], placed)
+		p.placed[instance], p.Nodes[node] = placed, append(p.Nodes[node], placed)
 		if placed.module == nil {
-			placed.module, p.Partial = &spec.Module{Summary: spec.Summary{Name: instance.Module}}, true
+			placed.module, p.Partial = &spec.Module{Summary: spec.Summary{Name: use.Module}}, true
 		}
+	case placed.Use.Module != use.Module:
+		p.faults.Addf(placed.Use.Source.At, "node %s: %s is the name of an instance of %s, and of one of %s; rename one",
+			node, use.Name, placed.Use.Module, use.Module)
 	}
 	return p.placed[instance]
 }
@@ -136,25 +148,38 @@ func (p *placing) addDependencies(node spec.Name, first int) {
 	for i := first; i < len(p.Nodes[node]); i++ {
 		placed := p.Nodes[node][i]
 		for _, name := range placed.module.DependencyNames() {
-			if dependency := p.add(Instance{node, name}, Dependency, placed); dependency != placed {
-				placed.after = append(placed.after, dependency)
+			instances := slices.DeleteFunc(slices.Clone(p.Nodes[node]), func(other *Placed) bool { return other.Use.Module != name })
+			if len(instances) == 0 {
+				instances = append(instances, p.add(node, plainly(name), Dependency, placed))
+			}
+			placed.after = append(placed.after, slices.DeleteFunc(instances, func(other *Placed) bool { return other == placed || other == nil })...)
+		}
+	}
+}
+
+// addImplied installs the module of its name for each requirement that nothing answers, or that it has answered so far.
+func (p *placing) addImplied(node spec.Name) {
+	for i := 0; i < len(p.Nodes[node]); i++ {
+		consumer := p.Nodes[node][i]
+		for _, required := range consumer.module.Requires {
+			if _, chosen := p.choice(consumer, required.Name); chosen {
+				continue
+			}
+			earlier, _ := p.earlier.Bound(consumer.Instance, required.Name)
+			if _, exists := p.modules[required.Name]; exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
+				first := len(p.Nodes[node])
+				p.add(node, plainly(required.Name), Requirement, consumer)
+				p.addDependencies(node, first)
+			} else if earlier.Implied {
+				p.leaveUnanswered(required.Name)
 			}
 		}
 	}
 }
 
-// addImplied installs the module of its name for each requirement that nothing answers.
-func (p *placing) addImplied(node spec.Name) {
-	for i := 0; i < len(p.Nodes[node]); i++ {
-		consumer := p.Nodes[node][i]
-		for _, required := range consumer.module.Requires {
-			_, chosen := p.project.Nodes[node].Providers[required.Name]
-			if _, exists := p.modules[required.Name]; exists && !chosen && len(p.candidates(consumer, required.Name)) == 0 {
-				first := len(p.Nodes[node])
-				p.add(Instance{node, required.Name}, Requirement, consumer)
-				p.addDependencies(node, first)
-			}
-		}
+func (p *placing) leaveUnanswered(provision spec.Name) {
+	if !slices.Contains(p.Unanswered, provision) {
+		p.Unanswered = append(p.Unanswered, provision)
 	}
 }
 

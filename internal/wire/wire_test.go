@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 )
 
 var catalogue = map[spec.Name]string{
@@ -18,11 +19,16 @@ var catalogue = map[spec.Name]string{
 	"prometheus": "provides: [metrics]", "grafana": "provides: [metrics], requires: [database]", "metrics": "",
 	"pooler": "provides: [database], requires: [database]", "loner": "conflicts: [base]",
 	"hen": "requires: [egg]", "egg": "requires: [hen]",
-	"suite": "requires: [database, postgres]", "front": "requires: [middle]", "middle": "requires: [base]",
+	"suite": "requires: [database, postgres]", "front": "requires: [middle]", "middle": "requires: [base]", "net": "computed: overlay",
 }
 
 // place takes each node's keys by its name, and returns each node's order and bindings.
 func place(t *testing.T, rest string, nodes map[string]string) (Fleet, error) {
+	t.Helper()
+	return placeAfter(t, state.State{}, rest, nodes)
+}
+
+func placeAfter(t *testing.T, earlier state.State, rest string, nodes map[string]string) (Fleet, error) {
 	t.Helper()
 	var faults document.Faults
 	text := "outfit: 1\nname: p\n" + rest + "\nnodes:\n"
@@ -36,7 +42,7 @@ func place(t *testing.T, rest string, nodes map[string]string) (Fleet, error) {
 	if err := faults.Err(); err != nil {
 		t.Fatal(err)
 	}
-	return Place(project, modules, &faults), faults.Err()
+	return Place(project, modules, earlier, &faults), faults.Err()
 }
 
 func describe(f Fleet) string {
@@ -118,9 +124,45 @@ func TestWhatCannotBeWiredIsNamedWithTheWayOut(t *testing.T) {
 	}
 }
 
-func TestProvidersNodesComeInEarlierWaves(t *testing.T) {
-	fleet, _ := place(t, "", map[string]string{"a": "modules: [front]", "b": "modules: [middle]", "c": "modules: [base]", "d": "modules: [mysql, app]"})
-	if got := fleet.Waves(); !maps.Equal(got, map[spec.Name]int{"a": 2, "b": 1, "c": 0, "d": 0}) {
-		t.Error(got)
+func TestProvidersComeInEarlierWaves(t *testing.T) {
+	for want, nodes := range map[string]map[string]string{
+		"a/front 2, b/middle 1, c/base 0, d/mysql 0, d/app 0": {"a": "modules: [front]", "b": "modules: [middle]", "c": "modules: [base]", "d": "modules: [mysql, app]"},
+		// Each node waits for the other, so the providers go ahead of their turn.
+		"a/base 0, a/app 1, b/mysql 0, b/middle 1": {"a": "modules: [app, base]", "b": "modules: [middle, mysql]"},
+		// A consumer needs its own overlay, and the hub's.
+		"a/net 1, a/app 1, b/mysql 0, c/net 0": {"a": "modules: [app, net]", "b": "modules: [mysql]", "c": "modules: [net], hub: true"},
+	} {
+		fleet, err := place(t, "", nodes)
+		var waves []string
+		for _, node := range slices.Sorted(maps.Keys(fleet.Nodes)) {
+			for _, placed := range fleet.Nodes[node] {
+				waves = append(waves, fmt.Sprint(placed, " ", placed.Wave))
+			}
+		}
+		if got := strings.Join(waves, ", "); got != want || err != nil {
+			t.Errorf("got %s, want %s: %v", got, want, err)
+		}
+	}
+}
+
+func TestABindingStaysUntilItsProviderGoesOrTheUserMovesIt(t *testing.T) {
+	bound := func(module, provision spec.Name, provider spec.Instance, implied bool) state.State {
+		return state.State{Nodes: map[spec.Name]state.Node{"a": {Bindings: []state.Binding{{Module: module, Provision: provision, Provider: provider, Implied: implied}}}}}
+	}
+	toB := bound("app", "database", spec.Instance{Node: "b", Module: "postgres"}, false)
+	for _, c := range []struct {
+		earlier    state.State
+		a, b, want string
+	}{
+		{toB, "modules: [app, mysql]", "modules: [postgres]", "a: app<b/postgres mysql; b: postgres"},
+		{toB, "modules: [app], providers: {database: b}", "modules: [postgres, pooler]", "a: app<b/postgres; b: postgres pooler<b/postgres"},
+		{toB, "modules: [app, mysql], providers: {database: a}", "modules: [postgres]", "a: mysql app<a/mysql; b: postgres"},
+		{toB, "modules: [app]", "modules: [mysql]", "a: app<b/mysql; b: mysql"},
+		// What was installed for it holds its data, so it stays too.
+		{bound("web", "cache", spec.Instance{Node: "a", Module: "cache"}, true), "modules: [web]", "modules: [cache]", "a: base cache web<a/cache; b: base cache"},
+	} {
+		if fleet, err := placeAfter(t, c.earlier, "", map[string]string{"a": c.a, "b": c.b}); describe(fleet) != c.want || err != nil {
+			t.Errorf("got %s, want %s: %v", describe(fleet), c.want, err)
+		}
 	}
 }

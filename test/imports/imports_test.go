@@ -13,11 +13,11 @@ const module = "github.com/outfit/outfit/"
 
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
-	strings.Fields(`fault words tail parallel document placeholder decl image version resolve spec lock
-		policy osv signature rootfs compose wire render plan`),
-	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external project starter
+	strings.Fields(`fault words tail parallel document placeholder decl image version resolve spec lock state
+		policy osv signature rootfs compose wire mesh render plan`),
+	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external seal admin authority builtin project starter
 		host engine ledger protocol ssh`),
-	strings.Fields(`modules gate bundle fleet agent`),
+	strings.Fields(`modules gate vault bundle fleet agent`),
 	strings.Fields(`cli cli/gendoc clitest imagetest registrytest resolvetest scannertest`),
 }
 

@@ -124,7 +124,7 @@ func TestPublishersAtOnceLoseNothingOfALayout(t *testing.T) {
 		publishers.Go(func() { w.core.publish(fmt.Sprintf("app 1.%d.0", i)) })
 	}
 	publishers.Wait()
-	found := clitest.Decode[struct{ Modules []struct{ Versions []string } }](w.outfit("module", "search", "--json").Exits(0))
+	found := clitest.Decode[struct{ Modules []struct{ Versions []string } }](w.outfit("module", "search", "app", "--json").Exits(0))
 	if len(found.Modules) != 1 || len(found.Modules[0].Versions) != 6 {
 		t.Errorf("the index has %v", found)
 	}

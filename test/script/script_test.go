@@ -35,6 +35,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "replace": replace, "mode": mode, "points": points, "json": jsonValue, "resave": resave, "grow": grow,
 			"image": image, "advisory": advisory, "damage": damage, "registry": registryCommand,
+			"ids": ids, "hidden": hidden, "sshkey": sshKey, "certificate": certificate, "age-certificate": ageCertificate,
 		},
 	})
 }

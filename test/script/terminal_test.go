@@ -11,6 +11,7 @@ import (
 
 	"github.com/creack/pty"
 
+	"github.com/outfit/outfit/internal/admin"
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
@@ -18,6 +19,7 @@ import (
 func applyOnATerminal(t *testing.T, answer func(folder string) string) (screen string, code int, applied bool) {
 	t.Helper()
 	folder := t.TempDir()
+	t.Setenv(admin.KeyVariable, filepath.Join(t.TempDir(), "key"))
 	imagetest.Check(exec.CommandContext(t.Context(), "outfit", "init", "--example", "-C", folder).Run())
 	cmd := exec.CommandContext(t.Context(), "outfit", "apply", "-C", folder)
 	cmd.Env = append(os.Environ(), "TERM=xterm")

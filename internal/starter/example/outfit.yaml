@@ -7,6 +7,9 @@
 outfit: 1
 name: NEW_NAME
 
+# Who can open escrowed secrets and sign certificates: age or SSH public keys.
+admins: [NEW_ADMIN]
+
 gate:
   advisories: [./advisories]   # samples, not real advisories
   max_advisory_age: off        # only because the samples never change

@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/vault"
+)
+
+type nodesReport struct {
+	Nodes []vault.Enrolment `json:"nodes"`
+	failure
+}
+
+type forgetReport struct {
+	*vault.Forgetting
+	failure
+}
+
+func (a *app) nodeCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "node", Short: "List enrolled nodes, and forget lost ones", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return fault.Invalid.Errorf("node needs list or forget") },
+	}
+	var yes bool
+	forget := &cobra.Command{
+		Use:   "forget NODE",
+		Short: "Drop a node's keys, and have the credentials that it held minted anew",
+		Long: "Drop a node's keys, and have the credentials that it held minted anew. It contacts no\n" +
+			"node: the next apply enrols this one afresh, and changes the other ends.",
+		Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return a.forgetNode(command.Context(), spec.Name(args[0]), yes)
+		},
+	}
+	forget.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; it only asks on a terminal")
+	command.AddCommand(&cobra.Command{
+		Use:   "list",
+		Short: "List the nodes of the project and of its state",
+		Args:  cobra.NoArgs,
+		RunE:  func(command *cobra.Command, _ []string) error { return a.listNodes(command.Context()) },
+	}, forget)
+	return command
+}
+
+// withState does without the modules, so that a repository that is down can't keep a lost node trusted.
+func (a *app) withState(ctx context.Context) (*project.Project, error) {
+	if a.locked {
+		return a.openAsLocked(ctx, a.withModules)
+	}
+	return project.WithState(a.folder)
+}
+
+func (a *app) listNodes(ctx context.Context) error {
+	p, err := a.withState(ctx)
+	if err != nil {
+		return err
+	}
+	nodes, rows := vault.Nodes(p), []string{"NAME\tSTATE\tADDRESS\tOVERLAY\tCERTIFICATE ENDS\tKEY\n"}
+	a.report = &nodesReport{Nodes: nodes}
+	orDash := func(address netip.Addr) string {
+		return map[bool]string{true: address.String(), false: "-"}[address.IsValid()]
+	}
+	for _, node := range nodes {
+		standing, ends, key := "not enrolled", "-", "-"
+		if node.Enrolled {
+			standing, key = "enrolled", node.Key
+		}
+		if !node.InProject {
+			standing += ", not in the project"
+		}
+		if !node.Certificate.IsZero() {
+			ends = node.Certificate.Format(time.DateOnly)
+		}
+		rows = append(rows, strings.Join([]string{string(node.Name), standing, orDash(node.Address), orDash(node.Overlay), ends, key}, "\t")+"\n")
+	}
+	if len(nodes) == 0 {
+		rows = []string{"The project has no nodes.\n"}
+	}
+	a.print(aligned(rows))
+	return nil
+}
+
+func (a *app) forgetNode(ctx context.Context, name spec.Name, yes bool) error {
+	p, err := a.withState(ctx)
+	if err != nil {
+		return err
+	}
+	forgetting, err := vault.Forget(p, name)
+	if err != nil {
+		return err
+	}
+	text := forgettingText(forgetting)
+	if a.print(text); !yes && isTerminal(a.stdin) {
+		if err := a.confirm(ctx, text, "Forget it?", "forgotten"); err != nil {
+			return err
+		}
+	}
+	if err := forgetting.Save(p); err != nil {
+		return err
+	}
+	a.report = &forgetReport{Forgetting: forgetting}
+	a.printf("Forgot %s. Other nodes trust what it held until the next `outfit apply`; then commit %s.\n", name, state.Folder)
+	return nil
+}
+
+func forgettingText(f *vault.Forgetting) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s: its keys and its certificate are dropped\n", f.Node)
+	for _, name := range f.Rotated {
+		fmt.Fprintf(&out, "  rotated: %s\n", name)
+	}
+	for _, name := range f.Lost {
+		fmt.Fprintf(&out, "  lost: %s\n", name)
+	}
+	for _, name := range f.Kept {
+		fmt.Fprintf(&out, "  kept: %s; replace it too if the machine may be in other hands\n", name)
+	}
+	return out.String()
+}

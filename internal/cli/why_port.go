@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/wire"
+	"github.com/outfit/outfit/internal/words"
+)
+
+var portPattern = regexp.MustCompile(`^\d+(/\w+)?$`)
+
+type portsReport struct {
+	Ports []render.PortUse `json:"ports"`
+	failure
+}
+
+// whyPort takes a bare number for either protocol, and for the module's side or the machine's.
+func (a *app) whyPort(p *project.Project, written string) error {
+	var asked decl.Socket
+	if err := asked.UnmarshalText([]byte(written)); err != nil {
+		return fault.Invalid.Errorf("%w", err)
+	}
+	nodes, err := p.Nodes(nil)
+	if err != nil {
+		return err
+	}
+	wiring, report := p.Wiring(new(document.Faults)), &portsReport{Ports: []render.PortUse{}} // loading has reported those
+	for _, node := range nodes {
+		for _, use := range wiring.Ports(node) {
+			if (use.Port.Number == asked.Number || use.Listen.Number == asked.Number) && (use.Port.Protocol == asked.Protocol || !strings.Contains(written, "/")) {
+				report.Ports = append(report.Ports, use)
+				a.print(portText(use))
+			}
+		}
+	}
+	if a.report = report; len(report.Ports) == 0 {
+		a.printf("No module opens the port %s on any node.\n", written)
+	}
+	return nil
+}
+
+func portText(use render.PortUse) string {
+	how := map[wire.Choice]string{
+		wire.ByHand: "as written", wire.Fixed: "fixed by the node's ports", wire.Public: "which is never moved",
+		wire.Own: "which was free", wire.Moved: "moved because that was taken",
+	}[use.Choice]
+	who := map[string]string{
+		string(spec.FromMachine): "only its own machine", string(spec.FromMesh): "every node of the mesh",
+		string(spec.FromConsumers): "its consumers", string(spec.FromProviders): "its providers",
+		render.Site: "the nodes of its site", render.Unfiltered: "anywhere, since nothing filters it",
+	}[use.From]
+	if who == "" {
+		who = use.From
+	}
+	if len(use.Sources) > 0 {
+		who += ", on " + words.Some(use.Sources)
+	} else if use.From == string(spec.FromConsumers) || use.From == string(spec.FromProviders) {
+		who += ", of which none is on another node"
+	}
+	return fmt.Sprintf("on %s: %s is %s's port %s, %s\n  open to %s\n", use.Node, use.Port, use.Module, use.Listen, how, who)
+}

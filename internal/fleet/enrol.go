@@ -1,0 +1,84 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+)
+
+// checkKeys refuses a machine that isn't the one that was enrolled.
+func (f *Fleet) checkKeys(name spec.Name, hello protocol.Hello) error {
+	enrolled := f.Project.State.Nodes[name]
+	if !enrolled.Enrolled() || hello.Keys.Equal(enrolled.Keys) {
+		return nil
+	}
+	problem := "its key differs from the one that it was enrolled with"
+	if hello.Keys.Age == "" {
+		problem = "it has lost the key that it was enrolled with"
+	}
+	return fault.WithHint(errors.New(problem), fmt.Sprintf("check where the node points; if the machine was reinstalled or replaced, run `outfit node forget %s`", name))
+}
+
+// checkNewcomer refuses to enrol a machine whose secrets are in use, since they would all be minted anew.
+func (f *Fleet) checkNewcomer(name spec.Name, hello protocol.Hello) error {
+	if own := f.Project.State.Nodes[name]; own.Enrolled() || own.Forgotten {
+		return nil
+	}
+	for _, other := range slices.Sorted(maps.Keys(f.Project.State.Nodes)) {
+		if hello.Keys.Age == "" || !hello.Keys.Equal(f.Project.State.Nodes[other].Keys) {
+			continue
+		}
+		if _, exists := f.Project.Spec.Nodes[other]; exists || hello.HoldsSecrets {
+			return fault.WithHint(fmt.Errorf("it is enrolled as the node %q", other),
+				fmt.Sprintf("to rename the node and keep its own secrets, move %s to %s; to start afresh, run `outfit node forget` for both names", state.NodeFile(other), state.NodeFile(name)))
+		}
+	}
+	if hello.HoldsSecrets {
+		return fault.WithHint(fmt.Errorf("it holds secrets, and %s doesn't have the node", state.Folder),
+			fmt.Sprintf("pull or restore the state that it was applied with; to mint them all anew instead, run `outfit node forget %s`", name))
+	}
+	return nil
+}
+
+// commit enrols the new nodes, mints what is wanted and saves the state, before anything that depends on it is sent.
+func (r *Rollout) commit(ctx context.Context) error {
+	newcomers := slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return !n.enrolling })
+	if err := eachNode(newcomers, func(n *Node) error {
+		if err := r.reach(ctx, n); err != nil {
+			return err
+		}
+		defer n.hangUpIfIdle()
+		return n.client.Enrol(ctx, protocol.Enrol{Afresh: r.next.Nodes[n.Name].Forgotten})
+	}); err != nil {
+		return err
+	}
+	for _, n := range newcomers {
+		r.next.Edit(n.Name, func(node *state.Node) { node.Keys, node.Forgotten = n.client.Keys, false })
+	}
+	next, err := r.work.Do(r.next)
+	if err == nil {
+		err = r.save(next)
+	}
+	if err != nil || len(newcomers) == 0 && r.work.Idle() {
+		return err
+	}
+	_, rendered, err := r.render(next)
+	for i, n := range r.Nodes {
+		if err == nil {
+			err = n.blame(n.adopt(rendered[i]))
+		}
+	}
+	return err
+}
+
+func (r *Rollout) save(next state.State) error {
+	r.next = next
+	return r.fleet.Project.WriteState(next)
+}

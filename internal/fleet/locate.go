@@ -1,0 +1,90 @@
+package fleet
+
+import (
+	"context"
+	"maps"
+	"net"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+)
+
+const (
+	parallelLookups = 32
+	lookupTimeout   = 5 * time.Second
+)
+
+// locate finds the targets' addresses, and those of the other nodes that the state lacks.
+func (r *Rollout) locate(ctx context.Context) {
+	targeted := map[spec.Name]bool{}
+	for _, n := range r.Nodes {
+		targeted[n.Name] = true
+	}
+	names := slices.DeleteFunc(slices.Collect(maps.Keys(r.inputs.Facts)), func(name spec.Name) bool {
+		facts := r.inputs.Facts[name]
+		return facts.Address.IsValid() && (!targeted[name] || facts.Written == facts.Address.String() || facts.Written == "")
+	})
+	for i, found := range parallel.Map(names, parallelLookups, func(name spec.Name) state.Location {
+		return r.fleet.lookUp(ctx, name, r.inputs.Facts[name].Location)
+	}) {
+		r.amendFacts(names[i], func(facts *render.Facts) { facts.Location = found })
+	}
+}
+
+func (r *Rollout) amendFacts(name spec.Name, change func(*render.Facts)) {
+	facts := r.inputs.Facts[name]
+	change(&facts)
+	r.inputs.Facts[name] = facts
+}
+
+// lookUp keeps the last address while a name has it among others, or gets no answer.
+func (f *Fleet) lookUp(ctx context.Context, name spec.Name, last state.Location) state.Location {
+	found := last
+	if f.Project.Spec.Nodes[name].Address == "" {
+		host, err := f.target(name).Address(ctx)
+		if err != nil { // connecting reports that
+			return last
+		} else if host != last.Host {
+			found.Host, found.Address = host, netip.Addr{}
+		}
+	}
+	if literal := decl.ParseIP(found.Host); literal.IsValid() {
+		found.Address = literal
+		return found
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	answers, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", found.Host) // behind a jump host there are none, and the node is asked
+	for i, answer := range answers {
+		answers[i] = decl.ParseIP(answer.String())
+	}
+	if len(answers) > 0 && !slices.Contains(answers, found.Address) {
+		found.Address = slices.MinFunc(answers, netip.Addr.Compare)
+	}
+	return found
+}
+
+// learn takes in what only the node could tell, and reports whether that may change any declaration.
+func (r *Rollout) learn(n *Node, machine plan.Machine) (matters bool) {
+	stated := r.fleet.Project.Spec.Nodes[n.Name]
+	r.amendFacts(n.Name, func(facts *render.Facts) {
+		if !facts.Address.IsValid() && stated.Address == "" && machine.Address.IsValid() {
+			facts.Address, matters = machine.Address, true
+		}
+		if len(machine.SSHPorts) > 0 {
+			matters, facts.SSHPorts = matters || !slices.Equal(facts.SSH(), machine.SSHPorts), machine.SSHPorts
+		}
+		facts.Busy = machine.Busy
+	})
+	return matters || slices.ContainsFunc(n.rendered.Resources, func(resource decl.Resource) bool {
+		c, isContainer := resource.Body.(*decl.Container)
+		return isContainer && slices.ContainsFunc(c.Ports, func(port decl.Port) bool { return slices.Contains(machine.Busy, port.Outside()) })
+	})
+}

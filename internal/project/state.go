@@ -1,0 +1,111 @@
+package project
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/state"
+)
+
+// ReadState gives the project its State, which is empty if there is no folder.
+func (p *Project) ReadState(faults *document.Faults) {
+	files, err := p.stateFiles()
+	if err != nil {
+		faults.Addf(document.Start(state.Folder), "%v", err)
+	}
+	p.State, p.stateAsRead = state.Parse(files, faults), files
+}
+
+// WithState is Bare, and reads the state too.
+func WithState(folder string) (*Project, error) {
+	p, err := Bare(folder)
+	if err != nil {
+		return nil, err
+	}
+	var faults document.Faults
+	p.ReadState(&faults)
+	return p, faults.Err()
+}
+
+// stateFiles lists folders itself, because a glob would take one that can't be read for an empty one.
+func (p *Project) stateFiles() (map[string][]byte, error) {
+	files := map[string][]byte{}
+	for _, pattern := range state.Patterns {
+		entries, err := os.ReadDir(p.inState(path.Dir(pattern)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		for _, entry := range entries {
+			name := path.Join(path.Dir(pattern), entry.Name())
+			if matches, _ := path.Match(pattern, name); matches && !strings.HasPrefix(entry.Name(), ".") {
+				if files[name], err = os.ReadFile(p.inState(name)); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return files, nil
+}
+
+func (p *Project) inState(name string) string { return filepath.Join(p.Folder, state.Folder, name) }
+
+// WriteState makes next the project's State, and writes the files that differ. It refuses if
+// anything else has changed them since they were read.
+func (p *Project) WriteState(next state.State) error {
+	before, beforeErr := p.State.Encode()
+	after, afterErr := next.Encode()
+	if err := errors.Join(beforeErr, afterErr, MakeCache(p.Cache)); err != nil {
+		return err
+	}
+	lock, err := durable.Lock(filepath.Join(p.Cache, "state.lock"))
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if now, err := p.stateFiles(); err != nil {
+		return err
+	} else if !maps.EqualFunc(now, p.stateAsRead, bytes.Equal) {
+		return fault.WithHint(fmt.Errorf("something else has changed %s since this command read it", state.Folder), "run the command again")
+	}
+	for _, pattern := range state.Patterns {
+		for _, name := range slices.Sorted(maps.Keys(after)) {
+			if matches, _ := path.Match(pattern, name); matches && !bytes.Equal(before[name], after[name]) {
+				if err := p.writeStateFile(name, after[name]); err != nil {
+					return fmt.Errorf("saving the state: %w", err)
+				}
+			}
+		}
+	}
+	for name := range before {
+		if after[name] == nil {
+			if err := errors.Join(os.Remove(p.inState(name)), durable.SyncFolder(p.inState(path.Dir(name)))); err != nil {
+				return fmt.Errorf("saving the state: %w", err)
+			}
+			delete(p.stateAsRead, name)
+		}
+	}
+	p.State = next.Clone()
+	return nil
+}
+
+func (p *Project) writeStateFile(name string, content []byte) error {
+	folder := p.inState(path.Dir(name))
+	if _, err := os.Stat(folder); err != nil {
+		if err := errors.Join(os.MkdirAll(folder, 0o755), durable.SyncFolder(p.inState(".")), durable.SyncFolder(p.Folder)); err != nil { //nolint:gosec // it goes into git
+			return err
+		}
+	}
+	p.stateAsRead[name] = content
+	return durable.WriteFile(p.inState(name), content, 0o644)
+}

@@ -1,0 +1,197 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/mesh"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/wire"
+)
+
+const loopback = "127.0.0.1"
+
+// binding joins a consumer and a provider.
+type binding struct {
+	wire.Binding
+	consumer spec.Instance
+	// provider is nil for a record.
+	provider *instance
+	login    spec.Login
+	values   *document.Node
+}
+
+func (b *binding) credential() state.Secret {
+	return state.Secret{Kind: state.Credential, Instance: b.consumer, Name: string(b.Provision), Provider: b.Provider}
+}
+
+// granted reports whether the binding has a credential.
+func (b *binding) granted() bool { return b.provider != nil && b.provider.grants(b.Provision) }
+
+func (i *instance) grants(provision spec.Name) bool {
+	_, grants := i.places.Grants[provision]
+	return grants
+}
+
+func (f *Fleet) bind(faults *document.Faults) {
+	f.each(func(i *instance) {
+		for _, answer := range i.Bindings {
+			if provider := f.instances[answer.Provider]; provider != nil || answer.Provider.IsRecord() {
+				i.bindings[answer.Provision] = &binding{Binding: answer, consumer: i.Instance, provider: provider, login: i.login()}
+			}
+		}
+	})
+	f.each(func(i *instance) {
+		i.places = i.module.Places(i.filler(faults).fillPlain, faults)
+		for _, provision := range i.module.Offers() {
+			i.serve(provision, faults)
+		}
+		i.contribute(faults)
+	})
+	f.each(func(i *instance) {
+		for _, answer := range i.Bindings {
+			if b := i.bindings[answer.Provision]; b != nil && b.provider != nil {
+				f.checkReach(b, faults)
+				b.provider.given[b.Provision] = append(b.provider.given[b.Provision], b)
+			}
+		}
+	})
+	f.each(func(i *instance) { i.checkLogins(faults) })
+	f.addLeavers()
+	f.each((*instance).settleGiven)
+}
+
+func (i *instance) login() spec.Login {
+	name := string(i.Module)
+	if i.Module == i.Use.Module { // a second instance must differ from the first
+		name = cmp.Or(string(i.module.Slug), name)
+	}
+	return cmp.Or(i.Use.Login, spec.Login(strings.ReplaceAll(fmt.Sprintf("%s_%s", i.Node, name), "-", "_")))
+}
+
+// fillMap fills an entry of serves or contributes.
+func (f *filler) fillMap(written *document.Node) *document.Node {
+	filled := &document.Node{Kind: document.Map, At: f.module.Source.At}
+	if written != nil && written.Kind != document.Null {
+		if value := f.fillPlain(written); value.Kind != document.Unknown && (&document.Decoder{Faults: f.faults}).Expect(value, document.Map) {
+			filled.Pairs = slices.Clone(value.Pairs)
+		}
+	}
+	return filled
+}
+
+func (i *instance) contribute(faults *document.Faults) {
+	for _, provision := range i.module.Asks() {
+		switch written, b := i.module.Contributes[provision], i.bindings[provision]; {
+		case b != nil:
+			b.values = i.filler(faults).fillMap(written)
+		case i.fleet.Placement.Partial:
+			i.filler(faults).fillMap(written)
+		default: // nobody will see it, but the settings in it count as read
+			i.filler(new(document.Faults)).fillMap(written)
+		}
+	}
+}
+
+// serve returns the facts for a provision's consumers. They may come from the module's own
+// providers, so they are filled when first asked for.
+func (i *instance) serve(provision spec.Name, faults *document.Faults) *document.Node {
+	written := i.module.Serves[provision]
+	if served, asked := i.served[provision]; served != nil {
+		return served
+	} else if asked {
+		faults.Addf(written.At, "node %s: what %s serves for %s depends on itself, by way of ${bound:…}", i.Node, i.Module, provision)
+		return &document.Node{Kind: document.Map}
+	}
+	i.served[provision] = nil
+	served := i.filler(faults).fillMap(written)
+	if place := slices.Index(served.Keys(), "port"); place >= 0 {
+		served.Pairs[place].Value = i.redirect(written.Get("port"), served.Pairs[place].Value)
+	} else if len(i.listens) == 1 {
+		served.Pairs = append(served.Pairs, document.Pair{Key: "port", Value: document.Number(int(i.listens[0].Number), i.listens[0].At)})
+	}
+	i.served[provision] = served
+	return served
+}
+
+// redirect turns a listen's own number, written by hand, into the machine's.
+func (i *instance) redirect(written, filled *document.Node) *document.Node {
+	probe := i.filler(new(document.Faults))
+	if written != nil && !strings.Contains(written.Text, "${bound:") {
+		probe.fillPlain(written)
+	} else if written != nil {
+		return filled
+	}
+	number, err := strconv.ParseUint(filled.Text, 10, 16)
+	l := cmp.Or(i.listen(decl.Socket{Number: uint16(number), Protocol: decl.TCP}), i.listen(decl.Socket{Number: uint16(number), Protocol: decl.UDP}))
+	if err != nil || l == nil || len(probe.portsRead) > 0 {
+		return filled
+	}
+	return document.Number(int(l.Number), filled.At)
+}
+
+// serves returns what a binding's provider or record serves.
+func (f *Fleet) serves(b *binding, faults *document.Faults) *document.Node {
+	if b.provider != nil {
+		return b.provider.serve(b.Provision, faults)
+	}
+	return cmp.Or(f.Project.Records[b.Provider.Module].Serves, &document.Node{Kind: document.Map})
+}
+
+// whereabouts returns the keys of a binding that say who its ends are.
+func (f *Fleet) whereabouts(b *binding) map[string]string {
+	if b.provider == nil {
+		return map[string]string{"from": string(b.Provider.Module), "as": string(b.login)}
+	}
+	address := b.provider.machine.Host
+	if known := f.mesh.Address(b.Provider.Node); known.IsValid() {
+		address = known.String()
+	}
+	return map[string]string{"from": string(b.Provider.Node), "as": string(b.login), "at": f.dial(b.Provider.Node), "address": address}
+}
+
+// facts returns what ${bound:…} reads: the whereabouts, and after them what is served.
+func (f *Fleet) facts(b *binding, faults *document.Faults) *document.Node {
+	facts, where := &document.Node{Kind: document.Map}, f.whereabouts(b)
+	for _, key := range slices.Sorted(maps.Keys(where)) {
+		facts.Pairs = append(facts.Pairs, document.Pair{Key: key, Value: textAt(where[key], document.Position{})})
+	}
+	facts.Pairs = append(facts.Pairs, f.serves(b, faults).Pairs...)
+	return facts
+}
+
+// dial returns the name by which a node is reached.
+func (f *Fleet) dial(node spec.Name) string {
+	if f.Facts[node].Root != "" {
+		return loopback
+	}
+	return mesh.NameOf(node)
+}
+
+// checkReach finds bindings whose traffic couldn't arrive, or would travel in the open.
+func (f *Fleet) checkReach(b *binding, faults *document.Faults) {
+	from, to := f.machines[b.consumer.Node], b.provider.machine
+	if from == to || from.Root != "" && to.Root != "" {
+		return
+	}
+	subject := fmt.Sprintf("node %s: %s gets %s from %s", from.name, b.consumer.Module, b.Provision, b.Provider)
+	listens := b.provider.listens
+	switch {
+	case to.overlay != nil && from.overlay == nil && len(listens) > 0:
+		faults.Addf(from.stated.Source.At, "%s, which is on the overlay; add the module %s to this node too", subject, to.overlay.Use.Module)
+	case len(listens) > 0 && to.Root == "" && !slices.ContainsFunc(listens, func(l *listen) bool { return l.from.Reach != spec.FromMachine }):
+		f.warn("%s, whose ports are open only to its own machine; see that node's exposure", subject)
+	case to.overlay != nil && from.overlay != nil:
+	case to.Address.IsLoopback() && len(listens) > 0:
+		f.warn("%s, whose address is %s and can't be reached from another machine", subject, to.Address)
+	case mesh.IsPublic(from.Address) || mesh.IsPublic(to.Address):
+		f.warn("%s across public addresses, unencrypted; put the overlay module on both nodes", subject)
+	}
+}

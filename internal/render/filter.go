@@ -1,0 +1,154 @@
+package render
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/mesh"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/wire"
+)
+
+const usualSSHPort = 22
+
+// PortUse is a port of a machine, and why it is open.
+type PortUse struct {
+	spec.Instance
+	Port   decl.Socket `json:"port"`
+	Listen decl.Socket `json:"listen"`
+	Choice wire.Choice `json:"choice"`
+	// From is as in `listens`, or one of Site and Unfiltered.
+	From string `json:"from"`
+	// Sources are the other nodes that `consumers` or `providers` comes to.
+	Sources []spec.Name `json:"sources,omitempty"`
+
+	sources mesh.Sources
+}
+
+// Who may reach a port that no listen describes.
+const (
+	Site       = "site"
+	Unfiltered = "unfiltered"
+)
+
+// Ports returns all that a node's modules open or publish.
+func (f *Fleet) Ports(name spec.Name) []PortUse {
+	m := f.machines[name]
+	uses := f.guarded(m)
+	for _, port := range m.byHand {
+		use := PortUse{Instance: spec.Instance{Node: name, Module: port.by}, Port: port.Outside(), Listen: port.Inside(), Choice: wire.ByHand, From: Unfiltered}
+		if m.firewall() != nil {
+			use.From = string(spec.FromMachine)
+		}
+		uses = append(uses, use)
+	}
+	for _, number := range m.SSH() {
+		socket := decl.Socket{Number: number, Protocol: decl.TCP}
+		if firewall := m.firewall(); firewall != nil && !slices.ContainsFunc(uses, func(use PortUse) bool { return use.Port == socket }) {
+			uses = append(uses, PortUse{Instance: firewall.Instance, Port: socket, Listen: socket, Choice: wire.Public, From: string(spec.FromAnywhere)})
+		}
+	}
+	for place := range uses {
+		if m.Root != "" {
+			uses[place].From, uses[place].Sources = Unfiltered, nil
+		}
+	}
+	return uses
+}
+
+func (f *Fleet) guarded(m *machine) (uses []PortUse) {
+	if o := m.overlay; o != nil && !m.Absent {
+		use := PortUse{Instance: o.Instance, Port: o.port.Machine(), Listen: o.port.Listen, Choice: o.port.Choice, From: Site, sources: f.mesh.Dialers(m.name)}
+		if m.stated.Hub {
+			use.From = string(spec.FromAnywhere)
+		}
+		uses = append(uses, use)
+	}
+	for _, i := range m.instances {
+		for _, l := range i.listens {
+			use := PortUse{Instance: i.Instance, Listen: l.Listen, Choice: l.Choice, From: l.from.String()}
+			use.sources, use.Sources = i.admitted(l.from)
+			for _, use.Port = range l.sockets() {
+				uses = append(uses, use)
+			}
+		}
+	}
+	return uses
+}
+
+// admitted returns who a listen's `from` comes to.
+func (i *instance) admitted(from spec.From) (_ mesh.Sources, nodes []spec.Name) {
+	switch from.Reach {
+	case spec.FromAnywhere:
+		return mesh.Anywhere, nil
+	case spec.FromMesh:
+		return i.fleet.mesh.Everyone(i.Node), nil
+	case spec.FromConsumers:
+		for _, consumers := range i.given {
+			for _, b := range consumers {
+				nodes = append(nodes, b.consumer.Node)
+			}
+		}
+	case spec.FromProviders:
+		for _, b := range i.bindings {
+			nodes = append(nodes, b.Provider.Node)
+		}
+	default:
+		return mesh.Within(from.Networks), nil
+	}
+	nodes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(nodes))), func(node spec.Name) bool { return node == i.Node || node == "" })
+	return i.fleet.mesh.Among(i.Node, nodes), nodes
+}
+
+// SSH returns the ports that a firewall leaves open for it.
+func (f Facts) SSH() []uint16 {
+	if len(f.SSHPorts) == 0 {
+		return []uint16{usualSSHPort}
+	}
+	return f.SSHPorts
+}
+
+// firewall returns the first module that asks for all else to be closed, or nil.
+func (m *machine) firewall() *instance {
+	for _, i := range m.instances {
+		if i.places.Filtering.Into != "" {
+			return i
+		}
+	}
+	return nil
+}
+
+func (i *instance) needsFilter() bool {
+	return len(i.listens) > 0 || i.places.Filtering.Into != "" || i.module.Computed != ""
+}
+
+// ruleSet returns the machine's one rule set, or "" if it would hold nothing back.
+func (n *node) ruleSet() string {
+	filter := mesh.Filter{Node: n.name, DenyOthers: n.firewall() != nil, SSHPorts: n.SSH()}
+	restricts := filter.DenyOthers || n.overlay != nil || len(n.closing) > 0
+	for _, use := range n.fleet.guarded(n.machine) {
+		filter.Openings = append(filter.Openings, mesh.Opening{Port: use.Port, From: use.sources, Comment: fmt.Sprintf("%s, from %s", use.Module, use.From)})
+		restricts = restricts || use.sources != mesh.Anywhere
+	}
+	for _, socket := range n.closing {
+		filter.Openings = append(filter.Openings, mesh.Opening{Port: socket, Comment: "Being given up"})
+	}
+	n.noteUnguarded(filter.DenyOthers)
+	if !restricts || n.Root != "" && !filter.DenyOthers {
+		return ""
+	}
+	return n.fleet.mesh.Rules(filter)
+}
+
+func (n *node) noteUnguarded(closed bool) {
+	effect := "it is unfiltered"
+	if closed {
+		effect = "the firewall keeps it closed"
+	}
+	for _, port := range n.byHand {
+		if n.Root == "" && !port.Address.IsLoopback() {
+			n.out.Notes = append(n.out.Notes, fmt.Sprintf("%s publishes %s with no entry in its listens, so %s", port.by, port.Port, effect))
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package render
+
+import (
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/mesh"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+)
+
+// Rendered is a declaration, and what goes with it.
+type Rendered struct {
+	decl.Declaration
+	// Blobs has the content of the files that aren't inline.
+	Blobs map[digest.Digest][]byte
+	Wants
+	// Provisional means that something stands in for a key or a certificate that doesn't exist yet.
+	Provisional bool
+	// Notes are about this node, and Warnings about modules.
+	Notes, Warnings []string
+}
+
+// Wants are what a node needs from the state, whether or not it is there yet.
+type Wants struct {
+	Secrets                []state.Secret
+	Certificate, Authority bool
+}
+
+// node is a declaration being made.
+type node struct {
+	*machine
+	fleet  *Fleet
+	faults *document.Faults
+	out    Rendered
+	// sources[i] is where out.Resources[i] was written.
+	sources []*document.Node
+	// aliases say what following an id comes to, where that isn't just the resource.
+	aliases map[string][]string
+	// rules is the machine's rule set, if it has one.
+	rules string
+}
+
+// Node renders one node.
+func (f *Fleet) Node(name spec.Name, faults *document.Faults) Rendered {
+	n := &node{machine: f.machines[name], fleet: f, faults: faults, aliases: map[string][]string{}, out: Rendered{
+		Declaration: decl.Declaration{
+			Version: decl.Version, Project: string(f.Project.Name), Node: string(name), Root: f.Facts[name].Root,
+			Modules: map[string]decl.Module{}, Resources: []decl.Resource{},
+		},
+		Blobs: map[digest.Digest][]byte{},
+	}}
+	n.addNames()
+	n.rules = n.ruleSet()
+	// The filter comes as late as it may, so that a module before it can install nftables.
+	guarded := max(0, slices.IndexFunc(n.instances, (*instance).needsFilter))
+	for place, i := range n.instances {
+		if place == guarded && n.rules != "" && n.Root == "" {
+			n.add(i.module.Source, decl.Resource{ID: decl.FilterID, Body: &decl.Filter{Rules: n.rules}})
+		}
+		n.install(i)
+	}
+	n.link()
+	n.dropIdleNames()
+	return n.out
+}
+
+func (n *node) addNames() {
+	names := &decl.Names{Hosts: n.fleet.mesh.Hosts}
+	if n.overlay == nil {
+		names.Direct = mesh.NameOf(n.name)
+	}
+	n.add(&document.Node{}, decl.Resource{ID: decl.NamesID, Body: names})
+}
+
+// dropIdleNames leaves an emptied machine as it was found. Under a root, only containers read them.
+func (n *node) dropIdleNames() {
+	if !slices.ContainsFunc(n.out.Resources[1:], func(r decl.Resource) bool {
+		return n.Root == "" || r.NeedsEngine() || slices.Contains(r.RestartOn, decl.NamesID)
+	}) {
+		n.out.Resources = n.out.Resources[1:]
+	}
+}
+
+func (n *node) install(i *instance) {
+	own := i.settings
+	own.read = slices.Clone(own.read)
+	m := &installer{node: n, filler: &filler{instance: i, faults: n.faults, settings: &own}}
+	n.out.Modules[string(i.Module)] = decl.Module{
+		Version: i.module.Version.String(), Timeout: i.module.Timeout, RetryCount: i.module.RetryCount, Needs: i.module.Needs,
+	}
+	m.addGenerated()
+	phases := m.phaseSteps()
+	m.addPhases(phases, decl.PreInstall)
+	if n.overlay != nil && n.overlay.instance == i {
+		m.addOverlay()
+	}
+	for _, entry := range i.module.Install {
+		resource := spec.DecodeResource(m.fillResource(entry), n.faults)
+		if resource == nil {
+			// Its id still exists for those that follow it.
+			n.add(entry, decl.Resource{ID: m.qualify(textOf(entry.Get("id"))), Body: &decl.Run{}})
+			continue
+		}
+		n.add(resource.Head().Source, m.declare(resource))
+	}
+	m.addPhases(phases, decl.PhaseNames[1:]...)
+	m.addProbes()
+	m.warnOfUnreadPorts()
+	own.refuseUnread(n.faults)
+}
+
+func (n *node) add(source *document.Node, resource decl.Resource) {
+	n.out.Resources = append(n.out.Resources, resource)
+	n.sources = append(n.sources, source)
+}
+
+func textOf(n *document.Node) string {
+	if n == nil {
+		return ""
+	}
+	return n.Text
+}

@@ -1,0 +1,234 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/placeholder"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/wire"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// listen is a module's port, and the machine's for it.
+type listen struct {
+	wire.Claim
+	from spec.From
+	// also are further ports of the machine that lead to it, written by hand.
+	also []decl.Socket
+}
+
+// handWritten is a port that is published as MACHINE:CONTAINER.
+type handWritten struct {
+	decl.Port
+	by spec.Name
+}
+
+func (f *Fleet) assignPorts(m *machine, faults *document.Faults) {
+	ports := wire.Machine{Node: m.name, Reserved: map[decl.Socket]spec.Name{}, Busy: slices.Clone(m.Busy), Earlier: f.State.Nodes[m.name].Ports}
+	var claims []*wire.Claim
+	if m.overlay != nil {
+		claims = append(claims, &m.overlay.port)
+	}
+	for _, number := range m.SSH() {
+		if m.Root == "" {
+			ports.Busy = append(ports.Busy, decl.Socket{Number: number, Protocol: decl.TCP})
+		}
+	}
+	for _, i := range m.instances {
+		i.readListens(faults)
+		for _, port := range i.matchPublished() {
+			ports.Reserved[port.Outside()] = i.Module
+		}
+		for _, l := range i.listens {
+			m.override(l, faults)
+			claims = append(claims, &l.Claim)
+		}
+		i.assigned = true
+	}
+	ports.AssignPorts(claims, faults)
+	m.refuseIdleOverrides("exposure", faults)
+	m.refuseIdleOverrides("ports", faults)
+	m.closing = f.closing(m)
+}
+
+func (i *instance) readListens(faults *document.Faults) {
+	for _, entry := range i.module.Listens {
+		stated := spec.DecodeListen(i.filler(faults).fillPlain(entry), faults)
+		if stated.Port == 0 {
+			i.machine.partial = true
+		} else if i.listen(stated.Socket()) != nil {
+			faults.Addf(entry.At, "the port %s is listed twice", stated.Socket())
+		} else {
+			i.listens = append(i.listens, &listen{Claim: wire.Claim{Module: i.Module, Listen: stated.Socket(), At: entry.At}, from: stated.From})
+		}
+	}
+}
+
+func (i *instance) listen(socket decl.Socket) *listen {
+	for _, l := range i.listens {
+		if l.Listen == socket {
+			return l
+		}
+	}
+	return nil
+}
+
+// published returns what the containers publish, as far as settings tell. Rendering reports the faults.
+func (i *instance) published() (ports []decl.Port) {
+	quiet := i.filler(new(document.Faults))
+	for _, entry := range i.module.Install {
+		if entry.Kind != document.Map {
+			entry = quiet.fillPlain(entry)
+		}
+		if entry.Has("ports") {
+			var written []decl.Port
+			document.Decode(&document.Decoder{Faults: quiet.faults}, quiet.fillPlain(entry.Get("ports")), &written)
+			ports = append(ports, written...)
+		}
+	}
+	return ports
+}
+
+// matchPublished ties published ports to listens, and returns those that are written by hand.
+// Such a one is guarded by a listen for either of its numbers.
+func (i *instance) matchPublished() []decl.Port {
+	ports := i.published()
+	for _, port := range ports {
+		if l := i.listen(port.Inside()); l != nil && port.Machine == 0 {
+			l.Published = true
+		}
+	}
+	ports = slices.DeleteFunc(ports, func(port decl.Port) bool { return port.Machine == 0 })
+	for _, port := range ports {
+		switch l := cmp.Or(i.listen(port.Outside()), i.listen(port.Inside())); {
+		case l == nil:
+			i.machine.byHand = append(i.machine.byHand, handWritten{port, i.Module})
+		case l.Choice == "" && !l.Published:
+			l.Number, l.Choice = port.Machine, wire.ByHand
+		case l.Number != port.Machine && !slices.Contains(l.also, port.Outside()):
+			l.also = append(l.also, port.Outside())
+		}
+	}
+	return ports
+}
+
+// override applies the node's exposure and ports.
+func (m *machine) override(l *listen, faults *document.Faults) {
+	if from, stated := m.stated.Exposure[l.Module][l.Listen]; stated {
+		l.from = from
+	}
+	switch fixed := uint16(m.stated.Ports[l.Module][l.Listen]); {
+	case l.Choice == wire.ByHand && fixed != 0 && fixed != l.Number:
+		faults.Addf(m.stated.Source.Get("ports").Where(string(l.Module)), "%s publishes its port %s by hand as %d, which is left as written", l.Module, l.Listen, l.Number)
+	case l.Choice == wire.ByHand:
+	case fixed != 0:
+		l.Number, l.Choice, l.At = fixed, wire.Fixed, m.stated.Source.Get("ports").Where(string(l.Module))
+	case l.from.Reach == spec.FromAnywhere:
+		l.Number, l.Choice = l.Listen.Number, wire.Public
+	}
+}
+
+func (m *machine) refuseIdleOverrides(key string, faults *document.Faults) {
+	for _, module := range m.stated.Source.Get(key).Entries() {
+		place := slices.IndexFunc(m.instances, func(i *instance) bool { return string(i.Module) == module.Key })
+		if m.partial || document.IsExtension(module.Key) {
+			continue
+		} else if place < 0 {
+			faults.Addf(module.At, "this would do nothing: the module %s is not on node %s", module.Key, m.name)
+			continue
+		}
+		seen := map[decl.Socket]bool{}
+		for _, port := range module.Value.Entries() {
+			var socket decl.Socket
+			if err := socket.UnmarshalText([]byte(port.Key)); err == nil && m.instances[place].listen(socket) == nil {
+				faults.Addf(port.At, "this would do nothing: %v", m.instances[place].noListen(socket))
+			} else if err == nil && seen[socket] {
+				faults.Addf(port.At, "the port %s is listed twice", socket)
+			}
+			seen[socket] = true
+		}
+	}
+}
+
+func (i *instance) noListen(socket decl.Socket) error {
+	var known []decl.Socket
+	for _, l := range i.listens {
+		known = append(known, l.Listen)
+	}
+	return fmt.Errorf("%s has no port %s in its listens, which hold %s", i.Module, socket, cmp.Or(words.Some(known), "none"))
+}
+
+// closing returns the ports that a module gives up while it stays. The filter changes
+// before its containers do, and must not let go of those ports until they have.
+func (f *Fleet) closing(m *machine) []decl.Socket {
+	earlier := f.State.Nodes[m.name]
+	closing := map[decl.Socket]bool{}
+	for _, socket := range earlier.Closing {
+		closing[socket] = true
+	}
+	for _, i := range m.instances {
+		for socket, number := range earlier.Ports[i.Module] {
+			closing[decl.Socket{Number: number, Protocol: socket.Protocol}] = true
+		}
+	}
+	for _, i := range m.instances {
+		for _, l := range i.listens {
+			maps.DeleteFunc(closing, func(socket decl.Socket, _ bool) bool { return slices.Contains(l.sockets(), socket) })
+		}
+	}
+	if m.Root != "" {
+		return nil
+	}
+	return slices.SortedFunc(maps.Keys(closing), func(a, b decl.Socket) int { return cmp.Compare(a.String(), b.String()) })
+}
+
+// sockets returns the machine's ports that lead to the listen.
+func (l *listen) sockets() []decl.Socket {
+	return append([]decl.Socket{l.Machine()}, slices.DeleteFunc(slices.Clone(l.also), func(s decl.Socket) bool { return s == l.Machine() })...)
+}
+
+func (f *filler) port(ref placeholder.Ref, at document.Position) (*document.Node, error) {
+	var socket decl.Socket
+	if err := socket.UnmarshalText([]byte(ref.Name)); err != nil {
+		return nil, fmt.Errorf("%s: %w", ref, err)
+	}
+	l := f.listen(socket)
+	if l == nil && !strings.Contains(ref.Name, "/") {
+		l = f.listen(decl.Socket{Number: socket.Number, Protocol: decl.UDP})
+	}
+	if l == nil && len(f.listens) < len(f.module.Listens) {
+		return nil, errReported
+	} else if l == nil {
+		return nil, fmt.Errorf("%s can't be filled: %w", ref, f.noListen(socket))
+	}
+	f.portsRead = append(f.portsRead, l)
+	return document.Number(int(l.Number), at), nil
+}
+
+// publish gives each port that is written alone the machine's port for it.
+func (m *installer) publish(source *document.Node, ports []decl.Port) {
+	for place, port := range ports {
+		switch l := m.listen(port.Inside()); {
+		case port.Machine != 0 || port.Container == 0:
+		case l != nil:
+			ports[place].Machine, m.portsRead = l.Number, append(m.portsRead, l)
+		case len(m.listens) == len(m.module.Listens):
+			m.node.faults.Addf(source.Where("ports"), `%v; add it there, or write "%d:%s" to publish it as it is, unfiltered`, m.noListen(port.Inside()), port.Container, port.Inside())
+		}
+	}
+}
+
+func (m *installer) warnOfUnreadPorts() {
+	for _, l := range m.listens {
+		if l.Number != l.Listen.Number && l.Choice != wire.ByHand && !slices.Contains(m.portsRead, l) {
+			m.out.Warnings = append(m.out.Warnings, fmt.Sprintf("node %s: the port %s of %s is %d there, but the module neither publishes it nor reads ${port:%[2]s}, so it may listen on the wrong one",
+				m.name, l.Listen, l.Module, l.Number))
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package render
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+)
+
+// Change is a binding that an apply makes or withdraws.
+type Change struct {
+	// Action is Bind or Withdraw.
+	Action    string        `json:"action"`
+	Consumer  spec.Instance `json:"consumer"`
+	Provision spec.Name     `json:"provision"`
+	Provider  spec.Instance `json:"provider"`
+	Login     spec.Login    `json:"login"`
+}
+
+// The actions.
+const (
+	Bind     = "bind"
+	Withdraw = "withdraw"
+)
+
+// recording is a state being made.
+type recording struct {
+	*Fleet
+	next     state.State
+	targeted map[spec.Name]bool
+	changes  []Change
+}
+
+// Record returns the state that applying some nodes commits to, with nothing minted, and how
+// its bindings differ. Rendering from it gives what rendering from this Fleet does.
+func (f *Fleet) Record(targets []spec.Name) (state.State, []Change) {
+	r := &recording{Fleet: f, next: f.State.Clone(), targeted: map[spec.Name]bool{}, changes: []Change{}}
+	for _, name := range targets {
+		r.targeted[name] = true
+	}
+	for _, name := range targets {
+		r.recordMachine(f.machines[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.next.Nodes)) {
+		if f.machines[name] == nil {
+			r.recordBindings(name, nil)
+		}
+	}
+	for _, name := range f.names {
+		r.recordBindings(name, f.machines[name].instances)
+	}
+	return r.next, r.changes
+}
+
+func (r *recording) recordMachine(m *machine) {
+	r.next.Edit(m.name, func(node *state.Node) {
+		node.Overlay, node.Ports, node.Closing = r.mesh.Member(m.name).Overlay, nil, m.closing
+		node.Location = m.Location
+		for _, i := range m.instances {
+			for _, l := range i.listens {
+				if node.Ports == nil {
+					node.Ports = map[spec.Name]map[decl.Socket]uint16{}
+				}
+				if node.Ports[i.Module] == nil {
+					node.Ports[i.Module] = map[decl.Socket]uint16{}
+				}
+				node.Ports[i.Module][l.Listen] = l.Number
+			}
+		}
+	})
+}
+
+// recordBindings leaves alone a node that has nothing to do with the targets.
+func (r *recording) recordBindings(name spec.Name, instances []*instance) {
+	var bindings []state.Binding
+	for _, i := range instances {
+		for _, b := range i.bindings {
+			live := state.Binding{Module: i.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied, Login: b.login, Values: b.values.JSON()}
+			if b.granted() {
+				live.Credential = r.State.Sealed(b.credential())
+			}
+			bindings = append(bindings, live)
+		}
+	}
+	for _, earlier := range r.State.Nodes[name].Bindings {
+		if r.isLive(name, earlier) {
+			continue
+		}
+		if earlier.Stage = cmp.Or(earlier.Stage, state.Leaving); r.machines[name] == nil {
+			earlier.Stage = state.Left
+		}
+		bindings = append(bindings, earlier)
+	}
+	if r.Facts[name].Absent || !r.targeted[name] && !slices.ContainsFunc(bindings, func(b state.Binding) bool { return r.targeted[b.Provider.Node] }) {
+		return
+	}
+	slices.SortFunc(bindings, func(a, b state.Binding) int {
+		return cmp.Or(cmp.Compare(a.Module, b.Module), cmp.Compare(a.Provision, b.Provision), cmp.Compare(a.Provider.String(), b.Provider.String()))
+	})
+	r.next.Edit(name, func(node *state.Node) { node.Bindings = bindings })
+	for _, b := range bindings {
+		r.noteChange(name, b)
+	}
+}
+
+func (r *recording) noteChange(node spec.Name, b state.Binding) {
+	change := Change{Consumer: spec.Instance{Node: node, Module: b.Module}, Provision: b.Provision, Provider: b.Provider, Login: b.Login}
+	switch earlier := r.State.Binding(change.Consumer, b.Provision, b.Provider); {
+	case b.Stage == state.Leaving && r.targeted[node], b.Stage == state.Left && r.targeted[b.Provider.Node]:
+		change.Action = Withdraw
+	case b.Stage != "":
+		return
+	case earlier == nil || earlier.Stage != "" || earlier.Login != b.Login:
+		change.Action = Bind
+	default:
+		return
+	}
+	r.changes = append(r.changes, change)
+}
+
+// Unlocated returns the nodes whose address isn't known, though others must dial them or let them in.
+func (f *Fleet) Unlocated() []spec.Name {
+	needed := map[spec.Name]bool{}
+	f.each(func(i *instance) {
+		needed[i.Node] = needed[i.Node] || i.machine.overlay != nil && !i.machine.Absent
+		for _, b := range i.bindings {
+			if b.provider != nil && !i.machine.Absent && (len(b.provider.listens) > 0 || b.Provider.Node != i.Node && len(i.listens) > 0) {
+				needed[i.Node], needed[b.Provider.Node] = true, true
+			}
+		}
+	})
+	return slices.DeleteFunc(slices.Clone(f.names), func(name spec.Name) bool { return !needed[name] || f.machines[name].Address.IsValid() })
+}

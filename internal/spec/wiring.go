@@ -1,0 +1,203 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/words"
+)
+
+// DefaultLoginLimit is the longest login that a provider takes, unless it says otherwise.
+const DefaultLoginLimit = 63
+
+// Wiring is the keys by which a module meets others. What may hold placeholders stays undecoded.
+type Wiring struct {
+	Listens     []*document.Node        `json:"listens"`
+	Serves      map[Name]*document.Node `json:"serves"`
+	Contributes map[Name]*document.Node `json:"contributes"`
+	LoginLimit  int                     `json:"login_limit"`
+	Slug        Slug                    `json:"slug"`
+	Computed    Generator               `json:"computed"`
+
+	// These become Places.
+	Grants      *document.Node `json:"grants"`
+	Receives    *document.Node `json:"receives"`
+	OwnSecrets  *document.Node `json:"own_secrets"`
+	Binds       *document.Node `json:"binds"`
+	Secrets     *document.Node `json:"secrets"`
+	Accesses    *document.Node `json:"accesses"`
+	Certificate *document.Node `json:"certificate"`
+	Filtering   *document.Node `json:"filtering"`
+}
+
+// Places are where a module wants what Outfit generates for it, with placeholders filled.
+type Places struct {
+	Source      *document.Node     `doc:"source"`
+	Grants      map[Name]Private   `json:"grants"`
+	Receives    map[Name]decl.Path `json:"receives"`
+	OwnSecrets  map[ID]OwnSecret   `json:"own_secrets"`
+	Binds       map[Name]decl.Path `json:"binds"`
+	Secrets     map[Name]Private   `json:"secrets"`
+	Accesses    []Access           `json:"accesses"`
+	Certificate Certificate        `json:"certificate"`
+	Filtering   struct {
+		Into decl.Path `json:"into" doc:"required"`
+	} `json:"filtering"`
+}
+
+var placeKeys = []string{"grants", "receives", "own_secrets", "binds", "secrets", "accesses", "certificate", "filtering"}
+
+// Places fills those keys and reads them.
+func (m *Module) Places(fill func(*document.Node) *document.Node, faults *document.Faults) *Places {
+	written := &document.Node{Kind: document.Map, At: m.Source.At}
+	for _, pair := range m.Source.Pairs {
+		if slices.Contains(placeKeys, pair.Key) {
+			written.Pairs = append(written.Pairs, pair)
+		}
+	}
+	return decoded(&document.Decoder{Faults: faults}, fill(written), &Places{})
+}
+
+// Private is PATH, or {path, owner, group, mode}.
+type Private struct {
+	Path decl.Path `json:"path" doc:"required"`
+	Mode decl.Mode `json:"mode"`
+	decl.Ownership
+}
+
+// PrivateMode is the default of a file that holds a secret.
+const PrivateMode decl.Mode = 0o600
+
+// Decode reads either form.
+func (p *Private) Decode(d *document.Decoder, n *document.Node) {
+	if p.Mode = PrivateMode; n.Kind == document.Map {
+		document.DecodeFields(d, n, p)
+	} else {
+		document.Decode(d, n, &p.Path)
+	}
+}
+
+// OwnSecret is a secret that only its module holds.
+type OwnSecret struct {
+	Path decl.Path `json:"path"`
+	Mode decl.Mode `json:"mode"`
+	decl.Ownership
+	Shared   bool `json:"shared"`
+	Supplied bool `json:"supplied"`
+	Escrow   bool `json:"escrow"`
+}
+
+// Decode reads a path, a map, or nothing.
+func (s *OwnSecret) Decode(d *document.Decoder, n *document.Node) {
+	if s.Mode, s.Escrow = PrivateMode, true; n.Kind == document.Text {
+		document.Decode(d, n, &s.Path)
+		return
+	}
+	document.DecodeFields(d, n, s)
+	for _, key := range []string{"mode", "owner", "group"} {
+		if n.Has(key) && !n.Has("path") {
+			d.Faults.Addf(n.Where(key), "%s is for the secret's file, and there is no path", key)
+		}
+	}
+	if s.Supplied && n.Has("shared") && !s.Shared {
+		d.Faults.Addf(n.Where("shared"), "a supplied secret is always the same on every node")
+	}
+}
+
+// File returns where the secret is written.
+func (s OwnSecret) File() Private { return Private{s.Path, s.Mode, s.Ownership} }
+
+// Access is an entry of a module's accesses.
+type Access struct{ decl.Access }
+
+// Decode reads a path, or a map.
+func (a *Access) Decode(d *document.Decoder, n *document.Node) {
+	if a.Mode = decl.Read; n.Kind == document.Text {
+		document.Decode(d, n, &a.Path)
+	} else {
+		document.Decode(d, n, &a.Access)
+	}
+}
+
+// Certificate is where a module wants the node's certificate, its key and the authority's.
+type Certificate struct {
+	Into      decl.Path `json:"into"`
+	Key       Private   `json:"key"`
+	Authority decl.Path `json:"authority"`
+}
+
+// Validate refuses what would write nothing of use.
+func (*Certificate) Validate(n *document.Node, faults *document.Faults) {
+	if !n.Has("into") && (n.Has("key") || !n.Has("authority")) {
+		faults.Addf(n.At, "a certificate needs into, or authority alone")
+	}
+}
+
+// Slug stands for a module's name in its login.
+type Slug string
+
+// UnmarshalText validates the slug.
+func (s *Slug) UnmarshalText(text []byte) error {
+	if !labelPattern.MatchString(strings.ReplaceAll(string(text), "_", "-")) {
+		return fmt.Errorf("the slug %q must be lower-case letters and digits, with - or _ between them", text)
+	}
+	*s = Slug(text)
+	return nil
+}
+
+// Generator names what supplies a module's install list for each node.
+type Generator string
+
+// Overlay joins nodes with WireGuard.
+const Overlay Generator = "overlay"
+
+// UnmarshalText refuses one that this Outfit lacks.
+func (g *Generator) UnmarshalText(text []byte) error {
+	return setOneOf(g, text, "generator", string(Overlay))
+}
+
+// Asks returns the provisions that the module requires, and then the optional ones.
+func (m *Module) Asks() []Name {
+	var asked []Name
+	for _, use := range slices.Concat(m.Requires, m.Optional) {
+		asked = append(asked, use.Name)
+	}
+	return asked
+}
+
+// validateWiring refuses keys that would do nothing.
+func (m *Module) validateWiring(n *document.Node, faults *document.Faults) {
+	for _, key := range []string{"serves", "grants", "receives"} {
+		refuseOthers(n.Get(key), m.Offers(), key+" names %q, which the module doesn't provide%s", faults)
+	}
+	for _, key := range []string{"contributes", "binds", "secrets"} {
+		refuseOthers(n.Get(key), m.Asks(), key+" names %q, which is under neither requires nor optional%s", faults)
+	}
+	for _, pair := range m.OwnSecrets.Entries() {
+		if slices.Contains(m.Asks(), Name(pair.Key)) {
+			faults.Addf(pair.At, "${secret:%s} could mean this or the provision; rename the secret", pair.Key)
+		}
+	}
+	if n.Has("login_limit") && m.LoginLimit == 0 {
+		faults.Addf(n.Where("login_limit"), "login_limit must be more than 0")
+	}
+	if m.LoginLimit = cmp.Or(m.LoginLimit, DefaultLoginLimit); m.Computed != "" && len(m.Install) > 0 {
+		faults.Addf(n.Where("install"), "the generator %s supplies the install list; put these in a module that depends on this one", m.Computed)
+	}
+}
+
+func refuseOthers(written *document.Node, known []Name, format string, faults *document.Faults) {
+	var names []string
+	for _, name := range known {
+		names = append(names, string(name))
+	}
+	for _, pair := range written.Entries() {
+		if !slices.Contains(names, pair.Key) && !document.IsExtension(pair.Key) {
+			faults.Addf(pair.At, format, pair.Key, words.Suggest(pair.Key, names))
+		}
+	}
+}

@@ -1,0 +1,187 @@
+// Package state is outfit.state/: what Outfit has decided and must keep to. It holds
+// secrets only sealed.
+package state
+
+import (
+	"encoding/json"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// State is a project's. Its zero value is that of a new project.
+type State struct {
+	Nodes map[spec.Name]Node
+	// Shared has the secrets that are the same on every node, by their names.
+	Shared    map[string]Shared
+	Authority Authority
+}
+
+// Node is one node's file.
+type Node struct {
+	// Keys is set while the node is enrolled.
+	Keys decl.PublicKeys `json:"keys,omitzero"`
+	// Forgotten lets a machine that still holds secrets be enrolled afresh.
+	Forgotten bool `json:"forgotten,omitempty"`
+	Location
+	Overlay netip.Addr `json:"overlay,omitzero"`
+	// Ports has the machine's port for each of a module's listens.
+	Ports map[spec.Name]map[decl.Socket]uint16 `json:"ports,omitempty"`
+	// Closing are ports that modules are giving up. They stay filtered until that is done.
+	Closing []decl.Socket `json:"closing,omitempty"`
+	// Bindings are those of the node's consumers.
+	Bindings []Binding `json:"bindings,omitempty"`
+	// Secrets has its own secrets and record keys: MODULE/NAME, or the record's name.
+	Secrets     map[string]Held `json:"secrets,omitempty"`
+	Certificate string          `json:"certificate,omitempty"`
+}
+
+// Location is where a node was last found.
+type Location struct {
+	// Written is the `address` or `ssh` that the rest was found from, and Host what that names.
+	Written string     `json:"written,omitempty"`
+	Host    string     `json:"host,omitempty"`
+	Address netip.Addr `json:"address,omitzero"`
+	// SSHPorts are those that the node's sshd listens on.
+	SSHPorts []uint16 `json:"ssh_ports,omitempty"`
+}
+
+// Enrolled reports whether the node's keys are known.
+func (n Node) Enrolled() bool { return n.Keys.Age != "" }
+
+// Binding is a requirement that has been answered.
+type Binding struct {
+	Module    spec.Name     `json:"module"`
+	Provision spec.Name     `json:"provision"`
+	Provider  spec.Instance `json:"provider"`
+	// Implied means that the provider was installed for it.
+	Implied bool       `json:"implied,omitempty"`
+	Login   spec.Login `json:"login"`
+	// Values are kept for the provider, which lists a consumer until it has stopped.
+	Values json.RawMessage `json:"values,omitempty"`
+	// Credential is sealed to both ends.
+	Credential string `json:"credential,omitempty"`
+	Stage      Stage  `json:"stage,omitempty"`
+}
+
+// Stage is how far a binding has been withdrawn. One that is in use has none.
+type Stage string
+
+// The stages.
+const (
+	// Leaving is gone from the project, but its consumer may still run.
+	Leaving Stage = "leaving"
+	// Left waits only for its provider's node to be applied.
+	Left Stage = "left"
+)
+
+// Held is a secret that is sealed to one node.
+type Held struct {
+	Sealed string `json:"sealed,omitempty"`
+	// Of is the ID of the Shared that this is a copy of. One that is the node's own has its Escrow here.
+	Of     string `json:"of,omitempty"`
+	Escrow Escrow `json:"escrow,omitzero"`
+}
+
+// Shared is a secret that is the same on every node.
+type Shared struct {
+	// ID is random, and changes with the value.
+	ID       string `json:"id"`
+	Supplied bool   `json:"supplied,omitempty"`
+	Escrow   Escrow `json:"escrow,omitzero"`
+}
+
+// Escrow is a secret that is sealed to the admins.
+type Escrow struct {
+	Admins []string `json:"admins"`
+	Sealed string   `json:"sealed"`
+}
+
+// Authority signs the nodes' certificates.
+type Authority struct {
+	Certificate string `json:"certificate"`
+	Key         Escrow `json:"key"`
+}
+
+// Clone returns a state whose maps and lists can be changed without changing s.
+func (s State) Clone() State {
+	clone := State{Nodes: make(map[spec.Name]Node, len(s.Nodes)), Shared: cloned(s.Shared), Authority: s.Authority}
+	for name, node := range s.Nodes {
+		node.Bindings, node.Secrets = slices.Clone(node.Bindings), cloned(node.Secrets)
+		clone.Nodes[name] = node
+	}
+	return clone
+}
+
+func cloned[V Held | Shared](from map[string]V) map[string]V {
+	to := make(map[string]V, len(from))
+	maps.Copy(to, from)
+	return to
+}
+
+// Edit changes one node's file, in a state that Clone returned.
+func (s State) Edit(name spec.Name, change func(*Node)) {
+	node := s.Nodes[name]
+	if node.Secrets == nil {
+		node.Secrets = map[string]Held{}
+	}
+	change(&node)
+	s.Nodes[name] = node
+}
+
+// Binding returns the one between a consumer and a provider, or nil.
+func (s State) Binding(consumer spec.Instance, provision spec.Name, provider spec.Instance) *Binding {
+	bindings := s.Nodes[consumer.Node].Bindings
+	for i, b := range bindings {
+		if b.Module == consumer.Module && b.Provision == provision && b.Provider == provider {
+			return &bindings[i]
+		}
+	}
+	return nil
+}
+
+// Bound returns a consumer's binding for a provision, unless that is being withdrawn.
+func (s State) Bound(consumer spec.Instance, provision spec.Name) (Binding, bool) {
+	for _, b := range s.Nodes[consumer.Node].Bindings {
+		if b.Module == consumer.Module && b.Provision == provision && b.Stage == "" {
+			return b, true
+		}
+	}
+	return Binding{}, false
+}
+
+// Stopped returns the state once some nodes have been applied, so that what was leaving
+// them has left. It reports whether that differs.
+func (s State) Stopped(applied []spec.Name) (next State, differs bool) {
+	next = s.Clone()
+	for _, name := range applied {
+		next.Edit(name, func(node *Node) {
+			differs, node.Closing = differs || len(node.Closing) > 0, nil
+			for i, b := range node.Bindings {
+				if b.Stage == Leaving {
+					node.Bindings[i].Stage, differs = Left, true
+				}
+			}
+		})
+	}
+	return next, differs
+}
+
+// Withdrawn returns the state once some nodes have been applied without the consumers that had left.
+func (s State) Withdrawn(applied []spec.Name) State {
+	next, done := s.Clone(), map[spec.Name]bool{}
+	for _, name := range applied {
+		done[name] = true
+	}
+	for name := range next.Nodes {
+		next.Edit(name, func(node *Node) {
+			node.Bindings = slices.DeleteFunc(node.Bindings, func(b Binding) bool {
+				return b.Stage == Left && (done[b.Provider.Node] || !s.Nodes[b.Provider.Node].Enrolled())
+			})
+		})
+	}
+	return next
+}

@@ -1,0 +1,133 @@
+// Package vault mints, seals and rotates a project's secrets and certificates. A plaintext
+// exists only in memory, and only until it is sealed.
+package vault
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/outfit/outfit/internal/admin"
+	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/seal"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+)
+
+// Vault is a project's secrets.
+type Vault struct {
+	Project  *project.Project
+	Keys     *admin.Keyring
+	Progress progress.Reporter
+	Now      func() time.Time
+
+	admins []string
+}
+
+// wanted returns the secrets that the project's nodes want, each once for a node, by their names.
+func (v *Vault) wanted() map[string][]state.Secret {
+	wanted := map[string][]state.Secret{}
+	seen := map[state.Secret]bool{}
+	for _, node := range slices.Sorted(maps.Keys(v.Project.Wants)) {
+		for _, secret := range v.Project.Wants[node].Secrets {
+			if !seen[secret] && (secret.Kind != state.Credential || v.isLive(secret)) {
+				wanted[secret.String()], seen[secret] = append(wanted[secret.String()], secret), true
+			}
+		}
+	}
+	return wanted
+}
+
+// isLive leaves out the credential of a binding that is being withdrawn.
+func (v *Vault) isLive(credential state.Secret) bool {
+	for _, placed := range v.Project.Placement.Nodes[credential.Node] {
+		for _, b := range placed.Bindings {
+			if placed.Instance == credential.Instance && string(b.Provision) == credential.Name && b.Provider == credential.Provider {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// statedAdmins returns the project's, sorted.
+func (v *Vault) statedAdmins() (keys []string) {
+	for _, stated := range v.Project.Spec.Admins {
+		keys = append(keys, stated.Key)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(keys)))
+}
+
+// findAdmins falls back on this user's own key, which it may have to make.
+func (v *Vault) findAdmins() error {
+	if v.admins == nil {
+		v.admins = v.statedAdmins()
+	}
+	if v.admins != nil {
+		return nil
+	}
+	public, path, made, err := admin.Own()
+	if err != nil {
+		return err
+	}
+	if v.admins = []string{public}; made {
+		v.Progress.Warn(fmt.Sprintf("made your admin key, %s. Back it up: it alone opens the project's escrowed secrets, until you list others under admins", path))
+	}
+	return nil
+}
+
+func (v *Vault) escrow(secret string) (state.Escrow, error) {
+	if err := v.findAdmins(); err != nil {
+		return state.Escrow{}, err
+	}
+	sealed, err := admin.Seal(secret, v.admins)
+	return state.Escrow{Admins: v.admins, Sealed: sealed}, err
+}
+
+func (v *Vault) open(e state.Escrow) (string, error) { return v.Keys.Open(e.Sealed, e.Admins) }
+
+// store gives a secret a new value. uses are all for one name, and those on enrolled nodes get it at once.
+func (v *Vault) store(s state.State, uses []state.Secret, value string) (err error) {
+	first, escrow := uses[0], state.Escrow{}
+	if first.Kind == state.Credential {
+		ends := slices.Compact([]string{s.Nodes[first.Node].Keys.Age, s.Nodes[first.Provider.Node].Keys.Age})
+		s.Binding(first.Instance, spec.Name(first.Name), first.Provider).Credential, err = seal.ToNodes(value, ends...)
+		return err
+	}
+	if first.Escrow {
+		if escrow, err = v.escrow(value); err != nil {
+			return err
+		}
+	}
+	if first.IsShared() {
+		s.Shared[first.Key()] = state.Shared{ID: seal.Mint()[:12], Supplied: first.IsSupplied(), Escrow: escrow}
+		for _, node := range s.Nodes {
+			if node.Secrets[first.Key()].Of != "" {
+				delete(node.Secrets, first.Key())
+			}
+		}
+	} else {
+		s.Edit(first.Node, func(node *state.Node) { node.Secrets[first.Key()] = state.Held{Escrow: escrow} })
+	}
+	for _, use := range uses {
+		if s.Nodes[use.Node].Enrolled() && err == nil {
+			err = hand(s, use, value)
+		}
+	}
+	return err
+}
+
+// hand seals an own secret or a record's key to the node that wants it.
+func hand(s state.State, secret state.Secret, value string) (err error) {
+	s.Edit(secret.Node, func(node *state.Node) {
+		held := node.Secrets[secret.Key()]
+		if secret.IsShared() {
+			held = state.Held{Of: s.Shared[secret.Key()].ID}
+		}
+		held.Sealed, err = seal.ToNodes(value, node.Keys.Age)
+		node.Secrets[secret.Key()] = held
+	})
+	return err
+}
