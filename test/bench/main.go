@@ -27,14 +27,18 @@ func main() {
 	only := flag.String("run", "", "run only the benchmarks whose names match")
 	rounds := flag.Int("rounds", 5, "how often to run each program; the median counts")
 	outfit := flag.String("outfit", "bin/outfit", "the program to measure")
-	flag.Parse()
+	toRender := flag.String("render", "", "render this project's nodes, and do nothing else")
+	if flag.Parse(); *toRender != "" {
+		fmt.Println(len(renderAll(load(*toRender))), "nodes rendered")
+		return
+	}
 	b := bench{outfit: imagetest.Must(filepath.Abs(*outfit)), rounds: *rounds, corpus: newCorpus(os.Getenv("LAB_POSTGRES")), missed: new(bool)}
 	for _, benchmark := range []struct {
 		name string
 		run  func(*bench)
 	}{
 		{"copy", copyImages}, {"memory", copyTenTimesAsMuch}, {"scan", scanPostgres}, {"rejudge", judgeAgain},
-		{"solve", solveGraphs}, {"lock", lockAtADistance},
+		{"solve", solveGraphs}, {"lock", lockAtADistance}, {"render", renderFleets},
 	} {
 		if regexp.MustCompile(*only).MatchString(benchmark.name) {
 			b.within(benchmark.run)

@@ -28,6 +28,7 @@ var (
 	builtOutfit  = imagetest.Must(filepath.Abs("../../bin/outfit"))
 	sshConfig    = filepath.Join(os.Getenv("LAB_RUN"), "ssh_config")
 	postgresRoot = os.Getenv("LAB_POSTGRES")
+	serversRoot  = os.Getenv("LAB_SERVERS")
 	busyboxPath  = filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox")
 	engines      = []string{"docker", "podman"}
 	lastHost     atomic.Int32
@@ -60,6 +61,11 @@ func boot(t *testing.T, engine string) *host {
 	t.Cleanup(func() { execute(context.Background(), t, labScript, "down", h.number).Exits(0) })
 	execute(t.Context(), t, labScript, "up", h.number, engine).Exits(0)
 	return h
+}
+
+// address6 is the host's other address on the lab's bridge.
+func (h *host) address6() string {
+	return "fd77::" + h.address[strings.LastIndexByte(h.address, '.')+1:]
 }
 
 func (h *host) reboot() {

@@ -44,18 +44,23 @@ install:
   - {id: schema, type: run, container: db, user: postgres, command: [psql, -c, "create table visits as select 42 as n"]}
 `
 
+// debian is a layer with one of the lab's root file systems.
+func debian(path string) imagetest.Layer {
+	root := imagetest.Must(os.ReadFile(path))
+	diffID := imagetest.Must(digest.FromReader(imagetest.Must(gzip.NewReader(bytes.NewReader(root)))))
+	return imagetest.Layer{MediaType: v1.MediaTypeImageLayerGzip, Content: root, DiffID: diffID}
+}
+
 // pushPostgres builds the image from Debian's packages, pushes it with skopeo, and returns
 // its digest as the registry tells it.
 func pushPostgres(t *testing.T, reference string, more ...imagetest.Layer) string {
 	t.Helper()
-	root := imagetest.Must(os.ReadFile(postgresRoot))
-	diffID := imagetest.Must(digest.FromReader(imagetest.Must(gzip.NewReader(bytes.NewReader(root)))))
 	layout := imagetest.Layout(t.TempDir())
 	layout.Tag("15", layout.Image(runtime.GOARCH, v1.ImageConfig{
 		Entrypoint: []string{"/usr/local/bin/start"}, StopSignal: "SIGINT",
 		Env: []string{"PATH=/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin", "PGDATA=/var/lib/postgresql/data"},
 	}, append([]imagetest.Layer{
-		{MediaType: v1.MediaTypeImageLayerGzip, Content: root, DiffID: diffID},
+		debian(postgresRoot),
 		imagetest.Gzip(imagetest.Tar("usr/local/bin/start=" + startPostgres)),
 	}, more...)...))
 	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+string(layout)+":15", "docker://"+reference).Exits(0)
@@ -102,7 +107,7 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	for _, leftover := range []string{"advisories/flaw.json", "outfit.lock", ".outfit"} {
 		imagetest.Check(os.RemoveAll(filepath.Join(p.folder, leftover)))
 	}
-	p.apply().Exits(0).Says("accepted", "Applied 4 changes on 2 nodes.")
+	p.apply().Exits(0).Says("accepted", "Applied 6 changes on 2 nodes.")
 	if lock := imagetest.Must(os.ReadFile(filepath.Join(p.folder, "outfit.lock"))); !bytes.Contains(lock, []byte(pushed)) {
 		t.Errorf("the lock lacks the pushed digest %s:\n%s", pushed, lock)
 	}

@@ -4,12 +4,13 @@
 #   lab.sh prepare              install the packages and build the root file systems that are missing
 #   lab.sh with CMD...          run CMD as the controller, in a network of its own; then remove all hosts
 # and from within CMD:
-#   lab.sh up N ENGINE          boot a fresh host hN at 10.177.0.(10+N); ENGINE is docker, podman or none
+#   lab.sh up N ENGINE          boot a fresh host hN at 10.177.0.(10+N) and fd77::(10+N); ENGINE is docker, podman or none
 #   lab.sh reboot N             cut its power and boot it again from the same disk
 #   lab.sh enter N CMD...       run CMD on it without SSH
 #   lab.sh down N               remove it
 #
-# CMD finds ssh_config in $LAB_RUN, the PostgreSQL root file system at $LAB_POSTGRES, and tools.sh's programs on $PATH.
+# CMD finds ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with PostgreSQL at
+# $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -17,9 +18,10 @@ self=$(readlink -f "$0")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/outfit-lab
 subnet=10.177.0
 host_packages=systemd,systemd-sysv,dbus,openssh-server,sudo,nftables,iptables,iproute2,procps,curl,ca-certificates
-host_packages+=,podman,runc,netavark,aardvark-dns,catatonit,docker.io,busybox-static
+host_packages+=,podman,runc,netavark,aardvark-dns,catatonit,docker.io,busybox-static,wireguard-tools,wireguard-go
 base=$cache/host-$(sha256sum <<<"$host_packages" | cut -c1-12)
 postgres=$cache/postgresql-15.tar.gz
+servers=$cache/redis-caddy.tar.gz
 
 fail() {
 	echo "lab: $*" >&2
@@ -64,22 +66,27 @@ prepare() {
 			bookworm "$base.part"
 		mv "$base.part" "$base"
 	fi
-	if [ ! -f "$postgres" ]; then
-		echo "lab: building Debian with PostgreSQL" >&2
-		mmdebstrap --quiet --mode=root --variant=essential --include=postgresql-15 bookworm "$cache/part.tar.gz"
-		mv "$cache/part.tar.gz" "$postgres"
-	fi
+	build_debian "$postgres" postgresql-15
+	build_debian "$servers" redis-server,caddy
+}
+
+build_debian() {
+	[ ! -f "$1" ] || return 0
+	echo "lab: building Debian with $2" >&2
+	mmdebstrap --quiet --mode=root --variant=essential --include="$2" bookworm "$cache/part.tar.gz"
+	mv "$cache/part.tar.gz" "$1"
 }
 
 with() {
 	need_root
-	[ -d "$base" ] && [ -f "$postgres" ] || fail "run \`$0 prepare\` first"
+	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] || fail "run \`$0 prepare\` first"
 	local tree
 	PATH=$("${self%/*}/tools.sh"):$PATH
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "$cache/run-XXXXXX")
-	export LAB_RUN LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_BASE=$base
+	export LAB_RUN LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
+	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
 	trap 'kill_cgroup "$LAB_CGROUP"; rm -rf --one-file-system "$LAB_RUN"' EXIT
 	trap 'exit 130' INT TERM
 	ssh-keygen -q -t ed25519 -N '' -f "$LAB_RUN/id"
@@ -96,6 +103,7 @@ controller() {
 	# A bridge with no address of its own borrows a port's, and removing that host would cut the others off.
 	ip link add lab address 02:00:00:00:00:01 type bridge
 	ip addr add $subnet.1/24 dev lab
+	ip addr add fd77::1/64 dev lab nodad
 	ip link set lab up
 	exec "$@"
 }
@@ -182,6 +190,7 @@ first_process() {
 	until [ -e "$dir/wired" ]; do sleep 0.02; done
 	ip link set lo up
 	ip addr add "$2/24" dev eth0
+	ip addr add "fd77::${2##*.}/64" dev eth0 nodad
 	ip link set eth0 up
 	ip route add default via $subnet.1
 	hostname "${dir##*/}"
@@ -199,8 +208,9 @@ first_process() {
 	mount -o remount,bind,ro "$root/sys"
 	mount -t cgroup2 cgroup2 "$root/sys/fs/cgroup"
 	for item in run dev; do mount -t tmpfs -o mode=755 tmpfs "$root/$item"; done
-	mkdir "$root"/dev/{pts,shm}
+	mkdir "$root"/dev/{pts,shm,net}
 	for item in null zero full random urandom tty; do cp -a "/dev/$item" "$root/dev/$item"; done
+	mknod "$root/dev/net/tun" c 10 200 # for wireguard-go, where the kernel lacks WireGuard
 	mount -t devpts -o newinstance,ptmxmode=666,mode=620,gid=5 devpts "$root/dev/pts"
 	ln -s pts/ptmx "$root/dev/ptmx"
 	cd "$root"
@@ -229,5 +239,5 @@ up) select_host "$1"; write_disk "$2"; boot ;;
 reboot) select_host "$1"; power_off; boot ;;
 down) select_host "$1"; power_off; rm -rf --one-file-system "$dir" ;;
 enter) select_host "$1"; shift; exec nsenter --target "$(cat "$dir/pid")" --mount --uts --ipc --net --pid --cgroup --root --wd "$@" ;;
-*) sed -n '2,13s/^# \?//p' "$self"; exit 2 ;;
+*) sed -n '2,14s/^# \?//p' "$self"; exit 2 ;;
 esac

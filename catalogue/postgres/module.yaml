@@ -1,0 +1,48 @@
+name: postgres
+version: 1.0.0
+description: PostgreSQL, with a role and a database for each consumer
+tags: [sql]
+provides: [database]
+
+settings:
+  max_connections: 100
+  shared_buffers: 128MB
+  uid: 999                # of the image's postgres user; it is 70 in the Alpine ones
+images: {server: "docker.io/library/postgres:17"}
+
+listens: [{port: 5432, from: consumers}]
+serves: {database: {engine: postgres}}
+grants: {database: "/etc/outfit/${module:name}/grants"}
+receives: {database: "/etc/outfit/${module:name}/consumers.json"}
+own_secrets: {admin: {path: "/etc/outfit/${module:name}/admin.secret", owner: "${setting:uid}"}}
+certificate:
+  into: /etc/outfit/${module:name}/tls.crt
+  key: {path: "/etc/outfit/${module:name}/tls.key", owner: "${setting:uid}"}
+
+install:
+  - {id: hba, type: file, path: "/etc/outfit/${module:name}/pg_hba.conf", source: pg_hba.conf}
+  - {id: script, type: file, path: "/etc/outfit/${module:name}/logins.sql", source: logins.sql, template: go}
+  - id: db
+    type: container
+    image: server
+    command:
+      - postgres
+      - --listen_addresses=*
+      - --hba_file=/etc/outfit/pg_hba.conf
+      - --max_connections=${setting:max_connections}
+      - --shared_buffers=${setting:shared_buffers}
+      - --ssl=on
+      - --ssl_cert_file=/etc/outfit/tls.crt
+      - --ssl_key_file=/etc/outfit/tls.key
+    env: {POSTGRES_PASSWORD_FILE: /etc/outfit/admin.secret}
+    ports: ["5432"]
+    # The whole folder is mounted, so that a new consumer restarts nothing.
+    volumes: ["/etc/outfit/${module:name}:/etc/outfit:ro,z", "data:/var/lib/postgresql/data"]
+    shm_size: 256Mi
+    stop_timeout: 60
+    ready: {command: pg_isready --host 127.0.0.1}
+  - id: logins
+    type: run
+    container: db
+    command: [psql, --no-psqlrc, --quiet, --username=postgres, --set=ON_ERROR_STOP=1, --file=/etc/outfit/logins.sql]
+    restart_on: [db, hba, script, certificate, own-secret-admin, received-database]

@@ -1,0 +1,50 @@
+#!/bin/sh
+# Runs in the container: users.sh start OPTION... | ping | sync
+# Redis is only ever given the passwords' hashes.
+set -eu
+
+hash_of() {
+	test -s "$1"
+	sum=$(sha256sum <"$1")
+	echo "#${sum%% *}"
+}
+
+consumer() {
+	hash=$(hash_of "/etc/outfit/grants/$3.secret")
+	echo "$1 reset on $hash ~$2* &$2* +@all -@admin -@dangerous -function +info"
+}
+
+consumers() {
+	: # there may be none
+{{- range .given.cache}}
+{{- $prefix := or (index .values "prefix") (print .as ":")}}
+{{- if eq .as "default"}}{{fail "the user default is the admin; give " .node "/" .from " another login"}}{{end}}
+{{- if not (matches `[\w.:/-]+` $prefix)}}{{fail .node "/" .from " asks for the prefix " (json $prefix) ", which may hold only letters, digits and _ . : / -"}}{{end}}
+	consumer {{shell .as}} {{shell $prefix}} {{.node}}.{{.from}}
+{{- end}}
+}
+
+as_admin() { REDISCLI_AUTH=$(cat /etc/outfit/admin.secret) redis-cli -e "$@"; }
+
+users=$(consumers)
+case $1 in
+start)
+	shift
+	admin=$(hash_of /etc/outfit/admin.secret)
+	printf '%s\n' "default on $admin ~* &* +@all" "$users" | sed '/^$/d; s/^/user /' >/run/users.acl
+	exec docker-entrypoint.sh redis-server --aclfile /run/users.acl "$@"
+	;;
+ping)
+	[ "$(as_admin ping)" = PONG ]
+	;;
+sync)
+	# One user at a time, since loading the whole list would close every connection.
+	printf '%s\n' "$users" | while read -r user; do
+		[ -z "$user" ] || [ "$(echo "ACL SETUSER $user" | as_admin)" = OK ]
+	done
+	present=$(as_admin ACL USERS)
+	for user in $present; do
+		printf '%s\n' default "$users" | cut -d' ' -f1 | grep -qxF "$user" || as_admin ACL DELUSER "$user"
+	done
+	;;
+esac

@@ -1,0 +1,131 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/imagetest"
+)
+
+// These give Debian's packages the conventions of the official images that the catalogue relies on.
+const (
+	postgresEntrypoint = `#!/bin/sh
+set -e
+[ "$1" = postgres ] || exec "$@"
+password=$(cat "$POSTGRES_PASSWORD_FILE")
+usermod --uid 999 postgres
+install -d -o postgres -m 700 "$PGDATA" /run/postgresql
+as_postgres="setpriv --reuid postgres --regid postgres --init-groups"
+[ -s "$PGDATA/PG_VERSION" ] || $as_postgres initdb --no-sync --pwfile="$POSTGRES_PASSWORD_FILE"
+exec $as_postgres "$@"
+`
+	redisEntrypoint = `#!/bin/sh
+set -e
+chown redis .
+exec setpriv --reuid redis --regid redis --clear-groups "$@"
+`
+)
+
+// catalogueImages is a layout with the tags postgres, redis and caddy.
+var catalogueImages = sync.OnceValue(func() imagetest.Layout {
+	layout := imagetest.Layout(imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "images-")))
+	build := func(tag string, root imagetest.Layer, entrypoint string, config v1.ImageConfig) {
+		config.Env = append(config.Env, "PATH=/usr/local/bin:/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin")
+		layers := []imagetest.Layer{root}
+		if entrypoint != "" {
+			config.Entrypoint = []string{"docker-entrypoint.sh"}
+			layers = append(layers, imagetest.Gzip(imagetest.Tar("usr/local/bin/docker-entrypoint.sh="+entrypoint)))
+		}
+		layout.Tag(tag, layout.Image(runtime.GOARCH, config, layers...))
+	}
+	servers := debian(serversRoot)
+	build("postgres", debian(postgresRoot), postgresEntrypoint, v1.ImageConfig{Env: []string{"PGDATA=/var/lib/postgresql/data"}, StopSignal: "SIGINT"})
+	build("redis", servers, redisEntrypoint, v1.ImageConfig{WorkingDir: "/data"})
+	build("caddy", servers, "", v1.ImageConfig{Env: []string{"XDG_CONFIG_HOME=/config", "XDG_DATA_HOME=/data"}})
+	return layout
+})
+
+var catalogue = imagetest.Must(filepath.Abs("../../catalogue"))
+
+// inLab returns the keys that take a project to the lab, with its modules' images replaced: NAME=TAG.
+func (p *project) inLab(images ...string) string {
+	p.write("advisories/go.json", string(imagetest.Advisory("SAMPLE-0002", "Go", "example.com/not-linked", "1.0.0", "high")))
+	keys := fmt.Sprintf("ssh_config: %s\ngate: {advisories: [advisories]}\nimages:\n", sshConfig)
+	for _, image := range images {
+		name, tag, _ := strings.Cut(image, "=")
+		keys += fmt.Sprintf("  %s: oci:%s:%s\n", name, catalogueImages(), tag)
+	}
+	return keys
+}
+
+const cacheClient = `
+requires: [cache]
+images: {client: redis}
+secrets: {cache: "/etc/${module:name}/password"}
+install:
+  - id: idle
+    type: container
+    image: client
+    entrypoint: [sleep, infinity]
+    init: true
+    env: {URL: "redis://${bound:cache:at}:${bound:cache:port}", LOGIN: "${bound:cache:as}"}
+    volumes: ["/etc/${module:name}:/own:ro"]
+`
+
+// asConsumer runs a Redis command with a consumer's own password.
+func asConsumer(instance, login, command string) string {
+	return fmt.Sprintf(`$engine exec outfit_%s_idle sh -c 'REDISCLI_AUTH=$(cat /own/password) redis-cli -u $URL --user %s %s 2>&1'`, instance, login, command)
+}
+
+func TestRedisGivesEachConsumerAUser(t *testing.T) {
+	t.Parallel()
+	server, other := boot(t, "podman"), boot(t, "docker")
+	p := newProject(t)
+	p.module("client", cacheClient)
+	p.write("outfit.yaml", fmt.Sprintf(`outfit: 1
+name: lab
+repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
+%snodes:
+  a: {ssh: %s, modules: [redis, client]}
+  b: {ssh: %s, modules: [client, {name: second, module: client}]}
+`, catalogue, p.inLab("redis/server=redis", "client/client=redis"), server.name, other.name))
+	p.apply().Exits(0)
+	p.settled()
+
+	t.Log("each has keys of its own, from its own machine or another, and no admin's commands")
+	server.expect(asConsumer("client", "a_client", "set a_client:k near"), "OK")
+	other.expect(asConsumer("client", "b_client", "set b_client:k far"), "OK")
+	other.try(asConsumer("client", "b_client", "get a_client:k")).Says("NOPERM")
+	other.try(asConsumer("client", "b_client", "flushall")).Says("NOPERM")
+	other.try(asConsumer("client", "b_second", "ping")).Says("WRONGPASS")
+	refused(t, server, 6379)
+
+	t.Log("a rotation and a withdrawal restart nothing")
+	before := server.containers()
+	old := other.run("cat /etc/client/password")
+	p.outfit("secret", "rotate", "b/client/cache").Exits(0)
+	p.edit("outfit.yaml", ", {name: second, module: client}", "")
+	p.apply().Exits(0)
+	if other.run("cat /etc/client/password") == old {
+		t.Error("the password wasn't rotated")
+	}
+	other.expect(asConsumer("client", "b_client", "get b_client:k"), "far")
+	users := `$engine exec outfit_redis_server sh -c 'REDISCLI_AUTH=$(cat /etc/outfit/admin.secret) redis-cli acl users' | xargs`
+	server.expect(users, "a_client b_client default")
+	server.expect(containersScript, before)
+
+	t.Log("the users and the data outlast a new admin password, which restarts it")
+	p.outfit("secret", "rotate", "redis/admin").Exits(0)
+	p.apply().Exits(0).Says("restarted container redis.server")
+	server.expect(users, "a_client b_client default")
+	other.expect(asConsumer("client", "b_client", "get b_client:k"), "far")
+}
