@@ -17,9 +17,10 @@ import (
 	"github.com/outfit/outfit/internal/plan"
 )
 
+const hostsPath decl.Path = "/etc/hosts"
+
 const (
-	hostsPath   decl.Path = "/etc/hosts"
-	hostsFolder           = "hosts"
+	hostsFolder = "hosts"
 
 	// engineHosts is what an engine would have given a container.
 	engineHosts = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\nfe00::0 ip6-localnet\nff00::0 ip6-mcastprefix\nff02::1 ip6-allnodes\nff02::2 ip6-allrouters\n"

@@ -15,10 +15,12 @@ const (
 	FilterID  = OwnModule + ".filter"
 )
 
+// FilterPath is where a node keeps its rule set, which it must be able to read early in a boot.
+const FilterPath Path = "/etc/outfit/filter.nft"
+
 // What a rule set and a node agree on.
 const (
-	FilterPath  Path = "/etc/outfit/filter.nft"
-	FilterTable      = "inet outfit"
+	FilterTable = "inet outfit"
 	// BridgePrefix starts the interface of each module's private network.
 	BridgePrefix = "ofb-"
 )

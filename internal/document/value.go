@@ -49,7 +49,7 @@ func (n *Node) scalar() any {
 	if whole, err := strconv.ParseInt(n.Text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == n.Text {
 		return whole
 	}
-	if real, err := strconv.ParseFloat(n.Text, 64); err == nil && strconv.FormatFloat(real, 'f', -1, 64) == n.Text && json.Valid([]byte(n.Text)) {
+	if fraction, err := strconv.ParseFloat(n.Text, 64); err == nil && strconv.FormatFloat(fraction, 'f', -1, 64) == n.Text && json.Valid([]byte(n.Text)) {
 		return json.Number(n.Text)
 	}
 	return n.Text

@@ -18,11 +18,11 @@ func TestOnlyOutfitsOwnLinesOfAHostsFileAreReplaced(t *testing.T) {
 		blockStart + "10.0.0.1 old.internal\n10.0.0.8 printer\n":          "10.0.0.8 printer\n" + block,
 	} {
 		folder := t.TempDir()
-		real, link := filepath.Join(folder, "real"), filepath.Join(folder, "hosts")
-		imagetest.Check(os.WriteFile(real, []byte(before), 0o400))
-		imagetest.Check(os.Symlink(real, link))
+		target, link := filepath.Join(folder, "target"), filepath.Join(folder, "hosts")
+		imagetest.Check(os.WriteFile(target, []byte(before), 0o400))
+		imagetest.Check(os.Symlink(target, link))
 		imagetest.Check(imagetest.Must(ReadHosts(link)).Replace(own))
-		if got := string(imagetest.Must(os.ReadFile(real))); got != want || imagetest.Must(os.Stat(real)).Mode() != 0o400 {
+		if got := string(imagetest.Must(os.ReadFile(target))); got != want || imagetest.Must(os.Stat(target)).Mode() != 0o400 {
 			t.Errorf("%q became %q", before, got)
 		}
 	}

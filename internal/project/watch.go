@@ -13,12 +13,13 @@ import (
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 )
 
 // Looking is cheap and works on every file system, where notifications don't.
 const watchInterval = 300 * time.Millisecond
 
-// Watcher notices edits to outfit.yaml, outfit.lock, ./modules, and the local repositories that have `watch`.
+// Watcher notices edits to outfit.yaml, outfit.lock, the state, ./modules, and the local repositories that have `watch`.
 type Watcher struct {
 	paths []string
 	seen  uint64
@@ -30,7 +31,7 @@ func Watch(folder string) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{paths: []string{p.Path(File), p.Path(LockFile), p.Path(ModulesFolder)}}
+	w := &Watcher{paths: []string{p.Path(File), p.Path(LockFile), p.Path(ModulesFolder), p.Path(state.Folder)}}
 	if p.Spec != nil {
 		for _, r := range p.Spec.Repositories {
 			if local := r.Source.Local; r.Enabled && local != nil && local.Watch {

@@ -81,7 +81,7 @@ func (m *installer) image(source *document.Node, key spec.ImageName) decl.Image 
 			words.Suggest(string(key), sortedNames(m.module.Images)))
 	}
 	name := ImageName(m.Use.Module, key)
-	return decl.Image{Name: name, Digest: m.node.fleet.Digests[name]}
+	return decl.Image{Name: name, Digest: m.fleet.Digests[name]}
 }
 
 func (m *installer) file(r *spec.File) *decl.File {

@@ -89,7 +89,7 @@ func (m *installer) awaitsKey(id string, b *binding) bool {
 }
 
 func (m *installer) addCertificate() {
-	wanted, known := m.places.Certificate, m.node.fleet.State
+	wanted, known := m.places.Certificate, m.fleet.State
 	if wanted.Into != "" {
 		m.out.Certificate = true
 		content := m.orStandIn(known.Nodes[m.name].Certificate, "a certificate for "+mesh.NameOf(m.name))
@@ -143,7 +143,7 @@ func (m *installer) grantPath(b *binding) decl.Path {
 
 // bindingFile returns what a consumer is told.
 func (m *installer) bindingFile(b *binding) map[string]any {
-	fleet := m.node.fleet
+	fleet := m.fleet
 	file := map[string]any{"binding": 1, "provision": string(b.Provision), "serves": fleet.serves(b, m.node.faults).Values(), "generated": generatedNote}
 	for key, value := range fleet.whereabouts(b) {
 		file[key] = value
@@ -165,7 +165,7 @@ func (m *installer) bindingFile(b *binding) map[string]any {
 func (m *installer) consumers(provision spec.Name) []map[string]any {
 	given := []map[string]any{}
 	for _, b := range m.given[provision] {
-		entry := map[string]any{"from": string(b.consumer.Module), "node": string(b.consumer.Node), "at": m.node.fleet.dial(b.consumer.Node), "values": b.values.Values()}
+		entry := map[string]any{"from": string(b.consumer.Module), "node": string(b.consumer.Node), "at": m.fleet.dial(b.consumer.Node), "values": b.values.Values()}
 		if b.granted() {
 			entry["as"], entry["secret"] = string(b.login), m.Root+string(m.grantPath(b))
 		}

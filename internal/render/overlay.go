@@ -159,7 +159,7 @@ func (m *installer) addOverlay() {
 	if m.Absent {
 		return
 	}
-	o, net := m.overlay, m.node.fleet.mesh
+	o, net := m.overlay, m.fleet.mesh
 	key := m.nodeKey("wireguard", decl.WireGuardKey)
 	head := "# Written by Outfit.\n[Interface]\nPrivateKey = "
 	key.At = len(head)

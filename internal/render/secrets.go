@@ -71,22 +71,22 @@ func (f *filler) secret(name string) (state.Secret, error) {
 }
 
 func (m *installer) manages(b *binding) bool {
-	return b.provider == nil && m.node.fleet.Project.Records[b.Provider.Module].ManagedBy(b.consumer)
+	return b.provider == nil && m.fleet.Project.Records[b.Provider.Module].ManagedBy(b.consumer)
 }
 
 // waiting reports whether the module manages a record whose key hasn't been supplied.
 func (m *installer) waiting(b *binding) bool {
-	return m.manages(b) && !m.node.fleet.State.Exists(state.Secret{Kind: state.RecordKey, Name: string(b.Provider.Module)})
+	return m.manages(b) && !m.fleet.State.Exists(state.Secret{Kind: state.RecordKey, Name: string(b.Provider.Module)})
 }
 
 // want notes that the node needs a secret, and returns a place for it.
 func (m *installer) want(name string, secret state.Secret) decl.Secret {
 	m.out.Secrets = append(m.out.Secrets, secret)
-	return decl.Secret{Name: name, Sealed: m.node.fleet.State.Sealed(secret)}
+	return decl.Secret{Name: name, Sealed: m.fleet.State.Sealed(secret)}
 }
 
 func (m *installer) nodeKey(name string, key decl.NodeKey) decl.Secret {
-	return decl.Secret{Name: name, Key: key, Public: m.node.fleet.State.Nodes[m.name].Keys.Fingerprint(key)}
+	return decl.Secret{Name: name, Key: key, Public: m.fleet.State.Nodes[m.name].Keys.Fingerprint(key)}
 }
 
 func (m *installer) addSecretFile(id string, source *document.Node, name string, file spec.Private) {

@@ -99,16 +99,16 @@ func deferTexts(list *parse.ListNode, texts *[]*parse.TextNode, functions templa
 
 // templateData is incomplete if a fault elsewhere, or the lack of a node, leaves something unknown.
 func (m *installer) templateData() (data map[string]any, complete bool) {
-	m.filler.settings.read = append(m.filler.settings.read, m.filler.settings.values.Keys()...)
-	settings, bound, given := m.fillSetting(m.filler.settings.values), map[string]any{}, map[string]any{}
-	complete = !m.node.fleet.Placement.Partial && isSettled(settings)
+	m.settings.read = append(m.settings.read, m.settings.values.Keys()...)
+	settings, bound, given := m.fillSetting(m.settings.values), map[string]any{}, map[string]any{}
+	complete = !m.fleet.Placement.Partial && isSettled(settings)
 	for place, provision := range m.module.Asks() {
 		b := m.bindings[provision]
 		if bound[string(provision)] = nil; b == nil {
 			complete = complete && place >= len(m.module.Requires)
 			continue
 		}
-		told := m.node.fleet.serves(b, m.node.faults).Values()
+		told := m.fleet.serves(b, m.node.faults).Values()
 		maps.Copy(told, m.bindingFile(b))
 		bound[string(provision)] = told
 	}

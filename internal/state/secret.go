@@ -74,10 +74,10 @@ func (s State) Sealed(secret Secret) string {
 
 // Exists reports whether the secret has a value, though perhaps none for its node yet.
 func (s State) Exists(secret Secret) bool {
-	switch {
-	case secret.Kind == Credential:
+	switch secret.Kind {
+	case Credential:
 		return s.Sealed(secret) != ""
-	case secret.Kind == Own:
+	case Own:
 		held, found := s.Nodes[secret.Node].Secrets[secret.Key()]
 		return found && held.Of == ""
 	default:

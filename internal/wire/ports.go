@@ -84,7 +84,7 @@ func (m Machine) AssignPorts(claims []*Claim, faults *document.Faults) {
 	}
 	for _, c := range claims {
 		for try, start := 0, spareOf(c); c.Choice == "" && try < spares; try++ {
-			give(c, uint16(firstSpare+(start+try)%spares), false) //nolint:gosec // it is under 30,000
+			give(c, uint16(firstSpare+(start+try)%spares), false)
 		}
 		if c.Choice == "" {
 			faults.Addf(c.At, "node %s has no port left for %s; fix one under the node's ports", m.Node, c.Module)

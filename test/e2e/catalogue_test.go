@@ -81,9 +81,9 @@ install:
     volumes: ["/etc/${module:name}:/own:ro"]
 `
 
-// asConsumer runs a Redis command with a consumer's own password.
-func asConsumer(instance, login, command string) string {
-	return fmt.Sprintf(`$engine exec outfit_%s_idle sh -c 'REDISCLI_AUTH=$(cat /own/password) redis-cli -u $URL --user %s %s 2>&1'`, instance, login, command)
+// asConsumer runs a Redis command with the password of the node's first client.
+func asConsumer(login, command string) string {
+	return fmt.Sprintf(`$engine exec outfit_client_idle sh -c 'REDISCLI_AUTH=$(cat /own/password) redis-cli -u $URL --user %s %s 2>&1'`, login, command)
 }
 
 func TestRedisGivesEachConsumerAUser(t *testing.T) {
@@ -102,11 +102,11 @@ repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
 	p.settled()
 
 	t.Log("each has keys of its own, from its own machine or another, and no admin's commands")
-	server.expect(asConsumer("client", "a_client", "set a_client:k near"), "OK")
-	other.expect(asConsumer("client", "b_client", "set b_client:k far"), "OK")
-	other.try(asConsumer("client", "b_client", "get a_client:k")).Says("NOPERM")
-	other.try(asConsumer("client", "b_client", "flushall")).Says("NOPERM")
-	other.try(asConsumer("client", "b_second", "ping")).Says("WRONGPASS")
+	server.expect(asConsumer("a_client", "set a_client:k near"), "OK")
+	other.expect(asConsumer("b_client", "set b_client:k far"), "OK")
+	other.try(asConsumer("b_client", "get a_client:k")).Says("NOPERM")
+	other.try(asConsumer("b_client", "flushall")).Says("NOPERM")
+	other.try(asConsumer("b_second", "ping")).Says("WRONGPASS")
 	refused(t, server, 6379)
 
 	t.Log("a rotation and a withdrawal restart nothing")
@@ -118,7 +118,7 @@ repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
 	if other.run("cat /etc/client/password") == old {
 		t.Error("the password wasn't rotated")
 	}
-	other.expect(asConsumer("client", "b_client", "get b_client:k"), "far")
+	other.expect(asConsumer("b_client", "get b_client:k"), "far")
 	users := `$engine exec outfit_redis_server sh -c 'REDISCLI_AUTH=$(cat /etc/outfit/admin.secret) redis-cli acl users' | xargs`
 	server.expect(users, "a_client b_client default")
 	server.expect(containersScript, before)
@@ -127,5 +127,5 @@ repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
 	p.outfit("secret", "rotate", "redis/admin").Exits(0)
 	p.apply().Exits(0).Says("restarted container redis.server")
 	server.expect(users, "a_client b_client default")
-	other.expect(asConsumer("client", "b_client", "get b_client:k"), "far")
+	other.expect(asConsumer("b_client", "get b_client:k"), "far")
 }

@@ -85,8 +85,8 @@ func (s *shop) visit(address, site string) clitest.Result {
 		"--header", "Host: "+site+".example.com", "http://"+net.JoinHostPort(address, "80"))
 }
 
-func inApp(instance, script string) string {
-	return fmt.Sprintf("$engine exec outfit_%s_app sh -c '%s' 2>&1", instance, script)
+func inShop(script string) string {
+	return fmt.Sprintf("$engine exec outfit_shop_app sh -c '%s' 2>&1", script)
 }
 
 func asPostgres(database, sql string) string {
@@ -132,17 +132,17 @@ func (s *shop) eachAppHasItsOwnLogin() {
 	for site, login := range map[string]string{"shop": "web1_shop", "outlet": "web1_outlet", "reports": "db1_reports"} {
 		s.visit(s.edge.address, site).Says(login + " has had 1 visits\n 200")
 	}
-	s.web.try(inApp("shop", "psql -U web1_outlet -d web1_outlet -c select")).Says("password authentication failed")
-	s.web.try(inApp("shop", "psql -d web1_outlet -c select")).Says("no pg_hba.conf entry")
-	s.web.expect(inApp("shop", `echo $PGSSLMODE; psql -Atc "select ssl from pg_stat_ssl where pid = pg_backend_pid()"`), "verify-full\nt")
-	s.web.try(inApp("shop", "PGSSLROOTCERT=/etc/ssl/certs/ssl-cert-snakeoil.pem psql -c select")).Says("certificate")
-	s.web.try(inApp("shop", "PGHOSTADDR=$(getent hosts db1.internal | cut -d\" \" -f1) PGHOST=edge.internal psql -c select")).Says("does not match host name")
+	s.web.try(inShop("psql -U web1_outlet -d web1_outlet -c select")).Says("password authentication failed")
+	s.web.try(inShop("psql -d web1_outlet -c select")).Says("no pg_hba.conf entry")
+	s.web.expect(inShop(`echo $PGSSLMODE; psql -Atc "select ssl from pg_stat_ssl where pid = pg_backend_pid()"`), "verify-full\nt")
+	s.web.try(inShop("PGSSLROOTCERT=/etc/ssl/certs/ssl-cert-snakeoil.pem psql -c select")).Says("certificate")
+	s.web.try(inShop("PGHOSTADDR=$(getent hosts db1.internal | cut -d\" \" -f1) PGHOST=edge.internal psql -c select")).Says("does not match host name")
 }
 
 func (s *shop) trafficTakesTheOverlay() {
 	s.t.Log("the database sees web1's overlay address, and the two are no peers, so that came through the hub")
 	overlay := s.web.run("getent hosts web1.internal | cut -d' ' -f1")
-	s.web.expect(inApp("shop", `psql -Atc "select host(inet_client_addr())"`), overlay)
+	s.web.expect(inShop(`psql -Atc "select host(inet_client_addr())"`), overlay)
 	s.web.expect("ip -br address show outfit0 | grep -c "+overlay+"/; wg show outfit0 endpoints | cut -f2", "1\n"+s.edge.address+":51820")
 	s.edge.expect("$engine exec outfit_proxy_server getent hosts web1.internal $(hostname) | cut -d' ' -f1", overlay+"\n127.0.1.1")
 }
@@ -176,7 +176,7 @@ func (s *shop) aRotationReachesBothEnds() {
 	s.run("secret", "rotate", "postgres/admin")
 	s.run("apply", "--yes").Says("its secret database is new")
 	s.visit(s.edge.address, "shop").Says("web1_shop has had", "200")
-	s.web.try(inApp("shop", "PGPASSFILE=/app/old psql -c select")).Says("password authentication failed")
+	s.web.try(inShop("PGPASSFILE=/app/old psql -c select")).Says("password authentication failed")
 	s.db.expect(`$engine exec outfit_postgres_db sh -c 'PGPASSWORD=$(cat /etc/outfit/admin.secret) psql -h 127.0.0.1 -U postgres -Atc "select 1"'`, "1")
 	s.restartedNothing(before)
 }
@@ -188,7 +188,7 @@ func (s *shop) aFourthNodeRestartsNothing() {
 	s.run("apply", "--yes")
 	s.restartedNothing(before)
 	address := fourth.run("ip -br -4 address show outfit0 | grep -o '[0-9.]*/' | tr -d /")
-	s.web.expect(inApp("shop", `getent hosts spare.internal localhost | cut -d" " -f1`), address+"\n::1")
+	s.web.expect(inShop(`getent hosts spare.internal localhost | cut -d" " -f1`), address+"\n::1")
 	s.edge.expect("$engine exec outfit_proxy_server getent hosts spare.internal | cut -d' ' -f1", address)
 	s.web.run("busybox ping -c1 -W10 spare.internal")
 	s.db.await("busybox ping -c1 -W1 spare.internal")
@@ -203,7 +203,7 @@ func (s *shop) removingAnAppEndsItsLogin() {
 		}
 	}
 	s.web.run("cp -p /etc/outfit/outlet/pgpass /etc/outfit/shop/outlet")
-	asOutlet := inApp("shop", "PGPASSFILE=/app/outlet psql -U web1_outlet -d web1_outlet -c select")
+	asOutlet := inShop("PGPASSFILE=/app/outlet psql -U web1_outlet -d web1_outlet -c select")
 	s.web.run(asOutlet)
 	s.edit("outfit.yaml", "      - {name: outlet, module: shop}\n", "")
 	s.edit("outfit.yaml", "  outlet: {host: outlet.example.com}\n", "")
