@@ -34,10 +34,11 @@ install:
       - --ssl=on
       - --ssl_cert_file=/etc/outfit/tls.crt
       - --ssl_key_file=/etc/outfit/tls.key
-    env: {POSTGRES_PASSWORD_FILE: /etc/outfit/admin.secret}
+    # The images' own place for data differs between their versions.
+    env: {POSTGRES_PASSWORD_FILE: /etc/outfit/admin.secret, PGDATA: /var/lib/pgdata}
     ports: ["5432"]
     # The whole folder is mounted, so that a new consumer restarts nothing.
-    volumes: ["/etc/outfit/${module:name}:/etc/outfit:ro,z", "data:/var/lib/postgresql/data"]
+    volumes: ["/etc/outfit/${module:name}:/etc/outfit:ro,z", "data:/var/lib/pgdata"]
     shm_size: 256Mi
     stop_timeout: 60
     ready: {command: pg_isready --host 127.0.0.1}

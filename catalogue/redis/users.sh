@@ -20,6 +20,10 @@ consumers() {
 {{- $prefix := or (index .values "prefix") (print .as ":")}}
 {{- if eq .as "default"}}{{fail "the user default is the admin; give " .node "/" .from " another login"}}{{end}}
 {{- if not (matches `[\w.:/-]+` $prefix)}}{{fail .node "/" .from " asks for the prefix " (json $prefix) ", which may hold only letters, digits and _ . : / -"}}{{end}}
+{{- if index .values "prefix"}}{{$asker := .}}{{range $.given.cache}}
+{{- if and (ne .as $asker.as) (not (index .values "prefix")) (or (matches (print $prefix ".*") (print .as ":")) (matches (print .as ":.*") $prefix))}}
+{{- fail $asker.node "/" $asker.from " asks for the prefix " (json $prefix) ", which overlaps the keys of " .node "/" .from}}
+{{- end}}{{end}}{{end}}
 	consumer {{shell .as}} {{shell $prefix}} {{.node}}.{{.from}}
 {{- end}}
 }

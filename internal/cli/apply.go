@@ -34,7 +34,7 @@ func (a *app) apply(ctx context.Context, names []string, yes bool) error {
 		return err
 	}
 	steps, _ := rollout.Changes()
-	if steps > 0 && !yes {
+	if !rollout.Idle() && !yes {
 		if err := a.confirm(ctx, planText(rollout), "Apply?", "applied"); err != nil {
 			return err
 		}

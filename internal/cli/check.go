@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/modules"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 	"github.com/outfit/outfit/internal/vault"
 	"github.com/outfit/outfit/internal/words"
 )
@@ -29,11 +31,11 @@ func (a *app) checkCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.offline = true
 			p, err := modules.Check(command.Context(), a.folder, a.moduleOptions())
-			result := &checkReport{Valid: err == nil, Faults: document.Faults{}, Unchecked: []spec.Name{}}
+			result := &checkReport{Valid: err == nil && p.State.Gaps() == nil, Faults: document.Faults{}, Unchecked: []spec.Name{}}
 			a.report = result
 			result.Faults.Absorb(err)
 			if err == nil {
-				err = a.requireCurrentLock(command.Context())
+				err = cmp.Or(p.State.Gaps(), a.requireCurrentLock(command.Context()))
 			}
 			if err != nil {
 				return err
@@ -42,7 +44,7 @@ func (a *app) checkCommand() *cobra.Command {
 				a.progress.Warn(warning)
 			}
 			for _, secret := range a.vaultOf(command.Context(), p).List() {
-				if secret.Status == vault.Missing {
+				if secret.Status == vault.Missing && secret.Kind != state.FleetWide {
 					a.progress.Warn(fmt.Sprintf("the secret %s hasn't been supplied; `outfit secret set %[1]s` reads it from standard input", secret.Name))
 				}
 			}

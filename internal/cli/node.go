@@ -120,7 +120,7 @@ func forgettingText(f *vault.Forgetting) string {
 		fmt.Fprintf(&out, "  rotated: %s\n", name)
 	}
 	for _, name := range f.Lost {
-		fmt.Fprintf(&out, "  lost: %s\n", name)
+		fmt.Fprintf(&out, "  lost: %s; it has no escrow, so the node can only get a new value\n", name)
 	}
 	for _, name := range f.Kept {
 		fmt.Fprintf(&out, "  kept: %s; replace it too if the machine may be in other hands\n", name)

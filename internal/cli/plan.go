@@ -47,7 +47,9 @@ func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
 	if err := a.plan(ctx, rollout); err != nil {
 		return err
 	}
-	if steps, _ := rollout.Changes(); check && steps > 0 {
+	if steps, _ := rollout.Changes(); check && steps == 0 && !rollout.Idle() {
+		return fault.Differs.Errorf("the escrowed secrets are sealed to other admins than the project lists")
+	} else if check && steps > 0 {
 		return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(rollout))
 	}
 	return nil
@@ -101,7 +103,7 @@ func planText(rollout *fleet.Rollout) string {
 			out.WriteString(stepText(step))
 		}
 	}
-	if steps, _ := rollout.Changes(); steps == 0 {
+	if rollout.Idle() {
 		return out.String() + "\nNothing to do.\n"
 	}
 	return out.String() + "\nPlan: " + changesText(rollout) + ".\n"
@@ -121,6 +123,12 @@ func wiringText(rollout *fleet.Rollout) string {
 	}
 	for _, name := range rollout.Issued {
 		fmt.Fprintf(&out, "  + issue a certificate for %s\n", name)
+	}
+	for _, key := range rollout.Admins.Added {
+		fmt.Fprintf(&out, "  + seal the escrowed secrets to the admin %s\n", key)
+	}
+	for _, key := range rollout.Admins.Removed {
+		fmt.Fprintf(&out, "  - no longer seal them to %s\n", key)
 	}
 	if out.Len() == 0 {
 		return ""

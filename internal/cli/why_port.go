@@ -50,7 +50,7 @@ func (a *app) whyPort(p *project.Project, written string) error {
 func portText(use render.PortUse) string {
 	how := map[wire.Choice]string{
 		wire.ByHand: "as written", wire.Fixed: "fixed by the node's ports", wire.Public: "which is never moved",
-		wire.Own: "which was free", wire.Moved: "moved because that was taken",
+		wire.Own: "which was free", wire.Moved: "which has been moved, and stays there",
 	}[use.Choice]
 	who := map[string]string{
 		string(spec.FromMachine): "only its own machine", string(spec.FromMesh): "every node of the mesh",

@@ -2,6 +2,7 @@ package document
 
 import (
 	"encoding/json"
+	"fmt"
 	"strconv"
 	"strings"
 )
@@ -49,8 +50,8 @@ func (n *Node) scalar() any {
 	if whole, err := strconv.ParseInt(n.Text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == n.Text {
 		return whole
 	}
-	if fraction, err := strconv.ParseFloat(n.Text, 64); err == nil && strconv.FormatFloat(fraction, 'f', -1, 64) == n.Text && json.Valid([]byte(n.Text)) {
-		return json.Number(n.Text)
+	if fraction, err := strconv.ParseFloat(n.Text, 64); err == nil && fmt.Sprint(fraction) == n.Text && strings.Trim(n.Text, "-.0123456789") == "" && n.Text != "-0" {
+		return fraction
 	}
 	return n.Text
 }

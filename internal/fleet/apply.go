@@ -5,12 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync/atomic"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/wire"
 )
 
 // Apply runs the planned steps. Once a node fails, no further node is started, and nothing is withdrawn.
@@ -52,7 +57,8 @@ func (r *Rollout) busy() []*Node {
 
 // withdraw is the last wave: now that consumers have stopped, their providers drop them.
 func (r *Rollout) withdraw(ctx context.Context) error {
-	if stopped, differs := r.next.Stopped(r.targets()); differs {
+	stopped, matters := r.next.Stopped(r.stopping())
+	if matters {
 		if err := r.save(stopped); err != nil {
 			return err
 		}
@@ -66,7 +72,11 @@ func (r *Rollout) withdraw(ctx context.Context) error {
 			return err
 		}
 	}
-	return r.save(r.next.Withdrawn(r.targets()))
+	done := stopped.Withdrawn(r.targets())
+	for _, n := range r.Nodes {
+		done.Edit(n.Name, func(node *state.Node) { node.Applied = n.rendered.Outline() })
+	}
+	return r.save(done)
 }
 
 // planLastWave looks at its nodes again, since their locks were let go.
@@ -100,8 +110,12 @@ func (r *Rollout) planLastWave(ctx context.Context) error {
 func (r *Rollout) runWaves(ctx context.Context) error {
 	// waves[w][n] is how many of n's steps are done after wave w.
 	waves := map[int]map[*Node]int{}
+	retiring := r.retiring()
 	for _, n := range r.busy() {
 		for i, wave := range r.wavesOf(n) {
+			if retiring[n.Name] {
+				wave = math.MaxInt
+			}
 			if waves[wave] == nil {
 				waves[wave] = map[*Node]int{}
 			}
@@ -114,6 +128,25 @@ func (r *Rollout) runWaves(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// retiring returns the nodes that go after all others: they lose a provider whose consumers are
+// moving away, and no other node needs them first.
+func (r *Rollout) retiring() map[spec.Name]bool {
+	retiring, placement := map[spec.Name]bool{}, r.fleet.Project.Placement
+	for _, change := range r.Bindings {
+		if from := change.Provider; change.Action == render.Withdraw && from.Node != change.Consumer.Node && !r.inputs.Project.Nodes[from.Node].Hub {
+			retiring[from.Node] = retiring[from.Node] || !slices.ContainsFunc(placement.Nodes[from.Node], func(placed *wire.Placed) bool { return placed.Instance == from })
+		}
+	}
+	for _, modules := range placement.Nodes {
+		for _, placed := range modules {
+			for _, b := range placed.Bindings {
+				retiring[b.Provider.Node] = retiring[b.Provider.Node] && b.Provider.Node == placed.Node
+			}
+		}
+	}
+	return retiring
 }
 
 // wavesOf returns each step's wave. Removals wait for the step after them, so that what is

@@ -27,7 +27,7 @@ func (r *Rollout) Plan(ctx context.Context) error {
 		}
 	}
 	if err == nil {
-		err = errors.Join(r.refuseTwins(), r.requireAddresses(), r.planWithdrawals())
+		err = errors.Join(r.refuseTwins(), r.requireAddresses(), eachNode(r.Nodes, r.checkSteps), r.planWithdrawals())
 	}
 	if err != nil {
 		return err

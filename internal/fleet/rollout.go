@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -23,8 +24,9 @@ type Rollout struct {
 	Nodes    []*Node         `json:"nodes"`
 	Bindings []render.Change `json:"bindings"`
 	// Minted names the new secrets, and Issued the new certificates.
-	Minted []string `json:"minted"`
-	Issued []string `json:"issued"`
+	Minted []string           `json:"minted"`
+	Issued []string           `json:"issued"`
+	Admins vault.AdminChanges `json:"admins"`
 	// Behind are the other nodes that this leaves needing an apply.
 	Behind []spec.Name `json:"behind"`
 
@@ -126,7 +128,7 @@ func (f *Fleet) Judge(ctx context.Context, names []string, purpose Purpose) (*Ro
 // start wires the nodes, so that what can't be is found before any image is fetched.
 func (f *Fleet) start(ctx context.Context, names []string, purpose Purpose) (*Rollout, error) {
 	targets, err := f.Project.Nodes(names)
-	if err != nil {
+	if err = cmp.Or(err, f.Project.State.Gaps()); err != nil {
 		return nil, err
 	}
 	r := &Rollout{fleet: f, Nodes: []*Node{}, Behind: []spec.Name{}, inputs: f.Project.Inputs(), applying: purpose == ToApply}
@@ -173,6 +175,9 @@ func (r *Rollout) Changes() (steps, nodes int) {
 	}
 	return steps, nodes
 }
+
+// Idle reports whether an apply would change nothing that a user must agree to.
+func (r *Rollout) Idle() bool { return len(r.changing()) == 0 && !r.Admins.Any() }
 
 func (r *Rollout) changing() []*Node {
 	return slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return len(n.Steps) == 0 })

@@ -48,7 +48,7 @@ func (r *Rollout) wire() (err error) {
 	}
 	r.next, r.Bindings = r.wiring.Record(r.targets())
 	r.work, err = r.fleet.Vault.Survey(r.next, wants, func(name spec.Name) bool { return r.inputs.Facts[name].Absent })
-	r.Minted, r.Issued = r.work.Minted, r.work.Issued
+	r.Minted, r.Issued, r.Admins = r.work.Minted, r.work.Issued, r.work.Admins
 	return err
 }
 
@@ -72,8 +72,8 @@ func (r *Rollout) requireAddresses() error {
 
 // planWithdrawals adds the steps of the last wave, when what is leaving the nodes has stopped.
 func (r *Rollout) planWithdrawals() error {
-	stopped, differs := r.next.Stopped(r.targets())
-	if !differs {
+	stopped, matters := r.next.Stopped(r.stopping())
+	if !matters {
 		return nil
 	}
 	_, rendered, err := r.render(stopped)
@@ -85,48 +85,41 @@ func (r *Rollout) planWithdrawals() error {
 	return err
 }
 
-// findBehind names the nodes that aren't applied, though they are at the other end of something that changes.
+// stopping returns the targets, and the nodes that have left the project: nothing will stop
+// their consumers, so that isn't waited for.
+func (r *Rollout) stopping() []spec.Name {
+	gone := slices.DeleteFunc(slices.Collect(maps.Keys(r.next.Nodes)), func(name spec.Name) bool { return r.inputs.Project.Nodes[name].Source != nil })
+	return append(r.targets(), gone...)
+}
+
+// findBehind names the enrolled nodes that aren't applied, and would now be given something other than they last were.
 func (r *Rollout) findBehind() {
-	ends := map[spec.Name]bool{}
-	for _, change := range r.Bindings {
-		ends[change.Consumer.Node], ends[change.Provider.Node] = true, true
+	targets := r.targets()
+	if len(targets) == len(r.inputs.Facts) {
+		return
 	}
-	for _, n := range r.Nodes {
-		changing := n.changingSecrets()
-		for _, secret := range n.rendered.Secrets {
-			if secret.Kind == state.Credential && changing[r.next.Sealed(secret)] {
-				ends[secret.Node], ends[secret.Provider.Node] = true, true
-			}
+	in, quiet := r.inputs, new(document.Faults) // loading has reported those
+	in.State, _ = r.next.Stopped(r.stopping())
+	wiring := render.New(in, quiet)
+	for _, name := range slices.Sorted(maps.Keys(in.Facts)) {
+		if _, targeted := slices.BinarySearch(targets, name); !targeted && !in.Facts[name].Absent && wiring.Node(name, quiet).Outline() != in.State.Nodes[name].Applied {
+			r.Behind = append(r.Behind, name)
 		}
 	}
-	if slices.ContainsFunc(r.Nodes, func(n *Node) bool { return n.enrolling }) {
-		for name, facts := range r.inputs.Facts { // they lack its name, its address or its key
-			ends[name] = ends[name] || !facts.Absent && facts.Root == ""
-		}
-	}
-	for _, n := range r.Nodes {
-		delete(ends, n.Name)
-	}
-	maps.DeleteFunc(ends, func(name spec.Name, behind bool) bool {
-		return !behind || r.fleet.Project.Spec.Nodes[name].Source == nil
-	})
-	if r.Behind = slices.AppendSeq([]spec.Name{}, maps.Keys(ends)); len(r.Behind) > 0 {
-		slices.Sort(r.Behind)
-		r.fleet.Progress.Warn(fmt.Sprintf("this changes what other nodes depend on; apply %s too, unless that has been done", words.Some(r.Behind)))
+	if len(r.Behind) > 0 {
+		r.fleet.Progress.Warn(fmt.Sprintf("this leaves other nodes behind the project; apply %s too", words.Some(r.Behind)))
 	}
 }
 
-// changingSecrets returns the sealed text of each that the node's steps write.
-func (n *Node) changingSecrets() map[string]bool {
-	sealed := map[string]bool{}
-	for _, resource := range plan.Changing(n.rendered.Resources, slices.DeleteFunc(slices.Clone(n.Steps), func(s plan.Step) bool {
-		return s.Action != plan.Create && s.Action != plan.Update
-	})) {
-		for _, secret := range resource.Secrets() {
-			sealed[secret.Sealed] = true
+// checkSteps refuses what only shows once a node's ports are settled and its steps are known.
+func (r *Rollout) checkSteps(n *Node) error {
+	for _, step := range n.Steps {
+		if other := render.Grantee(step.ID); step.Action == plan.Remove && r.inputs.Facts[other].Absent && !r.next.Nodes[other].Forgotten {
+			return fault.WithHint(fmt.Errorf("it has granted a credential to %s, and %s is missing", other, state.NodeFile(other)),
+				fmt.Sprintf("pull or restore that; to withdraw the credential instead, run `outfit node forget %s`", other))
 		}
 	}
-	return sealed
+	return plan.Clashes(n.rendered.Resources, r.inputs.Facts[n.Name].Busy, n.Steps)
 }
 
 // adopt replaces the declaration that was planned with one in which nothing stands in. Each

@@ -60,6 +60,29 @@ func unprepared(r decl.Resource, found Observation, earlier func(does func(decl.
 	return ""
 }
 
+// Clashes returns an error for each port that a container can't publish, because something else
+// listens there and no step before it could end that.
+func Clashes(wanted []decl.Resource, busy []decl.Socket, steps []Step) error {
+	if slices.ContainsFunc(steps, func(step Step) bool { return step.Action == Remove && !step.Last && step.Type != "file" }) {
+		return nil
+	}
+	var errs []error
+	for _, r := range Changing(wanted, steps) {
+		c, isContainer := r.Body.(*decl.Container)
+		if r.Body.Type() == "service" || isContainer && c.Network == "host" || slices.ContainsFunc(r.Runs(), decl.Run.OnMachine) {
+			break
+		} else if !isContainer {
+			continue
+		}
+		for _, port := range c.Ports {
+			if !port.Address.IsValid() && slices.Contains(busy, port.Outside()) {
+				errs = append(errs, fmt.Errorf("container %s: something else on the node listens on the port %s; stop that, or give the module another port", r.ID, port.Outside()))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
 // Inaccessible is the obstacle of an access that differs.
 func Inaccessible(found Observation) error {
 	return fmt.Errorf("%s; Outfit never manages an access, so put that right on the node", found.Differences[0])

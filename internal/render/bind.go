@@ -26,6 +26,9 @@ type binding struct {
 	provider *instance
 	login    spec.Login
 	values   *document.Node
+	// offered are the consumer's ports that its values name, which the provider will dial.
+	offered []*listen
+	leaving bool
 }
 
 func (b *binding) credential() state.Secret {
@@ -91,7 +94,9 @@ func (i *instance) contribute(faults *document.Faults) {
 	for _, provision := range i.module.Asks() {
 		switch written, b := i.module.Contributes[provision], i.bindings[provision]; {
 		case b != nil:
-			b.values = i.filler(faults).fillMap(written)
+			own := i.filler(faults)
+			b.values = own.fillMap(written)
+			b.offered = own.portsRead
 		case i.fleet.Placement.Partial:
 			i.filler(faults).fillMap(written)
 		default: // nobody will see it, but the settings in it count as read
@@ -173,25 +178,4 @@ func (f *Fleet) dial(node spec.Name) string {
 		return loopback
 	}
 	return mesh.NameOf(node)
-}
-
-// checkReach finds bindings whose traffic couldn't arrive, or would travel in the open.
-func (f *Fleet) checkReach(b *binding, faults *document.Faults) {
-	from, to := f.machines[b.consumer.Node], b.provider.machine
-	if from == to || from.Root != "" && to.Root != "" {
-		return
-	}
-	subject := fmt.Sprintf("node %s: %s gets %s from %s", from.name, b.consumer.Module, b.Provision, b.Provider)
-	listens := b.provider.listens
-	switch {
-	case to.overlay != nil && from.overlay == nil && len(listens) > 0:
-		faults.Addf(from.stated.Source.At, "%s, which is on the overlay; add the module %s to this node too", subject, to.overlay.Use.Module)
-	case len(listens) > 0 && to.Root == "" && !slices.ContainsFunc(listens, func(l *listen) bool { return l.from.Reach != spec.FromMachine }):
-		f.warn("%s, whose ports are open only to its own machine; see that node's exposure", subject)
-	case to.overlay != nil && from.overlay != nil:
-	case to.Address.IsLoopback() && len(listens) > 0:
-		f.warn("%s, whose address is %s and can't be reached from another machine", subject, to.Address)
-	case mesh.IsPublic(from.Address) || mesh.IsPublic(to.Address):
-		f.warn("%s across public addresses, unencrypted; put the overlay module on both nodes", subject)
-	}
 }

@@ -27,7 +27,7 @@ func (i *instance) checkLogins(faults *document.Faults) {
 				faults.Addf(at, "node %s: %s's login for %s, %s, is that of %s too; give the module another slug, or this instance a login",
 					consumer.Node, consumer.Module, provision, b.login, other)
 			} else if b.granted() {
-				holders[b.login] = b.consumer
+				holders[b.login], i.logins[b.login] = b.consumer, true
 			}
 		}
 	}
@@ -39,34 +39,44 @@ func (f *Fleet) isLive(node spec.Name, earlier state.Binding) bool {
 	return consumer != nil && consumer.bindings[earlier.Provision] != nil && consumer.bindings[earlier.Provision].Provider == earlier.Provider
 }
 
-// addLeavers keeps consumers that may still run on their providers' lists. Nothing will stop
-// one whose node has left the project, so that isn't waited for.
+// addLeavers keeps consumers that may still run, and logins that they may still use, on their providers' lists.
 func (f *Fleet) addLeavers() {
-	for _, node := range f.names {
+	for _, node := range slices.Sorted(maps.Keys(f.State.Nodes)) {
 		for _, earlier := range f.State.Nodes[node].Bindings {
 			provider := f.instances[earlier.Provider]
-			if earlier.Stage == state.Left || f.isLive(node, earlier) || provider == nil || !slices.Contains(provider.module.Offers(), earlier.Provision) {
+			if provider == nil || !slices.Contains(provider.module.Offers(), earlier.Provision) {
 				continue
 			}
-			// A login that has moved to another consumer can have only one password.
-			if provider.grants(earlier.Provision) && (earlier.Credential == "" ||
-				slices.ContainsFunc(provider.given[earlier.Provision], func(b *binding) bool { return b.login == earlier.Login })) {
-				continue
-			}
-			provider.given[earlier.Provision] = append(provider.given[earlier.Provision], &binding{
+			leaver := &binding{
 				Binding:  wire.Binding{Provision: earlier.Provision, Provider: earlier.Provider},
-				consumer: spec.Instance{Node: node, Module: earlier.Module}, provider: provider, login: earlier.Login,
-				values: document.FromJSON(earlier.Values),
-			})
+				consumer: spec.Instance{Node: node, Module: earlier.Module}, provider: provider, login: cmp.Or(earlier.Former, earlier.Login), leaving: true,
+			}
+			if f.isLive(node, earlier) && (!leaver.granted() || !earlier.InUse()) || !f.isLive(node, earlier) && f.stageOnceGone(node, earlier) == state.Left {
+				continue
+			}
+			// A login that a consumer has now can have only that one's password.
+			if !leaver.granted() || earlier.Credential != "" && !provider.logins[leaver.login] {
+				leaver.values, provider.machine.hasLeavers = document.FromJSON(earlier.Values), true
+				provider.given[earlier.Provision] = append(provider.given[earlier.Provision], leaver)
+			}
 		}
 	}
+}
+
+// stageOnceGone is that of a binding which the project no longer has. A move that never
+// finished is dropped at once, so that the binding before it is the one that counts.
+func (f *Fleet) stageOnceGone(node spec.Name, earlier state.Binding) state.Stage {
+	if earlier.Stage == state.Left || f.State.Bound(spec.Instance{Node: node, Module: earlier.Module}, earlier.Provision).Provider != earlier.Provider && earlier.Stage == state.Joining {
+		return state.Left
+	}
+	return state.Leaving
 }
 
 // settleGiven sorts the consumers, and leaves out those for which no credential can be sealed yet.
 func (i *instance) settleGiven() {
 	for provision, consumers := range i.given {
 		consumers = slices.DeleteFunc(consumers, func(b *binding) bool { return b.granted() && i.fleet.Facts[b.consumer.Node].Absent })
-		slices.SortFunc(consumers, func(a, b *binding) int {
+		slices.SortStableFunc(consumers, func(a, b *binding) int {
 			return cmp.Or(cmp.Compare(a.consumer.Node, b.consumer.Node), cmp.Compare(a.consumer.Module, b.consumer.Module))
 		})
 		i.given[provision] = consumers

@@ -7,6 +7,7 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/mesh"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 	"github.com/outfit/outfit/internal/wire"
 )
 
@@ -38,7 +39,7 @@ func (f *Fleet) Ports(name spec.Name) []PortUse {
 	uses := f.guarded(m)
 	for _, port := range m.byHand {
 		use := PortUse{Instance: spec.Instance{Node: name, Module: port.by}, Port: port.Outside(), Listen: port.Inside(), Choice: wire.ByHand, From: Unfiltered}
-		if m.firewall() != nil {
+		if m.firewall() != nil || port.Address.IsLoopback() {
 			use.From = string(spec.FromMachine)
 		}
 		uses = append(uses, use)
@@ -75,6 +76,34 @@ func (f *Fleet) guarded(m *machine) (uses []PortUse) {
 		}
 	}
 	return uses
+}
+
+// guards returns the machine's, after those that a module gives up while it stays. The filter
+// changes before the module does, and until then such a port must stay as it was.
+func (f *Fleet) guards(m *machine) (guards []state.Guard) {
+	if m.Root != "" {
+		return nil
+	}
+	for _, i := range m.instances {
+		for _, l := range i.listens {
+			for _, socket := range l.sockets() {
+				guards = append(guards, state.Guard{Port: socket, Module: i.Module, From: l.from})
+			}
+		}
+	}
+	var closing []state.Guard
+	for _, earlier := range f.State.Nodes[m.name].Guards {
+		heir := slices.IndexFunc(guards, func(g state.Guard) bool { return g.Port == earlier.Port })
+		switch {
+		case f.instances[spec.Instance{Node: m.name, Module: earlier.Module}] == nil: // it is removed first
+		case heir >= 0 && guards[heir].Module == earlier.Module:
+		case earlier.From.Reach == spec.FromAnywhere && (heir >= 0 || m.firewall() == nil):
+		default:
+			earlier.Closing = true
+			closing = append(closing, earlier)
+		}
+	}
+	return append(closing, guards...)
 }
 
 // admitted returns who a listen's `from` comes to.
@@ -126,13 +155,24 @@ func (i *instance) needsFilter() bool {
 // ruleSet returns the machine's one rule set, or "" if it would hold nothing back.
 func (n *node) ruleSet() string {
 	filter := mesh.Filter{Node: n.name, DenyOthers: n.firewall() != nil, SSHPorts: n.SSH()}
-	restricts := filter.DenyOthers || n.overlay != nil || len(n.closing) > 0
-	for _, use := range n.fleet.guarded(n.machine) {
-		filter.Openings = append(filter.Openings, mesh.Opening{Port: use.Port, From: use.sources, Comment: fmt.Sprintf("%s, from %s", use.Module, use.From)})
-		restricts = restricts || use.sources != mesh.Anywhere
+	restricts := filter.DenyOthers || n.overlay != nil
+	open := func(port decl.Socket, from mesh.Sources, comment string) {
+		if slices.ContainsFunc(filter.Openings, func(o mesh.Opening) bool { return o.Port == port }) {
+			return
+		}
+		filter.Openings, restricts = append(filter.Openings, mesh.Opening{Port: port, From: from, Comment: comment}), restricts || from != mesh.Anywhere
+		if from != mesh.Anywhere && n.Root == "" && port.Protocol == decl.TCP && slices.Contains(filter.SSHPorts, port.Number) {
+			n.out.Warnings = append(n.out.Warnings, fmt.Sprintf("node %s: its SSH port %s is filtered (%s), which may lock you out", n.name, port, comment))
+		}
 	}
-	for _, socket := range n.closing {
-		filter.Openings = append(filter.Openings, mesh.Opening{Port: socket, Comment: "Being given up"})
+	for _, guard := range n.fleet.guards(n.machine) {
+		if guard.Closing {
+			from, _ := n.fleet.instances[spec.Instance{Node: n.name, Module: guard.Module}].admitted(guard.From)
+			open(guard.Port, from, fmt.Sprintf("%s, from %s, until it has given that up", guard.Module, guard.From))
+		}
+	}
+	for _, use := range n.fleet.guarded(n.machine) {
+		open(use.Port, use.sources, fmt.Sprintf("%s, from %s", use.Module, use.From))
 	}
 	n.noteUnguarded(filter.DenyOthers)
 	if !restricts || n.Root != "" && !filter.DenyOthers {

@@ -81,8 +81,8 @@ type machine struct {
 	// overlay is set if the node is on the overlay.
 	overlay *overlay
 	// byHand are the ports that are published as written, and that no listen guards.
-	byHand  []handWritten
-	closing []decl.Socket
+	byHand     []handWritten
+	hasLeavers bool
 }
 
 // instance is a module on a node.
@@ -100,6 +100,8 @@ type instance struct {
 	bindings map[spec.Name]*binding
 	// given has the consumers of each provision.
 	given map[spec.Name][]*binding
+	// logins are those that it grants to the consumers that the project has.
+	logins map[spec.Login]bool
 	// served has a nil for what is still being filled.
 	served map[spec.Name]*document.Node
 }
@@ -129,7 +131,7 @@ func (f *Fleet) addMachine(name spec.Name, faults *document.Faults) {
 		i := &instance{
 			Placed: placed, fleet: f, machine: m, module: module,
 			settings: newSettings(placed.Module, module.Settings, faults, f.Project.Settings[placed.Module], m.stated.Settings[placed.Module]),
-			bindings: map[spec.Name]*binding{}, given: map[spec.Name][]*binding{}, served: map[spec.Name]*document.Node{},
+			bindings: map[spec.Name]*binding{}, given: map[spec.Name][]*binding{}, served: map[spec.Name]*document.Node{}, logins: map[spec.Login]bool{},
 		}
 		if m.stated.Source != nil {
 			i.settings.requireAll(m.stated.Source.At, name, faults)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
@@ -116,13 +117,28 @@ func (m *installer) addGrants(provision spec.Name) (ids []string) {
 	if !m.declaresFolder(folder.Path) {
 		m.generate("grants-"+string(provision), source, &decl.Directory{Path: folder.Path})
 	}
-	for _, b := range m.given[provision] {
+	for _, b := range slices.CompactFunc(m.listed(provision), func(a, b *binding) bool { return a.consumer == b.consumer }) {
 		file := folder
 		file.Path = m.grantPath(b)
 		secret := m.want(string(provision), b.credential())
 		ids = append(ids, m.generate(fmt.Sprintf("grant-%s:%s.%s", provision, b.consumer.Node, b.consumer.Module), source, privateFile(file, secret)))
 	}
 	return ids
+}
+
+// listed returns a provision's consumers. One whose login is changing is there under both.
+func (m *installer) listed(provision spec.Name) []*binding {
+	return slices.DeleteFunc(slices.Clone(m.given[provision]), func(b *binding) bool { return b.leaving && !m.withLeavers })
+}
+
+// Grantee returns the node whose consumer a resource is the grant file of, or "".
+func Grantee(id string) spec.Name {
+	_, own, _ := strings.Cut(id, ".")
+	kind, consumer, _ := strings.Cut(own, ":")
+	if node, _, _ := strings.Cut(consumer, "."); strings.HasPrefix(kind, "grant-") {
+		return spec.Name(node)
+	}
+	return ""
 }
 
 func (m *installer) declaresFolder(path decl.Path) bool {
@@ -164,7 +180,7 @@ func (m *installer) bindingFile(b *binding) map[string]any {
 // consumers returns what a provider is told.
 func (m *installer) consumers(provision spec.Name) []map[string]any {
 	given := []map[string]any{}
-	for _, b := range m.given[provision] {
+	for _, b := range m.listed(provision) {
 		entry := map[string]any{"from": string(b.consumer.Module), "node": string(b.consumer.Node), "at": m.fleet.dial(b.consumer.Node), "values": b.values.Values()}
 		if b.granted() {
 			entry["as"], entry["secret"] = string(b.login), m.Root+string(m.grantPath(b))

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"bytes"
+	"fmt"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -41,12 +43,41 @@ type node struct {
 	// aliases say what following an id comes to, where that isn't just the resource.
 	aliases map[string][]string
 	// rules is the machine's rule set, if it has one.
-	rules string
+	rules       string
+	withLeavers bool
 }
 
-// Node renders one node.
+// Outline changes when the declaration does, other than in its images' digests.
+func (r Rendered) Outline() string {
+	hash := digest.Canonical.Digester()
+	for _, resource := range r.Resources {
+		text, _ := resource.MarshalJSON() // it can't fail
+		if image, _ := resource.Image(); image.Digest != "" {
+			text = bytes.Replace(text, []byte(image.String()), []byte(image.Name+"@"), 1)
+		}
+		_, _ = hash.Hash().Write(text)
+	}
+	return hash.Digest().Encoded()[:16]
+}
+
+// Node renders one node. If it can't be rendered with the consumers that are leaving, whose
+// values may be out of date, it does without them.
 func (f *Fleet) Node(name spec.Name, faults *document.Faults) Rendered {
-	n := &node{machine: f.machines[name], fleet: f, faults: faults, aliases: map[string][]string{}, out: Rendered{
+	var first, second document.Faults
+	rendered := f.render(name, true, &first)
+	if len(first) > 0 && f.machines[name].hasLeavers {
+		if without := f.render(name, false, &second); len(second) == 0 {
+			without.Warnings = append(without.Warnings, fmt.Sprintf("node %s drops the consumers that are leaving before they have stopped, because with them: %s", name, first[0].Message))
+			return without
+		}
+		first = second
+	}
+	*faults = append(*faults, first...)
+	return rendered
+}
+
+func (f *Fleet) render(name spec.Name, withLeavers bool, faults *document.Faults) Rendered {
+	n := &node{machine: f.machines[name], fleet: f, faults: faults, withLeavers: withLeavers, aliases: map[string][]string{}, out: Rendered{
 		Declaration: decl.Declaration{
 			Version: decl.Version, Project: string(f.Project.Name), Node: string(name), Root: f.Facts[name].Root,
 			Modules: map[string]decl.Module{}, Resources: []decl.Resource{},
@@ -109,7 +140,7 @@ func (n *node) install(i *instance) {
 	}
 	m.addPhases(phases, decl.PhaseNames[1:]...)
 	m.addProbes()
-	m.warnOfUnreadPorts()
+	m.checkPortsRead()
 	own.refuseUnread(n.faults)
 }
 

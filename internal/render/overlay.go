@@ -143,6 +143,7 @@ func (f *Fleet) allocate(joined []*overlay, faults *document.Faults) (netip.Pref
 			hasHub = true // once is enough
 		}
 	}
+	refuseUndialable(joined, faults)
 	earlier := map[spec.Name]netip.Addr{}
 	for name, node := range f.State.Nodes {
 		earlier[name] = node.Overlay
@@ -152,6 +153,17 @@ func (f *Fleet) allocate(joined []*overlay, faults *document.Faults) (netip.Pref
 		faults.Addf(first.settings.values.Where("network"), "%v", err)
 	}
 	return first.Network.Prefix, addresses
+}
+
+// refuseUndialable finds a node that its peers would look for on their own loopback.
+func refuseUndialable(joined []*overlay, faults *document.Faults) {
+	for _, o := range joined {
+		if m := o.machine; m.Address.IsLoopback() && slices.ContainsFunc(joined, func(peer *overlay) bool {
+			return peer != o && (m.stated.Hub || peer.machine.stated.Site == m.stated.Site)
+		}) {
+			faults.Addf(m.stated.Source.Where("address"), "node %s: its peers on the overlay can't dial %s; give it an address that they can", m.name, m.Address)
+		}
+	}
 }
 
 // addOverlay generates the install list. New peers are synced, so they interrupt no traffic.

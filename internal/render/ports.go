@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -21,6 +20,8 @@ type listen struct {
 	from spec.From
 	// also are further ports of the machine that lead to it, written by hand.
 	also []decl.Socket
+	// loopback means that it is published on that address alone.
+	loopback bool
 }
 
 // handWritten is a port that is published as MACHINE:CONTAINER.
@@ -52,9 +53,13 @@ func (f *Fleet) assignPorts(m *machine, faults *document.Faults) {
 		i.assigned = true
 	}
 	ports.AssignPorts(claims, faults)
+	for _, c := range claims {
+		if had := ports.Earlier[c.Module][c.Listen]; c.Choice == wire.Moved && had != 0 && had != c.Number {
+			f.warn("node %s: %s moves from the port %d to %d, since another module must have that", m.name, c.Module, had, c.Number)
+		}
+	}
 	m.refuseIdleOverrides("exposure", faults)
 	m.refuseIdleOverrides("ports", faults)
-	m.closing = f.closing(m)
 }
 
 func (i *instance) readListens(faults *document.Faults) {
@@ -110,9 +115,11 @@ func (i *instance) matchPublished() []decl.Port {
 		case l == nil:
 			i.machine.byHand = append(i.machine.byHand, handWritten{port, i.Module})
 		case l.Choice == "" && !l.Published:
-			l.Number, l.Choice = port.Machine, wire.ByHand
-		case l.Number != port.Machine && !slices.Contains(l.also, port.Outside()):
-			l.also = append(l.also, port.Outside())
+			l.Number, l.Choice, l.loopback = port.Machine, wire.ByHand, port.Address.IsLoopback()
+		case l.Number == port.Machine:
+			l.loopback = l.loopback && port.Address.IsLoopback()
+		case !slices.Contains(l.also, port.Outside()):
+			l.also, l.loopback = append(l.also, port.Outside()), l.loopback && port.Address.IsLoopback()
 		}
 	}
 	return ports
@@ -122,6 +129,9 @@ func (i *instance) matchPublished() []decl.Port {
 func (m *machine) override(l *listen, faults *document.Faults) {
 	if from, stated := m.stated.Exposure[l.Module][l.Listen]; stated {
 		l.from = from
+	}
+	if l.loopback {
+		l.from = spec.From{Reach: spec.FromMachine}
 	}
 	switch fixed := uint16(m.stated.Ports[l.Module][l.Listen]); {
 	case l.Choice == wire.ByHand && fixed != 0 && fixed != l.Number:
@@ -164,30 +174,6 @@ func (i *instance) noListen(socket decl.Socket) error {
 	return fmt.Errorf("%s has no port %s in its listens, which hold %s", i.Module, socket, cmp.Or(words.Some(known), "none"))
 }
 
-// closing returns the ports that a module gives up while it stays. The filter changes
-// before its containers do, and must not let go of those ports until they have.
-func (f *Fleet) closing(m *machine) []decl.Socket {
-	earlier := f.State.Nodes[m.name]
-	closing := map[decl.Socket]bool{}
-	for _, socket := range earlier.Closing {
-		closing[socket] = true
-	}
-	for _, i := range m.instances {
-		for socket, number := range earlier.Ports[i.Module] {
-			closing[decl.Socket{Number: number, Protocol: socket.Protocol}] = true
-		}
-	}
-	for _, i := range m.instances {
-		for _, l := range i.listens {
-			maps.DeleteFunc(closing, func(socket decl.Socket, _ bool) bool { return slices.Contains(l.sockets(), socket) })
-		}
-	}
-	if m.Root != "" {
-		return nil
-	}
-	return slices.SortedFunc(maps.Keys(closing), func(a, b decl.Socket) int { return cmp.Compare(a.String(), b.String()) })
-}
-
 // sockets returns the machine's ports that lead to the listen.
 func (l *listen) sockets() []decl.Socket {
 	return append([]decl.Socket{l.Machine()}, slices.DeleteFunc(slices.Clone(l.also), func(s decl.Socket) bool { return s == l.Machine() })...)
@@ -224,11 +210,20 @@ func (m *installer) publish(source *document.Node, ports []decl.Port) {
 	}
 }
 
-func (m *installer) warnOfUnreadPorts() {
+// checkPortsRead finds a program that would stay on its own number, unfiltered, while consumers are told another.
+func (m *installer) checkPortsRead() {
 	for _, l := range m.listens {
-		if l.Number != l.Listen.Number && l.Choice != wire.ByHand && !slices.Contains(m.portsRead, l) {
-			m.out.Warnings = append(m.out.Warnings, fmt.Sprintf("node %s: the port %s of %s is %d there, but the module neither publishes it nor reads ${port:%[2]s}, so it may listen on the wrong one",
-				m.name, l.Listen, l.Module, l.Number))
+		if l.Number == l.Listen.Number || l.Choice == wire.ByHand || slices.Contains(m.portsRead, l) {
+			continue
+		}
+		problem := fmt.Sprintf("node %s: the port %s of %s is %d there, but the module neither publishes it nor reads ${port:%[2]s}", m.name, l.Listen, l.Module, l.Number)
+		if slices.ContainsFunc(m.out.Resources, func(r decl.Resource) bool {
+			c, isContainer := r.Body.(*decl.Container)
+			return r.Module() == string(m.Module) && (r.Body.Type() == "service" || isContainer && c.Network == "host")
+		}) {
+			m.node.faults.Addf(l.At, "%s; have it do that, or fix its own number with ports: {%s: {%s: %d}}", problem, l.Module, l.Listen, l.Listen.Number)
+		} else {
+			m.out.Warnings = append(m.out.Warnings, problem+", so it may listen on the wrong one")
 		}
 	}
 }

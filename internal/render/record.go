@@ -57,7 +57,7 @@ func (f *Fleet) Record(targets []spec.Name) (state.State, []Change) {
 
 func (r *recording) recordMachine(m *machine) {
 	r.next.Edit(m.name, func(node *state.Node) {
-		node.Overlay, node.Ports, node.Closing = r.mesh.Member(m.name).Overlay, nil, m.closing
+		node.Overlay, node.Ports, node.Guards = r.mesh.Member(m.name).Overlay, nil, r.guards(m)
 		node.Location = m.Location
 		for _, i := range m.instances {
 			for _, l := range i.listens {
@@ -78,21 +78,14 @@ func (r *recording) recordBindings(name spec.Name, instances []*instance) {
 	var bindings []state.Binding
 	for _, i := range instances {
 		for _, b := range i.bindings {
-			live := state.Binding{Module: i.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied, Login: b.login, Values: b.values.JSON()}
-			if b.granted() {
-				live.Credential = r.State.Sealed(b.credential())
-			}
-			bindings = append(bindings, live)
+			bindings = append(bindings, r.live(b))
 		}
 	}
 	for _, earlier := range r.State.Nodes[name].Bindings {
-		if r.isLive(name, earlier) {
-			continue
+		if !r.isLive(name, earlier) {
+			earlier.Stage = r.stageOnceGone(name, earlier)
+			bindings = append(bindings, earlier)
 		}
-		if earlier.Stage = cmp.Or(earlier.Stage, state.Leaving); r.machines[name] == nil {
-			earlier.Stage = state.Left
-		}
-		bindings = append(bindings, earlier)
 	}
 	if r.Facts[name].Absent || !r.targeted[name] && !slices.ContainsFunc(bindings, func(b state.Binding) bool { return r.targeted[b.Provider.Node] }) {
 		return
@@ -106,19 +99,34 @@ func (r *recording) recordBindings(name spec.Name, instances []*instance) {
 	}
 }
 
-func (r *recording) noteChange(node spec.Name, b state.Binding) {
-	change := Change{Consumer: spec.Instance{Node: node, Module: b.Module}, Provision: b.Provision, Provider: b.Provider, Login: b.Login}
-	switch earlier := r.State.Binding(change.Consumer, b.Provision, b.Provider); {
-	case b.Stage == state.Leaving && r.targeted[node], b.Stage == state.Left && r.targeted[b.Provider.Node]:
-		change.Action = Withdraw
-	case b.Stage != "":
-		return
-	case earlier == nil || earlier.Stage != "" || earlier.Login != b.Login:
-		change.Action = Bind
-	default:
-		return
+func (r *recording) live(b *binding) state.Binding {
+	live := state.Binding{Module: b.consumer.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied, Login: b.login, Values: b.values.JSON(), Stage: state.Joining}
+	if b.granted() {
+		live.Credential = r.State.Sealed(b.credential())
 	}
-	r.changes = append(r.changes, change)
+	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && earlier.InUse() {
+		if live.Stage = ""; b.granted() && cmp.Or(earlier.Former, earlier.Login) != b.login {
+			live.Former = cmp.Or(earlier.Former, earlier.Login)
+		}
+	}
+	return live
+}
+
+func (r *recording) noteChange(node spec.Name, b state.Binding) {
+	consumer := spec.Instance{Node: node, Module: b.Module}
+	note := func(action string, login spec.Login) {
+		r.changes = append(r.changes, Change{action, consumer, b.Provision, b.Provider, login})
+	}
+	earlier, stops := r.State.Binding(consumer, b.Provision, b.Provider), r.targeted[node] || r.machines[node] == nil
+	switch {
+	case b.Stage == state.Leaving && stops, b.Stage == state.Left && r.targeted[b.Provider.Node]:
+		note(Withdraw, b.Login)
+	case b.Stage == state.Leaving || b.Stage == state.Left:
+	case earlier == nil || earlier.Login != b.Login || stops && (earlier.Stage != "" || b.Former != ""):
+		if note(Bind, b.Login); b.Former != "" && stops {
+			note(Withdraw, b.Former)
+		}
+	}
 }
 
 // Unlocated returns the nodes whose address isn't known, though others must dial them or let them in.

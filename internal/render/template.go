@@ -21,6 +21,8 @@ import (
 // textFunction fills a stretch of a template's own text.
 const textFunction = "outfitText"
 
+var errChangedSecret = errors.New("the template quotes or changes a setting that holds a secret, which only the node can fill; print it as it is")
+
 var templateError = regexp.MustCompile(`(?s)^template: file:(\d+):(?:(\d+):)? (?:executing "[^"]*" )?(?:at <fail .*>: error calling fail: )?(.*)$`)
 
 // fillLines goes line by line, so that a fault can say where it is.
@@ -43,7 +45,7 @@ func (m *installer) fillLines(at document.Position, content string) string {
 func (m *installer) runTemplate(file, content string) string {
 	var texts []*parse.TextNode
 	functions := template.FuncMap{
-		"json": toJSON, "shell": func(value any) string { return placeholder.ShellQuote(fmt.Sprint(value)) },
+		"json": toJSON, "shell": toShell,
 		"matches": func(pattern string, value any) (bool, error) {
 			return regexp.MatchString(`\A(?:`+pattern+`)\z`, fmt.Sprint(value))
 		},
@@ -67,7 +69,9 @@ func (m *installer) runTemplate(file, content string) string {
 	} else if err := parsed.Execute(&out, data); err != nil {
 		m.reportTemplate(file, err)
 	} else if text := out.String(); m.marked && strings.Count(text, markWord) != strings.Count(text, markOpen) {
-		m.node.faults.Addf(document.Start(file), "the template quotes or changes a setting that holds a secret, which only the node can fill; print it as it is")
+		m.node.faults.Addf(document.Start(file), "%v", errChangedSecret)
+	} else if strings.Contains(text, "<no value>") && !strings.Contains(content, "<no value>") {
+		m.node.faults.Addf(document.Start(file), "node %s: %s: the template prints something that has no value; test it with `with` or `or` first", m.name, m.Module)
 	}
 	return out.String()
 }
@@ -135,6 +139,17 @@ func (m *installer) reportTemplate(file string, err error) {
 		message = fmt.Sprintf("node %s: %s: %s", m.name, m.Module, message)
 	}
 	m.node.faults.Addf(at, "%s", message)
+}
+
+func toShell(value any) (string, error) {
+	switch text := fmt.Sprint(value); {
+	case value == nil:
+		return "", errors.New("there is no value")
+	case strings.Contains(text, markOpen):
+		return "", errChangedSecret
+	default:
+		return placeholder.ShellQuote(text), nil
+	}
 }
 
 func toJSON(value any) (string, error) {

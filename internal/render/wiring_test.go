@@ -123,7 +123,13 @@ var unwirable = []wiringCase{
 	{alone, "accesses: [/data], install: [{id: d, type: directory, path: /data}]", "", "is an access of m"},
 	{alone, "certificate: {key: /k}", "", "needs into"},
 	{alone, "computed: overly", "", `unknown generator "overly"; did you mean "overlay"`},
-	{on("modules: [app]", "modules: [overlay, pg]"), "", "", "node a: app gets database from b/pg, which is on the overlay; add the module overlay to this node too"},
+	{on("modules: [app]", "modules: [overlay, pg]"), "", "", "node a: app gets database from b/pg, and only b is on the overlay; add the module overlay to a too"},
+	{on("modules: [overlay, app]", "modules: [pg]"), "", "", "only a is on the overlay; add the module overlay to b too"},
+	{"every_node: [overlay], " + on("address: 127.0.0.1", "hub: no"), "", "", "its peers on the overlay can't dial 127.0.0.1"},
+	{on("address: 10.0.0.300"), "", "", "is not an IP address or a host's name"},
+	{on("modules: [pg, m]"), "listens: [{port: 5432}], install: [{id: s, type: service, name: s}]", "", "neither publishes it nor reads ${port:5432}; have it do that"},
+	{alone, "own_secrets: {s: {}}, settings: {s: '${secret:s}'}, " + asTemplate, "{{shell .settings.s}}", "quotes or changes a setting that holds a secret"},
+	{alone, asTemplate, `{{index .settings "z"}}`, "prints something that has no value"},
 	{on("modules: [overlay], site: x", "modules: [overlay], site: y"), "", "", "the overlay has no hub"},
 	{on("modules: [overlay], address: 10.213.0.9"), "", "", "lies in the overlay's network"},
 	{on("modules: [overlay]", "modules: [overlay], settings: {overlay: {network: 10.9.0.0/16}}"), "", "", "the overlay has one network"},
@@ -162,7 +168,11 @@ func TestWhatNodesAreGiven(t *testing.T) {
 		{on("modules: [app]", "modules: [pg]", "modules: []"), "", "", "set tcp_5432_v4 { type ipv4_addr flags interval elements = { 10.0.0.1 } }"},
 		{on("modules: [app], address: 'fd00::1'", "modules: [pg]"), "", "", "tcp dport 5432 ip6 saddr @tcp_5432_v6 accept"},
 		{on("modules: [app]", "modules: [pg], exposure: {pg: {5432: [10.1.0.0/16, 10.0.0.0/8]}}"), "", "", "elements = { 10.0.0.0/8 }"},
-		{on("modules: [app]", "modules: [pg], exposure: {pg: {5432: machine}}"), "", "", "whose ports are open only to its own machine"},
+		{on("modules: [app]", "modules: [pg], exposure: {pg: {5432: machine}}"), "", "", "the port 5432 of b is open only to machine"},
+		{on("modules: [app], exposure: {app: {5432: [10.9.0.0/16]}}", "modules: [pg]"), "", "", "the port 5432 of a is open only to 10.9.0.0/16"},
+		{on("modules: [app], address: 'fd00::1'", "modules: [pg]"), "", "", "one node's address is IPv4 and the other's IPv6"},
+		{on("modules: [pg], ports: {pg: {5432: 22}}"), "", "", "its SSH port 22 is filtered (pg, from consumers), which may lock you out"},
+		{alone, "settings: {r: 0.5}, " + asTemplate, `{{gt .settings.r 0.1}} {{printf "%.2f" .settings.r}}`, `"content":"true 0.50"`},
 		{on("modules: [app]", "modules: [pg], address: 203.0.113.1"), "", "", "node a: app gets database from b/pg across public addresses"},
 		{on("modules: [app]", "modules: [pg]"), "", "", "the secret database is in a container's env"},
 		{on("modules: [m]", "modules: [pg]"), "requires: [database], slug: s-1", "", `"as": "a_s_1"`},
@@ -181,6 +191,32 @@ func TestWhatNodesAreGiven(t *testing.T) {
 		var faults document.Faults
 		if got := shown(renderAll(fleetOf(c.project, c.module, c.template, state.State{}, &faults), &faults)); !strings.Contains(got, c.want) || len(faults) > 0 {
 			t.Errorf("%s\n%s\nlacks %s: %v\n%s", c.project, c.module, c.want, faults.Err(), got)
+		}
+	}
+}
+
+func TestAPortThatIsGivenUpStaysAsItWasUntilTheLastWave(t *testing.T) {
+	listening := func(listens, ports string) string {
+		return fmt.Sprintf("listens: [%s], install: [{id: c, type: container, image: i, ports: [%s]}]", listens, ports)
+	}
+	for _, c := range []struct{ modules, before, after, meanwhile, lacks string }{
+		{"m", listening("{port: 81, from: machine}", "'81'"), listening("", ""), "tcp dport 81 drop", ""},
+		{"m", listening("{port: 81, from: machine}", "'81', '82:81'"), listening("{port: 81, from: machine}", "'81'"), "tcp dport 82 drop", ""},
+		{"firewall, m", listening("{port: 81, from: anywhere}", ""), listening("", ""), "tcp dport 81 accept", ""},
+		{"firewall, m", listening("{port: 22, from: anywhere}", ""), listening("", ""), "until it has given that up", "dport 22 drop"},
+		// web takes the port, and must not open it while m still listens there.
+		{"m, web", listening("{port: 80, from: machine}", "'80'"), listening("{port: 80, from: machine}", "'80'"), "tcp dport 80 drop", "tcp dport 80 accept"},
+	} {
+		var faults document.Faults
+		project := on("modules: [" + c.modules + "]")
+		first := New(fleetOf(strings.Replace(project, ", web", "", 1), c.before, "", state.State{}, &faults), &faults)
+		second, rendered := renderAll(fleetOf(project, c.after, "", recorded(first), &faults), &faults)
+		if got := shown(second, rendered); !strings.Contains(got, c.meanwhile) || c.lacks != "" && strings.Contains(got, c.lacks) {
+			t.Errorf("%+v:\n%s", c, got)
+		}
+		stopped, _ := recorded(second).Stopped(second.names)
+		if got := shown(renderAll(fleetOf(project, c.after, "", stopped, &faults), &faults)); strings.Contains(got, c.meanwhile) || len(faults) > 0 {
+			t.Errorf("%+v, in the last wave: %v\n%s", c, faults.Err(), got)
 		}
 	}
 }

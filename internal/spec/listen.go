@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"fmt"
 	"net/netip"
 	"strconv"
@@ -79,6 +80,24 @@ func (f From) String() string {
 		networks[i] = network.String()
 	}
 	return string(f.Reach) + strings.Join(networks, ", ")
+}
+
+// MarshalText writes the form that UnmarshalText reads.
+func (f From) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
+
+// UnmarshalText reads a word, or networks with commas between them.
+func (f *From) UnmarshalText(text []byte) error {
+	if *f = (From{}); !bytes.ContainsRune(text, '/') {
+		return f.Reach.UnmarshalText(text)
+	}
+	for written := range bytes.SplitSeq(text, []byte(", ")) {
+		var network Network
+		if err := network.UnmarshalText(written); err != nil {
+			return err
+		}
+		f.Networks = append(f.Networks, network.Prefix)
+	}
+	return nil
 }
 
 // Decode reads either form.

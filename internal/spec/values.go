@@ -140,8 +140,11 @@ type HostAddress string
 
 // UnmarshalText validates the address.
 func (a *HostAddress) UnmarshalText(text []byte) error {
-	if _, err := netip.ParseAddr(string(text)); err != nil && !hostNamePattern.Match(text) {
+	switch address, err := netip.ParseAddr(string(text)); {
+	case err != nil && (!hostNamePattern.Match(text) || len(bytes.Trim(text, "0123456789.")) == 0):
 		return fmt.Errorf("%q is not an IP address or a host's name", text)
+	case address.IsUnspecified() || address.IsMulticast():
+		return fmt.Errorf("%s is no one machine's address", text)
 	}
 	*a = HostAddress(text)
 	return nil

@@ -9,11 +9,11 @@ import (
 	"maps"
 	"net/netip"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/spec"
 )
 
@@ -36,6 +36,10 @@ var Patterns = []string{authorityFile, secretsFolder + "/*" + suffix, nodesFolde
 
 // NodeFile returns a node's file, from the project's folder.
 func NodeFile(name spec.Name) string { return path.Join(Folder, nodesFolder, string(name)+suffix) }
+
+func sharedName(key string) string {
+	return path.Join(secretsFolder, strings.ReplaceAll(key, "/", ".")+suffix)
+}
 
 type format struct {
 	Version int `json:"state"`
@@ -60,18 +64,12 @@ type (
 func (s State) Encode() (files map[string][]byte, err error) {
 	files = map[string][]byte{}
 	for name, node := range s.Nodes {
-		if len(node.Secrets) == 0 {
-			node.Secrets = nil
-		}
-		if len(node.Bindings) == 0 {
-			node.Bindings = nil
-		}
-		if !reflect.DeepEqual(node, Node{}) {
+		if content, _ := json.Marshal(node); string(content) != "{}" { // encode reports a failure
 			err = errors.Join(err, encode(files, path.Join(nodesFolder, string(name)+suffix), nodeFile{format{Version}, node}))
 		}
 	}
 	for name, shared := range s.Shared {
-		err = errors.Join(err, encode(files, path.Join(secretsFolder, strings.ReplaceAll(name, "/", ".")+suffix), sharedFile{format{Version}, shared}))
+		err = errors.Join(err, encode(files, sharedName(name), sharedFile{format{Version}, shared}))
 	}
 	if s.Authority.Certificate != "" {
 		err = errors.Join(err, encode(files, authorityFile, signerFile{format{Version}, s.Authority}))
@@ -156,7 +154,7 @@ func (n Node) validate() error {
 	case n.Address.Zone() != "" || n.Overlay.IsValid() && !n.Overlay.Is4():
 		return errors.New("an address is of the wrong kind")
 	case slices.ContainsFunc(n.Bindings, func(b Binding) bool {
-		return b.Module == "" || b.Provision == "" || b.Provider.Module == "" || b.Login == "" || b.Stage != "" && b.Stage != Leaving && b.Stage != Left
+		return b.Module == "" || b.Provision == "" || b.Provider.Module == "" || b.Login == "" || !slices.Contains([]Stage{"", Joining, Leaving, Left}, b.Stage)
 	}):
 		return errors.New("a binding is incomplete")
 	}
@@ -183,4 +181,27 @@ func (s *State) refuseDuplicates(faults *document.Faults) {
 			}
 		}
 	}
+}
+
+// Gaps returns an error for each file that others show to be missing. Going on without one would mint live secrets anew.
+func (s State) Gaps() error {
+	gaps := map[string]string{}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.Nodes))) {
+		for key := range s.Nodes[name].Copies {
+			if _, found := s.Shared[key]; !found {
+				gaps[path.Join(Folder, sharedName(key))] = fmt.Sprintf("node %s holds that secret\n  hint: pull or restore the file; to replace the secret instead, set or rotate %s", name, key)
+			}
+		}
+		for _, b := range s.Nodes[name].Bindings {
+			if _, found := s.Nodes[b.Provider.Node]; !found && b.Credential != "" && b.Stage != Left {
+				gaps[NodeFile(b.Provider.Node)] = fmt.Sprintf("%s/%s has a credential from %s\n  hint: pull or restore the file; if you renamed the node, "+
+					"change its name in the other nodes' files too; if it is gone, run `outfit node forget %s`", name, b.Module, b.Provider, b.Provider.Node)
+			}
+		}
+	}
+	var errs []error
+	for _, file := range slices.Sorted(maps.Keys(gaps)) {
+		errs = append(errs, fault.Invalid.Errorf("%s is missing, though %s", file, gaps[file]))
+	}
+	return errors.Join(errs...)
 }

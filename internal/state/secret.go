@@ -32,7 +32,7 @@ type Secret struct {
 	Escrow   bool
 }
 
-// Key returns what the secret is filed under, in its node's Secrets and in Shared.
+// Key returns what the secret is filed under, in its node's Secrets, or in Copies and Shared.
 func (s Secret) Key() string {
 	if s.Kind == RecordKey {
 		return s.Name
@@ -62,14 +62,14 @@ func (s State) Sealed(secret Secret) string {
 		}
 		return ""
 	}
-	held, of := s.Nodes[secret.Node].Secrets[secret.Key()], ""
-	if secret.IsShared() {
-		of = s.Shared[secret.Key()].ID
+	node := s.Nodes[secret.Node]
+	if secret.Kind == Own {
+		return node.Secrets[secret.Key()].Sealed
 	}
-	if !s.Exists(secret) || held.Of != of {
-		return ""
+	if own := node.Copies[secret.Key()]; s.Exists(secret) && own.Of == s.Shared[secret.Key()].ID {
+		return own.Sealed
 	}
-	return held.Sealed
+	return ""
 }
 
 // Exists reports whether the secret has a value, though perhaps none for its node yet.
@@ -78,8 +78,8 @@ func (s State) Exists(secret Secret) bool {
 	case Credential:
 		return s.Sealed(secret) != ""
 	case Own:
-		held, found := s.Nodes[secret.Node].Secrets[secret.Key()]
-		return found && held.Of == ""
+		_, found := s.Nodes[secret.Node].Secrets[secret.Key()]
+		return found
 	default:
 		shared, found := s.Shared[secret.Key()]
 		return found && (shared.Supplied || !secret.IsSupplied())
@@ -92,4 +92,22 @@ func (s State) Escrow(secret Secret) Escrow {
 		return s.Shared[secret.Key()].Escrow
 	}
 	return s.Nodes[secret.Node].Secrets[secret.Key()].Escrow
+}
+
+// DropShared forgets a shared secret, and each node's copy.
+func (s State) DropShared(key string) {
+	delete(s.Shared, key)
+	for _, node := range s.Nodes {
+		delete(node.Copies, key)
+	}
+}
+
+// IsCopied reports whether any node has a copy of a shared secret.
+func (s State) IsCopied(key string) bool {
+	for _, node := range s.Nodes {
+		if _, has := node.Copies[key]; has {
+			return true
+		}
+	}
+	return false
 }

@@ -29,14 +29,25 @@ type Node struct {
 	Location
 	Overlay netip.Addr `json:"overlay,omitzero"`
 	// Ports has the machine's port for each of a module's listens.
-	Ports map[spec.Name]map[decl.Socket]uint16 `json:"ports,omitempty"`
-	// Closing are ports that modules are giving up. They stay filtered until that is done.
-	Closing []decl.Socket `json:"closing,omitempty"`
+	Ports  map[spec.Name]map[decl.Socket]uint16 `json:"ports,omitempty"`
+	Guards []Guard                              `json:"guards,omitempty"`
 	// Bindings are those of the node's consumers.
 	Bindings []Binding `json:"bindings,omitempty"`
-	// Secrets has its own secrets and record keys: MODULE/NAME, or the record's name.
+	// Secrets are its own, by MODULE/NAME, and Copies are those of Shared that it has.
 	Secrets     map[string]Held `json:"secrets,omitempty"`
+	Copies      map[string]Copy `json:"copies,omitempty"`
 	Certificate string          `json:"certificate,omitempty"`
+	// Applied is the outline of the declaration that it was last given.
+	Applied string `json:"applied,omitempty"`
+}
+
+// Guard is a port of the machine, and who a module lets in there.
+type Guard struct {
+	Port   decl.Socket `json:"port"`
+	Module spec.Name   `json:"module"`
+	From   spec.From   `json:"from"`
+	// Closing means that the module is giving it up. It stays as it was until that is done.
+	Closing bool `json:"closing,omitempty"`
 }
 
 // Location is where a node was last found.
@@ -60,6 +71,8 @@ type Binding struct {
 	// Implied means that the provider was installed for it.
 	Implied bool       `json:"implied,omitempty"`
 	Login   spec.Login `json:"login"`
+	// Former is the login that the consumer uses until it has been applied with the new one.
+	Former spec.Login `json:"former,omitempty"`
 	// Values are kept for the provider, which lists a consumer until it has stopped.
 	Values json.RawMessage `json:"values,omitempty"`
 	// Credential is sealed to both ends.
@@ -67,23 +80,33 @@ type Binding struct {
 	Stage      Stage  `json:"stage,omitempty"`
 }
 
-// Stage is how far a binding has been withdrawn. One that is in use has none.
+// InUse reports whether the consumer was last applied with it.
+func (b Binding) InUse() bool { return b.Stage == "" || b.Stage == Leaving }
+
+// Stage is how far a binding has been made or withdrawn. One that is in use has none.
 type Stage string
 
 // The stages.
 const (
+	// Joining is new, and its consumer's node hasn't finished an apply with it.
+	Joining Stage = "joining"
 	// Leaving is gone from the project, but its consumer may still run.
 	Leaving Stage = "leaving"
 	// Left waits only for its provider's node to be applied.
 	Left Stage = "left"
 )
 
-// Held is a secret that is sealed to one node.
+// Held is a node's own secret.
 type Held struct {
 	Sealed string `json:"sealed,omitempty"`
-	// Of is the ID of the Shared that this is a copy of. One that is the node's own has its Escrow here.
-	Of     string `json:"of,omitempty"`
 	Escrow Escrow `json:"escrow,omitzero"`
+}
+
+// Copy is a shared secret, sealed to one node.
+type Copy struct {
+	// Of is the ID that the Shared had.
+	Of     string `json:"of"`
+	Sealed string `json:"sealed"`
 }
 
 // Shared is a secret that is the same on every node.
@@ -110,13 +133,14 @@ type Authority struct {
 func (s State) Clone() State {
 	clone := State{Nodes: make(map[spec.Name]Node, len(s.Nodes)), Shared: cloned(s.Shared), Authority: s.Authority}
 	for name, node := range s.Nodes {
-		node.Bindings, node.Secrets = slices.Clone(node.Bindings), cloned(node.Secrets)
+		node.Bindings, node.Guards = slices.Clone(node.Bindings), slices.Clone(node.Guards)
+		node.Secrets, node.Copies = cloned(node.Secrets), cloned(node.Copies)
 		clone.Nodes[name] = node
 	}
 	return clone
 }
 
-func cloned[V Held | Shared](from map[string]V) map[string]V {
+func cloned[V Held | Copy | Shared](from map[string]V) map[string]V {
 	to := make(map[string]V, len(from))
 	maps.Copy(to, from)
 	return to
@@ -126,7 +150,7 @@ func cloned[V Held | Shared](from map[string]V) map[string]V {
 func (s State) Edit(name spec.Name, change func(*Node)) {
 	node := s.Nodes[name]
 	if node.Secrets == nil {
-		node.Secrets = map[string]Held{}
+		node.Secrets, node.Copies = map[string]Held{}, map[string]Copy{}
 	}
 	change(&node)
 	s.Nodes[name] = node
@@ -143,31 +167,32 @@ func (s State) Binding(consumer spec.Instance, provision spec.Name, provider spe
 	return nil
 }
 
-// Bound returns a consumer's binding for a provision, unless that is being withdrawn.
-func (s State) Bound(consumer spec.Instance, provision spec.Name) (Binding, bool) {
+// Bound returns the binding that a consumer was last applied with for a provision, or else one that it is joining.
+func (s State) Bound(consumer spec.Instance, provision spec.Name) (bound Binding) {
 	for _, b := range s.Nodes[consumer.Node].Bindings {
-		if b.Module == consumer.Module && b.Provision == provision && b.Stage == "" {
-			return b, true
+		if b.Module == consumer.Module && b.Provision == provision && b.Stage != Left && (bound.Module == "" || bound.Stage == Joining) {
+			bound = b
 		}
 	}
-	return Binding{}, false
+	return bound
 }
 
 // Stopped returns the state once some nodes have been applied, so that what was leaving
-// them has left. It reports whether that differs.
-func (s State) Stopped(applied []spec.Name) (next State, differs bool) {
+// them has left. It reports whether that may change a declaration.
+func (s State) Stopped(applied []spec.Name) (next State, matters bool) {
 	next = s.Clone()
 	for _, name := range applied {
 		next.Edit(name, func(node *Node) {
-			differs, node.Closing = differs || len(node.Closing) > 0, nil
+			guards := len(node.Guards)
+			node.Guards = slices.DeleteFunc(node.Guards, func(g Guard) bool { return g.Closing })
+			matters = matters || len(node.Guards) < guards
 			for i, b := range node.Bindings {
-				if b.Stage == Leaving {
-					node.Bindings[i].Stage, differs = Left, true
-				}
+				matters = matters || b.Stage == Leaving || b.Former != ""
+				node.Bindings[i].Stage, node.Bindings[i].Former = map[Stage]Stage{Leaving: Left, Left: Left}[b.Stage], ""
 			}
 		})
 	}
-	return next, differs
+	return next, matters
 }
 
 // Withdrawn returns the state once some nodes have been applied without the consumers that had left.

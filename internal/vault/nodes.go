@@ -44,7 +44,7 @@ type Forgetting struct {
 	Node spec.Name `json:"node"`
 	// Rotated are the credentials that it held, which the next apply mints anew for both ends.
 	Rotated []string `json:"rotated"`
-	// Lost are its own secrets that nothing else can open.
+	// Lost aren't escrowed, so it can't be given them again.
 	Lost []string `json:"lost"`
 	// Kept are those that it held and that stay as they are, since data may depend on them.
 	Kept []string `json:"kept"`
@@ -55,13 +55,6 @@ type Forgetting struct {
 // Forget works out the state without a node's keys. One that has left the project goes altogether.
 func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 	_, inProject := p.Spec.Nodes[name]
-	if _, inState := p.State.Nodes[name]; !inProject && !inState {
-		var known []string
-		for _, node := range Nodes(p) {
-			known = append(known, string(node.Name))
-		}
-		return nil, fault.Invalid.Errorf("there is no node %q%s", name, words.Suggest(string(name), known))
-	}
 	f := &Forgetting{Node: name, Rotated: []string{}, Lost: []string{}, Kept: []string{}, next: p.State.Clone()}
 	for consumer, node := range f.next.Nodes {
 		for i, b := range node.Bindings {
@@ -69,6 +62,13 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 				node.Bindings[i].Credential, f.Rotated = "", append(f.Rotated, fmt.Sprintf("%s/%s/%s", consumer, b.Module, b.Provision))
 			}
 		}
+	}
+	if _, inState := p.State.Nodes[name]; !inProject && !inState && len(f.Rotated) == 0 {
+		var known []string
+		for _, node := range Nodes(p) {
+			known = append(known, string(node.Name))
+		}
+		return nil, fault.Invalid.Errorf("there is no node %q%s", name, words.Suggest(string(name), known))
 	}
 	f.next.Edit(name, func(node *state.Node) {
 		f.dropSecrets(node, inProject)
@@ -85,23 +85,25 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 
 func (f *Forgetting) dropSecrets(node *state.Node, stays bool) {
 	for key, held := range node.Secrets {
-		delete(node.Secrets, key)
-		switch own := fmt.Sprintf("%s/%s", f.Node, key); {
-		case held.Of == "" && held.Escrow.Sealed != "" && stays:
-			node.Secrets[key], f.Kept = state.Held{Escrow: held.Escrow}, append(f.Kept, own)
-		case held.Of == "":
-			f.Lost = append(f.Lost, own)
-		case f.next.Shared[key].Escrow.Sealed != "" || f.isHeld(key):
-			f.Kept = append(f.Kept, key)
-		default:
-			f.Lost = append(f.Lost, key)
-			delete(f.next.Shared, key)
+		if name := fmt.Sprintf("%s/%s", f.Node, key); held.Escrow.Sealed != "" && stays {
+			node.Secrets[key], f.Kept = state.Held{Escrow: held.Escrow}, append(f.Kept, name)
+		} else {
+			f.Lost = append(f.Lost, name)
+			delete(node.Secrets, key)
 		}
 	}
-}
-
-func (f *Forgetting) isHeld(key string) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(f.next.Nodes)), func(node state.Node) bool { return node.Secrets[key].Of != "" })
+	for key := range node.Copies {
+		delete(node.Copies, key)
+		switch elsewhere := f.next.IsCopied(key); {
+		case f.next.Shared[key].Escrow.Sealed != "" || elsewhere && !stays:
+			f.Kept = append(f.Kept, key)
+		case elsewhere:
+			f.Lost = append(f.Lost, key)
+		default:
+			f.Lost = append(f.Lost, key)
+			f.next.DropShared(key)
+		}
+	}
 }
 
 // Save writes that state.

@@ -31,7 +31,7 @@ const (
 	Sealed Status = "sealed"
 	// Pending is minted or sealed by the next apply.
 	Pending Status = "pending"
-	// Missing must be supplied.
+	// Missing must be set or rotated before some node can have it.
 	Missing Status = "missing"
 	// Unused is in the state, and nothing wants it.
 	Unused Status = "unused"
@@ -57,9 +57,8 @@ func (v *Vault) List() []Entry {
 	}
 	for node, file := range s.Nodes {
 		for key, held := range file.Secrets {
-			if name := fmt.Sprintf("%s/%s", node, key); held.Of == "" {
-				entries[name] = Entry{name, state.Own, Unused, []spec.Name{node}, held.Escrow.Sealed != ""}
-			}
+			name := fmt.Sprintf("%s/%s", node, key)
+			entries[name] = Entry{name, state.Own, Unused, []spec.Name{node}, held.Escrow.Sealed != ""}
 		}
 	}
 	for name, uses := range v.known() {
@@ -91,7 +90,7 @@ func describe(s state.State, uses []state.Secret) Entry {
 			e.Holders = append(e.Holders, use.Provider.Node)
 		}
 	}
-	if first.IsSupplied() && !s.Exists(first) {
+	if first.IsSupplied() && !s.Exists(first) || e.Status == Pending && s.Exists(first) && !e.Escrowed {
 		e.Status = Missing
 	}
 	slices.Sort(e.Holders)
@@ -163,12 +162,12 @@ func (v *Vault) Rotate(word string) ([]Entry, error) {
 		uses := known[name]
 		if uses[0].IsSupplied() {
 			return nil, fault.WithHint(fault.Invalid.Errorf("the secret %s is supplied, so Outfit can't mint it", name), "`outfit secret set "+name+"` replaces it")
-		} else if !s.Exists(uses[0]) {
+		} else if !s.Exists(uses[0]) && !s.IsCopied(name) {
 			continue
 		}
 		// Without an escrow, only an apply can reach the nodes that aren't enrolled yet.
 		if uses[0].Kind == state.FleetWide && !uses[0].Escrow && slices.ContainsFunc(uses, func(use state.Secret) bool { return !s.Nodes[use.Node].Enrolled() }) {
-			delete(s.Shared, name)
+			s.DropShared(name)
 		} else if err := v.store(s, uses, seal.Mint()); err != nil {
 			return nil, fmt.Errorf("sealing %s: %w", name, err)
 		}

@@ -3,7 +3,6 @@
 package vault
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -52,42 +51,6 @@ func (v *Vault) isLive(credential state.Secret) bool {
 	return false
 }
 
-// statedAdmins returns the project's, sorted.
-func (v *Vault) statedAdmins() (keys []string) {
-	for _, stated := range v.Project.Spec.Admins {
-		keys = append(keys, stated.Key)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(keys)))
-}
-
-// findAdmins falls back on this user's own key, which it may have to make.
-func (v *Vault) findAdmins() error {
-	if v.admins == nil {
-		v.admins = v.statedAdmins()
-	}
-	if v.admins != nil {
-		return nil
-	}
-	public, path, made, err := admin.Own()
-	if err != nil {
-		return err
-	}
-	if v.admins = []string{public}; made {
-		v.Progress.Warn(fmt.Sprintf("made your admin key, %s. Back it up: it alone opens the project's escrowed secrets, until you list others under admins", path))
-	}
-	return nil
-}
-
-func (v *Vault) escrow(secret string) (state.Escrow, error) {
-	if err := v.findAdmins(); err != nil {
-		return state.Escrow{}, err
-	}
-	sealed, err := admin.Seal(secret, v.admins)
-	return state.Escrow{Admins: v.admins, Sealed: sealed}, err
-}
-
-func (v *Vault) open(e state.Escrow) (string, error) { return v.Keys.Open(e.Sealed, e.Admins) }
-
 // store gives a secret a new value. uses are all for one name, and those on enrolled nodes get it at once.
 func (v *Vault) store(s state.State, uses []state.Secret, value string) (err error) {
 	first, escrow := uses[0], state.Escrow{}
@@ -102,12 +65,8 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 		}
 	}
 	if first.IsShared() {
+		s.DropShared(first.Key())
 		s.Shared[first.Key()] = state.Shared{ID: seal.Mint()[:12], Supplied: first.IsSupplied(), Escrow: escrow}
-		for _, node := range s.Nodes {
-			if node.Secrets[first.Key()].Of != "" {
-				delete(node.Secrets, first.Key())
-			}
-		}
 	} else {
 		s.Edit(first.Node, func(node *state.Node) { node.Secrets[first.Key()] = state.Held{Escrow: escrow} })
 	}
@@ -120,14 +79,14 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 }
 
 // hand seals an own secret or a record's key to the node that wants it.
-func hand(s state.State, secret state.Secret, value string) (err error) {
+func hand(s state.State, secret state.Secret, value string) error {
+	sealed, err := seal.ToNodes(value, s.Nodes[secret.Node].Keys.Age)
 	s.Edit(secret.Node, func(node *state.Node) {
-		held := node.Secrets[secret.Key()]
-		if secret.IsShared() {
-			held = state.Held{Of: s.Shared[secret.Key()].ID}
+		if key := secret.Key(); secret.IsShared() {
+			node.Copies[key] = state.Copy{Of: s.Shared[key].ID, Sealed: sealed}
+		} else {
+			node.Secrets[key] = state.Held{Sealed: sealed, Escrow: node.Secrets[key].Escrow}
 		}
-		held.Sealed, err = seal.ToNodes(value, node.Keys.Age)
-		node.Secrets[secret.Key()] = held
 	})
 	return err
 }

@@ -1,7 +1,6 @@
 package vault
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,13 +14,13 @@ import (
 	"github.com/outfit/outfit/internal/seal"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
 )
 
 // Work is what must be minted, sealed or issued before some nodes can be applied.
 type Work struct {
 	// Minted names the new secrets, and Issued the certificates.
 	Minted, Issued []string
+	Admins         AdminChanges
 
 	vault *Vault
 	wants map[spec.Name]render.Wants
@@ -57,7 +56,7 @@ func (v *Vault) Renewing(s state.State, nodes []spec.Name) state.State {
 // Survey finds what the state lacks of some nodes' wants. Those nodes count as enrolled, and
 // so does any for which isAbsent is false.
 func (v *Vault) Survey(s state.State, wants map[spec.Name]render.Wants, isAbsent func(spec.Name) bool) (*Work, error) {
-	w := &Work{Minted: []string{}, Issued: []string{}, vault: v, wants: wants, opened: map[string]string{}}
+	w := &Work{Minted: []string{}, Issued: []string{}, Admins: v.adminChanges(s), vault: v, wants: wants, opened: map[string]string{}}
 	var errs []error
 	seen := map[string]bool{}
 	for _, node := range slices.Sorted(maps.Keys(wants)) {
@@ -187,57 +186,14 @@ func (w *Work) tidy(s state.State) {
 	for name, wants := range w.wants {
 		keys := map[string]bool{}
 		for _, secret := range wants.Secrets {
-			if keys[secret.Key()] = true; secret.Kind == state.Credential || secret.Escrow {
-				continue
+			key := secret.Key()
+			keys[key] = keys[key] || secret.IsShared()
+			if shared := s.Shared[key]; secret.IsShared() && !secret.Escrow {
+				s.Shared[key] = state.Shared{ID: shared.ID, Supplied: shared.Supplied}
+			} else if secret.Kind == state.Own && !secret.Escrow {
+				s.Nodes[name].Secrets[key] = state.Held{Sealed: s.Sealed(secret)}
 			}
-			if shared, isShared := s.Shared[secret.Key()]; isShared && secret.IsShared() {
-				shared.Escrow = state.Escrow{}
-				s.Shared[secret.Key()] = shared
-			}
-			held := s.Nodes[name].Secrets[secret.Key()]
-			held.Escrow = state.Escrow{}
-			s.Nodes[name].Secrets[secret.Key()] = held
 		}
-		maps.DeleteFunc(s.Nodes[name].Secrets, func(key string, held state.Held) bool {
-			return held.Of != "" && !keys[key] && s.Shared[key].Escrow.Sealed != ""
-		})
+		maps.DeleteFunc(s.Nodes[name].Copies, func(key string, _ state.Copy) bool { return !keys[key] && s.Shared[key].Escrow.Sealed != "" })
 	}
-}
-
-// followAdmins seals each escrow again if the project now lists other admins. An apply doesn't
-// wait for that, since it may be run by someone who isn't one.
-func (v *Vault) followAdmins(s state.State) state.State {
-	admins, resealed := v.statedAdmins(), 0
-	var failure error
-	follow := func(e *state.Escrow) {
-		if len(admins) == 0 || e.Sealed == "" || slices.Equal(e.Admins, admins) {
-			return
-		}
-		value, err := v.open(*e)
-		next := *e
-		if err == nil {
-			next, err = v.escrow(value)
-		}
-		if failure = cmp.Or(failure, err); err == nil {
-			*e, resealed = next, resealed+1
-		}
-	}
-	follow(&s.Authority.Key)
-	for name, shared := range s.Shared {
-		follow(&shared.Escrow)
-		s.Shared[name] = shared
-	}
-	for _, node := range s.Nodes {
-		for name, held := range node.Secrets {
-			follow(&held.Escrow)
-			node.Secrets[name] = held
-		}
-	}
-	if resealed > 0 {
-		v.Progress.Note(fmt.Sprintf("sealed %s to the admins that the project now lists", words.Count(resealed, "secret")))
-	}
-	if failure != nil {
-		v.Progress.Warn(fmt.Sprintf("a secret is still sealed to other admins than the project lists: %v", failure))
-	}
-	return s
 }

@@ -64,7 +64,7 @@ func (p *placing) choice(consumer *Placed, provision spec.Name) (spec.Provider, 
 // favourite returns the provider that needs no choosing, if there is one: the one that has
 // answered so far, a record that the consumer manages, or what was installed for this very provision.
 func (p *placing) favourite(consumer *Placed, provision spec.Name, candidates []*Placed, chosen bool) *Placed {
-	earlier, _ := p.earlier.Bound(consumer.Instance, provision)
+	earlier := p.earlier.Bound(consumer.Instance, provision)
 	if kept := p.placed[earlier.Provider]; kept != nil && kept != consumer && slices.Contains(kept.offers(), provision) &&
 		(slices.Contains(candidates, kept) || !chosen && (!kept.implied || kept.Node == consumer.Node)) {
 		return kept

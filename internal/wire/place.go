@@ -165,7 +165,7 @@ func (p *placing) addImplied(node spec.Name) {
 			if _, chosen := p.choice(consumer, required.Name); chosen {
 				continue
 			}
-			earlier, _ := p.earlier.Bound(consumer.Instance, required.Name)
+			earlier := p.earlier.Bound(consumer.Instance, required.Name)
 			if _, exists := p.modules[required.Name]; exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
 				first := len(p.Nodes[node])
 				p.add(node, plainly(required.Name), Requirement, consumer)

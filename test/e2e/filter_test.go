@@ -107,7 +107,7 @@ func TestAListensFromIsAlwaysEnforced(t *testing.T) {
 
 		t.Log("a port that a module gives up stays filtered until the last wave")
 		p.edit("outfit.yaml", "modules: [servers", "ports: {servers: {80: 8080}}, modules: [servers")
-		progress := p.apply().Exits(0).Says("# Being given up").Stderr
+		progress := p.apply().Exits(0).Says("until it has given that up").Stderr
 		if strings.LastIndex(progress, "updated filter") < strings.Index(progress, "updated container servers.bridged") {
 			t.Errorf("the filter let go first:\n%s", progress)
 		}
@@ -141,7 +141,7 @@ install: [{id: server, type: container, image: box, init: true, command: [httpd,
 	t.Log("a port that something else holds is passed over, and all of sshd's stay open")
 	p.apply().Exits(0)
 	p.settled()
-	p.outfit("why", "80").Exits(0).Says("is web's port 80, moved because that was taken")
+	p.outfit("why", "80").Exits(0).Says("is web's port 80, which has been moved")
 	p.outfit("node", "list").Exits(0).Says(h.address)
 	open(t, h, 2222)
 	refused(t, h, 80)

@@ -102,7 +102,7 @@ func TestALinkThatGoesSilentFailsTheApply(t *testing.T) {
 	p.only(h, "app")
 	p.write("ssh_config", "ServerAliveInterval 2\nInclude "+sshConfig+"\n")
 	p.edit("outfit.yaml", sshConfig, "ssh_config")
-	p.apply().Exits(1).Says("the connection to the agent ended", "not responding", "one: unknown; it had reported 0 of 1 change")
+	p.apply().Exits(1).Says("the connection to the agent ended", "not responding", "one: unknown; it had reported 1 of 2 changes")
 }
 
 func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/outfit/outfit/internal/cli"
+	"github.com/outfit/outfit/internal/imagetest"
 )
 
 func TestMain(m *testing.M) {
@@ -22,6 +23,7 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("HOME", filepath.Join(env.WorkDir, "home"))
+			env.Setenv("REPOSITORY", imagetest.Must(filepath.Abs("../..")))
 			env.Setenv("ARCH", runtime.GOARCH)
 			// No script may reach this machine's own engine.
 			env.Setenv("DOCKER_HOST", "unix:///nonexistent/engine.sock")
