@@ -27,7 +27,7 @@ e2e:
 # `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
 bench:
 	test/lab/lab.sh prepare
-	$(BUILD) -o bin/outfit ./cmd/outfit
+	$(MAKE) build
 	$(BUILD) -o bin/bench ./test/bench
 	test/lab/lab.sh with bin/bench $(BENCHFLAGS)
 

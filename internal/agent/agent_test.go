@@ -3,6 +3,7 @@ package agent
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -48,34 +49,28 @@ func newRelease(t *testing.T, content string, extra decl.Body, entries ...string
 	return r
 }
 
-func (r release) begin(ctx context.Context, n *node) protocol.Begin {
+// plan returns what Outfit would lock the node with, and begin on.
+func (r release) plan(ctx context.Context, n *node) (protocol.Lock, protocol.Begin) {
 	declaration := decl.Declaration{
 		Version: decl.Version, Project: "p", Node: "n", Resources: r.resources,
 		Modules: map[string]decl.Module{"m": {Timeout: decl.Duration(time.Minute)}},
 	}
-	report := imagetest.Must(n.inspect(ctx, declaration))
-	for _, observation := range report.Observed {
+	reply, id := imagetest.Must(n.handle(ctx, protocol.Request{Inspect: &declaration})), rand.Text()
+	for _, observation := range reply.Report.Observed {
 		if observation.Obstacle != "" {
 			panic(observation.Obstacle)
 		}
 	}
-	return protocol.Begin{
-		Declaration: declaration, Steps: plan.Make(r.resources, report.Snapshot), Revision: report.Revision,
+	return protocol.Lock{Release: id, Revision: reply.Standing.Revision}, protocol.Begin{
+		Release:     decl.Release{ID: id, Number: reply.Standing.Release.Number + 1},
+		Declaration: declaration, Steps: plan.Make(r.resources, reply.Report.Snapshot),
 		Manifests: map[digest.Digest]v1.Descriptor{r.manifest.Digest: r.manifest},
 	}
 }
 
-// applyUntil applies r as a controller would, but stops dead at the given checkpoint. It
-// reports whether it got to the end.
-func (r release) applyUntil(t *testing.T, root string, checkpoint int) (finished bool) {
-	n := newNode(root, func(protocol.Event) {})
-	begin := r.begin(t.Context(), n)
-	imagetest.Must(n.begin(begin))
-	blobs, _ := filepath.Glob(filepath.Join(string(r.layout), "blobs/sha256/*")) // the pattern is valid
-	for _, path := range blobs {
-		data := imagetest.Must(os.ReadFile(path))
-		imagetest.Check(n.receive(v1.Descriptor{Digest: digest.FromBytes(data), Size: int64(len(data))}, bytes.NewReader(data)))
-	}
+// killedAt makes requests as one connection would, but stops dead at the given checkpoint. It reports whether
+// it got to the end.
+func killedAt(t *testing.T, n *node, checkpoint int, requests ...protocol.Request) (finished bool) {
 	n.checkpoint = func() {
 		if checkpoint--; checkpoint == 0 {
 			runtime.Goexit()
@@ -84,8 +79,10 @@ func (r release) applyUntil(t *testing.T, root string, checkpoint int) (finished
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		if err := errors.Join(n.work.prepare(t.Context()), n.work.apply(t.Context(), len(begin.Steps))); err != nil {
-			t.Error(err)
+		for _, request := range requests {
+			if reply, err := n.handle(t.Context(), request); err != nil || reply.Reversion != nil && !reply.Reversion.Whole() {
+				t.Error(err, reply.Reversion)
+			}
 		}
 		finished = true
 	}()
@@ -100,6 +97,30 @@ func (r release) applyUntil(t *testing.T, root string, checkpoint int) (finished
 		imagetest.WriteFile(filepath.Join(n.folder, name), content)
 	}
 	return finished
+}
+
+func connect(root string) *node { return newNode(root, func(protocol.Event) {}) }
+
+// stage returns the node with r's blobs on it, the requests that make r its release, and the one that takes that back.
+func (r release) stage(t *testing.T, root string) (_ *node, forward []protocol.Request, back protocol.Request) {
+	n := connect(root)
+	lock, begin := r.plan(t.Context(), n)
+	imagetest.Check(n.lock(lock))
+	imagetest.Must(n.begin(begin))
+	blobs, _ := filepath.Glob(filepath.Join(string(r.layout), "blobs/sha256/*")) // the pattern is valid
+	for _, path := range blobs {
+		data := imagetest.Must(os.ReadFile(path))
+		imagetest.Check(n.receive(v1.Descriptor{Digest: digest.FromBytes(data), Size: int64(len(data))}, bytes.NewReader(data)))
+	}
+	return n, []protocol.Request{
+		{Prepare: true}, {Apply: new(len(begin.Steps))},
+		{Confirm: &decl.Release{ID: lock.Release, Stage: decl.Applied}}, {Keep: &protocol.Keep{Tidy: true}},
+	}, protocol.Request{Revert: &protocol.Revert{Release: lock.Release, Previous: n.record.Current().ID}}
+}
+
+func (r release) applyUntil(t *testing.T, root string, checkpoint int) (finished bool) {
+	n, forward, _ := r.stage(t, root)
+	return killedAt(t, n, checkpoint, forward...)
 }
 
 const never = -1
@@ -129,10 +150,53 @@ func listing(root string) map[string]string {
 	return found
 }
 
+func threeReleases(t *testing.T) (none, first, second release) {
+	first = newRelease(t, "one", &decl.Link{Path: "/new/deep/x", Target: "a"}, "a=1", "gone/b=1", "turns=file")
+	second = newRelease(t, "two", &decl.File{Path: "/new/deep/x/y", Mode: 0o644}, "a=2", "turns/c=folder", "l->a")
+	return release{manifest: first.manifest, layout: first.layout}, first, second
+}
+
+// requireAt compares a node with one that was only ever given r, and then empties it, which must leave nothing behind.
+func (r release) requireAt(t *testing.T, root string, want map[string]string, when string) {
+	t.Helper()
+	compare := func(want map[string]string, hasRuns bool) {
+		t.Helper()
+		got := listing(root)
+		if !hasRuns { // what a run did stays
+			got["var/loaded"], got["var/validated"] = want["var/loaded"], want["var/validated"]
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Fatalf("%s: %s", when, diff)
+		}
+	}
+	compare(want, len(r.resources) > 0)
+	if _, begin := r.plan(t.Context(), connect(root)); len(begin.Steps) > 0 {
+		t.Fatalf("%s: still to do: %v", when, begin.Steps)
+	}
+	release{manifest: r.manifest, layout: r.layout}.applyUntil(t, root, never)
+	when += ", and then emptied"
+	compare(listing(usedMachine(t)), false)
+	var left []string
+	imagetest.Check(fs.WalkDir(os.DirFS(filepath.Join(root, "var/lib/outfit")), ".", func(path string, entry fs.DirEntry, _ error) error {
+		if !entry.IsDir() {
+			left = append(left, path)
+		}
+		return nil
+	}))
+	if diff := cmp.Diff([]string{"journal", "ledger.json", "lock", "state.json"}, left); diff != "" {
+		t.Fatalf("%s: leftovers: %s", when, diff)
+	}
+}
+
+func (r release) alone(t *testing.T) map[string]string {
+	reference := usedMachine(t)
+	r.applyUntil(t, reference, never)
+	return listing(reference)
+}
+
 func TestAnApplyThatIsKilledAtAnyPointIsFinishedOrUndoneByTheNext(t *testing.T) {
-	first := newRelease(t, "one", &decl.Link{Path: "/new/deep/x", Target: "a"}, "a=1", "gone/b=1", "turns=file")
-	second := newRelease(t, "two", &decl.File{Path: "/new/deep/x/y", Mode: 0o644}, "a=2", "turns/c=folder", "l->a")
-	none := release{manifest: first.manifest, layout: first.layout}
+	t.Parallel()
+	none, first, second := threeReleases(t)
 	for name, c := range map[string]struct{ before, killed, next release }{
 		"an install, finished": {none, first, first},
 		"an install, undone":   {none, first, none},
@@ -143,34 +207,46 @@ func TestAnApplyThatIsKilledAtAnyPointIsFinishedOrUndoneByTheNext(t *testing.T) 
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			reference := usedMachine(t)
-			untouched := listing(reference)
-			c.next.applyUntil(t, reference, never)
-			want := listing(reference)
+			want := c.next.alone(t)
 			for checkpoint, finished := 1, false; !finished; checkpoint++ {
 				root := usedMachine(t)
 				c.before.applyUntil(t, root, never)
 				finished = c.killed.applyUntil(t, root, checkpoint)
 				c.next.applyUntil(t, root, never)
-				got := listing(root)
-				if len(c.next.resources) == 0 {
-					got["var/loaded"], got["var/validated"] = want["var/loaded"], want["var/validated"] // what a run did stays
-				}
-				if diff := cmp.Diff(want, got); diff != "" {
-					t.Fatalf("killed at %d: %s", checkpoint, diff)
-				}
-				if steps := c.next.begin(t.Context(), newNode(root, nil)).Steps; len(steps) > 0 {
-					t.Fatalf("killed at %d: still to do: %v", checkpoint, steps)
-				}
-				none.applyUntil(t, root, never)
-				got = listing(root)
-				got["var/loaded"], got["var/validated"] = untouched["var/loaded"], untouched["var/validated"]
-				if diff := cmp.Diff(untouched, got); diff != "" {
-					t.Fatalf("killed at %d, and then emptied: %s", checkpoint, diff)
-				}
-				if backups := imagetest.Must(os.ReadDir(filepath.Join(root, "var/lib/outfit/backups"))); len(backups) > 0 {
-					t.Fatalf("killed at %d: backups are left: %v", checkpoint, backups)
-				}
+				c.next.requireAt(t, root, want, fmt.Sprint("killed at ", checkpoint))
+			}
+		})
+	}
+}
+
+func TestARevertReturnsTheNodeWhereverItOrItsReleaseIsKilled(t *testing.T) {
+	t.Parallel()
+	none, first, second := threeReleases(t)
+	for name, c := range map[string]struct{ before, failing release }{"an install": {none, first}, "an update": {first, second}, "a removal": {second, none}} {
+		// run kills the release and its revert, and has a third connection revert what is left, or apply the old release.
+		run := func(t *testing.T, want map[string]string, inRelease, inRevert int, thenApply bool) (released, reverted bool) {
+			root := usedMachine(t)
+			c.before.applyUntil(t, root, never)
+			n, forward, back := c.failing.stage(t, root)
+			released = killedAt(t, n, inRelease, forward[:3]...)
+			reverted = killedAt(t, connect(root), inRevert, back)
+			if n = connect(root); thenApply {
+				c.before.applyUntil(t, root, never)
+			} else if killedAt(t, n, never, back); n.record.Current().ID != back.Revert.Previous || n.record.Current().Stage != decl.Applied {
+				t.Fatalf("killed at %d and %d: the node has %+v", inRelease, inRevert, n.record.Current())
+			}
+			c.before.requireAt(t, root, want, fmt.Sprintf("killed at %d, and its revert at %d", inRelease, inRevert))
+			return released, reverted
+		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			want := c.before.alone(t)
+			for checkpoint, finished := 1, false; !finished; checkpoint++ {
+				finished, _ = run(t, want, checkpoint, never, false)
+			}
+			for checkpoint, finished := 1, false; !finished; checkpoint++ {
+				run(t, want, never, checkpoint, true)
+				_, finished = run(t, want, never, checkpoint, false)
 			}
 		})
 	}
@@ -179,20 +255,17 @@ func TestAnApplyThatIsKilledAtAnyPointIsFinishedOrUndoneByTheNext(t *testing.T) 
 func TestAPlanIsRefusedOnceAnotherApplyHasChangedTheNode(t *testing.T) {
 	root, r := usedMachine(t), newRelease(t, "one", &decl.Directory{Path: "/d"}, "a=1")
 	late := newNode(root, nil)
-	stale := r.begin(t.Context(), late)
+	stale, _ := r.plan(t.Context(), late)
 	r.applyUntil(t, root, never)
-	if _, err := late.begin(stale); err == nil || !strings.Contains(err.Error(), "after this plan was made") {
+	if err := late.lock(stale); err == nil || !strings.Contains(err.Error(), "after this plan was made") {
 		t.Errorf("got %v", err)
 	}
-	if !r.applyUntil(t, root, never) {
-		t.Error("the refusal kept the lock")
-	}
+	late.close()
 }
 
 func TestTheNodeRefusesABlobThatIsNotWhatItWasTold(t *testing.T) {
-	n := newNode(t.TempDir(), nil)
+	n, _, _ := release{}.stage(t, t.TempDir())
 	defer n.close()
-	imagetest.Must(n.begin(release{}.begin(t.Context(), n)))
 	claimed, stream := v1.Descriptor{Digest: digest.FromString("good"), Size: 4}, strings.NewReader("evilnext")
 	if err := n.receive(claimed, stream); err == nil || n.blobs.Has(claimed) || stream.Len() != len("next") {
 		t.Errorf("got %v, with %d bytes left", err, stream.Len())

@@ -131,12 +131,12 @@ func (w *work) forget(claims map[decl.Path]*ledger.Claim) error {
 }
 
 // dropUnusedBackups also catches those that a killed run made and never claimed.
-func (w *work) dropUnusedBackups() error {
+func (n *node) dropUnusedBackups() error {
 	needed := map[string]bool{}
-	for p, claim := range w.record.Claims {
-		needed[w.backupPath(p)] = claim.Before.Kind == host.File
+	for p, claim := range n.record.Claims {
+		needed[n.backupPath(p)] = claim.Before.Kind == host.File
 	}
-	folder := filepath.Join(w.folder, backupsFolder)
+	folder := filepath.Join(n.folder, backupsFolder)
 	backups, err := os.ReadDir(folder)
 	for _, backup := range backups {
 		if path := filepath.Join(folder, backup.Name()); !needed[path] {

@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/engine"
 	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/tail"
 )
 
 type container struct {
@@ -186,8 +187,9 @@ func (c container) exec(ctx context.Context, n *node, command []string, output i
 	return n.engine.Exec(ctx, n.containerName(c.resource.ID), command, "", nil, output)
 }
 
-func (c container) log(ctx context.Context, n *node, output io.Writer) {
-	if n.engine != nil {
-		n.engine.Log(ctx, n.containerName(c.resource.ID), output)
+func (c container) log(ctx context.Context, n *node, span tail.Span, output io.Writer) error {
+	if n.engine == nil {
+		return n.engineErr
 	}
+	return n.engine.Log(ctx, n.containerName(c.resource.ID), span, output)
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,13 +56,23 @@ func (w *work) prepare(ctx context.Context) error {
 		return err
 	}
 	for _, r := range changing {
-		if err := w.prepareImage(ctx, r); err != nil {
+		if err := cmp.Or(w.checkBlob(r), w.prepareImage(ctx, r)); err != nil {
 			return fmt.Errorf("%s %s: %w", r.Body.Type(), r.ID, err)
 		}
 	}
 	err := w.checkExtractions()
 	w.prepared = err == nil
 	return err
+}
+
+// checkBlob reads a large file's content through, since it may have lain here for several releases.
+func (w *work) checkBlob(r decl.Resource) error {
+	if file, isFile := r.Body.(*decl.File); isFile && file.Blob != "" {
+		if err := w.blobs.Check(file.Blob); err != nil {
+			return fmt.Errorf("the node's copy of its content: %w", err)
+		}
+	}
+	return nil
 }
 
 func (w *work) prepareImage(ctx context.Context, r decl.Resource) error {
@@ -81,48 +92,12 @@ func (w *work) prepareImage(ctx context.Context, r decl.Resource) error {
 	if loaded, err := w.engine.HasImage(ctx, tag, runnable); err != nil || loaded {
 		return err
 	}
+	if shelved := *w.record.Images[used.Digest]; shelved.Shelved {
+		shelved.Shelved = false
+		if err := w.write(ledger.Change{Images: map[digest.Digest]*ledger.Image{used.Digest: &shelved}}); err != nil {
+			return err
+		}
+	}
 	w.note("loading %s into %s", used.Name, w.engine.Name)
 	return w.engine.LoadImage(ctx, tag, runnable, w.blobs)
-}
-
-// dropUnusedImages keeps the disk from filling. It runs only after a whole apply, so a
-// failed one leaves what the earlier resources need.
-func (w *work) dropUnusedImages(ctx context.Context) error {
-	keep, inUse := map[digest.Digest]bool{}, map[digest.Digest]bool{}
-	for _, id := range decl.Blobs(w.Declaration.Resources) {
-		keep[id] = true
-	}
-	for _, used := range decl.Images(w.Declaration.Resources) {
-		runnable, err := w.runnable(used.Digest)
-		if err != nil {
-			return fmt.Errorf("image %s: %w", used.Name, err)
-		}
-		inUse[used.Digest] = true
-		for _, part := range runnable.Blobs() {
-			keep[part.Digest] = true
-		}
-	}
-	var errs []error
-	for id := range w.record.Images {
-		if !inUse[id] {
-			errs = append(errs, w.dropImage(ctx, id))
-		}
-	}
-	_, err := w.blobs.Retain(keep)
-	return errors.Join(append(errs, err)...)
-}
-
-func (w *work) dropImage(ctx context.Context, id digest.Digest) error {
-	var err error
-	if w.record.Engine != "" {
-		if _, err = w.connectEngine(ctx); err == nil {
-			err = w.engine.RemoveImage(ctx, w.imageTag(id))
-		}
-	}
-	// One that the engine keeps is remembered for the next try, but no longer counts as held.
-	var left *ledger.Image
-	if err != nil {
-		left = &ledger.Image{Name: w.record.Images[id].Name, Manifest: w.record.Images[id].Manifest}
-	}
-	return errors.Join(err, w.write(ledger.Change{Images: map[digest.Digest]*ledger.Image{id: left}}))
 }

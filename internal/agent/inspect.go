@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -132,13 +133,13 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err := n.readRecord(); err != nil {
 		return nil, err
 	}
-	var resources []decl.Resource
-	for _, entry := range n.record.Ordered() {
-		resources = append(resources, entry.Resource)
-	}
+	resources := plan.Resources(n.record.Applied())
 	report, err := n.report(ctx, resources)
 	if err != nil {
 		return nil, err
+	}
+	if report.Unmanaged, err = n.unmanaged(ctx); err != nil {
+		report.Notes = append(report.Notes, "its other containers can't be listed: "+err.Error())
 	}
 	report.Failing = map[decl.Key]string{}
 	for _, r := range resources {
@@ -161,16 +162,36 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	return report, nil
 }
 
-func (n *node) report(ctx context.Context, resources []decl.Resource) (*protocol.Report, error) {
-	revision, err := n.record.Revision()
-	if err != nil {
+// unmanaged finds none under a root, whose engine is the whole machine's.
+func (n *node) unmanaged(ctx context.Context) (found []protocol.Unmanaged, _ error) {
+	if n.host.Root != "" {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	e, err := n.connectEngine(ctx)
+	if errors.Is(err, engine.ErrNone) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
-	report := &protocol.Report{Revision: revision, AppliedAt: n.record.AppliedAt}
-	for _, entry := range n.record.Ordered() {
-		report.Applied = append(report.Applied, plan.Applied{Resource: entry.Resource, Pending: entry.Pending})
+	own := map[string]bool{}
+	for _, entry := range n.record.Entries {
+		own[n.containerName(entry.Resource.ID)] = entry.Resource.NeedsEngine()
 	}
-	report.Observed = make(map[decl.Key]plan.Observation, len(resources))
+	running, err := e.Running(ctx)
+	for _, c := range running {
+		if !own[c.Name] || c.Labels[resourceLabel] == "" {
+			found = append(found, protocol.Unmanaged{Name: c.Name, Image: c.Image})
+		}
+	}
+	slices.SortFunc(found, func(a, b protocol.Unmanaged) int { return cmp.Compare(a.Name, b.Name) })
+	return found, err
+}
+
+func (n *node) report(ctx context.Context, resources []decl.Resource) (*protocol.Report, error) {
+	report := &protocol.Report{AppliedAt: n.record.AppliedAt}
+	report.Applied, report.Observed = n.record.Applied(), make(map[decl.Key]plan.Observation, len(resources))
 	for _, r := range resources {
 		report.Observed[r.Key()] = n.observe(ctx, r)
 	}

@@ -6,10 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
+	"io/fs"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -30,8 +30,13 @@ type node struct {
 	emit   func(protocol.Event)
 	// record is as last read, or the open ledger's during an apply.
 	record *ledger.Record
-	// work is set from Begin until the end of Apply.
+	// ledger is set while the connection has the node's lock, and locked says so to other goroutines.
+	ledger *ledger.Ledger
+	locked atomic.Bool
+	// work is set from Begin until the release is confirmed or reverted.
 	work *work
+	// undoing is what this connection has reverted so far.
+	undoing undoing
 
 	secrets *secrets
 
@@ -48,12 +53,15 @@ func newNode(root string, emit func(protocol.Event)) *node {
 }
 
 func (n *node) close() {
-	_ = n.end() // the journal has all that compacting it would have saved
+	if n.ledger != nil {
+		n.locked.Store(false)
+		_ = n.ledger.Close() // the journal has all that compacting it would have saved
+	}
 	n.engine.Close()
 }
 
 func (n *node) readRecord() error {
-	if n.work != nil {
+	if n.ledger != nil {
 		return nil
 	}
 	record, err := ledger.Read(n.folder)
@@ -68,20 +76,43 @@ func (n *node) hello() (protocol.Reply, error) {
 	if err := cmp.Or(n.readRecord(), n.readKeys()); err != nil {
 		return protocol.Reply{}, err
 	}
-	hello := &protocol.Hello{Protocol: protocol.Version, Architecture: runtime.GOARCH, Identity: n.host.Identity()}
-	if len(n.record.Entries) > 0 {
-		hello.Project, hello.Node = n.record.Project, n.record.Node
+	standing, err := n.standing()
+	hello := &protocol.Hello{
+		Protocol: protocol.Version, Architecture: runtime.GOARCH, Identity: n.host.Identity(), Standing: *standing,
+		Project: n.record.Project, Node: n.record.Node, Empty: len(n.record.Entries) == 0, NoTimer: n.noTimer(),
 	}
 	if hello.HoldsSecrets = len(n.secrets.known) > 0; n.secrets.keys != nil {
 		hello.Keys = n.secrets.keys.Public
 	}
+	return protocol.Reply{Hello: hello}, err
+}
+
+func (n *node) standing() (*protocol.Standing, error) {
+	revision, err := n.record.Revision()
+	standing := &protocol.Standing{
+		Revision: revision, Release: n.record.Current().Release, Reverted: n.record.Reverted, Copy: n.record.Copy, Untidy: n.record.Untidy != nil && *n.record.Untidy,
+	}
 	for id, image := range n.record.Images {
 		if image.Used {
-			hello.Held = append(hello.Held, decl.Image{Name: image.Name, Digest: id})
+			standing.Held = append(standing.Held, decl.Image{Name: image.Name, Digest: id})
 		}
 	}
-	slices.SortFunc(hello.Held, func(a, b decl.Image) int { return cmp.Compare(a.String(), b.String()) })
-	return protocol.Reply{Hello: hello}, nil
+	slices.SortFunc(standing.Held, func(a, b decl.Image) int { return cmp.Compare(a.String(), b.String()) })
+	return standing, err
+}
+
+func (n *node) recall() (*ledger.Copy, error) {
+	kept, err := ledger.ReadCopy(n.folder)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return &kept, err
+}
+
+func (n *node) write(change ledger.Change) error {
+	n.checkpoint()
+	defer n.checkpoint()
+	return n.ledger.Write(change)
 }
 
 // connectEngine finds the engine the first time that it is needed.
@@ -96,10 +127,13 @@ func (n *node) connectEngine(ctx context.Context) (*engine.Engine, error) {
 	return n.engine, n.engineErr
 }
 
+// forgetEngine is for when its service may have been restarted or repaired.
+func (n *node) forgetEngine() {
+	n.engine.Close()
+	n.engine, n.engineErr = nil, nil
+}
+
 func (n *node) begin(begin protocol.Begin) ([]v1.Descriptor, error) {
-	if n.work != nil {
-		return nil, errors.New("an apply has already begun")
-	}
 	if begin.Declaration.Version != decl.Version {
 		return nil, fmt.Errorf("the declaration has format %d, and this agent reads %d", begin.Declaration.Version, decl.Version)
 	}
@@ -109,25 +143,12 @@ func (n *node) begin(begin protocol.Begin) ([]v1.Descriptor, error) {
 			return nil, fmt.Errorf("%s has a secret that hasn't been sealed", r.ID)
 		}
 	}
-	if err := n.makeStateFolder(); err != nil {
+	w := newWork(n, begin)
+	if err := w.start(); err != nil {
 		return nil, err
 	}
-	opened, err := ledger.Open(n.folder)
-	if err != nil {
-		return nil, err
-	}
-	n.record, n.work = &opened.Record, newWork(n, opened, begin)
-	if err := n.work.start(); err != nil {
-		return nil, errors.Join(err, n.end())
-	}
+	n.work = w
 	return slices.DeleteFunc(begin.Blobs, n.blobs.Has), nil
-}
-
-func (n *node) makeStateFolder() error {
-	if err := os.MkdirAll(filepath.Dir(n.folder), 0o755); err != nil { //nolint:gosec // these are /var and /var/lib
-		return err
-	}
-	return os.MkdirAll(filepath.Join(n.folder, backupsFolder), 0o700)
 }
 
 // receive always takes the blob's bytes, so that the next request is found after them.
@@ -139,13 +160,4 @@ func (n *node) receive(described v1.Descriptor, in io.Reader) error {
 	}
 	_, drainErr := io.Copy(io.Discard, content)
 	return cmp.Or(err, drainErr)
-}
-
-func (n *node) end() error {
-	if n.work == nil {
-		return nil
-	}
-	opened := n.work.ledger
-	n.work = nil
-	return opened.Close()
 }

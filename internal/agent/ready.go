@@ -32,7 +32,7 @@ type workload interface {
 	life(ctx context.Context, n *node) (life, error)
 	// exec runs a check's command where the workload's belong.
 	exec(ctx context.Context, n *node, command []string, output io.Writer) error
-	log(ctx context.Context, n *node, output io.Writer)
+	log(ctx context.Context, n *node, span tail.Span, output io.Writer) error
 }
 
 // life is a workload's state at one moment.
@@ -123,7 +123,7 @@ func (w *work) awaitReady(ctx context.Context, r decl.Resource) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 	defer cancel()
 	var log tail.Buffer
-	running.log(ctx, w.node, &log)
+	_ = running.log(ctx, w.node, tail.Explaining(), &log) // it only adds detail
 	return log.Explain(fmt.Errorf("it didn't become ready: %w", err))
 }
 

@@ -54,7 +54,7 @@ func (r run) once(ctx context.Context, w *work, output io.Writer) error {
 	case r.resource.NeedsEngine():
 		return r.inThrowaway(ctx, w, output)
 	default:
-		return w.host.Run(ctx, host.Command{Args: r.Command, User: r.User, Env: decl.Environ(env)}, output)
+		return w.runTracked(ctx, host.Command{Args: r.Command, User: r.User, Env: decl.Environ(env)}, output)
 	}
 }
 
@@ -78,7 +78,7 @@ func (r run) inThrowaway(ctx context.Context, w *work, output io.Writer) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
 	defer cancel()
-	w.engine.Log(ctx, spec.Name, output)
+	_ = w.engine.Log(ctx, spec.Name, tail.Explaining(), output) // it only adds detail
 	return errors.Join(err, w.engine.Remove(ctx, spec.Name))
 }
 

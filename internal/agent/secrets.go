@@ -13,7 +13,6 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/ledger"
 	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/seal"
 )
@@ -50,15 +49,7 @@ func (n *node) readKeys() error {
 }
 
 // enrol makes the node's keys, unless it has some and may keep them.
-func (n *node) enrol(request protocol.Enrol) (_ *decl.PublicKeys, err error) {
-	if err := n.makeStateFolder(); err != nil {
-		return nil, err
-	}
-	locked, err := ledger.Open(n.folder)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { err = errors.Join(err, locked.Close()) }()
+func (n *node) enrol(request protocol.Enrol) (*decl.PublicKeys, error) {
 	if err := n.readKeys(); err != nil {
 		return nil, err
 	}
@@ -158,6 +149,9 @@ func (s *secrets) censor(reply protocol.Reply) protocol.Reply {
 	if clean(&reply.Error); reply.Event != nil {
 		clean(&reply.Event.Note)
 		clean(&reply.Event.Warning)
+		if reply.Event.Log != nil {
+			clean(&reply.Event.Log.Text)
+		}
 	}
 	if reply.Report != nil {
 		for key, failing := range reply.Report.Failing {

@@ -109,7 +109,7 @@ func (s service) apply(ctx context.Context, w *work, step plan.Step) error {
 	_ = w.host.Systemctl(ctx, "reset-failed", s.Name) // lifts a start limit, and fails if there is nothing to lift
 	if err := w.host.Systemctl(ctx, verb, s.Name); err != nil {
 		var log tail.Buffer
-		s.log(ctx, w.node, &log)
+		_ = s.log(ctx, w.node, tail.Explaining(), &log) // it only adds detail
 		return log.Explain(err)
 	}
 	return nil
@@ -230,6 +230,6 @@ func (service) exec(ctx context.Context, n *node, command []string, output io.Wr
 	return n.host.Run(ctx, host.Command{Args: command}, output)
 }
 
-func (s service) log(ctx context.Context, n *node, output io.Writer) {
-	n.host.UnitLog(ctx, s.Name, output)
+func (s service) log(ctx context.Context, n *node, span tail.Span, output io.Writer) error {
+	return n.host.UnitLog(ctx, s.Name, span, output)
 }

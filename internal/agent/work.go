@@ -21,19 +21,18 @@ import (
 // Outfit's own resources, and work that must finish once it has begun.
 const stepTimeout = 10 * time.Minute
 
-// work is one apply, under the node's lock.
+// work is some steps of a release or of a revert, under the node's lock.
 type work struct {
 	*node
 	protocol.Begin
-	ledger *ledger.Ledger
 	// order is each declared resource's place in the declaration.
 	order     map[decl.Key]int
 	followers map[string][]decl.Key
 	// hooks are each module's phases and probes.
 	hooks map[string][]decl.Key
 	// extractions are what Prepare found that each changing extract will write.
-	extractions map[decl.Key]*extraction
-	prepared    bool
+	extractions      map[decl.Key]*extraction
+	prepared, opened bool
 
 	// telling keeps steps that run together from mixing their events.
 	telling   sync.Mutex
@@ -42,9 +41,9 @@ type work struct {
 	deadlines map[string]time.Time
 }
 
-func newWork(n *node, opened *ledger.Ledger, begin protocol.Begin) *work {
+func newWork(n *node, begin protocol.Begin) *work {
 	w := &work{
-		node: n, Begin: begin, ledger: opened,
+		node: n, Begin: begin,
 		order: map[decl.Key]int{}, followers: map[string][]decl.Key{}, hooks: map[string][]decl.Key{}, extractions: map[decl.Key]*extraction{},
 		ready: map[decl.Key]bool{}, deadlines: map[string]time.Time{},
 	}
@@ -60,28 +59,17 @@ func newWork(n *node, opened *ledger.Ledger, begin protocol.Begin) *work {
 	return w
 }
 
-// start makes sure that the steps are still the ones that the node needs.
 func (w *work) start() error {
-	revision, err := w.record.Revision()
-	if err != nil {
-		return err
-	}
-	if revision != w.Revision {
-		return errors.New("another apply changed the node after this plan was made; run the command again")
-	}
 	for _, step := range w.Steps {
 		_, declared := w.order[step.Key]
 		if step.Action == plan.Remove && w.record.Entries[step.Key] == nil || step.Action != plan.Remove && !declared {
 			return fmt.Errorf("the step for %s names no resource", step.ID)
 		}
 	}
+	if err := w.write(ledger.Change{Untidy: new(true)}); err != nil {
+		return err
+	}
 	return w.blobs.Sweep()
-}
-
-func (w *work) write(change ledger.Change) error {
-	w.checkpoint()
-	defer w.checkpoint()
-	return w.ledger.Write(change)
 }
 
 // amend changes a copy of one entry and writes that.
@@ -110,32 +98,40 @@ func (w *work) tell(event protocol.Event, finished int) {
 // changing returns the declared resources that steps will touch.
 func (w *work) changing() []decl.Resource { return plan.Changing(w.Declaration.Resources, w.Steps) }
 
-// apply stops at the first step that fails. That one stays pending, so the next apply
-// takes up from there.
+// apply stops at the first step that fails. That one stays pending, so that a revert or the
+// next apply takes it up.
 func (w *work) apply(ctx context.Context, until int) error {
 	if !w.prepared {
 		return errors.New("apply came before prepare")
 	}
+	if err := w.open(ctx); err != nil {
+		return err
+	}
 	for i := w.done; i < min(until, len(w.Steps)); i++ {
-		step, err := w.Steps[i], context.Cause(ctx)
-		if err == nil && step.Action == plan.Remove {
-			err = w.removeStep(ctx, step)
-		} else if err == nil {
-			err = w.applyStep(ctx, step)
-		}
-		if err != nil {
+		if err := w.take(ctx, w.Steps[i]); err != nil {
 			w.cleanUpAfter(ctx, i)
-			return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
+			return err
 		}
-		w.tell(protocol.Event{Note: step.Outcome()}, 1)
+		w.tell(protocol.Event{Note: w.Steps[i].Outcome()}, 1)
 	}
 	if w.done < len(w.Steps) {
 		return nil
 	}
-	if w.Partial {
-		return errors.New("the engine's service runs again, but the containers have not been looked at")
+	return w.write(ledger.Change{Entries: w.reordered()})
+}
+
+func (w *work) take(ctx context.Context, step plan.Step) error {
+	w.tell(protocol.Event{Starting: step.ID}, 0)
+	err := context.Cause(ctx)
+	if err == nil && step.Action == plan.Remove {
+		err = w.removeStep(ctx, step)
+	} else if err == nil {
+		err = w.applyStep(ctx, step)
 	}
-	return w.finish(ctx)
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
+	}
+	return nil
 }
 
 func (w *work) removeStep(ctx context.Context, step plan.Step) error {
@@ -190,7 +186,7 @@ func (w *work) intent(r decl.Resource, step plan.Step) ledger.Change {
 		entries[r.Key()] = &ledger.Entry{Pending: true}
 	}
 	entries[r.Key()].Resource, entries[r.Key()].Order = r, w.order[r.Key()]
-	return ledger.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Entries: entries}
+	return ledger.Change{Entries: entries}
 }
 
 // pending returns those of some entries that the node has, marked as pending.
@@ -244,19 +240,14 @@ func (w *work) awaitPredecessors(ctx context.Context, r decl.Resource) error {
 	return nil
 }
 
-func (w *work) finish(ctx context.Context) error {
-	change := ledger.Change{AppliedAt: time.Now().UTC().Truncate(time.Second), Entries: map[decl.Key]*ledger.Entry{}}
+// reordered returns the entries whose place in the declaration has changed.
+func (w *work) reordered() map[decl.Key]*ledger.Entry {
+	moved := map[decl.Key]*ledger.Entry{}
 	for key, entry := range w.record.Entries {
-		if entry.Order != w.order[key] {
-			change.Entries[key] = new(*entry)
-			change.Entries[key].Order = w.order[key]
+		if place, declared := w.order[key]; declared && entry.Order != place {
+			moved[key] = new(*entry)
+			moved[key].Order = place
 		}
 	}
-	if err := w.write(change); err != nil {
-		return err
-	}
-	if err := errors.Join(w.dropUnusedBackups(), w.dropUnusedImages(ctx)); err != nil {
-		w.warn("something unused stays until the next change: %v", err)
-	}
-	return nil
+	return moved
 }

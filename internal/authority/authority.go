@@ -88,7 +88,20 @@ func TermOf(certificate, authority string, node spec.Name, publicKey []byte) Ter
 		own.VerifyHostname(mesh.NameOf(node)) != nil || !bytes.Equal(own.RawSubjectPublicKeyInfo, publicKey) {
 		return Term{}
 	}
-	return Term{own.NotAfter.Add(-own.NotAfter.Sub(own.NotBefore) / 3), own.NotAfter}
+	return termOf(own)
+}
+
+func termOf(c *x509.Certificate) Term {
+	return Term{c.NotAfter.Add(-c.NotAfter.Sub(c.NotBefore) / 3), c.NotAfter}
+}
+
+// Span returns the term of any certificate, whoever signed it.
+func Span(certificate string) (_ Term, valid bool) {
+	parsed, err := parse(certificate)
+	if err != nil {
+		return Term{}, false
+	}
+	return termOf(parsed), true
 }
 
 func encode(der []byte, err error) (string, error) {

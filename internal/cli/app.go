@@ -127,6 +127,29 @@ func (a *app) openFleet(ctx context.Context) (*fleet.Fleet, error) {
 	if err != nil {
 		return nil, err
 	}
+	return a.fleetOf(ctx, p)
+}
+
+// openBareFleet is for work on the nodes that must not wait on a repository, nor fail for a module.
+func (a *app) openBareFleet(ctx context.Context, read func(folder string) (*project.Project, error)) (*fleet.Fleet, error) {
+	if a.locked {
+		if _, err := a.openAsLocked(ctx, a.withModules); err != nil {
+			return nil, err
+		}
+		a.close()
+	}
+	p, err := read(a.folder)
+	if err != nil {
+		return nil, err
+	}
+	a.offline = true
+	if err := a.openGate(ctx, p); err != nil {
+		return nil, err
+	}
+	return a.fleetOf(ctx, p)
+}
+
+func (a *app) fleetOf(ctx context.Context, p *project.Project) (*fleet.Fleet, error) {
 	self, err := os.Executable()
 	if err == nil {
 		self, err = filepath.EvalSymlinks(self)
@@ -134,7 +157,7 @@ func (a *app) openFleet(ctx context.Context) (*fleet.Fleet, error) {
 	if err != nil {
 		return nil, fmt.Errorf("finding Outfit's own program: %w", err)
 	}
-	return &fleet.Fleet{Project: p, Gate: a.gate, Vault: a.vaultOf(ctx, p), Agents: &ssh.Agents{Outfit: self}, Progress: a.progress}, nil
+	return fleet.New(a.gate, a.vaultOf(ctx, p), &ssh.Agents{Outfit: self}), nil
 }
 
 func (a *app) vaultOf(ctx context.Context, p *project.Project) *vault.Vault {

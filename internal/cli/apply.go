@@ -3,29 +3,63 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/words"
 )
 
-func (a *app) applyCommand() *cobra.Command {
-	var yes bool
-	command := &cobra.Command{
-		Use:   "apply [NODE...]",
-		Short: "Show the plan, ask, and roll it out",
-		RunE:  func(command *cobra.Command, names []string) error { return a.apply(command.Context(), names, yes) },
+// mostRestoredShown keeps a large revert from burying the error. Each step has had its line of progress.
+const mostRestoredShown = 10
+
+// rolloutFlags are those of the commands that change nodes.
+type rolloutFlags struct {
+	yes       bool
+	batch     int
+	onFailure string
+}
+
+func (f *rolloutFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "don't ask; needed without a terminal")
+	command.Flags().IntVar(&f.batch, "batch", fleet.DefaultBatch, "change `N` nodes at a time")
+	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
+}
+
+func (f *rolloutFlags) pace() (fleet.Pace, error) {
+	choice := strings.ToLower(f.onFailure)
+	if f.batch < 1 {
+		return fleet.Pace{}, fault.Invalid.Errorf("--batch must be at least 1, not %d", f.batch)
+	} else if choice != "revert" && choice != "stop" {
+		return fleet.Pace{}, fault.Invalid.Errorf("--on-failure is revert or stop, not %q", f.onFailure)
 	}
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; needed without a terminal")
+	return fleet.Pace{Batch: f.batch, Stop: choice == "stop"}, nil
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var flags rolloutFlags
+	command := &cobra.Command{
+		Use:     "apply [NODE...]",
+		Short:   "Show the plan, ask, and roll it out",
+		Example: "  outfit apply\n  outfit apply web1 --yes\n  outfit apply --batch 1 --on-failure stop",
+		RunE: func(command *cobra.Command, names []string) error {
+			ctx := command.Context()
+			return a.rollOut(ctx, flags, func() (*fleet.Rollout, error) { return a.judge(ctx, names, fleet.ToApply) })
+		},
+	}
+	flags.addTo(command)
 	return command
 }
 
-func (a *app) apply(ctx context.Context, names []string, yes bool) error {
-	rollout, err := a.judge(ctx, names, fleet.ToApply)
+func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*fleet.Rollout, error)) error {
+	pace, err := flags.pace()
+	if err != nil {
+		return err
+	}
+	rollout, err := start()
 	if err != nil {
 		return err
 	}
@@ -33,38 +67,76 @@ func (a *app) apply(ctx context.Context, names []string, yes bool) error {
 	if err := a.plan(ctx, rollout); err != nil {
 		return err
 	}
-	steps, _ := rollout.Changes()
-	if !rollout.Idle() && !yes {
+	if !rollout.Idle() && !flags.yes {
 		if err := a.confirm(ctx, planText(rollout), "Apply?", "applied"); err != nil {
 			return err
 		}
 	}
-	err = rollout.Apply(ctx)
-	switch {
-	case slices.ContainsFunc(rollout.Nodes, func(n *fleet.Node) bool { return n.Outcome == fleet.Stopped || n.Outcome == fleet.CutOff }):
+	switch err := rollout.Apply(ctx, pace); {
+	case rollout.Release == nil:
+		return err
+	case err != nil:
 		a.print(outcomesText(rollout))
-		return fault.WithHint(err, "nothing was undone; fix the cause, or put the project back as it was, and apply again")
-	case err == nil && steps > 0:
-		a.printf("Applied %s.\n", changesText(rollout))
+		return err
 	}
-	return err
+	a.printf("Applied %s, as release %d.\n", changesText(rollout), rollout.Release.Number)
+	if rollout.Restores > 0 {
+		a.printf("The nodes are back at release %d. The project's files are unchanged, so the next apply goes forward again.\n", rollout.Restores)
+	}
+	return nil
 }
 
 func outcomesText(rollout *fleet.Rollout) string {
 	var out strings.Builder
+	fmt.Fprintf(&out, "\nRelease %d is %s.\n", rollout.Release.Number, rollout.Release.Outcome)
 	for _, node := range rollout.Nodes {
-		changes := words.Count(len(node.Steps), "change")
+		progress := fmt.Sprintf("%d of %s", node.Done, words.Count(len(node.Steps), "change"))
 		switch node.Outcome {
 		case fleet.Applied:
-			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, changes)
+			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, words.Count(len(node.Steps), "change"))
+		case fleet.Reverted:
+			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous()))
 		case fleet.Stopped:
-			fmt.Fprintf(&out, "%s: stopped after %d of %s\n", node.Name, node.Done, changes)
+			fmt.Fprintf(&out, "%s: stopped after %s\n", node.Name, progress)
 		case fleet.CutOff:
-			fmt.Fprintf(&out, "%s: unknown; it had reported %d of %s when the connection ended\n", node.Name, node.Done, changes)
+			fmt.Fprintf(&out, "%s: unknown; it had reported %s when the connection ended\n", node.Name, progress)
+			if node.HasTimer() {
+				out.WriteString("  unless it had confirmed them, it reverts by itself within a minute\n")
+			}
 		case fleet.Skipped:
 			fmt.Fprintf(&out, "%s: not started\n", node.Name)
 		case fleet.Unchanged:
 		}
+		if node.Reverted != nil {
+			out.WriteString(restoredText(node.Reverted.Restored) + unrestoredText(*node.Reverted))
+		}
 	}
 	return out.String()
+}
+
+func restoredTo(previous decl.Release) string {
+	if previous.ID == "" || previous.Unsettled() {
+		return "restored as it was last confirmed"
+	}
+	return fmt.Sprint("restored to release ", previous.Number)
+}
+
+func restoredText(steps []string) (text string) {
+	for i, step := range steps {
+		if i == mostRestoredShown && len(steps) > i+1 {
+			return text + fmt.Sprintf("  and %d more\n", len(steps)-i)
+		}
+		text += "  " + step + "\n"
+	}
+	return text
+}
+
+func unrestoredText(reversion decl.Reversion) (text string) {
+	for _, module := range reversion.Kept {
+		text += fmt.Sprintf("  not reverted: %s stays as release %d left it, for `revert: false`\n", module, reversion.Release.Number)
+	}
+	for _, failure := range reversion.Failed {
+		text += "  not restored: " + strings.ReplaceAll(failure, "\n", "\n  ") + "\n"
+	}
+	return text
 }

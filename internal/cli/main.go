@@ -70,8 +70,8 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	flags.BoolVar(&a.locked, "locked", false, "fail rather than change outfit.lock")
 	cobra.EnableCommandSorting = false // they stand in the order in which they are used
 	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
-		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(),
-		a.whyCommand(), a.outdatedCommand(), a.secretCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand(),
+		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(), a.rollbackCommand(), a.historyCommand(), a.logsCommand(),
+		a.whyCommand(), a.outdatedCommand(), a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand(),
 		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand())
 	return root
 }

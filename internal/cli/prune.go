@@ -23,7 +23,7 @@ func (a *app) pruneCommand() *cobra.Command {
 	var yes bool
 	command := &cobra.Command{
 		Use:   "prune",
-		Short: "Remove the images that neither the lock nor any node needs",
+		Short: "Remove the images that no lock, node or kept release needs",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return a.prune(command.Context(), yes) },
 	}

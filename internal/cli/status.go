@@ -22,7 +22,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var check bool
 	command := &cobra.Command{
 		Use:   "status [NODE...]",
-		Short: "Show each node's health and drift, and today's verdict on the images that it holds",
+		Short: "Show each node's release, health and drift, and today's verdict on its images",
 		RunE:  func(command *cobra.Command, names []string) error { return a.status(command.Context(), names, check) },
 	}
 	command.Flags().BoolVar(&check, "check", false, "exit 4 unless every node is ok and every image is accepted")
@@ -70,9 +70,15 @@ func nodeStatusText(node fleet.NodeStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s", node.Name, node.State)
 	if !node.AppliedAt.IsZero() {
-		fmt.Fprintf(&out, " (%s, last applied %s)", words.Count(len(node.Resources), "resource"), node.AppliedAt.Format(time.RFC3339))
+		fmt.Fprintf(&out, " (%s, release %d, last applied %s)", words.Count(len(node.Resources), "resource"), node.Release.Number, node.AppliedAt.Format(time.RFC3339))
 	}
 	out.WriteString("\n")
+	for _, note := range node.Notes {
+		fmt.Fprintf(&out, "  note: %s\n", strings.ReplaceAll(note, "\n", "\n  "))
+	}
+	if node.Reverted != nil {
+		out.WriteString(unrestoredText(*node.Reverted))
+	}
 	for _, resource := range node.Resources {
 		for _, problem := range resource.Problems {
 			fmt.Fprintf(&out, "  %s %s: %s\n", resource.Type, resource.ID, strings.ReplaceAll(problem, "\n", "\n  "))
@@ -80,6 +86,16 @@ func nodeStatusText(node fleet.NodeStatus) string {
 	}
 	for _, held := range node.Images {
 		fmt.Fprintf(&out, "  holds %s\n", held.Short())
+	}
+	for _, c := range node.Certificates {
+		if day := c.Ends.UTC().Format(time.DateOnly); time.Now().After(c.Ends) {
+			fmt.Fprintf(&out, "  the certificate %s expired on %s\n", c.ID, day)
+		} else if c.Due {
+			fmt.Fprintf(&out, "  the certificate %s expires on %s\n", c.ID, day)
+		}
+	}
+	for _, c := range node.Unmanaged {
+		fmt.Fprintf(&out, "  unmanaged container %s (%s): it never went through the gate\n", c.Name, c.Image)
 	}
 	return out.String()
 }

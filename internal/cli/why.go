@@ -1,100 +1,48 @@
 package cli
 
 import (
-	"fmt"
+	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/modules"
+	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/wire"
-	"github.com/outfit/outfit/internal/words"
 )
-
-type whyReport struct {
-	Module modules.Reasons `json:"module"`
-	failure
-}
 
 func (a *app) whyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "why MODULE|PORT",
-		Short:   "Show where a module or a port is, and what put it there",
-		Example: "  outfit why postgres\n  outfit why 5432\n  outfit why 53/udp",
+		Use:   "why THING",
+		Short: "Show where a flaw, package, image, module or port is, and what put it there",
+		Long: "Show where a flaw, package, image, module or port is, and what put it there. It goes by the\n" +
+			"project and its kept releases, and contacts no node. A name is taken for a module, then a port,\n" +
+			"then an image, and last a flaw or package; image:NAME and package:NAME say which is meant.",
+		Example: "  outfit why CVE-2024-0727\n  outfit why libssl3\n  outfit why postgres/server\n  outfit why postgres\n  outfit why 53/udp",
 		Args:    cobra.ExactArgs(1),
-		RunE: func(command *cobra.Command, args []string) error {
-			p, err := a.openAsLocked(command.Context(), a.withModules)
-			if err != nil {
-				return err
-			}
-			if _, isModule := p.Modules[spec.Name(args[0])]; !isModule && portPattern.MatchString(args[0]) {
-				return a.whyPort(p, args[0])
-			}
-			reasons, err := modules.Why(p, args[0])
-			if err == nil {
-				a.report = &whyReport{Module: reasons}
-				a.print(reasonsText(reasons))
-			}
-			return err
-		},
+		RunE:    func(command *cobra.Command, args []string) error { return a.why(command.Context(), args[0]) },
 	}
 }
 
-func reasonsText(r modules.Reasons) string {
-	var out strings.Builder
-	fmt.Fprintf(&out, "%s %s, from %s\n", r.Name, r.Version, r.Repository)
-	for _, demand := range r.Demands {
-		fmt.Fprintf(&out, "  %s\n", demandText(demand))
+func (a *app) why(ctx context.Context, thing string) error {
+	if strings.TrimSpace(strings.TrimPrefix(thing, "package:")) == "" {
+		return fault.Invalid.Errorf("why needs a name")
 	}
-	// Nodes that have it for the same reason share a line.
-	var reasons []string
-	nodes := map[string][]spec.Name{}
-	for _, presence := range r.Nodes {
-		reason := presenceText(presence)
-		if presence.Instance != r.Name {
-			reason = fmt.Sprintf("as %s, %s", presence.Instance, reason)
-		}
-		if nodes[reason] = append(nodes[reason], presence.Node); len(nodes[reason]) == 1 {
-			reasons = append(reasons, reason)
-		}
+	p, err := a.openAsLocked(ctx, a.withModules)
+	if err != nil {
+		return err
 	}
-	for _, reason := range reasons {
-		fmt.Fprintf(&out, "on %s: %s\n", words.Some(nodes[reason]), reason)
+	if _, isModule := p.Modules[spec.Name(thing)]; isModule {
+		return a.whyModule(p, thing)
+	} else if portPattern.MatchString(thing) {
+		return a.whyPort(p, thing)
 	}
-	if len(reasons) == 0 {
-		out.WriteString("on no node\n")
+	f, err := a.fleetOf(ctx, p)
+	if err != nil {
+		return err
 	}
-	return out.String()
-}
-
-func demandText(d modules.Demand) string {
-	text := fmt.Sprintf("%s needs %s", d.Author(), d.Constraint)
-	if d.Overruled {
-		text += " (overruled)"
+	if name, stated := strings.CutPrefix(thing, "image:"); stated || strings.HasPrefix(name, "sha256:") || slices.Contains(f.ImageNames(), name) {
+		return a.whyImage(ctx, f, name)
 	}
-	return text
-}
-
-func presenceText(presence modules.Presence) string {
-	text := presence.Chain
-	switch presence.Cause {
-	case wire.Listed:
-		text = "listed in the node's modules"
-	case wire.EveryNode:
-		text = "listed in every_node"
-	case wire.Dependency, wire.Requirement:
-	}
-	var served []string
-	for _, consumer := range presence.Consumers {
-		if consumer.Node == presence.Node {
-			served = append(served, fmt.Sprintf("%s to %s", consumer.Provision, consumer.Module))
-		} else {
-			served = append(served, fmt.Sprintf("%s to %s", consumer.Provision, consumer.Instance))
-		}
-	}
-	if len(served) > 0 {
-		text += "\n  provides " + words.Some(served)
-	}
-	return text
+	return a.whyInImages(ctx, f, strings.TrimPrefix(thing, "package:"))
 }

@@ -30,6 +30,9 @@ type Module struct {
 	Needs
 	// Programs are those that a generator's resources run on the machine.
 	Programs []string `json:"programs,omitempty"`
+	// Irreversible is `revert: false`. Prerequisites are then the node's modules that must stay with it.
+	Irreversible  bool     `json:"irreversible,omitempty"`
+	Prerequisites []string `json:"prerequisites,omitempty"`
 }
 
 // Images returns the distinct images that resources use, in order of first use.

@@ -140,8 +140,13 @@ func FuzzParse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var faults Faults
-		if Parse("f", []byte(text), &faults) == nil && len(faults) == 0 {
+		tree := Parse("f", []byte(text), &faults)
+		if tree == nil && len(faults) == 0 {
 			t.Error("no tree and no fault")
+		} else if len(faults) == 0 {
+			if again := Parse("f", []byte(tree.Flow()), &faults); len(faults) > 0 || flat(again) != flat(tree) || again.Flow() != tree.Flow() {
+				t.Errorf("%s doesn't read back the same: %v", tree.Flow(), faults.Err())
+			}
 		}
 		for _, fault := range faults {
 			if fault.Line < 1 || fault.Column < 1 {

@@ -81,15 +81,6 @@ func (e *Engine) Wait(ctx context.Context, name string) error {
 	}
 }
 
-// Log writes the end of a container's log, if there is one to be had.
-func (e *Engine) Log(ctx context.Context, name string, output io.Writer) {
-	log, err := e.api.ContainerLogs(ctx, name, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: "20"})
-	if err == nil {
-		defer log.Close()
-		_, _ = stdcopy.StdCopy(output, output, log) // it only adds detail to another error
-	}
-}
-
 // Exec runs a command in a container, and kills it if ctx ends first.
 func (e *Engine) Exec(ctx context.Context, name string, command []string, user string, env []string, output io.Writer) error {
 	created, err := e.api.ExecCreate(ctx, name, client.ExecCreateOptions{

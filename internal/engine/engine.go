@@ -32,7 +32,8 @@ const (
 	connectTimeout = time.Minute
 )
 
-var errNone = errors.New("the node has neither Docker nor Podman")
+// ErrNone means that the machine has no engine at all.
+var ErrNone = errors.New("the node has neither Docker nor Podman")
 
 // Engine is a connection to one.
 type Engine struct {
@@ -49,7 +50,7 @@ func Connect(ctx context.Context, required string) (*Engine, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	e, err := find(ctx, required)
-	if required != "" && (errors.Is(err, errNone) || err == nil && e.Name != required) {
+	if required != "" && (errors.Is(err, ErrNone) || err == nil && e.Name != required) {
 		e.Close()
 		return nil, fmt.Errorf("the node's containers are on %s, which is not running", required)
 	}
@@ -67,7 +68,7 @@ func find(ctx context.Context, required string) (*Engine, error) {
 		return dial(ctx, "unix://"+dockerSocket)
 	}
 	if _, err := exec.LookPath("podman"); err != nil || required == Docker {
-		return nil, errNone
+		return nil, ErrNone
 	}
 	if os.Geteuid() == 0 {
 		if e, err := dial(ctx, "unix://"+podmanSocket); err == nil {

@@ -27,12 +27,15 @@ func (r *Rollout) admit(ctx context.Context) error {
 		}
 	}
 	for _, n := range r.Nodes {
-		if n.client == nil && slices.ContainsFunc(doubtful, func(d gate.Result) bool { return d.Digest != "" && slices.Contains(users[d.Name], n) }) {
+		if n.hello().Identity == "" && slices.ContainsFunc(doubtful, func(d gate.Result) bool { return d.Digest != "" && slices.Contains(users[d.Name], n) }) {
 			toAsk = append(toAsk, n)
 		}
 	}
 	connectErr := eachNode(toAsk, func(n *Node) (err error) {
-		if n.client, err = r.fleet.connect(ctx, n.Name, true); errors.Is(err, ssh.ErrFresh) {
+		if len(toAsk) > mostHeld {
+			defer n.hangUp()
+		}
+		if n.client, err = r.fleet.connect(ctx, n.Name, ssh.Options{UnlessFresh: true}); errors.Is(err, ssh.ErrFresh) {
 			return nil
 		}
 		return err

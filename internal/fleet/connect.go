@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/outfit/outfit/internal/agent"
 	"github.com/outfit/outfit/internal/fault"
@@ -16,12 +17,20 @@ import (
 	"github.com/outfit/outfit/internal/ssh"
 )
 
-// connect reaches a node's agent. With unlessFresh, a node that would have to be sent one
-// though nothing was ever applied to it is left untouched, with ssh.ErrFresh.
-func (f *Fleet) connect(ctx context.Context, name spec.Name, unlessFresh bool) (*protocol.Client, error) {
-	options := ssh.Options{Agents: f.Agents, UnlessFresh: unlessFresh, Transfer: func(size int64) progress.Transfer {
+// anewPatience bounds one try at a new connection, to a node whose logins may now hang.
+const anewPatience = time.Minute
+
+// connect reaches a node's agent.
+func (f *Fleet) connect(ctx context.Context, name spec.Name, options ssh.Options) (*protocol.Client, error) {
+	defer f.dialing.Take()()
+	options.Agents, options.Transfer = f.Agents, func(size int64) progress.Transfer {
 		return f.Progress.Transfer(fmt.Sprintf("%s: sending the agent", name), size)
-	}}
+	}
+	if options.Anew {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, anewPatience, fmt.Errorf("no answer in %s", anewPatience))
+		defer cancel()
+	}
 	var conn io.ReadWriteCloser
 	var err error
 	switch node := f.Project.Spec.Nodes[name]; {
@@ -47,37 +56,14 @@ func (f *Fleet) connect(ctx context.Context, name spec.Name, unlessFresh bool) (
 	return client, nil
 }
 
-// reach connects, unless the node's connection is open.
-func (r *Rollout) reach(ctx context.Context, n *Node) error {
-	if n.client != nil && !n.hungUp {
-		return nil
-	}
-	client, err := r.fleet.connect(ctx, n.Name, false)
-	if err == nil {
-		n.client, n.hungUp = client, false
-	}
-	return err
-}
-
-// hangUp keeps what the node said in its Hello.
-func (n *Node) hangUp() {
-	if n.hungUp = true; n.client != nil {
-		n.client.Close()
-	}
-}
-
-func (n *Node) hangUpIfIdle() {
-	if len(n.Steps) == 0 {
-		n.hangUp()
-	}
-}
-
 // checkOwner refuses a machine whose resources are someone else's, since a plan would
 // remove them all. A name that the project no longer has is taken for a rename.
 func (f *Fleet) checkOwner(name spec.Name, hello protocol.Hello) error {
 	_, otherStillExists := f.Project.Spec.Nodes[spec.Name(hello.Node)]
 	switch {
-	case hello.Project != "" && hello.Project != string(f.Project.Spec.Name):
+	case hello.Empty:
+		return nil
+	case hello.Project != string(f.Project.Spec.Name):
 		return fault.WithHint(fmt.Errorf("it holds the resources of the project %q, not %q", hello.Project, f.Project.Spec.Name),
 			"check where the node points; to hand the machine over, first apply that project with no modules on it")
 	case hello.Node != string(name) && otherStillExists:

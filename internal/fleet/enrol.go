@@ -42,32 +42,36 @@ func (f *Fleet) checkNewcomer(name spec.Name, hello protocol.Hello) error {
 	}
 	if hello.HoldsSecrets {
 		return fault.WithHint(fmt.Errorf("it holds secrets, and %s doesn't have the node", state.Folder),
-			fmt.Sprintf("pull or restore the state that it was applied with; to mint them all anew instead, run `outfit node forget %s`", name))
+			fmt.Sprintf("pull the state that it was applied with, or run `outfit state recover`; to mint them all anew instead, run `outfit node forget %s`", name))
 	}
 	return nil
 }
 
-// commit enrols the new nodes, mints what is wanted and saves the state, before anything that depends on it is sent.
+// commit enrols the new nodes, mints what is wanted and saves the state with the release, before anything that depends on it is sent.
 func (r *Rollout) commit(ctx context.Context) error {
-	newcomers := slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return !n.enrolling })
+	newcomers := r.only(func(n *Node) bool { return n.enrolling })
 	if err := eachNode(newcomers, func(n *Node) error {
-		if err := r.reach(ctx, n); err != nil {
+		if err := r.lock(ctx, n); err != nil {
 			return err
 		}
-		defer n.hangUpIfIdle()
+		defer n.rest()
 		return n.client.Enrol(ctx, protocol.Enrol{Afresh: r.next.Nodes[n.Name].Forgotten})
 	}); err != nil {
 		return err
 	}
 	for _, n := range newcomers {
-		r.next.Edit(n.Name, func(node *state.Node) { node.Keys, node.Forgotten = n.client.Keys, false })
+		r.next.Edit(n.Name, func(node *state.Node) { node.Keys, node.Forgotten = n.hello().Keys, false })
 	}
 	next, err := r.work.Do(r.next)
-	if err == nil {
-		err = r.save(next)
-	}
-	if err != nil || len(newcomers) == 0 && r.work.Idle() {
+	if err != nil {
 		return err
+	}
+	release := r.openRelease(next)
+	if err := r.save(next); err != nil {
+		return err
+	}
+	if r.Release = release; len(newcomers) == 0 && r.work.Idle() {
+		return nil
 	}
 	_, rendered, err := r.render(next)
 	for i, n := range r.Nodes {

@@ -1,6 +1,7 @@
 // Package fleet takes a project to its nodes. It owns the order of effects: images are
-// judged, then every node is inspected, then secrets are minted and the state is saved, then
-// every node is locked and given its images, and only then does any resource change.
+// judged, then every node is inspected and locked, then secrets are minted and the state is
+// saved, then every node is given its images, and only then does any resource change. Each node
+// confirms its change over a new connection, and if one fails, all go back.
 package fleet
 
 import (
@@ -27,6 +28,14 @@ type Fleet struct {
 	Vault    *vault.Vault
 	Agents   *ssh.Agents
 	Progress progress.Reporter
+
+	// dialing is taken while a connection is being made.
+	dialing parallel.Slots
+}
+
+// New returns the fleet of a project that the gate and the vault are for.
+func New(g *gate.Gate, v *vault.Vault, agents *ssh.Agents) *Fleet {
+	return &Fleet{Project: v.Project, Gate: g, Vault: v, Agents: agents, Progress: v.Progress, dialing: make(parallel.Slots, parallelNodes)}
 }
 
 func (f *Fleet) target(name spec.Name) ssh.Target {
@@ -35,7 +44,11 @@ func (f *Fleet) target(name spec.Name) ssh.Target {
 
 // eachNode runs work for all nodes, and returns every failure under its node's name.
 func eachNode(nodes []*Node, work func(*Node) error) error {
-	return errors.Join(parallel.Map(nodes, parallelNodes, func(n *Node) error { return n.blame(work(n)) })...)
+	return inBatches(nodes, parallelNodes, work)
+}
+
+func inBatches(nodes []*Node, batch int, work func(*Node) error) error {
+	return errors.Join(parallel.Map(nodes, batch, func(n *Node) error { return n.blame(work(n)) })...)
 }
 
 func (n *Node) blame(err error) error {

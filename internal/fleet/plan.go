@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -38,7 +39,10 @@ func (r *Rollout) Plan(ctx context.Context) error {
 		r.fleet.Progress.Warn("an apply would stop, because " + err.Error())
 	}
 	r.warnOfWiring()
-	r.findBehind()
+	if r.findBehind(); r.Restores > 0 {
+		r.warnOfRollback(ctx)
+		return ctx.Err()
+	}
 	return r.fleet.Gate.WarnOfSuperseded(ctx, r.targets(), r.Images)
 }
 
@@ -46,9 +50,10 @@ func (r *Rollout) Plan(ctx context.Context) error {
 func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
 	var learning sync.Mutex
 	err := eachNode(r.Nodes, func(n *Node) error {
+		defer n.rest()
 		report, err := r.inspect(ctx, n)
 		if err == nil {
-			err = r.fleet.checkNewcomer(n.Name, n.client.Hello)
+			n.previous, err = n.client.Release, r.fleet.checkNewcomer(n.Name, n.client.Hello)
 		}
 		if err == nil {
 			n.Steps, err = r.stepsFor(n, report)
@@ -56,12 +61,12 @@ func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
 		if err != nil {
 			return err
 		}
-		if n.Notes = slices.Concat(report.Notes, n.rendered.Notes); n.partial {
-			n.Notes = append(n.Notes, "its engine is down, so these are only the steps up to the engine's own service")
-		}
-		n.hangUpIfIdle()
+		n.Notes = slices.Concat(report.Notes, n.rendered.Notes, n.remarks())
 		learning.Lock()
 		defer learning.Unlock()
+		if !n.held && r.applying && n.takesPart() && r.holding < mostHeld {
+			n.held, r.holding = true, r.holding+1
+		}
 		stale = r.learn(n, report.Machine) || stale
 		return nil
 	})
@@ -73,8 +78,46 @@ func (r *Rollout) inspect(ctx context.Context, n *Node) (protocol.Report, error)
 		return protocol.Report{}, err
 	}
 	report, err := n.client.Inspect(ctx, n.rendered.Declaration)
-	n.revision = report.Revision
-	return report, err
+	if err != nil {
+		return report, err
+	}
+	return report, r.fleet.checkRelease(n.Name, n.client.Hello)
+}
+
+// remarks are what a user should know before the node is changed.
+func (n *Node) remarks() (notes []string) {
+	hello := n.hello()
+	if n.partial {
+		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")
+	}
+	if remark := releaseRemark(hello); remark != "" {
+		notes = append(notes, remark)
+	}
+	if len(n.Steps) > 0 && hello.NoTimer != "" {
+		notes = append(notes, "no timer can be armed, because "+hello.NoTimer+": if Outfit loses it halfway, it stays so until the next apply")
+	}
+	for _, step := range n.Steps {
+		if note := step.Module() + " says `revert: false`, so a failure leaves it as it is then"; n.rendered.Modules[step.Module()].Irreversible && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}
+
+// releaseRemark says how a node's last release ended, unless that was well.
+func releaseRemark(hello protocol.Hello) string {
+	switch has := hello.Release; {
+	case has.Timed() && hello.NoTimer == "":
+		return fmt.Sprintf("release %d isn't confirmed; unless an apply is at work on it, the node reverts it within a minute", has.Number)
+	case has.Unsettled():
+		return fmt.Sprintf("release %d is unfinished; unless an apply is still at work on it, the next one takes it over", has.Number)
+	case hello.Reverted != nil && hello.Reverted.ByTimer && hello.Reverted.Whole():
+		return fmt.Sprintf("it reverted release %d by itself, because that was never confirmed", hello.Reverted.Release.Number)
+	case has.Stage == decl.Stopped:
+		return fmt.Sprintf("release %d failed, and wasn't wholly reverted", has.Number)
+	default:
+		return ""
+	}
 }
 
 func (r *Rollout) stepsFor(n *Node, report protocol.Report) ([]plan.Step, error) {
@@ -96,15 +139,18 @@ func (r *Rollout) stepsFor(n *Node, report protocol.Report) ([]plan.Step, error)
 func (r *Rollout) refuseTwins() error {
 	machines := map[string]spec.Name{}
 	for _, n := range r.Nodes {
-		if other, taken := machines[n.client.Identity]; taken {
+		if other, taken := machines[n.hello().Identity]; taken {
 			return fault.Invalid.Errorf("the nodes %s and %s are the same machine", other, n.Name)
 		}
-		machines[n.client.Identity] = n.Name
+		machines[n.hello().Identity] = n.Name
 	}
 	return nil
 }
 
 func (r *Rollout) checkPlatforms(n *Node) error {
+	if r.Restores > 0 {
+		return r.requireHeld(n)
+	}
 	var errs []error
 	for _, used := range decl.Images(n.rendered.Resources) {
 		if !n.holds(used.Digest) {

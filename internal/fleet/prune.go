@@ -35,12 +35,15 @@ func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
 	}); err != nil {
 		return nil, fmt.Errorf("%w\nnothing was removed, because there is no telling which images the nodes need", err)
 	}
-	return f.Gate.PlanPruning(ctx, held)
+	for _, setup := range f.Project.State.Setups {
+		held = append(held, setup.Images()...)
+	}
+	return f.Gate.PlanPruning(ctx, sortedImages(held))
 }
 
 func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]decl.Image, error) {
-	client, err := f.connect(ctx, n.Name, true)
-	if errors.Is(err, ssh.ErrFresh) {
+	client, err := f.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
+	if errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[n.Name].Confirmed().Release == "" {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -50,7 +53,10 @@ func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]decl.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Pending }) {
+	if err := f.checkRelease(n.Name, client.Hello); err != nil {
+		return nil, err
+	}
+	if client.Release.Unsettled() || slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Pending }) {
 		return nil, errors.New("an apply left it unfinished, or is still running; finish that first")
 	}
 	return client.Held, nil

@@ -3,6 +3,9 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"io"
 	"maps"
 	"slices"
 
@@ -11,7 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/state"
@@ -29,11 +31,20 @@ type Rollout struct {
 	Admins vault.AdminChanges `json:"admins"`
 	// Behind are the other nodes that this leaves needing an apply.
 	Behind []spec.Name `json:"behind"`
+	// Release is set by an Apply that made one. Restores is the number of the one that a rollback returns to.
+	Release  *state.Release `json:"release,omitempty"`
+	Restores int            `json:"restores,omitempty"`
 
-	fleet    *Fleet
+	fleet *Fleet
+	// id is the release's, if there comes to be one.
+	id       string
 	applying bool
-	inputs   render.Inputs
-	wiring   *render.Fleet
+	pace     Pace
+	// folderLock keeps out other applies from this checkout, and holding counts the nodes that are held.
+	folderLock io.Closer
+	holding    int
+	inputs     render.Inputs
+	wiring     *render.Fleet
 	// next is the state that an apply saves, once work has been done to it.
 	next state.State
 	work *vault.Work
@@ -49,16 +60,30 @@ type Node struct {
 	Outcome Outcome `json:"outcome,omitempty"`
 	Done    int     `json:"done,omitempty"`
 	Error   string  `json:"error,omitempty"`
+	// FailedAt is the id of the step that didn't finish, and Reverted what the node took back.
+	FailedAt string          `json:"failed_at,omitempty"`
+	Reverted *decl.Reversion `json:"reverted,omitempty"`
 
-	rendered          render.Rendered
-	client            *protocol.Client
-	hungUp, enrolling bool
-	// due are the steps that the node is given now: those before the last wave, or that wave's.
-	due      []plan.Step
-	revision digest.Digest
+	link
+	rendered render.Rendered
+	// setup is the one that a rollback returns it to.
+	setup     string
+	enrolling bool
+	// previous is the release that the plan found.
+	previous decl.Release
+	// due are the steps that the node is given now: those before the last wave, or that wave's. Of
+	// those, ran are done, and begunAt were when its connection was given the rest.
+	due          []plan.Step
+	ran, begunAt int
 	// partial means that Steps only revive the engine.
 	partial bool
+	// touched means that it may have begun the release.
+	touched, reverting bool
+	failure            error
 }
+
+// takesPart is also true of a node that needs nothing but to have its last release confirmed.
+func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.previous.Unsettled() }
 
 func (n *Node) mainSteps() []plan.Step {
 	return slices.DeleteFunc(slices.Clone(n.Steps), func(step plan.Step) bool { return step.Last })
@@ -74,7 +99,9 @@ const (
 	// Unchanged had nothing to do.
 	Unchanged Outcome = "unchanged"
 	Applied   Outcome = "applied"
-	// Stopped failed at a step, or was between waves when another node did. Its earlier steps stay done.
+	// Reverted was changed, and is back at its last release.
+	Reverted Outcome = "reverted"
+	// Stopped has some of a release that failed.
 	Stopped Outcome = "stopped"
 	// CutOff lost its connection, so it may have done more steps than it reported.
 	CutOff Outcome = "unknown"
@@ -101,28 +128,37 @@ func (f *Fleet) Judge(ctx context.Context, names []string, purpose Purpose) (*Ro
 	if err != nil {
 		return nil, err
 	}
+	if err := r.judge(ctx, len(names) > 0, purpose); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *Rollout) judge(ctx context.Context, onlyUsed bool, purpose Purpose) (err error) {
+	f := r.fleet
 	images := f.Project.Images()
-	if len(names) > 0 {
+	if onlyUsed {
 		if images, err = f.Project.ImagesNamed(slices.Collect(maps.Keys(r.users()))); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	pins, err := f.Gate.Lock(ctx, images)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	judge := f.Gate.Mirror
 	if purpose == ToPlan {
 		judge = f.Gate.Judge
 	}
 	if r.Images, err = judge(ctx, pins, images); err != nil || len(r.Images) == 0 {
-		return r, err
+		return err
 	}
 	r.inputs.Digests = map[string]digest.Digest{}
 	for _, result := range r.Images {
 		r.inputs.Digests[result.Name] = result.Digest
 	}
-	return r, r.wire()
+	return r.wire()
 }
 
 // start wires the nodes, so that what can't be is found before any image is fetched.
@@ -131,7 +167,7 @@ func (f *Fleet) start(ctx context.Context, names []string, purpose Purpose) (*Ro
 	if err = cmp.Or(err, f.Project.State.Gaps()); err != nil {
 		return nil, err
 	}
-	r := &Rollout{fleet: f, Nodes: []*Node{}, Behind: []spec.Name{}, inputs: f.Project.Inputs(), applying: purpose == ToApply}
+	r := &Rollout{fleet: f, id: newReleaseID(), Nodes: []*Node{}, Behind: []spec.Name{}, inputs: f.Project.Inputs(), applying: purpose == ToApply}
 	for _, name := range targets {
 		r.Nodes = append(r.Nodes, &Node{Name: name, enrolling: !f.Project.State.Nodes[name].Enrolled()})
 	}
@@ -142,7 +178,16 @@ func (f *Fleet) start(ctx context.Context, names []string, purpose Purpose) (*Ro
 			r.amendFacts(name, func(facts *render.Facts) { facts.Absent = !targeted && !f.Project.State.Nodes[name].Enrolled() })
 		}
 	}
-	return r, r.wire()
+	if err = r.wire(); err == nil && r.applying {
+		r.folderLock, err = f.Project.Hold()
+	}
+	return r, err
+}
+
+func newReleaseID() string {
+	id := make([]byte, 8)
+	_, _ = rand.Read(id) // which can't fail
+	return hex.EncodeToString(id)
 }
 
 // users returns the nodes that use each image, by its name.
@@ -180,7 +225,7 @@ func (r *Rollout) Changes() (steps, nodes int) {
 func (r *Rollout) Idle() bool { return len(r.changing()) == 0 && !r.Admins.Any() }
 
 func (r *Rollout) changing() []*Node {
-	return slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return len(n.Steps) == 0 })
+	return r.only(func(n *Node) bool { return len(n.Steps) > 0 })
 }
 
 // Close ends the connections, and so the nodes' locks.
@@ -189,9 +234,12 @@ func (r *Rollout) Close() {
 		n.hangUp()
 		return nil
 	})
+	if r.folderLock != nil {
+		_ = r.folderLock.Close() // it ends with the process in any case
+	}
 }
 
 // holds reports whether the node has been applied with the digest before.
 func (n *Node) holds(id digest.Digest) bool {
-	return n.client != nil && slices.ContainsFunc(n.client.Held, func(held decl.Image) bool { return held.Digest == id })
+	return slices.ContainsFunc(n.hello().Held, func(held decl.Image) bool { return held.Digest == id })
 }

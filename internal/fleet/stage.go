@@ -29,25 +29,37 @@ func (c *cargo) offer(blob v1.Descriptor, open func() (io.ReadCloser, error)) {
 	}
 }
 
-// stage locks every node, and only then sends each the blobs that it lacks.
+// stage gives every node the blobs that it lacks, and has it get its images ready.
 func (r *Rollout) stage(ctx context.Context, nodes []*Node) error {
-	cargoes := map[*Node]*cargo{}
-	for _, n := range nodes {
-		cargoes[n] = &cargo{open: map[digest.Digest]func() (io.ReadCloser, error){}}
-	}
-	if err := eachNode(nodes, func(n *Node) error { return r.begin(ctx, n, cargoes[n]) }); err != nil {
-		return err
-	}
 	return eachNode(nodes, func(n *Node) error {
-		if err := r.send(ctx, n, cargoes[n]); err != nil {
-			return err
+		err := r.begin(ctx, n)
+		if n.rest(); err != nil && !n.touched {
+			n.hangUp()
 		}
-		return n.client.Prepare(ctx, r.reportEvents(n))
+		return err
 	})
 }
 
-func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
-	changing := plan.Changing(n.rendered.Resources, n.due)
+// begin readies a connection for the due steps that are left.
+func (r *Rollout) begin(ctx context.Context, n *Node) error {
+	if err := r.lock(ctx, n); err != nil {
+		return err
+	}
+	c := &cargo{open: map[digest.Digest]func() (io.ReadCloser, error){}}
+	err := r.offer(ctx, n, c)
+	if err == nil {
+		err = r.send(ctx, n, c)
+	}
+	if err == nil {
+		err = n.client.Prepare(ctx, r.teller(n))
+	}
+	n.begun, n.begunAt = err == nil, n.ran
+	return err
+}
+
+func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
+	steps := n.due[n.ran:]
+	changing := plan.Changing(n.rendered.Resources, steps)
 	manifests := map[digest.Digest]v1.Descriptor{}
 	for _, used := range decl.Images(changing) {
 		admitted, err := r.fleet.Gate.Admitted(used, image.Linux(n.client.Architecture), n.holds(used.Digest))
@@ -62,14 +74,20 @@ func (r *Rollout) begin(ctx context.Context, n *Node, c *cargo) (err error) {
 		}
 	}
 	for _, id := range decl.Blobs(changing) {
-		content := n.rendered.Blobs[id]
-		c.offer(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
-			return io.NopCloser(bytes.NewReader(content)), nil
-		})
+		// One that only the node still has is checked there.
+		if content, atHand := n.rendered.Blobs[id]; atHand {
+			c.offer(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
+				return io.NopCloser(bytes.NewReader(content)), nil
+			})
+		}
+	}
+	kept, err := r.copyFor(n.Name)
+	if err != nil {
+		return err
 	}
 	c.missing, err = n.client.Begin(ctx, protocol.Begin{
-		Declaration: n.rendered.Declaration, Steps: n.due, Revision: n.revision, Manifests: manifests, Blobs: c.offered,
-		Partial: n.partial,
+		Release: decl.Release{ID: r.id, Number: r.Release.Number}, Declaration: n.rendered.Declaration, Steps: steps, Copy: kept,
+		Manifests: manifests, Blobs: c.offered,
 	})
 	return err
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/outfit/outfit/internal/authority"
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/parallel"
@@ -27,12 +29,14 @@ const (
 	Drifted    State = "drifted"
 	// Unfinished was left half done by an apply that stopped.
 	Unfinished State = "unfinished"
-	Unhealthy  State = "unhealthy"
+	// Ahead has a release that the state doesn't.
+	Ahead     State = "ahead"
+	Unhealthy State = "unhealthy"
 	// Unknown could not be looked at.
 	Unknown State = "unknown"
 )
 
-var statesByRank = []State{OK, NotApplied, Drifted, Unfinished, Unhealthy, Unknown}
+var statesByRank = []State{OK, NotApplied, Drifted, Ahead, Unfinished, Unhealthy, Unknown}
 
 func worse(a, b State) State {
 	return statesByRank[max(slices.Index(statesByRank, a), slices.Index(statesByRank, b))]
@@ -53,6 +57,21 @@ type NodeStatus struct {
 	Resources []ResourceStatus `json:"resources"`
 	Images    []decl.Image     `json:"images"`
 	Error     string           `json:"error,omitempty"`
+	Release   decl.Release     `json:"release,omitzero"`
+	// Reverted is the last release that it took back, until another is applied.
+	Reverted *decl.Reversion `json:"reverted,omitempty"`
+	// Certificates are those of its resources, and Unmanaged the running containers that Outfit didn't make.
+	Certificates []Certificate        `json:"certificates,omitempty"`
+	Unmanaged    []protocol.Unmanaged `json:"unmanaged,omitempty"`
+	Notes        []string             `json:"notes,omitempty"`
+}
+
+// Certificate is one that a node has.
+type Certificate struct {
+	ID   string    `json:"id"`
+	Ends time.Time `json:"ends"`
+	// Due means that it is in its last third, when an apply renews it.
+	Due bool `json:"due"`
 }
 
 // ResourceStatus is one resource's part of a NodeStatus.
@@ -79,8 +98,9 @@ func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
 			errs = append(errs, fmt.Errorf("node %s: %s", node.Name, node.Error))
 		}
 	}
-	slices.SortFunc(held, func(a, b decl.Image) int { return cmp.Compare(a.String(), b.String()) })
-	status.Images, err = f.Gate.Review(ctx, slices.Compact(held))
+	if status.Images, err = f.Gate.Review(ctx, sortedImages(held)); err == nil {
+		err = f.Gate.WarnOfSuperseded(ctx, targets, status.Images)
+	}
 	return status, errors.Join(append(errs, err)...)
 }
 
@@ -89,8 +109,11 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 	if len(f.Project.Placement.Nodes[name]) == 0 {
 		status.State = OK // there is nothing to apply
 	}
-	report, err := f.report(ctx, name)
+	hello, report, err := f.report(ctx, name)
 	switch {
+	case errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[name].Enrolled():
+		status.State, status.Error = Unknown, f.checkKeys(name, hello).Error()
+		return status
 	case errors.Is(err, ssh.ErrFresh):
 		return status
 	case err != nil:
@@ -109,17 +132,50 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 		status.State, status.Resources = worse(status.State, resource.State), append(status.Resources, resource)
 		resources = append(resources, applied.Resource)
 	}
-	status.Images = append(status.Images, decl.Images(resources)...)
+	status.Images, status.Unmanaged, status.Notes = append(status.Images, decl.Images(resources)...), report.Unmanaged, report.Notes
+	status.noteRelease(hello, f.checkRelease(name, hello))
+	status.noteCertificates(resources, f.Vault.Now())
 	return status
 }
 
-func (f *Fleet) report(ctx context.Context, name spec.Name) (protocol.Report, error) {
-	client, err := f.connect(ctx, name, true)
+func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
+	if s.Release, s.Reverted = hello.Release, hello.Reverted; s.Release.Unsettled() || s.Release.Stage == decl.Stopped {
+		s.State = worse(s.State, Unfinished)
+	}
+	if remark := releaseRemark(hello); remark != "" {
+		s.Notes = append(s.Notes, remark)
+	}
+	if unknown != nil {
+		s.State, s.Notes = worse(s.State, Ahead), append(s.Notes, unknown.Error())
+	}
+}
+
+// noteCertificates reads those that the node really has, which after a revert aren't the state's.
+func (s *NodeStatus) noteCertificates(resources []decl.Resource, now time.Time) {
+	for _, r := range resources {
+		file, isFile := r.Body.(*decl.File)
+		if _, own, _ := strings.Cut(r.ID, "."); !isFile || own != "certificate" && own != "authority" {
+			continue
+		}
+		term, valid := authority.Span(file.Content)
+		if !valid {
+			continue
+		}
+		s.Certificates = append(s.Certificates, Certificate{r.ID, term.End, now.After(term.Renew)})
+		if now.After(term.End) {
+			s.State = worse(s.State, Unhealthy)
+		}
+	}
+}
+
+func (f *Fleet) report(ctx context.Context, name spec.Name) (protocol.Hello, protocol.Report, error) {
+	client, err := f.connect(ctx, name, ssh.Options{UnlessFresh: true})
 	if err != nil {
-		return protocol.Report{}, err
+		return protocol.Hello{}, protocol.Report{}, err
 	}
 	defer client.Close()
-	return client.Status(ctx)
+	report, err := client.Status(ctx)
+	return client.Hello, report, err
 }
 
 func resourceStatus(applied plan.Applied, report protocol.Report) ResourceStatus {

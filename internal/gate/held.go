@@ -8,6 +8,7 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 )
 
 func heldKey(node spec.Name) string { return "held " + string(node) }
@@ -19,6 +20,13 @@ func (g *Gate) NoteHeld(node spec.Name, held []decl.Image) {
 		noted, _ = json.Marshal(held) // names and digests always encode
 	}
 	_ = g.memo.Set(heldKey(node), string(noted)) // a full disk here must not stop a repair there
+}
+
+// mayRun is false if the state shows that a node has an image only in its earlier releases.
+func (g *Gate) mayRun(node spec.Name, i decl.Image) bool {
+	s := g.project.State
+	has := func(turn state.Turn) bool { return slices.Contains(s.Setups[turn.Setup].Images(), i) }
+	return has(s.Nodes[node].Confirmed()) || has(s.Nodes[node].Latest()) || !slices.ContainsFunc(s.Nodes[node].History, has)
 }
 
 // WarnOfSuperseded judges the digests that the nodes were last seen to hold, other than those
@@ -43,7 +51,12 @@ func (g *Gate) WarnOfSuperseded(ctx context.Context, nodes []spec.Name, judged [
 			if len(on) > 1 {
 				where += fmt.Sprintf(" and %d more", len(on)-1)
 			}
-			g.Progress.Warn(fmt.Sprintf("%s, which is still on %s, is now %s: %s", images[n].Short(), where, r.Verdict, r.Reason))
+			if slices.ContainsFunc(on, func(node spec.Name) bool { return g.mayRun(node, images[n]) }) {
+				where = "still on " + where
+			} else {
+				where = "kept for a rollback on " + where
+			}
+			g.Progress.Warn(fmt.Sprintf("%s, which is %s, is now %s: %s", images[n].Short(), where, r.Verdict, r.Reason))
 		}
 	}
 	return err

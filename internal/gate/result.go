@@ -2,6 +2,7 @@ package gate
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -26,6 +27,35 @@ type Result struct {
 
 // Accepted reports whether the image may be promoted and reach new nodes.
 func (r Result) Accepted() bool { return r.Verdict == policy.Accepted }
+
+// Judged reports whether the image was scanned, whatever came of that.
+func (r Result) Judged() bool { return r.Verdict != policy.Failed && r.Verdict != policy.Pending }
+
+// Package is one that an image has.
+type Package struct {
+	Name string `json:"name"`
+	// Source is the distribution's source package, where that has another name.
+	Source   string `json:"source,omitempty"`
+	Version  string `json:"version"`
+	Path     string `json:"path"`
+	Platform string `json:"platform"`
+}
+
+// Find returns the image's packages of that name, or built from a source package of that name.
+func (r Result) Find(name string) (found []Package) {
+	for _, p := range r.job.platforms {
+		for _, installed := range slices.Concat(p.inventory.Installed, p.inventory.Uncovered) {
+			own := Package{installed.Name, installed.Source, installed.Version, installed.Path, p.Platform.String()}
+			if own.Source == own.Name {
+				own.Source = ""
+			}
+			if strings.EqualFold(own.Name, name) || strings.EqualFold(own.Source, name) {
+				found = append(found, own)
+			}
+		}
+	}
+	return found
+}
 
 // Summary returns the verdict and its reason in a sentence.
 func (r Result) Summary() string {

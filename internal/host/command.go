@@ -21,6 +21,8 @@ type Command struct {
 	User  string
 	Env   []string
 	Input io.Reader
+	// Started is told the id of the command's process, which leads its group.
+	Started func(pid int)
 }
 
 // Run runs a command. When ctx ends, its whole process group is killed.
@@ -40,7 +42,13 @@ func (h Host) Run(ctx context.Context, command Command, output io.Writer) error 
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	// A child that stays in the background keeps the output open.
 	cmd.WaitDelay = time.Second
-	err := cmd.Run()
+	err := cmd.Start()
+	if err == nil {
+		if command.Started != nil {
+			command.Started(cmd.Process.Pid)
+		}
+		err = cmd.Wait()
+	}
 	if errors.Is(err, exec.ErrWaitDelay) {
 		return nil
 	}

@@ -66,8 +66,15 @@ func (h Host) Unit(ctx context.Context, name decl.UnitName) (Unit, error) {
 	return Unit{properties["LoadState"] != "not-found", properties["ActiveState"], properties["UnitFileState"], properties["InvocationID"]}, nil
 }
 
-// UnitLog writes the end of a unit's log, if there is one to be had.
-func (h Host) UnitLog(ctx context.Context, name decl.UnitName, output io.Writer) {
-	args := []string{"journalctl", "--quiet", "--no-pager", "--lines=15", "--output=cat", "--unit=" + string(name)}
-	_ = h.Run(ctx, Command{Args: args}, output) // it only adds detail to another error
+// UnitLog writes some of a unit's log.
+func (h Host) UnitLog(ctx context.Context, name decl.UnitName, span tail.Span, output io.Writer) error {
+	from := fmt.Sprint("--lines=", span.Lines)
+	if !span.Since.IsZero() {
+		from = fmt.Sprint("--since=@", span.Since.Unix())
+	}
+	args := []string{"journalctl", "--quiet", "--no-pager", from, "--output=cat", "--unit=" + string(name)}
+	if span.Follow {
+		args = append(args, "--follow")
+	}
+	return h.Run(ctx, Command{Args: args}, output)
 }

@@ -43,11 +43,8 @@ func Read(folder string) (Record, error) {
 	} else if err != nil {
 		return record, err
 	}
-	var format struct {
-		Version int `json:"ledger"`
-	}
-	if json.Unmarshal(data, &format) == nil && format.Version != Version {
-		return record, fault.Invalid.Errorf("%s has format %d, and this Outfit reads %d; upgrade Outfit", path, format.Version, Version)
+	if err := checkVersion(path, data); err != nil {
+		return record, err
 	}
 	if err := replay(&record, path, data); err != nil {
 		return record, err
@@ -82,29 +79,48 @@ func replay(record *Record, path string, data []byte) error {
 }
 
 // Open takes the node's lock, which ends with this process, and returns its ledger.
-func Open(folder string) (*Ledger, error) {
-	lockPath := filepath.Join(folder, lockFile)
-	lock, err := durable.TryLock(lockPath)
+func Open(folder, purpose string) (*Ledger, error) {
+	lock, err := durable.TryLock(filepath.Join(folder, lockFile))
 	if errors.Is(err, durable.ErrLocked) {
-		return nil, fault.WithHint(errors.New("another apply is running on this node"),
-			"wait for it; `fuser -v "+lockPath+"` on the node names its process")
+		if holder := HolderOf(folder); holder.Purpose != ByTimer {
+			return nil, fault.WithHint(ErrHeld, fmt.Sprintf("wait for it; the process %d on the node holds the lock", holder.PID))
+		}
+		return nil, fault.WithHint(ErrHeld, "wait for it: the node is reverting a release that was never confirmed")
 	} else if err != nil {
 		return nil, err
 	}
 	l := &Ledger{folder: folder, lock: lock}
-	if l.Record, err = Read(folder); err == nil {
-		err = l.compact()
+	if err = sign(folder, purpose); err == nil {
+		l.Record, err = Read(folder)
 	}
 	if err == nil {
-		l.journal, err = os.OpenFile(filepath.Join(folder, journalFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	}
-	if err == nil {
-		err = durable.SyncFolder(folder)
+		err = l.startJournal()
 	}
 	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return l, nil
+}
+
+func (l *Ledger) startJournal() error {
+	if err := l.compact(); err != nil {
+		return err
+	}
+	journal, err := os.OpenFile(filepath.Join(l.folder, journalFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_ = l.journal.Close() // there was none, or it was broken
+	l.journal, l.broken = journal, durable.SyncFolder(l.folder)
+	return l.broken
+}
+
+// Mend starts a new journal if a write to this one has failed.
+func (l *Ledger) Mend() error {
+	if l.broken == nil {
+		return nil
+	}
+	return l.startJournal()
 }
 
 // Write makes a change durable and then applies it. The ledger keeps change's values,
@@ -133,10 +149,7 @@ func (l *Ledger) compact() error {
 	if err := durable.WriteFile(filepath.Join(l.folder, RecordFile), data, 0o600); err != nil {
 		return err
 	}
-	if err := os.Remove(filepath.Join(l.folder, journalFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return remove(l.folder, journalFile)
 }
 
 // Close folds the journal into the record and releases the lock.

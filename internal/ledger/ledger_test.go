@@ -23,7 +23,7 @@ func folderWith(t *testing.T, journal string) string {
 
 func TestATornLastLineIsDroppedAndLaterLinesStayWhole(t *testing.T) {
 	folder := folderWith(t, journal+`{"claims":{"/b":nu`)
-	opened := imagetest.Must(Open(folder))
+	opened := imagetest.Must(Open(folder, "r1"))
 	imagetest.Check(opened.Write(Change{Claims: map[decl.Path]*Claim{"/c": {}}}))
 	record := imagetest.Must(Read(folder))
 	if record.Project != "p" || len(record.Claims) != 2 || record.Claims["/b"].Before.Mode != 0o640 || record.Claims["/c"] == nil {
@@ -35,7 +35,7 @@ func TestATornLastLineIsDroppedAndLaterLinesStayWhole(t *testing.T) {
 func TestACrashWhileCompactingChangesNothing(t *testing.T) {
 	folder := folderWith(t, journal)
 	want := imagetest.Must(new(imagetest.Must(Read(folder))).Revision())
-	imagetest.Check(imagetest.Must(Open(folder)).Close())
+	imagetest.Check(imagetest.Must(Open(folder, "r1")).Close())
 	imagetest.WriteFile(filepath.Join(folder, journalFile), []byte(journal))
 	if got := imagetest.Must(new(imagetest.Must(Read(folder))).Revision()); got != want {
 		t.Error("the record changed")
@@ -44,7 +44,7 @@ func TestACrashWhileCompactingChangesNothing(t *testing.T) {
 
 func TestDamageInTheMiddleIsAnErrorAndIsLeftForAPerson(t *testing.T) {
 	folder := folderWith(t, "{oops\n"+journal)
-	if _, err := Open(folder); err == nil || !strings.Contains(err.Error(), "journal is damaged") {
+	if _, err := Open(folder, "r1"); err == nil || !strings.Contains(err.Error(), "journal is damaged") {
 		t.Errorf("got %v", err)
 	}
 	imagetest.Must(os.Stat(filepath.Join(folder, journalFile)))
@@ -52,10 +52,10 @@ func TestDamageInTheMiddleIsAnErrorAndIsLeftForAPerson(t *testing.T) {
 
 func TestTheLockHasOneHolderAndEndsWithIt(t *testing.T) {
 	folder := t.TempDir()
-	first := imagetest.Must(Open(folder))
-	if _, err := Open(folder); err == nil || !strings.Contains(err.Error(), "another apply") {
+	first := imagetest.Must(Open(folder, "r1"))
+	if _, err := Open(folder, "r1"); err == nil || !strings.Contains(err.Error(), "another apply") {
 		t.Errorf("got %v", err)
 	}
 	imagetest.Check(first.Close())
-	imagetest.Check(imagetest.Must(Open(folder)).Close())
+	imagetest.Check(imagetest.Must(Open(folder, "r1")).Close())
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/host"
+	"github.com/outfit/outfit/internal/plan"
 )
 
 // Version is the format that this build writes and reads.
@@ -34,10 +35,24 @@ type Change struct {
 	// Engine is the one that holds the node's containers.
 	Engine string `json:"engine,omitempty"`
 	// AppliedAt is when an apply last finished.
-	AppliedAt time.Time                `json:"applied_at,omitzero"`
-	Entries   map[decl.Key]*Entry      `json:"entries,omitempty"`
-	Claims    map[decl.Path]*Claim     `json:"claims,omitempty"`
-	Images    map[digest.Digest]*Image `json:"images,omitempty"`
+	AppliedAt time.Time `json:"applied_at,omitzero"`
+	// Release and Reverted are cleared by their zero values.
+	Release  *Release        `json:"release,omitempty"`
+	Reverted *decl.Reversion `json:"reverted,omitempty"`
+	// Copy is the fingerprint of the node's copy of the state.
+	Copy digest.Digest `json:"copy,omitempty"`
+	// Untidy is set from the first blob of a release until what nothing needs has been dropped.
+	Untidy *bool `json:"untidy,omitempty"`
+
+	Entries map[decl.Key]*Entry      `json:"entries,omitempty"`
+	Claims  map[decl.Path]*Claim     `json:"claims,omitempty"`
+	Images  map[digest.Digest]*Image `json:"images,omitempty"`
+}
+
+// Release is the one that the node has, and what it says of its modules.
+type Release struct {
+	decl.Release
+	Modules map[string]decl.Module `json:"modules,omitempty"`
 }
 
 // Entry is a resource that the node has been given.
@@ -83,6 +98,8 @@ type Image struct {
 	Manifest v1.Descriptor `json:"manifest"`
 	// Used means that a resource has been applied with it, rather than it only being staged.
 	Used bool `json:"used,omitempty"`
+	// Shelved means that only a kept release needs it, and that the engine no longer has it.
+	Shelved bool `json:"shelved,omitempty"`
 }
 
 func newRecord() Record {
@@ -94,6 +111,11 @@ func newRecord() Record {
 func (r *Record) apply(change Change) {
 	r.Project, r.Node = cmp.Or(change.Project, r.Project), cmp.Or(change.Node, r.Node)
 	r.Engine, r.AppliedAt = cmp.Or(change.Engine, r.Engine), cmp.Or(change.AppliedAt, r.AppliedAt)
+	r.Release, r.Reverted = cmp.Or(change.Release, r.Release), cmp.Or(change.Reverted, r.Reverted)
+	r.Copy, r.Untidy = cmp.Or(change.Copy, r.Copy), cmp.Or(change.Untidy, r.Untidy)
+	if r.Reverted != nil && r.Reverted.Release.ID == "" {
+		r.Reverted = nil
+	}
 	update(r.Entries, change.Entries)
 	update(r.Claims, change.Claims)
 	update(r.Images, change.Images)
@@ -115,6 +137,17 @@ func (r *Record) Ordered() []*Entry {
 		return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Resource.Key(), b.Resource.Key()))
 	})
 }
+
+// Applied is Ordered as a plan takes it.
+func (r *Record) Applied() (applied []plan.Applied) {
+	for _, entry := range r.Ordered() {
+		applied = append(applied, plan.Applied{Resource: entry.Resource, Pending: entry.Pending})
+	}
+	return applied
+}
+
+// Current returns the node's release, or a zero one.
+func (r *Record) Current() Release { return *cmp.Or(r.Release, &Release{}) }
 
 // Revision changes whenever the record does.
 func (r *Record) Revision() (digest.Digest, error) {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/decl"
 )
@@ -114,19 +113,15 @@ func mayCreate(r decl.Resource, path decl.Path) bool {
 // those that need the engine, or none if there is no such step. Without it, a change
 // that broke the engine's configuration could not be taken back.
 func ToReviveEngine(wanted []decl.Resource, snapshot Snapshot, steps []Step) []Step {
-	needsEngine, runsEngine := map[decl.Key]bool{}, map[decl.Key]bool{}
+	needsEngine := map[decl.Key]bool{}
 	for _, applied := range snapshot.Applied {
 		needsEngine[applied.Resource.Key()] = applied.Resource.NeedsEngine()
 	}
 	for _, r := range wanted {
 		needsEngine[r.Key()] = r.NeedsEngine()
-		if service, ok := r.Body.(*decl.Service); ok {
-			name, _, _ := strings.Cut(string(service.Name), ".")
-			runsEngine[r.Key()] = slices.Contains(engineUnits, name)
-		}
 	}
 	for i, step := range slices.Backward(steps) {
-		if runsEngine[step.Key] {
+		if step.RunsEngine() && step.Action != Remove {
 			return slices.DeleteFunc(slices.Clone(steps[:i+1]), func(s Step) bool { return needsEngine[s.Key] })
 		}
 	}

@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 )
 
-// Bars is a Reporter for a terminal. It draws only while a transfer is under way, so
-// between transfers the terminal is free for results and prompts.
+// Bars is a Reporter for a terminal. It draws only while something is under way, so
+// in between the terminal is free for results and prompts.
 type Bars struct {
 	mu     sync.Mutex
 	out    io.Writer
@@ -37,15 +38,39 @@ func (b *Bars) Warn(line string) { b.Note("warning: " + line) }
 
 // Transfer adds a bar.
 func (b *Bars) Transfer(label string, total int64) Transfer {
+	return &bar{b, b.add(label, total, mpb.AppendDecorators(decor.CountersKiloByte(" % .1f / % .1f")))}
+}
+
+// Steps adds a bar with the step that is running.
+func (b *Bars) Steps(label string, total int) Steps {
+	s := &steps{}
+	s.running.Store(new(string))
+	s.bar = bar{b, b.add(label, int64(total), mpb.BarWidth(stepsWidth), mpb.BarRemoveOnComplete(), mpb.BarNoPop(),
+		mpb.AppendDecorators(decor.CountersNoUnit(" %d/%d "), decor.Any(func(decor.Statistics) string { return *s.running.Load() })))}
+	return s
+}
+
+const stepsWidth = 24
+
+type steps struct {
+	bar
+	running atomic.Pointer[string]
+}
+
+func (s *steps) Reach(done int, running string) {
+	if s.drawn.SetCurrent(int64(done)); running != "" {
+		s.running.Store(new(Printable(running)))
+	}
+}
+
+func (b *Bars) add(label string, total int64, options ...mpb.BarOption) *mpb.Bar {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.screen == nil {
 		b.screen = mpb.New(mpb.WithOutput(b.out), mpb.PopCompletedMode())
 	}
 	b.active++
-	return &bar{b, b.screen.AddBar(max(total, 1),
-		mpb.PrependDecorators(decor.Name(Printable(label))),
-		mpb.AppendDecorators(decor.CountersKiloByte(" % .1f / % .1f")))}
+	return b.screen.AddBar(max(total, 1), append(options, mpb.PrependDecorators(decor.Name(Printable(label)+" ")))...)
 }
 
 type bar struct {

@@ -18,6 +18,15 @@ type Reporter interface {
 	Warn(line string)
 	// Transfer announces that total bytes are about to move.
 	Transfer(label string, total int64) Transfer
+	// Steps announces that some of a number of steps are about to run.
+	Steps(label string, total int) Steps
+}
+
+// Steps shows how far some work is, until Done.
+type Steps interface {
+	// Reach says how many are done, and unless that is empty, which one runs now.
+	Reach(done int, running string)
+	Done()
 }
 
 // Transfer counts the bytes written to it, until Done.
@@ -54,3 +63,8 @@ func (l *Lines) Transfer(label string, total int64) Transfer {
 type uncounted struct{ io.Writer }
 
 func (uncounted) Done() {}
+
+func (uncounted) Reach(int, string) {}
+
+// Steps shows nothing, since each step gets a line of its own.
+func (*Lines) Steps(string, int) Steps { return uncounted{} }

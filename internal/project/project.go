@@ -52,6 +52,10 @@ type Project struct {
 	Warnings []string
 
 	stateAsRead map[string][]byte
+	// damaged are the state's files that Salvaged passed over.
+	damaged []string
+	held    bool
+	past    map[spec.Name]render.Past
 }
 
 // ErrNone means that a folder holds no project.

@@ -2,8 +2,10 @@ package project
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -11,10 +13,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/state"
 )
 
@@ -36,6 +40,56 @@ func WithState(folder string) (*Project, error) {
 	var faults document.Faults
 	p.ReadState(&faults)
 	return p, faults.Err()
+}
+
+// Salvaged is WithState, but passes over the files that are damaged.
+func Salvaged(folder string) (*Project, error) {
+	p, err := Bare(folder)
+	if err == nil {
+		p.stateAsRead, err = p.stateFiles()
+	}
+	if err == nil {
+		p.State, p.damaged, err = state.Salvage(p.stateAsRead)
+	}
+	return p, err
+}
+
+// Damaged returns the files that Salvaged passed over, by their names in the state's folder.
+func (p *Project) Damaged() []string { return p.damaged }
+
+// BackUpState copies some of the state's files, as they were read, to a folder in the cache. It returns
+// that from the project's folder, or "" if none of them exists.
+func (p *Project) BackUpState(names []string, now time.Time) (folder string, _ error) {
+	for _, name := range names {
+		content, exists := p.stateAsRead[name]
+		if !exists {
+			continue
+		}
+		folder = filepath.Join(spec.CacheFolder, "state-"+now.UTC().Format("20060102T150405.000"))
+		backup := filepath.Join(p.Folder, folder, name)
+		if err := cmp.Or(MakeCache(p.Cache), os.MkdirAll(filepath.Dir(backup), 0o750), durable.WriteFile(backup, content, 0o600)); err != nil {
+			return "", err
+		}
+	}
+	return folder, nil
+}
+
+// Hold keeps other commands in this folder from applying, or from writing the state, until the result is closed.
+func (p *Project) Hold() (io.Closer, error) {
+	if err := MakeCache(p.Cache); err != nil {
+		return nil, err
+	}
+	lock, err := p.tryApplyLock(durable.TryLock)
+	p.held = err == nil
+	return lock, err
+}
+
+func (p *Project) tryApplyLock(try func(path string) (io.Closer, error)) (io.Closer, error) {
+	lock, err := try(filepath.Join(p.Cache, "apply.lock"))
+	if errors.Is(err, durable.ErrLocked) {
+		return nil, fault.WithHint(errors.New("another apply is running in this project's folder, and holds its lock"), "wait for it to end")
+	}
+	return lock, err
 }
 
 // stateFiles lists folders itself, because a glob would take one that can't be read for an empty one.
@@ -68,6 +122,13 @@ func (p *Project) WriteState(next state.State) error {
 	if err := errors.Join(beforeErr, afterErr, MakeCache(p.Cache)); err != nil {
 		return err
 	}
+	if !p.held {
+		notApplying, err := p.tryApplyLock(durable.TryShare)
+		if err != nil {
+			return err
+		}
+		defer notApplying.Close()
+	}
 	lock, err := durable.Lock(filepath.Join(p.Cache, "state.lock"))
 	if err != nil {
 		return err
@@ -78,11 +139,23 @@ func (p *Project) WriteState(next state.State) error {
 	} else if !maps.EqualFunc(now, p.stateAsRead, bytes.Equal) {
 		return fault.WithHint(fmt.Errorf("something else has changed %s since this command read it", state.Folder), "run the command again")
 	}
+	for _, name := range p.damaged {
+		before[name] = p.stateAsRead[name]
+	}
+	if err := p.replaceStateFiles(before, after); err != nil {
+		return fmt.Errorf("saving the state: %w", err)
+	}
+	p.State, p.damaged = next.Clone(), nil
+	return nil
+}
+
+func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
+	names := slices.Sorted(maps.Keys(after))
 	for _, pattern := range state.Patterns {
-		for _, name := range slices.Sorted(maps.Keys(after)) {
+		for _, name := range names {
 			if matches, _ := path.Match(pattern, name); matches && !bytes.Equal(before[name], after[name]) {
 				if err := p.writeStateFile(name, after[name]); err != nil {
-					return fmt.Errorf("saving the state: %w", err)
+					return err
 				}
 			}
 		}
@@ -90,19 +163,18 @@ func (p *Project) WriteState(next state.State) error {
 	for name := range before {
 		if after[name] == nil {
 			if err := errors.Join(os.Remove(p.inState(name)), durable.SyncFolder(p.inState(path.Dir(name)))); err != nil {
-				return fmt.Errorf("saving the state: %w", err)
+				return err
 			}
 			delete(p.stateAsRead, name)
 		}
 	}
-	p.State = next.Clone()
 	return nil
 }
 
 func (p *Project) writeStateFile(name string, content []byte) error {
 	folder := p.inState(path.Dir(name))
 	if _, err := os.Stat(folder); err != nil {
-		if err := errors.Join(os.MkdirAll(folder, 0o755), durable.SyncFolder(p.inState(".")), durable.SyncFolder(p.Folder)); err != nil { //nolint:gosec // it goes into git
+		if err := errors.Join(os.MkdirAll(folder, 0o755), durable.SyncFolder(filepath.Dir(folder)), durable.SyncFolder(p.inState(".")), durable.SyncFolder(p.Folder)); err != nil { //nolint:gosec // it goes into git
 			return err
 		}
 	}

@@ -26,14 +26,19 @@ const (
 
 // Place works out Placement from Modules.
 func (p *Project) Place(faults *document.Faults) {
-	manifests := map[spec.Name]*spec.Module{}
-	for name, module := range p.Modules {
-		manifests[name] = module.Module
-	}
+	manifests := manifestsOf(p.Modules)
 	for _, name := range p.Unread {
 		manifests[name] = nil
 	}
 	p.Placement = wire.Place(p.Spec, manifests, p.State, faults)
+}
+
+func manifestsOf(modules map[spec.Name]render.Module) map[spec.Name]*spec.Module {
+	manifests := map[spec.Name]*spec.Module{}
+	for name, module := range modules {
+		manifests[name] = module.Module
+	}
+	return manifests
 }
 
 // Validate checks the project as a whole, once it has its Modules, and places them.
@@ -73,7 +78,7 @@ func (p *Project) Inputs() render.Inputs {
 		}
 		facts[name] = render.Facts{Root: p.Path(node.Root), Location: found}
 	}
-	return render.Inputs{Project: p.Spec, Modules: p.Modules, Placement: p.Placement, State: p.State, Facts: facts}
+	return render.Inputs{Project: p.Spec, Modules: p.Modules, Placement: p.Placement, State: p.State, Facts: facts, Past: p.past}
 }
 
 // Wiring is render.New for work that stays offline, where a node's address may not be known.

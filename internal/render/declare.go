@@ -81,14 +81,18 @@ func (m *installer) image(source *document.Node, key spec.ImageName) decl.Image 
 			words.Suggest(string(key), sortedNames(m.module.Images)))
 	}
 	name := ImageName(m.Use.Module, key)
-	return decl.Image{Name: name, Digest: m.fleet.Digests[name]}
+	return decl.Image{Name: name, Digest: m.fleet.of(m.name).Digests[name]}
 }
 
 func (m *installer) file(r *spec.File) *decl.File {
 	file, content := &decl.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}, r.Content
 	fromSource := r.Source.Get("source") != nil && r.Source.Get("source").Kind == document.Text && !r.Source.Has("content")
-	if fromSource {
-		content = m.readSource(r)
+	var read []byte
+	if kept := m.module.Blobs[r.From]; fromSource && kept != "" && !r.Template.Fill {
+		file.Blob = kept
+		return file
+	} else if fromSource {
+		read, content = m.readSource(r)
 	}
 	if !fromSource || r.Template.Fill {
 		content, file.Secrets = m.placeSecrets(content, "")
@@ -99,10 +103,16 @@ func (m *installer) file(r *spec.File) *decl.File {
 	if m.setContent(file, content); len(file.Secrets) > 0 && file.Blob != "" {
 		m.node.faults.Addf(r.Source.At, "a file that holds a secret must be text, in UTF-8")
 	}
+	if fromSource && r.Template.Fill {
+		m.out.sources = append(m.out.sources, source{m.Use.Module, r.From, read, ""})
+	} else if fromSource {
+		m.out.sources = append(m.out.sources, source{m.Use.Module, r.From, read, file.Blob})
+	}
 	return file
 }
 
-func (m *installer) readSource(r *spec.File) string {
+// readSource returns a file as it is in the module, and with its template filled.
+func (m *installer) readSource(r *spec.File) ([]byte, string) {
 	data, err := m.module.Read(r.From)
 	content, name := string(data), path.Join(m.module.Folder, r.From)
 	switch {
@@ -110,13 +120,13 @@ func (m *installer) readSource(r *spec.File) string {
 		m.node.faults.Addf(r.Source.Where("source"), "%v", err)
 	case r.Template.Fill && strings.ContainsRune(content, 0):
 		m.node.faults.Addf(document.Start(name), "a template must be text; save it as UTF-8")
-		return ""
+		return data, ""
 	case r.Template.Go:
 		m.withSecrets(func() { content = m.runTemplate(name, content) })
 	case r.Template.Fill:
 		m.withSecrets(func() { content = m.fillLines(document.Start(name), content) })
 	}
-	return content
+	return data, content
 }
 
 // setContent keeps a file with secrets inline however large, since the node must read it to compare it.

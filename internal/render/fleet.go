@@ -27,6 +27,8 @@ type Module struct {
 	Path string
 	// Read returns one of the module's files, and never anything outside the module.
 	Read func(name string) ([]byte, error)
+	// Blobs are the files of an earlier release that only the nodes still have.
+	Blobs map[string]digest.Digest
 }
 
 // ImageName returns the name at the gate of one of a module's images.
@@ -56,6 +58,8 @@ type Inputs struct {
 	// Digests pins images by their name at the gate. One that is missing stays
 	// unpinned, and a node refuses such a declaration.
 	Digests map[string]digest.Digest
+	// Past is set for a rollback, and has every node.
+	Past map[spec.Name]Past
 }
 
 // Fleet is what the nodes' declarations share: addresses, ports and bindings. It is never
@@ -124,13 +128,13 @@ func (f *Fleet) addMachine(name spec.Name, faults *document.Faults) {
 	m := &machine{Facts: f.Facts[name], name: name, stated: f.Project.Nodes[name]}
 	f.machines[name] = m
 	for _, placed := range f.Placement.Nodes[name] {
-		module, loaded := f.Modules[placed.Use.Module]
+		module, loaded := f.of(name).Modules[placed.Use.Module]
 		if m.partial = m.partial || !loaded; !loaded {
 			continue
 		}
 		i := &instance{
 			Placed: placed, fleet: f, machine: m, module: module,
-			settings: newSettings(placed.Module, module.Settings, faults, f.Project.Settings[placed.Module], m.stated.Settings[placed.Module]),
+			settings: newSettings(placed.Module, module.Settings, faults, f.of(name).Settings[placed.Module], m.stated.Settings[placed.Module]),
 			bindings: map[spec.Name]*binding{}, given: map[spec.Name][]*binding{}, served: map[spec.Name]*document.Node{}, logins: map[spec.Login]bool{},
 		}
 		if m.stated.Source != nil {

@@ -24,6 +24,8 @@ type Rendered struct {
 	Provisional bool
 	// Notes are about this node, and Warnings about modules.
 	Notes, Warnings []string
+
+	sources []source
 }
 
 // Wants are what a node needs from the state, whether or not it is there yet.
@@ -120,9 +122,11 @@ func (n *node) install(i *instance) {
 	own := i.settings
 	own.read = slices.Clone(own.read)
 	m := &installer{node: n, filler: &filler{instance: i, faults: n.faults, settings: &own}}
-	n.out.Modules[string(i.Module)] = decl.Module{
-		Version: i.module.Version.String(), Timeout: i.module.Timeout, RetryCount: i.module.RetryCount, Needs: i.module.Needs,
+	declared := decl.Module{Version: i.module.Version.String(), Timeout: i.module.Timeout, RetryCount: i.module.RetryCount, Needs: i.module.Needs}
+	if !i.module.Revert {
+		declared.Irreversible, declared.Prerequisites = true, i.prerequisites()
 	}
+	n.out.Modules[string(i.Module)] = declared
 	m.addGenerated()
 	phases := m.phaseSteps()
 	m.addPhases(phases, decl.PreInstall)

@@ -21,11 +21,15 @@ const (
 	overlayUnitText = `# Written by Outfit.
 [Unit]
 Description=Outfit's overlay network
-After=outfit-filter.service network.target
-Before=docker.service podman-restart.service outfit-containers.service
+# Every ordinary service comes after basic.target.
+DefaultDependencies=no
+After=outfit-filter.service sysinit.target
+Before=basic.target shutdown.target
+Conflicts=shutdown.target
 
 [Service]
 Type=oneshot
+TimeoutStartSec=30
 RemainAfterExit=yes
 ExecStartPre=-ip link delete INTERFACE
 ExecStart=sh -c 'ip link add INTERFACE type wireguard || wireguard-go INTERFACE'

@@ -41,14 +41,13 @@ type Module struct {
 	Install    []*document.Node `json:"install"`
 	Timeout    decl.Duration    `json:"timeout"`
 	RetryCount int              `json:"retry_count"`
+	Revert     bool             `json:"revert"`
 	// These stay undecoded for the same reason.
 	Phases         []*document.Node `json:"phases"`
 	ReadinessProbe *document.Node   `json:"readiness_probe"`
 	HealthChecks   []*document.Node `json:"health_checks"`
 
 	Wiring
-
-	Revert document.Unbuilt `json:"revert"`
 }
 
 // ModuleType is a label for the kind of thing that a module installs.
@@ -136,7 +135,7 @@ func ParseModule(file string, data []byte, faults *document.Faults) *Module {
 	if root == nil {
 		return nil
 	}
-	m := &Module{Summary: Summary{Format: Format, Type: defaultType}, Timeout: decl.Duration(10 * time.Minute), RetryCount: 3}
+	m := &Module{Summary: Summary{Format: Format, Type: defaultType}, Timeout: decl.Duration(10 * time.Minute), RetryCount: 3, Revert: true}
 	document.Decode(&document.Decoder{Faults: faults}, root, m)
 	return m
 }

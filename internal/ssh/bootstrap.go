@@ -36,6 +36,8 @@ type Options struct {
 	Agents *Agents
 	// UnlessFresh ends with ErrFresh rather than put the agent on a node that has no ledger.
 	UnlessFresh bool
+	// Anew logs in again even if the user's ssh shares connections.
+	Anew bool
 	// Transfer announces that the agent is being sent.
 	Transfer func(size int64) progress.Transfer
 }

@@ -65,6 +65,9 @@ func (t Target) Start(ctx context.Context, options Options) (io.ReadWriteCloser,
 	}
 	// What would get in the way of a plain stream is turned off.
 	flags := append([]string{"-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"}, missingLimits(settings)...)
+	if options.Anew {
+		flags = append(flags, "-o", "ControlPath=none")
+	}
 	conn, err := start(ctx, options, "ssh", append(t.args(flags...), asRoot(bootstrap(agentHome)))...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == sshFailed {
 		return nil, fault.WithHint(err, "make `ssh "+strings.Join(slices.DeleteFunc(t.args(), func(a string) bool { return a == "--" }), " ")+"` work first")

@@ -2,13 +2,14 @@ package state
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"net/netip"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,15 +25,27 @@ const Version = 1
 const Folder = "outfit.state"
 
 const (
-	nodesFolder   = "nodes"
-	secretsFolder = "secrets"
-	authorityFile = "authority.json"
-	suffix        = ".json"
+	nodesFolder    = "nodes"
+	secretsFolder  = "secrets"
+	releasesFolder = "releases"
+	setupsFolder   = releasesFolder + "/setups"
+	modulesFolder  = releasesFolder + "/modules"
+	authorityFile  = "authority.json"
+	suffix         = ".json"
+	anyFile        = "/*" + suffix
 )
 
 // Patterns match the state's files, from its folder. Their order is one in which they can
 // be written: nothing depends on a file that comes later.
-var Patterns = []string{authorityFile, secretsFolder + "/*" + suffix, nodesFolder + "/*" + suffix}
+var Patterns = []string{authorityFile, secretsFolder + anyFile, modulesFolder + anyFile, setupsFolder + anyFile, releasesFolder + anyFile, nodesFolder + anyFile}
+
+// IsFile reports whether a name in the state's folder is one of its files.
+func IsFile(name string) bool {
+	return !strings.HasPrefix(path.Base(name), ".") && slices.ContainsFunc(Patterns, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name) // the patterns are valid
+		return matches
+	})
+}
 
 // NodeFile returns a node's file, from the project's folder.
 func NodeFile(name spec.Name) string { return path.Join(Folder, nodesFolder, string(name)+suffix) }
@@ -58,7 +71,29 @@ type (
 		format
 		Authority
 	}
+	releaseFile struct {
+		format
+		Release
+	}
+	setupFile struct {
+		format
+		Setup
+	}
+	moduleFile struct {
+		format
+		Module
+	}
 )
+
+type file interface {
+	nodeFile | sharedFile | signerFile | releaseFile | setupFile | moduleFile
+}
+
+var idPattern = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
+
+func releaseName(r Release) string {
+	return path.Join(releasesFolder, fmt.Sprintf("%d-%s%s", r.Number, r.ID, suffix))
+}
 
 // Encode returns each file's content, by its name in the folder.
 func (s State) Encode() (files map[string][]byte, err error) {
@@ -71,13 +106,22 @@ func (s State) Encode() (files map[string][]byte, err error) {
 	for name, shared := range s.Shared {
 		err = errors.Join(err, encode(files, sharedName(name), sharedFile{format{Version}, shared}))
 	}
+	for _, release := range s.Releases {
+		err = errors.Join(err, encode(files, releaseName(release), releaseFile{format{Version}, release}))
+	}
+	for hash, setup := range s.Setups {
+		err = errors.Join(err, encode(files, path.Join(setupsFolder, hash+suffix), setupFile{format{Version}, setup}))
+	}
+	for hash, module := range s.Modules {
+		err = errors.Join(err, encode(files, path.Join(modulesFolder, hash+suffix), moduleFile{format{Version}, module}))
+	}
 	if s.Authority.Certificate != "" {
 		err = errors.Join(err, encode(files, authorityFile, signerFile{format{Version}, s.Authority}))
 	}
 	return files, err
 }
 
-func encode[T nodeFile | sharedFile | signerFile](files map[string][]byte, name string, content T) error {
+func encode[T file](files map[string][]byte, name string, content T) error {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
@@ -99,42 +143,76 @@ func Parse(files map[string][]byte, faults *document.Faults) State {
 	return s
 }
 
+// Salvage is Parse without the files that are damaged. One of a newer format is still an error.
+func Salvage(files map[string][]byte) (_ State, damaged []string, _ error) {
+	s := State{}.Clone()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := s.add(name, document.UTF8(files[name])); errors.Is(err, errNewer) {
+			return s, nil, fault.Invalid.Errorf("%s: %w", path.Join(Folder, name), err)
+		} else if err != nil {
+			damaged = append(damaged, name)
+		}
+	}
+	return s, damaged, nil
+}
+
+var errNewer = errors.New("upgrade Outfit")
+
 func (s *State) add(name string, data []byte) error {
 	var found format
 	if json.Unmarshal(data, &found) == nil && found.Version > Version {
-		return fmt.Errorf("format %d is newer than this Outfit reads (%d); upgrade Outfit", found.Version, Version)
+		return fmt.Errorf("format %d is newer than this Outfit reads (%d); %w", found.Version, Version, errNewer)
 	}
-	var err error
-	switch stem := strings.TrimSuffix(path.Base(name), suffix); path.Dir(name) {
-	case nodesFolder:
-		var file nodeFile
-		var node spec.Name
-		if err = errors.Join(node.UnmarshalText([]byte(stem)), decode(data, &file), file.validate()); err == nil {
-			s.Nodes[node] = file.Node
-		}
-	case secretsFolder:
-		var file sharedFile
-		if err = decode(data, &file); err == nil && file.ID == "" {
-			err = errors.New("it has no id")
-		}
-		s.Shared[strings.Replace(stem, ".", "/", 1)] = file.Shared
-	default:
-		var file signerFile
-		if err = decode(data, &file); err == nil && (file.Certificate == "" || file.Key.Sealed == "") {
-			err = errors.New("it lacks the certificate or the key")
-		}
-		s.Authority = file.Authority
-	}
-	if err == nil && found.Version != Version {
-		err = errors.New(`it has no "state"`)
-	}
-	if err != nil {
-		return fmt.Errorf("the file is damaged (%w); restore it from git, and after a merge take the side that was applied last", err)
+	if err := s.take(name, data, found.Version == Version); err != nil {
+		return fmt.Errorf("the file is damaged (%w); restore it from git, or run `outfit state recover`", err)
 	}
 	return nil
 }
 
-func decode[T nodeFile | sharedFile | signerFile](data []byte, into *T) error {
+// take changes the state only if the file is sound.
+func (s *State) take(name string, data []byte, versioned bool) error {
+	stem := strings.TrimSuffix(path.Base(name), suffix)
+	switch path.Dir(name) {
+	case nodesFolder:
+		var node spec.Name
+		return read(data, versioned, func(f nodeFile) error { return errors.Join(node.UnmarshalText([]byte(stem)), f.validate()) }, func(f nodeFile) { s.Nodes[node] = f.Node })
+	case secretsFolder:
+		return read(data, versioned, func(f sharedFile) error { return unless(f.ID != "", "it has no id") }, func(f sharedFile) { s.Shared[strings.Replace(stem, ".", "/", 1)] = f.Shared })
+	case releasesFolder:
+		return read(data, versioned, func(f releaseFile) error {
+			return unless(idPattern.MatchString(f.ID) && releaseName(f.Release) == name, "its number and id aren't those in its name")
+		}, func(f releaseFile) { s.Releases[f.ID] = f.Release })
+	case setupsFolder:
+		return read(data, versioned, func(f setupFile) error { return unless(f.Choices != "", "it has no choices") }, func(f setupFile) { s.Setups[stem] = f.Setup })
+	case modulesFolder:
+		return read(data, versioned, func(f moduleFile) error { return unless(f.Manifest != "", "it has no manifest") }, func(f moduleFile) { s.Modules[stem] = f.Module })
+	default:
+		return read(data, versioned, func(f signerFile) error {
+			return unless(f.Certificate != "" && f.Key.Sealed != "", "it lacks the certificate or the key")
+		}, func(f signerFile) { s.Authority = f.Authority })
+	}
+}
+
+func read[T file](data []byte, versioned bool, check func(T) error, keep func(T)) error {
+	var content T
+	err := decode(data, &content)
+	if err == nil {
+		err = cmp.Or(check(content), unless(versioned, `it has no "state"`))
+	}
+	if err == nil {
+		keep(content)
+	}
+	return err
+}
+
+func unless(holds bool, problem string) error {
+	if holds {
+		return nil
+	}
+	return errors.New(problem)
+}
+
+func decode[T file](data []byte, into *T) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(into); err != nil {
@@ -144,64 +222,4 @@ func decode[T nodeFile | sharedFile | signerFile](data []byte, into *T) error {
 		return errors.New("something follows its end")
 	}
 	return nil
-}
-
-// validate checks what would go into a rule set or a configuration file.
-func (n Node) validate() error {
-	switch {
-	case n.Enrolled() && !n.Keys.Whole():
-		return errors.New("one of its keys is missing or cut short")
-	case n.Address.Zone() != "" || n.Overlay.IsValid() && !n.Overlay.Is4():
-		return errors.New("an address is of the wrong kind")
-	case slices.ContainsFunc(n.Bindings, func(b Binding) bool {
-		return b.Module == "" || b.Provision == "" || b.Provider.Module == "" || b.Login == "" || !slices.Contains([]Stage{"", Joining, Leaving, Left}, b.Stage)
-	}):
-		return errors.New("a binding is incomplete")
-	}
-	return nil
-}
-
-// refuseDuplicates finds what two branches gave out, each by itself.
-func (s *State) refuseDuplicates(faults *document.Faults) {
-	addresses := map[netip.Addr]spec.Name{}
-	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
-		node, at := s.Nodes[name], document.Start(NodeFile(name))
-		if other, taken := addresses[node.Overlay]; taken && node.Overlay.IsValid() {
-			faults.Addf(at, `the nodes %s and %s both have the overlay address %s; delete "overlay" from one of their files`, other, name, node.Overlay)
-		}
-		addresses[node.Overlay] = name
-		owners := map[string]spec.Name{}
-		for _, module := range slices.Sorted(maps.Keys(node.Ports)) {
-			for listen, number := range node.Ports[module] {
-				listen.Number = number
-				if other, taken := owners[listen.String()]; taken {
-					faults.Addf(at, `%s and %s both have the port %s; delete one of them from "ports"`, other, module, listen)
-				}
-				owners[listen.String()] = module
-			}
-		}
-	}
-}
-
-// Gaps returns an error for each file that others show to be missing. Going on without one would mint live secrets anew.
-func (s State) Gaps() error {
-	gaps := map[string]string{}
-	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.Nodes))) {
-		for key := range s.Nodes[name].Copies {
-			if _, found := s.Shared[key]; !found {
-				gaps[path.Join(Folder, sharedName(key))] = fmt.Sprintf("node %s holds that secret\n  hint: pull or restore the file; to replace the secret instead, set or rotate %s", name, key)
-			}
-		}
-		for _, b := range s.Nodes[name].Bindings {
-			if _, found := s.Nodes[b.Provider.Node]; !found && b.Credential != "" && b.Stage != Left {
-				gaps[NodeFile(b.Provider.Node)] = fmt.Sprintf("%s/%s has a credential from %s\n  hint: pull or restore the file; if you renamed the node, "+
-					"change its name in the other nodes' files too; if it is gone, run `outfit node forget %s`", name, b.Module, b.Provider, b.Provider.Node)
-			}
-		}
-	}
-	var errs []error
-	for _, file := range slices.Sorted(maps.Keys(gaps)) {
-		errs = append(errs, fault.Invalid.Errorf("%s is missing, though %s", file, gaps[file]))
-	}
-	return errors.Join(errs...)
 }

@@ -18,6 +18,10 @@ type State struct {
 	// Shared has the secrets that are the same on every node, by their names.
 	Shared    map[string]Shared
 	Authority Authority
+	// Releases are by their ids, and Setups and Modules by their hashes. Their values are never changed in place.
+	Releases map[string]Release
+	Setups   map[string]Setup
+	Modules  map[string]Module
 }
 
 // Node is one node's file.
@@ -39,6 +43,8 @@ type Node struct {
 	Certificate string          `json:"certificate,omitempty"`
 	// Applied is the outline of the declaration that it was last given.
 	Applied string `json:"applied,omitempty"`
+	// History is oldest first.
+	History []Turn `json:"history,omitempty"`
 }
 
 // Guard is a port of the machine, and who a module lets in there.
@@ -70,7 +76,7 @@ type Binding struct {
 	Provider  spec.Instance `json:"provider"`
 	// Implied means that the provider was installed for it.
 	Implied bool       `json:"implied,omitempty"`
-	Login   spec.Login `json:"login"`
+	Login   spec.Login `json:"login,omitempty"`
 	// Former is the login that the consumer uses until it has been applied with the new one.
 	Former spec.Login `json:"former,omitempty"`
 	// Values are kept for the provider, which lists a consumer until it has stopped.
@@ -132,15 +138,16 @@ type Authority struct {
 // Clone returns a state whose maps and lists can be changed without changing s.
 func (s State) Clone() State {
 	clone := State{Nodes: make(map[spec.Name]Node, len(s.Nodes)), Shared: cloned(s.Shared), Authority: s.Authority}
+	clone.Releases, clone.Setups, clone.Modules = cloned(s.Releases), cloned(s.Setups), cloned(s.Modules)
 	for name, node := range s.Nodes {
-		node.Bindings, node.Guards = slices.Clone(node.Bindings), slices.Clone(node.Guards)
+		node.Bindings, node.Guards, node.History = slices.Clone(node.Bindings), slices.Clone(node.Guards), slices.Clone(node.History)
 		node.Secrets, node.Copies = cloned(node.Secrets), cloned(node.Copies)
 		clone.Nodes[name] = node
 	}
 	return clone
 }
 
-func cloned[V Held | Copy | Shared](from map[string]V) map[string]V {
+func cloned[V Held | Copy | Shared | Release | Setup | Module](from map[string]V) map[string]V {
 	to := make(map[string]V, len(from))
 	maps.Copy(to, from)
 	return to

@@ -77,6 +77,7 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 	if !inProject {
 		delete(f.next.Nodes, name)
 	}
+	f.next.Sweep()
 	for _, names := range [][]string{f.Rotated, f.Lost, f.Kept} {
 		slices.Sort(names)
 	}

@@ -170,7 +170,7 @@ func (p *placing) whyNot(choice spec.Provider, provision spec.Name) string {
 
 func (p *placing) wayToProvide(consumer *Placed, provision spec.Name) string {
 	var able []string
-	for name, module := range p.modules {
+	for name, module := range p.modules(consumer.Node) {
 		if module != nil && name != consumer.Use.Module && slices.Contains(module.Offers(), provision) {
 			able = append(able, string(name))
 		}

@@ -62,7 +62,7 @@ type Fleet struct {
 type placing struct {
 	Fleet
 	project *spec.Project
-	modules map[spec.Name]*spec.Module
+	modules func(node spec.Name) map[spec.Name]*spec.Module
 	earlier state.State
 	faults  *document.Faults
 	placed  map[spec.Instance]*Placed
@@ -74,6 +74,11 @@ type placing struct {
 // Place puts modules on the project's nodes, and keeps to the earlier bindings. One that is nil
 // or missing in modules keeps its place, but asks for nothing. Equal inputs give an equal result.
 func Place(project *spec.Project, modules map[spec.Name]*spec.Module, earlier state.State, faults *document.Faults) Fleet {
+	return PlaceEach(project, func(spec.Name) map[spec.Name]*spec.Module { return modules }, earlier, faults)
+}
+
+// PlaceEach is Place for nodes that may have different versions of a module.
+func PlaceEach(project *spec.Project, modules func(node spec.Name) map[spec.Name]*spec.Module, earlier state.State, faults *document.Faults) Fleet {
 	p := &placing{
 		Fleet: Fleet{Nodes: map[spec.Name][]*Placed{}}, project: project, modules: modules, earlier: earlier, faults: faults,
 		placed: map[spec.Instance]*Placed{}, shared: map[spec.Name][]*Placed{},
@@ -129,7 +134,7 @@ func (p *placing) add(node spec.Name, use spec.ModuleUse, cause Cause, by *Place
 	case use.Name == "" || use.Module == "": // an invalid name is reported where it is read
 		return nil
 	case placed == nil:
-		placed = &Placed{Instance: instance, Use: use, Cause: cause, By: by, module: p.modules[use.Module]}
+		placed = &Placed{Instance: instance, Use: use, Cause: cause, By: by, module: p.modules(node)[use.Module]}
 		placed.implied = cause == Requirement || by != nil && by.implied
 		p.placed[instance], p.Nodes[node] = placed, append(p.Nodes[node], placed)
 		if placed.module == nil {
@@ -166,7 +171,7 @@ func (p *placing) addImplied(node spec.Name) {
 				continue
 			}
 			earlier := p.earlier.Bound(consumer.Instance, required.Name)
-			if _, exists := p.modules[required.Name]; exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
+			if _, exists := p.modules(node)[required.Name]; exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
 				first := len(p.Nodes[node])
 				p.add(node, plainly(required.Name), Requirement, consumer)
 				p.addDependencies(node, first)

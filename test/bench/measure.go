@@ -71,8 +71,7 @@ type contender struct {
 	run  func(*bench) sample
 }
 
-// race lets the contenders take turns, so that the machine's moods fall on all alike. It
-// prints and returns each one's median time and greatest memory.
+// race lets the contenders take turns, so that the machine's moods fall on all alike, and returns each one's median.
 func (b *bench) race(contenders ...contender) []sample {
 	runs := map[string][]sample{}
 	for range b.rounds {
@@ -82,17 +81,21 @@ func (b *bench) race(contenders ...contender) []sample {
 	}
 	var medians []sample
 	for _, c := range contenders {
-		samples := runs[c.name]
-		slices.SortFunc(samples, func(a, b sample) int { return cmp.Compare(a.wall, b.wall) })
-		median := samples[len(samples)/2]
-		for _, s := range samples {
-			median.megabytes = max(median.megabytes, s.megabytes)
-		}
-		fmt.Printf("  %-42s %7.3f s (%.3f to %.3f) %5.0f MB\n", c.name,
-			median.wall.Seconds(), samples[0].wall.Seconds(), samples[len(samples)-1].wall.Seconds(), median.megabytes)
-		medians = append(medians, median)
+		medians = append(medians, median(c.name, runs[c.name]))
 	}
 	return medians
+}
+
+// median prints and returns the median time with the greatest memory.
+func median(name string, samples []sample) sample {
+	slices.SortFunc(samples, func(a, b sample) int { return cmp.Compare(a.wall, b.wall) })
+	middle := samples[len(samples)/2]
+	for _, s := range samples {
+		middle.megabytes = max(middle.megabytes, s.megabytes)
+	}
+	fmt.Printf("  %-42s %7.3f s (%.3f to %.3f) %5.0f MB\n", name,
+		middle.wall.Seconds(), samples[0].wall.Seconds(), samples[len(samples)-1].wall.Seconds(), middle.megabytes)
+	return middle
 }
 
 // project is a folder whose advisories are indexed once, like a peer's ready-made database.

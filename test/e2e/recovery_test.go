@@ -63,7 +63,11 @@ func TestAChangeThatBreaksTheEngineCanBeTakenBack(t *testing.T) {
   - {id: main, type: container, image: box, command: sleep 999, stop_timeout: 0}`)
 	p.apply().Exits(0)
 	p.edit("modules/app/module.yaml", "false", "flase")
-	p.apply().Exits(1).Says("service app.engine")
+	p.apply().Exits(1).Says("service app.engine", "Release 2 is reverted")
+	p.outfit("status", "--check").Exits(0)
+
+	t.Log("and by hand, if it was left so")
+	p.outfit("apply", "--yes", "--on-failure", "stop").Exits(1).Says("service app.engine")
 	h.await("systemctl is-failed docker")
 	p.edit("modules/app/module.yaml", "flase", "false")
 	p.apply().Exits(1).Says("its engine is down", "the engine's service runs again")
@@ -85,7 +89,7 @@ install:
   - {id: config, type: file, path: /etc/ssh/sshd_config.d/x.conf, content: "# new"}
   - {id: validate, type: run, command: "false"}
   - {id: ssh, type: service, name: ssh, restart_on: [config]}`)
-	p.apply().Exits(1)
+	p.outfit("apply", "--yes", "--on-failure", "stop").Exits(1)
 	p.edit("modules/app/module.yaml", "false", "true")
 	p.apply().Exits(0)
 	if h.run(invocation) == before {

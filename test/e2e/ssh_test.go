@@ -3,16 +3,20 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/protocol"
 )
 
 const markerModule = "install: [{id: marker, type: file, path: /etc/marker, content: here}]"
@@ -94,15 +98,39 @@ func TestTheUsersOwnSSHSetUpDecides(t *testing.T) {
 	h.run("test ! -e /etc/marker")
 }
 
-func TestALinkThatGoesSilentFailsTheApply(t *testing.T) {
+func TestWithNoChangeANodeCostsOneConnectionAndOneRequest(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
 	p := newProject(t)
-	p.module("app", "install: [{id: cut, type: run, command: ip link set eth0 down}]")
 	p.only(h, "app")
-	p.write("ssh_config", "ServerAliveInterval 2\nInclude "+sshConfig+"\n")
-	p.edit("outfit.yaml", sshConfig, "ssh_config")
-	p.apply().Exits(1).Says("the connection to the agent ended", "not responding", "one: unknown; it had reported 1 of 2 changes")
+	recorder := t.TempDir()
+	imagetest.Check(os.WriteFile(recorder+"/ssh", fmt.Appendf(nil, "#!/bin/bash\n[[ \" $* \" != *' -G '* ]] || exec %[1]s \"$@\"\nexec %[1]s \"$@\" < <(tee %[2]s/sent-$$)\n",
+		imagetest.Must(exec.LookPath("ssh")), recorder), 0o700)) //nolint:gosec // it is a program
+	for _, files := range []int{1, 300} {
+		var install strings.Builder
+		for i := range files {
+			fmt.Fprintf(&install, "\n  - {id: f%d, type: file, path: /etc/app/%[1]d, content: x}", i)
+		}
+		p.module("app", "install:"+install.String())
+		p.apply().Exits(0)
+		const logins = "journalctl --sync; journalctl -u ssh | grep -c Accepted"
+		before := imagetest.Must(strconv.Atoi(h.run(logins)))
+		execute(t.Context(), t, "env", "PATH="+recorder+":"+os.Getenv("PATH"), p.program, "-C", p.folder, "apply").Exits(0).Says("Nothing to do")
+		h.expect(logins, strconv.Itoa(before+1))
+
+		record := imagetest.Must(filepath.Glob(recorder + "/sent-*"))[0]
+		_, frames, _ := bytes.Cut(imagetest.Must(os.ReadFile(record)), []byte("\n")) // after the agent's hash
+		requests := 0
+		for sent := bytes.NewReader(frames); sent.Len() > 0; {
+			if !imagetest.Must(protocol.Read[protocol.Request](sent)).Heartbeat {
+				requests++
+			}
+		}
+		if requests != 1 {
+			t.Errorf("%d files took %d requests", files, requests)
+		}
+		imagetest.Check(os.Remove(record))
+	}
 }
 
 func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {
@@ -114,12 +142,14 @@ func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {
   - {id: slow, type: run, command: "touch /started; until [ -e /go ]; do sleep 0.1; done; echo slow >> /count"}`)
 	p.only(h, "app")
 	ctx, kill := context.WithCancel(t.Context())
-	ended := make(chan clitest.Result)
-	go func() { ended <- execute(ctx, t, p.program, "-C", p.folder, "apply", "--yes") }()
+	result := p.applyInBackground(ctx)
 	h.await("test -e /started")
-	p.apply().Exits(1).Says("another apply is running on this node")
+	p.apply().Exits(1).Says("another apply is running in this project's folder")
+	other := &project{t, t.TempDir(), builtOutfit}
+	imagetest.Check(os.CopyFS(other.folder, os.DirFS(p.folder)))
+	other.apply().Exits(1).Says("another apply is running on this node")
 	kill()
-	<-ended
+	result()
 	h.await("! pgrep -f '[t]ouch /started' && ! pgrep -f '/var/lib/outfit/[a]gent'")
 	p.outfit("status", "--check").Exits(4).Says("app.slow: an apply left it unfinished")
 	h.run("touch /go")

@@ -76,6 +76,7 @@ func TestAnExpiredWaiverOrOldAdvisoriesAreLoudAndStopOnlyANewNode(t *testing.T) 
 		base, oneNode := slices.Clip(w.gate), w.rest
 		w.gate = append(base, fmt.Sprintf(waiver, time.Now().UTC().AddDate(0, 0, 3).Format(time.DateOnly)))
 		w.outfit("apply", "--yes").Exits(0).Says("the waiver for SAMPLE-1 in app expires after")
+		w.outfit("status").Exits(0).Says("the waiver for SAMPLE-1 in app expires after")
 		for loud, c := range map[string]struct {
 			gate []string
 			code int

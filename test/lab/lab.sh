@@ -19,6 +19,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/outfit-lab
 subnet=10.177.0
 host_packages=systemd,systemd-sysv,dbus,openssh-server,sudo,nftables,iptables,iproute2,procps,curl,ca-certificates
 host_packages+=,podman,runc,netavark,aardvark-dns,catatonit,docker.io,busybox-static,wireguard-tools,wireguard-go
+host_packages+=,python3 # for Ansible, which the benchmarks run
 base=$cache/host-$(sha256sum <<<"$host_packages" | cut -c1-12)
 postgres=$cache/postgresql-15.tar.gz
 servers=$cache/redis-caddy.tar.gz
@@ -36,7 +37,7 @@ need_root() {
 install_packages() {
 	local pair missing=()
 	for pair in mmdebstrap:mmdebstrap docker-registry:docker-registry skopeo:skopeo ssh:openssh-client ip:iproute2 \
-		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux rpm:rpm npm:npm mvn:maven; do
+		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux rpm:rpm npm:npm mvn:maven ansible-playbook:ansible-core; do
 		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
 	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)

@@ -1,0 +1,159 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/ledger"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/protocol"
+)
+
+// undoing is a revert's account so far.
+type undoing struct {
+	decl.Reversion
+	// failed are tried only once, since each may take its module's whole timeout.
+	failed map[decl.Key]bool
+}
+
+// revert takes a release back, and returns nil if it stops before one of the later modules. It goes on
+// past a step that fails, since the next may be the one that lets the user back in.
+func (n *node) revert(ctx context.Context, request protocol.Revert) (*decl.Reversion, error) {
+	if err := errors.Join(ledger.FreeReserve(n.folder), n.takeOver(ctx, request.Release)); err != nil {
+		return nil, err
+	}
+	n.work = nil
+	current := n.record.Current()
+	switch {
+	case n.record.Reverted != nil && n.record.Reverted.Release.ID == request.Release:
+		return n.record.Reverted, n.disarmIfSettled(ctx)
+	case current.ID == request.Previous:
+		return &decl.Reversion{}, n.disarmIfSettled(ctx)
+	case current.ID != request.Release:
+		return nil, superseded(current.Release)
+	}
+	fallback, err := n.beginRevert(ctx, current)
+	if err != nil {
+		return nil, err
+	}
+	w, finished, err := n.undo(ctx, fallback, request.Later)
+	// What needed the engine may have failed only because that wasn't back yet.
+	if err == nil && len(n.undoing.failed) > 0 && slices.ContainsFunc(w.Steps, plan.Step.RunsEngine) {
+		n.undoing.Failed, n.undoing.failed = nil, nil
+		w, finished, err = n.undo(ctx, fallback, request.Later)
+	}
+	if err != nil || !finished {
+		return nil, err
+	}
+	return w.endRevert(ctx, current, fallback)
+}
+
+// beginRevert settles what to go back to, once, because the revert's own steps would change the answer.
+func (n *node) beginRevert(ctx context.Context, current ledger.Release) (ledger.Fallback, error) {
+	fallback, err := n.ledger.Fallback()
+	if err != nil {
+		return fallback, fmt.Errorf("the node doesn't know what to go back to: %w", err)
+	}
+	if !current.Timed() {
+		if err := n.arm(ctx); err != nil {
+			n.emit(protocol.Event{Warning: "if this revert is cut off, the node won't finish it by itself: " + err.Error()})
+		}
+	}
+	if current.Stage != decl.Reverting {
+		current.Stage = decl.Reverting
+		if err := n.write(ledger.Change{Release: &current}); err != nil {
+			return fallback, err
+		}
+	}
+	if !fallback.Settled {
+		fallback.Applied, fallback.Kept = plan.Fallback(fallback.Applied, n.record.Applied(), current.Modules)
+		fallback.Settled = true
+		err = n.ledger.SetFallback(fallback)
+	}
+	return fallback, err
+}
+
+func (n *node) undo(ctx context.Context, fallback ledger.Fallback, later []string) (_ *work, finished bool, _ error) {
+	n.forgetEngine()
+	wanted, snapshot := plan.Resources(fallback.Applied), plan.Snapshot{Applied: n.record.Applied(), Observed: map[decl.Key]plan.Observation{}}
+	n.secrets.expect(wanted...)
+	touched := plan.Touched(fallback.Applied, snapshot.Applied)
+	for _, r := range wanted {
+		if touched[r.Key()] {
+			snapshot.Observed[r.Key()] = n.observe(ctx, r)
+		}
+	}
+	w := newWork(n, protocol.Begin{
+		Declaration: decl.Declaration{Project: n.record.Project, Node: n.record.Node, Modules: fallback.Release.Modules, Resources: wanted},
+		Steps:       plan.Undo(fallback.Applied, snapshot),
+	})
+	for _, step := range w.Steps {
+		if step.Action != plan.Remove && slices.Contains(later, step.Module()) {
+			return w, false, nil
+		}
+		if !n.undoing.failed[step.Key] {
+			w.undoStep(ctx, step)
+		}
+		if err := cmp.Or(context.Cause(ctx), n.ledger.Mend()); err != nil {
+			return w, false, err
+		}
+	}
+	return w, true, nil
+}
+
+func (w *work) undoStep(ctx context.Context, step plan.Step) {
+	var err error
+	if r := plan.Changing(w.Declaration.Resources, []plan.Step{step}); len(r) > 0 {
+		if r[0].NeedsEngine() {
+			_, err = w.connectEngine(ctx)
+		}
+		if err == nil {
+			err = w.prepareImage(ctx, r[0])
+		}
+	}
+	if err != nil {
+		err = fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
+	} else {
+		err = w.take(ctx, step)
+	}
+	if step.RunsEngine() {
+		w.forgetEngine()
+		_, _ = w.connectEngine(ctx) // whatever needs it reports that
+	}
+	if err == nil {
+		w.undoing.Restored = append(w.undoing.Restored, step.Outcome())
+		w.note("reverting: %s", step.Outcome())
+		return
+	}
+	if w.undoing.failed == nil {
+		w.undoing.failed = map[decl.Key]bool{}
+	}
+	w.undoing.failed[step.Key], w.undoing.Failed = true, append(w.undoing.Failed, w.secrets.redact(err.Error()))
+}
+
+// endRevert leaves a node that isn't wholly back with the release, as stopped, since it may hold that one's secrets.
+func (w *work) endRevert(ctx context.Context, current ledger.Release, fallback ledger.Fallback) (*decl.Reversion, error) {
+	reversion := w.undoing.Reversion
+	reversion.Release, reversion.Kept = decl.Release{ID: current.ID, Number: current.Number}, fallback.Kept
+	change := ledger.Change{Release: &fallback.Release, AppliedAt: fallback.AppliedAt, Reverted: &reversion, Entries: w.reordered(), Images: map[digest.Digest]*ledger.Image{}}
+	if !reversion.Whole() {
+		current.Stage, change.Release = decl.Stopped, &current
+	}
+	// An image that only the failed release used isn't held, so the gate's verdict on it counts again.
+	inUse := decl.Images(plan.Resources(w.record.Applied()))
+	for id, image := range w.record.Images {
+		if image.Used && !slices.Contains(fallback.Held, id) && !slices.ContainsFunc(inUse, func(used decl.Image) bool { return used.Digest == id }) {
+			change.Images[id] = &ledger.Image{Name: image.Name, Manifest: image.Manifest}
+		}
+	}
+	if err := w.write(change); err != nil {
+		return nil, err
+	}
+	return &reversion, w.disarmIfSettled(ctx)
+}

@@ -1,0 +1,73 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/ledger"
+	"github.com/outfit/outfit/internal/plan"
+	"github.com/outfit/outfit/internal/protocol"
+)
+
+// keep drops nothing while a revert may still need it.
+func (n *node) keep(ctx context.Context, request protocol.Keep) error {
+	n.checkpoint()
+	if err := n.ledger.SetCopy(request.Copy); err != nil || !request.Tidy || n.record.Current().Unsettled() {
+		return err
+	}
+	err := errors.Join(n.disarmIfSettled(ctx), ledger.FreeReserve(n.folder), n.ledger.DropFallback(), n.dropUnusedBackups(), n.dropUnusedImages(ctx, request))
+	if err != nil {
+		n.emit(protocol.Event{Warning: fmt.Sprintf("something unused stays until the next apply: %v", err)})
+		return nil
+	}
+	return n.write(ledger.Change{Untidy: new(false)})
+}
+
+// dropUnusedImages keeps the disk from filling. The engine keeps only what runs.
+func (n *node) dropUnusedImages(ctx context.Context, kept protocol.Keep) error {
+	resources := plan.Resources(n.record.Applied())
+	keep, inUse := map[digest.Digest]bool{}, map[digest.Digest]bool{}
+	for _, id := range slices.Concat(decl.Blobs(resources), kept.Blobs) {
+		keep[id] = true
+	}
+	for _, used := range decl.Images(resources) {
+		inUse[used.Digest] = true
+	}
+	var errs []error
+	for id, image := range n.record.Images {
+		needed := inUse[id] || image.Used && slices.Contains(kept.Images, id)
+		if runnable, err := n.runnable(id); err != nil && inUse[id] {
+			return fmt.Errorf("image %s: %w", image.Name, err)
+		} else if needed = needed && err == nil; needed {
+			for _, part := range runnable.Blobs() {
+				keep[part.Digest] = true
+			}
+		}
+		if !inUse[id] && (!needed || !image.Shelved) {
+			errs = append(errs, n.unload(ctx, id, needed))
+		}
+	}
+	_, err := n.blobs.Retain(keep)
+	return errors.Join(append(errs, err)...)
+}
+
+// unload takes an image out of the engine, and unless it is needed, out of the ledger.
+func (n *node) unload(ctx context.Context, id digest.Digest, needed bool) error {
+	var err error
+	left := new(*n.record.Images[id])
+	if n.record.Engine != "" && !left.Shelved {
+		if _, err = n.connectEngine(ctx); err == nil {
+			err = n.engine.RemoveImage(ctx, n.imageTag(id))
+		}
+	}
+	// One that the engine keeps is remembered for the next try.
+	if left.Used, left.Shelved = needed, err == nil; !needed && err == nil {
+		left = nil
+	}
+	return errors.Join(err, n.write(ledger.Change{Images: map[digest.Digest]*ledger.Image{id: left}}))
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/words"
+)
+
+type historyReport struct {
+	Releases []state.Release `json:"releases"`
+	failure
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "history",
+		Short: "List the releases that are kept, oldest first",
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			p, err := a.withState(command.Context())
+			if err != nil {
+				return err
+			}
+			releases := append([]state.Release{}, p.State.History()...)
+			a.report = &historyReport{Releases: releases}
+			a.print(historyText(releases))
+			return nil
+		},
+	}
+}
+
+func historyText(releases []state.Release) string {
+	if len(releases) == 0 {
+		return "Nothing has been applied yet.\n"
+	}
+	rows := []string{"RELEASE\tID\tAT\tOUTCOME\tNODES\tCHANGES\n"}
+	for _, r := range releases {
+		changes := r.Modules
+		if r.Restores > 0 {
+			changes = slices.Insert(slices.Clone(changes), 0, fmt.Sprint("rollback to ", r.Restores))
+		}
+		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, r.At.Format(time.RFC3339), r.Outcome, someOrDash(r.Nodes), someOrDash(changes)))
+	}
+	return aligned(rows)
+}
+
+func someOrDash[T ~string](items []T) string {
+	if len(items) == 0 {
+		return "-"
+	}
+	return words.Some(items)
+}

@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/words"
+)
+
+type recoveryReport struct {
+	fleet.Recovery
+	failure
+}
+
+func (a *app) stateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "state", Short: "Repair " + state.Folder, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return fault.Invalid.Errorf("state needs recover") },
+	}
+	command.AddCommand(&cobra.Command{
+		Use:   "recover",
+		Short: "Rebuild lost, damaged or forked state from the nodes",
+		Long: "Rebuild lost, damaged or forked state from the copies that the nodes keep. It changes no node,\n" +
+			"and backs up each file that it replaces.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return a.recoverState(command.Context()) },
+	})
+	return command
+}
+
+func (a *app) recoverState(ctx context.Context) error {
+	f, err := a.openBareFleet(ctx, project.Salvaged)
+	if err != nil {
+		return err
+	}
+	recovery, err := f.Recover(ctx)
+	if err != nil {
+		return err
+	}
+	a.report = &recoveryReport{Recovery: recovery}
+	a.print(recoveryText(recovery))
+	return f.Project.State.Gaps()
+}
+
+func recoveryText(recovery fleet.Recovery) string {
+	var out strings.Builder
+	for _, node := range recovery.Nodes {
+		has := "no release"
+		if node.Release.ID != "" {
+			has = fmt.Sprintf("release %d (%s)", node.Release.Number, node.Release.ID)
+		}
+		if node.Restored {
+			fmt.Fprintf(&out, "%s: recovered, at %s\n", node.Name, has)
+		} else {
+			fmt.Fprintf(&out, "%s: has %s, as the state says\n", node.Name, has)
+		}
+	}
+	if len(recovery.Files) == 0 {
+		return out.String() + "\nNothing to recover.\n"
+	}
+	for _, file := range recovery.Files {
+		fmt.Fprintf(&out, "  changed %s\n", file)
+	}
+	fmt.Fprintf(&out, "\nChanged %s. Run `outfit plan`, and commit %s.\n", words.Count(len(recovery.Files), "file"), state.Folder)
+	if recovery.Backup != "" {
+		fmt.Fprintf(&out, "What was replaced is in %s.\n", recovery.Backup)
+	}
+	return out.String()
+}

@@ -1,0 +1,30 @@
+package fleet
+
+import (
+	"context"
+	"errors"
+
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/ssh"
+)
+
+// Logs hands over the lines of a module's containers and services on a node, with its secrets taken out.
+func (f *Fleet) Logs(ctx context.Context, node string, wanted protocol.Logs, onLine func(protocol.Line)) error {
+	names, err := f.Project.Nodes([]string{node})
+	if err != nil {
+		return err
+	}
+	client, err := f.connect(ctx, names[0], ssh.Options{UnlessFresh: true})
+	if errors.Is(err, ssh.ErrFresh) {
+		err = fault.Invalid.Errorf("%w", err)
+	} else if err == nil {
+		defer client.Close()
+		err = client.Logs(ctx, wanted, func(event protocol.Event) {
+			if event.Log != nil {
+				onLine(*event.Log)
+			}
+		})
+	}
+	return (&Node{Name: names[0]}).blame(err)
+}

@@ -1,0 +1,199 @@
+package plan
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/decl"
+)
+
+// Fallback returns what a node goes back to from now: what it had before, but with the modules that
+// can't be reverted as they are, and with no consumer withdrawn. modules are the failed release's.
+func Fallback(before, now []Applied, modules map[string]decl.Module) (fallback []Applied, kept []string) {
+	changed, stays := changedModules(before, now), map[string]bool{}
+	for name, module := range modules {
+		if module.Irreversible && changed[name] {
+			for _, needed := range append([]string{name}, module.Prerequisites...) {
+				stays[needed] = changed[needed]
+			}
+		}
+	}
+	maps.DeleteFunc(stays, func(_ string, does bool) bool { return !does })
+	staying := func(a Applied) bool { return stays[a.Resource.Module()] }
+	ports := func(applied []Applied) (published []decl.Port) {
+		for _, a := range applied {
+			if c, isContainer := a.Resource.Body.(*decl.Container); isContainer && staying(a) {
+				published = append(published, c.Ports...)
+			}
+		}
+		return published
+	}
+	// The old filter wouldn't guard a new port.
+	keepFilter := !slices.Equal(ports(before), ports(now))
+	return replace(keepConsumers(before, now), now, func(a Applied) bool { return staying(a) || keepFilter && a.Resource.ID == decl.FilterID }), slices.Sorted(maps.Keys(stays))
+}
+
+func byKey(applied []Applied) map[decl.Key]Applied {
+	keyed := make(map[decl.Key]Applied, len(applied))
+	for _, a := range applied {
+		keyed[a.Resource.Key()] = a
+	}
+	return keyed
+}
+
+// Touched returns the keys of the resources that were added, removed, changed or begun on between two moments.
+func Touched(before, now []Applied) map[decl.Key]bool {
+	touched, was := map[decl.Key]bool{}, byKey(before)
+	for _, a := range now {
+		key := a.Resource.Key()
+		if earlier, existed := was[key]; !existed || a.Pending && !earlier.Pending || len(changedFields(earlier.Resource, a.Resource)) > 0 ||
+			decl.Fingerprint(earlier.Resource.Body) != decl.Fingerprint(a.Resource.Body) {
+			touched[key] = true
+		}
+		delete(was, key)
+	}
+	for key := range was {
+		touched[key] = true
+	}
+	return touched
+}
+
+func changedModules(before, now []Applied) map[string]bool {
+	touched, changed := Touched(before, now), map[string]bool{}
+	for _, a := range slices.Concat(before, now) {
+		if touched[a.Resource.Key()] {
+			changed[a.Resource.Module()] = true
+		}
+	}
+	return changed
+}
+
+// replace returns before with those that are chosen as they are now. They go where their module was.
+func replace(before, now []Applied, chosen func(Applied) bool) (merged []Applied) {
+	rest := slices.DeleteFunc(slices.Clone(now), func(a Applied) bool { return !chosen(a) })
+	taken := byKey(rest)
+	for _, a := range before {
+		if _, isTaken := taken[a.Resource.Key()]; !chosen(a) && !isTaken {
+			merged = append(merged, a)
+			continue
+		}
+		for i, staying := range slices.Backward(rest) {
+			if staying.Resource.Module() == a.Resource.Module() {
+				merged, rest = append(merged, rest[:i+1]...), rest[i+1:]
+				break
+			}
+		}
+	}
+	return append(merged, rest...)
+}
+
+// keepConsumers adds those that providers have gained, since one may be running with its login. A provider
+// that didn't finish its own change has served none of them, and may have failed because of one.
+func keepConsumers(before, now []Applied) (merged []Applied) {
+	was, is, unfinished, gained := byKey(before), byKey(now), map[string]bool{}, map[string][]Applied{}
+	for _, a := range now {
+		module, own, _ := strings.Cut(a.Resource.ID, ".")
+		unfinished[module] = unfinished[module] || a.Pending
+		if _, existed := was[a.Resource.Key()]; !existed && strings.HasPrefix(own, "grant-") && strings.Contains(own, ":") {
+			gained[module] = append(gained[module], a)
+		}
+	}
+	for _, a := range before {
+		module, own, _ := strings.Cut(a.Resource.ID, ".")
+		current, stays := is[a.Resource.Key()]
+		received := strings.HasPrefix(own, "received-")
+		if stays && !unfinished[module] && received {
+			a.Resource.Body = withNewcomers(a.Resource.Body, current.Resource.Body)
+		}
+		if merged = append(merged, a); stays && !unfinished[module] && (received || strings.HasPrefix(own, "grants-")) {
+			merged, gained[module] = append(merged, gained[module]...), nil
+		}
+	}
+	return merged
+}
+
+// withNewcomers returns a received file as it was, plus the consumers that it has only now.
+func withNewcomers(before, now decl.Body) decl.Body {
+	was, wasFile := before.(*decl.File)
+	is, isFile := now.(*decl.File)
+	if !wasFile || !isFile {
+		return before
+	}
+	fields, earlier := parseReceived(was)
+	_, later := parseReceived(is)
+	if is.Blob != "" && len(later) == 0 {
+		return now // it is too large to be at hand
+	} else if fields == nil {
+		return before
+	}
+	given, restored := slices.Clone(later), false
+	for _, entry := range earlier {
+		if at := slices.IndexFunc(given, func(other receivedEntry) bool { return other.consumer == entry.consumer }); at < 0 {
+			given, restored = append(given, entry), true
+		} else if !bytes.Equal(given[at].text, entry.text) {
+			given[at], restored = entry, true
+		}
+	}
+	if len(given) == len(earlier) {
+		return before
+	} else if !restored {
+		return now
+	}
+	texts := make([]json.RawMessage, len(given))
+	for i, entry := range given {
+		texts[i] = entry.text
+	}
+	fields["given"], _ = json.Marshal(texts) // all of it has just been parsed
+	content, _ := json.MarshalIndent(fields, "", "  ")
+	merged := *was
+	merged.Content = string(content) + "\n"
+	return &merged
+}
+
+type receivedEntry struct {
+	consumer struct{ From, Node, As string }
+	text     json.RawMessage
+}
+
+// parseReceived returns nothing for another kind of file.
+func parseReceived(file *decl.File) (fields map[string]json.RawMessage, entries []receivedEntry) {
+	var given []json.RawMessage
+	if json.Unmarshal([]byte(file.Content), &fields) != nil || fields["contributions"] == nil || json.Unmarshal(fields["given"], &given) != nil {
+		return nil, nil
+	}
+	for _, text := range given {
+		entry := receivedEntry{text: text}
+		_ = json.Unmarshal(text, &entry.consumer) // Outfit wrote it
+		entries = append(entries, entry)
+	}
+	return fields, entries
+}
+
+// Undo returns the steps back to a fallback. It leaves alone what is as it was there, drifted or
+// unfinished as that may be, so the snapshot need observe only what Touched names.
+func Undo(fallback []Applied, snapshot Snapshot) []Step {
+	touched, was := Touched(fallback, snapshot.Applied), byKey(fallback)
+	snapshot.Applied = slices.Clone(snapshot.Applied)
+	for i, a := range snapshot.Applied {
+		snapshot.Applied[i].Pending = a.Pending && touched[a.Resource.Key()]
+	}
+	return slices.DeleteFunc(Make(Resources(fallback), snapshot), func(step Step) bool { return was[step.Key].Pending && !touched[step.Key] })
+}
+
+// Resources returns those that were applied, in order.
+func Resources(applied []Applied) []decl.Resource {
+	resources := make([]decl.Resource, len(applied))
+	for i, a := range applied {
+		resources[i] = a.Resource
+	}
+	return resources
+}
+
+// RunsEngine reports whether a step is on the service of a container engine.
+func (s Step) RunsEngine() bool {
+	name, _, _ := strings.Cut(strings.TrimPrefix(string(s.Key), "service:"), ".")
+	return s.Type == "service" && slices.Contains(engineUnits, name)
+}

@@ -1,0 +1,14 @@
+package tail
+
+import "time"
+
+// Span is a part of a log: its last lines, or else all since a moment.
+type Span struct {
+	Lines int
+	Since time.Time
+	// Follow adds the lines that come later.
+	Follow bool
+}
+
+// Explaining is as much as goes with an error.
+func Explaining() Span { return Span{Lines: keptLines} }

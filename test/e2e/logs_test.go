@@ -1,0 +1,46 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/imagetest"
+)
+
+func TestLogsFollowContainersAndServicesAndHideSecrets(t *testing.T) {
+	onEachEngine(t, func(t *testing.T, h *host) {
+		p := newProject(t)
+		p.box(v1.ImageConfig{})
+		p.only(h, "app")
+		p.module("app", boxImages+`own_secrets: {key: {path: /srv/app/key}}
+install:
+  - {id: script, type: file, path: /srv/app/talk, content: "echo early; echo key $(cat /srv/app/key) >&2; until [ -e /srv/app/go ]; do sleep 0.1; done; echo late; exec sleep 999"}
+  - {id: boxed, type: container, image: box, command: [sh, /srv/app/talk], volumes: ["/srv/app:/srv/app"], stop_timeout: 0}
+  - {id: bare, type: service, name: talk, unit: "[Service]\nExecStart=/bin/sh /srv/app/talk\n"}`)
+		p.apply().Exits(0)
+		p.outfit("logs", "one", "app").Exits(0).Says("boxed | early", "bare | early", "boxed | key [secret]", "bare | key [secret]").Lacks("late")
+
+		followed := imagetest.Must(os.Create(filepath.Join(t.TempDir(), "followed")))
+		defer followed.Close()
+		follower := exec.CommandContext(t.Context(), p.program, "-C", p.folder, "logs", "one", "app", "-f")
+		follower.Stdout = followed
+		imagetest.Check(follower.Start())
+		await := func(text string) {
+			eventually(t, "two lines with "+text, func() bool { return strings.Count(string(imagetest.Must(os.ReadFile(followed.Name()))), text) == 2 })
+		}
+		await("| early")
+		h.run("touch /srv/app/go")
+		await("| late")
+		p.settled() // following holds no lock
+		imagetest.Check(follower.Process.Signal(os.Interrupt))
+		imagetest.Check(follower.Wait())
+		h.await("! pgrep journalctl && ! pgrep -f '/var/lib/outfit/[a]gent/'")
+	})
+}
