@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/host"
 	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/ledger"
@@ -53,6 +54,8 @@ func (n *node) openLedger(purpose string) error {
 	n.ledger, n.record = opened, &opened.Record
 	n.locked.Store(true)
 	n.endOrphans()
+	durable.Sweep(filepath.Join(n.folder, backupsFolder))
+	durable.Sweep(n.blobs.Temp())
 	return nil
 }
 

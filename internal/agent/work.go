@@ -66,10 +66,7 @@ func (w *work) start() error {
 			return fmt.Errorf("the step for %s names no resource", step.ID)
 		}
 	}
-	if err := w.write(ledger.Change{Untidy: new(true)}); err != nil {
-		return err
-	}
-	return w.blobs.Sweep()
+	return w.write(ledger.Change{Untidy: new(true)})
 }
 
 // amend changes a copy of one entry and writes that.

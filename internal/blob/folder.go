@@ -183,17 +183,19 @@ func (f Folder) prepare(path string) (*os.File, error) {
 	return f.createTemp()
 }
 
+// Temp is the folder of the blobs that are being written.
+func (f Folder) Temp() string { return filepath.Join(string(f), "tmp") }
+
 func (f Folder) createTemp() (*os.File, error) {
-	folder := filepath.Join(string(f), "tmp")
-	if err := os.MkdirAll(folder, 0o750); err != nil {
+	if err := os.MkdirAll(f.Temp(), 0o750); err != nil {
 		return nil, err
 	}
-	return os.CreateTemp(folder, durable.TempPrefix)
+	return os.CreateTemp(f.Temp(), durable.TempPrefix)
 }
 
 // Sweep removes what killed runs left half-written.
 func (f Folder) Sweep() error {
-	return removeWhere(filepath.Join(string(f), "tmp"), func(_ string, info fs.FileInfo) bool {
+	return removeWhere(f.Temp(), func(_ string, info fs.FileInfo) bool {
 		return time.Since(info.ModTime()) > abandonedAfter
 	})
 }

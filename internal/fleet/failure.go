@@ -148,7 +148,9 @@ func (r *Rollout) revertNode(ctx context.Context, n *Node, later []string) {
 	case err != nil:
 		n.Outcome = CutOff
 		n.hangUp()
-		r.fleet.Progress.Warn(fmt.Sprintf("%s: it can't be told to revert: %v", n.Name, err))
+		if _, lockedOut := errors.AsType[unconfirmedError](n.failure); !lockedOut { // whose own error says as much
+			r.fleet.Progress.Warn(fmt.Sprintf("%s: it can't be told to revert: %v", n.Name, err))
+		}
 	case reversion == nil:
 		n.Outcome = CutOff // until its later wave
 		// Its old connection may be the only way in.

@@ -74,7 +74,10 @@ func (h Hosts) Replace(block string) error {
 			return err
 		}
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), durable.TempPrefix)
+	// With a name of its own, one that a killed agent left goes with the next write.
+	tempPath := filepath.Join(filepath.Dir(path), tempName(filepath.Base(path)))
+	_ = os.Remove(tempPath)
+	temp, err := os.OpenFile(tempPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err == nil {
 		err = durable.Commit(temp, path, func() error {
 			_, err := io.WriteString(temp, h.with(block))

@@ -89,6 +89,7 @@ func Open(folder, purpose string) (*Ledger, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	durable.Sweep(folder)
 	l := &Ledger{folder: folder, lock: lock}
 	if err = sign(folder, purpose); err == nil {
 		l.Record, err = Read(folder)

@@ -70,7 +70,7 @@ func (b *Bars) add(label string, total int64, options ...mpb.BarOption) *mpb.Bar
 		b.screen = mpb.New(mpb.WithOutput(b.out), mpb.PopCompletedMode())
 	}
 	b.active++
-	return b.screen.AddBar(max(total, 1), append(options, mpb.PrependDecorators(decor.Name(Printable(label)+" ")))...)
+	return b.screen.AddBar(max(total, 1), append(options, mpb.PrependDecorators(decor.Name(Printable(label))))...)
 }
 
 type bar struct {

@@ -152,6 +152,7 @@ func (p *Project) WriteState(next state.State) error {
 func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 	names := slices.Sorted(maps.Keys(after))
 	for _, pattern := range state.Patterns {
+		durable.Sweep(p.inState(path.Dir(pattern))) // or git would take them in
 		for _, name := range names {
 			if matches, _ := path.Match(pattern, name); matches && !bytes.Equal(before[name], after[name]) {
 				if err := p.writeStateFile(name, after[name]); err != nil {

@@ -120,7 +120,7 @@ func TestARollbackNeedsNeitherUpstreamNorStore(t *testing.T) {
 
 	t.Log("logs come from either engine, and status names what runs beside Outfit's own")
 	for i, node := range []string{"one", "two"} {
-		if got := s.outfit("logs", node, "web").Exits(0).Stdout; strings.TrimSpace(got) != "server | serving old" {
+		if got := s.outfit("logs", node, "web").Exits(0).Stdout; strings.TrimSpace(got) != "web.server | serving old" {
 			t.Errorf("the logs of %s are %q", node, got)
 		}
 		s.hosts[i].run("$engine run -d --name stray --network none $($engine images -q | head -1) sleep 999")

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -85,7 +86,7 @@ func TestPruningSparesWhatNodesHoldAndNeedsEachToAnswer(t *testing.T) {
 		w.outfit("prune", "--yes").Exits(1).Says("node gone", "nothing was removed")
 		w.rest = nodes
 		w.write("modules/m/module.yaml", "name: m\nversion: 1.0.0\ninstall: [{id: r, type: run, command: 'false'}]\nretry_count: 0\n")
-		w.outfit("apply", "--yes").Exits(1)
+		w.outfit("apply", "--yes", "--on-failure", "stop").Exits(1)
 		w.outfit("prune", "--yes").Exits(1).Says("an apply left it unfinished")
 		w.onANode()
 		w.outfit("apply", "--yes").Exits(0)
@@ -94,6 +95,14 @@ func TestPruningSparesWhatNodesHoldAndNeedsEachToAnswer(t *testing.T) {
 		w.whole("mirror/m/i", old)
 
 		delete(w.images, "unpinned")
+		// The first release goes with the sixth that is applied.
+		for release := 4; release <= 6; release++ {
+			w.outfit("prune", "--yes").Exits(0)
+			w.whole("mirror/m/i", old)
+			w.write("modules/m/module.yaml", fmt.Sprintf("name: m\nversion: 1.0.0\ninstall: [{id: f, type: file, path: /f, content: %d}]", release))
+			w.outfit("apply", "--yes").Exits(0)
+		}
+		w.outfit("lock").Exits(0)
 		w.outfit("prune", "--yes").Exits(0)
 		w.gone("m/i", old)
 	})

@@ -64,7 +64,8 @@ func TestANewAdvisoryAgainstWhatANodeStillHoldsIsLoudAndStopsNothing(t *testing.
 		w.outfit("plan").Exits(0).Says(warning)
 		w.outfit("status", "--check").Exits(4).Says("SAMPLE-2")
 		w.outfit("apply", "--yes").Exits(0)
-		w.outfit("mirror").Exits(0).Lacks("SAMPLE-2")
+		w.outfit("mirror").Exits(0).Says("which is kept for a rollback on here, is now rejected").Lacks("still on")
+		w.outfit("status", "--check").Exits(0)
 	})
 }
 

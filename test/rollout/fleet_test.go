@@ -42,8 +42,8 @@ type fleet struct {
 
 func newFleet(t *testing.T) fleet {
 	f := fleet{t, t.TempDir()}
-	f.write("modules/db/module.yaml", "name: db\nprovides: [database]\ngrants: {database: /grants}\n"+tier+
-		"  - {id: logins, type: run, restart_on: [grants-database], command: ../hook && ls grants > logins}\n")
+	f.write("modules/db/module.yaml", "name: db\nprovides: [database]\ngrants: {database: /grants}\nreceives: {database: /received}\n"+tier+
+		"  - {id: logins, type: run, restart_on: [received-database], command: ../hook && ls grants > logins}\n")
 	f.write("modules/api/module.yaml", "name: api\nrequires: [database]\nsecrets: {database: /secret}\nprovides: [api]\ngrants: {api: /grants}\n"+tier)
 	f.write("modules/web/module.yaml", "name: web\nrequires: [api]\nsecrets: {api: /secret}\n"+tier)
 	f.write("modules/job/module.yaml", "name: job\nrequires: [database]\nsecrets: {database: /secret}\n"+tier)
@@ -101,13 +101,13 @@ func (f fleet) applyUntil(n int, inCommand bool) (killed bool) {
 	return inCommand && !cmd.ProcessState.Exited() || !inCommand && n <= 0
 }
 
-// files returns what the nodes hold, but for their secrets' values and the contents of Outfit's own files.
+// files returns what the nodes hold, but for the contents of secrets and of Outfit's own files.
 func (f fleet) files(nodes ...string) map[string]string {
 	found := map[string]string{}
 	for _, node := range nodes {
 		imagetest.Check(fs.WalkDir(os.DirFS(f.folder), node, func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() {
-				if found[name] = f.read(name); strings.HasSuffix(name, "secret") || strings.Contains(name, "/var/") {
+				if found[name] = f.read(name); strings.HasSuffix(name, "secret") || strings.HasSuffix(name, "received") || strings.Contains(name, "/var/") {
 					found[name] = ""
 				}
 			}

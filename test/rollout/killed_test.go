@@ -41,7 +41,7 @@ func TestAControllerThatIsKilledInAnyWaveLeavesWorkThatTheNextApplyFinishes(t *t
 					imagetest.Check(os.RemoveAll(f.path("web/ill")))
 					f.requireConverging(start, reference.files(allNodes...))
 				}
-				if kills < 6 {
+				if kills--; kills < 6 { // the last apply ran to its end
 					t.Errorf("it was killed only %d times", kills)
 				}
 			})
@@ -55,6 +55,11 @@ func (f fleet) requireConverging(start fleet, want map[string]string) {
 	f.outfit("apply", "--yes").Exits(0)
 	if diff := cmp.Diff(want, f.files(allNodes...)); diff != "" {
 		f.t.Fatal(diff)
+	}
+	for name := range f.files("outfit.state") {
+		if strings.Contains(name, "/.") {
+			f.t.Errorf("%s was left behind", name)
+		}
 	}
 	f.requireOneSecret("api", "api", "db")
 	f.requireOneSecret("web", "web", "api")
@@ -83,7 +88,7 @@ func TestARollbackUndoesWhatAKilledApplyLeft(t *testing.T) {
 		if _, err := os.Stat(f.path("new/secret")); err == nil || strings.Contains(f.read("db/logins"), "new") {
 			t.Errorf("killed at %d: the new consumer stays", kills)
 		}
-		f.outfit("status", "--check").Exits(0)
+		f.outfit("status", "--check", "db", "api", "web", "old").Exits(0)
 	}
 }
 
