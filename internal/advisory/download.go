@@ -20,10 +20,9 @@ import (
 )
 
 const (
-	attempts     = 4
-	maxRedirects = 10
-	maxWait      = 5 * time.Minute
-	maxDownload  = 2 * time.Hour
+	attempts    = 4
+	maxWait     = 5 * time.Minute
+	maxDownload = 2 * time.Hour
 )
 
 // validators let a server answer that nothing has changed.
@@ -42,18 +41,7 @@ type client struct {
 }
 
 func newClient(transport http.RoundTripper, reporter progress.Reporter) *client {
-	return &client{&http.Client{Transport: transport, CheckRedirect: checkRedirect}, reporter, 8 << 30, time.Minute, 500 * time.Millisecond}
-}
-
-func checkRedirect(next *http.Request, via []*http.Request) error {
-	next.Header.Del("Referer") // it would carry the query to another host
-	if via[len(via)-1].URL.Scheme == "https" && next.URL.Scheme != "https" {
-		return fmt.Errorf("it redirects to %s, which isn't encrypted", show(next.URL))
-	}
-	if len(via) >= maxRedirects {
-		return errors.New("it redirects without end")
-	}
-	return nil
+	return &client{&http.Client{Transport: transport, CheckRedirect: web.CheckRedirect}, reporter, 8 << 30, time.Minute, 500 * time.Millisecond}
 }
 
 // passing is a failure that is worth another try, after a wait that the server may name.

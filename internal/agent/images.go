@@ -17,7 +17,7 @@ import (
 // imageTag is an image's name in the engine. No registry can be at that host, so a
 // missing image is never pulled from somewhere else.
 func (n *node) imageTag(id digest.Digest) string {
-	return fmt.Sprintf("outfit.invalid/%s%s:%.16s", n.record.Images[id].Name, n.rootSuffix(), id.Encoded())
+	return fmt.Sprintf("outfit.invalid/%s%s:%.16s", image.RepositoryOf(n.record.Images[id].Name), n.rootSuffix(), id.Encoded())
 }
 
 // runnable returns the node's platform of an image.

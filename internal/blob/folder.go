@@ -3,6 +3,8 @@
 package blob
 
 import (
+	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -147,21 +149,21 @@ func (f Folder) Adopt(from Folder, id digest.Digest) error {
 
 // Create stores what fill writes, and describes it.
 func (f Folder) Create(mediaType string, fill func(io.Writer) error) (v1.Descriptor, error) {
-	temp, err := f.Scratch()
+	temp, err := f.createTemp()
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
-	defer temp.Close()
-	digester := digest.Canonical.Digester()
-	if err := fill(io.MultiWriter(temp, digester.Hash())); err != nil {
-		return v1.Descriptor{}, err
+	digester, blob := digest.Canonical.Digester(), v1.Descriptor{MediaType: mediaType}
+	buffered := bufio.NewWriterSize(io.MultiWriter(temp, digester.Hash()), arrivalBuffer)
+	if err = cmp.Or(fill(buffered), buffered.Flush()); err == nil {
+		blob.Digest = digester.Digest()
+		blob.Size, err = temp.Seek(0, io.SeekCurrent)
 	}
-	size, err := temp.Seek(0, io.SeekCurrent)
-	blob := v1.Descriptor{MediaType: mediaType, Digest: digester.Digest(), Size: size}
 	if err != nil || f.Has(blob) {
-		return blob, err
+		return blob, errors.Join(err, temp.Close(), os.Remove(temp.Name()))
 	}
-	return blob, f.Put(blob, io.NewSectionReader(temp, 0, size))
+	path, _ := f.path(blob.Digest) // which is valid
+	return blob, durable.Commit(temp, path, func() error { return os.MkdirAll(filepath.Dir(path), 0o750) })
 }
 
 // Scratch returns a file with no name, on the same disk, that goes when it is closed.

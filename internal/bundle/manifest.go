@@ -111,7 +111,7 @@ func (m *manifest) validate() error {
 	}
 	for _, i := range m.Images {
 		for part := range strings.SplitSeq(i.Name, "/") {
-			errs = append(errs, new(spec.ImageName).UnmarshalText([]byte(part)))
+			errs = append(errs, new(spec.ImageUse).UnmarshalText([]byte(part)))
 		}
 		for _, a := range i.Attachments {
 			if digests = append(digests, a.Subject); a.Tag != "" && a.Subject.Validate() == nil && !slices.Contains(image.CosignTags(a.Subject), a.Tag) {

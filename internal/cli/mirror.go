@@ -3,31 +3,41 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/project"
 )
 
 type mirrorReport struct {
 	Images []gate.Result `json:"images"`
+	// Published is set with --publish.
+	Published []gate.Publication `json:"published,omitempty"`
 	failure
 }
 
 func (a *app) mirrorCommand() *cobra.Command {
+	var publish bool
 	command := &cobra.Command{
-		Use:   "mirror [IMAGE...]",
-		Short: "Compose or copy images, scan them, and promote those that the policy accepts",
-		RunE:  func(command *cobra.Command, names []string) error { return a.mirror(command.Context(), names) },
+		Use:     "mirror [IMAGE...]",
+		Short:   "Compose or copy images, scan them, and promote those that the policy accepts",
+		Example: "  outfit mirror\n  outfit mirror runner --publish",
+		RunE:    func(command *cobra.Command, names []string) error { return a.mirror(command.Context(), names, publish) },
 	}
 	command.Flags().BoolVar(&a.gateOptions.Recheck, "recheck", false, "check every stored blob, and ask upstream for new signatures and other referrers")
+	command.Flags().BoolVar(&publish, "publish", false, "then copy the accepted images to the repositories under their publish key")
 	return command
 }
 
-func (a *app) mirror(ctx context.Context, names []string) error {
+func (a *app) mirror(ctx context.Context, names []string, publish bool) error {
 	p, err := a.open(ctx)
 	if err != nil {
 		return err
@@ -38,9 +48,18 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 			return err
 		}
 	}
+	if publish && a.gate.Offline {
+		return fault.Invalid.Errorf("--publish contacts a registry, so it doesn't go with --offline")
+	} else if publish && !slices.ContainsFunc(images, func(i project.Image) bool { return len(i.Variant.Publish) > 0 }) {
+		return fault.Invalid.Errorf("there is nothing to publish: none of these images has `publish`")
+	}
 	_, results, err := a.mirrorImages(ctx, images)
 	if err != nil {
 		return err
+	} else if publish {
+		if err := a.publishImages(ctx, images, results); err != nil {
+			return errors.Join(gate.Refusal(results), err)
+		}
 	}
 	if len(results) == 0 {
 		a.print("The project has no images.\n")
@@ -52,6 +71,24 @@ func (a *app) mirror(ctx context.Context, names []string) error {
 		err = a.gate.WarnOfSuperseded(ctx, slices.Sorted(maps.Keys(p.Spec.Nodes)), results)
 	}
 	return cmp.Or(err, gate.Refusal(results))
+}
+
+func (a *app) publishImages(ctx context.Context, images []project.Image, results []gate.Result) error {
+	publications, err := a.gate.Publish(ctx, images, results)
+	a.report = &mirrorReport{Images: results, Published: publications}
+	rows := []string{"\n"}
+	for _, p := range publications {
+		remark := p.Reason
+		if p.Outcome == gate.Published {
+			remark = units.HumanSize(float64(p.Uploaded)) + " uploaded"
+		}
+		if p.Replaced != "" {
+			remark += fmt.Sprintf("; the tag was at %.19s", p.Replaced)
+		}
+		rows = append(rows, strings.TrimSuffix(fmt.Sprintf("%s\t%s\t%s", p.Outcome, p.Reference, remark), "\t")+"\n")
+	}
+	a.print(aligned(rows))
+	return err
 }
 
 // mirrorImages locks, mirrors, and shows the verdicts.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ type outdatedReport struct {
 func (a *app) outdatedCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "outdated",
-		Short: "List the modules that have newer versions, and the images whose tags have moved",
+		Short: "List the modules that have newer versions, and the images whose tags or inputs have moved",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return a.outdated(command.Context()) },
 	}
@@ -70,7 +71,14 @@ func outdatedText(lags []modules.Lag, moved []gate.Moved) string {
 	}
 	rows = []string{"IMAGE\tLOCKED\tNOW\tFROM\n"}
 	for _, m := range moved {
-		rows = append(rows, fmt.Sprintf("%s\t%.19s\t%.19s\t%s\n", m.Name, m.Locked, m.Now, m.From))
+		from := m.From
+		if m.Through != "" {
+			from += ", through " + m.Through
+		}
+		if m.Gone {
+			from += "  (what is locked can no longer be fetched)"
+		}
+		rows = append(rows, fmt.Sprintf("%s\t%.19s\t%.19s\t%s\n", m.Name, m.Locked, cmp.Or(m.Now, "nothing"), from))
 	}
 	if len(moved) > 0 {
 		tables = append(tables, aligned(rows))

@@ -14,11 +14,11 @@ import (
 func (a *app) whyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "why THING",
-		Short: "Show where a flaw, package, image, module or port is, and what put it there",
+		Short: "Show where a flaw, package, image, file, module or port is, and what put it there",
 		Long: "Show where a flaw, package, image, module or port is, and what put it there. It goes by the\n" +
 			"project and its kept releases, and contacts no node. A name is taken for a module, then a port,\n" +
-			"then an image, and last a flaw or package; image:NAME and package:NAME say which is meant.",
-		Example: "  outfit why CVE-2024-0727\n  outfit why libssl3\n  outfit why postgres/server\n  outfit why postgres\n  outfit why 53/udp",
+			"then an image, and last a flaw or package; image:NAME and package:NAME say which is meant.\nIMAGE:/PATH traces a file in an image.",
+		Example: "  outfit why CVE-2024-0727\n  outfit why libssl3\n  outfit why postgres/server\n  outfit why runner:/usr/local/bin/tofu\n  outfit why postgres\n  outfit why 53/udp",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(command *cobra.Command, args []string) error { return a.why(command.Context(), args[0]) },
 	}
@@ -41,7 +41,10 @@ func (a *app) why(ctx context.Context, thing string) error {
 	if err != nil {
 		return err
 	}
-	if name, stated := strings.CutPrefix(thing, "image:"); stated || strings.HasPrefix(name, "sha256:") || slices.Contains(f.ImageNames(), name) {
+	name, stated := strings.CutPrefix(thing, "image:")
+	if name, file, inside := strings.Cut(name, ":/"); inside {
+		return a.whyFile(ctx, f, name, "/"+file)
+	} else if stated || strings.HasPrefix(name, "sha256:") || slices.ContainsFunc(f.ImageNames(), func(known string) bool { return goesBy(f, known, name) }) {
 		return a.whyImage(ctx, f, name)
 	}
 	return a.whyInImages(ctx, f, strings.TrimPrefix(thing, "package:"))

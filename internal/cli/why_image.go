@@ -37,28 +37,13 @@ type sighted struct {
 	Findings []policy.Finding `json:"findings,omitempty"`
 	Packages []gate.Package   `json:"packages,omitempty"`
 	Nodes    []fleet.Place    `json:"nodes"`
+	// Layers are set for an image that was asked about, and Files for a path in it.
+	Layers []gate.Layer `json:"layers,omitempty"`
+	Files  []gate.File  `json:"files,omitempty"`
 }
 
 func sightedOf(s fleet.Sighting) sighted {
 	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]fleet.Place{}, s.Places...)}
-}
-
-func (a *app) whyImage(ctx context.Context, f *fleet.Fleet, name string) error {
-	sightings, err := f.Sight(ctx, func(i decl.Image) bool {
-		return i.Name == name || strings.HasPrefix(name, "sha256:") && strings.HasPrefix(i.Digest.String(), name)
-	})
-	if err != nil {
-		return err
-	} else if len(sightings) == 0 {
-		return fault.Invalid.Errorf("neither the project nor a kept release has the image %q%s", name, words.Suggest(name, f.ImageNames()))
-	}
-	report := &sightingsReport{Unjudged: []sighted{}}
-	for _, s := range sightings {
-		report.Images = append(report.Images, sightedOf(s))
-		a.print(sightedText(sightedOf(s)))
-	}
-	a.report = report
-	return nil
 }
 
 // whyInImages looks for a flaw or a package in every image.

@@ -5,13 +5,16 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
-	"io"
-	"io/fs"
+	"maps"
+	"slices"
 
 	"github.com/outfit/outfit/internal/image"
 )
 
-const elfMachineOffset = 18
+const (
+	elfMachineOffset  = 18
+	programStartBytes = elfMachineOffset + 2
+)
 
 var machines = map[string]elf.Machine{
 	"386": elf.EM_386, "amd64": elf.EM_X86_64, "arm": elf.EM_ARM, "arm64": elf.EM_AARCH64,
@@ -25,27 +28,22 @@ const (
 	universalMagic = "\xca\xfe\xba\xbe\x00\x00\x00\x02"
 )
 
-// checkArchitecture refuses a program that is built for another of the platforms.
-// Other ELF files, such as eBPF objects and firmware, are data.
-func checkArchitecture(files fs.FS, name string, platform image.Platform) error {
-	file, err := files.Open(name)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	start := make([]byte, elfMachineOffset+2)
-	if n, _ := io.ReadFull(file, start); n < len(start) { // writing reports a read error
-		return nil
-	}
-	if target := builtFor(start); target != "" && target != platform.Architecture {
-		return fmt.Errorf("%s is built for %s, but this platform of the image is %s", name, target, platform)
+// Suits refuses a program that is built for another of the platforms. Other ELF files, such as eBPF objects and
+// firmware, are data.
+func (w Written) Suits(platform image.Platform) error {
+	for _, target := range slices.Sorted(maps.Keys(w.Programs)) {
+		if target != platform.Architecture {
+			return fmt.Errorf("%s is built for %s, but this platform of the image is %s", w.Programs[target], target, platform)
+		}
 	}
 	return nil
 }
 
 // builtFor returns "macOS" or the architecture of a Linux program, and "" for data.
 func builtFor(start []byte) string {
-	if bytes.HasPrefix(start, []byte(machOMagic)) || bytes.HasPrefix(start, []byte(universalMagic)) {
+	if len(start) < programStartBytes {
+		return ""
+	} else if bytes.HasPrefix(start, []byte(machOMagic)) || bytes.HasPrefix(start, []byte(universalMagic)) {
 		return "macOS"
 	}
 	if string(start[:4]) != elf.ELFMAG {

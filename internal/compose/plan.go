@@ -7,166 +7,200 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/rootfs"
 	"github.com/outfit/outfit/internal/spec"
 )
 
-// Locate finds a copy entry's file: the file system that holds it and its name there.
-type Locate func(written string) (fs.FS, string)
+const (
+	setUserID  = 0o4000
+	setGroupID = 0o2000
+)
 
 // Layer is the members of one layer, sorted by path.
 type Layer struct {
 	// Purpose goes into the image's history.
 	Purpose string
-	members []member
+	// Dest is where a copy has landed, once links are followed.
+	Dest string
+	// Donated has the path that each of a donor's files goes to.
+	Donated map[rootfs.Origin]string
+	members []item
+	// alone means that it holds one file that was named by itself.
+	alone bool
 }
 
-type member struct {
-	header tar.Header
-	files  fs.FS
-	name   string
-}
-
-type planner struct {
-	platform image.Platform
-	// placed is the header of every path so far, by absolute path.
+// Planner stacks layers on a base.
+type Planner struct {
+	base *rootfs.Tree
+	// placed is the header of every path that a layer has had so far. No link is on the way to one.
 	placed map[string]tar.Header
-	layer  map[string]member
+	layer  map[string]item
 }
 
-// Plan makes a layer of each copy entry, and one of the links.
-func Plan(recipe spec.Recipe, platform image.Platform, locate Locate) ([]Layer, error) {
-	p := &planner{platform: platform, placed: map[string]tar.Header{}, layer: map[string]member{}}
-	var layers []Layer
-	for _, entry := range recipe.Copy {
-		files, name := locate(entry.File)
-		if err := p.copy(entry, files, name); err != nil {
-			var faults document.Faults
-			faults.Addf(entry.Source.Where("file"), "copying %s: %v", entry.File, err)
-			return nil, faults.Err()
-		}
-		layers = append(layers, p.finish("copy "+string(entry.Dest)))
+// NewPlanner takes nil for scratch.
+func NewPlanner(base *rootfs.Tree) *Planner {
+	if base == nil {
+		base, _ = rootfs.Merge(nil) // only an entry can be wrong
 	}
-	for _, link := range slices.Sorted(maps.Keys(recipe.Links)) {
-		header := tar.Header{Typeflag: tar.TypeSymlink, Linkname: string(recipe.Links[link]), Mode: 0o777}
-		if err := p.place(string(link), member{header: header}); err != nil {
-			return nil, fault.Invalid.Errorf("the link %s: %w", link, err)
-		}
-	}
-	if len(recipe.Links) > 0 {
-		layers = append(layers, p.finish("links"))
-	}
-	return layers, nil
+	return &Planner{base: base, placed: map[string]tar.Header{}, layer: map[string]item{}}
 }
 
-func (p *planner) finish(purpose string) Layer {
-	layer := Layer{purpose, slices.SortedFunc(maps.Values(p.layer), func(a, b member) int {
+// Copy plans a copy entry's layer.
+func (p *Planner) Copy(entry spec.Copy, parcel Parcel) (Layer, error) {
+	root, alone := string(entry.Dest), parcel.items[0].header.Typeflag != tar.TypeDir
+	if alone && entry.IntoFolder() {
+		root = path.Join(root, parcel.name)
+	}
+	var landed string
+	for _, member := range parcel.items {
+		member.header = withStated(member.header, entry)
+		at, err := p.place(path.Join(root, member.path), member)
+		if err != nil {
+			return Layer{}, err
+		}
+		landed = cmp.Or(landed, at)
+	}
+	layer := p.finish("copy " + string(entry.Dest))
+	layer.Dest, layer.alone = landed, alone
+	return layer, nil
+}
+
+func withStated(header tar.Header, entry spec.Copy) tar.Header {
+	if header.Typeflag == tar.TypeReg {
+		// A program that ran as someone else must not come to run as root.
+		if header.Uid != 0 && entry.Owner == 0 {
+			header.Mode &^= setUserID
+		}
+		if header.Gid != 0 && entry.Group == 0 {
+			header.Mode &^= setGroupID
+		}
+		if entry.Mode != nil {
+			header.Mode = int64(*entry.Mode)
+		}
+	}
+	header.Uid, header.Gid = entry.Owner, entry.Group
+	return header
+}
+
+// Link plans the layer of the links. If it fails, it returns the link that was wrong.
+func (p *Planner) Link(links map[decl.Location]decl.LinkTarget) (Layer, decl.Location, error) {
+	names := slices.Sorted(maps.Keys(links))
+	for _, name := range names {
+		if _, err := p.place(string(name), item{header: tar.Header{Typeflag: tar.TypeSymlink, Linkname: string(links[name]), Mode: 0o777}}); err != nil {
+			return Layer{}, name, err
+		}
+	}
+	for _, name := range names {
+		if _, err := p.follow(string(name)); errors.Is(err, rootfs.ErrLinkLoop) {
+			return Layer{}, name, err
+		}
+	}
+	return p.finish("links"), "", nil
+}
+
+func (p *Planner) finish(purpose string) Layer {
+	layer := Layer{Purpose: purpose, Donated: map[rootfs.Origin]string{}, members: slices.SortedFunc(maps.Values(p.layer), func(a, b item) int {
 		return cmp.Compare(a.header.Name, b.header.Name)
 	})}
 	clear(p.layer)
+	for i := range layer.members {
+		switch m := &layer.members[i]; {
+		case m.origin == nil:
+		case layer.Donated[*m.origin] == "":
+			layer.Donated[*m.origin] = "/" + m.header.Name
+		default:
+			m.header.Typeflag, m.header.Linkname, m.header.Size, m.Content = tar.TypeLink, layer.Donated[*m.origin][1:], 0, Content{}
+		}
+	}
 	return layer
 }
 
-func (p *planner) copy(entry spec.Copy, files fs.FS, root string) error {
-	return fs.WalkDir(files, root, func(name string, found fs.DirEntry, err error) error {
-		if pathErr, ok := errors.AsType[*fs.PathError](err); ok && name == root {
-			return pathErr.Err
-		} else if err != nil {
-			return err
-		}
-		if path.Base(name) == spec.CacheFolder {
-			return fmt.Errorf("it holds the store, %s, which would make a new image each time; name a folder within it", name)
-		}
-		m, err := describe(files, name, found)
-		if err != nil {
-			return err
-		}
-		m.header.Uid, m.header.Gid = entry.Owner, entry.Group
-		if entry.Mode != nil && m.files != nil {
-			m.header.Mode = int64(*entry.Mode)
-		}
-		// In a tree, libraries for other platforms are common and harmless.
-		if m.files != nil && (name == root || m.header.Mode&0o111 != 0) {
-			if err := checkArchitecture(files, name, p.platform); err != nil {
-				return err
+// at returns what is at a path with no link on the way to it.
+func (p *Planner) at(name string) (header tar.Header, exists bool) {
+	if header, exists = p.placed[name]; exists {
+		return header, true
+	} else if node := p.base.Lookup(name); node != nil {
+		return headerOf(node), true
+	}
+	return header, false
+}
+
+// follow returns where a path leads once all its links are followed. Nothing need be there.
+func (p *Planner) follow(name string) (string, error) {
+	here := "/"
+	for hops, rest := 0, name; rest != ""; {
+		var part string
+		part, rest, _ = strings.Cut(rest, "/")
+		next := path.Join(here, part)
+		switch header, exists := p.at(next); {
+		case exists && header.Typeflag == tar.TypeSymlink:
+			if hops++; hops > rootfs.MaxLinkHops {
+				return "", fmt.Errorf("%s: %w", name, rootfs.ErrLinkLoop)
+			} else if path.IsAbs(header.Linkname) {
+				here = "/"
 			}
+			rest = header.Linkname + "/" + rest
+		case exists && header.Typeflag != tar.TypeDir && strings.Trim(rest, "/") != "":
+			return "", fmt.Errorf("%s lies under %s, which is not a folder in the image", name, next)
+		default:
+			here = next
 		}
-		if dest := destination(entry, root, name, found.IsDir()); dest != "/" {
-			return p.place(dest, m)
-		}
-		return nil
-	})
+	}
+	return here, nil
 }
 
-func destination(entry spec.Copy, root, name string, isFolder bool) string {
-	switch {
-	case name == root && !isFolder && entry.IntoFolder():
-		return path.Join(string(entry.Dest), path.Base(root))
-	case root == ".":
-		return path.Join(string(entry.Dest), name)
-	default:
-		return path.Join(string(entry.Dest), strings.TrimPrefix(name, root))
+// landing returns where a member goes. A folder goes where a link in its place points, and anything else replaces
+// that link, unless it leads to a folder.
+func (p *Planner) landing(dest string, isFolder bool) (string, error) {
+	target, err := p.follow(dest)
+	there, exists := p.at(target)
+	switch exists = exists && err == nil; {
+	case isFolder && exists && there.Typeflag != tar.TypeDir:
+		return "", fmt.Errorf("%s is already a file in the image, so a folder can't go there", dest)
+	case isFolder:
+		return target, err
+	case exists && there.Typeflag == tar.TypeDir:
+		return "", fmt.Errorf("%s is already a folder in the image; name a path within it", dest)
 	}
+	folder, err := p.follow(path.Dir(dest))
+	if there, exists := p.at(folder); err == nil && exists && there.Typeflag != tar.TypeDir {
+		err = fmt.Errorf("%s lies under %s, which is not a folder in the image", dest, folder)
+	}
+	return path.Join(folder, path.Base(dest)), err
 }
 
-// describe keeps only the executable bit of a mode. That is all that git keeps, and
-// the rest depends on the umask of whoever checked the file out.
-func describe(files fs.FS, name string, found fs.DirEntry) (member, error) {
-	info, err := found.Info()
-	if err != nil {
-		return member{}, err
+// place adds a member and its parents. A parent that is there already is repeated as it was, or an overlay
+// would reset its mode and owner.
+func (p *Planner) place(dest string, member item) (landed string, err error) {
+	if landed, err = p.landing(dest, member.header.Typeflag == tar.TypeDir); err != nil || landed == "/" {
+		return landed, err
+	} else if strings.Contains(landed, "/.wh.") {
+		return "", fmt.Errorf("%s can't be a file's path in an image", dest)
 	}
-	switch {
-	case info.IsDir():
-		return member{header: tar.Header{Typeflag: tar.TypeDir, Mode: 0o755}}, nil
-	case info.Mode()&fs.ModeSymlink != 0:
-		target, err := fs.ReadLink(files, name)
-		return member{header: tar.Header{Typeflag: tar.TypeSymlink, Linkname: target, Mode: 0o777}}, err
-	case info.Mode().IsRegular():
-		header := tar.Header{Typeflag: tar.TypeReg, Size: info.Size(), Mode: 0o644}
-		if info.Mode()&0o100 != 0 {
-			header.Mode = 0o755
-		}
-		return member{header, files, name}, nil
-	default:
-		return member{}, fmt.Errorf("%s is not a file, folder or link", name)
-	}
-}
-
-// place adds a member and its parents. A parent that an earlier layer made is repeated
-// as it was, or an overlay would reset its mode and owner.
-func (p *planner) place(dest string, m member) error {
-	if dest == "/" || strings.Contains(dest, "/.wh.") {
-		return fmt.Errorf("%s can't be a file's path in an image", dest)
-	}
-	if earlier, taken := p.placed[dest]; taken && earlier.Typeflag == tar.TypeDir && m.header.Typeflag != tar.TypeDir {
-		return fmt.Errorf("%s is already a folder in the image; name a path within it", dest)
-	}
-	for parent := path.Dir(dest); parent != "/"; parent = path.Dir(parent) {
-		header, placed := p.placed[parent]
-		if !placed {
+	for parent := path.Dir(landed); parent != "/" && p.layer[parent].header.Name == ""; parent = path.Dir(parent) {
+		header, exists := p.at(parent)
+		if !exists {
 			header = tar.Header{Typeflag: tar.TypeDir, Mode: 0o755}
-		} else if header.Typeflag != tar.TypeDir {
-			return fmt.Errorf("%s lies under %s, which is not a folder in the image", dest, parent)
 		}
-		p.set(parent, member{header: header})
+		p.set(parent, item{header: header})
 	}
-	p.set(dest, m)
-	return nil
+	if own := p.base.Lookup(landed); own != nil && own.Kind == rootfs.Folder {
+		member.header = headerOf(own)
+	}
+	p.set(landed, member)
+	return landed, nil
 }
 
-func (p *planner) set(dest string, m member) {
-	m.header.Name = dest[1:]
-	if m.header.Typeflag == tar.TypeDir {
-		m.header.Name += "/"
+func (p *Planner) set(name string, member item) {
+	member.header.Name = name[1:]
+	if member.header.Typeflag == tar.TypeDir {
+		member.header.Name += "/"
 	}
-	p.placed[dest], p.layer[dest] = m.header, m
+	p.placed[name], p.layer[name] = member.header, member
 }

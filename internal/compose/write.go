@@ -2,7 +2,7 @@ package compose
 
 import (
 	"archive/tar"
-	"encoding/json"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -10,95 +10,83 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/opencontainers/go-digest"
-	"github.com/opencontainers/image-spec/specs-go"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
-
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/spec"
 )
+
+// layerFormat changes whenever the same members would give other bytes, as with another compressor.
+const layerFormat = 1
 
 // Sink stores what fill writes, and describes it.
 type Sink func(mediaType string, fill func(io.Writer) error) (v1.Descriptor, error)
 
-// Write makes one platform's image, with every time set to created, and returns its manifest.
-func Write(sink Sink, layers []Layer, config spec.ImageConfig, platform image.Platform, created time.Time) (v1.Descriptor, error) {
-	created = created.UTC()
-	manifest := v1.Manifest{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest}
-	described := v1.Image{Created: &created, Platform: platform.OCI(), Config: runConfig(config), RootFS: v1.RootFS{Type: "layers"}}
-	for _, layer := range layers {
-		diffID := digest.Canonical.Digester()
-		stored, err := sink(v1.MediaTypeImageLayerGzip, func(w io.Writer) error {
-			packed := gzip.NewWriter(w)
-			return errors.Join(layer.writeTar(io.MultiWriter(packed, diffID.Hash()), created), packed.Close())
-		})
-		if err != nil {
-			return v1.Descriptor{}, err
-		}
-		manifest.Layers = append(manifest.Layers, stored)
-		described.RootFS.DiffIDs = append(described.RootFS.DiffIDs, diffID.Digest())
-		described.History = append(described.History, v1.History{Created: &created, CreatedBy: "outfit: " + layer.Purpose})
+// Written is a layer that has been made.
+type Written struct {
+	Descriptor v1.Descriptor `json:"descriptor"`
+	DiffID     digest.Digest `json:"diff_id"`
+	// Programs has the path of one for each thing that its programs are built for.
+	Programs map[string]string `json:"programs,omitempty"`
+}
+
+// Key is the same only for layers that Write would make the same. It reads no content.
+func (l Layer) Key(modified time.Time) string {
+	key := digest.Canonical.Digester()
+	fmt.Fprintln(key.Hash(), layerFormat, modified.Unix(), l.alone)
+	for _, m := range l.members {
+		h := m.header
+		fmt.Fprintf(key.Hash(), "%q %c %o %d %d %d %q %q %s\n", h.Name, h.Typeflag, h.Mode, h.Uid, h.Gid, h.Size, h.Linkname, h.PAXRecords, m.ID)
 	}
-	var err error
-	if manifest.Config, err = writeJSON(sink, v1.MediaTypeImageConfig, described); err != nil {
-		return v1.Descriptor{}, err
-	}
-	written, err := writeJSON(sink, v1.MediaTypeImageManifest, manifest)
-	written.Platform = &described.Platform
+	return key.Digest().Encoded()
+}
+
+// Write makes the layer, with every time set to modified.
+func (l Layer) Write(sink Sink, modified time.Time) (written Written, err error) {
+	diffID := digest.Canonical.Digester()
+	written.Programs = map[string]string{}
+	written.Descriptor, err = sink(v1.MediaTypeImageLayerGzip, func(w io.Writer) error {
+		packed := gzip.NewWriter(w)
+		return errors.Join(l.writeTar(io.MultiWriter(packed, diffID.Hash()), modified.UTC(), written.Programs), packed.Close())
+	})
+	written.DiffID = diffID.Digest()
 	return written, err
 }
 
-// Join returns the only manifest, or else an index of them all.
-func Join(sink Sink, manifests []v1.Descriptor) (v1.Descriptor, error) {
-	if len(manifests) == 1 {
-		return manifests[0], nil
-	}
-	return writeJSON(sink, v1.MediaTypeImageIndex, v1.Index{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageIndex, Manifests: manifests,
-	})
-}
-
-func writeJSON[T v1.Image | v1.Manifest | v1.Index](sink Sink, mediaType string, value T) (v1.Descriptor, error) {
-	return sink(mediaType, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
-}
-
-func runConfig(config spec.ImageConfig) v1.ImageConfig {
-	out := v1.ImageConfig{
-		Entrypoint: config.Entrypoint, Cmd: config.Cmd, User: config.User, WorkingDir: string(config.Workdir),
-		Env: decl.Environ(config.Env), Labels: config.Labels, ExposedPorts: map[string]struct{}{},
-	}
-	for _, port := range config.Ports {
-		out.ExposedPorts[string(port)] = struct{}{}
-	}
-	return out
-}
-
-func (l Layer) writeTar(w io.Writer, modified time.Time) error {
-	archive := tar.NewWriter(w)
+func (l Layer) writeTar(w io.Writer, modified time.Time, programs map[string]string) error {
+	archive, buffer := tar.NewWriter(w), bufio.NewReaderSize(nil, 128<<10)
 	for _, m := range l.members {
 		m.header.ModTime, m.header.Format = modified, tar.FormatPAX
 		if err := archive.WriteHeader(&m.header); err != nil {
 			return err
+		} else if m.Open == nil {
+			continue
 		}
-		if err := m.writeContent(archive); err != nil {
+		target, err := m.writeContent(archive, buffer)
+		if err != nil {
 			return err
+		}
+		// In a tree, libraries for other platforms are common and harmless.
+		if target != "" && programs[target] == "" && (l.alone || m.header.Mode&0o111 != 0) {
+			programs[target] = "/" + m.header.Name
 		}
 	}
 	return archive.Close()
 }
 
-func (m member) writeContent(w io.Writer) error {
-	if m.files == nil {
-		return nil
-	}
-	file, err := m.files.Open(m.name)
+// writeContent returns what the file is built for, if it is a program.
+func (m item) writeContent(w io.Writer, buffer *bufio.Reader) (target string, _ error) {
+	content, err := m.Open()
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer file.Close()
-	written, err := io.Copy(w, file)
+	defer content.Close()
+	buffer.Reset(content)
+	start, err := buffer.Peek(programStartBytes)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	target = builtFor(start)
+	written, err := buffer.WriteTo(w)
 	if errors.Is(err, tar.ErrWriteTooLong) || err == nil && written != m.header.Size {
-		return fmt.Errorf("%s changed while it was being read", m.name)
+		err = fmt.Errorf("the source of /%s changed while it was being read", m.header.Name)
 	}
-	return err
+	return target, err
 }

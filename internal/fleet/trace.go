@@ -45,7 +45,7 @@ type Sighting struct {
 }
 
 // Sight judges the images of the kept releases and of the project, as far as they are wanted. It goes
-// by the state, and contacts no node.
+// by the state, and contacts no node. A composed image is asked about before it has a digest.
 func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sighting, error) {
 	places := f.placesInState()
 	maps.DeleteFunc(places, func(i decl.Image, _ []Place) bool { return !wanted(i) })

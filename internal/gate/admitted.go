@@ -63,10 +63,10 @@ func (a Admitted) Open(ctx context.Context, b v1.Descriptor) (io.ReadCloser, err
 	if !g.Embedded.Blobs.Has(b) {
 		j.repair.Do(func() { j.err = g.repair(ctx, j) })
 		if j.err != nil {
-			return nil, fmt.Errorf("image %s: %w", j.entry.Name, j.err)
+			return nil, fmt.Errorf("image %s: %w", j.name, j.err)
 		}
 		if err := g.put(ctx, j, g.Embedded, j.entry.Place, b); err != nil {
-			return nil, fmt.Errorf("image %s: %w", j.entry.Name, err)
+			return nil, fmt.Errorf("image %s: %w", j.name, err)
 		}
 	}
 	return g.Embedded.Blobs.Open(b.Digest)

@@ -51,10 +51,19 @@ func (g *Gate) assess(ctx context.Context, j *job, p platform) (policy.Assessmen
 		ask = g.askZot
 	}
 	a, err := ask(ctx, j, p)
-	if err != nil || len(settings.Advisories) == 0 {
+	// No other scanner sees what a composed image is charged with.
+	if a.Gaps = append(a.Gaps, p.charged.Gaps...); err != nil || len(settings.Advisories) == 0 {
+		if charged := p.charged.Installed; len(charged) > 0 {
+			a.Gaps = append(a.Gaps, fmt.Sprintf("%s is from its donor's package %s, which %s can't see; name advisories for it in gate.advisories", charged[0].Path, charged[0].Name, settings.Scanner))
+		}
 		return a, err
 	}
 	own, err := g.assessHere(ctx, p)
+	for _, ecosystem := range p.charged.Ecosystems() {
+		if !slices.ContainsFunc(own.Covered, func(c policy.Covered) bool { return c.Ecosystem == ecosystem }) {
+			a.Gaps = append(a.Gaps, fmt.Sprintf("it has files of %s packages, which %s can't see and gate.advisories has no record for", ecosystem, settings.Scanner))
+		}
+	}
 	return a.With(own), err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/compose"
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/upstream"
@@ -23,6 +24,17 @@ type attachedTo func(subject digest.Digest) ([]image.Attachment, error)
 func among(known []image.Attachment) attachedTo {
 	return func(subject digest.Digest) ([]image.Attachment, error) {
 		return slices.DeleteFunc(slices.Clone(known), func(a image.Attachment) bool { return a.Subject != subject }), nil
+	}
+}
+
+// withProvenance puts a composed image's in the place of any that other inputs gave the same digest before.
+func (j *job) withProvenance(list attachedTo) attachedTo {
+	return func(subject digest.Digest) ([]image.Attachment, error) {
+		found, err := list(subject)
+		if own := j.made.attached; own != nil && own.Subject == subject {
+			found = append(slices.DeleteFunc(slices.Clone(found), compose.IsProvenance), *own)
+		}
+		return found, err
 	}
 }
 
@@ -47,7 +59,7 @@ func (g *Gate) attach(ctx context.Context, j *job) error {
 	return g.rememberAttachments(j)
 }
 
-func (j *job) attachedKey() string { return attachedKey + j.entry.Name + " " + j.entry.Digest.String() }
+func (j *job) attachedKey() string { return attachedKey + j.name + " " + j.entry.Digest.String() }
 
 func (g *Gate) rememberAttachments(j *job) error {
 	remembered, err := json.Marshal(append([]image.Attachment{}, j.graph.Attachments...))
@@ -115,7 +127,7 @@ func (g *Gate) gather(ctx context.Context, j *job, list attachedTo) error {
 	var attached []image.Node
 	seen := map[digest.Digest]bool{}
 	for subjects := j.graph.Image; len(subjects) > 0; {
-		found, err := g.attachedToAny(ctx, j, subjects, list)
+		found, err := g.attachedToAny(ctx, j, subjects, j.withProvenance(list))
 		if err != nil {
 			return err
 		}

@@ -1,13 +1,14 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -51,7 +52,7 @@ func (g *Gate) Carry(results []Result) (*Cargo, error) {
 	}
 	cargo, settings := &Cargo{Images: []Carried{}, holders: map[digest.Digest]Admitted{}}, g.project.Spec.Gate
 	for _, r := range results {
-		cargo.Images = append(cargo.Images, Carried{r.Name, r.Digest, r.job.graph.Attachments, r.job.recipe})
+		cargo.Images = append(cargo.Images, Carried{r.Name, r.Digest, r.job.graph.Attachments, r.job.made.recipe})
 		blobs := r.job.graph.Blobs()
 		for _, node := range r.job.graph.Nodes() {
 			blobs = append(blobs, node.Descriptor)
@@ -96,16 +97,36 @@ func (g *Gate) Receive(ctx context.Context, carried Carried) (err error) {
 
 // takeFromBundle gives a composed image the digest that a bundle has brought for its very
 // recipe, if an input is missing here.
-func (g *Gate) takeFromBundle(j *job, i project.Image) bool {
-	brought, err := digest.Parse(g.memo.Get(composedKey(i.Name, j.recipe)))
+func (c composer) takeFromBundle(made *composition) bool {
+	brought, err := digest.Parse(c.memo.Get(composedKey(c.image.Origin, made.recipe)))
 	if err != nil {
 		return false
 	}
-	for _, input := range i.Inputs(image.Linux(runtime.GOARCH), new(document.Faults)) { // composing reports those
-		if _, err := os.Stat(project.Resolve(i.Folder, input.File)); errors.Is(err, fs.ErrNotExist) {
-			j.entry.Digest, j.warnings = brought, append(j.warnings, input.File+" isn't here, so this is the image that a bundle brought")
-			return true
+	platforms, _ := image.Runnables(c.Embedded.Blobs.Read, brought) // if it is gone, composing says what is missing
+	for _, p := range platforms {
+		for _, in := range c.image.Recipe(c.image.Variant, p.Platform, new(document.Faults)).Inputs() { // composing reports those
+			if !c.isAtHand(in, p.Platform) {
+				made.digest, made.warnings = brought, []string{spec.DownloadURL(in.String()).Public() + " isn't here, so this is the image that a bundle brought"}
+				return true
+			}
 		}
 	}
 	return false
+}
+
+func (c composer) isAtHand(in spec.Input, platform image.Platform) bool {
+	id, _ := c.pinOf(in) // without one, nothing is found
+	switch {
+	case in.Image.Transport == image.Project:
+		return true // the bundle has brought it, if need be
+	case in.URL != "":
+		_, kept := c.Embedded.Blobs.Size(id)
+		return kept
+	case in.File != "" || in.Image.IsOnDisk():
+		_, err := os.Stat(project.Resolve(c.image.Folder, cmp.Or(in.File, in.Image.Location)))
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	offered, err := image.Runnables(c.Embedded.Blobs.Read, id)
+	chosen, lacking := image.ChoosePart(offered, platform)
+	return err == nil && lacking == nil && !slices.ContainsFunc(chosen.Manifest.Layers, func(layer v1.Descriptor) bool { return !c.Embedded.Blobs.Has(layer) })
 }

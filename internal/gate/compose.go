@@ -2,50 +2,217 @@ package gate
 
 import (
 	"cmp"
-	"io/fs"
+	"context"
+	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"time"
 
+	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/compose"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/spec"
 )
 
-// composeImage writes every platform of a composed image into the store.
-func (g *Gate) composeImage(i project.Image) (v1.Descriptor, error) {
-	created, err := sourceDate()
+// parallelInputs is how many platforms of one image, and inputs of one platform, go at once.
+const parallelInputs = 4
+
+// composition is a composed image in the embedded store.
+type composition struct {
+	digest digest.Digest
+	// recipe is the digest of its definition and its pins.
+	recipe digest.Digest
+	// attached is its provenance. It is nil for an image that a bundle brought, which has its own.
+	attached   *image.Attachment
+	provenance compose.Provenance
+	// unsigned says which of the project's images in it lacks a required signature.
+	unsigned string
+	warnings []string
+}
+
+// composer makes one image.
+type composer struct {
+	*Gate
+	pins    Pins
+	image   project.Image
+	created time.Time
+}
+
+// composed makes an image once in a run, however many others are composed from it.
+func (g *Gate) composed(ctx context.Context, pins Pins, i project.Image) (composition, error) {
+	return g.compositions.Get(i.Origin, func() (made composition, err error) {
+		c := composer{Gate: g, pins: pins, image: i}
+		if c.created, err = sourceDate(); err != nil {
+			return made, err
+		}
+		if made.recipe, made.unsigned, err = c.recipe(ctx); err != nil {
+			return made, err
+		} else if c.takeFromBundle(&made) {
+			return made, nil
+		}
+		if err = pins.Unresolved[i.Origin]; err == nil {
+			err = c.compose(ctx, &made)
+		}
+		return made, err
+	})
+}
+
+// recipe covers all that the image is made from, other than local files.
+func (c composer) recipe(ctx context.Context) (_ digest.Digest, unsigned string, _ error) {
+	text := c.image.Source.Flat()
+	if pinned := c.pins.Lock.Images[c.image.Origin].Inputs; len(pinned)+len(c.image.Variant.Values) > 0 {
+		text += fmt.Sprint(c.image.Variant, pinned)
+	}
+	own := c.project.Parts(c.image)
+	for n, opened := range parallel.Map(own, parallelInputs, func(i project.Image) *part { return c.ownPart(ctx, c.pins, i) }) {
+		if opened.err != nil {
+			return "", "", fmt.Errorf("it is composed from %s: %w", own[n].Name, opened.err)
+		}
+		text, unsigned = text+" "+opened.entry.Digest.String(), cmp.Or(unsigned, opened.unsigned)
+	}
+	return digest.FromString(text), unsigned, nil
+}
+
+func (c composer) compose(ctx context.Context, made *composition) error {
+	platforms, err := c.platformsOf(ctx, c.image, func(i project.Image, base spec.Input) *part {
+		return composer{c.Gate, c.pins, i, c.created}.part(ctx, base)
+	})
 	if err != nil {
-		return v1.Descriptor{}, err
+		return err
 	}
-	locate := func(written string) (fs.FS, string) {
-		path := project.Resolve(i.Folder, written)
-		return os.DirFS(filepath.Dir(path)), filepath.Base(path)
+	matrix := map[string]string{}
+	for key, value := range c.image.Variant.Values {
+		matrix[string(key)] = value
 	}
+	made.provenance = compose.NewProvenance(matrix, c.created)
 	var manifests []v1.Descriptor
-	for _, platform := range i.PlatformsOr(image.Linux(runtime.GOARCH)) {
-		var faults document.Faults
-		recipe := i.Recipe(platform, &faults)
-		if err := faults.Err(); err != nil {
-			return v1.Descriptor{}, err
+	for _, s := range parallel.Map(platforms, parallelInputs, func(platform image.Platform) *stack { return c.stack(ctx, platform) }) {
+		if s.err != nil {
+			return s.err
 		}
-		layers, err := compose.Plan(recipe, platform, locate)
-		if err != nil {
-			return v1.Descriptor{}, err
-		}
-		manifest, err := compose.Write(g.Embedded.Blobs.Create, layers, recipe.Config, platform, created)
-		if err != nil {
-			return v1.Descriptor{}, err
-		}
-		manifests = append(manifests, manifest)
+		manifests, made.provenance.Layers[image.PlatformOf(*s.manifest.Platform).String()] = append(manifests, s.manifest), s.sources
 	}
-	return compose.Join(g.Embedded.Blobs.Create, manifests)
+	root, err := compose.Join(c.Embedded.Blobs.Create, manifests)
+	if err != nil {
+		return err
+	}
+	attached, err := made.provenance.Attach(c.Embedded.Blobs.Create, c.image.Origin, root)
+	made.digest, made.attached = root.Digest, &attached
+	return err
+}
+
+// platformsOf returns those that an image lists, or else its base's. It composes nothing.
+func (g *Gate) platformsOf(ctx context.Context, i project.Image, open func(project.Image, spec.Input) *part) ([]image.Platform, error) {
+	if len(i.Platforms) > 0 {
+		return i.Platforms, nil
+	}
+	here := image.Linux(runtime.GOARCH)
+	base, hasBase := i.Recipe(i.Variant, here, new(document.Faults)).BaseInput() // Load has reported those
+	if !hasBase {
+		return []image.Platform{here}, nil
+	} else if base.Image.Transport == image.Project {
+		if own, err := g.project.ImageAt(base.Image, base.At); err != nil {
+			return nil, err
+		} else if own.From == nil {
+			return g.platformsOf(ctx, own, open)
+		}
+	}
+	opened := open(i, base)
+	if opened.err != nil {
+		return nil, at(base, opened.err)
+	}
+	var platforms []image.Platform
+	for _, p := range opened.platforms {
+		if p.Platform.OS == here.OS && !slices.ContainsFunc(platforms, p.Platform.Is) {
+			platforms = append(platforms, p.Platform)
+		}
+	}
+	if len(platforms) == 0 {
+		return nil, at(base, fault.Invalid.Errorf("it has no Linux platform"))
+	}
+	return platforms, nil
+}
+
+// stack is one platform of a composed image.
+type stack struct {
+	manifest v1.Descriptor
+	sources  []compose.Source
+	err      error
+}
+
+func (c composer) stack(ctx context.Context, platform image.Platform) *stack {
+	var faults document.Faults
+	s, recipe := &stack{}, c.image.Recipe(c.image.Variant, platform, &faults)
+	if s.err = faults.Err(); s.err != nil {
+		return s
+	}
+	building := compose.NewImage(platform, c.created)
+	var deliveries []delivery
+	var base *rootfs.Tree
+	if s.err = parallel.All(func() (err error) {
+		base, s.sources, err = c.inherit(ctx, recipe, building)
+		return err
+	}, func() error {
+		deliveries = parallel.Map(recipe.Copy, parallelInputs, func(entry spec.Copy) delivery { return c.collect(ctx, entry, platform) })
+		return nil
+	}); s.err != nil {
+		return s
+	}
+	sources, err := c.addLayers(ctx, recipe, compose.NewPlanner(base), deliveries, building)
+	if s.sources, s.err = append(s.sources, sources...), err; err == nil {
+		s.manifest, s.err = building.Write(c.Embedded.Blobs.Create, recipe.Config)
+	}
+	return s
+}
+
+// inherit starts an image from its base, whose layers it brings into the embedded store.
+func (c composer) inherit(ctx context.Context, recipe spec.Recipe, building *compose.Image) (*rootfs.Tree, []compose.Source, error) {
+	in, hasBase := recipe.BaseInput()
+	if !hasBase {
+		return nil, nil, nil
+	}
+	base := c.part(ctx, in)
+	files, err := c.filesOf(ctx, base, recipe.Platform, true)
+	var config []byte
+	if err == nil {
+		config, err = c.Embedded.Blobs.Read(files.Manifest.Config.Digest, image.MaxConfigBytes)
+	}
+	if err == nil {
+		err = building.Inherit(base.reference, base.entry.Digest, files.Manifest, config)
+	}
+	if err != nil {
+		return nil, nil, at(in, err)
+	}
+	sources, earlier := make([]compose.Source, len(files.Manifest.Layers)), base.made.provenance.Of(files.Runnable)
+	for n := range sources {
+		if sources[n] = (compose.Source{Kind: compose.FromBase, From: base.reference, Digest: base.entry.Digest}); earlier != nil {
+			sources[n].Via = earlier[n : n+1]
+		}
+	}
+	return files.Tree, sources, nil
+}
+
+// at names the input that an error is about. One that only the project's files can mend is a fault in them.
+func at(in spec.Input, err error) error {
+	subject := "copying " + spec.DownloadURL(in.String()).Public()
+	if in.IsBase {
+		subject = "the base " + in.String()
+	}
+	if fault.KindOf(err) != fault.Invalid {
+		return fmt.Errorf("%s: %s: %w", in.At, subject, err)
+	}
+	var faults document.Faults
+	faults.Addf(in.At, "%s: %v", subject, err)
+	return faults.Err()
 }
 
 func sourceDate() (time.Time, error) {

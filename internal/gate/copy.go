@@ -38,7 +38,7 @@ func (g *Gate) announce(verb string, jobs []*job, downloads func(*job, v1.Descri
 			}
 		}
 		if total > before {
-			names = append(names, j.entry.Name)
+			names = append(names, j.name)
 		}
 	}
 	if len(names) == 0 {

@@ -15,8 +15,10 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/advisory"
+	"github.com/outfit/outfit/internal/compose"
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/memo"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/policy"
@@ -24,6 +26,7 @@ import (
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/store"
 	"github.com/outfit/outfit/internal/upstream"
 )
@@ -57,15 +60,16 @@ type Gate struct {
 	// Embedded holds manifests and configurations even when the images are in a registry.
 	Embedded *store.Embedded
 
-	project   *project.Project
-	policy    policy.Policy
-	store     store.Store
-	remote    *store.Remote
-	memo      *memo.Memo
-	indexes   scan.Cache
-	upstreams *upstream.Pool
-	program   scanner
-	programs  parallel.Slots
+	project    *project.Project
+	policy     policy.Policy
+	store      store.Store
+	remote     *store.Remote
+	memo       *memo.Memo
+	indexes    scan.Cache
+	registries *registry.Pool
+	upstreams  *upstream.Pool
+	program    scanner
+	programs   parallel.Slots
 
 	// enter comes before anything is written to the cache, and takes its lock.
 	enter func() error
@@ -75,8 +79,26 @@ type Gate struct {
 	digests                       parallel.Locks[digest.Digest]
 	transfers, follower, indexers parallel.Slots
 
+	resolved parallel.Once[image.Source, digest.Digest]
+	workshop
+
 	mu     sync.Mutex
 	judged map[decl.Image]*job
+	files  []io.Closer
+}
+
+// workshop is what composing does only once in a run, however many images need it.
+type workshop struct {
+	compositions parallel.Once[string, composition]
+	parts        parallel.Once[string, *part]
+	trees        parallel.Once[string, *files]
+	downloads    parallel.Once[spec.DownloadURL, digest.Digest]
+	parcels      parallel.Once[string, compose.Parcel]
+	copied       parallel.Once[image.Platform, map[string][]string]
+	donors       parallel.Once[string, *donor]
+	spools       parallel.Once[digest.Digest, spool]
+	layers       parallel.Once[string, compose.Written]
+	charges      parallel.Once[string, string]
 }
 
 // Open returns the gate of a project. It writes nothing yet.
@@ -100,10 +122,10 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 	if g.memo, err = memo.Open(filepath.Join(p.Cache, "memo-v1")); err != nil {
 		return nil, err
 	}
-	registries := registry.NewPool(registry.Options{Settings: p.Hosts(), Say: options.Progress.Note, Thorough: options.Recheck || len(p.Signers) > 0})
-	g.upstreams = upstream.NewPool(upstream.Options{Registries: registries, Offline: options.Offline, Scratch: g.scratch})
+	g.registries = registry.NewPool(registry.Options{Settings: p.Hosts(), Say: options.Progress.Note, Thorough: options.Recheck || len(p.Signers) > 0})
+	g.upstreams = upstream.NewPool(upstream.Options{Registries: g.registries, Offline: options.Offline, Scratch: g.scratch})
 	if g.store = g.Embedded; p.Spec.Gate.Registry != "" {
-		g.remote = store.NewRemote(string(p.Spec.Gate.Registry), registries, g.Embedded.Blobs, g.memo)
+		g.remote = store.NewRemote(string(p.Spec.Gate.Registry), g.registries, g.Embedded.Blobs, g.memo)
 		g.store = g.remote
 	}
 	g.Advisories = advisory.Open(advisory.Options{
@@ -120,9 +142,18 @@ func (g *Gate) scratch() (*os.File, error) {
 	return g.Embedded.Blobs.Scratch()
 }
 
+func (g *Gate) closeLater(file io.Closer) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.files = append(g.files, file)
+}
+
 // Close releases what the gate opened.
 func (g *Gate) Close() error {
 	err := errors.Join(g.upstreams.Close(), g.Advisories.Close())
+	for _, file := range g.files {
+		err = errors.Join(err, file.Close())
+	}
 	if g.lock != nil {
 		err = errors.Join(err, g.lock.Close())
 	}

@@ -1,10 +1,13 @@
 package gate
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -26,18 +29,22 @@ func (g *Gate) Review(ctx context.Context, held []decl.Image) ([]Result, error) 
 		declared[i.Name] = i
 	}
 	jobs := parallel.Map(held, parallelImages, func(h decl.Image) *job {
-		j := newJob(h.Name, h.Digest)
-		if j.err = g.enter(); j.err != nil {
+		i, isDeclared := declared[h.Name]
+		find := func() *job {
+			j := newJob(h.Name, h.Digest)
+			if j.origin, j.err = cmp.Or(i.Origin, h.Name), g.enter(); i.From != nil {
+				j.from = new(sourceOf(i))
+			}
+			return j.then(ctx, g.plan)
+		}
+		j := find()
+		if !errors.Is(j.err, image.ErrNotFound) || !isDeclared || i.From != nil {
 			return j
 		}
-		if i, isDeclared := declared[h.Name]; isDeclared {
-			if j.origin = i.Origin; i.From != nil {
-				j.from = new(sourceOf(i))
-			} else if _, kept := g.Embedded.Blobs.Size(h.Digest); !kept {
-				_, _ = g.composeImage(i) // if that doesn't bring it back, planning says that it is lost
-			}
+		if current, err := g.project.ReadLock(); err == nil {
+			_, _ = g.composed(ctx, Pins{Lock: current}, i) // if that doesn't bring it back, planning says that it is lost
 		}
-		return j.then(ctx, g.plan)
+		return find()
 	})
 	defer g.announce("reading", jobs, g.awaitsIndex)()
 	return parallel.Map(jobs, parallelImages, func(j *job) Result { return g.evaluate(ctx, j.then(ctx, g.takeStock)) }), ctx.Err()
@@ -125,19 +132,18 @@ func (g *Gate) inspect(ctx context.Context, subject string, inStore bool) (*job,
 // named prefers the project's image of that name to a reference that is spelled the same.
 func (g *Gate) named(ctx context.Context, subject string) (*job, error) {
 	source, err := image.ParseSource(subject)
-	images, unknown := g.project.ImagesNamed([]string{subject})
-	if source.Transport == image.Project {
-		if images, unknown = g.project.ImagesNamed([]string{source.Location}); unknown != nil {
-			return nil, unknown
-		}
-	}
+	name, stated := strings.CutPrefix(subject, string(image.Project)+":")
 	switch {
-	case unknown == nil:
-		pins, err := g.Lock(ctx, images)
+	case stated || slices.ContainsFunc(g.project.Images(), func(i project.Image) bool { return i.Name == name || image.RepositoryOf(i.Name) == name }):
+		i, err := g.project.ImageNamed(name)
 		if err != nil {
 			return nil, err
 		}
-		return g.declared(pins, images[0]), nil
+		pins, err := g.Lock(ctx, []project.Image{i})
+		if err != nil {
+			return nil, err
+		}
+		return g.declared(ctx, pins, i), nil
 	case err != nil:
 		return nil, fault.Invalid.Errorf("%w", err)
 	}

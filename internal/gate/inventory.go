@@ -19,6 +19,8 @@ import (
 type platform struct {
 	image.Runnable
 	inventory scan.Inventory
+	// charged is the part of the inventory that is only in its manifest.
+	charged scan.Inventory
 }
 
 // readable returns the layers that are in the image's registry.
@@ -51,39 +53,49 @@ func (g *Gate) takeStock(ctx context.Context, j *job) error {
 		return err
 	})
 	for i := range j.platforms {
-		if p := &j.platforms[i]; slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+		p := &j.platforms[i]
+		p.charged = p.inventory.Charged(p.Manifest.Layers)
+		if p.inventory = p.inventory.With(p.charged); slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
 			p.inventory.Gaps = append(p.inventory.Gaps, "it has foreign layers, which can't be read")
 		}
 	}
 	return err
 }
 
-func (g *Gate) inventory(ctx context.Context, j *job, layers []v1.Descriptor) (scan.Inventory, error) {
+func (g *Gate) inventory(ctx context.Context, j *job, layers []v1.Descriptor) (inventory scan.Inventory, _ error) {
+	err := g.withIndexes(ctx, j, layers, func(indexes []*scan.Index) (err error) {
+		if inventory, err = scan.TakeInventory(indexes); err == nil {
+			err = g.indexes.PutInventory(digestsOf(layers), inventory)
+		}
+		return err
+	})
+	return inventory, err
+}
+
+// withIndexes makes those that aren't kept. It takes an indexer for use, because they fill memory.
+func (g *Gate) withIndexes(ctx context.Context, j *job, layers []v1.Descriptor, use func([]*scan.Index) error) error {
 	// Asking whether an index is there is much cheaper than reading it, and nearly always enough.
 	isSound := func(layer digest.Digest) bool { return g.indexes.Get(layer) != nil }
 	for _, isKept := range []func(digest.Digest) bool{g.indexes.Has, isSound} {
 		if err := parallel.Each(layers, parallelBlobs, func(layer v1.Descriptor) error { return g.indexStored(ctx, j, layer, isKept) }); err != nil {
-			return scan.Inventory{}, err
+			return err
 		}
-		if inventory, merged, err := g.merge(digestsOf(layers)); merged {
-			return inventory, err
+		if loaded, err := g.load(digestsOf(layers), use); loaded {
+			return err
 		}
 	}
-	return scan.Inventory{}, fmt.Errorf("the package indexes in %s don't read back as they were written", g.indexes)
+	return fmt.Errorf("the package indexes in %s don't read back as they were written", g.indexes)
 }
 
-func (g *Gate) merge(chain []digest.Digest) (inventory scan.Inventory, merged bool, err error) {
+func (g *Gate) load(chain []digest.Digest, use func([]*scan.Index) error) (loaded bool, err error) {
 	defer g.indexers.Take()()
 	indexes := make([]*scan.Index, len(chain))
 	for i, layer := range chain {
 		if indexes[i] = g.indexes.Get(layer); indexes[i] == nil {
-			return inventory, false, nil
+			return false, nil
 		}
 	}
-	if inventory, err = scan.TakeInventory(indexes); err == nil {
-		err = g.indexes.PutInventory(chain, inventory)
-	}
-	return inventory, true, err
+	return true, use(indexes)
 }
 
 // indexStored indexes a layer that didn't pass by on its way into the store.

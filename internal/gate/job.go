@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -22,6 +23,8 @@ import (
 
 // job is one image on its way through the gate.
 type job struct {
+	// name is the image's at the gate. For a combination of a matrix, entry's lacks the tag.
+	name string
 	// entry has the area that holds the image, if any does. whole means that nothing is missing there.
 	entry store.Entry
 	whole bool
@@ -29,8 +32,9 @@ type job struct {
 	origin string
 	// from is nil for a composed image, and for one that the project no longer names.
 	from *image.Source
-	// recipe is the digest of a composed image's definition.
-	recipe digest.Digest
+	// reference is what a composed image records of this one.
+	reference string
+	made      composition
 	// loose is an image outside the project, which no store lists.
 	loose bool
 
@@ -50,11 +54,13 @@ type job struct {
 }
 
 func newJob(name string, id digest.Digest) *job {
-	return &job{entry: store.Entry{Place: store.Place{Name: name}, Digest: id}, origin: name, counter: io.Discard}
+	return &job{name: name, entry: store.Entry{Place: store.Place{Name: image.RepositoryOf(name)}, Digest: id}, origin: name, counter: io.Discard}
 }
 
 // names are those that waivers and required signatures go by.
-func (j *job) names() []string { return []string{j.entry.Name, j.origin} }
+func (j *job) names() []string {
+	return []string{j.name, j.origin, image.RepositoryOf(j.name), image.RepositoryOf(j.origin)}
+}
 
 // then runs the next step, unless an earlier one failed.
 func (j *job) then(ctx context.Context, step func(context.Context, *job) error) *job {
@@ -65,25 +71,30 @@ func (j *job) then(ctx context.Context, step func(context.Context, *job) error) 
 }
 
 // declared returns the job for one of the project's images, which it composes if need be.
-func (g *Gate) declared(pins Pins, i project.Image) *job {
+func (g *Gate) declared(ctx context.Context, pins Pins, i project.Image) *job {
 	j := newJob(i.Name, "")
 	if j.origin = i.Origin; image.ValidTag(i.Label()) {
 		j.entry.Tag = i.Label()
 	}
+	j.reference = referenceOf(i)
 	switch j.err = g.enter(); {
 	case j.err != nil:
 	case i.From == nil:
-		if j.recipe = digest.FromString(i.Source.Flat()); !g.takeFromBundle(j, i) {
-			var manifest v1.Descriptor
-			manifest, j.err = g.composeImage(i)
-			j.entry.Digest = manifest.Digest
-		}
+		j.made, j.err = g.composed(ctx, pins, i)
+		j.entry.Digest, j.warnings = j.made.digest, slices.Clone(j.made.warnings)
 	case pins.Unresolved[i.Origin] != nil:
 		j.err = pins.Unresolved[i.Origin]
 	default:
 		j.entry.Digest, j.from = pins.Lock.Images[i.Origin].Digest, new(sourceOf(i))
 	}
 	return j
+}
+
+func referenceOf(i project.Image) string {
+	if i.From != nil {
+		return i.From.String()
+	}
+	return image.Source{Transport: image.Project, Location: image.RepositoryOf(i.Origin), Tag: string(i.Variant.Tag)}.String()
 }
 
 // plan finds an image's manifests, and what the store has of it. It fetches no layer.
@@ -112,7 +123,7 @@ func (g *Gate) verify(ctx context.Context, j *job) (err error) {
 		j.whole, err = g.store.Whole(ctx, j.entry, j.graph, true)
 	}
 	if err == nil && !j.whole {
-		g.Progress.Note(fmt.Sprintf("image %s: the mirror has lost some of it", j.entry.Name))
+		g.Progress.Note(fmt.Sprintf("image %s: the mirror has lost some of it", j.name))
 	}
 	return err
 }

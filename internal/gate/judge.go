@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,7 @@ func (g *Gate) Mirror(ctx context.Context, pins Pins, images []project.Image) ([
 // pass plans all images before it copies any, so that each knows which blobs the store
 // already holds for the others. From there each goes at its own pace.
 func (g *Gate) pass(ctx context.Context, pins Pins, images []project.Image, conclude func(context.Context, *job) Result) ([]Result, error) {
-	jobs := parallel.Map(images, parallelImages, func(i project.Image) *job { return g.declared(pins, i).then(ctx, g.plan) })
+	jobs := parallel.Map(images, parallelImages, func(i project.Image) *job { return g.declared(ctx, pins, i).then(ctx, g.plan) })
 	defer g.announce("copying", jobs, func(j *job, b v1.Descriptor) bool { return !j.whole && !g.store.Knows(b) || g.awaitsIndex(j, b) })()
 	results := parallel.Map(jobs, parallelImages, func(j *job) Result {
 		return conclude(ctx, j.then(ctx, g.copyToCandidates).then(ctx, g.takeStock))
@@ -64,7 +65,7 @@ func (g *Gate) admit(ctx context.Context, j *job) Result {
 }
 
 func (g *Gate) evaluate(ctx context.Context, j *job) Result {
-	r := Result{Name: j.entry.Name, Digest: j.entry.Digest, Scanner: g.project.Spec.Gate.Scanner, job: j, err: j.err}
+	r := Result{Name: j.name, Digest: j.entry.Digest, Scanner: g.project.Spec.Gate.Scanner, job: j, err: j.err}
 	assessments := make([]policy.Assessment, len(j.platforms))
 	for i := 0; i < len(j.platforms) && r.err == nil; i++ {
 		assessments[i], r.err = g.assess(ctx, j, j.platforms[i])
@@ -74,8 +75,8 @@ func (g *Gate) evaluate(ctx context.Context, j *job) Result {
 	} else if r.Judgement = policy.Failure(r.err); errors.Is(r.err, external.ErrPending) {
 		r.Verdict = policy.Pending
 	}
-	if j.unsigned != "" && j.err == nil {
-		r.Judgement = r.Unsigned(j.unsigned)
+	if unsigned := cmp.Or(j.unsigned, j.made.unsigned); unsigned != "" && j.err == nil {
+		r.Judgement = r.Unsigned(unsigned)
 	}
 	r.Warnings = append(r.Warnings, j.warnings...)
 	if slices.ContainsFunc(j.graph.Nodes(), func(n image.Node) bool { return slices.ContainsFunc(n.Manifest.Layers, image.IsForeign) }) {

@@ -49,15 +49,15 @@ func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 	pins := Pins{Lock: lock.New(), Unresolved: map[string]error{}}
 	maps.Copy(pins.Lock.Modules, g.project.Locked.Modules)
 	pins.Lock.Overruled = g.project.Locked.Overruled
-	var pending []project.Image
+	var pending, composed []project.Image
 	for _, i := range g.project.Images() {
-		if i.From == nil || i.Name != i.Origin {
-			continue
-		}
 		switch pin := current.Images[i.Name]; {
+		case i.Name != i.Origin:
+		case i.From == nil:
+			composed = append(composed, i)
 		case i.From.Digest != "":
 			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: i.From.Digest}
-		case refresh[i.Name], pin.From != i.From.String() && !g.Locked, movedWithModule(i, current, pins.Lock):
+		case refresh[i.Name], pin.From != i.From.String() && !g.Locked, i.From.IsOnDisk() && moduleMoved(i, current, pins.Lock):
 			pending = append(pending, i)
 		case pin.From == i.From.String():
 			pins.Lock.Images[i.Name] = pin
@@ -66,17 +66,18 @@ func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 		}
 	}
 	g.resolveAll(ctx, pending, current, &pins)
+	g.pinInputs(ctx, composed, current, refresh, &pins)
 	if pins.Changes = current.Changes(pins.Lock); g.Locked && len(pins.Changes) > 0 {
 		return pins, outOfDate(pins.Changes, update.All || len(update.Names) > 0)
 	}
 	return pins, ctx.Err()
 }
 
-// movedWithModule reports whether an image is read from the files of a module that is now another.
-func movedWithModule(i project.Image, before, after lock.Lock) bool {
+// moduleMoved reports whether an image is of a module that is now another, and so has other files.
+func moduleMoved(i project.Image, before, after lock.Lock) bool {
 	module, _, inModule := strings.Cut(i.Name, "/")
 	was, is := before.Modules[module], after.Modules[module]
-	return inModule && i.From.Transport != image.Registry && (was.Version != is.Version || was.Digest != is.Digest)
+	return inModule && (was.Version != is.Version || was.Digest != is.Digest)
 }
 
 // Lock is Pin and Save, for the commands that lock on their way to judging some images.
@@ -121,9 +122,11 @@ func (g *Gate) toRefresh(update lock.Update) (map[string]bool, error) {
 	refresh, known := map[string]bool{}, map[string]bool{}
 	for _, i := range g.project.Images() {
 		module, _, _ := strings.Cut(i.Name, "/")
-		known[i.Name] = true
-		if update.All || slices.Contains(update.Names, i.Name) || slices.Contains(update.Names, module) {
-			refresh[i.Origin] = true
+		known[i.Name], known[image.RepositoryOf(i.Name)] = true, true
+		if update.All || slices.ContainsFunc(update.Names, i.GoesBy) || slices.Contains(update.Names, module) {
+			for _, within := range g.withParts(i) {
+				refresh[within.Origin] = true
+			}
 		}
 	}
 	for name := range g.project.Modules {
@@ -158,22 +161,26 @@ func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current l
 	}
 }
 
-func (g *Gate) resolve(ctx context.Context, source image.Source) (id digest.Digest, err error) {
-	repository, err := g.upstreams.Open(ctx, source)
-	if err == nil {
-		id, err = repository.Resolve(ctx, source.Tag)
-	}
-	if err != nil {
-		return "", fmt.Errorf("resolving %s: %w", source, err)
-	}
-	return id, nil
+// resolve asks once in a run, so that all who name a tag get the same digest.
+func (g *Gate) resolve(ctx context.Context, source image.Source) (digest.Digest, error) {
+	return g.resolved.Get(source, func() (id digest.Digest, err error) {
+		repository, err := g.upstreams.Open(ctx, source)
+		if err == nil {
+			id, err = repository.Resolve(ctx, source.Tag)
+		}
+		if err != nil {
+			return "", fmt.Errorf("resolving %s: %w", source, err)
+		}
+		return id, nil
+	})
 }
 
-// sourceOf returns an image's source with any path made absolute.
-func sourceOf(i project.Image) image.Source {
-	source := *i.From
-	if source.Transport != image.Registry {
-		source.Location = project.Resolve(i.Folder, source.Location)
+func sourceOf(i project.Image) image.Source { return locate(i.Folder, *i.From) }
+
+// locate makes a source's path absolute, if it has one.
+func locate(folder string, source image.Source) image.Source {
+	if source.IsOnDisk() {
+		source.Location = project.Resolve(folder, source.Location)
 	}
 	return source
 }

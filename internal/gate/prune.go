@@ -77,7 +77,7 @@ func (g *Gate) Prune(ctx context.Context, p *Pruning) error {
 
 func (g *Gate) restore(ctx context.Context, p *Pruning) error {
 	return errors.Join(parallel.Map(p.mirrored, parallelImages, func(i project.Image) error {
-		j := g.declared(p.pins, i).then(ctx, g.plan).then(ctx, g.verify)
+		j := g.declared(ctx, p.pins, i).then(ctx, g.plan).then(ctx, g.verify)
 		if j.err == nil && j.whole && j.entry.Area == store.Mirror {
 			return nil
 		}

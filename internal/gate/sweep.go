@@ -39,10 +39,15 @@ func (g *Gate) sweep(wanted map[digest.Digest]bool) (freed int64, err error) {
 	}
 	for id := range wanted {
 		_ = kept.add(g.Embedded.Blobs.Read, id) // what isn't here has nothing here to keep
+		kept.chains = append(kept.chains, []digest.Digest{archiveKey(id)})
+	}
+	lostLayers := map[string]bool{}
+	for _, key := range g.memo.Keys(layerKey) {
+		lostLayers[layerKey+key] = !kept.digests[g.rememberedLayer(layerKey+key).Descriptor.Digest]
 	}
 	freed, err = g.Embedded.Blobs.Retain(kept.digests)
 	return freed, errors.Join(err, g.indexes.Retain(kept.chains), g.memo.Retain(func(key string) bool {
-		return subjectOf(key) == "" || kept.digests[subjectOf(key)]
+		return subjectOf(key) == "" && !lostLayers[key] || kept.digests[subjectOf(key)]
 	}))
 }
 

@@ -24,6 +24,10 @@ func (g *Gate) PlanPruning(ctx context.Context, held []decl.Image) (*Pruning, er
 	if err != nil {
 		return nil, err
 	}
+	held = slices.Clone(held)
+	for n := range held {
+		held[n].Name = image.RepositoryOf(held[n].Name)
+	}
 	needed := map[string][]digest.Digest{}
 	for _, i := range slices.Concat(held, slices.Collect(maps.Keys(locked))) {
 		p.wanted[i.Digest], needed[i.Name] = true, append(needed[i.Name], i.Digest)
@@ -66,7 +70,7 @@ func underAnyName(entries []store.Entry, held []decl.Image, locked map[decl.Imag
 }
 
 // lockedImages returns what the lock reaches, as it is and as it would be once brought up to
-// date. Those that the project still declares come with their definition.
+// date, by repository. Those that the project still declares come with their definition.
 func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[decl.Image]*project.Image, error) {
 	before, err := g.project.ReadLock()
 	if err != nil {
@@ -77,14 +81,21 @@ func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[decl.Image]*pr
 	}
 	locked := map[decl.Image]*project.Image{}
 	for name, pin := range before.Images {
-		locked[decl.Image{Name: name, Digest: pin.Digest}] = nil
+		if pin.Digest != "" {
+			locked[decl.Image{Name: name, Digest: pin.Digest}] = nil
+		}
+	}
+	for _, pin := range slices.AppendSeq(slices.Collect(maps.Values(before.Images)), maps.Values(p.pins.Lock.Images)) {
+		for _, input := range pin.Inputs {
+			p.wanted[input] = true
+		}
 	}
 	for _, i := range g.project.Images() {
-		j := g.declared(p.pins, i)
+		j := g.declared(ctx, p.pins, i)
 		if j.err != nil {
 			return nil, fmt.Errorf("image %s has no known digest, so there is no telling what to keep: %w", i.Name, j.err)
 		}
-		locked[decl.Image{Name: i.Name, Digest: j.entry.Digest}] = &i
+		locked[decl.Image{Name: j.entry.Name, Digest: j.entry.Digest}] = &i
 	}
 	return locked, nil
 }

@@ -119,7 +119,7 @@ func (r *Runnable) Configure(config []byte) error {
 	if err := json.Unmarshal(config, &r.Config); err != nil {
 		return fmt.Errorf("the configuration %s is not valid: %w", r.Manifest.Config.Digest, err)
 	}
-	r.Platform = platformOf(r.Config.Platform)
+	r.Platform = PlatformOf(r.Config.Platform)
 	return nil
 }
 

@@ -25,7 +25,8 @@ type Platform struct {
 // Linux returns Linux on an architecture as Go names it.
 func Linux(architecture string) Platform { return Platform{OS: "linux", Architecture: architecture} }
 
-func platformOf(p v1.Platform) Platform {
+// PlatformOf is the reverse of OCI.
+func PlatformOf(p v1.Platform) Platform {
 	return Platform{cmp.Or(p.OS, "unknown"), cmp.Or(p.Architecture, "unknown"), p.Variant}
 }
 
@@ -37,6 +38,13 @@ func (p Platform) OCI() v1.Platform {
 func (p Platform) String() string {
 	return strings.TrimSuffix(p.OS+"/"+p.Architecture+"/"+p.Variant, "/")
 }
+
+// Is reports whether two platforms are the same, whether or not they spell out the usual variant.
+func (p Platform) Is(other Platform) bool {
+	return p.OS == other.OS && p.Architecture == other.Architecture && p.variant() == other.variant()
+}
+
+func (p Platform) variant() string { return cmp.Or(p.Variant, baselineVariants[p.Architecture]) }
 
 // UnmarshalText reads a Linux platform.
 func (p *Platform) UnmarshalText(text []byte) error {
@@ -52,6 +60,15 @@ func (p *Platform) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// ChoosePart is Choose for a base or donor, for which an earlier variant will do.
+func ChoosePart(images []Runnable, wanted Platform) (Runnable, error) {
+	chosen, err := Choose(images, wanted)
+	if lowest, lowestErr := Choose(images, Linux(wanted.Architecture)); err != nil && lowestErr == nil && lowest.Platform.variant() <= wanted.Variant {
+		return lowest, nil
+	}
+	return chosen, err
+}
+
 // Choose returns the image for a machine of the wanted platform. Unless that names a
 // variant, it prefers the one that all such machines run.
 func Choose(images []Runnable, wanted Platform) (Runnable, error) {
@@ -63,8 +80,7 @@ func Choose(images []Runnable, wanted Platform) (Runnable, error) {
 		if p.OS != wanted.OS || p.Architecture != wanted.Architecture {
 			continue
 		}
-		variant := cmp.Or(p.Variant, baselineVariants[p.Architecture])
-		if variant == cmp.Or(wanted.Variant, baselineVariants[p.Architecture]) {
+		if p.Is(wanted) {
 			return candidate, nil
 		} else if wanted.Variant == "" {
 			fitting = append(fitting, candidate)

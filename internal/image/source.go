@@ -90,5 +90,14 @@ func (s Source) String() string {
 	return text
 }
 
+// IsOnDisk reports whether Location is a path.
+func (s Source) IsOnDisk() bool { return s.Transport == Layout || s.Transport == Archive }
+
+// RepositoryOf returns an image's name at the gate without the tag that a combination of a matrix adds.
+func RepositoryOf(name string) string {
+	repository, _, _ := strings.Cut(name, ":")
+	return repository
+}
+
 // ValidTag reports whether a registry would take tag.
 func ValidTag(tag string) bool { return tag != "" && reference.TagRegexp.FindString(tag) == tag }

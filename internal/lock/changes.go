@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/opencontainers/go-digest"
 )
 
 // Change is one pin that differs between two locks. From or To is empty if it is
@@ -38,12 +40,30 @@ func (c Change) String() string {
 func (l Lock) Changes(next Lock) []Change {
 	changes := differences("module", l.Modules, next.Modules, Module.describe)
 	changes = append(changes, differences("overrule", l.overrules(), next.overrules(), func(text, _ string) string { return text })...)
-	return append(changes, differences("image", l.Images, next.Images, func(i, _ Image) string {
-		if i.Digest == "" || strings.Contains(i.From, "@"+i.Digest.String()) {
-			return i.From
+	changes = append(changes, differences("image", l.Images, next.Images, func(i, _ Image) string { return pinned(i.From, i.Digest) })...)
+	names := slices.AppendSeq(slices.Collect(maps.Keys(l.Images)), maps.Keys(next.Images))
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		for _, change := range differences("input", l.Images[name].described(), next.Images[name].described(), func(text, _ string) string { return text }) {
+			change.Name = name
+			changes = append(changes, change)
 		}
-		return i.From + "@" + i.Digest.String()
-	})...)
+	}
+	return changes
+}
+
+func pinned(from string, id digest.Digest) string {
+	if id == "" || strings.Contains(from, "@"+id.String()) {
+		return from
+	}
+	return from + "@" + id.String()
+}
+
+func (i Image) described() map[string]string {
+	inputs := map[string]string{}
+	for from, id := range i.Inputs {
+		inputs[from] = pinned(from, id)
+	}
+	return inputs
 }
 
 // describe returns the version, and as much more as it takes to tell the pin from other.

@@ -42,18 +42,32 @@ type Overrule struct {
 	Strategy resolve.ConflictStrategy `json:"strategy" doc:"required"`
 }
 
-// Image pins a reference to a digest.
+// Image pins a reference to a digest, or a composed image's inputs to theirs.
 type Image struct {
-	Digest digest.Digest `json:"digest" doc:"required"`
-	From   string        `json:"from" doc:"required"`
+	Digest digest.Digest `json:"digest,omitempty"`
+	From   string        `json:"from,omitempty"`
+	// Inputs are by reference or URL. The project's own images and local files aren't among them.
+	Inputs map[string]digest.Digest `json:"inputs,omitempty"`
 }
 
-// Validate refuses a digest that was damaged by an edit or a merge.
-func (i *Image) Validate(n *document.Node, faults *document.Faults) { checkDigest(i.Digest, n, faults) }
+// Validate refuses what was damaged by an edit or a merge.
+func (i *Image) Validate(n *document.Node, faults *document.Faults) {
+	for _, key := range []string{"digest", "from"} {
+		if !n.Has(key) && !n.Has("inputs") {
+			faults.Addf(n.At, "%q is required", key)
+		} else if n.Has(key) && n.Has("inputs") {
+			faults.Addf(n.Where(key), "%q doesn't go with inputs", key)
+		}
+	}
+	checkDigest(i.Digest, n, "digest", faults)
+	for input, id := range i.Inputs {
+		checkDigest(id, n.Get("inputs"), input, faults)
+	}
+}
 
-func checkDigest(id digest.Digest, n *document.Node, faults *document.Faults) {
-	if n.Has("digest") && id.Validate() != nil {
-		faults.Addf(n.Where("digest"), "%q is not a digest", id)
+func checkDigest(id digest.Digest, n *document.Node, key string, faults *document.Faults) {
+	if n.Get(key) != nil && id.Validate() != nil {
+		faults.Addf(n.Where(key), "%q is not a digest", id)
 	}
 }
 
@@ -77,7 +91,7 @@ type Module struct {
 
 // Validate refuses what was damaged by an edit or a merge.
 func (m *Module) Validate(n *document.Node, faults *document.Faults) {
-	checkDigest(m.Digest, n, faults)
+	checkDigest(m.Digest, n, "digest", faults)
 	if n.Has("commit") && !commitPattern.MatchString(m.Commit) {
 		faults.Addf(n.Where("commit"), "%q is not a git commit", m.Commit)
 	}

@@ -2,6 +2,7 @@ package project
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -13,7 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/words"
 )
 
-// Image is one of the images that a project or its modules declare. One that is
+// Image is one of the images that a project or its modules declare: for a matrix, one combination. One that is
 // `project:NAME` has the definition of the image that it names.
 type Image struct {
 	// Name is the image's name at the gate.
@@ -23,6 +24,7 @@ type Image struct {
 	// Folder is where the definition's relative paths start.
 	Folder string
 	spec.Image
+	Variant spec.Variant
 }
 
 // Label returns the tag that the image goes by, if it has one.
@@ -30,7 +32,12 @@ func (i Image) Label() string {
 	if i.From != nil {
 		return i.From.Tag
 	}
-	return cmp.Or(string(i.Tag), "latest")
+	return cmp.Or(string(i.Variant.Tag), "latest")
+}
+
+// GoesBy reports whether a user's name for images covers this one. A matrix's own name covers all its combinations.
+func (i Image) GoesBy(name string) bool {
+	return name == i.Name || name == image.RepositoryOf(i.Name) || name == i.Name+":"+i.Label()
 }
 
 // Images returns every image, sorted by name.
@@ -41,32 +48,58 @@ func (p *Project) Images() []Image {
 // ImagesNamed returns the named images.
 func (p *Project) ImagesNamed(names []string) ([]Image, error) {
 	all := p.Images()
-	var known []string
-	for _, i := range all {
-		known = append(known, i.Name)
-	}
 	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return nil, fault.Invalid.Errorf("there is no image %q%s", name, words.Suggest(name, known))
+		if !slices.ContainsFunc(all, func(i Image) bool { return i.GoesBy(name) }) {
+			return nil, fault.Invalid.Errorf("there is no image %q%s", name, words.Suggest(name, namesOf(all)))
 		}
 	}
-	return slices.DeleteFunc(all, func(i Image) bool { return !slices.Contains(names, i.Name) }), nil
+	return slices.DeleteFunc(all, func(i Image) bool { return !slices.ContainsFunc(names, i.GoesBy) }), nil
+}
+
+// ImageNamed is ImagesNamed for a command that takes a single one.
+func (p *Project) ImageNamed(name string) (Image, error) {
+	found, err := p.ImagesNamed([]string{name})
+	if err != nil {
+		return Image{}, err
+	} else if len(found) > 1 {
+		return Image{}, fault.Invalid.Errorf("%s is a matrix; name one of %s", name, words.Some(namesOf(found)))
+	}
+	return found[0], nil
+}
+
+func namesOf(images []Image) (names []string) {
+	for _, i := range images {
+		names = append(names, i.Name)
+	}
+	return names
+}
+
+func variantsOf(name, folder string, definition spec.Image) (images []Image) {
+	if len(definition.Variants) == 0 {
+		return []Image{{Name: name, Origin: name, Folder: folder, Image: definition}}
+	}
+	for _, v := range definition.Variants {
+		images = append(images, Image{name + v.Suffix(), name + v.Suffix(), folder, definition, v})
+	}
+	return images
 }
 
 func (p *Project) resolveImages(faults *document.Faults) []Image {
 	var images []Image
 	for name, definition := range p.Spec.Images {
-		images = append(images, Image{string(name), string(name), p.Folder, definition})
+		images = append(images, variantsOf(string(name), p.Folder, definition)...)
 		if module, key, replaces := strings.Cut(string(name), "/"); replaces && len(p.Unread) == 0 && p.Modules != nil {
 			if declared := p.Modules[spec.Name(module)].Module; declared == nil || !declared.Source.Get("images").Has(key) {
 				faults.Addf(definition.Source.At, "a name with a / replaces a module's image, and the project has no module %s with an image %q", module, key)
+			} else if len(definition.Matrix)+len(declared.Images[spec.ImageName(key)].Matrix) > 0 {
+				faults.Addf(definition.Source.At, "a matrix can neither replace a module's image nor be replaced")
 			}
 		}
 	}
 	for moduleName, module := range p.Modules {
 		for key, definition := range module.Images {
-			if name := render.ImageName(moduleName, key); p.Spec.Images[spec.GateName(name)].Source == nil {
-				images = append(images, Image{name, name, module.Path, definition})
+			if name := render.ImageName(moduleName, spec.ImageUse(key)); p.Spec.Images[spec.GateName(name)].Source == nil {
+				images = append(images, variantsOf(name, module.Path, definition)...)
 			}
 		}
 	}
@@ -77,6 +110,23 @@ func (p *Project) resolveImages(faults *document.Faults) []Image {
 	return images
 }
 
+// ImageAt returns the image that a `project:` source names.
+func (p *Project) ImageAt(source image.Source, at document.Position) (Image, error) {
+	var faults document.Faults
+	found := p.imageAt(source, at, &faults)
+	return found, faults.Err()
+}
+
+func (p *Project) imageAt(source image.Source, at document.Position, faults *document.Faults) Image {
+	alias := spec.Image{From: &source, Source: &document.Node{At: at}}
+	found := p.followAliases(Image{Name: source.Location, Image: alias}, faults)
+	if len(p.Spec.Images[spec.GateName(source.Location)].Matrix) > 0 {
+		found.Name = found.Origin
+	}
+	return found
+}
+
+// followAliases leaves an alias that leads nowhere as it is.
 func (p *Project) followAliases(i Image, faults *document.Faults) Image {
 	var aliases []Image
 	for i.From != nil && i.From.Transport == image.Project {
@@ -91,7 +141,14 @@ func (p *Project) followAliases(i Image, faults *document.Faults) Image {
 			faults.Addf(at, "project:%s leads back to itself", name)
 			return i
 		}
-		i = Image{i.Name, name, p.Folder, target}
+		variants := variantsOf(name, p.Folder, target)
+		chosen := slices.IndexFunc(variants, func(v Image) bool { return v.Name == name || v.Label() == i.From.Tag })
+		if chosen < 0 {
+			faults.Addf(at, "%s is a matrix; name one of %s", name, words.Some(namesOf(variants)))
+			return i
+		}
+		variants[chosen].Name = i.Name
+		i = variants[chosen]
 	}
 	for _, alias := range aliases {
 		if tag := alias.From.Tag; tag != "" && tag != i.Label() {
@@ -99,4 +156,49 @@ func (p *Project) followAliases(i Image, faults *document.Faults) Image {
 		}
 	}
 	return i
+}
+
+// Parts returns the project's images that one is composed from, each once.
+func (p *Project) Parts(i Image) []Image {
+	return p.parts(i, new(document.Faults)) // Load has reported those
+}
+
+func (p *Project) parts(i Image, faults *document.Faults) []Image {
+	parts := map[string]Image{}
+	for _, in := range i.Inputs(i.Variant) {
+		if in.Image.Transport == image.Project {
+			part := p.imageAt(in.Image, in.At, faults)
+			parts[part.Name] = part
+		}
+	}
+	return slices.SortedFunc(maps.Values(parts), func(a, b Image) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (p *Project) checkImages(faults *document.Faults) {
+	images, cleared, published := p.resolveImages(faults), map[string]bool{}, map[string]string{}
+	for _, i := range images {
+		p.refuseCycles(i, nil, cleared, faults)
+		for _, repository := range i.Variant.Publish {
+			if reference := string(repository) + ":" + i.Label(); i.Name != i.Origin {
+				continue
+			} else if other := published[reference]; other != "" {
+				faults.Addf(i.Source.Where("publish"), "%s would be published to twice, from %s and from %s", reference, other, i.Name)
+			} else {
+				published[reference] = i.Name
+			}
+		}
+	}
+}
+
+func (p *Project) refuseCycles(i Image, trail []string, cleared map[string]bool, faults *document.Faults) {
+	if at := slices.Index(trail, i.Origin); at >= 0 {
+		faults.Addf(i.Source.At, "images are composed from each other: %s", strings.Join(append(trail[at:], i.Origin), " -> "))
+		return
+	} else if cleared[i.Origin] {
+		return
+	}
+	for _, part := range p.parts(i, faults) {
+		p.refuseCycles(part, append(slices.Clip(trail), i.Origin), cleared, faults)
+	}
+	cleared[i.Origin] = true
 }

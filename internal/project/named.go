@@ -2,12 +2,9 @@ package project
 
 import (
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/spec"
 )
 
@@ -22,9 +19,11 @@ func (p *Project) NamedFiles() []string {
 		paths = append(paths, p.Path(signer.Key))
 	}
 	for _, i := range p.Images() {
-		for _, input := range i.Inputs(image.Linux(runtime.GOARCH), new(document.Faults)) { // Load has reported those
+		for _, input := range i.Inputs(i.Variant) {
 			// What lies in a module goes with it.
-			if path := Resolve(i.Folder, input.File); i.Folder == p.Folder || !strings.HasPrefix(path+"/", i.Folder+"/") {
+			if path := Resolve(i.Folder, input.File); input.File == "" {
+				continue
+			} else if i.Folder == p.Folder || !strings.HasPrefix(path+"/", i.Folder+"/") {
 				paths = append(paths, path)
 			}
 		}

@@ -61,7 +61,7 @@ func (p *Project) Validate(faults *document.Faults) {
 	p.checkNamedFiles(faults)
 	p.checkAdmins(faults)
 	p.loadSigners(faults)
-	p.resolveImages(faults)
+	p.checkImages(faults)
 }
 
 // Inputs returns what rendering reads, with the facts that take no asking.

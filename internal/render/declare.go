@@ -2,6 +2,7 @@ package render
 
 import (
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/words"
 )
@@ -72,13 +74,23 @@ func (m *installer) qualifyAll(ids []spec.Reference) []string {
 	return qualified
 }
 
-func (m *installer) image(source *document.Node, key spec.ImageName) decl.Image {
+func (m *installer) image(source *document.Node, key spec.ImageUse) decl.Image {
 	if key == "" {
 		return decl.Image{}
 	}
-	if _, declared := m.module.Images[key]; !declared {
-		m.node.faults.Addf(source.Where("image"), "%q is not a key of the module's images%s", key,
-			words.Suggest(string(key), sortedNames(m.module.Images)))
+	own := image.RepositoryOf(string(key))
+	definition, declared := m.module.Images[spec.ImageName(own)]
+	var uses []string
+	for _, v := range definition.Variants {
+		uses = append(uses, own+v.Suffix())
+	}
+	switch {
+	case !declared:
+		m.node.faults.Addf(source.Where("image"), "%q is not a key of the module's images%s", own, words.Suggest(own, sortedNames(m.module.Images)))
+	case len(definition.Matrix) == 0 && own != string(key):
+		m.node.faults.Addf(source.Where("image"), "%s is no matrix, so it takes no tag", own)
+	case len(uses) > 0 && !slices.Contains(uses, string(key)):
+		m.node.faults.Addf(source.Where("image"), "%s is a matrix; name one of %s", own, words.Some(uses))
 	}
 	name := ImageName(m.Use.Module, key)
 	return decl.Image{Name: name, Digest: m.fleet.of(m.name).Digests[name]}

@@ -32,7 +32,7 @@ type Module struct {
 }
 
 // ImageName returns the name at the gate of one of a module's images.
-func ImageName(module spec.Name, key spec.ImageName) string {
+func ImageName(module spec.Name, key spec.ImageUse) string {
 	return path.Join(string(module), string(key))
 }
 

@@ -71,6 +71,31 @@ type Entry struct {
 	Kind   Kind
 	Mode   fs.FileMode
 	Target string
+	Size   int64
+	// Attributes is nil for the many entries that have none.
+	Attributes *Attributes
+}
+
+// Attributes are what only composing needs of an entry.
+type Attributes struct {
+	UID, GID int
+	// SpecialBits are set-user-ID, set-group-ID and sticky, as in a tar header's mode.
+	SpecialBits int64
+	// Capabilities is the value of CapabilitiesRecord.
+	Capabilities string
+}
+
+// CapabilitiesRecord is the PAX record that holds a file's capabilities.
+const CapabilitiesRecord = "SCHILY.xattr.security.capability"
+
+func attributesOf(header *tar.Header) *Attributes {
+	const longestCapabilities = 64 // they take 24 bytes
+	capabilities := header.PAXRecords[CapabilitiesRecord]
+	found := Attributes{header.Uid, header.Gid, header.Mode & 0o7000, strings.Clone(capabilities[:min(len(capabilities), longestCapabilities)])}
+	if found == (Attributes{}) {
+		return nil
+	}
+	return new(found)
 }
 
 // Compression is how a stream is packed.
@@ -196,7 +221,7 @@ func entryOf(header *tar.Header) (Entry, error) {
 	if name := path.Clean(header.Name); name == ".." || strings.HasPrefix(name, "../") {
 		return Entry{}, fmt.Errorf("the entry %q reaches outside the image", header.Name)
 	}
-	entry := Entry{Path: path.Clean("/" + header.Name), Mode: header.FileInfo().Mode().Perm()}
+	entry := Entry{Path: path.Clean("/" + header.Name), Mode: header.FileInfo().Mode().Perm(), Size: header.Size, Attributes: attributesOf(header)}
 	switch header.Typeflag {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		entry.Kind = File

@@ -58,7 +58,7 @@ func TestLinksResolveWithinTheImage(t *testing.T) {
 			t.Errorf("%s: got %+v, %v", path, node, err)
 		}
 	}
-	if _, err := tree.Resolve("/loop"); !errors.Is(err, errLinkLoop) {
+	if _, err := tree.Resolve("/loop"); !errors.Is(err, ErrLinkLoop) {
 		t.Errorf("a loop gave %v", err)
 	}
 	if _, err := merged("a=>missing"); err == nil {

@@ -1,6 +1,7 @@
 package rootfs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,19 +14,26 @@ import (
 const (
 	whiteoutPrefix = ".wh."
 	opaqueMarker   = ".wh..wh..opq"
-	maxLinkHops    = 40
+	// MaxLinkHops is how many links one path may lead through, as on Linux.
+	MaxLinkHops = 40
 	// maxImplied bounds the folders that no entry makes, of which one short path can imply thousands.
 	maxImplied = 200_000
 )
 
 var (
-	errLinkLoop       = errors.New("too many levels of links")
+	// ErrLinkLoop means that a path leads through links without end.
+	ErrLinkLoop       = errors.New("too many levels of links")
 	errTooManyImplied = errors.New("the image's paths imply more than the limit of 200,000 folders")
 )
 
 // Origin is the layer and entry that hold a file's content.
 type Origin struct {
 	Layer, Index int
+}
+
+// Compare orders origins as the layers have them.
+func (o Origin) Compare(other Origin) int {
+	return cmp.Or(cmp.Compare(o.Layer, other.Layer), cmp.Compare(o.Index, other.Index))
 }
 
 // Node is a file, folder or symbolic link in the merged file system. A hard link is
@@ -36,6 +44,32 @@ type Node struct {
 	Target   string
 	Origin   Origin
 	children map[string]*Node
+	// entry is nil for a folder that is only implied.
+	entry *Entry
+}
+
+// Attributes returns those of the entry that made the node.
+func (n *Node) Attributes() Attributes {
+	if n.entry == nil || n.entry.Attributes == nil {
+		return Attributes{}
+	}
+	return *n.entry.Attributes
+}
+
+// Size returns a file's.
+func (n *Node) Size() int64 {
+	if n.Kind != File {
+		return 0
+	}
+	return n.entry.Size
+}
+
+// Child returns what a folder has under a name, or nil. n may be nil.
+func (n *Node) Child(name string) *Node {
+	if n == nil {
+		return nil
+	}
+	return n.children[name]
 }
 
 // Tree is the file system that layers add up to.
@@ -53,7 +87,7 @@ func Merge(layers [][]Entry) (*Tree, error) {
 			t.whiteout(entry.Path)
 		}
 		for index, entry := range entries {
-			if err := t.add(entry, Origin{layer, index}); err != nil {
+			if err := t.add(&entries[index], Origin{layer, index}); err != nil {
 				return nil, fmt.Errorf("layer %d: %.200s: %w", layer+1, entry.Path, err)
 			}
 		}
@@ -81,7 +115,7 @@ func (t *Tree) whiteout(p string) {
 	delete(parent.children, hidden)
 }
 
-func (t *Tree) add(entry Entry, origin Origin) error {
+func (t *Tree) add(entry *Entry, origin Origin) error {
 	folder, name := path.Split(entry.Path)
 	if name == "" {
 		return nil
@@ -90,7 +124,7 @@ func (t *Tree) add(entry Entry, origin Origin) error {
 	if err != nil || strings.HasPrefix(name, whiteoutPrefix) {
 		return err
 	}
-	node := &Node{Kind: entry.Kind, Mode: entry.Mode, Target: entry.Target, Origin: origin}
+	node := &Node{Kind: entry.Kind, Mode: entry.Mode, Target: entry.Target, Origin: origin, entry: entry}
 	switch entry.Kind {
 	case Folder:
 		node.children = map[string]*Node{}
@@ -115,6 +149,33 @@ func (t *Tree) add(entry Entry, origin Origin) error {
 // fs.ErrNotExist if nothing is.
 func (t *Tree) Resolve(p string) (*Node, error) { return t.walk(p, readOnly) }
 
+// RealPath returns where Resolve ends, as a path with no link on the way.
+func (t *Tree) RealPath(p string) (string, error) {
+	if _, err := t.Resolve(p); err != nil { // which rules out a loop
+		return "", err
+	}
+	real := "/"
+	for rest := p; rest != ""; {
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		if node := t.Lookup(path.Join(real, name)); node == nil || node.Kind != Symlink {
+			real = path.Join(real, name)
+		} else if rest = node.Target + "/" + rest; path.IsAbs(node.Target) {
+			real = "/"
+		}
+	}
+	return real, nil
+}
+
+// Lookup is Resolve, but doesn't follow a link at the end of p. It returns nil if nothing is there.
+func (t *Tree) Lookup(p string) *Node {
+	if p = path.Clean(p); p == "/" {
+		return t.root
+	}
+	parent, _ := t.Resolve(path.Dir(p)) // a nil parent has no child
+	return parent.Child(path.Base(p))
+}
+
 const readOnly = -1
 
 // walk follows p. On behalf of a layer it makes the missing folders, and as in an
@@ -131,8 +192,8 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 		case name == "..":
 			trail = trail[:max(len(trail)-1, 1)]
 		case next != nil && next.Kind == Symlink && (layer == readOnly || next.Origin.Layer == layer):
-			if hops++; hops > maxLinkHops {
-				return nil, errLinkLoop
+			if hops++; hops > MaxLinkHops {
+				return nil, ErrLinkLoop
 			}
 			if path.IsAbs(next.Target) {
 				trail = trail[:1]
@@ -143,6 +204,7 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 				return nil, errTooManyImplied
 			}
 			here.children[name] = newFolder()
+			here.children[name].Origin.Layer = layer
 			trail = append(trail, here.children[name])
 		case next == nil:
 			return nil, fs.ErrNotExist

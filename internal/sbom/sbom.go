@@ -65,7 +65,7 @@ func Write(w io.Writer, format Format, subject Subject, inv scan.Inventory) erro
 func billOf(subject Subject, inv scan.Inventory) bill {
 	b := bill{Subject: subject, release: inv.Release, gaps: inv.Gaps, unseen: inv.Unseen}
 	for _, pkg := range slices.Concat(inv.Installed, inv.Uncovered) {
-		purl := packageURL(pkg.Package, inv.Release)
+		purl := packageURL(pkg.Package, inv.ReleaseOf(pkg))
 		sum := sha256.Sum256([]byte(purl + " " + pkg.Path))
 		b.components = append(b.components, component{pkg, fmt.Sprintf("package-%x", sum[:12]), purl})
 	}

@@ -29,11 +29,10 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 	}
 	// Many packages share a source, and many programs a module.
 	answers, counts := make(map[query]answer, len(inv.Installed)), map[string]int{}
-	distribution := inv.Release.distribution()
 	for _, pkg := range inv.Installed {
 		counts[pkg.Ecosystem]++
 		first := len(a.Findings)
-		for _, q := range distribution.queries(pkg) {
+		for _, q := range inv.ReleaseOf(pkg).distribution().queries(pkg) {
 			found, asked := answers[q]
 			if !asked {
 				found.flaws, found.err = db.Match(q.ecosystem, q.name, q.version)

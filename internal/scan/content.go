@@ -3,7 +3,7 @@ package scan
 import "github.com/outfit/outfit/internal/rootfs"
 
 // IndexerVersion changes whenever the same layers would give another Index or Inventory.
-const IndexerVersion = 2
+const IndexerVersion = 3
 
 // Index is all that a scan needs from one layer.
 type Index struct {

@@ -76,7 +76,7 @@ func (s *survey) readFile(name string, node *rootfs.Node) {
 	s.listed[node.Origin] = true
 	s.unreadable(name, content.Problem)
 	for _, pkg := range content.Packages {
-		s.Installed = append(s.Installed, Installed{pkg, pkg.Kind.ecosystem(), name})
+		s.Installed = append(s.Installed, Installed{Package: pkg, Ecosystem: pkg.Kind.ecosystem(), Path: name})
 	}
 	if !s.owned[node] {
 		s.notes.add(content.Unseen, name)

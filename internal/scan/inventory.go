@@ -38,6 +38,17 @@ type Inventory struct {
 type Installed struct {
 	Package
 	Ecosystem, Path string
+	// Donated means that only some of its files are here, copied from an image of the release Donor.
+	Donated bool
+	Donor   Release
+}
+
+// ReleaseOf returns the release that a package was built for.
+func (inv Inventory) ReleaseOf(pkg Installed) Release {
+	if pkg.Donated {
+		return pkg.Donor
+	}
+	return inv.Release
 }
 
 // Ecosystems returns, sorted, those whose advisories the inventory needs.
@@ -65,13 +76,18 @@ type survey struct {
 	notes    notes
 }
 
-// TakeInventory merges layers, lowest first, and lists what is left.
-func TakeInventory(layers []*Index) (Inventory, error) {
+// Merge returns the file system of layers, lowest first.
+func Merge(layers []*Index) (*rootfs.Tree, error) {
 	entries := make([][]rootfs.Entry, len(layers))
 	for i, layer := range layers {
 		entries[i] = layer.Entries
 	}
-	tree, err := rootfs.Merge(entries)
+	return rootfs.Merge(entries)
+}
+
+// TakeInventory merges layers, lowest first, and lists what is left.
+func TakeInventory(layers []*Index) (Inventory, error) {
+	tree, err := Merge(layers)
 	if err != nil {
 		return Inventory{}, err
 	}
@@ -157,13 +173,13 @@ func (s *survey) addDistributed(name string, pkg Package) {
 	ecosystem, err := s.Release.ecosystem(pkg.Kind)
 	if err != nil {
 		s.gap(err.Error())
-		s.Uncovered = append(s.Uncovered, Installed{pkg, "", name})
+		s.Uncovered = append(s.Uncovered, Installed{Package: pkg, Path: name})
 		return
 	}
 	if vendorVersion.MatchString(pkg.Version) {
 		s.notes.add(VendorPackage, pkg.Name)
 	}
-	s.Installed = append(s.Installed, Installed{pkg, ecosystem, name})
+	s.Installed = append(s.Installed, Installed{Package: pkg, Ecosystem: ecosystem, Path: name})
 }
 
 // unreadable records a file's problem, if it has one.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/image"
 )
 
 var scpPattern = regexp.MustCompile(`^[\w.-]+@[\w.-]+:\S+$`)
@@ -108,11 +107,18 @@ func (m *Module) RefuseOutsidePaths(faults *document.Faults) {
 		}
 	}
 	for _, i := range m.Images {
-		if i.From != nil && i.From.Transport != image.Registry && i.From.Transport != image.Project {
+		if i.From != nil && i.From.IsOnDisk() {
 			check(i.Source.Where("from"), i.From.Location)
 		}
-		for _, input := range i.Inputs(image.Linux("amd64"), faults) {
-			check(input.Source.Where("file"), input.File)
+		if i.Source.Has("publish") {
+			faults.Addf(i.Source.Where("publish"), "a shared module can't publish, which would push with the logins of whoever uses it")
+		}
+		for _, v := range i.Variants {
+			for _, input := range i.Inputs(v) {
+				if check(input.At, input.File); input.Image.IsOnDisk() {
+					check(input.At, input.Image.Location)
+				}
+			}
 		}
 	}
 }

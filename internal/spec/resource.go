@@ -75,7 +75,7 @@ type Link struct {
 // Extract is a resource of type extract.
 type Extract struct {
 	Header
-	Image ImageName     `json:"image" doc:"required"`
+	Image ImageUse      `json:"image" doc:"required"`
 	Src   decl.Location `json:"src" doc:"required"`
 	Path  decl.Path     `json:"path" doc:"required"`
 }
@@ -98,10 +98,10 @@ func (s *Service) Validate(n *document.Node, faults *document.Faults) {
 // Container is a resource of type container.
 type Container struct {
 	Header
-	Image      ImageName `json:"image" doc:"required"`
-	Command    Command   `json:"command"`
-	Entrypoint Command   `json:"entrypoint"`
-	Hosts      Hosts     `json:"hosts"`
+	Image      ImageUse `json:"image" doc:"required"`
+	Command    Command  `json:"command"`
+	Entrypoint Command  `json:"entrypoint"`
+	Hosts      Hosts    `json:"hosts"`
 	decl.ContainerOptions
 	Ready     *Check      `json:"ready"`
 	RestartOn []Reference `json:"restart_on"`
@@ -130,7 +130,7 @@ type Run struct {
 	Env       map[decl.EnvName]string `json:"env"`
 	RestartOn []Reference             `json:"restart_on"`
 	Container Reference               `json:"container"`
-	Image     ImageName               `json:"image"`
+	Image     ImageUse                `json:"image"`
 	Volumes   []decl.Volume           `json:"volumes"`
 }
 

@@ -160,14 +160,18 @@ func (r *Remote) holdsAll(ctx context.Context, entry Entry, graph image.Graph) (
 	if err != nil {
 		return false, err
 	}
-	checks := []func() (bool, error){func() (bool, error) { return resolvesTo(ctx, repository, keepTag(entry.Digest), entry.Digest) }}
+	return holdsGraph(ctx, repository, graph, func() (bool, error) { return resolvesTo(ctx, repository, keepTag(entry.Digest), entry.Digest) })
+}
+
+// holdsGraph asks for every blob, manifest and attachment, beside any further checks.
+func holdsGraph(ctx context.Context, repository *registry.Repository, graph image.Graph, checks ...func() (bool, error)) (bool, error) {
 	for _, b := range graph.Blobs() {
 		checks = append(checks, func() (bool, error) { return repository.HasBlob(ctx, b) })
 	}
 	for _, node := range graph.Nodes() {
 		checks = append(checks, func() (bool, error) { return holdsNode(ctx, repository, node.Descriptor, graph.Attachments) })
 	}
-	err = parallel.Each(checks, parallelRequests, func(check func() (bool, error)) error {
+	err := parallel.Each(checks, parallelRequests, func(check func() (bool, error)) error {
 		held, err := check()
 		if err == nil && !held {
 			return registry.ErrIncomplete
@@ -196,16 +200,8 @@ func (r *Remote) List(ctx context.Context, entry Entry, graph image.Graph) error
 	if err != nil {
 		return err
 	}
-	for _, wave := range waves(entry, graph) {
-		if err := parallel.Each(wave, parallelRequests, func(p push) error {
-			content, err := r.manifests.Read(p.node.Descriptor.Digest, image.MaxManifestBytes)
-			if err != nil {
-				return err
-			}
-			return repository.PutManifest(ctx, p.node, content, p.reference)
-		}); err != nil {
-			return err
-		}
+	if err := pushManifests(ctx, repository, r.manifests, waves(entry.tags(), graph)); err != nil {
+		return err
 	}
 	if listed, err := r.lists(ctx, entry); err != nil || !listed {
 		return cmp.Or(err, fmt.Errorf("%s/%s took %s, but doesn't give that digest back", r.location, entry.Place, entry.Digest))

@@ -1,9 +1,13 @@
 package store
 
 import (
+	"context"
 	"slices"
 
+	"github.com/outfit/outfit/internal/blob"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/registry"
 )
 
 // push is a manifest, and the tag or digest that it is stored under.
@@ -12,9 +16,24 @@ type push struct {
 	reference string
 }
 
+func pushManifests(ctx context.Context, repository *registry.Repository, manifests blob.Folder, ordered [][]push) error {
+	for _, wave := range ordered {
+		if err := parallel.Each(wave, parallelRequests, func(p push) error {
+			content, err := manifests.Read(p.node.Descriptor.Digest, image.MaxManifestBytes)
+			if err != nil {
+				return err
+			}
+			return repository.PutManifest(ctx, p.node, content, p.reference)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // waves orders an image's pushes: children before indexes, subjects before what is attached
 // to them, and the image's own tags last. Those of one wave can go at once.
-func waves(entry Entry, graph image.Graph) [][]push {
+func waves(tags []string, graph image.Graph) [][]push {
 	root, untagged := graph.Image[len(graph.Image)-1], graph.Image
 	if len(graph.Attachments) == 0 {
 		untagged = untagged[:len(untagged)-1]
@@ -27,7 +46,7 @@ func waves(entry Entry, graph image.Graph) [][]push {
 		}
 	}
 	ordered = append(ordered, cosigned)
-	for _, tag := range entry.tags() {
+	for _, tag := range tags {
 		ordered = append(ordered, []push{{root, tag}})
 	}
 	return ordered

@@ -1,0 +1,132 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// pinner pins composed images' inputs, once the other images have been.
+type pinner struct {
+	*Gate
+	current lock.Lock
+	pins    *Pins
+	refresh map[string]bool
+	// shared has the current pins of each matrix, by its name and then the input. So a new combination moves nothing.
+	shared map[[2]string]digest.Digest
+}
+
+func (g *Gate) pinInputs(ctx context.Context, composed []project.Image, current lock.Lock, refresh map[string]bool, pins *Pins) {
+	p := pinner{g, current, pins, refresh, map[[2]string]digest.Digest{}}
+	for _, name := range slices.Sorted(maps.Keys(current.Images)) {
+		for input, id := range current.Images[name].Inputs {
+			p.shared[[2]string{image.RepositoryOf(name), input}] = id
+		}
+	}
+	type outcome struct {
+		inputs map[string]digest.Digest
+		err    error
+	}
+	for n, result := range parallel.Map(composed, parallelImages, func(i project.Image) (o outcome) {
+		o.inputs, o.err = p.pinAll(ctx, i)
+		return o
+	}) {
+		name := composed[n].Name
+		if result.err != nil {
+			pins.Unresolved[name], result.inputs = result.err, current.Images[name].Inputs
+		}
+		if len(result.inputs) > 0 {
+			pins.Lock.Images[name] = lock.Image{Inputs: result.inputs}
+		}
+	}
+}
+
+func (p pinner) pinAll(ctx context.Context, i project.Image) (map[string]digest.Digest, error) {
+	inputs, err := p.inputsOf(ctx, i)
+	if err != nil {
+		return nil, err
+	}
+	inputs = slices.DeleteFunc(inputs, func(in spec.Input) bool { return !isPinned(in) })
+	ids, pinned := make([]digest.Digest, len(inputs)), map[string]digest.Digest{}
+	err = parallel.Each(indexes(inputs), parallelInputs, func(n int) (err error) {
+		if ids[n], err = p.pin(ctx, i, inputs[n]); err != nil {
+			return at(inputs[n], err)
+		}
+		return nil
+	})
+	for n, in := range inputs {
+		pinned[in.String()] = ids[n]
+	}
+	return pinned, err
+}
+
+func indexes[Item spec.Input | project.Image](items []Item) (numbers []int) {
+	for n := range items {
+		numbers = append(numbers, n)
+	}
+	return numbers
+}
+
+func isPinned(in spec.Input) bool { return in.File == "" && in.Image.Transport != image.Project }
+
+// inputsOf reads the base's manifests only if an input depends on which platforms that has.
+func (p pinner) inputsOf(ctx context.Context, i project.Image) (inputs []spec.Input, _ error) {
+	on := func(platform image.Platform) []spec.Input {
+		return i.Recipe(i.Variant, platform, new(document.Faults)).Inputs() // composing reports those
+	}
+	if slices.EqualFunc(on(image.Linux("amd64")), on(image.Linux("arm64")), func(a, b spec.Input) bool { return !isPinned(a) || a == b }) {
+		return i.Inputs(i.Variant), nil
+	}
+	unpinned := false
+	platforms, err := p.platformsOf(ctx, i, func(based project.Image, base spec.Input) *part {
+		source, id, err := p.pinBase(ctx, &based, base)
+		if unpinned = err == nil && id == ""; err != nil || unpinned {
+			return &part{err: err}
+		}
+		return p.foreignPart(ctx, based.Folder, source, id)
+	})
+	if unpinned { // which is already a difference that --locked refuses
+		return i.Inputs(i.Variant), nil
+	}
+	for _, platform := range platforms {
+		inputs = append(inputs, on(platform)...)
+	}
+	return inputs, err
+}
+
+// pinBase makes based the image whose folder the source starts from.
+func (p pinner) pinBase(ctx context.Context, based *project.Image, base spec.Input) (source image.Source, id digest.Digest, err error) {
+	if isPinned(base) {
+		id, err = p.pin(ctx, *based, base)
+		return base.Image, id, err
+	}
+	if *based, err = p.project.ImageAt(base.Image, base.At); err != nil {
+		return source, "", err
+	}
+	return *based.From, p.pins.Lock.Images[based.Origin].Digest, p.pins.Unresolved[based.Origin]
+}
+
+// pin returns "" for an input that is new while the lock may not change.
+func (p pinner) pin(ctx context.Context, i project.Image, in spec.Input) (digest.Digest, error) {
+	kept := cmp.Or(p.current.Images[i.Origin].Inputs[in.String()], p.shared[[2]string{image.RepositoryOf(i.Origin), in.String()}])
+	switch stale := p.refresh[i.Origin] || in.Image.IsOnDisk() && moduleMoved(i, p.current, p.pins.Lock); {
+	case statedPin(in) != "":
+		return statedPin(in), nil
+	case !stale && (kept != "" || p.Locked):
+		return kept, nil
+	case in.URL != "":
+		return p.download(ctx, in.URL)
+	default:
+		return p.resolve(ctx, locate(i.Folder, in.Image))
+	}
+}

@@ -1,0 +1,168 @@
+package scan
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/rootfs"
+)
+
+// systemFolders are where a file is taken for a distribution's when its records don't say.
+var systemFolders = strings.Fields("/bin/ /sbin/ /lib/ /lib64/ /usr/bin/ /usr/sbin/ /usr/lib/ /usr/lib64/ /usr/libexec/")
+
+// Donor is an image or archive that files are copied from.
+type Donor struct {
+	Layers    []v1.Descriptor
+	Indexes   []*Index
+	Tree      *rootfs.Tree
+	Inventory Inventory
+	// Read returns a file's content. It is asked for those of which ListsFiles is true, or that such a path leads to.
+	Read func(rootfs.Origin) (*io.SectionReader, error)
+}
+
+// donation is some of a donor's files, each with the path that it goes to.
+type donation struct {
+	Donor
+	dests   map[rootfs.Origin]string
+	charges Charges
+}
+
+// Charge returns the packages that own the files, unless a scan of the copies would find them.
+func (d Donor) Charge(dests map[rootfs.Origin]string) (Charges, error) {
+	given := &donation{Donor: d, dests: dests}
+	if err := given.chargeDistribution(); err != nil {
+		return Charges{}, err
+	}
+	for _, pkg := range d.Inventory.Installed {
+		if pkg.Kind.ecosystem() != "" && !given.speaksForItself(pkg) {
+			files, err := given.filesOfLibrary(pkg)
+			if err != nil {
+				return Charges{}, err
+			}
+			given.charges.add(chargeOf(pkg.Package, Release{}), given.copied(files))
+		}
+	}
+	given.inherit()
+	return given.charges, nil
+}
+
+// copied returns where those of the donor's paths go that are copied.
+func (d *donation) copied(names []string) (dests []string) {
+	for _, name := range names {
+		if node := d.Tree.Lookup(name); node != nil && node.Kind == rootfs.File && d.dests[node.Origin] != "" {
+			dests = append(dests, d.dests[node.Origin])
+		}
+	}
+	return dests
+}
+
+func (d *donation) pathOf(origin rootfs.Origin) string {
+	return d.Indexes[origin.Layer].Entries[origin.Index].Path
+}
+
+func (d *donation) chargeDistribution() error {
+	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return pkg.Kind.ecosystem() != "" })
+	if len(packages) > 0 && !d.mayBeDistributed(packages) {
+		return nil
+	}
+	lists, owned, unlisted := newFileLists(d.Donor), map[string]bool{}, []Installed{}
+	for _, pkg := range packages {
+		files, listed, err := lists.of(pkg)
+		if err != nil {
+			return fmt.Errorf("reading which files %s owns: %w", pkg.Name, err)
+		} else if !listed {
+			unlisted = append(unlisted, pkg)
+		}
+		dests := d.copied(files)
+		for _, dest := range dests {
+			owned[dest] = true
+		}
+		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), dests)
+	}
+	// Any package that doesn't list its files may own one that no other does.
+	strays := d.inSystemFolders(owned)
+	for _, pkg := range unlisted {
+		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), strays)
+	}
+	if gap := d.databaseGap(len(packages)); gap != "" && len(strays) > 0 {
+		d.charges.Gaps = append(d.charges.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(strays), gap))
+	}
+	return nil
+}
+
+func (d *donation) inSystemFolders(except map[string]bool) (dests []string) {
+	for origin, dest := range d.dests {
+		if !except[dest] && slices.ContainsFunc(systemFolders, func(folder string) bool { return strings.HasPrefix(d.pathOf(origin), folder) }) {
+			dests = append(dests, dest)
+		}
+	}
+	return dests
+}
+
+// mayBeDistributed is false if each file came after the last package, under a name that nothing had before.
+// That is usual, and spares unpacking the donor's own base.
+func (d *donation) mayBeDistributed(packages []Installed) bool {
+	last, names := 0, map[string]bool{}
+	for _, pkg := range packages {
+		if database, err := d.Tree.Resolve(pkg.Path); err == nil {
+			last = max(last, database.Origin.Layer)
+		}
+	}
+	for origin := range d.dests {
+		if names[path.Base(d.pathOf(origin))] = true; origin.Layer <= last {
+			return true
+		}
+	}
+	return slices.ContainsFunc(d.Indexes[:last+1], func(index *Index) bool {
+		return slices.ContainsFunc(index.Entries, func(entry rootfs.Entry) bool { return names[path.Base(entry.Path)] })
+	})
+}
+
+func (d *donation) databaseGap(packages int) string {
+	for _, gap := range d.Inventory.Unreadable {
+		if name, _, _ := strings.Cut(gap, " "); formatOf(name) != "" && !formatOf(name).isLanguage() {
+			return gap
+		}
+	}
+	if id := d.Inventory.Release.ID; id != "" && packages == 0 {
+		return fmt.Sprintf("it is based on %s, but has no package database that the scanner reads", id)
+	}
+	return ""
+}
+
+// speaksForItself reports whether a language's package is found wherever its files go.
+func (d *donation) speaksForItself(pkg Installed) bool {
+	record, err := d.Tree.Resolve(pkg.Path)
+	if err != nil || pkg.Kind == KindGo || pkg.Kind == KindCargo {
+		return true
+	}
+	dest := d.dests[record.Origin]
+	return dest != "" && languageFormatOf(path.Split(dest)) == languageFormatOf(path.Split(pkg.Path)) && (pkg.Kind != KindNpm || isNodeModule(dest))
+}
+
+// inherit passes on what the donor's own layers are charged with.
+func (d *donation) inherit() {
+	byLayer := map[int][]string{}
+	for origin, dest := range d.dests {
+		byLayer[origin.Layer] = append(byLayer[origin.Layer], dest)
+	}
+	for _, layer := range slices.Sorted(maps.Keys(byLayer)) {
+		earlier := chargesOn(d.Layers[layer])
+		d.charges.Gaps = append(d.charges.Gaps, earlier.Gaps...)
+		for _, charge := range earlier.Packages {
+			if charge.More { // any file of the layer may be one of those that aren't listed
+				d.charges.add(charge, byLayer[layer])
+			} else {
+				d.charges.add(charge, d.copied(charge.Files))
+			}
+		}
+	}
+	slices.SortStableFunc(d.charges.Packages, func(a, b Charge) int { return cmp.Compare(a.Name, b.Name) })
+}
