@@ -108,7 +108,7 @@ func (g *Gate) filesOf(ctx context.Context, p *part, platform image.Platform, wh
 	}
 	return g.trees.Get(fmt.Sprint(chosen.Descriptor.Digest, whole), func() (*files, error) {
 		layers := chosen.Manifest.Layers
-		j := &job{name: p.name, entry: p.entry, from: p.from, loose: true, counter: io.Discard, graph: image.Graph{Image: []image.Node{{Descriptor: chosen.Descriptor, Manifest: chosen.Manifest}}}}
+		j := &job{name: fmt.Sprint(p.name, " for ", platform), entry: p.entry, from: p.from, loose: true, counter: io.Discard, graph: image.Graph{Image: []image.Node{{Descriptor: chosen.Descriptor, Manifest: chosen.Manifest}}}}
 		unneeded := func(b v1.Descriptor) bool { return !whole && g.indexes.Has(b.Digest) }
 		defer g.announce("fetching", []*job{j}, func(_ *job, b v1.Descriptor) bool { return !unneeded(b) })()
 		if err := g.putAll(ctx, j, g.Embedded, j.entry.Place, slices.DeleteFunc(slices.Clone(layers), unneeded)); err != nil {

@@ -103,6 +103,12 @@ func (c *corpus) cut() []part {
 	return parts
 }
 
+// tool is one large file, which is no program and so suits any platform.
+func (c *corpus) tool(version int) part {
+	content := c.parts()[1+version%appKinds].plain
+	return pack([]file{{&tar.Header{Name: "program", Mode: 0o755, Size: int64(len(content))}, content}}, "opt/", 1)
+}
+
 func pack(files []file, folder string, size int) part {
 	var plain, packed bytes.Buffer
 	compressor := gzip.NewWriter(&packed)
