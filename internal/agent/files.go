@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"strings"
 
@@ -107,17 +108,44 @@ func (d directory) apply(_ context.Context, w *work, _ plan.Step) error {
 	if err := w.makeFolder(d.Path, *cmp.Or(d.Mode, new(decl.Mode(0o755))), owner); err != nil {
 		return err
 	}
-	if d.Mode == nil && owner == host.Unchanged {
-		return nil
+	if err := d.takeBack(w); err != nil || d.Mode == nil && owner == host.Unchanged {
+		return err
 	}
-	if err := w.claim(true, d.Path); err != nil {
+	if err := errors.Join(w.claim(true, d.Path), d.remember(w)); err != nil {
 		return err
 	}
 	return w.host.SetFolder(d.Path, d.Mode, owner)
 }
 
+// remember keeps what an earlier release's resource may not state, and so couldn't restore.
+func (d directory) remember(w *work) error {
+	if before := w.record.Entries[d.key].Folder; w.reverting || before != nil && before.Release == w.Release.ID {
+		return nil
+	}
+	found, err := w.host.LookThrough(d.Path)
+	if err != nil {
+		return err
+	}
+	return w.amend(d.key, func(e *ledger.Entry) { e.Folder = &ledger.FolderBefore{Release: w.Release.ID, Found: found} })
+}
+
+func (d directory) takeBack(w *work) error {
+	before := w.record.Entries[d.key].Folder
+	if !w.reverting || before == nil || before.Release != w.record.Current().ID {
+		return nil
+	}
+	if found, err := w.host.LookThrough(d.Path); err != nil || found.Kind != host.Folder {
+		return err
+	} else if !host.CanChangeOwners() {
+		return w.host.SetFolder(d.Path, &before.Found.Mode, host.Unchanged)
+	}
+	return w.host.SetFolder(d.Path, &before.Found.Mode, before.Found.Owner)
+}
+
 func (d directory) remove(_ context.Context, w *work) error {
-	if d.Keep {
+	if err := d.takeBack(w); err != nil {
+		return err
+	} else if d.Keep {
 		return w.forget(map[decl.Path]*ledger.Claim{d.Path: nil})
 	}
 	return w.release(d.key, d.Path)

@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/interrupt"
+	"github.com/outfit/outfit/internal/ledger"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
@@ -45,10 +46,14 @@ func (n *node) logs(ctx context.Context, request protocol.Logs) error {
 		together = len(workloads)
 	}
 	var sending sync.Mutex
+	var stamp string
 	return errors.Join(parallel.Map(workloads, together, func(r decl.Resource) error {
 		lines := &lineWriter{send: func(text string) {
 			sending.Lock()
 			defer sending.Unlock()
+			if request.Follow && !n.learnNewSecrets(&stamp) {
+				text = "[withheld, because the node's ledger can't be read]"
+			}
 			n.emit(protocol.Event{Log: &protocol.Line{Resource: r.ID, Text: text}})
 		}}
 		defer lines.flush()
@@ -57,6 +62,20 @@ func (n *node) logs(ctx context.Context, request protocol.Logs) error {
 		}
 		return nil
 	})...)
+}
+
+// learnNewSecrets keeps up with applies. Each is written down before it gives anything a secret.
+func (n *node) learnNewSecrets(stamp *string) (known bool) {
+	for ledger.Stamp(n.folder) != *stamp {
+		before := ledger.Stamp(n.folder)
+		record, err := ledger.Read(n.folder)
+		if err != nil {
+			return false
+		}
+		n.secrets.expect(plan.Resources(record.Applied())...)
+		*stamp = before
+	}
+	return true
 }
 
 // log follows a container across restarts and replacements, each of which ends the engine's stream.

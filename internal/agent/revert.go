@@ -20,6 +20,8 @@ type undoing struct {
 	decl.Reversion
 	// failed are tried only once, since each may take its module's whole timeout.
 	failed map[decl.Key]bool
+	// halted has the modules of which a phase has failed. Of their later ones, only cleanup runs.
+	halted []string
 }
 
 // revert takes a release back, and returns nil if it stops before one of the later modules. It goes on
@@ -45,7 +47,7 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*decl.Rever
 	w, finished, err := n.undo(ctx, fallback, request.Later)
 	// What needed the engine may have failed only because that wasn't back yet.
 	if err == nil && len(n.undoing.failed) > 0 && slices.ContainsFunc(w.Steps, plan.Step.RunsEngine) {
-		n.undoing.Failed, n.undoing.failed = nil, nil
+		n.undoing.Failed, n.undoing.failed, n.undoing.halted = nil, nil, nil
 		w, finished, err = n.undo(ctx, fallback, request.Later)
 	}
 	if err != nil || !finished {
@@ -74,9 +76,24 @@ func (n *node) beginRevert(ctx context.Context, current ledger.Release) (ledger.
 	if !fallback.Settled {
 		fallback.Applied, fallback.Kept = plan.Fallback(fallback.Applied, n.record.Applied(), current.Modules)
 		fallback.Settled = true
-		err = n.ledger.SetFallback(fallback)
+		if err = n.reinstate(fallback.Applied); err == nil {
+			err = n.ledger.SetFallback(fallback)
+		}
 	}
 	return fallback, err
+}
+
+// reinstate puts back in the ledger what needs no step.
+func (n *node) reinstate(fallback []plan.Applied) error {
+	entries := map[decl.Key]*ledger.Entry{}
+	for _, a := range plan.Undisturbed(fallback, n.record.Applied()) {
+		order := slices.IndexFunc(fallback, func(other plan.Applied) bool { return other.Resource.Key() == a.Resource.Key() })
+		entries[a.Resource.Key()] = &ledger.Entry{Resource: a.Resource, Order: order, Pending: a.Pending}
+	}
+	if len(entries) == 0 {
+		return nil
+	}
+	return n.write(ledger.Change{Entries: entries})
 }
 
 func (n *node) undo(ctx context.Context, fallback ledger.Fallback, later []string) (_ *work, finished bool, _ error) {
@@ -93,6 +110,7 @@ func (n *node) undo(ctx context.Context, fallback ledger.Fallback, later []strin
 		Declaration: decl.Declaration{Project: n.record.Project, Node: n.record.Node, Modules: fallback.Release.Modules, Resources: wanted},
 		Steps:       plan.Undo(fallback.Applied, snapshot),
 	})
+	w.reverting = true
 	for _, step := range w.Steps {
 		if step.Action != plan.Remove && slices.Contains(later, step.Module()) {
 			return w, false, nil
@@ -110,7 +128,9 @@ func (n *node) undo(ctx context.Context, fallback ledger.Fallback, later []strin
 func (w *work) undoStep(ctx context.Context, step plan.Step) {
 	var err error
 	if r := plan.Changing(w.Declaration.Resources, []plan.Step{step}); len(r) > 0 {
-		if r[0].NeedsEngine() {
+		if phase, isPhase := r[0].Body.(*decl.Phase); isPhase && phase.Name != decl.Cleanup && slices.Contains(w.undoing.halted, step.Module()) {
+			err = errors.New("it wasn't run, because an earlier phase failed")
+		} else if r[0].NeedsEngine() {
 			_, err = w.connectEngine(ctx)
 		}
 		if err == nil {
@@ -130,6 +150,9 @@ func (w *work) undoStep(ctx context.Context, step plan.Step) {
 		w.undoing.Restored = append(w.undoing.Restored, step.Outcome())
 		w.note("reverting: %s", step.Outcome())
 		return
+	}
+	if step.Type == "phase" {
+		w.undoing.halted = append(w.undoing.halted, step.Module())
 	}
 	if w.undoing.failed == nil {
 		w.undoing.failed = map[decl.Key]bool{}

@@ -82,6 +82,20 @@ func (r run) inThrowaway(ctx context.Context, w *work, output io.Writer) error {
 	return errors.Join(err, w.engine.Remove(ctx, spec.Name))
 }
 
+// restartLast only warns, since the command may need what has just been removed.
+func (r run) restartLast(ctx context.Context, w *work) error {
+	if timeout := w.record.Current().Modules[r.resource.Module()].Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Duration(timeout))
+		defer cancel()
+	}
+	var output tail.Buffer
+	if err := output.Explain(r.once(ctx, w, &output)); err != nil {
+		w.warn("%s was run once more, for what it follows is back as it was, and failed: %v", r.resource.ID, err)
+	}
+	return nil
+}
+
 func (r run) remove(ctx context.Context, w *work) error {
 	if _, usesImage := r.resource.Image(); !usesImage {
 		return nil

@@ -174,6 +174,23 @@ func (s service) remove(ctx context.Context, w *work) error {
 	return w.retireUnit(ctx, s.resource.Key(), s.Name, *entry.Unit, slices.Collect(maps.Keys(entry.Placed))...)
 }
 
+// restartLast has nothing to do for a unit of Outfit's own text, which retiring it has restarted.
+func (s service) restartLast(ctx context.Context, w *work) error {
+	if len(w.record.Entries[s.resource.Key()].Placed) > 0 {
+		return nil
+	}
+	unit, err := w.host.Unit(ctx, s.Name)
+	if err == nil && unit.Known {
+		_ = w.host.Systemctl(ctx, "reset-failed", s.Name) // lifts a start limit, and fails if there is nothing to lift
+		err = errors.Join(w.host.Systemctl(ctx, "daemon-reload"), w.host.Systemctl(ctx, "restart", s.Name))
+	}
+	if err != nil && !w.reverting { // which must not hold up every later apply
+		w.warn("%s is not as it was before Outfit managed it: %v", s.Name, err)
+		return nil
+	}
+	return err
+}
+
 // retireUnit leaves a unit as it was found: one that was running keeps running.
 func (w *work) retireUnit(ctx context.Context, owner decl.Key, name decl.UnitName, before ledger.UnitBefore, files ...decl.Path) error {
 	unit, err := w.host.Unit(ctx, name)

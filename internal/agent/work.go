@@ -28,6 +28,9 @@ type work struct {
 	// order is each declared resource's place in the declaration.
 	order     map[decl.Key]int
 	followers map[string][]decl.Key
+	// formerFollowers are as the node had them before these steps.
+	formerFollowers map[string][]decl.Key
+	reverting       bool
 	// hooks are each module's phases and probes.
 	hooks map[string][]decl.Key
 	// extractions are what Prepare found that each changing extract will write.
@@ -45,7 +48,7 @@ func newWork(n *node, begin protocol.Begin) *work {
 	w := &work{
 		node: n, Begin: begin,
 		order: map[decl.Key]int{}, followers: map[string][]decl.Key{}, hooks: map[string][]decl.Key{}, extractions: map[decl.Key]*extraction{},
-		ready: map[decl.Key]bool{}, deadlines: map[string]time.Time{},
+		formerFollowers: map[string][]decl.Key{}, ready: map[decl.Key]bool{}, deadlines: map[string]time.Time{},
 	}
 	for i, r := range begin.Declaration.Resources {
 		w.order[r.Key()] = i
@@ -54,6 +57,11 @@ func newWork(n *node, begin protocol.Begin) *work {
 		}
 		if r.IsHook() {
 			w.hooks[r.Module()] = append(w.hooks[r.Module()], r.Key())
+		}
+	}
+	for key, entry := range n.record.Entries {
+		for _, id := range entry.Resource.RestartOn {
+			w.formerFollowers[id] = append(w.formerFollowers[id], key)
 		}
 	}
 	return w
@@ -131,14 +139,29 @@ func (w *work) take(ctx context.Context, step plan.Step) error {
 	return nil
 }
 
+// lastRestarter is a handler whose effect outlasts its resource, and so must see what that followed go.
+type lastRestarter interface {
+	restartLast(context.Context, *work) error
+}
+
 func (w *work) removeStep(ctx context.Context, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	if err := w.write(ledger.Change{Entries: w.pending(append(w.hooksAfter(step, -1), step.Key))}); err != nil {
+	r, due := w.record.Entries[step.Key].Resource, w.hooksAfter(step, -1)
+	if !r.OnlyRuns() {
+		due = append(due, w.formerFollowers[r.ID]...)
+	}
+	if err := w.write(ledger.Change{Entries: w.pending(step.Key, due)}); err != nil {
 		return err
 	}
-	if err := handlerFor(w.record.Entries[step.Key].Resource).remove(ctx, w); err != nil {
+	handler := handlerFor(r)
+	if err := handler.remove(ctx, w); err != nil {
 		return err
+	}
+	if follower, follows := handler.(lastRestarter); follows && step.Restart {
+		if err := follower.restartLast(ctx, w); err != nil {
+			return err
+		}
 	}
 	return w.write(ledger.Change{Entries: map[decl.Key]*ledger.Entry{step.Key: nil}})
 }
@@ -175,26 +198,26 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 // intent marks r as pending, and with it all that follow r, so that their restart
 // isn't lost if the apply stops in between.
 func (w *work) intent(r decl.Resource, step plan.Step) ledger.Change {
-	due := slices.DeleteFunc(slices.Concat(w.followers[r.ID], w.hooksAfter(step, w.order[r.Key()])), func(key decl.Key) bool {
-		return w.record.Entries[key] != nil && w.record.Entries[key].Pending
-	})
-	entries := w.pending(append(due, r.Key()))
-	if entries[r.Key()] == nil {
-		entries[r.Key()] = &ledger.Entry{Pending: true}
+	due := slices.Concat(w.followers[r.ID], w.hooksAfter(step, w.order[r.Key()]))
+	if w.reverting {
+		due = append(due, w.formerFollowers[r.ID]...)
 	}
+	entries := w.pending(r.Key(), due)
 	entries[r.Key()].Resource, entries[r.Key()].Order = r, w.order[r.Key()]
 	return ledger.Change{Entries: entries}
 }
 
-// pending returns those of some entries that the node has, marked as pending.
-func (w *work) pending(keys []decl.Key) map[decl.Key]*ledger.Entry {
+// pending returns one entry marked as begun, and those of some others that the node has marked as due.
+func (w *work) pending(begun decl.Key, due []decl.Key) map[decl.Key]*ledger.Entry {
 	entries := map[decl.Key]*ledger.Entry{}
-	for _, key := range keys {
-		if existing := w.record.Entries[key]; existing != nil {
+	for _, key := range due {
+		if existing := w.record.Entries[key]; existing != nil && !existing.Pending {
 			entries[key] = new(*existing)
-			entries[key].Pending = true
+			entries[key].Pending, entries[key].Due = true, true
 		}
 	}
+	entries[begun] = new(*cmp.Or(w.record.Entries[begun], &ledger.Entry{}))
+	entries[begun].Pending, entries[begun].Due = true, false
 	return entries
 }
 

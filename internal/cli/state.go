@@ -56,9 +56,14 @@ func recoveryText(recovery fleet.Recovery) string {
 		if node.Release.ID != "" {
 			has = fmt.Sprintf("release %d (%s)", node.Release.Number, node.Release.ID)
 		}
-		if node.Restored {
+		switch {
+		case node.Restored:
 			fmt.Fprintf(&out, "%s: recovered, at %s\n", node.Name, has)
-		} else {
+		case node.Forgotten:
+			fmt.Fprintf(&out, "%s: stays forgotten until the next apply\n", node.Name)
+		case node.Later > 0:
+			fmt.Fprintf(&out, "%s: has %s, and is behind the state's release %d; apply it\n", node.Name, has, node.Later)
+		default:
 			fmt.Fprintf(&out, "%s: has %s, as the state says\n", node.Name, has)
 		}
 	}

@@ -124,7 +124,7 @@ func placeText(place fleet.Place) string {
 	case fleet.Running:
 		return fmt.Sprintf("runs in %s, as of release %d", place.Module, place.Release)
 	case fleet.Unconfirmed:
-		return fmt.Sprintf("may run in %s, since release %d is unfinished", place.Module, place.Release)
+		return fmt.Sprintf("may run in %s, as of release %d, since an apply didn't finish there", place.Module, place.Release)
 	case fleet.Kept:
 		return fmt.Sprintf("is kept for a rollback of %s to release %d", place.Module, place.Release)
 	default:

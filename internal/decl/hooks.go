@@ -93,3 +93,9 @@ func (r Resource) Runs() (runs []Run) {
 
 // OnMachine reports whether the command runs outside any container.
 func (r Run) OnMachine() bool { return r.Container == "" && r.Image == Image{} }
+
+// OnlyRuns reports whether nothing of the resource stays on a node, so that removing it only forgets it.
+func (r Resource) OnlyRuns() bool {
+	_, isRun := r.Body.(*Run)
+	return isRun || r.IsHook()
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/ssh"
 	"github.com/outfit/outfit/internal/state"
 )
 
@@ -47,6 +48,30 @@ func (f *Fleet) checkNewcomer(name spec.Name, hello protocol.Hello) error {
 	return nil
 }
 
+// checkOthers looks at the nodes that aren't being applied, before a project's first release mints what all nodes
+// share. One of them may show that the state is lost rather than new.
+func (r *Rollout) checkOthers(ctx context.Context) error {
+	if len(r.fleet.Project.State.Releases) > 0 || !r.work.MintsShared() {
+		return nil
+	}
+	var others []*Node
+	for _, name := range slices.Sorted(maps.Keys(r.fleet.Project.Spec.Nodes)) {
+		if !slices.ContainsFunc(r.Nodes, func(n *Node) bool { return n.Name == name }) {
+			others = append(others, &Node{Name: name})
+		}
+	}
+	return eachNode(others, func(n *Node) error {
+		client, err := r.fleet.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
+		if err == nil {
+			defer client.Close()
+			return r.fleet.checkRelease(n.Name, client.Hello)
+		} else if !errors.Is(err, ssh.ErrFresh) {
+			r.fleet.Progress.Warn(fmt.Sprintf("%s: there is no telling whether it already holds the secrets that nodes share: %v", n.Name, err))
+		}
+		return nil
+	})
+}
+
 // commit enrols the new nodes, mints what is wanted and saves the state with the release, before anything that depends on it is sent.
 func (r *Rollout) commit(ctx context.Context) error {
 	newcomers := r.only(func(n *Node) bool { return n.enrolling })
@@ -60,7 +85,15 @@ func (r *Rollout) commit(ctx context.Context) error {
 		return err
 	}
 	for _, n := range newcomers {
-		r.next.Edit(n.Name, func(node *state.Node) { node.Keys, node.Forgotten = n.hello().Keys, false })
+		r.next.Edit(n.Name, func(node *state.Node) {
+			if node.Forgotten {
+				node.History = nil
+			}
+			if node.Forgotten && n.previous.ID != "" { // a revert may take it back there
+				node.History = []state.Turn{{Release: n.previous.ID, Number: n.previous.Number}}
+			}
+			node.Keys, node.Forgotten, node.ForgottenKey = n.hello().Keys, false, ""
+		})
 	}
 	next, err := r.work.Do(r.next)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/words"
 )
 
 // fail brings every node that the release has touched to rest, and says where that left the fleet.
@@ -39,8 +40,24 @@ func (r *Rollout) fail(ctx context.Context, cause error, committed state.State) 
 	if err := r.endRelease(r.next.Clone(), state.Stopped); err != nil {
 		return errors.Join(cause, err)
 	}
+	r.warnOfOldSecrets()
 	r.handOutCopies(ctx, r.only(func(n *Node) bool { return n.touched && n.Outcome != CutOff }), false)
 	return fault.WithHint(cause, r.wayOn(why))
+}
+
+// warnOfOldSecrets is for one that was replaced because it leaked.
+func (r *Rollout) warnOfOldSecrets() {
+	for _, n := range r.Nodes {
+		var ids []string
+		for _, step := range n.Steps {
+			if step.Rotates && n.Outcome != Applied {
+				ids = append(ids, step.ID)
+			}
+		}
+		if len(ids) > 0 {
+			r.fleet.Progress.Warn(fmt.Sprintf("%s: the secret that was to be replaced in %s stays valid until an apply succeeds", n.Name, words.Some(ids)))
+		}
+	}
 }
 
 func isUnanswered(err error) bool {
@@ -67,7 +84,7 @@ func (r *Rollout) wayOn(whyStopped string) string {
 	const choices = "fix the cause and apply again, or run `outfit rollback`"
 	switch {
 	case r.Release != nil && r.Release.Outcome == state.Reverted:
-		return "every node is as it was before; fix the cause and apply again"
+		return "every node is back at its last release; fix the cause and apply again"
 	case whyStopped != "":
 		return fmt.Sprintf("the nodes were left as they are, because %s; %s", whyStopped, choices)
 	default:

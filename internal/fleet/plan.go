@@ -28,7 +28,7 @@ func (r *Rollout) Plan(ctx context.Context) error {
 		}
 	}
 	if err == nil {
-		err = errors.Join(r.refuseTwins(), r.requireAddresses(), eachNode(r.Nodes, r.checkSteps), r.planWithdrawals())
+		err = errors.Join(r.refuseTwins(), r.requireAddresses(), eachNode(r.Nodes, r.checkSteps), r.planWithdrawals(), r.checkOthers(ctx))
 	}
 	if err != nil {
 		return err
@@ -54,6 +54,7 @@ func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
 		report, err := r.inspect(ctx, n)
 		if err == nil {
 			n.previous, err = n.client.Release, r.fleet.checkNewcomer(n.Name, n.client.Hello)
+			n.lagging = r.fleet.Project.State.Nodes[n.Name].Later(n.previous.ID).Release != ""
 		}
 		if err == nil {
 			n.Steps, err = r.stepsFor(n, report)

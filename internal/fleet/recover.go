@@ -31,6 +31,9 @@ type Recovered struct {
 	Release decl.Release `json:"release,omitzero"`
 	// Restored means that its own copy replaced its file.
 	Restored bool `json:"restored"`
+	// Forgotten means that it stays so, and Later is the number of a release that it had and has lost.
+	Forgotten bool `json:"forgotten,omitempty"`
+	Later     int  `json:"later,omitempty"`
 }
 
 // Recover rebuilds the state from the nodes' copies. It changes no node, and nothing unless all answer.
@@ -54,7 +57,8 @@ func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
 		}
 		return err
 	}); err != nil {
-		return Recovery{}, fmt.Errorf("%w\nnothing was recovered, because every node must answer; take one that is gone for good out of the project", err)
+		return Recovery{}, fmt.Errorf("%w\nnothing was recovered, because every node must answer; take one that is gone for good out of the project, "+
+			"and `outfit node forget` one that another checkout has enrolled anew", err)
 	}
 	next, recovery := f.Project.State.Recovered(copies, known), Recovery{Nodes: []Recovered{}}
 	for _, n := range nodes {
@@ -62,13 +66,16 @@ func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
 		if hasCopy {
 			next.Settle(n.Name, n.said.Release)
 		}
-		recovery.Nodes = append(recovery.Nodes, Recovered{n.Name, n.said.Release, hasCopy && !known[n.Name]})
+		recovery.Nodes = append(recovery.Nodes, Recovered{
+			Name: n.Name, Release: n.said.Release, Restored: hasCopy && !known[n.Name],
+			Forgotten: next.Nodes[n.Name].Forgotten, Later: next.Nodes[n.Name].Later(n.said.Release.ID).Number,
+		})
 	}
 	next.Conclude()
 	return recovery, f.replaceState(next, &recovery)
 }
 
-// recall returns nil for a node with no copy, or with one from before it was given new keys.
+// recall returns nil for a node that was forgotten, one with no copy, or with one from before it was given new keys.
 func (f *Fleet) recall(ctx context.Context, n *Node) (*state.State, error) {
 	client, err := f.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
 	if errors.Is(err, ssh.ErrFresh) {
@@ -79,6 +86,8 @@ func (f *Fleet) recall(ctx context.Context, n *Node) (*state.State, error) {
 	defer client.Close()
 	if n.said = client.Hello; client.Project != "" && client.Project != string(f.Project.Spec.Name) {
 		return nil, nil // it was emptied and handed over
+	} else if key := f.Project.State.Nodes[n.Name].ForgottenKey; key != "" && key == client.Keys.Age {
+		return nil, nil // it may be in other hands
 	}
 	kept, err := client.Recall(ctx)
 	if err != nil || kept == nil {

@@ -18,7 +18,9 @@ import (
 // checkRelease refuses a checkout that doesn't know what the node has, since it would mint live secrets anew.
 func (f *Fleet) checkRelease(name spec.Name, hello protocol.Hello) error {
 	has, nodes := hello.Release, f.Project.State.Nodes
-	if has.ID == "" || nodes[name].Forgotten || nodes[name].Knows(has.ID) || hello.Project != string(f.Project.Spec.Name) ||
+	// With another key than the one that was forgotten, it has been enrolled since.
+	forgotten := nodes[name].Forgotten && (nodes[name].ForgottenKey == "" || nodes[name].ForgottenKey == hello.Keys.Age)
+	if has.ID == "" || forgotten || nodes[name].Knows(has.ID) || hello.Project != string(f.Project.Spec.Name) ||
 		hello.Node != string(name) && (hello.Empty || nodes[spec.Name(hello.Node)].Knows(has.ID)) {
 		return nil
 	}

@@ -35,17 +35,20 @@ func (f *Fleet) Rewind(ctx context.Context, release string, names []string) (*Ro
 	for name := range f.Project.Spec.Nodes {
 		turns[name] = f.Project.State.Nodes[name].Confirmed()
 	}
+	returning := 0
 	for _, name := range chosen {
-		if then := f.Project.State.Nodes[name].At(to.Number); then.Setup != "" {
-			turns[name] = then
+		then := f.Project.State.At(name, to)
+		if then.Setup != "" {
+			turns[name], returning = then, returning+1
 		} else if turns[name].Setup != "" {
 			later = append(later, name)
 		}
-		if turns[name].Setup != "" {
+		// A newcomer that stopped halfway would only fail again, and take the rollback with it.
+		if then.Setup != "" || turns[name].Setup != "" && !turns[name].Partial {
 			targets = append(targets, string(name))
 		}
 	}
-	if len(later) == len(targets) {
+	if returning == 0 {
 		return nil, fault.Invalid.Errorf("release %d had none of these nodes", to.Number)
 	} else if len(later) > 0 {
 		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", to.Number, words.Some(later)))
@@ -70,8 +73,10 @@ func chooseRelease(s state.State, wanted string, nodes []spec.Name) (state.Relea
 	if wanted == "" {
 		for _, release := range slices.Backward(history) {
 			if release.Outcome == state.Applied && slices.ContainsFunc(nodes, func(name spec.Name) bool {
-				then := s.Nodes[name].At(release.Number).Setup
-				return then != "" && then != s.Nodes[name].Latest().Setup
+				then, latest := s.At(name, release), s.Nodes[name].Latest()
+				// A release that failed is what is to be undone, even if it changed no setup that a node had.
+				failed := then != latest && slices.Contains([]state.Outcome{state.Stopped, state.Unfinished}, s.Releases[latest.Release].Outcome)
+				return failed || then.Setup != "" && then.Setup != latest.Setup
 			}) {
 				return release, nil
 			}

@@ -71,6 +71,8 @@ type Node struct {
 	enrolling bool
 	// previous is the release that the plan found.
 	previous decl.Release
+	// lagging means that the state has a later one for it, as when it was restored from a backup.
+	lagging bool
 	// due are the steps that the node is given now: those before the last wave, or that wave's. Of
 	// those, ran are done, and begunAt were when its connection was given the rest.
 	due          []plan.Step
@@ -83,7 +85,7 @@ type Node struct {
 }
 
 // takesPart is also true of a node that needs nothing but to have its last release confirmed.
-func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.previous.Unsettled() }
+func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.previous.Unsettled() || n.lagging }
 
 func (n *Node) mainSteps() []plan.Step {
 	return slices.DeleteFunc(slices.Clone(n.Steps), func(step plan.Step) bool { return step.Last })

@@ -17,6 +17,7 @@ import (
 	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/ssh"
+	"github.com/outfit/outfit/internal/state"
 )
 
 // State sums up a node or resource.
@@ -30,13 +31,15 @@ const (
 	// Unfinished was left half done by an apply that stopped.
 	Unfinished State = "unfinished"
 	// Ahead has a release that the state doesn't.
-	Ahead     State = "ahead"
+	Ahead State = "ahead"
+	// Behind lacks a release that it once had.
+	Behind    State = "behind"
 	Unhealthy State = "unhealthy"
 	// Unknown could not be looked at.
 	Unknown State = "unknown"
 )
 
-var statesByRank = []State{OK, NotApplied, Drifted, Ahead, Unfinished, Unhealthy, Unknown}
+var statesByRank = []State{OK, NotApplied, Drifted, Behind, Ahead, Unfinished, Unhealthy, Unknown}
 
 func worse(a, b State) State {
 	return statesByRank[max(slices.Index(statesByRank, a), slices.Index(statesByRank, b))]
@@ -134,6 +137,7 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 	}
 	status.Images, status.Unmanaged, status.Notes = append(status.Images, decl.Images(resources)...), report.Unmanaged, report.Notes
 	status.noteRelease(hello, f.checkRelease(name, hello))
+	status.compareWith(f.Project.State)
 	status.noteCertificates(resources, f.Vault.Now())
 	return status
 }
@@ -147,6 +151,14 @@ func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
 	}
 	if unknown != nil {
 		s.State, s.Notes = worse(s.State, Ahead), append(s.Notes, unknown.Error())
+	}
+}
+
+func (s *NodeStatus) compareWith(known state.State) {
+	if later := known.Nodes[s.Name].Later(s.Release.ID); later.Release != "" {
+		s.State, s.Notes = worse(s.State, Behind), append(s.Notes, fmt.Sprintf("it once had release %d, as if it has been restored from a backup; apply it", later.Number))
+	} else if known.Releases[s.Release.ID].Outcome == state.Stopped && s.Release.Stage == decl.Applied {
+		s.Notes = append(s.Notes, fmt.Sprintf("it has release %d, which stopped before every node had it", s.Release.Number))
 	}
 }
 
@@ -181,8 +193,8 @@ func (f *Fleet) report(ctx context.Context, name spec.Name) (protocol.Hello, pro
 func resourceStatus(applied plan.Applied, report protocol.Report) ResourceStatus {
 	key := applied.Resource.Key()
 	status := ResourceStatus{ID: applied.Resource.ID, Type: applied.Resource.Body.Type(), State: OK}
-	add := func(state State, problem string) {
-		if status.State = worse(status.State, state); !slices.Contains(status.Problems, problem) {
+	add := func(found State, problem string) {
+		if status.State = worse(status.State, found); !slices.Contains(status.Problems, problem) {
 			status.Problems = append(status.Problems, problem)
 		}
 	}

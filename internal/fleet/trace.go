@@ -79,13 +79,13 @@ func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sigh
 func (f *Fleet) placesInState() map[decl.Image][]Place {
 	s, places := f.Project.State, map[decl.Image][]Place{}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
-		seen := map[[2]string]int{}
+		seen, possible := map[[2]string]int{}, s.Nodes[node].Possible()
 		for _, turn := range slices.Backward(s.Nodes[node].History) {
 			presence := Kept
-			if turn.Pending {
-				presence = Unconfirmed
-			} else if turn == s.Nodes[node].Confirmed() {
+			if turn == s.Nodes[node].Confirmed() && !turn.Partial {
 				presence = Running
+			} else if slices.Contains(possible, turn) {
+				presence = Unconfirmed
 			}
 			instances := s.Setups[turn.Setup].Instances
 			for _, module := range slices.Sorted(maps.Keys(instances)) {

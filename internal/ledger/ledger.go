@@ -62,6 +62,16 @@ func Read(folder string) (Record, error) {
 	return record, nil
 }
 
+// Stamp changes whenever the record in folder does, and costs no reading.
+func Stamp(folder string) (stamp string) {
+	for _, name := range []string{RecordFile, journalFile} {
+		if info, err := os.Stat(filepath.Join(folder, name)); err == nil {
+			stamp += fmt.Sprintln(name, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return stamp
+}
+
 func replay(record *Record, path string, data []byte) error {
 	var change Change
 	err := json.Unmarshal(data, &change)

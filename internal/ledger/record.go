@@ -62,6 +62,10 @@ type Entry struct {
 	Order int `json:"order"`
 	// Pending means that work on it began or fell due, and never finished.
 	Pending bool `json:"pending,omitempty"`
+	// Due means that it is pending, and that nothing has been done to it yet.
+	Due bool `json:"due,omitempty"`
+	// Folder is how a directory was before the release that last set it.
+	Folder *FolderBefore `json:"folder,omitempty"`
 	// Placed is what an extract or a service wrote.
 	Placed map[decl.Path]Placed `json:"placed,omitempty"`
 	// Unit is how a service was before Outfit managed it.
@@ -76,6 +80,12 @@ type Placed struct {
 	Mode   decl.Mode     `json:"mode"`
 	Digest digest.Digest `json:"digest,omitempty"`
 	Target string        `json:"target,omitempty"`
+}
+
+// FolderBefore is a folder's mode and owner before a release.
+type FolderBefore struct {
+	Release string     `json:"release"`
+	Found   host.Found `json:"found"`
 }
 
 // UnitBefore is a systemd unit's earlier state.
@@ -141,7 +151,7 @@ func (r *Record) Ordered() []*Entry {
 // Applied is Ordered as a plan takes it.
 func (r *Record) Applied() (applied []plan.Applied) {
 	for _, entry := range r.Ordered() {
-		applied = append(applied, plan.Applied{Resource: entry.Resource, Pending: entry.Pending})
+		applied = append(applied, plan.Applied{Resource: entry.Resource, Pending: entry.Pending, Due: entry.Due, Adopted: entry.Unit != nil && entry.Unit.Active})
 	}
 	return applied
 }

@@ -26,6 +26,10 @@ type Applied struct {
 	Resource decl.Resource `json:"resource"`
 	// Pending means that work on it began or fell due, and never finished.
 	Pending bool `json:"pending,omitempty"`
+	// Due means that it is pending, and that nothing has been done to it yet.
+	Due bool `json:"due,omitempty"`
+	// Adopted is a service that ran before Outfit managed it, and so runs on once it is removed.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // Observation is how a node differs from one resource.
@@ -71,34 +75,66 @@ type Step struct {
 	// Notices are the powers over the machine that the resource gains.
 	Notices []string `json:"notices,omitempty"`
 	Diff    string   `json:"diff,omitempty"`
-	// Restart means that a container or service must start afresh even if it looks right.
+	// Restart means that a container or service must start afresh even if it looks right. A removal with it
+	// restarts or reruns its resource once more, now that what that follows is back as it was.
 	Restart bool `json:"restart,omitempty"`
 	// Last means that it waits until all nodes have done their other steps.
 	Last bool `json:"last,omitempty"`
+	// Rotates means that a secret that the resource had gets a new value.
+	Rotates bool `json:"-"`
 }
 
 // Make returns the steps that bring a node to the wanted resources. Removals come first,
 // newest first, so that nothing new meets an old holder of its port, volume or path.
-func Make(wanted []decl.Resource, snapshot Snapshot) []Step {
-	steps := []Step{}
-	stays := map[decl.Key]bool{}
-	for _, r := range wanted {
-		stays[r.Key()] = true
-	}
+func Make(wanted []decl.Resource, snapshot Snapshot) []Step { return between(wanted, snapshot, false) }
+
+// between, when undoing, also restarts a resource for what only the failed release had it follow.
+func between(wanted []decl.Resource, snapshot Snapshot, undoing bool) []Step {
+	steps, removed := removals(wanted, snapshot.Applied)
 	applied := map[decl.Key]*Applied{}
-	for i, a := range slices.Backward(snapshot.Applied) {
-		if applied[a.Resource.Key()] = &snapshot.Applied[i]; !stays[a.Resource.Key()] {
-			steps = append(steps, removal(a.Resource))
-		}
+	for i, a := range snapshot.Applied {
+		applied[a.Resource.Key()] = &snapshot.Applied[i]
 	}
 	changed, own := map[string]bool{}, make([]Step, len(wanted))
 	for i, r := range wanted {
 		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
+		if before := applied[r.Key()]; before != nil {
+			woken = append(woken, slices.DeleteFunc(slices.Clone(before.Resource.RestartOn), func(id string) bool {
+				return slices.Contains(woken, id) || !removed[id] && (!undoing || !changed[id])
+			})...)
+		}
 		own[i] = stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken)
 		changed[r.ID] = own[i].Action != "" && own[i].Action != Record
 	}
 	wakeHooks(wanted, own, steps)
 	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
+}
+
+// removals also returns the ids of those that change the node. A service that runs on goes after what it follows.
+func removals(wanted []decl.Resource, applied []Applied) (steps []Step, removed map[string]bool) {
+	stays := map[decl.Key]bool{}
+	for _, r := range wanted {
+		stays[r.Key()] = true
+	}
+	going := slices.DeleteFunc(slices.Clone(applied), func(a Applied) bool { return stays[a.Resource.Key()] })
+	steps, removed = []Step{}, map[string]bool{}
+	for _, a := range going {
+		removed[a.Resource.ID] = !a.Resource.OnlyRuns()
+	}
+	var restarting []Step
+	for _, a := range slices.Backward(going) {
+		if step := removal(a.Resource); a.Adopted && a.isWokenBy(removed) {
+			step.Restart, step.Reasons = true, []string{"it runs on, and is restarted without what it followed"}
+			restarting = append(restarting, step)
+		} else {
+			steps = append(steps, step)
+		}
+	}
+	return append(steps, restarting...), removed
+}
+
+func (a Applied) isWokenBy(changed map[string]bool) bool {
+	return slices.ContainsFunc(a.Resource.RestartOn, func(id string) bool { return a.Pending || changed[id] })
 }
 
 // Afterwards returns the last wave's steps, on a node that by then has just the resources before it.
@@ -168,7 +204,7 @@ func stepFor(r decl.Resource, before *Applied, found Observation, woken []string
 		}
 	case decl.Fingerprint(before.Resource.Body) != decl.Fingerprint(r.Body):
 		step.Action, step.Reasons = Update, changedFields(before.Resource, r)
-		step.Notices = newNotices(before.Resource, r)
+		step.Notices, step.Rotates = newNotices(before.Resource, r), len(before.Resource.Secrets()) > 0 && len(secretChanges(before.Resource, r)) > 0
 	case before.Pending:
 		step.Action, step.Reasons = Repair, append([]string{"an earlier apply left it unfinished"}, found.Differences...)
 	case len(found.Differences) > 0:

@@ -37,11 +37,12 @@ func TestSteps(t *testing.T) {
 		"a restart that fell due":          {wanted: before, pending: "proxy", want: "repair proxy!"},
 		"a new check restarts nothing":     {wanted: []decl.Resource{conf, checked, proxy}, want: "record app"},
 		"removals come first, in reverse":  {wanted: []decl.Resource{file("conf", "/moved", "1")}, want: "remove proxy, remove app, remove conf, create conf"},
+		"a removal restarts its follower":  {wanted: []decl.Resource{container("app", decl.ContainerOptions{}), proxy}, want: "remove conf, restart app!, restart proxy!"},
 		"the order given is kept":          {wanted: append([]decl.Resource{file("z", "/z", ""), file("a", "/a", "")}, before...), want: "create z, create a"},
 	} {
 		snapshot := Snapshot{Observed: map[decl.Key]Observation{}}
 		for _, r := range before {
-			snapshot.Applied = append(snapshot.Applied, Applied{r, r.ID == c.pending})
+			snapshot.Applied = append(snapshot.Applied, Applied{Resource: r, Pending: r.ID == c.pending})
 			if r.ID == c.drifted {
 				snapshot.Observed[r.Key()] = Observation{Differences: []string{"it is missing"}}
 			}

@@ -13,7 +13,13 @@ import (
 // Fallback returns what a node goes back to from now: what it had before, but with the modules that
 // can't be reverted as they are, and with no consumer withdrawn. modules are the failed release's.
 func Fallback(before, now []Applied, modules map[string]decl.Module) (fallback []Applied, kept []string) {
-	changed, stays := changedModules(before, now), map[string]bool{}
+	changed, stays, is := changedModules(before, now), map[string]bool{}, byKey(now)
+	before = slices.Clone(before)
+	for i, a := range before { // what the release has finished since is owed no more
+		if current, exists := is[a.Resource.Key()]; exists && !current.Pending {
+			before[i].Pending = false
+		}
+	}
 	for name, module := range modules {
 		if module.Irreversible && changed[name] {
 			for _, needed := range append([]string{name}, module.Prerequisites...) {
@@ -62,6 +68,10 @@ func Touched(before, now []Applied) map[decl.Key]bool {
 }
 
 func changedModules(before, now []Applied) map[string]bool {
+	now = slices.Clone(now)
+	for i, a := range now {
+		now[i].Pending = a.Pending && !a.Due
+	}
 	touched, changed := Touched(before, now), map[string]bool{}
 	for _, a := range slices.Concat(before, now) {
 		if touched[a.Resource.Key()] {
@@ -172,6 +182,28 @@ func parseReceived(file *decl.File) (fields map[string]json.RawMessage, entries 
 	return fields, entries
 }
 
+// Undisturbed returns those of a fallback that the node is as good as back at, and that must not run again: each
+// command that was only forgotten, and the phases and probes of a module whose pre-install refused to let it change.
+func Undisturbed(fallback, now []Applied) []Applied {
+	was, is, touched := byKey(fallback), byKey(now), Touched(fallback, now)
+	refused, changed := map[string]bool{}, map[string]bool{}
+	for _, a := range slices.Concat(fallback, now) {
+		key, module := a.Resource.Key(), a.Resource.Module()
+		earlier, later := was[key].Resource.Body, is[key].Resource.Body
+		switch phase, isPhase := a.Resource.Body.(*decl.Phase); {
+		case !touched[key], a.Resource.OnlyRuns() && later == nil:
+		case isPhase && phase.Name == decl.PreInstall:
+			refused[module] = is[key].Pending
+		case !a.Resource.IsHook() || earlier == nil || decl.Fingerprint(earlier) != decl.Fingerprint(later):
+			changed[module] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(fallback), func(a Applied) bool {
+		_, exists := is[a.Resource.Key()]
+		return !a.Resource.OnlyRuns() || exists && (!a.Resource.IsHook() || !refused[a.Resource.Module()] || changed[a.Resource.Module()])
+	})
+}
+
 // Undo returns the steps back to a fallback. It leaves alone what is as it was there, drifted or
 // unfinished as that may be, so the snapshot need observe only what Touched names.
 func Undo(fallback []Applied, snapshot Snapshot) []Step {
@@ -180,7 +212,27 @@ func Undo(fallback []Applied, snapshot Snapshot) []Step {
 	for i, a := range snapshot.Applied {
 		snapshot.Applied[i].Pending = a.Pending && touched[a.Resource.Key()]
 	}
-	return slices.DeleteFunc(Make(Resources(fallback), snapshot), func(step Step) bool { return was[step.Key].Pending && !touched[step.Key] })
+	restored, is := map[string]bool{}, byKey(snapshot.Applied)
+	for _, a := range snapshot.Applied {
+		restored[a.Resource.ID] = touched[a.Resource.Key()] && !a.Resource.OnlyRuns()
+	}
+	var steps, last []Step
+	for _, step := range between(Resources(fallback), snapshot, true) {
+		// A reload that the failed release brought may be all that lets the user back in.
+		if a := is[step.Key]; step.Action == Remove && (a.Adopted || runsOnHost(a.Resource)) && a.isWokenBy(restored) {
+			step.Restart = true
+			last = append(last, step)
+		} else if !was[step.Key].Pending || touched[step.Key] {
+			steps = append(steps, step)
+		}
+	}
+	slices.Reverse(last) // as they were declared
+	return append(steps, last...)
+}
+
+func runsOnHost(r decl.Resource) bool {
+	_, isRun := r.Body.(*decl.Run)
+	return isRun && !r.NeedsEngine()
 }
 
 // Resources returns those that were applied, in order.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -25,6 +26,12 @@ func (s State) CopyFor(name spec.Name) State {
 			part.Releases[turn.Release] = release
 		}
 		carry(part.Setups, s.Setups, turn.Setup)
+		for key, shared := range s.Shared { // a rollback would want those of a module that has gone
+			module, _, ofModule := strings.Cut(key, "/")
+			if _, had := s.Setups[turn.Setup].Instances[spec.Name(module)]; ofModule && had && shared.Escrow.Sealed != "" {
+				part.Shared[key] = shared
+			}
+		}
 		for _, module := range s.Setups[turn.Setup].Modules {
 			carry(part.Modules, s.Modules, module)
 		}
@@ -51,21 +58,29 @@ func (s State) Fingerprint() digest.Digest {
 }
 
 // Recovered returns the state with each of some nodes as its own copy has it. Where copies differ on what
-// nodes share, the one with the latest release counts. Those in known only fill gaps: the state has
-// their release, and may be ahead of them.
+// nodes share, the one with the latest release counts. One whose release the state has, or that is behind
+// a node in known, only fills gaps, since the state may be ahead of it.
 func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) State {
 	next := s.Clone()
 	number := func(name spec.Name) int { return copies[name].Nodes[name].Latest().Number }
+	latestKnown := 0
+	for name := range copies {
+		if known[name] {
+			latestKnown = max(latestKnown, number(name))
+		}
+	}
 	for _, name := range slices.SortedFunc(maps.Keys(copies), func(a, b spec.Name) int { return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a, b)) }) {
 		part := copies[name].CopyFor(name)
 		if !known[name] {
 			next.Nodes[name] = part.Nodes[name]
 		}
-		if part.Authority.Certificate != "" && (next.Authority.Certificate == "" || !known[name] && !reflect.DeepEqual(next.Authority, part.Authority)) {
+		_, heardOf := s.Releases[part.Nodes[name].Latest().Release]
+		newer := !known[name] && !heardOf && number(name) >= latestKnown
+		if part.Authority.Certificate != "" && (next.Authority.Certificate == "" || newer && !reflect.DeepEqual(next.Authority, part.Authority)) {
 			next.Authority = part.Authority
 		}
 		for key, shared := range part.Shared {
-			if _, found := next.Shared[key]; !known[name] || !found && next.Nodes[name].Copies[key].Of == shared.ID {
+			if _, had := s.Shared[key]; newer || !had && (!known[name] || next.Shared[key].ID == "" && next.Nodes[name].Copies[key].Of == shared.ID) {
 				next.Shared[key] = shared
 			}
 		}

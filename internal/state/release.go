@@ -55,13 +55,17 @@ type Turn struct {
 	Pending bool `json:"pending,omitempty"`
 	// Silent means that only its setup changed, so the node wasn't told of the release.
 	Silent bool `json:"silent,omitempty"`
+	// Partial means that the node stopped halfway, and may still have some of the turn before.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // History returns the releases, oldest first.
 func (s State) History() []Release {
-	return slices.SortedFunc(maps.Values(s.Releases), func(a, b Release) int {
-		return cmp.Or(cmp.Compare(a.Number, b.Number), a.At.Compare(b.At), cmp.Compare(a.ID, b.ID))
-	})
+	return slices.SortedFunc(maps.Values(s.Releases), Release.compare)
+}
+
+func (r Release) compare(other Release) int {
+	return cmp.Or(cmp.Compare(r.Number, other.Number), r.At.Compare(other.At), cmp.Compare(r.ID, other.ID))
 }
 
 // NextRelease returns the one that follows all that are known.
@@ -101,10 +105,29 @@ func (n Node) Confirmed() Turn {
 	return Turn{}
 }
 
-// At returns the turn that the node was at after a release, or a zero one.
-func (n Node) At(number int) Turn {
+// Possible returns the turns of which the node may have something now, latest first.
+func (n Node) Possible() (turns []Turn) {
 	for _, turn := range slices.Backward(n.History) {
-		if turn.Number <= number {
+		if turns = append(turns, turn); !turn.Pending && !turn.Partial {
+			break
+		}
+	}
+	return turns
+}
+
+// Later returns the last turn that the node confirmed, if that came after the release that it now says it has.
+func (n Node) Later(has string) Turn {
+	heard := slices.IndexFunc(n.History, func(turn Turn) bool { return turn.Release == n.lastHeard() })
+	if heard < 0 || has != "" && !(Node{History: n.History[:heard]}).Knows(has) {
+		return Turn{}
+	}
+	return n.History[heard]
+}
+
+// At returns the turn that a node was at after a release, or a zero one. Merged checkouts may have used a number twice.
+func (s State) At(name spec.Name, release Release) Turn {
+	for _, turn := range slices.Backward(s.Nodes[name].History) {
+		if turn.Number < release.Number || turn.Number == release.Number && s.Releases[turn.Release].compare(release) <= 0 {
 			return turn
 		}
 	}
@@ -127,6 +150,7 @@ func (s State) Settle(name spec.Name, has decl.Release) {
 			}
 			// One before the release that it has was taken over by that.
 			if !turn.Pending || i <= held {
+				turn.Partial = turn.Partial || turn.Pending && (i < held || has.Stage == decl.Stopped)
 				turn.Pending = turn.Pending && has.Unsettled()
 				history = append(history, turn)
 			}
@@ -154,21 +178,25 @@ func (s State) Conclude() {
 	}
 	kept := s.trimReleases()
 	for name, node := range s.Nodes {
-		node.trimHistory(kept)
+		needed := map[string]bool{}
+		for _, release := range kept {
+			needed[s.At(name, release).Release] = true
+		}
+		node.trimHistory(needed)
 		s.Nodes[name] = node
 	}
 	s.Sweep()
 }
 
-// trimReleases returns the numbers of those that can be rolled back to.
-func (s State) trimReleases() (applied []int) {
+// trimReleases returns those that can be rolled back to.
+func (s State) trimReleases() (applied []Release) {
 	others := 0
 	for _, release := range slices.Backward(s.History()) {
 		switch {
 		case len(applied) == KeptReleases, release.Outcome != Applied && others == KeptReleases:
 			delete(s.Releases, release.ID)
 		case release.Outcome == Applied:
-			applied = append(applied, release.Number)
+			applied = append(applied, release)
 		default:
 			others++
 		}
@@ -176,10 +204,10 @@ func (s State) trimReleases() (applied []int) {
 	return applied
 }
 
-func (n *Node) trimHistory(kept []int) {
-	needed := map[string]bool{}
-	for _, number := range kept {
-		needed[n.At(number).Release] = true
+func (n *Node) trimHistory(needed map[string]bool) {
+	possible := n.Possible()
+	for _, turn := range possible[:min(len(possible), KeptReleases)] {
+		needed[turn.Release] = true
 	}
 	// A pending turn may yet fall back to the one before it.
 	needed[n.Confirmed().Release] = true

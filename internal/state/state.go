@@ -30,6 +30,8 @@ type Node struct {
 	Keys decl.PublicKeys `json:"keys,omitzero"`
 	// Forgotten lets a machine that still holds secrets be enrolled afresh.
 	Forgotten bool `json:"forgotten,omitempty"`
+	// ForgottenKey is the age key that it had until then, if the state knew it.
+	ForgottenKey string `json:"forgotten_key,omitempty"`
 	Location
 	Overlay netip.Addr `json:"overlay,omitzero"`
 	// Ports has the machine's port for each of a module's listens.
@@ -68,6 +70,17 @@ type Location struct {
 
 // Enrolled reports whether the node's keys are known.
 func (n Node) Enrolled() bool { return n.Keys.Age != "" }
+
+// WithoutKeys returns the node as forgotten. Its history only lets the same machine be told from one enrolled since.
+func (n Node) WithoutKeys() Node {
+	forgotten := Node{Forgotten: true, ForgottenKey: n.Keys.Age, Overlay: n.Overlay, Ports: n.Ports, Bindings: n.Bindings, Secrets: n.Secrets}
+	for _, turn := range n.History {
+		if !turn.Silent {
+			forgotten.History = append(forgotten.History, Turn{Release: turn.Release, Number: turn.Number})
+		}
+	}
+	return forgotten
+}
 
 // Binding is a requirement that has been answered.
 type Binding struct {

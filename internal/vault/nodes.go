@@ -72,7 +72,7 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 	}
 	f.next.Edit(name, func(node *state.Node) {
 		f.dropSecrets(node, inProject)
-		*node = state.Node{Forgotten: true, Overlay: node.Overlay, Ports: node.Ports, Bindings: node.Bindings, Secrets: node.Secrets}
+		*node = node.WithoutKeys()
 	})
 	if !inProject {
 		delete(f.next.Nodes, name)

@@ -108,6 +108,11 @@ func obstacle(s state.State, secret state.Secret, isAbsent func(spec.Name) bool)
 // Idle reports whether the work changes nothing that a node is given.
 func (w *Work) Idle() bool { return len(w.Minted)+len(w.Issued)+len(w.escrowed) == 0 }
 
+// MintsShared reports whether it makes the authority, or a secret that is the same on every node.
+func (w *Work) MintsShared() bool {
+	return w.authority || slices.ContainsFunc(w.fresh, state.Secret.IsShared)
+}
+
 // Unlock opens what only an admin can, so that the lack of a key shows before any node is touched.
 func (w *Work) Unlock(s state.State) error {
 	open := func(what string, e state.Escrow) (err error) {

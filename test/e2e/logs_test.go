@@ -22,8 +22,8 @@ func TestLogsFollowContainersAndServicesAndHideSecrets(t *testing.T) {
 		p.module("app", boxImages+`own_secrets: {key: {path: /srv/app/key}}
 install:
   - {id: script, type: file, path: /srv/app/talk, content: "echo early; echo key $(cat /srv/app/key) >&2; until [ -e /srv/app/go ]; do sleep 0.1; done; echo late; exec sleep 999"}
-  - {id: boxed, type: container, image: box, command: [sh, /srv/app/talk], volumes: ["/srv/app:/srv/app"], stop_timeout: 0}
-  - {id: bare, type: service, name: talk, unit: "[Service]\nExecStart=/bin/sh /srv/app/talk\n"}`)
+  - {id: boxed, type: container, image: box, command: [sh, /srv/app/talk], volumes: ["/srv/app:/srv/app"], stop_timeout: 0, restart_on: [own-secret-key]}
+  - {id: bare, type: service, name: talk, unit: "[Service]\nExecStart=/bin/sh /srv/app/talk\n", restart_on: [own-secret-key]}`)
 		p.apply().Exits(0)
 		p.outfit("logs", "one", "app").Exits(0).Says("boxed | early", "bare | early", "boxed | key [secret]", "bare | key [secret]").Lacks("late")
 
@@ -32,13 +32,17 @@ install:
 		follower := exec.CommandContext(t.Context(), p.program, "-C", p.folder, "logs", "one", "app", "-f")
 		follower.Stdout = followed
 		imagetest.Check(follower.Start())
-		await := func(text string) {
-			eventually(t, "two lines with "+text, func() bool { return strings.Count(string(imagetest.Must(os.ReadFile(followed.Name()))), text) == 2 })
+		await := func(lines int, text string) {
+			eventually(t, "lines with "+text, func() bool { return strings.Count(string(imagetest.Must(os.ReadFile(followed.Name()))), text) == lines })
 		}
-		await("| early")
+		await(2, "| early")
 		h.run("touch /srv/app/go")
-		await("| late")
-		p.settled() // following holds no lock
+		await(2, "| late")
+
+		t.Log("following holds no lock, and hides a secret that is new since it began")
+		p.outfit("secret", "rotate", "one/app/key").Exits(0)
+		p.apply().Exits(0)
+		await(4, "| key [secret]")
 		imagetest.Check(follower.Process.Signal(os.Interrupt))
 		imagetest.Check(follower.Wait())
 		h.await("! pgrep journalctl && ! pgrep -f '/var/lib/outfit/[a]gent/'")

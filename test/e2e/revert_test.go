@@ -50,6 +50,29 @@ func TestAChangeThatRefusesNewLoginsIsRevertedOverTheOldConnection(t *testing.T)
 	p.outfit("status", "--check").Exits(0)
 }
 
+func TestTheMachinesOwnServiceIsRestartedWithoutWhatIsTakenBack(t *testing.T) {
+	t.Parallel()
+	h := boot(t, "none")
+	p := newProject(t)
+	p.only(h, "sshd")
+	const module = `install:
+  - {id: config, type: file, path: /etc/ssh/sshd_config.d/x.conf, content: "%s\n"}
+  - {id: ssh, type: service, name: ssh, restart_on: [config]}`
+	for _, wrong := range []string{"DenyUsers root", "NoSuchKeyword yes"} {
+		p.module("sshd", fmt.Sprintf(module, wrong))
+		p.apply().Exits(1).Says("is reverted")
+		execute(t.Context(), t, "ssh", "-F", sshConfig, h.name, "test ! -e /etc/ssh/sshd_config.d/x.conf").Exits(0)
+	}
+
+	t.Log("the same goes for a module that is removed")
+	p.module("sshd", fmt.Sprintf(module, "DenyUsers guest"))
+	p.apply().Exits(0)
+	execute(t.Context(), t, "ssh", "-F", sshConfig, "guest@"+h.name, "true").Exits(255)
+	p.only(h, "")
+	p.apply().Exits(0).Says("is restarted without what it followed")
+	execute(t.Context(), t, "ssh", "-F", sshConfig, "guest@"+h.name, "true").Exits(0)
+}
+
 func TestAModuleThatLocksSSHOutUndoesItself(t *testing.T) {
 	for name, meanwhile := range map[string]func(*host){
 		"left-alone": func(*host) {},
@@ -111,7 +134,7 @@ health_checks: [{command: "! grep -x $(curl -s 127.0.0.1:8080) /unfit", retries:
 	p.box(v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar("www/index.html=second")))
 	p.outfit("lock", "--update").Exits(0)
 	p.outfit("apply", "--yes", "--batch", "1").Exits(1).Says("node n3: check web.probe:health-1", "second", "Release 2 is reverted",
-		"n1: reverted after 2 of 2 changes, and restored to release 1", "n2: reverted after 2 of 2", "n3: reverted after 1 of 2", "every node is as it was before")
+		"n1: reverted after 2 of 2 changes, and restored to release 1", "n2: reverted after 2 of 2", "n3: reverted after 1 of 2", "every node is back at its last release")
 	for _, h := range hosts {
 		h.expect("curl -s 127.0.0.1:8080; echo; $engine ps -aq | wc -l", "first\n1")
 		h.run(noTimerLeft)
