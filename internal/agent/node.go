@@ -104,7 +104,7 @@ func (n *node) standing() (*protocol.Standing, error) {
 func (n *node) recall() (*ledger.Copy, error) {
 	kept, err := ledger.ReadCopy(n.folder)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil, nil //nolint:nilnil // having none is an answer
 	}
 	return &kept, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -114,7 +115,7 @@ func placeSelf(path string) error {
 
 // disarmIfSettled leaves the timer of a release that is still open.
 func (n *node) disarmIfSettled(ctx context.Context) error {
-	if _, err := os.Lstat(string(timerProgram)); n.host.Root != "" || err != nil || n.record.Current().Timed() {
+	if _, err := os.Lstat(string(timerProgram)); n.host.Root != "" || errors.Is(err, fs.ErrNotExist) || n.record.Current().Timed() {
 		return nil
 	}
 	if !n.undoing.ByTimer {

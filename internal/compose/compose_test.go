@@ -99,7 +99,7 @@ func (l *listing) store(mediaType string, fill func(io.Writer) error) (v1.Descri
 			if h.Typeflag == tar.TypeLink {
 				h.Linkname = "=>" + h.Linkname
 			}
-			fmt.Fprintf(l, "%04o %d:%d %d %s [%s%s]%s\n", h.Mode, h.Uid, h.Gid, h.ModTime.Unix(), h.Name, h.Linkname,
+			fmt.Fprintf(&l.Builder, "%04o %d:%d %d %s [%s%s]%s\n", h.Mode, h.Uid, h.Gid, h.ModTime.Unix(), h.Name, h.Linkname,
 				imagetest.Must(io.ReadAll(archive)), h.PAXRecords[rootfs.CapabilitiesRecord])
 		}
 		l.WriteString("--\n")

@@ -161,9 +161,9 @@ func (p Parcel) Digest() digest.Digest {
 	if p.items[0].header.Typeflag == tar.TypeReg {
 		return digest.Digest(p.items[0].ID)
 	}
-	listing := digest.Canonical.Digester()
+	var listing strings.Builder
 	for _, local := range p.items {
-		fmt.Fprintf(listing.Hash(), "%q %c %o %q %s\n", local.path, local.header.Typeflag, local.header.Mode, local.header.Linkname, local.ID)
+		fmt.Fprintf(&listing, "%q %c %o %q %s\n", local.path, local.header.Typeflag, local.header.Mode, local.header.Linkname, local.ID)
 	}
-	return listing.Digest()
+	return digest.FromString(listing.String())
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -29,13 +30,13 @@ type Written struct {
 
 // Key is the same only for layers that Write would make the same. It reads no content.
 func (l Layer) Key(modified time.Time) string {
-	key := digest.Canonical.Digester()
-	fmt.Fprintln(key.Hash(), layerFormat, modified.Unix(), l.alone)
+	var key strings.Builder
+	fmt.Fprintln(&key, layerFormat, modified.Unix(), l.alone)
 	for _, m := range l.members {
 		h := m.header
-		fmt.Fprintf(key.Hash(), "%q %c %o %d %d %d %q %q %s\n", h.Name, h.Typeflag, h.Mode, h.Uid, h.Gid, h.Size, h.Linkname, h.PAXRecords, m.ID)
+		fmt.Fprintf(&key, "%q %c %o %d %d %d %q %q %s\n", h.Name, h.Typeflag, h.Mode, h.Uid, h.Gid, h.Size, h.Linkname, h.PAXRecords, m.ID)
 	}
-	return key.Digest().Encoded()
+	return digest.FromString(key.String()).Encoded()
 }
 
 // Write makes the layer, with every time set to modified.

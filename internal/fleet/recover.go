@@ -76,6 +76,8 @@ func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
 }
 
 // recall returns nil for a node that was forgotten, one with no copy, or with one from before it was given new keys.
+//
+//nolint:nilnil // having none is an answer
 func (f *Fleet) recall(ctx context.Context, n *Node) (*state.State, error) {
 	client, err := f.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
 	if errors.Is(err, ssh.ErrFresh) {

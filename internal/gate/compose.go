@@ -83,7 +83,7 @@ func (c composer) recipe(ctx context.Context) (_ digest.Digest, unsigned string,
 }
 
 func (c composer) compose(ctx context.Context, made *composition) error {
-	platforms, err := c.platformsOf(ctx, c.image, func(i project.Image, base spec.Input) *part {
+	platforms, err := c.platformsOf(c.image, func(i project.Image, base spec.Input) *part {
 		return composer{c.Gate, c.pins, i, c.created}.part(ctx, base)
 	})
 	if err != nil {
@@ -111,7 +111,7 @@ func (c composer) compose(ctx context.Context, made *composition) error {
 }
 
 // platformsOf returns those that an image lists, or else its base's. It composes nothing.
-func (g *Gate) platformsOf(ctx context.Context, i project.Image, open func(project.Image, spec.Input) *part) ([]image.Platform, error) {
+func (g *Gate) platformsOf(i project.Image, open func(project.Image, spec.Input) *part) ([]image.Platform, error) {
 	if len(i.Platforms) > 0 {
 		return i.Platforms, nil
 	}
@@ -123,7 +123,7 @@ func (g *Gate) platformsOf(ctx context.Context, i project.Image, open func(proje
 		if own, err := g.project.ImageAt(base.Image, base.At); err != nil {
 			return nil, err
 		} else if own.From == nil {
-			return g.platformsOf(ctx, own, open)
+			return g.platformsOf(own, open)
 		}
 	}
 	opened := open(i, base)

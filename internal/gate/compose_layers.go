@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -192,11 +193,11 @@ func (c composer) charge(ctx context.Context, from *donor, dests map[rootfs.Orig
 	if from == nil {
 		return nil, nil //nolint:nilnil // it has none
 	}
-	given := digest.Canonical.Digester()
+	var given strings.Builder
 	for _, origin := range slices.SortedFunc(maps.Keys(dests), rootfs.Origin.Compare) {
-		fmt.Fprintf(given.Hash(), "%d %q\n", origin, dests[origin])
+		fmt.Fprintf(&given, "%d %q\n", origin, dests[origin])
 	}
-	key := fmt.Sprintf("charges %d %s %s", scan.IndexerVersion, given.Digest().Encoded(), from.Descriptor.Digest)
+	key := fmt.Sprintf("charges %d %s %s", scan.IndexerVersion, digest.FromString(given.String()).Encoded(), from.Descriptor.Digest)
 	charges, err := c.charges.Get(key, func() (string, error) {
 		if remembered := c.memo.Get(key); remembered != "" {
 			return remembered, nil

@@ -88,7 +88,7 @@ func (p pinner) inputsOf(ctx context.Context, i project.Image) (inputs []spec.In
 		return i.Inputs(i.Variant), nil
 	}
 	unpinned := false
-	platforms, err := p.platformsOf(ctx, i, func(based project.Image, base spec.Input) *part {
+	platforms, err := p.platformsOf(i, func(based project.Image, base spec.Input) *part {
 		source, id, err := p.pinBase(ctx, &based, base)
 		if unpinned = err == nil && id == ""; err != nil || unpinned {
 			return &part{err: err}

@@ -154,17 +154,17 @@ func (t *Tree) RealPath(p string) (string, error) {
 	if _, err := t.Resolve(p); err != nil { // which rules out a loop
 		return "", err
 	}
-	real := "/"
+	here := "/"
 	for rest := p; rest != ""; {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
-		if node := t.Lookup(path.Join(real, name)); node == nil || node.Kind != Symlink {
-			real = path.Join(real, name)
+		if node := t.Lookup(path.Join(here, name)); node == nil || node.Kind != Symlink {
+			here = path.Join(here, name)
 		} else if rest = node.Target + "/" + rest; path.IsAbs(node.Target) {
-			real = "/"
+			here = "/"
 		}
 	}
-	return real, nil
+	return here, nil
 }
 
 // Lookup is Resolve, but doesn't follow a link at the end of p. It returns nil if nothing is there.

@@ -8,7 +8,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// ChargesAnnotation, on a composed layer, lists the donor's packages that own its files. It is in the manifest so that
+// ChargesAnnotation lists the donor's packages that own a composed layer's files. It is in the manifest so that
 // it is part of the digest, and stays with the layer in images that are based on this one.
 const ChargesAnnotation = "dev.outfit.packages"
 

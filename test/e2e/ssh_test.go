@@ -104,8 +104,9 @@ func TestWithNoChangeANodeCostsOneConnectionAndOneRequest(t *testing.T) {
 	p := newProject(t)
 	p.only(h, "app")
 	recorder := t.TempDir()
-	imagetest.Check(os.WriteFile(recorder+"/ssh", fmt.Appendf(nil, "#!/bin/bash\n[[ \" $* \" != *' -G '* ]] || exec %[1]s \"$@\"\nexec %[1]s \"$@\" < <(tee %[2]s/sent-$$)\n",
-		imagetest.Must(exec.LookPath("ssh")), recorder), 0o700)) //nolint:gosec // it is a program
+	wrapper := fmt.Appendf(nil, "#!/bin/bash\n[[ \" $* \" != *' -G '* ]] || exec %[1]s \"$@\"\nexec %[1]s \"$@\" < <(tee %[2]s/sent-$$)\n",
+		imagetest.Must(exec.LookPath("ssh")), recorder)
+	imagetest.Check(os.WriteFile(recorder+"/ssh", wrapper, 0o700)) //nolint:gosec // it is a program
 	for _, files := range []int{1, 300} {
 		var install strings.Builder
 		for i := range files {
