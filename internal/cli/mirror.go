@@ -50,7 +50,7 @@ func (a *app) mirror(ctx context.Context, names []string, publish bool) error {
 	}
 	if publish && a.gate.Offline {
 		return fault.Invalid.Errorf("--publish contacts a registry, so it doesn't go with --offline")
-	} else if publish && !slices.ContainsFunc(images, func(i project.Image) bool { return len(i.Variant.Publish) > 0 }) {
+	} else if publish && !slices.ContainsFunc(images, func(i project.Image) bool { return len(i.Publications()) > 0 }) {
 		return fault.Invalid.Errorf("there is nothing to publish: none of these images has `publish`")
 	}
 	_, results, err := a.mirrorImages(ctx, images)

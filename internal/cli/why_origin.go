@@ -90,7 +90,7 @@ func layersText(layers []gate.Layer) (text string) {
 		if layer.Number == 1 {
 			text += "  " + layer.Platform + "\n"
 		}
-		text += fmt.Sprintf("    %2d  %.19s  %8s  %s", layer.Number, layer.Digest, units.HumanSize(float64(layer.Size)), sourceText(layer.Source, "          "))
+		text += fmt.Sprintf("    %2d  %.19s  %8s  %s", layer.Number, layer.Digest, units.HumanSize(float64(layer.Size)), sourceText(layer.Source, "          ", false))
 	}
 	return text
 }
@@ -106,13 +106,13 @@ func filesText(files []gate.File) (text string) {
 		}
 		source := file.Layer.Source
 		source.Dest = ""
-		text += fmt.Sprintf("    %s is %s, in layer %d (%.19s)\n      %s", file.Path, what, file.Layer.Number, file.Layer.Digest, sourceText(source, "        "))
+		text += fmt.Sprintf("    %s is %s, in layer %d (%.19s)\n      %s", file.Path, what, file.Layer.Number, file.Layer.Digest, sourceText(source, "        ", true))
 	}
 	return text
 }
 
 // sourceText starts a further line for each step back.
-func sourceText(s compose.Source, indent string) string {
+func sourceText(s compose.Source, indent string, ofFile bool) string {
 	from := s.From
 	if !strings.HasSuffix(from, s.Digest.String()) {
 		from += "@" + s.Digest.String()
@@ -122,8 +122,12 @@ func sourceText(s compose.Source, indent string) string {
 	}
 	text := map[compose.Kind]string{compose.FromBase: "from the base " + from, compose.FromLocal: "from the local " + from, compose.FromLinks: "from links"}[s.Kind]
 	text = strings.TrimSpace(s.Dest+" "+cmp.Or(text, "from "+strings.TrimPrefix(from, "@"))) + "\n"
+	verb := "which has "
+	if ofFile && len(s.Via) > 1 {
+		verb = "which may have "
+	}
 	for _, via := range s.Via {
-		text += indent + "which has " + sourceText(via, indent+"  ")
+		text += indent + verb + sourceText(via, indent+"  ", ofFile)
 	}
 	return text
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/image"
 )
@@ -21,6 +22,8 @@ var machines = map[string]elf.Machine{
 	"loong64": elf.EM_LOONGARCH, "mips64le": elf.EM_MIPS, "ppc64le": elf.EM_PPC64,
 	"riscv64": elf.EM_RISCV, "s390x": elf.EM_S390,
 }
+
+var otherSystems = []elf.OSABI{elf.ELFOSABI_NETBSD, elf.ELFOSABI_SOLARIS, elf.ELFOSABI_FREEBSD, elf.ELFOSABI_OPENBSD}
 
 // A macOS program starts with one of these.
 const (
@@ -39,7 +42,7 @@ func (w Written) Suits(platform image.Platform) error {
 	return nil
 }
 
-// builtFor returns "macOS" or the architecture of a Linux program, and "" for data.
+// builtFor returns another system's name or the architecture of a Linux program, and "" for data.
 func builtFor(start []byte) string {
 	if len(start) < programStartBytes {
 		return ""
@@ -48,6 +51,9 @@ func builtFor(start []byte) string {
 	}
 	if string(start[:4]) != elf.ELFMAG {
 		return ""
+	}
+	if system := elf.OSABI(start[elf.EI_OSABI]); slices.Contains(otherSystems, system) {
+		return strings.TrimPrefix(system.String(), "ELFOSABI_")
 	}
 	var order binary.ByteOrder = binary.LittleEndian
 	if elf.Data(start[elf.EI_DATA]) == elf.ELFDATA2MSB {

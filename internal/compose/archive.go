@@ -24,7 +24,7 @@ var errNoArchive = errors.New("it is no zip or tar; to copy the download as it i
 // AsLayer writes a zip, or a tar that is plain, gzip, zstd, xz or bzip2, as a plain layer. So an archive is read
 // like a donor, and within the same limits.
 func AsLayer(w io.Writer, archive *io.SectionReader) error {
-	layer, buffered := tar.NewWriter(w), bufio.NewReaderSize(io.NewSectionReader(archive, 0, archive.Size()), 256<<10)
+	layer, buffered := &unpacking{tar.NewWriter(w), map[string]bool{}}, bufio.NewReaderSize(io.NewSectionReader(archive, 0, archive.Size()), 256<<10)
 	start, _ := buffered.Peek(len(xzMagic)) // reading on repeats an error
 	var err error
 	if bytes.HasPrefix(start, []byte("PK\x03\x04")) || bytes.HasPrefix(start, []byte("PK\x05\x06")) {
@@ -38,9 +38,27 @@ func AsLayer(w io.Writer, archive *io.SectionReader) error {
 	return layer.Close()
 }
 
+// unpacking is a layer that an archive's entries go into, and the links among them so far.
+type unpacking struct {
+	*tar.Writer
+	links map[string]bool
+}
+
+// leadsOutside reports whether a link climbs out of the archive, or an entry would be written through a link.
+func (u *unpacking) leadsOutside(found *tar.Header) bool {
+	name := path.Clean(found.Name)
+	for parent := path.Dir(name); parent != "." && parent != "/"; parent = path.Dir(parent) {
+		if u.links[parent] {
+			return true
+		}
+	}
+	u.links[name] = found.Typeflag == tar.TypeSymlink
+	return u.links[name] && !path.IsAbs(found.Linkname) && escapes(path.Join(path.Dir(name), found.Linkname))
+}
+
 const xzMagic = "\xfd7zXZ\x00"
 
-func copyTar(layer *tar.Writer, packed io.Reader, start []byte) (err error) {
+func copyTar(layer *unpacking, packed io.Reader, start []byte) (err error) {
 	switch {
 	case bytes.HasPrefix(start, []byte(xzMagic)):
 		packed, err = xz.NewReader(packed)
@@ -75,7 +93,7 @@ func copyTar(layer *tar.Writer, packed io.Reader, start []byte) (err error) {
 	}
 }
 
-func copyZip(layer *tar.Writer, content *io.SectionReader) error {
+func copyZip(layer *unpacking, content *io.SectionReader) error {
 	archive, err := zip.NewReader(content, content.Size())
 	if err != nil {
 		return err
@@ -88,7 +106,7 @@ func copyZip(layer *tar.Writer, content *io.SectionReader) error {
 	return nil
 }
 
-func copyZipped(layer *tar.Writer, file *zip.File) error {
+func copyZipped(layer *unpacking, file *zip.File) error {
 	const unix, macOS, longestTarget = 3, 19, 4096
 	content, err := file.Open()
 	if err != nil {
@@ -119,11 +137,11 @@ func copyZipped(layer *tar.Writer, file *zip.File) error {
 	return copyEntry(layer, header, content)
 }
 
-func copyEntry(layer *tar.Writer, found *tar.Header, content io.Reader) error {
+func copyEntry(layer *unpacking, found *tar.Header, content io.Reader) error {
 	switch {
-	case escapes(found.Name), found.Typeflag == tar.TypeLink && escapes(found.Linkname):
+	case escapes(found.Name), found.Typeflag == tar.TypeLink && escapes(found.Linkname), layer.leadsOutside(found):
 		return fmt.Errorf("the entry %q reaches outside the archive", found.Name)
-	case strings.Contains("/"+found.Name, "/.wh."):
+	case strings.Contains("/"+found.Name, "/.wh."), found.Typeflag == tar.TypeSymlink && found.Linkname == "":
 		return fmt.Errorf("the entry %q can't be in an image", found.Name)
 	}
 	header := &tar.Header{Typeflag: found.Typeflag, Name: found.Name, Linkname: found.Linkname, Mode: found.Mode & 0o7777, Uid: found.Uid, Gid: found.Gid}

@@ -37,6 +37,9 @@ var (
 		"libraries/arm.so":  {Data: []byte(armProgram)},
 		"programs/arm":      {Data: []byte(armProgram), Mode: 0o755},
 		"mac":               {Data: []byte("\xcf\xfa\xed\xfe" + strings.Repeat("\x00", 16))},
+		"bsd":               {Data: []byte("\x7fELF\x02\x01\x01\x09" + strings.Repeat("\x00", 10) + "\x3e\x00")},
+		"circle/a":          {Data: []byte("a"), Mode: fs.ModeSymlink},
+		"root/bin":          {Data: []byte("usr/bin"), Mode: fs.ModeSymlink},
 		"project/.outfit/x": {},
 		"pipe":              {Mode: fs.ModeNamedPipe},
 	}
@@ -230,8 +233,15 @@ func TestTheBaseStaysIntact(t *testing.T) {
 	}
 }
 
+func TestALaterCopyKeepsWhatIsThere(t *testing.T) {
+	got, _, err := composed(`copy: [{file: tree/a, dest: /srv, owner: 7}, {file: tree/a, dest: /srv}, {file: root, dest: /}]`, base, layered{})
+	if want := "--\n0755 7:0 5 srv/ []\n0644 0:0 5 srv/one [1]\n--\n0777 0:0 5 bin [usr/bin]\n--\n"; !strings.Contains(got, want) || err != nil {
+		t.Error(err, got)
+	}
+}
+
 var donor = imagetest.Must(layeredOf(tarOf(
-	tar.Header{Name: "opt/v1/", Mode: 0o750},
+	tar.Header{Name: "opt/v1/", Mode: 0o2750, Gid: 5},
 	tar.Header{Name: "opt/v1/ping", Mode: 0o711, Uid: 3, PAXRecords: map[string]string{rootfs.CapabilitiesRecord: "net_raw"}},
 	tar.Header{Name: "opt/v1/also", Typeflag: tar.TypeLink, Linkname: "opt/v1/ping", Mode: 0o711, PAXRecords: map[string]string{rootfs.CapabilitiesRecord: "net_raw"}},
 	tar.Header{Name: "opt/v1/roots", Mode: 0o4755},
@@ -277,7 +287,9 @@ func TestWhatCannotBeComposedIsNamed(t *testing.T) {
 		"copy: [{file: pipe, dest: /x}]":                             "not a file, folder or link",
 		"copy: [{file: tree, dest: /x}, {file: tool, dest: /x}]":     "/x is already a folder",
 		"copy: [{file: tree, dest: /x}, {file: tool, dest: /x/b/y}]": "/x/b/y lies under /x/b",
-		"copy: [{file: tool, dest: /bin}]":                           "/bin is already a folder",
+		"copy: [{file: tool, dest: /bin}]":                           "/bin is a link to the folder /usr/bin",
+		"copy: [{file: bsd, dest: /x}]":                              "/x is built for FREEBSD",
+		"copy: [{file: circle, dest: /x}]":                           "/x/a: " + rootfs.ErrLinkLoop.Error(),
 		"copy: [{file: tree, dest: /bin/sh}]":                        "/bin/sh is already a file",
 		"copy: [{file: tool, dest: /loop/x}]":                        "/loop: " + rootfs.ErrLinkLoop.Error(),
 		"copy: [{file: tool, dest: /.wh.x}]":                         "can't be a file's path",

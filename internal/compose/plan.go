@@ -38,6 +38,8 @@ type Layer struct {
 // Planner stacks layers on a base.
 type Planner struct {
 	base *rootfs.Tree
+	// Guarded reports the paths that say which packages the base has, and so may not change.
+	Guarded func(name string) bool
 	// placed is the header of every path that a layer has had so far. No link is on the way to one.
 	placed map[string]tar.Header
 	layer  map[string]item
@@ -48,7 +50,7 @@ func NewPlanner(base *rootfs.Tree) *Planner {
 	if base == nil {
 		base, _ = rootfs.Merge(nil) // only an entry can be wrong
 	}
-	return &Planner{base: base, placed: map[string]tar.Header{}, layer: map[string]item{}}
+	return &Planner{base: base, placed: map[string]tar.Header{}, layer: map[string]item{}, Guarded: func(string) bool { return false }}
 }
 
 // Copy plans a copy entry's layer.
@@ -67,22 +69,27 @@ func (p *Planner) Copy(entry spec.Copy, parcel Parcel) (Layer, error) {
 		landed = cmp.Or(landed, at)
 	}
 	layer := p.finish("copy " + string(entry.Dest))
+	for _, member := range layer.members {
+		if member.header.Typeflag != tar.TypeSymlink {
+			continue
+		} else if _, err := p.follow("/" + member.header.Name); errors.Is(err, rootfs.ErrLinkLoop) {
+			return Layer{}, err
+		}
+	}
 	layer.Dest, layer.alone = landed, alone
 	return layer, nil
 }
 
 func withStated(header tar.Header, entry spec.Copy) tar.Header {
-	if header.Typeflag == tar.TypeReg {
-		// A program that ran as someone else must not come to run as root.
-		if header.Uid != 0 && entry.Owner == 0 {
-			header.Mode &^= setUserID
-		}
-		if header.Gid != 0 && entry.Group == 0 {
-			header.Mode &^= setGroupID
-		}
-		if entry.Mode != nil {
-			header.Mode = int64(*entry.Mode)
-		}
+	// What ran as someone else must not come to run as root.
+	if header.Uid != 0 && entry.Owner == 0 {
+		header.Mode &^= setUserID
+	}
+	if header.Gid != 0 && entry.Group == 0 {
+		header.Mode &^= setGroupID
+	}
+	if header.Typeflag == tar.TypeReg && entry.Mode != nil {
+		header.Mode = int64(*entry.Mode)
 	}
 	header.Uid, header.Gid = entry.Owner, entry.Group
 	return header
@@ -102,6 +109,14 @@ func (p *Planner) Link(links map[decl.Location]decl.LinkTarget) (Layer, decl.Loc
 		}
 	}
 	return p.finish("links"), "", nil
+}
+
+// Dangles reports whether a link leads to nothing, other than what a running container is given.
+func (p *Planner) Dangles(name decl.Location) bool {
+	target, err := p.follow(string(name))
+	top, _, _ := strings.Cut(strings.TrimPrefix(target, "/"), "/")
+	_, exists := p.at(target)
+	return err != nil || !exists && !slices.Contains([]string{"dev", "proc", "run", "sys"}, top)
 }
 
 func (p *Planner) finish(purpose string) Layer {
@@ -157,28 +172,38 @@ func (p *Planner) follow(name string) (string, error) {
 
 // landing returns where a member goes. A folder goes where a link in its place points, and anything else replaces
 // that link, unless it leads to a folder.
-func (p *Planner) landing(dest string, isFolder bool) (string, error) {
+func (p *Planner) landing(dest string, member tar.Header) (string, error) {
 	target, err := p.follow(dest)
 	there, exists := p.at(target)
-	switch exists = exists && err == nil; {
-	case isFolder && exists && there.Typeflag != tar.TypeDir:
-		return "", fmt.Errorf("%s is already a file in the image, so a folder can't go there", dest)
-	case isFolder:
+	if exists = exists && err == nil; member.Typeflag == tar.TypeDir {
+		if exists && there.Typeflag != tar.TypeDir {
+			err = fmt.Errorf("%s is already a file in the image, so a folder can't go there", dest)
+		}
 		return target, err
-	case exists && there.Typeflag == tar.TypeDir:
-		return "", fmt.Errorf("%s is already a folder in the image; name a path within it", dest)
 	}
 	folder, err := p.follow(path.Dir(dest))
-	if there, exists := p.at(folder); err == nil && exists && there.Typeflag != tar.TypeDir {
-		err = fmt.Errorf("%s lies under %s, which is not a folder in the image", dest, folder)
+	if parent, hasParent := p.at(folder); err != nil {
+		return "", err
+	} else if hasParent && parent.Typeflag != tar.TypeDir {
+		return "", fmt.Errorf("%s lies under %s, which is not a folder in the image", dest, folder)
 	}
-	return path.Join(folder, path.Base(dest)), err
+	landed := path.Join(folder, path.Base(dest))
+	switch replaced, _ := p.at(landed); {
+	case replaced.Typeflag == tar.TypeSymlink && member.Typeflag == tar.TypeSymlink && replaced.Linkname == member.Linkname:
+	case replaced.Typeflag == tar.TypeDir:
+		err = fmt.Errorf("%s is already a folder in the image; name a path within it", dest)
+	case exists && there.Typeflag == tar.TypeDir:
+		err = fmt.Errorf("%s is a link to the folder %s in the image, and stays so; name a path within it", dest, target)
+	case p.Guarded(landed):
+		err = fmt.Errorf("%s says which packages the base has, so replacing it would hide their flaws; copy less", landed)
+	}
+	return landed, err
 }
 
 // place adds a member and its parents. A parent that is there already is repeated as it was, or an overlay
 // would reset its mode and owner.
 func (p *Planner) place(dest string, member item) (landed string, err error) {
-	if landed, err = p.landing(dest, member.header.Typeflag == tar.TypeDir); err != nil || landed == "/" {
+	if landed, err = p.landing(dest, member.header); err != nil || landed == "/" {
 		return landed, err
 	} else if strings.Contains(landed, "/.wh.") {
 		return "", fmt.Errorf("%s can't be a file's path in an image", dest)
@@ -192,6 +217,8 @@ func (p *Planner) place(dest string, member item) (landed string, err error) {
 	}
 	if own := p.base.Lookup(landed); own != nil && own.Kind == rootfs.Folder {
 		member.header = headerOf(own)
+	} else if earlier := p.placed[landed]; earlier.Typeflag == tar.TypeDir && member.header.Uid+member.header.Gid == 0 && earlier.Uid+earlier.Gid > 0 {
+		member.header = earlier
 	}
 	p.set(landed, member)
 	return landed, nil

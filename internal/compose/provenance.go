@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -51,7 +52,7 @@ type Source struct {
 	Via []Source `json:"via,omitempty"`
 }
 
-// Of narrows the source to one path of its layer.
+// Of narrows the source to one path of its layer. If Via then has several, it came by one of them.
 func (s Source) Of(name string) Source {
 	if within, inside := cutFolder(name, s.Dest); inside {
 		if s.Dest = name; s.Src != "" {
@@ -63,15 +64,22 @@ func (s Source) Of(name string) Source {
 	if s.Kind != FromBase {
 		name = s.Src
 	}
-	// A later layer covers an earlier one.
+	// Any layer that covers the path may have given it, back to one that is just that path.
+	var possible []Source
 	for _, via := range slices.Backward(s.Via) {
-		if _, inside := cutFolder(name, via.Dest); inside || len(s.Via) == 1 {
-			s.Via = []Source{via.Of(name)}
+		_, inside := cutFolder(name, via.Dest)
+		if narrowed := via.Of(name); (inside || via.Dest == "" || len(s.Via) == 1) && !slices.ContainsFunc(possible, narrowed.equal) {
+			possible = append(possible, narrowed)
+		}
+		if via.Dest == name {
 			break
 		}
 	}
+	s.Via = possible
 	return s
 }
+
+func (s Source) equal(other Source) bool { return reflect.DeepEqual(s, other) }
 
 func cutFolder(name, folder string) (within string, inside bool) {
 	within, inside = strings.CutPrefix(name, strings.TrimSuffix(folder, "/"))

@@ -3,10 +3,12 @@ package gate
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 
@@ -25,13 +27,19 @@ type Carried struct {
 	Name        string             `json:"name"`
 	Digest      digest.Digest      `json:"digest"`
 	Attachments []image.Attachment `json:"attachments,omitempty"`
-	// Recipe is set for a composed image.
-	Recipe digest.Digest `json:"recipe,omitempty"`
+	// Recipe is set for a composed image, and Files has the digests of its local inputs.
+	Recipe digest.Digest            `json:"recipe,omitempty"`
+	Files  map[string]digest.Digest `json:"files,omitempty"`
 }
 
 // composedKey is the memo's, for the image that a bundle has brought for a recipe.
 func composedKey(name string, recipe digest.Digest) string {
 	return fmt.Sprintf("composed %s %s", recipe, name)
+}
+
+// filesKey is the memo's, for the Files of such an image.
+func filesKey(name string, recipe, brought digest.Digest) string {
+	return fmt.Sprintf("files %s %s %s", recipe, name, brought)
 }
 
 // Cargo is admitted images, with every platform and attachment.
@@ -52,7 +60,7 @@ func (g *Gate) Carry(results []Result) (*Cargo, error) {
 	}
 	cargo, settings := &Cargo{Images: []Carried{}, holders: map[digest.Digest]Admitted{}}, g.project.Spec.Gate
 	for _, r := range results {
-		cargo.Images = append(cargo.Images, Carried{r.Name, r.Digest, r.job.graph.Attachments, r.job.made.recipe})
+		cargo.Images = append(cargo.Images, Carried{r.Name, r.Digest, r.job.graph.Attachments, r.job.made.recipe, r.job.made.files})
 		blobs := r.job.graph.Blobs()
 		for _, node := range r.job.graph.Nodes() {
 			blobs = append(blobs, node.Descriptor)
@@ -87,7 +95,10 @@ func (g *Gate) Receive(ctx context.Context, carried Carried) (err error) {
 		err = g.Embedded.List(ctx, j.entry.In(store.Candidates), j.graph)
 	}
 	if err == nil && carried.Recipe != "" {
-		err = g.memo.Set(composedKey(carried.Name, carried.Recipe), carried.Digest.String())
+		files, _ := json.Marshal(carried.Files) // it is text
+		if err = g.memo.Set(filesKey(carried.Name, carried.Recipe, carried.Digest), string(files)); err == nil {
+			err = g.memo.Set(composedKey(carried.Name, carried.Recipe), carried.Digest.String())
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("image %s: %w", carried.Name, err)
@@ -96,22 +107,27 @@ func (g *Gate) Receive(ctx context.Context, carried Carried) (err error) {
 }
 
 // takeFromBundle gives a composed image the digest that a bundle has brought for its very
-// recipe, if an input is missing here.
-func (c composer) takeFromBundle(made *composition) bool {
+// recipe, if an input is missing here and no local one has been edited.
+func (c composer) takeFromBundle(made *composition) (taken bool, edited string) {
 	brought, err := digest.Parse(c.memo.Get(composedKey(c.image.Origin, made.recipe)))
-	if err != nil {
-		return false
+	if err != nil || json.Unmarshal([]byte(c.memo.Get(filesKey(c.image.Origin, made.recipe, brought))), &made.files) != nil {
+		return false, ""
+	}
+	for _, file := range slices.Sorted(maps.Keys(made.files)) {
+		if local := c.collectLocal(spec.Input{File: file}); !errors.Is(local.err, fs.ErrNotExist) && local.source.Digest != made.files[file] {
+			return false, file
+		}
 	}
 	platforms, _ := image.Runnables(c.Embedded.Blobs.Read, brought) // if it is gone, composing says what is missing
 	for _, p := range platforms {
 		for _, in := range c.image.Recipe(c.image.Variant, p.Platform, new(document.Faults)).Inputs() { // composing reports those
 			if !c.isAtHand(in, p.Platform) {
 				made.digest, made.warnings = brought, []string{spec.DownloadURL(in.String()).Public() + " isn't here, so this is the image that a bundle brought"}
-				return true
+				return true, ""
 			}
 		}
 	}
-	return false
+	return false, ""
 }
 
 func (c composer) isAtHand(in spec.Input, platform image.Platform) bool {
@@ -120,8 +136,7 @@ func (c composer) isAtHand(in spec.Input, platform image.Platform) bool {
 	case in.Image.Transport == image.Project:
 		return true // the bundle has brought it, if need be
 	case in.URL != "":
-		_, kept := c.Embedded.Blobs.Size(id)
-		return kept
+		return c.hasDownload(in, id)
 	case in.File != "" || in.Image.IsOnDisk():
 		_, err := os.Stat(project.Resolve(c.image.Folder, cmp.Or(in.File, in.Image.Location)))
 		return !errors.Is(err, fs.ErrNotExist)

@@ -20,6 +20,7 @@ import (
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/scan"
 	"github.com/outfit/outfit/internal/spec"
 )
 
@@ -31,6 +32,8 @@ type composition struct {
 	digest digest.Digest
 	// recipe is the digest of its definition and its pins.
 	recipe digest.Digest
+	// files has the digest of each local input.
+	files map[string]digest.Digest
 	// attached is its provenance. It is nil for an image that a bundle brought, which has its own.
 	attached   *image.Attachment
 	provenance compose.Provenance
@@ -56,11 +59,15 @@ func (g *Gate) composed(ctx context.Context, pins Pins, i project.Image) (compos
 		}
 		if made.recipe, made.unsigned, err = c.recipe(ctx); err != nil {
 			return made, err
-		} else if c.takeFromBundle(&made) {
-			return made, nil
 		}
-		if err = pins.Unresolved[i.Origin]; err == nil {
+		taken, edited := c.takeFromBundle(&made)
+		if taken {
+			return made, nil
+		} else if err = pins.Unresolved[i.Origin]; err == nil {
 			err = c.compose(ctx, &made)
+		}
+		if err != nil && edited != "" {
+			err = fmt.Errorf("%w; the image that a bundle brought can't stand in, because %s has changed", err, edited)
 		}
 		return made, err
 	})
@@ -93,13 +100,19 @@ func (c composer) compose(ctx context.Context, made *composition) error {
 	for key, value := range c.image.Variant.Values {
 		matrix[string(key)] = value
 	}
-	made.provenance = compose.NewProvenance(matrix, c.created)
+	made.provenance, made.files = compose.NewProvenance(matrix, c.created), map[string]digest.Digest{}
 	var manifests []v1.Descriptor
 	for _, s := range parallel.Map(platforms, parallelInputs, func(platform image.Platform) *stack { return c.stack(ctx, platform) }) {
 		if s.err != nil {
 			return s.err
 		}
 		manifests, made.provenance.Layers[image.PlatformOf(*s.manifest.Platform).String()] = append(manifests, s.manifest), s.sources
+		made.warnings = slices.Compact(slices.Sorted(slices.Values(append(made.warnings, s.warnings...))))
+		for _, source := range s.sources {
+			if source.Kind == compose.FromLocal {
+				made.files[source.From] = source.Digest
+			}
+		}
 	}
 	root, err := compose.Join(c.Embedded.Blobs.Create, manifests)
 	if err != nil {
@@ -146,6 +159,7 @@ func (g *Gate) platformsOf(i project.Image, open func(project.Image, spec.Input)
 type stack struct {
 	manifest v1.Descriptor
 	sources  []compose.Source
+	warnings []string
 	err      error
 }
 
@@ -167,9 +181,16 @@ func (c composer) stack(ctx context.Context, platform image.Platform) *stack {
 	}); s.err != nil {
 		return s
 	}
-	sources, err := c.addLayers(ctx, recipe, compose.NewPlanner(base), deliveries, building)
+	planner := compose.NewPlanner(base)
+	planner.Guarded = func(name string) bool { return scan.Vouches(base, name) }
+	sources, err := c.addLayers(ctx, recipe, planner, deliveries, building)
 	if s.sources, s.err = append(s.sources, sources...), err; err == nil {
 		s.manifest, s.err = building.Write(c.Embedded.Blobs.Create, recipe.Config)
+	}
+	for name, target := range recipe.Links {
+		if planner.Dangles(name) {
+			s.warnings = append(s.warnings, fmt.Sprintf("the link %s leads to %s, which the image doesn't have", name, target))
+		}
 	}
 	return s
 }

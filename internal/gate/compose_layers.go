@@ -76,7 +76,7 @@ func (c composer) collectDownload(ctx context.Context, entry spec.Copy, platform
 	in := entry.Input()
 	id, err := c.pinOf(in)
 	if err == nil {
-		err = c.requireDownload(ctx, in.URL, id)
+		err = c.requireDownload(ctx, in, id)
 	}
 	if d.source, d.err = (compose.Source{Kind: compose.FromURL, From: in.URL.Public(), Digest: id}), err; err != nil {
 		return d

@@ -37,16 +37,30 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 			id = stored.Digest
 			return err
 		})
-		return id, err
+		if err != nil {
+			return "", err
+		}
+		return id, g.memo.Set(servedKey(url, id), "yes")
 	})
 }
 
+// servedKey is the memo's, for a URL that has been seen to give some content.
+func servedKey(url spec.DownloadURL, id digest.Digest) string {
+	return fmt.Sprintf("served %s %s", digest.FromString(string(url)).Encoded(), id)
+}
+
+// hasDownload doesn't take a stated hash on trust, since it may be left over from another version's URL.
+func (g *Gate) hasDownload(in spec.Input, pin digest.Digest) bool {
+	_, kept := g.Embedded.Blobs.Size(pin)
+	return kept && (in.SHA256 == "" || g.memo.Get(servedKey(in.URL, pin)) != "")
+}
+
 // requireDownload makes sure that the embedded store has the pinned content of a URL.
-func (g *Gate) requireDownload(ctx context.Context, url spec.DownloadURL, pin digest.Digest) error {
-	if _, kept := g.Embedded.Blobs.Size(pin); kept {
+func (g *Gate) requireDownload(ctx context.Context, in spec.Input, pin digest.Digest) error {
+	if g.hasDownload(in, pin) {
 		return nil
 	}
-	got, err := g.download(ctx, url)
+	got, err := g.download(ctx, in.URL)
 	if err == nil && got != pin {
 		return fault.WithHint(fmt.Errorf("its hash is wrong: expected %s, got %s", pin, got),
 			"find out why before you take it: correct its sha256, or if it has none run `outfit lock --update`")

@@ -122,7 +122,7 @@ func (g *Gate) toRefresh(update lock.Update) (map[string]bool, error) {
 	refresh, known := map[string]bool{}, map[string]bool{}
 	for _, i := range g.project.Images() {
 		module, _, _ := strings.Cut(i.Name, "/")
-		known[i.Name], known[image.RepositoryOf(i.Name)] = true, true
+		known[i.Name], known[image.RepositoryOf(i.Name)], known[image.RepositoryOf(i.Name)+":"+i.Label()] = true, true, true
 		if update.All || slices.ContainsFunc(update.Names, i.GoesBy) || slices.Contains(update.Names, module) {
 			for _, within := range g.withParts(i) {
 				refresh[within.Origin] = true

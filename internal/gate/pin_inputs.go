@@ -44,6 +44,12 @@ func (g *Gate) pinInputs(ctx context.Context, composed []project.Image, current 
 		name := composed[n].Name
 		if result.err != nil {
 			pins.Unresolved[name], result.inputs = result.err, current.Images[name].Inputs
+			// A mistyped version must not cost the pins of the one that it replaces.
+			for other, pin := range current.Images {
+				if _, pinned := pins.Lock.Images[other]; !pinned && image.RepositoryOf(other) == image.RepositoryOf(name) {
+					pins.Lock.Images[other] = pin
+				}
+			}
 		}
 		if len(result.inputs) > 0 {
 			pins.Lock.Images[name] = lock.Image{Inputs: result.inputs}

@@ -55,11 +55,9 @@ func (g *Gate) Publish(ctx context.Context, images []project.Image, results []Re
 	publisher := store.NewPublisher(g.registries, g.Embedded.Blobs, g.remote)
 	publications := slices.Concat(parallel.Map(indexes(images), parallelImages, func(n int) (own []Publication) {
 		i, r := images[n], results[n]
-		for _, repository := range i.Variant.Publish {
+		for _, repository := range i.Publications() {
 			p := Publication{Name: r.Name, Digest: r.Digest, Reference: string(repository) + ":" + i.Label(), Outcome: Withheld}
 			switch {
-			case i.Name != i.Origin && slices.ContainsFunc(images, func(other project.Image) bool { return other.Name == i.Origin }):
-				continue
 			case !r.Accepted():
 				p.Reason = "it is " + string(r.Verdict)
 			case broken >= 0:

@@ -95,9 +95,30 @@ func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[decl.Image]*pr
 		if j.err != nil {
 			return nil, fmt.Errorf("image %s has no known digest, so there is no telling what to keep: %w", i.Name, j.err)
 		}
+		if served, err := g.lastComposed(ctx, j); err != nil {
+			return nil, fmt.Errorf("image %s: %w", i.Name, err)
+		} else if key := (decl.Image{Name: j.entry.Name, Digest: served}); served != "" && locked[key] == nil {
+			locked[key] = nil
+		}
 		locked[decl.Image{Name: j.entry.Name, Digest: j.entry.Digest}] = &i
 	}
 	return locked, nil
+}
+
+// lastComposed returns what a composed image's tag names in the mirror. Its local files may have changed since, and
+// then it couldn't be made again.
+func (g *Gate) lastComposed(ctx context.Context, j *job) (id digest.Digest, _ error) {
+	if j.from != nil {
+		return "", nil
+	}
+	repository, err := g.store.Open(ctx, j.entry.In(store.Mirror).Place)
+	if err == nil {
+		id, err = repository.Resolve(ctx, j.entry.Tag)
+	}
+	if isMissing(err) {
+		return "", nil
+	}
+	return id, err
 }
 
 func (g *Gate) findUnwanted(ctx context.Context, p *Pruning, s store.Store, entries []store.Entry, needed map[string][]digest.Digest, anywhere map[digest.Digest]bool) error {

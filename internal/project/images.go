@@ -35,6 +35,14 @@ func (i Image) Label() string {
 	return cmp.Or(string(i.Variant.Tag), "latest")
 }
 
+// Publications is empty for another name of an image, which has waivers of its own.
+func (i Image) Publications() []spec.Publication {
+	if i.Name != i.Origin {
+		return nil
+	}
+	return i.Variant.Publish
+}
+
 // GoesBy reports whether a user's name for images covers this one. A matrix's own name covers all its combinations.
 func (i Image) GoesBy(name string) bool {
 	return name == i.Name || name == image.RepositoryOf(i.Name) || name == i.Name+":"+i.Label()
@@ -178,10 +186,9 @@ func (p *Project) checkImages(faults *document.Faults) {
 	images, cleared, published := p.resolveImages(faults), map[string]bool{}, map[string]string{}
 	for _, i := range images {
 		p.refuseCycles(i, nil, cleared, faults)
-		for _, repository := range i.Variant.Publish {
-			if reference := string(repository) + ":" + i.Label(); i.Name != i.Origin {
-				continue
-			} else if other := published[reference]; other != "" {
+		for _, repository := range i.Publications() {
+			reference := string(repository) + ":" + i.Label()
+			if other := published[reference]; other != "" {
 				faults.Addf(i.Source.Where("publish"), "%s would be published to twice, from %s and from %s", reference, other, i.Name)
 			} else {
 				published[reference] = i.Name

@@ -49,6 +49,7 @@ func (d Donor) Charge(dests map[rootfs.Origin]string) (Charges, error) {
 			given.charges.add(chargeOf(pkg.Package, Release{}), given.copied(files))
 		}
 	}
+	given.noteUnreadLibraries()
 	given.inherit()
 	return given.charges, nil
 }
@@ -135,6 +136,24 @@ func (d *donation) databaseGap(packages int) string {
 		return fmt.Sprintf("it is based on %s, but has no package database that the scanner reads", id)
 	}
 	return ""
+}
+
+// noteUnreadLibraries adds a gap for a copied file that a damaged description may be about.
+func (d *donation) noteUnreadLibraries() {
+	for _, gap := range d.Inventory.Unreadable {
+		about, _, _ := strings.Cut(gap, " can't be read: ")
+		switch format := formatOf(about); {
+		case format == PythonMetadata || isPythonFolder(about):
+			about = siteOf(about)
+		case format == PackageJSON:
+			about = path.Dir(about)
+		case !format.isLanguage():
+			continue
+		}
+		if dests := d.copied(d.under(about)); len(dests) > 0 {
+			d.charges.Gaps = append(d.charges.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(dests), gap))
+		}
+	}
 }
 
 // speaksForItself reports whether a language's package is found wherever its files go.

@@ -53,6 +53,7 @@ func chargedText(own Inventory, layer v1.Descriptor) string {
 
 func TestACopyIsChargedWithThePackagesThatOwnIt(t *testing.T) {
 	const two = one + "\nPackage: b\nStatus: install ok installed\nArchitecture: amd64\nSource: origin (3)\nVersion: 2\n"
+	const egg = "site/X.egg-info/PKG-INFO=" + pythonX
 	programs := []string{"bin->usr/bin", "usr/bin/a=#!a", "usr/bin/b=#!b", "usr/bin/alias->b", "usr/bin/hard=>usr/bin/b", "opt/own=#!own"}
 	listed := append([]string{debian, status + two, "var/lib/dpkg/info/a.list=/.\n/usr\n/usr/bin\n/usr/bin/a\n", "var/lib/dpkg/info/b:amd64.list=/bin/b\n"}, programs...)
 	python := []string{"site/x.dist-info/METADATA=" + pythonX, "site/x.dist-info/RECORD=lib/x.py,,\n../bin/x,,\n", "site/lib/x.py=", "site/other.py=", "bin/x=#!x"}
@@ -79,10 +80,16 @@ func TestACopyIsChargedWithThePackagesThatOwnIt(t *testing.T) {
 		"a python script":          {[][]string{python}, "/bin/x", "/x", "PyPI x 1 /x"},
 		"beside python":            {[][]string{python}, "/site/other.py", "/x", ""},
 		"python with its metadata": {[][]string{python}, "/site", "/x", ""},
-		"npm":                      {[][]string{npm}, "/node_modules/n/index.js", "/x", "npm n 1.0.0 /x"},
-		"npm out of its folder":    {[][]string{npm}, "/node_modules/n", "/x", "npm n 1.0.0 /x/index.js"},
-		"a jar":                    {[][]string{jar}, "/lib/j.jar", "/x.jar", ""},
-		"a jar by another name":    {[][]string{jar}, "/lib/j.jar", "/x.bin", "Maven g:j 1 /x.bin"},
+		"an egg's own list":        {[][]string{{egg, "site/X.egg-info/installed-files.txt=../lib/x.py\n", "site/lib/x.py="}}, "/site/lib", "/x", "PyPI x 1 /x/x.py"},
+		"an egg's modules":         {[][]string{{egg, "site/X.egg-info/top_level.txt=lib\n", "site/lib/x.py=", "site/z.py="}}, "/site/lib", "/x", "PyPI x 1 /x/x.py"},
+		"beside an egg":            {[][]string{{egg, "site/x/x.py=", "site/z.py="}}, "/site/z.py", "/x", ""},
+		"an egg with no list":      {[][]string{{egg, "site/lib/x.py="}}, "/site/lib", "/x", "PyPI x 1 /x/x.py"},
+		"a damaged description": {[][]string{{"node_modules/n/package.json={}", "node_modules/n/i.js="}}, "/node_modules/n/i.js", "/x",
+			"there is no telling which package of its donor owns /x: /node_modules/n/package.json can't be read: " + errNoIdentity.Error()},
+		"npm":                   {[][]string{npm}, "/node_modules/n/index.js", "/x", "npm n 1.0.0 /x"},
+		"npm out of its folder": {[][]string{npm}, "/node_modules/n", "/x", "npm n 1.0.0 /x/index.js"},
+		"a jar":                 {[][]string{jar}, "/lib/j.jar", "/x.jar", ""},
+		"a jar by another name": {[][]string{jar}, "/lib/j.jar", "/x.bin", "Maven g:j 1 /x.bin"},
 	} {
 		if got := chargedText(Inventory{}, donated(t, c.layers, "", c.src, c.dest)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

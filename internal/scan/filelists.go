@@ -18,7 +18,8 @@ const dpkgInfo = "/var/lib/dpkg/info/"
 // ListsFiles reports whether a file may say which files a package owns.
 func ListsFiles(name string) bool {
 	return slices.Contains([]Format{Apk, RPM, FileList}, formatOf(name)) ||
-		strings.HasPrefix(name, dpkgInfo) && path.Ext(name) == ".list" || strings.HasSuffix(name, ".dist-info/RECORD")
+		strings.HasPrefix(name, dpkgInfo) && path.Ext(name) == ".list" || strings.HasSuffix(name, ".dist-info/RECORD") ||
+		strings.HasSuffix(name, ".egg-info/installed-files.txt") || isPythonFolder(path.Dir(name)) && path.Base(name) == "top_level.txt"
 }
 
 // fileLists reads which files a distribution's packages own. The index keeps only a few of them.
@@ -107,20 +108,42 @@ func (d Donor) filesOfLibrary(pkg Installed) ([]string, error) {
 	case PackageJSON:
 		return slices.DeleteFunc(d.under(folder), func(name string) bool { return strings.Contains(name[len(folder):], "/node_modules/") }), nil
 	case PythonMetadata:
-		site := folder
-		if !isPythonFolder(pkg.Path) {
-			site = path.Dir(folder)
-		}
-		if record, err := d.open(folder + "/RECORD"); err != nil {
-			return nil, err
-		} else if record != nil {
-			return recordedFiles(site, record)
-		}
-		module := path.Join(site, strings.ReplaceAll(strings.ToLower(pkg.Name), "-", "_"))
-		return append(d.under(module), module+".py"), nil
+		return d.filesOfPython(pkg)
 	default:
 		return []string{pkg.Path}, nil
 	}
+}
+
+// siteOf returns the folder that a Python package's description says it is installed in.
+func siteOf(description string) string {
+	if isPythonFolder(description) {
+		return path.Dir(description)
+	}
+	return path.Dir(path.Dir(description))
+}
+
+// filesOfPython goes by the best list that the package has. With none, and no module of its name, any file may be its.
+func (d Donor) filesOfPython(pkg Installed) (files []string, _ error) {
+	folder, site := path.Dir(pkg.Path), siteOf(pkg.Path)
+	for _, list := range [][2]string{{"RECORD", site}, {"installed-files.txt", folder}} {
+		if record, err := d.open(path.Join(folder, list[0])); err != nil {
+			return nil, err
+		} else if record != nil {
+			return recordedFiles(list[1], record)
+		}
+	}
+	modules := []string{path.Join(site, strings.ReplaceAll(strings.ToLower(pkg.Name), "-", "_"))}
+	named, err := d.open(path.Join(folder, "top_level.txt"))
+	if named != nil {
+		modules, err = recordedFiles(site, named)
+	}
+	for _, module := range modules {
+		files = slices.Concat(files, d.under(module), d.under(module+".py"))
+	}
+	if len(files) == 0 {
+		files = d.under(site)
+	}
+	return files, err
 }
 
 func (d Donor) under(folder string) (files []string) {

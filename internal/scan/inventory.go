@@ -115,7 +115,7 @@ func (s *survey) content(node *rootfs.Node) Content {
 }
 
 func (s *survey) release() Release {
-	for _, name := range []string{"/etc/os-release", "/usr/lib/os-release"} {
+	for _, name := range releaseFiles {
 		if node, err := s.tree.Resolve(name); err == nil && node.Kind == rootfs.File {
 			return s.content(node).Release
 		}

@@ -4,6 +4,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/outfit/outfit/internal/rootfs"
 )
 
 const (
@@ -62,6 +64,18 @@ func languageFormatOf(folder, base string) Format {
 		return ""
 	}
 }
+
+// Vouches reports whether a file at that path would change which packages a tree's distribution is found to have.
+func Vouches(tree *rootfs.Tree, name string) bool {
+	if tree == nil {
+		return false
+	} else if slices.Contains(releaseFiles, name) {
+		return slices.ContainsFunc(releaseFiles, func(other string) bool { return tree.Lookup(other) != nil })
+	}
+	return slices.Contains([]Format{Dpkg, Apk, RPM, RPMManifest}, formatOf(name)) && tree.Lookup(name) != nil
+}
+
+var releaseFiles = []string{"/etc/os-release", "/usr/lib/os-release"}
 
 // isLanguage reports whether the format describes Python, npm or Java packages.
 func (f Format) isLanguage() bool {

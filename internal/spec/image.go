@@ -70,6 +70,22 @@ func (i *Image) Validate(n *document.Node, faults *document.Faults) {
 		i.Recipes(v, faults)
 		i.checkUnstatedPlatforms(v, faults)
 	}
+	i.checkStatedDigests(faults)
+}
+
+// checkStatedDigests refuses one beside a tag that varies, which it would overrule.
+func (i *Image) checkStatedDigests(faults *document.Faults) {
+	first := map[document.Position]image.Source{}
+	for _, v := range i.Variants {
+		for _, in := range i.Inputs(v) {
+			if other, seen := first[in.At]; !seen {
+				first[in.At] = in.Image
+			} else if other.Digest != "" && other.Digest == in.Image.Digest && other.Tag != in.Image.Tag {
+				faults.Addf(in.At, "this digest would stand for both the tags %q and %q; leave it out, and the lock pins each", other.Tag, in.Image.Tag)
+				return
+			}
+		}
+	}
 }
 
 // checkUnstatedPlatforms refuses what would have to be known in order to know the platforms, or to rule out a cycle.

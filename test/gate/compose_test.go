@@ -137,10 +137,23 @@ func TestAMatrixReadsEachInputOnceAndRebuildsOnlyWhatMoved(t *testing.T) {
 		w.count(requests, downloadOf(debian("flawed 1")), 0)
 		w.outfit("outdated").Exits(0).Says("Nothing is outdated")
 
+		w.t.Log("a mistyped version costs no pin, and pruning spares an image whose local file has changed")
+		w.offerBase("1", "later")
+		whole := w.rest
+		w.rest = strings.Replace(whole, "tool: [1, 2]", "tool: [22]", 1)
+		w.outfit("mirror").Exits(1)
+		w.rest = whole
+		w.write("dist/arm64", "#!edited")
+		if w.outfit("prune", "--yes").Exits(0).Says("removed"); w.tagged("mirror/runner", "1-1") != second["runner:1-1"] {
+			w.t.Error("the only admitted version is gone")
+		}
+		w.write("dist/arm64", "#!runner 1 for arm64")
+		w.changes(second, w.mirrored("--locked"))
+
 		w.t.Log("an input that is deleted upstream is reported, and the store still has it")
 		imagetest.Check(w.upstream.Repository("tool").Delete(w.t.Context(), moved))
 		w.outfit("outdated").Exits(0).Says("can no longer be fetched")
-		w.outfit("prune", "--yes").Exits(0).Says("removed")
+		w.outfit("prune", "--yes").Exits(0)
 		w.changes(second, w.mirrored("--offline"))
 		w.remove(".outfit")
 		w.outfit("mirror", "runner:1-2").Exits(1).Says("runner:1-2", "copying "+w.upstream.Host+"/tool:2")
@@ -166,6 +179,12 @@ func TestComposingLaundersNothing(t *testing.T) {
 		}
 		w.advise("SAMPLE-2", "sound")
 		w.outfit("scan", "d-good").Exits(3).Says("SAMPLE-2")
+
+		w.t.Log("nor can a copy cover up what the base has")
+		for _, record := range []string{"/var/lib/dpkg/status", "/usr/lib/os-release"} {
+			w.compose(fmt.Sprintf("  app: {base: UPSTREAM/donor:1, copy: [{image: UPSTREAM/base:1, src: %s, dest: %[1]s}]}\n", record))
+			w.outfit("mirror").Exits(2).Says(record + " says which packages the base has")
+		}
 	})
 }
 
@@ -195,6 +214,8 @@ func TestComposingDoesNotGetRoundARequiredSignature(t *testing.T) {
 func TestABundleCarriesComposedImagesWithoutTheirInputs(t *testing.T) {
 	w := newWorld(t, embedded)
 	w.withMatrix("example.com")
+	w.write("conf", "as exported")
+	w.rest = strings.Replace(w.rest, "    links:", "      - {file: conf, dest: /conf}\n    links:", 1)
 	here, whole, site := w.mirrored(), w.export(), w.site()
 	site.gate, site.rest = w.gate, w.rest
 	w.upstream.Take()
@@ -203,6 +224,12 @@ func TestABundleCarriesComposedImagesWithoutTheirInputs(t *testing.T) {
 	w.changes(here, site.mirrored("--locked"))
 	site.outfit("why", "runner:1-2:/bin/tool").Exits(0).Says("/opt/tool in " + w.upstream.Host + "/tool:2@sha256:")
 	w.count(w.upstream.Take(), "", 0)
+
+	w.t.Log("nor is one whose local file has been edited")
+	site.write("conf", "edited")
+	site.outfit("mirror", "runner:1-1", "--offline").Exits(1).Says("can't stand in, because conf has changed")
+	site.remove("conf")
+	site.outfit("mirror", "runner:1-1", "--offline").Exits(0)
 
 	w.t.Log("an image that is defined otherwise at the site isn't taken for the bundle's")
 	site.rest = strings.Replace(site.rest, "/bin/alias", "/bin/other", 1)
@@ -237,6 +264,12 @@ func TestADownloadIsPinnedAndFetchedOnce(t *testing.T) {
 	w.outfit("why", "app:/bin/tool").Exits(0).Says("/v1/tool in http://" + server.Host + "/tool.tgz@" + idOf(archive).String()).Lacks("hush")
 	w.outfit("prune", "--yes").Exits(0)
 	w.changes(first, w.mirrored("--offline"))
+
+	t.Log("a hash that is left over from another URL is wrong, though the store has its content")
+	w.write("served/newer", "#!newer")
+	w.rest = strings.Replace(w.rest, "/plain", "/newer", 1)
+	w.outfit("mirror").Exits(1).Says("/newer", "its hash is wrong")
+	stating("#!plain")
 
 	t.Log("content that changes behind its URL is refused until the lock is updated")
 	w.write("served/tool.tgz", string(layerOf("v1/tool=#!other", "v1/doc=text").Content))
@@ -275,6 +308,9 @@ func TestOnlyAdmittedImagesArePublishedEachWithItsProvenanceAndSBOM(t *testing.T
 		w.t.Log("one that is rejected holds back only itself")
 		w.compose(whole + "  wrong: {base: UPSTREAM/tool:1, tag: t, publish: [UPSTREAM/out/wrong]}\n")
 		w.outfit("mirror", "--publish").Exits(3).Says("it is rejected", "published")
+		w.rest += "  alias: project:wrong\n"
+		w.gate[len(w.gate)-1] = strings.Replace(w.gate[len(w.gate)-1], "[", "[{image: alias, id: SAMPLE-1, until: 2999-01-01, reason: a lab}, ", 1)
+		w.outfit("mirror", "alias", "bin", "--publish").Exits(0)
 		requests := w.upstream.Take()
 		w.count(requests, "/out/wrong/", 0)
 		w.count(requests, uploadOf(debian("a 1")), 1)
