@@ -22,7 +22,7 @@ test:
 e2e:
 	test/lab/lab.sh prepare
 	$(MAKE) build
-	go test -tags e2e -count=1 -p 1 -timeout=25m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/gate ./test/modules
+	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/gate ./test/modules
 
 # `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
 bench:

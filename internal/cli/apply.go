@@ -115,7 +115,9 @@ func outcomesText(rollout *fleet.Rollout) string {
 }
 
 func restoredTo(previous decl.Release) string {
-	if previous.ID == "" || previous.Unsettled() {
+	if previous.ID == "" {
+		return "has none of Outfit's resources again"
+	} else if previous.Unsettled() {
 		return "restored as it was last confirmed"
 	}
 	return fmt.Sprint("restored to release ", previous.Number)

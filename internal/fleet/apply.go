@@ -74,7 +74,7 @@ func (r *Rollout) only(keep func(*Node) bool) []*Node {
 
 // busy returns the nodes with work before the last wave.
 func (r *Rollout) busy() []*Node {
-	return r.only(func(n *Node) bool { return len(n.due) > 0 || n.previous.Unsettled() })
+	return r.only(func(n *Node) bool { return len(n.due) > 0 || n.needsConfirming() })
 }
 
 // withdraw is the last wave: now that consumers have stopped, their providers drop them.

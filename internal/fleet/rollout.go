@@ -84,8 +84,12 @@ type Node struct {
 	failure            error
 }
 
-// takesPart is also true of a node that needs nothing but to have its last release confirmed.
-func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.previous.Unsettled() || n.lagging }
+func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.needsConfirming() }
+
+// needsConfirming is true of a node that must get a release even if it has no step, to end the one that it has.
+func (n *Node) needsConfirming() bool {
+	return n.previous.Unsettled() || n.previous.Stage == decl.Stopped || n.lagging
+}
 
 func (n *Node) mainSteps() []plan.Step {
 	return slices.DeleteFunc(slices.Clone(n.Steps), func(step plan.Step) bool { return step.Last })

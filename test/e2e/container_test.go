@@ -97,8 +97,17 @@ func TestEveryContainerKeyTakesEffect(t *testing.T) {
 		t.Log("when the module goes, all that it made goes but its volume and what it doesn't own")
 		p.only(h, "")
 		p.apply().Exits(0).Lacks("warning")
-		h.expect("$engine ps -aq; $engine images -q; $engine network ls | grep outfit || true; find /var/lib/outfit/blobs -type f", "")
+		h.expect("$engine ps -aq; $engine images -q; $engine network ls | grep outfit || true", "")
 		h.expect("$engine volume ls -q; ls /srv/web; find /etc/systemd -name 'outfit*'", "outfit_web_data\nfetched")
+
+		t.Log("its blobs stay for as long as a kept release needs them")
+		p.only(h, "note")
+		for release := range 4 {
+			h.run("find /var/lib/outfit/blobs -type f | grep -q .")
+			p.module("note", fmt.Sprintf("install: [{id: note, type: file, path: /srv/note, content: '%d'}]", release))
+			p.apply().Exits(0)
+		}
+		h.expect("find /var/lib/outfit/blobs -type f", "")
 	})
 }
 
@@ -127,7 +136,7 @@ func TestAContainerThatCannotRunSaysWhy(t *testing.T) {
 		install := func(resources string) { p.module("app", boxImages+"retry_count: 0\ntimeout: 8\ninstall:\n"+resources) }
 
 		install("- {id: main, type: container, image: box, command: echo no licence key; exit 7}")
-		p.apply().Exits(1).Says("app.main: it didn't become ready", "| no licence key", "stopped after 1 of 2 changes")
+		p.outfit("apply", "--yes", "--on-failure", "stop").Exits(1).Says("app.main: it didn't become ready", "| no licence key", "stopped after 1 of 2 changes")
 		p.outfit("status", "--check").Exits(4).Says("an apply left it unfinished")
 
 		const sleeper = "- {id: main, type: container, image: box, command: sleep 100, stop_timeout: 0%s}\n"
@@ -217,7 +226,7 @@ func TestPrivilegesAndLimitsAreNeverDroppedInSilence(t *testing.T) {
 			{"privileged: true", "Privileged", "true"}, {"memory: 64Mi", "Memory", "67108864"}, {"cpus: 500m", "NanoCpus", "500000000"},
 		} {
 			p.module("app", boxImages+"install: [{id: main, type: container, image: box, command: sleep 999, stop_timeout: 0, "+c.key+"}]")
-			applied := p.apply()
+			applied := p.outfit("apply", "--yes", "--on-failure", "stop")
 			given := h.try("$engine inspect -f '{{.HostConfig." + c.field + "}}' outfit_app_main")
 			if given.Code != 0 {
 				applied.Exits(1).Says("the cgroup is not mounted")

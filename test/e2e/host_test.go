@@ -103,6 +103,7 @@ func TestALocalNodeWithNoRootIsTheWholeMachine(t *testing.T) {
 	h.run("cd /srv; mv " + filepath.Base(p.folder) + " project; chmod -R a+rwX project")
 
 	h.try("su guest -c '/srv/outfit -C /srv/project apply --yes'").Exits(1).Says("Outfit needs root there")
+	h.run("rm -r /srv/project/.outfit") // which is private to the user who made it
 	h.try("su admin -c '/srv/outfit -C /srv/project apply --yes'").Exits(0)
 	h.expect("cat /etc/app.conf; stat -c ' %U' /etc/app.conf", "127.0.0.1[] root")
 	h.try("rm /etc/app.conf; /srv/outfit -C /srv/project apply --yes").Exits(0).Says("repaired file app.a")

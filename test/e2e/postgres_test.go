@@ -107,7 +107,7 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	for _, leftover := range []string{"advisories/flaw.json", "outfit.lock", ".outfit"} {
 		imagetest.Check(os.RemoveAll(filepath.Join(p.folder, leftover)))
 	}
-	p.apply().Exits(0).Says("accepted", "Applied 6 changes on 2 nodes.")
+	p.apply().Exits(0).Says("accepted", "Applied 6 changes on 2 nodes, as release 1.")
 	if lock := imagetest.Must(os.ReadFile(filepath.Join(p.folder, "outfit.lock"))); !bytes.Contains(lock, []byte(pushed)) {
 		t.Errorf("the lock lacks the pushed digest %s:\n%s", pushed, lock)
 	}
