@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
@@ -8,7 +9,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
+	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/imagetest"
@@ -22,6 +25,14 @@ func (p project) compose(images string) {
 	imagetest.WriteFile(path, append(imagetest.Must(os.ReadFile(path)), images...))
 }
 
+// withHistory stores an image of one layer. buildah can't build on one that has no history.
+func withHistory(layout imagetest.Layout, layer imagetest.Layer) v1.Descriptor {
+	return layout.Manifest(layout.Blob(v1.MediaTypeImageConfig, imagetest.Must(json.Marshal(v1.Image{
+		Platform: v1.Platform{OS: "linux", Architecture: runtime.GOARCH}, RootFS: v1.RootFS{Type: "layers", DiffIDs: []digest.Digest{layer.DiffID}},
+		History: []v1.History{{Created: new(time.Unix(0, 0)), CreatedBy: "mmdebstrap"}},
+	}))), layout.Blob(layer.MediaType, layer.Content))
+}
+
 // builder is buildah with a storage of its own.
 type builder struct {
 	folder string
@@ -33,17 +44,19 @@ func (b *bench) newBuilder(containerfile string) builder {
 	return builder{folder}
 }
 
-// build ends, as Outfit does, with an image in an OCI layout. Its mounts end with its namespace.
+// build leaves its image in buildah's own storage, which spares it compressing anything. Its mounts end with its namespace.
 func (r builder) build() command {
-	buildah := fmt.Sprintf("buildah --root %s/root --runroot %[1]s/run --storage-driver overlay", r.folder)
-	return command{"unshare", "--mount", "sh", "-ec", fmt.Sprintf("%s build --layers --isolation chroot --tls-verify=false -t made %s/context; %[1]s push made oci:%[2]s/out:1", buildah, r.folder)}
+	return command{
+		"unshare", "--mount", "buildah", "--root", r.folder + "/root", "--runroot", r.folder + "/run", "--storage-driver", "overlay",
+		"build", "--layers", "--isolation", "chroot", "--tls-verify=false", "-t", "made", r.folder + "/context",
+	}
 }
 
 func composeBesideBuildah(b *bench) {
 	heading("Compose the PostgreSQL image with OpenTofu from a donor")
 	registry, layout := registrytest.Docker(b), imagetest.Layout(b.TempDir())
 	tofu := imagetest.Gzip(imagetest.Tar("usr/local/bin/tofu=" + string(imagetest.Must(os.ReadFile(imagetest.Must(exec.LookPath("tofu")))))))
-	registry.Push(layout, layout.Image(runtime.GOARCH, v1.ImageConfig{}, b.corpus.postgres), "postgres", "15")
+	registry.Push(layout, withHistory(layout, b.corpus.postgres), "postgres", "15")
 	registry.Push(layout, layout.Image(runtime.GOARCH, v1.ImageConfig{}, tofu), "tofu", "1")
 	p := b.newProject(fewRecords)
 	imagetest.WriteFile(filepath.Join(p.folder, "advisories", "go.json"), imagetest.Advisory("SAMPLE-1", "Go", "example.com/not-used", "1.0.0", "high"))
@@ -53,7 +66,7 @@ func composeBesideBuildah(b *bench) {
 	cold := b.race(contender{"outfit mirror, cold (compose and scan)", func(b *bench) sample {
 		p.compose(recipe)
 		return mirror(b)
-	}}, contender{"buildah build and push, cold", func(b *bench) sample { return b.measure(b.newBuilder(containerfile).build()) }})
+	}}, contender{"buildah build, cold", func(b *bench) sample { return b.measure(b.newBuilder(containerfile).build()) }})
 	ratio := cold[1].wall.Seconds() / cold[0].wall.Seconds()
 	b.target(ratio >= 2, "%.2f times as fast cold; at least 2", ratio)
 
@@ -68,7 +81,7 @@ func composeBesideBuildah(b *bench) {
 		edition++
 		relabel(filepath.Join(p.folder, "outfit.yaml"), "edition: '%d'")
 		return mirror(b)
-	}}, contender{"buildah build and push, warm", func(b *bench) sample {
+	}}, contender{"buildah build, warm", func(b *bench) sample {
 		relabel(filepath.Join(warmed.folder, "context", "Containerfile"), "edition=%d")
 		return b.measure(warmed.build())
 	}})
