@@ -45,10 +45,17 @@ func watchLocks(work func()) (most int) {
 	}
 }
 
+// openLocks looks twice, or one that ends during the look would count beside the one that follows it.
 func openLocks() (count int) {
 	files, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is well formed
+	seen := map[string]string{}
 	for _, file := range files {
 		if target, _ := os.Readlink(file); strings.HasPrefix(target, os.Getenv("LAB_RUN")) && strings.HasSuffix(target, "/var/lib/outfit/lock") {
+			seen[file] = target
+		}
+	}
+	for file, target := range seen {
+		if still, _ := os.Readlink(file); still == target {
 			count++
 		}
 	}
