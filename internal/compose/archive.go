@@ -53,7 +53,7 @@ func (u *unpacking) leadsOutside(found *tar.Header) bool {
 		}
 	}
 	u.links[name] = found.Typeflag == tar.TypeSymlink
-	return u.links[name] && !path.IsAbs(found.Linkname) && escapes(path.Join(path.Dir(name), found.Linkname))
+	return u.links[name] && !path.IsAbs(found.Linkname) && escapes(path.Join(path.Dir(name), found.Linkname)) //nolint:gosec // this is the check
 }
 
 const xzMagic = "\xfd7zXZ\x00"
