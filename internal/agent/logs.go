@@ -66,14 +66,13 @@ func (n *node) logs(ctx context.Context, request protocol.Logs) error {
 
 // learnNewSecrets keeps up with applies. Each is written down before it gives anything a secret.
 func (n *node) learnNewSecrets(stamp *string) (known bool) {
-	for ledger.Stamp(n.folder) != *stamp {
-		before := ledger.Stamp(n.folder)
+	for now := ledger.Stamp(n.folder); now != *stamp; now = ledger.Stamp(n.folder) {
 		record, err := ledger.Read(n.folder)
 		if err != nil {
 			return false
 		}
 		n.secrets.expect(plan.Resources(record.Applied())...)
-		*stamp = before
+		*stamp = now
 	}
 	return true
 }

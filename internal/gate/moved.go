@@ -51,13 +51,16 @@ func (g *Gate) Moved(ctx context.Context) ([]Moved, error) {
 	}
 	var findings []*finding
 	for _, i := range g.project.Images() {
+		if i.Name != i.Origin {
+			continue
+		}
 		for _, within := range g.withParts(i) {
+			about := Moved{Name: i.Name}
+			if within.Origin != i.Origin {
+				about.Through = within.Origin
+			}
 			for _, p := range pinningsOf(within, current) {
-				if f := (&finding{Moved: Moved{Name: i.Name}, pinning: p}); i.Name == i.Origin {
-					if findings = append(findings, f); within.Origin != i.Origin {
-						f.Through = within.Origin
-					}
-				}
+				findings = append(findings, &finding{Moved: about, pinning: p})
 			}
 		}
 	}

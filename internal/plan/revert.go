@@ -231,8 +231,8 @@ func Undo(fallback []Applied, snapshot Snapshot) []Step {
 }
 
 func runsOnHost(r decl.Resource) bool {
-	_, isRun := r.Body.(*decl.Run)
-	return isRun && !r.NeedsEngine()
+	run, isRun := r.Body.(*decl.Run)
+	return isRun && run.OnMachine()
 }
 
 // Resources returns those that were applied, in order.

@@ -117,7 +117,8 @@ func (n Node) Possible() (turns []Turn) {
 
 // Later returns the last turn that the node confirmed, if that came after the release that it now says it has.
 func (n Node) Later(has string) Turn {
-	heard := slices.IndexFunc(n.History, func(turn Turn) bool { return turn.Release == n.lastHeard() })
+	last := n.lastHeard()
+	heard := slices.IndexFunc(n.History, func(turn Turn) bool { return turn.Release == last })
 	if heard < 0 || has != "" && !(Node{History: n.History[:heard]}).Knows(has) {
 		return Turn{}
 	}
