@@ -65,3 +65,28 @@ func TestAnUpdateNamesWhatChangesAndOnlyThePowersThatAreNew(t *testing.T) {
 		t.Errorf("got %+v", step)
 	}
 }
+
+func TestAPortThatSomethingElseHoldsStopsAPlanUnlessAStepMayFreeIt(t *testing.T) {
+	var port decl.Port
+	if err := port.UnmarshalText([]byte("8080:80")); err != nil {
+		t.Fatal(err)
+	}
+	app, busy := container("app", decl.ContainerOptions{Ports: []decl.Port{port}}), []decl.Socket{port.Outside()}
+	stop := decl.Resource{ID: "stop", Body: &decl.Run{Command: []string{"stop"}}}
+	for name, c := range map[string]struct {
+		wanted  []decl.Resource
+		applied []Applied
+		busy    []decl.Socket
+		clashes bool
+	}{
+		"it is held":            {wanted: []decl.Resource{app}, busy: busy, clashes: true},
+		"it is free":            {wanted: []decl.Resource{app}},
+		"a command comes first": {wanted: []decl.Resource{stop, app}, busy: busy},
+		"a command comes later": {wanted: []decl.Resource{app, stop}, busy: busy, clashes: true},
+		"a container goes":      {wanted: []decl.Resource{app}, applied: []Applied{{Resource: container("old", decl.ContainerOptions{})}}, busy: busy},
+	} {
+		if err := Clashes(c.wanted, c.busy, Make(c.wanted, Snapshot{Applied: c.applied})); (err != nil) != c.clashes {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
