@@ -1,3 +1,5 @@
+SHELL := /bin/bash
+
 # Programs are built without cgo, so that one binary runs on every Linux of its architecture.
 BUILD := CGO_ENABLED=0 go build -trimpath
 AGENT_ARCHITECTURES := amd64 arm64
@@ -5,13 +7,21 @@ AGENT_ARCHITECTURES := amd64 arm64
 # `make test TESTFLAGS=-race` adds the race detector, which needs a C compiler.
 TESTFLAGS ?=
 
-.PHONY: build demo test e2e bench lint generate
+CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
+
+.PHONY: build image demo test e2e bench lint generate
 
 build:
 	$(BUILD) -o bin/outfit ./cmd/outfit
+	$(BUILD) -o bin/outfit-operator ./cmd/outfit-operator
 	for arch in $(AGENT_ARCHITECTURES); do \
 		GOOS=linux GOARCH=$$arch $(BUILD) -ldflags='-s -w' -o bin/outfit-agent-linux-$$arch ./cmd/outfit-agent || exit; \
 	done
+
+# `make image PUBLISH=registry.example.com/outfit` also pushes it. deploy/image.sh lists the other variables.
+image:
+	$(BUILD) -o bin/outfit ./cmd/outfit
+	deploy/image.sh
 
 demo:
 	@examples/demo/run.sh
@@ -22,7 +32,7 @@ test:
 e2e:
 	test/lab/lab.sh prepare
 	$(MAKE) build
-	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/gate ./test/modules
+	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/kube ./test/gate ./test/modules
 
 # `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
 bench:
@@ -40,7 +50,12 @@ lint:
 	done
 	go mod tidy -diff
 	go run ./internal/cli/gendoc | diff -u docs/commands.md - || { echo 'docs/commands.md is out of date; run: make generate'; exit 1; }
+	$(CONTROLLER_GEN) object paths=./api/... output:stdout | diff -u api/v1alpha1/zz_generated.deepcopy.go -
+	$(CONTROLLER_GEN) crd paths=./api/... output:stdout | diff -u <(cat deploy/crds/*.yaml) -
+	diff -ru deploy/crds deploy/chart/crds
 
 generate:
+	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=deploy/crds
+	cp deploy/crds/*.yaml deploy/chart/crds/
 	go mod tidy
 	go run ./internal/cli/gendoc > docs/commands.md

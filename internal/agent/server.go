@@ -15,21 +15,31 @@ import (
 	"syscall"
 
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/kubenode"
 	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/tpm"
+	"github.com/outfit/outfit/internal/upgrade"
 )
 
 var errDisconnected = errors.New("the connection from Outfit ended")
 
 // Invoked reports whether a program's arguments ask it to be the agent.
 func Invoked(args []string) bool {
-	return slices.Equal(args[1:], []string{"agent"}) || slices.Equal(args[1:], []string{"agent", timerArgument})
+	return slices.Equal(args[1:], []string{"agent"}) || slices.Equal(args[1:], []string{"agent", timerArgument}) || isUpgrade(args)
 }
 
-// Main serves the whole machine over standard input and output, or is its timer, and returns an exit code.
+func isUpgrade(args []string) bool {
+	return len(args) == 4 && slices.Equal(args[1:3], []string{"agent", upgrade.StepArgument})
+}
+
+// Main serves the whole machine over standard input and output, or is its timer or a step of a cluster's upgrade, and returns an exit code.
 func Main() int {
 	// With SIGPIPE handled, a lost connection lets the step in hand end cleanly.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
+	if isUpgrade(os.Args) {
+		return kubenode.Main(ctx, os.Args[3])
+	}
 	var err error
 	if os.Args[len(os.Args)-1] == timerArgument {
 		err = runTimer(ctx)
@@ -123,6 +133,11 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		return reply, n.logs(ctx, *request.Logs)
 	case request.Recall:
 		reply.Copy, err = n.recall()
+		return reply, err
+	case request.Quote != nil:
+		if reply.Quote, err = tpm.Quote(n.host.Real(tpm.Device), *request.Quote); err != nil {
+			err = fault.Refused.Errorf("attestation failed: %w", err)
+		}
 		return reply, err
 	case request.Inspect != nil:
 		reply.Report, err = n.inspect(ctx, *request.Inspect)

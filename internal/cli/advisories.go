@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/advisory"
-	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/words"
 )
@@ -25,15 +24,10 @@ type advisoryStatus struct {
 }
 
 func (a *app) advisoriesCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "advisories", Short: "Update, import or show the advisories: the project's, or without one your own", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return fault.Invalid.Errorf("advisories needs update, import or status")
-		},
-	}
+	command := group("advisories", "Update, import or show the advisories: the project's, or without one your own")
 	action := func(act func(context.Context, []string) ([]advisory.Status, error)) func(*cobra.Command, []string) error {
 		return func(command *cobra.Command, args []string) error {
-			p, err := a.openIfAny(command.Context(), a.withoutModules, gateFlags{})
+			p, err := a.openIfAny(command.Context(), a.withoutModules, project.GateFlags{})
 			if err != nil {
 				return err
 			}

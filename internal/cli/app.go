@@ -13,6 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/admin"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/kube"
 	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/modules"
 	"github.com/outfit/outfit/internal/progress"
@@ -31,6 +32,7 @@ type app struct {
 	// Only some commands set these.
 	gateOptions gate.Options
 	update      lock.Update
+	target      kube.Target
 
 	// started is false while an error can only be about the command line.
 	started bool
@@ -101,10 +103,10 @@ func (a *app) withoutModules(ctx context.Context) (*project.Project, error) {
 }
 
 // openIfAny is open, for a command that can do without a project.
-func (a *app) openIfAny(ctx context.Context, load loader, overrides gateFlags) (*project.Project, error) {
+func (a *app) openIfAny(ctx context.Context, load loader, overrides project.GateFlags) (*project.Project, error) {
 	p, err := a.orNone(load(ctx))
 	if err == nil {
-		err = overrides.applyTo(&p.Spec.Gate)
+		err = overrides.ApplyTo(&p.Spec.Gate)
 	}
 	if err == nil {
 		err = a.openGate(ctx, p)

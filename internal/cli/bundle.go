@@ -32,10 +32,7 @@ type importReport struct {
 }
 
 func (a *app) bundleCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "bundle", Short: "Take all that a project needs to a disconnected site, in one file", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return fault.Invalid.Errorf("bundle needs export or import") },
-	}
+	command := group("bundle", "Take all that a project needs to a disconnected site, in one file")
 	var since, expected string
 	export := &cobra.Command{
 		Use:     "export FILE",

@@ -16,6 +16,7 @@ import (
 	"github.com/outfit/outfit/internal/agent"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/words"
 )
 
 var errInterrupted = errors.New("interrupted; run the command again to carry on")
@@ -72,6 +73,17 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
 		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(), a.rollbackCommand(), a.historyCommand(), a.logsCommand(),
 		a.whyCommand(), a.outdatedCommand(), a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand(),
-		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand())
+		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand(), a.clusterCommand(), a.stageCommand())
 	return root
+}
+
+// group returns a command that only has others under it.
+func group(use, short string) *cobra.Command {
+	return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+		var names []string
+		for _, under := range command.Commands() {
+			names = append(names, under.Name())
+		}
+		return fault.Invalid.Errorf("%s needs %s", use, words.Either(names))
+	}}
 }

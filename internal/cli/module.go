@@ -27,12 +27,7 @@ type publishReport struct {
 }
 
 func (a *app) moduleCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "module", Short: "Start, find and publish modules", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			return fault.Invalid.Errorf("module needs new, search or publish")
-		},
-	}
+	command := group("module", "Start, find and publish modules")
 	command.AddCommand(&cobra.Command{
 		Use:   "new NAME",
 		Short: "Start a module in ./modules",

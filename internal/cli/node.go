@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/state"
@@ -27,10 +26,7 @@ type forgetReport struct {
 }
 
 func (a *app) nodeCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "node", Short: "List enrolled nodes, and forget lost ones", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return fault.Invalid.Errorf("node needs list or forget") },
-	}
+	command := group("node", "List enrolled nodes, forget lost ones, and attest them")
 	var yes bool
 	forget := &cobra.Command{
 		Use:   "forget NODE",
@@ -48,7 +44,7 @@ func (a *app) nodeCommand() *cobra.Command {
 		Short: "List the nodes of the project and of its state",
 		Args:  cobra.NoArgs,
 		RunE:  func(command *cobra.Command, _ []string) error { return a.listNodes(command.Context()) },
-	}, forget)
+	}, forget, a.attestCommand())
 	return command
 }
 

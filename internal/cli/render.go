@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/spec"
 )
 
 type renderReport struct {
@@ -13,11 +16,24 @@ type renderReport struct {
 }
 
 func (a *app) renderCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "render NODE",
-		Short: "Print a node's declaration as JSON",
-		Args:  cobra.ExactArgs(1),
+	var kubernetes bool
+	var namespace spec.Name
+	command := &cobra.Command{
+		Use:     "render NODE | --kubernetes",
+		Short:   "Print a node's declaration as JSON, or MirroredImages for the project's images",
+		Example: "  outfit render web1\n  outfit render --kubernetes --namespace shop | kubectl apply -f -",
+		Args: func(command *cobra.Command, names []string) error {
+			if kubernetes {
+				return cobra.ExactArgs(0)(command, names)
+			} else if namespace != "" {
+				return errors.New("--namespace goes with --kubernetes")
+			}
+			return cobra.ExactArgs(1)(command, names)
+		},
 		RunE: func(command *cobra.Command, names []string) error {
+			if kubernetes {
+				return a.renderKubernetes(command.Context(), string(namespace))
+			}
 			f, err := a.openFleet(command.Context())
 			if err != nil {
 				return err
@@ -36,4 +52,7 @@ func (a *app) renderCommand() *cobra.Command {
 			return nil
 		},
 	}
+	command.Flags().BoolVar(&kubernetes, "kubernetes", false, "print a MirroredImage for each locked image that comes from a registry")
+	command.Flags().Func("namespace", "with --kubernetes, their `namespace`", func(name string) error { return namespace.UnmarshalText([]byte(name)) })
+	return command
 }

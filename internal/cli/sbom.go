@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/sbom"
 )
 
@@ -39,7 +40,7 @@ func (a *app) sbom(ctx context.Context, subject string, format sbom.Format, plat
 			return fault.Invalid.Errorf("--platform: %w", err)
 		}
 	}
-	if _, err := a.openIfAny(ctx, a.withModules, gateFlags{}); err != nil {
+	if _, err := a.openIfAny(ctx, a.withModules, project.GateFlags{}); err != nil {
 		return err
 	}
 	contents, err := a.gate.Contents(ctx, subject, wanted)

@@ -22,10 +22,7 @@ type secretsReport struct {
 }
 
 func (a *app) secretCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "secret", Short: "Supply, rotate and list secrets", Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return fault.Invalid.Errorf("secret needs set, rotate or list") },
-	}
+	command := group("secret", "Supply, rotate and list secrets")
 	command.AddCommand(&cobra.Command{
 		Use:   "set MODULE/NAME|RECORD",
 		Short: "Supply a secret, or a record's key, from standard input",

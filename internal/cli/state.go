@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/state"
@@ -20,10 +19,7 @@ type recoveryReport struct {
 }
 
 func (a *app) stateCommand() *cobra.Command {
-	command := &cobra.Command{
-		Use: "state", Short: "Repair " + state.Folder, Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return fault.Invalid.Errorf("state needs recover") },
-	}
+	command := group("state", "Repair "+state.Folder)
 	command.AddCommand(&cobra.Command{
 		Use:   "recover",
 		Short: "Rebuild lost, damaged or forked state from the nodes",

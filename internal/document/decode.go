@@ -33,13 +33,6 @@ type Extensible interface {
 	Extensible()
 }
 
-// Unbuilt is the type of a key that is reserved for a feature that Outfit doesn't
-// have yet. Using the key is a fault.
-type Unbuilt struct{}
-
-// NotYet ends the message about any feature that is reserved but not built.
-const NotYet = "is not supported by this version of Outfit"
-
 // Decode fills into from n.
 func Decode[T any](d *Decoder, n *Node, into *T) {
 	d.value(n, reflect.ValueOf(into).Elem())

@@ -31,8 +31,6 @@ func (f field) takesOneValue() bool {
 	return isText || !slices.Contains([]reflect.Kind{reflect.Struct, reflect.Map, reflect.Slice}, t.Kind())
 }
 
-func (f field) unbuilt() bool { return f.value.Type() == reflect.TypeFor[Unbuilt]() }
-
 func (d *Decoder) fields(n *Node, v reflect.Value) {
 	fields := keyedFields(n, v)
 	if n.Kind != Null && !d.Expect(n, Map) {
@@ -44,8 +42,6 @@ func (d *Decoder) fields(n *Node, v reflect.Value) {
 		case IsExtension(pair.Key):
 		case i < 0:
 			d.Faults.Addf(pair.At, "unknown key %q%s", pair.Key, suggestKey(pair.Key, fields))
-		case fields[i].unbuilt():
-			d.Faults.Addf(pair.At, "%q %s", pair.Key, NotYet)
 		case pair.Value.Kind != Null:
 			d.value(pair.Value, fields[i].value)
 		case fields[i].takesOneValue() && !fields[i].required && !fields[i].mayBeBlank && !strings.EqualFold(pair.Value.Text, "null"):
@@ -83,15 +79,9 @@ func keyedFields(n *Node, v reflect.Value) []field {
 }
 
 func suggestKey(key string, fields []field) string {
-	var built, all []string
+	var keys []string
 	for _, f := range fields {
-		all = append(all, f.key)
-		if !f.unbuilt() {
-			built = append(built, f.key)
-		}
+		keys = append(keys, f.key)
 	}
-	if words.Nearest(key, all) != "" {
-		return words.Suggest(key, all)
-	}
-	return words.Suggest(key, built)
+	return words.Suggest(key, keys)
 }

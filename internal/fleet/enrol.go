@@ -95,6 +95,9 @@ func (r *Rollout) commit(ctx context.Context) error {
 			node.Keys, node.Forgotten, node.ForgottenKey = n.hello().Keys, false, ""
 		})
 	}
+	for _, n := range r.Nodes {
+		n.attested.enrolIn(r.next)
+	}
 	next, err := r.work.Do(r.next)
 	if err != nil {
 		return err

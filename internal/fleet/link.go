@@ -67,11 +67,8 @@ func (r *Rollout) reach(ctx context.Context, n *Node) (err error) {
 }
 
 func (r *Rollout) lock(ctx context.Context, n *Node) error {
-	if n.locked {
-		return nil
-	}
-	err := r.reach(ctx, n)
-	if err == nil {
+	err := r.trust(ctx, n)
+	if err == nil && !n.locked {
 		err = n.client.Lock(ctx, protocol.Lock{Release: r.id, Revision: n.revision})
 	}
 	if n.locked = err == nil; err != nil {

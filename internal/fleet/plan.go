@@ -75,7 +75,7 @@ func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
 }
 
 func (r *Rollout) inspect(ctx context.Context, n *Node) (protocol.Report, error) {
-	if err := r.reach(ctx, n); err != nil {
+	if err := r.trust(ctx, n); err != nil {
 		return protocol.Report{}, err
 	}
 	report, err := n.client.Inspect(ctx, n.rendered.Declaration)
@@ -88,6 +88,9 @@ func (r *Rollout) inspect(ctx context.Context, n *Node) (protocol.Report, error)
 // remarks are what a user should know before the node is changed.
 func (n *Node) remarks() (notes []string) {
 	hello := n.hello()
+	if n.attested.Enrolled {
+		notes = append(notes, "its TPM's key is new, and an apply enrols it")
+	}
 	if n.partial {
 		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")
 	}

@@ -69,6 +69,7 @@ type Node struct {
 	// setup is the one that a rollback returns it to.
 	setup     string
 	enrolling bool
+	attested  Attested
 	// previous is the release that the plan found.
 	previous decl.Release
 	// lagging means that the state has a later one for it, as when it was restored from a backup.

@@ -63,7 +63,7 @@ func (j *job) attachedKey() string { return attachedKey + j.name + " " + j.entry
 
 func (g *Gate) rememberAttachments(j *job) error {
 	remembered, err := json.Marshal(append([]image.Attachment{}, j.graph.Attachments...))
-	if err != nil || j.loose {
+	if err != nil || j.loose || g.forgetful {
 		return err
 	}
 	return g.memo.Set(j.attachedKey(), string(remembered))

@@ -182,5 +182,5 @@ func hasLayer(n image.Node, b v1.Descriptor) bool {
 
 // awaitsIndex reports whether b is a layer to be scanned that has no index yet.
 func (g *Gate) awaitsIndex(j *job, b v1.Descriptor) bool {
-	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return hasLayer(n, b) && n.Manifest.IsRunnable() }) && !g.indexes.Has(b.Digest)
+	return !g.CopyOnly && slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return hasLayer(n, b) && n.Manifest.IsRunnable() }) && !g.indexes.Has(b.Digest)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/web"
 )
 
 // download fetches a URL into the embedded store, once in a run, and returns the digest of what came.
@@ -22,7 +21,7 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 			return "", err
 		}
 		defer g.transfers.Take()()
-		transport, err := web.NewTransport(url.Host(), web.Options{CAFile: g.project.Hosts()[url.Host()].CAFile, Say: g.Progress.Note})
+		transport, err := g.transportTo(url)
 		if err != nil {
 			return "", err
 		}

@@ -48,7 +48,9 @@ type Options struct {
 	// Recheck asks upstream for attachments again, and the store for every blob.
 	Recheck bool
 	// Alone means that the caller has called Exclude.
-	Alone    bool
+	Alone bool
+	// CopyOnly is for a run that judges nothing, and so need index no layer.
+	CopyOnly bool
 	Progress progress.Reporter
 	Now      func() time.Time
 }
@@ -70,6 +72,8 @@ type Gate struct {
 	upstreams  *upstream.Pool
 	program    scanner
 	programs   parallel.Slots
+	// forgetful asks for an image's attachments each time, because other programs copy them too.
+	forgetful bool
 
 	// enter comes before anything is written to the cache, and takes its lock.
 	enter func() error

@@ -104,17 +104,22 @@ func (g *Gate) plan(ctx context.Context, j *job) (err error) {
 			return fmt.Errorf("looking for it in the gate's store: %w", err)
 		}
 	}
-	if j.graph.Image, err = g.nodes(ctx, j, j.entry.Digest); err != nil {
-		return j.copying(err)
-	}
-	if err := checkSizes(j.graph); err != nil || j.entry.Area == "" {
-		return j.copying(err)
+	if err := g.read(ctx, j); err != nil || j.entry.Area == "" {
+		return err
 	}
 	if err := g.describe(ctx, j); err != nil {
 		return err
 	}
 	j.whole, err = g.store.Whole(ctx, j.entry, j.graph, g.Recheck)
 	return err
+}
+
+// read finds an image's manifests.
+func (g *Gate) read(ctx context.Context, j *job) (err error) {
+	if j.graph.Image, err = g.nodes(ctx, j, j.entry.Digest); err != nil {
+		return j.copying(err)
+	}
+	return j.copying(checkSizes(j.graph))
 }
 
 // verify asks the store for every part of an image that it lists.

@@ -23,7 +23,8 @@ type Pins struct {
 	Lock    lock.Lock
 	Changes []lock.Change
 	// Unresolved says why an image has no pin. Lock keeps whatever entry it had.
-	Unresolved map[string]error
+	Unresolved   map[string]error
+	noComponents error
 }
 
 // Err returns why images could not be pinned, if any could not.
@@ -32,7 +33,7 @@ func (p Pins) Err() error {
 	for _, name := range slices.Sorted(maps.Keys(p.Unresolved)) {
 		errs = append(errs, fmt.Errorf("image %s: %w", name, p.Unresolved[name]))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, p.noComponents)...)
 }
 
 // Pin keeps the pins that still fit and resolves the rest. It writes nothing. With
@@ -67,6 +68,7 @@ func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 	}
 	g.resolveAll(ctx, pending, current, &pins)
 	g.pinInputs(ctx, composed, current, refresh, &pins)
+	g.pinCluster(ctx, current, update, &pins)
 	if pins.Changes = current.Changes(pins.Lock); g.Locked && len(pins.Changes) > 0 {
 		return pins, outOfDate(pins.Changes, update.All || len(update.Names) > 0)
 	}
@@ -94,6 +96,9 @@ func (g *Gate) Lock(ctx context.Context, wanted []project.Image) (Pins, error) {
 		if !slices.ContainsFunc(wanted, func(i project.Image) bool { return i.Origin == name }) {
 			g.Progress.Warn(fmt.Sprintf("image %s is not pinned: %v", name, pins.Unresolved[name]))
 		}
+	}
+	if pins.noComponents != nil {
+		g.Progress.Warn(pins.noComponents.Error())
 	}
 	return pins, g.Save(pins)
 }

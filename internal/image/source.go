@@ -40,6 +40,11 @@ func ParseSource(text string) (Source, error) {
 			return parseLocal(transport, rest)
 		}
 	}
+	return ParseReference(text)
+}
+
+// ParseReference reads one to a registry, with Docker's defaults.
+func ParseReference(text string) (Source, error) {
 	named, err := reference.ParseNormalizedNamed(text)
 	if err != nil {
 		return Source{}, fmt.Errorf("%q is not an image reference: %w", text, err)

@@ -41,6 +41,7 @@ func (l Lock) Changes(next Lock) []Change {
 	changes := differences("module", l.Modules, next.Modules, Module.describe)
 	changes = append(changes, differences("overrule", l.overrules(), next.overrules(), func(text, _ string) string { return text })...)
 	changes = append(changes, differences("image", l.Images, next.Images, func(i, _ Image) string { return pinned(i.From, i.Digest) })...)
+	changes = append(changes, differences("component", l.Components, next.Components, func(id, _ digest.Digest) string { return cmp.Or(id.String(), "(not pinned)") })...)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(l.Images)), maps.Keys(next.Images))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		for _, change := range differences("input", l.Images[name].described(), next.Images[name].described(), func(text, _ string) string { return text }) {
@@ -106,7 +107,7 @@ func (l Lock) overrules() map[string]string {
 	return texts
 }
 
-func differences[T Module | Image | string](kind string, before, after map[string]T, describe func(pin, other T) string) []Change {
+func differences[T Module | Image | string | digest.Digest](kind string, before, after map[string]T, describe func(pin, other T) string) []Change {
 	changes := map[string]Change{}
 	for name, pin := range before {
 		changes[name] = Change{Kind: kind, Name: name, From: describe(pin, after[name])}

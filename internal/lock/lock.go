@@ -29,11 +29,20 @@ var commitPattern = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // Lock is the file. Fields stand in alphabetical order, so that keys are sorted.
 type Lock struct {
-	Images  map[string]Image  `json:"images"`
-	Version int               `json:"lock" doc:"required"`
-	Modules map[string]Module `json:"modules"`
+	// Components has the hashes of Kubernetes' official programs, by URL.
+	Components map[string]digest.Digest `json:"components,omitempty"`
+	Images     map[string]Image         `json:"images"`
+	Version    int                      `json:"lock" doc:"required"`
+	Modules    map[string]Module        `json:"modules"`
 	// Overruled are the requirements that a conflict strategy set aside.
 	Overruled []Overrule `json:"overruled,omitempty"`
+}
+
+// Validate refuses what was damaged by an edit or a merge.
+func (l *Lock) Validate(n *document.Node, faults *document.Faults) {
+	for url, hash := range l.Components {
+		checkDigest(hash, n.Get("components"), url, faults)
+	}
 }
 
 // Overrule is a requirement that was set aside, and the strategy that did it.

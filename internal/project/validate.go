@@ -59,6 +59,7 @@ func (p *Project) Validate(faults *document.Faults) {
 	}
 	p.checkRoots(faults)
 	p.checkNamedFiles(faults)
+	p.checkAttestations(faults)
 	p.checkAdmins(faults)
 	p.loadSigners(faults)
 	p.checkImages(faults)

@@ -21,7 +21,7 @@ import (
 )
 
 // Version must be the same at both ends.
-const Version = 3
+const Version = 4
 
 const (
 	// HeartbeatInterval is the longest that Outfit is silent on a connection.
@@ -41,6 +41,8 @@ type Request struct {
 	Logs   *Logs `json:"logs,omitempty"`
 	// Recall asks for the node's copy of the state.
 	Recall bool `json:"recall,omitempty"`
+	// Quote asks the node's TPM.
+	Quote *decl.Challenge `json:"quote,omitempty"`
 
 	// Lock takes the node's lock, for as long as the connection lasts.
 	Lock *Lock `json:"lock,omitempty"`
@@ -120,6 +122,7 @@ type Reply struct {
 	Report  *Report          `json:"report,omitempty"`
 	Missing []v1.Descriptor  `json:"missing,omitempty"`
 	Copy    *ledger.Copy     `json:"copy,omitempty"`
+	Quote   *decl.Quote      `json:"quote,omitempty"`
 	// Reversion is set once a Revert has ended, rather than stopped before a module.
 	Reversion *decl.Reversion `json:"reversion,omitempty"`
 	// Standing comes with each answer after which Outfit may hang up.

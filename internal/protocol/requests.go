@@ -96,6 +96,15 @@ func (c *Client) Recall(ctx context.Context) (*ledger.Copy, error) {
 	return reply.Copy, err
 }
 
+// Quote returns the TPM's answer, unverified.
+func (c *Client) Quote(ctx context.Context, challenge decl.Challenge) (decl.Quote, error) {
+	reply, err := c.call(ctx, Request{Quote: &challenge}, nil)
+	if reply.Quote == nil {
+		return decl.Quote{}, cmp.Or(err, errors.New("the agent sent no quote"))
+	}
+	return *reply.Quote, err
+}
+
 // Lock takes the node's lock.
 func (c *Client) Lock(ctx context.Context, lock Lock) error {
 	_, err := c.call(ctx, Request{Lock: &lock}, nil)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -22,6 +23,10 @@ var (
 	ErrIncomplete = errors.New("a blob went missing before its manifest was stored")
 	// ErrRetained means that the registry won't delete.
 	ErrRetained = errors.New("the registry refuses deletion")
+	// ErrUncollected is an ErrRetained that the registry's garbage collection may end.
+	ErrUncollected = fmt.Errorf("%w: it agreed, but still serves", ErrRetained)
+	// ErrUnavailable means that the registry gave no answer, or said that it can't for now.
+	ErrUnavailable = errors.New("the registry is unavailable")
 
 	errForbidden = errors.New("forbidden")
 )
@@ -47,10 +52,7 @@ func (r *Repository) explain(err error) error {
 	case errors.Is(err, errdef.ErrNotFound), errors.Is(err, image.ErrNotFound):
 		return explained{message, image.ErrNotFound}
 	case errors.Is(err, auth.ErrBasicCredentialNotFound), isDenial(status):
-		denial := explained{message: fmt.Sprintf("%s; check the name, and log in with `docker login %s`", message, host)}
-		if r.host.hasToken {
-			denial.message = message + "; check the name, and the token at auth_token_path"
-		}
+		denial := explained{message: message + "; check the name, and " + r.host.loginHint}
 		if status == http.StatusForbidden {
 			denial.kind = errForbidden
 		}
@@ -59,9 +61,16 @@ func (r *Repository) explain(err error) error {
 		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
 	case strings.Contains(message, "x509:"):
 		return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
+	case errors.Is(err, ErrUnavailable), web.IsBusy(status), web.IsPassing(err, 1), status == 0 && isTransport(err):
+		return explained{message, ErrUnavailable}
 	default:
 		return errors.New(message)
 	}
+}
+
+func isTransport(err error) bool {
+	_, is := errors.AsType[*url.Error](err)
+	return is
 }
 
 // statusOf returns the status of a registry's refusal, or 0.

@@ -31,6 +31,8 @@ type Settings struct {
 // Options say how registries are reached.
 type Options struct {
 	Settings map[string]Settings
+	// Logins, unless nil, stand in for Docker's credentials.
+	Logins Logins
 	// Say tells the user of a wait.
 	Say func(line string)
 	// Thorough asks for each attachment, whatever a repository's list of tags says.
@@ -88,11 +90,12 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 }
 
 type host struct {
-	client              remote.Client
-	transport           *web.Transport
-	say                 func(string)
-	plainHTTP, hasToken bool
-	pinged              parallel.Once[struct{}, struct{}]
+	client    remote.Client
+	transport *web.Transport
+	say       func(string)
+	plainHTTP bool
+	loginHint string
+	pinged    parallel.Once[struct{}, struct{}]
 }
 
 func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
@@ -103,13 +106,16 @@ func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &host{transport: transport, say: p.options.Say, hasToken: settings.Token != ""}
+	h := &host{transport: transport, say: p.options.Say, loginHint: fmt.Sprintf("log in with `docker login %s`", name)}
 	h.plainHTTP = settings.PlainHTTP || settings.CAFile == "" && decl.IsLoopback(name) && transport.SpeaksPlainHTTP(ctx)
 	// The library keeps credentials from following a redirect to another origin.
 	client := &auth.Client{Client: &http.Client{Transport: transport}, Cache: auth.NewCache()}
 	client.SetUserAgent("outfit")
-	if h.client = client; h.hasToken {
-		h.client = withToken(client, h.origin(name), settings.Token)
+	if h.client = client; settings.Token != "" {
+		h.client, h.loginHint = withToken(client, h.origin(name), settings.Token), "the token at auth_token_path"
+		return h, nil
+	} else if p.options.Logins != nil {
+		client.Credential, h.loginHint = p.options.Logins.credential, "the object's pullSecrets"
 		return h, nil
 	}
 	logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})

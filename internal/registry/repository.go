@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
@@ -66,7 +65,7 @@ func (r *Repository) Resolve(ctx context.Context, reference string) (digest.Dige
 
 func (r *Repository) describe(ctx context.Context, reference string) (v1.Descriptor, error) {
 	manifest, err := r.remote.Resolve(ctx, reference)
-	if _, transport := errors.AsType[*url.Error](err); err != nil && !transport && !errors.Is(err, errdef.ErrNotFound) && !web.IsBusy(statusOf(err)) {
+	if err != nil && !isTransport(err) && !errors.Is(err, errdef.ErrNotFound) && !web.IsBusy(statusOf(err)) {
 		// A HEAD has no body to explain a refusal, and some registries answer it with no digest.
 		var content io.ReadCloser
 		if manifest, content, err = r.remote.FetchReference(ctx, reference); err == nil {

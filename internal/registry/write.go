@@ -110,7 +110,7 @@ func (r *Repository) Delete(ctx context.Context, id digest.Digest) error {
 	}
 	switch _, err := r.Resolve(ctx, id.String()); {
 	case err == nil:
-		return fmt.Errorf("%w: it agreed, but still serves %s", ErrRetained, id)
+		return fmt.Errorf("%w %s", ErrUncollected, id)
 	case errors.Is(err, image.ErrNotFound):
 		return nil
 	default:

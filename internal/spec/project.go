@@ -35,8 +35,7 @@ type Project struct {
 	SSHConfig    LocalPath                 `json:"ssh_config"`
 	Admins       []Admin                   `json:"admins"`
 	Records      map[Name]Record           `json:"records"`
-
-	Cluster document.Unbuilt `json:"cluster"`
+	Cluster      Cluster                   `json:"cluster"`
 }
 
 // Registry is how to reach one registry.
@@ -69,8 +68,8 @@ type Node struct {
 	// Exposure and Ports override a module's listens.
 	Exposure map[Name]map[decl.Socket]From       `json:"exposure"`
 	Ports    map[Name]map[decl.Socket]PortNumber `json:"ports"`
-
-	Attestation document.Unbuilt `json:"attestation"`
+	// Attestation has what its TPM must have measured.
+	Attestation LocalPath `json:"attestation"`
 }
 
 // Validate checks that the node can be reached in exactly one way.

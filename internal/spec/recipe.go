@@ -114,7 +114,7 @@ func (c *Copy) Validate(n *document.Node, faults *document.Faults) {
 		faults.Addf(n.Where("src"), "src is a path in an image or in a URL's archive, and doesn't go with file")
 	case n.Has("sha256") && !n.Has("url"):
 		faults.Addf(n.Where("sha256"), "sha256 is a download's, and goes only with url")
-	case c.URL.isUnprotected() && !n.Has("sha256"):
+	case c.URL.IsUnprotected() && !n.Has("sha256"):
 		faults.Addf(n.Where("url"), "anyone on the way could change a download over http; use https, or state its sha256")
 	case c.URL != "" && !n.Has("src") && c.IntoFolder() && c.URL.FileName() == "":
 		faults.Addf(n.Where("dest"), "the URL ends in no file's name, so dest must")
@@ -172,7 +172,8 @@ func (u DownloadURL) parsed() *url.URL {
 	return parsed
 }
 
-func (u DownloadURL) isUnprotected() bool {
+// IsUnprotected reports whether someone on the way could change what it gives.
+func (u DownloadURL) IsUnprotected() bool {
 	return u.parsed().Scheme == "http" && !decl.IsLoopback(u.Host())
 }
 

@@ -72,7 +72,11 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 	for _, name := range slices.SortedFunc(maps.Keys(copies), func(a, b spec.Name) int { return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a, b)) }) {
 		part := copies[name].CopyFor(name)
 		if !known[name] {
-			next.Nodes[name] = part.Nodes[name]
+			own := part.Nodes[name]
+			if key := s.Nodes[name].AttestationKey; key != nil { // a node mustn't choose the key that it is held to
+				own.AttestationKey = key
+			}
+			next.Nodes[name] = own
 		}
 		_, heardOf := s.Releases[part.Nodes[name].Latest().Release]
 		newer := !known[name] && !heardOf && number(name) >= latestKnown

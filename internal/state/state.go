@@ -32,6 +32,8 @@ type Node struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 	// ForgottenKey is the age key that it had until then, if the state knew it.
 	ForgottenKey string `json:"forgotten_key,omitempty"`
+	// AttestationKey is the public part of its TPM's.
+	AttestationKey []byte `json:"attestation_key,omitempty"`
 	Location
 	Overlay netip.Addr `json:"overlay,omitzero"`
 	// Ports has the machine's port for each of a module's listens.

@@ -72,7 +72,7 @@ func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
 		if r.memo.Get(r.listedKey(probe)) == "" {
 			continue
 		}
-		if listed, err := r.lists(ctx, probe); err != nil || listed {
+		if listed, err := r.Lists(ctx, probe); err != nil || listed {
 			return probe.Area, err
 		}
 		if err := r.memo.Set(r.listedKey(probe), ""); err != nil {
@@ -86,10 +86,10 @@ func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
 func (r *Remote) search(ctx context.Context, tagged Entry) (Area, error) {
 	var kept, copied bool
 	err := parallel.All(func() (err error) {
-		kept, err = r.lists(ctx, Entry{Place: tagged.Place, Digest: tagged.Digest})
+		kept, err = r.Lists(ctx, Entry{Place: tagged.Place, Digest: tagged.Digest})
 		return err
 	}, func() (err error) {
-		copied, err = r.lists(ctx, tagged.In(Candidates))
+		copied, err = r.Lists(ctx, tagged.In(Candidates))
 		return err
 	})
 	switch {
@@ -98,15 +98,15 @@ func (r *Remote) search(ctx context.Context, tagged Entry) (Area, error) {
 	case !kept:
 		return Candidates, nil
 	}
-	listed, err := r.lists(ctx, tagged)
+	listed, err := r.Lists(ctx, tagged)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.mistagged[tagged] = !listed
 	return Mirror, err
 }
 
-// lists reports whether the last of an entry's tags names its digest.
-func (r *Remote) lists(ctx context.Context, entry Entry) (bool, error) {
+// Lists reports whether the last of an entry's tags names its digest.
+func (r *Remote) Lists(ctx context.Context, entry Entry) (bool, error) {
 	repository, err := r.Repository(ctx, entry.Place)
 	if err != nil {
 		return false, err
@@ -203,7 +203,7 @@ func (r *Remote) List(ctx context.Context, entry Entry, graph image.Graph) error
 	if err := pushManifests(ctx, repository, r.manifests, waves(entry.tags(), graph)); err != nil {
 		return err
 	}
-	if listed, err := r.lists(ctx, entry); err != nil || !listed {
+	if listed, err := r.Lists(ctx, entry); err != nil || !listed {
 		return cmp.Or(err, fmt.Errorf("%s/%s took %s, but doesn't give that digest back", r.location, entry.Place, entry.Digest))
 	}
 	r.mu.Lock()

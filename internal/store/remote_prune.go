@@ -39,23 +39,32 @@ func (r *Remote) Entries(ctx context.Context, names []string) ([]Entry, error) {
 	return entries, nil
 }
 
-func (r *Remote) entriesIn(ctx context.Context, place Place) ([]Entry, error) {
+// Listed returns the images that a place keeps.
+func (r *Remote) Listed(ctx context.Context, place Place) ([]digest.Digest, error) {
 	repository, err := r.Repository(ctx, place)
 	if err != nil {
 		return nil, err
 	}
 	tags, err := repository.Tags(ctx)
-	var entries []Entry
+	var listed []digest.Digest
 	for _, tag := range tags {
 		if !strings.HasPrefix(tag, keepPrefix) {
 			continue
 		}
 		switch id, err := repository.Resolve(ctx, tag); {
 		case err == nil && keepTag(id) == tag:
-			entries = append(entries, Entry{Place: place, Digest: id})
+			listed = append(listed, id)
 		case err != nil && !errors.Is(err, image.ErrNotFound):
 			return nil, err
 		}
+	}
+	return listed, err
+}
+
+func (r *Remote) entriesIn(ctx context.Context, place Place) (entries []Entry, _ error) {
+	listed, err := r.Listed(ctx, place)
+	for _, id := range listed {
+		entries = append(entries, Entry{Place: place, Digest: id})
 	}
 	for _, id := range r.memo.Keys(r.doomedKey(place)) {
 		if entry := (Entry{Place: place, Digest: digest.Digest(strings.TrimSuffix(id, doomedSuffix))}); !slices.Contains(entries, entry) {

@@ -38,6 +38,12 @@ func (v Version) String() string { return v.parsed.Original() }
 // IsZero reports whether v is no version.
 func (v Version) IsZero() bool { return v == Version{} }
 
+// Major returns the first part.
+func (v Version) Major() uint64 { return v.parsed.Major() }
+
+// Minor returns the second part.
+func (v Version) Minor() uint64 { return v.parsed.Minor() }
+
 // IsPrerelease reports whether v has a part such as -rc.1.
 func (v Version) IsPrerelease() bool { return v.parsed.Prerelease() != "" }
 

@@ -13,12 +13,12 @@ const module = "github.com/outfit/outfit/"
 
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
-	strings.Fields(`fault words tail parallel document placeholder decl image version resolve spec lock state
-		policy osv signature rootfs compose wire mesh render plan`),
+	strings.Fields(`fault words tail parallel document placeholder decl image version resolve upgrade kubeadm attestation stage spec lock state
+		policy osv signature rootfs compose wire mesh render plan operator/lifecycle`),
 	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external seal admin authority builtin project starter
-		host engine ledger protocol ssh`),
-	strings.Fields(`modules gate vault bundle fleet agent`),
-	strings.Fields(`cli cli/gendoc clitest imagetest registrytest resolvetest scannertest`),
+		host engine ledger protocol ssh tpm kube operator/jobs`),
+	strings.Fields(`modules gate vault bundle fleet kubenode agent cluster operator/executor operator/mirror operator/rollout operator/webhook`),
+	strings.Fields(`cli cli/gendoc operator clitest imagetest kubetest registrytest resolvetest scannertest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.
@@ -84,9 +84,22 @@ func TestTheCoreReadsNoClockAndOpensNoConnection(t *testing.T) {
 	}
 }
 
+func TestOnlyTheClustersPackagesImportKubernetes(t *testing.T) {
+	for _, line := range list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./api/...", "./cmd/...", "./internal/...") {
+		paths := strings.Fields(line)
+		owner := strings.Split(strings.TrimPrefix(strings.TrimPrefix(paths[0], module), "internal/"), "/")[0]
+		for _, imported := range paths[1:] {
+			allowed := slices.Contains([]string{"operator", "cluster", "kube", "kubetest"}, owner) || owner == "api" && strings.HasPrefix(imported, "k8s.io/apimachinery/")
+			if strings.Contains(imported, "k8s.io/") && !allowed {
+				t.Errorf("%s imports %s", paths[0], imported)
+			}
+		}
+	}
+}
+
 func TestProgramsLinkOnlyWhatTheyNeed(t *testing.T) {
 	for program, unwanted := range map[string][]string{
-		"./cmd/outfit":       {"k8s.io/"},
+		"./cmd/outfit":       {"controller-runtime", "client-go/kubernetes"},
 		"./cmd/outfit-agent": {"k8s.io/", "osv-scalibr", "oras.land", "yaml", "cobra", "internal/scan", "internal/gate"},
 	} {
 		for _, linked := range list(t, "-deps", program) {

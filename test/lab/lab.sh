@@ -4,13 +4,14 @@
 #   lab.sh prepare              install the packages and build the root file systems that are missing
 #   lab.sh with CMD...          run CMD as the controller, in a network of its own; then remove all hosts
 # and from within CMD:
-#   lab.sh up N ENGINE          boot a fresh host hN at 10.177.0.(10+N) and fd77::(10+N); ENGINE is docker, podman or none
+#   lab.sh up N ENGINE          boot a fresh host hN at 10.177.0.(10+N) and fd77::(10+N); ENGINE is docker, podman,
+#                               containerd (with what a kubelet needs) or none
 #   lab.sh reboot N             cut its power and boot it again from the same disk
 #   lab.sh enter N CMD...       run CMD on it without SSH
 #   lab.sh down N               remove it
 #
 # CMD finds ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with PostgreSQL at
-# $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS.
+# $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -23,6 +24,7 @@ host_packages+=,python3 # for Ansible, which the benchmarks run
 base=$cache/host-$(sha256sum <<<"$host_packages" | cut -c1-12)
 postgres=$cache/postgresql-15.tar.gz
 servers=$cache/redis-caddy.tar.gz
+cni=$cache/cni
 
 fail() {
 	echo "lab: $*" >&2
@@ -37,7 +39,8 @@ need_root() {
 install_packages() {
 	local pair missing=()
 	for pair in mmdebstrap:mmdebstrap docker-registry:docker-registry skopeo:skopeo ssh:openssh-client ip:iproute2 \
-		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux rpm:rpm npm:npm mvn:maven ansible-playbook:ansible-core buildah:buildah; do
+		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux rpm:rpm npm:npm mvn:maven ansible-playbook:ansible-core buildah:buildah \
+		swtpm:swtpm; do
 		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
 	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)
@@ -56,6 +59,7 @@ prepare() {
 	need_root
 	install_packages
 	"${self%/*}/tools.sh" >/dev/null
+	"${self%/*}/kubernetes-tools.sh" >/dev/null
 	mkdir -p "$cache"
 	exec 9>"$cache/lock"
 	flock 9
@@ -69,6 +73,12 @@ prepare() {
 	fi
 	build_debian "$postgres" postgresql-15
 	build_debian "$servers" redis-server,caddy
+	if [ ! -d "$cni" ]; then
+		rm -rf --one-file-system "$cni.part"
+		mmdebstrap --quiet --mode=root --variant=extract --include=containernetworking-plugins bookworm "$cni.part"
+		mv "$cni.part/usr/lib/cni" "$cni"
+		rm -rf --one-file-system "$cni.part"
+	fi
 }
 
 build_debian() {
@@ -80,15 +90,16 @@ build_debian() {
 
 with() {
 	need_root
-	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] || fail "run \`$0 prepare\` first"
+	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] && [ -d "$cni" ] || fail "run \`$0 prepare\` first"
 	local tree
 	PATH=$("${self%/*}/tools.sh"):$PATH
+	LAB_KUBERNETES=$("${self%/*}/kubernetes-tools.sh")
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "$cache/run-XXXXXX")
-	export LAB_RUN LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
+	export LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
 	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
-	trap 'kill_cgroup "$LAB_CGROUP"; rm -rf --one-file-system "$LAB_RUN"' EXIT
+	trap 'kill_cgroup "$LAB_CGROUP"; leave_controllers "$LAB_RUN"/h*/controllers; rm -rf --one-file-system "$LAB_RUN"' EXIT
 	trap 'exit 130' INT TERM
 	ssh-keygen -q -t ed25519 -N '' -f "$LAB_RUN/id"
 	printf 'Include %s/h*/ssh_config\nHost *\n User root\n IdentityFile %s/id\n IdentitiesOnly yes\n BatchMode yes\n ConnectTimeout 5\n' \
@@ -120,6 +131,29 @@ kill_cgroup() {
 	find "$1" -depth -type d -exec rmdir {} +
 }
 
+# A kubelet needs controllers, which are taken from cgroup v1. Each cgroup is made under the caller's own, and noted.
+join_controllers() {
+	local controllers path mount own
+	while IFS=: read -r _ controllers path; do
+		[ -n "$controllers" ] && mount=$(findmnt -n -t cgroup -O "$controllers" -o TARGET | head -1) && [ -n "$mount" ] || continue
+		own=$mount$path/outfit-${LAB_RUN##*/}-$name
+		mkdir -p "$own"
+		echo "$controllers $own" >>"$dir/controllers"
+		[ "$controllers" != cpuset ] || cp "$own"/../cpuset.{cpus,mems} "$own"
+		echo $BASHPID >"$own/cgroup.procs"
+	done <<<"$(cat /proc/self/cgroup)"
+	grep -q ^memory "$dir/controllers" || fail "a host for Kubernetes needs a machine whose cgroup controllers are of version 1"
+}
+
+leave_controllers() {
+	local file own
+	for file; do
+		[ -s "$file" ] || continue
+		while read -r _ own; do find "$own" -depth -type d -exec rmdir {} +; done <"$file"
+		: >"$file"
+	done
+}
+
 select_host() {
 	[ -n "${LAB_RUN:-}" ] && ip link show lab >/dev/null || fail "run this under \`$0 with\`"
 	[[ ${1:-} =~ ^[0-9]+$ ]] || fail "a host is named by its number"
@@ -129,7 +163,7 @@ select_host() {
 # write_disk fills the upper layer of the host's overlay.
 write_disk() {
 	local engine=$1 disk=$dir/upper user unit
-	mkdir -p "$dir"/{work,root,docker,containers} "$disk"/etc/{ssh,containers,sudoers.d,systemd/system}
+	mkdir -p "$dir"/{work,root,docker,containers,containerd,kubelet} "$disk"/etc/{ssh,containers,sudoers.d,systemd/system}
 	mkdir -p "$disk/etc/ssh/sshd_config.d" "$disk/etc/ssh/keys"
 	echo 'AuthorizedKeysFile /etc/ssh/keys/%u' >"$disk/etc/ssh/sshd_config.d/lab.conf"
 	for user in root admin guest; do install -m644 "$LAB_RUN/id.pub" "$disk/etc/ssh/keys/$user"; done
@@ -152,10 +186,15 @@ write_disk() {
 	# These would act on the real machine's kernel or console, or only slow the boot.
 	local masked=(systemd-{sysctl,binfmt,modules-load,pstore,random-seed}.service {console-getty,getty-static,getty@tty1}.service
 		{apt-daily,apt-daily-upgrade,e2scrub_all,fstrim,podman-auto-update}.timer {e2scrub_reap,podman-auto-update,podman-restart}.service)
-	[ "$engine" = docker ] || masked+=(docker.service docker.socket containerd.service)
+	[ "$engine" = docker ] || masked+=(docker.service docker.socket)
+	[[ $engine = docker || $engine = containerd ]] || masked+=(containerd.service)
 	[ "$engine" = podman ] || masked+=(podman.service podman.socket)
 	for unit in "${masked[@]}"; do ln -s /dev/null "$disk/etc/systemd/system/$unit"; done
-	if [ "$engine" = none ]; then # a whiteout, so that the program is gone too
+	if [ "$engine" = containerd ]; then
+		touch "$dir/controllers"
+		mkdir -p "$disk/opt/cni/bin"
+		cp "$cni"/{loopback,ptp,host-local} "$disk/opt/cni/bin"
+	elif [ "$engine" = none ]; then # a whiteout, so that the program is gone too
 		mkdir -p "$disk/usr/bin"
 		mknod "$disk/usr/bin/podman" c 0 0
 	fi
@@ -167,6 +206,7 @@ boot() {
 	rm -f "$dir/wired"
 	(
 		echo $BASHPID >"$LAB_CGROUP/$name/cgroup.procs"
+		[ ! -e "$dir/controllers" ] || join_controllers
 		exec setsid unshare --net --mount --uts --ipc --pid --cgroup --fork --kill-child "$self" first-process "$dir" "$address"
 	) </dev/null >"$dir/log" 2>&1 &
 	until pid=$(pgrep -P $!); do
@@ -196,7 +236,7 @@ first_process() {
 	ip route add default via $subnet.1
 	hostname "${dir##*/}"
 	mount -t overlay overlay -o "lowerdir=$base,upperdir=$dir/upper,workdir=$dir/work" "$root"
-	for item in docker containers; do # an overlay's upper layer can't be on an overlay
+	for item in docker containers containerd kubelet; do # an overlay's upper layer can't be on an overlay
 		mkdir -p "$root/var/lib/$item"
 		mount --bind "$dir/$item" "$root/var/lib/$item"
 	done
@@ -207,7 +247,7 @@ first_process() {
 	mount -o remount,bind,ro "$root/proc/sys"
 	mount -t sysfs sysfs "$root/sys"
 	mount -o remount,bind,ro "$root/sys"
-	mount -t cgroup2 cgroup2 "$root/sys/fs/cgroup"
+	mount_cgroups "$dir/controllers" "$root/sys/fs/cgroup"
 	for item in run dev; do mount -t tmpfs -o mode=755 tmpfs "$root/$item"; done
 	mkdir "$root"/dev/{pts,shm,net}
 	for item in null zero full random urandom tty; do cp -a "/dev/$item" "$root/dev/$item"; done
@@ -225,9 +265,25 @@ first_process() {
 	exec setpriv --bounding-set -sys_time,-sys_module,-sys_rawio env -i container=other /lib/systemd/systemd
 }
 
+mount_cgroups() {
+	local unified=$2 controllers options
+	if [ -e "$1" ]; then
+		mount -t tmpfs -o mode=755 tmpfs "$2"
+		unified+=/unified
+		mkdir "$unified"
+		while read -r controllers _; do
+			[[ $controllers = name=* ]] && options=none,$controllers || options=$controllers
+			mkdir "$2/${controllers#name=}"
+			mount -t cgroup -o "$options" cgroup "$2/${controllers#name=}"
+		done <"$1"
+	fi
+	mount -t cgroup2 cgroup2 "$unified"
+}
+
 power_off() {
 	ip link del "$name" 2>/dev/null || true
 	kill_cgroup "$LAB_CGROUP/$name"
+	leave_controllers "$dir/controllers"
 	ip neigh flush to "$address"
 }
 
@@ -240,5 +296,5 @@ up) select_host "$1"; write_disk "$2"; boot ;;
 reboot) select_host "$1"; power_off; boot ;;
 down) select_host "$1"; power_off; rm -rf --one-file-system "$dir" ;;
 enter) select_host "$1"; shift; exec nsenter --target "$(cat "$dir/pid")" --mount --uts --ipc --net --pid --cgroup --root --wd "$@" ;;
-*) sed -n '2,14s/^# \?//p' "$self"; exit 2 ;;
+*) sed -n '2,15s/^# \?//p' "$self"; exit 2 ;;
 esac

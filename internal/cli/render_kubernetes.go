@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+
+	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/cluster"
+)
+
+// objectsReport is a List, which kubectl takes as it is.
+type objectsReport struct {
+	APIVersion string              `json:"apiVersion"`
+	Kind       string              `json:"kind"`
+	Items      []api.MirroredImage `json:"items"`
+	failure
+}
+
+func (a *app) renderKubernetes(ctx context.Context, namespace string) error {
+	p, err := a.open(ctx)
+	if err != nil {
+		return err
+	}
+	pins, err := a.gate.Lock(ctx, p.Images())
+	if err != nil {
+		return err
+	}
+	objects, err := cluster.MirroredImages(p, pins, namespace, a.progress.Warn)
+	if err != nil {
+		return err
+	}
+	a.report = &objectsReport{APIVersion: "v1", Kind: "List", Items: objects}
+	text, err := cluster.AsYAML(objects)
+	a.print(text)
+	return err
+}

@@ -1,0 +1,90 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/upgrade"
+	"github.com/outfit/outfit/internal/web"
+)
+
+// StartOf returns the first bytes at a URL, which is reached as the project's other downloads are.
+func (g *Gate) StartOf(ctx context.Context, url spec.DownloadURL, most int64) (start []byte, _ error) {
+	if g.Offline {
+		return nil, fmt.Errorf("%s: --offline forbids asking for it", url.Public())
+	}
+	transport, err := g.transportTo(url)
+	if err == nil {
+		err = transport.Download(ctx, string(url), func(content io.Reader, _ int64) (err error) {
+			start, err = io.ReadAll(io.LimitReader(content, most))
+			return err
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", url.Public(), err)
+	}
+	return start, nil
+}
+
+func (g *Gate) transportTo(url spec.DownloadURL) (*web.Transport, error) {
+	return web.NewTransport(url.Host(), web.Options{CAFile: g.project.Hosts()[url.Host()].CAFile, Say: g.Progress.Note})
+}
+
+// PinComponents returns official components' hashes by URL: those that are known, and the rest from the .sha256 beside each.
+func (g *Gate) PinComponents(ctx context.Context, components []upgrade.Component, known map[string]digest.Digest) (map[string]digest.Digest, error) {
+	type found struct {
+		hash digest.Digest
+		err  error
+	}
+	pinned := map[string]digest.Digest{}
+	for i, f := range parallel.Map(components, parallelBlobs, func(c upgrade.Component) (f found) {
+		if f.hash = known[c.URL]; f.hash == "" {
+			f.hash, f.err = g.publishedHash(ctx, spec.DownloadURL(c.URL+".sha256"))
+		}
+		return f
+	}) {
+		if f.err != nil {
+			return nil, f.err
+		}
+		pinned[components[i].URL] = f.hash
+	}
+	return pinned, nil
+}
+
+func (g *Gate) publishedHash(ctx context.Context, url spec.DownloadURL) (digest.Digest, error) {
+	if url.IsUnprotected() {
+		return "", errors.New("a hash is only taken over https")
+	}
+	text, err := g.StartOf(ctx, url, 1024)
+	hash := digest.NewDigestFromEncoded(digest.SHA256, strings.ToLower(append(strings.Fields(string(text)), "")[0]))
+	if err == nil && hash.Validate() != nil {
+		err = fmt.Errorf("%s holds no SHA-256 hash", url.Public())
+	}
+	return hash, err
+}
+
+// pinCluster leaves the lock's components as they were if the new ones can't be had.
+func (g *Gate) pinCluster(ctx context.Context, current lock.Lock, update lock.Update, pins *Pins) {
+	official, known := g.project.Spec.Cluster.Official(), current.Components
+	if update.All {
+		known = nil
+	} else if g.Locked {
+		pins.Lock.Components = map[string]digest.Digest{}
+		for _, c := range official {
+			pins.Lock.Components[c.URL] = known[c.URL]
+		}
+		return
+	}
+	var err error
+	if pins.Lock.Components, err = g.PinComponents(ctx, official, known); err != nil {
+		pins.Lock.Components, pins.noComponents = current.Components, fmt.Errorf("the components of cluster.kubernetes can't be pinned: %w", err)
+	}
+}

@@ -1,0 +1,77 @@
+package kube
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/upgrade"
+	"github.com/outfit/outfit/internal/version"
+)
+
+// A node's annotations.
+const (
+	markAnnotation         = "outfit.dev/upgrade"
+	imageAnnotation        = "outfit.dev/image"
+	imageVersionAnnotation = "outfit.dev/image-version"
+)
+
+// NodeOf returns what a rollout goes by. A mark that can't be read is a failure, since the node may be halfway.
+func NodeOf(node *corev1.Node) upgrade.Node {
+	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
+	n := upgrade.Node{
+		Name: node.Name, ControlPlane: controlPlane, Cordoned: node.Spec.Unschedulable,
+		Image: node.Annotations[imageAnnotation], ImageVersion: node.Annotations[imageVersionAnnotation],
+		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+		}),
+	}
+	n.Kubelet, _ = version.Parse(node.Status.NodeInfo.KubeletVersion) // a node that has never run has none
+	if mark, marked := node.Annotations[markAnnotation]; marked && json.Unmarshal([]byte(mark), &n.Mark) != nil {
+		n.Mark = upgrade.Mark{Phase: upgrade.Failed, Reason: "its annotation " + markAnnotation + " can't be read"}
+	}
+	return n
+}
+
+// SetNode is the reverse of NodeOf, for the fields that a rollout changes.
+func SetNode(node *corev1.Node, n upgrade.Node) {
+	var mark []byte
+	if n.Mark.Phase != "" {
+		mark, _ = json.Marshal(n.Mark) // it has only text, truths and a time
+	}
+	if node.Spec.Unschedulable = n.Cordoned; node.Annotations == nil {
+		node.Annotations = map[string]string{}
+	}
+	for key, value := range map[string]string{markAnnotation: string(mark), imageAnnotation: n.Image, imageVersionAnnotation: n.ImageVersion} {
+		if node.Annotations[key] = value; value == "" {
+			delete(node.Annotations, key)
+		}
+	}
+}
+
+// ClusterOf takes nil for a cluster that has no NodeVersion.
+func ClusterOf(controlPlane version.Version, nodes []corev1.Node, wanted *api.NodeVersion) (upgrade.Cluster, error) {
+	c := upgrade.Cluster{ControlPlane: controlPlane}
+	for i := range nodes {
+		c.Nodes = append(c.Nodes, NodeOf(&nodes[i]))
+	}
+	slices.SortFunc(c.Nodes, func(a, b upgrade.Node) int { return cmp.Compare(a.Name, b.Name) })
+	if wanted == nil {
+		return c, nil
+	}
+	spec := wanted.Spec
+	c.Target = upgrade.Target{
+		Components: spec.KubernetesComponentsReference, Image: spec.Image, ImageVersion: spec.ImageVersion, ImageCommand: spec.ImageCommand,
+		Budget: spec.Budget, Paused: spec.Paused, Retry: wanted.Annotations[api.RetryAnnotation],
+	}
+	for into, written := range map[*version.Version]string{&c.Target.Kubernetes: spec.KubernetesClusterVersion, &c.Target.ForcedFrom: spec.ForcedFrom} {
+		if err := into.UnmarshalText([]byte(written)); err != nil && written != "" {
+			return c, fmt.Errorf("the NodeVersion %s: %w", wanted.Name, err)
+		}
+	}
+	return c, nil
+}

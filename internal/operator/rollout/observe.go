@@ -1,0 +1,105 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/kube"
+	"github.com/outfit/outfit/internal/operator/jobs"
+	"github.com/outfit/outfit/internal/upgrade"
+	"github.com/outfit/outfit/internal/version"
+)
+
+// maxReason is the end of a failed step's output, which goes into an annotation and the status.
+const maxReason = 1500
+
+type snapshot struct {
+	upgrade.World
+	// wanted is nil without a NodeVersion. The nodes in hand then finish, and come back.
+	wanted     *api.NodeVersion
+	nodes      []corev1.Node
+	components []upgrade.Component
+}
+
+// observe also evicts from the nodes that are being drained, since only trying tells which pods stay.
+func (r *reconciler) observe(ctx context.Context, from client.Reader) (*snapshot, error) {
+	s := &snapshot{wanted: &api.NodeVersion{}, World: upgrade.World{
+		Now: time.Now().UTC(), DrainTimeout: r.DrainTimeout, StepTimeout: r.StepTimeout, Jobs: map[string]upgrade.Job{}, Staying: map[string]string{},
+	}}
+	if err := from.Get(ctx, client.ObjectKey{Name: api.NodeVersionName}, s.wanted); apierrors.IsNotFound(err) {
+		s.wanted = nil
+	} else if err != nil {
+		return nil, err
+	}
+	var nodes corev1.NodeList
+	err := from.List(ctx, &nodes)
+	if s.nodes = nodes.Items; err == nil {
+		s.Cluster, err = kube.ClusterOf(version.Version{}, s.nodes, s.wanted)
+	}
+	if err == nil {
+		err = r.observeJobs(ctx, from, s)
+	}
+	if err != nil || len(s.UnderWay()) == 0 {
+		return s, err
+	}
+	info, err := r.server.ServerVersion()
+	if err == nil {
+		s.ControlPlane, err = version.Parse(info.GitVersion)
+	}
+	if err == nil {
+		err = r.observeComponents(ctx, s)
+	}
+	for _, n := range s.Nodes {
+		if err == nil && n.Mark.Phase == upgrade.Draining && n.Mark.Target == s.Target.ID() && n.Cordoned {
+			s.Staying[n.Name], err = r.drain(ctx, n.Name)
+		}
+	}
+	return s, err
+}
+
+func (r *reconciler) observeJobs(ctx context.Context, from client.Reader, s *snapshot) error {
+	var list batchv1.JobList
+	if err := from.List(ctx, &list, client.InNamespace(metav1.NamespaceSystem), client.HasLabels{kube.StayLabel}); err != nil {
+		return err
+	}
+	for i := range list.Items {
+		job := &list.Items[i]
+		end, err := jobs.EndOf(ctx, r.live, job)
+		if err != nil {
+			return err
+		}
+		seen := upgrade.Job{Ended: end != nil}
+		if end != nil && !end.Succeeded {
+			said := strings.ToValidUTF8(strings.TrimSpace(end.Message[max(len(end.Message)-maxReason, 0):]), "")
+			seen.Failure = fmt.Sprintf("%s\nits whole log: kubectl logs -n %s job/%s", said, job.Namespace, job.Name)
+		}
+		s.Jobs[job.Name] = seen
+	}
+	return nil
+}
+
+func (r *reconciler) observeComponents(ctx context.Context, s *snapshot) error {
+	if s.Target.Components == "" {
+		return nil
+	}
+	var stored corev1.ConfigMap
+	err := r.live.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: s.Target.Components}, &stored)
+	if err == nil {
+		s.components, err = upgrade.DecodeComponents(stored.Name, stored.Data, s.Target.Kubernetes)
+	} else if !apierrors.IsNotFound(err) {
+		return err
+	}
+	if err != nil {
+		s.Unusable = fmt.Sprintf("the components in the ConfigMap kube-system/%s can't be used: %v", s.Target.Components, err)
+	}
+	return nil
+}

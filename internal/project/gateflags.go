@@ -1,0 +1,41 @@
+package project
+
+import (
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// GateFlags stand in for the gate's keys, where there is no project or for one run.
+type GateFlags struct {
+	Registry, Scanner string
+	Advisories        []string
+}
+
+// ApplyTo replaces the keys whose flags were given.
+func (f GateFlags) ApplyTo(settings *spec.Gate) error {
+	if f.Registry != "" {
+		if err := settings.Registry.UnmarshalText([]byte(f.Registry)); err != nil {
+			return fault.Invalid.Errorf("--registry: %w", err)
+		}
+	}
+	if f.Scanner != "" {
+		if err := settings.Scanner.UnmarshalText([]byte(f.Scanner)); err != nil {
+			return fault.Invalid.Errorf("--scanner: %w", err)
+		}
+		if settings.Scanner == spec.Zot && settings.Registry == "" {
+			return fault.Invalid.Errorf("--scanner: Zot scans only its own images; name it in a project's gate.registry")
+		}
+	}
+	if f.Advisories != nil {
+		settings.Advisories = make([]spec.AdvisorySource, len(f.Advisories))
+	}
+	for i, written := range f.Advisories {
+		source := &settings.Advisories[i]
+		if err := source.UnmarshalText([]byte(written)); err != nil {
+			return fault.Invalid.Errorf("--advisories: %w", err)
+		} else if !source.IsURL() {
+			*source = spec.AdvisorySource(FromHere(string(*source)))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+// Package stage is one piece of the operator's work on a digest, as plain values: what
+// `outfit stage` is given, and what it reports.
+package stage
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/image"
+)
+
+// Kind is a stage.
+type Kind string
+
+// The stages.
+const (
+	Prepare   Kind = "prepare"
+	Promotion Kind = "promotion"
+	Cleanup   Kind = "cleanup"
+)
+
+// Kinds returns the stages in their order.
+func Kinds() []Kind { return []Kind{Prepare, Promotion, Cleanup} }
+
+// Subject is one digest of a MirroredImage.
+type Subject struct {
+	// Registry is the gate's, with any path.
+	Registry, Namespace, Name string
+	// Upstream has its registry. Only Prepare contacts it.
+	Upstream string
+	Digest   digest.Digest
+	Tag      string
+}
+
+// Candidates returns the repository that the digest is copied to.
+func (s Subject) Candidates() string { return s.Registry + "/candidates/" + s.Namespace + "/" + s.Name }
+
+// Mirror returns the repository that the digest is served from.
+func (s Subject) Mirror() string { return s.Registry + "/mirror/" + s.Namespace + "/" + s.Name }
+
+// Task is a stage for a subject.
+type Task struct {
+	Kind Kind
+	Subject
+}
+
+// Parameter is a flag of `outfit stage`, and a parameter of its WorkflowTemplate.
+type Parameter struct{ Name, Value string }
+
+// Parameters returns all that a task is given.
+func (t Task) Parameters() []Parameter {
+	id := Parameter{"digest", t.Digest.String()}
+	switch t.Kind {
+	case Prepare:
+		return []Parameter{id, {"tag", t.Tag}, {"source-repository", t.Upstream}, {"target-repository", t.Candidates()}}
+	case Promotion:
+		return []Parameter{id, {"tag", t.Tag}, {"source-repository", t.Candidates()}, {"target-repository", t.Mirror()}}
+	default:
+		return []Parameter{id, {"candidate-repository", t.Candidates()}, {"mirror-repository", t.Mirror()}}
+	}
+}
+
+var candidatesPattern = regexp.MustCompile(`^(.+)/candidates/([^/]+)/([^/]+)$`)
+
+// ParseTask is the reverse of Parameters. It refuses repositories that aren't one object's own.
+func ParseTask(kind Kind, given map[string]string) (Task, error) {
+	t := Task{kind, Subject{Digest: digest.Digest(given["digest"]), Tag: given["tag"]}}
+	if err := t.Digest.Validate(); err != nil {
+		return t, fmt.Errorf("--digest: %q is not a digest", t.Digest)
+	} else if t.Tag != "" && !image.ValidTag(t.Tag) {
+		return t, fmt.Errorf("--tag: %q is not a tag", t.Tag)
+	}
+	flag := map[Kind]string{Prepare: "target-repository", Promotion: "source-repository", Cleanup: "candidate-repository"}[kind]
+	parts := candidatesPattern.FindStringSubmatch(given[flag])
+	if named, err := reference.ParseNamed(given[flag]); err != nil || parts == nil || !reference.IsNameOnly(named) {
+		return t, fmt.Errorf("--%s: %q is not REGISTRY/candidates/NAMESPACE/NAME", flag, given[flag])
+	}
+	t.Registry, t.Namespace, t.Name = parts[1], parts[2], parts[3]
+	if kind == Prepare {
+		var err error
+		if t.Upstream, err = Repository(given["source-repository"]); err != nil {
+			return t, fmt.Errorf("--source-repository: %w", err)
+		}
+		return t, nil
+	}
+	for _, p := range t.Parameters() {
+		if given[p.Name] != p.Value {
+			return t, fmt.Errorf("--%s must be %s, which goes with --%s", p.Name, p.Value, flag)
+		}
+	}
+	return t, nil
+}
+
+// Repository returns an upstream with Docker's defaults filled in.
+func Repository(written string) (string, error) {
+	named, err := reference.ParseNormalizedNamed(written)
+	if err != nil || !reference.IsNameOnly(named) {
+		return "", fmt.Errorf("%q is not a repository such as docker.io/library/nginx", written)
+	}
+	return named.Name(), nil
+}
+
+// Result is how a stage ended.
+type Result string
+
+// The results.
+const (
+	Succeeded Result = "succeeded"
+	// Unavailable met an outage, and is worth another try as it is.
+	Unavailable Result = "unavailable"
+	Failed      Result = "failed"
+)
+
+// Outcome is a result and its cause.
+type Outcome struct {
+	Result  Result `json:"result"`
+	Message string `json:"message,omitempty"`
+}
+
+// maxMessage keeps an object's status small, whatever a registry says.
+const maxMessage = 700
+
+// Brief returns a message on one line, and cut to what a status takes.
+func Brief(message string) string {
+	if message = strings.Join(strings.Fields(message), " "); len(message) > maxMessage {
+		message = message[:maxMessage] + "…"
+	}
+	return strings.ToValidUTF8(message, "")
+}
+
+// String returns the form that a container leaves as its termination message.
+func (o Outcome) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("outfit stage %s: %s", o.Result, Brief(o.Message)), ": ")
+}
+
+// Argo puts its own words before a termination message.
+var failurePattern = regexp.MustCompile(`(?s)outfit stage (unavailable|failed): (.*)`)
+
+// ParseFailure reads the message of work that didn't succeed. One that isn't Outfit's own has failed.
+func ParseFailure(message string) Outcome {
+	if parts := failurePattern.FindStringSubmatch(message); parts != nil {
+		return Outcome{Result(parts[1]), Brief(parts[2])}
+	}
+	return Outcome{Failed, Brief(message)}
+}

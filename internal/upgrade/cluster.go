@@ -1,0 +1,104 @@
+package upgrade
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+
+	"github.com/outfit/outfit/internal/version"
+)
+
+// Cluster is one as it is.
+type Cluster struct {
+	// ControlPlane is the API server's version.
+	ControlPlane version.Version
+	// Nodes are sorted by name.
+	Nodes  []Node
+	Target Target
+}
+
+// Target is the NodeVersion's spec. Its zero value asks for nothing.
+type Target struct {
+	// Kubernetes counts only with Components, the name of their ConfigMap.
+	Kubernetes, ForcedFrom version.Version
+	Components             string
+	Image, ImageVersion    string
+	ImageCommand           []string
+	Budget                 int
+	Paused                 bool
+	Retry                  string
+}
+
+// ID changes with whatever makes a node's check or failure moot.
+func (t Target) ID() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", append([]string{Text(t.Kubernetes), t.Components, t.Image, t.Retry}, t.ImageCommand...)))
+	return fmt.Sprintf("%x", sum[:8])
+}
+
+// Node is one of the cluster's.
+type Node struct {
+	Name                          string
+	ControlPlane, Ready, Cordoned bool
+	// Kubelet is zero for a node that hasn't told its version.
+	Kubelet version.Version
+	// Image and ImageVersion are what it was last switched to.
+	Image, ImageVersion string
+	Mark                Mark
+}
+
+// Text returns a version as Kubernetes writes it.
+func Text(v version.Version) string {
+	if v.IsZero() {
+		return ""
+	}
+	return "v" + v.String()
+}
+
+// Compare orders Kubernetes' versions. A vendor's suffix, as in v1.34.3-eks-1, doesn't make one a prerelease.
+func Compare(a, b version.Version) int {
+	upstream := func(v version.Version) version.Version {
+		written, _, _ := strings.Cut(v.String(), "+")
+		_, suffix, _ := strings.Cut(written, "-")
+		if kind, _, _ := strings.Cut(suffix, "."); kind == "alpha" || kind == "beta" || kind == "rc" {
+			return version.MustParse(written)
+		}
+		return v.Release()
+	}
+	return upstream(a).Compare(upstream(b))
+}
+
+// NeedsKubernetes leaves a node that is ahead alone, unless it was there when a downgrade was forced.
+func (t Target) NeedsKubernetes(n Node) bool {
+	order := Compare(n.Kubelet, t.Kubernetes)
+	return t.Components != "" && (order < 0 || order > 0 && Compare(n.Kubelet, t.ForcedFrom) <= 0)
+}
+
+// NeedsImage goes by the reference.
+func (t Target) NeedsImage(n Node) bool { return t.Image != "" && n.Image != t.Image }
+
+// Needs reports whether a node has yet to be upgraded.
+func (t Target) Needs(n Node) bool { return t.NeedsKubernetes(n) || t.NeedsImage(n) }
+
+// UnderWay names the nodes that aren't done. It doesn't go by the status, which may lag.
+func (c Cluster) UnderWay() (names []string) {
+	for _, n := range c.Nodes {
+		if c.Target.Needs(n) || n.Mark.Phase != "" {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+// ImageVersion returns the target's, or else the oldest that any node has. It is zero if there is no telling.
+func (c Cluster) ImageVersion() (oldest ImageVersion) {
+	if oldest.UnmarshalText([]byte(c.Target.ImageVersion)) == nil {
+		return oldest
+	}
+	for _, n := range c.Nodes {
+		var own ImageVersion
+		if own.UnmarshalText([]byte(n.ImageVersion)) == nil && (oldest.Version.IsZero() || own.Version.Compare(oldest.Version) < 0) {
+			oldest = own
+		}
+	}
+	return oldest
+}

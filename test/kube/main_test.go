@@ -1,0 +1,78 @@
+//go:build e2e
+
+// Package kube runs the operator and `outfit cluster` against real API servers, and against a cluster
+// that kubeadm makes on test hosts. Run it with `make e2e`.
+package kube
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/outfit/outfit/internal/clitest"
+	"github.com/outfit/outfit/internal/imagetest"
+)
+
+var (
+	repository  = imagetest.Must(filepath.Abs("../.."))
+	builtOutfit = filepath.Join(repository, "bin/outfit")
+	oldTools    = filepath.Join(os.Getenv("LAB_KUBERNETES"), "old/bin")
+	tools       = filepath.Join(os.Getenv("LAB_KUBERNETES"), "new/bin")
+)
+
+// shared ends what outlasts a test.
+type shared struct{ cleanups []func() }
+
+var everyTest shared
+
+func (s *shared) Cleanup(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
+
+func (s *shared) TempDir() string { return imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "kube-")) }
+
+func TestMain(m *testing.M) {
+	if os.Getenv("LAB_RUN") == "" {
+		fmt.Fprintln(os.Stderr, "these tests run inside the lab: use `make e2e`")
+		os.Exit(1)
+	}
+	code := m.Run()
+	for _, cleanup := range everyTest.cleanups {
+		cleanup()
+	}
+	os.Exit(code)
+}
+
+func execute(t *testing.T, program string, args ...string) clitest.Result {
+	t.Helper()
+	return clitest.Run(t, exec.CommandContext(t.Context(), program, args...))
+}
+
+func outfit(t *testing.T, folder string, env []string, args ...string) clitest.Result {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), builtOutfit, args...)
+	cmd.Dir, cmd.Env = folder, append([]string{"HOME=" + folder, "PATH=" + os.Getenv("PATH")}, env...)
+	return clitest.Show(t, cmd)
+}
+
+// eventually waits until look returns "", and otherwise fails with the last thing that it said.
+func eventually(t *testing.T, look func() string) {
+	t.Helper()
+	for deadline, pause := time.Now().Add(3*time.Minute), 20*time.Millisecond; ; pause = min(2*pause, time.Second/2) {
+		lacking := look()
+		if lacking == "" {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting: %s", lacking)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func unless(holds bool, format string, args ...any) string {
+	if holds {
+		return ""
+	}
+	return fmt.Sprintf(format, args...)
+}
