@@ -65,7 +65,10 @@ func (n Node) stage(ctx context.Context, components []upgrade.Component) (files 
 
 // fetch verifies a file that an earlier check left, too.
 func (n Node) fetch(ctx context.Context, c upgrade.Component) (string, error) {
-	path := n.Real(stagingFolder + "/" + c.Hash.Encoded())
+	path := filepath.Join(n.Real(stagingFolder), c.Hash.Encoded(), filepath.Base(c.InstallPath))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
 	verify := func(into io.Writer, content io.Reader) error {
 		got, err := c.Hash.Algorithm().FromReader(io.TeeReader(content, into))
 		if err == nil && got != c.Hash {
@@ -108,7 +111,7 @@ func unpack(archive, prefix, folder string) (files []staged, _ error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("it isn't a tar archive with files, plain or gzipped: %w", err)
 		}
-		f := staged{from: prefix + strconv.Itoa(len(files)), to: filepath.Join(folder, filepath.Clean("/"+header.Name)), mode: header.FileInfo().Mode() & (fs.ModeType | 0o755), link: header.Linkname}
+		f := staged{from: fmt.Sprintf("%s%d-%.100s", prefix, len(files), filepath.Base(header.Name)), to: filepath.Join(folder, filepath.Clean("/"+header.Name)), mode: header.FileInfo().Mode() & (fs.ModeType | 0o755), link: header.Linkname}
 		switch {
 		case header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeXGlobalHeader:
 			continue

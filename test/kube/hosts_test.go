@@ -106,6 +106,7 @@ registry.config_path = "/etc/containerd/certs.d"
 END
 unit() { printf '[Service]\nRestart=always\nRestartSec=1\n%%s\n[Unit]\nStartLimitIntervalSec=0\n[Install]\nWantedBy=multi-user.target\n' "$2" >/etc/systemd/system/$1.service; }
 unit kubelet 'EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+ExecStartPre=ln -sf null /dev/kmsg
 ExecStartPre=sysctl -w net.ipv4.ip_forward=1
 ExecStartPre=ip route replace 10.244.%[2]d.0/24 via 10.177.0.1%[2]d
 ExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS'
@@ -124,6 +125,7 @@ cat >/root/kubeadm.yaml <<END
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
 nodeRegistration: {taints: []}
+timeouts: {kubeletHealthCheck: 1m, controlPlaneComponentHealthCheck: 2m}
 ---
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: ClusterConfiguration

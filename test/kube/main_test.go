@@ -5,7 +5,10 @@
 package kube
 
 import (
+	"bytes"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -68,6 +71,13 @@ func eventually(t *testing.T, look func() string) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// bodyOf leaves a request's to be read again.
+func bodyOf(r *http.Request) []byte {
+	body, _ := io.ReadAll(r.Body) // its sender may have been killed
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body
 }
 
 func unless(holds bool, format string, args ...any) string {

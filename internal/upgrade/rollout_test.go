@@ -1,0 +1,60 @@
+package upgrade
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+// TestWhatHaltsOrHoldsARollout has what the rollout on a real API server doesn't meet.
+func TestWhatHaltsOrHoldsARollout(t *testing.T) {
+	now := time.Unix(1e9, 0)
+	late := now.Add(-2 * time.Hour)
+	for name, c := range map[string]struct {
+		change func(w *World, id string)
+		// want has the phases of a and b, each with a + if it is cordoned, and the message.
+		want string
+	}{
+		"the start": {func(*World, string) {}, "draining+ checked draining a"},
+		"a node that is down": {func(w *World, _ string) { w.Nodes[1].Mark, w.Nodes[1].Ready = Mark{}, false },
+			"checked  no further node is started until b can be checked"},
+		"another control-plane node that is down": {func(w *World, _ string) { w.Nodes[1].ControlPlane, w.Nodes[1].Ready = true, false }, "checked checked a waits for b to be Ready"},
+		"a control plane that is behind":          {func(w *World, _ string) { w.Nodes[0].ControlPlane = false }, "checked checked no kubelet goes ahead of the control plane"},
+		"a jump written by hand":                  {func(w *World, _ string) { w.ControlPlane = parse("1.32.0") }, "checked checked v1.34.3 is more than one minor ahead"},
+		"components that are gone":                {func(w *World, _ string) { w.Unusable = "gone" }, "checked checked gone"},
+		"a drain's time-out": {func(w *World, id string) {
+			w.Nodes[0].Mark, w.Nodes[0].Cordoned, w.Staying = Mark{Phase: Draining, Since: late, Target: id}, true, map[string]string{"a": "p stays"}
+		}, "failed+ checked the node a failed: it wasn't drained within 1h0m0s: p stays"},
+		"a step's time-out": {func(w *World, id string) { w.Nodes[0].Mark = Mark{Phase: Upgrading, Since: late, Target: id} }, "failed checked the node a failed: its Job didn't end"},
+		"a kubelet that stays old": {func(w *World, id string) {
+			w.Nodes[0].Mark = Mark{Phase: Returning, Since: late, Target: id, Kubernetes: "v1.34.3"}
+		},
+			"failed checked the node a failed: after 1h0m0s its kubelet is still v1.33.4"},
+		"a new target during a step": {func(w *World, _ string) {
+			w.Nodes[0].Mark, w.Jobs, w.Target.Retry = Mark{Phase: Upgrading, Since: now, Job: "j"}, map[string]Job{"j": {}}, "again"
+		}, "upgrading checking upgrading a"},
+		"a deleted NodeVersion": {func(w *World, id string) {
+			w.Nodes[0].Mark, w.Nodes[0].Cordoned, w.Target = Mark{Phase: Draining, Target: id, Cordoned: true}, true, Target{}
+		}, "returning+  waiting for a"},
+		"nodes that are ahead": {func(w *World, _ string) { w.Target.Kubernetes = parse("1.33.1") }, "  no node is behind; the kubelet on a and b is ahead"},
+		"a forced downgrade":   {func(w *World, _ string) { w.Target.Kubernetes, w.Target.ForcedFrom = parse("1.33.1"), parse("1.33.4") }, "checking checking checking"},
+	} {
+		w := World{Cluster: aiming(clusterAt("1.33.4", "1.33.4", "1.33.4"), "1.34.3", ""), Now: now, DrainTimeout: time.Hour, StepTimeout: time.Hour}
+		for i := range w.Nodes {
+			w.Nodes[i].Mark = Mark{Phase: Checked, Target: w.Target.ID()}
+		}
+		c.change(&w, w.Target.ID())
+		moves, got := Next(w), ""
+		for _, n := range w.Nodes {
+			for _, changed := range moves.Nodes {
+				if changed.Name == n.Name {
+					n = changed
+				}
+			}
+			got += string(n.Mark.Phase) + map[bool]string{true: "+"}[n.Cordoned] + " "
+		}
+		if got += moves.Report.Message; !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s:\n got %q\nwant %q", name, got, c.want)
+		}
+	}
+}

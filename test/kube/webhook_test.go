@@ -1,0 +1,113 @@
+//go:build e2e
+
+package kube
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/outfit/outfit/internal/clitest"
+	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/kubetest"
+)
+
+func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {
+	// It listens on the Service's port, since there is no kube-proxy to map that.
+	w := newWorld(t, values{"webhook": values{"enabled": true}, "extraArgs": []string{"--poll-interval=200ms", "--own-namespace=RELEASE", "--webhook-address=127.0.0.1:443", "--leader-elect"}})
+	admin, folder := w.Door(t, ""), t.TempDir()
+	kubectl := func(args ...string) clitest.Result {
+		return execute(t, kubetest.Tool("kubectl"), append([]string{"--kubeconfig", admin.Kubeconfig, "--cache-dir", folder, "-n", w.namespace}, args...)...)
+	}
+	run := func(name, image string, more ...string) clitest.Result {
+		return kubectl(append([]string{"run", name, "--image", image, "-o", "jsonpath={.spec.containers[0].image}"}, more...)...)
+	}
+	optIn := func(mode, sign string) {
+		kubectl("label", "--overwrite", "namespace", w.namespace, "outfit.dev/images="+mode).Exits(0)
+		eventually(t, func() string {
+			r := run("probe", "nginx", "--dry-run=server")
+			return unless(strings.Contains(r.String(), sign), "%s", r)
+		})
+	}
+	clean, flawed, upstream := w.image("clean"), w.image("flawed"), w.upstream.Host+"/library/app"
+	w.create(clean+"=1", flawed+"=2")
+	w.settles(kstatus.FailedStatus)
+	run("earlier", "nginx").Exits(0)
+	optIn("enforce", "denied the request: the image nginx isn't admitted: no MirroredImage in this namespace lists it")
+
+	admitted := w.mirrored() + "@" + clean
+	for _, image := range []string{upstream + ":1", upstream + "@" + clean, upstream + ":2@" + clean, w.mirrored() + ":1", admitted} {
+		if got := run("a", image, "--dry-run=server").Exits(0); got.String() != admitted {
+			t.Errorf("%s became %s", image, got)
+		}
+	}
+	run("a", upstream+":2").Exits(1).Says("is rejected: CVE-2030-0001")
+	for _, image := range []string{upstream, w.mirrored() + "@" + absent, w.mirror.Host + "/candidates/" + w.namespace + "/app@" + clean, "Not An Image"} {
+		run("a", image).Exits(1).Says("isn't admitted")
+	}
+	run("a", "example.com/outfit:1", "--dry-run=server").Exits(0).Says("example.com/outfit:1")
+
+	file := filepath.Join(folder, "pod.yaml")
+	imagetest.WriteFile(file, []byte(pod(w.namespace, "all", fmt.Sprintf("initContainers: [{name: i, image: '%s:1'}], containers: [{name: c, image: '%[1]s:1'}]", upstream))))
+	kubectl("create", "-f", file).Exits(0)
+	kubectl("debug", "all", "--profile=general", "--image", upstream+":1").Exits(0)
+	kubectl("debug", "all", "--profile=general", "--image", "busybox").Exits(1).Says("isn't admitted")
+	kubectl("get", "pod/all", "-o", "jsonpath={..image}").Says(admitted + " " + admitted + " " + admitted)
+	kubectl("set", "image", "pod/all", "c=nginx").Exits(1).Says("isn't admitted")
+	kubectl("debug", "earlier", "--profile=general", "--image", upstream+":1").Exits(0)
+	kubectl("get", "pod/earlier", "-o", "jsonpath={..image}").Says("nginx", admitted)
+
+	w.advise("CVE-2030-0002", "clean", "HIGH")
+	eventually(t, func() string {
+		r := run("a", upstream+":1", "--dry-run=server").Exits(0)
+		return unless(strings.Contains(r.Stderr, "Warning: the image "+admitted+" stays served, but would now be refused: CVE-2030-0002"), "%s", r)
+	})
+	optIn("warn", "Warning: the image nginx isn't admitted")
+	run("a", upstream+":1", "--dry-run=server").Exits(0).Says(admitted)
+	optIn("misspelt", "denied the request")
+
+	w.renewCertificate()
+	eventually(t, func() string {
+		return unless(run("a", upstream+":1", "--dry-run=server").Code == 0, "the new certificate isn't trusted")
+	})
+	w.operator.Stop()
+	run("a", upstream+":1").Exits(1).Says("failed calling webhook")
+	kubectl("label", "pod/earlier", "still=works").Exits(0)
+}
+
+// renewCertificate puts one in place that is in its last third.
+func (w *world) renewCertificate() {
+	name := w.release + "-operator"
+	old, key, err := cert.GenerateSelfSignedCertKeyWithOptions(cert.SelfSignedCertKeyOptions{Host: name + "." + w.release + ".svc", MaxAge: 48 * time.Hour})
+	imagetest.Check(err)
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: w.release}, Data: map[string][]byte{"tls.crt": old, "tls.key": key}}
+	imagetest.Check(w.Update(w.Context(), secret))
+	eventually(w.T, func() string {
+		var hooks admissionv1.ValidatingWebhookConfiguration
+		imagetest.Check(w.Get(w.Context(), client.ObjectKeyFromObject(secret), secret))
+		imagetest.Check(w.Get(w.Context(), client.ObjectKey{Name: name}, &hooks))
+		return unless(bytes.Equal(hooks.Webhooks[1].ClientConfig.CABundle, append(secret.Data["tls.crt"], old...)), "the certificate isn't renewed, with the old one still trusted")
+	})
+}
+
+func TestTheChartGrantsNoPrivilegeUnlessUpgradesAreOn(t *testing.T) {
+	t.Parallel()
+	const values = "{image: a, registry: r.example, executor: job, upgrades: {enabled: %v}, webhook: {enabled: %[1]v}}"
+	off, on := string(sharedServer().Chart(t.Context(), "outfit", fmt.Sprintf(values, false))), string(sharedServer().Chart(t.Context(), "outfit", fmt.Sprintf(values, true)))
+	for _, right := range []string{"[nodes]", "pods/eviction", "kube-system", "--upgrades", "[secrets]"} {
+		if strings.Contains(off, right) || !strings.Contains(on, right) {
+			t.Errorf("%s doesn't follow the values", right)
+		}
+	}
+	execute(t, kubetest.Tool("helm"), "template", filepath.Join(repository, "deploy/chart"), "--set", "image=a,registry=b,webhok.enabled=false").Exits(1).Says("webhok")
+}
