@@ -193,7 +193,7 @@ func upgradeText(u *cluster.Upgrade) string {
 		programs = append(programs, c.InstallPath)
 	}
 	return halfText("Kubernetes", u.Kubernetes, "installs "+words.Some(slices.Compact(slices.Sorted(slices.Values(programs))))) +
-		halfText("node image", u.Image, "switches to "+u.Reference+", and reboots") + indented(u.Changes)
+		halfText("node image", u.Image, "reboots into "+u.Reference) + indented(u.Changes)
 }
 
 func halfText(name string, h upgrade.Half, step string) string {

@@ -181,7 +181,7 @@ func refusalsLeaveTheClusterUnchanged(s *site) {
 }
 
 func aValidHalfGoesAheadAlone(s *site) {
-	s.cluster(s.upgradeTo("v1.36.0", s.fromCatalogue("v2.3.0")...)...).Exits(3).Says("Kubernetes v1.36.0 is refused, and wasn't written", "switches to ami-2", "Saved 2 CRDs")
+	s.cluster(s.upgradeTo("v1.36.0", s.fromCatalogue("v2.3.0")...)...).Exits(3).Says("Kubernetes v1.36.0 is refused, and wasn't written", "reboots into ami-2", "Saved 2 CRDs")
 	if spec := s.nodeVersion().Spec; spec.Image != "ami-2" || spec.ImageVersion != "v2.3.0" || spec.KubernetesClusterVersion != oldVersion || len(s.components()) > 0 {
 		s.Errorf("got %+v", spec)
 	}
@@ -265,7 +265,7 @@ func kubeadmsDocumentsKeepAllElse(s *site) {
 		s.unchanged("kubeadm").Exits(0).Says("argument --anonymous-auth=no", "volume audit=/a:/b:ro,File")
 		file := filepath.Join(s.folder, "kubeadm.yaml")
 		imagetest.WriteFile(file, []byte(strings.Replace(s.configMap("kubeadm-config").Data["ClusterConfiguration"], "v1.30.3", oldVersion, 1)))
-		execute(s.T, "env", "-i", filepath.Join(tools, "kubeadm"), "config", "validate", "--allow-deprecated-api", "--config", file).Exits(0).Says("ok")
+		execute(s.T, "env", "-i", filepath.Join(tools, "kubeadm"), "config", "migrate", "--old-config", file).Exits(0).Says("- name: anonymous-auth\n    value: \"no\"", "pathType: File", "- \"on\"")
 
 		s.cluster("kubeadm", "--remove-arg", "v", "--remove-arg", "anonymous-auth", "--remove-volume", "audit", "--yes").Exits(0)
 		after := s.configMap("kubeadm-config").Data

@@ -14,7 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/kubetest"
-	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/registrytest"
 )
 
@@ -156,15 +155,14 @@ func newRealCluster(t *testing.T) *realCluster {
 	c.registry, _ = registrytest.StartDocker(t, kubetest.LabAddress)
 	c.kubeconfig = filepath.Join(c.folder, "kubeconfig")
 	c.composeControlPlane()
-	_ = parallel.Each([]int{controlPlane, worker}, 2, func(host int) error {
+	for _, host := range []int{controlPlane, worker} {
 		t.Cleanup(func() { c.lab("down", fmt.Sprint(host)).Exits(0) })
 		c.lab("up", fmt.Sprint(host), "containerd").Exits(0)
 		root := filepath.Join("/proc", strings.TrimSpace(string(imagetest.Must(os.ReadFile(fmt.Sprintf("%s/h%d/pid", os.Getenv("LAB_RUN"), host))))), "root")
 		execute(t, "cp", oldTools+"/kubeadm", oldTools+"/kubelet", oldTools+"/kube-proxy", tools+"/etcd", root+"/usr/bin/").Exits(0)
 		execute(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", host), "via", fmt.Sprintf("10.177.0.1%d", host)).Exits(0)
 		c.on(host, fmt.Sprintf(setUpHost, host, controlPlane+worker-host, c.registry)).Exits(0)
-		return nil
-	})
+	}
 	t.Cleanup(c.explainFailure)
 	c.on(controlPlane, fmt.Sprintf(initCluster, c.registry)).Exits(0)
 	admin := c.on(controlPlane, "cat /etc/kubernetes/admin.conf").Exits(0).Stdout

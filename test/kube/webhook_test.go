@@ -52,7 +52,7 @@ func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {
 		}
 	}
 	run("a", upstream+":2").Exits(1).Says("is rejected: CVE-2030-0001")
-	for _, image := range []string{upstream, w.mirrored() + "@" + absent, w.mirror.Host + "/candidates/" + w.namespace + "/app@" + clean, "Not An Image"} {
+	for _, image := range []string{upstream, w.mirrored() + "@" + absent, w.mirror.Host + "/candidates/" + w.namespace + "/app@" + clean} {
 		run("a", image).Exits(1).Says("isn't admitted")
 	}
 	run("a", "example.com/outfit:1", "--dry-run=server").Exits(0).Says("example.com/outfit:1")

@@ -209,7 +209,7 @@ boot() {
 		[ ! -e "$dir/controllers" ] || join_controllers
 		exec setsid unshare --net --mount --uts --ipc --pid --cgroup --fork --kill-child "$self" first-process "$dir" "$address"
 	) </dev/null >"$dir/log" 2>&1 &
-	until pid=$(pgrep -P $!); do
+	until pid=$(pgrep -P $! -f first-process); do
 		[ $SECONDS -lt $deadline ] || fail "$name didn't start: $(cat "$dir/log")"
 		sleep 0.02
 	done
