@@ -101,17 +101,15 @@ func TestDecodingKeepsDefaultsAndReportsEveryFault(t *testing.T) {
 		Kept    int             `json:"kept"`
 		Flags   map[string]bool `json:"flags"`
 		Words   []string        `json:"words"`
-		Someday Unbuilt         `json:"someday"`
 	}
 	var faults Faults
 	got := target{Kept: 7}
-	Decode(&Decoder{&faults}, Parse("f", []byte("cuont: 1\ncount: -1\nkept: null\nflags: {x-a: ON, b: 2}\nwords: [[]]\nsomeday:\nx-mine: 1"), &faults), &got)
+	Decode(&Decoder{&faults}, Parse("f", []byte("cuont: 1\ncount: -1\nkept: null\nflags: {x-a: ON, b: 2}\nwords: [[]]\nx-mine: 1"), &faults), &got)
 	want := `f:1:1: "name" is required
 f:1:1: unknown key "cuont"; did you mean "count"?
 f:2:8: expected a whole number, 0 or more, found "-1"
 f:4:21: expected true or false, found "2"
-f:5:9: expected a single value, found a list
-f:6:1: "someday" is not supported by this version of Outfit`
+f:5:9: expected a single value, found a list`
 	if faults.Err().Error() != want || got.Kept != 7 || !got.Flags["x-a"] {
 		t.Errorf("got %+v and\n%v", got, faults.Err())
 	}

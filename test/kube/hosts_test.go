@@ -72,14 +72,14 @@ const programImage = `  %[1]s:
     base: scratch
     matrix: {version: [` + oldVersion + `, ` + newVersion + `]}
     tag: ${matrix:version}
-    copy: [{file: "${matrix:version}/%[1]s", dest: /bin/%[1]s}]
+    copy: [{file: "${matrix:version}/%[1]s", dest: /bin/%[1]s}, {file: %[2]q, dest: /lib64/ld-linux-x86-64.so.2}]
     config: {env: {PATH: /bin}}
 `
 
 func (c *realCluster) composeControlPlane() {
 	project := fmt.Sprintf(controlPlaneProject, c.registry, filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox"))
 	for _, program := range []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"} {
-		project += fmt.Sprintf(programImage, program)
+		project += fmt.Sprintf(programImage, program, filepath.Join(os.Getenv("LAB_BASE"), "lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"))
 	}
 	imagetest.WriteFile(filepath.Join(c.folder, "outfit.yaml"), []byte(project))
 	imagetest.WriteFile(filepath.Join(c.folder, "advisories/go.json"), imagetest.Advisory("GO-0000-0001", "Go", "example.com/absent", "1.0.0", "HIGH"))
@@ -89,7 +89,8 @@ func (c *realCluster) composeControlPlane() {
 }
 
 // setUpHost takes the host's number, the other's, and the registry. etcd and kube-proxy are units, since conda-forge's
-// etcd is too old for kubeadm's manifest, and kube-proxy's image would need a distribution.
+// etcd is too old for kubeadm's manifest, and kube-proxy's image would need a distribution. The kernel isn't the
+// host's own, so the kubelet is shown the settings that it would make.
 const setUpHost = `
 mkdir -p /etc/cni/net.d '/etc/containerd/certs.d/%[3]s' /etc/kubernetes/manifests
 echo '{"cniVersion": "1.0.0", "name": "lab", "plugins": [{"type": "ptp",
@@ -103,9 +104,16 @@ restrict_oom_score_adj = true
 disable_hugetlb_controller = true
 registry.config_path = "/etc/containerd/certs.d"
 END
+cat >/root/shield-kernel <<'END'
+ln -sf null /dev/kmsg
+for setting in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
+	file=/run/sysctl-${setting#*/}
+	[ -e $file ] || { echo ${setting#*=} >$file; mount --bind $file /proc/sys/${setting%%=*}; }
+done
+END
 unit() { printf '[Service]\nRestart=always\nRestartSec=1\n%%s\n[Unit]\nStartLimitIntervalSec=0\n[Install]\nWantedBy=multi-user.target\n' "$2" >/etc/systemd/system/$1.service; }
 unit kubelet 'EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
-ExecStartPre=ln -sf null /dev/kmsg
+ExecStartPre=sh /root/shield-kernel
 ExecStartPre=sysctl -w net.ipv4.ip_forward=1
 ExecStartPre=ip route replace 10.244.%[2]d.0/24 via 10.177.0.1%[2]d
 ExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS'
@@ -117,7 +125,6 @@ systemctl restart containerd
 systemctl enable -q kubelet
 `
 
-// initCluster has the kubelet treat the kernel as not its own, which it isn't.
 const initCluster = `
 systemctl enable -q --now etcd
 cat >/root/kubeadm.yaml <<END
@@ -138,7 +145,8 @@ scheduler: {extraArgs: [{name: leader-elect, value: "false"}]}
 ---
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-featureGates: {KubeletInUserNamespace: true}
+oomScoreAdj: 0
+maxOpenFiles: 20000
 cgroupDriver: cgroupfs
 failSwapOn: false
 localStorageCapacityIsolation: false
