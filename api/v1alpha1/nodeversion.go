@@ -116,6 +116,10 @@ type NodeVersionStatus struct {
 	//
 	// +optional
 	ActiveClusterVersionUpgrade bool `json:"activeClusterVersionUpgrade"`
+	// SpentForce says which forcedFrom has been carried out, so that it doesn't undo a later upgrade by hand.
+	//
+	// +optional
+	SpentForce string `json:"spentForce,omitempty"`
 	// LastHandledRetry is the value of outfit.dev/retry that the lists allow for.
 	//
 	// +optional

@@ -5,7 +5,8 @@ imagePullSecret: ""
 
 # The gate's registry, with any path. Nodes pull from it under this very name. Required.
 registry: ""
-# A kubernetes.io/dockerconfigjson Secret that may push there: here, and under the same name wherever Jobs or Workflows run.
+# A kubernetes.io/dockerconfigjson Secret that may push there. Wherever Jobs or Workflows run, one of the same name
+# should open only candidates/<namespace>/* and mirror/<namespace>/*.
 registrySecret: ""
 # These two are the blocks of outfit.yaml. Their paths name keys of files.
 gate: {}
@@ -19,7 +20,7 @@ executor: inline
 argo:
   # Each gets the three WorkflowTemplates, and an account to run them as.
   namespaces: []
-# The only namespace to watch. The operator then has no rights in the others.
+# The only namespace to watch. The operator's rights then go with it, so delete its MirroredImages before you delete it.
 watchNamespace: ""
 
 webhook:

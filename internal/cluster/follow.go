@@ -32,14 +32,14 @@ func (c *Cluster) Follow(ctx context.Context) error {
 			steps.Done()
 		}
 	}()
-	said, answered, takenUp := "", time.Now(), time.Now()
+	said, answered, takenUp := "", time.Time{}, time.Now()
 	for {
 		stored, err := kube.Get[api.NodeVersion](ctx, c.Client, nodeVersion)
 		message := said
 		switch {
 		case apierrors.IsNotFound(err):
 			return errors.New("the NodeVersion was deleted, which ends the upgrade")
-		case err != nil && time.Since(answered) > outagePatience:
+		case err != nil && (answered.IsZero() || time.Since(answered) > outagePatience):
 			return err
 		case err != nil: // a new API server refuses too, until it has read its rules
 			message, takenUp = "the API server doesn't answer, as is usual while it is upgraded", time.Now()

@@ -92,9 +92,12 @@ func (c *Cluster) PlanUpgrade(ctx context.Context, aim Aim) (*Upgrade, error) {
 	if u.Image.Outcome == upgrade.Goes {
 		if err := u.findImage(ctx); err != nil {
 			u.request.NoImage = "it can't be found: " + err.Error()
+		} else if u.Reference == p.Target.Image && u.Image.From != u.Image.To {
+			u.request.NoImage = "its reference is that of " + u.Image.From + ", so no node would be switched; name it by its digest"
 		}
 	}
-	if u.Decision, u.UnderWay = upgrade.Decide(p.Cluster, u.request), len(p.UnderWay()) > 0; ctx.Err() != nil || u.Refuses() && !u.Writes() {
+	u.Decision, u.UnderWay = upgrade.Decide(p.Cluster, u.request), len(p.UnderWay()) > 0
+	if u.refuseRestating(p.Target); ctx.Err() != nil || u.Refuses() && !u.Writes() {
 		return u, ctx.Err()
 	} else if p.noCRD && u.Writes() {
 		return nil, fault.WithHint(errNoCRD, "install the operator's chart with upgrades.enabled=true")
@@ -102,7 +105,20 @@ func (c *Cluster) PlanUpgrade(ctx context.Context, aim Aim) (*Upgrade, error) {
 	if err := errors.Join(u.planPace(p), c.planEdits(ctx, u)); err != nil || !u.Writes() {
 		return u, err
 	}
-	return u, c.warnOfPods(ctx)
+	return u, c.warnOfHolds(ctx, p)
+}
+
+// refuseRestating keeps a corrected value from being dropped as "the same version".
+func (u *Upgrade) refuseRestating(stored upgrade.Target) {
+	const reason = "that is the target already, but with other %s; pass --force to replace that"
+	if name, _ := upgrade.EncodeComponents(u.aim.Kubernetes, u.aim.Components.Plain()); u.Kubernetes.Outcome == upgrade.Current && u.UnderWay &&
+		len(u.aim.Components) > 0 && stored.Components != "" && name != stored.Components {
+		u.Kubernetes.Outcome, u.Kubernetes.Reason = upgrade.Refused, fmt.Sprintf(reason, "components")
+	}
+	if given := u.aim.Image; u.Image.Outcome == upgrade.Current && stored.Image != "" &&
+		(cmp.Or(given.Reference, stored.Image) != stored.Image || u.UnderWay && !slices.Equal(takingArguments(given.Command), stored.ImageCommand)) {
+		u.Image.Outcome, u.Image.Reason = upgrade.Refused, fmt.Sprintf(reason, "values for its reference or command")
+	}
 }
 
 func (u *Upgrade) findComponents(ctx context.Context) error {
@@ -162,6 +178,9 @@ func (u *Upgrade) planPace(p present) error {
 		u.Changes = append(u.Changes, fmt.Sprintf("~ budget %d -> %d", before, u.aim.Budget))
 	}
 	if !u.aim.Retry {
+		if u.Kubernetes.ForcedFrom != "" { // or forcing the same again would count as spent
+			u.retry = rand.Text()
+		}
 		return nil
 	}
 	var failed []string
@@ -203,8 +222,13 @@ func (c *Cluster) planEdits(ctx context.Context, u *Upgrade) error {
 	return nil
 }
 
-// warnOfPods says now what the operator would only say once it has fetched everything.
-func (c *Cluster) warnOfPods(ctx context.Context) error {
+// warnOfHolds says now what the operator would only say once it has fetched everything.
+func (c *Cluster) warnOfHolds(ctx context.Context, p present) error {
+	for _, n := range p.Nodes {
+		if !n.Ready {
+			c.Progress.Warn("no node will be cordoned until " + n.Name + " is Ready, or is deleted")
+		}
+	}
 	budgets, err := kube.List[policyv1.PodDisruptionBudget](ctx, c.Client, "/apis/policy/v1/poddisruptionbudgets")
 	if err != nil {
 		return err
@@ -213,13 +237,13 @@ func (c *Cluster) warnOfPods(ctx context.Context) error {
 	var pods []corev1.Pod
 	var bare []string
 	err = kube.Each(ctx, c.Client, "/api/v1/pods", func(pod corev1.Pod) error {
-		if pod.ManagedFields, pod.Spec = nil, (corev1.PodSpec{NodeName: pod.Spec.NodeName}); leaves(&pod) && metav1.GetControllerOf(&pod) == nil {
+		if pod.ManagedFields, pod.Spec = nil, (corev1.PodSpec{NodeName: pod.Spec.NodeName, Tolerations: pod.Spec.Tolerations}); leaves(&pod) && metav1.GetControllerOf(&pod) == nil {
 			bare = append(bare, pod.Namespace+"/"+pod.Name)
 		}
 		pods = append(pods, pod)
 		return nil
 	})
-	if never := kube.NeverDrained(budgets, pods, leaves); never != "" {
+	if never := kube.NeverDrained(budgets, pods, p.nodes, leaves); never != "" {
 		c.Progress.Warn("no node will be cordoned while " + never)
 	}
 	if len(bare) > 0 {

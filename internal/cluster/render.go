@@ -41,7 +41,7 @@ func MirroredImages(p *project.Project, pins gate.Pins, namespace string, warn f
 		})
 	}
 	if len(p.Signers) > 0 {
-		warn("a MirroredImage can't require a signature; give gate.signatures to the operator")
+		warn("a MirroredImage can't require a signature; give gate.signatures to the operator, with each image's upstream repository in place of its name")
 	}
 	return objects, nil
 }

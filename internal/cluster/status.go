@@ -25,6 +25,7 @@ type present struct {
 	// stored is nil if there is no NodeVersion, and noCRD means that there can't be one.
 	stored *api.NodeVersion
 	noCRD  bool
+	nodes  []corev1.Node
 }
 
 func (c *Cluster) read(ctx context.Context) (p present, _ error) {
@@ -39,9 +40,12 @@ func (c *Cluster) read(ctx context.Context) (p present, _ error) {
 	} else if len(stored) > 0 {
 		p.stored = &stored[0]
 	}
-	nodes, err := kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes")
+	if p.nodes, err = kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes"); err != nil {
+		return p, err
+	}
+	pods, err := kube.List[corev1.Pod](ctx, c.Client, "/api/v1/namespaces/kube-system/pods?"+kube.ControlPlanePods)
 	if err == nil {
-		p.Cluster, err = kube.ClusterOf(controlPlane, nodes, p.stored)
+		p.Cluster, err = kube.ClusterOf(controlPlane, p.nodes, pods, p.stored)
 	}
 	return p, err
 }

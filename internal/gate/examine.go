@@ -15,17 +15,17 @@ import (
 
 // Examination is what one area has of a digest, and unless that is Absent, its verdict.
 type Examination struct {
-	// Absent is also an image in the mirror that lacks a part.
+	// Absent is also an image that a thorough look finds to lack a part.
 	Absent, Untagged bool
 	Result
 }
 
 // Examine judges a digest where it lies, by a policy in place of the gate's own. An error is a verdict of failed.
-func (r *Resident) Examine(ctx context.Context, s stage.Subject, area store.Area, by policy.Policy) (e Examination) {
+func (r *Resident) Examine(ctx context.Context, s stage.Subject, area store.Area, by policy.Policy, thorough bool) (e Examination) {
 	if err := r.with(s, func(g *Gate, j *job) error {
 		// Only a required signature makes the attachments matter.
 		g.policy, j.entry.Area, j.loose = by, area, true
-		if err := g.findIn(ctx, j, &e); err != nil || e.Absent {
+		if err := g.findIn(ctx, j, thorough, &e); err != nil || e.Absent {
 			return err
 		}
 		e.Result = g.evaluate(ctx, j.then(ctx, g.takeStock))
@@ -39,12 +39,12 @@ func (r *Resident) Examine(ctx context.Context, s stage.Subject, area store.Area
 // RecheckAdvisories has the next verdict go by the advisories as they are now.
 func (r *Resident) RecheckAdvisories() { r.shared.Advisories.Recheck() }
 
-func (g *Gate) findIn(ctx context.Context, j *job, e *Examination) error {
+func (g *Gate) findIn(ctx context.Context, j *job, thorough bool, e *Examination) error {
 	kept, err := g.remote.Lists(ctx, store.Entry{Place: j.entry.Place, Digest: j.entry.Digest})
 	if e.Absent = err == nil && !kept; !kept {
 		return err
 	}
-	if err = g.read(ctx, j); err == nil && j.entry.Area == store.Mirror {
+	if err = g.read(ctx, j); err == nil && thorough {
 		j.whole, err = g.store.Whole(ctx, j.entry, j.graph, true)
 		e.Absent = err == nil && !j.whole
 	}
@@ -73,7 +73,7 @@ func (r *Resident) Remains(ctx context.Context, s stage.Subject, others []digest
 			}
 		}
 		for i := 0; i < len(others) && remains && partOf == ""; i++ {
-			other := newJob(j.name, others[i])
+			other := newJob(j.entry.Name, others[i])
 			other.entry.Area = store.Candidates
 			if err := g.read(ctx, other); err != nil && !errors.Is(err, image.ErrNotFound) {
 				return err

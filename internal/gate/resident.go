@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/memo"
+	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/scan"
@@ -37,6 +38,8 @@ type tenant struct {
 	folder   string
 	embedded *store.Embedded
 	memo     *memo.Memo
+	// These are its own too, so that its slow upstream holds up no other tenant.
+	transfers, follower parallel.Slots
 }
 
 // OpenResident takes its settings and its cache from a project, and none of its images.
@@ -81,7 +84,7 @@ func (r *Resident) tenant(name string) (_ *tenant, err error) {
 	if t := r.tenants[name]; t != nil {
 		return t, nil
 	}
-	t := &tenant{folder: filepath.Join(r.tenantsFolder(), name)}
+	t := &tenant{folder: filepath.Join(r.tenantsFolder(), name), transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1)}
 	if err := os.MkdirAll(t.folder, 0o750); err != nil {
 		return nil, err
 	}
@@ -99,7 +102,7 @@ func (r *Resident) runIn(t *tenant) *Gate {
 	s := r.shared
 	return &Gate{
 		Options: s.Options, Advisories: s.Advisories, project: s.project, policy: s.policy, enter: s.enter, program: s.program,
-		programs: s.programs, transfers: s.transfers, follower: s.follower, indexers: s.indexers,
+		programs: s.programs, transfers: t.transfers, follower: t.follower, indexers: s.indexers,
 		Embedded: t.embedded, memo: t.memo, indexes: scan.Cache(filepath.Join(t.folder, "packages")), forgetful: true,
 	}
 }
@@ -114,9 +117,10 @@ func (r *Resident) with(s stage.Subject, work func(*Gate, *job) error) error {
 	defer t.inUse.RUnlock()
 	g := r.runIn(t)
 	g.remote = store.NewRemote(s.Registry, r.pool(nil), t.embedded.Blobs, t.memo)
-	g.store = g.remote
+	g.store, g.remote.Wary = g.remote, true
 	j := newJob(s.Namespace+"/"+s.Name, s.Digest)
-	j.origin, j.entry.Tag = s.Upstream, s.Tag
+	// Waivers and signatures go by the upstream alone, since a tenant can name an object anything.
+	j.name, j.origin, j.entry.Tag = s.Upstream, s.Upstream, s.Tag
 	return work(g, j)
 }
 

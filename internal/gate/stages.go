@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/image"
 	"github.com/outfit/outfit/internal/registry"
@@ -75,11 +76,19 @@ func (g *Gate) withdraw(ctx context.Context, e store.Entry) error {
 		return errStillNeeded
 	}
 	graph, err := g.storedGraph(ctx, g.store, e)
-	if err == nil || errors.Is(err, image.ErrNotFound) {
-		err = g.store.Remove(ctx, e, graph, spared)
+	if err != nil && !errors.Is(err, image.ErrNotFound) {
+		return fmt.Errorf("reading it in %s: %w", e.Place, err)
 	}
-	if err != nil && !errors.Is(err, registry.ErrUncollected) {
-		return fmt.Errorf("removing it from %s: %w", e.Place, err)
+	// What is tagged goes first, since no collector would take that if the rest were cut short.
+	for _, a := range append(slices.Clone(graph.Attachments), image.Attachment{Manifest: v1.Descriptor{Digest: e.Digest}}) {
+		if id := a.Manifest.Digest; id == e.Digest {
+			err = g.store.Remove(ctx, e, graph, spared)
+		} else if err = nil; a.Tag != "" && !spared[id] {
+			err = g.store.Remove(ctx, store.Entry{Place: e.Place, Digest: id}, image.Graph{}, spared)
+		}
+		if err != nil && !errors.Is(err, registry.ErrUncollected) {
+			return fmt.Errorf("removing it from %s: %w", e.Place, err)
+		}
 	}
 	return nil
 }

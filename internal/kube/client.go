@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -92,15 +93,16 @@ func Get[T any](ctx context.Context, c *Client, path string) (*T, error) {
 	return send[T](ctx, c, func() *rest.Request { return c.rest.Get().AbsPath(path) })
 }
 
-// Each hands over the objects of a collection, a page at a time.
+// Each hands over the objects of a collection, a page at a time. A label selector may follow the path, after a ?.
 func Each[T any](ctx context.Context, c *Client, path string, use func(T) error) error {
 	type page struct {
 		Metadata metav1.ListMeta `json:"metadata"`
 		Items    []T             `json:"items"`
 	}
+	path, selector, _ := strings.Cut(path, "?")
 	for next := ""; ; {
 		got, err := send[page](ctx, c, func() *rest.Request {
-			return c.rest.Get().AbsPath(path).Param("limit", pageSize).Param("continue", next)
+			return c.rest.Get().AbsPath(path).Param("labelSelector", selector).Param("limit", pageSize).Param("continue", next)
 		})
 		if err != nil {
 			return err

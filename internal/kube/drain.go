@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -25,41 +27,58 @@ func IsEvicted(pod *corev1.Pod, exempt ...string) bool {
 
 // NeverDrained says which disruption budgets can never allow the eviction of some pod, or is "". pods are all those of
 // the budgets' namespaces.
-func NeverDrained(budgets []policyv1.PodDisruptionBudget, pods []corev1.Pod, leaves func(*corev1.Pod) bool) string {
+func NeverDrained(budgets []policyv1.PodDisruptionBudget, pods []corev1.Pod, nodes []corev1.Node, leaves func(*corev1.Pod) bool) string {
 	var never []string
 	guards := map[*corev1.Pod]string{}
 	for _, budget := range budgets {
-		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
-		name, covered, needed := budget.Namespace+"/"+budget.Name, 0, false
-		for i := range pods {
-			pod := &pods[i]
-			if err != nil || pod.Namespace != budget.Namespace || HasEnded(pod) || !selector.Matches(labels.Set(pod.Labels)) {
-				continue
+		name, covered := budget.Namespace+"/"+budget.Name, coveredBy(budget, pods)
+		// A pod with nowhere else to go stays down while the next is evicted.
+		atOnce, stranded, shared := 0, map[string]int{}, ""
+		for _, pod := range slices.DeleteFunc(slices.Clone(covered), func(pod *corev1.Pod) bool { return !leaves(pod) }) {
+			if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return couldTake(&node, pod) }) {
+				stranded[pod.Spec.NodeName]++
 			}
-			if covered++; !leaves(pod) {
-				continue
+			if other := guards[pod]; other != "" {
+				shared = fmt.Sprintf("%s, which shares the pod %s with %s,", name, pod.Name, other)
 			}
-			if other := guards[pod]; other != "" && !needed {
-				never = append(never, fmt.Sprintf("%s, which shares the pod %s with %s,", name, pod.Name, other))
-			}
-			needed, guards[pod] = true, name
+			atOnce, guards[pod] = max(atOnce, 1, stranded[pod.Spec.NodeName]), name
 		}
-		if needed && allowsNone(budget.Spec, max(covered, int(budget.Status.ExpectedPods))) {
-			never = append(never, name)
+		if shared != "" || atOnce > allowed(budget.Spec, max(len(covered), int(budget.Status.ExpectedPods))) {
+			never = append(never, cmp.Or(shared, name))
 		}
 	}
 	if len(never) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the disruption budget %s can never allow the drain; loosen it, or add a replica", words.Some(never))
+	return fmt.Sprintf("the disruption budget %s can never allow the drain; loosen it, or add a replica or a node", words.Some(never))
 }
 
-// allowsNone rounds as Kubernetes does.
-func allowsNone(budget policyv1.PodDisruptionBudgetSpec, pods int) bool {
-	if budget.MaxUnavailable != nil {
-		most, err := intstr.GetScaledValueFromIntOrPercent(budget.MaxUnavailable, pods, true)
-		return err == nil && most == 0
+func coveredBy(budget policyv1.PodDisruptionBudget, pods []corev1.Pod) (covered []*corev1.Pod) {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	for i := range pods {
+		if pod := &pods[i]; err == nil && pod.Namespace == budget.Namespace && !HasEnded(pod) && selector.Matches(labels.Set(pod.Labels)) {
+			covered = append(covered, pod)
+		}
 	}
-	least, err := intstr.GetScaledValueFromIntOrPercent(budget.MinAvailable, pods, true)
-	return err == nil && least >= pods
+	return covered
+}
+
+// couldTake goes only by cordons and taints. A node that the rollout has out will be back.
+func couldTake(node *corev1.Node, pod *corev1.Pod) bool {
+	if node.Name == pod.Spec.NodeName {
+		return false
+	}
+	return NodeOf(node).Mark.Cordoned || !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
+			!slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "" || t.Key == taint.Key })
+	})
+}
+
+// allowed returns how many of some pods may be down. It rounds as Kubernetes does.
+func allowed(budget policyv1.PodDisruptionBudgetSpec, pods int) int {
+	if most, err := intstr.GetScaledValueFromIntOrPercent(budget.MaxUnavailable, pods, true); err == nil {
+		return most
+	}
+	least, _ := intstr.GetScaledValueFromIntOrPercent(budget.MinAvailable, pods, true) // with neither, none is needed
+	return max(pods-least, 0)
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func TestBudgetsThatCanNeverAllowADrainAreNamed(t *testing.T) {
-	pods := make([]corev1.Pod, 3)
+	pods, nodes := make([]corev1.Pod, 3), []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "other"}}}
 	for i := range pods {
 		pods[i].ObjectMeta = metav1.ObjectMeta{Name: "p", Namespace: "n", Labels: map[string]string{"app": "a"}}
 	}
@@ -28,9 +28,13 @@ func TestBudgetsThatCanNeverAllowADrainAreNamed(t *testing.T) {
 			}
 			budgets = append(budgets, budget)
 		}
-		got, ofNone := NeverDrained(budgets, pods, func(*corev1.Pod) bool { return true }), NeverDrained(budgets, pods, func(*corev1.Pod) bool { return false })
+		got, ofNone := NeverDrained(budgets, pods, nodes, func(*corev1.Pod) bool { return true }), NeverDrained(budgets, pods, nodes, func(*corev1.Pod) bool { return false })
 		if strings.Contains(got, "n/b") != never || ofNone != "" {
 			t.Errorf("%s: got %q, and with no pod to evict %q", specs, got, ofNone)
+		}
+		tainted := []corev1.Node{{ObjectMeta: nodes[0].ObjectMeta, Spec: corev1.NodeSpec{Taints: []corev1.Taint{{Key: "control-plane", Effect: corev1.TaintEffectNoSchedule}}}}}
+		if got := NeverDrained(budgets, pods, tainted, func(*corev1.Pod) bool { return true }); (got == "") != strings.Contains(specs, "app: b") {
+			t.Errorf("%s: with nowhere to go, got %q", specs, got)
 		}
 	}
 }

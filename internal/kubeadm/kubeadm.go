@@ -78,6 +78,9 @@ func (c *Configuration) Encode() (string, error) {
 	return out.String(), err
 }
 
+// HasDNS reports whether kubeadm manages CoreDNS.
+func (c *Configuration) HasDNS() bool { return textOf(get(c.root, "dns"), "disabled") != "true" }
+
 // SetVersion sets that of Kubernetes.
 func (c *Configuration) SetVersion(version string) { set(c.root, "kubernetesVersion", text(version)) }
 

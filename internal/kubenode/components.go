@@ -15,6 +15,8 @@ import (
 	"runtime"
 	"strconv"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/upgrade"
 	"github.com/outfit/outfit/internal/web"
@@ -56,11 +58,24 @@ func (n Node) stage(ctx context.Context, components []upgrade.Component) (files 
 		files = append(files, found...)
 	}
 	for _, f := range files {
-		if info, err := os.Lstat(f.to); err == nil && info.IsDir() {
-			return nil, fmt.Errorf("a component would replace the folder %s; install_path is the file's own, unless it is extracted", f.to)
+		if err := f.checkDestination(); err != nil {
+			return nil, err
 		}
 	}
 	return files, nil
+}
+
+func (f staged) checkDestination() error {
+	if info, err := os.Lstat(f.to); err == nil && info.IsDir() {
+		return fmt.Errorf("a component would replace the folder %s; install_path is the file's own, unless it is extracted", f.to)
+	}
+	for folder := filepath.Dir(f.to); ; folder = filepath.Dir(folder) {
+		if err := unix.Access(folder, unix.W_OK); err == nil {
+			return nil
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s can't be installed: %w; where /usr is the image's, the kubelet's service must run one from a writable install_path", f.to, err)
+		}
+	}
 }
 
 // fetch verifies a file that an earlier check left, too.

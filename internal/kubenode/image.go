@@ -2,12 +2,15 @@ package kubenode
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/durable"
@@ -29,9 +32,14 @@ func (n Node) names(file string, step upgrade.Step) bool {
 
 func (n Node) hasSwitched(step upgrade.Step) bool { return n.names(keptSwitch, step) }
 
+var firstWord = regexp.MustCompile(`^[\w./-]+\s`)
+
 // checkImage can only look for the program of another command than bootc, whose reference may mean anything.
 func (n Node) checkImage(ctx context.Context, step upgrade.Step) error {
 	program := append(slices.Clone(step.ImageCommand), "bootc")[0]
+	if c := step.ImageCommand; len(c) > 2 && c[0] == "sh" && c[1] == "-c" {
+		program = cmp.Or(strings.TrimSpace(firstWord.FindString(c[2])), program)
+	}
 	if _, err := n.run(ctx, "sh", "-c", `command -v "$0"`, program); err != nil {
 		return fmt.Errorf("the node has no %s to switch its image with", program)
 	} else if len(step.ImageCommand) > 0 {
@@ -54,6 +62,9 @@ func (n Node) switchImage(ctx context.Context, step upgrade.Step) error {
 		return n.checkBooted(ctx, step)
 	}
 	if !n.hasSwitched(step) {
+		if len(step.ImageCommand) == 0 && n.checkBooted(ctx, step) == nil { // it joined with the image
+			return nil
+		}
 		command := step.ImageCommand
 		if len(command) == 0 {
 			command = []string{"bootc", "switch"}

@@ -2,7 +2,6 @@
 package kubenode
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -60,6 +60,8 @@ type Node struct {
 	// Enter goes before each command, and takes it into the machine's namespaces.
 	Enter []string
 	Log   io.Writer
+
+	env []string
 }
 
 // Do checks or upgrades the node.
@@ -93,16 +95,20 @@ func (n Node) doKubernetes(ctx context.Context, step upgrade.Step) error {
 		return err
 	}
 	kubeadm, err := n.checkPrograms(ctx, files, step.Kubernetes)
-	if err != nil || step.Check {
-		return cmp.Or(err, n.pullImages(ctx, kubeadm, step.Configuration))
+	if err != nil {
+		return err
+	} else if step.Check {
+		return n.checkControlPlane(ctx, kubeadm, step)
 	}
 	// The new kubeadm runs where it lies. Nothing is installed until it has succeeded, so that no restart
 	// can put a kubelet ahead of its control plane.
 	command := []string{kubeadm, "upgrade", "node"}
 	if step.First {
-		command = []string{kubeadm, "upgrade", "apply", step.Kubernetes, "--yes"}
+		command = append([]string{kubeadm, "upgrade", "apply", step.Kubernetes, "--yes"}, preflightFlags(step)...)
 	}
-	if _, err := n.run(ctx, command...); err != nil {
+	// Cut short, kubeadm would leave the control plane half swapped.
+	n.env = n.controlPlaneProxies()
+	if _, err := n.run(context.WithoutCancel(ctx), command...); err != nil {
 		return err
 	}
 	for _, f := range files {
@@ -116,6 +122,18 @@ func (n Node) doKubernetes(ctx context.Context, step upgrade.Step) error {
 		}
 	}
 	return os.RemoveAll(n.Real(stagingFolder))
+}
+
+var proxyPattern = regexp.MustCompile(`(?m)^\s*- name: (\w+_(?:proxy|PROXY))\n\s*value: ["']?(.*?)["']?$`)
+
+// controlPlaneProxies puts the API server's in place of the Job's, since kubeadm writes its own into the manifests.
+func (n Node) controlPlaneProxies() []string {
+	env := []string{"HTTPS_PROXY=", "HTTP_PROXY=", "NO_PROXY="}
+	manifest, _ := os.ReadFile(n.Real("/etc/kubernetes/manifests/kube-apiserver.yaml")) // a worker has none
+	for _, variable := range proxyPattern.FindAllStringSubmatch(string(manifest), -1) {
+		env = append(env, variable[1]+"="+variable[2])
+	}
+	return env
 }
 
 // checkPrograms returns the kubeadm to run, once that and the kubelet have told the right version.
@@ -139,15 +157,26 @@ func (n Node) checkPrograms(ctx context.Context, files []staged, wanted string) 
 	return kubeadm, nil
 }
 
-func (n Node) pullImages(ctx context.Context, kubeadm, configuration string) error {
-	if configuration == "" || kubeadm == "" {
+func preflightFlags(step upgrade.Step) []string {
+	if step.WithoutDNS {
+		return []string{"--ignore-preflight-errors=CoreDNSUnsupportedPlugins,CoreDNSMigration"}
+	}
+	return nil
+}
+
+// checkControlPlane pulls its images, and hears kubeadm's own objections before anything is drained.
+func (n Node) checkControlPlane(ctx context.Context, kubeadm string, step upgrade.Step) error {
+	if step.Configuration == "" {
 		return nil
 	}
 	file := n.Real(bootFolder + "/kubeadm.yaml")
-	if err := os.WriteFile(file, []byte(configuration), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte(step.Configuration), 0o600); err != nil {
 		return err
 	}
 	_, err := n.run(ctx, kubeadm, "config", "images", "pull", "--config", file)
+	if err == nil && step.First {
+		_, err = n.run(ctx, append([]string{kubeadm, "upgrade", "plan", step.Kubernetes}, preflightFlags(step)...)...)
+	}
 	return err
 }
 
@@ -155,10 +184,11 @@ func (n Node) say(line string) { _, _ = fmt.Fprintln(n.Log, line) } // a lost li
 
 // run logs a command and its output, and returns the end of that.
 func (n Node) run(ctx context.Context, command ...string) (string, error) {
-	n.say("+ " + strings.Join(command, " "))
+	shown := strings.Join(append([]string{filepath.Base(command[0])}, command[1:]...), " ")
+	n.say("+ " + shown)
 	var output tail.Buffer
-	if err := n.Run(ctx, host.Command{Args: slices.Concat(n.Enter, command)}, io.MultiWriter(n.Log, &output)); err != nil {
-		return "", fmt.Errorf("%s: %w", strings.Join(append([]string{filepath.Base(command[0])}, command[1:]...), " "), err)
+	if err := n.Run(ctx, host.Command{Args: slices.Concat(n.Enter, command), Env: n.env}, io.MultiWriter(n.Log, &output)); err != nil {
+		return "", fmt.Errorf("%s: %w", shown, err)
 	}
 	return output.String(), nil
 }

@@ -57,7 +57,9 @@ func (m machine) step(kubeadm string, more ...upgrade.Component) upgrade.Step {
 
 func TestAStepRunsKubeadmBeforeItInstallsAndRestarts(t *testing.T) {
 	m := newMachine(t)
-	step := m.step("! test -e usr/bin/kubelet")
+	t.Setenv("HTTP_PROXY", "http://127.0.0.1:1")
+	imagetest.WriteFile(m.Real("/etc/kubernetes/manifests/kube-apiserver.yaml"), []byte("    env:\n    - name: NO_PROXY\n      value: '*.a'\n"))
+	step := m.step(`! test -e usr/bin/kubelet && [ "$HTTP_PROXY$NO_PROXY" = '*.a' ]`)
 	step.Check = true
 	if err := m.Do(t.Context(), step); err != nil || m.read("/usr/bin/kubeadm") != "" {
 		t.Fatalf("the check gave %v, or installed something", err)
@@ -82,6 +84,10 @@ func TestNothingIsInstalledUnlessAllIsWell(t *testing.T) {
 		"isn't a tar archive":                 func(m machine) upgrade.Step { return m.step("", m.serve("text", "/opt")) },
 		"would replace the folder":            func(m machine) upgrade.Step { return m.step("", m.serve("#!", "/tools")) },
 		"kubeadm upgrade node: exit status 3": func(m machine) upgrade.Step { return m.step("exit 3") },
+		"can't be installed":                  func(m machine) upgrade.Step { return m.step("", m.serve("#!", "/tools/systemctl/x")) },
+		"the node has no absent to switch": func(machine) upgrade.Step {
+			return upgrade.Step{Check: true, Image: "os", ImageCommand: []string{"sh", "-c", `absent "$@"`, "outfit"}}
+		},
 		"and the target is v1.35.0": func(m machine) upgrade.Step {
 			step := m.step("")
 			step.Kubernetes = "v1.35.0"

@@ -12,6 +12,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -137,7 +138,7 @@ func (s *settings) cacheOptions() cache.Options {
 func (s *settings) jobs() jobs.Settings {
 	settings := jobs.Settings{Image: s.image, PullSecret: s.imagePullSecret}
 	for _, name := range []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"} {
-		if value := os.Getenv(name); value != "" {
+		if value := os.Getenv(name); value != "" && !strings.Contains(value, "@") { // whoever can read a Job would have its login
 			settings.Env = append(settings.Env, corev1.EnvVar{Name: name, Value: value})
 		}
 	}

@@ -25,6 +25,10 @@ const parallelRequests = 8
 
 // Remote is a Store in a registry.
 type Remote struct {
+	// Wary takes the registry's word for a blob only if the memo has seen it stored. Asking makes some
+	// registries link it in from any repository, which may be another tenant's.
+	Wary bool
+
 	location  string
 	pool      *registry.Pool
 	manifests blob.Folder

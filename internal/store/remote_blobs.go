@@ -65,7 +65,7 @@ func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fe
 		}
 	}
 	held := false
-	if !isAtHand(b) {
+	if !isAtHand(b) && (!r.Wary || home.Name != "") {
 		held, err = target.HasBlob(ctx, b)
 	}
 	if err == nil && !held {
@@ -90,7 +90,10 @@ func (r *Remote) upload(ctx context.Context, target *registry.Repository, place 
 	}
 	// Noted first, so that a run killed just after the upload leaves word of it. The size
 	// is not yet proven, so a run that goes by this note asks for it.
-	if err := cmp.Or(r.memo.Set(r.namesKey()+place.Name, "used"), r.memo.Set(r.homeKey(b), place.String())); err != nil {
+	if err = r.memo.Set(r.namesKey()+place.Name, "used"); err == nil && !r.Wary {
+		err = r.memo.Set(r.homeKey(b), place.String())
+	}
+	if err != nil {
 		return err
 	}
 	return target.Upload(ctx, b, func() (io.ReadCloser, error) { return io.NopCloser(arrival.Reader()), nil })

@@ -10,7 +10,7 @@ import (
 
 // Cluster is one as it is.
 type Cluster struct {
-	// ControlPlane is the API server's version.
+	// ControlPlane is the oldest API server's version.
 	ControlPlane version.Version
 	// Nodes are sorted by name.
 	Nodes  []Node
@@ -41,6 +41,9 @@ type Node struct {
 	ControlPlane, Ready, Cordoned bool
 	// Kubelet is zero for a node that hasn't told its version.
 	Kubelet version.Version
+	// Server is its API server's version, if that is known. Ailing names a control-plane pod of it that isn't Ready.
+	Server version.Version
+	Ailing string
 	// Image and ImageVersion are what it was last switched to.
 	Image, ImageVersion string
 	Mark                Mark
@@ -70,8 +73,26 @@ func Compare(a, b version.Version) int {
 // NeedsKubernetes leaves a node that is ahead alone, unless it was there when a downgrade was forced.
 func (t Target) NeedsKubernetes(n Node) bool {
 	order := Compare(n.Kubelet, t.Kubernetes)
-	return t.Components != "" && (order < 0 || order > 0 && Compare(n.Kubelet, t.ForcedFrom) <= 0)
+	return t.Components != "" && (order < 0 || order > 0 && Compare(n.Kubelet, t.ForcedFrom) <= 0 || n.serverIsBehind(t.Kubernetes))
 }
+
+func (n Node) serverIsBehind(v version.Version) bool {
+	return !n.Server.IsZero() && Compare(n.Server, v) < 0
+}
+
+// newestServer differs from ControlPlane while those are upgraded.
+func (c Cluster) newestServer() version.Version {
+	newest := c.ControlPlane
+	for _, n := range c.Nodes {
+		if Compare(n.Server, newest) > 0 {
+			newest = n.Server
+		}
+	}
+	return newest
+}
+
+// Force changes whenever a version is forced anew.
+func (t Target) Force() string { return Text(t.ForcedFrom) + " " + t.Components + " " + t.Retry }
 
 // NeedsImage goes by the reference.
 func (t Target) NeedsImage(n Node) bool { return t.Image != "" && n.Image != t.Image }

@@ -4,6 +4,7 @@ package upgrade
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/version"
 	"github.com/outfit/outfit/internal/words"
@@ -84,7 +85,7 @@ func (h Half) settle(c Cluster, missing string, force bool) Half {
 	}
 	switch {
 	case len(h.Overrides) > 0 && !force:
-		return Half{Outcome: Refused, From: h.From, To: h.To, Reason: words.Some(h.Overrides), Steps: h.Steps}
+		return Half{Outcome: Refused, From: h.From, To: h.To, Reason: strings.Join(h.Overrides, "; "), Steps: h.Steps}
 	case missing != "":
 		return Half{Outcome: Refused, From: h.From, To: h.To, Reason: missing}
 	default:
@@ -94,7 +95,7 @@ func (h Half) settle(c Cluster, missing string, force bool) Half {
 }
 
 func (c Cluster) judgeKubernetes(to version.Version) Half {
-	h, newest := Half{From: Text(c.ControlPlane), To: Text(to)}, c.ControlPlane
+	h, newest := Half{From: Text(c.ControlPlane), To: Text(to)}, c.newestServer()
 	var ahead, behind, stale []string
 	for _, n := range c.Nodes {
 		switch {
@@ -111,14 +112,17 @@ func (c Cluster) judgeKubernetes(to version.Version) Half {
 		}
 	}
 	same := Compare(c.ControlPlane, to) == 0
-	if c.Target.Components != "" && Compare(c.Target.Kubernetes, to) == 0 && (c.Target.ForcedFrom != version.Version{} || Compare(newest, to) <= 0) || same && len(behind)+len(stale)+len(ahead) == 0 {
+	if c.Target.Components != "" && Compare(c.Target.Kubernetes, to) == 0 && (!c.Target.ForcedFrom.IsZero() || Compare(newest, to) <= 0) || same && Compare(newest, to) == 0 && len(behind)+len(stale) == 0 {
 		h.Outcome = Current
 	}
 	if !same {
 		h.Overrides, h.Steps = versionRule(c.ControlPlane, to)
 	}
-	if len(ahead) > 0 && len(h.Overrides) == 0 {
-		h.Overrides = []string{fmt.Sprintf("the kubelet on %s would be ahead of the control plane", words.Some(ahead))}
+	if server := c.newestServer(); len(h.Overrides) == 0 && Compare(server, to) > 0 {
+		h.Overrides, _ = versionRule(server, to)
+	}
+	if len(ahead) > 0 {
+		h.Overrides = append(h.Overrides, fmt.Sprintf("the kubelet on %s would be ahead of the control plane", words.Some(ahead)))
 	}
 	if len(h.Overrides) > 0 {
 		h.ForcedFrom = Text(newest)

@@ -45,7 +45,9 @@ func describe(h Half) string {
 func TestDecisions(t *testing.T) {
 	settled := clusterAt("1.33.4", "1.33.4", "1.33.4")
 	halfway, unknown := aiming(clusterAt("1.34.3", "1.34.3", "1.33.4"), "1.34.3", ""), Cluster{ControlPlane: parse("1.33.4"), Nodes: []Node{{Name: "new"}}}
-	const busy = "an upgrade is under way, on b"
+	const busy, ahead = "an upgrade is under way, on b", "; the kubelet on a and b would be ahead of the control plane"
+	mixed := clusterAt("1.33.4", "1.33.4")
+	mixed.Nodes[0].Server = parse("1.34.3")
 	for _, c := range []struct {
 		cluster                   Cluster
 		kubernetes, image, flags  string
@@ -56,13 +58,13 @@ func TestDecisions(t *testing.T) {
 		{settled, "1.33.5", "v2.3.1", "", "upgrade", "upgrade"},
 		{settled, "1.34.0", "stream/lts/v2.4.0", "", "upgrade", "upgrade"},
 		{settled, "1.34.0-rc.1", "", "", "upgrade", "skipped"},
-		{settled, "1.33.4-rc.1", "stream/lts/v2.3.0", "", "refused v1.33.4-rc.1 isn't newer than v1.33.4", "refused v2.3.0 isn't newer than v2.3.0"},
-		{settled, "1.33.3", "v2.4.0", "", "refused v1.33.3 isn't newer than v1.33.4", "upgrade"},
+		{settled, "1.33.4-rc.1", "stream/lts/v2.3.0", "", "refused v1.33.4-rc.1 isn't newer than v1.33.4" + ahead, "refused v2.3.0 isn't newer than v2.3.0"},
+		{settled, "1.33.3", "v2.4.0", "", "refused v1.33.3 isn't newer than v1.33.4" + ahead, "upgrade"},
 		{settled, "1.34.1", "v3.0.0", "", "upgrade", "refused v3.0.0 is on another major version than v2.3.0"},
 		{settled, "2.0.0", "v2.2.9", "", "refused v2.0.0 is on another major version than v1.33.4", "refused v2.2.9 isn't newer than v2.3.0"},
 		{settled, "1.36.1", "v2.5.0", "", "refused v1.36.1 is more than one minor ahead of v1.33.4 v1.34.x v1.35.x v1.36.1", "refused v2.5.0 is more than one minor ahead of v2.3.0 v2.4.x v2.5.0"},
 		{settled, "1.35.0", "v2.2.0", "force", "upgrade v1.35.0 is more than one minor ahead of v1.33.4 v1.33.4", "upgrade v2.2.0 isn't newer than v2.3.0"},
-		{settled, "1.33.1", "", "force", "upgrade v1.33.1 isn't newer than v1.33.4 v1.33.4", "skipped"},
+		{settled, "1.33.1", "", "force", "upgrade v1.33.1 isn't newer than v1.33.4" + ahead + " v1.33.4", "skipped"},
 		{settled, "1.34.0", "v2.4.0", "missing", "refused gone", "refused gone"},
 		{settled, "1.34.0", "v2.4.0", "missing force", "refused gone", "refused gone"},
 		{settled, "1.33.4", "v2.3.0", "missing", "current", "current"},
@@ -77,8 +79,9 @@ func TestDecisions(t *testing.T) {
 		{clusterAt("1.33.4", "1.33.4", "1.30.9"), "1.34.0", "", "", "refused the kubelet on b would be more than three minors behind the control plane", "skipped"},
 		{clusterAt("1.33.4", "1.33.4", "1.34.3"), "1.34.0", "", "", "refused the kubelet on b would be ahead of the control plane", "skipped"},
 		{clusterAt("1.33.4-eks-1", "1.33.4+k3s1"), "1.33.4", "", "", "current", "skipped"},
+		{mixed, "1.34.1", "", "", "refused v1.34.1 isn't newer than v1.34.3", "skipped"},
 		// Someone has upgraded by hand since.
-		{aiming(clusterAt("1.34.3", "1.34.3"), "1.33.4", ""), "1.33.4", "", "", "refused v1.33.4 isn't newer than v1.34.3", "skipped"},
+		{aiming(clusterAt("1.34.3", "1.34.3", "1.34.3"), "1.33.4", ""), "1.33.4", "", "", "refused v1.33.4 isn't newer than v1.34.3" + ahead, "skipped"},
 		{aiming(clusterAt("1.34.3", "1.34.3"), "1.33.4", ""), "1.35.0", "", "", "upgrade", "skipped"},
 	} {
 		r := Request{Kubernetes: parse(c.kubernetes), Image: imageVersion(c.image), Force: strings.Contains(c.flags, "force")}

@@ -49,7 +49,7 @@ func (r *rollout) report() {
 		case n.Mark.Phase == Upgrading:
 			doing = append(doing, "upgrading "+n.Name)
 		case n.Mark.Phase == Returning:
-			doing = append(doing, "waiting for "+n.Name+" to be Ready")
+			doing = append(doing, "waiting for "+cmp.Or(n.Ailing, n.Name)+" to be Ready")
 		case r.Target.Components != "" && Compare(n.Kubelet, r.Target.Kubernetes) > 0 && !r.Target.NeedsKubernetes(n):
 			ahead = append(ahead, n.Name)
 		}

@@ -127,6 +127,8 @@ func (r *rollout) fail(n *Node, reason string) {
 }
 
 func (r *rollout) advance(n *Node) {
+	// Once someone has lifted Outfit's cordon, a later one is theirs.
+	n.Mark.Cordoned = n.Mark.Cordoned && n.Cordoned
 	job, exists := r.Jobs[n.Mark.Job]
 	late := r.Now.Sub(n.Mark.Since) > r.StepTimeout
 	switch phase := n.Mark.Phase; {
@@ -177,11 +179,16 @@ func (r *rollout) awaitDrain(n *Node) {
 
 func (r *rollout) awaitReturn(n *Node, late bool) {
 	wanted, err := version.Parse(n.Mark.Kubernetes)
+	server := r.newestServer()
 	switch arrived := err != nil || Compare(n.Kubelet, wanted) == 0; {
-	case arrived && n.Ready:
+	case err != nil && n.Mark.Image != "" && (n.Kubelet.Minor() > server.Minor() || n.Kubelet.Minor()+maxSkew < server.Minor()):
+		r.fail(n, fmt.Sprintf("its new image has the kubelet %s, which doesn't go with a control plane at %s", Text(n.Kubelet), Text(server)))
+	case arrived && n.Ready && n.Ailing == "" && !n.serverIsBehind(wanted):
 		n.Cordoned, n.Mark = n.Cordoned && !n.Mark.Cordoned, Mark{}
+	case late && arrived && n.serverIsBehind(wanted):
+		r.fail(n, "its API server is still "+Text(n.Server))
 	case late && arrived:
-		r.fail(n, fmt.Sprintf("it wasn't Ready within %s", r.StepTimeout))
+		r.fail(n, fmt.Sprintf("%s wasn't Ready within %s", cmp.Or(n.Ailing, "it"), r.StepTimeout))
 	case late:
 		r.fail(n, fmt.Sprintf("after %s its kubelet is still %s; check that its service runs the one that was installed", r.StepTimeout, Text(n.Kubelet)))
 	}
@@ -209,8 +216,11 @@ func (r *rollout) findHold() {
 	failed := r.where(func(n Node) bool { return n.Mark.Phase == Failed })
 	waiting := r.where(func(n Node) bool { return r.Target.Needs(n) && !n.Mark.IsOut() })
 	var objections []string
-	if r.Target.ForcedFrom.IsZero() && len(r.where(r.Target.NeedsKubernetes)) > 0 && Compare(r.Target.Kubernetes, r.ControlPlane) > 0 {
-		objections, _ = versionRule(r.ControlPlane, r.Target.Kubernetes)
+	switch to, newest := r.Target.Kubernetes, r.newestServer(); {
+	case Compare(newest, to) > 0 && Compare(newest, r.Target.ForcedFrom) > 0 && len(r.where(func(n Node) bool { return n.ControlPlane && r.Target.NeedsKubernetes(n) })) > 0:
+		objections = []string{fmt.Sprintf("the control plane is at %s, and kubeadm would take it back to %s", Text(newest), Text(to))}
+	case r.Target.ForcedFrom.IsZero() && len(r.where(r.Target.NeedsKubernetes)) > 0 && Compare(to, r.ControlPlane) > 0:
+		objections, _ = versionRule(r.ControlPlane, to)
 	}
 	switch {
 	case len(failed) > 0:
@@ -236,8 +246,8 @@ func (r *rollout) startChecks() (allChecked bool) {
 			r.enter(n, Checking)
 		}
 	}
-	if len(down) > 0 {
-		r.awaited = fmt.Sprintf("no further node is started until %s can be checked, which takes being Ready", words.Some(down))
+	if len(down) > 0 && checking == 0 && len(r.where(func(n Node) bool { return n.Mark.IsOut() })) == 0 {
+		r.Report.Hold, r.Report.Message = Blocked, fmt.Sprintf("no further node is started until %s is Ready, or is deleted", words.Some(down))
 	}
 	return checking+len(down) == 0
 }
@@ -254,12 +264,14 @@ func (r *rollout) startDrains() {
 		room = 1 - len(out)
 	}
 	for _, n := range due[:min(max(room, 0), len(due))] {
-		down := r.where(func(other Node) bool { return other.ControlPlane && !other.Ready && other.Name != n.Name })
+		down := r.where(func(other Node) bool {
+			return other.ControlPlane && (!other.Ready || other.Ailing != "") && other.Name != n.Name
+		})
 		switch {
 		case r.Obstacle != "":
 			r.Report.Hold, r.Report.Message = Blocked, r.Obstacle
 		case n.ControlPlane && len(down) > 0:
-			r.awaited = fmt.Sprintf("%s waits for %s to be Ready", n.Name, words.Some(namesOf(down)))
+			r.awaited = fmt.Sprintf("%s waits for %s to be Ready, with every control-plane pod", n.Name, words.Some(namesOf(down)))
 		case !n.ControlPlane && r.Target.NeedsKubernetes(*n) && Compare(r.ControlPlane, r.Target.Kubernetes) < 0:
 			r.awaited = fmt.Sprintf("no kubelet goes ahead of the control plane, which is at %s", Text(r.ControlPlane))
 		default:
@@ -283,7 +295,7 @@ func (r *rollout) stepOf(n Node) Step {
 		step.ImageCommand = r.Target.ImageCommand
 	}
 	step.First = n.ControlPlane && step.Kubernetes != "" && !slices.ContainsFunc(r.next, func(other Node) bool {
-		return other.ControlPlane && other.Name != n.Name && Compare(other.Kubelet, r.Target.Kubernetes) == 0 && Compare(r.ControlPlane, r.Target.Kubernetes) == 0
+		return other.ControlPlane && other.Name != n.Name && !r.Target.NeedsKubernetes(other) && Compare(cmp.Or(other.Server, r.ControlPlane), r.Target.Kubernetes) == 0
 	})
 	return step
 }

@@ -17,7 +17,7 @@ func TestWhatHaltsOrHoldsARollout(t *testing.T) {
 	}{
 		"the start": {func(*World, string) {}, "draining+ checked draining a"},
 		"a node that is down": {func(w *World, _ string) { w.Nodes[1].Mark, w.Nodes[1].Ready = Mark{}, false },
-			"checked  no further node is started until b can be checked"},
+			"checked  no further node is started until b is Ready"},
 		"another control-plane node that is down": {func(w *World, _ string) { w.Nodes[1].ControlPlane, w.Nodes[1].Ready = true, false }, "checked checked a waits for b to be Ready"},
 		"a control plane that is behind":          {func(w *World, _ string) { w.Nodes[0].ControlPlane = false }, "checked checked no kubelet goes ahead of the control plane"},
 		"a jump written by hand":                  {func(w *World, _ string) { w.ControlPlane = parse("1.32.0") }, "checked checked v1.34.3 is more than one minor ahead"},
@@ -36,6 +36,15 @@ func TestWhatHaltsOrHoldsARollout(t *testing.T) {
 		"a deleted NodeVersion": {func(w *World, id string) {
 			w.Nodes[0].Mark, w.Nodes[0].Cordoned, w.Target = Mark{Phase: Draining, Target: id, Cordoned: true}, true, Target{}
 		}, "returning+  waiting for a"},
+		"a control plane that was repaired by hand": {func(w *World, _ string) { w.Nodes[0].Server = parse("1.34.5") }, "checked checked the control plane is at v1.34.5, and kubeadm would take it back"},
+		"a kubelet that apt has upgraded":           {func(w *World, _ string) { w.Nodes[0].Server, w.Nodes[0].Kubelet = parse("1.33.4"), parse("1.34.3") }, "draining+ checked"},
+		"an etcd that doesn't come back": {func(w *World, id string) {
+			w.Nodes[0].Mark, w.Nodes[0].Ailing = Mark{Phase: Returning, Since: now, Target: id}, "etcd-a"
+		},
+			"returning checked waiting for etcd-a"},
+		"an image with a newer kubelet": {func(w *World, id string) {
+			w.Nodes[0].Mark, w.Nodes[0].Kubelet = Mark{Phase: Returning, Since: now, Target: id, Image: "os"}, parse("1.35.0")
+		}, "failed checked the node a failed: its new image has the kubelet v1.35.0"},
 		"nodes that are ahead": {func(w *World, _ string) { w.Target.Kubernetes = parse("1.33.1") }, "  no node is behind; the kubelet on a and b is ahead"},
 		"a forced downgrade":   {func(w *World, _ string) { w.Target.Kubernetes, w.Target.ForcedFrom = parse("1.33.1"), parse("1.33.4") }, "checking checking checking"},
 	} {
@@ -56,5 +65,13 @@ func TestWhatHaltsOrHoldsARollout(t *testing.T) {
 		if got += moves.Report.Message; !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s:\n got %q\nwant %q", name, got, c.want)
 		}
+	}
+}
+
+func TestACordonThatSomeoneLiftedIsNoLongerOutfits(t *testing.T) {
+	w := World{Cluster: aiming(clusterAt("1.33.4", "1.33.4"), "1.34.3", "")}
+	w.Nodes[0].Mark = Mark{Phase: Failed, Target: w.Target.ID(), Cordoned: true}
+	if moves := Next(w); len(moves.Nodes) != 1 || moves.Nodes[0].Mark.Cordoned {
+		t.Errorf("got %+v", moves.Nodes)
 	}
 }

@@ -17,6 +17,8 @@ type Step struct {
 	First bool `json:"first,omitempty"`
 	// Configuration is kubeadm's, for a control-plane node to pull its images by.
 	Configuration string `json:"configuration,omitempty"`
+	// WithoutDNS means that the cluster doesn't have kubeadm's CoreDNS, which kubeadm checks all the same.
+	WithoutDNS bool `json:"without_dns,omitempty"`
 
 	Image        string   `json:"image,omitempty"`
 	ImageCommand []string `json:"image_command,omitempty"`

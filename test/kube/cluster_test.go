@@ -186,6 +186,8 @@ func aValidHalfGoesAheadAlone(s *site) {
 		s.Errorf("got %+v", spec)
 	}
 	s.unchanged(s.upgradeTo(newVersion)...).Exits(3).Says("an upgrade is under way, on control and worker")
+	s.unchanged("upgrade", "--image", "v2.3.0", "--reference", "corrected").Exits(3).Says("pass --force to replace that")
+	s.unchanged("upgrade", "--image", "v2.3.1", "--reference", "ami-2", "--force").Exits(3).Says("no node would be switched")
 	s.unchanged("status").Exits(0).Says("v2.3.0 ami-2", "under way; no operator has taken it up", "outdated")
 	report := clitest.Decode[struct{ Backup string }](s.cluster(s.upgradeTo("v1.36.0", "--force", "--json")...).Exits(0).Says("--force overrides that v1.36.0 is more than one minor", "--force overrides that an upgrade is under way"))
 	if spec := s.nodeVersion().Spec; spec.Image != "ami-2" || spec.ForcedFrom != oldVersion || !*s.configMap(spec.KubernetesComponentsReference).Immutable {

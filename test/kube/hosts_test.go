@@ -185,6 +185,6 @@ func (c *realCluster) explainFailure() {
 	if !c.Failed() {
 		return
 	}
-	c.Log(c.on(controlPlane, "journalctl -u kubelet -u kube-proxy -n 25 --no-pager; tail -n 25 /var/log/pods/*outfit*/*/*.log"))
+	c.Log(c.on(controlPlane, "journalctl -u kubelet -u kube-proxy -n 10 --no-pager; tail -n 10 /var/log/pods/*outfit*/*/*.log"))
 	c.Log(clitest.Run(c.T, exec.CommandContext(context.Background(), filepath.Join(tools, "kubectl"), "--kubeconfig", c.kubeconfig, "--cache-dir", c.folder, "get", "-A", "-owide", "nodes,pods,jobs,outfit")))
 }

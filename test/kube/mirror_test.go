@@ -4,7 +4,12 @@ package kube
 
 import (
 	"bytes"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"os"
@@ -12,6 +17,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/opencontainers/go-digest"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -266,6 +273,7 @@ func TestTagsAreSwappedLostContentReturnsAndThenAllIsQuiet(t *testing.T) {
 	w.expect("mirror", "one", b)
 
 	repository := w.mirror.Repository("mirror/" + w.namespace + "/app")
+	w.upstream.Inject(registrytest.Refuse(http.StatusNotFound, "MANIFEST_UNKNOWN"))
 	imagetest.Check(repository.Delete(t.Context(), imagetest.Must(repository.Resolve(t.Context(), a))))
 	w.event("Lost", a[:19])
 	w.holds(2)
@@ -314,6 +322,30 @@ func TestARegistryOrScannerThatIsDownShowsBacksOffAndRecovers(t *testing.T) {
 	w.until(func(v view) bool { return strings.HasPrefix(v.condition("Vulnerable"), "False") })
 }
 
+func TestKnowingItsDigestGetsNobodyALayerThatTheirUpstreamLacks(t *testing.T) {
+	w := newWorld(t, nil)
+	app := w.image("app")
+	layer := imagetest.Gzip(imagetest.Tar(imagetest.Debian("app 1")...)).Content
+	ofLayer := "/blobs/" + digest.FromBytes(layer).String()
+	// This stands for a registry that links a blob in when it is asked for one.
+	repository := w.mirror.Repository("candidates/" + w.namespace + "/app")
+	imagetest.Check(repository.Push(t.Context(), w.layout.Blob("layer", layer), bytes.NewReader(layer)))
+	w.upstream.Inject(registrytest.On(ofLayer, registrytest.Always, registrytest.Refuse(http.StatusNotFound, "BLOB_UNKNOWN")))
+	w.create(app)
+	w.settles(kstatus.FailedStatus, "its prepare failed")
+}
+
+func TestAnUpstreamsRequiredSignatureHoldsWhateverTheObjectsName(t *testing.T) {
+	key := imagetest.Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	public := pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: imagetest.Must(x509.MarshalPKIXPublicKey(&key.PublicKey))})
+	w := newWorld(t, values{"files": values{"key": string(public)}, "gate": values{
+		"advisories": []string{"advisories"}, "signatures": []values{{"image": "*/library/app", "key": "key"}},
+		"waivers": []values{{"image": "*team*", "package": "flawed", "until": "2999-01-01", "reason": "another upstream's"}},
+	}})
+	w.create(w.image("flawed"))
+	w.settles(kstatus.FailedStatus, "gate.signatures requires key", "also, CVE-2030-0001")
+}
+
 func TestTheOperatorSaysWhatIsWrongWithItsFlags(t *testing.T) {
 	t.Parallel()
 	operator := func(args ...string) clitest.Result {
@@ -324,5 +356,8 @@ func TestTheOperatorSaysWhatIsWrongWithItsFlags(t *testing.T) {
 	operator("--registry", "r.example", "--prepare-template", "x").Exits(2).Says("has no effect without --executor argo")
 	operator("--registry", "r.example", "--scanner", "clair").Exits(2).Says("--scanner")
 	operator("--registry", "r.example").Exits(2).Says("no kubeconfig names a cluster")
+	project := t.TempDir()
+	imagetest.WriteFile(filepath.Join(project, "outfit.yaml"), []byte("{outfit: 1, name: p, gate: {waivers: [{image: postgres/server, id: a, until: 2999-01-01, reason: a}]}}"))
+	operator("--registry", "r.example", "--project", project).Exits(2).Says(`go by the upstream repository`, `"postgres/server" matches none`)
 	operator("--help").Exits(0).Says("--poll-interval")
 }

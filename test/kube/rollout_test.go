@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -39,8 +38,6 @@ const (
 // machines stands in for the kubelets, the scheduler and a Deployment. Eviction and disruption budgets are the real ones.
 type machines struct {
 	*site
-	// serverUpgraded is what the operator's door answers /version by.
-	serverUpgraded atomic.Bool
 
 	mu sync.Mutex
 	// trouble has what a node's step does in place of succeeding.
@@ -99,6 +96,10 @@ func (m *machines) runPods(ctx context.Context) {
 		ObjectMeta: metav1.ObjectMeta{GenerateName: "app-", Namespace: "default", Labels: map[string]string{"app": "app"}},
 		Spec:       corev1.PodSpec{NodeName: free.Name, Containers: []corev1.Container{{Name: "a", Image: "a"}}},
 	}
+	m.run(ctx, pod)
+}
+
+func (m *machines) run(ctx context.Context, pod *corev1.Pod) {
 	imagetest.Check(m.Create(ctx, pod))
 	ready := client.RawPatch(types.MergePatchType, []byte(`{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`))
 	imagetest.Check(client.IgnoreNotFound(m.Status().Patch(ctx, pod, ready)))
@@ -140,17 +141,27 @@ func (m *machines) upgrade(ctx context.Context, node string, step upgrade.Step) 
 		m.Errorf("%s is upgraded with %d pods, while %v are cordoned, after %v, by %+v", node, len(pods.Items), cordoned, m.upgraded, step)
 	}
 	m.upgraded, m.mostOut = append(m.upgraded, node), max(m.mostOut, len(out))
-	m.serverUpgraded.Store(true)
+	if isControl {
+		m.patch(apiServerOf(node), "spec: {containers: [{name: a, image: 'kube-apiserver:"+step.Kubernetes+"'}]}")
+	}
 	upgraded := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"nodeInfo": {"kubeletVersion": %q}}}`, step.Kubernetes))
 	imagetest.Check(m.Status().Patch(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node}}, upgraded))
 }
 
-// guard answers /version as an upgraded server would, and kills the operator after every write about three of the nodes.
+func apiServerOf(node string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: "kube-apiserver-" + node, Namespace: "kube-system", Labels: map[string]string{"tier": "control-plane", "component": "kube-apiserver"},
+			Annotations: map[string]string{corev1.MirrorPodAnnotationKey: "static"},
+		},
+		Spec: corev1.PodSpec{NodeName: node, Containers: []corev1.Container{{Name: "a", Image: "kube-apiserver:" + oldVersion}}},
+	}
+}
+
+// guard kills the operator after every write about three of the nodes.
 func (m *machines) guard(operator *kubetest.Operator) registrytest.Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		switch about := r.URL.Path + string(bodyOf(r)); {
-		case r.URL.Path == "/version" && m.serverUpgraded.Load():
-			_, _ = fmt.Fprintf(w, `{"gitVersion": %q}`, newVersion)
 		case r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events") && !strings.HasSuffix(r.URL.Path, "/status") && regexp.MustCompile("control-1|worker-0[12]").MatchString(about):
 			operator.KillAfterWrite(w, r, next)
 		default:
@@ -164,6 +175,7 @@ func newMachines(t *testing.T) (*machines, *kubetest.Operator) {
 	for i := 1; i <= workers; i++ {
 		if m.addNode(fmt.Sprintf("worker-%02d", i), oldVersion); i <= 3 {
 			m.addNode(fmt.Sprint("control-", i), oldVersion)
+			m.run(t.Context(), apiServerOf(fmt.Sprint("control-", i)))
 		}
 	}
 	disruptions := exec.CommandContext(t.Context(), filepath.Join(oldTools, "kube-controller-manager"), "--kubeconfig", m.Door(t, "").Kubeconfig,
@@ -210,7 +222,7 @@ func TestARolloutKeepsItsOrderAndBudgetThroughFailuresAndKills(t *testing.T) {
 	imagetest.Check(m.Put(t.Context(), fmt.Sprintf("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: app, namespace: default}, spec: {minAvailable: %d, selector: {matchLabels: {app: app}}}}", replicas)))
 
 	m.set("worker-20", "can't fetch")
-	follow().Exits(1).Says("the node worker-20 failed: error: it can't fetch", "kubectl logs -n kube-system job/outfit-checking-worker-20-", "--retry")
+	follow().Exits(1).Says("the node worker-20 failed: it can't fetch", "kubectl logs -n kube-system job/outfit-checking-worker-20-", "--retry")
 	m.rests("worker-05")
 	m.set("worker-20", "")
 	follow("--retry").Exits(3).Says("the disruption budget default/app can never allow the drain")
@@ -218,7 +230,7 @@ func TestARolloutKeepsItsOrderAndBudgetThroughFailuresAndKills(t *testing.T) {
 
 	m.set("worker-08", "fails")
 	m.patch(&policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Name: "app", Namespace: "default"}}, fmt.Sprintf("spec: {minAvailable: %d}", replicas-1))
-	m.says("the node worker-08 failed: error: it fails")
+	m.says("the node worker-08 failed: it fails")
 	m.rests("worker-05", "worker-08")
 	m.cluster("status").Exits(0).Says("under way; the node worker-08 failed", "failed, cordoned", "up-to-date", "outdated")
 	if status := m.nodeVersion().Status; !slices.Equal(status.Failed, []string{"worker-08"}) || !status.ActiveClusterVersionUpgrade || len(status.UpToDate)+len(status.Outdated) != workers+2 {
@@ -250,4 +262,10 @@ func TestARolloutKeepsItsOrderAndBudgetThroughFailuresAndKills(t *testing.T) {
 	if polls(); len(operator.Take().Matching(kubetest.Writes)) > 0 {
 		t.Error("a cluster that is up to date was written to")
 	}
+
+	// A forced downgrade that has been carried out doesn't undo a later upgrade by hand.
+	m.patch(m.nodeVersion(), "spec: {forcedFrom: v1.34.9}")
+	eventually(t, func() string { return unless(m.nodeVersion().Status.SpentForce != "", "the force isn't spent") })
+	m.addNode("worker-21", "v1.34.5")
+	m.says("worker-21 is ahead of " + newVersion + ", and is left alone")
 }

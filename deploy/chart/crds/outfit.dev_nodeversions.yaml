@@ -191,6 +191,10 @@ spec:
                 items:
                   type: string
                 type: array
+              spentForce:
+                description: SpentForce says which forcedFrom has been carried out,
+                  so that it doesn't undo a later upgrade by hand.
+                type: string
               upToDate:
                 items:
                   type: string

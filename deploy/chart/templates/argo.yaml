@@ -1,4 +1,6 @@
-{{- if and .Values.argo.namespaces (ne .Values.executor "argo") }}{{ fail "argo.namespaces needs executor: argo" }}{{ end }}
+{{- $argo := eq .Values.executor "argo" }}
+{{- if ne $argo (not (empty .Values.argo.namespaces)) }}{{ fail "executor: argo and argo.namespaces go together" }}{{ end }}
+{{- if and $argo .Values.webhook.enabled (not .Values.webhook.exemptImages) }}{{ fail "the webhook would refuse Argo's executor; list its image in webhook.exemptImages" }}{{ end }}
 {{- $copying := list "digest" "tag" "source-repository" "target-repository" }}
 {{- $stages := dict "prepare" $copying "promotion" $copying "cleanup" (list "digest" "candidate-repository" "mirror-repository") }}
 {{- range $namespace := .Values.argo.namespaces }}

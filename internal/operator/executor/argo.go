@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,9 @@ import (
 )
 
 var argoVersion = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}
+
+// disrupted is what Argo and the kubelet say of a pod that was taken away.
+var disrupted = regexp.MustCompile(`^(pod deleted|The node was low on resource|Pod was terminated in response to imminent node shutdown)`)
 
 // Workflows is the Kind for Argo's.
 type Workflows struct {
@@ -99,6 +103,8 @@ func (k Workflows) Outcome(_ context.Context, work client.Object) (*stage.Outcom
 	switch {
 	case phase == "Succeeded":
 		return &stage.Outcome{Result: stage.Succeeded}, nil
+	case (phase == "Failed" || phase == "Error") && disrupted.MatchString(message):
+		return &stage.Outcome{Result: stage.Unavailable, Message: stage.Brief(message)}, nil
 	case phase == "Failed" || phase == "Error":
 		return new(stage.ParseFailure(cmp.Or(message, "its Workflow ended as "+phase))), nil
 	case phase == "" && time.Since(w.GetCreationTimestamp().Time) > k.Deadline:

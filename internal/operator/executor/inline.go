@@ -28,8 +28,8 @@ type Inline struct {
 	// Secrets isn't a cache, which would take the right to list them all.
 	Secrets  client.Reader
 	Deadline time.Duration
-	// Ended is told of each object whose work has.
-	Ended func(types.NamespacedName)
+	// Changed is told of each object whose work has.
+	Changed func(types.NamespacedName)
 
 	hosts parallel.Once[string, parallel.Slots]
 	mu    sync.Mutex
@@ -37,7 +37,9 @@ type Inline struct {
 }
 
 type goroutine struct {
-	cancel  context.CancelFunc
+	cancel context.CancelFunc
+	// begin lets it go, once the status says that it runs. Only so can a restart tell that it may have.
+	begin   func()
 	outcome *stage.Outcome
 }
 
@@ -54,16 +56,23 @@ func (e *Inline) Start(ctx context.Context, owner *api.MirroredImage, name strin
 	if e.work[key] == nil {
 		e.work[key] = map[string]*goroutine{}
 	}
-	started := &goroutine{}
+	recorded := make(chan struct{})
+	started := &goroutine{begin: sync.OnceFunc(func() { close(recorded) })}
 	ctx, started.cancel = context.WithCancel(ctx)
 	e.work[key][name] = started
 	go func(secrets []api.PullSecret) {
 		defer started.cancel()
+		e.Changed(key)
+		select {
+		case <-recorded:
+		case <-ctx.Done():
+			return
+		}
 		outcome := e.run(ctx, task, secrets)
 		e.mu.Lock()
 		started.outcome = &outcome
 		e.mu.Unlock()
-		e.Ended(key)
+		e.Changed(key)
 	}(owner.Spec.PullSecrets)
 	return nil
 }
@@ -105,6 +114,9 @@ func (e *Inline) Observe(_ context.Context, owner *api.MirroredImage) (map[strin
 	observed := map[string]lifecycle.Work{}
 	for name, started := range e.work[client.ObjectKeyFromObject(owner)] {
 		observed[name] = lifecycle.Work{Outcome: started.outcome}
+		if active := lifecycle.Active(&owner.Status); active == nil || active.WorkflowName != name || active.Phase == api.PhaseRunning {
+			started.begin()
+		}
 	}
 	return observed, nil
 }

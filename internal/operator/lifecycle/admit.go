@@ -45,14 +45,14 @@ func (s *step) questionFor(d *api.DigestStatus) (Question, bool) {
 	case hasWork(d):
 		return q, false
 	case d.Retiring && !d.Served:
-		q.Topic, q.Generation, q.After = Remains, 0, fmt.Sprint(nameOf(d.Cleanup), is(d.Cleanup, api.PhaseSucceeded), s.changes())
+		q.Topic, q.Generation, q.After = Remains, 0, fmt.Sprint(nameOf(d.Cleanup), is(d.Cleanup, api.PhaseSucceeded), len(s.status.Digests))
 		return q, d.Cleanup != nil && s.Users[d.Digest] == ""
 	case is(d.Promotion, api.PhaseSucceeded) && !d.Retiring:
-		q.Topic, q.Tag, q.After = Mirrored, d.Promotion.Tag, d.Promotion.WorkflowName+s.changes()
+		q.Topic, q.Tag, q.After = Mirrored, d.Promotion.Tag, d.Promotion.WorkflowName+s.rivals(d)
 	case is(d.Prepare, api.PhaseSucceeded) && !d.Retiring:
 		q.Topic, q.After = Candidate, d.Prepare.WorkflowName+nameOf(d.Promotion)
 	case d.Served:
-		q.Topic, q.After = Mirrored, s.changes()
+		q.Topic = Mirrored
 	default:
 		return q, false
 	}
@@ -66,12 +66,14 @@ func nameOf(a *api.Attempt) string {
 	return a.WorkflowName
 }
 
-// changes differs once other digests' work, which may move a tag or free a part, has come to rest.
-func (s *step) changes() string {
-	if s.busy() {
-		return " meanwhile"
+// rivals changes whenever another digest's promotion may have taken d's tag.
+func (s *step) rivals(d *api.DigestStatus) (attempts string) {
+	for other := range s.digests {
+		if a := other.Promotion; other != d && a != nil && a.Tag != "" && a.Tag == d.Promotion.Tag {
+			attempts += fmt.Sprint(" ", a.WorkflowName, a.Phase)
+		}
 	}
-	return fmt.Sprint(" ", s.status.Attempts, len(s.status.Digests))
+	return attempts
 }
 
 func (s *step) hear(d *api.DigestStatus, q Question, answer Answer) {
@@ -123,9 +125,7 @@ func (s *step) hearAbsence(d *api.DigestStatus, q Question) {
 		s.record(d, stage.Prepare, d.Prepare.WorkflowName)
 	default:
 		s.warn("Lost", short(d)+" is no longer whole in the mirror, and goes through the gate again")
-		if d.Served = false; !is(d.Prepare, api.PhaseFailed) {
-			startAfresh(d)
-		}
+		d.Served, d.Promotion = false, nil
 	}
 }
 

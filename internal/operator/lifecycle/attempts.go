@@ -53,15 +53,17 @@ func hasWork(d *api.DigestStatus) bool {
 	return isActive(d.Prepare) || isActive(d.Promotion) || isActive(d.Cleanup)
 }
 
-// busy counts work that the status doesn't know of too, as after a restore from a backup.
-func (s *step) busy() bool {
+// running counts work that the status doesn't know of too, as after a restore from a backup.
+func (s *step) running() bool {
 	for _, work := range s.Work {
 		if work.Outcome == nil && !work.Foreign {
 			return true
 		}
 	}
-	return Active(s.status) != nil
+	return false
 }
+
+func (s *step) busy() bool { return s.running() || Active(s.status) != nil }
 
 // record puts a new attempt in the place of a stage's last.
 func (s *step) record(d *api.DigestStatus, kind stage.Kind, retryOf string) *api.Attempt {

@@ -117,14 +117,16 @@ func Next(object *api.MirroredImage, observed Observations) (api.MirroredImageSt
 	for d := range s.digests {
 		s.observeWork(d)
 	}
-	s.retry()
-	for d := range s.digests {
-		if !d.Retiring {
-			s.advance(d)
+	if s.adoptRepository() {
+		s.retry()
+		for d := range s.digests {
+			if !d.Retiring {
+				s.advance(d)
+			}
 		}
+		s.retireAll()
+		s.schedule()
 	}
-	s.retireAll()
-	s.schedule()
 	s.act()
 	s.summarise()
 	return *s.status, s.Actions
@@ -160,6 +162,22 @@ func (s *step) adoptSpec() {
 	}
 }
 
+// adoptRepository starts everything afresh if the operator has been given another registry. It reports false while work for the old one still runs.
+func (s *step) adoptRepository() bool {
+	if s.status.Repository != "" && s.status.Repository != s.Repository {
+		for d := range s.digests {
+			if d.Served = false; !s.running() {
+				startAfresh(d)
+			}
+		}
+		if s.running() {
+			return false
+		}
+	}
+	s.status.Repository = s.Repository
+	return true
+}
+
 // act lists what follows from the status as it now stands.
 func (s *step) act() {
 	awaited := map[string]bool{}
@@ -180,6 +198,7 @@ func (s *step) act() {
 		}
 	}
 	slices.Sort(s.Clean)
+	s.Poll = s.Poll || s.busy() // a deadline may pass with no event
 	s.Release = s.object.DeletionTimestamp != nil && len(s.status.Digests) == 0 && !s.busy()
 }
 

@@ -24,10 +24,11 @@ var (
 
 // model is an API server, an executor, a registry and a scanner, each of which acts when it pleases.
 type model struct {
-	t        *rapid.T
-	object   api.MirroredImage
-	released bool
-	now      time.Time
+	t          *rapid.T
+	object     api.MirroredImage
+	released   bool
+	now        time.Time
+	repository string
 
 	work    map[string]Work
 	started map[string]Start
@@ -42,7 +43,7 @@ type model struct {
 
 func newModel(t *rapid.T) *model {
 	m := &model{
-		t: t, now: time.Unix(1e9, 0), work: map[string]Work{}, started: map[string]Start{}, answers: map[Question]Answer{}, lastWords: map[string]bool{},
+		t: t, repository: "mirror", now: time.Unix(1e9, 0), work: map[string]Work{}, started: map[string]Start{}, answers: map[Question]Answer{}, lastWords: map[string]bool{},
 		candidates: map[string]bool{}, mirror: map[string]bool{}, flawed: map[string]bool{}, tags: map[string]string{}, users: map[string]string{},
 	}
 	m.object.Name, m.object.UID, m.object.Generation, m.object.Annotations = "app", "uid", 1, map[string]string{}
@@ -73,7 +74,7 @@ func (m *model) reconcile(gets int) bool {
 		return false
 	}
 	before := m.object.DeepCopy()
-	status, actions := Next(&m.object, Observations{Now: m.now, Work: m.work, Answers: m.answers, Users: m.users, Repository: "mirror", MaxBackOff: time.Minute})
+	status, actions := Next(&m.object, Observations{Now: m.now, Work: m.work, Answers: m.answers, Users: m.users, Repository: m.repository, MaxBackOff: time.Minute})
 	if !equality.Semantic.DeepEqual(before, &m.object) {
 		m.t.Fatal("Next changed the object")
 	}
@@ -102,12 +103,14 @@ func (m *model) entry(status api.MirroredImageStatus, id string) api.DigestStatu
 func (m *model) checkStatus(status api.MirroredImageStatus) {
 	for _, id := range someDigests {
 		before, after := m.entry(m.object.Status, id), m.entry(status, id)
-		if after.Digest == "" && (m.candidates[id] || m.mirror[id]) {
+		if after.Served && status.Repository != m.object.Status.Repository {
+			m.t.Fatalf("%s is served from a registry that it has never been in", id)
+		} else if after.Digest == "" && (m.candidates[id] || m.mirror[id]) {
 			m.t.Fatalf("%s left the status while the registry has it", id)
 		} else if after.Served && !before.Served && after.Scan != api.ScanAccepted {
 			m.t.Fatalf("%s is served as %s", id, after.Scan)
 		}
-		if retry := m.object.Annotations[api.RetryAnnotation]; is(before.Prepare, api.PhaseFailed) && before.Cleanup == nil && after.Digest != "" && retry != before.Prepare.WorkflowName && *after.Prepare != *before.Prepare {
+		if retry := m.object.Annotations[api.RetryAnnotation]; status.Repository == m.object.Status.Repository && is(before.Prepare, api.PhaseFailed) && before.Cleanup == nil && after.Digest != "" && retry != before.Prepare.WorkflowName && *after.Prepare != *before.Prepare {
 			m.t.Fatalf("a failed attempt became %+v unasked", after.Prepare)
 		}
 	}
@@ -211,6 +214,16 @@ func (m *model) troubles() map[string]func(*rapid.T) {
 		"lose work": func(*rapid.T) {
 			if is(Active(&m.object.Status), api.PhaseRunning) {
 				delete(m.work, m.running())
+			}
+		},
+		"move": func(t *rapid.T) {
+			if rapid.IntRange(0, 9).Draw(t, "rarely") == 0 {
+				m.repository, m.asked = m.repository+"+", nil
+				m.finish(stage.Succeeded, true)
+				for _, known := range []map[string]bool{m.candidates, m.mirror} {
+					clear(known)
+				}
+				clear(m.answers)
 			}
 		},
 		"pod": func(t *rapid.T) {

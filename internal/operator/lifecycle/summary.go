@@ -123,7 +123,7 @@ func (s *step) summarise() {
 	if worst.message = quote(notable); worst.gravity <= lingering && s.object.DeletionTimestamp == nil {
 		worst.reason, worst.message = "Served", strings.TrimSuffix(words.Count(served, "digest")+" served; "+worst.message, "; ")
 	}
-	s.status.ObservedGeneration, s.status.Repository = s.object.Generation, s.Repository
+	s.status.ObservedGeneration = s.object.Generation
 	s.status.Message, s.status.Served = worst.message, fmt.Sprintf("%d/%d", served, len(s.wanted))
 	ready := worst.gravity <= lingering && s.object.DeletionTimestamp == nil
 	// A failure is final only once the other digests have come to rest.

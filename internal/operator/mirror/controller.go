@@ -184,7 +184,7 @@ func (r *reconciler) act(ctx context.Context, object *api.MirroredImage, actions
 		log.FromContext(ctx).Info("starting an attempt", "attempt", start.Name, "digest", start.Digest)
 		if err := r.executor.Start(ctx, object, start.Name, stage.Task{Kind: start.Stage, Subject: r.subjectOf(object, start.Digest, start.Tag)}); err != nil {
 			r.memoryOf(object).refusal = map[string]string{start.Name: stage.Brief(err.Error())}
-			return err
+			return fmt.Errorf("starting %s: %s", start.Name, err.Error()) // a quota's conflict mustn't pass for the object's own
 		}
 		r.metrics.attempts.WithLabelValues(string(start.Stage)).Inc()
 	}

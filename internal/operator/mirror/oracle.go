@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,14 +59,18 @@ type topic struct {
 	policy  policy.Policy
 	// lastWord is the scan right before a promotion.
 	lastWord bool
-	others   []digest.Digest
+	// served makes even the first answer a repeat, as after a restart.
+	served bool
+	others []digest.Digest
 }
 
 func topicOf(subject stage.Subject, q lifecycle.Question, object *api.MirroredImage, by policy.Policy) topic {
 	active := lifecycle.Active(&object.Status)
 	t := topic{Topic: q.Topic, subject: subject, policy: by, lastWord: active != nil && active.WorkflowName == q.After}
 	for _, d := range object.Status.Digests {
-		if q.Topic == lifecycle.Remains && d.Digest != q.Digest {
+		if d.Digest == q.Digest {
+			t.served = d.Served && !t.lastWord
+		} else if q.Topic == lifecycle.Remains {
 			t.others = append(t.others, digest.Digest(d.Digest))
 		}
 	}
@@ -106,7 +111,7 @@ func (o *oracle) inquire(ctx context.Context, t topic) *inquiry {
 }
 
 func (o *oracle) pursue(ctx context.Context, t topic, i *inquiry) {
-	for slots, outages := o.first, 0; ; slots = o.repeats {
+	for slots, outages := map[bool]chan struct{}{false: o.first, true: o.repeats}[t.served], 0; ; slots = o.repeats {
 		select {
 		case slots <- struct{}{}:
 		case <-ctx.Done():
@@ -151,7 +156,7 @@ func (o *oracle) ask(ctx context.Context, t topic) lifecycle.Answer {
 	case t.lastWord:
 		o.Gate.RecheckAdvisories()
 	}
-	e := o.Gate.Examine(ctx, t.subject, area, t.policy)
+	e := o.Gate.Examine(ctx, t.subject, area, t.policy, t.lastWord || area == store.Mirror)
 	switch {
 	case e.Absent:
 		return lifecycle.Answer{Absent: true}
@@ -160,6 +165,7 @@ func (o *oracle) ask(ctx context.Context, t topic) lifecycle.Answer {
 	case e.Verdict == policy.Unassessed:
 		e.Reason = "unassessed: " + e.Reason
 	}
+	e.Reason = strings.Join(append([]string{e.Reason}, e.Warnings...), "; ")
 	return lifecycle.Answer{Untagged: e.Untagged, Accepted: e.Accepted(), Verdict: stage.Brief(e.Reason), Findings: count(e.Findings)}
 }
 

@@ -47,7 +47,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	r := &reconciler{
 		Options: options, client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("outfit-operator"),
-		inline: &executor.Inline{Gate: options.Gate, Secrets: mgr.GetAPIReader(), Deadline: options.Deadline, Ended: wake},
+		inline: &executor.Inline{Gate: options.Gate, Secrets: mgr.GetAPIReader(), Deadline: options.Deadline, Changed: wake},
 		oracle: newOracle(options, wake), memories: map[types.NamespacedName]*memory{},
 	}
 	toRequest := func(_ context.Context, key types.NamespacedName) []reconcile.Request {

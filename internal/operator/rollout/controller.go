@@ -85,14 +85,14 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	moves := upgrade.Next(s.World)
 	if moves.Cordons {
-		if s.Obstacle, err = r.obstacle(ctx, s.Cluster); err != nil {
+		if s.Obstacle, err = r.obstacle(ctx, s); err != nil {
 			return reconcile.Result{}, err
 		}
 		moves = upgrade.Next(s.World)
 	}
 	if moves.Cordons || len(moves.Launch) > 0 {
 		if s, err = r.observe(ctx, r.live); err == nil {
-			s.Obstacle, err = r.obstacle(ctx, s.Cluster)
+			s.Obstacle, err = r.obstacle(ctx, s)
 		}
 		if err != nil {
 			return reconcile.Result{}, err
@@ -101,7 +101,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 	refusal, err := r.act(ctx, s, moves)
 	if err == nil {
-		err = errors.Join(refusal, r.writeStatus(ctx, s.wanted, moves.Report, refusal))
+		err = errors.Join(refusal, r.writeStatus(ctx, s, moves.Report, refusal))
 	}
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):

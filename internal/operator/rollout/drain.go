@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/outfit/outfit/internal/kube"
-	"github.com/outfit/outfit/internal/upgrade"
 	"github.com/outfit/outfit/internal/words"
 )
 
@@ -57,7 +56,7 @@ func (r *reconciler) evict(ctx context.Context, eviction *policyv1.Eviction) err
 }
 
 // obstacle names the budgets that would hold the drain of any outdated node for ever.
-func (r *reconciler) obstacle(ctx context.Context, c upgrade.Cluster) (string, error) {
+func (r *reconciler) obstacle(ctx context.Context, s *snapshot) (string, error) {
 	var budgets policyv1.PodDisruptionBudgetList
 	if err := r.live.List(ctx, &budgets); err != nil {
 		return "", err
@@ -73,8 +72,8 @@ func (r *reconciler) obstacle(ctx context.Context, c upgrade.Cluster) (string, e
 		}
 		listed[budget.Namespace], guarded = true, append(guarded, pods.Items...)
 	}
-	for _, n := range c.Nodes {
-		outdated[n.Name] = c.Target.Needs(n)
+	for _, n := range s.Nodes {
+		outdated[n.Name] = s.Target.Needs(n)
 	}
-	return kube.NeverDrained(budgets.Items, guarded, func(pod *corev1.Pod) bool { return outdated[pod.Spec.NodeName] && r.isEvicted(pod) }), nil
+	return kube.NeverDrained(budgets.Items, guarded, s.nodes, func(pod *corev1.Pod) bool { return outdated[pod.Spec.NodeName] && r.isEvicted(pod) }), nil
 }

@@ -26,8 +26,8 @@ func (r *reconciler) launch(ctx context.Context, s *snapshot, launch upgrade.Lau
 	if step.Kubernetes != "" {
 		step.Components = s.components
 	}
-	if step.Check && step.Kubernetes != "" && slices.ContainsFunc(s.Nodes, func(n upgrade.Node) bool { return n.Name == launch.Node && n.ControlPlane }) {
-		step.Configuration, err = r.configuration(ctx, step.Kubernetes)
+	if step.Kubernetes != "" && slices.ContainsFunc(s.Nodes, func(n upgrade.Node) bool { return n.Name == launch.Node && n.ControlPlane }) {
+		err = r.configure(ctx, &step)
 	}
 	if err == nil {
 		err = r.create(ctx, launch.Node, step)
@@ -38,17 +38,20 @@ func (r *reconciler) launch(ctx context.Context, s *snapshot, launch upgrade.Lau
 	return nil
 }
 
-func (r *reconciler) configuration(ctx context.Context, kubernetes string) (string, error) {
+func (r *reconciler) configure(ctx context.Context, step *upgrade.Step) error {
 	var stored corev1.ConfigMap
 	if err := r.live.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: kubeadm.ConfigMap}, &stored); err != nil {
-		return "", err
+		return err
 	}
 	configuration, err := kubeadm.Parse(stored.Data[kubeadm.Key])
 	if err != nil {
-		return "", err
+		return err
 	}
-	configuration.SetVersion(kubernetes)
-	return configuration.Encode()
+	if step.WithoutDNS = !configuration.HasDNS(); step.Check {
+		configuration.SetVersion(step.Kubernetes)
+		step.Configuration, err = configuration.Encode()
+	}
+	return err
 }
 
 // create gives the Job no owner and no deadline: either could end kubeadm halfway.
@@ -60,6 +63,7 @@ func (r *reconciler) create(ctx context.Context, node string, step upgrade.Step)
 	pod := r.Jobs.Pod("outfit-agent", []string{"agent", upgrade.StepArgument, string(encoded)})
 	pod.NodeName, pod.HostPID, pod.HostNetwork, pod.DNSPolicy = node, true, true, corev1.DNSDefault
 	pod.PriorityClassName, pod.Tolerations = "system-node-critical", []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	pod.TerminationGracePeriodSeconds = new(int64(r.StepTimeout.Seconds())) // for kubeadm to finish in
 	pod.Containers[0].SecurityContext = &corev1.SecurityContext{Privileged: new(true), RunAsUser: new(int64(0)), RunAsGroup: new(int64(0))}
 	labels := map[string]string{jobs.ManagedByLabel: jobs.Manager, kube.StayLabel: "true"}
 	return client.IgnoreAlreadyExists(r.client.Create(ctx, &batchv1.Job{

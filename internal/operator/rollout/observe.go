@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -40,30 +41,36 @@ func (r *reconciler) observe(ctx context.Context, from client.Reader) (*snapshot
 	} else if err != nil {
 		return nil, err
 	}
-	var nodes corev1.NodeList
-	err := from.List(ctx, &nodes)
-	if s.nodes = nodes.Items; err == nil {
-		s.Cluster, err = kube.ClusterOf(version.Version{}, s.nodes, s.wanted)
-	}
+	err := r.observeCluster(ctx, from, s)
 	if err == nil {
 		err = r.observeJobs(ctx, from, s)
 	}
 	if err != nil || len(s.UnderWay()) == 0 {
 		return s, err
 	}
-	info, err := r.server.ServerVersion()
-	if err == nil {
-		s.ControlPlane, err = version.Parse(info.GitVersion)
-	}
-	if err == nil {
-		err = r.observeComponents(ctx, s)
-	}
+	err = r.observeComponents(ctx, s)
 	for _, n := range s.Nodes {
 		if err == nil && n.Mark.Phase == upgrade.Draining && n.Mark.Target == s.Target.ID() && n.Cordoned {
 			s.Staying[n.Name], err = r.drain(ctx, n.Name)
 		}
 	}
 	return s, err
+}
+
+func (r *reconciler) observeCluster(ctx context.Context, from client.Reader, s *snapshot) error {
+	info, err := r.server.ServerVersion()
+	if err != nil {
+		return err
+	}
+	var nodes corev1.NodeList
+	var pods corev1.PodList
+	answered, err := version.Parse(info.GitVersion)
+	err = errors.Join(err, from.List(ctx, &nodes),
+		r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: kube.ControlPlanePods}}))
+	if s.nodes = nodes.Items; err == nil {
+		s.Cluster, err = kube.ClusterOf(answered, s.nodes, pods.Items, s.wanted)
+	}
+	return err
 }
 
 func (r *reconciler) observeJobs(ctx context.Context, from client.Reader, s *snapshot) error {
@@ -79,12 +86,18 @@ func (r *reconciler) observeJobs(ctx context.Context, from client.Reader, s *sna
 		}
 		seen := upgrade.Job{Ended: end != nil}
 		if end != nil && !end.Succeeded {
-			said := strings.ToValidUTF8(strings.TrimSpace(end.Message[max(len(end.Message)-maxReason, 0):]), "")
-			seen.Failure = fmt.Sprintf("%s\nits whole log: kubectl logs -n %s job/%s", said, job.Namespace, job.Name)
+			seen.Failure = fmt.Sprintf("%s\n  its whole log: kubectl logs -n %s job/%s", lastLineFirst(end.Message), job.Namespace, job.Name)
 		}
 		s.Jobs[job.Name] = seen
 	}
 	return nil
+}
+
+// lastLineFirst leads with the step's own error, which is all that `kubectl get` shows.
+func lastLineFirst(log string) string {
+	lines := strings.Split(strings.ToValidUTF8(strings.TrimSpace(log[max(len(log)-maxReason, 0):]), ""), "\n")
+	last := len(lines) - 1
+	return strings.Join(append([]string{strings.TrimPrefix(lines[last], "error: ")}, lines[:last]...), "\n  | ")
 }
 
 func (r *reconciler) observeComponents(ctx context.Context, s *snapshot) error {

@@ -16,7 +16,8 @@ import (
 	"github.com/outfit/outfit/internal/upgrade"
 )
 
-func (r *reconciler) writeStatus(ctx context.Context, wanted *api.NodeVersion, report upgrade.Report, refusal error) error {
+func (r *reconciler) writeStatus(ctx context.Context, s *snapshot, report upgrade.Report, refusal error) error {
+	wanted := s.wanted
 	if wanted == nil {
 		return nil
 	} else if refusal != nil && report.Hold == "" {
@@ -26,6 +27,9 @@ func (r *reconciler) writeStatus(ctx context.Context, wanted *api.NodeVersion, r
 		ObservedGeneration: wanted.Generation, Conditions: wanted.Status.DeepCopy().Conditions, LastHandledRetry: wanted.Annotations[api.RetryAnnotation],
 		Message: report.Message, ActiveClusterVersionUpgrade: report.Kubernetes,
 		UpToDate: report.UpToDate, Outdated: report.Outdated, Upgrading: report.Upgrading, Failed: report.Failed,
+	}
+	if status.SpentForce = wanted.Status.SpentForce; !s.Target.ForcedFrom.IsZero() && !report.Kubernetes {
+		status.SpentForce = s.Target.Force()
 	}
 	outdated, reason := len(report.Outdated)+len(report.Upgrading)+len(report.Failed) > 0, "UpToDate"
 	if outdated {
