@@ -38,6 +38,10 @@ linters:
       # A deferred Close is for what was only read. Writers check theirs.
       - linters: [errcheck]
         source: '^\s*defer [\w.]+\.Close\(\)$'
+      # The lab tells its tests where its files and programs are through the environment.
+      - linters: [gosec]
+        path: ^test/(e2e|kube)/
+        text: '^G70[23]:'
 
 formatters:
   enable: [gofmt, goimports]

@@ -45,7 +45,7 @@ func (c Config) Read(quote decl.Quote, key, nonce []byte) (readings []Reading, _
 		if len(value) != crypto.SHA256.Size() { // or bytes could be moved from one register to the next
 			return nil, fmt.Errorf("its quote lacks register %d", register)
 		}
-		registers = append(registers, attest.PCR{Index: int(register), Digest: value, DigestAlg: crypto.SHA256}) //nolint:gosec // it is 23 at most
+		registers = append(registers, attest.PCR{Index: int(register), Digest: value, DigestAlg: crypto.SHA256})
 		readings = append(readings, Reading{Register(register), measurement.Expected, Value(hex.EncodeToString(value)), measurement.WarnOnly})
 	}
 	if err := public.VerifyAll([]attest.Quote{{Quote: quote.Attested, Signature: quote.Signature}}, registers, nonce); err != nil {

@@ -96,11 +96,11 @@ func TestTheSizeLimitIsExact(t *testing.T) {
 
 func TestDecodingKeepsDefaultsAndReportsEveryFault(t *testing.T) {
 	type target struct {
-		Name    string          `json:"name" doc:"required"`
-		Count   int             `json:"count"`
-		Kept    int             `json:"kept"`
-		Flags   map[string]bool `json:"flags"`
-		Words   []string        `json:"words"`
+		Name  string          `json:"name" doc:"required"`
+		Count int             `json:"count"`
+		Kept  int             `json:"kept"`
+		Flags map[string]bool `json:"flags"`
+		Words []string        `json:"words"`
 	}
 	var faults Faults
 	got := target{Kept: 7}

@@ -70,7 +70,7 @@ func (f staged) checkDestination() error {
 		return fmt.Errorf("a component would replace the folder %s; install_path is the file's own, unless it is extracted", f.to)
 	}
 	for folder := filepath.Dir(f.to); ; folder = filepath.Dir(folder) {
-		if err := unix.Access(folder, unix.W_OK); err == nil {
+		if err := unix.Access(folder+"/.", unix.W_OK); err == nil {
 			return nil
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s can't be installed: %w; where /usr is the image's, the kubelet's service must run one from a writable install_path", f.to, err)

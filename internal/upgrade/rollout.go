@@ -40,9 +40,9 @@ type Launch struct {
 
 // Moves are what comes next. Nodes are written first, and nothing else is done for one whose write fails.
 type Moves struct {
-	// Nodes are those that change, as they should be.
-	Nodes  []Node
-	Launch []Launch
+	// Changed are nodes as they should be.
+	Changed []Node
+	Launch  []Launch
 	// Clean are the Jobs that no node refers to.
 	Clean []string
 	// Cordons means that a node is taken out of service, which only a current World can justify.
@@ -91,7 +91,7 @@ func Next(w World) Moves {
 	referred := map[string]bool{}
 	for i, n := range r.next {
 		if referred[n.Mark.Job], referred[w.Nodes[i].Mark.Job] = true, true; n != w.Nodes[i] {
-			r.Moves.Nodes = append(r.Moves.Nodes, n)
+			r.Changed = append(r.Changed, n)
 		}
 		if _, exists := w.Jobs[n.Mark.Job]; !exists && (n.Mark.Phase == Checking || n.Mark.Phase == Upgrading) && w.Unusable == "" {
 			r.Launch = append(r.Launch, Launch{n.Name, r.stepOf(n)})

@@ -55,7 +55,7 @@ func TestWhatHaltsOrHoldsARollout(t *testing.T) {
 		c.change(&w, w.Target.ID())
 		moves, got := Next(w), ""
 		for _, n := range w.Nodes {
-			for _, changed := range moves.Nodes {
+			for _, changed := range moves.Changed {
 				if changed.Name == n.Name {
 					n = changed
 				}
@@ -71,7 +71,7 @@ func TestWhatHaltsOrHoldsARollout(t *testing.T) {
 func TestACordonThatSomeoneLiftedIsNoLongerOutfits(t *testing.T) {
 	w := World{Cluster: aiming(clusterAt("1.33.4", "1.33.4"), "1.34.3", "")}
 	w.Nodes[0].Mark = Mark{Phase: Failed, Target: w.Target.ID(), Cordoned: true}
-	if moves := Next(w); len(moves.Nodes) != 1 || moves.Nodes[0].Mark.Cordoned {
-		t.Errorf("got %+v", moves.Nodes)
+	if moves := Next(w); len(moves.Changed) != 1 || moves.Changed[0].Mark.Cordoned {
+		t.Errorf("got %+v", moves.Changed)
 	}
 }

@@ -64,8 +64,9 @@ images:
     base: scratch
     matrix: {tag: ["3.10", "3.10.1"]}
     tag: ${matrix:tag}
-    copy: [{file: %[2]q, dest: /sleep}]
-    config: {entrypoint: [/sleep, "9999999"], labels: {version: "${matrix:tag}"}}
+    copy: [{file: %[2]q, dest: /busybox}]
+    # kubeadm's health check runs it with -v.
+    config: {entrypoint: [/busybox, sh, -c, '[ "$0" = -v ] || exec /busybox sleep 9999999'], labels: {version: "${matrix:tag}"}}
 `
 
 const programImage = `  %[1]s:

@@ -24,8 +24,8 @@ import (
 	"github.com/outfit/outfit/internal/registrytest"
 )
 
+// This one runs alone, since kubeadm gives its health check only 15 seconds.
 func TestOnARealClusterPodsRunFromTheMirrorAndComeBackAfterAnUpgrade(t *testing.T) {
-	t.Parallel()
 	c := newRealCluster(t)
 	c.installChart()
 	c.runFromTheMirror()

@@ -74,8 +74,6 @@ func (k Jobs) Build(owner *api.MirroredImage, name string, task stage.Task) (cli
 }
 
 // Outcome implements Kind.
-//
-//nolint:nilnil // work that is still running has none
 func (k Jobs) Outcome(ctx context.Context, work client.Object) (*stage.Outcome, error) {
 	job, is := work.(*batchv1.Job)
 	if !is {

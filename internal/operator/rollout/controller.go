@@ -115,7 +115,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 
 // act returns apart why a Job couldn't be made, since the status should say that.
 func (r *reconciler) act(ctx context.Context, s *snapshot, moves upgrade.Moves) (refusal, _ error) {
-	for _, n := range moves.Nodes {
+	for _, n := range moves.Changed {
 		before := &s.nodes[slices.IndexFunc(s.nodes, func(node corev1.Node) bool { return node.Name == n.Name })]
 		after := before.DeepCopy()
 		kube.SetNode(after, n)

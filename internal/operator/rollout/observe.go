@@ -96,6 +96,9 @@ func (r *reconciler) observeJobs(ctx context.Context, from client.Reader, s *sna
 // lastLineFirst leads with the step's own error, which is all that `kubectl get` shows.
 func lastLineFirst(log string) string {
 	lines := strings.Split(strings.ToValidUTF8(strings.TrimSpace(log[max(len(log)-maxReason, 0):]), ""), "\n")
+	if len(log) > maxReason && len(lines) > 1 {
+		lines = lines[1:]
+	}
 	last := len(lines) - 1
 	return strings.Join(append([]string{strings.TrimPrefix(lines[last], "error: ")}, lines[:last]...), "\n  | ")
 }
