@@ -1,5 +1,5 @@
 // Package kube reaches a cluster, and turns its objects into plain values. The command line uses
-// its small client, since Kubernetes' typed ones would double the program's size.
+// its small client, and so links none of the API groups that it doesn't need.
 package kube
 
 import (
