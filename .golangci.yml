@@ -30,6 +30,8 @@ linters:
         - G104 # errcheck does this
         - G204 # running the commands that a user declares is the product's job
         - G304 # and so is reading the files that a user names
+        - G702 # this is G204 again, found by tracing values
+        - G703 # and this is G304
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -38,10 +40,6 @@ linters:
       # A deferred Close is for what was only read. Writers check theirs.
       - linters: [errcheck]
         source: '^\s*defer [\w.]+\.Close\(\)$'
-      # The lab tells its tests where its files and programs are through the environment.
-      - linters: [gosec]
-        path: ^test/(e2e|kube)/
-        text: '^G70[23]:'
 
 formatters:
   enable: [gofmt, goimports]

@@ -5,6 +5,9 @@ set -eu
 version=2.12.2
 home=${XDG_CACHE_HOME:-$HOME/.cache}/outfit-tools/golangci-lint-$version
 
+# Its cache has the paths of the checkout that filled it, so each checkout gets its own.
+export GOLANGCI_LINT_CACHE="${GOLANGCI_LINT_CACHE:-$home-cache/$(pwd -P | cksum | cut -d' ' -f1)}"
+
 if golangci-lint version --short 2>/dev/null | grep -qx "$version"; then
 	exec golangci-lint "$@"
 fi

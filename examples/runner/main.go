@@ -16,7 +16,7 @@ func main() {
 	fmt.Printf("runner %s, as user %d\n", version, os.Getuid())
 	tool, err := exec.LookPath("terraform")
 	if err == nil {
-		err = syscall.Exec(tool, append([]string{"terraform"}, os.Args[1:]...), os.Environ()) //nolint:gosec // passing them on is its job
+		err = syscall.Exec(tool, append([]string{"terraform"}, os.Args[1:]...), os.Environ())
 	}
 	log.Fatal(err)
 }

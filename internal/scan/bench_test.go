@@ -16,7 +16,7 @@ import (
 
 // BenchmarkLayer measures each step on the layer that $LAB_POSTGRES names, beside merely unpacking it.
 func BenchmarkLayer(b *testing.B) {
-	layer, err := os.ReadFile(os.Getenv("LAB_POSTGRES")) //nolint:gosec // whoever runs it names the file
+	layer, err := os.ReadFile(os.Getenv("LAB_POSTGRES"))
 	if err != nil {
 		b.Fatalf("set LAB_POSTGRES to a layer: %v", err)
 	}

@@ -53,7 +53,7 @@ type part struct {
 }
 
 func newCorpus(root string) *corpus {
-	packed := imagetest.Must(os.ReadFile(root)) //nolint:gosec // the lab names it
+	packed := imagetest.Must(os.ReadFile(root))
 	c, digester := new(corpus), digest.Canonical.Digester()
 	plain := io.TeeReader(imagetest.Must(gzip.NewReader(bytes.NewReader(packed))), digester.Hash())
 	for archive := tar.NewReader(plain); ; {

@@ -66,7 +66,7 @@ func (b *bench) Cleanup(cleanup func()) { b.cleanups = append(b.cleanups, cleanu
 
 func (b *bench) TempDir() string {
 	folder := imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "bench-"))
-	b.Cleanup(func() { imagetest.Check(os.RemoveAll(folder)) }) //nolint:gosec // it was made just above
+	b.Cleanup(func() { imagetest.Check(os.RemoveAll(folder)) })
 	return folder
 }
 
