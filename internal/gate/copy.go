@@ -6,12 +6,14 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/blob"
 	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/store"
@@ -21,6 +23,8 @@ import (
 
 // maxDeliveries bounds the race with a registry that collects garbage.
 const maxDeliveries = 3
+
+const redeliveryPause = 250 * time.Millisecond
 
 // announce shows one transfer for all that the jobs are expected to download.
 func (g *Gate) announce(verb string, jobs []*job, downloads func(*job, v1.Descriptor) bool) (done func()) {
@@ -86,6 +90,14 @@ func (g *Gate) deliver(ctx context.Context, j *job, area store.Area, lacking []v
 			j.entry, j.whole = entry, true
 		}
 		if try == maxDeliveries || !errors.Is(err, registry.ErrIncomplete) {
+			return err
+		}
+		// docker-registry hides a blob while another image's mount rewrites its link, so further tries wait, and take turns.
+		if try == 1 {
+			g.redelivering.Lock()
+			defer g.redelivering.Unlock()
+		}
+		if err := interrupt.Sleep(ctx, time.Duration(try)*redeliveryPause); err != nil {
 			return err
 		}
 	}

@@ -83,6 +83,9 @@ type Gate struct {
 	digests                       parallel.Locks[digest.Digest]
 	transfers, follower, indexers parallel.Slots
 
+	// redelivering is held by an image whose first delivery was refused as incomplete.
+	redelivering sync.Mutex
+
 	resolved parallel.Once[image.Source, digest.Digest]
 	workshop
 
