@@ -106,7 +106,7 @@ func TestADiskThatReallyFillsAdmitsNothingAndIsLeftInOrder(t *testing.T) {
 	small := w.publish("small", w.image(debian("a 1")))
 	w.write(".outfit/.gitignore", "*\n")
 	imagetest.Check(syscall.Mount("tmpfs", w.path(".outfit"), "tmpfs", 0, "size=2m"))
-	defer func() { imagetest.Check(syscall.Unmount(w.path(".outfit"), 0)) }()
+	defer func() { imagetest.Check(syscall.Unmount(w.path(".outfit"), syscall.MNT_DETACH)) }()
 	w.outfit("mirror").Exits(0)
 	large := w.publish("large", w.image(debian("a 1"), filler("large", 4<<20)))
 	if r := w.outfit("mirror", "--json").Exits(1).Verdicts("failed", "accepted"); !strings.Contains(r.Stderr, "no space left on device") {
