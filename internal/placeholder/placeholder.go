@@ -55,6 +55,11 @@ func Parse(text string) (Template, error) {
 	}
 }
 
+// Escape returns what Parse reads as just this text.
+func Escape(text string) string {
+	return opening.ReplaceAllStringFunc(text, func(start string) string { return "$" + start })
+}
+
 // In reports whether text holds a placeholder, whole or broken.
 func In(text string) bool {
 	t, err := Parse(text)

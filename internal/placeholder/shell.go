@@ -40,6 +40,24 @@ func (t Template) FillShell(lookup Lookup) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	var assignments strings.Builder
+	names := map[Ref]string{}
+	for i, ref := range t.Refs {
+		if names[ref] == "" {
+			names[ref] = fmt.Sprintf("outfit%d_%s", len(names)+1, notInName.ReplaceAllString(ref.Name, "_"))
+			fmt.Fprintf(&assignments, "%s=%s; ", names[ref], ShellQuote(values[i]))
+		}
+	}
+	script, err := t.referTo(names, values)
+	return assignments.String() + script, err
+}
+
+// ReadFromEnv is FillShell for values that are in the script's environment, under the given names.
+func (t Template) ReadFromEnv(names map[Ref]string) (string, error) {
+	return t.referTo(names, make([]string, len(t.Refs)))
+}
+
+func (t Template) referTo(names map[Ref]string, values []string) (string, error) {
 	if len(values) == 0 {
 		return t.join(nil), nil
 	}
@@ -47,14 +65,8 @@ func (t Template) FillShell(lookup Lookup) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var assignments strings.Builder
-	names := map[Ref]string{}
 	references := make([]string, len(values))
 	for i, ref := range t.Refs {
-		if names[ref] == "" {
-			names[ref] = fmt.Sprintf("outfit%d_%s", len(names)+1, notInName.ReplaceAllString(ref.Name, "_"))
-			fmt.Fprintf(&assignments, "%s=%s; ", names[ref], ShellQuote(values[i]))
-		}
 		if t.afterBackslash(i) && places[i] != singleQuoted {
 			return "", fmt.Errorf("%s follows a backslash; write $%s for the literal text", ref, ref)
 		}
@@ -62,7 +74,7 @@ func (t Template) FillShell(lookup Lookup) (string, error) {
 			return "", fmt.Errorf("%s %w", ref, err)
 		}
 	}
-	return assignments.String() + t.join(references), nil
+	return t.join(references), nil
 }
 
 // ShellQuote returns text as one word for any POSIX shell.
