@@ -54,6 +54,9 @@ const (
 	Write AccessMode = "write"
 )
 
+// Words returns the modes.
+func (AccessMode) Words() []string { return []string{string(Read), string(Write)} }
+
 // UnmarshalText validates the mode.
 func (m *AccessMode) UnmarshalText(text []byte) error {
 	if *m = AccessMode(strings.ToLower(string(text))); *m != Read && *m != Write {

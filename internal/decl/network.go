@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -78,10 +79,13 @@ func (p Port) Clashes(other Port) bool {
 // Network is "host", "none", or empty for the module's private network.
 type Network string
 
+// Words returns the networks that users write.
+func (Network) Words() []string { return []string{"host", "none"} }
+
 // UnmarshalText validates the network.
 func (n *Network) UnmarshalText(text []byte) error {
 	word := strings.ToLower(string(text))
-	if word != "host" && word != "none" {
+	if !slices.Contains(n.Words(), word) {
 		return fmt.Errorf("the network is host or none, not %q; leave it out for the module's private network", text)
 	}
 	*n = Network(word)

@@ -38,6 +38,11 @@ func Decode[T any](d *Decoder, n *Node, into *T) {
 	d.value(n, reflect.ValueOf(into).Elem())
 }
 
+// DecodeBehind fills the value that an interface points to.
+func DecodeBehind[Interface any](d *Decoder, n *Node, pointer Interface) {
+	d.value(n, reflect.ValueOf(pointer).Elem())
+}
+
 // DecodeFields fills the struct into from n's keys, bypassing its Decode method.
 func DecodeFields[T any](d *Decoder, n *Node, into *T) {
 	d.fields(n, reflect.ValueOf(into).Elem())

@@ -59,6 +59,21 @@ func (d *Decoder) fields(n *Node, v reflect.Value) {
 	}
 }
 
+// Key is one that a struct takes.
+type Key struct {
+	Name     string
+	Type     reflect.Type
+	Required bool
+}
+
+// KeysOf returns a struct's keys, as decoding sees them.
+func KeysOf(structure reflect.Type) (keys []Key) {
+	for _, f := range keyedFields(nil, reflect.New(structure).Elem()) {
+		keys = append(keys, Key{f.key, f.value.Type(), f.required})
+	}
+	return keys
+}
+
 // keyedFields lists the fields that keys fill, those of embedded structs included,
 // and points the source field at n.
 func keyedFields(n *Node, v reflect.Value) []field {

@@ -22,6 +22,9 @@ var severityNames = []string{"unrated", "low", "medium", "high", "critical"}
 
 func (s Severity) String() string { return severityNames[s] }
 
+// Words returns the severities that users write.
+func (Severity) Words() []string { return severityNames[Low:] }
+
 // MarshalText writes the severity's name.
 func (s Severity) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 

@@ -97,7 +97,12 @@ const (
 
 // UnmarshalText reads a scanner's name.
 func (s *Scanner) UnmarshalText(text []byte) error {
-	return setOneOf(s, text, "scanner", string(Builtin), string(Trivy), string(Grype), string(Zot))
+	return setOneOf(s, text, "scanner")
+}
+
+// Words returns the choices.
+func (Scanner) Words() []string {
+	return []string{string(Builtin), string(Trivy), string(Grype), string(Zot)}
 }
 
 // AdvisorySource is a folder, zip, file or URL of OSV records.

@@ -28,8 +28,11 @@ type PhaseName string
 
 // UnmarshalText validates the name.
 func (p *PhaseName) UnmarshalText(text []byte) error {
-	return setOneOf(p, text, "phase", decl.PhaseNames...)
+	return setOneOf(p, text, "phase")
 }
+
+// Words returns the choices.
+func (PhaseName) Words() []string { return decl.PhaseNames }
 
 // Probe is a readiness probe or a health check, with its placeholders filled.
 type Probe struct {

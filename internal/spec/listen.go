@@ -45,8 +45,11 @@ func (p *PortNumber) UnmarshalText(text []byte) error {
 type protocol string
 
 func (p *protocol) UnmarshalText(text []byte) error {
-	return setOneOf(p, text, "protocol", decl.TCP, decl.UDP)
+	return setOneOf(p, text, "protocol")
 }
+
+// Words returns the choices.
+func (protocol) Words() []string { return []string{decl.TCP, decl.UDP} }
 
 // Reach is a word for who may reach a port.
 type Reach string
@@ -65,7 +68,12 @@ func (r *Reach) UnmarshalText(text []byte) error {
 	if _, err := netip.ParsePrefix(string(text)); err == nil {
 		return fmt.Errorf("networks go in a list: [%s]", text)
 	}
-	return setOneOf(r, text, "source", string(FromMachine), string(FromConsumers), string(FromProviders), string(FromMesh), string(FromAnywhere))
+	return setOneOf(r, text, "source")
+}
+
+// Words returns the choices.
+func (Reach) Words() []string {
+	return []string{string(FromMachine), string(FromConsumers), string(FromProviders), string(FromMesh), string(FromAnywhere)}
 }
 
 // From is a Reach, or else a list of networks.

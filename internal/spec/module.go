@@ -56,8 +56,11 @@ const defaultType ModuleType = "taskserv"
 
 // UnmarshalText validates the label.
 func (t *ModuleType) UnmarshalText(text []byte) error {
-	return setOneOf(t, text, "module type", string(defaultType), "provider", "cluster")
+	return setOneOf(t, text, "module type")
 }
+
+// Words returns the choices.
+func (ModuleType) Words() []string { return []string{string(defaultType), "provider", "cluster"} }
 
 // CloneURL is where a module's source is kept: a URL, or git's USER@HOST:PATH.
 type CloneURL string

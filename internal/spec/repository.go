@@ -66,7 +66,12 @@ type RepositoryType string
 
 // UnmarshalText validates the label.
 func (t *RepositoryType) UnmarshalText(text []byte) error {
-	return setOneOf(t, text, "repository type", "core", "extensions", "platform", "workspace")
+	return setOneOf(t, text, "repository type")
+}
+
+// Words returns the choices.
+func (RepositoryType) Words() []string {
+	return []string{"core", "extensions", "platform", "workspace"}
 }
 
 // GitRef is a branch, a tag or a commit.
@@ -95,7 +100,12 @@ const (
 
 // UnmarshalText validates the word.
 func (t *SourceType) UnmarshalText(text []byte) error {
-	return setOneOf(t, text, "source type", string(OCI), string(Gitea), string(HTTP), string(Local))
+	return setOneOf(t, text, "source type")
+}
+
+// Words returns the choices.
+func (SourceType) Words() []string {
+	return []string{string(OCI), string(Gitea), string(HTTP), string(Local)}
 }
 
 // Source is where a repository is. Only the block that Type names is set.

@@ -34,7 +34,12 @@ type Strategy resolve.Strategy
 
 // UnmarshalText validates the word.
 func (s *Strategy) UnmarshalText(text []byte) error {
-	return setOneOf(s, text, "strategy", string(resolve.Latest), string(resolve.Minimal), string(resolve.Strict))
+	return setOneOf(s, text, "strategy")
+}
+
+// Words returns the choices.
+func (Strategy) Words() []string {
+	return []string{string(resolve.Latest), string(resolve.Minimal), string(resolve.Strict)}
 }
 
 // ConflictStrategy is resolution.conflict_strategy.
@@ -42,5 +47,10 @@ type ConflictStrategy resolve.ConflictStrategy
 
 // UnmarshalText validates the word.
 func (s *ConflictStrategy) UnmarshalText(text []byte) error {
-	return setOneOf(s, text, "conflict strategy", string(resolve.Stop), string(resolve.KeepLatest), string(resolve.KeepHighestPriority))
+	return setOneOf(s, text, "conflict strategy")
+}
+
+// Words returns the choices.
+func (ConflictStrategy) Words() []string {
+	return []string{string(resolve.Stop), string(resolve.KeepLatest), string(resolve.KeepHighestPriority)}
 }

@@ -168,26 +168,13 @@ func DecodeResource(n *document.Node, faults *document.Faults) Resource {
 		faults.Addf(n.At, "\"type\" is required")
 		return nil
 	}
-	var kind resourceType
+	var kind ResourceType
 	document.Decode(d, n.Get("type"), &kind)
-	switch kind {
-	case "file":
-		return decoded(d, n, &File{Mode: 0o644})
-	case "directory":
-		return decoded(d, n, &Directory{})
-	case "link":
-		return decoded(d, n, &Link{})
-	case "extract":
-		return decoded(d, n, &Extract{})
-	case "container":
-		return decoded(d, n, &Container{})
-	case "service":
-		return decoded(d, n, &Service{})
-	case "run":
-		return decoded(d, n, &Run{})
-	default:
-		return nil
+	r := kind.New()
+	if r != nil {
+		document.DecodeBehind(d, n, r)
 	}
+	return r
 }
 
 func decoded[T any](d *document.Decoder, n *document.Node, into *T) *T {
@@ -195,10 +182,37 @@ func decoded[T any](d *document.Decoder, n *document.Node, into *T) *T {
 	return into
 }
 
-type resourceType string
+// ResourceType is a resource's `type`.
+type ResourceType string
 
-func (t *resourceType) UnmarshalText(text []byte) error {
-	return setOneOf(t, text, "resource type", "file", "directory", "link", "extract", "container", "service", "run")
+// UnmarshalText validates the word.
+func (t *ResourceType) UnmarshalText(text []byte) error { return setOneOf(t, text, "resource type") }
+
+// Words returns the choices.
+func (ResourceType) Words() []string {
+	return []string{"file", "directory", "link", "extract", "container", "service", "run"}
+}
+
+// New returns a resource of the type with its defaults, or nil.
+func (t ResourceType) New() Resource {
+	switch t {
+	case "file":
+		return &File{Mode: 0o644}
+	case "directory":
+		return &Directory{}
+	case "link":
+		return &Link{}
+	case "extract":
+		return &Extract{}
+	case "container":
+		return &Container{}
+	case "service":
+		return &Service{}
+	case "run":
+		return &Run{}
+	default:
+		return nil
+	}
 }
 
 // Hosts is a list of NAME:ADDRESS, or a map from name to address.

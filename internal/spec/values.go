@@ -179,8 +179,11 @@ func (a *MaxAge) UnmarshalText(text []byte) error {
 }
 
 // setOneOf stores text in lower case if that is one of the choices.
-func setOneOf[Word ~string](into *Word, text []byte, what string, choices ...string) error {
-	word := strings.ToLower(string(text))
+func setOneOf[Word interface {
+	~string
+	Words() []string
+}](into *Word, text []byte, what string) error {
+	word, choices := strings.ToLower(string(text)), (*into).Words()
 	if !slices.Contains(choices, word) {
 		return fmt.Errorf("unknown %s %q%s", what, text, words.Suggest(word, choices))
 	}

@@ -44,9 +44,12 @@ type Places struct {
 	Secrets     map[Name]Private   `json:"secrets"`
 	Accesses    []Access           `json:"accesses"`
 	Certificate Certificate        `json:"certificate"`
-	Filtering   struct {
-		Into decl.Path `json:"into" doc:"required"`
-	} `json:"filtering"`
+	Filtering   Filtering          `json:"filtering"`
+}
+
+// Filtering is where a module wants the machine's rule set.
+type Filtering struct {
+	Into decl.Path `json:"into" doc:"required"`
 }
 
 var placeKeys = []string{"grants", "receives", "own_secrets", "binds", "secrets", "accesses", "certificate", "filtering"}
@@ -157,8 +160,11 @@ const Overlay Generator = "overlay"
 
 // UnmarshalText refuses one that this Outfit lacks.
 func (g *Generator) UnmarshalText(text []byte) error {
-	return setOneOf(g, text, "generator", string(Overlay))
+	return setOneOf(g, text, "generator")
 }
+
+// Words returns the choices.
+func (Generator) Words() []string { return []string{string(Overlay)} }
 
 // Asks returns the provisions that the module requires, and then the optional ones.
 func (m *Module) Asks() []Name {
