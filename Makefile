@@ -9,7 +9,7 @@ TESTFLAGS ?=
 
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 
-.PHONY: build image demo test e2e bench lint generate
+.PHONY: build dist image demo test e2e bench lint generate
 
 build:
 	$(BUILD) -o bin/outfit ./cmd/outfit
@@ -17,6 +17,10 @@ build:
 	for arch in $(AGENT_ARCHITECTURES); do \
 		GOOS=linux GOARCH=$$arch $(BUILD) -ldflags='-s -w' -o bin/outfit-agent-linux-$$arch ./cmd/outfit-agent || exit; \
 	done
+
+# `make dist PLATFORMS=linux/amd64 DIST=/tmp/dist` picks platforms, and where they go.
+dist:
+	scripts/dist.sh
 
 # `make image PUBLISH=registry.example.com/outfit` also pushes it. deploy/image.sh lists the other variables.
 image:
@@ -49,7 +53,10 @@ lint:
 		(cd $$module && '$(CURDIR)/scripts/golangci-lint.sh' run ./...) || exit; \
 	done
 	go mod tidy -diff
-	go run ./internal/cli/gendoc | diff -u docs/commands.md - || { echo 'docs/commands.md is out of date; run: make generate'; exit 1; }
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && go run ./internal/cli/gendoc "$$fresh" && \
+	for file in $$(cd "$$fresh" && find . -type f); do \
+		diff -u "$$file" "$$fresh/$$file" || { echo "$$file is out of date; run: make generate"; exit 1; }; \
+	done
 	$(CONTROLLER_GEN) object paths=./api/... output:stdout | diff -u api/v1alpha1/zz_generated.deepcopy.go -
 	$(CONTROLLER_GEN) crd paths=./api/... output:stdout | diff -u <(cat deploy/crds/*.yaml) -
 	diff -ru deploy/crds deploy/chart/crds
@@ -58,4 +65,4 @@ generate:
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=deploy/crds
 	cp deploy/crds/*.yaml deploy/chart/crds/
 	go mod tidy
-	go run ./internal/cli/gendoc > docs/commands.md
+	go run ./internal/cli/gendoc .

@@ -46,9 +46,10 @@ func (a *app) advisoriesCommand() *cobra.Command {
 			return a.gate.UpdateAdvisories(ctx, named)
 		}),
 	}, &cobra.Command{
-		Use:   "import PATH...",
-		Short: "Add OSV records from folders, zips or single files",
-		Args:  cobra.MinimumNArgs(1),
+		Use:     "import PATH...",
+		Short:   "Add OSV records from folders, zips or single files",
+		Example: "  outfit advisories import Debian.zip ./own-records",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: action(func(ctx context.Context, paths []string) ([]advisory.Status, error) {
 			for i := range paths {
 				paths[i] = project.FromHere(paths[i])
@@ -56,10 +57,11 @@ func (a *app) advisoriesCommand() *cobra.Command {
 			return a.gate.Advisories.Import(ctx, paths)
 		}),
 	}, &cobra.Command{
-		Use:   "status",
-		Short: "Show how many records each ecosystem has, from where, and how old they are",
-		Args:  cobra.NoArgs,
-		RunE:  action(func(ctx context.Context, _ []string) ([]advisory.Status, error) { return a.gate.Advisories.Status(ctx) }),
+		Use:     "status",
+		Short:   "Show how many records each ecosystem has, from where, and how old they are",
+		Example: "  outfit advisories status --json",
+		Args:    cobra.NoArgs,
+		RunE:    action(func(ctx context.Context, _ []string) ([]advisory.Status, error) { return a.gate.Advisories.Status(ctx) }),
 	})
 	return command
 }

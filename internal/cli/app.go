@@ -3,9 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/term"
@@ -41,15 +39,29 @@ type app struct {
 	reported bool
 	// outputErr is the first failure to write to standard output.
 	outputErr error
-	gate      *gate.Gate
+	// silent keeps standard output for a document in another format.
+	silent bool
+	// gate is open for project.
+	gate    *gate.Gate
+	project *project.Project
 }
 
 func newApp(stdin, stdout, stderr *os.File) *app {
 	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, progress: progress.NewLines(stderr), report: &failure{}}
-	if isTerminal(stderr) && os.Getenv("TERM") != "dumb" {
-		a.progress = progress.NewBars(stderr)
+	if canDraw(stderr) {
+		a.progress = progress.NewBars(stderr, styleFor(stderr))
 	}
 	return a
+}
+
+func canDraw(file *os.File) bool { return isTerminal(file) && os.Getenv("TERM") != "dumb" }
+
+// styleFor returns what text goes through on its way to a file.
+func styleFor(file *os.File) func(string) string {
+	if canDraw(file) && os.Getenv("NO_COLOR") == "" {
+		return progress.Coloured
+	}
+	return progress.Printable
 }
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
@@ -120,6 +132,7 @@ func (a *app) openIfAny(ctx context.Context, load loader, overrides project.Gate
 func (a *app) openGate(ctx context.Context, p *project.Project) (err error) {
 	options := a.gateOptions
 	options.Offline, options.Locked, options.Progress, options.Now = a.offline, a.locked, a.progress, time.Now
+	a.project = p
 	a.gate, err = gate.Open(ctx, p, options)
 	return err
 }
@@ -152,14 +165,11 @@ func (a *app) openBareFleet(ctx context.Context, read func(folder string) (*proj
 }
 
 func (a *app) fleetOf(ctx context.Context, p *project.Project) (*fleet.Fleet, error) {
-	self, err := os.Executable()
-	if err == nil {
-		self, err = filepath.EvalSymlinks(self)
-	}
+	agents, err := ssh.OwnAgents()
 	if err != nil {
-		return nil, fmt.Errorf("finding Outfit's own program: %w", err)
+		return nil, err
 	}
-	return fleet.New(a.gate, a.vaultOf(ctx, p), &ssh.Agents{Outfit: self}), nil
+	return fleet.New(a.gate, a.vaultOf(ctx, p), agents), nil
 }
 
 func (a *app) vaultOf(ctx context.Context, p *project.Project) *vault.Vault {

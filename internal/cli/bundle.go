@@ -45,9 +45,10 @@ func (a *app) bundleCommand() *cobra.Command {
 	}
 	export.Flags().StringVar(&since, "since", "", "leave out what this earlier `bundle` has")
 	receive := &cobra.Command{
-		Use:   "import FILE",
-		Short: "Verify a bundle, take its content and lock, and judge its images here",
-		Args:  cobra.ExactArgs(1),
+		Use:     "import FILE",
+		Short:   "Verify a bundle, take its content and lock, and judge its images here",
+		Example: "  outfit bundle import shop.bundle -C shop\n  outfit apply --offline -C shop",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if command.Flags().Changed("digest") && digest.Digest(expected).Validate() != nil {
 				return fault.Invalid.Errorf("--digest takes the one that export printed, and %q is not a digest", expected)

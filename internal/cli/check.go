@@ -25,9 +25,10 @@ type checkReport struct {
 
 func (a *app) checkCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "check",
-		Short: "Validate the project offline and report every fault at once",
-		Args:  cobra.NoArgs,
+		Use:     "check",
+		Short:   "Validate the project offline and report every fault at once",
+		Example: "  outfit check\n  outfit check --locked --json",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.offline = true
 			p, err := modules.Check(command.Context(), a.folder, a.moduleOptions())

@@ -38,6 +38,7 @@ func (a *app) clusterCommand() *cobra.Command {
 	var folder string
 	backup := &cobra.Command{
 		Use: "backup", Short: "Save every CRD and its objects to files", Args: cobra.NoArgs,
+		Example: "  outfit cluster backup -o before-upgrade",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, p *project.Project, _ []string) error {
 			made, err := a.backUp(ctx, c, p, folder)
 			a.report = &backupReport{Backup: made}
@@ -46,7 +47,8 @@ func (a *app) clusterCommand() *cobra.Command {
 	}
 	backup.Flags().StringVarP(&folder, "output", "o", "", "a new `folder` (default one in "+backupsFolder+")")
 	command.AddCommand(&cobra.Command{
-		Use: "status", Short: "Show the target versions, each node's, and what holds an upgrade up", Args: cobra.NoArgs, RunE: a.withCluster(a.clusterStatus),
+		Use: "status", Short: "Show the target versions, each node's, and what holds an upgrade up",
+		Example: "  outfit cluster status --context prod", Args: cobra.NoArgs, RunE: a.withCluster(a.clusterStatus),
 	}, a.upgradeCommand(), a.sansCommand(), a.kubeadmCommand(), a.clusterAttestationCommand(), backup)
 	return command
 }

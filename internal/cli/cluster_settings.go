@@ -73,6 +73,7 @@ func (a *app) sansCommand() *cobra.Command {
 	command := group("sans", "List and add names for the API server's certificate")
 	command.AddCommand(&cobra.Command{
 		Use: "list", Short: "List the extra SANs in kubeadm's configuration", Args: cobra.NoArgs,
+		Example: "  outfit cluster sans list",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			configuration, err := c.Kubeadm(ctx)
 			if err != nil {
@@ -86,6 +87,7 @@ func (a *app) sansCommand() *cobra.Command {
 		}),
 	}, &cobra.Command{
 		Use: "add NAME...", Short: "Add DNS names or IP addresses, without asking", Args: cobra.MinimumNArgs(1),
+		Example: "  outfit cluster sans add api.example.com 192.0.2.10",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, names []string) error {
 			sans := make([]kubeadm.SAN, len(names))
 			for i, name := range names {
@@ -146,6 +148,7 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 	var yes bool
 	apply := &cobra.Command{
 		Use: "apply FILE", Short: "Store an attestation configuration, and keep the last as the backup", Args: cobra.ExactArgs(1),
+		Example: "  outfit cluster attestation apply cluster.attestation.json",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, args []string) error {
 			config, err := (&project.Project{Folder: project.FromHere(".")}).ReadAttestation(spec.LocalPath(args[0]))
 			if err != nil {
@@ -156,6 +159,7 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 	}
 	restore := &cobra.Command{
 		Use: "restore", Short: "Swap the stored attestation configuration and its backup", Args: cobra.NoArgs,
+		Example: "  outfit cluster attestation restore",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			config, err := c.Attestation(ctx, true)
 			if err != nil {
@@ -169,6 +173,7 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 	command := group("attestation", "Show, store and restore the cluster's attestation configuration")
 	command.AddCommand(&cobra.Command{
 		Use: "get", Short: "Print the stored attestation configuration", Args: cobra.NoArgs,
+		Example: "  outfit cluster attestation get > cluster.attestation.json",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			config, err := c.Attestation(ctx, false)
 			if err == nil {

@@ -18,9 +18,10 @@ type historyReport struct {
 
 func (a *app) historyCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "history",
-		Short: "List the releases that are kept, oldest first",
-		Args:  cobra.NoArgs,
+		Use:     "history",
+		Short:   "List the releases that are kept, oldest first",
+		Example: "  outfit history",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			p, err := a.withState(command.Context())
 			if err != nil {

@@ -50,19 +50,19 @@ func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "outfit",
 		Short: "Deploy software to Linux machines, with every image pinned, scanned and admitted",
-		Long: `Outfit takes software from upstream registries to Linux machines, and deploys no
-image until it has been pinned, scanned and admitted.
+		Long: `Outfit takes software from upstream registries to Linux machines and Kubernetes clusters,
+and deploys no image until it has been pinned, scanned and admitted.
 
 A later step runs the earlier ones that it needs, so "outfit apply" alone does it all.
 
 Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 3 refused by policy, 4 --check or --locked found a difference.`,
-		Example:           "  outfit init --example\n  outfit apply",
+		Example:           "  outfit init --from compose.yaml --ssh web1\n  outfit apply\n  outfit why CVE-2024-0727",
 		Version:           version.Outfit,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		PersistentPreRun:  func(*cobra.Command, []string) { a.started = true },
+		PersistentPreRun:  func(command *cobra.Command, _ []string) { a.started = command.Name() != cobra.ShellCompRequestCmd },
 	}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.folder, "directory", "C", ".", "the project's `folder`")
@@ -70,11 +70,23 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	flags.BoolVar(&a.offline, "offline", false, "contact no repository, upstream or advisory feed")
 	flags.BoolVar(&a.locked, "locked", false, "fail rather than change outfit.lock")
 	cobra.EnableCommandSorting = false // they stand in the order in which they are used
-	root.AddCommand(a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(),
-		a.renderCommand(), a.planCommand(), a.applyCommand(), a.statusCommand(), a.rollbackCommand(), a.historyCommand(), a.logsCommand(),
-		a.whyCommand(), a.outdatedCommand(), a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand(),
-		a.pruneCommand(), a.advisoriesCommand(), a.scanCommand(), a.sbomCommand(), a.serveCommand(), a.clusterCommand(), a.stageCommand())
+	addUnder(root, "From a project to its nodes:", a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(), a.renderCommand(),
+		a.planCommand(), a.applyCommand(), a.rollbackCommand())
+	addUnder(root, "Seeing what is there:", a.statusCommand(), a.historyCommand(), a.logsCommand(), a.whyCommand(), a.outdatedCommand(), a.reportCommand())
+	addUnder(root, "Secrets, state and modules:", a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand())
+	addUnder(root, "Images:", a.scanCommand(), a.sbomCommand(), a.advisoriesCommand(), a.serveCommand(), a.pruneCommand())
+	addUnder(root, "Kubernetes:", a.clusterCommand(), a.stageCommand())
+	root.AddCommand(a.schemasCommand(), a.completionCommand(), a.versionCommand())
+	a.addCompletion(root)
 	return root
+}
+
+func addUnder(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 // group returns a command that only has others under it.

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,10 +28,11 @@ type publishReport struct {
 func (a *app) moduleCommand() *cobra.Command {
 	command := group("module", "Start, find and publish modules")
 	command.AddCommand(&cobra.Command{
-		Use:   "new NAME",
-		Short: "Start a module in ./modules",
-		Args:  cobra.ExactArgs(1),
-		RunE:  func(_ *cobra.Command, args []string) error { return a.newModule(args[0]) },
+		Use:     "new NAME",
+		Short:   "Start a module in ./modules",
+		Example: "  outfit module new web",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return a.newModule(args[0]) },
 	}, a.searchCommand(), a.publishCommand())
 	return command
 }
@@ -44,11 +44,8 @@ func (a *app) newModule(name string) error {
 	if document.IsExtension(name) {
 		return fault.Invalid.Errorf("a module's name can't start with x-, since its settings would be ignored")
 	}
-	files, err := starter.WriteModule(a.folder, filepath.Join(project.ModulesFolder, name))
-	if err == nil {
-		a.showWritten(initReport{Files: files}, fmt.Sprintf("Add %s to a node's modules in %s, then run `outfit plan`.", name, project.File))
-	}
-	return err
+	return a.start(func(folder string) (starter.Draft, error) { return starter.Module(folder, name) },
+		fmt.Sprintf("Add %s to a node's modules in %s, then run `outfit plan`.", name, project.File))
 }
 
 func (a *app) searchCommand() *cobra.Command {

@@ -33,17 +33,19 @@ func (a *app) nodeCommand() *cobra.Command {
 		Short: "Drop a node's keys, and have the credentials that it held minted anew",
 		Long: "Drop a node's keys, and have the credentials that it held minted anew. It contacts no\n" +
 			"node: the next apply enrols this one afresh, and changes the other ends.",
-		Args: cobra.ExactArgs(1),
+		Example: "  outfit node forget web1",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			return a.forgetNode(command.Context(), spec.Name(args[0]), yes)
 		},
 	}
 	forget.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; it only asks on a terminal")
 	command.AddCommand(&cobra.Command{
-		Use:   "list",
-		Short: "List the nodes of the project and of its state",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.listNodes(command.Context()) },
+		Use:     "list",
+		Short:   "List the nodes of the project and of its state",
+		Example: "  outfit node list",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.listNodes(command.Context()) },
 	}, forget, a.attestCommand())
 	return command
 }

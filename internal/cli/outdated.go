@@ -22,10 +22,11 @@ type outdatedReport struct {
 
 func (a *app) outdatedCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "outdated",
-		Short: "List the modules that have newer versions, and the images whose tags or inputs have moved",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.outdated(command.Context()) },
+		Use:     "outdated",
+		Short:   "List the modules that have newer versions, and the images whose tags or inputs have moved",
+		Example: "  outfit outdated\n  outfit lock --update",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.outdated(command.Context()) },
 	}
 }
 

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"syscall"
 
 	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/words"
 )
 
@@ -35,8 +37,8 @@ type errorReport struct {
 
 // print writes text for people. With --json, standard output is kept for the report.
 func (a *app) print(text string) {
-	if !a.json {
-		_, err := io.WriteString(a.stdout, progress.Printable(text))
+	if !a.json && !a.silent {
+		_, err := io.WriteString(a.stdout, styleFor(a.stdout)(text))
 		a.outputErr = cmp.Or(a.outputErr, err)
 	}
 }
@@ -44,7 +46,7 @@ func (a *app) print(text string) {
 func (a *app) printf(format string, args ...any) { a.print(fmt.Sprintf(format, args...)) }
 
 // tell writes to standard error, where a failure has nowhere to be reported.
-func (a *app) tell(text string) { _, _ = io.WriteString(a.stderr, progress.Printable(text)) }
+func (a *app) tell(text string) { _, _ = io.WriteString(a.stderr, styleFor(a.stderr)(text)) }
 
 // writeReport prints the report if --json asks for it, and only once.
 func (a *app) writeReport() {
@@ -60,6 +62,20 @@ func (a *app) writeReport() {
 func (a *app) writeDocument(document []byte) {
 	_, err := a.stdout.Write(document)
 	a.outputErr, a.reported = cmp.Or(a.outputErr, err), true
+}
+
+// writeOutput writes a document to a file that the user named, or for - prints it.
+func (a *app) writeOutput(file string, document []byte) error {
+	if file == "-" {
+		a.writeDocument(document)
+		return nil
+	}
+	path := project.FromHere(file)
+	// Renaming over a link, a pipe or a device would replace it.
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return os.WriteFile(path, document, 0o644) //nolint:gosec // it holds no secret
+	}
+	return durable.WriteFile(path, document, 0o644)
 }
 
 // errorText leaves faults at the start of their lines, where editors look for a position.

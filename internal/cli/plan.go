@@ -22,8 +22,9 @@ type rolloutReport struct {
 func (a *app) planCommand() *cobra.Command {
 	var check, watch bool
 	command := &cobra.Command{
-		Use:   "plan [NODE...]",
-		Short: "Show what apply would change, with diffs",
+		Use:     "plan [NODE...]",
+		Short:   "Show what apply would change, with diffs",
+		Example: "  outfit plan\n  outfit plan web1 --watch\n  outfit plan --check --locked",
 		RunE: func(command *cobra.Command, names []string) error {
 			if watch && (check || a.json) {
 				return fault.Invalid.Errorf("--watch never ends, so it goes with neither --check nor --json")

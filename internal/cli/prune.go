@@ -22,10 +22,11 @@ type pruneReport struct {
 func (a *app) pruneCommand() *cobra.Command {
 	var yes bool
 	command := &cobra.Command{
-		Use:   "prune",
-		Short: "Remove the images that no lock, node or kept release needs",
-		Args:  cobra.NoArgs,
-		RunE:  func(command *cobra.Command, _ []string) error { return a.prune(command.Context(), yes) },
+		Use:     "prune",
+		Short:   "Remove the images that no lock, node or kept release needs",
+		Example: "  outfit prune --yes",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.prune(command.Context(), yes) },
 	}
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; needed without a terminal")
 	return command

@@ -25,8 +25,8 @@ func describeUnder(parent *cobra.Command, out *strings.Builder) {
 		if !command.HasSubCommands() || flags.HasFlags() {
 			fmt.Fprintf(out, "\n## `%s %s`\n\n%s.\n", parent.CommandPath(), command.Use, command.Short)
 		}
-		if flags.HasFlags() {
-			fmt.Fprintf(out, "\n```\n%s```\n", flags.FlagUsages())
+		if text := strings.Trim(command.Example+"\n\n"+flags.FlagUsages(), "\n"); text != "" {
+			fmt.Fprintf(out, "\n```\n%s\n```\n", text)
 		}
 		describeUnder(command, out)
 	}

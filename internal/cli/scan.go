@@ -21,7 +21,7 @@ func (a *app) scanCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&flags.Scanner, "scanner", "", "use this `scanner` in place of gate.scanner")
 	command.Flags().StringArrayVar(&flags.Advisories, "advisories", nil, "use this `source` (a folder, zip or URL) in place of gate.advisories; may be repeated")
-	return command
+	return a.withSARIF(command)
 }
 
 func (a *app) scan(ctx context.Context, subject string, flags project.GateFlags) error {

@@ -45,10 +45,11 @@ func (a *app) secretCommand() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 		RunE:    a.withVault(a.rotateSecret),
 	}, &cobra.Command{
-		Use:   "list",
-		Short: "List secrets and who can open them, but never their values",
-		Args:  cobra.NoArgs,
-		RunE:  a.withVault(a.listSecrets),
+		Use:     "list",
+		Short:   "List secrets and who can open them, but never their values",
+		Example: "  outfit secret list",
+		Args:    cobra.NoArgs,
+		RunE:    a.withVault(a.listSecrets),
 	})
 	return command
 }

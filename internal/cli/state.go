@@ -25,8 +25,9 @@ func (a *app) stateCommand() *cobra.Command {
 		Short: "Rebuild lost, damaged or forked state from the nodes",
 		Long: "Rebuild lost, damaged or forked state from the copies that the nodes keep. It changes no node,\n" +
 			"and backs up each file that it replaces.",
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return a.recoverState(command.Context()) },
+		Example: "  outfit state recover",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return a.recoverState(command.Context()) },
 	})
 	return command
 }

@@ -21,9 +21,10 @@ type statusReport struct {
 func (a *app) statusCommand() *cobra.Command {
 	var check bool
 	command := &cobra.Command{
-		Use:   "status [NODE...]",
-		Short: "Show each node's release, health and drift, and today's verdict on its images",
-		RunE:  func(command *cobra.Command, names []string) error { return a.status(command.Context(), names, check) },
+		Use:     "status [NODE...]",
+		Short:   "Show each node's release, health and drift, and today's verdict on its images",
+		Example: "  outfit status\n  outfit status web1 --check",
+		RunE:    func(command *cobra.Command, names []string) error { return a.status(command.Context(), names, check) },
 	}
 	command.Flags().BoolVar(&check, "check", false, "exit 4 unless every node is ok and every image is accepted")
 	return command

@@ -11,6 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/audit"
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/fleet"
@@ -36,14 +37,14 @@ type sighted struct {
 	Reason   string           `json:"reason"`
 	Findings []policy.Finding `json:"findings,omitempty"`
 	Packages []gate.Package   `json:"packages,omitempty"`
-	Nodes    []fleet.Place    `json:"nodes"`
+	Nodes    []audit.Place    `json:"nodes"`
 	// Layers are set for an image that was asked about, and Files for a path in it.
 	Layers []gate.Layer `json:"layers,omitempty"`
 	Files  []gate.File  `json:"files,omitempty"`
 }
 
 func sightedOf(s fleet.Sighting) sighted {
-	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]fleet.Place{}, s.Places...)}
+	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]audit.Place{}, s.Places...)}
 }
 
 // whyInImages looks for a flaw or a package in every image.
@@ -119,13 +120,13 @@ func sightedText(s sighted) string {
 	return text
 }
 
-func placeText(place fleet.Place) string {
+func placeText(place audit.Place) string {
 	switch place.Presence {
-	case fleet.Running:
+	case audit.Running:
 		return fmt.Sprintf("runs in %s, as of release %d", place.Module, place.Release)
-	case fleet.Unconfirmed:
+	case audit.Unconfirmed:
 		return fmt.Sprintf("may run in %s, as of release %d, since an apply didn't finish there", place.Module, place.Release)
-	case fleet.Kept:
+	case audit.Kept:
 		return fmt.Sprintf("is kept for a rollback of %s to release %d", place.Module, place.Release)
 	default:
 		return fmt.Sprintf("comes to %s with the next apply", place.Module)

@@ -10,9 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/wire"
-	"github.com/outfit/outfit/internal/words"
 )
 
 var portPattern = regexp.MustCompile(`^\d+(/\w+)?$`)
@@ -52,18 +50,5 @@ func portText(use render.PortUse) string {
 		wire.ByHand: "as written", wire.Fixed: "fixed by the node's ports", wire.Public: "which is never moved",
 		wire.Own: "which was free", wire.Moved: "which has been moved, and stays there",
 	}[use.Choice]
-	who := map[string]string{
-		string(spec.FromMachine): "only its own machine", string(spec.FromMesh): "every node of the mesh",
-		string(spec.FromConsumers): "its consumers", string(spec.FromProviders): "its providers",
-		render.Site: "the nodes of its site", render.Unfiltered: "anywhere, since nothing filters it",
-	}[use.From]
-	if who == "" {
-		who = use.From
-	}
-	if len(use.Sources) > 0 {
-		who += ", on " + words.Some(use.Sources)
-	} else if use.From == string(spec.FromConsumers) || use.From == string(spec.FromProviders) {
-		who += ", of which none is on another node"
-	}
-	return fmt.Sprintf("on %s: %s is %s's port %s, %s\n  open to %s\n", use.Node, use.Port, use.Module, use.Listen, how, who)
+	return fmt.Sprintf("on %s: %s is %s's port %s, %s\n  open to %s\n", use.Node, use.Port, use.Module, use.Listen, how, use.Audience())
 }

@@ -7,48 +7,29 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/outfit/outfit/internal/audit"
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/lock"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
 )
-
-// Presence is how an image is on a node.
-type Presence string
-
-// The presences.
-const (
-	// Running is in the node's last release, and Unconfirmed in one that it may have.
-	Running     Presence = "running"
-	Unconfirmed Presence = "unconfirmed"
-	// Kept is there for a rollback.
-	Kept Presence = "kept"
-	// Planned is what the next apply would bring.
-	Planned Presence = "planned"
-)
-
-// Place is a module on a node that has an image.
-type Place struct {
-	spec.Instance
-	Presence Presence `json:"presence"`
-	Release  int      `json:"release,omitempty"`
-}
 
 // Sighting is an image, today's verdict on it, and where it is.
 type Sighting struct {
 	gate.Result
 	// Declared means that it is the digest that the project has under its name.
 	Declared bool
-	Places   []Place
+	Places   []audit.Place
 }
 
 // Sight judges the images of the kept releases and of the project, as far as they are wanted. It goes
 // by the state, and contacts no node. A composed image is asked about before it has a digest.
 func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sighting, error) {
 	places := f.placesInState()
-	maps.DeleteFunc(places, func(i decl.Image, _ []Place) bool { return !wanted(i) })
+	maps.DeleteFunc(places, func(i decl.Image, _ []audit.Place) bool { return !wanted(i) })
 	pins, err := f.Gate.Pin(ctx, lock.Update{})
 	if err != nil {
 		return nil, err
@@ -76,24 +57,18 @@ func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sigh
 }
 
 // placesInState has each module once for an image, by its latest release with it.
-func (f *Fleet) placesInState() map[decl.Image][]Place {
-	s, places := f.Project.State, map[decl.Image][]Place{}
+func (f *Fleet) placesInState() map[decl.Image][]audit.Place {
+	s, places := f.Project.State, map[decl.Image][]audit.Place{}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
-		seen, possible := map[[2]string]int{}, s.Nodes[node].Possible()
+		seen := map[[2]string]int{}
 		for _, turn := range slices.Backward(s.Nodes[node].History) {
-			presence := Kept
-			if turn == s.Nodes[node].Confirmed() && !turn.Partial {
-				presence = Running
-			} else if slices.Contains(possible, turn) {
-				presence = Unconfirmed
-			}
-			instances := s.Setups[turn.Setup].Instances
+			presence, instances := presenceAt(s.Nodes[node], turn), s.Setups[turn.Setup].Instances
 			for _, module := range slices.Sorted(maps.Keys(instances)) {
 				for _, used := range instances[module].Images {
-					place, key := Place{spec.Instance{Node: node, Module: module}, presence, turn.Number}, [2]string{string(module), used.String()}
+					place, key := audit.Place{Instance: spec.Instance{Node: node, Module: module}, Presence: presence, Release: turn.Number}, [2]string{string(module), used.String()}
 					if at, listed := seen[key]; !listed {
 						seen[key], places[used] = len(places[used]), append(places[used], place)
-					} else if presence == Running {
+					} else if presence == audit.Running {
 						places[used][at] = place
 					}
 				}
@@ -101,6 +76,17 @@ func (f *Fleet) placesInState() map[decl.Image][]Place {
 		}
 	}
 	return places
+}
+
+func presenceAt(node state.Node, turn state.Turn) audit.Presence {
+	switch {
+	case turn == node.Confirmed() && !turn.Partial:
+		return audit.Running
+	case slices.Contains(node.Possible(), turn):
+		return audit.Unconfirmed
+	default:
+		return audit.Kept
+	}
 }
 
 // plannedUsers returns the modules that would use each image, by its name.
@@ -117,14 +103,14 @@ func (f *Fleet) plannedUsers() map[string][]spec.Instance {
 	return users
 }
 
-func withPlanned(places []Place, users []spec.Instance) []Place {
+func withPlanned(places []audit.Place, users []spec.Instance) []audit.Place {
 	running := map[spec.Instance]bool{}
 	for _, place := range places {
-		running[place.Instance] = place.Presence == Running
+		running[place.Instance] = place.Presence == audit.Running
 	}
 	for _, user := range slices.Compact(users) {
 		if !running[user] {
-			places = append(places, Place{Instance: user, Presence: Planned})
+			places = append(places, audit.Place{Instance: user, Presence: audit.Planned})
 		}
 	}
 	return places

@@ -15,12 +15,13 @@ import (
 type Bars struct {
 	mu     sync.Mutex
 	out    io.Writer
+	style  func(string) string
 	screen *mpb.Progress
 	active int
 }
 
-// NewBars returns a Reporter that draws on the terminal out.
-func NewBars(out io.Writer) *Bars { return &Bars{out: out} }
+// NewBars returns a Reporter that draws on the terminal out. style is Printable or Coloured.
+func NewBars(out io.Writer, style func(string) string) *Bars { return &Bars{out: out, style: style} }
 
 // Note prints one line above the bars.
 func (b *Bars) Note(line string) {
@@ -30,7 +31,7 @@ func (b *Bars) Note(line string) {
 	if b.screen != nil {
 		out = b.screen
 	}
-	_, _ = fmt.Fprintln(out, Printable(line)) // lost progress must not stop the work
+	_, _ = fmt.Fprintln(out, b.style(line)) // lost progress must not stop the work
 }
 
 // Warn prints a warning.

@@ -6,110 +6,116 @@ import (
 	"embed"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/project"
 )
 
-//go:embed all:empty all:example all:module
+//go:embed all:empty all:example all:imported all:module
 var templates embed.FS
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// Kind is a kind of new project.
-type Kind string
+// Draft is files that are yet to be written, by their paths in the project.
+type Draft map[string]file
 
-// The kinds.
-const (
-	Empty   Kind = "empty"
-	Example Kind = "example"
-
-	module Kind = "module"
-)
-
-// Write starts a project in folder and returns the files that it wrote. If any of them
-// is there already it writes none, except that a .gitignore is left as it is. admin gives
-// the public key for `admins`, and is called only once that is settled.
-func Write(folder string, kind Kind, admin func() string) ([]string, error) {
-	folder, err := filepath.Abs(folder)
-	if err != nil {
-		return nil, err
-	}
-	files, err := newFiles(folder, kind)
-	if err != nil {
-		return nil, err
-	}
-	fill := strings.NewReplacer("NEW_NAME", nameFor(folder, kind), "NEW_ADMIN", admin())
-	for _, name := range files {
-		if err := write(folder, kind, name, fill); err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
+type file struct {
+	content []byte
+	mode    fs.FileMode
 }
 
-// WriteModule starts a module at a path in a project, where there must be nothing yet. It
-// returns the files that it wrote, from the project's folder.
-func WriteModule(project, path string) ([]string, error) {
-	folder := filepath.Join(project, path)
-	if entries, err := os.ReadDir(folder); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", folder), "choose another name")
-	}
-	files, err := Write(folder, module, func() string { return "" })
-	for i := range files {
-		files[i] = filepath.Join(path, files[i])
-	}
-	return files, err
+// Empty returns a project with no nodes, named after its folder.
+func Empty(folder string) (Draft, error) {
+	return fromTemplates("empty", "", "NEW_NAME", nameFor(folder))
 }
 
-func newFiles(folder string, kind Kind) (files []string, err error) {
-	err = fs.WalkDir(templates, string(kind), func(template string, entry fs.DirEntry, err error) error {
+// Example returns the quick start.
+func Example(folder string) (Draft, error) {
+	return fromTemplates("example", "", "NEW_NAME", nameFor(folder))
+}
+
+// Module returns one in ./modules, where there must be nothing of that name yet.
+func Module(folder, name string) (Draft, error) {
+	under := path.Join(project.ModulesFolder, name)
+	if entries, err := os.ReadDir(filepath.Join(folder, under)); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", filepath.Join(folder, under)), "choose another name")
+	}
+	return fromTemplates("module", under, "NEW_NAME", name)
+}
+
+func fromTemplates(kind, under string, replacements ...string) (Draft, error) {
+	draft, fill := Draft{}, strings.NewReplacer(replacements...)
+	return draft, fs.WalkDir(templates, kind, func(template string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		name := strings.TrimPrefix(template, string(kind)+"/")
+		content, err := templates.ReadFile(template)
+		mode := fs.FileMode(0o644)
+		if bytes.HasPrefix(content, []byte("#!")) {
+			mode = 0o755
+		}
+		name := path.Join(under, strings.TrimPrefix(template, kind+"/"))
+		draft[name] = file{append(schemaLine(name), fill.Replace(string(content))...), mode}
+		return err
+	})
+}
+
+// Write returns the files that it wrote. If any of them is there already it writes none, except that
+// a .gitignore and the schemas are left as they are. admin gives the public key for `admins`, and is
+// called only once that is settled.
+func (d Draft) Write(folder string, admin func() string) ([]string, error) {
+	schemas, err := schemaFiles()
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(d, schemas)
+	for _, name := range slices.Sorted(maps.Keys(d)) {
+		_, isSchema := schemas[name]
 		switch _, err := os.Lstat(filepath.Join(folder, name)); {
 		case errors.Is(err, fs.ErrNotExist):
-			files = append(files, name)
 		case err != nil:
-			return err
-		case name != ".gitignore":
-			return fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", filepath.Join(folder, name)),
+			return nil, err
+		case name == ".gitignore" || isSchema:
+			delete(d, name)
+		default:
+			return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", filepath.Join(folder, name)),
 				"start the project in a new folder: outfit init -C FOLDER")
 		}
-		return nil
-	})
-	return files, err
+	}
+	if f, has := d[project.File]; has {
+		d[project.File] = file{bytes.ReplaceAll(f.content, []byte("[NEW_ADMIN]"), []byte("["+admin()+"]")), f.mode}
+	}
+	return d.write(folder)
 }
 
-func write(folder string, kind Kind, name string, fill *strings.Replacer) error {
-	content, err := templates.ReadFile(path.Join(string(kind), name))
-	if err != nil {
-		return err
+func (d Draft) write(folder string) ([]string, error) {
+	names := slices.Sorted(maps.Keys(d))
+	for _, name := range names {
+		target := filepath.Join(folder, name)
+		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil { //nolint:gosec // ordinary source folders
+			return nil, err
+		} else if err := durable.WriteFile(target, d[name].content, d[name].mode); err != nil {
+			return nil, err
+		}
 	}
-	target, mode := filepath.Join(folder, name), fs.FileMode(0o644)
-	if bytes.HasPrefix(content, []byte("#!")) {
-		mode = 0o755
-	}
-	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil { //nolint:gosec // ordinary source folders
-		return err
-	}
-	return durable.WriteFile(target, []byte(fill.Replace(string(content))), mode)
+	return names, nil
 }
 
-// nameFor makes a DNS label of a folder's name.
-func nameFor(folder string, kind Kind) string {
-	if kind == module {
-		return filepath.Base(folder)
-	}
-	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(filepath.Base(folder)), "-"), "-")
+func nameFor(folder string) string { return label(filepath.Base(project.FromHere(folder)), "project") }
+
+// label makes a DNS label of any text.
+func label(text, otherwise string) string {
+	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "-"), "-")
 	if name = strings.TrimRight(name[:min(len(name), 63)], "-"); name == "" || name == "null" {
-		return "project"
+		return otherwise
 	}
 	return name
 }

@@ -14,8 +14,8 @@ const module = "github.com/outfit/outfit/"
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
 	strings.Fields(`fault words tail parallel document placeholder decl image version resolve upgrade kubeadm attestation stage spec lock state
-		policy osv signature rootfs compose wire mesh render plan operator/lifecycle`),
-	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external seal admin authority builtin project starter
+		policy osv signature rootfs compose wire mesh render plan operator/lifecycle leak schema sarif audit`),
+	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external seal admin authority builtin project starter composefile
 		host engine ledger protocol ssh tpm kube operator/jobs`),
 	strings.Fields(`modules gate vault bundle fleet kubenode agent cluster operator/executor operator/mirror operator/rollout operator/webhook`),
 	strings.Fields(`cli cli/gendoc operator clitest imagetest kubetest registrytest resolvetest scannertest`),

@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"context"
+	"io"
+	"iter"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/modules"
+	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/sbom"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/vault"
+)
+
+// names lists what may follow the arguments so far.
+type names func(p *project.Project, args []string) []string
+
+// argumentNames are by command. One that isn't here takes files, or nothing.
+var argumentNames = map[string]names{
+	"lock":           together(moduleNames, imageNames),
+	"mirror":         imageNames,
+	"render":         inTurn(nodeNames),
+	"plan":           nodeNames,
+	"apply":          nodeNames,
+	"status":         nodeNames,
+	"rollback":       nodeNames,
+	"logs":           inTurn(nodeNames, instanceNames),
+	"why":            inTurn(together(moduleNames, imageNames)),
+	"secret set":     inTurn(secretNames(true)),
+	"secret rotate":  inTurn(secretNames(false)),
+	"node forget":    inTurn(enrolledNames),
+	"node attest":    nodeNames,
+	"module publish": inTurn(moduleNames),
+	"scan":           inTurn(imageNames),
+	"sbom":           inTurn(imageNames),
+}
+
+// addCompletion gives a command and those under it their arguments' and flags' choices.
+func (a *app) addCompletion(command *cobra.Command) {
+	path := strings.TrimPrefix(command.CommandPath(), "outfit ")
+	if list, has := argumentNames[path]; has {
+		command.ValidArgsFunction = a.completing(list)
+	} else if !strings.Contains(command.Use, " FILE") && !strings.Contains(command.Use, " PATH") && command.ValidArgs == nil || path == "init" {
+		command.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	among := func(words ...string) cobra.CompletionFunc {
+		return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+	}
+	flags := map[string]cobra.CompletionFunc{
+		"directory":  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		"on-failure": among("revert", "stop"),
+		"scanner":    among(spec.Builtin.Words()...),
+		"format":     among(string(sbom.CycloneDX), string(sbom.SPDX)),
+		"type":       among(slices.Concat(spec.ModuleType("").Words(), spec.RepositoryType("").Words())...),
+		"to":         a.completing(map[bool]names{true: releaseNumbers, false: repositoryNames}[path == "rollback"]),
+	}
+	for flag, complete := range flags {
+		if command.LocalFlags().Lookup(flag) != nil {
+			_ = command.RegisterFlagCompletionFunc(flag, complete) // it only fails for a flag that isn't there
+		}
+	}
+	for _, under := range command.Commands() {
+		a.addCompletion(under)
+	}
+}
+
+func (a *app) completing(list names) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
+		p := a.asFarAsReadable(command.Context())
+		if p == nil || p.Spec == nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		found := slices.DeleteFunc(list(p, args), func(name string) bool {
+			return !strings.HasPrefix(name, start) || name == "" || slices.Contains(args, name) && command.Name() != "logs"
+		})
+		slices.Sort(found)
+		return slices.Compact(found), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// asFarAsReadable is offline and silent, and puts up with a project that is being edited.
+func (a *app) asFarAsReadable(ctx context.Context) *project.Project {
+	options := a.moduleOptions()
+	options.Progress = progress.NewLines(io.Discard)
+	p, _ := modules.Check(ctx, a.folder, options)
+	if p == nil {
+		p, _ = project.Read(a.folder, new(document.Faults))
+	}
+	return p
+}
+
+func together(lists ...names) names {
+	return func(p *project.Project, args []string) (all []string) {
+		for _, list := range lists {
+			all = append(all, list(p, args)...)
+		}
+		return all
+	}
+}
+
+func inTurn(lists ...names) names {
+	return func(p *project.Project, args []string) []string {
+		if len(args) >= len(lists) {
+			return nil
+		}
+		return lists[len(args)](p, args)
+	}
+}
+
+func texts(all iter.Seq[spec.Name]) (found []string) {
+	for name := range all {
+		found = append(found, string(name))
+	}
+	return found
+}
+
+func nodeNames(p *project.Project, _ []string) []string { return texts(maps.Keys(p.Spec.Nodes)) }
+
+func enrolledNames(p *project.Project, _ []string) []string { return texts(maps.Keys(p.State.Nodes)) }
+
+func moduleNames(p *project.Project, _ []string) []string {
+	found := texts(maps.Keys(p.Modules))
+	for _, use := range p.Spec.Named() {
+		found = append(found, string(use.Name))
+	}
+	return found
+}
+
+func instanceNames(p *project.Project, args []string) (found []string) {
+	for _, placed := range p.Placement.Nodes[spec.Name(args[0])] {
+		found = append(found, string(placed.Module))
+	}
+	return found
+}
+
+func imageNames(p *project.Project, _ []string) (found []string) {
+	for _, i := range p.Images() {
+		found = append(found, i.Name)
+	}
+	return found
+}
+
+func secretNames(supplied bool) names {
+	return func(p *project.Project, _ []string) (found []string) {
+		for _, entry := range (&vault.Vault{Project: p}).List() {
+			if supplied == (entry.Kind == state.Supplied || entry.Kind == state.RecordKey) {
+				found = append(found, entry.Name)
+			}
+		}
+		return found
+	}
+}
+
+func releaseNumbers(p *project.Project, _ []string) (found []string) {
+	for _, release := range p.State.History() {
+		if release.Outcome == state.Applied {
+			found = append(found, strconv.Itoa(release.Number))
+		}
+	}
+	return found
+}
+
+func repositoryNames(p *project.Project, _ []string) (found []string) {
+	for _, repository := range p.Spec.Repositories {
+		found = append(found, string(repository.Name))
+	}
+	return found
+}
+
+func (a *app) completionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:       "completion bash|zsh|fish",
+		Short:     "Print a shell's completion script, which knows the project's nodes, modules and images",
+		Example:   "  source <(outfit completion bash)\n  outfit completion fish > ~/.config/fish/completions/outfit.fish",
+		ValidArgs: []string{"bash", "zsh", "fish"},
+		Args:      cobra.MatchAll(cobra.ExactArgs(1), cobra.OnlyValidArgs),
+		RunE: func(command *cobra.Command, args []string) error {
+			if a.json {
+				return fault.Invalid.Errorf("a completion script isn't JSON")
+			}
+			switch root := command.Root(); args[0] {
+			case "bash":
+				return root.GenBashCompletionV2(a.stdout, true)
+			case "zsh":
+				return root.GenZshCompletion(a.stdout)
+			default:
+				return root.GenFishCompletion(a.stdout, true)
+			}
+		},
+	}
+}

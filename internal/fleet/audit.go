@@ -1,0 +1,180 @@
+package fleet
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/outfit/outfit/internal/audit"
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/version"
+)
+
+// Audit says what the state has on each node, what the next apply would add, and what the gate
+// makes of it all today. It contacts no node.
+func (f *Fleet) Audit(ctx context.Context) (*audit.Fleet, error) {
+	sightings, err := f.Sight(ctx, func(decl.Image) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	p := f.Project
+	r := &audit.Fleet{
+		Project: p.Spec.Name, At: f.Gate.Now().UTC().Truncate(time.Second), Outfit: version.Outfit, Policy: policyOf(p.Spec.Gate),
+		Nodes: []audit.Node{}, Wires: []audit.Wire{}, Images: []audit.Image{}, Ports: []audit.Port{},
+		Releases: append([]state.Release{}, p.State.History()...), Gaps: []string{},
+	}
+	if err := p.State.Gaps(); err != nil {
+		r.Gaps = append(r.Gaps, err.Error())
+	}
+	for _, node := range vault.Nodes(p) {
+		r.Nodes, r.Wires = append(r.Nodes, f.auditNode(node)), append(r.Wires, f.wiresOf(node.Name)...)
+	}
+	for _, s := range sightings {
+		f.auditImage(ctx, r, s)
+	}
+	r.Waivers = waiversOf(p.Spec.Gate, sightings, r.At)
+	f.auditPorts(r)
+	return r, ctx.Err()
+}
+
+func policyOf(g spec.Gate) audit.Policy {
+	p := audit.Policy{Scanner: g.Scanner, RejectAtOrAbove: g.RejectAtOrAbove, OnlyFixable: g.OnlyFixable, Unrated: g.Unrated, MaxAdvisoryAge: "off", Signed: []string{}}
+	if g.MaxAdvisoryAge != 0 && g.Scanner != spec.Zot {
+		p.MaxAdvisoryAge = decl.Duration(g.MaxAdvisoryAge).String()
+	}
+	for _, signature := range g.Signatures {
+		p.Signed = append(p.Signed, signature.Image)
+	}
+	return p
+}
+
+func (f *Fleet) auditNode(enrolment vault.Enrolment) audit.Node {
+	p, name := f.Project, enrolment.Name
+	held := p.State.Nodes[name]
+	node := audit.Node{Name: name, Site: p.Spec.Nodes[name].Site, InProject: enrolment.InProject, Release: held.Confirmed().Number, Modules: []audit.Module{}}
+	if node.Address = cmp.Or(held.Host, string(p.Spec.Nodes[name].Address)); held.Address.IsValid() {
+		node.Address = held.Address.String()
+	}
+	add := func(module audit.Module) {
+		if !slices.ContainsFunc(node.Modules, func(m audit.Module) bool { return m.Name == module.Name && m.Version == module.Version }) {
+			node.Modules = append(node.Modules, module)
+		}
+	}
+	for _, turn := range slices.Backward(held.Possible()) {
+		instances := p.State.Setups[turn.Setup].Instances
+		for _, module := range slices.Sorted(maps.Keys(instances)) {
+			add(audit.Module{Name: module, Version: instances[module].Version, Presence: presenceAt(held, turn)})
+		}
+	}
+	for _, placed := range p.Placement.Nodes[name] {
+		add(audit.Module{Name: placed.Module, Version: p.Modules[placed.Use.Module].Version.String(), Presence: audit.Planned})
+	}
+	slices.SortStableFunc(node.Modules, func(a, b audit.Module) int { return cmp.Compare(a.Name, b.Name) })
+	return node
+}
+
+func (f *Fleet) wiresOf(node spec.Name) (wires []audit.Wire) {
+	add := func(module, provision spec.Name, provider spec.Instance, presence audit.Presence) {
+		if !slices.ContainsFunc(wires, func(w audit.Wire) bool {
+			return w.Consumer.Module == module && w.Provision == provision && w.Provider == provider
+		}) {
+			wires = append(wires, audit.Wire{Consumer: spec.Instance{Node: node, Module: module}, Provision: provision, Provider: provider, Presence: presence})
+		}
+	}
+	held := f.Project.State.Nodes[node]
+	for _, turn := range slices.Backward(held.Possible()) {
+		for _, b := range f.Project.State.Setups[turn.Setup].Bindings {
+			add(b.Module, b.Provision, b.Provider, presenceAt(held, turn))
+		}
+	}
+	for _, placed := range f.Project.Placement.Nodes[node] {
+		for _, b := range placed.Bindings {
+			add(placed.Module, b.Provision, b.Provider, audit.Planned)
+		}
+	}
+	return wires
+}
+
+func (f *Fleet) auditImage(ctx context.Context, r *audit.Fleet, s Sighting) {
+	i := audit.Image{Name: s.Name, Digest: s.Digest, Judgement: s.Judgement, Places: append([]audit.Place{}, s.Places...), Provenance: []audit.Origin{}}
+	if !s.Judged() {
+		r.Gaps = append(r.Gaps, s.Summary())
+	} else if layers, err := f.Gate.Layers(ctx, s.Result); err != nil {
+		r.Gaps = append(r.Gaps, fmt.Sprintf("the layers of image %s can't be traced: %v", s.Name, err))
+	} else {
+		i.Provenance = originsOf(layers)
+	}
+	r.Images = append(r.Images, i)
+}
+
+func originsOf(layers []gate.Layer) []audit.Origin {
+	origins := []audit.Origin{}
+	for _, layer := range layers {
+		if last := len(origins) - 1; last >= 0 && origins[last].Platform == layer.Platform && reflect.DeepEqual(origins[last].Source, layer.Source) {
+			origins[last].Last = layer.Number
+		} else {
+			origins = append(origins, audit.Origin{Platform: layer.Platform, First: layer.Number, Last: layer.Number, Source: layer.Source})
+		}
+	}
+	return origins
+}
+
+func waiversOf(g spec.Gate, sightings []Sighting, now time.Time) []audit.Waiver {
+	waivers := []audit.Waiver{}
+	for _, w := range g.Policy().Waivers {
+		matches := []string{}
+		for _, s := range sightings {
+			if slices.Contains(s.UsedWaivers, w) {
+				matches = append(matches, s.Name)
+			}
+		}
+		waivers = append(waivers, audit.Waiver{
+			Image: w.Image, ID: w.ID, Package: w.Package, Path: w.Path, Until: w.Until.String(), Reason: w.Reason, InForce: w.InForce(now), Matches: slices.Compact(matches),
+		})
+	}
+	return waivers
+}
+
+// auditPorts wires the nodes as they were last applied, since the project may have moved on.
+func (f *Fleet) auditPorts(r *audit.Fleet) {
+	turns, released := map[spec.Name]state.Turn{}, *f.Project
+	for name := range f.Project.Spec.Nodes {
+		turns[name] = f.Project.State.Nodes[name].Confirmed()
+	}
+	var then *render.Fleet
+	if err := released.Rewind(turns); err != nil {
+		r.Gaps = append(r.Gaps, fmt.Sprintf("the ports that are open now can't be worked out, so only the project's are listed: %v", err))
+	} else {
+		then = released.Wiring(new(document.Faults)) // rewinding has reported those
+	}
+	next := f.Project.Wiring(new(document.Faults)) // and loading those
+	for _, node := range r.Nodes {
+		if !node.InProject {
+			continue
+		}
+		var open []render.PortUse
+		if then != nil && turns[node.Name].Setup != "" {
+			open = then.Ports(node.Name)
+		}
+		for _, use := range open {
+			r.Ports = append(r.Ports, audit.Port{PortUse: use, Presence: presenceAt(f.Project.State.Nodes[node.Name], turns[node.Name])})
+		}
+		for _, use := range next.Ports(node.Name) {
+			if !slices.ContainsFunc(open, func(o render.PortUse) bool {
+				return o.Instance == use.Instance && o.Port == use.Port && o.From == use.From && slices.Equal(o.Sources, use.Sources)
+			}) {
+				r.Ports = append(r.Ports, audit.Port{PortUse: use, Presence: audit.Planned})
+			}
+		}
+	}
+}

@@ -1,0 +1,45 @@
+package starter
+
+import (
+	"net/url"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/outfit/outfit/internal/archive"
+	"github.com/outfit/outfit/internal/composefile"
+	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/spec"
+)
+
+// Imported returns a project that puts a Compose project's module on one node. With no destination, that is this machine.
+func Imported(m *composefile.Module, destination spec.Destination) (Draft, error) {
+	node, reach := "here", "local: true                # for another machine, write ssh: ALIAS instead"
+	if destination != "" {
+		node, reach = nodeName(destination), "ssh: "+strconv.Quote(string(destination))
+	}
+	draft, err := fromTemplates("imported", "", "NEW_NAME", string(m.Name), "NEW_NODE", node, "NEW_REACH", reach)
+	under := path.Join(project.ModulesFolder, string(m.Name))
+	manifest := path.Join(under, archive.Manifest)
+	draft[manifest] = file{append(schemaLine(manifest), m.Manifest...), 0o644}
+	for name, f := range m.Files {
+		draft[path.Join(under, name)] = file{f.Content, f.Mode}
+	}
+	return draft, err
+}
+
+// nodeName takes the first label of a host's name.
+func nodeName(destination spec.Destination) string {
+	written := string(destination)
+	host := written[strings.LastIndexByte(written, '@')+1:]
+	if parsed, err := url.Parse(written); err == nil && parsed.Scheme == "ssh" {
+		host = parsed.Hostname()
+	}
+	name := label(strings.Split(host, ".")[0], "server")
+	if decl.ParseIP(host).IsValid() || document.IsExtension(name) {
+		return "server"
+	}
+	return name
+}
