@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -83,6 +84,51 @@ func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {
 	w.operator.Stop()
 	run("a", upstream+":1").Exits(1).Says("failed calling webhook")
 	kubectl("label", "pod/earlier", "still=works").Exits(0)
+}
+
+// The chart's selector and the webhook each make the exemption, so each is tried without the other.
+func TestKubeSystemAndTheOperatorsNamespaceAreExemptFromTheWebhook(t *testing.T) {
+	t.Parallel()
+	// With no watchNamespace, its webhooks would reach every other test on the shared server.
+	s := kubetest.Start(t, repository, kubetest.Tool("kube-apiserver"))
+	imagetest.Check(s.Put(t.Context(), "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}"))
+	run := func(namespace string) error {
+		return s.Create(t.Context(), kubetest.Objects([]byte(pod(namespace, "a", "containers: [{name: a, image: nginx}]")))[0], client.DryRunAll)
+	}
+	refusesButForTheExempt := func(namespace, reason string) {
+		t.Helper()
+		eventually(t, func() string {
+			err := run(namespace)
+			return unless(err != nil && strings.Contains(err.Error(), reason), "a pod in %s got %v, want %q", namespace, err, reason)
+		})
+		for _, exempt := range []string{"kube-system", "outfit"} {
+			if err := run(exempt); err != nil {
+				t.Errorf("a pod in %s got %v", exempt, err)
+			}
+		}
+	}
+	setInEachWebhook := func(field, value string) {
+		for object, hooks := range map[client.Object]int{&admissionv1.MutatingWebhookConfiguration{}: 1, &admissionv1.ValidatingWebhookConfiguration{}: 2} {
+			object.SetName("outfit-operator")
+			for i := range hooks {
+				change := fmt.Appendf(nil, `[{"op": "replace", "path": "/webhooks/%d/%s", "value": %s}]`, i, field, value)
+				imagetest.Check(s.Patch(t.Context(), object, client.RawPatch(types.JSONPatchType, change)))
+			}
+		}
+	}
+	s.Install(t, "outfit", "{image: outfit, registry: r.example, gate: {advisories: []}, extraArgs: [--own-namespace=outfit, --webhook-address=127.0.0.1:9443]}", func(*kubetest.Operator) {
+		setInEachWebhook("clientConfig/service/port", "9443")            // another test has 443
+		for _, name := range []string{"kube-system", "outfit", "shop"} { // once the last label is seen, all are
+			optIn := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"labels": {"outfit.dev/images": "enforce"}}}`))
+			imagetest.Check(s.Patch(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, optIn))
+		}
+		// The operator isn't running yet, so only the selector can let a pod pass.
+		refusesButForTheExempt("shop", "failed calling webhook")
+	})
+	const unadmitted = "the image nginx isn't admitted"
+	refusesButForTheExempt("shop", unadmitted)
+	setInEachWebhook("namespaceSelector", "{}")
+	refusesButForTheExempt("default", unadmitted)
 }
 
 // renewCertificate puts one in place that is in its last third.
