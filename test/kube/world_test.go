@@ -69,11 +69,17 @@ type world struct {
 
 type values map[string]any
 
+// newBareWorld has no operator yet.
+func newBareWorld(t *testing.T, server *kubetest.Server) *world {
+	n := lastWorld.Add(1)
+	w := &world{T: t, Server: server, namespace: fmt.Sprint("team", n), release: fmt.Sprint("outfit", n), upstream: registrytest.Olareg(t), mirror: registrytest.Docker(t), layout: imagetest.Layout(t.TempDir())}
+	imagetest.Check(w.Put(t.Context(), "{apiVersion: v1, kind: Namespace, metadata: {name: "+w.namespace+"}}"))
+	return w
+}
+
 func newWorld(t *testing.T, more values) *world {
 	t.Parallel()
-	n := lastWorld.Add(1)
-	w := &world{T: t, Server: sharedServer(), namespace: fmt.Sprint("team", n), release: fmt.Sprint("outfit", n), upstream: registrytest.Olareg(t), mirror: registrytest.Docker(t), layout: imagetest.Layout(t.TempDir())}
-	imagetest.Check(w.Put(t.Context(), "{apiVersion: v1, kind: Namespace, metadata: {name: "+w.namespace+"}}"))
+	w := newBareWorld(t, sharedServer())
 	all := values{
 		"image": "example.com/outfit:1", "registry": w.mirror.Host, "watchNamespace": w.namespace, "webhook": values{"enabled": false},
 		"gate": values{"advisories": []string{"advisories"}}, "extraArgs": []string{"--poll-interval=200ms"},
