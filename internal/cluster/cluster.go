@@ -5,18 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	api "github.com/outfit/outfit/api/v1alpha1"
 	"github.com/outfit/outfit/internal/kube"
 	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/upgrade"
 )
 
-const configMaps = "/api/v1/namespaces/kube-system/configmaps"
+const (
+	configMaps   = "/api/v1/namespaces/kube-system/configmaps"
+	nodeVersions = "/apis/outfit.dev/v1alpha1/nodeversions"
+	nodeVersion  = nodeVersions + "/" + api.NodeVersionName
+)
 
 // Cluster is one that has been chosen, and maybe not yet reached.
 type Cluster struct {
@@ -28,6 +32,37 @@ type Cluster struct {
 func Open(target kube.Target, reporter progress.Reporter) (*Cluster, error) {
 	client, err := target.Connect(reporter.Warn)
 	return &Cluster{client, reporter}, err
+}
+
+// present is the cluster at one moment.
+type present struct {
+	upgrade.Cluster
+	// stored is nil if there is no NodeVersion, and noCRD means that there can't be one.
+	stored *api.NodeVersion
+	noCRD  bool
+	nodes  []corev1.Node
+}
+
+func (c *Cluster) read(ctx context.Context) (p present, _ error) {
+	controlPlane, err := c.Version(ctx)
+	if err != nil {
+		return p, err
+	}
+	// This comes before the nodes, so that a write that goes by it is refused if the rollout has moved since.
+	stored, err := kube.List[api.NodeVersion](ctx, c.Client, nodeVersions)
+	if p.noCRD = apierrors.IsNotFound(err); err != nil && !p.noCRD {
+		return p, err
+	} else if len(stored) > 0 {
+		p.stored = &stored[0]
+	}
+	if p.nodes, err = kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes"); err != nil {
+		return p, err
+	}
+	pods, err := kube.List[corev1.Pod](ctx, c.Client, "/api/v1/namespaces/kube-system/pods?"+kube.ControlPlanePods)
+	if err == nil {
+		p.Cluster, err = kube.ClusterOf(controlPlane, p.nodes, pods, p.stored)
+	}
+	return p, err
 }
 
 // errMissing is a ConfigMap's.
@@ -44,73 +79,4 @@ func (c *Cluster) configMap(ctx context.Context, name string) (*corev1.ConfigMap
 		found.Data = map[string]string{}
 	}
 	return found, err
-}
-
-// Edit is a change to a ConfigMap. It is worked out anew from each read.
-type Edit struct {
-	name    string
-	creates bool
-	// apply changes the ConfigMap and describes that, in no lines if there is nothing to do.
-	apply func(*corev1.ConfigMap) (lines []string, _ error)
-}
-
-func (c *Cluster) try(ctx context.Context, e Edit) (before, after *corev1.ConfigMap, lines []string, err error) {
-	if before, err = c.configMap(ctx, e.name); err != nil && (!e.creates || !errors.Is(err, errMissing)) {
-		return nil, nil, nil, err
-	}
-	after = before.DeepCopy()
-	if lines, err = e.apply(after); err != nil {
-		err = fmt.Errorf("the ConfigMap kube-system/%s: %w", e.name, err)
-	}
-	return before, after, lines, err
-}
-
-// Plan describes an edit, and writes nothing.
-func (c *Cluster) Plan(ctx context.Context, e Edit) ([]string, error) {
-	_, _, lines, err := c.try(ctx, e)
-	return lines, err
-}
-
-// Apply writes an edit, and reads it back.
-func (c *Cluster) Apply(ctx context.Context, e Edit) error {
-	var before, after *corev1.ConfigMap
-	var lines []string
-	err := kube.UntilNoConflict(ctx, func() (err error) {
-		switch before, after, lines, err = c.try(ctx, e); {
-		case err != nil || len(lines) == 0:
-			return err
-		case before.ResourceVersion == "":
-			return kube.Create(ctx, c.Client, configMaps, after)
-		default:
-			return kube.Patch(ctx, c.Client, configMaps+"/"+e.name, before, after)
-		}
-	})
-	if err != nil || len(lines) == 0 {
-		return err
-	}
-	// Another's edit may have followed, so the test is that nothing is left to do.
-	stored, _, left, err := c.try(ctx, e)
-	if err == nil && len(left) > 0 && !maps.Equal(stored.Data, after.Data) {
-		return fmt.Errorf("the ConfigMap kube-system/%s was written, but doesn't read back so; a webhook or another program changes it", e.name)
-	}
-	return err
-}
-
-// difference returns a line for each item that goes or comes.
-func difference[T fmt.Stringer](kind string, before, after []T) (lines []string) {
-	var added []string
-	for _, item := range after {
-		added = append(added, item.String())
-	}
-	for _, item := range before {
-		if at := slices.Index(added, item.String()); at >= 0 {
-			added = slices.Delete(added, at, at+1)
-		} else {
-			lines = append(lines, fmt.Sprintf("- %s %s", kind, item))
-		}
-	}
-	for _, item := range added {
-		lines = append(lines, fmt.Sprintf("+ %s %s", kind, item))
-	}
-	return lines
 }

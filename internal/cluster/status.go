@@ -2,53 +2,13 @@ package cluster
 
 import (
 	"context"
-	"errors"
-
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/kube"
 	"github.com/outfit/outfit/internal/upgrade"
 )
 
-const (
-	nodeVersions = "/apis/outfit.dev/v1alpha1/nodeversions"
-	nodeVersion  = nodeVersions + "/" + api.NodeVersionName
-	// noOperator is what holds a rollout up that nothing has taken up.
-	noOperator = "no operator has taken it up; install the chart with upgrades.enabled=true"
-)
-
-// present is the cluster at one moment.
-type present struct {
-	upgrade.Cluster
-	// stored is nil if there is no NodeVersion, and noCRD means that there can't be one.
-	stored *api.NodeVersion
-	noCRD  bool
-	nodes  []corev1.Node
-}
-
-func (c *Cluster) read(ctx context.Context) (p present, _ error) {
-	controlPlane, err := c.Version(ctx)
-	if err != nil {
-		return p, err
-	}
-	// This comes before the nodes, so that a write that goes by it is refused if the rollout has moved since.
-	stored, err := kube.List[api.NodeVersion](ctx, c.Client, nodeVersions)
-	if p.noCRD = apierrors.IsNotFound(err); err != nil && !p.noCRD {
-		return p, err
-	} else if len(stored) > 0 {
-		p.stored = &stored[0]
-	}
-	if p.nodes, err = kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes"); err != nil {
-		return p, err
-	}
-	pods, err := kube.List[corev1.Pod](ctx, c.Client, "/api/v1/namespaces/kube-system/pods?"+kube.ControlPlanePods)
-	if err == nil {
-		p.Cluster, err = kube.ClusterOf(controlPlane, p.nodes, pods, p.stored)
-	}
-	return p, err
-}
+// noOperator is what holds a rollout up that nothing has taken up.
+const noOperator = "no operator has taken it up; install the chart with upgrades.enabled=true"
 
 // Status is how far a cluster is.
 type Status struct {
@@ -105,5 +65,3 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 func isTakenUp(stored *api.NodeVersion) bool {
 	return stored.Status.ObservedGeneration == stored.Generation && stored.Status.LastHandledRetry == stored.Annotations[api.RetryAnnotation]
 }
-
-var errNoCRD = errors.New("the cluster has no NodeVersion resource")

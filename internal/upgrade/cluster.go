@@ -3,7 +3,6 @@ package upgrade
 import (
 	"crypto/sha256"
 	"fmt"
-	"strings"
 
 	"github.com/outfit/outfit/internal/version"
 )
@@ -47,27 +46,6 @@ type Node struct {
 	// Image and ImageVersion are what it was last switched to.
 	Image, ImageVersion string
 	Mark                Mark
-}
-
-// Text returns a version as Kubernetes writes it.
-func Text(v version.Version) string {
-	if v.IsZero() {
-		return ""
-	}
-	return "v" + v.String()
-}
-
-// Compare orders Kubernetes' versions. A vendor's suffix, as in v1.34.3-eks-1, doesn't make one a prerelease.
-func Compare(a, b version.Version) int {
-	upstream := func(v version.Version) version.Version {
-		written, _, _ := strings.Cut(v.String(), "+")
-		_, suffix, _ := strings.Cut(written, "-")
-		if kind, _, _ := strings.Cut(suffix, "."); kind == "alpha" || kind == "beta" || kind == "rc" {
-			return version.MustParse(written)
-		}
-		return v.Release()
-	}
-	return upstream(a).Compare(upstream(b))
 }
 
 // NeedsKubernetes leaves a node that is ahead alone, unless it was there when a downgrade was forced.

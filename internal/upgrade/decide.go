@@ -3,7 +3,6 @@ package upgrade
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/version"
@@ -148,21 +147,4 @@ func (c Cluster) judgeImage(to ImageVersion) Half {
 	}
 	h.From = from.String()
 	return h
-}
-
-// versionRule allows a newer version on the same major, at most one minor ahead.
-func versionRule(from, to version.Version) (objections, steps []string) {
-	switch {
-	case to.Major() != from.Major():
-		return []string{fmt.Sprintf("%s is on another major version than %s", Text(to), Text(from))}, nil
-	case to.Compare(from) <= 0:
-		return []string{fmt.Sprintf("%s isn't newer than %s", Text(to), Text(from))}, nil
-	case to.Minor() <= from.Minor()+1:
-		return nil, nil
-	}
-	const mostSteps = 30
-	for minor := from.Minor() + 1; minor < to.Minor() && len(steps) < mostSteps; minor++ {
-		steps = append(steps, fmt.Sprintf("v%d.%d.x", from.Major(), minor))
-	}
-	return []string{fmt.Sprintf("%s is more than one minor ahead of %s", Text(to), Text(from))}, slices.Concat(steps, []string{Text(to)})
 }

@@ -45,40 +45,6 @@ type reconciler struct {
 	memories map[types.NamespacedName]*memory
 }
 
-// memory is what is known of an object beyond its status. Losing it costs only requests.
-type memory struct {
-	uid types.UID
-	// superseded is the version that this process last replaced, which its cache may still show.
-	superseded string
-	refusal    map[string]string
-	inquiries  inquiries
-}
-
-func (r *reconciler) memoryOf(object *api.MirroredImage) *memory {
-	key := client.ObjectKeyFromObject(object)
-	r.mu.Lock()
-	m := r.memories[key]
-	r.mu.Unlock()
-	if m != nil && m.uid == object.UID {
-		return m
-	}
-	r.forget(key)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.memories[key] = &memory{uid: object.UID, inquiries: inquiries{}}
-	return r.memories[key]
-}
-
-func (r *reconciler) forget(key types.NamespacedName) {
-	r.inline.Forget(key)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if m := r.memories[key]; m != nil {
-		m.inquiries.keepOnly(nil)
-	}
-	delete(r.memories, key)
-}
-
 // Reconcile leaves a conflict to the event that caused it.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	object := &api.MirroredImage{}
