@@ -5,6 +5,7 @@ package stage
 import (
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/opencontainers/go-digest"
@@ -101,4 +102,9 @@ func Repository(written string) (string, error) {
 		return "", fmt.Errorf("%q is not a repository such as docker.io/library/nginx", written)
 	}
 	return named.Name(), nil
+}
+
+// NamePart returns an object's name as it fits into that of a Job, which is one DNS label.
+func NamePart(name string) string {
+	return strings.TrimRight(strings.ReplaceAll(fmt.Sprintf("%.30s", name), ".", "-"), "-")
 }

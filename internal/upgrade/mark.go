@@ -3,8 +3,9 @@ package upgrade
 import (
 	"crypto/sha256"
 	"fmt"
-	"strings"
 	"time"
+
+	"github.com/outfit/outfit/internal/stage"
 )
 
 // Phase is how far a node is. One that is left alone has none.
@@ -43,6 +44,5 @@ func (m Mark) IsOut() bool {
 
 func jobName(node string, m Mark) string {
 	sum := sha256.Sum256(fmt.Appendln(nil, node, m.Target, m.Since.UnixNano()))
-	prefix := strings.TrimRight(strings.ReplaceAll(fmt.Sprintf("%.30s", node), ".", "-"), "-")
-	return fmt.Sprintf("outfit-%s-%s-%x", m.Phase, prefix, sum[:5])
+	return fmt.Sprintf("outfit-%s-%s-%x", m.Phase, stage.NamePart(node), sum[:5])
 }

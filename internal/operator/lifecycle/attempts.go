@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -69,8 +68,7 @@ func (s *step) busy() bool { return s.running() || Active(s.status) != nil }
 func (s *step) record(d *api.DigestStatus, kind stage.Kind, retryOf string) *api.Attempt {
 	s.status.Attempts++
 	sum := sha256.Sum256(fmt.Appendln(nil, s.object.UID, d.Digest, kind, retryOf, s.status.Attempts))
-	prefix := strings.TrimRight(strings.ReplaceAll(fmt.Sprintf("%.30s", s.object.Name), ".", "-"), "-")
-	a := &api.Attempt{WorkflowName: fmt.Sprintf("%s-%s-%x", prefix, kind, sum[:6]), Phase: api.PhaseWaiting, RetryOf: retryOf, Generation: s.object.Generation}
+	a := &api.Attempt{WorkflowName: fmt.Sprintf("%s-%s-%x", stage.NamePart(s.object.Name), kind, sum[:6]), Phase: api.PhaseWaiting, RetryOf: retryOf, Generation: s.object.Generation}
 	*slot(d, kind) = a
 	return a
 }
