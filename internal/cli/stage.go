@@ -84,15 +84,9 @@ func (a *app) runStage(ctx context.Context, kind stage.Kind, values map[string]s
 	} else if err := a.refuseProjectFlags(); err != nil {
 		return none, err
 	}
-	var logins registry.Logins
-	for _, file := range flags.pullSecrets {
-		login, err := os.ReadFile(file)
-		if err == nil {
-			err = registry.CheckLogin(login)
-		}
-		if logins = append(logins, login); err != nil { // the Secret may be on its way
-			return stage.Outcome{Result: stage.Unavailable, Message: fmt.Sprintf("the pull secret %s: %v", filepath.Base(file), err)}, nil
-		}
+	logins, lacking := stage.ReadLogins(flags.pullSecrets, os.ReadFile, registry.CheckLogin)
+	if lacking != nil {
+		return *lacking, nil
 	}
 	folder, err := os.MkdirTemp("", "outfit-stage-")
 	if err != nil {

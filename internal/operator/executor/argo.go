@@ -78,7 +78,7 @@ func (k Workflows) Build(owner *api.MirroredImage, name string, task stage.Task)
 	for _, p := range task.Parameters() {
 		w.Spec.Arguments.Parameters = append(w.Spec.Arguments.Parameters, parameter(p))
 	}
-	if volume, paths := pullSecrets(owner); task.Kind == stage.Prepare && paths != "" {
+	if volume, paths := projected(pullSecretsOf(owner, task)); paths != "" {
 		w.Spec.Volumes = []corev1.Volume{volume}
 		w.Spec.Arguments.Parameters = append(w.Spec.Arguments.Parameters, parameter{"pull-secrets", paths})
 	}

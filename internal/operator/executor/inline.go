@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -60,7 +59,7 @@ func (e *Inline) Start(ctx context.Context, owner *api.MirroredImage, name strin
 	started := &goroutine{begin: sync.OnceFunc(func() { close(recorded) })}
 	ctx, started.cancel = context.WithCancel(ctx)
 	e.work[key][name] = started
-	go func(secrets []api.PullSecret) {
+	go func(secrets []string) {
 		defer started.cancel()
 		e.Changed(key)
 		select {
@@ -73,38 +72,28 @@ func (e *Inline) Start(ctx context.Context, owner *api.MirroredImage, name strin
 		started.outcome = &outcome
 		e.mu.Unlock()
 		e.Changed(key)
-	}(owner.Spec.PullSecrets)
+	}(pullSecretsOf(owner, task))
 	return nil
 }
 
-func (e *Inline) run(ctx context.Context, task stage.Task, secrets []api.PullSecret) stage.Outcome {
+func (e *Inline) run(ctx context.Context, task stage.Task, secrets []string) stage.Outcome {
 	host := ""
 	if task.Kind == stage.Prepare {
-		host = hostOf(task.Upstream)
-	} else {
-		secrets = nil
+		host, _, _ = strings.Cut(task.Upstream, "/")
 	}
 	slots, _ := e.hosts.Get(host, func() (parallel.Slots, error) { return make(parallel.Slots, parallelAttempts), nil }) // that can't fail
 	defer slots.Take()()
-	var logins registry.Logins
-	for _, named := range secrets {
+	logins, lacking := stage.ReadLogins(secrets, func(name string) ([]byte, error) {
 		var secret corev1.Secret
-		err := e.Secrets.Get(ctx, types.NamespacedName{Namespace: task.Namespace, Name: named.Name}, &secret)
-		if err == nil {
-			err = registry.CheckLogin(secret.Data[corev1.DockerConfigJsonKey])
-		}
-		if logins = append(logins, secret.Data[corev1.DockerConfigJsonKey]); err != nil { // the Secret may be on its way
-			return stage.Outcome{Result: stage.Unavailable, Message: stage.Brief(fmt.Sprintf("the pull secret %s: %v", named.Name, err))}
-		}
+		err := e.Secrets.Get(ctx, types.NamespacedName{Namespace: task.Namespace, Name: name}, &secret)
+		return secret.Data[corev1.DockerConfigJsonKey], err
+	}, registry.CheckLogin)
+	if lacking != nil {
+		return *lacking
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.Deadline)
 	defer cancel()
 	return e.Gate.Run(ctx, task, logins)
-}
-
-func hostOf(repository string) string {
-	host, _, _ := strings.Cut(repository, "/")
-	return host
 }
 
 // Observe implements Executor.

@@ -52,7 +52,7 @@ func (k Jobs) Build(owner *api.MirroredImage, name string, task stage.Task) (cli
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: volume.Name, MountPath: path})
 	}
 	mount(corev1.Volume{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}, "/tmp")
-	if volume, paths := pullSecrets(owner); task.Kind == stage.Prepare && paths != "" {
+	if volume, paths := projected(pullSecretsOf(owner, task)); paths != "" {
 		mount(volume, pullSecretsFolder)
 		container.Args = append(container.Args, "--pull-secrets="+paths)
 	}
