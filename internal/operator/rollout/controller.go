@@ -77,27 +77,11 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		Complete(&reconciler{options, mgr.GetClient(), mgr.GetAPIReader(), clients.Discovery(), clients.CoreV1().RESTClient(), mgr.GetEventRecorder("outfit-operator")})
 }
 
-// Reconcile decides on the cache, and again on the API server's own word before it cordons a node or starts a Job.
+// Reconcile takes the rollout one move on.
 func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	s, err := r.observe(ctx, r.client)
+	s, moves, err := r.decide(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
-	}
-	moves := upgrade.Next(s.World)
-	if moves.Cordons {
-		if s.Obstacle, err = r.obstacle(ctx, s); err != nil {
-			return reconcile.Result{}, err
-		}
-		moves = upgrade.Next(s.World)
-	}
-	if moves.Cordons || len(moves.Launch) > 0 {
-		if s, err = r.observe(ctx, r.live); err == nil {
-			s.Obstacle, err = r.obstacle(ctx, s)
-		}
-		if err != nil {
-			return reconcile.Result{}, err
-		}
-		moves = upgrade.Next(s.World)
 	}
 	refusal, err := r.act(ctx, s, moves)
 	if err == nil {
@@ -111,6 +95,24 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	default:
 		return reconcile.Result{RequeueAfter: r.PollInterval}, nil
 	}
+}
+
+// decide goes by the cache, but by the API server's own word before a node is cordoned or a Job started.
+func (r *reconciler) decide(ctx context.Context) (_ *snapshot, none upgrade.Moves, _ error) {
+	s, err := r.observe(ctx, r.client)
+	if err != nil {
+		return nil, none, err
+	}
+	if moves := upgrade.Next(s.World); !moves.Cordons && len(moves.Launch) == 0 {
+		return s, moves, nil
+	}
+	if s, err = r.observe(ctx, r.live); err == nil {
+		s.Obstacle, err = r.obstacle(ctx, s)
+	}
+	if err != nil {
+		return nil, none, err
+	}
+	return s, upgrade.Next(s.World), nil
 }
 
 // act returns apart why a Job couldn't be made, since the status should say that.
