@@ -95,7 +95,7 @@ func (c *Cluster) PlanUpgrade(ctx context.Context, aim Aim) (*Upgrade, error) {
 		}
 	}
 	u.Decision, u.UnderWay = upgrade.Decide(p.Cluster, u.request), len(p.UnderWay()) > 0
-	if u.refuseRestating(p.Target); ctx.Err() != nil || u.Refuses() && !u.Writes() {
+	if u.refuseRestating(p.Target); ctx.Err() != nil || u.OnlyRefuses() {
 		return u, ctx.Err()
 	} else if p.noCRD && u.Writes() {
 		return nil, fault.WithHint(errors.New("the cluster has no NodeVersion resource"), "install the operator's chart with upgrades.enabled=true")

@@ -47,7 +47,7 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 	if readErr == nil && created != "" && p.Target.Components != created {
 		readErr = c.Delete(ctx, configMaps+"/"+created)
 	}
-	if err = cmp.Or(err, readErr); err != nil || u.Refuses() && !u.Writes() {
+	if err = cmp.Or(err, readErr); err != nil || u.OnlyRefuses() {
 		return err
 	}
 	if u.Written, u.UnderWay = true, len(p.UnderWay()) > 0; written != nil && u.nodeVersion(p) != nil {
@@ -80,7 +80,7 @@ func (c *Cluster) judgeAgain(u *Upgrade, p present, agreed upgrade.Decision) {
 // nodeVersion returns it as it should be, or nil if it needs no write.
 func (u *Upgrade) nodeVersion(p present) *api.NodeVersion {
 	wanted := p.stored.DeepCopy()
-	if u.Refuses() && !u.Writes() || wanted == nil && !u.Writes() {
+	if u.OnlyRefuses() || wanted == nil && !u.Writes() {
 		return nil
 	} else if wanted == nil {
 		wanted = &api.NodeVersion{

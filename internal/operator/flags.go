@@ -110,20 +110,21 @@ func Usage() string {
 func (s *settings) check(f *flag.FlagSet) error {
 	s.executor = strings.ToLower(s.executor)
 	runsJobs := s.executor == job || s.upgrades
-	needs := map[string]bool{
-		"prepare-template --executor argo": s.executor == argo, "promotion-template --executor argo": s.executor == argo, "cleanup-template --executor argo": s.executor == argo,
-		"registry-secret --executor job": s.executor == job, "image-pull-secret --executor job or --upgrades": runsJobs,
-		"image --executor job, --upgrades or --webhook": runsJobs || s.webhook != "", "drain-timeout --upgrades": s.upgrades, "step-timeout --upgrades": s.upgrades,
-		"webhook-address --webhook": s.webhook != "", "exempt-image --webhook": s.webhook != "", "own-namespace --webhook or --leader-elect": s.webhook != "" || s.leaderElect,
-	}
 	var errs []error
-	f.Visit(func(given *flag.Flag) {
-		for need, met := range needs {
-			if others, is := strings.CutPrefix(need, given.Name+" "); is && !met {
+	need := func(others string, met bool, names ...string) {
+		f.Visit(func(given *flag.Flag) {
+			if !met && slices.Contains(names, given.Name) {
 				errs = append(errs, fmt.Errorf("--%s has no effect without %s", given.Name, others))
 			}
-		}
-	})
+		})
+	}
+	need("--executor argo", s.executor == argo, "prepare-template", "promotion-template", "cleanup-template")
+	need("--executor job", s.executor == job, "registry-secret")
+	need("--executor job or --upgrades", runsJobs, "image-pull-secret")
+	need("--executor job, --upgrades or --webhook", runsJobs || s.webhook != "", "image")
+	need("--upgrades", s.upgrades, "drain-timeout", "step-timeout")
+	need("--webhook", s.webhook != "", "webhook-address", "exempt-image")
+	need("--webhook or --leader-elect", s.webhook != "" || s.leaderElect, "own-namespace")
 	if own, err := os.ReadFile(namespaceFile); err == nil && s.ownNamespace == "" {
 		s.ownNamespace = strings.TrimSpace(string(own))
 	}

@@ -60,6 +60,9 @@ func (d Decision) Refuses() bool {
 	return d.Kubernetes.Outcome == Refused || d.Image.Outcome == Refused
 }
 
+// OnlyRefuses reports whether a half is refused and none goes ahead, in which case nothing else is written either.
+func (d Decision) OnlyRefuses() bool { return d.Refuses() && !d.Writes() }
+
 // Decide judges a request against a cluster as it is.
 func Decide(c Cluster, r Request) Decision {
 	d := Decision{Half{Outcome: Skipped}, Half{Outcome: Skipped}}

@@ -27,9 +27,10 @@ func namesOf(nodes []*Node) (names []string) {
 	return names
 }
 
+func (r *rollout) hold(why Hold, message string) { r.Report.Hold, r.Report.Message = why, message }
+
 // findHold applies the version rule again, since a NodeVersion can be written by hand.
 func (r *rollout) findHold() {
-	hold := func(why Hold, message string) { r.Report.Hold, r.Report.Message = why, message }
 	failed := r.where(func(n Node) bool { return n.Mark.Phase == Failed })
 	waiting := r.where(func(n Node) bool { return r.Target.Needs(n) && !n.Mark.IsOut() })
 	var objections []string
@@ -41,14 +42,14 @@ func (r *rollout) findHold() {
 	}
 	switch {
 	case len(failed) > 0:
-		hold(NodeFailed, fmt.Sprintf("the node %s failed: %s", failed[0].Name, failed[0].Mark.Reason))
+		r.hold(NodeFailed, fmt.Sprintf("the node %s failed: %s", failed[0].Name, failed[0].Mark.Reason))
 	case r.Unusable != "" && len(r.where(r.Target.Needs)) > 0:
-		hold(Blocked, r.Unusable)
+		r.hold(Blocked, r.Unusable)
 	case len(waiting) == 0:
 	case r.Target.Paused:
-		hold(Paused, "the rollout is paused")
+		r.hold(Paused, "the rollout is paused")
 	case len(objections) > 0:
-		hold(Blocked, objections[0])
+		r.hold(Blocked, objections[0])
 	}
 }
 
@@ -64,7 +65,7 @@ func (r *rollout) startChecks() (allChecked bool) {
 		}
 	}
 	if len(down) > 0 && checking == 0 && len(r.where(func(n Node) bool { return n.Mark.IsOut() })) == 0 {
-		r.Report.Hold, r.Report.Message = Blocked, fmt.Sprintf("no further node is started until %s is Ready, or is deleted", words.Some(down))
+		r.hold(Blocked, fmt.Sprintf("no further node is started until %s is Ready, or is deleted", words.Some(down)))
 	}
 	return checking+len(down) == 0
 }
@@ -86,7 +87,7 @@ func (r *rollout) startDrains() {
 		})
 		switch {
 		case r.Obstacle != "":
-			r.Report.Hold, r.Report.Message = Blocked, r.Obstacle
+			r.hold(Blocked, r.Obstacle)
 		case n.ControlPlane && len(down) > 0:
 			r.awaited = fmt.Sprintf("%s waits for %s to be Ready, with every control-plane pod", n.Name, words.Some(namesOf(down)))
 		case !n.ControlPlane && r.Target.NeedsKubernetes(*n) && Compare(r.ControlPlane, r.Target.Kubernetes) < 0:

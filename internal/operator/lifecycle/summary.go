@@ -120,12 +120,12 @@ func (s *step) summarise() {
 	if len(notable) > 0 {
 		worst = notable[0]
 	}
-	if worst.message = quote(notable); worst.gravity <= lingering && s.object.DeletionTimestamp == nil {
+	ready := worst.gravity <= lingering && s.object.DeletionTimestamp == nil
+	if worst.message = quote(notable); ready {
 		worst.reason, worst.message = "Served", strings.TrimSuffix(words.Count(served, "digest")+" served; "+worst.message, "; ")
 	}
 	s.status.ObservedGeneration = s.object.Generation
 	s.status.Message, s.status.Served = worst.message, fmt.Sprintf("%d/%d", served, len(s.wanted))
-	ready := worst.gravity <= lingering && s.object.DeletionTimestamp == nil
 	// A failure is final only once the other digests have come to rest.
 	progressing := slices.ContainsFunc(notable, func(n standing) bool { return n.gravity == moving || n.gravity == delayed })
 	s.set(api.ConditionReady, statusOf(ready), worst)
