@@ -61,6 +61,8 @@ func (r *rollout) awaitJob(n *Node, job Job, late bool) {
 			n.Image, n.ImageVersion = n.Mark.Image, n.Mark.ImageVersion
 		}
 		n.Mark.Phase, n.Mark.Since, n.Mark.Job = Returning, r.Now, ""
+	case late && job.Hindrance != "":
+		r.fail(n, fmt.Sprintf("after %s %s", r.StepTimeout, job.Hindrance))
 	case late:
 		r.fail(n, fmt.Sprintf("its Job didn't end within %s", r.StepTimeout))
 	}

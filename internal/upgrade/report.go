@@ -41,7 +41,9 @@ func (r *rollout) report() {
 		list := lists[r.Target.StandingOf(n)]
 		*list = append(*list, n.Name)
 		report.Kubernetes = report.Kubernetes || r.Target.NeedsKubernetes(n) || n.Mark.Kubernetes != ""
-		switch {
+		switch hindrance := r.Jobs[n.Mark.Job].Hindrance; {
+		case hindrance != "":
+			doing = append(doing, n.Name+" waits: "+hindrance)
 		case n.Mark.Phase == Checking:
 			checking = append(checking, n.Name)
 		case n.Mark.Phase == Draining:

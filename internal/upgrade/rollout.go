@@ -23,6 +23,8 @@ type World struct {
 type Job struct {
 	Ended   bool
 	Failure string
+	// Hindrance says why it can't begin.
+	Hindrance string
 }
 
 // Launch is a Job to create.

@@ -26,6 +26,9 @@ func TestWhatHaltsOrHoldsARollout(t *testing.T) {
 			w.Nodes[0].Mark, w.Nodes[0].Cordoned, w.Staying = Mark{Phase: Draining, Since: late, Target: id}, true, map[string]string{"a": "p stays"}
 		}, "failed+ checked the node a failed: it wasn't drained within 1h0m0s: p stays"},
 		"a step's time-out": {func(w *World, id string) { w.Nodes[0].Mark = Mark{Phase: Upgrading, Since: late, Target: id} }, "failed checked the node a failed: its Job didn't end"},
+		"a Job that never got its image": {func(w *World, id string) {
+			w.Nodes[0].Mark, w.Jobs = Mark{Phase: Checking, Since: late, Target: id, Job: "j"}, map[string]Job{"j": {Hindrance: "its Job can't pull"}}
+		}, "failed checked the node a failed: after 1h0m0s its Job can't pull"},
 		"a kubelet that stays old": {func(w *World, id string) {
 			w.Nodes[0].Mark = Mark{Phase: Returning, Since: late, Target: id, Kubernetes: "v1.34.3"}
 		},

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -47,19 +48,36 @@ func repeat(t *testing.T, work func(ctx context.Context)) {
 	})
 }
 
+// setPod reports false if the Job can't have one.
+func setPod(ctx context.Context, s *kubetest.Server, job *batchv1.Job, phase corev1.PodPhase, state corev1.ContainerState) bool {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: job.Name, Namespace: job.Namespace, Labels: job.Spec.Template.Labels}, Spec: job.Spec.Template.Spec}
+	if s.Get(ctx, client.ObjectKeyFromObject(pod), pod) != nil && s.Create(ctx, pod) != nil {
+		return false
+	}
+	pod.Status.Phase, pod.Status.ContainerStatuses = phase, []corev1.ContainerStatus{{Name: "outfit", Image: pod.Spec.Containers[0].Image, State: state}}
+	imagetest.Check(s.Status().Update(ctx, pod))
+	return true
+}
+
+// denyImage leaves a Job as the kubelet does that can't pull its image.
+func denyImage(ctx context.Context, s *kubetest.Server, job *batchv1.Job) {
+	if job.Status.Active == 0 && setPod(ctx, s, job, corev1.PodPending, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull", Message: "401 Unauthorized"}}) {
+		job.Status.StartTime, job.Status.Active, job.Status.Ready = new(metav1.Now()), 1, new(int32(0))
+		imagetest.Check(client.IgnoreNotFound(s.Status().Update(ctx, job)))
+	}
+}
+
 // endJob stands in for the kubelet and the Job controller. A failure's message is left in a pod.
 func endJob(ctx context.Context, s *kubetest.Server, job *batchv1.Job, failure string) {
 	now := metav1.Now()
 	kinds := []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
-	if job.Status.StartTime, job.Status.CompletionTime = &now, &now; failure != "" {
+	if job.Status.StartTime, job.Status.CompletionTime = cmp.Or(job.Status.StartTime, &now), &now; failure != "" {
 		kinds, job.Status.CompletionTime = []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}, nil
-		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: job.Name, Namespace: job.Namespace, Labels: job.Spec.Template.Labels}, Spec: job.Spec.Template.Spec}
-		if s.Create(ctx, pod) != nil {
+		if !setPod(ctx, s, job, corev1.PodFailed, corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: failure}}) {
 			return
 		}
-		pod.Status.Phase, pod.Status.ContainerStatuses = corev1.PodFailed, []corev1.ContainerStatus{{Name: "outfit", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Message: failure}}}}
-		imagetest.Check(s.Status().Update(ctx, pod))
 	}
+	job.Status.Active = 0
 	for _, kind := range kinds {
 		job.Status.Conditions = append(job.Status.Conditions, batchv1.JobCondition{Type: kind, Status: corev1.ConditionTrue})
 	}
@@ -239,6 +257,20 @@ func TestPullSecretsAreAwaitedAndAFailureHasItsCause(t *testing.T) {
 		}))
 		w.holds(1)
 	})
+}
+
+func TestAJobThatCannotPullOutfitsImageSaysSoAndGoesOnOnceItCan(t *testing.T) {
+	w := newWorld(t, values{"executor": "job"})
+	w.create(w.image("app"))
+	var jobs batchv1.JobList
+	eventually(t, func() string {
+		imagetest.Check(w.List(t.Context(), &jobs, client.InNamespace(w.namespace)))
+		return unless(len(jobs.Items) > 0, "there is no Job")
+	})
+	denyImage(t.Context(), w.Server, &jobs.Items[0])
+	w.settles(kstatus.InProgressStatus, "its prepare waits: its Job can't pull Outfit's image example.com/outfit:1: 401 Unauthorized")
+	repeat(t, w.runJobs)
+	w.holds(1)
 }
 
 func TestWorkOfAnotherOwnerIsNotAdopted(t *testing.T) {

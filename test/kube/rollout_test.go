@@ -117,6 +117,8 @@ func (m *machines) runJobs(ctx context.Context) {
 		m.mu.Unlock()
 		switch {
 		case len(job.Status.Conditions) > 0 || trouble == "hangs" && !step.Check:
+		case trouble == "can't pull":
+			denyImage(ctx, m.Server, &job)
 		case step.Check && trouble == "can't fetch", !step.Check && trouble == "fails":
 			endJob(ctx, m.Server, &job, "error: it "+trouble)
 		case step.Check:
@@ -221,6 +223,9 @@ func TestARolloutKeepsItsOrderAndBudgetThroughFailuresAndKills(t *testing.T) {
 	m.patch(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "worker-05"}}, "spec: {unschedulable: true}")
 	imagetest.Check(m.Put(t.Context(), fmt.Sprintf("{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: app, namespace: default}, spec: {minAvailable: %d, selector: {matchLabels: {app: app}}}}", replicas)))
 
+	m.set("worker-20", "can't pull")
+	follow("--no-wait").Exits(0)
+	m.says("worker-20 waits: its Job can't pull Outfit's image outfit: 401 Unauthorized")
 	m.set("worker-20", "can't fetch")
 	follow().Exits(1).Says("the node worker-20 failed: it can't fetch", "kubectl logs -n kube-system job/outfit-checking-worker-20-", "--retry")
 	m.rests("worker-05")

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/operator/lifecycle"
 	"github.com/outfit/outfit/internal/stage"
 )
 
@@ -90,26 +91,29 @@ func (k Workflows) Build(owner *api.MirroredImage, name string, task stage.Task)
 	return work, work.UnmarshalJSON(data)
 }
 
-// Outcome implements Kind.
-//
-//nolint:nilnil // work that is still running has none
-func (k Workflows) Outcome(_ context.Context, work client.Object) (*stage.Outcome, error) {
+// Read implements Kind.
+func (k Workflows) Read(_ context.Context, work client.Object) (lifecycle.Work, error) {
 	w, is := work.(*unstructured.Unstructured)
 	if !is {
-		return nil, fmt.Errorf("%s is not a Workflow", work.GetName())
+		return lifecycle.Work{}, fmt.Errorf("%s is not a Workflow", work.GetName())
 	}
+	return lifecycle.Work{Outcome: k.outcomeOf(w)}, nil
+}
+
+// outcomeOf returns nil for a Workflow that hasn't ended.
+func (k Workflows) outcomeOf(w *unstructured.Unstructured) *stage.Outcome {
 	phase, _, _ := unstructured.NestedString(w.Object, "status", "phase") // a new one has no status
 	message, _, _ := unstructured.NestedString(w.Object, "status", "message")
 	switch {
 	case phase == "Succeeded":
-		return &stage.Outcome{Result: stage.Succeeded}, nil
+		return &stage.Outcome{Result: stage.Succeeded}
 	case (phase == "Failed" || phase == "Error") && disrupted.MatchString(message):
-		return &stage.Outcome{Result: stage.Unavailable, Message: stage.Brief(message)}, nil
+		return &stage.Outcome{Result: stage.Unavailable, Message: stage.Brief(message)}
 	case phase == "Failed" || phase == "Error":
-		return new(stage.ParseFailure(cmp.Or(message, "its Workflow ended as "+phase))), nil
+		return new(stage.ParseFailure(cmp.Or(message, "its Workflow ended as "+phase)))
 	case phase == "" && time.Since(w.GetCreationTimestamp().Time) > k.Deadline:
-		return &stage.Outcome{Result: stage.Failed, Message: "no Argo controller took its Workflow up before the deadline"}, nil
+		return &stage.Outcome{Result: stage.Failed, Message: "no Argo controller took its Workflow up before the deadline"}
 	default:
-		return nil, nil
+		return nil
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	api "github.com/outfit/outfit/api/v1alpha1"
 	"github.com/outfit/outfit/internal/operator/jobs"
+	"github.com/outfit/outfit/internal/operator/lifecycle"
 	"github.com/outfit/outfit/internal/stage"
 )
 
@@ -73,20 +74,20 @@ func (k Jobs) Build(owner *api.MirroredImage, name string, task stage.Task) (cli
 	}}, nil
 }
 
-// Outcome implements Kind.
-func (k Jobs) Outcome(ctx context.Context, work client.Object) (*stage.Outcome, error) {
+// Read implements Kind.
+func (k Jobs) Read(ctx context.Context, work client.Object) (lifecycle.Work, error) {
 	job, is := work.(*batchv1.Job)
 	if !is {
-		return nil, fmt.Errorf("%s is not a Job", work.GetName())
+		return lifecycle.Work{}, fmt.Errorf("%s is not a Job", work.GetName())
 	}
-	switch end, err := jobs.EndOf(ctx, k.Live, job); {
-	case err != nil || end == nil:
-		return nil, err
-	case end.Succeeded:
-		return &stage.Outcome{Result: stage.Succeeded}, nil
-	case end.Disrupted:
-		return &stage.Outcome{Result: stage.Unavailable, Message: stage.Brief(end.Message)}, nil
+	switch state, err := jobs.StateOf(ctx, k.Live, job); {
+	case err != nil || !state.Ended:
+		return lifecycle.Work{Hindrance: state.Hindrance}, err
+	case state.Succeeded:
+		return lifecycle.Work{Outcome: &stage.Outcome{Result: stage.Succeeded}}, nil
+	case state.Disrupted:
+		return lifecycle.Work{Outcome: &stage.Outcome{Result: stage.Unavailable, Message: stage.Brief(state.Message)}}, nil
 	default:
-		return new(stage.ParseFailure(end.Message)), nil
+		return lifecycle.Work{Outcome: new(stage.ParseFailure(state.Message))}, nil
 	}
 }

@@ -25,8 +25,7 @@ type Kind interface {
 	New() client.Object
 	NewList() client.ObjectList
 	Build(owner *api.MirroredImage, name string, task stage.Task) (client.Object, error)
-	// Outcome returns nil for work that hasn't ended.
-	Outcome(ctx context.Context, work client.Object) (*stage.Outcome, error)
+	Read(ctx context.Context, work client.Object) (lifecycle.Work, error)
 }
 
 // Remote runs attempts as objects of a Kind, in their owner's namespace.
@@ -93,11 +92,11 @@ func (e *Remote) Observe(ctx context.Context, owner *api.MirroredImage) (map[str
 			observed[name] = lifecycle.Work{Foreign: true}
 			continue
 		}
-		outcome, err := e.Kind.Outcome(ctx, work)
+		read, err := e.Kind.Read(ctx, work)
 		if err != nil {
 			return nil, err
 		}
-		observed[name] = lifecycle.Work{Outcome: outcome}
+		observed[name] = read
 	}
 	inline, err := e.Inline.Observe(ctx, owner)
 	maps.Copy(observed, inline)

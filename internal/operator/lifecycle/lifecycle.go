@@ -33,6 +33,8 @@ type Work struct {
 	Foreign bool
 	// Outcome is nil until it has ended.
 	Outcome *stage.Outcome
+	// Hindrance says why it exists but can't begin.
+	Hindrance string
 }
 
 // Topic is what a question asks.

@@ -56,6 +56,8 @@ func (s *step) standingOf(d *api.DigestStatus) standing {
 			return standing{stuck, "AttemptFailed", failure(kind, a)}
 		case a.Phase == api.PhasePending && s.Refusal[a.WorkflowName] != "":
 			return standing{delayed, "Unavailable", fmt.Sprintf("its %s can't be started: %s", kind, s.Refusal[a.WorkflowName])}
+		case s.Work[a.WorkflowName].Hindrance != "":
+			return standing{delayed, "Unavailable", fmt.Sprintf("its %s waits: %s", kind, s.Work[a.WorkflowName].Hindrance)}
 		case a.Deferrals > 0 && a.Phase != api.PhaseSucceeded && d.Scan != api.ScanRejected:
 			return standing{delayed, "Unavailable", fmt.Sprintf("its %s will be tried again: %s", kind, a.Message)}
 		}

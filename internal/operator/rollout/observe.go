@@ -80,13 +80,13 @@ func (r *reconciler) observeJobs(ctx context.Context, from client.Reader, s *sna
 	}
 	for i := range list.Items {
 		job := &list.Items[i]
-		end, err := jobs.EndOf(ctx, r.live, job)
+		state, err := jobs.StateOf(ctx, r.live, job)
 		if err != nil {
 			return err
 		}
-		seen := upgrade.Job{Ended: end != nil}
-		if end != nil && !end.Succeeded {
-			seen.Failure = fmt.Sprintf("%s\n  its whole log: kubectl logs -n %s job/%s", lastLineFirst(end.Message), job.Namespace, job.Name)
+		seen := upgrade.Job{Ended: state.Ended, Hindrance: state.Hindrance}
+		if state.Ended && !state.Succeeded {
+			seen.Failure = fmt.Sprintf("%s\n  its whole log: kubectl logs -n %s job/%s", lastLineFirst(state.Message), job.Namespace, job.Name)
 		}
 		s.Jobs[job.Name] = seen
 	}
