@@ -58,7 +58,7 @@ func (c *Cluster) read(ctx context.Context) (p present, _ error) {
 	if p.nodes, err = kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes"); err != nil {
 		return p, err
 	}
-	pods, err := kube.List[corev1.Pod](ctx, c.Client, "/api/v1/namespaces/kube-system/pods?"+kube.ControlPlanePods)
+	pods, err := kube.List[corev1.Pod](ctx, c.Client, "/api/v1/namespaces/kube-system/pods?labelSelector="+kube.ControlPlanePods)
 	if err == nil {
 		p.Cluster, err = kube.ClusterOf(controlPlane, p.nodes, pods, p.stored)
 	}

@@ -93,16 +93,21 @@ func Get[T any](ctx context.Context, c *Client, path string) (*T, error) {
 	return send[T](ctx, c, func() *rest.Request { return c.rest.Get().AbsPath(path) })
 }
 
-// Each hands over the objects of a collection, a page at a time. A label selector may follow the path, after a ?.
+// Each hands over the objects of a collection, a page at a time. A query with a labelSelector or a fieldSelector may follow the path.
 func Each[T any](ctx context.Context, c *Client, path string, use func(T) error) error {
 	type page struct {
 		Metadata metav1.ListMeta `json:"metadata"`
 		Items    []T             `json:"items"`
 	}
-	path, selector, _ := strings.Cut(path, "?")
+	path, query, _ := strings.Cut(path, "?")
+	selectors, err := url.ParseQuery(query)
+	if err != nil {
+		return err
+	}
 	for next := ""; ; {
 		got, err := send[page](ctx, c, func() *rest.Request {
-			return c.rest.Get().AbsPath(path).Param("labelSelector", selector).Param("limit", pageSize).Param("continue", next)
+			return c.rest.Get().AbsPath(path).Param("labelSelector", selectors.Get("labelSelector")).Param("fieldSelector", selectors.Get("fieldSelector")).
+				Param("limit", pageSize).Param("continue", next)
 		})
 		if err != nil {
 			return err

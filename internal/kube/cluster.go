@@ -14,6 +14,9 @@ import (
 	"github.com/outfit/outfit/internal/version"
 )
 
+// OperatorLease is the name of the one that the operator renews in its own namespace.
+const OperatorLease = "outfit-operator"
+
 // ControlPlanePods selects kubeadm's static ones, in kube-system.
 const ControlPlanePods = "tier=control-plane"
 

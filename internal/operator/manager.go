@@ -109,7 +109,7 @@ func (s *settings) newManager() (manager.Manager, error) {
 	return manager.New(config, manager.Options{
 		Scheme: types, Cache: s.cacheOptions(), Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 		Metrics: metrics.Options{BindAddress: cmp.Or(s.metricsAddress, "0")}, HealthProbeBindAddress: s.probeAddress,
-		LeaderElection: s.leaderElect, LeaderElectionID: "outfit-operator", LeaderElectionNamespace: s.ownNamespace, LeaderElectionReleaseOnCancel: true,
+		LeaderElection: s.leaderElect, LeaderElectionID: kube.OperatorLease, LeaderElectionNamespace: s.ownNamespace, LeaderElectionReleaseOnCancel: true,
 		// An upgrade restarts the API server, which shouldn't cost the lease.
 		LeaseDuration: new(time.Minute), RenewDeadline: new(45 * time.Second), RetryPeriod: new(5 * time.Second),
 	})
