@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,21 +41,18 @@ func (g *Gate) transportTo(url spec.DownloadURL) (*web.Transport, error) {
 
 // PinComponents returns official components' hashes by URL: those that are known, and the rest from the .sha256 beside each.
 func (g *Gate) PinComponents(ctx context.Context, components []upgrade.Component, known map[string]digest.Digest) (map[string]digest.Digest, error) {
-	type found struct {
-		hash digest.Digest
-		err  error
+	hashes, errs := parallel.Try(components, parallelBlobs, func(c upgrade.Component) (digest.Digest, error) {
+		if hash := known[c.URL]; hash != "" {
+			return hash, nil
+		}
+		return g.publishedHash(ctx, spec.DownloadURL(c.URL+".sha256"))
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
 	}
 	pinned := map[string]digest.Digest{}
-	for i, f := range parallel.Map(components, parallelBlobs, func(c upgrade.Component) (f found) {
-		if f.hash = known[c.URL]; f.hash == "" {
-			f.hash, f.err = g.publishedHash(ctx, spec.DownloadURL(c.URL+".sha256"))
-		}
-		return f
-	}) {
-		if f.err != nil {
-			return nil, f.err
-		}
-		pinned[components[i].URL] = f.hash
+	for n, c := range components {
+		pinned[c.URL] = hashes[n]
 	}
 	return pinned, nil
 }

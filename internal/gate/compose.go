@@ -102,10 +102,11 @@ func (c composer) compose(ctx context.Context, made *composition) error {
 	}
 	made.provenance, made.files = compose.NewProvenance(matrix, c.created), map[string]digest.Digest{}
 	var manifests []v1.Descriptor
-	for _, s := range parallel.Map(platforms, parallelInputs, func(platform image.Platform) *stack { return c.stack(ctx, platform) }) {
-		if s.err != nil {
-			return s.err
-		}
+	stacks, errs := parallel.Try(platforms, parallelInputs, func(platform image.Platform) (stack, error) { return c.stack(ctx, platform) })
+	if err := cmp.Or(errs...); err != nil {
+		return err
+	}
+	for _, s := range stacks {
 		manifests, made.provenance.Layers[image.PlatformOf(*s.manifest.Platform).String()] = append(manifests, s.manifest), s.sources
 		made.warnings = slices.Compact(slices.Sorted(slices.Values(append(made.warnings, s.warnings...))))
 		for _, source := range s.sources {
@@ -160,39 +161,40 @@ type stack struct {
 	manifest v1.Descriptor
 	sources  []compose.Source
 	warnings []string
-	err      error
 }
 
-func (c composer) stack(ctx context.Context, platform image.Platform) *stack {
+func (c composer) stack(ctx context.Context, platform image.Platform) (s stack, _ error) {
 	var faults document.Faults
-	s, recipe := &stack{}, c.image.Recipe(c.image.Variant, platform, &faults)
-	if s.err = faults.Err(); s.err != nil {
-		return s
+	recipe := c.image.Recipe(c.image.Variant, platform, &faults)
+	if err := faults.Err(); err != nil {
+		return s, err
 	}
 	building := compose.NewImage(platform, c.created)
 	var deliveries []delivery
 	var base *rootfs.Tree
-	if s.err = parallel.All(func() (err error) {
+	if err := parallel.All(func() (err error) {
 		base, s.sources, err = c.inherit(ctx, recipe, building)
 		return err
 	}, func() error {
 		deliveries = parallel.Map(recipe.Copy, parallelInputs, func(entry spec.Copy) delivery { return c.collect(ctx, entry, platform) })
 		return nil
-	}); s.err != nil {
-		return s
+	}); err != nil {
+		return s, err
 	}
 	planner := compose.NewPlanner(base)
 	planner.Guarded = func(name string) bool { return scan.Vouches(base, name) }
 	sources, err := c.addLayers(ctx, recipe, planner, deliveries, building)
-	if s.sources, s.err = append(s.sources, sources...), err; err == nil {
-		s.manifest, s.err = building.Write(c.Embedded.Blobs.Create, recipe.Config)
+	if err != nil {
+		return s, err
 	}
+	s.sources = append(s.sources, sources...)
+	s.manifest, err = building.Write(c.Embedded.Blobs.Create, recipe.Config)
 	for name, target := range recipe.Links {
 		if planner.Dangles(name) {
 			s.warnings = append(s.warnings, fmt.Sprintf("the link %s leads to %s, which the image doesn't have", name, target))
 		}
 	}
-	return s
+	return s, err
 }
 
 // inherit starts an image from its base, whose layers it brings into the embedded store.

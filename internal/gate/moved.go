@@ -44,39 +44,36 @@ func (g *Gate) Moved(ctx context.Context) ([]Moved, error) {
 	if err != nil {
 		return nil, err
 	}
-	type finding struct {
-		Moved
+	type use struct {
 		pinning
-		err error
+		name, through string
 	}
-	var findings []*finding
+	var uses []use
 	for _, i := range g.project.Images() {
 		if i.Name != i.Origin {
 			continue
 		}
 		for _, within := range g.withParts(i) {
-			about := Moved{Name: i.Name}
+			through := ""
 			if within.Origin != i.Origin {
-				about.Through = within.Origin
+				through = within.Origin
 			}
 			for _, p := range pinningsOf(within, current) {
-				findings = append(findings, &finding{Moved: about, pinning: p})
+				uses = append(uses, use{p, i.Name, through})
 			}
 		}
 	}
 	var answers parallel.Once[pinning, Moved]
-	_ = parallel.Each(findings, parallelImages, func(f *finding) error { // each has its own error
-		found, err := answers.Get(f.pinning, func() (Moved, error) { return g.lookAgain(ctx, f.pinning) })
-		found.Name, found.Through = f.Name, f.Through
-		f.Moved, f.err = found, err
-		return nil
+	found, failures := parallel.Try(uses, parallelImages, func(u use) (Moved, error) {
+		return answers.Get(u.pinning, func() (Moved, error) { return g.lookAgain(ctx, u.pinning) })
 	})
 	moved, errs := []Moved{}, []error{}
-	for _, f := range findings {
-		if f.err != nil && f.Through == "" {
-			errs = append(errs, fmt.Errorf("image %s: %w", f.Name, f.err))
-		} else if f.err == nil && (f.Gone || f.Now != f.Locked) {
-			moved = append(moved, f.Moved)
+	for n, m := range found {
+		m.Name, m.Through = uses[n].name, uses[n].through
+		if err := failures[n]; err != nil && m.Through == "" {
+			errs = append(errs, fmt.Errorf("image %s: %w", m.Name, err))
+		} else if err == nil && (m.Gone || m.Now != m.Locked) {
+			moved = append(moved, m)
 		}
 	}
 	return moved, errors.Join(errs...)

@@ -146,20 +146,13 @@ func (g *Gate) toRefresh(update lock.Update) (map[string]bool, error) {
 }
 
 func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current lock.Lock, pins *Pins) {
-	type resolution struct {
-		digest digest.Digest
-		err    error
-	}
-	for n, result := range parallel.Map(images, parallelImages, func(i project.Image) resolution {
-		id, err := g.resolve(ctx, sourceOf(i))
-		return resolution{id, err}
-	}) {
-		i := images[n]
-		if result.err == nil {
-			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: result.digest}
+	ids, errs := parallel.Try(images, parallelImages, func(i project.Image) (digest.Digest, error) { return g.resolve(ctx, sourceOf(i)) })
+	for n, i := range images {
+		if errs[n] == nil {
+			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: ids[n]}
 			continue
 		}
-		pins.Unresolved[i.Name] = result.err
+		pins.Unresolved[i.Name] = errs[n]
 		if pin, had := current.Images[i.Name]; had {
 			pins.Lock.Images[i.Name] = pin
 		}

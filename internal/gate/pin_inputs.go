@@ -33,26 +33,20 @@ func (g *Gate) pinInputs(ctx context.Context, composed []project.Image, current 
 			p.shared[[2]string{image.RepositoryOf(name), input}] = id
 		}
 	}
-	type outcome struct {
-		inputs map[string]digest.Digest
-		err    error
-	}
-	for n, result := range parallel.Map(composed, parallelImages, func(i project.Image) (o outcome) {
-		o.inputs, o.err = p.pinAll(ctx, i)
-		return o
-	}) {
+	pinned, errs := parallel.Try(composed, parallelImages, func(i project.Image) (map[string]digest.Digest, error) { return p.pinAll(ctx, i) })
+	for n, inputs := range pinned {
 		name := composed[n].Name
-		if result.err != nil {
-			pins.Unresolved[name], result.inputs = result.err, current.Images[name].Inputs
+		if errs[n] != nil {
+			pins.Unresolved[name], inputs = errs[n], current.Images[name].Inputs
 			// A mistyped version must not cost the pins of the one that it replaces.
 			for other, pin := range current.Images {
-				if _, pinned := pins.Lock.Images[other]; !pinned && image.RepositoryOf(other) == image.RepositoryOf(name) {
+				if _, has := pins.Lock.Images[other]; !has && image.RepositoryOf(other) == image.RepositoryOf(name) {
 					pins.Lock.Images[other] = pin
 				}
 			}
 		}
-		if len(result.inputs) > 0 {
-			pins.Lock.Images[name] = lock.Image{Inputs: result.inputs}
+		if len(inputs) > 0 {
+			pins.Lock.Images[name] = lock.Image{Inputs: inputs}
 		}
 	}
 }
@@ -63,24 +57,15 @@ func (p pinner) pinAll(ctx context.Context, i project.Image) (map[string]digest.
 		return nil, err
 	}
 	inputs = slices.DeleteFunc(inputs, func(in spec.Input) bool { return !isPinned(in) })
-	ids, pinned := make([]digest.Digest, len(inputs)), map[string]digest.Digest{}
-	err = parallel.Each(indexes(inputs), parallelInputs, func(n int) (err error) {
-		if ids[n], err = p.pin(ctx, i, inputs[n]); err != nil {
-			return at(inputs[n], err)
-		}
-		return nil
-	})
+	ids, errs := parallel.Try(inputs, parallelInputs, func(in spec.Input) (digest.Digest, error) { return p.pin(ctx, i, in) })
+	pinned := map[string]digest.Digest{}
 	for n, in := range inputs {
+		if errs[n] != nil {
+			return nil, at(in, errs[n])
+		}
 		pinned[in.String()] = ids[n]
 	}
-	return pinned, err
-}
-
-func indexes[Item spec.Input | project.Image](items []Item) (numbers []int) {
-	for n := range items {
-		numbers = append(numbers, n)
-	}
-	return numbers
+	return pinned, nil
 }
 
 func isPinned(in spec.Input) bool { return in.File == "" && in.Image.Transport != image.Project }

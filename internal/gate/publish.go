@@ -53,7 +53,11 @@ type Publication struct {
 func (g *Gate) Publish(ctx context.Context, images []project.Image, results []Result) ([]Publication, error) {
 	broken := slices.IndexFunc(results, func(r Result) bool { return !r.Judged() })
 	publisher := store.NewPublisher(g.registries, g.Embedded.Blobs, g.remote)
-	publications := slices.Concat(parallel.Map(indexes(images), parallelImages, func(n int) (own []Publication) {
+	numbers := make([]int, len(images))
+	for n := range numbers {
+		numbers[n] = n
+	}
+	publications := slices.Concat(parallel.Map(numbers, parallelImages, func(n int) (own []Publication) {
 		i, r := images[n], results[n]
 		for _, repository := range i.Publications() {
 			p := Publication{Name: r.Name, Digest: r.Digest, Reference: string(repository) + ":" + i.Label(), Outcome: Withheld}

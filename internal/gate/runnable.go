@@ -15,18 +15,12 @@ import (
 
 // findPlatforms lists the manifests that must be scanned.
 func (g *Gate) findPlatforms(ctx context.Context, j *job) error {
-	type finding struct {
-		runnable *image.Runnable
-		err      error
-	}
-	for _, found := range parallel.Map(j.graph.Image, parallelBlobs, func(node image.Node) (f finding) {
-		f.runnable, f.err = g.asRunnable(ctx, j, node)
-		return f
-	}) {
-		if found.err != nil {
-			return found.err
-		} else if found.runnable != nil {
-			j.platforms = append(j.platforms, platform{Runnable: *found.runnable})
+	found, errs := parallel.Try(j.graph.Image, parallelBlobs, func(node image.Node) (*image.Runnable, error) { return g.asRunnable(ctx, j, node) })
+	for n, runnable := range found {
+		if errs[n] != nil {
+			return errs[n]
+		} else if runnable != nil {
+			j.platforms = append(j.platforms, platform{Runnable: *runnable})
 		}
 	}
 	return nil

@@ -52,9 +52,11 @@ func Search(ctx context.Context, p *project.Project, query Query, options Option
 		}
 		names, err := r.names(in, query)
 		errs = append(errs, err)
-		for _, found := range parallel.Map(names, parallelModules, func(name spec.Name) finding { return v.examine(in, name, query) }) {
-			if errs = append(errs, found.err); found.match != nil {
-				matches = append(matches, *found.match)
+		found, failures := parallel.Try(names, parallelModules, func(name spec.Name) (*Match, error) { return v.examine(in, name, query) })
+		errs = append(errs, failures...)
+		for _, match := range found {
+			if match != nil {
+				matches = append(matches, *match)
 			}
 		}
 	}
@@ -91,16 +93,13 @@ func (r *run) names(in *repository, query Query) (names []spec.Name, err error) 
 	return slices.Compact(names), in.blame(err)
 }
 
-type finding struct {
-	match *Match
-	err   error
-}
-
 // examine passes over, with a warning, what isn't a valid module: a namespace may hold other things.
-func (v *view) examine(in *repository, name spec.Name, query Query) finding {
+//
+//nolint:nilnil // most modules are no match
+func (v *view) examine(in *repository, name spec.Name, query Query) (*Match, error) {
 	s, err := v.stockIn(in, name)
 	if err == nil && len(s.editions) == 0 {
-		return finding{}
+		return nil, nil
 	}
 	var summary spec.Summary
 	versions := s.versions()
@@ -111,10 +110,10 @@ func (v *view) examine(in *repository, name spec.Name, query Query) finding {
 	}
 	if err != nil && (fault.KindOf(err) == fault.Invalid || errors.Is(err, errOffline)) {
 		v.Progress.Warn(fmt.Sprintf("%s in %s is passed over: %v", name, in.Name, err))
-		return finding{}
+		return nil, nil
 	}
 	if err != nil || !query.matches(name, summary) {
-		return finding{err: err}
+		return nil, err
 	}
 	match := &Match{
 		Name: name, Version: versions[newest], Repository: in.Name, Type: summary.Type, Description: summary.Description,
@@ -123,7 +122,7 @@ func (v *view) examine(in *repository, name spec.Name, query Query) finding {
 	if first, err := v.search(name); err == nil && first.repository != in { // searching that one reports an error
 		match.HiddenBy = first.repository.Name
 	}
-	return finding{match: match}
+	return match, nil
 }
 
 func (q Query) matches(name spec.Name, summary spec.Summary) bool {

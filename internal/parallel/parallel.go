@@ -23,6 +23,22 @@ func Map[Item, Result any](items []Item, limit int, work func(Item) Result) []Re
 	return results
 }
 
+// Try is Map for work that may fail. It returns an error, or nil, for each result.
+func Try[Item, Result any](items []Item, limit int, work func(Item) (Result, error)) ([]Result, []error) {
+	type outcome struct {
+		result Result
+		err    error
+	}
+	results, errs := make([]Result, len(items)), make([]error, len(items))
+	for i, o := range Map(items, limit, func(item Item) (o outcome) {
+		o.result, o.err = work(item)
+		return o
+	}) {
+		results[i], errs[i] = o.result, o.err
+	}
+	return results, errs
+}
+
 // Each is Map for work that can only fail. It returns the first item's error that isn't nil.
 func Each[Item any](items []Item, limit int, work func(Item) error) error {
 	return cmp.Or(Map(items, limit, work)...)

@@ -22,26 +22,20 @@ const glanceTags = 1000
 
 // Attachments returns what is attached to a manifest, as OCI referrers or under cosign's tags.
 func (r *Repository) Attachments(ctx context.Context, subject digest.Digest) ([]image.Attachment, error) {
-	type answer struct {
-		manifests []v1.Descriptor
-		err       error
-	}
 	tags := append(image.CosignTags(subject), "")
+	found, errs := parallel.Try(tags, len(tags), func(tag string) ([]v1.Descriptor, error) { return r.attachedUnder(ctx, subject, tag) })
 	var attachments []image.Attachment
-	for i, found := range parallel.Map(tags, len(tags), func(tag string) (a answer) {
-		a.manifests, a.err = r.attachedUnder(ctx, subject, tag)
-		return a
-	}) {
+	for i, err := range errs {
 		// Some registries forbid what they lack. A signature that is required is then missing.
-		if errors.Is(found.err, errForbidden) {
+		if errors.Is(err, errForbidden) {
 			r.forbids.Do(func() {
 				r.host.say(r.remote.Reference.String() + " forbids asking for signatures or referrers, which is taken to mean that it has none")
 			})
 			continue
-		} else if found.err != nil {
-			return nil, found.err
+		} else if err != nil {
+			return nil, err
 		}
-		for _, manifest := range found.manifests {
+		for _, manifest := range found[i] {
 			attachments = append(attachments, image.Attachment{Subject: subject, Tag: tags[i], Manifest: manifest})
 		}
 	}

@@ -22,21 +22,13 @@ func (r *Remote) Entries(ctx context.Context, names []string) ([]Entry, error) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(r.memo.Keys(r.namesKey()), names...)))) {
 		places = append(places, Place{Candidates, name}, Place{Mirror, name})
 	}
-	type answer struct {
-		entries []Entry
-		err     error
-	}
-	var entries []Entry
-	for i, found := range parallel.Map(places, parallelRequests, func(place Place) (a answer) {
-		a.entries, a.err = r.entriesIn(ctx, place)
-		return a
-	}) {
-		if found.err != nil {
-			return nil, fmt.Errorf("listing %s/%s: %w", r.location, places[i], found.err)
+	entries, errs := parallel.Try(places, parallelRequests, func(place Place) ([]Entry, error) { return r.entriesIn(ctx, place) })
+	for i, err := range errs {
+		if err != nil {
+			return nil, fmt.Errorf("listing %s/%s: %w", r.location, places[i], err)
 		}
-		entries = append(entries, found.entries...)
 	}
-	return entries, nil
+	return slices.Concat(entries...), nil
 }
 
 // Listed returns the images that a place keeps.
