@@ -10,6 +10,13 @@ import (
 	"github.com/outfit/outfit/internal/project"
 )
 
+// What a project's cache and a tenant's both hold.
+const (
+	storeFolder   = "store"
+	indexesFolder = "packages"
+	memoFile      = "memo-v1"
+)
+
 // Exclude waits until no other command is at work in a project's cache, and keeps them out
 // until the result is closed. Pruning does that before it reads anything.
 func Exclude(ctx context.Context, cache string, reporter progress.Reporter) (io.Closer, error) {

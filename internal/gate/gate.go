@@ -111,7 +111,7 @@ type workshop struct {
 // Open returns the gate of a project. It writes nothing yet.
 func Open(ctx context.Context, p *project.Project, options Options) (*Gate, error) {
 	g := &Gate{
-		Options: options, project: p, policy: p.Spec.Gate.Policy(), indexes: scan.Cache(filepath.Join(p.Cache, "packages")),
+		Options: options, project: p, policy: p.Spec.Gate.Policy(), indexes: scan.Cache(filepath.Join(p.Cache, indexesFolder)),
 		transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1),
 		indexers: make(parallel.Slots, min(max(runtime.GOMAXPROCS(0), 2), mostIndexers)),
 		program:  newProgram(p.Spec.Gate.Scanner, options.Offline), programs: make(parallel.Slots, 1), judged: map[decl.Image]*job{},
@@ -123,10 +123,10 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 		return err
 	})
 	var err error
-	if g.Embedded, err = store.OpenEmbedded(filepath.Join(p.Cache, "store")); err != nil {
+	if g.Embedded, err = store.OpenEmbedded(filepath.Join(p.Cache, storeFolder)); err != nil {
 		return nil, err
 	}
-	if g.memo, err = memo.Open(filepath.Join(p.Cache, "memo-v1")); err != nil {
+	if g.memo, err = memo.Open(filepath.Join(p.Cache, memoFile)); err != nil {
 		return nil, err
 	}
 	g.registries = registry.NewPool(registry.Options{Settings: p.Hosts(), Say: options.Progress.Note, Thorough: options.Recheck || len(p.Signers) > 0})

@@ -100,7 +100,7 @@ func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platf
 	}
 	chosen := 0
 	if wanted != nil {
-		if chosen, err = choose(j.platforms, *wanted); err != nil {
+		if chosen, err = j.choose(*wanted); err != nil {
 			return Contents{}, fault.WithHint(fault.Invalid.Errorf("image %s: %w", subject, err), "name one with --platform")
 		}
 	}
@@ -108,13 +108,9 @@ func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platf
 	return Contents{p.Descriptor.Digest, p.Platform, p.inventory}, nil
 }
 
-func choose(platforms []platform, wanted image.Platform) (int, error) {
-	var runnables []image.Runnable
-	for _, p := range platforms {
-		runnables = append(runnables, p.Runnable)
-	}
-	chosen, err := image.Choose(runnables, wanted)
-	return slices.IndexFunc(platforms, func(p platform) bool { return p.Descriptor.Digest == chosen.Descriptor.Digest }), err
+func (j *job) choose(wanted image.Platform) (int, error) {
+	chosen, err := image.Choose(j.runnables(), wanted)
+	return slices.IndexFunc(j.platforms, func(p platform) bool { return p.Descriptor.Digest == chosen.Descriptor.Digest }), err
 }
 
 func (g *Gate) inspect(ctx context.Context, subject string, inStore bool) (*job, error) {

@@ -62,6 +62,13 @@ func (j *job) names() []string {
 	return []string{j.name, j.origin, image.RepositoryOf(j.name), image.RepositoryOf(j.origin)}
 }
 
+func (j *job) runnables() (all []image.Runnable) {
+	for _, p := range j.platforms {
+		all = append(all, p.Runnable)
+	}
+	return all
+}
+
 // then runs the next step, unless an earlier one failed.
 func (j *job) then(ctx context.Context, step func(context.Context, *job) error) *job {
 	if j.err == nil {
@@ -114,12 +121,14 @@ func (g *Gate) plan(ctx context.Context, j *job) (err error) {
 	return err
 }
 
-// read finds an image's manifests.
-func (g *Gate) read(ctx context.Context, j *job) (err error) {
+// read is findManifests, with an error that names the upstream.
+func (g *Gate) read(ctx context.Context, j *job) error { return j.copying(g.findManifests(ctx, j)) }
+
+func (g *Gate) findManifests(ctx context.Context, j *job) (err error) {
 	if j.graph.Image, err = g.nodes(ctx, j, j.entry.Digest); err != nil {
-		return j.copying(err)
+		return err
 	}
-	return j.copying(checkSizes(j.graph))
+	return checkSizes(j.graph)
 }
 
 // verify asks the store for every part of an image that it lists.

@@ -75,11 +75,12 @@ func (g *Gate) ownPart(ctx context.Context, pins Pins, i project.Image) *part {
 	return opened
 }
 
-func (g *Gate) openPart(ctx context.Context, j *job) (err error) {
-	if j.graph.Image, err = g.nodes(ctx, j, j.entry.Digest); err != nil {
+// openPart leaves it to the caller to name the input.
+func (g *Gate) openPart(ctx context.Context, j *job) error {
+	if err := g.findManifests(ctx, j); err != nil {
 		return err
 	}
-	return cmp.Or(checkSizes(j.graph), g.findPlatforms(ctx, j))
+	return g.findPlatforms(ctx, j)
 }
 
 // files is the file system of one platform of a part, or of an archive.
@@ -96,11 +97,7 @@ func (g *Gate) filesOf(ctx context.Context, p *part, platform image.Platform, wh
 	if p.err != nil {
 		return nil, p.err
 	}
-	var offered []image.Runnable
-	for _, candidate := range p.platforms {
-		offered = append(offered, candidate.Runnable)
-	}
-	chosen, err := image.ChoosePart(offered, platform)
+	chosen, err := image.ChoosePart(p.runnables(), platform)
 	if err != nil {
 		return nil, invalid(err)
 	} else if slices.ContainsFunc(chosen.Manifest.Layers, image.IsForeign) {

@@ -88,10 +88,10 @@ func (r *Resident) tenant(name string) (_ *tenant, err error) {
 	if err := os.MkdirAll(t.folder, 0o750); err != nil {
 		return nil, err
 	}
-	if t.embedded, err = store.OpenEmbedded(filepath.Join(t.folder, "store")); err != nil {
+	if t.embedded, err = store.OpenEmbedded(filepath.Join(t.folder, storeFolder)); err != nil {
 		return nil, err
 	}
-	if t.memo, err = memo.Open(filepath.Join(t.folder, "memo-v1")); err != nil {
+	if t.memo, err = memo.Open(filepath.Join(t.folder, memoFile)); err != nil {
 		return nil, err
 	}
 	r.tenants[name] = t
@@ -103,7 +103,7 @@ func (r *Resident) runIn(t *tenant) *Gate {
 	return &Gate{
 		Options: s.Options, Advisories: s.Advisories, project: s.project, policy: s.policy, enter: s.enter, program: s.program,
 		programs: s.programs, transfers: t.transfers, follower: t.follower, indexers: s.indexers,
-		Embedded: t.embedded, memo: t.memo, indexes: scan.Cache(filepath.Join(t.folder, "packages")), forgetful: true,
+		Embedded: t.embedded, memo: t.memo, indexes: scan.Cache(filepath.Join(t.folder, indexesFolder)), forgetful: true,
 	}
 }
 
