@@ -82,7 +82,9 @@ func (r *Rollout) trust(ctx context.Context, n *Node) error {
 		return err
 	}
 	n.attested.Name = n.Name
-	return r.fleet.attest(ctx, n.client, &n.attested)
+	err := r.fleet.attest(ctx, n.client, &n.attested)
+	n.quoted = err == nil
+	return err
 }
 
 func (a Attested) enrolIn(s state.State) {

@@ -29,8 +29,8 @@ type link struct {
 	// revision is the node's as the plan, or the last visit, left it.
 	revision digest.Digest
 	held     bool
-	// locked and begun are about the open connection.
-	locked, begun bool
+	// These are about the open connection. Confirming and reverting lock one that was never quoted.
+	quoted, locked, begun bool
 }
 
 func (l *link) hello() protocol.Hello {
@@ -45,7 +45,7 @@ func (l *link) hangUp() {
 		l.said = l.client.Hello
 		l.client.Close()
 	}
-	l.client, l.locked, l.begun = nil, false, false
+	l.client, l.quoted, l.locked, l.begun = nil, false, false, false
 }
 
 // rest ends a visit.
@@ -67,6 +67,9 @@ func (r *Rollout) reach(ctx context.Context, n *Node) (err error) {
 }
 
 func (r *Rollout) lock(ctx context.Context, n *Node) error {
+	if n.quoted && n.locked {
+		return nil
+	}
 	err := r.trust(ctx, n)
 	if err == nil && !n.locked {
 		err = n.client.Lock(ctx, protocol.Lock{Release: r.id, Revision: n.revision})
