@@ -137,8 +137,7 @@ func (r *Rollout) restoreAssignments(next state.State) {
 	}
 }
 
-func (r *Rollout) copyFor(name spec.Name) (ledger.Copy, error) {
-	part := r.next.CopyFor(name)
+func encodeCopy(part state.State) (ledger.Copy, error) {
 	files, err := part.Encode()
 	kept := ledger.Copy{Fingerprint: part.Fingerprint(), Files: map[string]json.RawMessage{}}
 	for file, content := range files {
@@ -151,19 +150,20 @@ func (r *Rollout) copyFor(name spec.Name) (ledger.Copy, error) {
 func (r *Rollout) handOutCopies(ctx context.Context, nodes []*Node, tidy bool) {
 	_ = eachNode(nodes, func(n *Node) error { // a failure only warns
 		defer n.hangUp()
-		if has := n.hello(); has.Copy == r.next.CopyFor(n.Name).Fingerprint() && (!tidy || !has.Untidy) {
+		part := r.next.CopyFor(n.Name)
+		if has := n.hello(); has.Copy == part.Fingerprint() && (!tidy || !has.Untidy) {
 			return nil
 		}
-		if err := r.handOutCopy(ctx, n, tidy); err != nil {
+		if err := r.handOutCopy(ctx, n, part, tidy); err != nil {
 			r.fleet.Progress.Warn(fmt.Sprintf("%s: its copy of the state stays behind until the next apply: %v", n.Name, err))
 		}
 		return nil
 	})
 }
 
-func (r *Rollout) handOutCopy(ctx context.Context, n *Node, tidy bool) (err error) {
+func (r *Rollout) handOutCopy(ctx context.Context, n *Node, part state.State, tidy bool) (err error) {
 	keep := protocol.Keep{Tidy: tidy}
-	if keep.Copy, err = r.copyFor(n.Name); err != nil {
+	if keep.Copy, err = encodeCopy(part); err != nil {
 		return err
 	}
 	images, blobs := r.next.Needs(n.Name)

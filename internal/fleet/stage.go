@@ -81,7 +81,7 @@ func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
 			})
 		}
 	}
-	kept, err := r.copyFor(n.Name)
+	kept, err := encodeCopy(r.next.CopyFor(n.Name))
 	if err != nil {
 		return err
 	}

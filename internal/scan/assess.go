@@ -3,6 +3,7 @@ package scan
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 			a.Findings = appendFindings(a.Findings, first, pkg, q, found.flaws)
 		}
 	}
-	for _, ecosystem := range inv.Ecosystems() {
+	for _, ecosystem := range slices.Sorted(maps.Keys(counts)) {
 		if db.Covers(ecosystem) {
 			a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: counts[ecosystem], AdvisoryDate: db.Date(ecosystem)})
 		} else {

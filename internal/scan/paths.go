@@ -24,7 +24,7 @@ var (
 func formatOf(name string) Format {
 	folder, base := path.Split(name)
 	switch {
-	case path.Ext(base) == ".md5sums" && (folder == "/var/lib/dpkg/info/" || folder == dpkgStatusFolder+"/"):
+	case path.Ext(base) == ".md5sums" && (folder == dpkgInfo || folder == dpkgStatusFolder+"/"):
 		return FileList
 	case name == dpkgStatus, folder == dpkgStatusFolder+"/":
 		return Dpkg

@@ -20,20 +20,23 @@ func (s State) CopyFor(name spec.Name) State {
 	for key := range node.Copies {
 		carry(part.Shared, s.Shared, key)
 	}
+	had := map[spec.Name]bool{}
 	for _, turn := range node.History {
 		if release, kept := s.Releases[turn.Release]; kept {
 			release.Nodes = nil
 			part.Releases[turn.Release] = release
 		}
 		carry(part.Setups, s.Setups, turn.Setup)
-		for key, shared := range s.Shared { // a rollback would want those of a module that has gone
-			module, _, ofModule := strings.Cut(key, "/")
-			if _, had := s.Setups[turn.Setup].Instances[spec.Name(module)]; ofModule && had && shared.Escrow.Sealed != "" {
-				part.Shared[key] = shared
-			}
+		for module := range s.Setups[turn.Setup].Instances {
+			had[module] = true
 		}
 		for _, module := range s.Setups[turn.Setup].Modules {
 			carry(part.Modules, s.Modules, module)
+		}
+	}
+	for key, shared := range s.Shared { // a rollback would want those of a module that has gone
+		if module, _, ofModule := strings.Cut(key, "/"); ofModule && had[spec.Name(module)] && shared.Escrow.Sealed != "" {
+			part.Shared[key] = shared
 		}
 	}
 	return part
