@@ -30,7 +30,6 @@ type Found struct {
 	Mode decl.Mode `json:"mode,omitempty"`
 	Owner
 	Target string `json:"target,omitempty"`
-	Size   int64  `json:"-"`
 }
 
 // Look returns what is at p.
@@ -72,7 +71,7 @@ func (h Host) LookThrough(p decl.Path) (Found, error) {
 }
 
 func foundOf(info fs.FileInfo) Found {
-	found := Found{Kind: Special, Mode: decl.ModeOf(info.Mode()), Owner: ownerOf(info), Size: info.Size()}
+	found := Found{Kind: Special, Mode: decl.ModeOf(info.Mode()), Owner: ownerOf(info)}
 	switch {
 	case info.Mode().IsRegular():
 		found.Kind = File

@@ -25,11 +25,9 @@ type mention struct {
 	record func() (*identity, error)
 }
 
-// Database is a set of records. Once filled, it is safe for concurrent use.
+// Database is a set of records. It is safe for concurrent use.
 type Database struct {
 	shelves []shelf
-	added   *memory
-	indexed []Holding
 	now     time.Time
 
 	coverage func() coverage
@@ -52,26 +50,11 @@ func NewDatabase() *Database { return Combine(nil, nil, time.Time{}) }
 // Combine returns the records of indexes, which hold what holdings say, as they stand
 // at now. It reads nothing yet.
 func Combine(indexes []*Index, holdings []Holding, now time.Time) *Database {
-	db := &Database{added: newMemory(), indexed: holdings, now: now, answers: map[question]answer{}}
-	db.shelves = []shelf{db.added}
+	db := &Database{now: now, answers: map[question]answer{}, coverage: sync.OnceValue(func() coverage { return coverageOf(holdings) })}
 	for _, index := range indexes {
 		db.shelves = append(db.shelves, &recalling{shelf: index})
 	}
-	db.forget()
 	return db
-}
-
-// Add takes in a record. A withdrawn one doesn't count, and one dated after now
-// doesn't make its ecosystem look fresh.
-func (db *Database) Add(record *Record, now time.Time) {
-	db.added.add(record, now)
-	db.now = now
-	db.forget()
-}
-
-func (db *Database) forget() {
-	clear(db.answers)
-	db.coverage = sync.OnceValue(func() coverage { return coverageOf(slices.Concat(db.indexed, db.added.tally.Holdings())) })
 }
 
 // Empty reports whether no record is about any package.
@@ -173,27 +156,3 @@ func (db *Database) work(q question) answer {
 	db.answers[q] = a
 	return a
 }
-
-// memory is the shelf of the records that were added one by one.
-type memory struct {
-	byPackage map[Key][]mention
-	byName    map[string][]*identity
-	tally     Tally
-}
-
-func newMemory() *memory {
-	return &memory{byPackage: map[Key][]mention{}, byName: map[string][]*identity{}}
-}
-
-func (m *memory) add(r *Record, now time.Time) {
-	for _, name := range distinct(r.names) {
-		m.byName[name] = append(m.byName[name], &r.identity)
-	}
-	for _, e := range r.entries {
-		m.byPackage[e.key()] = append(m.byPackage[e.key()], mention{e, func() (*identity, error) { return &r.identity, nil }})
-	}
-	m.tally.Add(r, now)
-}
-
-func (m *memory) about(key Key) ([]mention, error)       { return m.byPackage[key], nil }
-func (m *memory) named(name string) ([]*identity, error) { return m.byName[name], nil }

@@ -89,22 +89,23 @@ func answers(db *Database) (all []string) {
 func TestIndexesAnswerAsMemoryDoesHoweverTheRecordsAreSpread(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		records := rapid.SliceOfN(rapid.Custom(anyRecord), 0, 12).Draw(t, "records")
-		inMemory := NewDatabase()
+		var parsed []*Record
 		for _, text := range records {
-			inMemory.Add(must(ParseRecord([]byte(text))), now)
+			parsed = append(parsed, must(ParseRecord([]byte(text))))
 		}
+		want := answers(inMemory(parsed...))
 		shuffled, cut := rapid.Permutation(records).Draw(t, "shuffled"), rapid.IntRange(0, len(records)).Draw(t, "cut")
 		indexes := []*Index{must(open(indexBytes(shuffled[:cut]...))), must(open(indexBytes(shuffled[cut:]...)))}
-		if got, want := answers(Combine(indexes, nil, now)), answers(inMemory); !slices.Equal(got, want) {
+		if got := answers(Combine(indexes, nil, now)); !slices.Equal(got, want) {
 			t.Fatalf("got\n%v\nwant\n%v", got, want)
 		}
 		// Dropping what was repeated or replaced changes no answer either.
-		current := NewDatabase()
+		var current []*Record
 		must(0, must(open(indexBytes(slices.Concat(records, shuffled)...))).EachCurrent(now, func(r *Record) error {
-			current.Add(r, now)
+			current = append(current, r)
 			return nil
 		}))
-		if got, want := answers(current), answers(inMemory); !slices.Equal(got, want) {
+		if got := answers(inMemory(current...)); !slices.Equal(got, want) {
 			t.Fatalf("the current records give\n%v\nwant\n%v", got, want)
 		}
 	})

@@ -25,15 +25,15 @@ func record(fields, ecosystem, events string) string {
 
 func databaseOf(t *testing.T, records ...string) *Database {
 	t.Helper()
-	db := NewDatabase()
+	var all []*Record
 	for _, text := range records {
 		parsed, err := ParseRecord([]byte(text))
 		if err != nil {
 			t.Fatal(err)
 		}
-		db.Add(parsed, now)
+		all = append(all, parsed)
 	}
-	return db
+	return inMemory(all...)
 }
 
 func matched(t *testing.T, db *Database, ecosystem, version string) string {
@@ -212,8 +212,7 @@ func FuzzRecord(f *testing.F) {
 		if err != nil {
 			return
 		}
-		db := NewDatabase()
-		db.Add(parsed, now)
+		db := inMemory(parsed)
 		for _, ecosystem := range []string{"Go", "Debian:12", "Alpine:v3.18"} {
 			flaws, _ := db.Match(ecosystem, "p", version)
 			if slices.ContainsFunc(flaws, func(flaw Flaw) bool { return flaw.ID == "" }) {

@@ -1,5 +1,4 @@
-// Package osv matches packages against advisories in the OSV format, held in memory or
-// in an index.
+// Package osv matches packages against advisories in the OSV format, which it keeps in indexes.
 package osv
 
 import (

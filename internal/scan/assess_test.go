@@ -2,6 +2,7 @@ package scan
 
 import (
 	"archive/zip"
+	"bytes"
 	"slices"
 	"strings"
 	"testing"
@@ -14,10 +15,24 @@ import (
 	"github.com/outfit/outfit/internal/policy"
 )
 
+func databaseOf(records ...[]byte) *osv.Database {
+	var written bytes.Buffer
+	var tally osv.Tally
+	w := osv.NewWriter(&written)
+	for _, text := range records {
+		record := imagetest.Must(osv.ParseRecord(text))
+		tally.Add(record, time.Now())
+		imagetest.Check(w.Add(record))
+	}
+	imagetest.Check(w.Finish(nil))
+	index := imagetest.Must(osv.OpenIndex(bytes.NewReader(written.Bytes()), int64(written.Len()), func(err error) error { return err }))
+	return osv.Combine([]*osv.Index{index}, tally.Holdings(), time.Now())
+}
+
 // assess judges the entries against one record, given as "ecosystem|name|fixed".
 func assess(t *testing.T, record string, entries ...string) policy.Assessment {
-	parts, db := strings.Split(record, "|"), osv.NewDatabase()
-	db.Add(imagetest.Must(osv.ParseRecord(imagetest.Advisory("CVE-2099-1", parts[0], parts[1], parts[2], "high"))), time.Now())
+	parts := strings.Split(record, "|")
+	db := databaseOf(imagetest.Advisory("CVE-2099-1", parts[0], parts[1], parts[2], "high"))
 	return inventoryOf(t, entries).Assess("linux/amd64", db)
 }
 
@@ -67,10 +82,7 @@ func TestEachEcosystemIsMatchedAsItsRecordsAreWritten(t *testing.T) {
 }
 
 func TestAFlawKnownBySourceAndByNameIsOneFinding(t *testing.T) {
-	db := osv.NewDatabase()
-	for name, severity := range map[string]string{"libssl3": "low", "openssl": "high"} {
-		db.Add(imagetest.Must(osv.ParseRecord(imagetest.Advisory("CVE-2099-1", "Wolfi", name, "9-r0", severity))), time.Now())
-	}
+	db := databaseOf(imagetest.Advisory("CVE-2099-1", "Wolfi", "libssl3", "9-r0", "low"), imagetest.Advisory("CVE-2099-1", "Wolfi", "openssl", "9-r0", "high"))
 	got := inventoryOf(t, []string{"etc/os-release=ID=wolfi", "lib/apk/db/installed=" + apkDB}).Assess("", db).Findings
 	if len(got) != 1 || got[0].Severity != policy.High || got[0].Source != "openssl" {
 		t.Errorf("got %+v", got)

@@ -5,12 +5,10 @@ import (
 	"io"
 	"os"
 	"testing"
-	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/osv"
 	"github.com/outfit/outfit/internal/rootfs"
 )
 
@@ -21,9 +19,9 @@ func BenchmarkLayer(b *testing.B) {
 		b.Fatalf("set LAB_POSTGRES to a layer: %v", err)
 	}
 	index := func() *Index { return imagetest.Must(IndexLayer(b.Context(), bytes.NewReader(layer), scratchIn(b))) }
-	layers, cache, chain, db := []*Index{index()}, Cache(b.TempDir()), []digest.Digest{lower}, osv.NewDatabase()
+	layers, cache, chain := []*Index{index()}, Cache(b.TempDir()), []digest.Digest{lower}
 	imagetest.Check(cache.PutInventory(chain, imagetest.Must(TakeInventory(layers))))
-	db.Add(imagetest.Must(osv.ParseRecord(imagetest.Advisory("CVE-2099-1", "Debian:12", "openssl", "9", "high"))), time.Now())
+	db := databaseOf(imagetest.Advisory("CVE-2099-1", "Debian:12", "openssl", "9", "high"))
 	for name, step := range map[string]func(){
 		"unpack":    func() { imagetest.Must(io.Copy(io.Discard, imagetest.Must(rootfs.Decompress(bytes.NewReader(layer))))) },
 		"index":     func() { index() },
