@@ -148,26 +148,14 @@ func (p *Planner) at(name string) (header tar.Header, exists bool) {
 
 // follow returns where a path leads once all its links are followed. Nothing need be there.
 func (p *Planner) follow(name string) (string, error) {
-	here := "/"
-	for hops, rest := 0, name; rest != ""; {
-		var part string
-		part, rest, _ = strings.Cut(rest, "/")
-		next := path.Join(here, part)
-		switch header, exists := p.at(next); {
-		case exists && header.Typeflag == tar.TypeSymlink:
-			if hops++; hops > rootfs.MaxLinkHops {
-				return "", fmt.Errorf("%s: %w", name, rootfs.ErrLinkLoop)
-			} else if path.IsAbs(header.Linkname) {
-				here = "/"
-			}
-			rest = header.Linkname + "/" + rest
-		case exists && header.Typeflag != tar.TypeDir && strings.Trim(rest, "/") != "":
-			return "", fmt.Errorf("%s lies under %s, which is not a folder in the image", name, next)
-		default:
-			here = next
+	return rootfs.Follow(name, func(step, rest string) (string, bool, error) {
+		header, exists := p.at(step)
+		isLink := exists && header.Typeflag == tar.TypeSymlink
+		if exists && !isLink && header.Typeflag != tar.TypeDir && strings.Trim(rest, "/") != "" {
+			return "", false, fmt.Errorf("%s lies under %s, which is not a folder in the image", name, step)
 		}
-	}
-	return here, nil
+		return header.Linkname, isLink, nil
+	})
 }
 
 // landing returns where a member goes. A folder goes where a link in its place points, and anything else replaces

@@ -151,20 +151,15 @@ func (t *Tree) Resolve(p string) (*Node, error) { return t.walk(p, readOnly) }
 
 // RealPath returns where Resolve ends, as a path with no link on the way.
 func (t *Tree) RealPath(p string) (string, error) {
-	if _, err := t.Resolve(p); err != nil { // which rules out a loop
+	if _, err := t.Resolve(p); err != nil {
 		return "", err
 	}
-	here := "/"
-	for rest := p; rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		if node := t.Lookup(path.Join(here, name)); node == nil || node.Kind != Symlink {
-			here = path.Join(here, name)
-		} else if rest = node.Target + "/" + rest; path.IsAbs(node.Target) {
-			here = "/"
+	return Follow(p, func(step, _ string) (string, bool, error) {
+		if node := t.Lookup(step); node != nil && node.Kind == Symlink {
+			return node.Target, true, nil
 		}
-	}
-	return here, nil
+		return "", false, nil
+	})
 }
 
 // Lookup is Resolve, but doesn't follow a link at the end of p. It returns nil if nothing is there.
