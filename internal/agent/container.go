@@ -91,7 +91,7 @@ func (c container) apply(ctx context.Context, w *work, step plan.Step) error {
 		return err
 	}
 	// Once the old container is stopped, a lost connection must not leave the node with none.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	if err := c.freePorts(ctx, w); err != nil {
 		return err

@@ -116,7 +116,7 @@ func (f filter) apply(ctx context.Context, w *work, step plan.Step) error {
 	if _, err := nft(ctx, w.node, f.Rules, "-f", "-"); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	loaded, err := f.loaded(ctx, w.node)
 	if err == nil {

@@ -133,7 +133,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err := n.readRecord(); err != nil {
 		return nil, err
 	}
-	resources := plan.Resources(n.record.Applied())
+	resources := n.record.Resources()
 	report, err := n.report(ctx, resources)
 	if err != nil {
 		return nil, err

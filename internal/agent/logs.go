@@ -16,7 +16,6 @@ import (
 	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/ledger"
 	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
 	"github.com/outfit/outfit/internal/tail"
 	"github.com/outfit/outfit/internal/words"
@@ -28,7 +27,7 @@ const longestLine = 256 << 10
 // logs sends those of a module's containers and services: one after another, or all at once to follow them.
 func (n *node) logs(ctx context.Context, request protocol.Logs) error {
 	modules := map[string]bool{}
-	workloads := slices.DeleteFunc(plan.Resources(n.record.Applied()), func(r decl.Resource) bool {
+	workloads := slices.DeleteFunc(n.record.Resources(), func(r decl.Resource) bool {
 		_, isWorkload := handlerFor(r).(workload)
 		modules[r.Module()] = true
 		return !isWorkload || r.Module() != request.Module
@@ -71,7 +70,7 @@ func (n *node) learnNewSecrets(stamp *string) (known bool) {
 		if err != nil {
 			return false
 		}
-		n.secrets.expect(plan.Resources(record.Applied())...)
+		n.secrets.expect(record.Resources()...)
 		*stamp = now
 	}
 	return true

@@ -169,7 +169,7 @@ func (w *work) endRevert(ctx context.Context, current ledger.Release, fallback l
 		current.Stage, change.Release = decl.Stopped, &current
 	}
 	// An image that only the failed release used isn't held, so the gate's verdict on it counts again.
-	inUse := decl.Images(plan.Resources(w.record.Applied()))
+	inUse := decl.Images(w.record.Resources())
 	for id, image := range w.record.Images {
 		if image.Used && !slices.Contains(fallback.Held, id) && !slices.ContainsFunc(inUse, func(used decl.Image) bool { return used.Digest == id }) {
 			change.Images[id] = &ledger.Image{Name: image.Name, Manifest: image.Manifest}

@@ -76,7 +76,7 @@ func (r run) inThrowaway(ctx context.Context, w *work, output io.Writer) error {
 	if err = w.engine.Start(ctx, spec.Name); err == nil {
 		err = w.engine.Wait(ctx, spec.Name)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	_ = w.engine.Log(ctx, spec.Name, tail.Explaining(), output) // it only adds detail
 	return errors.Join(err, w.engine.Remove(ctx, spec.Name))

@@ -138,7 +138,7 @@ func (w *work) writeUnit(name decl.UnitName, text string) error {
 // enable always reloads, since an earlier step may have written the unit or a drop-in.
 func (s service) enable(ctx context.Context, w *work, changed bool) error {
 	// A lost connection must not leave the unit disabled halfway through this.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil {
 		return err

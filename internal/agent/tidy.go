@@ -10,7 +10,6 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/ledger"
-	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
 )
 
@@ -30,7 +29,7 @@ func (n *node) keep(ctx context.Context, request protocol.Keep) error {
 
 // dropUnusedImages keeps the disk from filling. The engine keeps only what runs.
 func (n *node) dropUnusedImages(ctx context.Context, kept protocol.Keep) error {
-	resources := plan.Resources(n.record.Applied())
+	resources := n.record.Resources()
 	keep, inUse := map[digest.Digest]bool{}, map[digest.Digest]bool{}
 	for _, id := range slices.Concat(decl.Blobs(resources), kept.Blobs) {
 		keep[id] = true

@@ -19,7 +19,6 @@ import (
 	"github.com/outfit/outfit/internal/host"
 	"github.com/outfit/outfit/internal/interrupt"
 	"github.com/outfit/outfit/internal/ledger"
-	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
 )
 
@@ -201,7 +200,7 @@ func (n *node) revertUnasked(ctx context.Context) error {
 	if err := n.readKeys(); err != nil {
 		return err
 	}
-	n.secrets.expect(plan.Resources(n.record.Applied())...)
+	n.secrets.expect(n.record.Resources()...)
 	fmt.Fprintf(os.Stderr, "release %d wasn't confirmed, and nothing was heard from Outfit for %s; reverting\n", current.Number, protocol.TimerPatience)
 	reversion, err := n.revert(ctx, protocol.Revert{Release: current.ID})
 	if err != nil {

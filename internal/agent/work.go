@@ -21,6 +21,11 @@ import (
 // Outfit's own resources, and work that must finish once it has begun.
 const stepTimeout = 10 * time.Minute
 
+// uninterrupted outlasts the connection.
+func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+}
+
 // work is some steps of a release or of a revert, under the node's lock.
 type work struct {
 	*node

@@ -42,6 +42,14 @@ func (f *Fleet) target(name spec.Name) ssh.Target {
 	return ssh.Target{Destination: string(f.Project.Spec.Nodes[name].SSH), Config: f.Project.Path(f.Project.Spec.SSHConfig)}
 }
 
+func (f *Fleet) allNodes() (nodes []*Node) {
+	names, _ := f.Project.Nodes(nil) // only a name can be wrong
+	for _, name := range names {
+		nodes = append(nodes, &Node{Name: name})
+	}
+	return nodes
+}
+
 // eachNode runs work for all nodes, and returns every failure under its node's name.
 func eachNode(nodes []*Node, work func(*Node) error) error {
 	return inBatches(nodes, parallelNodes, work)

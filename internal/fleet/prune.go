@@ -16,17 +16,9 @@ import (
 // PlanPruning asks every node what it holds, and finds the images that nothing needs. One
 // node that can't tell stops it.
 func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
-	names, err := f.Project.Nodes(nil)
-	if err != nil {
-		return nil, err
-	}
-	var nodes []*Node
-	for _, name := range names {
-		nodes = append(nodes, &Node{Name: name})
-	}
 	var mu sync.Mutex
 	var held []decl.Image
-	if err := eachNode(nodes, func(n *Node) error {
+	if err := eachNode(f.allNodes(), func(n *Node) error {
 		images, err := f.heldBy(ctx, n)
 		mu.Lock()
 		defer mu.Unlock()

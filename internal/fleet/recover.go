@@ -38,11 +38,7 @@ type Recovered struct {
 
 // Recover rebuilds the state from the nodes' copies. It changes no node, and nothing unless all answer.
 func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
-	names, _ := f.Project.Nodes(nil) // only a name can be wrong
-	var nodes []*Node
-	for _, name := range names {
-		nodes = append(nodes, &Node{Name: name})
-	}
+	nodes := f.allNodes()
 	var mu sync.Mutex
 	copies, known := map[spec.Name]state.State{}, map[spec.Name]bool{}
 	if err := eachNode(nodes, func(n *Node) error {

@@ -156,6 +156,9 @@ func (r *Record) Applied() (applied []plan.Applied) {
 	return applied
 }
 
+// Resources returns the entries' in that order.
+func (r *Record) Resources() []decl.Resource { return plan.Resources(r.Applied()) }
+
 // Current returns the node's release, or a zero one.
 func (r *Record) Current() Release { return *cmp.Or(r.Release, &Release{}) }
 

@@ -60,7 +60,7 @@ func (r *Repository) explain(err error) error {
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
 	case strings.Contains(message, "x509:"):
-		return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
+		return web.WithAuthorityHint(message, host)
 	case errors.Is(err, ErrUnavailable), web.IsBusy(status), web.IsPassing(err, 1), status == 0 && isTransport(err):
 		return explained{message, ErrUnavailable}
 	default:

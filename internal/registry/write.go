@@ -13,7 +13,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/errdef"
-	"oras.land/oras-go/v2/registry/remote/auth"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"github.com/outfit/outfit/internal/image"
@@ -101,7 +100,7 @@ func typesIn(node image.Node) []string {
 // Delete removes a manifest and its tags, and confirms that by reading back.
 func (r *Repository) Delete(ctx context.Context, id digest.Digest) error {
 	// Told no type, the library leaves the list of referrers alone; that goes with its subject.
-	ctx = auth.AppendRepositoryScope(ctx, r.remote.Reference, auth.ActionPull)
+	ctx = r.forReading(ctx)
 	switch err := r.remote.Manifests().Delete(ctx, v1.Descriptor{Digest: id}); {
 	case isRefusal(err) && statusOf(err) != http.StatusUnauthorized:
 		return fmt.Errorf("%w: %s", ErrRetained, web.Redact(err.Error()))

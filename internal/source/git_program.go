@@ -148,7 +148,7 @@ func (g *gitProgram) explain(err error) error {
 	case gitIsDenied.MatchString(message):
 		return fmt.Errorf("%s refuses access (%w); check the name, and the token at auth_token_path", g.host, err)
 	case strings.Contains(message, "certificate"):
-		return withAuthorityHint(message, g.host)
+		return web.WithAuthorityHint(message, g.host)
 	default:
 		return err
 	}

@@ -77,14 +77,10 @@ func (s *site) explain(err error) error {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
 	case strings.Contains(message, "x509:"):
-		return withAuthorityHint(message, s.home.Host)
+		return web.WithAuthorityHint(message, s.home.Host)
 	default:
 		return errors.New(message)
 	}
-}
-
-func withAuthorityHint(message, host string) error {
-	return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
 }
 
 // read returns a list, whole.

@@ -3,6 +3,7 @@ package web
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -23,6 +24,11 @@ func RetryAfter(header http.Header, now time.Time) time.Duration {
 		now = sent
 	}
 	return max(date.Sub(now), 0)
+}
+
+// WithAuthorityHint is for a message about a host's certificate.
+func WithAuthorityHint(message, host string) error {
+	return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
 }
 
 // privateParts are a URL's login and its query string, which may hold a signature.
