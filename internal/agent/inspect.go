@@ -3,8 +3,6 @@ package agent
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"runtime"
@@ -14,54 +12,12 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/engine"
 	"github.com/outfit/outfit/internal/host"
-	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/protocol"
 )
 
 // observeTimeout keeps a hung engine or systemd from hanging a plan.
 const observeTimeout = 90 * time.Second
-
-// handler is what differs between the types of resource. Each method may be run again
-// after being cut short at any point.
-type handler interface {
-	// observe changes nothing. An error is an obstacle to applying the resource.
-	observe(ctx context.Context, n *node) (plan.Observation, error)
-	// apply makes the node match. The ledger already has the resource as pending.
-	apply(ctx context.Context, w *work, step plan.Step) error
-	remove(ctx context.Context, w *work) error
-}
-
-func handlerFor(r decl.Resource) handler {
-	switch body := r.Body.(type) {
-	case *decl.File:
-		return file{body, r.Key()}
-	case *decl.Directory:
-		return directory{body, r.Key()}
-	case *decl.Link:
-		return link{body, r.Key()}
-	case *decl.Extract:
-		return extract{body, r.Key()}
-	case *decl.Service:
-		return service{body, r}
-	case *decl.Container:
-		return container{body, r}
-	case *decl.Run:
-		return run{body, r}
-	case *decl.Access:
-		return access{body}
-	case *decl.Names:
-		return names{body}
-	case *decl.Filter:
-		return filter{body, r.Key()}
-	case *decl.Phase:
-		return phase{body, hook{r}}
-	case *decl.Probe, *decl.Readiness:
-		return moduleProbe{r.Probe(), hook{r}}
-	default:
-		panic("agent: no handler for " + r.Body.Type())
-	}
-}
 
 func (n *node) inspect(ctx context.Context, declaration decl.Declaration) (*protocol.Report, error) {
 	if err := n.readRecord(); err != nil {
@@ -127,66 +83,6 @@ func (n *node) machine(ctx context.Context, modules map[string]decl.Module) plan
 		}
 	}
 	return m
-}
-
-func (n *node) status(ctx context.Context) (*protocol.Report, error) {
-	if err := n.readRecord(); err != nil {
-		return nil, err
-	}
-	resources := n.record.Resources()
-	report, err := n.report(ctx, resources)
-	if err != nil {
-		return nil, err
-	}
-	if report.Unmanaged, err = n.unmanaged(ctx); err != nil {
-		report.Notes = append(report.Notes, "its other containers can't be listed: "+err.Error())
-	}
-	report.Failing = map[decl.Key]string{}
-	for _, r := range resources {
-		if _, isWorkload := handlerFor(r).(workload); isWorkload {
-			if _, err := n.probe(ctx, r); err != nil {
-				report.Failing[r.Key()] = err.Error()
-			}
-		}
-	}
-	probes := slices.DeleteFunc(resources, func(r decl.Resource) bool { return r.Probe() == nil })
-	for i, err := range parallel.Map(probes, len(probes), func(r decl.Resource) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, observeTimeout, fmt.Errorf("it hasn't passed in %s", observeTimeout))
-		defer cancel()
-		return moduleProbe{r.Probe(), hook{r}}.settle(ctx, n, false)
-	}) {
-		if err != nil {
-			report.Failing[probes[i].Key()] = err.Error()
-		}
-	}
-	return report, nil
-}
-
-// unmanaged finds none under a root, whose engine is the whole machine's.
-func (n *node) unmanaged(ctx context.Context) (found []protocol.Unmanaged, _ error) {
-	if n.host.Root != "" {
-		return nil, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
-	defer cancel()
-	e, err := n.connectEngine(ctx)
-	if errors.Is(err, engine.ErrNone) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	own := map[string]bool{}
-	for _, entry := range n.record.Entries {
-		own[n.containerName(entry.Resource.ID)] = entry.Resource.NeedsEngine()
-	}
-	running, err := e.Running(ctx)
-	for _, c := range running {
-		if !own[c.Name] || c.Labels[resourceLabel] == "" {
-			found = append(found, protocol.Unmanaged{Name: c.Name, Image: c.Image})
-		}
-	}
-	slices.SortFunc(found, func(a, b protocol.Unmanaged) int { return cmp.Compare(a.Name, b.Name) })
-	return found, err
 }
 
 func (n *node) report(ctx context.Context, resources []decl.Resource) (*protocol.Report, error) {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -16,8 +15,6 @@ import (
 	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/tail"
 )
-
-const unitMode decl.Mode = 0o644
 
 type service struct {
 	*decl.Service
@@ -128,13 +125,6 @@ func (s service) rememberUnit(ctx context.Context, w *work) error {
 	})
 }
 
-func (w *work) writeUnit(name decl.UnitName, text string) error {
-	if err := w.occupy(name.UnitPath()); err != nil {
-		return err
-	}
-	return w.host.WriteFile(name.UnitPath(), strings.NewReader(text), unitMode, rootOwner)
-}
-
 // enable always reloads, since an earlier step may have written the unit or a drop-in.
 func (s service) enable(ctx context.Context, w *work, changed bool) error {
 	// A lost connection must not leave the unit disabled halfway through this.
@@ -187,53 +177,6 @@ func (s service) restartLast(ctx context.Context, w *work) error {
 	if err != nil && !w.reverting { // which must not hold up every later apply
 		w.warn("%s is not as it was before Outfit managed it: %v", s.Name, err)
 		return nil
-	}
-	return err
-}
-
-// retireUnit leaves a unit as it was found: one that was running keeps running.
-func (w *work) retireUnit(ctx context.Context, owner decl.Key, name decl.UnitName, before ledger.UnitBefore, files ...decl.Path) error {
-	unit, err := w.host.Unit(ctx, name)
-	if err == nil && !before.Active && (unit.Known || unit.Active()) {
-		err = w.host.Systemctl(ctx, "stop", name)
-	}
-	if err == nil && unit.FileState == "enabled" && (!before.Enabled || len(files) > 0) {
-		err = w.host.Systemctl(ctx, "disable", name)
-	}
-	if err != nil {
-		return err
-	}
-	if len(files) > 0 {
-		_ = w.host.Systemctl(ctx, "reset-failed", name) // or a failed unit would stay listed for good
-		if err := w.release(owner, files...); err != nil {
-			return err
-		}
-		if err := w.host.Systemctl(ctx, "daemon-reload"); err != nil {
-			return err
-		}
-	}
-	// The machine's own unit may be gone or broken. That must not hold up every later apply.
-	if err := w.reinstateUnit(ctx, name, before, len(files) > 0); err != nil {
-		w.warn("%s is not as it was before Outfit managed it: %v", name, err)
-	}
-	return nil
-}
-
-func (w *work) reinstateUnit(ctx context.Context, name decl.UnitName, before ledger.UnitBefore, textChanged bool) error {
-	unit, err := w.host.Unit(ctx, name)
-	switch {
-	case err != nil:
-		return err
-	case !unit.Known && unit.Active():
-		return w.host.Systemctl(ctx, "stop", name)
-	case !unit.Known || !textChanged:
-		return nil
-	}
-	if before.Enabled {
-		err = w.host.Systemctl(ctx, "enable", name)
-	}
-	if before.Active {
-		err = errors.Join(err, w.host.Systemctl(ctx, "restart", name))
 	}
 	return err
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/plan"
 	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/state"
@@ -49,72 +48,6 @@ type Rollout struct {
 	next state.State
 	work *vault.Work
 }
-
-// Node is one node's part in a rollout.
-type Node struct {
-	Name spec.Name `json:"name"`
-	// Steps is nil if the node was never inspected.
-	Steps []plan.Step `json:"steps"`
-	Notes []string    `json:"notes,omitempty"`
-	// Outcome and Done are set by Apply. Done counts the steps that finished.
-	Outcome Outcome `json:"outcome,omitempty"`
-	Done    int     `json:"done,omitempty"`
-	Error   string  `json:"error,omitempty"`
-	// FailedAt is the id of the step that didn't finish, and Reverted what the node took back.
-	FailedAt string          `json:"failed_at,omitempty"`
-	Reverted *decl.Reversion `json:"reverted,omitempty"`
-
-	link
-	rendered render.Rendered
-	// setup is the one that a rollback returns it to.
-	setup     string
-	enrolling bool
-	attested  Attested
-	// previous is the release that the plan found.
-	previous decl.Release
-	// lagging means that the state has a later one for it, as when it was restored from a backup.
-	lagging bool
-	// due are the steps that the node is given now: those before the last wave, or that wave's. Of
-	// those, ran are done, and begunAt were when its connection was given the rest.
-	due          []plan.Step
-	ran, begunAt int
-	// partial means that Steps only revive the engine.
-	partial bool
-	// touched means that it may have begun the release.
-	touched, reverting bool
-	failure            error
-}
-
-func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.needsConfirming() }
-
-// needsConfirming is true of a node that must get a release even if it has no step, to end the one that it has.
-func (n *Node) needsConfirming() bool {
-	return n.previous.Unsettled() || n.previous.Stage == decl.Stopped || n.lagging
-}
-
-func (n *Node) mainSteps() []plan.Step {
-	return slices.DeleteFunc(slices.Clone(n.Steps), func(step plan.Step) bool { return step.Last })
-}
-
-func (n *Node) hasLastSteps() bool { return len(n.Steps) > 0 && n.Steps[len(n.Steps)-1].Last }
-
-// Outcome is what an apply did to a node.
-type Outcome string
-
-// The outcomes.
-const (
-	// Unchanged had nothing to do.
-	Unchanged Outcome = "unchanged"
-	Applied   Outcome = "applied"
-	// Reverted was changed, and is back at its last release.
-	Reverted Outcome = "reverted"
-	// Stopped has some of a release that failed.
-	Stopped Outcome = "stopped"
-	// CutOff lost its connection, so it may have done more steps than it reported.
-	CutOff Outcome = "unknown"
-	// Skipped had none of its resources changed, because the apply stopped first.
-	Skipped Outcome = "skipped"
-)
 
 // Purpose is how far a rollout is meant to go.
 type Purpose int
@@ -244,9 +177,4 @@ func (r *Rollout) Close() {
 	if r.folderLock != nil {
 		_ = r.folderLock.Close() // it ends with the process in any case
 	}
-}
-
-// holds reports whether the node has been applied with the digest before.
-func (n *Node) holds(id digest.Digest) bool {
-	return slices.ContainsFunc(n.hello().Held, func(held decl.Image) bool { return held.Digest == id })
 }
