@@ -1,5 +1,5 @@
 // Package memo remembers small facts, such as which repository holds a blob. Writes aren't synced:
-// losing one costs a request, a warning or a second import of a bundle, and never admits an image.
+// losing one costs some work again, or leaves something unpruned, and never admits an image.
 package memo
 
 import (
