@@ -1,0 +1,2 @@
+outfit: 1
+name: Not a name
