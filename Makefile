@@ -36,6 +36,7 @@ test:
 e2e:
 	test/lab/lab.sh prepare
 	$(MAKE) build
+	$(MAKE) dist PLATFORMS=linux/$$(go env GOARCH) DIST=bin/dist
 	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/kube ./test/gate ./test/modules
 
 # `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
@@ -48,10 +49,11 @@ bench:
 lint:
 	go build ./...
 	go vet -tags e2e ./...
-	scripts/golangci-lint.sh run ./...
+	scripts/tool.sh golangci-lint run ./...
 	for module in examples/demo/app examples/demo/app/greeting examples/runner; do \
-		(cd $$module && '$(CURDIR)/scripts/golangci-lint.sh' run ./...) || exit; \
+		(cd $$module && '$(CURDIR)/scripts/tool.sh' golangci-lint run ./...) || exit; \
 	done
+	scripts/tool.sh actionlint examples/ci/outfit.yml
 	go mod tidy -diff
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && go run ./internal/cli/gendoc "$$fresh" && \
 	for file in $$(cd "$$fresh" && find . -type f); do \

@@ -44,7 +44,8 @@ func Write(images []Image, failure error) ([]byte, error) {
 	l.Tool.Driver.WithVersion(version.Outfit)
 	invocation := sarif.NewInvocation().WithExecutionSuccessful(failure == nil)
 	if failure != nil {
-		invocation.AddToolExecutionNotification(sarif.NewNotification().WithLevel(sarif.LevelError).WithMessage(message("%v", failure)))
+		// With no result, code scanning would close every alert and show nothing in their place.
+		l.addImage(Image{Name: "the run", At: document.Start("outfit.yaml"), Judgement: policy.Failure(failure)})
 	}
 	for _, i := range images {
 		if i.Verdict == policy.Failed || i.Verdict == policy.Pending {
@@ -56,9 +57,6 @@ func Write(images []Image, failure error) ([]byte, error) {
 		l.addImage(i)
 	}
 	l.AddInvocation(invocation)
-	if failure != nil && len(images) == 0 {
-		l.Results = nil // an empty list would say that nothing was found
-	}
 	report := sarif.NewReport()
 	report.AddRun(l.Run)
 	data, err := json.MarshalIndent(report, "", "  ")
@@ -69,7 +67,7 @@ func (l *log) addImage(i Image) {
 	if i.Verdict != policy.Accepted {
 		id := "outfit/" + string(i.Verdict)
 		l.rule(id, "The gate's verdict on an image is "+string(i.Verdict), home+"/blob/main/docs/gate.md")
-		l.add(i, id, sarif.LevelError, "", message("%s is %s: %s", i.subject(), i.Verdict, i.Reason))
+		l.add(i, id, sarif.LevelError, "", message("%s: %s: %s", i.subject(), i.Verdict, i.Reason))
 	}
 	for _, f := range policy.AcrossPlatforms(i.Findings) {
 		rule := l.rule(f.ID, f.ID+" in "+f.Package, "https://osv.dev/vulnerability/"+url.PathEscape(f.ID))

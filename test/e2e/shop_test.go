@@ -114,6 +114,7 @@ func TestTheShop(t *testing.T) {
 			}
 			s.run("plan").Says("new binding: web1/shop gets database from db1/postgres, as web1_shop", "mint the secret web1/shop/database")
 			s.run("apply", "--yes").Says("Applied")
+			s.run("report").Says("<td>web1/shop </td><td>database </td><td>db1/postgres </td>", "its consumers, on web1")
 			s.eachAppHasItsOwnLogin()
 			s.trafficTakesTheOverlay()
 			s.onlyTheProxyIsOpen()

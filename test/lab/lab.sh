@@ -40,7 +40,7 @@ install_packages() {
 	local pair missing=()
 	for pair in mmdebstrap:mmdebstrap docker-registry:docker-registry skopeo:skopeo ssh:openssh-client ip:iproute2 \
 		pgrep:procps sqlite3:sqlite3 /usr/bin/time:time unshare:util-linux rpm:rpm npm:npm mvn:maven ansible-playbook:ansible-core buildah:buildah \
-		swtpm:swtpm; do
+		swtpm:swtpm chromium:chromium pdftotext:poppler-utils git:git; do
 		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
 	[ -e /usr/share/keyrings/debian-archive-keyring.gpg ] || missing+=(debian-archive-keyring)

@@ -2,6 +2,7 @@ package script
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -60,5 +61,23 @@ func TestAnAdvisoryThatArrivesWhileApplyAsksStillCounts(t *testing.T) {
 	})
 	if code != 3 || applied || !strings.Contains(screen, "SAMPLE-LATE") {
 		t.Errorf("exit code %d, applied %t:\n%s", code, applied, screen)
+	}
+}
+
+func TestATerminalGetsColourUnlessItIsRefused(t *testing.T) {
+	folder := t.TempDir()
+	t.Setenv(admin.KeyVariable, filepath.Join(t.TempDir(), "key"))
+	imagetest.Check(exec.CommandContext(t.Context(), "outfit", "init", "--example", "-C", folder).Run())
+	for setting, coloured := range map[string]bool{"NO_COLOR=": true, "NO_COLOR=1": false, "TERM=dumb": false} {
+		cmd := exec.CommandContext(t.Context(), "sh", "-c", "outfit plan; outfit plan nowhere; outfit report")
+		cmd.Dir, cmd.Env = folder, append(os.Environ(), "TERM=xterm", "NO_COLOR=", setting)
+		terminal := imagetest.Must(pty.StartWithSize(cmd, &pty.Winsize{Rows: 40, Cols: 120}))
+		shown, _ := io.ReadAll(terminal) // a terminal ends with an error when its program does
+		imagetest.Check(errors.Join(cmd.Wait(), terminal.Close()))
+		for _, text := range []string{"\x1b[32maccepted", "\x1b[32m  + ", "\x1b[31merror:"} {
+			if bytes.Contains(shown, []byte(text)) != coloured || !bytes.Contains(shown, []byte("Wrote report.html")) {
+				t.Errorf("with %s, %q:\n%s", setting, text, shown)
+			}
+		}
 	}
 }

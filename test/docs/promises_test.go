@@ -1,4 +1,4 @@
-package imports
+package docs
 
 import (
 	"io/fs"

@@ -1,0 +1,55 @@
+package sarif
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/policy"
+)
+
+// written is held to the standard's own schema.
+func written(t *testing.T, failure error, images ...Image) (*sarif.Run, []byte) {
+	t.Helper()
+	data := imagetest.Must(Write(images, failure))
+	report := imagetest.Must(sarif.FromBytes(data))
+	if err := report.Validate(); err != nil {
+		t.Fatalf("%v\n%s", err, data)
+	}
+	return report.Runs[0], data
+}
+
+func TestAFindingIsOneResultForAllPlatformsAndItsTextStaysText(t *testing.T) {
+	flaw := policy.Finding{ID: "CVE-2024-1", Package: "[a](https://example.com) {0}", Severity: policy.High, Blocking: true, Platform: "linux/amd64"}
+	other := flaw
+	other.Platform = "linux/arm64"
+	run, _ := written(t, nil, Image{Name: "app", At: document.Start("my shop/outfit.yaml"), Judgement: policy.Judgement{
+		Verdict: policy.Rejected, Findings: []policy.Finding{flaw, other}, Warnings: []string{"soon"},
+	}})
+	if len(run.Results) != 2 || *run.Results[0].RuleID != "outfit/rejected" || !*run.Invocations[0].ExecutionSuccessful {
+		t.Fatalf("%d results", len(run.Results))
+	}
+	const want = `app has CVE-2024-1 (high) in \[a\](https://example.com) {{0}}  at , on linux/amd64, linux/arm64: no fix yet`
+	result := run.Results[1]
+	if uri := *result.Locations[0].PhysicalLocation.ArtifactLocation.URI; *result.Message.Text != want || uri != "my%20shop/outfit.yaml" {
+		t.Errorf("%s at %s", *result.Message.Text, uri)
+	}
+}
+
+func TestOnlyARunThatJudgedEverythingLooksClean(t *testing.T) {
+	if run, data := written(t, nil, Image{Name: "a", Judgement: policy.Judgement{Verdict: policy.Accepted}}); !*run.Invocations[0].ExecutionSuccessful ||
+		!bytes.Contains(data, []byte(`"results": []`)) {
+		t.Errorf("a clean run:\n%s", data)
+	}
+	if run, data := written(t, nil, Image{Name: "a", At: document.Start("a"), Judgement: policy.Failure(errors.New("down"))}); *run.Invocations[0].ExecutionSuccessful ||
+		len(run.Results) != 1 {
+		t.Errorf("a failed image:\n%s", data)
+	}
+	if run, data := written(t, errors.New("no project")); *run.Invocations[0].ExecutionSuccessful || len(run.Results) != 1 {
+		t.Errorf("a failed command:\n%s", data)
+	}
+}
