@@ -78,10 +78,15 @@ func checkVersion(path string, data []byte) error {
 	var format struct {
 		Version int `json:"ledger"`
 	}
-	if json.Unmarshal(data, &format) == nil && format.Version != Version {
+	readable := json.Unmarshal(data, &format) == nil // if not, the caller says how it is damaged
+	switch {
+	case !readable || format.Version == Version:
+		return nil
+	case format.Version > Version:
 		return fault.Invalid.Errorf("%s has format %d, and this Outfit reads %d; upgrade Outfit", path, format.Version, Version)
+	default:
+		return fault.Invalid.Errorf("%s is damaged: its key \"ledger\" is missing, or names no format that this Outfit reads; restore it from a backup", path)
 	}
-	return nil
 }
 
 // Present returns the node as it is now, to fall back to later.

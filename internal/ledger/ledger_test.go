@@ -59,3 +59,20 @@ func TestTheLockHasOneHolderAndEndsWithIt(t *testing.T) {
 	imagetest.Check(first.Close())
 	imagetest.Check(imagetest.Must(Open(folder, "r1")).Close())
 }
+
+func TestOnlyANewerFormatAsksForAnUpgrade(t *testing.T) {
+	for name, read := range map[string]func(folder string) error{
+		RecordFile:   func(folder string) error { _, err := Read(folder); return err },
+		copyFile:     func(folder string) error { _, err := ReadCopy(folder); return err },
+		fallbackFile: func(folder string) error { _, err := (&Ledger{folder: folder}).Fallback(); return err },
+	} {
+		for content, newer := range map[string]bool{`{"ledger": 2}`: true, `{"ledger": 0}`: false, `{"ledger": -1}`: false, `{}`: false, `null`: false} {
+			folder := t.TempDir()
+			imagetest.WriteFile(filepath.Join(folder, name), []byte(content))
+			err := read(folder)
+			if err == nil || strings.Contains(err.Error(), "upgrade Outfit") != newer || strings.Contains(err.Error(), name+" is damaged") == newer {
+				t.Errorf("%s with %s: got %v", name, content, err)
+			}
+		}
+	}
+}
