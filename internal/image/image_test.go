@@ -108,3 +108,12 @@ func FuzzManifest(f *testing.F) {
 		}
 	})
 }
+
+func TestAKeepTagIsTheStartOfAnyDigestsHex(t *testing.T) {
+	hex := strings.Repeat("0123456789abcdef", 4)
+	for id, want := range map[string]string{"sha256:" + hex: "keep-" + hex, "sha512:" + hex + hex: "keep-" + hex, "sha256:ab": "keep-ab", "": "keep-"} {
+		if got := KeepTag(digest.Digest(id)); got != want {
+			t.Errorf("%q: got %q, want %q", id, got, want)
+		}
+	}
+}

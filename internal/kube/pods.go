@@ -2,8 +2,8 @@ package kube
 
 import (
 	"fmt"
-	"strings"
 
+	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
@@ -45,5 +45,5 @@ func Names(source image.Source, d api.DigestStatus) bool {
 	if source.Digest != "" {
 		return source.Digest.String() == d.Digest
 	}
-	return source.Tag == d.Tag || source.Tag == "keep-"+strings.TrimPrefix(d.Digest, "sha256:")
+	return source.Tag == d.Tag || source.Tag == image.KeepTag(digest.Digest(d.Digest))
 }

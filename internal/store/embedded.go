@@ -55,7 +55,7 @@ func (s *Embedded) Places() ([]Place, error) {
 func (s *Embedded) Find(_ context.Context, entry Entry) (Area, error) {
 	l, err := s.index.current()
 	for _, area := range []Area{Mirror, Candidates} {
-		if l[Place{area, entry.Name}][keepTag(entry.Digest)].Digest == entry.Digest {
+		if l[Place{area, entry.Name}][image.KeepTag(entry.Digest)].Digest == entry.Digest {
 			return area, nil
 		}
 	}
@@ -148,7 +148,7 @@ func (s *Embedded) Entries(context.Context, []string) ([]Entry, error) {
 	var entries []Entry
 	for place, tags := range l {
 		for tag, manifest := range tags {
-			if manifest.Digest.Validate() == nil && tag == keepTag(manifest.Digest) {
+			if manifest.Digest.Validate() == nil && tag == image.KeepTag(manifest.Digest) {
 				entries = append(entries, Entry{Place: place, Digest: manifest.Digest})
 			}
 		}

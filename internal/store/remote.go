@@ -164,7 +164,7 @@ func (r *Remote) holdsAll(ctx context.Context, entry Entry, graph image.Graph) (
 	if err != nil {
 		return false, err
 	}
-	return holdsGraph(ctx, repository, graph, func() (bool, error) { return resolvesTo(ctx, repository, keepTag(entry.Digest), entry.Digest) })
+	return holdsGraph(ctx, repository, graph, func() (bool, error) { return resolvesTo(ctx, repository, image.KeepTag(entry.Digest), entry.Digest) })
 }
 
 // holdsGraph asks for every blob, manifest and attachment, beside any further checks.

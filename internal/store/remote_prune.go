@@ -40,11 +40,11 @@ func (r *Remote) Listed(ctx context.Context, place Place) ([]digest.Digest, erro
 	tags, err := repository.Tags(ctx)
 	var listed []digest.Digest
 	for _, tag := range tags {
-		if !strings.HasPrefix(tag, keepPrefix) {
+		if !strings.HasPrefix(tag, image.KeepPrefix) {
 			continue
 		}
 		switch id, err := repository.Resolve(ctx, tag); {
-		case err == nil && keepTag(id) == tag:
+		case err == nil && image.KeepTag(id) == tag:
 			listed = append(listed, id)
 		case err != nil && !errors.Is(err, image.ErrNotFound):
 			return nil, err

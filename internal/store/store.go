@@ -59,16 +59,11 @@ func (e Entry) In(area Area) Entry {
 
 // tags has the one that is written last, and so proves the rest, at its end.
 func (e Entry) tags() []string {
-	if keep := keepTag(e.Digest); e.Area != Mirror || cmp.Or(e.Tag, keep) == keep {
+	if keep := image.KeepTag(e.Digest); e.Area != Mirror || cmp.Or(e.Tag, keep) == keep {
 		return []string{keep}
 	}
-	return []string{keepTag(e.Digest), e.Tag}
+	return []string{image.KeepTag(e.Digest), e.Tag}
 }
-
-// keepTag cuts a long digest to fit. It is the manifest under it that counts.
-func keepTag(id digest.Digest) string { return keepPrefix + id.Encoded()[:64] }
-
-const keepPrefix = "keep-"
 
 // Fetch starts a blob's download, or returns the one under way.
 type Fetch func() (*blob.Arrival, error)
