@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/resolve"
 	"github.com/outfit/outfit/internal/resolvetest"
 	"github.com/outfit/outfit/internal/version"
@@ -47,7 +48,7 @@ func randomCase(seed uint64) (*resolvetest.Graph, resolve.Problem) {
 			g.Modules[name].Releases[version.MustParse(pick(someVersions))] = resolve.Release{Unusable: "is too new"}
 		}
 		if i == 0 || random.IntN(4) == 0 {
-			g.Wanted[name] = version.MustParseConstraint(pick(someConstraints[:7]))
+			g.Wanted[name] = imagetest.Must(version.ParseConstraint(pick(someConstraints[:7])))
 		}
 		if g.Modules[name].Priority = random.IntN(3); seed%2 == 0 && random.IntN(4) > 0 {
 			problem.Pins[name] = version.MustParse(pick(someVersions))

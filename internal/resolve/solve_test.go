@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/resolve"
 	"github.com/outfit/outfit/internal/resolvetest"
 	"github.com/outfit/outfit/internal/version"
@@ -21,7 +22,7 @@ func graph(text string) *resolvetest.Graph {
 			g.Add(words[0], words[1], words[2:]...)
 		} else {
 			for pair := range slices.Chunk(words[2:], 2) {
-				g.Wanted[pair[0]] = version.MustParseConstraint(pair[1])
+				g.Wanted[pair[0]] = imagetest.Must(version.ParseConstraint(pair[1]))
 			}
 		}
 	}
@@ -149,7 +150,7 @@ func TestAFailureIsExplained(t *testing.T) {
 
 func TestALongExplanationKeepsItsTwoEnds(t *testing.T) {
 	g := resolvetest.Backtracking(20, 10, 20)
-	g.Wanted["m0-0"] = version.MustParseConstraint(">1")
+	g.Wanted["m0-0"] = imagetest.Must(version.ParseConstraint(">1"))
 	_, err := resolve.Solve(t.Context(), g, g.Problem())
 	if text := fmt.Sprint(err); strings.Count(text, "\n") > 45 || !strings.Contains(text, "the project needs m0-0 >1") || !strings.Contains(text, "base is both ^1 and ^2") {
 		t.Errorf("got %s", text)

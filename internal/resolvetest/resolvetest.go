@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/resolve"
 	"github.com/outfit/outfit/internal/version"
 )
@@ -40,7 +41,7 @@ func (g *Graph) Add(name, at string, needs ...string) {
 	release := resolve.Release{Dependencies: map[string]version.Constraint{}}
 	for pair := range slices.Chunk(needs, 2) {
 		if _, parsed := g.constraints[pair[1]]; !parsed {
-			g.constraints[pair[1]] = version.MustParseConstraint(pair[1])
+			g.constraints[pair[1]] = imagetest.Must(version.ParseConstraint(pair[1]))
 		}
 		release.Dependencies[pair[0]] = g.constraints[pair[1]]
 	}
@@ -109,7 +110,7 @@ func Backtracking(modules, versions, levels int) *Graph {
 	g := New()
 	g.Add("base", "1.0.0")
 	g.Add("base", "2.0.0")
-	g.Wanted["base"] = version.MustParseConstraint("^1")
+	g.Wanted["base"] = imagetest.Must(version.ParseConstraint("^1"))
 	for column := range modules / levels {
 		g.Wanted[name(0, column)] = version.Constraint{}
 		for v := 1; v <= versions; v++ {

@@ -53,9 +53,6 @@ type Input struct {
 // String returns the input as the lock names it.
 func (in Input) String() string { return cmp.Or(in.File, string(in.URL), in.Image.String()) }
 
-// IsImage reports whether it is a base or a donor.
-func (in Input) IsImage() bool { return in.Image.Location != "" }
-
 // Inputs returns the base, unless that is scratch, and then each copy's.
 func (r Recipe) Inputs() (inputs []Input) {
 	if base, has := r.BaseInput(); has {

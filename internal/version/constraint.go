@@ -42,15 +42,6 @@ func ParseConstraint(text string) (Constraint, error) {
 	return c, nil
 }
 
-// MustParseConstraint is ParseConstraint for text that is known to be valid.
-func MustParseConstraint(text string) Constraint {
-	c, err := ParseConstraint(text)
-	if err != nil {
-		panic(err)
-	}
-	return c
-}
-
 func (c Constraint) String() string { return cmp.Or(c.text, "*") }
 
 // Holds reports whether v lies in the range. A prerelease that isn't named does so only

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/outfit/outfit/internal/imagetest"
 )
 
 func TestVersionsAreOrderedByPrecedenceAndThenBuild(t *testing.T) {
@@ -49,7 +51,7 @@ func TestConstraints(t *testing.T) {
 		{"!=2.0.0-rc.1", "2.0.0-rc.2", "2.0.0-rc.1", ""},
 		{"~1.2.3 || ^3", "1.2.9 3.1.0", "1.3.0 2.0.0", ""},
 	} {
-		constraint := MustParseConstraint(c.constraint)
+		constraint := imagetest.Must(ParseConstraint(c.constraint))
 		for text := range strings.FieldsSeq(c.holds) {
 			v := MustParse(text)
 			if !constraint.Holds(v) || v.IsPrerelease() && constraint.Names(v) != (text == c.names) {
@@ -66,7 +68,7 @@ func TestConstraints(t *testing.T) {
 
 func TestOnlyOneWholeVersionIsExact(t *testing.T) {
 	for text, want := range map[string]string{"1.2.3": "1.2.3", "= v1.2.3": "1.2.3", "1.2": "", "^1.2.3": "", "=>1.2.3": "", "*": "", "1.2.3 || 1.2.4": ""} {
-		if got, _ := MustParseConstraint(text).Exact(); got.String() != want {
+		if got, _ := imagetest.Must(ParseConstraint(text)).Exact(); got.String() != want {
 			t.Errorf("%s is exactly %q, want %q", text, got, want)
 		}
 	}
@@ -81,7 +83,7 @@ func FuzzAConstraintMeansTheSameOnceItHasBeenThroughTheLock(f *testing.F) {
 		if errConstraint != nil || errVersion != nil {
 			return
 		}
-		if again := MustParseConstraint(c.String()); again.Holds(MustParse(v.String())) != c.Holds(v) || again.Names(v) != c.Names(v) {
+		if again := imagetest.Must(ParseConstraint(c.String())); again.Holds(MustParse(v.String())) != c.Holds(v) || again.Names(v) != c.Names(v) {
 			t.Errorf("%q is written as %q, which says otherwise of %s", text, c, v)
 		}
 	})
