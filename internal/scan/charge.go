@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 )
@@ -67,14 +68,28 @@ func (c Charges) String() string {
 	return string(encoded)
 }
 
-func chargesOn(layer v1.Descriptor) (c Charges) {
+func chargesOn(layer v1.Descriptor) Charges {
 	text, has := layer.Annotations[ChargesAnnotation]
-	if has && (json.Unmarshal([]byte(text), &c) != nil || slices.ContainsFunc(c.Packages, func(charge Charge) bool {
-		return charge.Name == "" || charge.Version == "" || len(charge.Files) == 0
-	})) {
-		return Charges{Gaps: []string{fmt.Sprintf("the annotation %s of the layer %s can't be read", ChargesAnnotation, layer.Digest)}}
+	if !has {
+		return Charges{}
+	} else if c, ok := parseCharges(text); ok {
+		return c
 	}
-	return c
+	return Charges{Gaps: []string{fmt.Sprintf("the annotation %s of the layer %s can't be read", ChargesAnnotation, layer.Digest)}}
+}
+
+// parseCharges takes only what String writes. The annotation has no version, so another form must not pass for no charges.
+func parseCharges(text string) (c Charges, ok bool) {
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if !json.Valid([]byte(text)) || decoder.Decode(&c) != nil { // a decoder ignores what follows the value
+		return c, false
+	}
+	return c, len(c.Packages)+len(c.Gaps) > 0 && !slices.ContainsFunc(c.Packages, Charge.isIncomplete)
+}
+
+func (c Charge) isIncomplete() bool {
+	return slices.Contains([]string{string(c.Kind), c.Name, c.Version, c.Source, c.SourceVersion}, "") || len(c.Files) == 0
 }
 
 // Charged returns the packages that layers are charged with, other than those that the inventory has itself.

@@ -116,3 +116,27 @@ func TestChargesSurviveAnyNumberOfCopies(t *testing.T) {
 		t.Errorf("an unreadable annotation gives %q", got)
 	}
 }
+
+func TestChargesInAnUnknownFormAreAGap(t *testing.T) {
+	const known = `{"packages":[{"kind":"deb","name":"a","version":"1","source":"s","source_version":"2","release":["debian","12",""],"files":["/x"],"more":true}]}`
+	read := func(text string) string {
+		return chargedText(Inventory{}, v1.Descriptor{Annotations: map[string]string{ChargesAnnotation: text}})
+	}
+	for text, want := range map[string]string{known: "Debian:12 s 2 /x", `{"gaps":["a reason"]}`: "a reason"} {
+		if got := read(text); got != want {
+			t.Errorf("%s: got %q, want %q", text, got, want)
+		}
+	}
+	unknown := []string{
+		"", "null", "{}", `{"packages":[]}`, known + known, strings.Replace(known, "packages", "charges", 1),
+		strings.Replace(known, "{", `{"format":2,`, 1), strings.Replace(known, "more", "further", 1),
+	}
+	for _, required := range []string{`"kind":"deb",`, `"name":"a",`, `"version":"1",`, `"source":"s",`, `"source_version":"2",`, `"files":["/x"],`} {
+		unknown = append(unknown, strings.Replace(known, required, "", 1))
+	}
+	for _, text := range unknown {
+		if got := read(text); !strings.Contains(got, "can't be read") {
+			t.Errorf("%s: got %q", text, got)
+		}
+	}
+}

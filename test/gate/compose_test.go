@@ -351,3 +351,14 @@ func TestOnlyAdmittedImagesArePublishedEachWithItsProvenanceAndSBOM(t *testing.T
 		other.outfit("why", "theirs:/r").Exits(0).Says("/runner in " + w.upstream.Host + "/out/bin:v1@")
 	})
 }
+
+func TestChargesInAnUnknownFormLeaveAnImageUnassessed(t *testing.T) {
+	w := newWorld(t, embedded)
+	plain := w.publish("plain", w.image(debian("a 1")))
+	var manifest v1.Manifest
+	imagetest.Check(json.Unmarshal(imagetest.Must(content.FetchAll(t.Context(), w.upstream.Repository("plain"), plain)), &manifest))
+	manifest.Layers[0].Annotations = map[string]string{"dev.outfit.packages": `{"charges": [{"name": "flawed"}]}`}
+	app := w.publish("app", w.layout.Manifest(manifest.Config, manifest.Layers...))
+	w.outfit("mirror", "--json").Exits(3).Verdicts("unassessed", "accepted").Says("dev.outfit.packages")
+	w.notAdmitted("app", app)
+}
