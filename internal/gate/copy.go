@@ -94,8 +94,12 @@ func (g *Gate) deliver(ctx context.Context, j *job, area store.Area, lacking []v
 		}
 		// docker-registry hides a blob while another image's mount rewrites its link, so further tries wait, and take turns.
 		if try == 1 {
-			g.redelivering.Lock()
-			defer g.redelivering.Unlock()
+			select {
+			case g.redelivering <- struct{}{}:
+				defer func() { <-g.redelivering }()
+			case <-ctx.Done(): // the turn may be another tenant's, whose upstream is slow
+				return ctx.Err()
+			}
 		}
 		if err := interrupt.Sleep(ctx, time.Duration(try)*redeliveryPause); err != nil {
 			return err

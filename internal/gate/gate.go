@@ -84,7 +84,7 @@ type Gate struct {
 	transfers, follower, indexers parallel.Slots
 
 	// redelivering is held by an image whose first delivery was refused as incomplete.
-	redelivering sync.Mutex
+	redelivering parallel.Slots
 
 	resolved parallel.Once[image.Source, digest.Digest]
 	workshop
@@ -112,7 +112,7 @@ type workshop struct {
 func Open(ctx context.Context, p *project.Project, options Options) (*Gate, error) {
 	g := &Gate{
 		Options: options, project: p, policy: p.Spec.Gate.Policy(), indexes: scan.Cache(filepath.Join(p.Cache, indexesFolder)),
-		transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1),
+		transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1), redelivering: make(parallel.Slots, 1),
 		indexers: make(parallel.Slots, min(max(runtime.GOMAXPROCS(0), 2), mostIndexers)),
 		program:  newProgram(p.Spec.Gate.Scanner, options.Offline), programs: make(parallel.Slots, 1), judged: map[decl.Image]*job{},
 	}

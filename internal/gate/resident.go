@@ -102,7 +102,7 @@ func (r *Resident) runIn(t *tenant) *Gate {
 	s := r.shared
 	return &Gate{
 		Options: s.Options, Advisories: s.Advisories, project: s.project, policy: s.policy, enter: s.enter, program: s.program,
-		programs: s.programs, transfers: t.transfers, follower: t.follower, indexers: s.indexers,
+		programs: s.programs, transfers: t.transfers, follower: t.follower, indexers: s.indexers, redelivering: s.redelivering,
 		Embedded: t.embedded, memo: t.memo, indexes: scan.Cache(filepath.Join(t.folder, indexesFolder)), forgetful: true,
 	}
 }

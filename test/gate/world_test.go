@@ -57,6 +57,11 @@ type world struct {
 
 func newWorld(t *testing.T, b backEnd) *world {
 	t.Parallel()
+	return newSerialWorld(t, b)
+}
+
+// newSerialWorld is for a test that sets its own process's environment.
+func newSerialWorld(t *testing.T, b backEnd) *world {
 	w := &world{t: t, folder: t.TempDir(), layout: imagetest.Layout(t.TempDir()), upstream: b.start(t), images: map[string]string{}}
 	if w.gate = []string{"advisories: [advisories]"}; !b.embedded {
 		w.registry = b.start(t)
