@@ -83,7 +83,7 @@ func (c *client) try(ctx context.Context, s source, have validators, to *os.File
 	have.ask(request.Header)
 	response, err := c.http.Do(request)
 	if err != nil {
-		return got, false, networkError(ctx, err)
+		return got, false, web.ExplainDistrust(networkError(ctx, err), s.url.Host)
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotModified && have != (validators{}) {

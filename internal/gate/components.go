@@ -14,7 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/upgrade"
-	"github.com/outfit/outfit/internal/web"
 )
 
 // StartOf returns the first bytes at a URL, which is reached as the project's other downloads are.
@@ -22,21 +21,14 @@ func (g *Gate) StartOf(ctx context.Context, url spec.DownloadURL, most int64) (s
 	if g.Offline {
 		return nil, fmt.Errorf("%s: --offline forbids asking for it", url.Public())
 	}
-	transport, err := g.transportTo(url)
-	if err == nil {
-		err = transport.Download(ctx, string(url), func(content io.Reader, _ int64) (err error) {
-			start, err = io.ReadAll(io.LimitReader(content, most))
-			return err
-		})
-	}
+	err := g.readURL(ctx, url, func(content io.Reader, _ int64) (err error) {
+		start, err = io.ReadAll(io.LimitReader(content, most))
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", url.Public(), err)
 	}
 	return start, nil
-}
-
-func (g *Gate) transportTo(url spec.DownloadURL) (*web.Transport, error) {
-	return web.NewTransport(url.Host(), web.Options{CAFile: g.project.Hosts()[url.Host()].CAFile, Say: g.Progress.Note})
 }
 
 // PinComponents returns official components' hashes by URL: those that are known, and the rest from the .sha256 beside each.

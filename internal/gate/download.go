@@ -9,7 +9,9 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // download fetches a URL into the embedded store, once in a run, and returns the digest of what came.
@@ -21,12 +23,8 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 			return "", err
 		}
 		defer g.transfers.Take()()
-		transport, err := g.transportTo(url)
-		if err != nil {
-			return "", err
-		}
 		var id digest.Digest
-		err = transport.Download(ctx, string(url), func(content io.Reader, size int64) error {
+		err := g.readURL(ctx, url, func(content io.Reader, size int64) error {
 			transfer := g.Progress.Transfer("downloading "+url.Public(), size)
 			defer transfer.Done()
 			stored, err := g.Embedded.Blobs.Create("", func(to io.Writer) error {
@@ -41,6 +39,15 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 		}
 		return id, g.memo.Set(servedKey(url, id), "yes")
 	})
+}
+
+// readURL hands a URL's content to use, trusting the project's authorities.
+func (g *Gate) readURL(ctx context.Context, url spec.DownloadURL, use func(content io.Reader, size int64) error) error {
+	transport, err := web.NewTransport(url.Host(), web.Options{Authorities: registry.Authorities(g.project.Hosts()), Say: g.Progress.Note})
+	if err != nil {
+		return err
+	}
+	return web.ExplainDistrust(transport.Download(ctx, string(url), use), url.Host())
 }
 
 // servedKey is the memo's, for a URL that has been seen to give some content.

@@ -138,6 +138,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 	g.Advisories = advisory.Open(advisory.Options{
 		Folder: filepath.Join(p.Cache, "advisories"), Project: p.Folder, Prepare: g.enter, Sources: p.AdvisorySources(),
 		DefaultFeed: p.Spec.Gate.UsesPublicFeeds(), Offline: options.Offline, Progress: options.Progress, Now: options.Now,
+		Transport: registry.Authorities(p.Hosts()),
 	})
 	return g, nil
 }

@@ -89,6 +89,15 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 	})
 }
 
+// Authorities returns each host's CAFile.
+func Authorities(hosts map[string]Settings) web.Authorities {
+	files := web.Authorities{}
+	for name, settings := range hosts {
+		files[name] = settings.CAFile
+	}
+	return files
+}
+
 type host struct {
 	client    remote.Client
 	transport *web.Transport
@@ -101,7 +110,7 @@ type host struct {
 func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	settings := p.options.Settings[name]
 	transport, err := web.NewTransport(name, web.Options{
-		CAFile: settings.CAFile, SkipVerify: settings.SkipVerify, Say: p.options.Say, Patience: p.options.Patience, FirstBackOff: p.options.FirstBackOff,
+		Authorities: Authorities(p.options.Settings), SkipVerify: settings.SkipVerify, Say: p.options.Say, Patience: p.options.Patience, FirstBackOff: p.options.FirstBackOff,
 	})
 	if err != nil {
 		return nil, err

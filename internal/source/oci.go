@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -56,7 +57,10 @@ func NewOCI(stated spec.OCISource, options Options) *OCI {
 			options.Progress.Warn(fmt.Sprintf("insecure_skip_verify: the certificate of %s isn't verified, so anyone on the way could supply modules", host))
 		}
 		settings.Token, err = options.token(stated.AuthTokenPath)
-		return registry.NewPool(registry.Options{Settings: map[string]registry.Settings{host: settings}, Say: options.Progress.Note}), err
+		hosts := map[string]registry.Settings{}
+		maps.Copy(hosts, options.Hosts) // for the authorities of those that it leads to
+		hosts[host] = settings
+		return registry.NewPool(registry.Options{Settings: hosts, Say: options.Progress.Note}), err
 	})}
 }
 

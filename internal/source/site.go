@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/web"
 )
 
@@ -39,7 +40,7 @@ func (r refusal) Error() string {
 }
 
 func (o Options) newSite(home url.URL, credentials http.Header) (*site, error) {
-	transport, err := web.NewTransport(home.Host, web.Options{CAFile: o.Hosts[home.Host].CAFile, Say: o.Progress.Note})
+	transport, err := web.NewTransport(home.Host, web.Options{Authorities: registry.Authorities(o.Hosts), Say: o.Progress.Note})
 	return &site{home, credentials, transport}, err
 }
 

@@ -78,12 +78,17 @@ func (r *Transport) send(request *http.Request, small bool, deadline time.Time) 
 		defer r.slots.Take()()
 	}
 	if err := r.awaitResumption(request.Context(), request.URL.Host, deadline); err != nil {
-		if request.Body != nil {
-			_ = request.Body.Close() // a RoundTripper must, and it was only to be read
-		}
-		return nil, err
+		return nil, unsent(request, err)
 	}
 	return r.next.RoundTrip(request)
+}
+
+// unsent closes a request's body, as a RoundTripper must, and returns the cause.
+func unsent(request *http.Request, cause error) error {
+	if request.Body != nil {
+		_ = request.Body.Close() // it was only to be read
+	}
+	return cause
 }
 
 func (r *Transport) awaitResumption(ctx context.Context, origin string, deadline time.Time) error {

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -29,6 +30,14 @@ func RetryAfter(header http.Header, now time.Time) time.Duration {
 // WithAuthorityHint is for a message about a host's certificate.
 func WithAuthorityHint(message, host string) error {
 	return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
+}
+
+// ExplainDistrust adds that hint to an error about a certificate, and returns any other as it is.
+func ExplainDistrust(err error, host string) error {
+	if err != nil && strings.Contains(err.Error(), "x509:") {
+		return WithAuthorityHint(err.Error(), host)
+	}
+	return err
 }
 
 // privateParts are a URL's login and its query string, which may hold a signature.

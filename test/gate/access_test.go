@@ -126,18 +126,62 @@ func TestCredentialsAndSignedURLsStayWhereTheyBelong(t *testing.T) {
 	})
 }
 
-func TestAGateRegistryWithAPrivateAuthority(t *testing.T) {
-	w := newWorld(t, olareg)
-	secure := httptest.NewUnstartedServer(w.registry)
+// encrypt serves a handler with a certificate whose authority is in ca.pem.
+func (w *world) encrypt(handler http.Handler) (host string) {
+	secure := httptest.NewUnstartedServer(handler)
 	secure.Config.ErrorLog = log.New(io.Discard, "", 0) // a refused handshake is expected
 	secure.StartTLS()
-	defer secure.Close()
-	host := secure.Listener.Addr().String()
+	w.t.Cleanup(secure.Close)
+	w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	return secure.Listener.Addr().String()
+}
+
+func trust(host string) string { return fmt.Sprintf("registries: {%q: {ca_file: ca.pem}}\n", host) }
+
+func adviceToTrust(host string) string { return fmt.Sprintf("registries: {%q: {ca_file: FILE}}", host) }
+
+func TestAGateRegistryWithAPrivateAuthority(t *testing.T) {
+	w := newWorld(t, olareg)
+	host := w.encrypt(w.registry)
 	w.gate[1] = "registry: " + host + "/shop"
 	app := w.publish("app", w.image(debian("a 1")))
-	w.outfit("mirror").Exits(1).Says("x509", fmt.Sprintf("registries: {%q: {ca_file: FILE}}", host))
-	w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
-	w.rest = fmt.Sprintf("registries: {%q: {ca_file: ca.pem}}\n", host)
+	w.outfit("mirror").Exits(1).Says("x509", adviceToTrust(host))
+	w.rest = trust(host)
+	w.outfit("mirror").Exits(0)
+	w.admitted("app", app)
+}
+
+func TestAFeedWithAPrivateAuthority(t *testing.T) {
+	w := newWorld(t, embedded)
+	w.publishFeed("a")
+	host := w.encrypt(http.FileServer(http.Dir(w.path("feeds"))))
+	w.gate, w.rest = []string{"advisories: ['https://" + host + "']"}, trust("other.invalid")
+	w.local("app", w.image(debian("a 1")))
+	w.outfit("mirror").Exits(1).Says("x509", adviceToTrust(host))
+	w.rest = trust(host)
+	w.outfit("mirror").Exits(3).Says("SAMPLE-a")
+}
+
+func TestAURLInputWithAPrivateAuthority(t *testing.T) {
+	w := newWorld(t, embedded)
+	w.write("served/tool", "#!tool")
+	host := w.encrypt(http.FileServer(http.Dir(w.path("served"))))
+	w.rest = fmt.Sprintf("  app: {base: scratch, platforms: [linux/amd64], copy: [{url: 'https://%s/tool', dest: /tool}]}\n", host)
+	w.outfit("lock").Exits(1).Says("x509", adviceToTrust(host))
+	w.rest += trust(host)
+	w.outfit("lock").Exits(0)
+}
+
+func TestARegistrysStorageWithAPrivateAuthority(t *testing.T) {
+	w := newWorld(t, embedded)
+	layer := debian("a 1")
+	app := w.publish("app", w.image(layer))
+	storage := w.encrypt(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) { imagetest.Must(rw.Write(layer.Content)) }))
+	w.upstream.Inject(registrytest.On(downloadOf(layer), always, func(rw http.ResponseWriter, r *http.Request, _ http.Handler) {
+		http.Redirect(rw, r, "https://"+storage+"/blob", http.StatusTemporaryRedirect)
+	}))
+	w.outfit("mirror").Exits(1).Says("x509")
+	w.rest = trust(storage)
 	w.outfit("mirror").Exits(0)
 	w.admitted("app", app)
 }
