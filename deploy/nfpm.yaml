@@ -15,8 +15,7 @@ contents:
   - {src: outfit, dst: /usr/bin/outfit}
   - {src: LICENSE, dst: /usr/share/doc/outfit/copyright}
   - {src: THIRD-PARTY, dst: /usr/share/doc/outfit/THIRD-PARTY}
-  - {src: README.md, dst: /usr/share/doc/outfit/README.md}
-  - {src: docs, dst: /usr/share/doc/outfit/docs, type: tree}
+  - {src: manual, dst: /usr/share/doc/outfit/manual, type: tree}
   - {src: completions/outfit.bash, dst: /usr/share/bash-completion/completions/outfit}
   - {src: completions/outfit.fish, dst: /usr/share/fish/vendor_completions.d/outfit.fish}
   - {src: completions/outfit.zsh, dst: /usr/share/zsh/vendor-completions/_outfit, packager: deb}

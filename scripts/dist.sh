@@ -45,7 +45,11 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64};
 	echo "building $name" >&2
 	GOOS=$os GOARCH=$arch go build -trimpath -overlay "$work/overlay.json" -ldflags='-s -w' -o "$tree/outfit" ./cmd/outfit
 	GOOS=$os GOARCH=$arch licences >"$tree/THIRD-PARTY"
-	cp -r LICENSE README.md docs "$tree"
+	mkdir "$tree/manual"
+	# With all that the manual links to, and nothing that trying an example has left in it.
+	tar -c --exclude=.outfit --exclude=outfit.state --exclude=outfit.lock --exclude=dist README.md CONTRIBUTING.md LICENSE docs examples catalogue schemas deploy/chart |
+		tar -x --no-same-permissions -C "$tree/manual"
+	cp LICENSE "$tree"
 	for shell in bash zsh fish; do
 		"$work/outfit" completion $shell >"$tree/completions/outfit.$shell"
 	done

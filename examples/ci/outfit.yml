@@ -12,6 +12,7 @@ on:
     - cron: "17 5 * * *" # new advisories arrive when nothing is pushed
 
 permissions:
+  actions: read
   contents: read
   security-events: write
 
@@ -23,7 +24,8 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-go@v6
-        with: {go-version: "1.26", cache: false}
+        with: {go-version: "1.26", check-latest: true, cache: false}
+      # This build reaches amd64 nodes. For arm64 ones too, install the .deb instead.
       - name: Install Outfit
         run: CGO_ENABLED=0 go install github.com/outfit/outfit/cmd/outfit@v0.1.0
       - name: Check the project

@@ -86,6 +86,8 @@ type Wire struct {
 type Image struct {
 	Name   string        `json:"name"`
 	Digest digest.Digest `json:"digest"`
+	// InProject means that it is the digest that the project has under its name.
+	InProject bool `json:"in_project"`
 	policy.Judgement
 	Provenance []Origin `json:"provenance"`
 	Places     []Place  `json:"nodes"`

@@ -13,7 +13,7 @@ import (
 const (
 	// Past mostApart nodes, those with the same modules share a box. Past mostBoxes, a picture says less than the tables.
 	mostApart = 12
-	mostBoxes = 36
+	mostBoxes = 20
 )
 
 // diagram is the nodes as boxes, with a row for each module and an arrow from each consumer to its provider.
@@ -147,8 +147,11 @@ func refusedInstances(images []Image) map[Place]bool {
 	refused := map[Place]bool{}
 	for _, i := range images {
 		for _, place := range i.Places {
-			if place.Release = 0; i.Verdict != policy.Accepted {
+			if place.Release = 0; i.Verdict != policy.Accepted && place.Presence != Kept {
 				refused[place] = true
+				// The module's next version has it too.
+				place.Presence = Planned
+				refused[place] = refused[place] || i.InProject
 			}
 		}
 	}

@@ -10,6 +10,10 @@ const (
 	boxWidth, headHeight, rowHeight = 230, 34, 26
 	columnGap, boxGap, margin       = 130, 20, 8
 	mostColumns, gridColumns        = 5, 4
+	// Columns spread over the page, and an arrow ends in a straight run that has room for its label.
+	pageWidth, widestGap, straight = 1100, 420, 70
+	// Past this, a short column that was centred would be off the screen.
+	tallestCentred = 600
 )
 
 // arrange puts providers to the right of their consumers, and the boxes that no arrow joins to another in a grid below.
@@ -30,23 +34,24 @@ func (d *diagram) arrange() {
 			alone = append(alone, b)
 		}
 	}
-	for _, column := range columns {
-		d.Height = max(d.Height, heightOf(column))
-	}
-	x := margin
-	for _, column := range columns {
-		y := margin + (d.Height-heightOf(column))/2
-		for _, b := range column {
-			d.place(b, x, y)
-			y += b.Height + boxGap
-		}
-		if len(column) > 0 {
-			x += boxWidth + columnGap
-		}
-	}
+	d.placeInColumns(slices.DeleteFunc(columns[:], func(column []*box) bool { return len(column) == 0 }))
 	d.placeInGrid(alone)
 	for _, a := range d.Arrows {
 		d.route(a)
+	}
+}
+
+func (d *diagram) placeInColumns(columns [][]*box) {
+	for _, column := range columns {
+		d.Height = max(d.Height, heightOf(column))
+	}
+	gap := min(widestGap, max(columnGap+straight, (pageWidth-len(columns)*boxWidth)/max(1, len(columns)-1)))
+	for i, column := range columns {
+		y := margin + max(0, min(d.Height, tallestCentred)-heightOf(column))/2
+		for _, b := range column {
+			d.place(b, margin+i*(boxWidth+gap), y)
+			y += b.Height + boxGap
+		}
 	}
 }
 
@@ -101,12 +106,13 @@ func (d *diagram) place(b *box, x, y int) {
 func (d *diagram) route(a *arrow) {
 	fromX, fromY := a.from.box.X+boxWidth, a.from.box.Y+a.from.Y
 	toX, toY := a.to.box.X, a.to.box.Y+a.to.Y
-	labels, bend := &a.to.Left, -columnGap/2
+	labels, middle := &a.to.Left, (fromX+toX-straight)/2
+	a.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %dH%d", fromX, fromY, middle, fromY, middle, toY, toX-straight, toY, toX)
 	if toX <= a.from.box.X {
-		toX, labels, bend = toX+boxWidth, &a.to.Right, columnGap/3
-		d.Width = max(d.Width, fromX+columnGap)
+		const bend = columnGap / 3
+		toX, labels, d.Width = toX+boxWidth, &a.to.Right, max(d.Width, fromX+columnGap)
+		a.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", fromX, fromY, fromX+bend, fromY, toX+bend, toY, toX, toY)
 	}
-	a.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", fromX, fromY, fromX+max(bend, -bend), fromY, toX+bend, toY, toX, toY)
 	if label := clipped(string(a.Provision), 14); !slices.Contains(*labels, label) {
 		*labels = append(*labels, label)
 	}

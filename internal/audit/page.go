@@ -56,8 +56,13 @@ type use struct {
 
 // HTML returns the page. It needs no other file.
 func (f *Fleet) HTML() ([]byte, error) {
+	shown := *f
+	// What needs attention comes first.
+	shown.Images = slices.Concat(
+		slices.DeleteFunc(slices.Clone(f.Images), func(i Image) bool { return i.Verdict == policy.Accepted }),
+		slices.DeleteFunc(slices.Clone(f.Images), func(i Image) bool { return i.Verdict != policy.Accepted }))
 	p := page{
-		Fleet: f, Style: template.CSS(style), Script: template.JS(script), //nolint:gosec // they are this package's own files
+		Fleet: &shown, Style: template.CSS(style), Script: template.JS(script), //nolint:gosec // they are this package's own files
 		Sources: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'", hash(style), hash(script)),
 		Diagram: draw(f), ImagesOn: map[spec.Name][]imageOn{}, Latest: slices.Clone(f.Releases),
 	}
@@ -112,15 +117,25 @@ func (p Port) IsPublic() bool {
 	return p.From == string(spec.FromAnywhere) || p.From == render.Unfiltered
 }
 
-func usesOf(places []Place) (uses []use) {
+// usesOf has a line for each module, unless that would make a wall of them.
+func usesOf(places []Place) []use {
+	const mostLines = 12
+	if uses := grouped(places, func(p Place) spec.Name { return p.Module }); len(uses) <= mostLines {
+		return uses
+	}
+	return grouped(places, func(Place) spec.Name { return "" })
+}
+
+func grouped(places []Place, module func(Place) spec.Name) (uses []use) {
+	index := map[Place]int{}
 	for _, place := range places {
-		node := place.Node
-		place.Node = ""
-		at := slices.IndexFunc(uses, func(u use) bool { return u.Place == place })
-		if at < 0 {
-			at, uses = len(uses), append(uses, use{Place: place})
+		key := Place{Instance: spec.Instance{Module: module(place)}, Presence: place.Presence, Release: place.Release}
+		if _, has := index[key]; !has {
+			index[key], uses = len(uses), append(uses, use{Place: key})
 		}
-		uses[at].Nodes = append(uses[at].Nodes, node)
+		if u := &uses[index[key]]; len(u.Nodes) == 0 || u.Nodes[len(u.Nodes)-1] != place.Node {
+			u.Nodes = append(u.Nodes, place.Node)
+		}
 	}
 	return uses
 }

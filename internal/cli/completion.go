@@ -76,6 +76,10 @@ func (a *app) addCompletion(command *cobra.Command) {
 
 func (a *app) completing(list names) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, start string) ([]string, cobra.ShellCompDirective) {
+		// The shell takes what follows a colon for a word of its own.
+		if strings.HasPrefix(start, "archive:") || strings.HasPrefix(start, "oci:") {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
 		p := a.asFarAsReadable(command.Context())
 		if p == nil || p.Spec == nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp

@@ -2,7 +2,7 @@ package cli
 
 import (
 	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,11 +41,11 @@ func historyText(releases []state.Release) string {
 	}
 	rows := []string{"RELEASE\tID\tAT\tOUTCOME\tNODES\tCHANGES\n"}
 	for _, r := range releases {
-		changes := r.Modules
+		changes := someOrDash(r.Modules)
 		if r.Restores > 0 {
-			changes = slices.Insert(slices.Clone(changes), 0, fmt.Sprint("rollback to ", r.Restores))
+			changes = strings.TrimSuffix(fmt.Sprintf("rollback to %d: %s", r.Restores, changes), ": -")
 		}
-		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, r.At.Format(time.RFC3339), r.Outcome, someOrDash(r.Nodes), someOrDash(changes)))
+		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, r.At.Format(time.RFC3339), r.Outcome, someOrDash(r.Nodes), changes))
 	}
 	return aligned(rows)
 }

@@ -56,10 +56,13 @@ func (a *app) lock(ctx context.Context) error {
 	for _, change := range pins.Changes {
 		a.printf("%s\n", change)
 	}
-	if p.HasLock() {
-		a.printf("%s is up to date\n", project.LockFile)
-	} else {
+	switch {
+	case !p.HasLock():
 		a.print("There is nothing to pin.\n")
+	case len(pins.Changes) > 0:
+		a.printf("%s is now up to date\n", project.LockFile)
+	default:
+		a.printf("%s is up to date\n", project.LockFile)
 	}
 	return nil
 }

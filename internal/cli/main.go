@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"slices"
@@ -34,16 +35,23 @@ func Main() int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	a := newApp(os.Stdin, os.Stdout, os.Stderr)
-	err := a.rootCommand().ExecuteContext(ctx)
+	command, err := a.rootCommand().ExecuteContextC(ctx)
 	a.close()
 	switch {
 	case err != nil && !a.started:
 		a.json = a.json || slices.Contains(os.Args, "--json")
-		err = fault.WithHint(fault.Invalid.Errorf("%s", strings.TrimSpace(err.Error())), "see `outfit --help`")
+		err = fault.WithHint(fault.Invalid.Errorf("%s", strings.TrimSpace(err.Error())), usageHint(command))
 	case err != nil && ctx.Err() != nil:
 		err = errInterrupted
 	}
 	return a.finish(err)
+}
+
+func usageHint(command *cobra.Command) string {
+	if !command.HasParent() || command.HasSubCommands() {
+		return fmt.Sprintf("see `%s --help`", command.CommandPath())
+	}
+	return fmt.Sprintf("it is `%s %s`; see `%s --help`", command.Parent().CommandPath(), command.Use, command.CommandPath())
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -78,6 +86,12 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	addUnder(root, "Kubernetes:", a.clusterCommand(), a.stageCommand())
 	root.AddCommand(a.schemasCommand(), a.completionCommand(), a.versionCommand())
 	a.addCompletion(root)
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // it was just added
+	help.Args = func(_ *cobra.Command, args []string) error {
+		_, _, err := root.Find(args)
+		return err
+	}
 	return root
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 	"syscall"
@@ -75,7 +76,11 @@ func (a *app) writeOutput(file string, document []byte) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return os.WriteFile(path, document, 0o644) //nolint:gosec // it holds no secret
 	}
-	return durable.WriteFile(path, document, 0o644)
+	err := durable.WriteFile(path, document, 0o644)
+	if cause, named := errors.AsType[*fs.PathError](err); named { // by a temporary file
+		return fmt.Errorf("writing %s: %w", file, cause.Err)
+	}
+	return err
 }
 
 // errorText leaves faults at the start of their lines, where editors look for a position.

@@ -27,7 +27,7 @@ func (a *app) reportCommand() *cobra.Command {
 		Use:   "report",
 		Short: "Write one HTML page of what runs where, and why it was admitted",
 		Long: "Write one self-contained HTML page of the nodes, their modules and wiring, each image's verdict, findings,\n" +
-			"waivers and provenance, the open ports and the releases. It goes by the project and its state, contacts\nno node, and holds no secret or setting.",
+			"waivers and provenance, the open ports and the releases. It goes by the project and its state, and\nholds no secret or setting. It fetches images and advisories as `mirror` does, and contacts no node.",
 		Example: "  outfit report -o fleet.html\n  outfit report --json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

@@ -11,12 +11,14 @@ import (
 
 	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/policy"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/sarif"
 )
 
-// withSARIF gives --sarif to a command that reports verdicts. The file is written however the command
-// ends, so that an earlier run's is never taken for this one's.
+// withSARIF gives --sarif to a command that reports verdicts. The file is written even if the command
+// fails, so that an earlier run's is never taken for this one's.
 func (a *app) withSARIF(command *cobra.Command) *cobra.Command {
 	var file string
 	command.Flags().StringVar(&file, "sarif", "", "also write the verdicts and findings to this `file` as SARIF; - prints only that")
@@ -32,11 +34,7 @@ func (a *app) withSARIF(command *cobra.Command) *cobra.Command {
 		}
 		a.silent = file == "-"
 		err := run(command, args)
-		images, failure := a.verdictsForSARIF(), err
-		if len(images) > 0 {
-			failure = nil
-		}
-		data, writeErr := sarif.Write(images, failure)
+		data, writeErr := sarif.Write(a.verdictsForSARIF(err))
 		if writeErr == nil {
 			writeErr = a.writeOutput(file, data)
 		}
@@ -48,28 +46,38 @@ func (a *app) withSARIF(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-func (a *app) verdictsForSARIF() (images []sarif.Image) {
-	verdicts, judged := a.report.(*mirrorReport)
-	if !judged {
-		return nil
+// verdictsForSARIF adds one for an error that says more than the verdicts do.
+func (a *app) verdictsForSARIF(err error) (images []sarif.Image) {
+	var results []gate.Result
+	var declared []project.Image
+	if verdicts, judged := a.report.(*mirrorReport); judged {
+		results, declared = verdicts.Images, a.project.Images()
 	}
-	declared := a.project.Images()
-	for _, r := range verdicts.Images {
+	for _, r := range results {
 		at := document.Start(r.Name)
 		if i := slices.IndexFunc(declared, func(i project.Image) bool { return i.GoesBy(r.Name) }); i >= 0 {
 			at = a.inCheckout(declared[i].Source.At)
 		}
 		images = append(images, sarif.Image{Name: r.Name, Digest: r.Digest, At: at, Judgement: r.Judgement})
 	}
+	if refusal := gate.Refusal(results); err != nil && (refusal == nil || refusal.Error() != err.Error()) {
+		var faults document.Faults
+		at := document.Start(project.File)
+		if faults.Absorb(err); len(faults) > 0 {
+			at = faults[0].Position
+		}
+		images = append(images, sarif.Image{Name: "the command", At: a.inCheckout(at), Judgement: policy.Failure(err)})
+	}
 	return images
 }
 
 // inCheckout counts a path from here, as code scanning does. For a module from a repository it is the lock's.
 func (a *app) inCheckout(at document.Position) document.Position {
-	if _, err := os.Stat(project.Resolve(a.project.Folder, at.File)); err != nil {
+	folder := project.FromHere(a.folder)
+	if _, err := os.Stat(project.Resolve(folder, at.File)); err != nil && at.File != project.File {
 		at = document.Start(project.LockFile)
 	}
-	if relative, err := filepath.Rel(project.FromHere("."), project.Resolve(a.project.Folder, at.File)); err == nil && filepath.IsLocal(relative) {
+	if relative, err := filepath.Rel(project.FromHere("."), project.Resolve(folder, at.File)); err == nil {
 		at.File = filepath.ToSlash(relative)
 	}
 	return at

@@ -21,7 +21,7 @@ import (
 )
 
 // flawPattern matches an advisory's id, such as CVE-2024-0727 or GHSA-9v9h-cgj8-h64p.
-var flawPattern = regexp.MustCompile(`^([A-Z]{2,}[A-Za-z0-9]*|cve|ghsa)-.*[-:].+$`)
+var flawPattern = regexp.MustCompile(`^([A-Z]{2,}[A-Za-z0-9]*|cve|ghsa)-(.*[-:].+|\d+)$`)
 
 type sightingsReport struct {
 	Images []sighted `json:"images"`

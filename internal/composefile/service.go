@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -108,7 +109,11 @@ func (s *service) addImage() bool {
 	case slices.Contains([]string{"oci", "archive", "project"}, strings.Split(from, ":")[0]): // Outfit's own kinds of source
 		from = named.String()
 	}
-	s.out.Image = s.images.name(from, slug(s.config.Name, "image"))
+	name := s.config.Name
+	if s.config.Build == nil && slices.ContainsFunc(s.ServiceNames(), func(other string) bool { return other != name && s.Services[other].Image == s.config.Image }) {
+		name = path.Base(named.Name())
+	}
+	s.out.Image = s.images.name(from, slug(name, "image"))
 	s.manifest.Images[s.out.Image] = from
 	return true
 }

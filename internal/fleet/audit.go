@@ -7,13 +7,12 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/audit"
 	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/document"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/render"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/state"
 	"github.com/outfit/outfit/internal/vault"
@@ -106,13 +105,17 @@ func (f *Fleet) wiresOf(node spec.Name) (wires []audit.Wire) {
 }
 
 func (f *Fleet) auditImage(ctx context.Context, r *audit.Fleet, s Sighting) {
-	i := audit.Image{Name: s.Name, Digest: s.Digest, Judgement: s.Judgement, Places: append([]audit.Place{}, s.Places...), Provenance: []audit.Origin{}}
-	if !s.Judged() {
-		r.Gaps = append(r.Gaps, s.Summary())
-	} else if layers, err := f.Gate.Layers(ctx, s.Result); err != nil {
-		r.Gaps = append(r.Gaps, fmt.Sprintf("the layers of image %s can't be traced: %v", s.Name, err))
-	} else {
-		i.Provenance = originsOf(layers)
+	i := audit.Image{Name: s.Name, Digest: s.Digest, InProject: s.Declared, Judgement: s.Judgement, Places: append([]audit.Place{}, s.Places...), Provenance: []audit.Origin{}}
+	layers, err := f.Gate.Layers(ctx, s.Result)
+	i.Provenance = originsOf(layers)
+	name := strings.TrimSuffix(decl.Image{Name: s.Name, Digest: s.Digest}.Short(), "@")
+	switch {
+	// A fresh checkout often can't have one that only waits for a rollback. The page shows it as failed.
+	case !s.Declared && !slices.ContainsFunc(s.Places, func(p audit.Place) bool { return p.Presence != audit.Kept }):
+	case !s.Judged():
+		r.Gaps = append(r.Gaps, fmt.Sprintf("image %s can't be judged: %s", name, s.Reason))
+	case err != nil:
+		r.Gaps = append(r.Gaps, fmt.Sprintf("the layers of image %s can't be traced: %v", name, err))
 	}
 	r.Images = append(r.Images, i)
 }
@@ -143,38 +146,4 @@ func waiversOf(g spec.Gate, sightings []Sighting, now time.Time) []audit.Waiver 
 		})
 	}
 	return waivers
-}
-
-// auditPorts wires the nodes as they were last applied, since the project may have moved on.
-func (f *Fleet) auditPorts(r *audit.Fleet) {
-	turns, released := map[spec.Name]state.Turn{}, *f.Project
-	for name := range f.Project.Spec.Nodes {
-		turns[name] = f.Project.State.Nodes[name].Confirmed()
-	}
-	var then *render.Fleet
-	if err := released.Rewind(turns); err != nil {
-		r.Gaps = append(r.Gaps, fmt.Sprintf("the ports that are open now can't be worked out, so only the project's are listed: %v", err))
-	} else {
-		then = released.Wiring(new(document.Faults)) // rewinding has reported those
-	}
-	next := f.Project.Wiring(new(document.Faults)) // and loading those
-	for _, node := range r.Nodes {
-		if !node.InProject {
-			continue
-		}
-		var open []render.PortUse
-		if then != nil && turns[node.Name].Setup != "" {
-			open = then.Ports(node.Name)
-		}
-		for _, use := range open {
-			r.Ports = append(r.Ports, audit.Port{PortUse: use, Presence: presenceAt(f.Project.State.Nodes[node.Name], turns[node.Name])})
-		}
-		for _, use := range next.Ports(node.Name) {
-			if !slices.ContainsFunc(open, func(o render.PortUse) bool {
-				return o.Instance == use.Instance && o.Port == use.Port && o.From == use.From && slices.Equal(o.Sources, use.Sources)
-			}) {
-				r.Ports = append(r.Ports, audit.Port{PortUse: use, Presence: audit.Planned})
-			}
-		}
-	}
 }

@@ -21,8 +21,15 @@ func AcrossPlatforms(findings []Finding) []Finding {
 
 // WaiverOf returns the one that admits a finding: of those that cover it, the last to end.
 func (j Judgement) WaiverOf(f Finding) (Waiver, bool) {
-	covering := slices.DeleteFunc(slices.Clone(j.UsedWaivers), func(w Waiver) bool { return !w.covers(f) })
-	if !f.Waived || len(covering) == 0 {
+	return j.lastToEnd(func(w Waiver) bool { return f.Waived && w.covers(f) })
+}
+
+// UnassessedWaiver returns the one that an accepted image needed because it can't be assessed.
+func (j Judgement) UnassessedWaiver() (Waiver, bool) { return j.lastToEnd(Waiver.IsUnassessed) }
+
+func (j Judgement) lastToEnd(fits func(Waiver) bool) (Waiver, bool) {
+	covering := slices.DeleteFunc(slices.Clone(j.UsedWaivers), func(w Waiver) bool { return !fits(w) })
+	if len(covering) == 0 {
 		return Waiver{}, false
 	}
 	return slices.MaxFunc(covering, func(a, b Waiver) int { return a.Until.start.Compare(b.Until.start) }), true

@@ -22,6 +22,9 @@ const largestInline = 256 << 10
 type installer struct {
 	*node
 	*filler
+	// exposed are the secrets in its containers' env.
+	exposed      []string
+	firstExposed document.Position
 }
 
 func (m *installer) declare(resource spec.Resource) decl.Resource {

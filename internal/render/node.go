@@ -145,6 +145,7 @@ func (n *node) install(i *instance) {
 	m.addPhases(phases, decl.PhaseNames[1:]...)
 	m.addProbes()
 	m.checkPortsRead()
+	m.warnOfExposed()
 	own.refuseUnread(n.faults)
 }
 

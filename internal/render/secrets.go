@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -123,9 +124,21 @@ func (m *installer) placeInEnv(source *document.Node, env map[decl.EnvName]strin
 		var own []decl.Secret
 		env[name], own = m.placeSecrets(env[name], name)
 		if places = append(places, own...); len(own) > 0 && inContainer {
-			m.out.Warnings = append(m.out.Warnings, fmt.Sprintf("%s: the secret %s is in a container's env, where `docker inspect` shows it and the engine stores it; a file is safer",
-				source.Get("env").Where(string(name)), own[0].Name))
+			m.firstExposed = cmp.Or(m.firstExposed, source.Get("env").Where(string(name)))
+			for _, place := range own {
+				m.exposed = append(m.exposed, place.Name)
+			}
 		}
 	}
 	return places
+}
+
+// warnOfExposed has one line for a module, since an imported one may have dozens.
+func (m *installer) warnOfExposed() {
+	const text = "%s: the %s in a container's env, where `docker inspect` shows it and the engine stores it; a file is safer"
+	if names := slices.Compact(slices.Sorted(slices.Values(m.exposed))); len(names) == 1 {
+		m.out.Warnings = append(m.out.Warnings, fmt.Sprintf(text, m.firstExposed, "secret "+names[0]+" is"))
+	} else if len(names) > 1 {
+		m.out.Warnings = append(m.out.Warnings, fmt.Sprintf(text, m.firstExposed, "secrets "+words.Some(names)+" are each"))
+	}
 }

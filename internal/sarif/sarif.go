@@ -38,15 +38,12 @@ type log struct {
 }
 
 // Write has a result for each finding and for each image that isn't accepted, so that no results means
-// that all is well. failure is what kept the command from judging anything, or nil.
-func Write(images []Image, failure error) ([]byte, error) {
+// that all is well. A failure of the command itself is given as an image that failed, since with no result
+// code scanning would close every alert and show nothing in their place.
+func Write(images []Image) ([]byte, error) {
 	l := &log{sarif.NewRunWithInformationURI("Outfit", home), map[string]int{}, map[string]policy.Severity{}}
 	l.Tool.Driver.WithVersion(version.Outfit)
-	invocation := sarif.NewInvocation().WithExecutionSuccessful(failure == nil)
-	if failure != nil {
-		// With no result, code scanning would close every alert and show nothing in their place.
-		l.addImage(Image{Name: "the run", At: document.Start("outfit.yaml"), Judgement: policy.Failure(failure)})
-	}
+	invocation := sarif.NewInvocation().WithExecutionSuccessful(true)
 	for _, i := range images {
 		if i.Verdict == policy.Failed || i.Verdict == policy.Pending {
 			invocation.WithExecutionSuccessful(false)
@@ -65,9 +62,9 @@ func Write(images []Image, failure error) ([]byte, error) {
 
 func (l *log) addImage(i Image) {
 	if i.Verdict != policy.Accepted {
-		id := "outfit/" + string(i.Verdict)
-		l.rule(id, "The gate's verdict on an image is "+string(i.Verdict), home+"/blob/main/docs/gate.md")
-		l.add(i, id, sarif.LevelError, "", message("%s: %s: %s", i.subject(), i.Verdict, i.Reason))
+		l.addVerdict(i, i.Verdict, sarif.LevelError)
+	} else if waiver, waived := i.UnassessedWaiver(); waived {
+		suppress(l.addVerdict(i, policy.Unassessed, sarif.LevelWarning), waiver)
 	}
 	for _, f := range policy.AcrossPlatforms(i.Findings) {
 		rule := l.rule(f.ID, f.ID+" in "+f.Package, "https://osv.dev/vulnerability/"+url.PathEscape(f.ID))
@@ -76,10 +73,19 @@ func (l *log) addImage(i Image) {
 		result := l.add(i, f.ID, levelOf(f), f.Package+"\n"+f.Path, message("%s has %s (%s) in %s %s at %s, on %s: %s",
 			i.subject(), f.ID, f.Severity, f.Package, f.Version, f.Path, f.Platform, f.Remedy()))
 		if waiver, waived := i.WaiverOf(f); waived {
-			result.AddSuppression(sarif.NewSuppression().WithKind("external").WithStatus("accepted").
-				WithJustification(fmt.Sprintf("%s (until %s)", waiver.Reason, waiver.Until)))
+			suppress(result, waiver)
 		}
 	}
+}
+
+func (l *log) addVerdict(i Image, verdict policy.Verdict, level string) *sarif.Result {
+	id := "outfit/" + string(verdict)
+	l.rule(id, "The gate's verdict on an image is "+string(verdict), home+"/blob/main/docs/gate.md")
+	return l.add(i, id, level, "", message("%s: %s: %s", i.subject(), verdict, i.Reason))
+}
+
+func suppress(result *sarif.Result, w policy.Waiver) {
+	result.AddSuppression(sarif.NewSuppression().WithKind("external").WithStatus("accepted").WithJustification(fmt.Sprintf("%s (until %s)", w.Reason, w.Until)))
 }
 
 func levelOf(f policy.Finding) string {

@@ -13,9 +13,9 @@ import (
 )
 
 // written is held to the standard's own schema.
-func written(t *testing.T, failure error, images ...Image) (*sarif.Run, []byte) {
+func written(t *testing.T, images ...Image) (*sarif.Run, []byte) {
 	t.Helper()
-	data := imagetest.Must(Write(images, failure))
+	data := imagetest.Must(Write(images))
 	report := imagetest.Must(sarif.FromBytes(data))
 	if err := report.Validate(); err != nil {
 		t.Fatalf("%v\n%s", err, data)
@@ -27,7 +27,7 @@ func TestAFindingIsOneResultForAllPlatformsAndItsTextStaysText(t *testing.T) {
 	flaw := policy.Finding{ID: "CVE-2024-1", Package: "[a](https://example.com) {0}", Severity: policy.High, Blocking: true, Platform: "linux/amd64"}
 	other := flaw
 	other.Platform = "linux/arm64"
-	run, _ := written(t, nil, Image{Name: "app", At: document.Start("my shop/outfit.yaml"), Judgement: policy.Judgement{
+	run, _ := written(t, Image{Name: "app", At: document.Start("my shop/outfit.yaml"), Judgement: policy.Judgement{
 		Verdict: policy.Rejected, Findings: []policy.Finding{flaw, other}, Warnings: []string{"soon"},
 	}})
 	if len(run.Results) != 2 || *run.Results[0].RuleID != "outfit/rejected" || !*run.Invocations[0].ExecutionSuccessful {
@@ -41,15 +41,16 @@ func TestAFindingIsOneResultForAllPlatformsAndItsTextStaysText(t *testing.T) {
 }
 
 func TestOnlyARunThatJudgedEverythingLooksClean(t *testing.T) {
-	if run, data := written(t, nil, Image{Name: "a", Judgement: policy.Judgement{Verdict: policy.Accepted}}); !*run.Invocations[0].ExecutionSuccessful ||
+	if run, data := written(t, Image{Name: "a", Judgement: policy.Judgement{Verdict: policy.Accepted}}); !*run.Invocations[0].ExecutionSuccessful ||
 		!bytes.Contains(data, []byte(`"results": []`)) {
 		t.Errorf("a clean run:\n%s", data)
 	}
-	if run, data := written(t, nil, Image{Name: "a", At: document.Start("a"), Judgement: policy.Failure(errors.New("down"))}); *run.Invocations[0].ExecutionSuccessful ||
+	if run, data := written(t, Image{Name: "a", At: document.Start("a"), Judgement: policy.Failure(errors.New("down"))}); *run.Invocations[0].ExecutionSuccessful ||
 		len(run.Results) != 1 {
 		t.Errorf("a failed image:\n%s", data)
 	}
-	if run, data := written(t, errors.New("no project")); *run.Invocations[0].ExecutionSuccessful || len(run.Results) != 1 {
-		t.Errorf("a failed command:\n%s", data)
+	waived := policy.Judgement{Verdict: policy.Accepted, UsedWaivers: []policy.Waiver{{ID: policy.UnassessedID, Reason: "static"}}}
+	if run, data := written(t, Image{Name: "a", At: document.Start("a"), Judgement: waived}); len(run.Results) != 1 || len(run.Results[0].Suppressions) != 1 {
+		t.Errorf("an image that was never assessed:\n%s", data)
 	}
 }

@@ -32,6 +32,9 @@ func Reference() string {
 			fmt.Fprintf(&out, "\n##%s %s\n\n| Key | Takes | Is |\n|---|---|---|\n", strings.Repeat("#", min(i, 1)), meanings()[name])
 			for _, k := range f.blocks[name] {
 				written := "`" + k.name + "`"
+				if kind := strings.Trim(meanings()[name], "`"); k.name == "type" && spec.ResourceType(kind).New() != nil {
+					k.required, k.shape = true, shape{kind: word, words: []string{kind}}
+				}
 				if k.required {
 					written = "**" + written + "**"
 				}

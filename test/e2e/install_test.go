@@ -48,7 +48,7 @@ func TestTheArchiveAndTheRPMHoldTheSameProgramAndMatchTheirChecksums(t *testing.
 	name := filepath.Base(dist)
 	shellIn(t, filepath.Dir(dist), "sha256sum --check --strict SHA256SUMS").Exits(0).Says(name+".tar.gz: OK", name+".deb: OK", name+".rpm: OK")
 	shellIn(t, t.TempDir(), `tar -xf "$1.tar.gz" --strip-components=1; rpm2archive - <"$1.rpm" | tar -xz
-		cmp outfit usr/bin/outfit; usr/bin/outfit version; rpm -qp "$1.rpm"; cat THIRD-PARTY LICENSE docs/getting-started.md`, dist).
+		cmp outfit usr/bin/outfit; usr/bin/outfit version; rpm -qp "$1.rpm"; cat THIRD-PARTY LICENSE manual/docs/getting-started.md manual/examples/ci/outfit.yml`, dist).
 		Exits(0).Says("linux/amd64 and linux/arm64", "outfit-"+version.Outfit+"-1.", "==== filippo.io/age: LICENSE")
 }
 

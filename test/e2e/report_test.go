@@ -72,7 +72,7 @@ func newBrowser(t *testing.T) *browser {
 	b := &browser{t: t}
 	b.ctx, stop = chromedp.NewContext(ctx)
 	t.Cleanup(stop)
-	run(b, chromedp.EmulateViewport(1180, 1010))
+	run(b, chromedp.EmulateViewport(1180, 1040))
 	requests := chromedp.Events(b.ctx, network.RequestWillBeSent)
 	go func() {
 		for _, err := range requests {
@@ -178,7 +178,7 @@ func TestTheReportInABrowser(t *testing.T) {
 	p.write("advisories/3.json", strings.Replace(string(imagetest.Advisory("SAMPLE-3", "Debian:12", "python3", "3.12"+markup, "low")), "{", `{"aliases": ["`+markup+`"],`, 1))
 	b.bypassPolicy(true)
 	b.open(p)
-	b.expect(fmt.Sprintf(`[document.title, document.images.length, document.scripts.length, document.body.textContent.split(%q).length - 1]`, markup), "shop: Outfit report,0,1,4")
+	b.expect(fmt.Sprintf(`[document.title, document.images.length, document.scripts.length, document.body.textContent.split(%q).length - 1]`, markup), "shop: Outfit report,0,1,5")
 	b.bypassPolicy(false)
 
 	t.Log("1,000 nodes make a few boxes, and one of them can be found")
@@ -200,7 +200,8 @@ func TestTheReportInABrowser(t *testing.T) {
 	b.open(p)
 	b.picture("different.png")
 	b.expect(overlappingBoxes, "0")
-	b.expect(`document.querySelector("figcaption").textContent.includes("Not drawn: 964 nodes")`, "true")
+	b.expect(`document.querySelector("figcaption").textContent.includes("Not drawn: 980 nodes")`, "true")
+	b.expect("document.documentElement.scrollHeight < 4000", "true")
 	b.search("app-777")
 	b.shows("#nodes td:first-child", "app-777")
 }

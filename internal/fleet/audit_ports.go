@@ -1,0 +1,78 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/audit"
+	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/render"
+	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/state"
+)
+
+// auditPorts wires the nodes as each release that they may have did, since the project may have moved on.
+func (f *Fleet) auditPorts(r *audit.Fleet) {
+	held, ports := f.Project.State.Nodes, map[spec.Name][]audit.Port{}
+	add := func(wiring *render.Fleet, node spec.Name, presence audit.Presence) {
+		for _, use := range wiring.Ports(node) {
+			if !slices.ContainsFunc(ports[node], func(p audit.Port) bool {
+				return p.Instance == use.Instance && p.Port == use.Port && p.From == use.From && slices.Equal(p.Sources, use.Sources)
+			}) {
+				ports[node] = append(ports[node], audit.Port{PortUse: use, Presence: presence})
+			}
+		}
+	}
+	for _, turns := range possibleFleets(f.Project.State) {
+		wiring, err := f.wiringAt(turns)
+		if err != nil {
+			r.Gaps = append(r.Gaps, fmt.Sprintf("further ports may be open, as an earlier release can't be wired with today's nodes: %v", err))
+			continue
+		}
+		for node, turn := range turns {
+			add(wiring, node, presenceAt(held[node], turn))
+		}
+	}
+	next := f.Project.Wiring(new(document.Faults)) // loading has reported those
+	for _, node := range r.Nodes {
+		if node.InProject {
+			add(next, node.Name, audit.Planned)
+		}
+		r.Ports = append(r.Ports, ports[node.Name]...)
+	}
+}
+
+// possibleFleets has each node's oldest possible turn first. There are several only if an apply didn't finish.
+func possibleFleets(s state.State) (fleets []map[spec.Name]state.Turn) {
+	for step, more := 0, true; more; step++ {
+		turns := map[spec.Name]state.Turn{}
+		more = false
+		for name, node := range s.Nodes {
+			if possible := slices.DeleteFunc(node.Possible(), func(turn state.Turn) bool { return turn.Setup == "" }); len(possible) > 0 {
+				turns[name], more = possible[max(0, len(possible)-1-step)], more || step < len(possible)-1
+			}
+		}
+		fleets = append(fleets, turns)
+	}
+	return fleets
+}
+
+// wiringAt includes the nodes that have left the project, since those are left as they were.
+func (f *Fleet) wiringAt(turns map[spec.Name]state.Turn) (*render.Fleet, error) {
+	then, stated := *f.Project, *f.Project.Spec
+	stated.Nodes, then.Spec = map[spec.Name]spec.Node{}, &stated
+	for name := range turns {
+		// The state doesn't say whether a local one had a root, so it is taken for unfiltered.
+		node := spec.Node{Source: &document.Node{Kind: document.Map, At: document.Start(state.Folder)}, Local: true, Root: spec.LocalPath(spec.CacheFolder + "/departed/" + name)}
+		if written := then.State.Nodes[name].Written; written != "" {
+			node.Local, node.Root, node.SSH = false, "", spec.Destination(written)
+		}
+		stated.Nodes[name] = node
+	}
+	maps.Copy(stated.Nodes, f.Project.Spec.Nodes)
+	if err := then.Rewind(turns); err != nil {
+		return nil, err
+	}
+	return then.Wiring(new(document.Faults)), nil // rewinding has reported those
+}
