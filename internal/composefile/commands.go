@@ -39,8 +39,10 @@ func (s *service) addCommand() {
 	case len(entrypoint) > 0:
 		s.out.Entrypoint = whole
 	default:
+		// The usual entrypoint of official images drops privileges only if it is given the real command.
+		whole[2] = strings.Replace(whole[2], "exec ", "exec $(command -v docker-entrypoint.sh) ", 1)
 		s.out.Command = whole
-		s.note(s.key("command"), "the image's entrypoint now gets sh as its argument; check that it takes that, and still drops privileges")
+		s.note(s.key("command"), "through sh, it starts only if the image's entrypoint is docker-entrypoint.sh or none; for another, state `entrypoint` and import again")
 	}
 }
 
@@ -144,7 +146,7 @@ func isScript(words []string) bool {
 func (s *service) concealWords(words []string, from string) (written []string) {
 	// Some secrets are known only by the words before them, as in `redis-cli -a WORD`.
 	line := strings.Join(words, " ")
-	spans, start := s.secrets.places(line), 0
+	spans, start := s.secrets.places("", line), 0
 	for i, word := range words {
 		text := ""
 		if i > 0 && strings.HasPrefix(words[i-1], "--") && !strings.Contains(words[i-1], "=") && !strings.HasPrefix(word, "-") {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/words"
 )
 
 // Module is a translated project.
@@ -47,9 +49,9 @@ func Read(ctx context.Context, files []string) (*Module, error) {
 	secrets := newSecrets()
 	source, err := load(ctx, files, secrets)
 	if err != nil {
-		return nil, fault.Invalid.Errorf("%s", secrets.hide(err.Error()))
+		return nil, fault.Invalid.Errorf("%s", secrets.hide(quotedInput.ReplaceAllString(err.Error(), "$1")))
 	}
-	secrets.spare(source.Project)
+	secrets.spare(source)
 	// The first pass only learns the secrets, so that the second finds them wherever else they stand.
 	translate(source, secrets)
 	t := translate(source, secrets)
@@ -62,6 +64,9 @@ func Read(ctx context.Context, files []string) (*Module, error) {
 	}
 	return t.module()
 }
+
+// quotedInput matches the loader's errors that end by repeating a line, which may hold a password.
+var quotedInput = regexp.MustCompile(`(?m)(unterminated quoted value|in variable name|[Ii]nvalid template|with another \$\.)\s*[^\n]*`)
 
 // translation is a module being made.
 type translation struct {
@@ -77,6 +82,7 @@ type translation struct {
 
 	ids, images, volumes, paths namer
 	stated, published           []decl.Port
+	unrestarted                 []string
 	startPeriods                time.Duration
 	// used has the top-level volumes, secrets and configs that a service names.
 	used map[string]bool
@@ -121,6 +127,9 @@ func (t *translation) noteTheRest() {
 		if !t.used[key] {
 			t.note(key, "left out, as no imported service uses it")
 		}
+	}
+	if len(t.unrestarted) > 0 {
+		t.note("restart", "Compose didn't always restart %s; here a container must stay up, so make any that should end a `run`", words.Some(t.unrestarted))
 	}
 	t.noteNetworks()
 }

@@ -2,7 +2,9 @@ package composefile
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -57,15 +59,24 @@ var services = [][2]string{
 	{`volumes: [".:/app:ro"]`, "it is a whole project"},
 	{`volumes: ["./conf:/data"]`, "path: ${setting:data}/conf\n    mode: write"},
 	{`volumes: ["./conf:/etc/conf.d"]`, "source: files/conf/a.conf"},
+	{`volumes: ["./conf:/etc/app"]`, "is taken for configuration"},
+	{`volumes: ["./conf:/usr/share/elasticsearch/data"]`, "a service may write to it"},
+	{`volumes: ["./conf/a.conf:/app/db.json"]`, "a service may write to it"},
+	{`volumes: ["~/data:/a", "./data:/b"]`, "- ${setting:data}/outside/data:/a\n      - ${setting:data}/data:/b\n"},
+	{`volumes: ["./paperless-ngx/data:/data"], environment: {DBPASS: paperless-ngx}`, "paperless-ngx/data:/data"},
+	{`command: server /data, environment: {PASSWORD: server, PUID: "1000", A_PASS: "1000"}`, "command: [server, /data]"},
+	{`environment: {NEO4J_AUTH: "neo4j/${PW}"}`, "check the text around them"},
+	{`command: --requirepass abc`, `exec $(command -v docker-entrypoint.sh) --requirepass "${OUTFIT_REQUIREPASS}"`},
+	{`environment: {PASSWORD: abc$Def9, A: "${OUTFIT_TEST_UNSET}"}`, "#   $: one that isn't written $$ starts a variable that isn't set, and is cut out with it; `docker compose config` names it\n#   ${OUTFIT_TEST_UNSET}: isn't set"},
 	{`volumes: ["./conf:/a:ro", "./conf/db:/b"]`, "path: ${setting:data}/conf\n    mode: read"},
-	{`volumes: ["../outside.conf:/a:ro,z"]`, "/opt/outfit/shop/files/outside.conf:/a:ro,z"},
+	{`volumes: ["../outside.conf:/a:ro,z"]`, "/opt/outfit/shop/files/outside/outside.conf:/a:ro,z"},
 	{`volumes: [{type: image, source: b, target: /b}]`, "type image is not translated"},
 	{`extra_hosts: ["a:10.0.0.1", "b:host-gateway"]`, "hosts: ['a:10.0.0.1']"},
 	{`devices: [/dev/a, "/dev/b:/dev/c:r"], cap_add: [NET_ADMIN], init: true, stop_grace_period: 90s, mem_limit: 1g, cpus: 0.25`,
 		"devices: ['/dev/a:/dev/a:rwm', '/dev/b:/dev/c:r']\n    cap_add: [NET_ADMIN]\n    init: true\n    memory: 1024Mi\n    cpus: '0.25'\n    stop_timeout: 1m30s\n"},
 	{`healthcheck: {test: "a || exit 1", start_period: 20m}`, "timeout: 30m0s"},
 	{`healthcheck: {interval: 1s}`, "it has no test"},
-	{`restart: "no"`, "must stay up"},
+	{`init: true`, "didn't always restart a; here a container must stay up"},
 	{`scale: 3`, "not 3 times"},
 	{`networks: {default: {aliases: [b]}}`, "networks.default.aliases: not translated"},
 	{`security_opt: [no-new-privileges], ulimits: {nofile: 10}`, "security_opt: not translated\n#   services.a.ulimits: not translated"},
@@ -156,11 +167,42 @@ func TestAPasswordThatIsAlsoANameIsReplacedOnlyWhereItIsAPassword(t *testing.T) 
 	m, _ := imported(t, `services:
   db: {image: postgres, environment: {POSTGRES_USER: postgres, POSTGRES_PASSWORD: postgres}, command: postgres -c a=1}
   app: {image: a, environment: {URL: "postgres://postgres:postgres@db/postgres"}}`)
+	if last := m.Notes[len(m.Notes)-1].Text; !strings.Contains(last, "can guess it") || strings.Contains(string(m.Manifest), "guess") {
+		t.Errorf("the last note is %q, and the manifest:\n%s", last, m.Manifest)
+	}
 	secret := "${secret:" + strings.TrimPrefix(m.Secrets[0].Name, "shop/") + "}"
-	for _, want := range []string{"POSTGRES_USER: postgres", "[postgres, -c, a=1]", "postgres://postgres:" + secret + "@db/postgres", "POSTGRES_PASSWORD: " + secret, "choose another value"} {
+	for _, want := range []string{"POSTGRES_USER: postgres", "[postgres, -c, a=1]", "postgres://postgres:" + secret + "@db/postgres", "POSTGRES_PASSWORD: " + secret} {
 		if !strings.Contains(string(m.Manifest), want) {
 			t.Errorf("want %q in:\n%s", want, m.Manifest)
 		}
+	}
+}
+
+func TestAnErrorDoesNotRepeatAPassword(t *testing.T) {
+	for compose, env := range map[string]string{
+		"env_file: .env": `A_PASSWORD="hunter2`, "env_file: [.env]": "A_PASSWORD hunter2!", `environment: {A_PASSWORD: "hunter2${a"}`: "", "env_file:  .env": "A_PASSWORD=hunter2${",
+	} {
+		folder := t.TempDir()
+		imagetest.WriteFile(folder+"/.env", []byte(env))
+		imagetest.WriteFile(folder+"/compose.yaml", []byte("services: {a: {image: a, "+compose+"}}"))
+		if _, err := Read(t.Context(), []string{folder + "/compose.yaml"}); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", compose, err)
+		}
+	}
+}
+
+func TestAMountedFolderKeepsItsEmptyOnesAndAFileOfManySecretsIsOne(t *testing.T) {
+	many := ""
+	for n := range mostSecrets + 1 {
+		many += fmt.Sprintf("password = value-%d\n", n)
+	}
+	empty := t.TempDir()
+	imagetest.WriteFile(empty+"/site/logins.ini", []byte(many))
+	imagetest.WriteFile(empty+"/compose.yaml", []byte("services: {a: {image: a, volumes: ['./site:/site:ro']}}"))
+	imagetest.Check(os.Mkdir(empty+"/site/cache", 0o750))
+	m := imagetest.Must(Read(t.Context(), []string{empty + "/compose.yaml"}))
+	if len(m.Secrets) != 1 || m.Secrets[0].Value != many || len(m.Files) > 0 || !strings.Contains(string(m.Manifest), "id: site-cache\n    type: directory") {
+		t.Errorf("%d secrets in:\n%s", len(m.Secrets), m.Manifest)
 	}
 }
 

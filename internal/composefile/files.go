@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -14,15 +12,14 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/leak"
 	"github.com/outfit/outfit/internal/placeholder"
 )
 
 const (
-	// What one mount holds beyond these is data, or belongs in an image.
-	mostFiles, mostBytes = 200, 8 << 20
-	largestSecret        = 1 << 20
+	// A file with more secrets than this is one as a whole.
+	mostSecrets   = 20
+	largestSecret = 1 << 20
 
 	dataSetting = "data"
 )
@@ -46,7 +43,7 @@ func (t *translation) within(name string) (relative string, inside bool) {
 func (t *translation) place(key string, volume types.ServiceVolumeConfig, inHome bool) placement {
 	name, inside := t.within(volume.Source)
 	if !inside {
-		name = filepath.Base(volume.Source)
+		name = "outside/" + filepath.Base(volume.Source)
 	}
 	name = t.paths.name(volume.Source, name)
 	if t.nodePath(key, path.Join("/", name)) == "" {
@@ -66,79 +63,26 @@ func (t *translation) place(key string, volume types.ServiceVolumeConfig, inHome
 		t.note(key, "not copied, since %v; the node must have %s, and the setting %s moves that", err, path.Join("/srv", string(t.name), name), dataSetting)
 		return placement{path: source}
 	}
+	if !volume.ReadOnly {
+		t.note(key, "is taken for configuration, so an apply undoes what the service writes there")
+	}
 	placed := placement{path: path.Join(t.folder(), "files", placeholder.Escape(name))}
 	for _, inner := range slices.Sorted(maps.Keys(files)) {
-		if id := t.addFile(path.Join("files", name, inner), files[inner], resource{}); inner != "." {
+		if files[inner].Mode.IsDir() {
+			t.addFolder(path.Join("files", name, inner))
+		} else if id := t.addFile(path.Join("files", name, inner), files[inner], resource{}); inner != "." {
 			placed.follow = append(placed.follow, id)
 		}
 	}
 	return placed
 }
 
-// isWritten takes a writable mount for data, unless it is plainly configuration that lacks its :ro.
-func (t *translation) isWritten(source string, files map[string]File) bool {
-	single, isFile := files["."]
-	for _, config := range t.Services {
-		for _, volume := range config.Volumes {
-			if volume.ReadOnly || volume.Type != types.VolumeTypeBind {
-				continue
-			}
-			around, inside := strings.HasPrefix(source, volume.Source+"/"), strings.HasPrefix(volume.Source, source+"/")
-			isConfiguration := strings.HasSuffix(volume.Target, ".d") || strings.HasPrefix(volume.Target, "/usr/share/")
-			if volume.Source == source && isFile {
-				isConfiguration = len(single.Content) > 0 && isText(string(single.Content)) && path.Base(source) != "acme.json"
-			}
-			if !isConfiguration && (volume.Source == source || around && volume.Source != t.WorkingDir || inside && isFolder(volume.Source)) {
-				return true
-			}
-		}
+// addFolder makes an empty one, which may be where another mount goes.
+func (t *translation) addFolder(name string) {
+	r := resource{ID: t.ids.name(name, slug(strings.TrimPrefix(name, "files/"), "folder")), Type: "directory", Path: path.Join(t.folder(), placeholder.Escape(name))}
+	if !slices.ContainsFunc(t.mounted, func(other resource) bool { return other.ID == r.ID }) {
+		t.mounted = append(t.mounted, r)
 	}
-	return false
-}
-
-func isFolder(name string) bool {
-	info, err := os.Stat(name)
-	return err != nil || info.IsDir() // Compose would make a missing one
-}
-
-// readMount returns a folder's files by their paths in it, or a single file as ".".
-func readMount(source string) (map[string]File, error) {
-	source, err := filepath.EvalSymlinks(source)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("it isn't here")
-	} else if err != nil {
-		return nil, errors.New("it can't be read")
-	}
-	files, size := map[string]File{}, int64(0)
-	err = filepath.WalkDir(source, func(name string, entry fs.DirEntry, err error) error {
-		var info fs.FileInfo
-		if err == nil {
-			info, err = entry.Info()
-		}
-		inner, _ := filepath.Rel(source, name) // the walk starts there
-		switch {
-		case err != nil:
-			return errors.New("it can't be read")
-		case slices.Contains([]string{".git", "outfit.yaml", "compose.yaml", "docker-compose.yml"}, entry.Name()) && inner != ".":
-			return errors.New("it is a whole project")
-		case info.IsDir():
-			return nil
-		case !info.Mode().IsRegular() || new(decl.Location).UnmarshalText([]byte("/"+inner)) != nil || !isText(inner):
-			return errors.New("it holds more than ordinary files")
-		case len(files) == mostFiles || size+info.Size() > mostBytes:
-			return fmt.Errorf("it has more than %d files or 8 MiB", mostFiles)
-		}
-		content, err := os.ReadFile(name) //nolint:gosec // the user's own files, read with the user's own rights
-		if err != nil {
-			return errors.New("it can't be read")
-		}
-		files[filepath.ToSlash(inner)], size = File{content, info.Mode().Perm()}, size+info.Size()
-		return nil
-	})
-	if err == nil && len(files) == 0 {
-		err = errors.New("it is empty")
-	}
-	return files, err
 }
 
 // addFile puts a file under the module's folder on the node, with its secrets taken out. It returns the resource's id.
@@ -158,16 +102,26 @@ func (t *translation) addFile(name string, file File, r resource) string {
 	text := string(file.Content)
 	switch {
 	case r.Content != "":
-	case leak.IsSecretFile(name, file.Content) || !isText(text) && len(t.secrets.places(text)) > 0:
+	case t.isAllSecret(name, text):
 		r.Content = t.wholeSecret(path.Base(name), text, "the file "+shown)
 	default:
-		if isText(text) && len(t.secrets.places(text)) > 0 {
-			r.Template, file.Content = true, []byte(t.secrets.conceal(text, path.Base(name), "the file "+shown))
+		if isText(text) && len(t.secrets.places(name, text)) > 0 {
+			r.Template, file.Content = true, []byte(t.secrets.concealFile(text, shown, t.secrets.places(name, text)))
 		}
 		r.Source, t.files[name] = placeholder.Escape(name), file
 	}
 	t.mounted = append(t.mounted, r)
 	return r.ID
+}
+
+func (t *translation) isAllSecret(name, content string) bool {
+	if leak.IsSecretFile(name, []byte(content)) {
+		return true
+	} else if isText(content) {
+		return len(t.secrets.search(name, content)) > mostSecrets
+	}
+	_, known := t.secrets.known(content)
+	return len(known) > 0
 }
 
 // wholeSecret returns the content of a file that is all secret. A line keeps its break outside

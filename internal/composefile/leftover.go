@@ -11,7 +11,10 @@ import (
 	"github.com/outfit/outfit/internal/placeholder"
 )
 
-const notTranslated = "not translated"
+const (
+	notTranslated = "not translated"
+	holdsSecret   = "left out, since it seems to hold a secret; give the program that in a file or a variable instead"
+)
 
 // noteOthers lists each key that is set and isn't among the handled ones, so that one
 // which a later Compose adds is never lost in silence.
@@ -33,8 +36,8 @@ func (t *translation) noteOthers(key string, value any, handled ...string) {
 func (t *translation) plain(key, text string, form encoding.TextUnmarshaler) string {
 	switch {
 	case text == "":
-	case len(t.secrets.places(text)) > 0:
-		t.note(key, "left out, since it seems to hold a secret, which only a file or a variable can")
+	case len(t.secrets.places("", text)) > 0:
+		t.note(key, holdsSecret)
 	case !isText(text):
 		t.note(key, "left out, since it isn't text")
 	case form != nil && form.UnmarshalText([]byte(text)) != nil:

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -73,6 +74,7 @@ func (s *secrets) substitute(text string, lookup template.Mapping) (string, erro
 	return template.Substitute(text, func(name string) (string, bool) {
 		value, isSet := lookup(name)
 		variable, effective := variables[name], value
+		s.deliberate[name] = s.deliberate[name] || strings.Contains(text, "${"+name) || text == "$"+name
 		if value == "" && (!isSet || strings.Contains(text, name+":-")) {
 			effective, _ = template.SubstituteWithOptions(variable.DefaultValue, lookup, template.WithoutLogging) // the whole text's error covers it
 		}
@@ -113,6 +115,11 @@ func (s *source) takeWarnings(secrets *secrets) (restore func()) {
 	}
 }
 
+var (
+	unsetVariable = regexp.MustCompile(`^The "(\w+)" variable is not set`)
+	usualVariable = regexp.MustCompile(`^[A-Z]+(_[A-Z]+)+$`)
+)
+
 type warnings struct {
 	source  *source
 	secrets *secrets
@@ -121,9 +128,16 @@ type warnings struct {
 func (warnings) Levels() []logrus.Level { return []logrus.Level{logrus.ErrorLevel, logrus.WarnLevel} }
 
 func (w warnings) Fire(entry *logrus.Entry) error {
-	// `version` means nothing to Compose either.
-	if !strings.Contains(entry.Message, "`version` is obsolete") {
-		w.source.notes = append(w.source.notes, Note{"compose", w.secrets.hide(entry.Message)})
+	note := Note{"compose", w.secrets.hide(entry.Message)}
+	switch unset := unsetVariable.FindStringSubmatch(entry.Message); {
+	case strings.Contains(entry.Message, "`version` is obsolete"): // it means nothing to Compose either
+		return nil
+	case unset == nil:
+	case w.secrets.deliberate[unset[1]] || usualVariable.MatchString(unset[1]):
+		note = Note{"${" + unset[1] + "}", "isn't set, so it is blank"}
+	default: // its name may be the end of a password
+		note = Note{"$", "one that isn't written $$ starts a variable that isn't set, and is cut out with it; `docker compose config` names it"}
 	}
+	w.source.notes = append(w.source.notes, note)
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/outfit/outfit/internal/archive"
+	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/spec"
 )
 
@@ -103,6 +104,7 @@ func (t *translation) module() (*Module, error) {
 		contents[name] = file.Content
 	}
 	t.manifest.OwnSecrets = map[string]ownSecret{}
+	var guessable []Note
 	for _, s := range t.secrets.all {
 		if err := t.refuseLeak(s, contents); err != nil {
 			return nil, err
@@ -110,8 +112,8 @@ func (t *translation) module() (*Module, error) {
 		if holding(contents, s.placeholder()) != "" {
 			t.manifest.OwnSecrets[s.id] = ownSecret{Supplied: true}
 			m.Secrets = append(m.Secrets, Secret{fmt.Sprintf("%s/%s", t.name, s.id), s.from, s.value})
-			if t.secrets.names[s.value] {
-				t.note(s.from, "equals a name in the stack, which stays in the project, so choose another value")
+			if t.secrets.isAlsoAName(s.value) {
+				guessable = append(guessable, Note{s.from, "this secret is also the name of a user, a service or a path, so anyone who reads the project can guess it; supply another"})
 			}
 		}
 	}
@@ -120,17 +122,20 @@ func (t *translation) module() (*Module, error) {
 	slices.SortStableFunc(m.Notes, func(a, b Note) int { return strings.Compare(a.Key, b.Key) })
 	written, err = t.manifest.encode()
 	m.Manifest = append(comment(m.Notes), written...)
+	// These are only printed, since the project shouldn't hint at a password.
+	m.Notes = append(m.Notes, guessable...)
 	return m, err
 }
 
 // refuseLeak is the last guard, for a key that should have been looked at and wasn't.
 func (t *translation) refuseLeak(s *secret, contents map[string][]byte) error {
 	file := holding(contents, s.token)
-	if value := strings.TrimSpace(s.value); file == "" && !plainWord.MatchString(value) && !t.secrets.names[value] {
+	if value, is := t.secrets.distinctive(s); is && file == "" {
 		file = holding(contents, value)
 	}
 	if file != "" {
-		return fmt.Errorf("%s looks like a secret, and would be written into %s; nothing was imported", s.from, file)
+		return fault.WithHint(fault.Invalid.Errorf("%s looks like a secret, and its value would be written into %s, so nothing was imported", s.from, file),
+			"give it a value that the Compose project uses for nothing else")
 	}
 	return nil
 }

@@ -99,7 +99,7 @@ func (s *service) addImage() bool {
 		archive := s.out.ID + ".tar"
 		s.note(s.key("build"), "Outfit builds no Dockerfile; push the image and name it under images, or run: docker compose build %s && docker save -o modules/%s/%s %s",
 			s.config.Name, s.name, archive, cmp.Or(from, s.Name+"-"+s.config.Name))
-		from = "archive:./" + archive
+		from, s.files[".gitignore"] = "archive:./"+archive, File{[]byte("/*.tar\n"), 0o644}
 	case s.secrets.hasToken(from):
 		s.note("services."+s.config.Name, "left out, since its image's name seems to hold a secret")
 		return false
@@ -132,6 +132,9 @@ func (s *service) addEnvironment() {
 			s.note(key, "left out, since it isn't text")
 		default:
 			s.out.Env[written] = s.secrets.concealValue(name, *value, key)
+			if leak.IsSecret(name, *value) && s.secrets.hasToken(*value) && s.secrets.byToken(*value) == nil {
+				s.note(key, "only its variables became secrets; check the text around them")
+			}
 		}
 	}
 }
@@ -177,7 +180,13 @@ func (s *service) addOptions() {
 	out.Workdir = s.plain(s.key("working_dir"), c.WorkingDir, new(decl.Location))
 	out.CapAdd = s.plainList(s.key("cap_add"), c.CapAdd, new(decl.Capability))
 	out.CapDrop = s.plainList(s.key("cap_drop"), c.CapDrop, new(decl.Capability))
-	out.Hosts = s.plainList(s.key("extra_hosts"), slices.Sorted(slices.Values(c.ExtraHosts.AsList(":"))), new(decl.Host))
+	for _, host := range slices.Sorted(slices.Values(c.ExtraHosts.AsList(":"))) {
+		if name, isGateway := strings.CutSuffix(host, ":host-gateway"); isGateway {
+			s.note(s.key("extra_hosts"), "%s is left out; a container reaches its own node as ${node:name}.internal", name)
+		} else {
+			out.Hosts = append(out.Hosts, s.plainList(s.key("extra_hosts"), []string{host}, new(decl.Host))...)
+		}
+	}
 	for _, device := range c.Devices {
 		written := strings.TrimRight(fmt.Sprintf("%s:%s:%s", device.Source, cmp.Or(device.Target, device.Source), device.Permissions), ":")
 		out.Devices = append(out.Devices, s.plainList(s.key("devices"), []string{written}, new(decl.Device))...)
@@ -188,8 +197,8 @@ func (s *service) addOptions() {
 	if c.StopGracePeriod != nil {
 		out.StopTimeout = s.plain(s.key("stop_grace_period"), time.Duration(*c.StopGracePeriod).String(), new(decl.Duration))
 	}
-	if c.Restart != "" && c.Restart != types.RestartPolicyAlways && c.Restart != types.RestartPolicyUnlessStopped {
-		s.note(s.key("restart"), "a container must stay up, and restarts unless stopped; make one that should end a `run`")
+	if c.Restart != types.RestartPolicyAlways && c.Restart != types.RestartPolicyUnlessStopped {
+		s.unrestarted = append(s.unrestarted, c.Name)
 	}
 	s.addLabels()
 }
@@ -199,7 +208,7 @@ func (s *service) addLabels() {
 	for _, name := range slices.Sorted(maps.Keys(s.config.Labels)) {
 		key, value := s.key("labels."+name), s.config.Labels[name]
 		if value != "" && leak.IsSecret(name[strings.LastIndexByte(name, '.')+1:], value) {
-			s.note(key, "left out, since it seems to hold a secret, which only a file or a variable can")
+			s.note(key, holdsSecret)
 		} else if written := s.plain(key, name, new(decl.Label)); written != "" && (value == "" || s.plain(key, value, nil) != "") {
 			s.out.Labels[written] = placeholder.Escape(value)
 		}

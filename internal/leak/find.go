@@ -2,6 +2,7 @@ package leak
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,33 +24,47 @@ var (
 		regexp.MustCompile(`://[^\s/:@"']+:([^\s/@"']*[^\s/@"'0-9][^\s@"']*)@[\w.-]+`),
 		regexp.MustCompile(`://([\w.~-]{20,})@`),
 		regexp.MustCompile(`\w:([^\s"':]+)@(?:tcp|unix)\(`),
-		regexp.MustCompile(`\b(?:Bearer|Basic) ([\w.~+/-]*[0-9=][\w.~+/=-]*)`),
+		regexp.MustCompile(`\bBearer ([\w.~+/=-]{8,})`),
+		regexp.MustCompile(`\bBasic ([A-Za-z0-9+/]{6,}[A-Z0-9+/=][A-Za-z0-9+/=]*)`),
+		regexp.MustCompile(`\b(?:discord|slack|telegram|gotify|pushover)://([^\s/@"']+)@`),
+		regexp.MustCompile(`://[^\s"']+/(?:web)?hooks?/([\w-]{20,})`),
+		regexp.MustCompile(`://[^\s"']+[?&](?:auth|key|sig)=([^\s&"']+)`),
+		regexp.MustCompile(`/bot(\d+:[\w-]+)`),
+		regexp.MustCompile(`\bmc (?:alias set|config host add) \S+ \S+ \S+ ["']?([^\s"';]+)`),
+		regexp.MustCompile(`"type"\s*:\s*"password"\s*,\s*"value"\s*:\s*"((?:[^"\\]|\\.)+)"`),
+		regexp.MustCompile(`(\{S?SHA\d*\}[A-Za-z0-9+/=]{8,})`),
 		regexp.MustCompile(`\b(?:curl|wget)\b[^\n]* (?:-u|--user)[ =]["']?[^\s:]+:([^\s"']+)`),
 		regexp.MustCompile(`\b(?:mysql|mariadb)[\w-]* (?:[^\n]* )?-p["']?([^\s"']+)`),
 		regexp.MustCompile(`\b(?:redis|valkey)-cli (?:[^\n]* )?-a ["']?([^\s"']+)`),
 		regexp.MustCompile(`(?i)\b(?:PASSWORD|IDENTIFIED(?: WITH \w+)? BY)\s+'((?:[^'\n]|'')+)'`),
 		regexp.MustCompile(`\b((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k_(?:live|test)_|sk-|hvs\.|AIza|AGE-SECRET-KEY-)[\w-]{16,})`),
 		regexp.MustCompile(`\b(eyJ[\w-]{8,}\.eyJ[\w-]+\.[\w-]+)`),
-		regexp.MustCompile(`(\$(?:2[abxy]|apr1|[56y]|argon2id?)\$[\w./$=,+]{20,})`),
+		regexp.MustCompile(`(\$(?:2[abxy]|apr1|[156y]|argon2id?)\$[\w./$=,+]{12,})`),
 		regexp.MustCompile(`(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]+)`),
 	}
 
 	// In each of these, the first group is a name, and its value follows the match.
 	namings = []*regexp.Regexp{
-		regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:["']\]?[ \t]*(?:=>|[=:])|[ \t]*(?:=>|=|:[ \t]))[ \t]*`),
+		regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:["']\]?[ \t]*(?:=>|[=:])|[ \t]*(?:=>|=|:(?:[ \t]|\r?(?m:$))))[ \t]*`),
 		regexp.MustCompile(`(?:^|\s)--([\w.-]+)[ \t]+`),
 		regexp.MustCompile(`(?m)^[ \t]*(requirepass|masterauth|password)[ \t]+`),
-		regexp.MustCompile(`define\([ \t]*["'](\w+)["'],[ \t]*`),
+		regexp.MustCompile(`define\([ \t]*["'](\w+)["'][ \t]*,[ \t]*`),
+		regexp.MustCompile(`\b(?:proxy_set_header|header_up)[ \t]+([\w-]+)[ \t]+`),
 		regexp.MustCompile(`<(\w*[Pp]assword|[Ss]ecret|[Tt]oken|\w+Key)>`),
 	}
 
-	// reference is a value that only says where the secret is: a variable, a template's action or a call.
-	reference  = regexp.MustCompile(`^(\$[A-Za-z_]\w*$|\$[{(]|\{\{|%\(|[\w.]+[(\[]$|[\w.]+\(\w*\)$|[-=>|{\[]$|(Bearer|Basic)$)`)
-	linePrefix = regexp.MustCompile(`(^|\n)[ \t]*(- |export )?$`)
+	// reference is a value that only says where the secret is: a variable, a template's action, a call or a structure.
+	reference = regexp.MustCompile(`^(\$[\w@*]+$|\$[{(]|\{\{|%\(|[A-Za-z_][\w.]*(\(.*\)|\[["'].*|[(\[])$|[-=>|{\[]+$|\[.*\]$|\{["\w]+:|(Bearer|Basic)( |$))`)
+
+	codeExtensions = strings.Fields(`.cjs .css .go .htm .html .java .js .jsx .lua .map .mjs .php .py .rb .sql .svg .ts .tsx .vue`)
 )
 
-// Find returns the secrets in a text, in order and without overlap.
-func Find(text string) []Span {
+// longestValue keeps the search of a file that is one line from being quadratic.
+const longestValue = 8 << 10
+
+// Find returns the secrets in a text, in order and without overlap. file is the name of the one that
+// holds the text, if any: in a program's source only a literal can be a secret.
+func Find(file, text string) []Span {
 	var spans []Span
 	for _, shape := range shapes {
 		for _, match := range shape.FindAllStringSubmatchIndex(text, -1) {
@@ -58,33 +73,27 @@ func Find(text string) []Span {
 	}
 	for _, naming := range namings {
 		for _, match := range naming.FindAllStringSubmatchIndex(text, -1) {
-			span := valueAt(text, match[1], linePrefix.MatchString(text[max(0, match[2]-80):match[2]]))
-			span.Name = text[match[2]:match[3]]
-			value, isFlag := text[span.Start:span.End], strings.HasSuffix(text[:match[2]], "--")
-			// By itself, "key" is too often a map's.
-			if value != "" && !strings.EqualFold(span.Name, "key") && (!isFlag || value[0] != '-') && IsSecret(span.Name, value) {
-				spans = append(spans, span)
-			}
+			spans = append(spans, named(text, match, slices.Contains(codeExtensions, path.Ext(file)))...)
 		}
 	}
-	return Apart(slices.DeleteFunc(spans, func(s Span) bool { return reference.MatchString(text[s.Start:s.End]) }))
+	return Apart(slices.DeleteFunc(spans, func(s Span) bool { return s.Start == s.End || reference.MatchString(text[s.Start:s.End]) }))
 }
 
-// valueAt takes a quoted value to its quote. One that has a line to itself may hold what would end one in a connection string.
-func valueAt(text string, start int, ownsLine bool) Span {
-	rest, ends := text[start:], " \t\r\n\"'<;&,"
-	if rest != "" && (rest[0] == '"' || rest[0] == '\'') {
-		start, rest, ends = start+1, rest[1:], rest[:1]+"\n"
-	} else if ownsLine {
-		ends = " \t\r\n\"'"
+func named(text string, match []int, isCode bool) (spans []Span) {
+	name, before := text[match[2]:match[3]], text[max(0, match[2]-80):match[2]]
+	if !namesSecret(name, "") || name == "secrets" {
+		return nil
 	}
-	if end := strings.IndexAny(rest, ends); end >= 0 {
-		rest = rest[:end]
+	for _, span := range valuesAt(text, match[1], before, text[match[3]:match[1]], isCode) {
+		value := text[span.Start:span.End]
+		isFlag := strings.HasSuffix(before, "--") && strings.HasPrefix(value, "-")
+		// As in a translation: "password": "Enter your password".
+		isSentence := strings.Contains(value, " ") && strings.Contains(strings.ToLower(value), strings.ToLower(name))
+		if span.Name = name; !isFlag && !isSentence && namesSecret(name, value) {
+			spans = append(spans, span)
+		}
 	}
-	if ends[0] == ' ' {
-		rest = strings.TrimRight(rest, ";,")
-	}
-	return Span{Start: start, End: start + len(rest)}
+	return spans
 }
 
 // Apart sorts spans, and joins those that overlap.

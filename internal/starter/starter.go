@@ -77,7 +77,8 @@ func (d Draft) Write(folder string, admin func() string) ([]string, error) {
 		return nil, err
 	}
 	maps.Copy(d, schemas)
-	for _, name := range slices.Sorted(maps.Keys(d)) {
+	// outfit.yaml, which says most about what is in the way, sorts last.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(d))) {
 		_, isSchema := schemas[name]
 		switch _, err := os.Lstat(filepath.Join(folder, name)); {
 		case errors.Is(err, fs.ErrNotExist):
