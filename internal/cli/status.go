@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/words"
 )
 
@@ -31,13 +33,31 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context, names []string, check bool) error {
-	f, err := a.openFleet(ctx)
-	if err == nil {
+	p, unloaded := a.withModules(ctx)
+	var err error
+	// A half-edited module, or a repository that is down, must not hide the nodes.
+	if unloaded != nil {
+		if p, err = project.WithState(a.folder); err != nil || a.locked || ctx.Err() != nil {
+			return unloaded
+		}
+	}
+	if err = a.openGate(ctx, p); err == nil {
 		err = a.requireCurrentLock(ctx)
 	}
-	if err != nil {
-		return err
+	var f *fleet.Fleet
+	if err == nil {
+		f, err = a.fleetOf(ctx, p)
 	}
+	if err == nil {
+		err = a.showStatus(ctx, f, names, check)
+	}
+	if err == nil {
+		return unloaded
+	}
+	return errors.Join(unloaded, err)
+}
+
+func (a *app) showStatus(ctx context.Context, f *fleet.Fleet, names []string, check bool) error {
 	status, err := f.Status(ctx, names)
 	if status.Nodes == nil {
 		return err

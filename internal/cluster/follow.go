@@ -81,7 +81,7 @@ func (f *follower) next(ctx context.Context) (message string, ended bool, _ erro
 		return "", true, err
 	case err != nil: // a new API server refuses too, until it has read its rules
 		f.takenUp, f.pulse.felt = time.Now(), time.Now()
-		return "the API server doesn't answer, as is usual while it is upgraded", false, nil
+		return "the API server doesn't answer, as is usual while it is upgraded", false, nil //nolint:nilerr // borne until the outage is too long
 	case !isTakenUp(stored) && time.Since(f.takenUp) > f.handOver:
 		return "", true, errors.New("the NodeVersion is written, but " + noOperator)
 	case !isTakenUp(stored):

@@ -207,16 +207,16 @@ func TestAMountedFolderKeepsItsEmptyOnesAndAFileOfManySecretsIsOne(t *testing.T)
 }
 
 func TestACommandGetsItsSecretAsOneWordOfData(t *testing.T) {
-	for command, want := range map[string]string{
-		`[printf, "<%s>", "it's", "--to=a b${PW}"]`:                   "<it's><--to=a bSECRET>",
-		`[sh, -c, "printf '<%s>' ${PW} \"a${PW}\" 'b${PW}' $$EMPTY"]`: "<SECRET><aSECRET><bSECRET>",
+	for command, want := range map[string]string{ //nolint:gosec // no credential
+		`[printf, "<%s>", "it's", "--to=a b${PW}"]`:                   "<it's><--to=a bHERE>",
+		`[sh, -c, "printf '<%s>' ${PW} \"a${PW}\" 'b${PW}' $$EMPTY"]`: "<HERE><aHERE><bHERE>",
 	} {
-		const secret = `"; $(exit 1) ' *`
+		const awkward = `"; $(exit 1) ' *`
 		_, parsed := imported(t, "services: {a: {image: a, command: "+command+"}}")
-		container := spec.DecodeResource(parsed.Install[0], new(document.Faults)).(*spec.Container) //nolint:forcetypeassert,errcheck // it is the only resource
+		container := spec.DecodeResource(parsed.Install[0], new(document.Faults)).(*spec.Container)
 		cmd := exec.CommandContext(t.Context(), container.Command[0], container.Command[1:]...)
-		cmd.Env = []string{"OUTFIT_PW=" + secret, "PATH=/usr/bin:/bin"}
-		if got := string(imagetest.Must(cmd.Output())); got != strings.ReplaceAll(want, "SECRET", secret) || container.Env["OUTFIT_PW"] != "${secret:pw}" {
+		cmd.Env = []string{"OUTFIT_PW=" + awkward, "PATH=/usr/bin:/bin"}
+		if got := string(imagetest.Must(cmd.Output())); got != strings.ReplaceAll(want, "HERE", awkward) || container.Env["OUTFIT_PW"] != "${secret:pw}" {
 			t.Errorf("%q prints %s", container.Command, got)
 		}
 	}

@@ -52,7 +52,9 @@ func compiled(t *testing.T, name string) func(document string) error {
 func TestTheRepositorysOwnFilesFit(t *testing.T) {
 	validators, count := map[string]func(string) error{"outfit.yaml": compiled(t, ProjectFile), "module.yaml": compiled(t, ModuleFile)}, 0
 	err := filepath.WalkDir("../..", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || validators[entry.Name()] == nil {
+		if err == nil && (entry.Name() == "faulty" || entry.Name() == "bin") {
+			return fs.SkipDir
+		} else if err != nil || validators[entry.Name()] == nil {
 			return err
 		}
 		count++

@@ -20,7 +20,7 @@ func Imported(m *composefile.Module, destination spec.Destination) (Draft, error
 	if destination != "" {
 		node, reach = nodeName(destination), "ssh: "+strconv.Quote(string(destination))
 	}
-	draft, err := fromTemplates("imported", "", "NEW_NAME", string(m.Name), "NEW_NODE", node, "NEW_REACH", reach)
+	draft, err := fromTemplates("imported", "", "NEW_NAME", string(m.Name), "NEW_NODE", node, "ssh: NEW_DESTINATION", reach)
 	under := path.Join(project.ModulesFolder, string(m.Name))
 	manifest := path.Join(under, archive.Manifest)
 	draft[manifest] = file{append(schemaLine(manifest), m.Manifest...), 0o644}

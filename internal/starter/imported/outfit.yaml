@@ -10,5 +10,5 @@ gate:
 
 nodes:
   NEW_NODE:
-    NEW_REACH
+    ssh: NEW_DESTINATION
     modules: [NEW_NAME]
