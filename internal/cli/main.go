@@ -88,6 +88,7 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	a.addCompletion(root)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"}) // it was just added
+	help.Example = "  outfit help secret set"
 	help.Args = func(_ *cobra.Command, args []string) error {
 		_, _, err := root.Find(args)
 		return err
