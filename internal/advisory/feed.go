@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/osv"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // checkEvery is how long a feed's answer is good for.
@@ -87,7 +88,7 @@ func (l *Library) refresh(ctx context.Context, s source, why urgency) error {
 			return err
 		}
 		defer func() { _ = os.Remove(download.Name()) }() // or else the next writer does
-		got, changed, err := l.client.get(ctx, s, have.Validators, download)
+		got, changed, err := l.download(ctx, s, have.Validators, download)
 		if err = errors.Join(err, download.Close()); err == nil && changed {
 			err = writeIndex(l.path(s, indexSuffix), func(add func(*osv.Record) error) (label, error) {
 				return readFeed(ctx, s, download.Name(), &intake{add: add, now: l.options.Now()}, got, have)
@@ -101,7 +102,7 @@ func (l *Library) refresh(ctx context.Context, s source, why urgency) error {
 	})
 }
 
-func readFeed(ctx context.Context, s source, file string, in *intake, got validators, have label) (label, error) {
+func readFeed(ctx context.Context, s source, file string, in *intake, got web.Validators, have label) (label, error) {
 	at := blame(func(err error) error { return fmt.Errorf("the download can't be read as OSV's JSON: %w", err) })
 	var tally *osv.Tally
 	var err error

@@ -105,7 +105,7 @@ func TestABrokenDownloadLeavesTheOldIndexInUse(t *testing.T) {
 	sending := func(content []byte) http.HandlerFunc { return serving(content, time.Time{}) }
 	for want, handler := range map[string]http.HandlerFunc{
 		"broke off":            breaking(good, false),
-		"nothing arrived":      breaking(good, true),
+		"stalled":              breaking(good, true),
 		"not a whole zip":      sending(good[:len(good)-30]),
 		"checksum":             sending(bytes.Replace(good, []byte(`"B"`), []byte(`"C"`), 1)),
 		"as OSV's JSON":        sending(nil),
@@ -129,8 +129,8 @@ func TestABrokenDownloadLeavesTheOldIndexInUse(t *testing.T) {
 			s.handle(goFeed, handler)
 			s.now = day(21)
 			l := s.run(s.server.URL)
-			if l.client.maxBytes = 4096; want == "nothing arrived" {
-				l.client.stall = 100 * time.Millisecond
+			if l.options.Web.MaxDownload = 4096; want == "stalled" {
+				l.options.Web.Patience = 100 * time.Millisecond
 			}
 			s.wantFlaws(l, "Go", "A")
 			l.Recheck()
@@ -153,7 +153,7 @@ func TestPassingFailuresAreRetried(t *testing.T) {
 	s.handle(goFeed, func(w http.ResponseWriter, r *http.Request) { answers[asked.Add(1)-1](w, r) })
 	s.wantFlaws(s.run(s.server.URL), "Go", "A")
 	s.wantRequests(goFeed, goFeed, goFeed, goFeed)
-	s.wantPrinted("429 Too Many Requests; trying again in 1s", 1)
+	s.wantPrinted("429 Too Many Requests; waiting 1s, as it asks", 1)
 }
 
 func TestAFeedThatWasNeverDownloadedFailsOnlyItsOwnImages(t *testing.T) {
@@ -272,7 +272,7 @@ func TestARedirectFromHTTPSToHTTPIsRefused(t *testing.T) {
 	secure := httptest.NewTLSServer(http.RedirectHandler(s.server.URL+goFeed, http.StatusFound))
 	defer secure.Close()
 	l := s.run(secure.URL)
-	l.client.http.Transport = secure.Client().Transport
+	l.options.Web.Connections = secure.Client().Transport
 	s.wantFailure(l, "Go", "isn't encrypted")
 	s.wantRequests()
 }

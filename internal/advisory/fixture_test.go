@@ -18,6 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/osv"
 	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/web"
 )
 
 func day(n int) time.Time { return time.Date(2027, 1, n, 0, 0, 0, 0, time.UTC) }
@@ -119,12 +120,11 @@ func (s *site) serve(path string, records ...[]byte) {
 func (s *site) run(sources ...string) *Library { return s.runWith(Options{Sources: sources}) }
 
 func (s *site) runWith(options Options) *Library {
-	options.Folder, options.Now, options.Transport = s.folder, func() time.Time { return s.now }, s
+	options.Folder, options.Now, options.Web = s.folder, func() time.Time { return s.now }, web.Options{Connections: s, FirstBackOff: time.Millisecond}
 	if options.Progress == nil {
 		options.Progress = progress.NewLines(&s.output)
 	}
 	l := Open(options)
-	l.client.backOff = time.Millisecond
 	s.Cleanup(func() { imagetest.Check(l.Close()) })
 	return l
 }

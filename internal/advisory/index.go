@@ -14,6 +14,7 @@ import (
 
 	"github.com/outfit/outfit/internal/durable"
 	"github.com/outfit/outfit/internal/osv"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // label is what an index says of itself. It is swapped with the records, as one file.
@@ -23,8 +24,8 @@ type label struct {
 	// Stamp is that of a local source's files.
 	Stamp string `json:"stamp,omitempty"`
 	// Newest is the date of a feed's newest record.
-	Newest     time.Time  `json:"newest,omitzero"`
-	Validators validators `json:"validators,omitzero"`
+	Newest     time.Time      `json:"newest,omitzero"`
+	Validators web.Validators `json:"validators,omitzero"`
 	// Imported counts each ecosystem's records, as the holdings of imports may overlap.
 	Imported map[string]int `json:"imported,omitempty"`
 	Bundled  *Carried       `json:"bundled,omitempty"`

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/outfit/outfit/internal/osv"
 	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/web"
 )
 
 var errNone = errors.New("no advisories are configured or imported; run `outfit advisories import`, " +
@@ -38,8 +38,8 @@ type Options struct {
 	Offline     bool
 	Progress    progress.Reporter
 	Now         func() time.Time
-	// Transport, if nil, is Go's default, which takes proxies from the environment.
-	Transport http.RoundTripper
+	// Web is how feeds are reached.
+	Web web.Options
 }
 
 // Library is a project's advisories. It is safe for concurrent use.
@@ -47,7 +47,6 @@ type Library struct {
 	options Options
 	sources sources
 	invalid error
-	client  *client
 
 	// mu guards the current look, so that an image whose advisories are ready waits for
 	// no download.
@@ -94,7 +93,7 @@ func Open(options Options) *Library {
 		options.Progress = progress.NewLines(io.Discard)
 	}
 	l := &Library{
-		options: options, client: newClient(options.Transport, options.Progress), turn: make(chan struct{}, 1),
+		options: options, turn: make(chan struct{}, 1),
 		latest: map[string]*index{}, failures: map[string]failure{}, combined: map[string]combination{},
 	}
 	l.sources, l.invalid = parseSources(options.Sources, options.DefaultFeed)

@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/parallel"
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/upgrade"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // StartOf returns the first bytes at a URL, which is reached as the project's other downloads are.
@@ -21,7 +22,7 @@ func (g *Gate) StartOf(ctx context.Context, url spec.DownloadURL, most int64) (s
 	if g.Offline {
 		return nil, fmt.Errorf("%s: --offline forbids asking for it", url.Public())
 	}
-	err := g.readURL(ctx, url, func(content io.Reader, _ int64) (err error) {
+	err := g.readURL(ctx, url, func(content web.Content) (err error) {
 		start, err = io.ReadAll(io.LimitReader(content, most))
 		return err
 	})

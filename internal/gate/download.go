@@ -24,8 +24,8 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 		}
 		defer g.transfers.Take()()
 		var id digest.Digest
-		err := g.readURL(ctx, url, func(content io.Reader, size int64) error {
-			transfer := g.Progress.Transfer("downloading "+url.Public(), size)
+		err := g.readURL(ctx, url, func(content web.Content) error {
+			transfer := g.Progress.Transfer("downloading "+url.Public(), content.Size)
 			defer transfer.Done()
 			stored, err := g.Embedded.Blobs.Create("", func(to io.Writer) error {
 				_, err := io.Copy(io.MultiWriter(to, transfer), content)
@@ -42,7 +42,7 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 }
 
 // readURL hands a URL's content to use, trusting the project's authorities.
-func (g *Gate) readURL(ctx context.Context, url spec.DownloadURL, use func(content io.Reader, size int64) error) error {
+func (g *Gate) readURL(ctx context.Context, url spec.DownloadURL, use func(web.Content) error) error {
 	transport, err := web.NewTransport(url.Host(), web.Options{Authorities: registry.Authorities(g.project.Hosts()), Say: g.Progress.Note})
 	if err != nil {
 		return err

@@ -29,6 +29,7 @@ import (
 	"github.com/outfit/outfit/internal/spec"
 	"github.com/outfit/outfit/internal/store"
 	"github.com/outfit/outfit/internal/upstream"
+	"github.com/outfit/outfit/internal/web"
 )
 
 // How much runs at once. Memory follows the indexers, and temporary disk space the transfers.
@@ -138,7 +139,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 	g.Advisories = advisory.Open(advisory.Options{
 		Folder: filepath.Join(p.Cache, "advisories"), Project: p.Folder, Prepare: g.enter, Sources: p.AdvisorySources(),
 		DefaultFeed: p.Spec.Gate.UsesPublicFeeds(), Offline: options.Offline, Progress: options.Progress, Now: options.Now,
-		Transport: registry.Authorities(p.Hosts()),
+		Web: web.Options{Authorities: registry.Authorities(p.Hosts())},
 	})
 	return g, nil
 }

@@ -100,7 +100,7 @@ func (n Node) fetch(ctx context.Context, c upgrade.Component) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return path, transport.Download(ctx, c.URL, func(content io.Reader, _ int64) error {
+	return path, transport.Download(ctx, c.URL, func(content web.Content) error {
 		return durable.Write(path, 0o700, func(file io.Writer) error { return verify(file, content) })
 	})
 }

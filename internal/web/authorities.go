@@ -17,22 +17,6 @@ import (
 // checked against that of the host that led to it, as a registry's storage is.
 type Authorities map[string]string
 
-// RoundTrip sends a request once, on a connection of its own. It is for rare downloads that retry by themselves.
-func (a Authorities) RoundTrip(request *http.Request) (*http.Response, error) {
-	first := request
-	for first.Response != nil {
-		first = first.Response.Request
-	}
-	pool, err := newPool(a.fileFor(request.URL.Host, first.URL.Host), false)
-	if err != nil {
-		return nil, unsent(request, err)
-	}
-	pool.DisableKeepAlives, pool.DisableCompression = true, false
-	return pool.RoundTrip(request)
-}
-
-func (a Authorities) fileFor(host, home string) string { return cmp.Or(a[host], a[home]) }
-
 // pools keeps connections apart by the file that they were checked against.
 type pools struct {
 	authorities Authorities
@@ -42,7 +26,7 @@ type pools struct {
 }
 
 func (p *pools) to(host string) (*http.Transport, error) {
-	file := p.authorities.fileFor(host, p.home)
+	file := cmp.Or(p.authorities[host], p.authorities[p.home])
 	return p.byFile.Get(file, func() (*http.Transport, error) { return newPool(file, p.skipVerify) })
 }
 

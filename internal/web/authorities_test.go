@@ -38,14 +38,13 @@ func TestAnAuthorityHoldsForItsHostAndWhereThatLeads(t *testing.T) {
 		"another's":      {Authorities{"other.invalid": file}, "x509"},
 		"an absent file": {Authorities{home: file, storage: file + ".absent"}, "ca.pem.absent"},
 	} {
-		for _, transport := range []http.RoundTripper{c.authorities, imagetest.Must(NewTransport(home, Options{Authorities: c.authorities}))} {
-			response, err := (&http.Client{Transport: transport}).Do(imagetest.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, front.URL, nil)))
-			if err == nil {
-				imagetest.Check(response.Body.Close())
-			}
-			if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
-				t.Errorf("%s, through %T: got %v", name, transport, err)
-			}
+		transport := imagetest.Must(NewTransport(home, Options{Authorities: c.authorities}))
+		response, err := (&http.Client{Transport: transport}).Do(imagetest.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, front.URL, nil)))
+		if err == nil {
+			imagetest.Check(response.Body.Close())
+		}
+		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }

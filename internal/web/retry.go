@@ -32,6 +32,7 @@ type Transport struct {
 	host         string
 	say          func(string)
 	firstBackOff time.Duration
+	maxDownload  int64
 	slots        parallel.Slots
 
 	mu sync.Mutex

@@ -27,6 +27,10 @@ type Options struct {
 	Patience time.Duration
 	// FirstBackOff is the first wait before a retry, by default a quarter of a second.
 	FirstBackOff time.Duration
+	// MaxDownload is in bytes, by default 8 GiB.
+	MaxDownload int64
+	// Connections, if not nil, takes the place of the network, and so of Authorities.
+	Connections http.RoundTripper
 }
 
 // NewTransport returns one for a host, and for wherever that redirects to.
@@ -36,8 +40,8 @@ func NewTransport(host string, options Options) (*Transport, error) {
 		return nil, err
 	}
 	return &Transport{
-		next: stallGuard{connections, cmp.Or(options.Patience, time.Minute)}, host: host, say: options.Say,
-		firstBackOff: cmp.Or(options.FirstBackOff, time.Second/4), slots: make(parallel.Slots, parallelRequests),
+		next: stallGuard{cmp.Or[http.RoundTripper](options.Connections, connections), cmp.Or(options.Patience, time.Minute)}, host: host, say: options.Say,
+		firstBackOff: cmp.Or(options.FirstBackOff, time.Second/4), maxDownload: options.MaxDownload, slots: make(parallel.Slots, parallelRequests),
 	}, nil
 }
 
