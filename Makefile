@@ -37,7 +37,7 @@ e2e:
 	test/lab/lab.sh prepare
 	$(MAKE) build
 	$(MAKE) dist PLATFORMS=linux/$$(go env GOARCH) DIST=bin/dist
-	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/kube ./test/gate ./test/modules
+	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/kube ./test/gate ./test/modules ./test/frozen
 
 # `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
 bench:

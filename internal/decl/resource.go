@@ -21,12 +21,13 @@ type Resource struct {
 	Body  Body
 }
 
-// Body is the part of a resource that depends on its type: one of those in newBodies.
+// Body is the part of a resource that depends on its type: one of those in NewBodies.
 type Body interface {
 	Type() string
 }
 
-func newBodies() []Body {
+// NewBodies returns an empty body of each type.
+func NewBodies() []Body {
 	return []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Phase{}, &Readiness{}, &Probe{}, &Access{}, &Names{}, &Filter{}}
 }
 
@@ -143,7 +144,7 @@ func (r *Resource) UnmarshalJSON(data []byte) error {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return err
 	}
-	for _, body := range newBodies() {
+	for _, body := range NewBodies() {
 		if body.Type() == head.Type {
 			*r = Resource{head.ID, head.RestartOn, head.Ready, body}
 			return json.Unmarshal(data, body)

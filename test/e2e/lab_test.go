@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,15 +17,15 @@ import (
 
 	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/labtest"
 )
 
 // controllerAddress is on the lab's own bridge.
 const controllerAddress = "10.177.0.1"
 
 var (
-	labScript    = imagetest.Must(filepath.Abs("../lab/lab.sh"))
 	builtOutfit  = imagetest.Must(filepath.Abs("../../bin/outfit"))
-	sshConfig    = filepath.Join(os.Getenv("LAB_RUN"), "ssh_config")
+	sshConfig    = labtest.SSHConfig()
 	postgresRoot = os.Getenv("LAB_POSTGRES")
 	serversRoot  = os.Getenv("LAB_SERVERS")
 	busyboxPath  = filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox")
@@ -35,10 +34,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv("LAB_RUN") == "" {
-		fmt.Fprintln(os.Stderr, "these tests run inside the lab: use `make e2e`")
-		os.Exit(1)
-	}
+	labtest.Require()
 	os.Exit(m.Run())
 }
 
@@ -50,17 +46,15 @@ func execute(ctx context.Context, t *testing.T, program string, args ...string) 
 // host is a freshly booted machine.
 type host struct {
 	t                     *testing.T
-	number, name, address string
-	engine                string
+	number                int
+	name, address, engine string
 }
 
 func boot(t *testing.T, engine string) *host {
 	t.Helper()
 	n := int(lastHost.Add(1))
-	h := &host{t, strconv.Itoa(n), fmt.Sprintf("h%d", n), fmt.Sprintf("10.177.0.%d", 10+n), engine}
-	t.Cleanup(func() { execute(context.Background(), t, labScript, "down", h.number).Exits(0) })
-	execute(t.Context(), t, labScript, "up", h.number, engine).Exits(0)
-	return h
+	labtest.Boot(t, n, engine)
+	return &host{t, n, fmt.Sprintf("h%d", n), fmt.Sprintf("10.177.0.%d", 10+n), engine}
 }
 
 // address6 is the host's other address on the lab's bridge.
@@ -70,14 +64,13 @@ func (h *host) address6() string {
 
 func (h *host) reboot() {
 	h.t.Helper()
-	execute(h.t.Context(), h.t, labScript, "reboot", h.number).Exits(0)
+	labtest.Reboot(h.t, h.number)
 }
 
 // try runs a script on the host, apart from SSH. In it, $engine is the host's engine.
 func (h *host) try(script string) clitest.Result {
 	h.t.Helper()
-	return execute(h.t.Context(), h.t, labScript, "enter", h.number,
-		"env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", "engine="+h.engine, "sh", "-ec", script)
+	return labtest.Try(h.t, h.number, script, "engine="+h.engine)
 }
 
 func (h *host) run(script string) string {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/labtest"
 )
 
 func TestTheQuickStartNeedsNoRoot(t *testing.T) {
@@ -21,10 +22,10 @@ func TestTheQuickStartNeedsNoRoot(t *testing.T) {
 
 func TestTheLabSaysWhenItLacksRootOrAPackageManager(t *testing.T) {
 	t.Parallel()
-	execute(t.Context(), t, "unshare", "--user", labScript, "prepare").Exits(1).Says("the test hosts need root")
+	execute(t.Context(), t, "unshare", "--user", labtest.Script(), "prepare").Exits(1).Says("the test hosts need root")
 	bare := t.TempDir()
 	for _, program := range []string{"readlink", "sha256sum", "cut", "uname", "id"} {
 		imagetest.Check(os.Symlink(imagetest.Must(exec.LookPath(program)), filepath.Join(bare, program)))
 	}
-	execute(t.Context(), t, "env", "PATH="+bare, labScript, "prepare").Exits(1).Says("there is no apt-get here", "mmdebstrap docker-registry")
+	execute(t.Context(), t, "env", "PATH="+bare, labtest.Script(), "prepare").Exits(1).Says("there is no apt-get here", "mmdebstrap docker-registry")
 }

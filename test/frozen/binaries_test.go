@@ -17,8 +17,8 @@ import (
 
 var printable = regexp.MustCompile(`[[:print:]]{4,}`)
 
-// describeBinaries shows a reader what is in each file that isn't text.
-func (all tree) describeBinaries() string {
+// described adds binaries.txt, which shows a reader what is in each file that isn't text.
+func (all tree) described() tree {
 	var out strings.Builder
 	described := map[string]string{}
 	for _, e := range all {
@@ -29,7 +29,7 @@ func (all tree) describeBinaries() string {
 			fmt.Fprintf(&out, "%s: %s\n", e.name, describe(e.content, "  "))
 		}
 	}
-	return out.String()
+	return append(all, entry{fileKind, 0o644, "binaries.txt", []byte(out.String())})
 }
 
 func describe(content []byte, indent string) string {

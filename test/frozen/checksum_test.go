@@ -1,8 +1,11 @@
 package frozen
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -11,9 +14,17 @@ import (
 	"github.com/outfit/outfit/internal/imagetest"
 )
 
-// listingDigests names the versions, and pins each one's listing, which pins its files. Lines are only ever added.
+// hostsSuffix follows a version in the name of its second fixture, which was taken from real hosts.
+const hostsSuffix = "-hosts"
+
+// listingDigests names the fixtures, and pins each one's listing, which pins its files. Lines are only ever added.
 var listingDigests = map[string]digest.Digest{
-	"0.1.0": "sha256:7d9aac3bfc302fcda83609591bde7988ddc63d0a37c66a66c825a7419ddead48",
+	"0.1.0":       "sha256:2e6aec7a1b432da26f709fac92ce6c388b106a68421f69d57940391a3ee8606f",
+	"0.1.0-hosts": "sha256:47877b6697d41d7bc3fd8731b538217e3867bf48c634ec4bd9f3202b23246d20",
+}
+
+func versions() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(listingDigests)), func(name string) bool { return strings.HasSuffix(name, hostsSuffix) })
 }
 
 func TestNoFrozenFileHasChanged(t *testing.T) {

@@ -23,13 +23,13 @@ import (
 
 var freeze = flag.String("freeze", "", "write the fixture of this `version`, which must be Outfit's own")
 
-func TestFreeze(t *testing.T) {
+// siteToFreeze returns a copy of some inputs, at the birthplace.
+func siteToFreeze(t *testing.T, suffix, inputs string) *site {
 	if *freeze == "" {
 		t.Skip("it runs only with -freeze VERSION")
 	}
-	fixture := filepath.Join("testdata", *freeze)
-	if _, err := os.Stat(fixture); err == nil || listingDigests[*freeze] != "" {
-		t.Fatalf("%s is frozen already, and is never written again", *freeze)
+	if _, err := os.Stat(filepath.Join("testdata", *freeze+suffix)); err == nil || listingDigests[*freeze+suffix] != "" {
+		t.Fatalf("%s is frozen already, and is never written again", *freeze+suffix)
 	}
 	if *freeze != version.Outfit {
 		t.Fatalf("this is Outfit %s, which can't speak for %s", version.Outfit, *freeze)
@@ -39,8 +39,17 @@ func TestFreeze(t *testing.T) {
 	}
 	s := newSite(t, birthplace)
 	t.Cleanup(func() { s.remove(".") })
-	imagetest.Check(os.CopyFS(s.folder, os.DirFS("inputs")))
+	imagetest.Check(os.CopyFS(s.folder, os.DirFS(inputs)))
+	return s
+}
 
+func saveFixture(all tree, suffix string) {
+	all.save(filepath.Join("testdata", *freeze+suffix))
+	fmt.Printf("Add to listingDigests:\n\t%q: %q,\n", *freeze+suffix, digest.FromString(all.listing()))
+}
+
+func TestFreezeProjects(t *testing.T) {
+	s := siteToFreeze(t, "", "inputs")
 	registry := s.serve()
 	s.pushBaseImage(registry)
 	s.publishModules(registry)
@@ -49,16 +58,15 @@ func TestFreeze(t *testing.T) {
 	s.killInMidRelease()
 	encodeResource[v1alpha1.MirroredImage](s, "kubernetes/mirroredimage")
 	encodeResource[v1alpha1.NodeVersion](s, "kubernetes/nodeversion")
+	s.encodeUpgrade()
 
 	// The commands change the site, and tests will run them on it as it is now.
-	all := capture(s.folder)
-	all = append(all, entry{fileKind, 0o644, "binaries.txt", []byte(all.describeBinaries())})
+	all := capture(s.folder).described()
 	s.proxy = noProxy
 	for _, c := range s.commands() {
 		all = append(all, entry{fileKind, 0o644, c.document, []byte(s.outfit(c.project, c.args...).Exits(c.code).Stdout)})
 	}
-	all.save(fixture)
-	fmt.Printf("Add to listingDigests:\n\t%q: %q,\n", *freeze, digest.FromString(all.listing()))
+	saveFixture(all, "")
 }
 
 // pushBaseImage gives both platforms one layer, so that the nodes' files suit a machine of either.

@@ -2,12 +2,12 @@
 package frozen
 
 import (
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
+
+	"github.com/google/go-cmp/cmp"
 
 	"github.com/outfit/outfit/internal/cli"
 	"github.com/outfit/outfit/internal/clitest"
@@ -32,15 +32,19 @@ type site struct {
 
 func newSite(t *testing.T, folder string) *site { return &site{t, folder, noProxy} }
 
+func restoredSite(t *testing.T, fixture string) *site {
+	s := newSite(t, imagetest.Must(filepath.EvalSymlinks(t.TempDir())))
+	load(filepath.Join("testdata", fixture)).restore(s.folder)
+	return s
+}
+
 // eachVersion gives a test a copy of each fixture.
 func eachVersion(t *testing.T, test func(t *testing.T, s *site)) {
 	t.Parallel()
-	for _, version := range slices.Sorted(maps.Keys(listingDigests)) {
+	for _, version := range versions() {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, imagetest.Must(filepath.EvalSymlinks(t.TempDir())))
-			load(filepath.Join("testdata", version)).restore(s.folder)
-			test(t, s)
+			test(t, restoredSite(t, version))
 		})
 	}
 }
@@ -70,9 +74,14 @@ func (s *site) replace(name, old, replacement string) {
 func (s *site) holds(want map[string]string) {
 	s.t.Helper()
 	for name, content := range want {
-		if got := s.read(name); got != content {
-			s.t.Errorf("%s holds %q, want %q", name, got, content)
-		}
+		s.equal(name, s.read(name), content)
+	}
+}
+
+func (s *site) equal(what, got, want string) {
+	s.t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		s.t.Errorf("%s differs:\n%s", what, diff)
 	}
 }
 

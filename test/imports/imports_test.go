@@ -18,7 +18,7 @@ var layers = [][]string{
 	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external seal admin authority builtin project starter composefile
 		host engine ledger protocol ssh tpm kube operator/jobs`),
 	strings.Fields(`modules gate vault bundle fleet kubenode agent cluster operator/executor operator/mirror operator/rollout operator/webhook`),
-	strings.Fields(`cli cli/gendoc operator clitest imagetest kubetest registrytest resolvetest scannertest`),
+	strings.Fields(`cli cli/gendoc operator clitest imagetest kubetest labtest registrytest resolvetest scannertest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.

@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/kubetest"
+	"github.com/outfit/outfit/internal/labtest"
 	"github.com/outfit/outfit/internal/registrytest"
 )
 
@@ -30,14 +31,9 @@ type realCluster struct {
 	folder, registry, kubeconfig string
 }
 
-func (c *realCluster) lab(args ...string) clitest.Result {
-	c.Helper()
-	return clitest.Run(c.T, exec.CommandContext(context.Background(), filepath.Join(repository, "test/lab/lab.sh"), args...))
-}
-
 func (c *realCluster) on(host int, script string) clitest.Result {
 	c.Helper()
-	return c.lab("enter", fmt.Sprint(host), "env", "-i", "PATH=/usr/sbin:/usr/bin", "HOME=/root", "sh", "-ec", script)
+	return labtest.Try(c.T, host, script)
 }
 
 func (c *realCluster) kubectl(args ...string) clitest.Result {
@@ -165,10 +161,8 @@ func newRealCluster(t *testing.T) *realCluster {
 	c.kubeconfig = filepath.Join(c.folder, "kubeconfig")
 	c.composeControlPlane()
 	for _, host := range []int{controlPlane, worker} {
-		t.Cleanup(func() { c.lab("down", fmt.Sprint(host)).Exits(0) })
-		c.lab("up", fmt.Sprint(host), "containerd").Exits(0)
-		root := filepath.Join("/proc", strings.TrimSpace(string(imagetest.Must(os.ReadFile(fmt.Sprintf("%s/h%d/pid", os.Getenv("LAB_RUN"), host))))), "root")
-		execute(t, "cp", oldTools+"/kubeadm", oldTools+"/kubelet", oldTools+"/kube-proxy", tools+"/etcd", root+"/usr/bin/").Exits(0)
+		labtest.Boot(t, host, "containerd")
+		execute(t, "cp", oldTools+"/kubeadm", oldTools+"/kubelet", oldTools+"/kube-proxy", tools+"/etcd", labtest.Root(t, host)+"/usr/bin/").Exits(0)
 		execute(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", host), "via", fmt.Sprintf("10.177.0.1%d", host)).Exits(0)
 		c.on(host, fmt.Sprintf(setUpHost, host, controlPlane+worker-host, c.registry)).Exits(0)
 	}

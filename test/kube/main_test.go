@@ -17,6 +17,7 @@ import (
 
 	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/labtest"
 )
 
 var (
@@ -36,10 +37,7 @@ func (s *shared) Cleanup(cleanup func()) { s.cleanups = append(s.cleanups, clean
 func (s *shared) TempDir() string { return imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "kube-")) }
 
 func TestMain(m *testing.M) {
-	if os.Getenv("LAB_RUN") == "" {
-		fmt.Fprintln(os.Stderr, "these tests run inside the lab: use `make e2e`")
-		os.Exit(1)
-	}
+	labtest.Require()
 	code := m.Run()
 	for _, cleanup := range everyTest.cleanups {
 		cleanup()

@@ -21,6 +21,7 @@ import (
 	"github.com/outfit/outfit/internal/clitest"
 	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/kubetest"
+	"github.com/outfit/outfit/internal/labtest"
 	"github.com/outfit/outfit/internal/registrytest"
 )
 
@@ -141,7 +142,7 @@ func (c *realCluster) switchImage() {
 	c.kubectl("annotate", "node/h1", "outfit.dev/image=example.com/os:2.3.0").Exits(0)
 	c.cluster("upgrade", "--image", "v2.3.0", "--reference", "example.com/os:2.3.0", "--image-command", "echo >>/switched-to", "--yes", "--no-wait").Exits(0)
 	eventually(c.T, func() string { return unless(c.on(worker, "true").Code != 0, "the worker is still up") })
-	c.lab("reboot", fmt.Sprint(worker)).Exits(0)
+	labtest.Reboot(c.T, worker)
 	c.kubectl("wait", "--for=condition=Outdated=false", "--timeout=4m", "nodeversion/cluster").Exits(0)
 	if switched := c.on(worker, "cat /switched-to").Stdout; switched != "example.com/os:2.3.0\n" {
 		c.Errorf("the worker was switched to %q", switched)

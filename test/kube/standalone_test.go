@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
@@ -42,6 +43,10 @@ func TestOutsideAClusterTheOperatorNeedsOnlyARegistry(t *testing.T) {
 	app := w.image("app")
 	w.create(app + "=1")
 	v := w.settles(kstatus.InProgressStatus, "has no verdict yet", "https://osv-vulnerabilities.storage.googleapis.com/Debian/all.zip")
+	// Under another name, the objects of an earlier release could never be deleted.
+	if !slices.Equal(v.Finalizers, []string{"outfit.dev/cleanup"}) {
+		t.Errorf("its finalizers are %v", v.Finalizers)
+	}
 	if d := v.of(app); d.Served || d.Promotion != nil || len(internet.Take()) == 0 {
 		t.Errorf("the proxy should have refused the feed, and the digest should wait; got %+v", d)
 	}

@@ -10,8 +10,8 @@
 #   lab.sh enter N CMD...       run CMD on it without SSH
 #   lab.sh down N               remove it
 #
-# CMD finds ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with PostgreSQL at
-# $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
+# CMD finds this script at $LAB, ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with
+# PostgreSQL at $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -97,7 +97,7 @@ with() {
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "$cache/run-XXXXXX")
-	export LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
+	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
 	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
 	trap 'kill_cgroup "$LAB_CGROUP"; leave_controllers "$LAB_RUN"/h*/controllers; rm -rf --one-file-system "$LAB_RUN"' EXIT
 	trap 'exit 130' INT TERM

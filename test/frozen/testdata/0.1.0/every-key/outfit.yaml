@@ -92,4 +92,4 @@ nodes:
     providers: {database: core/server}
     modules: [keeper, client, {name: second, module: client, login: second_login, providers: {database: core}}]
   here: {local: true, root: ./node}
-admins: [age1q56h6wvee5k2vgp9pfpjn87sxmeltgqcps6kmc9appe6e35waahq3xnjpg]
+admins: [age1a9lv5vkacpw8a7mvsrldanpln6l05slmg5vmtlff2vnwx5jlauusent5rz]
