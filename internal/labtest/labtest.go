@@ -9,9 +9,13 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/outfit/outfit/internal/clitest"
 )
+
+// patience makes a failure of one test out of a command that hangs.
+const patience = 8 * time.Minute
 
 // Require ends a test program that wasn't started inside the lab.
 func Require() {
@@ -30,7 +34,9 @@ func SSHConfig() string { return filepath.Join(os.Getenv("LAB_RUN"), "ssh_config
 // lab doesn't end with the test's context, since cleanups use it too.
 func lab(t *testing.T, command string, host int, args ...string) clitest.Result {
 	t.Helper()
-	return clitest.Run(t, exec.CommandContext(context.Background(), Script(), append([]string{command, strconv.Itoa(host)}, args...)...))
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return clitest.Run(t, exec.CommandContext(ctx, Script(), append([]string{command, strconv.Itoa(host)}, args...)...))
 }
 
 // Boot starts a fresh host, which lasts as long as the test.

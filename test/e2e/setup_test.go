@@ -20,6 +20,11 @@ func TestTheQuickStartNeedsNoRoot(t *testing.T) {
 	h.expect("cat /home/guest/quick/node/greeting.txt; test ! -e /var/lib/outfit", "Hello from here!")
 }
 
+func TestTheLabWaitsForAScriptThatIsStoppedAndResumed(t *testing.T) {
+	t.Parallel()
+	boot(t, "none").try(`(until grep -q stopped /proc/$$/status; do sleep 0.1; done; sleep 0.1; kill -CONT $$) & kill -STOP $$; exit 7`).Exits(7)
+}
+
 func TestTheLabSaysWhenItLacksRootOrAPackageManager(t *testing.T) {
 	t.Parallel()
 	execute(t.Context(), t, "unshare", "--user", labtest.Script(), "prepare").Exits(1).Says("the test hosts need root")

@@ -280,6 +280,11 @@ mount_cgroups() {
 	mount -t cgroup2 cgroup2 "$unified"
 }
 
+# A shell waits in nsenter's place, which stops for good when its child is stopped, as each process is at a shutdown.
+enter() {
+	exec nsenter --no-fork --target "$(cat "$dir/pid")" --mount --uts --ipc --net --pid --cgroup --root --wd /bin/sh -c '"$@"; exit $?' enter "$@"
+}
+
 power_off() {
 	ip link del "$name" 2>/dev/null || true
 	kill_cgroup "$LAB_CGROUP/$name"
@@ -295,6 +300,6 @@ first-process) first_process "$@" ;;
 up) select_host "$1"; write_disk "$2"; boot ;;
 reboot) select_host "$1"; power_off; boot ;;
 down) select_host "$1"; power_off; rm -rf --one-file-system "$dir" ;;
-enter) select_host "$1"; shift; exec nsenter --target "$(cat "$dir/pid")" --mount --uts --ipc --net --pid --cgroup --root --wd "$@" ;;
+enter) select_host "$1"; enter "${@:2}" ;;
 *) sed -n '2,15s/^# \?//p' "$self"; exit 2 ;;
 esac
