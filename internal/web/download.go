@@ -66,7 +66,7 @@ func (r *Transport) DownloadIfChanged(ctx context.Context, address string, have 
 
 func (r *Transport) hand(response *http.Response, use func(Content) error) (err error) {
 	defer response.Body.Close()
-	limit := cmp.Or(r.maxDownload, maxDownloadBytes)
+	limit := r.maxDownload
 	if response.ContentLength <= limit {
 		modified, _ := http.ParseTime(response.Header.Get("Last-Modified")) // zero if there is none
 		err = use(Content{http.MaxBytesReader(nil, response.Body, limit), max(response.ContentLength, 0), Validators{response.Header.Get("ETag"), modified}})

@@ -41,7 +41,8 @@ func NewTransport(host string, options Options) (*Transport, error) {
 	}
 	return &Transport{
 		next: stallGuard{cmp.Or[http.RoundTripper](options.Connections, connections), cmp.Or(options.Patience, time.Minute)}, host: host, say: options.Say,
-		firstBackOff: cmp.Or(options.FirstBackOff, time.Second/4), maxDownload: options.MaxDownload, slots: make(parallel.Slots, parallelRequests),
+		firstBackOff: cmp.Or(options.FirstBackOff, time.Second/4), slots: make(parallel.Slots, parallelRequests),
+		maxDownload: cmp.Or(options.MaxDownload, maxDownloadBytes),
 	}, nil
 }
 

@@ -1,7 +1,6 @@
 package frozen
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -121,6 +120,6 @@ func (s *site) killInMidRelease() {
 func encodeResource[T customResource](s *site, name string) {
 	var resource T
 	imagetest.Check(yaml.UnmarshalStrict([]byte(s.read(name+".yaml")), &resource))
-	s.write(name+".json", string(imagetest.Must(json.MarshalIndent(resource, "", " ")))+"\n")
+	s.write(name+".json", encode(resource))
 	s.remove(name + ".yaml")
 }

@@ -20,8 +20,6 @@ import (
 var machines = map[string]int{"docker": 200, "podman": 201}
 
 const (
-	// volumes lists the engine's, with their folders.
-	volumes = `$engine volume inspect --format '{{.Name}} {{.Mountpoint}}' $($engine volume ls -q | sort)`
 	// describeEngine lists all that tells Outfit which container, volume, network and image is its own, and current.
 	describeEngine = `
 $engine inspect --format '{{.Name}}{{range $key, $value := .Config.Labels}}
@@ -93,10 +91,10 @@ func (f fleet) restoreHosts() {
 		f.copyFiles(f.path("hosts/"+engine), labtest.Root(f.t, number), "etc", "srv", "var")
 		for line := range strings.Lines(f.read("engines/" + engine + ".txt")) {
 			if name, isVolume := strings.CutPrefix(line, "volume "); isVolume {
-				f.run(engine, "$engine volume create "+name)
+				f.run(engine, `folder=$($engine volume inspect --format '{{.Mountpoint}}' $($engine volume create `+strings.TrimSpace(name)+`)); echo kept >"$folder/data"`)
 			}
 		}
-		f.run(engine, "systemctl daemon-reload; "+volumes+` | while read -r _ folder; do echo kept >"$folder/data"; done`)
+		f.run(engine, "systemctl daemon-reload")
 	}
 }
 

@@ -43,6 +43,10 @@ func decode[T any](document string) (value T) {
 	return value
 }
 
+func encode[T any](value T) string {
+	return string(imagetest.Must(json.MarshalIndent(value, "", " "))) + "\n"
+}
+
 func typeOf(value string) string {
 	switch value[0] {
 	case '{':

@@ -40,8 +40,8 @@ func (s *site) encodeUpgrade() {
 	node.Name = halfway.Name
 	kube.SetNode(&node, halfway)
 	listing.Name, listing.Data = upgrade.EncodeComponents(componentsVersion, components)
-	s.write("kubernetes/node.json", string(imagetest.Must(json.MarshalIndent(node, "", " ")))+"\n")
-	s.write("kubernetes/components.json", string(imagetest.Must(json.MarshalIndent(listing, "", " ")))+"\n")
+	s.write("kubernetes/node.json", encode(node))
+	s.write("kubernetes/components.json", encode(listing))
 }
 
 func TestAnUpgradeUnderWayIsReadFromItsNodeAndConfigMap(t *testing.T) {
