@@ -65,7 +65,22 @@ func (s service) observe(ctx context.Context, n *node) (plan.Observation, error)
 	if unit.Known && !s.startsAtBoot(n, unit) {
 		observation.Differences = append(observation.Differences, "it is not enabled")
 	}
+	if err != nil || !unit.Active() {
+		return observation, err
+	}
+	undone, err := s.undone(ctx, n)
+	if undone != "" {
+		observation.Differences = append(observation.Differences, undone)
+	}
 	return observation, err
+}
+
+// undone says what has been taken from the unit's work behind systemd's back, where Outfit knows that work.
+func (s service) undone(ctx context.Context, n *node) (string, error) {
+	if s.Name != decl.OverlayUnit {
+		return "", nil
+	}
+	return n.overlayDrift(ctx)
 }
 
 func unitProblem(unit host.Unit) string {
@@ -99,8 +114,12 @@ func (s service) apply(ctx context.Context, w *work, step plan.Step) error {
 	if err := s.enable(ctx, w, changed); err != nil {
 		return err
 	}
+	undone, err := s.undone(ctx, w.node)
+	if err != nil {
+		return err
+	}
 	verb := "start"
-	if changed {
+	if changed || undone != "" {
 		verb = "restart"
 	}
 	_ = w.host.Systemctl(ctx, "reset-failed", s.Name) // lifts a start limit, and fails if there is nothing to lift

@@ -25,6 +25,13 @@ const (
 	BridgePrefix = "ofb-"
 )
 
+// What the overlay is made of, on every node.
+const (
+	OverlayInterface          = "outfit0"
+	OverlayConfig    Path     = "/etc/wireguard/" + OverlayInterface + ".conf"
+	OverlayUnit      UnitName = "outfit-overlay.service"
+)
+
 // Names are the mesh's, which the machine and its containers resolve.
 type Names struct {
 	// Hosts are lines of a hosts file.

@@ -11,9 +11,6 @@ import (
 	"github.com/outfit/outfit/internal/spec"
 )
 
-// Interface is the overlay's, on every node.
-const Interface = "outfit0"
-
 // keepalive, in seconds, holds open the way back through a NAT or a filter.
 const keepalive = 25
 

@@ -64,7 +64,7 @@ func (r *ruleSet) chain(name, hook string, fill func()) {
 func (r *ruleSet) inbound() {
 	r.add(`iifname "lo" accept`)
 	if r.mesh.OnOverlay(r.Node) {
-		r.add("ip saddr %s iifname != %q drop", r.mesh.Network, Interface)
+		r.add("ip saddr %s iifname != %q drop", r.mesh.Network, decl.OverlayInterface)
 	}
 	// Not `established`, so that a source which loses a port loses its open connections too.
 	r.add("ct direction reply accept")
@@ -98,7 +98,7 @@ func (r *ruleSet) open(o Opening) {
 	}
 	r.add("%s jump containers", port)
 	for _, set := range []struct{ suffix, family, match, elements string }{
-		{"overlay", "ipv4_addr", fmt.Sprintf("iifname %q ip", Interface), o.From.overlay},
+		{"overlay", "ipv4_addr", fmt.Sprintf("iifname %q ip", decl.OverlayInterface), o.From.overlay},
 		{"v4", "ipv4_addr", "ip", o.From.v4},
 		{"v6", "ipv6_addr", "ip6", o.From.v6},
 	} {
@@ -117,17 +117,17 @@ func (r *ruleSet) open(o Opening) {
 func (r *ruleSet) transit() {
 	onOverlay := r.mesh.OnOverlay(r.Node)
 	if onOverlay { // a container's packets are sized for a wider link
-		r.add("oifname %q tcp flags syn / syn,rst tcp option maxseg size set rt mtu", Interface)
+		r.add("oifname %q tcp flags syn / syn,rst tcp option maxseg size set rt mtu", decl.OverlayInterface)
 	}
 	r.add("ct direction reply accept")
 	r.add("ct state related accept")
 	r.add("ct status dnat accept")
 	r.add("jump containers")
 	if onOverlay && r.mesh.members[r.Node].Hub {
-		r.add("iifname %[1]q oifname %[1]q accept", Interface)
+		r.add("iifname %[1]q oifname %[1]q accept", decl.OverlayInterface)
 	}
 	if onOverlay {
-		r.add("iifname %q drop", Interface)
+		r.add("iifname %q drop", decl.OverlayInterface)
 	}
 	// Or a neighbour could route straight to a container, past the port that guards it.
 	r.add("oifname %q drop", decl.BridgePrefix+"*")

@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	overlayConfig decl.Path     = "/etc/wireguard/" + mesh.Interface + ".conf"
-	overlayUnit   decl.UnitName = "outfit-overlay.service"
-
 	overlayUnitText = `# Written by Outfit.
 [Unit]
 Description=Outfit's overlay network
@@ -184,15 +181,15 @@ func (m *installer) addOverlay() {
 	m.out.Provisional = m.out.Provisional || strings.Contains(config, " is enrolled)")
 
 	transit := map[bool]string{true: transitText}[m.stated.Hub]
-	unit := strings.NewReplacer("INTERFACE", mesh.Interface, "CONFIG", string(overlayConfig), "MTU", fmt.Sprint(o.MTU),
+	unit := strings.NewReplacer("INTERFACE", decl.OverlayInterface, "CONFIG", string(decl.OverlayConfig), "MTU", fmt.Sprint(o.MTU),
 		"ADDRESS", netip.PrefixFrom(net.Address(m.name), net.Network.Bits()).String()).Replace(strings.Replace(overlayUnitText, "TRANSIT", transit, 1))
 	source := m.module.Source.Get("computed")
-	m.add(source, decl.Resource{ID: m.qualify("config"), Body: &decl.File{Path: overlayConfig, Content: config, Mode: spec.PrivateMode, Secrets: []decl.Secret{key}}})
+	m.add(source, decl.Resource{ID: m.qualify("config"), Body: &decl.File{Path: decl.OverlayConfig, Content: config, Mode: spec.PrivateMode, Secrets: []decl.Secret{key}}})
 	m.add(source, decl.Resource{
-		ID: m.qualify("interface"), Body: &decl.Service{Name: overlayUnit, Unit: unit}, Ready: &decl.Check{Command: []string{"wg", "show", mesh.Interface, "listen-port"}},
+		ID: m.qualify("interface"), Body: &decl.Service{Name: decl.OverlayUnit, Unit: unit}, Ready: &decl.Check{Command: []string{"wg", "show", decl.OverlayInterface, "listen-port"}},
 	})
 	m.add(source, decl.Resource{
-		ID: m.qualify("peers"), Body: &decl.Run{Command: []string{"wg", "syncconf", mesh.Interface, string(overlayConfig)}}, RestartOn: []string{m.qualify("config")},
+		ID: m.qualify("peers"), Body: &decl.Run{Command: []string{"wg", "syncconf", decl.OverlayInterface, string(decl.OverlayConfig)}}, RestartOn: []string{m.qualify("config")},
 	})
 	declared := m.out.Modules[string(m.Module)]
 	declared.Programs = []string{"ip", "wg"}

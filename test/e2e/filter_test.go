@@ -146,6 +146,11 @@ install: [{id: server, type: container, image: box, init: true, command: [httpd,
 	open(t, h, 2222)
 	refused(t, h, 80)
 
+	t.Log("an overlay that is taken down is brought up")
+	h.run("ip link set outfit0 down")
+	p.apply().Exits(0).Says("the interface outfit0 is down")
+	p.settled()
+
 	t.Log("the overlay and the firewall go without a trace")
 	p.edit("outfit.yaml", "overlay, firewall, web", "")
 	p.apply().Exits(0)

@@ -119,6 +119,7 @@ func TestTheShop(t *testing.T) {
 			s.trafficTakesTheOverlay()
 			s.onlyTheProxyIsOpen()
 			s.settled()
+			s.aBrokenOverlayIsRepaired()
 			s.aRotationReachesBothEnds()
 			s.aFourthNodeRestartsNothing()
 			s.removingAnAppEndsItsLogin()
@@ -167,6 +168,19 @@ func (s *shop) onlyTheProxyIsOpen() {
 	s.edge.try(fmt.Sprintf("ip address add %s dev lo; trap 'ip address del %[1]s/32 dev lo' EXIT; curl -s --max-time 1 --interface %[1]s %s:5432", borrowed, s.db.address)).Exits(28)
 	s.db.expect("nft list chain inet theirs count | grep -o 'packets [0-9]*'", "packets 0")
 	s.db.expect("nft list chain inet theirs kept | grep -c kept", "1")
+}
+
+func (s *shop) aBrokenOverlayIsRepaired() {
+	s.t.Log("a broken overlay is drift, and mending it restarts no container")
+	before := s.containers()
+	s.db.run("ip link delete outfit0")
+	s.web.run("ip -4 address flush outfit0")
+	s.edge.run("wg set outfit0 peer $(wg show outfit0 peers | head -1) remove")
+	s.run("plan").Says("the interface outfit0 is missing", "outfit0 has lost its address", "outfit0 has other peers than /etc/wireguard/outfit0.conf lists")
+	s.run("apply", "--yes").Says("Applied")
+	eventually(s.t, "the shop", func() bool { return strings.HasSuffix(s.visit(s.edge.address, "shop").Stdout, "200") })
+	s.restartedNothing(before)
+	s.settled()
 }
 
 func (s *shop) aRotationReachesBothEnds() {
