@@ -20,7 +20,7 @@ overlay=
 for arch in amd64 arm64; do
 	GOOS=linux GOARCH=$arch go build -trimpath -ldflags='-s -w' -o "$work/linux-$arch" ./cmd/outfit-agent
 	gzip -9n "$work/linux-$arch"
-	overlay+="${overlay:+, }\"internal/ssh/embedded/linux-$arch.gz\": \"$work/linux-$arch.gz\""
+	overlay+="${overlay:+, }\"internal/fleet/ssh/embedded/linux-$arch.gz\": \"$work/linux-$arch.gz\""
 done
 echo "{\"Replace\": {$overlay}}" >"$work/overlay.json"
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/outfit/outfit/internal/agent"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/agent"
 )
 
 func main() {

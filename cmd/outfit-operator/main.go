@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/outfit/outfit/internal/operator"
+	"github.com/outfit/outfit/internal/kube/operator"
 )
 
 func main() { os.Exit(operator.Main()) }

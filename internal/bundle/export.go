@@ -11,14 +11,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Export is a bundle that is about to be written.
@@ -68,7 +68,7 @@ func (r *reader) requireProject(name spec.Name) error {
 }
 
 // Write is for the results of mirroring all of the project's images. The file appears whole or not at all.
-func (e *Export) Write(ctx context.Context, pins lock.Lock, results []gate.Result) (_ Summary, err error) {
+func (e *Export) Write(ctx context.Context, pins lockfile.Lock, results []gate.Result) (_ Summary, err error) {
 	cargo, err := e.gate.Carry(results)
 	if err != nil {
 		return Summary{}, fault.WithHint(err, "a bundle holds only admitted images, so none was written")
@@ -94,7 +94,7 @@ func (e *Export) Write(ctx context.Context, pins lock.Lock, results []gate.Resul
 	}
 	transfer := e.manifest.announce("writing", e.gate.Progress)
 	defer transfer.Done()
-	err = durable.Write(e.path, 0o600, func(to io.Writer) error { return e.manifest.write(ctx, to, e.openers, transfer) })
+	err = atomicfile.Write(e.path, 0o600, func(to io.Writer) error { return e.manifest.write(ctx, to, e.openers, transfer) })
 	return e.manifest.summary(), err
 }
 
@@ -103,7 +103,7 @@ func stage(cache string) (blob.Folder, error) {
 	if err := project.MakeCache(cache); err != nil {
 		return "", err
 	}
-	folder, err := os.MkdirTemp(cache, durable.TempPrefix)
+	folder, err := os.MkdirTemp(cache, atomicfile.TempPrefix)
 	return blob.Folder(folder), err
 }
 
@@ -123,7 +123,7 @@ func (e *Export) addModules() error {
 			continue
 		}
 		packed, err := e.staging.Create("", func(to io.Writer) error {
-			_, err := archive.Pack(to, e.project.Modules[spec.Name(name)].Path)
+			_, err := pack.Pack(to, e.project.Modules[spec.Name(name)].Path)
 			return err
 		})
 		if err != nil {

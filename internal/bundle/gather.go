@@ -11,11 +11,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/module/repository"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/source"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // addFiles adds outfit.yaml, the local modules, and the files that those two name, but no credential.
@@ -33,11 +33,11 @@ func (e *Export) addFiles() error {
 		}
 	}
 	for name, pin := range e.manifest.lock.Modules {
-		if pin.Digest == "" && pin.Repository != lock.LocalRepository && pin.Repository != lock.BuiltinRepository {
+		if pin.Digest == "" && pin.Repository != lockfile.LocalRepository && pin.Repository != lockfile.BuiltinRepository {
 			errs = append(errs, e.addTree(p.Modules[spec.Name(name)].Path, path.Join(project.ImportedFolder, pin.Repository, name)))
 		}
 	}
-	own, err := source.Folder(p.Path(project.ModulesFolder)).Names()
+	own, err := repository.Folder(p.Path(project.ModulesFolder)).Names()
 	for _, name := range own {
 		errs = append(errs, e.addOwn(filepath.Join(p.Folder, project.ModulesFolder, string(name))))
 	}
@@ -110,7 +110,7 @@ func describe(files fs.FS, name string) (f file, size int64, err error) {
 		f.Link, err = fs.ReadLink(files, name)
 		return f, 0, err
 	case info.IsDir():
-		return file{Mode: decl.ModeOf(info.Mode().Perm())}, 0, nil
+		return file{Mode: resource.ModeOf(info.Mode().Perm())}, 0, nil
 	case !info.Mode().IsRegular():
 		return f, 0, errors.New("it is neither a file, a folder nor a link")
 	}
@@ -119,7 +119,7 @@ func describe(files fs.FS, name string) (f file, size int64, err error) {
 		return f, 0, err
 	}
 	defer content.Close()
-	f.Mode = decl.ModeOf(info.Mode().Perm())
+	f.Mode = resource.ModeOf(info.Mode().Perm())
 	f.Digest, err = digest.FromReader(content)
 	return f, info.Size(), err
 }

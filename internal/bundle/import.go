@@ -14,17 +14,17 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/advisory"
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
 // placedFile, in the cache, has the files of the last bundle. Without it, none is replaced.
@@ -33,7 +33,7 @@ const placedFile = "bundled-files-v1.json"
 // Imported is a bundle, and what it changed.
 type Imported struct {
 	Summary
-	Changes []lock.Change `json:"changes"`
+	Changes []lockfile.Change `json:"changes"`
 	Placement
 
 	manifest *manifest
@@ -44,11 +44,11 @@ type Imported struct {
 func (i Imported) Departures(p *project.Project, results []gate.Result) (sentences []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.Modules)) {
 		repository, own := p.Locked.Modules[string(name)].Repository, p.Modules[name]
-		bundled, err := archive.Digest(filepath.Join(p.Imported(repository), string(name)))
+		bundled, err := pack.Digest(filepath.Join(p.Imported(repository), string(name)))
 		if err != nil {
 			continue
 		}
-		if here, _ := archive.Digest(own.Path); here != bundled { // one that has no digest differs
+		if here, _ := pack.Digest(own.Path); here != bundled { // one that has no digest differs
 			sentences = append(sentences, fmt.Sprintf("%s differs from the bundle's copy, which isn't used while the folder of repository %s exists", own.Folder, repository))
 		}
 	}
@@ -85,7 +85,7 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 		return result, err
 	}
 	if options.Locked && len(result.Changes) > 0 {
-		return result, fault.Differs.Errorf("the bundle would change %s: %s", project.LockFile, words.Some(result.Changes))
+		return result, fault.Differs.Errorf("the bundle would change %s: %s", project.LockFile, text.Some(result.Changes))
 	}
 	held, err := gate.Exclude(ctx, i.project.Cache, options.Progress)
 	if err != nil {
@@ -105,8 +105,8 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 }
 
 // openProject returns how its lock would change.
-func (i *importing) openProject(folder string) ([]lock.Change, error) {
-	var faults document.Faults
+func (i *importing) openProject(folder string) ([]lockfile.Change, error) {
+	var faults yamldoc.Faults
 	own, err := project.Read(folder, &faults)
 	if err == nil && (own.Spec == nil || own.Spec.Name == "") {
 		err = faults.Err() // there is no telling whose lock this is
@@ -242,5 +242,5 @@ func (i *importing) takeFiles(context.Context) error {
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(i.project.Cache, placedFile), data, 0o600)
+	return atomicfile.WriteFile(filepath.Join(i.project.Cache, placedFile), data, 0o600)
 }

@@ -16,14 +16,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/advisory"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
 // format is the one that this build writes and reads.
@@ -50,12 +50,12 @@ type manifest struct {
 	Contents map[digest.Digest]int64 `json:"contents"`
 
 	digest digest.Digest
-	lock   lock.Lock
+	lock   lockfile.Lock
 }
 
 // file is a regular one, a link, or with neither Digest nor Link a folder.
 type file struct {
-	Mode   decl.Mode     `json:"mode,omitempty"`
+	Mode   resource.Mode `json:"mode,omitempty"`
 	Digest digest.Digest `json:"digest,omitempty"`
 	Link   string        `json:"link,omitempty"`
 	// Tree marks a folder that travels with all that it holds, not just on the way to something.
@@ -89,7 +89,7 @@ func parseManifest(data []byte) (*manifest, error) {
 		return nil, fault.Invalid.Errorf("it has format %d, and this Outfit reads %d; upgrade Outfit", m.Format, format)
 	}
 	if err == nil {
-		m.lock, err = lock.Parse(project.LockFile, []byte(m.Lock))
+		m.lock, err = lockfile.Parse(project.LockFile, []byte(m.Lock))
 	}
 	if err = cmp.Or(err, m.validate()); err != nil {
 		return nil, fault.Invalid.Errorf("its manifest is not valid: %s", err.Error()) // which isn't a fault in this project's lock
@@ -114,7 +114,7 @@ func (m *manifest) validate() error {
 			errs = append(errs, new(spec.ImageUse).UnmarshalText([]byte(part)))
 		}
 		for _, a := range i.Attachments {
-			if digests = append(digests, a.Subject); a.Tag != "" && a.Subject.Validate() == nil && !slices.Contains(image.CosignTags(a.Subject), a.Tag) {
+			if digests = append(digests, a.Subject); a.Tag != "" && a.Subject.Validate() == nil && !slices.Contains(oci.CosignTags(a.Subject), a.Tag) {
 				errs = append(errs, fmt.Errorf("%q is not the tag of a signature", a.Tag))
 			}
 		}

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/project"
 )
 
@@ -110,7 +110,7 @@ func (p *placing) carryOut(from blob.Folder) error {
 }
 
 func (p *placing) place(name string, from blob.Folder) error {
-	f, temp := p.wanted[name], path.Join(path.Dir(name), durable.TempPrefix+"bundle")
+	f, temp := p.wanted[name], path.Join(path.Dir(name), atomicfile.TempPrefix+"bundle")
 	if f.isFolder() {
 		return cmp.Or(p.root.MkdirAll(name, 0o700), p.root.Chmod(name, f.Mode.FileMode().Perm()|0o700))
 	}

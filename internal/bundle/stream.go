@@ -20,10 +20,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/oci/blob"
 )
 
 // A bundle is a tar in zstd: the manifest, its digest, and then its contents in the order of their digests.

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/advisory"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
 type advisoriesReport struct {
@@ -78,7 +78,7 @@ func (a *app) showAdvisories(p *project.Project, statuses []advisory.Status) {
 			dated += ", too old"
 		}
 		report.Advisories = append(report.Advisories, advisoryStatus{status, stale})
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", status.Ecosystem, words.Count(status.Records, "record"), dated, status.Source))
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", status.Ecosystem, text.Count(status.Records, "record"), dated, status.Source))
 	}
 	a.report = report
 	a.print(aligned(rows))

@@ -8,16 +8,16 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/outfit/outfit/internal/admin"
+	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/kube"
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/modules"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/secret"
+	"github.com/outfit/outfit/internal/secret/admin"
 )
 
 // app is one run of the command line.
@@ -29,13 +29,13 @@ type app struct {
 	json, offline, locked bool
 	// Only some commands set these.
 	gateOptions gate.Options
-	update      lock.Update
+	update      lockfile.Update
 	target      kube.Target
 
 	// started is false while an error can only be about the command line.
 	started bool
 	// report is what --json prints, whether or not the command then fails.
-	report   report
+	report   jsonReport
 	reported bool
 	// outputErr is the first failure to write to standard output.
 	outputErr error
@@ -66,8 +66,8 @@ func styleFor(file *os.File) func(string) string {
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
-func (a *app) moduleOptions() modules.Options {
-	return modules.Options{Offline: a.offline, Locked: a.locked, Update: a.update, Progress: a.progress, Now: time.Now}
+func (a *app) moduleOptions() module.Options {
+	return module.Options{Offline: a.offline, Locked: a.locked, Update: a.update, Progress: a.progress, Now: time.Now}
 }
 
 // open loads the project and its gate.
@@ -103,7 +103,7 @@ func (a *app) orNone(p *project.Project, err error) (*project.Project, error) {
 type loader func(context.Context) (*project.Project, error)
 
 func (a *app) withModules(ctx context.Context) (*project.Project, error) {
-	return modules.Load(ctx, a.folder, a.moduleOptions())
+	return module.Load(ctx, a.folder, a.moduleOptions())
 }
 
 // withoutModules is for work that must not wait on a repository. --locked takes the modules all the same.
@@ -172,12 +172,12 @@ func (a *app) fleetOf(ctx context.Context, p *project.Project) (*fleet.Fleet, er
 	return fleet.New(a.gate, a.vaultOf(ctx, p), agents), nil
 }
 
-func (a *app) vaultOf(ctx context.Context, p *project.Project) *vault.Vault {
+func (a *app) vaultOf(ctx context.Context, p *project.Project) *secret.Vault {
 	keys := &admin.Keyring{}
 	if isTerminal(a.stdin) {
 		keys.Passphrase = func(path string) ([]byte, error) { return a.askUnseen(ctx, "Passphrase for "+path) }
 	}
-	return &vault.Vault{Project: p, Keys: keys, Progress: a.progress, Now: time.Now}
+	return &secret.Vault{Project: p, Keys: keys, Progress: a.progress, Now: time.Now}
 }
 
 func (a *app) close() {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // mostRestoredShown keeps a large revert from burying the error. Each step has had its line of progress.
@@ -90,10 +90,10 @@ func outcomesText(rollout *fleet.Rollout) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "\nRelease %d is %s.\n", rollout.Release.Number, rollout.Release.Outcome)
 	for _, node := range rollout.Nodes {
-		progress := fmt.Sprintf("%d of %s", node.Done, words.Count(len(node.Steps), "change"))
+		progress := fmt.Sprintf("%d of %s", node.Done, text.Count(len(node.Steps), "change"))
 		switch node.Outcome {
 		case fleet.Applied:
-			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, words.Count(len(node.Steps), "change"))
+			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, text.Count(len(node.Steps), "change"))
 		case fleet.Reverted:
 			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous()))
 		case fleet.Stopped:
@@ -114,7 +114,7 @@ func outcomesText(rollout *fleet.Rollout) string {
 	return out.String()
 }
 
-func restoredTo(previous decl.Release) string {
+func restoredTo(previous resource.Release) string {
 	if previous.ID == "" {
 		return "has none of Outfit's resources again"
 	} else if previous.Unsettled() {
@@ -133,7 +133,7 @@ func restoredText(steps []string) (text string) {
 	return text
 }
 
-func unrestoredText(reversion decl.Reversion) (text string) {
+func unrestoredText(reversion resource.Reversion) (text string) {
 	for _, module := range reversion.Kept {
 		text += fmt.Sprintf("  not reverted: %s stays as release %d left it, for `revert: false`\n", module, reversion.Release.Number)
 	}

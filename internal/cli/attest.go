@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/attestation"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/node/attestation"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 type attestReport struct {
@@ -54,7 +54,7 @@ func (a *app) tellAttested(results []fleet.Attested) {
 	a.report = &attestReport{Nodes: append([]fleet.Attested{}, results...)}
 	for _, r := range results {
 		if matching := slices.DeleteFunc(slices.Clone(r.Registers), func(r attestation.Reading) bool { return !r.Matches() }); r.Passed {
-			a.printf("%s: attested, %d of %s as expected\n", r.Name, len(matching), words.Count(len(r.Registers), "register"))
+			a.printf("%s: attested, %d of %s as expected\n", r.Name, len(matching), text.Count(len(r.Registers), "register"))
 		}
 		if r.Enrolled {
 			a.printf("%s: its TPM's key is now enrolled; commit %s\n", r.Name, state.Folder)
@@ -74,7 +74,7 @@ func (a *app) recordAttestation(ctx context.Context, f *fleet.Fleet, names []str
 	}
 	config, results, err := f.Record(ctx, name)
 	if err == nil {
-		err = durable.WriteFile(f.Project.Path(file), config.Encode(), 0o644)
+		err = atomicfile.WriteFile(f.Project.Path(file), config.Encode(), 0o644)
 	}
 	if err != nil {
 		return err

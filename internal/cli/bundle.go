@@ -12,11 +12,11 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/bundle"
-	"github.com/outfit/outfit/internal/fault"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/words"
 )
 
 type exportReport struct {
@@ -88,7 +88,7 @@ func (a *app) exportBundle(ctx context.Context, file, since string) error {
 }
 
 func bundleText(s bundle.Summary, images int) string {
-	return fmt.Sprintf("%s, %s and %s of advisories", words.Count(len(s.Modules), "module"), words.Count(images, "image"), words.Count(len(s.Advisories), "source"))
+	return fmt.Sprintf("%s, %s and %s of advisories", text.Count(len(s.Modules), "module"), text.Count(images, "image"), text.Count(len(s.Advisories), "source"))
 }
 
 func (a *app) importBundle(ctx context.Context, file string, expected digest.Digest) error {
@@ -100,14 +100,14 @@ func (a *app) importBundle(ctx context.Context, file string, expected digest.Dig
 		a.progress.Note("lock: " + change.String())
 	}
 	if len(imported.Written) > 0 {
-		a.progress.Note("wrote " + words.Some(imported.Written))
+		a.progress.Note("wrote " + text.Some(imported.Written))
 	}
 	if len(imported.Removed) > 0 {
-		a.progress.Note("removed " + words.Some(imported.Removed))
+		a.progress.Note("removed " + text.Some(imported.Removed))
 	}
 	if len(imported.Kept) > 0 {
 		a.progress.Warn(fmt.Sprintf("these differ from the bundle's, and stay as they are: %s; to take the bundle's, move them away and import again, from the last whole bundle on",
-			words.Some(imported.Kept)))
+			text.Some(imported.Kept)))
 	}
 	a.printf("Imported %s, exported %s.\n", imported.Digest, imported.Exported.Format(time.RFC3339))
 	report := &importReport{imported, mirrorReport{Images: []gate.Result{}}}

@@ -7,17 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/modules"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/vault"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/module"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 type checkReport struct {
-	Valid  bool            `json:"valid"`
-	Faults document.Faults `json:"faults"`
+	Valid  bool           `json:"valid"`
+	Faults yamldoc.Faults `json:"faults"`
 	// Unchecked are the modules that only a repository could have supplied.
 	Unchecked []spec.Name `json:"unchecked"`
 	failure
@@ -31,8 +31,8 @@ func (a *app) checkCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			a.offline = true
-			p, err := modules.Check(command.Context(), a.folder, a.moduleOptions())
-			result := &checkReport{Valid: err == nil && p.State.Gaps() == nil, Faults: document.Faults{}, Unchecked: []spec.Name{}}
+			p, err := module.Check(command.Context(), a.folder, a.moduleOptions())
+			result := &checkReport{Valid: err == nil && p.State.Gaps() == nil, Faults: yamldoc.Faults{}, Unchecked: []spec.Name{}}
 			a.report = result
 			result.Faults.Absorb(err)
 			if err == nil {
@@ -44,18 +44,18 @@ func (a *app) checkCommand() *cobra.Command {
 			for _, warning := range slices.Compact(slices.Sorted(slices.Values(p.Warnings))) {
 				a.progress.Warn(warning)
 			}
-			for _, secret := range a.vaultOf(command.Context(), p).List() {
-				if secret.Status == vault.Missing && secret.Kind != state.FleetWide {
-					a.progress.Warn(fmt.Sprintf("the secret %s hasn't been supplied; `outfit secret set %[1]s` reads it from standard input", secret.Name))
+			for _, listed := range a.vaultOf(command.Context(), p).List() {
+				if listed.Status == secret.Missing && listed.Kind != state.FleetWide {
+					a.progress.Warn(fmt.Sprintf("the secret %s hasn't been supplied; `outfit secret set %[1]s` reads it from standard input", listed.Name))
 				}
 			}
 			extent := ""
 			if result.Unchecked = append(result.Unchecked, p.Unread...); len(p.Unread) > 0 {
 				extent = " as far as can be told offline"
-				a.progress.Warn(fmt.Sprintf("not checked, for want of a repository: %s; `outfit lock` fetches and checks them", words.Some(p.Unread)))
+				a.progress.Warn(fmt.Sprintf("not checked, for want of a repository: %s; `outfit lock` fetches and checks them", text.Some(p.Unread)))
 			}
 			a.printf("%s is valid%s: %s, %s, %s\n", p.Spec.Name, extent,
-				words.Count(len(p.Spec.Nodes), "node"), words.Count(len(p.Modules), "module"), words.Count(len(p.Images()), "image"))
+				text.Count(len(p.Spec.Nodes), "node"), text.Count(len(p.Modules), "module"), text.Count(len(p.Images()), "image"))
 			return nil
 		},
 	}

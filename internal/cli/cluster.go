@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/cluster"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/kube"
+	"github.com/outfit/outfit/internal/kube/cluster"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/words"
 )
 
 const backupsFolder = "cluster-backups"
@@ -74,7 +74,7 @@ func (a *app) backUp(ctx context.Context, c *cluster.Cluster, p *project.Project
 	}
 	made, err := c.Backup(ctx, folder)
 	if err == nil {
-		a.printf("Saved %s and %s to %s.\n", words.Count(made.CRDs, "CRD"), words.Count(made.Objects, "object"), made.Folder)
+		a.printf("Saved %s and %s to %s.\n", text.Count(made.CRDs, "CRD"), text.Count(made.Objects, "object"), made.Folder)
 	}
 	return made, err
 }

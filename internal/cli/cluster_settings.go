@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/attestation"
-	"github.com/outfit/outfit/internal/cluster"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/kubeadm"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/kube/cluster"
+	"github.com/outfit/outfit/internal/kube/kubeadm"
+	"github.com/outfit/outfit/internal/node/attestation"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 const reissue = "The API server's certificates still need reissuing. On each control-plane node, move /etc/kubernetes/pki/apiserver.crt and .key away,\n" +

@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/cluster"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/kube/cluster"
+	"github.com/outfit/outfit/internal/kube/upgrade"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/upgrade"
-	"github.com/outfit/outfit/internal/version"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 type upgradeReport struct {
@@ -192,7 +192,7 @@ func upgradeText(u *cluster.Upgrade) string {
 	for _, c := range u.Components {
 		programs = append(programs, c.InstallPath)
 	}
-	return halfText("Kubernetes", u.Kubernetes, "installs "+words.Some(slices.Compact(slices.Sorted(slices.Values(programs))))) +
+	return halfText("Kubernetes", u.Kubernetes, "installs "+text.Some(slices.Compact(slices.Sorted(slices.Values(programs))))) +
 		halfText("node image", u.Image, "reboots into "+u.Reference) + indented(u.Changes)
 }
 

@@ -11,15 +11,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/modules"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/sbom"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/scan/sbom"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 // names lists what may follow the arguments so far.
@@ -96,9 +96,9 @@ func (a *app) completing(list names) cobra.CompletionFunc {
 func (a *app) asFarAsReadable(ctx context.Context) *project.Project {
 	options := a.moduleOptions()
 	options.Progress = progress.NewLines(io.Discard)
-	p, _ := modules.Check(ctx, a.folder, options)
+	p, _ := module.Check(ctx, a.folder, options)
 	if p == nil {
-		p, _ = project.Read(a.folder, new(document.Faults))
+		p, _ = project.Read(a.folder, new(yamldoc.Faults))
 	}
 	return p
 }
@@ -156,7 +156,7 @@ func imageNames(p *project.Project, _ []string) (found []string) {
 
 func secretNames(supplied bool) names {
 	return func(p *project.Project, _ []string) (found []string) {
-		for _, entry := range (&vault.Vault{Project: p}).List() {
+		for _, entry := range (&secret.Vault{Project: p}).List() {
 			if supplied == (entry.Kind == state.Supplied || entry.Kind == state.RecordKey) {
 				found = append(found, entry.Name)
 			}

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
 )
 
 // confirm asks a question about a plan that has been printed. done is what a no prevents,

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 type historyReport struct {
@@ -54,5 +54,5 @@ func someOrDash[T ~string](items []T) string {
 	if len(items) == 0 {
 		return "-"
 	}
-	return words.Some(items)
+	return text.Some(items)
 }

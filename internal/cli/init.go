@@ -6,12 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/admin"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/starter"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/scaffold"
+	"github.com/outfit/outfit/internal/secret/admin"
 )
 
 // mostFilesShown keeps a mounted folder from burying what comes after it.
@@ -43,9 +43,9 @@ func (a *app) initCommand() *cobra.Command {
 			case flags.Changed("ssh") || from.seal:
 				return fault.Invalid.Errorf("--ssh and --seal-secrets go only with --from")
 			case example:
-				return a.start(starter.Example, "Run `outfit apply` there. It needs no network, root or container engine.")
+				return a.start(scaffold.Example, "Run `outfit apply` there. It needs no network, root or container engine.")
 			default:
-				return a.start(starter.Empty, "Add a module under modules/ and a node to outfit.yaml, then run `outfit check`.")
+				return a.start(scaffold.Empty, "Add a module under modules/ and a node to outfit.yaml, then run `outfit check`.")
 			}
 		},
 	}
@@ -56,7 +56,7 @@ func (a *app) initCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) start(kind func(folder string) (starter.Draft, error), next string) error {
+func (a *app) start(kind func(folder string) (scaffold.Draft, error), next string) error {
 	draft, err := kind(a.folder)
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (a *app) start(kind func(folder string) (starter.Draft, error), next string
 	return err
 }
 
-func (a *app) writeDraft(draft starter.Draft) (*initReport, error) {
+func (a *app) writeDraft(draft scaffold.Draft) (*initReport, error) {
 	written := &initReport{}
 	files, err := draft.Write(a.folder, func() string {
 		public, path, _, err := admin.Own()
@@ -89,7 +89,7 @@ func (a *app) showWritten(written *initReport, files []string) {
 	a.report, written.Files = written, files
 	for i, file := range files {
 		if i == mostFilesShown && len(files) > i+1 {
-			a.printf("wrote %s\n", words.Count(len(files)-i, "more file"))
+			a.printf("wrote %s\n", text.Count(len(files)-i, "more file"))
 			break
 		}
 		a.printf("wrote %s\n", filepath.Join(a.folder, file))
@@ -111,10 +111,10 @@ func (a *app) schemasCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			// Faults don't matter, since the schemas help to find them.
-			if _, err := project.Read(a.folder, new(document.Faults)); err != nil {
+			if _, err := project.Read(a.folder, new(yamldoc.Faults)); err != nil {
 				return err
 			}
-			files, err := starter.WriteSchemas(a.folder)
+			files, err := scaffold.WriteSchemas(a.folder)
 			if err == nil {
 				a.showWritten(&initReport{}, files)
 			}

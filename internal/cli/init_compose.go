@@ -6,13 +6,13 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/outfit/outfit/internal/composefile"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/modules"
-	"github.com/outfit/outfit/internal/placeholder"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/starter"
+	"github.com/outfit/outfit/internal/project/composeimport"
+	"github.com/outfit/outfit/internal/project/placeholder"
+	"github.com/outfit/outfit/internal/project/scaffold"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 type importFlags struct {
@@ -23,13 +23,13 @@ type importFlags struct {
 
 type composeReport struct {
 	*initReport
-	Module       spec.Name          `json:"module"`
-	Secrets      []importedSecret   `json:"secrets"`
-	Untranslated []composefile.Note `json:"untranslated"`
+	Module       spec.Name            `json:"module"`
+	Secrets      []importedSecret     `json:"secrets"`
+	Untranslated []composeimport.Note `json:"untranslated"`
 }
 
 type importedSecret struct {
-	composefile.Secret
+	composeimport.Secret
 	Sealed bool `json:"sealed"`
 }
 
@@ -38,11 +38,11 @@ func (a *app) importCompose(ctx context.Context, flags importFlags, hasSSH bool)
 	if err := destination.UnmarshalText([]byte(flags.ssh)); hasSSH && err != nil {
 		return fault.Invalid.Errorf("--ssh: %w", err)
 	}
-	m, err := composefile.Read(ctx, flags.files)
+	m, err := composeimport.Read(ctx, flags.files)
 	if err != nil {
 		return err
 	}
-	draft, err := starter.Imported(m, destination)
+	draft, err := scaffold.Imported(m, destination)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (a *app) importCompose(ctx context.Context, flags importFlags, hasSSH bool)
 	}
 	a.report = imported
 	a.print(written.keyText() + notesText(m.Notes))
-	p, err := modules.Check(ctx, a.folder, a.moduleOptions())
+	p, err := module.Check(ctx, a.folder, a.moduleOptions())
 	if err != nil {
 		err = fmt.Errorf("%w\nthe project was written, but needs these mended", err)
 	} else if flags.seal {
@@ -81,7 +81,7 @@ func (a *app) sealFound(ctx context.Context, p *project.Project, secrets []impor
 	return nil
 }
 
-func notesText(notes []composefile.Note) string {
+func notesText(notes []composeimport.Note) string {
 	if len(notes) == 0 {
 		return ""
 	}

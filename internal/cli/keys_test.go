@@ -14,15 +14,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/advisory"
-	"github.com/outfit/outfit/internal/attestation"
-	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/ledger"
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/upgrade"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/node/attestation"
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/scan/advisory"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // keysFile has a line for each key that was ever printed or stored, even one that no frozen file happens to hold.
@@ -30,7 +30,7 @@ const keysFile = "testdata/keys.txt"
 
 var addKeys = flag.Bool("add-keys", false, "add new keys to "+keysFile)
 
-var printed = map[string]report{
+var printed = map[string]jsonReport{
 	"advisories": &advisoriesReport{}, "apply": &rolloutReport{}, "bundle-export": &exportReport{}, "bundle-import": &importReport{},
 	"check": &checkReport{}, "cluster-attestation": &attestationReport{}, "cluster-backup": &backupReport{}, "cluster-edit": &editReport{},
 	"cluster-kubeadm": &kubeadmReport{}, "cluster-sans": &sansReport{}, "cluster-status": &clusterStatusReport{},
@@ -44,16 +44,16 @@ var printed = map[string]report{
 }
 
 var stored = map[string]reflect.Type{
-	"outfit.lock":        reflect.TypeFor[lock.Lock](),
+	"outfit.lock":        reflect.TypeFor[lockfile.Lock](),
 	"state/authority":    reflect.TypeFor[state.Authority](),
 	"state/module":       reflect.TypeFor[state.Module](),
 	"state/node":         reflect.TypeFor[state.Node](),
 	"state/release":      reflect.TypeFor[state.Release](),
 	"state/secret":       reflect.TypeFor[state.Shared](),
 	"state/setup":        reflect.TypeFor[state.Setup](),
-	"node/copy":          reflect.TypeFor[ledger.Copy](),
-	"node/fallback":      reflect.TypeFor[ledger.Fallback](),
-	"node/ledger":        reflect.TypeFor[ledger.Record](),
+	"node/copy":          reflect.TypeFor[journal.Copy](),
+	"node/fallback":      reflect.TypeFor[journal.Fallback](),
+	"node/ledger":        reflect.TypeFor[journal.Record](),
 	"bundle/advisories":  reflect.TypeFor[advisory.Carried](),
 	"bundle/image":       reflect.TypeFor[gate.Carried](),
 	"cluster/components": reflect.TypeFor[upgrade.Component](),
@@ -127,7 +127,7 @@ func todaysKeys(t *testing.T) keys {
 	for file, content := range stored {
 		all.add(t, file, content, nil)
 	}
-	for _, body := range decl.NewBodies() {
+	for _, body := range resource.NewBodies() {
 		all.add(t, "resource/"+body.Type(), reflect.TypeOf(body), nil)
 	}
 	return all

@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/lockfile"
 )
 
 type lockReport struct {
-	lock.Lock
-	Changes []lock.Change `json:"changes"`
+	lockfile.Lock
+	Changes []lockfile.Change `json:"changes"`
 	failure
 }
 
@@ -26,7 +26,7 @@ func (a *app) lockCommand() *cobra.Command {
 			if len(names) > 0 && !update {
 				return fault.Invalid.Errorf("lock takes names only with --update")
 			}
-			a.locked, a.update = a.locked || check, lock.Update{All: update && len(names) == 0, Names: names}
+			a.locked, a.update = a.locked || check, lockfile.Update{All: update && len(names) == 0, Names: names}
 			return a.lock(command.Context())
 		},
 	}
@@ -77,6 +77,6 @@ func (a *app) requireCurrentLock(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := a.gate.Pin(ctx, lock.Update{})
+	_, err := a.gate.Pin(ctx, lockfile.Update{})
 	return err
 }

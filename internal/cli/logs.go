@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/protocol"
 )
 
 type logsReport struct {

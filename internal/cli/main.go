@@ -14,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/agent"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/version"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/node/agent"
 )
 
 var errInterrupted = errors.New("interrupted; run the command again to carry on")
@@ -111,6 +111,6 @@ func group(use, short string) *cobra.Command {
 		for _, under := range command.Commands() {
 			names = append(names, under.Name())
 		}
-		return fault.Invalid.Errorf("%s needs %s", use, words.Either(names))
+		return fault.Invalid.Errorf("%s needs %s", use, text.Either(names))
 	}}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/project"
 )

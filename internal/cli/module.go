@@ -7,21 +7,21 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/modules"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/starter"
+	"github.com/outfit/outfit/internal/project/scaffold"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 type searchReport struct {
-	Modules []modules.Match `json:"modules"`
+	Modules []module.Match `json:"modules"`
 	failure
 }
 
 type publishReport struct {
-	modules.Publication
+	module.Publication
 	failure
 }
 
@@ -41,10 +41,10 @@ func (a *app) newModule(name string) error {
 	if err := new(spec.Name).UnmarshalText([]byte(name)); err != nil {
 		return fault.Invalid.Errorf("%w", err)
 	}
-	if document.IsExtension(name) {
+	if yamldoc.IsExtension(name) {
 		return fault.Invalid.Errorf("a module's name can't start with x-, since its settings would be ignored")
 	}
-	return a.start(func(folder string) (starter.Draft, error) { return starter.Module(folder, name) },
+	return a.start(func(folder string) (scaffold.Draft, error) { return scaffold.Module(folder, name) },
 		fmt.Sprintf("Add %s to a node's modules in %s, then run `outfit plan`.", name, project.File))
 }
 
@@ -55,7 +55,7 @@ func (a *app) searchCommand() *cobra.Command {
 		Short:   "List the modules that have each word in their name, description, tags or provisions",
 		Example: "  outfit module search database\n  outfit module search --type provider --type core",
 		RunE: func(command *cobra.Command, words []string) error {
-			query := modules.Query{Words: words}
+			query := module.Query{Words: words}
 			for _, label := range types {
 				if (query.ModuleType != "" || query.ModuleType.UnmarshalText([]byte(label)) != nil) &&
 					(query.RepositoryType != "" || query.RepositoryType.UnmarshalText([]byte(label)) != nil) {
@@ -69,12 +69,12 @@ func (a *app) searchCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) search(ctx context.Context, query modules.Query) error {
+func (a *app) search(ctx context.Context, query module.Query) error {
 	p, err := project.Bare(a.folder)
 	if err != nil {
 		return err
 	}
-	matches, err := modules.Search(ctx, p, query, a.moduleOptions())
+	matches, err := module.Search(ctx, p, query, a.moduleOptions())
 	a.report = &searchReport{Modules: matches}
 	rows := []string{"NAME\tVERSION\tREPOSITORY\tTYPE\tDESCRIPTION\n"}
 	for _, m := range matches {
@@ -108,7 +108,7 @@ func (a *app) publishCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) publish(ctx context.Context, module, to string) error {
+func (a *app) publish(ctx context.Context, target, to string) error {
 	if to == "" {
 		return fault.Invalid.Errorf("publish needs --to: a repository of the project, oci://HOST/NAMESPACE, http-layout:FOLDER or local:FOLDER")
 	}
@@ -116,7 +116,7 @@ func (a *app) publish(ctx context.Context, module, to string) error {
 	if err != nil {
 		return err
 	}
-	result, err := modules.Publish(ctx, p, module, to, a.moduleOptions())
+	result, err := module.Publish(ctx, p, target, to, a.moduleOptions())
 	if err != nil {
 		return err
 	}

@@ -10,18 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 type nodesReport struct {
-	Nodes []vault.Enrolment `json:"nodes"`
+	Nodes []secret.Enrolment `json:"nodes"`
 	failure
 }
 
 type forgetReport struct {
-	*vault.Forgetting
+	*secret.Forgetting
 	failure
 }
 
@@ -63,7 +63,7 @@ func (a *app) listNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes, rows := vault.Nodes(p), []string{"NAME\tSTATE\tADDRESS\tOVERLAY\tCERTIFICATE ENDS\tKEY\n"}
+	nodes, rows := secret.Nodes(p), []string{"NAME\tSTATE\tADDRESS\tOVERLAY\tCERTIFICATE ENDS\tKEY\n"}
 	a.report = &nodesReport{Nodes: nodes}
 	orDash := func(address netip.Addr) string {
 		return map[bool]string{true: address.String(), false: "-"}[address.IsValid()]
@@ -93,7 +93,7 @@ func (a *app) forgetNode(ctx context.Context, name spec.Name, yes bool) error {
 	if err != nil {
 		return err
 	}
-	forgetting, err := vault.Forget(p, name)
+	forgetting, err := secret.Forget(p, name)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (a *app) forgetNode(ctx context.Context, name spec.Name, yes bool) error {
 	return nil
 }
 
-func forgettingText(f *vault.Forgetting) string {
+func forgettingText(f *secret.Forgetting) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: its keys and its certificate are dropped\n", f.Node)
 	for _, name := range f.Rotated {

@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/modules"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/module"
 )
 
 type outdatedReport struct {
-	Modules []modules.Lag `json:"modules"`
-	Images  []gate.Moved  `json:"images"`
+	Modules []module.Lag `json:"modules"`
+	Images  []gate.Moved `json:"images"`
 	failure
 }
 
@@ -35,7 +35,7 @@ func (a *app) outdated(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lags, modulesErr := modules.Outdated(ctx, p, a.moduleOptions())
+	lags, modulesErr := module.Outdated(ctx, p, a.moduleOptions())
 	moved, imagesErr := a.gate.Moved(ctx)
 	a.report = &outdatedReport{Modules: lags, Images: moved}
 	a.print(outdatedText(lags, moved))
@@ -45,7 +45,7 @@ func (a *app) outdated(ctx context.Context) error {
 	return err
 }
 
-func outdatedText(lags []modules.Lag, moved []gate.Moved) string {
+func outdatedText(lags []module.Lag, moved []gate.Moved) string {
 	var tables []string
 	rows := []string{"MODULE\tCURRENT\tWANTED\tLATEST\tREPOSITORY\n"}
 	for _, lag := range lags {
@@ -63,7 +63,7 @@ func outdatedText(lags []modules.Lag, moved []gate.Moved) string {
 		}
 		row := fmt.Sprintf("%s\t%s\t%s\t%s\t%s", lag.Name, lag.Current, wanted, lag.Latest, lag.Repository)
 		if len(notes) > 0 {
-			row += "  (" + words.Some(notes) + ")"
+			row += "  (" + text.Some(notes) + ")"
 		}
 		rows = append(rows, row+"\n")
 	}

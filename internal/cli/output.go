@@ -11,15 +11,15 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/words"
 )
 
-// report is a command's JSON document. Each embeds failure.
-type report interface {
+// jsonReport is a command's JSON document. Each embeds failure.
+type jsonReport interface {
 	fail(*errorReport)
 }
 
@@ -31,9 +31,9 @@ type failure struct {
 func (f *failure) fail(e *errorReport) { f.Error = e }
 
 type errorReport struct {
-	Message  string          `json:"message"`
-	ExitCode int             `json:"exit_code"`
-	Faults   document.Faults `json:"faults,omitempty"`
+	Message  string         `json:"message"`
+	ExitCode int            `json:"exit_code"`
+	Faults   yamldoc.Faults `json:"faults,omitempty"`
 }
 
 // print writes text for people. With --json, standard output is kept for the report.
@@ -76,7 +76,7 @@ func (a *app) writeOutput(file string, document []byte) error {
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
 		return os.WriteFile(path, document, 0o644) //nolint:gosec // it holds no secret
 	}
-	err := durable.WriteFile(path, document, 0o644)
+	err := atomicfile.WriteFile(path, document, 0o644)
 	if cause, named := errors.AsType[*fs.PathError](err); named { // by a temporary file
 		return fmt.Errorf("writing %s: %w", file, cause.Err)
 	}
@@ -85,8 +85,8 @@ func (a *app) writeOutput(file string, document []byte) error {
 
 // errorText leaves faults at the start of their lines, where editors look for a position.
 func errorText(err error) string {
-	if faults, ok := errors.AsType[*document.FaultsError](err); ok && faults.Error() == err.Error() {
-		return err.Error() + "\nerror: " + words.Count(len(faults.Faults), "fault") + "\n"
+	if faults, ok := errors.AsType[*yamldoc.FaultsError](err); ok && faults.Error() == err.Error() {
+		return err.Error() + "\nerror: " + text.Count(len(faults.Faults), "fault") + "\n"
 	} else if ok && strings.HasPrefix(err.Error(), faults.Error()+"\n") {
 		return strings.Replace(err.Error(), faults.Error()+"\n", faults.Error()+"\nerror: ", 1) + "\n"
 	}

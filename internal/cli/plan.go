@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/plan"
 )
 
 type rolloutReport struct {
@@ -82,7 +82,7 @@ func (a *app) plan(ctx context.Context, rollout *fleet.Rollout) error {
 
 func changesText(rollout *fleet.Rollout) string {
 	steps, nodes := rollout.Changes()
-	return fmt.Sprintf("%s on %s", words.Count(steps, "change"), words.Count(nodes, "node"))
+	return fmt.Sprintf("%s on %s", text.Count(steps, "change"), text.Count(nodes, "node"))
 }
 
 func planText(rollout *fleet.Rollout) string {
@@ -95,7 +95,7 @@ func planText(rollout *fleet.Rollout) string {
 		if len(node.Steps) == 0 {
 			fmt.Fprintf(&out, "%s: no changes\n", node.Name)
 		} else {
-			fmt.Fprintf(&out, "%s: %s\n", node.Name, words.Count(len(node.Steps), "change"))
+			fmt.Fprintf(&out, "%s: %s\n", node.Name, text.Count(len(node.Steps), "change"))
 		}
 		for _, note := range node.Notes {
 			fmt.Fprintf(&out, "  note: %s\n", note)

@@ -8,9 +8,9 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
 )
 
@@ -90,7 +90,7 @@ func unwantedText(pruning *gate.Pruning) string {
 		if outcome == "" {
 			outcome = "unneeded"
 		}
-		line := fmt.Sprintf("%-8s  %s  %s", outcome, decl.Image{Name: u.Repository, Digest: u.Digest}.Short(), u.Reason)
+		line := fmt.Sprintf("%-8s  %s  %s", outcome, resource.Image{Name: u.Repository, Digest: u.Digest}.Short(), u.Reason)
 		out.WriteString(strings.TrimSpace(line) + "\n")
 	}
 	return out.String()

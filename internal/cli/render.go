@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/decl"
 	"github.com/outfit/outfit/internal/fleet"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 type renderReport struct {
-	decl.Declaration
+	resource.Declaration
 	failure
 }
 

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/cluster"
+	"github.com/outfit/outfit/internal/kube/cluster"
 )
 
 // objectsReport is a List, which kubectl takes as it is.

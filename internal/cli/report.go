@@ -7,15 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/audit"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/fleet/report"
 )
 
 const defaultReportFile = "report.html"
 
 type fleetReport struct {
-	*audit.Fleet
+	*report.Fleet
 	// File is where the page was written.
 	File string `json:"file,omitempty"`
 	failure
@@ -74,7 +74,7 @@ func (a *app) writePage(ctx context.Context, file string) error {
 	}
 	if file != "" && file != "-" {
 		a.report = &fleetReport{Fleet: found, File: file}
-		a.printf("Wrote %s: %s, %s, %s.\n", file, words.Count(len(found.Nodes), "node"), words.Count(len(found.Images), "image"), words.Count(len(found.Releases), "release"))
+		a.printf("Wrote %s: %s, %s, %s.\n", file, text.Count(len(found.Nodes), "node"), text.Count(len(found.Images), "image"), text.Count(len(found.Releases), "release"))
 	}
 	if len(found.Gaps) > 0 {
 		return errors.New("the report is incomplete, and says so:\n  " + strings.Join(found.Gaps, "\n  "))

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/project"
 )

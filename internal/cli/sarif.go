@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/policy"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/gate/sarif"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/sarif"
 )
 
 // withSARIF gives --sarif to a command that reports verdicts. The file is written even if the command
@@ -54,15 +54,15 @@ func (a *app) verdictsForSARIF(err error) (images []sarif.Image) {
 		results, declared = verdicts.Images, a.project.Images()
 	}
 	for _, r := range results {
-		at := document.Start(r.Name)
+		at := yamldoc.Start(r.Name)
 		if i := slices.IndexFunc(declared, func(i project.Image) bool { return i.GoesBy(r.Name) }); i >= 0 {
 			at = a.inCheckout(declared[i].Source.At)
 		}
 		images = append(images, sarif.Image{Name: r.Name, Digest: r.Digest, At: at, Judgement: r.Judgement})
 	}
 	if refusal := gate.Refusal(results); err != nil && (refusal == nil || refusal.Error() != err.Error()) {
-		var faults document.Faults
-		at := document.Start(project.File)
+		var faults yamldoc.Faults
+		at := yamldoc.Start(project.File)
 		if faults.Absorb(err); len(faults) > 0 {
 			at = faults[0].Position
 		}
@@ -72,10 +72,10 @@ func (a *app) verdictsForSARIF(err error) (images []sarif.Image) {
 }
 
 // inCheckout counts a path from here, as code scanning does. For a module from a repository it is the lock's.
-func (a *app) inCheckout(at document.Position) document.Position {
+func (a *app) inCheckout(at yamldoc.Position) yamldoc.Position {
 	folder := project.FromHere(a.folder)
 	if _, err := os.Stat(project.Resolve(folder, at.File)); err != nil && at.File != project.File {
-		at = document.Start(project.LockFile)
+		at = yamldoc.Start(project.LockFile)
 	}
 	if relative, err := filepath.Rel(project.FromHere("."), project.Resolve(folder, at.File)); err == nil {
 		at.File = filepath.ToSlash(relative)

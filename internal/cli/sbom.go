@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/sbom"
+	"github.com/outfit/outfit/internal/scan/sbom"
 )
 
 func (a *app) sbomCommand() *cobra.Command {
@@ -33,9 +33,9 @@ func (a *app) sbom(ctx context.Context, subject string, format sbom.Format, plat
 	if format != sbom.CycloneDX && format != sbom.SPDX {
 		return fault.Invalid.Errorf("--format is %s or %s, not %q", sbom.CycloneDX, sbom.SPDX, format)
 	}
-	var wanted *image.Platform
+	var wanted *oci.Platform
 	if platform != "" {
-		wanted = new(image.Platform)
+		wanted = new(oci.Platform)
 		if err := wanted.UnmarshalText([]byte(platform)); err != nil {
 			return fault.Invalid.Errorf("--platform: %w", err)
 		}

@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/vault"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 const largestSecret = 1 << 20
 
 type secretsReport struct {
-	Secrets []vault.Entry `json:"secrets"`
+	Secrets []secret.Entry `json:"secrets"`
 	failure
 }
 
@@ -54,7 +54,7 @@ func (a *app) secretCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) withVault(work func(context.Context, *vault.Vault, []string) error) func(*cobra.Command, []string) error {
+func (a *app) withVault(work func(context.Context, *secret.Vault, []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		p, err := a.openAsLocked(command.Context(), a.withModules)
 		if err != nil {
@@ -64,7 +64,7 @@ func (a *app) withVault(work func(context.Context, *vault.Vault, []string) error
 	}
 }
 
-func (a *app) setSecret(ctx context.Context, v *vault.Vault, args []string) error {
+func (a *app) setSecret(ctx context.Context, v *secret.Vault, args []string) error {
 	if err := v.Suppliable(args[0]); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func (a *app) setSecret(ctx context.Context, v *vault.Vault, args []string) erro
 	}
 	entry, err := v.Set(args[0], value)
 	if err == nil {
-		a.report = &secretsReport{Secrets: []vault.Entry{entry}}
+		a.report = &secretsReport{Secrets: []secret.Entry{entry}}
 		a.printf("Sealed %s to %s. Nodes get it with the next apply.\n", entry.Name, holdersText(entry))
 	}
 	return err
@@ -104,7 +104,7 @@ func (a *app) readSecret(ctx context.Context, name string) (string, error) {
 	return value, nil
 }
 
-func (a *app) rotateSecret(_ context.Context, v *vault.Vault, args []string) error {
+func (a *app) rotateSecret(_ context.Context, v *secret.Vault, args []string) error {
 	rotated, err := v.Rotate(args[0])
 	if err != nil {
 		return err
@@ -117,8 +117,8 @@ func (a *app) rotateSecret(_ context.Context, v *vault.Vault, args []string) err
 	return nil
 }
 
-func (a *app) listSecrets(_ context.Context, v *vault.Vault, _ []string) error {
-	entries, rows := append([]vault.Entry{}, v.List()...), []string{"NAME\tKIND\tSTATUS\tSEALED TO\n"}
+func (a *app) listSecrets(_ context.Context, v *secret.Vault, _ []string) error {
+	entries, rows := append([]secret.Entry{}, v.List()...), []string{"NAME\tKIND\tSTATUS\tSEALED TO\n"}
 	a.report = &secretsReport{Secrets: entries}
 	for _, entry := range entries {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", entry.Name, entry.Kind, entry.Status, holdersText(entry)))
@@ -130,7 +130,7 @@ func (a *app) listSecrets(_ context.Context, v *vault.Vault, _ []string) error {
 	return nil
 }
 
-func holdersText(entry vault.Entry) string {
+func holdersText(entry secret.Entry) string {
 	var holders []string
 	if entry.Escrowed {
 		holders = append(holders, "the admins")
@@ -141,5 +141,5 @@ func holdersText(entry vault.Entry) string {
 	if len(holders) == 0 {
 		return "nobody yet"
 	}
-	return words.Some(holders)
+	return text.Some(holders)
 }

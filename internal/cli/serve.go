@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/serve"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/oci/serve"
 )
 
 const (
@@ -58,7 +58,7 @@ func (a *app) serve(ctx context.Context, address string) error {
 	if err != nil {
 		return err
 	}
-	a.printf("Serving %s at http://%s\n", words.Count(len(repositories), "image"), listener.Addr())
+	a.printf("Serving %s at http://%s\n", text.Count(len(repositories), "image"), listener.Addr())
 	for _, name := range repositories {
 		a.printf("  %s/%s\n", listener.Addr(), name)
 	}

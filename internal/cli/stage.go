@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/kube/operator/stage"
+	"github.com/outfit/outfit/internal/oci/registry"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/registry"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/stage"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 type stageReport struct {

@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 type recoveryReport struct {
@@ -70,7 +70,7 @@ func recoveryText(recovery fleet.Recovery) string {
 	for _, file := range recovery.Files {
 		fmt.Fprintf(&out, "  changed %s\n", file)
 	}
-	fmt.Fprintf(&out, "\nChanged %s. Run `outfit plan`, and commit %s.\n", words.Count(len(recovery.Files), "file"), state.Folder)
+	fmt.Fprintf(&out, "\nChanged %s. Run `outfit plan`, and commit %s.\n", text.Count(len(recovery.Files), "file"), state.Folder)
 	if recovery.Backup != "" {
 		fmt.Fprintf(&out, "What was replaced is in %s.\n", recovery.Backup)
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/words"
 )
 
 type statusReport struct {
@@ -91,7 +91,7 @@ func nodeStatusText(node fleet.NodeStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s", node.Name, node.State)
 	if !node.AppliedAt.IsZero() {
-		fmt.Fprintf(&out, " (%s, release %d, last applied %s)", words.Count(len(node.Resources), "resource"), node.Release.Number, node.AppliedAt.Format(time.RFC3339))
+		fmt.Fprintf(&out, " (%s, release %d, last applied %s)", text.Count(len(node.Resources), "resource"), node.Release.Number, node.AppliedAt.Format(time.RFC3339))
 	}
 	out.WriteString("\n")
 	for _, note := range node.Notes {

@@ -7,10 +7,10 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // mostFindingsShown keeps a neglected image from burying the other verdicts.
@@ -42,7 +42,7 @@ func verdictText(result gate.Result, now time.Time, everything bool) string {
 	name := result.Name
 	if result.Digest != "" {
 		name, _, _ = strings.Cut(name, "@sha")
-		name = decl.Image{Name: name, Digest: result.Digest}.Short()
+		name = resource.Image{Name: name, Digest: result.Digest}.Short()
 	}
 	findings, waivers := findingRows(result.Findings, everything), waiverRows(result.Name, result.NeededWaivers, now)
 	if !everything {
@@ -68,7 +68,7 @@ func coverageText(j policy.Judgement) string {
 		if !first.AdvisoryDate.IsZero() {
 			dated = "advisories of " + first.AdvisoryDate.UTC().Format(time.DateOnly)
 		}
-		covered = append(covered, fmt.Sprintf("%s (%s, %s)", first.Ecosystem, words.Count(packages, "package"), dated))
+		covered = append(covered, fmt.Sprintf("%s (%s, %s)", first.Ecosystem, text.Count(packages, "package"), dated))
 	}
 	var out strings.Builder
 	if slices.Sort(platforms); len(covered) > 0 {

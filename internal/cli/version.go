@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 )
 
 type versionReport struct {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 func (a *app) whyCommand() *cobra.Command {

@@ -11,13 +11,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/audit"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // flawPattern matches an advisory's id, such as CVE-2024-0727 or GHSA-9v9h-cgj8-h64p.
@@ -37,19 +37,19 @@ type sighted struct {
 	Reason   string           `json:"reason"`
 	Findings []policy.Finding `json:"findings,omitempty"`
 	Packages []gate.Package   `json:"packages,omitempty"`
-	Nodes    []audit.Place    `json:"nodes"`
+	Nodes    []report.Place   `json:"nodes"`
 	// Layers are set for an image that was asked about, and Files for a path in it.
 	Layers []gate.Layer `json:"layers,omitempty"`
 	Files  []gate.File  `json:"files,omitempty"`
 }
 
 func sightedOf(s fleet.Sighting) sighted {
-	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]audit.Place{}, s.Places...)}
+	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]report.Place{}, s.Places...)}
 }
 
 // whyInImages looks for a flaw or a package in every image.
 func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) error {
-	sightings, err := f.Sight(ctx, func(decl.Image) bool { return true })
+	sightings, err := f.Sight(ctx, func(resource.Image) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -76,9 +76,9 @@ func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) erro
 		for module := range maps.Keys(f.Project.Modules) {
 			known = append(known, string(module))
 		}
-		return fault.Invalid.Errorf("the project has no module, image or package %q%s", name, words.Suggest(name, slices.Sorted(slices.Values(known))))
+		return fault.Invalid.Errorf("the project has no module, image or package %q%s", name, text.Suggest(name, slices.Sorted(slices.Values(known))))
 	}
-	a.printf("By the advisories at hand, %s is in none of the %s of the project and its kept releases.\n", name, words.Count(len(sightings), "image"))
+	a.printf("By the advisories at hand, %s is in none of the %s of the project and its kept releases.\n", name, text.Count(len(sightings), "image"))
 	return nil
 }
 
@@ -92,7 +92,7 @@ func sightedName(s sighted) string {
 	if s.Digest == "" {
 		return s.Name
 	}
-	return decl.Image{Name: s.Name, Digest: s.Digest}.Short()
+	return resource.Image{Name: s.Name, Digest: s.Digest}.Short()
 }
 
 func sightedText(s sighted) string {
@@ -120,13 +120,13 @@ func sightedText(s sighted) string {
 	return text
 }
 
-func placeText(place audit.Place) string {
+func placeText(place report.Place) string {
 	switch place.Presence {
-	case audit.Running:
+	case report.Running:
 		return fmt.Sprintf("runs in %s, as of release %d", place.Module, place.Release)
-	case audit.Unconfirmed:
+	case report.Unconfirmed:
 		return fmt.Sprintf("may run in %s, as of release %d, since an apply didn't finish there", place.Module, place.Release)
-	case audit.Kept:
+	case report.Kept:
 		return fmt.Sprintf("is kept for a rollback of %s to release %d", place.Module, place.Release)
 	default:
 		return fmt.Sprintf("comes to %s with the next apply", place.Module)

@@ -4,20 +4,20 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/outfit/outfit/internal/modules"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/wire"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 type whyReport struct {
-	Module modules.Reasons `json:"module"`
+	Module module.Reasons `json:"module"`
 	failure
 }
 
 func (a *app) whyModule(p *project.Project, name string) error {
-	reasons, err := modules.Why(p, name)
+	reasons, err := module.Why(p, name)
 	if err == nil {
 		a.report = &whyReport{Module: reasons}
 		a.print(reasonsText(reasons))
@@ -25,7 +25,7 @@ func (a *app) whyModule(p *project.Project, name string) error {
 	return err
 }
 
-func reasonsText(r modules.Reasons) string {
+func reasonsText(r module.Reasons) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s %s, from %s\n", r.Name, r.Version, r.Repository)
 	for _, demand := range r.Demands {
@@ -44,7 +44,7 @@ func reasonsText(r modules.Reasons) string {
 		}
 	}
 	for _, reason := range reasons {
-		fmt.Fprintf(&out, "on %s: %s\n", words.Some(nodes[reason]), reason)
+		fmt.Fprintf(&out, "on %s: %s\n", text.Some(nodes[reason]), reason)
 	}
 	if len(reasons) == 0 {
 		out.WriteString("on no node\n")
@@ -52,7 +52,7 @@ func reasonsText(r modules.Reasons) string {
 	return out.String()
 }
 
-func demandText(d modules.Demand) string {
+func demandText(d module.Demand) string {
 	text := fmt.Sprintf("%s needs %s", d.Author(), d.Constraint)
 	if d.Overruled {
 		text += " (overruled)"
@@ -60,14 +60,14 @@ func demandText(d modules.Demand) string {
 	return text
 }
 
-func presenceText(presence modules.Presence) string {
-	text := presence.Chain
+func presenceText(presence module.Presence) string {
+	written := presence.Chain
 	switch presence.Cause {
-	case wire.Listed:
-		text = "listed in the node's modules"
-	case wire.EveryNode:
-		text = "listed in every_node"
-	case wire.Dependency, wire.Requirement:
+	case wiring.Listed:
+		written = "listed in the node's modules"
+	case wiring.EveryNode:
+		written = "listed in every_node"
+	case wiring.Dependency, wiring.Requirement:
 	}
 	var served []string
 	for _, consumer := range presence.Consumers {
@@ -78,7 +78,7 @@ func presenceText(presence modules.Presence) string {
 		}
 	}
 	if len(served) > 0 {
-		text += "\n  provides " + words.Some(served)
+		written += "\n  provides " + text.Some(served)
 	}
-	return text
+	return written
 }

@@ -10,20 +10,20 @@ import (
 
 	"github.com/docker/go-units"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/build/layers"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
 )
 
 // goesBy reports whether a user's name covers an image, which the project may no longer have.
 func goesBy(f *fleet.Fleet, known, name string) bool {
-	if known == name || image.RepositoryOf(known) == name {
+	if known == name || oci.RepositoryOf(known) == name {
 		return true
-	} else if image.RepositoryOf(name) != known {
+	} else if oci.RepositoryOf(name) != known {
 		return false
 	}
 	_, err := f.Project.ImageNamed(name) // with its tag
@@ -33,13 +33,13 @@ func goesBy(f *fleet.Fleet, known, name string) bool {
 // sightImage takes a name, or the start of a digest.
 func sightImage(ctx context.Context, f *fleet.Fleet, name string) ([]fleet.Sighting, error) {
 	byDigest := strings.HasPrefix(name, "sha256:")
-	matches := func(i decl.Image) bool {
+	matches := func(i resource.Image) bool {
 		return goesBy(f, i.Name, name) || byDigest && strings.HasPrefix(i.Digest.String(), name)
 	}
-	sightings, err := f.Sight(ctx, func(i decl.Image) bool { return matches(i) || byDigest && i.Digest == "" })
-	sightings = slices.DeleteFunc(sightings, func(s fleet.Sighting) bool { return !matches(decl.Image{Name: s.Name, Digest: s.Digest}) })
+	sightings, err := f.Sight(ctx, func(i resource.Image) bool { return matches(i) || byDigest && i.Digest == "" })
+	sightings = slices.DeleteFunc(sightings, func(s fleet.Sighting) bool { return !matches(resource.Image{Name: s.Name, Digest: s.Digest}) })
 	if err == nil && len(sightings) == 0 {
-		err = fault.Invalid.Errorf("neither the project nor a kept release has the image %q%s", name, words.Suggest(name, f.ImageNames()))
+		err = fault.Invalid.Errorf("neither the project nor a kept release has the image %q%s", name, text.Suggest(name, f.ImageNames()))
 	}
 	return sightings, err
 }
@@ -112,7 +112,7 @@ func filesText(files []gate.File) (text string) {
 }
 
 // sourceText starts a further line for each step back.
-func sourceText(s compose.Source, indent string, ofFile bool) string {
+func sourceText(s layers.Source, indent string, ofFile bool) string {
 	from := s.From
 	if !strings.HasSuffix(from, s.Digest.String()) {
 		from += "@" + s.Digest.String()
@@ -120,7 +120,7 @@ func sourceText(s compose.Source, indent string, ofFile bool) string {
 	if s.Src != "" {
 		from = s.Src + " in " + from
 	}
-	text := map[compose.Kind]string{compose.FromBase: "from the base " + from, compose.FromLocal: "from the local " + from, compose.FromLinks: "from links"}[s.Kind]
+	text := map[layers.Kind]string{layers.FromBase: "from the base " + from, layers.FromLocal: "from the local " + from, layers.FromLinks: "from links"}[s.Kind]
 	text = strings.TrimSpace(s.Dest+" "+cmp.Or(text, "from "+strings.TrimPrefix(from, "@"))) + "\n"
 	verb := "which has "
 	if ofFile && len(s.Via) > 1 {

@@ -5,12 +5,12 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/wire"
 )
 
 var portPattern = regexp.MustCompile(`^\d+(/\w+)?$`)
@@ -22,7 +22,7 @@ type portsReport struct {
 
 // whyPort takes a bare number for either protocol, and for the module's side or the machine's.
 func (a *app) whyPort(p *project.Project, written string) error {
-	var asked decl.Socket
+	var asked resource.Socket
 	if err := asked.UnmarshalText([]byte(written)); err != nil {
 		return fault.Invalid.Errorf("%w", err)
 	}
@@ -30,7 +30,7 @@ func (a *app) whyPort(p *project.Project, written string) error {
 	if err != nil {
 		return err
 	}
-	wiring, report := p.Wiring(new(document.Faults)), &portsReport{Ports: []render.PortUse{}} // loading has reported those
+	wiring, report := p.Wiring(new(yamldoc.Faults)), &portsReport{Ports: []render.PortUse{}} // loading has reported those
 	for _, node := range nodes {
 		for _, use := range wiring.Ports(node) {
 			if (use.Port.Number == asked.Number || use.Listen.Number == asked.Number) && (use.Port.Protocol == asked.Protocol || !strings.Contains(written, "/")) {
@@ -46,9 +46,9 @@ func (a *app) whyPort(p *project.Project, written string) error {
 }
 
 func portText(use render.PortUse) string {
-	how := map[wire.Choice]string{
-		wire.ByHand: "as written", wire.Fixed: "fixed by the node's ports", wire.Public: "which is never moved",
-		wire.Own: "which was free", wire.Moved: "which has been moved, and stays there",
+	how := map[wiring.Choice]string{
+		wiring.ByHand: "as written", wiring.Fixed: "fixed by the node's ports", wiring.Public: "which is never moved",
+		wiring.Own: "which was free", wiring.Moved: "which has been moved, and stays there",
 	}[use.Choice]
 	return fmt.Sprintf("on %s: %s is %s's port %s, %s\n  open to %s\n", use.Node, use.Port, use.Module, use.Listen, how, use.Audience())
 }

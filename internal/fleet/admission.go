@@ -8,9 +8,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/fault"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/ssh"
 )
 
 // admit refuses the rollout if an image that isn't accepted would reach a node that

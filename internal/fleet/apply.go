@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Pace is how an apply goes through the nodes.

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/outfit/outfit/internal/attestation"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/attestation"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Attested is what a node's TPM has shown.
@@ -30,7 +30,7 @@ type Attested struct {
 
 // quote has a node quote some registers over a new nonce. With no key known, the TPM's own is taken.
 func (f *Fleet) quote(ctx context.Context, client *protocol.Client, config attestation.Config, a *Attested) error {
-	challenge := decl.Challenge{Nonce: make([]byte, 32), Registers: config.Registers()}
+	challenge := resource.Challenge{Nonce: make([]byte, 32), Registers: config.Registers()}
 	_, _ = rand.Read(challenge.Nonce) // it never fails
 	quote, err := client.Quote(ctx, challenge)
 	if err != nil {

@@ -10,32 +10,32 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfit/outfit/internal/audit"
-	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/vault"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 // Audit says what the state has on each node, what the next apply would add, and what the gate
 // makes of it all today. It contacts no node.
-func (f *Fleet) Audit(ctx context.Context) (*audit.Fleet, error) {
-	sightings, err := f.Sight(ctx, func(decl.Image) bool { return true })
+func (f *Fleet) Audit(ctx context.Context) (*report.Fleet, error) {
+	sightings, err := f.Sight(ctx, func(resource.Image) bool { return true })
 	if err != nil {
 		return nil, err
 	}
 	p := f.Project
-	r := &audit.Fleet{
+	r := &report.Fleet{
 		Project: p.Spec.Name, At: f.Gate.Now().UTC().Truncate(time.Second), Outfit: version.Outfit, Policy: policyOf(p.Spec.Gate),
-		Nodes: []audit.Node{}, Wires: []audit.Wire{}, Images: []audit.Image{}, Ports: []audit.Port{},
+		Nodes: []report.Node{}, Wires: []report.Wire{}, Images: []report.Image{}, Ports: []report.Port{},
 		Releases: append([]state.Release{}, p.State.History()...), Gaps: []string{},
 	}
 	if err := p.State.Gaps(); err != nil {
 		r.Gaps = append(r.Gaps, err.Error())
 	}
-	for _, node := range vault.Nodes(p) {
+	for _, node := range secret.Nodes(p) {
 		r.Nodes, r.Wires = append(r.Nodes, f.auditNode(node)), append(r.Wires, f.wiresOf(node.Name)...)
 	}
 	for _, s := range sightings {
@@ -46,10 +46,10 @@ func (f *Fleet) Audit(ctx context.Context) (*audit.Fleet, error) {
 	return r, ctx.Err()
 }
 
-func policyOf(g spec.Gate) audit.Policy {
-	p := audit.Policy{Scanner: g.Scanner, RejectAtOrAbove: g.RejectAtOrAbove, OnlyFixable: g.OnlyFixable, Unrated: g.Unrated, MaxAdvisoryAge: "off", Signed: []string{}}
+func policyOf(g spec.Gate) report.Policy {
+	p := report.Policy{Scanner: g.Scanner, RejectAtOrAbove: g.RejectAtOrAbove, OnlyFixable: g.OnlyFixable, Unrated: g.Unrated, MaxAdvisoryAge: "off", Signed: []string{}}
 	if g.MaxAdvisoryAge != 0 && g.Scanner != spec.Zot {
-		p.MaxAdvisoryAge = decl.Duration(g.MaxAdvisoryAge).String()
+		p.MaxAdvisoryAge = resource.Duration(g.MaxAdvisoryAge).String()
 	}
 	for _, signature := range g.Signatures {
 		p.Signed = append(p.Signed, signature.Image)
@@ -57,37 +57,37 @@ func policyOf(g spec.Gate) audit.Policy {
 	return p
 }
 
-func (f *Fleet) auditNode(enrolment vault.Enrolment) audit.Node {
+func (f *Fleet) auditNode(enrolment secret.Enrolment) report.Node {
 	p, name := f.Project, enrolment.Name
 	held := p.State.Nodes[name]
-	node := audit.Node{Name: name, Site: p.Spec.Nodes[name].Site, InProject: enrolment.InProject, Release: held.Confirmed().Number, Modules: []audit.Module{}}
+	node := report.Node{Name: name, Site: p.Spec.Nodes[name].Site, InProject: enrolment.InProject, Release: held.Confirmed().Number, Modules: []report.Module{}}
 	if node.Address = cmp.Or(held.Host, string(p.Spec.Nodes[name].Address)); held.Address.IsValid() {
 		node.Address = held.Address.String()
 	}
-	add := func(module audit.Module) {
-		if !slices.ContainsFunc(node.Modules, func(m audit.Module) bool { return m.Name == module.Name && m.Version == module.Version }) {
+	add := func(module report.Module) {
+		if !slices.ContainsFunc(node.Modules, func(m report.Module) bool { return m.Name == module.Name && m.Version == module.Version }) {
 			node.Modules = append(node.Modules, module)
 		}
 	}
 	for _, turn := range slices.Backward(held.Possible()) {
 		instances := p.State.Setups[turn.Setup].Instances
 		for _, module := range slices.Sorted(maps.Keys(instances)) {
-			add(audit.Module{Name: module, Version: instances[module].Version, Presence: presenceAt(held, turn)})
+			add(report.Module{Name: module, Version: instances[module].Version, Presence: presenceAt(held, turn)})
 		}
 	}
 	for _, placed := range p.Placement.Nodes[name] {
-		add(audit.Module{Name: placed.Module, Version: p.Modules[placed.Use.Module].Version.String(), Presence: audit.Planned})
+		add(report.Module{Name: placed.Module, Version: p.Modules[placed.Use.Module].Version.String(), Presence: report.Planned})
 	}
-	slices.SortStableFunc(node.Modules, func(a, b audit.Module) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(node.Modules, func(a, b report.Module) int { return cmp.Compare(a.Name, b.Name) })
 	return node
 }
 
-func (f *Fleet) wiresOf(node spec.Name) (wires []audit.Wire) {
-	add := func(module, provision spec.Name, provider spec.Instance, presence audit.Presence) {
-		if !slices.ContainsFunc(wires, func(w audit.Wire) bool {
+func (f *Fleet) wiresOf(node spec.Name) (wires []report.Wire) {
+	add := func(module, provision spec.Name, provider spec.Instance, presence report.Presence) {
+		if !slices.ContainsFunc(wires, func(w report.Wire) bool {
 			return w.Consumer.Module == module && w.Provision == provision && w.Provider == provider
 		}) {
-			wires = append(wires, audit.Wire{Consumer: spec.Instance{Node: node, Module: module}, Provision: provision, Provider: provider, Presence: presence})
+			wires = append(wires, report.Wire{Consumer: spec.Instance{Node: node, Module: module}, Provision: provision, Provider: provider, Presence: presence})
 		}
 	}
 	held := f.Project.State.Nodes[node]
@@ -98,20 +98,20 @@ func (f *Fleet) wiresOf(node spec.Name) (wires []audit.Wire) {
 	}
 	for _, placed := range f.Project.Placement.Nodes[node] {
 		for _, b := range placed.Bindings {
-			add(placed.Module, b.Provision, b.Provider, audit.Planned)
+			add(placed.Module, b.Provision, b.Provider, report.Planned)
 		}
 	}
 	return wires
 }
 
-func (f *Fleet) auditImage(ctx context.Context, r *audit.Fleet, s Sighting) {
-	i := audit.Image{Name: s.Name, Digest: s.Digest, InProject: s.Declared, Judgement: s.Judgement, Places: append([]audit.Place{}, s.Places...), Provenance: []audit.Origin{}}
+func (f *Fleet) auditImage(ctx context.Context, r *report.Fleet, s Sighting) {
+	i := report.Image{Name: s.Name, Digest: s.Digest, InProject: s.Declared, Judgement: s.Judgement, Places: append([]report.Place{}, s.Places...), Provenance: []report.Origin{}}
 	layers, err := f.Gate.Layers(ctx, s.Result)
 	i.Provenance = originsOf(layers)
-	name := strings.TrimSuffix(decl.Image{Name: s.Name, Digest: s.Digest}.Short(), "@")
+	name := strings.TrimSuffix(resource.Image{Name: s.Name, Digest: s.Digest}.Short(), "@")
 	switch {
 	// A fresh checkout often can't have one that only waits for a rollback. The page shows it as failed.
-	case !s.Declared && !slices.ContainsFunc(s.Places, func(p audit.Place) bool { return p.Presence != audit.Kept }):
+	case !s.Declared && !slices.ContainsFunc(s.Places, func(p report.Place) bool { return p.Presence != report.Kept }):
 	case !s.Judged():
 		r.Gaps = append(r.Gaps, fmt.Sprintf("image %s can't be judged: %s", name, s.Reason))
 	case err != nil:
@@ -120,20 +120,20 @@ func (f *Fleet) auditImage(ctx context.Context, r *audit.Fleet, s Sighting) {
 	r.Images = append(r.Images, i)
 }
 
-func originsOf(layers []gate.Layer) []audit.Origin {
-	origins := []audit.Origin{}
+func originsOf(layers []gate.Layer) []report.Origin {
+	origins := []report.Origin{}
 	for _, layer := range layers {
 		if last := len(origins) - 1; last >= 0 && origins[last].Platform == layer.Platform && reflect.DeepEqual(origins[last].Source, layer.Source) {
 			origins[last].Last = layer.Number
 		} else {
-			origins = append(origins, audit.Origin{Platform: layer.Platform, First: layer.Number, Last: layer.Number, Source: layer.Source})
+			origins = append(origins, report.Origin{Platform: layer.Platform, First: layer.Number, Last: layer.Number, Source: layer.Source})
 		}
 	}
 	return origins
 }
 
-func waiversOf(g spec.Gate, sightings []Sighting, now time.Time) []audit.Waiver {
-	waivers := []audit.Waiver{}
+func waiversOf(g spec.Gate, sightings []Sighting, now time.Time) []report.Waiver {
+	waivers := []report.Waiver{}
 	for _, w := range g.Policy().Waivers {
 		matches := []string{}
 		for _, s := range sightings {
@@ -141,7 +141,7 @@ func waiversOf(g spec.Gate, sightings []Sighting, now time.Time) []audit.Waiver 
 				matches = append(matches, s.Name)
 			}
 		}
-		waivers = append(waivers, audit.Waiver{
+		waivers = append(waivers, report.Waiver{
 			Image: w.Image, ID: w.ID, Package: w.Package, Path: w.Path, Until: w.Until.String(), Reason: w.Reason, InForce: w.InForce(now), Matches: slices.Compact(matches),
 		})
 	}

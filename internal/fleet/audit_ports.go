@@ -5,22 +5,22 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/audit"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/report"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // auditPorts wires the nodes as each release that they may have did, since the project may have moved on.
-func (f *Fleet) auditPorts(r *audit.Fleet) {
-	held, ports := f.Project.State.Nodes, map[spec.Name][]audit.Port{}
-	add := func(wiring *render.Fleet, node spec.Name, presence audit.Presence) {
+func (f *Fleet) auditPorts(r *report.Fleet) {
+	held, ports := f.Project.State.Nodes, map[spec.Name][]report.Port{}
+	add := func(wiring *render.Fleet, node spec.Name, presence report.Presence) {
 		for _, use := range wiring.Ports(node) {
-			if !slices.ContainsFunc(ports[node], func(p audit.Port) bool {
+			if !slices.ContainsFunc(ports[node], func(p report.Port) bool {
 				return p.Instance == use.Instance && p.Port == use.Port && p.From == use.From && slices.Equal(p.Sources, use.Sources)
 			}) {
-				ports[node] = append(ports[node], audit.Port{PortUse: use, Presence: presence})
+				ports[node] = append(ports[node], report.Port{PortUse: use, Presence: presence})
 			}
 		}
 	}
@@ -34,10 +34,10 @@ func (f *Fleet) auditPorts(r *audit.Fleet) {
 			add(wiring, node, presenceAt(held[node], turn))
 		}
 	}
-	next := f.Project.Wiring(new(document.Faults)) // loading has reported those
+	next := f.Project.Wiring(new(yamldoc.Faults)) // loading has reported those
 	for _, node := range r.Nodes {
 		if node.InProject {
-			add(next, node.Name, audit.Planned)
+			add(next, node.Name, report.Planned)
 		}
 		r.Ports = append(r.Ports, ports[node.Name]...)
 	}
@@ -64,7 +64,7 @@ func (f *Fleet) wiringAt(turns map[spec.Name]state.Turn) (*render.Fleet, error) 
 	stated.Nodes, then.Spec = map[spec.Name]spec.Node{}, &stated
 	for name := range turns {
 		// The state doesn't say whether a local one had a root, so it is taken for unfiltered.
-		node := spec.Node{Source: &document.Node{Kind: document.Map, At: document.Start(state.Folder)}, Local: true, Root: spec.LocalPath(spec.CacheFolder + "/departed/" + name)}
+		node := spec.Node{Source: &yamldoc.Node{Kind: yamldoc.Map, At: yamldoc.Start(state.Folder)}, Local: true, Root: spec.LocalPath(spec.CacheFolder + "/departed/" + name)}
 		if written := then.State.Nodes[name].Written; written != "" {
 			node.Local, node.Root, node.SSH = false, "", spec.Destination(written)
 		}
@@ -74,5 +74,5 @@ func (f *Fleet) wiringAt(turns map[spec.Name]state.Turn) (*render.Fleet, error) 
 	if err := then.Rewind(turns); err != nil {
 		return nil, err
 	}
-	return then.Wiring(new(document.Faults)), nil // rewinding has reported those
+	return then.Wiring(new(yamldoc.Faults)), nil // rewinding has reported those
 }

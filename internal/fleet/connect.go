@@ -9,12 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/outfit/outfit/internal/agent"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/progress"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/ssh"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/agent"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // anewPatience bounds one try at a new connection, to a node whose logins may now hang.

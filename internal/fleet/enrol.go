@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // checkKeys refuses a machine that isn't the one that was enrolled.

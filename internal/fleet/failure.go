@@ -7,11 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // fail brings every node that the release has touched to rest, and says where that left the fleet.
@@ -55,7 +55,7 @@ func (r *Rollout) warnOfOldSecrets() {
 			}
 		}
 		if len(ids) > 0 {
-			r.fleet.Progress.Warn(fmt.Sprintf("%s: the secret that was to be replaced in %s stays valid until an apply succeeds", n.Name, words.Some(ids)))
+			r.fleet.Progress.Warn(fmt.Sprintf("%s: the secret that was to be replaced in %s stays valid until an apply succeeds", n.Name, text.Some(ids)))
 		}
 	}
 }
@@ -68,7 +68,7 @@ func isUnanswered(err error) bool {
 // reasonToStop returns why nothing is to be reverted, or "".
 func (r *Rollout) reasonToStop() string {
 	for _, n := range r.Nodes {
-		if module := (decl.Resource{ID: n.FailedAt}).Module(); n.rendered.Modules[module].Irreversible {
+		if module := (resource.Resource{ID: n.FailedAt}).Module(); n.rendered.Modules[module].Irreversible {
 			return fmt.Sprintf("the module %s says `revert: false`", module)
 		} else if errors.Is(n.failure, errEngineOnly) {
 			return "the engine may need what was changed"
@@ -96,7 +96,7 @@ func (r *Rollout) wayOn(whyStopped string) string {
 func (r *Rollout) stop(ctx context.Context, nodes []*Node) []*Node {
 	nodes = slices.DeleteFunc(nodes, func(n *Node) bool { return n.Outcome == Applied })
 	_ = eachNode(nodes, func(n *Node) error { // a failure shows in the outcome
-		if _, lockedOut := errors.AsType[unconfirmedError](n.failure); !lockedOut && r.confirm(ctx, n, decl.Stopped) == nil {
+		if _, lockedOut := errors.AsType[unconfirmedError](n.failure); !lockedOut && r.confirm(ctx, n, resource.Stopped) == nil {
 			n.Outcome = Stopped
 		} else {
 			n.Outcome = CutOff
@@ -149,7 +149,7 @@ func (r *Rollout) wavesBegun(n *Node) []int {
 
 func (r *Rollout) revertNode(ctx context.Context, n *Node, later []string) {
 	request := protocol.Revert{Release: r.id, Previous: n.previous.ID, Later: later}
-	ask := func() (*decl.Reversion, error) {
+	ask := func() (*resource.Reversion, error) {
 		if err := r.reach(ctx, n); err != nil {
 			return nil, err
 		}
@@ -184,4 +184,4 @@ func (r *Rollout) revertNode(ctx context.Context, n *Node, later []string) {
 func (n *Node) HasTimer() bool { return n.hello().NoTimer == "" }
 
 // Previous is the release that the node had before.
-func (n *Node) Previous() decl.Release { return n.previous }
+func (n *Node) Previous() resource.Release { return n.previous }

@@ -8,13 +8,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/progress"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 // parallelNodes stays under the ten unauthenticated connections that an sshd, such as a
@@ -25,7 +25,7 @@ const parallelNodes = 8
 type Fleet struct {
 	Project  *project.Project
 	Gate     *gate.Gate
-	Vault    *vault.Vault
+	Vault    *secret.Vault
 	Agents   *ssh.Agents
 	Progress progress.Reporter
 
@@ -34,7 +34,7 @@ type Fleet struct {
 }
 
 // New returns the fleet of a project that the gate and the vault are for.
-func New(g *gate.Gate, v *vault.Vault, agents *ssh.Agents) *Fleet {
+func New(g *gate.Gate, v *secret.Vault, agents *ssh.Agents) *Fleet {
 	return &Fleet{Project: v.Project, Gate: g, Vault: v, Agents: agents, Progress: v.Progress, dialing: make(parallel.Slots, parallelNodes)}
 }
 

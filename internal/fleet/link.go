@@ -7,10 +7,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/ssh"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 const (
@@ -87,8 +87,8 @@ func (e unconfirmedError) Unwrap() error { return e.error }
 
 // confirm shows that the node can still be reached, and then has it stop its timer. A node that is held
 // between two waves keeps that running. The old connection stays open until the new one is.
-func (r *Rollout) confirm(ctx context.Context, n *Node, stage decl.Stage) error {
-	waiting := stage == decl.Paused && n.held
+func (r *Rollout) confirm(ctx context.Context, n *Node, stage resource.Stage) error {
+	waiting := stage == resource.Paused && n.held
 	if !r.fleet.Project.Spec.Nodes[n.Name].Local {
 		fresh, err := r.reachAnew(ctx, n)
 		if err != nil {
@@ -102,7 +102,7 @@ func (r *Rollout) confirm(ctx context.Context, n *Node, stage decl.Stage) error 
 	} else if err := r.reach(ctx, n); err != nil || waiting {
 		return err
 	}
-	err := n.client.Confirm(ctx, decl.Release{ID: r.id, Stage: stage})
+	err := n.client.Confirm(ctx, resource.Release{ID: r.id, Stage: stage})
 	if n.begun = false; err == nil {
 		n.locked = true
 		n.rest()

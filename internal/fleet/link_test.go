@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // withoutTPM returns a connection to an agent that grants every request but a quote.

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 const (
@@ -55,7 +55,7 @@ func (f *Fleet) lookUp(ctx context.Context, name spec.Name, last state.Location)
 			found.Host, found.Address = host, netip.Addr{}
 		}
 	}
-	if literal := decl.ParseIP(found.Host); literal.IsValid() {
+	if literal := resource.ParseIP(found.Host); literal.IsValid() {
 		found.Address = literal
 		return found
 	}
@@ -63,7 +63,7 @@ func (f *Fleet) lookUp(ctx context.Context, name spec.Name, last state.Location)
 	defer cancel()
 	answers, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", found.Host) // behind a jump host there are none, and the node is asked
 	for i, answer := range answers {
-		answers[i] = decl.ParseIP(answer.String())
+		answers[i] = resource.ParseIP(answer.String())
 	}
 	if len(answers) > 0 && !slices.Contains(answers, found.Address) {
 		found.Address = slices.MinFunc(answers, netip.Addr.Compare)
@@ -83,8 +83,8 @@ func (r *Rollout) learn(n *Node, machine plan.Machine) (matters bool) {
 		}
 		facts.Busy = machine.Busy
 	})
-	return matters || slices.ContainsFunc(n.rendered.Resources, func(resource decl.Resource) bool {
-		c, isContainer := resource.Body.(*decl.Container)
-		return isContainer && slices.ContainsFunc(c.Ports, func(port decl.Port) bool { return slices.Contains(machine.Busy, port.Outside()) })
+	return matters || slices.ContainsFunc(n.rendered.Resources, func(item resource.Resource) bool {
+		c, isContainer := item.Body.(*resource.Container)
+		return isContainer && slices.ContainsFunc(c.Ports, func(port resource.Port) bool { return slices.Contains(machine.Busy, port.Outside()) })
 	})
 }

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/ssh"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/protocol"
 )
 
 // Logs hands over the lines of a module's containers and services on a node, with its secrets taken out.

@@ -5,10 +5,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Node is one node's part in a rollout.
@@ -22,8 +22,8 @@ type Node struct {
 	Done    int     `json:"done,omitempty"`
 	Error   string  `json:"error,omitempty"`
 	// FailedAt is the id of the step that didn't finish, and Reverted what the node took back.
-	FailedAt string          `json:"failed_at,omitempty"`
-	Reverted *decl.Reversion `json:"reverted,omitempty"`
+	FailedAt string              `json:"failed_at,omitempty"`
+	Reverted *resource.Reversion `json:"reverted,omitempty"`
 
 	link
 	rendered render.Rendered
@@ -32,7 +32,7 @@ type Node struct {
 	enrolling bool
 	attested  Attested
 	// previous is the release that the plan found.
-	previous decl.Release
+	previous resource.Release
 	// lagging means that the state has a later one for it, as when it was restored from a backup.
 	lagging bool
 	// due are the steps that the node is given now: those before the last wave, or that wave's. Of
@@ -50,7 +50,7 @@ func (n *Node) takesPart() bool { return len(n.Steps) > 0 || n.needsConfirming()
 
 // needsConfirming is true of a node that must get a release even if it has no step, to end the one that it has.
 func (n *Node) needsConfirming() bool {
-	return n.previous.Unsettled() || n.previous.Stage == decl.Stopped || n.lagging
+	return n.previous.Unsettled() || n.previous.Stage == resource.Stopped || n.lagging
 }
 
 func (n *Node) mainSteps() []plan.Step {
@@ -79,5 +79,5 @@ const (
 
 // holds reports whether the node has been applied with the digest before.
 func (n *Node) holds(id digest.Digest) bool {
-	return slices.ContainsFunc(n.hello().Held, func(held decl.Image) bool { return held.Digest == id })
+	return slices.ContainsFunc(n.hello().Held, func(held resource.Image) bool { return held.Digest == id })
 }

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Plan inspects every node and works out its steps. It changes no resource and no state.
@@ -117,7 +117,7 @@ func releaseRemark(hello protocol.Hello) string {
 		return fmt.Sprintf("release %d is unfinished; unless an apply is still at work on it, the next one takes it over", has.Number)
 	case hello.Reverted != nil && hello.Reverted.ByTimer && hello.Reverted.Whole():
 		return fmt.Sprintf("it reverted release %d by itself, because that was never confirmed", hello.Reverted.Release.Number)
-	case has.Stage == decl.Stopped:
+	case has.Stage == resource.Stopped:
 		return fmt.Sprintf("release %d failed, and wasn't wholly reverted", has.Number)
 	default:
 		return ""
@@ -156,9 +156,9 @@ func (r *Rollout) checkPlatforms(n *Node) error {
 		return r.requireHeld(n)
 	}
 	var errs []error
-	for _, used := range decl.Images(n.rendered.Resources) {
+	for _, used := range resource.Images(n.rendered.Resources) {
 		if !n.holds(used.Digest) {
-			errs = append(errs, r.fleet.Gate.Supports(used, image.Linux(n.client.Architecture)))
+			errs = append(errs, r.fleet.Gate.Supports(used, oci.Linux(n.client.Architecture)))
 		}
 	}
 	return errors.Join(errs...)

@@ -7,17 +7,17 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/ssh"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // PlanPruning asks every node what it holds, and finds the images that nothing needs. One
 // node that can't tell stops it.
 func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
 	var mu sync.Mutex
-	var held []decl.Image
+	var held []resource.Image
 	if err := eachNode(f.allNodes(), func(n *Node) error {
 		images, err := f.heldBy(ctx, n)
 		mu.Lock()
@@ -33,7 +33,7 @@ func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
 	return f.Gate.PlanPruning(ctx, sortedImages(held))
 }
 
-func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]decl.Image, error) {
+func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]resource.Image, error) {
 	client, err := f.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
 	if errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[n.Name].Confirmed().Release == "" {
 		return nil, nil

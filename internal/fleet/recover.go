@@ -10,11 +10,11 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Recovery is what rebuilding the state from the nodes came to.
@@ -27,8 +27,8 @@ type Recovery struct {
 
 // Recovered is one node's part of a Recovery.
 type Recovered struct {
-	Name    spec.Name    `json:"name"`
-	Release decl.Release `json:"release,omitzero"`
+	Name    spec.Name        `json:"name"`
+	Release resource.Release `json:"release,omitzero"`
 	// Restored means that its own copy replaced its file.
 	Restored bool `json:"restored"`
 	// Forgotten means that it stays so, and Later is the number of a release that it had and has lost.

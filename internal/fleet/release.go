@@ -7,12 +7,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/ledger"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // checkRelease refuses a checkout that doesn't know what the node has, since it would mint live secrets anew.
@@ -42,7 +42,7 @@ func (r *Rollout) openRelease(next state.State) *state.Release {
 	for _, n := range taking {
 		before := next.Setups[next.Nodes[n.Name].Latest().Setup]
 		for _, step := range n.Steps {
-			if module := step.Module(); module != decl.OwnModule {
+			if module := step.Module(); module != resource.OwnModule {
 				modules[moduleChange(module, before.Instances[spec.Name(module)].Version, n.rendered.Modules[module].Version)] = true
 			}
 		}
@@ -137,9 +137,9 @@ func (r *Rollout) restoreAssignments(next state.State) {
 	}
 }
 
-func encodeCopy(part state.State) (ledger.Copy, error) {
+func encodeCopy(part state.State) (journal.Copy, error) {
 	files, err := part.Encode()
-	kept := ledger.Copy{Fingerprint: part.Fingerprint(), Files: map[string]json.RawMessage{}}
+	kept := journal.Copy{Fingerprint: part.Fingerprint(), Files: map[string]json.RawMessage{}}
 	for file, content := range files {
 		kept.Files[file] = content
 	}

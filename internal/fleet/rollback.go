@@ -9,12 +9,12 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // reviewPatience keeps a store that is down from holding a rollback up.
@@ -51,7 +51,7 @@ func (f *Fleet) Rewind(ctx context.Context, release string, names []string) (*Ro
 	if returning == 0 {
 		return nil, fault.Invalid.Errorf("release %d had none of these nodes", to.Number)
 	} else if len(later) > 0 {
-		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", to.Number, words.Some(later)))
+		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", to.Number, text.Some(later)))
 	}
 	if err := f.Project.Rewind(turns); err != nil {
 		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, to.Number)
@@ -98,7 +98,7 @@ func chooseRelease(s state.State, wanted string, nodes []spec.Name) (state.Relea
 // requireHeld is what a rollback has for a gate: a node gets back only what it was admitted before.
 func (r *Rollout) requireHeld(n *Node) error {
 	var errs []error
-	for _, used := range decl.Images(n.rendered.Resources) {
+	for _, used := range resource.Images(n.rendered.Resources) {
 		if !n.holds(used.Digest) {
 			errs = append(errs, fault.WithHint(fmt.Errorf("it no longer has the image %s of release %d", used.Short(), r.Restores),
 				"put the project back as it was then, and apply that"))
@@ -109,9 +109,9 @@ func (r *Rollout) requireHeld(n *Node) error {
 
 // warnOfRollback is loud about what a rollback brings back, and stops nothing.
 func (r *Rollout) warnOfRollback(ctx context.Context) {
-	returning, migrated := map[decl.Image]bool{}, map[string]bool{}
+	returning, migrated := map[resource.Image]bool{}, map[string]bool{}
 	for _, n := range r.Nodes {
-		for _, used := range decl.Images(plan.Changing(n.rendered.Resources, n.Steps)) {
+		for _, used := range resource.Images(plan.Changing(n.rendered.Resources, n.Steps)) {
 			returning[used] = true
 		}
 		for _, step := range n.Steps {

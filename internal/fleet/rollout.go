@@ -11,12 +11,12 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 // Rollout is one pass over some nodes: Judge, Plan and then, if wanted, Apply.
@@ -25,9 +25,9 @@ type Rollout struct {
 	Nodes    []*Node         `json:"nodes"`
 	Bindings []render.Change `json:"bindings"`
 	// Minted names the new secrets, and Issued the new certificates.
-	Minted []string           `json:"minted"`
-	Issued []string           `json:"issued"`
-	Admins vault.AdminChanges `json:"admins"`
+	Minted []string            `json:"minted"`
+	Issued []string            `json:"issued"`
+	Admins secret.AdminChanges `json:"admins"`
 	// Behind are the other nodes that this leaves needing an apply.
 	Behind []spec.Name `json:"behind"`
 	// Release is set by an Apply that made one. Restores is the number of the one that a rollback returns to.
@@ -46,7 +46,7 @@ type Rollout struct {
 	wiring     *render.Fleet
 	// next is the state that an apply saves, once work has been done to it.
 	next state.State
-	work *vault.Work
+	work *secret.Work
 }
 
 // Purpose is how far a rollout is meant to go.
@@ -134,7 +134,7 @@ func newReleaseID() string {
 func (r *Rollout) users() map[string][]*Node {
 	users := map[string][]*Node{}
 	for _, n := range r.Nodes {
-		for _, used := range decl.Images(n.rendered.Resources) {
+		for _, used := range resource.Images(n.rendered.Resources) {
 			users[used.Name] = append(users[used.Name], n)
 		}
 	}
@@ -142,9 +142,9 @@ func (r *Rollout) users() map[string][]*Node {
 }
 
 // Declaration returns the first node's declaration, if all its images are admitted.
-func (r *Rollout) Declaration() (decl.Declaration, error) {
+func (r *Rollout) Declaration() (resource.Declaration, error) {
 	if err := gate.Refusal(r.Images); err != nil {
-		return decl.Declaration{}, err
+		return resource.Declaration{}, err
 	}
 	r.warnOfWiring()
 	if err := r.requireAddresses(); err != nil {

@@ -9,11 +9,11 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
 )
 
 // cargo is the blobs that one node's steps need.
@@ -61,8 +61,8 @@ func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
 	steps := n.due[n.ran:]
 	changing := plan.Changing(n.rendered.Resources, steps)
 	manifests := map[digest.Digest]v1.Descriptor{}
-	for _, used := range decl.Images(changing) {
-		admitted, err := r.fleet.Gate.Admitted(used, image.Linux(n.client.Architecture), n.holds(used.Digest))
+	for _, used := range resource.Images(changing) {
+		admitted, err := r.fleet.Gate.Admitted(used, oci.Linux(n.client.Architecture), n.holds(used.Digest))
 		if err != nil && n.holds(used.Digest) {
 			continue // the node has its own copy
 		} else if err != nil {
@@ -73,7 +73,7 @@ func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
 			c.offer(blob, func() (io.ReadCloser, error) { return admitted.Open(ctx, blob) })
 		}
 	}
-	for _, id := range decl.Blobs(changing) {
+	for _, id := range resource.Blobs(changing) {
 		// One that only the node still has is checked there.
 		if content, atHand := n.rendered.Blobs[id]; atHand {
 			c.offer(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
@@ -86,7 +86,7 @@ func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
 		return err
 	}
 	c.missing, err = n.client.Begin(ctx, protocol.Begin{
-		Release: decl.Release{ID: r.id, Number: r.Release.Number}, Declaration: n.rendered.Declaration, Steps: steps, Copy: kept,
+		Release: resource.Release{ID: r.id, Number: r.Release.Number}, Declaration: n.rendered.Declaration, Steps: steps, Copy: kept,
 		Manifests: manifests, Blobs: c.offered,
 	})
 	return err
@@ -102,7 +102,7 @@ func (r *Rollout) send(ctx context.Context, n *Node, c *cargo) error {
 			return fmt.Errorf("the agent asked for %s, which it was not offered", blob.Digest)
 		}
 	}
-	transfer := r.fleet.Progress.Transfer(fmt.Sprintf("%s: sending %d of %s", n.Name, len(c.missing), words.Count(len(c.offered), "blob")), total)
+	transfer := r.fleet.Progress.Transfer(fmt.Sprintf("%s: sending %d of %s", n.Name, len(c.missing), text.Count(len(c.offered), "blob")), total)
 	defer transfer.Done()
 	for _, blob := range c.missing {
 		content, err := c.open[blob.Digest]()

@@ -9,15 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfit/outfit/internal/authority"
-	"github.com/outfit/outfit/internal/decl"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/ssh"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret/ca"
 )
 
 // State sums up a node or resource.
@@ -58,11 +58,11 @@ type NodeStatus struct {
 	State     State            `json:"state"`
 	AppliedAt time.Time        `json:"applied_at,omitzero"`
 	Resources []ResourceStatus `json:"resources"`
-	Images    []decl.Image     `json:"images"`
+	Images    []resource.Image `json:"images"`
 	Error     string           `json:"error,omitempty"`
-	Release   decl.Release     `json:"release,omitzero"`
+	Release   resource.Release `json:"release,omitzero"`
 	// Reverted is the last release that it took back, until another is applied.
-	Reverted *decl.Reversion `json:"reverted,omitempty"`
+	Reverted *resource.Reversion `json:"reverted,omitempty"`
 	// Certificates are those of its resources, and Unmanaged the running containers that Outfit didn't make.
 	Certificates []Certificate        `json:"certificates,omitempty"`
 	Unmanaged    []protocol.Unmanaged `json:"unmanaged,omitempty"`
@@ -93,7 +93,7 @@ func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
 		return Status{}, err
 	}
 	status := Status{Nodes: parallel.Map(targets, parallelNodes, func(name spec.Name) NodeStatus { return f.nodeStatus(ctx, name) })}
-	var held []decl.Image
+	var held []resource.Image
 	var errs []error
 	for _, node := range status.Nodes {
 		held = append(held, node.Images...)
@@ -108,7 +108,7 @@ func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
 }
 
 func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
-	status := NodeStatus{Name: name, State: NotApplied, Resources: []ResourceStatus{}, Images: []decl.Image{}}
+	status := NodeStatus{Name: name, State: NotApplied, Resources: []ResourceStatus{}, Images: []resource.Image{}}
 	if len(f.Project.Placement.Nodes[name]) == 0 {
 		status.State = OK // there is nothing to apply
 	}
@@ -126,7 +126,7 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 	if status.AppliedAt = report.AppliedAt; !report.AppliedAt.IsZero() {
 		status.State = OK
 	}
-	var resources []decl.Resource
+	var resources []resource.Resource
 	for _, applied := range report.Applied {
 		resource := resourceStatus(applied, report)
 		if resource.State == Unknown && status.Error == "" {
@@ -135,7 +135,7 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 		status.State, status.Resources = worse(status.State, resource.State), append(status.Resources, resource)
 		resources = append(resources, applied.Resource)
 	}
-	status.Images, status.Unmanaged, status.Notes = append(status.Images, decl.Images(resources)...), report.Unmanaged, report.Notes
+	status.Images, status.Unmanaged, status.Notes = append(status.Images, resource.Images(resources)...), report.Unmanaged, report.Notes
 	status.noteRelease(hello, f.checkRelease(name, hello))
 	status.compareWith(f.Project.State)
 	status.noteCertificates(resources, f.Vault.Now())
@@ -143,7 +143,7 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 }
 
 func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
-	if s.Release, s.Reverted = hello.Release, hello.Reverted; s.Release.Unsettled() || s.Release.Stage == decl.Stopped {
+	if s.Release, s.Reverted = hello.Release, hello.Reverted; s.Release.Unsettled() || s.Release.Stage == resource.Stopped {
 		s.State = worse(s.State, Unfinished)
 	}
 	if remark := releaseRemark(hello); remark != "" {
@@ -157,19 +157,19 @@ func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
 func (s *NodeStatus) compareWith(known state.State) {
 	if later := known.Nodes[s.Name].Later(s.Release.ID); later.Release != "" {
 		s.State, s.Notes = worse(s.State, Behind), append(s.Notes, fmt.Sprintf("it once had release %d, as if it has been restored from a backup; apply it", later.Number))
-	} else if known.Releases[s.Release.ID].Outcome == state.Stopped && s.Release.Stage == decl.Applied {
+	} else if known.Releases[s.Release.ID].Outcome == state.Stopped && s.Release.Stage == resource.Applied {
 		s.Notes = append(s.Notes, fmt.Sprintf("it has release %d, which stopped before every node had it", s.Release.Number))
 	}
 }
 
 // noteCertificates reads those that the node really has, which after a revert aren't the state's.
-func (s *NodeStatus) noteCertificates(resources []decl.Resource, now time.Time) {
+func (s *NodeStatus) noteCertificates(resources []resource.Resource, now time.Time) {
 	for _, r := range resources {
-		file, isFile := r.Body.(*decl.File)
+		file, isFile := r.Body.(*resource.File)
 		if _, own, _ := strings.Cut(r.ID, "."); !isFile || own != "certificate" && own != "authority" {
 			continue
 		}
-		term, valid := authority.Span(file.Content)
+		term, valid := ca.Span(file.Content)
 		if !valid {
 			continue
 		}

@@ -7,14 +7,14 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/audit"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/document"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Sighting is an image, today's verdict on it, and where it is.
@@ -22,20 +22,20 @@ type Sighting struct {
 	gate.Result
 	// Declared means that it is the digest that the project has under its name.
 	Declared bool
-	Places   []audit.Place
+	Places   []report.Place
 }
 
 // Sight judges the images of the kept releases and of the project, as far as they are wanted. It goes
 // by the state, and contacts no node. A composed image is asked about before it has a digest.
-func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sighting, error) {
+func (f *Fleet) Sight(ctx context.Context, wanted func(resource.Image) bool) ([]Sighting, error) {
 	places := f.placesInState()
-	maps.DeleteFunc(places, func(i decl.Image, _ []audit.Place) bool { return !wanted(i) })
-	pins, err := f.Gate.Pin(ctx, lock.Update{})
+	maps.DeleteFunc(places, func(i resource.Image, _ []report.Place) bool { return !wanted(i) })
+	pins, err := f.Gate.Pin(ctx, lockfile.Update{})
 	if err != nil {
 		return nil, err
 	}
 	declared, err := f.Gate.Judge(ctx, pins, slices.DeleteFunc(f.Project.Images(), func(i project.Image) bool {
-		return !wanted(decl.Image{Name: i.Name, Digest: pins.Lock.Images[i.Origin].Digest})
+		return !wanted(resource.Image{Name: i.Name, Digest: pins.Lock.Images[i.Origin].Digest})
 	}))
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sigh
 	var sightings []Sighting
 	users := f.plannedUsers()
 	for _, result := range declared {
-		key := decl.Image{Name: result.Name, Digest: result.Digest}
+		key := resource.Image{Name: result.Name, Digest: result.Digest}
 		sightings = append(sightings, Sighting{result, true, withPlanned(places[key], users[result.Name])})
 		delete(places, key)
 	}
@@ -57,18 +57,18 @@ func (f *Fleet) Sight(ctx context.Context, wanted func(decl.Image) bool) ([]Sigh
 }
 
 // placesInState has each module once for an image, by its latest release with it.
-func (f *Fleet) placesInState() map[decl.Image][]audit.Place {
-	s, places := f.Project.State, map[decl.Image][]audit.Place{}
+func (f *Fleet) placesInState() map[resource.Image][]report.Place {
+	s, places := f.Project.State, map[resource.Image][]report.Place{}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
 		seen := map[[2]string]int{}
 		for _, turn := range slices.Backward(s.Nodes[node].History) {
 			presence, instances := presenceAt(s.Nodes[node], turn), s.Setups[turn.Setup].Instances
 			for _, module := range slices.Sorted(maps.Keys(instances)) {
 				for _, used := range instances[module].Images {
-					place, key := audit.Place{Instance: spec.Instance{Node: node, Module: module}, Presence: presence, Release: turn.Number}, [2]string{string(module), used.String()}
+					place, key := report.Place{Instance: spec.Instance{Node: node, Module: module}, Presence: presence, Release: turn.Number}, [2]string{string(module), used.String()}
 					if at, listed := seen[key]; !listed {
 						seen[key], places[used] = len(places[used]), append(places[used], place)
-					} else if presence == audit.Running {
+					} else if presence == report.Running {
 						places[used][at] = place
 					}
 				}
@@ -78,20 +78,20 @@ func (f *Fleet) placesInState() map[decl.Image][]audit.Place {
 	return places
 }
 
-func presenceAt(node state.Node, turn state.Turn) audit.Presence {
+func presenceAt(node state.Node, turn state.Turn) report.Presence {
 	switch {
 	case turn == node.Confirmed() && !turn.Partial:
-		return audit.Running
+		return report.Running
 	case slices.Contains(node.Possible(), turn):
-		return audit.Unconfirmed
+		return report.Unconfirmed
 	default:
-		return audit.Kept
+		return report.Kept
 	}
 }
 
 // plannedUsers returns the modules that would use each image, by its name.
 func (f *Fleet) plannedUsers() map[string][]spec.Instance {
-	quiet, users := new(document.Faults), map[string][]spec.Instance{} // loading has reported those
+	quiet, users := new(yamldoc.Faults), map[string][]spec.Instance{} // loading has reported those
 	wiring := f.Project.Wiring(quiet)
 	for _, node := range slices.Sorted(maps.Keys(f.Project.Spec.Nodes)) {
 		for _, r := range wiring.Node(node, quiet).Resources {
@@ -103,14 +103,14 @@ func (f *Fleet) plannedUsers() map[string][]spec.Instance {
 	return users
 }
 
-func withPlanned(places []audit.Place, users []spec.Instance) []audit.Place {
+func withPlanned(places []report.Place, users []spec.Instance) []report.Place {
 	running := map[spec.Instance]bool{}
 	for _, place := range places {
-		running[place.Instance] = place.Presence == audit.Running
+		running[place.Instance] = place.Presence == report.Running
 	}
 	for _, user := range slices.Compact(users) {
 		if !running[user] {
-			places = append(places, audit.Place{Instance: user, Presence: audit.Planned})
+			places = append(places, report.Place{Instance: user, Presence: report.Planned})
 		}
 	}
 	return places
@@ -127,6 +127,6 @@ func (f *Fleet) ImageNames() (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
-func sortedImages(images []decl.Image) []decl.Image {
-	return slices.Compact(slices.SortedFunc(slices.Values(images), func(a, b decl.Image) int { return strings.Compare(a.String(), b.String()) }))
+func sortedImages(images []resource.Image) []resource.Image {
+	return slices.Compact(slices.SortedFunc(slices.Values(images), func(a, b resource.Image) int { return strings.Compare(a.String(), b.String()) }))
 }

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/protocol"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/wire"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 var errEngineOnly = errors.New("the engine's service runs again, but the containers have not been looked at")
@@ -51,7 +51,7 @@ func (r *Rollout) retiring() map[spec.Name]bool {
 	retiring, placement := map[spec.Name]bool{}, r.fleet.Project.Placement
 	for _, change := range r.Bindings {
 		if from := change.Provider; change.Action == render.Withdraw && from.Node != change.Consumer.Node && !r.inputs.Project.Nodes[from.Node].Hub {
-			retiring[from.Node] = retiring[from.Node] || !slices.ContainsFunc(placement.Nodes[from.Node], func(placed *wire.Placed) bool { return placed.Instance == from })
+			retiring[from.Node] = retiring[from.Node] || !slices.ContainsFunc(placement.Nodes[from.Node], func(placed *wiring.Placed) bool { return placed.Instance == from })
 		}
 	}
 	for _, modules := range placement.Nodes {
@@ -117,9 +117,9 @@ func (r *Rollout) visit(ctx context.Context, n *Node, until int) error {
 		}
 		return err
 	}
-	stage := decl.Applied
+	stage := resource.Applied
 	if until < len(n.due) {
-		stage = decl.Paused
+		stage = resource.Paused
 	} else if n.partial {
 		return errEngineOnly
 	}

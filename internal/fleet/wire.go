@@ -6,14 +6,14 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/plan"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 func (r *Rollout) targets() (names []spec.Name) {
@@ -25,7 +25,7 @@ func (r *Rollout) targets() (names []spec.Name) {
 
 // render returns the targets' declarations for a state, in their order.
 func (r *Rollout) render(s state.State) (*render.Fleet, []render.Rendered, error) {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	in := r.inputs
 	in.State = s
 	wiring := render.New(in, &faults)
@@ -64,7 +64,7 @@ func (r *Rollout) warnOfWiring() {
 
 func (r *Rollout) requireAddresses() error {
 	if unknown := r.wiring.Unlocated(); len(unknown) > 0 {
-		return fault.WithHint(fault.Invalid.Errorf("other nodes must reach %s, and no IP address can be found for that", words.Some(unknown)),
+		return fault.WithHint(fault.Invalid.Errorf("other nodes must reach %s, and no IP address can be found for that", text.Some(unknown)),
 			"give the node an address")
 	}
 	return nil
@@ -98,7 +98,7 @@ func (r *Rollout) findBehind() {
 	if len(targets) == len(r.inputs.Facts) {
 		return
 	}
-	in, quiet := r.inputs, new(document.Faults) // loading has reported those
+	in, quiet := r.inputs, new(yamldoc.Faults) // loading has reported those
 	in.State, _ = r.next.Stopped(r.stopping())
 	wiring := render.New(in, quiet)
 	for _, name := range slices.Sorted(maps.Keys(in.Facts)) {
@@ -107,7 +107,7 @@ func (r *Rollout) findBehind() {
 		}
 	}
 	if len(r.Behind) > 0 {
-		r.fleet.Progress.Warn(fmt.Sprintf("this leaves other nodes behind the project; apply %s too", words.Some(r.Behind)))
+		r.fleet.Progress.Warn(fmt.Sprintf("this leaves other nodes behind the project; apply %s too", text.Some(r.Behind)))
 	}
 }
 
@@ -125,16 +125,16 @@ func (r *Rollout) checkSteps(n *Node) error {
 // adopt replaces the declaration that was planned with one in which nothing stands in. Each
 // resource that differs must have a step, since only what is new had a stand-in.
 func (n *Node) adopt(final render.Rendered) error {
-	planned, stepped := map[decl.Key]decl.Body{}, map[decl.Key]bool{}
+	planned, stepped := map[resource.Key]resource.Body{}, map[resource.Key]bool{}
 	for _, resource := range n.rendered.Resources {
 		planned[resource.Key()] = resource.Body
 	}
 	for _, resource := range plan.Changing(n.rendered.Resources, n.mainSteps()) {
 		stepped[resource.Key()] = true
 	}
-	for _, resource := range final.Resources {
-		if before := planned[resource.Key()]; before == nil || !n.partial && !stepped[resource.Key()] && decl.Fingerprint(before) != decl.Fingerprint(resource.Body) {
-			return fmt.Errorf("%s depends on what has just been minted, which the plan didn't show; run the command again", resource.ID)
+	for _, item := range final.Resources {
+		if before := planned[item.Key()]; before == nil || !n.partial && !stepped[item.Key()] && resource.Fingerprint(before) != resource.Fingerprint(item.Body) {
+			return fmt.Errorf("%s depends on what has just been minted, which the plan didn't show; run the command again", item.ID)
 		}
 	}
 	if final.Provisional || len(final.Resources) != len(n.rendered.Resources) {

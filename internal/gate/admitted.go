@@ -8,28 +8,28 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/store"
 )
 
 // Supports returns an error if a judged image can't run on a platform.
-func (g *Gate) Supports(i decl.Image, wanted image.Platform) error {
+func (g *Gate) Supports(i resource.Image, wanted oci.Platform) error {
 	_, err := g.runnable(i, wanted)
 	return err
 }
 
-func (g *Gate) runnable(i decl.Image, wanted image.Platform) (image.Runnable, error) {
-	runnables, err := image.Runnables(g.Embedded.Blobs.Read, i.Digest)
-	var chosen image.Runnable
+func (g *Gate) runnable(i resource.Image, wanted oci.Platform) (oci.Runnable, error) {
+	runnables, err := oci.Runnables(g.Embedded.Blobs.Read, i.Digest)
+	var chosen oci.Runnable
 	if err == nil {
-		chosen, err = image.Choose(runnables, wanted)
+		chosen, err = oci.Choose(runnables, wanted)
 	}
 	if err != nil {
 		return chosen, fmt.Errorf("image %s: %w", i.Name, err)
 	}
-	if slices.ContainsFunc(chosen.Manifest.Layers, image.IsForeign) {
+	if slices.ContainsFunc(chosen.Manifest.Layers, oci.IsForeign) {
 		return chosen, fmt.Errorf("image %s is incomplete offline: its %s platform has foreign layers", i.Name, chosen.Platform)
 	}
 	return chosen, nil
@@ -38,14 +38,14 @@ func (g *Gate) runnable(i decl.Image, wanted image.Platform) (image.Runnable, er
 // Admitted is one platform of an image in the mirror. It is the only way to get an
 // image's blobs out of the gate.
 type Admitted struct {
-	image.Runnable
+	oci.Runnable
 	gate *Gate
 	job  *job
 }
 
 // Admitted returns an image for a node's platform, if this run has accepted and promoted
 // it. A node that already holds the digest may have it again for as long as the mirror does.
-func (g *Gate) Admitted(i decl.Image, wanted image.Platform, held bool) (Admitted, error) {
+func (g *Gate) Admitted(i resource.Image, wanted oci.Platform, held bool) (Admitted, error) {
 	g.mu.Lock()
 	j := g.judged[i]
 	g.mu.Unlock()

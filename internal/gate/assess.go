@@ -8,12 +8,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/outfit/outfit/internal/external"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/osv"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/scan/external"
+	"github.com/outfit/outfit/internal/scan/osv"
 )
 
 // How a run waits for Zot, before it leaves the verdict pending.
@@ -43,7 +43,7 @@ func newProgram(name spec.Scanner, offline bool) scanner {
 func (g *Gate) assess(ctx context.Context, j *job, p platform) (policy.Assessment, error) {
 	settings := g.project.Spec.Gate
 	// Another scanner might follow a foreign layer's URLs.
-	if settings.Scanner == spec.Builtin || slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+	if settings.Scanner == spec.Builtin || slices.ContainsFunc(p.Manifest.Layers, oci.IsForeign) {
 		return g.assessHere(ctx, p)
 	}
 	ask := g.askProgram

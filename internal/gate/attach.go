@@ -9,30 +9,30 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/upstream"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/upstream"
 )
 
 // attachedKey starts the memo's key for an image's attachments.
 const attachedKey = "attached "
 
 // attachedTo lists what is attached to one manifest.
-type attachedTo func(subject digest.Digest) ([]image.Attachment, error)
+type attachedTo func(subject digest.Digest) ([]oci.Attachment, error)
 
-func among(known []image.Attachment) attachedTo {
-	return func(subject digest.Digest) ([]image.Attachment, error) {
-		return slices.DeleteFunc(slices.Clone(known), func(a image.Attachment) bool { return a.Subject != subject }), nil
+func among(known []oci.Attachment) attachedTo {
+	return func(subject digest.Digest) ([]oci.Attachment, error) {
+		return slices.DeleteFunc(slices.Clone(known), func(a oci.Attachment) bool { return a.Subject != subject }), nil
 	}
 }
 
 // withProvenance puts a composed image's in the place of any that other inputs gave the same digest before.
 func (j *job) withProvenance(list attachedTo) attachedTo {
-	return func(subject digest.Digest) ([]image.Attachment, error) {
+	return func(subject digest.Digest) ([]oci.Attachment, error) {
 		found, err := list(subject)
 		if own := j.made.attached; own != nil && own.Subject == subject {
-			found = append(slices.DeleteFunc(slices.Clone(found), compose.IsProvenance), *own)
+			found = append(slices.DeleteFunc(slices.Clone(found), layers.IsProvenance), *own)
 		}
 		return found, err
 	}
@@ -62,7 +62,7 @@ func (g *Gate) attach(ctx context.Context, j *job) error {
 func (j *job) attachedKey() string { return attachedKey + j.name + " " + j.entry.Digest.String() }
 
 func (g *Gate) rememberAttachments(j *job) error {
-	remembered, err := json.Marshal(append([]image.Attachment{}, j.graph.Attachments...))
+	remembered, err := json.Marshal(append([]oci.Attachment{}, j.graph.Attachments...))
 	if err != nil || j.loose || g.forgetful {
 		return err
 	}
@@ -70,7 +70,7 @@ func (g *Gate) rememberAttachments(j *job) error {
 }
 
 // rememberedAttachments returns nil if none are remembered, as opposed to there being none.
-func (g *Gate) rememberedAttachments(key string) (remembered []image.Attachment) {
+func (g *Gate) rememberedAttachments(key string) (remembered []oci.Attachment) {
 	if json.Unmarshal([]byte(g.memo.Get(key)), &remembered) != nil {
 		return nil
 	}
@@ -82,8 +82,8 @@ func (g *Gate) knownAttachments(ctx context.Context, j *job) (known attachedTo, 
 	if isUpstream = j.entry.Area == ""; remembered != nil || isUpstream && j.from == nil {
 		return among(remembered), false
 	}
-	return func(subject digest.Digest) ([]image.Attachment, error) {
-		return fromNearest(ctx, g, j, func(r upstream.Repository) ([]image.Attachment, error) { return r.Attachments(ctx, subject) })
+	return func(subject digest.Digest) ([]oci.Attachment, error) {
+		return fromNearest(ctx, g, j, func(r upstream.Repository) ([]oci.Attachment, error) { return r.Attachments(ctx, subject) })
 	}, isUpstream
 }
 
@@ -102,11 +102,11 @@ func (g *Gate) gatherAgain(ctx context.Context, j *job) error {
 	}
 	if err == nil {
 		known := j.graph.Attachments
-		err = g.gather(ctx, j, func(subject digest.Digest) ([]image.Attachment, error) {
+		err = g.gather(ctx, j, func(subject digest.Digest) ([]oci.Attachment, error) {
 			found, err := source.Attachments(ctx, subject)
 			for _, a := range known {
 				// Cosign rewrites the manifest under its tag for each new signature.
-				if a.Subject == subject && (a.Tag == "" || !slices.ContainsFunc(found, func(b image.Attachment) bool { return a.Tag == b.Tag })) {
+				if a.Subject == subject && (a.Tag == "" || !slices.ContainsFunc(found, func(b oci.Attachment) bool { return a.Tag == b.Tag })) {
 					found = append(found, a)
 				}
 			}
@@ -123,8 +123,8 @@ func (g *Gate) gatherAgain(ctx context.Context, j *job) error {
 // gather follows attachments to their own, as from an SBOM to its signature. It changes
 // the graph only if it gets to the end.
 func (g *Gate) gather(ctx context.Context, j *job, list attachedTo) error {
-	var attachments []image.Attachment
-	var attached []image.Node
+	var attachments []oci.Attachment
+	var attached []oci.Node
 	seen := map[digest.Digest]bool{}
 	for subjects := j.graph.Image; len(subjects) > 0; {
 		found, err := g.attachedToAny(ctx, j, subjects, j.withProvenance(list))
@@ -143,7 +143,7 @@ func (g *Gate) gather(ctx context.Context, j *job, list attachedTo) error {
 				}
 			}
 		}
-		if attached = append(attached, subjects...); len(attached) > image.MaxAttachments {
+		if attached = append(attached, subjects...); len(attached) > oci.MaxAttachments {
 			return errors.New("it has more than the limit of 1,000 signatures and other referrers")
 		}
 	}
@@ -152,16 +152,16 @@ func (g *Gate) gather(ctx context.Context, j *job, list attachedTo) error {
 }
 
 type fetchedAttachment struct {
-	image.Attachment
-	nodes    []image.Node
+	oci.Attachment
+	nodes    []oci.Node
 	runnable bool
 	err      error
 }
 
-func (g *Gate) fetchAttachment(ctx context.Context, j *job, a image.Attachment) fetchedAttachment {
+func (g *Gate) fetchAttachment(ctx context.Context, j *job, a oci.Attachment) fetchedAttachment {
 	f := fetchedAttachment{Attachment: a}
 	if f.nodes, f.err = g.nodes(ctx, j, a.Manifest.Digest); f.err == nil {
-		f.err = checkSizes(image.Graph{Attached: f.nodes})
+		f.err = checkSizes(oci.Graph{Attached: f.nodes})
 	}
 	for i := 0; i < len(f.nodes) && f.err == nil && !f.runnable; i++ {
 		f.runnable, f.err = g.couldRun(ctx, j, f.nodes[i].Manifest)
@@ -169,14 +169,14 @@ func (g *Gate) fetchAttachment(ctx context.Context, j *job, a image.Attachment) 
 	return f
 }
 
-func (g *Gate) attachedToAny(ctx context.Context, j *job, subjects []image.Node, list attachedTo) ([]fetchedAttachment, error) {
+func (g *Gate) attachedToAny(ctx context.Context, j *job, subjects []oci.Node, list attachedTo) ([]fetchedAttachment, error) {
 	var kept []fetchedAttachment
-	for _, f := range slices.Concat(parallel.Map(subjects, parallelBlobs, func(subject image.Node) []fetchedAttachment {
+	for _, f := range slices.Concat(parallel.Map(subjects, parallelBlobs, func(subject oci.Node) []fetchedAttachment {
 		listed, err := list(subject.Descriptor.Digest)
 		if err != nil {
 			return []fetchedAttachment{{err: err}}
 		}
-		return parallel.Map(listed, parallelBlobs, func(a image.Attachment) fetchedAttachment { return g.fetchAttachment(ctx, j, a) })
+		return parallel.Map(listed, parallelBlobs, func(a oci.Attachment) fetchedAttachment { return g.fetchAttachment(ctx, j, a) })
 	})...) {
 		switch reason := f.unfit(); {
 		case reason != "":
@@ -197,7 +197,7 @@ func (g *Gate) attachedToAny(ctx context.Context, j *job, subjects []image.Node,
 // unfit says why an attachment that was listed doesn't travel, or is "".
 func (f fetchedAttachment) unfit() string {
 	switch {
-	case f.Subject != "" && errors.Is(f.err, image.ErrNotFound):
+	case f.Subject != "" && errors.Is(f.err, oci.ErrNotFound):
 		return "it is listed, but has been deleted"
 	case f.err != nil:
 		return ""

@@ -5,8 +5,8 @@ import (
 	"io"
 	"path/filepath"
 
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/project"
 )
 
@@ -20,12 +20,12 @@ const (
 // Exclude waits until no other command is at work in a project's cache, and keeps them out
 // until the result is closed. Pruning does that before it reads anything.
 func Exclude(ctx context.Context, cache string, reporter progress.Reporter) (io.Closer, error) {
-	return lockCache(ctx, cache, durable.TryLock, reporter)
+	return lockCache(ctx, cache, atomicfile.TryLock, reporter)
 }
 
 func lockCache(ctx context.Context, cache string, try func(string) (io.Closer, error), reporter progress.Reporter) (io.Closer, error) {
 	if err := project.MakeCache(cache); err != nil {
 		return nil, err
 	}
-	return durable.Await(ctx, try, filepath.Join(cache, "lock"), func() { reporter.Note("waiting for another Outfit to finish with " + cache) })
+	return atomicfile.Await(ctx, try, filepath.Join(cache, "lock"), func() { reporter.Note("waiting for another Outfit to finish with " + cache) })
 }

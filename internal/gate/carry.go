@@ -15,18 +15,18 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Carried is an image on its way to another site. Its verdict doesn't travel.
 type Carried struct {
-	Name        string             `json:"name"`
-	Digest      digest.Digest      `json:"digest"`
-	Attachments []image.Attachment `json:"attachments,omitempty"`
+	Name        string           `json:"name"`
+	Digest      digest.Digest    `json:"digest"`
+	Attachments []oci.Attachment `json:"attachments,omitempty"`
 	// Recipe is set for a composed image, and Files has the digests of its local inputs.
 	Recipe digest.Digest            `json:"recipe,omitempty"`
 	Files  map[string]digest.Digest `json:"files,omitempty"`
@@ -118,9 +118,9 @@ func (c composer) takeFromBundle(made *composition) (taken bool, edited string) 
 			return false, file
 		}
 	}
-	platforms, _ := image.Runnables(c.Embedded.Blobs.Read, brought) // if it is gone, composing says what is missing
+	platforms, _ := oci.Runnables(c.Embedded.Blobs.Read, brought) // if it is gone, composing says what is missing
 	for _, p := range platforms {
-		for _, in := range c.image.Recipe(c.image.Variant, p.Platform, new(document.Faults)).Inputs() { // composing reports those
+		for _, in := range c.image.Recipe(c.image.Variant, p.Platform, new(yamldoc.Faults)).Inputs() { // composing reports those
 			if !c.isAtHand(in, p.Platform) {
 				made.digest, made.warnings = brought, []string{spec.DownloadURL(in.String()).Public() + " isn't here, so this is the image that a bundle brought"}
 				return true, ""
@@ -130,10 +130,10 @@ func (c composer) takeFromBundle(made *composition) (taken bool, edited string) 
 	return false, ""
 }
 
-func (c composer) isAtHand(in spec.Input, platform image.Platform) bool {
+func (c composer) isAtHand(in spec.Input, platform oci.Platform) bool {
 	id, _ := c.pinOf(in) // without one, nothing is found
 	switch {
-	case in.Image.Transport == image.Project:
+	case in.Image.Transport == oci.Project:
 		return true // the bundle has brought it, if need be
 	case in.URL != "":
 		return c.hasDownload(in, id)
@@ -141,7 +141,7 @@ func (c composer) isAtHand(in spec.Input, platform image.Platform) bool {
 		_, err := os.Stat(project.Resolve(c.image.Folder, cmp.Or(in.File, in.Image.Location)))
 		return !errors.Is(err, fs.ErrNotExist)
 	}
-	offered, err := image.Runnables(c.Embedded.Blobs.Read, id)
-	chosen, lacking := image.ChoosePart(offered, platform)
+	offered, err := oci.Runnables(c.Embedded.Blobs.Read, id)
+	chosen, lacking := oci.ChoosePart(offered, platform)
 	return err == nil && lacking == nil && !slices.ContainsFunc(chosen.Manifest.Layers, func(layer v1.Descriptor) bool { return !c.Embedded.Blobs.Has(layer) })
 }

@@ -10,11 +10,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/upgrade"
-	"github.com/outfit/outfit/internal/web"
+	"github.com/outfit/outfit/internal/base/httpx"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // StartOf returns the first bytes at a URL, which is reached as the project's other downloads are.
@@ -22,7 +22,7 @@ func (g *Gate) StartOf(ctx context.Context, url spec.DownloadURL, most int64) (s
 	if g.Offline {
 		return nil, fmt.Errorf("%s: --offline forbids asking for it", url.Public())
 	}
-	err := g.readURL(ctx, url, func(content web.Content) (err error) {
+	err := g.readURL(ctx, url, func(content httpx.Content) (err error) {
 		start, err = io.ReadAll(io.LimitReader(content, most))
 		return err
 	})
@@ -63,7 +63,7 @@ func (g *Gate) publishedHash(ctx context.Context, url spec.DownloadURL) (digest.
 }
 
 // pinCluster leaves the lock's components as they were if the new ones can't be had.
-func (g *Gate) pinCluster(ctx context.Context, current lock.Lock, update lock.Update, pins *Pins) {
+func (g *Gate) pinCluster(ctx context.Context, current lockfile.Lock, update lockfile.Update, pins *Pins) {
 	official, known := g.project.Spec.Cluster.Official(), current.Components
 	if update.All {
 		known = nil

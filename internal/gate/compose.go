@@ -13,13 +13,13 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // parallelInputs is how many platforms of one image, and inputs of one platform, go at once.
@@ -33,8 +33,8 @@ type composition struct {
 	// files has the digest of each local input.
 	files map[string]digest.Digest
 	// attached is its provenance. It is nil for an image that a bundle brought, which has its own.
-	attached   *image.Attachment
-	provenance compose.Provenance
+	attached   *oci.Attachment
+	provenance layers.Provenance
 	// unsigned says which of the project's images in it lacks a required signature.
 	unsigned string
 	warnings []string
@@ -98,22 +98,22 @@ func (c composer) compose(ctx context.Context, made *composition) error {
 	for key, value := range c.image.Variant.Values {
 		matrix[string(key)] = value
 	}
-	made.provenance, made.files = compose.NewProvenance(matrix, c.created), map[string]digest.Digest{}
+	made.provenance, made.files = layers.NewProvenance(matrix, c.created), map[string]digest.Digest{}
 	var manifests []v1.Descriptor
-	stacks, errs := parallel.Try(platforms, parallelInputs, func(platform image.Platform) (stack, error) { return c.stack(ctx, platform) })
+	stacks, errs := parallel.Try(platforms, parallelInputs, func(platform oci.Platform) (stack, error) { return c.stack(ctx, platform) })
 	if err := cmp.Or(errs...); err != nil {
 		return err
 	}
 	for _, s := range stacks {
-		manifests, made.provenance.Layers[image.PlatformOf(*s.manifest.Platform).String()] = append(manifests, s.manifest), s.sources
+		manifests, made.provenance.Layers[oci.PlatformOf(*s.manifest.Platform).String()] = append(manifests, s.manifest), s.sources
 		made.warnings = slices.Compact(slices.Sorted(slices.Values(append(made.warnings, s.warnings...))))
 		for _, source := range s.sources {
-			if source.Kind == compose.FromLocal {
+			if source.Kind == layers.FromLocal {
 				made.files[source.From] = source.Digest
 			}
 		}
 	}
-	root, err := compose.Join(c.Embedded.Blobs.Create, manifests)
+	root, err := layers.Join(c.Embedded.Blobs.Create, manifests)
 	if err != nil {
 		return err
 	}
@@ -123,15 +123,15 @@ func (c composer) compose(ctx context.Context, made *composition) error {
 }
 
 // platformsOf returns those that an image lists, or else its base's. It composes nothing.
-func (g *Gate) platformsOf(i project.Image, open func(project.Image, spec.Input) *part) ([]image.Platform, error) {
+func (g *Gate) platformsOf(i project.Image, open func(project.Image, spec.Input) *part) ([]oci.Platform, error) {
 	if len(i.Platforms) > 0 {
 		return i.Platforms, nil
 	}
-	here := image.Linux(runtime.GOARCH)
-	base, hasBase := i.Recipe(i.Variant, here, new(document.Faults)).BaseInput() // Load has reported those
+	here := oci.Linux(runtime.GOARCH)
+	base, hasBase := i.Recipe(i.Variant, here, new(yamldoc.Faults)).BaseInput() // Load has reported those
 	if !hasBase {
-		return []image.Platform{here}, nil
-	} else if base.Image.Transport == image.Project {
+		return []oci.Platform{here}, nil
+	} else if base.Image.Transport == oci.Project {
 		if own, err := g.project.ImageAt(base.Image, base.At); err != nil {
 			return nil, err
 		} else if own.From == nil {
@@ -142,7 +142,7 @@ func (g *Gate) platformsOf(i project.Image, open func(project.Image, spec.Input)
 	if opened.err != nil {
 		return nil, at(base, opened.err)
 	}
-	var platforms []image.Platform
+	var platforms []oci.Platform
 	for _, p := range opened.platforms {
 		if p.Platform.OS == here.OS && !slices.ContainsFunc(platforms, p.Platform.Is) {
 			platforms = append(platforms, p.Platform)
@@ -163,7 +163,7 @@ func at(in spec.Input, err error) error {
 	if fault.KindOf(err) != fault.Invalid {
 		return fmt.Errorf("%s: %s: %w", in.At, subject, err)
 	}
-	var faults document.Faults
+	var faults yamldoc.Faults
 	faults.Addf(in.At, "%s: %v", subject, err)
 	return faults.Err()
 }

@@ -14,15 +14,15 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/layer"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
 )
 
 // layerKey starts the memo's key for a layer that has been made.
@@ -30,16 +30,16 @@ const layerKey = "layer "
 
 // delivery is what a copy entry reads.
 type delivery struct {
-	parcel compose.Parcel
-	source compose.Source
+	parcel layers.Parcel
+	source layers.Source
 	// donor is nil for local files and for a download that is no archive.
 	donor *donor
 	// earlier are the sources of the donor's layers, if that was composed.
-	earlier []compose.Source
+	earlier []layers.Source
 	err     error
 }
 
-func (c composer) collect(ctx context.Context, entry spec.Copy, platform image.Platform) (d delivery) {
+func (c composer) collect(ctx context.Context, entry spec.Copy, platform oci.Platform) (d delivery) {
 	switch in := entry.Input(); {
 	case in.File != "":
 		d = c.collectLocal(in)
@@ -49,13 +49,13 @@ func (c composer) collect(ctx context.Context, entry spec.Copy, platform image.P
 		from := c.part(ctx, in)
 		files, err := c.filesOf(ctx, from, platform, false)
 		if d.err = err; err == nil {
-			d.source = compose.Source{Kind: compose.FromImage, From: from.reference, Digest: from.entry.Digest}
+			d.source = layers.Source{Kind: layers.FromImage, From: from.reference, Digest: from.entry.Digest}
 			d.donor, d.earlier = c.donorOf(in, platform, files), from.made.provenance.Of(files.Runnable)
 		}
 	}
 	if d.err == nil && d.donor != nil {
 		d.source.Src = string(entry.Src)
-		d.parcel, d.err = compose.FromTree(d.donor.Tree, d.source.Src, func(origin rootfs.Origin) compose.Content { return d.donor.content(ctx, origin) })
+		d.parcel, d.err = layers.FromTree(d.donor.Tree, d.source.Src, func(origin layer.Origin) layers.Content { return d.donor.content(ctx, origin) })
 		d.err = invalid(d.err)
 	}
 	return d
@@ -63,27 +63,27 @@ func (c composer) collect(ctx context.Context, entry spec.Copy, platform image.P
 
 func (c composer) collectLocal(in spec.Input) (d delivery) {
 	path := project.Resolve(c.image.Folder, in.File)
-	if d.parcel, d.err = c.parcels.Get(path, func() (compose.Parcel, error) {
-		return compose.FromDisk(os.DirFS(filepath.Dir(path)), filepath.Base(path))
+	if d.parcel, d.err = c.parcels.Get(path, func() (layers.Parcel, error) {
+		return layers.FromDisk(os.DirFS(filepath.Dir(path)), filepath.Base(path))
 	}); d.err == nil {
-		d.source = compose.Source{Kind: compose.FromLocal, From: in.File, Digest: d.parcel.Digest()}
+		d.source = layers.Source{Kind: layers.FromLocal, From: in.File, Digest: d.parcel.Digest()}
 	}
 	d.err = invalid(d.err)
 	return d
 }
 
-func (c composer) collectDownload(ctx context.Context, entry spec.Copy, platform image.Platform) (d delivery) {
+func (c composer) collectDownload(ctx context.Context, entry spec.Copy, platform oci.Platform) (d delivery) {
 	in := entry.Input()
 	id, err := c.pinOf(in)
 	if err == nil {
 		err = c.requireDownload(ctx, in, id)
 	}
-	if d.source, d.err = (compose.Source{Kind: compose.FromURL, From: in.URL.Public(), Digest: id}), err; err != nil {
+	if d.source, d.err = (layers.Source{Kind: layers.FromURL, From: in.URL.Public(), Digest: id}), err; err != nil {
 		return d
 	}
 	if entry.Src == "" {
 		size, _ := c.Embedded.Blobs.Size(id) // opening it reports its absence
-		d.parcel = compose.FromFile(in.URL.FileName(), size, compose.Content{ID: id.String(), Open: func() (io.ReadCloser, error) { return c.Embedded.Blobs.Open(id) }})
+		d.parcel = layers.FromFile(in.URL.FileName(), size, layers.Content{ID: id.String(), Open: func() (io.ReadCloser, error) { return c.Embedded.Blobs.Open(id) }})
 		return d
 	}
 	files, err := c.filesOfArchive(ctx, id)
@@ -101,35 +101,35 @@ func invalid(err error) error {
 }
 
 // addLayers plans them in turn, since each may land in the one before, and then makes them at once.
-func (c composer) addLayers(ctx context.Context, recipe spec.Recipe, planner *compose.Planner, deliveries []delivery, building *compose.Image) ([]compose.Source, error) {
+func (c composer) addLayers(ctx context.Context, recipe spec.Recipe, planner *layers.Planner, deliveries []delivery, building *layers.Image) ([]layers.Source, error) {
 	type layer struct {
-		compose.Layer
+		layers.Layer
 		delivery
 		blame   func(error) error
-		written compose.Written
+		written layers.Written
 		charges map[string]string
 	}
-	var layers []*layer
+	var ordered []*layer
 	for n, entry := range recipe.Copy {
 		l := &layer{delivery: deliveries[n], blame: func(err error) error { return at(entry.Input(), err) }}
 		if l.err == nil {
 			l.Layer, l.err = planner.Copy(entry, l.parcel)
 			l.err = invalid(l.err)
 		}
-		if layers = append(layers, l); l.err != nil {
+		if ordered = append(ordered, l); l.err != nil {
 			return nil, l.blame(l.err)
 		}
 	}
 	if len(recipe.Links) > 0 {
 		planned, wrong, err := planner.Link(recipe.Links)
 		if err != nil {
-			var faults document.Faults
+			var faults yamldoc.Faults
 			faults.Addf(recipe.Source.Get("links").Where(string(wrong)), "the link %s: %v", wrong, err)
 			return nil, faults.Err()
 		}
-		layers = append(layers, &layer{Layer: planned, delivery: delivery{source: compose.Source{Kind: compose.FromLinks}}, blame: func(err error) error { return err }})
+		ordered = append(ordered, &layer{Layer: planned, delivery: delivery{source: layers.Source{Kind: layers.FromLinks}}, blame: func(err error) error { return err }})
 	}
-	if err := parallel.Each(layers, parallelInputs, func(l *layer) (err error) {
+	if err := parallel.Each(ordered, parallelInputs, func(l *layer) (err error) {
 		if l.written, err = c.write(l.Layer); err == nil {
 			err = invalid(l.written.Suits(recipe.Platform))
 		}
@@ -143,8 +143,8 @@ func (c composer) addLayers(ctx context.Context, recipe spec.Recipe, planner *co
 	}); err != nil {
 		return nil, err
 	}
-	var sources []compose.Source
-	for _, l := range layers {
+	var sources []layers.Source
+	for _, l := range ordered {
 		building.Add(l.written, l.Purpose, l.charges)
 		sources = append(sources, l.landed(l.Layer))
 	}
@@ -152,7 +152,7 @@ func (c composer) addLayers(ctx context.Context, recipe spec.Recipe, planner *co
 }
 
 // landed completes the source with what planning has found.
-func (d delivery) landed(layer compose.Layer) compose.Source {
+func (d delivery) landed(layer layers.Layer) layers.Source {
 	d.source.Dest = layer.Dest
 	giving := map[int]bool{}
 	for origin := range layer.Donated {
@@ -167,9 +167,9 @@ func (d delivery) landed(layer compose.Layer) compose.Source {
 }
 
 // write makes each distinct layer once, and not at all if an earlier run has.
-func (c composer) write(layer compose.Layer) (compose.Written, error) {
+func (c composer) write(layer layers.Layer) (layers.Written, error) {
 	key := layerKey + layer.Key(c.created)
-	return c.layers.Get(key, func() (compose.Written, error) {
+	return c.layers.Get(key, func() (layers.Written, error) {
 		if written := c.rememberedLayer(key); c.Embedded.Blobs.Has(written.Descriptor) && !c.Recheck {
 			return written, nil
 		}
@@ -182,19 +182,19 @@ func (c composer) write(layer compose.Layer) (compose.Written, error) {
 	})
 }
 
-func (g *Gate) rememberedLayer(key string) (written compose.Written) {
+func (g *Gate) rememberedLayer(key string) (written layers.Written) {
 	_ = json.Unmarshal([]byte(g.memo.Get(key)), &written) // with none, it names no blob
 	return written
 }
 
 // charge returns the annotations of a layer with these files of a donor.
-func (c composer) charge(ctx context.Context, from *donor, dests map[rootfs.Origin]string) (map[string]string, error) {
+func (c composer) charge(ctx context.Context, from *donor, dests map[layer.Origin]string) (map[string]string, error) {
 	const none = "{}"
 	if from == nil {
 		return nil, nil //nolint:nilnil // it has none
 	}
 	var given strings.Builder
-	for _, origin := range slices.SortedFunc(maps.Keys(dests), rootfs.Origin.Compare) {
+	for _, origin := range slices.SortedFunc(maps.Keys(dests), layer.Origin.Compare) {
 		fmt.Fprintf(&given, "%d %q\n", origin, dests[origin])
 	}
 	key := fmt.Sprintf("charges %d %s %s", scan.IndexerVersion, digest.FromString(given.String()).Encoded(), from.Descriptor.Digest)

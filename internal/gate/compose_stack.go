@@ -6,31 +6,31 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
 )
 
 // stack is one platform of a composed image.
 type stack struct {
 	manifest v1.Descriptor
-	sources  []compose.Source
+	sources  []layers.Source
 	warnings []string
 }
 
-func (c composer) stack(ctx context.Context, platform image.Platform) (s stack, _ error) {
-	var faults document.Faults
+func (c composer) stack(ctx context.Context, platform oci.Platform) (s stack, _ error) {
+	var faults yamldoc.Faults
 	recipe := c.image.Recipe(c.image.Variant, platform, &faults)
 	if err := faults.Err(); err != nil {
 		return s, err
 	}
-	building := compose.NewImage(platform, c.created)
+	building := layers.NewImage(platform, c.created)
 	var deliveries []delivery
-	var base *rootfs.Tree
+	var base *layer.Tree
 	if err := parallel.All(func() (err error) {
 		base, s.sources, err = c.inherit(ctx, recipe, building)
 		return err
@@ -40,7 +40,7 @@ func (c composer) stack(ctx context.Context, platform image.Platform) (s stack, 
 	}); err != nil {
 		return s, err
 	}
-	planner := compose.NewPlanner(base)
+	planner := layers.NewPlanner(base)
 	planner.Guarded = func(name string) bool { return scan.Vouches(base, name) }
 	sources, err := c.addLayers(ctx, recipe, planner, deliveries, building)
 	if err != nil {
@@ -57,7 +57,7 @@ func (c composer) stack(ctx context.Context, platform image.Platform) (s stack, 
 }
 
 // inherit starts an image from its base, whose layers it brings into the embedded store.
-func (c composer) inherit(ctx context.Context, recipe spec.Recipe, building *compose.Image) (*rootfs.Tree, []compose.Source, error) {
+func (c composer) inherit(ctx context.Context, recipe spec.Recipe, building *layers.Image) (*layer.Tree, []layers.Source, error) {
 	in, hasBase := recipe.BaseInput()
 	if !hasBase {
 		return nil, nil, nil
@@ -66,7 +66,7 @@ func (c composer) inherit(ctx context.Context, recipe spec.Recipe, building *com
 	files, err := c.filesOf(ctx, base, recipe.Platform, true)
 	var config []byte
 	if err == nil {
-		config, err = c.Embedded.Blobs.Read(files.Manifest.Config.Digest, image.MaxConfigBytes)
+		config, err = c.Embedded.Blobs.Read(files.Manifest.Config.Digest, oci.MaxConfigBytes)
 	}
 	if err == nil {
 		err = building.Inherit(base.reference, base.entry.Digest, files.Manifest, config)
@@ -74,9 +74,9 @@ func (c composer) inherit(ctx context.Context, recipe spec.Recipe, building *com
 	if err != nil {
 		return nil, nil, at(in, err)
 	}
-	sources, earlier := make([]compose.Source, len(files.Manifest.Layers)), base.made.provenance.Of(files.Runnable)
+	sources, earlier := make([]layers.Source, len(files.Manifest.Layers)), base.made.provenance.Of(files.Runnable)
 	for n := range sources {
-		if sources[n] = (compose.Source{Kind: compose.FromBase, From: base.reference, Digest: base.entry.Digest}); earlier != nil {
+		if sources[n] = (layers.Source{Kind: layers.FromBase, From: base.reference, Digest: base.entry.Digest}); earlier != nil {
 			sources[n].Via = earlier[n : n+1]
 		}
 	}

@@ -11,14 +11,14 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/registry"
-	"github.com/outfit/outfit/internal/store"
-	"github.com/outfit/outfit/internal/upstream"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/oci/store"
+	"github.com/outfit/outfit/internal/oci/upstream"
 )
 
 // maxDeliveries bounds the race with a registry that collects garbage.
@@ -48,7 +48,7 @@ func (g *Gate) announce(verb string, jobs []*job, downloads func(*job, v1.Descri
 	if len(names) == 0 {
 		return func() {}
 	} else if len(names) > 1 {
-		names[0] = words.Count(len(names), "image")
+		names[0] = text.Count(len(names), "image")
 	}
 	transfer := g.Progress.Transfer(verb+" "+names[0], total)
 	for _, j := range jobs {
@@ -68,14 +68,14 @@ func (g *Gate) copyToCandidates(ctx context.Context, j *job) error {
 		return nil
 	}
 	// The layers don't wait for the search for attachments, which takes many round trips.
-	place, own := j.entry.In(store.Candidates).Place, image.Graph{Image: j.graph.Image}
+	place, own := j.entry.In(store.Candidates).Place, oci.Graph{Image: j.graph.Image}
 	if err := parallel.All(
 		func() error { return j.copying(g.putAll(ctx, j, g.store, place, own.Blobs())) },
 		func() error { return g.describe(ctx, j) },
 	); err != nil {
 		return err
 	}
-	return j.copying(g.deliver(ctx, j, store.Candidates, image.Graph{Attached: j.graph.Attached}.Blobs()))
+	return j.copying(g.deliver(ctx, j, store.Candidates, oci.Graph{Attached: j.graph.Attached}.Blobs()))
 }
 
 // deliver gives an area the blobs that it still lacks, and lists the image there.
@@ -187,16 +187,16 @@ func (t *transfer) finish(storeErr error) error {
 }
 
 func (j *job) hasBesideLayers(b v1.Descriptor) bool {
-	return slices.ContainsFunc(j.graph.Image, func(n image.Node) bool {
+	return slices.ContainsFunc(j.graph.Image, func(n oci.Node) bool {
 		return n.Manifest.Config.Digest == b.Digest || !n.Manifest.IsRunnable() && hasLayer(n, b)
 	})
 }
 
-func hasLayer(n image.Node, b v1.Descriptor) bool {
+func hasLayer(n oci.Node, b v1.Descriptor) bool {
 	return slices.ContainsFunc(n.Manifest.Layers, func(layer v1.Descriptor) bool { return layer.Digest == b.Digest })
 }
 
 // awaitsIndex reports whether b is a layer to be scanned that has no index yet.
 func (g *Gate) awaitsIndex(j *job, b v1.Descriptor) bool {
-	return !g.CopyOnly && slices.ContainsFunc(j.graph.Image, func(n image.Node) bool { return hasLayer(n, b) && n.Manifest.IsRunnable() }) && !g.indexes.Has(b.Digest)
+	return !g.CopyOnly && slices.ContainsFunc(j.graph.Image, func(n oci.Node) bool { return hasLayer(n, b) && n.Manifest.IsRunnable() }) && !g.indexes.Has(b.Digest)
 }

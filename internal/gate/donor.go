@@ -12,13 +12,13 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
 )
 
 // donor hands out the content of an image's or an archive's files. A layer can only be read from its start, so the
@@ -41,7 +41,7 @@ type spool struct {
 	spans map[int][2]int64
 }
 
-func (g *Gate) donorOf(in spec.Input, platform image.Platform, f *files) *donor {
+func (g *Gate) donorOf(in spec.Input, platform oci.Platform, f *files) *donor {
 	d, _ := g.donors.Get(fmt.Sprint(in.String(), platform, f.Descriptor.Digest), func() (*donor, error) { // which can't fail
 		return &donor{f, g, sync.OnceValue(func() []selection { return f.selections(g.srcs(platform)[in.String()]) })}, nil
 	})
@@ -49,11 +49,11 @@ func (g *Gate) donorOf(in spec.Input, platform image.Platform, f *files) *donor 
 }
 
 // srcs returns the paths that the project copies on a platform, by their input.
-func (g *Gate) srcs(platform image.Platform) map[string][]string {
+func (g *Gate) srcs(platform oci.Platform) map[string][]string {
 	srcs, _ := g.copied.Get(platform, func() (map[string][]string, error) { // which can't fail
 		srcs := map[string][]string{}
 		for _, i := range g.project.Images() {
-			for _, entry := range i.Recipe(i.Variant, platform, new(document.Faults)).Copy { // composing reports those
+			for _, entry := range i.Recipe(i.Variant, platform, new(yamldoc.Faults)).Copy { // composing reports those
 				if from := entry.Input().String(); entry.Src != "" && !slices.Contains(srcs[from], string(entry.Src)) {
 					srcs[from] = append(srcs[from], string(entry.Src))
 				}
@@ -67,18 +67,18 @@ func (g *Gate) srcs(platform image.Platform) map[string][]string {
 // selections returns, for each layer, the files under srcs and those that say who owns them.
 func (f *files) selections(srcs []string) []selection {
 	entries := make([]map[int]bool, len(f.indexes))
-	for layer, index := range f.indexes {
-		entries[layer] = map[int]bool{}
+	for current, index := range f.indexes {
+		entries[current] = map[int]bool{}
 		for n, entry := range index.Entries {
-			if entry.Kind == rootfs.File && scan.ListsFiles(entry.Path) {
-				entries[layer][n] = true
+			if entry.Kind == layer.File && scan.ListsFiles(entry.Path) {
+				entries[current][n] = true
 			}
 		}
 	}
 	for _, src := range srcs {
 		if root, err := f.Tree.Resolve(src); err == nil {
-			root.Walk("/", func(_ string, node *rootfs.Node) {
-				if node.Kind == rootfs.File {
+			root.Walk("/", func(_ string, node *layer.Node) {
+				if node.Kind == layer.File {
 					entries[node.Origin.Layer][node.Origin.Index] = true
 				}
 			})
@@ -95,14 +95,14 @@ func (f *files) selection(layer int, entries map[int]bool) selection {
 	return selection{digest.FromString(fmt.Sprint(f.Manifest.Layers[layer].Digest, slices.Sorted(maps.Keys(entries)))), entries}
 }
 
-func (d *donor) content(ctx context.Context, origin rootfs.Origin) compose.Content {
-	return compose.Content{ID: fmt.Sprint(d.Manifest.Layers[origin.Layer].Digest, "#", origin.Index), Open: func() (io.ReadCloser, error) {
+func (d *donor) content(ctx context.Context, origin layer.Origin) layers.Content {
+	return layers.Content{ID: fmt.Sprint(d.Manifest.Layers[origin.Layer].Digest, "#", origin.Index), Open: func() (io.ReadCloser, error) {
 		content, err := d.open(ctx, origin)
 		return io.NopCloser(interrupt.Reader(ctx, content)), err
 	}}
 }
 
-func (d *donor) open(ctx context.Context, origin rootfs.Origin) (*io.SectionReader, error) {
+func (d *donor) open(ctx context.Context, origin layer.Origin) (*io.SectionReader, error) {
 	chosen := d.wanted()[origin.Layer]
 	if !chosen.entries[origin.Index] { // a list of files that a link leads to
 		chosen = d.selection(origin.Layer, map[int]bool{origin.Index: true})
@@ -114,7 +114,7 @@ func (d *donor) open(ctx context.Context, origin rootfs.Origin) (*io.SectionRead
 	return io.NewSectionReader(s.file, s.spans[origin.Index][0], s.spans[origin.Index][1]), nil
 }
 
-func (d *donor) setAside(ctx context.Context, layer int, entries map[int]bool) (s spool, err error) {
+func (d *donor) setAside(ctx context.Context, current int, entries map[int]bool) (s spool, err error) {
 	if s.file, err = d.gate.scratch(); err != nil {
 		return s, err
 	}
@@ -122,8 +122,8 @@ func (d *donor) setAside(ctx context.Context, layer int, entries map[int]bool) (
 	s.spans = map[int][2]int64{}
 	var end int64
 	buffered := bufio.NewWriterSize(s.file, 128<<10)
-	err = d.read(ctx, layer, func(packed io.Reader) error {
-		_, err := rootfs.ReadLayer(interrupt.Reader(ctx, packed), func(n int, _ rootfs.Entry, size int64, content io.Reader) (err error) {
+	err = d.read(ctx, current, func(packed io.Reader) error {
+		_, err := layer.ReadLayer(interrupt.Reader(ctx, packed), func(n int, _ layer.Entry, size int64, content io.Reader) (err error) {
 			if entries[n] {
 				s.spans[n], end = [2]int64{end, size}, end+size
 				_, err = io.Copy(buffered, content)
@@ -138,7 +138,7 @@ func (d *donor) setAside(ctx context.Context, layer int, entries map[int]bool) (
 	return s, buffered.Flush()
 }
 
-func (d *donor) charge(ctx context.Context, dests map[rootfs.Origin]string) (scan.Charges, error) {
+func (d *donor) charge(ctx context.Context, dests map[layer.Origin]string) (scan.Charges, error) {
 	inventory, known := d.gate.indexes.Inventory(digestsOf(d.Manifest.Layers))
 	if !known {
 		var err error
@@ -148,6 +148,6 @@ func (d *donor) charge(ctx context.Context, dests map[rootfs.Origin]string) (sca
 	}
 	return scan.Donor{
 		Layers: d.Manifest.Layers, Indexes: d.indexes, Tree: d.Tree, Inventory: inventory,
-		Read: func(origin rootfs.Origin) (*io.SectionReader, error) { return d.open(ctx, origin) },
+		Read: func(origin layer.Origin) (*io.SectionReader, error) { return d.open(ctx, origin) },
 	}.Charge(dests)
 }

@@ -8,10 +8,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/registry"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/web"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/httpx"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // download fetches a URL into the embedded store, once in a run, and returns the digest of what came.
@@ -24,7 +24,7 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 		}
 		defer g.transfers.Take()()
 		var id digest.Digest
-		err := g.readURL(ctx, url, func(content web.Content) error {
+		err := g.readURL(ctx, url, func(content httpx.Content) error {
 			transfer := g.Progress.Transfer("downloading "+url.Public(), content.Size)
 			defer transfer.Done()
 			stored, err := g.Embedded.Blobs.Create("", func(to io.Writer) error {
@@ -42,12 +42,12 @@ func (g *Gate) download(ctx context.Context, url spec.DownloadURL) (digest.Diges
 }
 
 // readURL hands a URL's content to use, trusting the project's authorities.
-func (g *Gate) readURL(ctx context.Context, url spec.DownloadURL, use func(web.Content) error) error {
-	transport, err := web.NewTransport(url.Host(), web.Options{Authorities: registry.Authorities(g.project.Hosts()), Say: g.Progress.Note})
+func (g *Gate) readURL(ctx context.Context, url spec.DownloadURL, use func(httpx.Content) error) error {
+	transport, err := httpx.NewTransport(url.Host(), httpx.Options{Authorities: registry.Authorities(g.project.Hosts()), Say: g.Progress.Note})
 	if err != nil {
 		return err
 	}
-	return web.ExplainDistrust(transport.Download(ctx, string(url), use), url.Host())
+	return httpx.ExplainDistrust(transport.Download(ctx, string(url), use), url.Host())
 }
 
 // servedKey is the memo's, for a URL that has been seen to give some content.

@@ -7,10 +7,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/stage"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/kube/operator/stage"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/store"
 )
 
 // Examination is what one area has of a digest, and unless that is Absent, its verdict.
@@ -48,7 +48,7 @@ func (g *Gate) findIn(ctx context.Context, j *job, thorough bool, e *Examination
 		j.whole, err = g.store.Whole(ctx, j.entry, j.graph, true)
 		e.Absent = err == nil && !j.whole
 	}
-	if errors.Is(err, image.ErrNotFound) {
+	if errors.Is(err, oci.ErrNotFound) {
 		e.Absent = true
 		return nil
 	} else if err != nil || j.entry.Tag == "" {
@@ -68,16 +68,16 @@ func (r *Resident) Remains(ctx context.Context, s stage.Subject, others []digest
 			if err == nil {
 				_, err = repository.Resolve(ctx, s.Digest.String())
 			}
-			if remains = remains || err == nil; err != nil && !errors.Is(err, image.ErrNotFound) {
+			if remains = remains || err == nil; err != nil && !errors.Is(err, oci.ErrNotFound) {
 				return err
 			}
 		}
 		for i := 0; i < len(others) && remains && partOf == ""; i++ {
 			other := newJob(j.entry.Name, others[i])
 			other.entry.Area = store.Candidates
-			if err := g.read(ctx, other); err != nil && !errors.Is(err, image.ErrNotFound) {
+			if err := g.read(ctx, other); err != nil && !errors.Is(err, oci.ErrNotFound) {
 				return err
-			} else if slices.ContainsFunc(other.graph.Image, func(n image.Node) bool { return n.Descriptor.Digest == s.Digest }) {
+			} else if slices.ContainsFunc(other.graph.Image, func(n oci.Node) bool { return n.Descriptor.Digest == s.Digest }) {
 				partOf = others[i]
 			}
 		}

@@ -10,29 +10,29 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/upstream"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
+	"github.com/outfit/outfit/internal/oci/upstream"
 )
 
 // nodes returns a manifest and those under it, and keeps them all in the embedded store.
-func (g *Gate) nodes(ctx context.Context, j *job, root digest.Digest) ([]image.Node, error) {
+func (g *Gate) nodes(ctx context.Context, j *job, root digest.Digest) ([]oci.Node, error) {
 	read := func(id digest.Digest, limit int64) ([]byte, error) { return g.manifest(ctx, j, id, limit) }
 	if _, kept := g.Embedded.Blobs.Size(root); !kept {
-		data, err := read(root, image.MaxManifestBytes)
+		data, err := read(root, oci.MaxManifestBytes)
 		if err != nil {
 			return nil, err
 		}
-		index, _ := image.ParseManifest(data) // the walk below reports what is wrong
+		index, _ := oci.ParseManifest(data) // the walk below reports what is wrong
 		if err := parallel.Each(index.Manifests, parallelBlobs, func(child v1.Descriptor) error {
-			_, err := read(child.Digest, image.MaxManifestBytes)
+			_, err := read(child.Digest, oci.MaxManifestBytes)
 			return err
 		}); err != nil {
 			return nil, err
 		}
 	}
-	return image.Nodes(read, root)
+	return oci.Nodes(read, root)
 }
 
 func (g *Gate) manifest(ctx context.Context, j *job, id digest.Digest, limit int64) ([]byte, error) {
@@ -54,14 +54,14 @@ func (g *Gate) manifest(ctx context.Context, j *job, id digest.Digest, limit int
 
 // fromNearest asks the place that holds the image, and upstream only for what that lacks.
 func fromNearest[T any](ctx context.Context, g *Gate, j *job, ask func(upstream.Repository) (T, error)) (answer T, err error) {
-	err = fmt.Errorf("the store no longer holds it: %w", image.ErrNotFound)
+	err = fmt.Errorf("the store no longer holds it: %w", oci.ErrNotFound)
 	var repository upstream.Repository
 	if j.entry.Area != "" {
 		if repository, err = g.store.Open(ctx, j.entry.Place); err == nil {
 			answer, err = ask(repository)
 		}
 	}
-	if j.from != nil && errors.Is(err, image.ErrNotFound) {
+	if j.from != nil && errors.Is(err, oci.ErrNotFound) {
 		if repository, err = g.upstreams.Open(ctx, *j.from); err == nil {
 			answer, err = ask(repository)
 		}

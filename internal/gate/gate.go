@@ -14,22 +14,22 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/advisory"
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/memo"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/httpx"
+	"github.com/outfit/outfit/internal/base/kvcache"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/oci/store"
+	"github.com/outfit/outfit/internal/oci/upstream"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/registry"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/store"
-	"github.com/outfit/outfit/internal/upstream"
-	"github.com/outfit/outfit/internal/web"
+	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
 // How much runs at once. Memory follows the indexers, and temporary disk space the transfers.
@@ -67,7 +67,7 @@ type Gate struct {
 	policy     policy.Policy
 	store      store.Store
 	remote     *store.Remote
-	memo       *memo.Memo
+	memo       *kvcache.Memo
 	indexes    scan.Cache
 	registries *registry.Pool
 	upstreams  *upstream.Pool
@@ -87,11 +87,11 @@ type Gate struct {
 	// redelivering is held by an image whose first delivery was refused as incomplete.
 	redelivering parallel.Slots
 
-	resolved parallel.Once[image.Source, digest.Digest]
+	resolved parallel.Once[oci.Source, digest.Digest]
 	workshop
 
 	mu     sync.Mutex
-	judged map[decl.Image]*job
+	judged map[resource.Image]*job
 	files  []io.Closer
 }
 
@@ -101,11 +101,11 @@ type workshop struct {
 	parts        parallel.Once[string, *part]
 	trees        parallel.Once[string, *files]
 	downloads    parallel.Once[spec.DownloadURL, digest.Digest]
-	parcels      parallel.Once[string, compose.Parcel]
-	copied       parallel.Once[image.Platform, map[string][]string]
+	parcels      parallel.Once[string, layers.Parcel]
+	copied       parallel.Once[oci.Platform, map[string][]string]
 	donors       parallel.Once[string, *donor]
 	spools       parallel.Once[digest.Digest, spool]
-	layers       parallel.Once[string, compose.Written]
+	layers       parallel.Once[string, layers.Written]
 	charges      parallel.Once[string, string]
 }
 
@@ -115,11 +115,11 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 		Options: options, project: p, policy: p.Spec.Gate.Policy(), indexes: scan.Cache(filepath.Join(p.Cache, indexesFolder)),
 		transfers: make(parallel.Slots, parallelTransfers), follower: make(parallel.Slots, 1), redelivering: make(parallel.Slots, 1),
 		indexers: make(parallel.Slots, min(max(runtime.GOMAXPROCS(0), 2), mostIndexers)),
-		program:  newProgram(p.Spec.Gate.Scanner, options.Offline), programs: make(parallel.Slots, 1), judged: map[decl.Image]*job{},
+		program:  newProgram(p.Spec.Gate.Scanner, options.Offline), programs: make(parallel.Slots, 1), judged: map[resource.Image]*job{},
 	}
 	g.enter = sync.OnceValue(func() (err error) {
 		if !options.Alone {
-			g.lock, err = lockCache(ctx, p.Cache, durable.TryShare, options.Progress)
+			g.lock, err = lockCache(ctx, p.Cache, atomicfile.TryShare, options.Progress)
 		}
 		return err
 	})
@@ -127,7 +127,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 	if g.Embedded, err = store.OpenEmbedded(filepath.Join(p.Cache, storeFolder)); err != nil {
 		return nil, err
 	}
-	if g.memo, err = memo.Open(filepath.Join(p.Cache, memoFile)); err != nil {
+	if g.memo, err = kvcache.Open(filepath.Join(p.Cache, memoFile)); err != nil {
 		return nil, err
 	}
 	g.registries = registry.NewPool(registry.Options{Settings: p.Hosts(), Say: options.Progress.Note, Thorough: options.Recheck || len(p.Signers) > 0})
@@ -139,7 +139,7 @@ func Open(ctx context.Context, p *project.Project, options Options) (*Gate, erro
 	g.Advisories = advisory.Open(advisory.Options{
 		Folder: filepath.Join(p.Cache, "advisories"), Project: p.Folder, Prepare: g.enter, Sources: p.AdvisorySources(),
 		DefaultFeed: p.Spec.Gate.UsesPublicFeeds(), Offline: options.Offline, Progress: options.Progress, Now: options.Now,
-		Web: web.Options{Authorities: registry.Authorities(p.Hosts())},
+		Web: httpx.Options{Authorities: registry.Authorities(p.Hosts())},
 	})
 	return g, nil
 }

@@ -6,15 +6,15 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 func heldKey(node spec.Name) string { return "held " + string(node) }
 
 // NoteHeld remembers what a node holds, for the commands that don't ask it.
-func (g *Gate) NoteHeld(node spec.Name, held []decl.Image) {
+func (g *Gate) NoteHeld(node spec.Name, held []resource.Image) {
 	var noted []byte
 	if len(held) > 0 && g.enter() == nil {
 		noted, _ = json.Marshal(held) // names and digests always encode
@@ -23,7 +23,7 @@ func (g *Gate) NoteHeld(node spec.Name, held []decl.Image) {
 }
 
 // mayRun is false if the state shows that a node has an image only in its earlier releases.
-func (g *Gate) mayRun(node spec.Name, i decl.Image) bool {
+func (g *Gate) mayRun(node spec.Name, i resource.Image) bool {
 	s := g.project.State
 	has := func(turn state.Turn) bool { return slices.Contains(s.Setups[turn.Setup].Images(), i) }
 	return has(s.Nodes[node].Confirmed()) || has(s.Nodes[node].Latest()) || !slices.ContainsFunc(s.Nodes[node].History, has)
@@ -32,10 +32,10 @@ func (g *Gate) mayRun(node spec.Name, i decl.Image) bool {
 // WarnOfSuperseded judges the digests that the nodes were last seen to hold, other than those
 // that have just been judged, and warns of each that isn't accepted.
 func (g *Gate) WarnOfSuperseded(ctx context.Context, nodes []spec.Name, judged []Result) error {
-	var images []decl.Image
-	holders := map[decl.Image][]spec.Name{}
+	var images []resource.Image
+	holders := map[resource.Image][]spec.Name{}
 	for _, node := range nodes {
-		var held []decl.Image
+		var held []resource.Image
 		_ = json.Unmarshal([]byte(g.memo.Get(heldKey(node))), &held) // a node that was never seen has none
 		for _, i := range held {
 			if holders[i] == nil && !slices.ContainsFunc(judged, func(r Result) bool { return r.Digest == i.Digest }) {

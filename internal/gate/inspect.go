@@ -11,24 +11,24 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/advisory"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
 // Review gives a verdict on images that nodes hold. It lists nothing in the store, and
 // asks upstream only for what the store has lost.
-func (g *Gate) Review(ctx context.Context, held []decl.Image) ([]Result, error) {
+func (g *Gate) Review(ctx context.Context, held []resource.Image) ([]Result, error) {
 	declared := map[string]project.Image{}
 	for _, i := range g.project.Images() {
 		declared[i.Name] = i
 	}
-	jobs := parallel.Map(held, parallelImages, func(h decl.Image) *job {
+	jobs := parallel.Map(held, parallelImages, func(h resource.Image) *job {
 		i, isDeclared := declared[h.Name]
 		find := func() *job {
 			j := newJob(h.Name, h.Digest)
@@ -38,7 +38,7 @@ func (g *Gate) Review(ctx context.Context, held []decl.Image) ([]Result, error) 
 			return j.then(ctx, g.plan)
 		}
 		j := find()
-		if !errors.Is(j.err, image.ErrNotFound) || !isDeclared || i.From != nil {
+		if !errors.Is(j.err, oci.ErrNotFound) || !isDeclared || i.From != nil {
 			return j
 		}
 		if current, err := g.project.ReadLock(); err == nil {
@@ -68,7 +68,7 @@ func (g *Gate) UpdateAdvisories(ctx context.Context, ecosystems []string) ([]adv
 		return nil, err
 	}
 	for _, pin := range current.Images {
-		nodes, _ := image.Nodes(g.Embedded.Blobs.Read, pin.Digest) // an image that isn't here gets its feeds when it comes
+		nodes, _ := oci.Nodes(g.Embedded.Blobs.Read, pin.Digest) // an image that isn't here gets its feeds when it comes
 		for _, node := range nodes {
 			if inventory, known := g.indexes.Inventory(digestsOf(readable(node.Manifest))); known {
 				ecosystems = append(ecosystems, inventory.Ecosystems()...)
@@ -82,13 +82,13 @@ func (g *Gate) UpdateAdvisories(ctx context.Context, ecosystems []string) ([]adv
 type Contents struct {
 	// Digest is that of the platform's own manifest.
 	Digest    digest.Digest
-	Platform  image.Platform
+	Platform  oci.Platform
 	Inventory scan.Inventory
 }
 
 // Contents lists the packages in one of the project's images, or in any reference. With no
 // platform wanted, it takes the only one, or else this machine's architecture.
-func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platform) (Contents, error) {
+func (g *Gate) Contents(ctx context.Context, subject string, wanted *oci.Platform) (Contents, error) {
 	j, err := g.inspect(ctx, subject, false)
 	if err != nil {
 		return Contents{}, err
@@ -96,7 +96,7 @@ func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platf
 		return Contents{}, fmt.Errorf("image %s: %w", subject, j.err)
 	}
 	if wanted == nil && len(j.platforms) != 1 {
-		wanted = new(image.Linux(runtime.GOARCH))
+		wanted = new(oci.Linux(runtime.GOARCH))
 	}
 	chosen := 0
 	if wanted != nil {
@@ -108,8 +108,8 @@ func (g *Gate) Contents(ctx context.Context, subject string, wanted *image.Platf
 	return Contents{p.Descriptor.Digest, p.Platform, p.inventory}, nil
 }
 
-func (j *job) choose(wanted image.Platform) (int, error) {
-	chosen, err := image.Choose(j.runnables(), wanted)
+func (j *job) choose(wanted oci.Platform) (int, error) {
+	chosen, err := oci.Choose(j.runnables(), wanted)
 	return slices.IndexFunc(j.platforms, func(p platform) bool { return p.Descriptor.Digest == chosen.Descriptor.Digest }), err
 }
 
@@ -127,10 +127,10 @@ func (g *Gate) inspect(ctx context.Context, subject string, inStore bool) (*job,
 
 // named prefers the project's image of that name to a reference that is spelled the same.
 func (g *Gate) named(ctx context.Context, subject string) (*job, error) {
-	source, err := image.ParseSource(subject)
-	name, stated := strings.CutPrefix(subject, string(image.Project)+":")
+	source, err := oci.ParseSource(subject)
+	name, stated := strings.CutPrefix(subject, string(oci.Project)+":")
 	switch {
-	case stated || slices.ContainsFunc(g.project.Images(), func(i project.Image) bool { return i.Name == name || image.RepositoryOf(i.Name) == name }):
+	case stated || slices.ContainsFunc(g.project.Images(), func(i project.Image) bool { return i.Name == name || oci.RepositoryOf(i.Name) == name }):
 		i, err := g.project.ImageNamed(name)
 		if err != nil {
 			return nil, err
@@ -143,7 +143,7 @@ func (g *Gate) named(ctx context.Context, subject string) (*job, error) {
 	case err != nil:
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	if source.Transport != image.Registry {
+	if source.Transport != oci.Registry {
 		source.Location = project.FromHere(source.Location)
 	}
 	j := newJob(subject, source.Digest)

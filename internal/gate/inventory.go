@@ -9,23 +9,23 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/blob"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/scan"
 )
 
 // platform is one runnable image, and its packages once stock has been taken.
 type platform struct {
-	image.Runnable
+	oci.Runnable
 	inventory scan.Inventory
 	// charged is the part of the inventory that is only in its manifest.
 	charged scan.Inventory
 }
 
 // readable returns the layers that are in the image's registry.
-func readable(manifest image.Manifest) []v1.Descriptor {
-	return slices.DeleteFunc(slices.Clone(manifest.Layers), image.IsForeign)
+func readable(manifest oci.Manifest) []v1.Descriptor {
+	return slices.DeleteFunc(slices.Clone(manifest.Layers), oci.IsForeign)
 }
 
 func digestsOf(layers []v1.Descriptor) []digest.Digest {
@@ -55,7 +55,7 @@ func (g *Gate) takeStock(ctx context.Context, j *job) error {
 	for i := range j.platforms {
 		p := &j.platforms[i]
 		p.charged = p.inventory.Charged(p.Manifest.Layers)
-		if p.inventory = p.inventory.With(p.charged); slices.ContainsFunc(p.Manifest.Layers, image.IsForeign) {
+		if p.inventory = p.inventory.With(p.charged); slices.ContainsFunc(p.Manifest.Layers, oci.IsForeign) {
 			p.inventory.Gaps = append(p.inventory.Gaps, "it has foreign layers, which can't be read")
 		}
 	}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/rootfs"
-	"github.com/outfit/outfit/internal/store"
 )
 
 // job is one image on its way through the gate.
@@ -26,14 +26,14 @@ type job struct {
 	// origin is the name by which waivers know an image that is project:NAME.
 	origin string
 	// from is nil for a composed image, and for one that the project no longer names.
-	from *image.Source
+	from *oci.Source
 	// reference is what a composed image records of this one.
 	reference string
 	made      composition
 	// loose is an image outside the project, which no store lists.
 	loose bool
 
-	graph     image.Graph
+	graph     oci.Graph
 	described bool
 	platforms []platform
 	// unsigned says why a required signature isn't met.
@@ -49,15 +49,15 @@ type job struct {
 }
 
 func newJob(name string, id digest.Digest) *job {
-	return &job{name: name, entry: store.Entry{Place: store.Place{Name: image.RepositoryOf(name)}, Digest: id}, origin: name, counter: io.Discard}
+	return &job{name: name, entry: store.Entry{Place: store.Place{Name: oci.RepositoryOf(name)}, Digest: id}, origin: name, counter: io.Discard}
 }
 
 // names are those that waivers and required signatures go by.
 func (j *job) names() []string {
-	return []string{j.name, j.origin, image.RepositoryOf(j.name), image.RepositoryOf(j.origin)}
+	return []string{j.name, j.origin, oci.RepositoryOf(j.name), oci.RepositoryOf(j.origin)}
 }
 
-func (j *job) runnables() (all []image.Runnable) {
+func (j *job) runnables() (all []oci.Runnable) {
 	for _, p := range j.platforms {
 		all = append(all, p.Runnable)
 	}
@@ -75,7 +75,7 @@ func (j *job) then(ctx context.Context, step func(context.Context, *job) error) 
 // declared returns the job for one of the project's images, which it composes if need be.
 func (g *Gate) declared(ctx context.Context, pins Pins, i project.Image) *job {
 	j := newJob(i.Name, "")
-	if j.origin = i.Origin; image.ValidTag(i.Label()) {
+	if j.origin = i.Origin; oci.ValidTag(i.Label()) {
 		j.entry.Tag = i.Label()
 	}
 	j.reference = referenceOf(i)
@@ -96,7 +96,7 @@ func referenceOf(i project.Image) string {
 	if i.From != nil {
 		return i.From.String()
 	}
-	return image.Source{Transport: image.Project, Location: image.RepositoryOf(i.Origin), Tag: string(i.Variant.Tag)}.String()
+	return oci.Source{Transport: oci.Project, Location: oci.RepositoryOf(i.Origin), Tag: string(i.Variant.Tag)}.String()
 }
 
 // plan finds an image's manifests, and what the store has of it. It fetches no layer.
@@ -137,14 +137,14 @@ func (g *Gate) verify(ctx context.Context, j *job) (err error) {
 	return err
 }
 
-func checkSizes(graph image.Graph) error {
+func checkSizes(graph oci.Graph) error {
 	for _, node := range graph.Image {
-		if node.Manifest.IsRunnable() && node.Manifest.Config.Size > image.MaxConfigBytes {
+		if node.Manifest.IsRunnable() && node.Manifest.Config.Size > oci.MaxConfigBytes {
 			return fmt.Errorf("the configuration %s is larger than the limit of 16 MiB", node.Manifest.Config.Digest)
 		}
 	}
 	for _, b := range graph.Blobs() {
-		if b.Size > rootfs.MaxBytes {
+		if b.Size > layer.MaxBytes {
 			return fmt.Errorf("%s is larger than the limit of 64 GiB", b.Digest)
 		}
 	}

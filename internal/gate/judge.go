@@ -9,13 +9,13 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/external"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/policy"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/scan/external"
 )
 
 // Judge copies or composes images into candidates and gives each a verdict. It promotes
@@ -60,7 +60,7 @@ func (g *Gate) admit(ctx context.Context, j *job) Result {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	j.accepted, j.promoted = r.Accepted(), j.entry.Area == store.Mirror && j.whole
-	g.judged[decl.Image{Name: r.Name, Digest: r.Digest}] = j
+	g.judged[resource.Image{Name: r.Name, Digest: r.Digest}] = j
 	return r
 }
 
@@ -79,7 +79,7 @@ func (g *Gate) evaluate(ctx context.Context, j *job) Result {
 		r.Judgement = r.Unsigned(unsigned)
 	}
 	r.Warnings = append(r.Warnings, j.warnings...)
-	if slices.ContainsFunc(j.graph.Nodes(), func(n image.Node) bool { return slices.ContainsFunc(n.Manifest.Layers, image.IsForeign) }) {
+	if slices.ContainsFunc(j.graph.Nodes(), func(n oci.Node) bool { return slices.ContainsFunc(n.Manifest.Layers, oci.IsForeign) }) {
 		r.Warnings = append(r.Warnings, "it is incomplete offline: its foreign layers stay at their URLs, which Outfit doesn't follow")
 	}
 	return r

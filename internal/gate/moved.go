@@ -11,12 +11,12 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/httpx"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/web"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Moved is an image, or an input of one, that no longer leads to its locked digest.
@@ -92,7 +92,7 @@ func (g *Gate) withParts(i project.Image) []project.Image {
 	return all
 }
 
-func pinningsOf(i project.Image, current lock.Lock) (pinnings []pinning) {
+func pinningsOf(i project.Image, current lockfile.Lock) (pinnings []pinning) {
 	pin := current.Images[i.Origin]
 	if i.From != nil {
 		if pin.From == i.From.String() {
@@ -110,13 +110,13 @@ func (g *Gate) lookAgain(ctx context.Context, p pinning) (m Moved, err error) {
 	m.From, m.Locked = p.from, p.locked
 	if url := new(spec.DownloadURL); url.UnmarshalText([]byte(p.from)) == nil {
 		m.From = url.Public()
-		if m.Now, err = g.download(ctx, *url); err != nil && !errors.Is(err, web.ErrGone) {
+		if m.Now, err = g.download(ctx, *url); err != nil && !errors.Is(err, httpx.ErrGone) {
 			return m, fmt.Errorf("downloading %s: %w", m.From, err)
 		}
 		m.Gone = m.Now != m.Locked
 		return m, nil
 	}
-	source, err := image.ParseSource(p.from)
+	source, err := oci.ParseSource(p.from)
 	if source = locate(p.folder, source); err != nil {
 		return m, err
 	}
@@ -134,10 +134,10 @@ func (g *Gate) lookAgain(ctx context.Context, p pinning) (m Moved, err error) {
 }
 
 func isMissing(err error) bool {
-	return errors.Is(err, image.ErrNotFound) || errors.Is(err, fs.ErrNotExist)
+	return errors.Is(err, oci.ErrNotFound) || errors.Is(err, fs.ErrNotExist)
 }
 
-func (g *Gate) canFetch(ctx context.Context, source image.Source, id digest.Digest) error {
+func (g *Gate) canFetch(ctx context.Context, source oci.Source, id digest.Digest) error {
 	repository, err := g.upstreams.Open(ctx, source)
 	if err != nil {
 		return err

@@ -11,13 +11,13 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/layer"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/spec"
 )
 
 // part is the job of a base or a donor, once its manifests and configurations are in the embedded store. It isn't judged.
@@ -34,7 +34,7 @@ func (c composer) pinOf(in spec.Input) (digest.Digest, error) {
 func statedPin(in spec.Input) digest.Digest { return cmp.Or(in.Image.Digest, digest.Digest(in.SHA256)) }
 
 func (c composer) part(ctx context.Context, in spec.Input) *part {
-	if in.Image.Transport == image.Project {
+	if in.Image.Transport == oci.Project {
 		own, err := c.project.ImageAt(in.Image, in.At)
 		if err != nil {
 			return &part{err: err}
@@ -48,7 +48,7 @@ func (c composer) part(ctx context.Context, in spec.Input) *part {
 	return c.foreignPart(ctx, c.image.Folder, in.Image, id)
 }
 
-func (g *Gate) foreignPart(ctx context.Context, folder string, source image.Source, id digest.Digest) *part {
+func (g *Gate) foreignPart(ctx context.Context, folder string, source oci.Source, id digest.Digest) *part {
 	located := locate(folder, source)
 	opened, _ := g.parts.Get(fmt.Sprint(source, located, id), func() (*part, error) { // the job has the error
 		j := newJob(source.String(), id)
@@ -85,27 +85,27 @@ func (g *Gate) openPart(ctx context.Context, j *job) error {
 
 // files is the file system of one platform of a part, or of an archive.
 type files struct {
-	image.Runnable
-	Tree    *rootfs.Tree
+	oci.Runnable
+	Tree    *layer.Tree
 	indexes []*scan.Index
 	// read hands a layer to use.
 	read func(ctx context.Context, layer int, use func(io.Reader) error) error
 }
 
 // filesOf fetches the layers that have no index, and with whole all of them.
-func (g *Gate) filesOf(ctx context.Context, p *part, platform image.Platform, whole bool) (*files, error) {
+func (g *Gate) filesOf(ctx context.Context, p *part, platform oci.Platform, whole bool) (*files, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	chosen, err := image.ChoosePart(p.runnables(), platform)
+	chosen, err := oci.ChoosePart(p.runnables(), platform)
 	if err != nil {
 		return nil, invalid(err)
-	} else if slices.ContainsFunc(chosen.Manifest.Layers, image.IsForeign) {
+	} else if slices.ContainsFunc(chosen.Manifest.Layers, oci.IsForeign) {
 		return nil, fault.Invalid.Errorf("its %s platform has foreign layers, which can't be read", platform)
 	}
 	return g.trees.Get(fmt.Sprint(chosen.Descriptor.Digest, whole), func() (*files, error) {
 		layers := chosen.Manifest.Layers
-		j := &job{name: fmt.Sprint(p.name, " for ", platform), entry: p.entry, from: p.from, loose: true, counter: io.Discard, graph: image.Graph{Image: []image.Node{{Descriptor: chosen.Descriptor, Manifest: chosen.Manifest}}}}
+		j := &job{name: fmt.Sprint(p.name, " for ", platform), entry: p.entry, from: p.from, loose: true, counter: io.Discard, graph: oci.Graph{Image: []oci.Node{{Descriptor: chosen.Descriptor, Manifest: chosen.Manifest}}}}
 		unneeded := func(b v1.Descriptor) bool { return !whole && g.indexes.Has(b.Digest) }
 		defer g.announce("fetching", []*job{j}, func(_ *job, b v1.Descriptor) bool { return !unneeded(b) })()
 		if err := g.putAll(ctx, j, g.Embedded, j.entry.Place, slices.DeleteFunc(slices.Clone(layers), unneeded)); err != nil {
@@ -163,7 +163,7 @@ func (g *Gate) readArchive(id digest.Digest, use func(layer io.Reader) error) er
 	layer, end := io.Pipe()
 	converted := make(chan error, 1)
 	go func() {
-		err := compose.AsLayer(end, io.NewSectionReader(file, 0, size))
+		err := layers.AsLayer(end, io.NewSectionReader(file, 0, size))
 		converted <- errors.Join(err, end.CloseWithError(err))
 	}()
 	err = errors.Join(use(layer), layer.Close())

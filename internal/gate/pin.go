@@ -10,18 +10,18 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/project/lockfile"
 )
 
 // Pins is the lock as it should be.
 type Pins struct {
-	Lock    lock.Lock
-	Changes []lock.Change
+	Lock    lockfile.Lock
+	Changes []lockfile.Change
 	// Unresolved says why an image has no pin. Lock keeps whatever entry it had.
 	Unresolved   map[string]error
 	noComponents error
@@ -38,7 +38,7 @@ func (p Pins) Err() error {
 
 // Pin keeps the pins that still fit and resolves the rest. It writes nothing. With
 // Locked, a difference is an error, and only an update contacts any upstream.
-func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
+func (g *Gate) Pin(ctx context.Context, update lockfile.Update) (Pins, error) {
 	current, err := g.project.ReadLock()
 	if err != nil {
 		return Pins{}, err
@@ -47,7 +47,7 @@ func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 	if err != nil {
 		return Pins{}, err
 	}
-	pins := Pins{Lock: lock.New(), Unresolved: map[string]error{}}
+	pins := Pins{Lock: lockfile.New(), Unresolved: map[string]error{}}
 	maps.Copy(pins.Lock.Modules, g.project.Locked.Modules)
 	pins.Lock.Overruled = g.project.Locked.Overruled
 	var pending, composed []project.Image
@@ -57,13 +57,13 @@ func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 		case i.From == nil:
 			composed = append(composed, i)
 		case i.From.Digest != "":
-			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: i.From.Digest}
+			pins.Lock.Images[i.Name] = lockfile.Image{From: i.From.String(), Digest: i.From.Digest}
 		case refresh[i.Name], pin.From != i.From.String() && !g.Locked, i.From.IsOnDisk() && moduleMoved(i, current, pins.Lock):
 			pending = append(pending, i)
 		case pin.From == i.From.String():
 			pins.Lock.Images[i.Name] = pin
 		default:
-			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String()}
+			pins.Lock.Images[i.Name] = lockfile.Image{From: i.From.String()}
 		}
 	}
 	g.resolveAll(ctx, pending, current, &pins)
@@ -76,7 +76,7 @@ func (g *Gate) Pin(ctx context.Context, update lock.Update) (Pins, error) {
 }
 
 // moduleMoved reports whether an image is of a module that is now another, and so has other files.
-func moduleMoved(i project.Image, before, after lock.Lock) bool {
+func moduleMoved(i project.Image, before, after lockfile.Lock) bool {
 	module, _, inModule := strings.Cut(i.Name, "/")
 	was, is := before.Modules[module], after.Modules[module]
 	return inModule && (was.Version != is.Version || was.Digest != is.Digest)
@@ -85,7 +85,7 @@ func moduleMoved(i project.Image, before, after lock.Lock) bool {
 // Lock is Pin and Save, for the commands that lock on their way to judging some images.
 // If one of those can't be pinned, its verdict says so; any other draws a warning.
 func (g *Gate) Lock(ctx context.Context, wanted []project.Image) (Pins, error) {
-	pins, err := g.Pin(ctx, lock.Update{})
+	pins, err := g.Pin(ctx, lockfile.Update{})
 	if err != nil {
 		return pins, err
 	}
@@ -111,7 +111,7 @@ func (g *Gate) Save(pins Pins) error {
 	return g.project.WriteLock(pins.Lock)
 }
 
-func outOfDate(changes []lock.Change, updating bool) error {
+func outOfDate(changes []lockfile.Change, updating bool) error {
 	command := "outfit lock"
 	if updating {
 		command += " --update"
@@ -123,11 +123,11 @@ func outOfDate(changes []lock.Change, updating bool) error {
 	return fault.WithHint(fault.Differs.Errorf("%s", strings.Join(lines, "\n")), "run `"+command+"` and commit the result")
 }
 
-func (g *Gate) toRefresh(update lock.Update) (map[string]bool, error) {
+func (g *Gate) toRefresh(update lockfile.Update) (map[string]bool, error) {
 	refresh, known := map[string]bool{}, map[string]bool{}
 	for _, i := range g.project.Images() {
 		module, _, _ := strings.Cut(i.Name, "/")
-		known[i.Name], known[image.RepositoryOf(i.Name)], known[image.RepositoryOf(i.Name)+":"+i.Label()] = true, true, true
+		known[i.Name], known[oci.RepositoryOf(i.Name)], known[oci.RepositoryOf(i.Name)+":"+i.Label()] = true, true, true
 		if update.All || slices.ContainsFunc(update.Names, i.GoesBy) || slices.Contains(update.Names, module) {
 			for _, within := range g.withParts(i) {
 				refresh[within.Origin] = true
@@ -139,17 +139,17 @@ func (g *Gate) toRefresh(update lock.Update) (map[string]bool, error) {
 	}
 	for _, name := range update.Names {
 		if !known[name] {
-			return nil, fault.Invalid.Errorf("there is no image or module %q%s", name, words.Suggest(name, slices.Collect(maps.Keys(known))))
+			return nil, fault.Invalid.Errorf("there is no image or module %q%s", name, text.Suggest(name, slices.Collect(maps.Keys(known))))
 		}
 	}
 	return refresh, nil
 }
 
-func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current lock.Lock, pins *Pins) {
+func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current lockfile.Lock, pins *Pins) {
 	ids, errs := parallel.Try(images, parallelImages, func(i project.Image) (digest.Digest, error) { return g.resolve(ctx, sourceOf(i)) })
 	for n, i := range images {
 		if errs[n] == nil {
-			pins.Lock.Images[i.Name] = lock.Image{From: i.From.String(), Digest: ids[n]}
+			pins.Lock.Images[i.Name] = lockfile.Image{From: i.From.String(), Digest: ids[n]}
 			continue
 		}
 		pins.Unresolved[i.Name] = errs[n]
@@ -160,7 +160,7 @@ func (g *Gate) resolveAll(ctx context.Context, images []project.Image, current l
 }
 
 // resolve asks once in a run, so that all who name a tag get the same digest.
-func (g *Gate) resolve(ctx context.Context, source image.Source) (digest.Digest, error) {
+func (g *Gate) resolve(ctx context.Context, source oci.Source) (digest.Digest, error) {
 	return g.resolved.Get(source, func() (id digest.Digest, err error) {
 		repository, err := g.upstreams.Open(ctx, source)
 		if err == nil {
@@ -173,10 +173,10 @@ func (g *Gate) resolve(ctx context.Context, source image.Source) (digest.Digest,
 	})
 }
 
-func sourceOf(i project.Image) image.Source { return locate(i.Folder, *i.From) }
+func sourceOf(i project.Image) oci.Source { return locate(i.Folder, *i.From) }
 
 // locate makes a source's path absolute, if it has one.
-func locate(folder string, source image.Source) image.Source {
+func locate(folder string, source oci.Source) oci.Source {
 	if source.IsOnDisk() {
 		source.Location = project.Resolve(folder, source.Location)
 	}

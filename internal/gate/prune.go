@@ -7,11 +7,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/registry"
-	"github.com/outfit/outfit/internal/store"
 )
 
 // Fate is what pruning did with an image.
@@ -56,7 +56,7 @@ type Pruning struct {
 func (g *Gate) Prune(ctx context.Context, p *Pruning) error {
 	errs := parallel.Map(p.Images, parallelBlobs, func(u *Unwanted) error {
 		graph, err := g.storedGraph(ctx, u.store, u.entry)
-		if err == nil || errors.Is(err, image.ErrNotFound) {
+		if err == nil || errors.Is(err, oci.ErrNotFound) {
 			err = u.store.Remove(ctx, u.entry, graph, p.spared[u.Repository])
 		}
 		switch u.Outcome = Removed; {

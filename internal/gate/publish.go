@@ -10,12 +10,12 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/sbom"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/scan/sbom"
 )
 
 const (
@@ -107,21 +107,21 @@ func (g *Gate) publish(ctx context.Context, publisher *store.Publisher, j *job, 
 
 // withBills attaches each platform's SBOM to the image's root, which is where tools look. They are dated as the
 // image is, so that publishing again adds nothing.
-func (g *Gate) withBills(j *job) (image.Graph, error) {
-	graph := image.Graph{Image: j.graph.Image, Attachments: slices.Clone(j.graph.Attachments), Attached: slices.Clone(j.graph.Attached)}
+func (g *Gate) withBills(j *job) (oci.Graph, error) {
+	graph := oci.Graph{Image: j.graph.Image, Attachments: slices.Clone(j.graph.Attachments), Attached: slices.Clone(j.graph.Attached)}
 	created, err := sourceDate()
 	if err != nil {
 		return graph, err
 	}
 	for _, p := range j.platforms {
 		subject := sbom.Subject{Name: j.origin, Digest: p.Descriptor.Digest, Platform: p.Platform.String(), Created: created}
-		bill, err := compose.Attach(g.Embedded.Blobs.Create, graph.Root(), billType, map[string]string{platformAnnotation: subject.Platform}, func(w io.Writer) error {
+		bill, err := layers.Attach(g.Embedded.Blobs.Create, graph.Root(), billType, map[string]string{platformAnnotation: subject.Platform}, func(w io.Writer) error {
 			return sbom.Write(w, sbom.CycloneDX, subject, p.inventory)
 		})
 		if err != nil {
 			return graph, err
 		}
-		nodes, err := image.Nodes(g.Embedded.Blobs.Read, bill.Manifest.Digest)
+		nodes, err := oci.Nodes(g.Embedded.Blobs.Read, bill.Manifest.Digest)
 		if err != nil {
 			return graph, err
 		}

@@ -11,14 +11,14 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/memo"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/kvcache"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/kube/operator/stage"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/oci/store"
+	"github.com/outfit/outfit/internal/oci/upstream"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/registry"
 	"github.com/outfit/outfit/internal/scan"
-	"github.com/outfit/outfit/internal/stage"
-	"github.com/outfit/outfit/internal/store"
-	"github.com/outfit/outfit/internal/upstream"
 )
 
 // Resident is the gate of a program that stays, and serves many tenants. Each call is a run of its
@@ -37,7 +37,7 @@ type tenant struct {
 	inUse    sync.RWMutex
 	folder   string
 	embedded *store.Embedded
-	memo     *memo.Memo
+	memo     *kvcache.Memo
 	// These are its own too, so that its slow upstream holds up no other tenant.
 	transfers, follower parallel.Slots
 }
@@ -91,7 +91,7 @@ func (r *Resident) tenant(name string) (_ *tenant, err error) {
 	if t.embedded, err = store.OpenEmbedded(filepath.Join(t.folder, storeFolder)); err != nil {
 		return nil, err
 	}
-	if t.memo, err = memo.Open(filepath.Join(t.folder, memoFile)); err != nil {
+	if t.memo, err = kvcache.Open(filepath.Join(t.folder, memoFile)); err != nil {
 		return nil, err
 	}
 	r.tenants[name] = t

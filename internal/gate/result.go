@@ -7,9 +7,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Result is the verdict on one image.

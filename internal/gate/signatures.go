@@ -9,10 +9,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/policy"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/cosign"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/signature"
 )
 
 func (g *Gate) signersOf(j *job) []project.Signer {
@@ -25,11 +25,11 @@ func (g *Gate) checkSignatures(ctx context.Context, j *job) error {
 	for _, signer := range g.signersOf(j) {
 		var err error
 		for _, key := range signer.Keys {
-			if err = signature.Verify(g.readAttached(ctx, j), j.entry.Digest, j.graph.Attachments, key); !errors.Is(err, signature.ErrUnsigned) {
+			if err = cosign.Verify(g.readAttached(ctx, j), j.entry.Digest, j.graph.Attachments, key); !errors.Is(err, cosign.ErrUnsigned) {
 				break
 			}
 		}
-		if errors.Is(err, signature.ErrUnsigned) {
+		if errors.Is(err, cosign.ErrUnsigned) {
 			j.unsigned = fmt.Sprintf("gate.signatures requires %s, but %v", signer.Key, err)
 			return nil
 		} else if err != nil {
@@ -39,8 +39,8 @@ func (g *Gate) checkSignatures(ctx context.Context, j *job) error {
 	return nil
 }
 
-func (g *Gate) readAttached(ctx context.Context, j *job) image.Read {
-	blobs := image.Graph{Attached: j.graph.Attached}.Blobs()
+func (g *Gate) readAttached(ctx context.Context, j *job) oci.Read {
+	blobs := oci.Graph{Attached: j.graph.Attached}.Blobs()
 	return func(id digest.Digest, limit int64) ([]byte, error) {
 		if at := slices.IndexFunc(blobs, func(b v1.Descriptor) bool { return b.Digest == id }); at >= 0 {
 			return g.small(ctx, j, blobs[at], limit)

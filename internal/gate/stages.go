@@ -9,10 +9,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/registry"
-	"github.com/outfit/outfit/internal/stage"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/kube/operator/stage"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/oci/store"
 )
 
 var errStillNeeded = errors.New("another image in the repository includes it")
@@ -23,7 +23,7 @@ func (r *Resident) Run(ctx context.Context, task stage.Task, logins registry.Log
 	err := r.with(task.Subject, func(g *Gate, j *job) error {
 		switch task.Kind {
 		case stage.Prepare:
-			g.upstreams, j.from = r.upstreams(logins), &image.Source{Location: task.Upstream, Digest: task.Digest}
+			g.upstreams, j.from = r.upstreams(logins), &oci.Source{Location: task.Upstream, Digest: task.Digest}
 			return j.then(ctx, g.confirmUpstream).then(ctx, g.read).then(ctx, g.copyToCandidates).err
 		case stage.Promotion:
 			j.entry.Area = store.Candidates
@@ -76,15 +76,15 @@ func (g *Gate) withdraw(ctx context.Context, e store.Entry) error {
 		return errStillNeeded
 	}
 	graph, err := g.storedGraph(ctx, g.store, e)
-	if err != nil && !errors.Is(err, image.ErrNotFound) {
+	if err != nil && !errors.Is(err, oci.ErrNotFound) {
 		return fmt.Errorf("reading it in %s: %w", e.Place, err)
 	}
 	// What is tagged goes first, since no collector would take that if the rest were cut short.
-	for _, a := range append(slices.Clone(graph.Attachments), image.Attachment{Manifest: v1.Descriptor{Digest: e.Digest}}) {
+	for _, a := range append(slices.Clone(graph.Attachments), oci.Attachment{Manifest: v1.Descriptor{Digest: e.Digest}}) {
 		if id := a.Manifest.Digest; id == e.Digest {
 			err = g.store.Remove(ctx, e, graph, spared)
 		} else if err = nil; a.Tag != "" && !spared[id] {
-			err = g.store.Remove(ctx, store.Entry{Place: e.Place, Digest: id}, image.Graph{}, spared)
+			err = g.store.Remove(ctx, store.Entry{Place: e.Place, Digest: id}, oci.Graph{}, spared)
 		}
 		if err != nil && !errors.Is(err, registry.ErrUncollected) {
 			return fmt.Errorf("removing it from %s: %w", e.Place, err)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/oci"
 )
 
 // sweep deletes the blobs, package indexes and facts that no image in the embedded store
@@ -65,8 +65,8 @@ type keepers struct {
 	chains  [][]digest.Digest
 }
 
-func (k *keepers) add(read image.Read, root digest.Digest) error {
-	nodes, err := image.Nodes(read, root)
+func (k *keepers) add(read oci.Read, root digest.Digest) error {
+	nodes, err := oci.Nodes(read, root)
 	for _, node := range nodes {
 		k.digests[node.Descriptor.Digest], k.chains = true, append(k.chains, digestsOf(readable(node.Manifest)))
 		for _, b := range node.Manifest.Blobs() {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/compose"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/build/layers"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/layer"
 	"github.com/outfit/outfit/internal/scan"
 )
 
@@ -17,10 +17,10 @@ import (
 type Layer struct {
 	Platform string `json:"platform"`
 	// Number counts from 1, at the bottom.
-	Number int            `json:"number"`
-	Digest digest.Digest  `json:"digest"`
-	Size   int64          `json:"size"`
-	Source compose.Source `json:"source"`
+	Number int           `json:"number"`
+	Digest digest.Digest `json:"digest"`
+	Size   int64         `json:"size"`
+	Source layers.Source `json:"source"`
 }
 
 // File is what one platform has at a path.
@@ -32,7 +32,7 @@ type File struct {
 	Layer  Layer  `json:"layer"`
 }
 
-var fileTypes = map[rootfs.Kind]string{rootfs.File: "file", rootfs.Folder: "folder", rootfs.Symlink: "link", rootfs.Special: "special"}
+var fileTypes = map[layer.Kind]string{layer.File: "file", layer.Folder: "folder", layer.Symlink: "link", layer.Special: "special"}
 
 // Layers traces each layer of an image that has been scanned.
 func (g *Gate) Layers(ctx context.Context, r Result) (layers []Layer, _ error) {
@@ -46,8 +46,8 @@ func (g *Gate) Layers(ctx context.Context, r Result) (layers []Layer, _ error) {
 	return layers, err
 }
 
-func (j *job) layersOf(r image.Runnable, provenance compose.Provenance) (layers []Layer) {
-	upstream, sources := compose.Source{Kind: compose.FromUpstream, From: j.reference, Digest: j.entry.Digest}, provenance.Of(r)
+func (j *job) layersOf(r oci.Runnable, provenance layers.Provenance) (ordered []Layer) {
+	upstream, sources := layers.Source{Kind: layers.FromUpstream, From: j.reference, Digest: j.entry.Digest}, provenance.Of(r)
 	for n, described := range r.Manifest.Layers {
 		layer := Layer{r.Platform.String(), n + 1, described.Digest, described.Size, upstream}
 		if sources != nil && j.from == nil {
@@ -55,24 +55,24 @@ func (j *job) layersOf(r image.Runnable, provenance compose.Provenance) (layers 
 		} else if sources != nil { // its publisher's word
 			layer.Source.Via = sources[n : n+1]
 		}
-		layers = append(layers, layer)
+		ordered = append(ordered, layer)
 	}
-	return layers
+	return ordered
 }
 
 // provenanceOf returns an empty one for an image that has none of Outfit's.
-func (g *Gate) provenanceOf(ctx context.Context, j *job) (compose.Provenance, error) {
+func (g *Gate) provenanceOf(ctx context.Context, j *job) (layers.Provenance, error) {
 	for _, a := range j.graph.Attachments {
-		at := slices.IndexFunc(j.graph.Attached, func(n image.Node) bool { return n.Descriptor.Digest == a.Manifest.Digest })
-		if documents := j.graph.Attached[at].Manifest.Layers; compose.IsProvenance(a) && a.Subject == j.entry.Digest && len(documents) == 1 {
-			data, err := g.small(ctx, j, documents[0], image.MaxConfigBytes)
+		at := slices.IndexFunc(j.graph.Attached, func(n oci.Node) bool { return n.Descriptor.Digest == a.Manifest.Digest })
+		if documents := j.graph.Attached[at].Manifest.Layers; layers.IsProvenance(a) && a.Subject == j.entry.Digest && len(documents) == 1 {
+			data, err := g.small(ctx, j, documents[0], oci.MaxConfigBytes)
 			if err != nil {
-				return compose.Provenance{}, err
+				return layers.Provenance{}, err
 			}
-			return compose.ParseProvenance(data)
+			return layers.ParseProvenance(data)
 		}
 	}
-	return compose.Provenance{}, nil
+	return layers.Provenance{}, nil
 }
 
 // Trace returns what each platform has at a path, and for a link what that leads to.
@@ -84,7 +84,7 @@ func (g *Gate) Trace(ctx context.Context, r Result, name string) (found []File, 
 	provenance, err := g.provenanceOf(ctx, j)
 	for n := 0; n < len(j.platforms) && err == nil; n++ {
 		p := j.platforms[n]
-		layers := slices.DeleteFunc(j.layersOf(p.Runnable, provenance), func(l Layer) bool { return image.IsForeign(p.Manifest.Layers[l.Number-1]) })
+		layers := slices.DeleteFunc(j.layersOf(p.Runnable, provenance), func(l Layer) bool { return oci.IsForeign(p.Manifest.Layers[l.Number-1]) })
 		err = g.withIndexes(ctx, j, readable(p.Manifest), func(indexes []*scan.Index) error {
 			tree, err := scan.Merge(indexes)
 			if err == nil && len(layers) > 0 {
@@ -96,8 +96,8 @@ func (g *Gate) Trace(ctx context.Context, r Result, name string) (found []File, 
 	return found, err
 }
 
-func trace(tree *rootfs.Tree, name string, layers []Layer) (found []File) {
-	for len(found) <= rootfs.MaxLinkHops {
+func trace(tree *layer.Tree, name string, layers []Layer) (found []File) {
+	for len(found) <= layer.MaxLinkHops {
 		folder, err := tree.RealPath(path.Dir(name))
 		node := tree.Lookup(name)
 		if err != nil || node == nil {
@@ -108,7 +108,7 @@ func trace(tree *rootfs.Tree, name string, layers []Layer) (found []File) {
 			break
 		}
 		file.Layer.Source = file.Layer.Source.Of(file.Path)
-		if found, name = append(found, file), node.Target; node.Kind != rootfs.Symlink {
+		if found, name = append(found, file), node.Target; node.Kind != layer.Symlink {
 			break
 		} else if !path.IsAbs(name) {
 			name = path.Join(folder, name)

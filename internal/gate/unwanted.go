@@ -10,15 +10,15 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/store"
+	"github.com/outfit/outfit/internal/project/lockfile"
 )
 
 // PlanPruning finds the images that neither the lock nor any of the held ones reaches.
-func (g *Gate) PlanPruning(ctx context.Context, held []decl.Image) (*Pruning, error) {
+func (g *Gate) PlanPruning(ctx context.Context, held []resource.Image) (*Pruning, error) {
 	p := &Pruning{Images: []*Unwanted{}, wanted: map[digest.Digest]bool{}, spared: map[string]map[digest.Digest]bool{}}
 	locked, err := g.lockedImages(ctx, p)
 	if err != nil {
@@ -26,7 +26,7 @@ func (g *Gate) PlanPruning(ctx context.Context, held []decl.Image) (*Pruning, er
 	}
 	held = slices.Clone(held)
 	for n := range held {
-		held[n].Name = image.RepositoryOf(held[n].Name)
+		held[n].Name = oci.RepositoryOf(held[n].Name)
 	}
 	needed := map[string][]digest.Digest{}
 	for _, i := range slices.Concat(held, slices.Collect(maps.Keys(locked))) {
@@ -39,7 +39,7 @@ func (g *Gate) PlanPruning(ctx context.Context, held []decl.Image) (*Pruning, er
 			return nil, err
 		}
 		for _, e := range entries {
-			if i := locked[decl.Image{Name: e.Name, Digest: e.Digest}]; i != nil && s == g.store && e.Area == store.Mirror {
+			if i := locked[resource.Image{Name: e.Name, Digest: e.Digest}]; i != nil && s == g.store && e.Area == store.Mirror {
 				p.mirrored = append(p.mirrored, *i)
 			}
 		}
@@ -55,10 +55,10 @@ func (g *Gate) PlanPruning(ctx context.Context, held []decl.Image) (*Pruning, er
 
 // underAnyName returns the digests that stay wherever they are: those that nodes hold, since a
 // node knows only one name for each, and locked ones that haven't reached their own name yet.
-func underAnyName(entries []store.Entry, held []decl.Image, locked map[decl.Image]*project.Image) map[digest.Digest]bool {
-	stored, stays := map[decl.Image]bool{}, map[digest.Digest]bool{}
+func underAnyName(entries []store.Entry, held []resource.Image, locked map[resource.Image]*project.Image) map[digest.Digest]bool {
+	stored, stays := map[resource.Image]bool{}, map[digest.Digest]bool{}
 	for _, e := range entries {
-		stored[decl.Image{Name: e.Name, Digest: e.Digest}] = true
+		stored[resource.Image{Name: e.Name, Digest: e.Digest}] = true
 	}
 	for _, i := range held {
 		stays[i.Digest] = true
@@ -71,18 +71,18 @@ func underAnyName(entries []store.Entry, held []decl.Image, locked map[decl.Imag
 
 // lockedImages returns what the lock reaches, as it is and as it would be once brought up to
 // date, by repository. Those that the project still declares come with their definition.
-func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[decl.Image]*project.Image, error) {
+func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[resource.Image]*project.Image, error) {
 	before, err := g.project.ReadLock()
 	if err != nil {
 		return nil, err
 	}
-	if p.pins, err = g.Pin(ctx, lock.Update{}); err != nil {
+	if p.pins, err = g.Pin(ctx, lockfile.Update{}); err != nil {
 		return nil, err
 	}
-	locked := map[decl.Image]*project.Image{}
+	locked := map[resource.Image]*project.Image{}
 	for name, pin := range before.Images {
 		if pin.Digest != "" {
-			locked[decl.Image{Name: name, Digest: pin.Digest}] = nil
+			locked[resource.Image{Name: name, Digest: pin.Digest}] = nil
 		}
 	}
 	for _, pin := range slices.AppendSeq(slices.Collect(maps.Values(before.Images)), maps.Values(p.pins.Lock.Images)) {
@@ -97,10 +97,10 @@ func (g *Gate) lockedImages(ctx context.Context, p *Pruning) (map[decl.Image]*pr
 		}
 		if served, err := g.lastComposed(ctx, j); err != nil {
 			return nil, fmt.Errorf("image %s: %w", i.Name, err)
-		} else if key := (decl.Image{Name: j.entry.Name, Digest: served}); served != "" && locked[key] == nil {
+		} else if key := (resource.Image{Name: j.entry.Name, Digest: served}); served != "" && locked[key] == nil {
 			locked[key] = nil
 		}
-		locked[decl.Image{Name: j.entry.Name, Digest: j.entry.Digest}] = &i
+		locked[resource.Image{Name: j.entry.Name, Digest: j.entry.Digest}] = &i
 	}
 	return locked, nil
 }
@@ -154,7 +154,7 @@ func (g *Gate) reachedFrom(ctx context.Context, s store.Store, place store.Place
 	reached := map[digest.Digest]bool{}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, needed)))) {
 		graph, err := g.storedGraph(ctx, s, store.Entry{Place: place, Digest: id})
-		if err != nil && (slices.Contains(listed, id) || !errors.Is(err, image.ErrNotFound)) {
+		if err != nil && (slices.Contains(listed, id) || !errors.Is(err, oci.ErrNotFound)) {
 			return nil, err
 		}
 		for _, node := range graph.Nodes() {
@@ -165,7 +165,7 @@ func (g *Gate) reachedFrom(ctx context.Context, s store.Store, place store.Place
 }
 
 // storedGraph returns an image with whatever its repository has attached to it.
-func (g *Gate) storedGraph(ctx context.Context, s store.Store, e store.Entry) (image.Graph, error) {
+func (g *Gate) storedGraph(ctx context.Context, s store.Store, e store.Entry) (oci.Graph, error) {
 	j := newJob(e.Name, e.Digest)
 	j.entry = e
 	repository, err := s.Open(ctx, e.Place)
@@ -173,7 +173,7 @@ func (g *Gate) storedGraph(ctx context.Context, s store.Store, e store.Entry) (i
 		j.graph.Image, err = g.nodes(ctx, j, e.Digest)
 	}
 	if err == nil {
-		err = g.gather(ctx, j, func(subject digest.Digest) ([]image.Attachment, error) { return repository.Attachments(ctx, subject) })
+		err = g.gather(ctx, j, func(subject digest.Digest) ([]oci.Attachment, error) { return repository.Attachments(ctx, subject) })
 	}
 	return j.graph, err
 }

@@ -17,9 +17,9 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/base/version"
 )
 
 const (

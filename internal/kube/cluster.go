@@ -9,9 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/upgrade"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/oci"
 )
 
 // OperatorLease is the name of the one that the operator renews in its own namespace.
@@ -32,7 +32,7 @@ func addControlPlane(c *upgrade.Cluster, pods []corev1.Pod) {
 			if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
 				n.Ailing = pod.Name
 			}
-			if source, err := image.ParseReference(pod.Spec.Containers[0].Image); pod.Labels["component"] == "kube-apiserver" {
+			if source, err := oci.ParseReference(pod.Spec.Containers[0].Image); pod.Labels["component"] == "kube-apiserver" {
 				if missing = false; err == nil && n.Server.UnmarshalText([]byte(strings.Replace(source.Tag, "_", "+", 1))) == nil {
 					servers = append(servers, n.Server)
 				}

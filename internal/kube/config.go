@@ -10,8 +10,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/version"
 )
 
 const dialTimeout = 5 * time.Second

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/text"
 )
 
 // StayLabel is on the operator's own pods and on its nodes' Jobs. Evicting those would end the rollout on a cluster of one node.
@@ -50,7 +50,7 @@ func NeverDrained(budgets []policyv1.PodDisruptionBudget, pods []corev1.Pod, nod
 	if len(never) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the disruption budget %s can never allow the drain; loosen it, or add a replica or a node", words.Some(never))
+	return fmt.Sprintf("the disruption budget %s can never allow the drain; loosen it, or add a replica or a node", text.Some(never))
 }
 
 func coveredBy(budget policyv1.PodDisruptionBudget, pods []corev1.Pod) (covered []*corev1.Pod) {

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/outfit/outfit/internal/upgrade"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/kube/upgrade"
 )
 
 // A node's annotations.

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/image"
+	"github.com/outfit/outfit/internal/oci"
 )
 
 // ImageUse is one place where a pod names an image.
@@ -41,9 +41,9 @@ func HasEnded(pod *corev1.Pod) bool {
 }
 
 // Names reports whether a reference to a MirroredImage's repository means one of its digests. A digest outweighs a tag.
-func Names(source image.Source, d api.DigestStatus) bool {
+func Names(source oci.Source, d api.DigestStatus) bool {
 	if source.Digest != "" {
 		return source.Digest.String() == d.Digest
 	}
-	return source.Tag == d.Tag || source.Tag == image.KeepTag(digest.Digest(d.Digest))
+	return source.Tag == d.Tag || source.Tag == oci.KeepTag(digest.Digest(d.Digest))
 }

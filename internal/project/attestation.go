@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/outfit/outfit/internal/attestation"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/node/attestation"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // ReadFile reads a user's file that isn't one of the project's own. shown is how they wrote its path.
@@ -33,9 +33,9 @@ func (p *Project) Attestation(node spec.Name) (attestation.Config, error) {
 	return p.ReadAttestation(p.Spec.Nodes[node].Attestation)
 }
 
-func (p *Project) checkAttestations(faults *document.Faults) {
+func (p *Project) checkAttestations(faults *yamldoc.Faults) {
 	read := map[spec.LocalPath]error{}
-	check := func(source *document.Node, written spec.LocalPath) {
+	check := func(source *yamldoc.Node, written spec.LocalPath) {
 		if _, known := read[written]; written != "" && !known {
 			_, read[written] = p.ReadAttestation(written)
 		}

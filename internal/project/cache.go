@@ -8,10 +8,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // MakeCache makes a project's cache, which git ignores whatever the project's own rules.
@@ -23,12 +23,12 @@ func MakeCache(cache string) error {
 	if err := os.MkdirAll(cache, 0o750); err != nil {
 		return err
 	}
-	return durable.WriteFile(ignore, []byte("*\n"), 0o644)
+	return atomicfile.WriteFile(ignore, []byte("*\n"), 0o644)
 }
 
 // ModuleStore holds the modules that came from servers.
-func (p *Project) ModuleStore() archive.Store {
-	return archive.Store(filepath.Join(p.Cache, "modules", "content"))
+func (p *Project) ModuleStore() pack.Store {
+	return pack.Store(filepath.Join(p.Cache, "modules", "content"))
 }
 
 // PruneModules removes the fetched modules that the project doesn't need and its lock doesn't name.
@@ -38,7 +38,7 @@ func (p *Project) PruneModules() (freed int64, err error) {
 		return 0, err
 	}
 	var keep []digest.Digest
-	for _, l := range []lock.Lock{written, p.Locked} {
+	for _, l := range []lockfile.Lock{written, p.Locked} {
 		for _, pin := range l.Modules {
 			keep = append(keep, pin.Digest)
 		}
@@ -61,7 +61,7 @@ func (p *Project) Imported(repository string) string {
 func SweepCache(cache string) error {
 	entries, err := os.ReadDir(cache)
 	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), durable.TempPrefix) {
+		if entry.IsDir() && strings.HasPrefix(entry.Name(), atomicfile.TempPrefix) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(cache, entry.Name())))
 		}
 	}

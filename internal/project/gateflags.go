@@ -1,8 +1,8 @@
 package project
 
 import (
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // GateFlags stand in for the gate's keys, where there is no project or for one run.

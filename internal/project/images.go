@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Image is one of the images that a project or its modules declare: for a matrix, one combination. One that is
@@ -45,12 +45,12 @@ func (i Image) Publications() []spec.Publication {
 
 // GoesBy reports whether a user's name for images covers this one. A matrix's own name covers all its combinations.
 func (i Image) GoesBy(name string) bool {
-	return name == i.Name || name == image.RepositoryOf(i.Name) || name == i.Name+":"+i.Label()
+	return name == i.Name || name == oci.RepositoryOf(i.Name) || name == i.Name+":"+i.Label()
 }
 
 // Images returns every image, sorted by name.
 func (p *Project) Images() []Image {
-	return p.resolveImages(new(document.Faults)) // Load has reported those
+	return p.resolveImages(new(yamldoc.Faults)) // Load has reported those
 }
 
 // ImagesNamed returns the named images.
@@ -58,7 +58,7 @@ func (p *Project) ImagesNamed(names []string) ([]Image, error) {
 	all := p.Images()
 	for _, name := range names {
 		if !slices.ContainsFunc(all, func(i Image) bool { return i.GoesBy(name) }) {
-			return nil, fault.Invalid.Errorf("there is no image %q%s", name, words.Suggest(name, namesOf(all)))
+			return nil, fault.Invalid.Errorf("there is no image %q%s", name, text.Suggest(name, namesOf(all)))
 		}
 	}
 	return slices.DeleteFunc(all, func(i Image) bool { return !slices.ContainsFunc(names, i.GoesBy) }), nil
@@ -70,7 +70,7 @@ func (p *Project) ImageNamed(name string) (Image, error) {
 	if err != nil {
 		return Image{}, err
 	} else if len(found) > 1 {
-		return Image{}, fault.Invalid.Errorf("%s is a matrix; name one of %s", name, words.Some(namesOf(found)))
+		return Image{}, fault.Invalid.Errorf("%s is a matrix; name one of %s", name, text.Some(namesOf(found)))
 	}
 	return found[0], nil
 }
@@ -92,7 +92,7 @@ func variantsOf(name, folder string, definition spec.Image) (images []Image) {
 	return images
 }
 
-func (p *Project) resolveImages(faults *document.Faults) []Image {
+func (p *Project) resolveImages(faults *yamldoc.Faults) []Image {
 	var images []Image
 	for name, definition := range p.Spec.Images {
 		images = append(images, variantsOf(string(name), p.Folder, definition)...)
@@ -119,14 +119,14 @@ func (p *Project) resolveImages(faults *document.Faults) []Image {
 }
 
 // ImageAt returns the image that a `project:` source names.
-func (p *Project) ImageAt(source image.Source, at document.Position) (Image, error) {
-	var faults document.Faults
+func (p *Project) ImageAt(source oci.Source, at yamldoc.Position) (Image, error) {
+	var faults yamldoc.Faults
 	found := p.imageAt(source, at, &faults)
 	return found, faults.Err()
 }
 
-func (p *Project) imageAt(source image.Source, at document.Position, faults *document.Faults) Image {
-	alias := spec.Image{From: &source, Source: &document.Node{At: at}}
+func (p *Project) imageAt(source oci.Source, at yamldoc.Position, faults *yamldoc.Faults) Image {
+	alias := spec.Image{From: &source, Source: &yamldoc.Node{At: at}}
 	found := p.followAliases(Image{Name: source.Location, Image: alias}, faults)
 	if len(p.Spec.Images[spec.GateName(source.Location)].Matrix) > 0 {
 		found.Name = found.Origin
@@ -135,13 +135,13 @@ func (p *Project) imageAt(source image.Source, at document.Position, faults *doc
 }
 
 // followAliases leaves an alias that leads nowhere as it is.
-func (p *Project) followAliases(i Image, faults *document.Faults) Image {
+func (p *Project) followAliases(i Image, faults *yamldoc.Faults) Image {
 	var aliases []Image
-	for i.From != nil && i.From.Transport == image.Project {
+	for i.From != nil && i.From.Transport == oci.Project {
 		at, name := i.Source.Where("from"), i.From.Location
 		target, exists := p.Spec.Images[spec.GateName(name)]
 		if !exists {
-			faults.Addf(at, "the project has no image %q%s", name, words.Suggest(name, p.Spec.Source.Get("images").Keys()))
+			faults.Addf(at, "the project has no image %q%s", name, text.Suggest(name, p.Spec.Source.Get("images").Keys()))
 			return i
 		}
 		aliases = append(aliases, i)
@@ -152,7 +152,7 @@ func (p *Project) followAliases(i Image, faults *document.Faults) Image {
 		variants := variantsOf(name, p.Folder, target)
 		chosen := slices.IndexFunc(variants, func(v Image) bool { return v.Name == name || v.Label() == i.From.Tag })
 		if chosen < 0 {
-			faults.Addf(at, "%s is a matrix; name one of %s", name, words.Some(namesOf(variants)))
+			faults.Addf(at, "%s is a matrix; name one of %s", name, text.Some(namesOf(variants)))
 			return i
 		}
 		variants[chosen].Name = i.Name
@@ -168,13 +168,13 @@ func (p *Project) followAliases(i Image, faults *document.Faults) Image {
 
 // Parts returns the project's images that one is composed from, each once.
 func (p *Project) Parts(i Image) []Image {
-	return p.parts(i, new(document.Faults)) // Load has reported those
+	return p.parts(i, new(yamldoc.Faults)) // Load has reported those
 }
 
-func (p *Project) parts(i Image, faults *document.Faults) []Image {
+func (p *Project) parts(i Image, faults *yamldoc.Faults) []Image {
 	parts := map[string]Image{}
 	for _, in := range i.Inputs(i.Variant) {
-		if in.Image.Transport == image.Project {
+		if in.Image.Transport == oci.Project {
 			part := p.imageAt(in.Image, in.At, faults)
 			parts[part.Name] = part
 		}
@@ -182,7 +182,7 @@ func (p *Project) parts(i Image, faults *document.Faults) []Image {
 	return slices.SortedFunc(maps.Values(parts), func(a, b Image) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (p *Project) checkImages(faults *document.Faults) {
+func (p *Project) checkImages(faults *yamldoc.Faults) {
 	images, cleared, published := p.resolveImages(faults), map[string]bool{}, map[string]string{}
 	for _, i := range images {
 		p.refuseCycles(i, nil, cleared, faults)
@@ -197,7 +197,7 @@ func (p *Project) checkImages(faults *document.Faults) {
 	}
 }
 
-func (p *Project) refuseCycles(i Image, trail []string, cleared map[string]bool, faults *document.Faults) {
+func (p *Project) refuseCycles(i Image, trail []string, cleared map[string]bool, faults *yamldoc.Faults) {
 	if at := slices.Index(trail, i.Origin); at >= 0 {
 		faults.Addf(i.Source.At, "images are composed from each other: %s", strings.Join(append(trail[at:], i.Origin), " -> "))
 		return

@@ -6,18 +6,18 @@ import (
 	"encoding/pem"
 	"errors"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/signature"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/oci/cosign"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // Signer is an entry of gate.signatures with its keys, any of which will do.
 type Signer struct {
 	spec.Signature
-	Keys []signature.Key
+	Keys []cosign.Key
 }
 
-func (p *Project) loadSigners(faults *document.Faults) {
+func (p *Project) loadSigners(faults *yamldoc.Faults) {
 	for _, required := range p.Spec.Gate.Signatures {
 		if required.Key == "" {
 			continue
@@ -30,18 +30,18 @@ func (p *Project) loadSigners(faults *document.Faults) {
 	}
 }
 
-func readKeys(path string) ([]signature.Key, error) {
+func readKeys(path string) ([]cosign.Key, error) {
 	data, err := readDocument(path)
 	if err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
-	var keys []signature.Key
-	for rest := document.UTF8(data); len(keys) == 0 || bytes.Contains(rest, []byte("-----BEGIN")); {
+	var keys []cosign.Key
+	for rest := yamldoc.UTF8(data); len(keys) == 0 || bytes.Contains(rest, []byte("-----BEGIN")); {
 		one := rest
 		if block, after := pem.Decode(rest); block != nil {
 			one, rest = pem.EncodeToMemory(block), after
 		}
-		key, err := signature.ParseKey(one)
+		key, err := cosign.ParseKey(one)
 		if err != nil {
 			return nil, err
 		}

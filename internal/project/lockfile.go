@@ -6,19 +6,19 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/project/lockfile"
 )
 
 // ReadLock returns the project's lock, which is empty if there is no file.
-func (p *Project) ReadLock() (lock.Lock, error) {
+func (p *Project) ReadLock() (lockfile.Lock, error) {
 	data, err := readDocument(filepath.Join(p.Folder, LockFile))
 	if errors.Is(err, fs.ErrNotExist) {
-		return lock.New(), nil
+		return lockfile.New(), nil
 	} else if err != nil {
-		return lock.Lock{}, err
+		return lockfile.Lock{}, err
 	}
-	return lock.Parse(LockFile, data)
+	return lockfile.Parse(LockFile, data)
 }
 
 // HasLock reports whether the project has a lock file.
@@ -28,10 +28,10 @@ func (p *Project) HasLock() bool {
 }
 
 // WriteLock replaces the project's lock.
-func (p *Project) WriteLock(l lock.Lock) error {
+func (p *Project) WriteLock(l lockfile.Lock) error {
 	data, err := l.Encode()
 	if err != nil {
 		return err
 	}
-	return durable.WriteFile(filepath.Join(p.Folder, LockFile), data, 0o644)
+	return atomicfile.WriteFile(filepath.Join(p.Folder, LockFile), data, 0o644)
 }

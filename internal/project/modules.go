@@ -9,11 +9,11 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/builtin"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/module/builtin"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // ModuleFolder is where a module is.
@@ -25,23 +25,23 @@ type ModuleFolder struct {
 }
 
 // manifest returns module.yaml as messages name it, and its content.
-func (f ModuleFolder) manifest(faults *document.Faults) (file string, data []byte, found bool) {
-	file = f.Shown + "/" + archive.Manifest
+func (f ModuleFolder) manifest(faults *yamldoc.Faults) (file string, data []byte, found bool) {
+	file = f.Shown + "/" + pack.Manifest
 	var err error
 	if f.Builtin != "" {
-		data, err = builtin.Read(f.Builtin, archive.Manifest)
+		data, err = builtin.Read(f.Builtin, pack.Manifest)
 	} else {
-		data, err = readDocument(filepath.Join(f.Path, archive.Manifest))
+		data, err = readDocument(filepath.Join(f.Path, pack.Manifest))
 	}
 	if err != nil {
-		faults.Addf(document.Start(file), "%v", err)
+		faults.Addf(yamldoc.Start(file), "%v", err)
 	}
 	return file, data, err == nil
 }
 
 // Summary reads what resolving needs.
 func (f ModuleFolder) Summary() (summary spec.Summary, err error) {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	if file, data, found := f.manifest(&faults); found {
 		summary = spec.ParseSummary(file, data, &faults)
 	}
@@ -49,7 +49,7 @@ func (f ModuleFolder) Summary() (summary spec.Summary, err error) {
 }
 
 // Read returns the module, or nil after recording why not.
-func (f ModuleFolder) Read(faults *document.Faults) *render.Module {
+func (f ModuleFolder) Read(faults *yamldoc.Faults) *render.Module {
 	file, data, found := f.manifest(faults)
 	if !found {
 		return nil
@@ -95,7 +95,7 @@ func (m *moduleFiles) read(name string) ([]byte, error) {
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("the source %q is not a regular file", name)
-	case m.total+info.Size() > archive.MaxBytes:
+	case m.total+info.Size() > pack.MaxBytes:
 		return nil, fmt.Errorf("the source %q takes the module past the limit of 256 MiB", name)
 	}
 	content, err := root.ReadFile(name)

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // NamedFiles returns the absolute paths of the files that the project can't do without,

@@ -12,15 +12,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/lock"
-	"github.com/outfit/outfit/internal/registry"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/wire"
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // The names in a project's folder.
@@ -40,10 +40,10 @@ type Project struct {
 	// Modules are those that the project names and all that they need, and Locked is their
 	// part of the lock as it should be.
 	Modules map[spec.Name]render.Module
-	Locked  lock.Lock
+	Locked  lockfile.Lock
 	// Unread are needed too, but couldn't be had. Only a project that is being checked has any.
 	Unread    []spec.Name
-	Placement wire.Fleet
+	Placement wiring.Fleet
 	Signers   []Signer
 	// State is never changed in place.
 	State state.State
@@ -73,7 +73,7 @@ func None() (*Project, error) {
 
 // Read reads outfit.yaml, and none of the modules. It returns as much as was valid, and
 // adds the rest to faults. Spec is nil if nothing could be read.
-func Read(folder string, faults *document.Faults) (*Project, error) {
+func Read(folder string, faults *yamldoc.Faults) (*Project, error) {
 	folder, err := filepath.Abs(folder)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func Read(folder string, faults *document.Faults) (*Project, error) {
 
 // Bare reads outfit.yaml alone, for work that needs none of the modules.
 func Bare(folder string) (*Project, error) {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	p, err := Read(folder, &faults)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func readDocument(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, document.MaxBytes+1))
+	return io.ReadAll(io.LimitReader(file, yamldoc.MaxBytes+1))
 }
 
 // Path returns the absolute form of a path written in outfit.yaml.
@@ -169,7 +169,7 @@ func (p *Project) Nodes(names []string) ([]spec.Name, error) {
 	var nodes []spec.Name
 	for _, name := range names {
 		if _, exists := p.Spec.Nodes[spec.Name(name)]; !exists {
-			return nil, fault.Invalid.Errorf("there is no node %q%s", name, words.Suggest(name, slices.DeleteFunc(p.Spec.Source.Get("nodes").Keys(), document.IsExtension)))
+			return nil, fault.Invalid.Errorf("there is no node %q%s", name, text.Suggest(name, slices.DeleteFunc(p.Spec.Source.Get("nodes").Keys(), yamldoc.IsExtension)))
 		}
 		nodes = append(nodes, spec.Name(name))
 	}

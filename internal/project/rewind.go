@@ -8,17 +8,17 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/wire"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Rewind makes a project that WithState read into today's nodes with the setups of some turns. A
 // node with none has no modules. It reads nothing but the state.
 func (p *Project) Rewind(turns map[spec.Name]state.Turn) error {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	rewound, bound, modules := *p.Spec, state.State{}.Clone(), map[string]render.Module{}
 	rewound.EveryNode, rewound.Settings, rewound.Images = nil, nil, nil
 	rewound.Nodes, rewound.Records = map[spec.Name]spec.Node{}, map[spec.Name]spec.Record{}
@@ -45,7 +45,7 @@ func (p *Project) Rewind(turns map[spec.Name]state.Turn) error {
 	for name, past := range p.past {
 		manifests[name] = manifestsOf(past.Modules)
 	}
-	p.Placement = wire.PlaceEach(p.Spec, func(node spec.Name) map[spec.Name]*spec.Module { return manifests[node] }, bound, &faults)
+	p.Placement = wiring.PlaceEach(p.Spec, func(node spec.Name) map[spec.Name]*spec.Module { return manifests[node] }, bound, &faults)
 	p.renderAll(&faults)
 	p.checkRoots(&faults)
 	if p.Placement.Partial && len(faults) == 0 {
@@ -55,7 +55,7 @@ func (p *Project) Rewind(turns map[spec.Name]state.Turn) error {
 }
 
 // pastOf parses each module once, however many setups have it.
-func (p *Project) pastOf(setup state.Setup, choices spec.Choices, parsed map[string]render.Module, faults *document.Faults) render.Past {
+func (p *Project) pastOf(setup state.Setup, choices spec.Choices, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
 	past := render.Past{Modules: map[spec.Name]render.Module{}, Settings: choices.Settings, Digests: map[string]digest.Digest{}}
 	for _, used := range setup.Images() {
 		past.Digests[used.Name] = used.Digest

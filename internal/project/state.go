@@ -15,18 +15,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/fault"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // ReadState gives the project its State, which is empty if there is no folder.
-func (p *Project) ReadState(faults *document.Faults) {
+func (p *Project) ReadState(faults *yamldoc.Faults) {
 	files, err := p.stateFiles()
 	if err != nil {
-		faults.Addf(document.Start(state.Folder), "%v", err)
+		faults.Addf(yamldoc.Start(state.Folder), "%v", err)
 	}
 	p.State, p.stateAsRead = state.Parse(files, faults), files
 }
@@ -37,7 +37,7 @@ func WithState(folder string) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	var faults document.Faults
+	var faults yamldoc.Faults
 	p.ReadState(&faults)
 	return p, faults.Err()
 }
@@ -67,7 +67,7 @@ func (p *Project) BackUpState(names []string, now time.Time) (folder string, _ e
 		}
 		folder = filepath.Join(spec.CacheFolder, "state-"+now.UTC().Format("20060102T150405.000"))
 		backup := filepath.Join(p.Folder, folder, name)
-		if err := cmp.Or(MakeCache(p.Cache), os.MkdirAll(filepath.Dir(backup), 0o750), durable.WriteFile(backup, content, 0o600)); err != nil {
+		if err := cmp.Or(MakeCache(p.Cache), os.MkdirAll(filepath.Dir(backup), 0o750), atomicfile.WriteFile(backup, content, 0o600)); err != nil {
 			return "", err
 		}
 	}
@@ -79,14 +79,14 @@ func (p *Project) Hold() (io.Closer, error) {
 	if err := MakeCache(p.Cache); err != nil {
 		return nil, err
 	}
-	lock, err := p.tryApplyLock(durable.TryLock)
+	lock, err := p.tryApplyLock(atomicfile.TryLock)
 	p.held = err == nil
 	return lock, err
 }
 
 func (p *Project) tryApplyLock(try func(path string) (io.Closer, error)) (io.Closer, error) {
 	lock, err := try(filepath.Join(p.Cache, "apply.lock"))
-	if errors.Is(err, durable.ErrLocked) {
+	if errors.Is(err, atomicfile.ErrLocked) {
 		return nil, fault.WithHint(errors.New("another apply is running in this project's folder, and holds its lock"), "wait for it to end")
 	}
 	return lock, err
@@ -123,13 +123,13 @@ func (p *Project) WriteState(next state.State) error {
 		return err
 	}
 	if !p.held {
-		notApplying, err := p.tryApplyLock(durable.TryShare)
+		notApplying, err := p.tryApplyLock(atomicfile.TryShare)
 		if err != nil {
 			return err
 		}
 		defer notApplying.Close()
 	}
-	lock, err := durable.Lock(filepath.Join(p.Cache, "state.lock"))
+	lock, err := atomicfile.Lock(filepath.Join(p.Cache, "state.lock"))
 	if err != nil {
 		return err
 	}
@@ -152,7 +152,7 @@ func (p *Project) WriteState(next state.State) error {
 func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 	names := slices.Sorted(maps.Keys(after))
 	for _, pattern := range state.Patterns {
-		durable.Sweep(p.inState(path.Dir(pattern))) // or git would take them in
+		atomicfile.Sweep(p.inState(path.Dir(pattern))) // or git would take them in
 		for _, name := range names {
 			if matches, _ := path.Match(pattern, name); matches && !bytes.Equal(before[name], after[name]) {
 				if err := p.writeStateFile(name, after[name]); err != nil {
@@ -163,7 +163,7 @@ func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 	}
 	for name := range before {
 		if after[name] == nil {
-			if err := errors.Join(os.Remove(p.inState(name)), durable.SyncFolder(p.inState(path.Dir(name)))); err != nil {
+			if err := errors.Join(os.Remove(p.inState(name)), atomicfile.SyncFolder(p.inState(path.Dir(name)))); err != nil {
 				return err
 			}
 			delete(p.stateAsRead, name)
@@ -175,10 +175,10 @@ func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 func (p *Project) writeStateFile(name string, content []byte) error {
 	folder := p.inState(path.Dir(name))
 	if _, err := os.Stat(folder); err != nil {
-		if err := errors.Join(os.MkdirAll(folder, 0o755), durable.SyncFolder(filepath.Dir(folder)), durable.SyncFolder(p.inState(".")), durable.SyncFolder(p.Folder)); err != nil { //nolint:gosec // it goes into git
+		if err := errors.Join(os.MkdirAll(folder, 0o755), atomicfile.SyncFolder(filepath.Dir(folder)), atomicfile.SyncFolder(p.inState(".")), atomicfile.SyncFolder(p.Folder)); err != nil { //nolint:gosec // it goes into git
 			return err
 		}
 	}
 	p.stateAsRead[name] = content
-	return durable.WriteFile(p.inState(name), content, 0o644)
+	return atomicfile.WriteFile(p.inState(name), content, 0o644)
 }

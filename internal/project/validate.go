@@ -8,14 +8,14 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/outfit/outfit/internal/admin"
-	"github.com/outfit/outfit/internal/decl"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/wire"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret/admin"
 )
 
 const (
@@ -25,12 +25,12 @@ const (
 )
 
 // Place works out Placement from Modules.
-func (p *Project) Place(faults *document.Faults) {
+func (p *Project) Place(faults *yamldoc.Faults) {
 	manifests := manifestsOf(p.Modules)
 	for _, name := range p.Unread {
 		manifests[name] = nil
 	}
-	p.Placement = wire.Place(p.Spec, manifests, p.State, faults)
+	p.Placement = wiring.Place(p.Spec, manifests, p.State, faults)
 }
 
 func manifestsOf(modules map[spec.Name]render.Module) map[spec.Name]*spec.Module {
@@ -42,7 +42,7 @@ func manifestsOf(modules map[spec.Name]render.Module) map[spec.Name]*spec.Module
 }
 
 // Validate checks the project as a whole, once it has its Modules, and places them.
-func (p *Project) Validate(faults *document.Faults) {
+func (p *Project) Validate(faults *yamldoc.Faults) {
 	p.Place(faults)
 	p.renderAll(faults)
 	onANode := map[spec.Name]bool{}
@@ -74,7 +74,7 @@ func (p *Project) Inputs() render.Inputs {
 		if node.Local {
 			found.Host = cmp.Or(found.Host, loopback)
 		}
-		if found.Address = decl.ParseIP(found.Host); !found.Address.IsValid() && last.Written == found.Written {
+		if found.Address = resource.ParseIP(found.Host); !found.Address.IsValid() && last.Written == found.Written {
 			found = last
 		}
 		facts[name] = render.Facts{Root: p.Path(node.Root), Location: found}
@@ -83,7 +83,7 @@ func (p *Project) Inputs() render.Inputs {
 }
 
 // Wiring is render.New for work that stays offline, where a node's address may not be known.
-func (p *Project) Wiring(faults *document.Faults) *render.Fleet {
+func (p *Project) Wiring(faults *yamldoc.Faults) *render.Fleet {
 	in := p.Inputs()
 	for name, facts := range in.Facts {
 		facts.Host = cmp.Or(facts.Host, standInAddress)
@@ -92,12 +92,12 @@ func (p *Project) Wiring(faults *document.Faults) *render.Fleet {
 	return render.New(in, faults)
 }
 
-func (p *Project) renderAll(faults *document.Faults) {
+func (p *Project) renderAll(faults *yamldoc.Faults) {
 	wiring, names := p.Wiring(faults), slices.Sorted(maps.Keys(p.Spec.Nodes))
 	type findings struct {
 		wants    render.Wants
 		warnings []string
-		faults   document.Faults
+		faults   yamldoc.Faults
 	}
 	p.Wants, p.Warnings = map[spec.Name]render.Wants{}, slices.Clone(wiring.Warnings)
 	for i, found := range parallel.Map(names, runtime.GOMAXPROCS(0), func(name spec.Name) (found findings) {
@@ -109,9 +109,9 @@ func (p *Project) renderAll(faults *document.Faults) {
 	}
 }
 
-func (p *Project) checkNodeSettings(node spec.Name, faults *document.Faults) {
+func (p *Project) checkNodeSettings(node spec.Name, faults *yamldoc.Faults) {
 	for _, pair := range p.Spec.Nodes[node].Source.Get("settings").Entries() {
-		if !document.IsExtension(pair.Key) && !slices.ContainsFunc(p.Placement.Nodes[node], func(placed *wire.Placed) bool {
+		if !yamldoc.IsExtension(pair.Key) && !slices.ContainsFunc(p.Placement.Nodes[node], func(placed *wiring.Placed) bool {
 			return string(placed.Module) == pair.Key || p.Modules[placed.Use.Module].Module == nil
 		}) {
 			faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, node)
@@ -120,7 +120,7 @@ func (p *Project) checkNodeSettings(node spec.Name, faults *document.Faults) {
 }
 
 // checkAdmins tries each key with those before it, since not all kinds go together.
-func (p *Project) checkAdmins(faults *document.Faults) {
+func (p *Project) checkAdmins(faults *yamldoc.Faults) {
 	var keys []string
 	for _, stated := range p.Spec.Admins {
 		if stated.Key == "" {
@@ -135,7 +135,7 @@ func (p *Project) checkAdmins(faults *document.Faults) {
 }
 
 // checkRoots refuses nodes that would undo each other's work.
-func (p *Project) checkRoots(faults *document.Faults) {
+func (p *Project) checkRoots(faults *yamldoc.Faults) {
 	places := map[string]spec.Name{}
 	for _, name := range slices.Sorted(maps.Keys(p.Spec.Nodes)) {
 		node := p.Spec.Nodes[name]
@@ -155,8 +155,8 @@ func (p *Project) checkRoots(faults *document.Faults) {
 	}
 }
 
-func (p *Project) checkNamedFiles(faults *document.Faults) {
-	exists := func(source *document.Node, key string, path spec.LocalPath) {
+func (p *Project) checkNamedFiles(faults *yamldoc.Faults) {
+	exists := func(source *yamldoc.Node, key string, path spec.LocalPath) {
 		if _, err := os.Stat(p.Path(path)); path != "" && err != nil {
 			faults.Addf(source.Where(key), "%s: %v", path, errors.Unwrap(err))
 		}

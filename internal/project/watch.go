@@ -10,10 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Looking is cheap and works on every file system, where notifications don't.
@@ -27,7 +27,7 @@ type Watcher struct {
 
 // Watch starts from the files as they are now, whether or not they are valid.
 func Watch(folder string) (*Watcher, error) {
-	p, err := Read(folder, new(document.Faults))
+	p, err := Read(folder, new(yamldoc.Faults))
 	if err != nil {
 		return nil, err
 	}

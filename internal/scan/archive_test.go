@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func nested(method uint16, depth int) string {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/osv"
-	"github.com/outfit/outfit/internal/policy"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/scan/osv"
 )
 
 // query is a name and version by which advisories may know a package.

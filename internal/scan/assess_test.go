@@ -10,9 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/osv"
-	"github.com/outfit/outfit/internal/policy"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/scan/osv"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func databaseOf(records ...[]byte) *osv.Database {

@@ -8,22 +8,24 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // BenchmarkLayer measures each step on the layer that $LAB_POSTGRES names, beside merely unpacking it.
 func BenchmarkLayer(b *testing.B) {
-	layer, err := os.ReadFile(os.Getenv("LAB_POSTGRES"))
+	current, err := os.ReadFile(os.Getenv("LAB_POSTGRES"))
 	if err != nil {
 		b.Fatalf("set LAB_POSTGRES to a layer: %v", err)
 	}
-	index := func() *Index { return imagetest.Must(IndexLayer(b.Context(), bytes.NewReader(layer), scratchIn(b))) }
+	index := func() *Index { return imagetest.Must(IndexLayer(b.Context(), bytes.NewReader(current), scratchIn(b))) }
 	layers, cache, chain := []*Index{index()}, Cache(b.TempDir()), []digest.Digest{lower}
 	imagetest.Check(cache.PutInventory(chain, imagetest.Must(TakeInventory(layers))))
 	db := databaseOf(imagetest.Advisory("CVE-2099-1", "Debian:12", "openssl", "9", "high"))
 	for name, step := range map[string]func(){
-		"unpack":    func() { imagetest.Must(io.Copy(io.Discard, imagetest.Must(rootfs.Decompress(bytes.NewReader(layer))))) },
+		"unpack": func() {
+			imagetest.Must(io.Copy(io.Discard, imagetest.Must(layer.Decompress(bytes.NewReader(current)))))
+		},
 		"index":     func() { index() },
 		"inventory": func() { imagetest.Must(TakeInventory(layers)) },
 		"again": func() {

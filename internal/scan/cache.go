@@ -15,7 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/durable"
+	"github.com/outfit/outfit/internal/base/atomicfile"
 )
 
 // Cache is a folder of layers' indexes and images' inventories, by indexer version. They are
@@ -112,7 +112,7 @@ func save[T Index | Inventory](path string, value *T) error {
 	if err := errors.Join(gob.NewEncoder(&encoded).Encode(value), os.MkdirAll(filepath.Dir(path), 0o750)); err != nil {
 		return err
 	}
-	temp, err := os.CreateTemp(filepath.Dir(path), durable.TempPrefix)
+	temp, err := os.CreateTemp(filepath.Dir(path), atomicfile.TempPrefix)
 	if err != nil {
 		return err
 	}

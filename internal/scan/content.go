@@ -1,13 +1,13 @@
 package scan
 
-import "github.com/outfit/outfit/internal/rootfs"
+import "github.com/outfit/outfit/internal/oci/layer"
 
 // IndexerVersion changes whenever the same layers would give another Index or Inventory.
 const IndexerVersion = 3
 
 // Index is all that a scan needs from one layer.
 type Index struct {
-	Entries []rootfs.Entry
+	Entries []layer.Entry
 	// Files says what was found in the entries that matter, by their place in Entries.
 	Files map[int]*Content
 }

@@ -11,7 +11,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
 )
 
 // systemFolders are where a file is taken for a distribution's when its records don't say.
@@ -21,21 +21,21 @@ var systemFolders = strings.Fields("/bin/ /sbin/ /lib/ /lib64/ /usr/bin/ /usr/sb
 type Donor struct {
 	Layers    []v1.Descriptor
 	Indexes   []*Index
-	Tree      *rootfs.Tree
+	Tree      *layer.Tree
 	Inventory Inventory
 	// Read returns a file's content. It is asked for those of which ListsFiles is true, or that such a path leads to.
-	Read func(rootfs.Origin) (*io.SectionReader, error)
+	Read func(layer.Origin) (*io.SectionReader, error)
 }
 
 // donation is some of a donor's files, each with the path that it goes to.
 type donation struct {
 	Donor
-	dests   map[rootfs.Origin]string
+	dests   map[layer.Origin]string
 	charges Charges
 }
 
 // Charge returns the packages that own the files, unless a scan of the copies would find them.
-func (d Donor) Charge(dests map[rootfs.Origin]string) (Charges, error) {
+func (d Donor) Charge(dests map[layer.Origin]string) (Charges, error) {
 	given := &donation{Donor: d, dests: dests}
 	if err := given.chargeDistribution(); err != nil {
 		return Charges{}, err
@@ -57,14 +57,14 @@ func (d Donor) Charge(dests map[rootfs.Origin]string) (Charges, error) {
 // copied returns where those of the donor's paths go that are copied.
 func (d *donation) copied(names []string) (dests []string) {
 	for _, name := range names {
-		if node := d.Tree.Lookup(name); node != nil && node.Kind == rootfs.File && d.dests[node.Origin] != "" {
+		if node := d.Tree.Lookup(name); node != nil && node.Kind == layer.File && d.dests[node.Origin] != "" {
 			dests = append(dests, d.dests[node.Origin])
 		}
 	}
 	return dests
 }
 
-func (d *donation) pathOf(origin rootfs.Origin) string {
+func (d *donation) pathOf(origin layer.Origin) string {
 	return d.Indexes[origin.Layer].Entries[origin.Index].Path
 }
 
@@ -122,7 +122,7 @@ func (d *donation) mayBeDistributed(packages []Installed) bool {
 		}
 	}
 	return slices.ContainsFunc(d.Indexes[:last+1], func(index *Index) bool {
-		return slices.ContainsFunc(index.Entries, func(entry rootfs.Entry) bool { return names[path.Base(entry.Path)] })
+		return slices.ContainsFunc(index.Entries, func(entry layer.Entry) bool { return names[path.Base(entry.Path)] })
 	})
 }
 

@@ -10,14 +10,14 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // donated returns the layer that copying src to dest makes. With earlier, the donor's last layer has that annotation.
 func donated(t *testing.T, layers [][]string, earlier, src, dest string) v1.Descriptor {
 	t.Helper()
-	d := Donor{Layers: make([]v1.Descriptor, len(layers)), Inventory: inventoryOf(t, layers...), Read: func(origin rootfs.Origin) (*io.SectionReader, error) {
+	d := Donor{Layers: make([]v1.Descriptor, len(layers)), Inventory: inventoryOf(t, layers...), Read: func(origin layer.Origin) (*io.SectionReader, error) {
 		name, content, _ := strings.Cut(layers[origin.Layer][origin.Index], "=")
 		if !ListsFiles("/" + name) {
 			t.Errorf("%s was read, and wouldn't have been set aside", name)
@@ -30,9 +30,9 @@ func donated(t *testing.T, layers [][]string, earlier, src, dest string) v1.Desc
 	if d.Tree = imagetest.Must(Merge(d.Indexes)); earlier != "" {
 		d.Layers[len(layers)-1].Annotations = map[string]string{ChargesAnnotation: earlier}
 	}
-	dests := map[rootfs.Origin]string{}
-	imagetest.Must(d.Tree.Resolve(src)).Walk("/", func(name string, node *rootfs.Node) {
-		if node.Kind == rootfs.File {
+	dests := map[layer.Origin]string{}
+	imagetest.Must(d.Tree.Resolve(src)).Walk("/", func(name string, node *layer.Node) {
+		if node.Kind == layer.File {
 			dests[node.Origin] = path.Join(dest, name)
 		}
 	})

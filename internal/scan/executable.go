@@ -8,7 +8,7 @@ import (
 	"errors"
 	"io"
 
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
 )
 
 // Go marks its build information, rustc what it compiles, and UPX the programs that it packs.
@@ -23,7 +23,7 @@ const (
 	commentSection = ".comment"
 )
 
-func (x *indexer) readExecutable(content *Content, entry rootfs.Entry, file *io.SectionReader) error {
+func (x *indexer) readExecutable(content *Content, entry layer.Entry, file *io.SectionReader) error {
 	var sections map[string]span
 	f, err := openELF(file)
 	if err == nil {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const audit = `{"packages": [{"name": "a", "version": "1.0.0"}, {"name": "cc", "version": "1.0.0", "kind": "build"}]}`

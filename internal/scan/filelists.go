@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
 	"github.com/outfit/outfit/internal/scan/rpmdb"
 )
 
@@ -33,7 +33,7 @@ func newFileLists(d Donor) *fileLists { return &fileLists{d, map[string]map[stri
 
 // open returns nil if there is no such file.
 func (d Donor) open(name string) (*io.SectionReader, error) {
-	if node, err := d.Tree.Resolve(name); err == nil && node.Kind == rootfs.File {
+	if node, err := d.Tree.Resolve(name); err == nil && node.Kind == layer.File {
 		return d.Read(node.Origin)
 	}
 	return nil, nil //nolint:nilnil // the callers look for several
@@ -148,7 +148,7 @@ func (d Donor) filesOfPython(pkg Installed) (files []string, _ error) {
 
 func (d Donor) under(folder string) (files []string) {
 	if node, err := d.Tree.Resolve(folder); err == nil {
-		node.Walk(folder, func(name string, _ *rootfs.Node) { files = append(files, name) })
+		node.Walk(folder, func(name string, _ *layer.Node) { files = append(files, name) })
 	}
 	return files
 }

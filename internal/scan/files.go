@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
 )
 
 // packageManagers are installed outside node_modules by their own instructions.
@@ -13,7 +13,7 @@ var packageManagers = []string{"yarn", "pnpm", "npm", "corepack"}
 
 type found struct {
 	name string
-	node *rootfs.Node
+	node *layer.Node
 }
 
 // readFiles lists the packages that may be at any path.
@@ -21,11 +21,11 @@ func (s *survey) readFiles() {
 	var files, links []found
 	// Only a distribution whose advisories are consulted can answer for a file.
 	answers := len(s.Installed) > 0 && len(s.Uncovered) == 0
-	s.tree.Walk(func(name string, node *rootfs.Node) {
+	s.tree.Walk(func(name string, node *layer.Node) {
 		switch content := s.content(node); {
-		case node.Kind == rootfs.Symlink:
+		case node.Kind == layer.Symlink:
 			links = append(links, found{name, node})
-		case node.Kind == rootfs.Folder:
+		case node.Kind == layer.Folder:
 			s.checkPythonFolder(name, node)
 		case len(content.Owned) > 0:
 			s.markOwned(content.Owned, node.Origin.Layer, answers)
@@ -58,10 +58,10 @@ func (s *survey) markOwned(files []OwnedFile, layer int, answers bool) {
 	}
 }
 
-func (s *survey) readFile(name string, node *rootfs.Node) {
+func (s *survey) readFile(name string, node *layer.Node) {
 	content, expected := s.content(node), languageFormatOf(path.Split(name))
 	switch {
-	case node.Kind != rootfs.File, len(s.Installed) > maxInstalled:
+	case node.Kind != layer.File, len(s.Installed) > maxInstalled:
 		return
 	case content.Format == Executable:
 		// A static program keeps the flaws of what it was built with, whoever packaged it.
@@ -97,7 +97,7 @@ func (s *survey) followLink(name string) {
 		return
 	}
 	s.followed[target] = true
-	target.Walk(name, func(name string, node *rootfs.Node) {
+	target.Walk(name, func(name string, node *layer.Node) {
 		// A workspace is the application's own code, and often has no version.
 		isWorkspace := s.content(node).Format == PackageJSON && s.content(node).Problem == errNoIdentity.Error()
 		if !s.listed[node.Origin] && !isWorkspace && languageFormatOf(path.Split(name)) != "" {
@@ -111,15 +111,15 @@ func isPythonFolder(name string) bool {
 }
 
 // checkPythonFolder notices an installed package whose description was deleted.
-func (s *survey) checkPythonFolder(name string, folder *rootfs.Node) {
+func (s *survey) checkPythonFolder(name string, folder *layer.Node) {
 	if !strings.HasSuffix(name, ".dist-info") {
 		return
 	}
 	if _, err := s.tree.Resolve(name + "/METADATA"); err == nil {
 		return
 	}
-	folder.Walk(name, func(_ string, node *rootfs.Node) {
-		if node.Kind == rootfs.File {
+	folder.Walk(name, func(_ string, node *layer.Node) {
+		if node.Kind == layer.File {
 			s.unreadable(name, "it has no METADATA")
 		}
 	})

@@ -13,8 +13,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/oci/layer"
 )
 
 const (
@@ -63,10 +63,10 @@ func (x *indexer) close() {
 	}
 }
 
-func (x *indexer) index(layer io.Reader) (*Index, error) {
+func (x *indexer) index(current io.Reader) (*Index, error) {
 	files, buffered := map[int]*Content{}, bufio.NewReaderSize(nil, 16)
-	entries, err := rootfs.ReadLayer(interrupt.Reader(x.ctx, layer), func(i int, entry rootfs.Entry, size int64, r io.Reader) error {
-		if entry.Kind != rootfs.File {
+	entries, err := layer.ReadLayer(interrupt.Reader(x.ctx, current), func(i int, entry layer.Entry, size int64, r io.Reader) error {
+		if entry.Kind != layer.File {
 			return nil
 		}
 		buffered.Reset(r)
@@ -96,7 +96,7 @@ func (x *indexer) failure() error {
 }
 
 // readFile fails only if the stream or the spool does. It gives nil for a file of no interest.
-func (x *indexer) readFile(entry rootfs.Entry, size int64, r *bufio.Reader) (*Content, error) {
+func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Content, error) {
 	start, _ := r.Peek(len(elf.ELFMAG)) // the archive repeats a read error
 	format := formatOf(entry.Path)
 	switch {
@@ -140,7 +140,7 @@ func (x *indexer) hold(content *Content, name string, size int64, r io.Reader) (
 	return file, err
 }
 
-func (x *indexer) parse(content *Content, entry rootfs.Entry, file *io.SectionReader) (err error) {
+func (x *indexer) parse(content *Content, entry layer.Entry, file *io.SectionReader) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("its reader failed: %v", cause)
@@ -149,7 +149,7 @@ func (x *indexer) parse(content *Content, entry rootfs.Entry, file *io.SectionRe
 	return x.parseUnguarded(content, entry, file)
 }
 
-func (x *indexer) parseUnguarded(content *Content, entry rootfs.Entry, file *io.SectionReader) error {
+func (x *indexer) parseUnguarded(content *Content, entry layer.Entry, file *io.SectionReader) error {
 	switch content.Format {
 	case Executable:
 		return x.readExecutable(content, entry, file)

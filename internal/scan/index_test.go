@@ -14,8 +14,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestEveryCompressionGivesTheSameIndex(t *testing.T) {
@@ -79,7 +79,7 @@ type panicking struct{}
 func (panicking) ReadAt([]byte, int64) (int, error) { panic("a bug") }
 
 func TestAReaderThatPanicsIsAProblemOfItsFile(t *testing.T) {
-	err := newIndexer(t.Context(), nil).parse(&Content{Format: Dpkg}, rootfs.Entry{Path: dpkgStatus}, io.NewSectionReader(panicking{}, 0, 1))
+	err := newIndexer(t.Context(), nil).parse(&Content{Format: Dpkg}, layer.Entry{Path: dpkgStatus}, io.NewSectionReader(panicking{}, 0, 1))
 	if err == nil || !strings.Contains(err.Error(), "a bug") {
 		t.Errorf("got %v", err)
 	}
@@ -99,7 +99,7 @@ func fuzzFiles(f *testing.F, names []string, seeds ...string) {
 				content.Format = Executable
 				needlessSpans(data)
 			}
-			_ = x.parseUnguarded(content, rootfs.Entry{Path: name, Mode: 0o755}, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+			_ = x.parseUnguarded(content, layer.Entry{Path: name, Mode: 0o755}, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 			for _, p := range content.Packages {
 				if p.Kind == "" || p.Source == "" || p.Version == "" {
 					t.Errorf("%s gave %+v", name, p)

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
 )
 
 // maxGaps is how many are listed. One more says that there are others.
@@ -66,23 +66,23 @@ func (inv Inventory) Ecosystems() []string {
 type survey struct {
 	Inventory
 	layers []*Index
-	tree   *rootfs.Tree
+	tree   *layer.Tree
 	// listed are the files whose packages have been taken.
-	listed map[rootfs.Origin]bool
+	listed map[layer.Origin]bool
 	// owned are the files that are as a distribution's package installed them.
-	owned map[*rootfs.Node]bool
+	owned map[*layer.Node]bool
 	// followed are the targets of the links that have been looked through.
-	followed map[*rootfs.Node]bool
+	followed map[*layer.Node]bool
 	notes    notes
 }
 
 // Merge returns the file system of layers, lowest first.
-func Merge(layers []*Index) (*rootfs.Tree, error) {
-	entries := make([][]rootfs.Entry, len(layers))
+func Merge(layers []*Index) (*layer.Tree, error) {
+	entries := make([][]layer.Entry, len(layers))
 	for i, layer := range layers {
 		entries[i] = layer.Entries
 	}
-	return rootfs.Merge(entries)
+	return layer.Merge(entries)
 }
 
 // TakeInventory merges layers, lowest first, and lists what is left.
@@ -93,7 +93,7 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	}
 	s := &survey{
 		layers: layers, tree: tree, notes: notes{},
-		listed: map[rootfs.Origin]bool{}, owned: map[*rootfs.Node]bool{}, followed: map[*rootfs.Node]bool{},
+		listed: map[layer.Origin]bool{}, owned: map[*layer.Node]bool{}, followed: map[*layer.Node]bool{},
 	}
 	s.Release = s.release()
 	s.readDatabases()
@@ -104,8 +104,8 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	return s.Inventory, nil
 }
 
-func (s *survey) content(node *rootfs.Node) Content {
-	if node.Kind != rootfs.File {
+func (s *survey) content(node *layer.Node) Content {
+	if node.Kind != layer.File {
 		return Content{}
 	}
 	if content := s.layers[node.Origin.Layer].Files[node.Origin.Index]; content != nil {
@@ -116,7 +116,7 @@ func (s *survey) content(node *rootfs.Node) Content {
 
 func (s *survey) release() Release {
 	for _, name := range releaseFiles {
-		if node, err := s.tree.Resolve(name); err == nil && node.Kind == rootfs.File {
+		if node, err := s.tree.Resolve(name); err == nil && node.Kind == layer.File {
 			return s.content(node).Release
 		}
 	}
@@ -126,7 +126,7 @@ func (s *survey) release() Release {
 func (s *survey) readDatabases() {
 	names := append([]string{dpkgStatus}, apkDatabases...)
 	if folder, err := s.tree.Resolve(dpkgStatusFolder); err == nil {
-		folder.Walk(dpkgStatusFolder, func(name string, _ *rootfs.Node) {
+		folder.Walk(dpkgStatusFolder, func(name string, _ *layer.Node) {
 			if formatOf(name) == Dpkg {
 				names = append(names, name)
 			}

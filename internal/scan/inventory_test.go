@@ -16,8 +16,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const (
@@ -227,14 +227,14 @@ func TestAVendorsPackageIsNoted(t *testing.T) {
 }
 
 func TestASmallLayerCannotMakeAHugeInventory(t *testing.T) {
-	var links, deep []rootfs.Entry
+	var links, deep []layer.Entry
 	for i := range 201 {
-		links = append(links, rootfs.Entry{Path: fmt.Sprintf("/%d.jar", i), Kind: rootfs.Hardlink, Target: "/a.jar"})
-		deep = append(deep, rootfs.Entry{Path: fmt.Sprint("/", i, strings.Repeat("/a", 1000)), Kind: rootfs.File})
+		links = append(links, layer.Entry{Path: fmt.Sprintf("/%d.jar", i), Kind: layer.Hardlink, Target: "/a.jar"})
+		deep = append(deep, layer.Entry{Path: fmt.Sprint("/", i, strings.Repeat("/a", 1000)), Kind: layer.File})
 	}
 	jar := &Content{Format: languageFormatOf("/", "a.jar"), Packages: slices.Repeat([]Package{newPackage(KindMaven, "g:a", "1")}, 1000)}
 	for want, layer := range map[string]*Index{
-		"200,000 packages": {Entries: append([]rootfs.Entry{{Path: "/a.jar", Kind: rootfs.File}}, links...), Files: map[int]*Content{0: jar}},
+		"200,000 packages": {Entries: append([]layer.Entry{{Path: "/a.jar", Kind: layer.File}}, links...), Files: map[int]*Content{0: jar}},
 		"200,000 folders":  {Entries: deep},
 	} {
 		if _, err := TakeInventory([]*Index{layer}); err == nil || !strings.Contains(err.Error(), want) {

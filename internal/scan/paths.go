@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/rootfs"
+	"github.com/outfit/outfit/internal/oci/layer"
 )
 
 const (
@@ -66,7 +66,7 @@ func languageFormatOf(folder, base string) Format {
 }
 
 // Vouches reports whether a file at that path would change which packages a tree's distribution is found to have.
-func Vouches(tree *rootfs.Tree, name string) bool {
+func Vouches(tree *layer.Tree, name string) bool {
 	if tree == nil {
 		return false
 	} else if slices.Contains(releaseFiles, name) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/outfit/outfit/internal/words"
+	"github.com/outfit/outfit/internal/base/text"
 )
 
 // Unseen is a kind of software that no verdict speaks for.
@@ -89,7 +89,7 @@ func (n notes) sentences() []string {
 		if n[kind].count == 1 {
 			lead = ":"
 		}
-		sentences = append(sentences, fmt.Sprintf("%s %s%s %s", words.Count(n[kind].count, phrases[kind].noun), phrases[kind].rest, lead, n[kind].example))
+		sentences = append(sentences, fmt.Sprintf("%s %s%s %s", text.Count(n[kind].count, phrases[kind].noun), phrases[kind].rest, lead, n[kind].example))
 	}
 	return sentences
 }

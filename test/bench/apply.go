@@ -9,7 +9,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const (

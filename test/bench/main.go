@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // bench is one benchmark's run. It ends what that started.

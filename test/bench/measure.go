@@ -14,8 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/parallel"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // peersAtOnce is how many copies of a peer run where it takes one image at a time.

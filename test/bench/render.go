@@ -9,17 +9,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfit/outfit/internal/admin"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/modules"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/module"
 	files "github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/render"
-	"github.com/outfit/outfit/internal/seal"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
-	"github.com/outfit/outfit/internal/vault"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
+	"github.com/outfit/outfit/internal/secret/admin"
+	"github.com/outfit/outfit/internal/secret/seal"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const (
@@ -48,12 +48,12 @@ install:
 )
 
 func load(folder string) *files.Project {
-	return imagetest.Must(modules.Load(context.Background(), folder, modules.Options{Progress: progress.NewLines(io.Discard), Now: time.Now}))
+	return imagetest.Must(module.Load(context.Background(), folder, module.Options{Progress: progress.NewLines(io.Discard), Now: time.Now}))
 }
 
 // renderAll holds every declaration at once, as an apply does.
 func renderAll(p *files.Project) map[spec.Name]render.Rendered {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	wiring, rendered := render.New(p.Inputs(), &faults), map[spec.Name]render.Rendered{}
 	for name := range p.Spec.Nodes {
 		rendered[name] = wiring.Node(name, &faults)
@@ -79,13 +79,13 @@ func (b *bench) newFleet(nodes int, everyNode ...string) string {
 	write("outfit.yaml", text)
 
 	p := load(folder)
-	next, _ := p.Wiring(new(document.Faults)).Record(imagetest.Must(p.Nodes(nil)))
+	next, _ := p.Wiring(new(yamldoc.Faults)).Record(imagetest.Must(p.Nodes(nil)))
 	for name := range p.Spec.Nodes {
 		next.Edit(name, func(node *state.Node) {
 			node.Keys = imagetest.Must(seal.ParseNodeKeys(imagetest.Must(seal.NewNodeKeys()))).Public
 		})
 	}
-	secrets := &vault.Vault{Project: p, Keys: &admin.Keyring{}, Now: time.Now}
+	secrets := &secret.Vault{Project: p, Keys: &admin.Keyring{}, Now: time.Now}
 	work := imagetest.Must(secrets.Survey(next, p.Wants, func(spec.Name) bool { return false }))
 	imagetest.Check(p.WriteState(imagetest.Must(work.Do(next))))
 	return folder

@@ -17,15 +17,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/progress"
-	"github.com/outfit/outfit/internal/registrytest"
-	"github.com/outfit/outfit/internal/resolve"
-	"github.com/outfit/outfit/internal/resolvetest"
-	"github.com/outfit/outfit/internal/source"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/module/repository"
+	"github.com/outfit/outfit/internal/module/resolver"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
+	"github.com/outfit/outfit/internal/testutil/resolvetest"
 )
 
 const (
@@ -86,7 +86,7 @@ func solverAlone(name string, g *resolvetest.Graph) contender {
 	return contender{name, func(*bench) sample {
 		runtime.GC()
 		start := time.Now()
-		solution := imagetest.Must(resolve.Solve(context.Background(), g, g.Problem()))
+		solution := imagetest.Must(resolver.Solve(context.Background(), g, g.Problem()))
 		return sample{wall: time.Since(start), output: strings.Repeat("+", len(solution.Versions))}.says("+", len(g.Modules))
 	}}
 }
@@ -116,11 +116,11 @@ func solveGraphs(b *bench) {
 }
 
 func publishGraph(g *resolvetest.Graph, host, namespace string) {
-	to := source.NewOCI(spec.OCISource{Registry: spec.RegistryHost(host), Namespace: spec.Namespace(namespace)}, source.Options{Progress: progress.NewLines(io.Discard)})
+	to := repository.NewOCI(spec.OCISource{Registry: spec.RegistryHost(host), Namespace: spec.Namespace(namespace)}, repository.Options{Progress: progress.NewLines(io.Discard)})
 	imagetest.Check(parallel.Each(slices.Collect(maps.Keys(g.Modules)), peersAtOnce, func(name string) error {
 		for v := range g.Modules[name].Releases {
 			summary := summaryOf(g, name, v)
-			imagetest.Must(to.Publish(context.Background(), source.Package{Summary: summary, Archive: archiveOf(summary)}))
+			imagetest.Must(to.Publish(context.Background(), repository.Package{Summary: summary, Archive: archiveOf(summary)}))
 		}
 		return nil
 	}))

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/outfit/outfit/internal/cli"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m, cli.Main) }

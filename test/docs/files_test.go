@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/document"
-	"github.com/outfit/outfit/internal/spec"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/testutil/clitest"
 )
 
 // completed fills in what an example leaves to the reader.
@@ -56,18 +56,18 @@ func withRequired(text string, keys ...string) []byte {
 }
 
 func projectFaults(text string) error {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	spec.ParseProject("as a project", withRequired(text, "outfit: 1", "name: a"), &faults)
 	return faults.Err()
 }
 
 func moduleFaults(text string) error {
-	var faults document.Faults
+	var faults yamldoc.Faults
 	m := spec.ParseModule("as a module", withRequired(text, "name: a", "version: 1.0.0"), &faults)
 	if m == nil {
 		return faults.Err()
 	}
-	m.Places(func(n *document.Node) *document.Node { return n }, &faults)
+	m.Places(func(n *yamldoc.Node) *yamldoc.Node { return n }, &faults)
 	for _, entry := range m.Install {
 		spec.DecodeResource(entry, &faults)
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestEachPromiseNamesTestsThatExist(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const webModule = boxImages + `

@@ -21,16 +21,16 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
-	"oras.land/oras-go/v2/content/oci"
+	ocilayout "oras.land/oras-go/v2/content/oci"
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/image"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
-	"github.com/outfit/outfit/internal/scannertest"
-	"github.com/outfit/outfit/internal/signature"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/cosign"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
+	"github.com/outfit/outfit/internal/testutil/scannertest"
 )
 
 // cosignForm is the flag that chooses where and how cosign keeps a signature.
@@ -47,7 +47,7 @@ type cosignKey struct {
 	private, public string
 }
 
-func cosign(t *testing.T, args ...string) clitest.Result {
+func runCosign(t *testing.T, args ...string) clitest.Result {
 	t.Helper()
 	return execute(t.Context(), t, "env", append([]string{"HOME=" + t.TempDir(), "COSIGN_PASSWORD=", "COSIGN_EXPERIMENTAL=1", "cosign"}, args...)...)
 }
@@ -55,7 +55,7 @@ func cosign(t *testing.T, args ...string) clitest.Result {
 func newCosignKey(t *testing.T) cosignKey {
 	t.Helper()
 	prefix := filepath.Join(t.TempDir(), "cosign")
-	cosign(t, "generate-key-pair", "--output-key-prefix", prefix).Exits(0)
+	runCosign(t, "generate-key-pair", "--output-key-prefix", prefix).Exits(0)
 	return cosignKey{t, prefix + ".key", prefix + ".pub"}
 }
 
@@ -63,14 +63,14 @@ func importCosignKey(t *testing.T, private crypto.Signer) cosignKey {
 	t.Helper()
 	prefix := filepath.Join(t.TempDir(), "cosign")
 	imagetest.WriteFile(prefix+".pem", pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: imagetest.Must(x509.MarshalPKCS8PrivateKey(private))}))
-	cosign(t, "import-key-pair", "--key", prefix+".pem", "--output-key-prefix", prefix).Exits(0)
+	runCosign(t, "import-key-pair", "--key", prefix+".pem", "--output-key-prefix", prefix).Exits(0)
 	return cosignKey{t, prefix + ".key", prefix + ".pub"}
 }
 
 func (k cosignKey) offline(command, reference string, form cosignForm, more ...string) {
 	k.t.Helper()
 	flags := []string{command, "--yes", "--key", k.private, "--use-signing-config=false", "--tlog-upload=false", string(form)}
-	cosign(k.t, slices.Concat(flags, more, []string{reference})...).Exits(0)
+	runCosign(k.t, slices.Concat(flags, more, []string{reference})...).Exits(0)
 }
 
 // sign signs a reference in a registry on loopback.
@@ -105,29 +105,29 @@ func pushSignable(t *testing.T, registry, name string) signable {
 }
 
 func (s signable) push(manifest v1.Descriptor) {
-	imagetest.Check(oras.CopyGraph(s.t.Context(), imagetest.Must(oci.NewStorage(string(s.layout))), s.repository, manifest, oras.DefaultCopyGraphOptions))
+	imagetest.Check(oras.CopyGraph(s.t.Context(), imagetest.Must(ocilayout.NewStorage(string(s.layout))), s.repository, manifest, oras.DefaultCopyGraphOptions))
 }
 
 // attachments copies the image's referrers and cosign's tags into the layout.
-func (s signable) attachments() (found []image.Attachment) {
+func (s signable) attachments() (found []oci.Attachment) {
 	ctx, subject := s.t.Context(), s.manifest.Digest
 	imagetest.Check(s.repository.Referrers(ctx, s.manifest, "", func(page []v1.Descriptor) error {
 		for _, referrer := range page {
-			found = append(found, image.Attachment{Subject: subject, Manifest: referrer})
+			found = append(found, oci.Attachment{Subject: subject, Manifest: referrer})
 		}
 		return nil
 	}))
 	for _, kind := range []string{".sig", ".att"} {
 		tag := "sha256-" + subject.Encoded() + kind
 		if tagged, err := s.repository.Resolve(ctx, tag); !errors.Is(err, errdef.ErrNotFound) {
-			found = append(found, image.Attachment{Subject: subject, Tag: tag, Manifest: imagetest.Must(tagged, err)})
+			found = append(found, oci.Attachment{Subject: subject, Tag: tag, Manifest: imagetest.Must(tagged, err)})
 		}
 	}
 	if len(found) == 0 {
 		s.t.Fatalf("nothing is attached to %s", s.reference)
 	}
 	for _, attached := range found {
-		imagetest.Check(oras.CopyGraph(ctx, s.repository, imagetest.Must(oci.NewStorage(string(s.layout))), attached.Manifest, oras.DefaultCopyGraphOptions))
+		imagetest.Check(oras.CopyGraph(ctx, s.repository, imagetest.Must(ocilayout.NewStorage(string(s.layout))), attached.Manifest, oras.DefaultCopyGraphOptions))
 	}
 	return found
 }
@@ -140,8 +140,8 @@ func (s signable) verify(subject digest.Digest, key cosignKey, refusal string) {
 		attachments[i].Subject = subject
 	}
 	read := func(id digest.Digest, _ int64) ([]byte, error) { return os.ReadFile(s.layout.BlobPath(id)) }
-	err := signature.Verify(read, subject, attachments, imagetest.Must(signature.ParseKey(imagetest.Must(os.ReadFile(key.public)))))
-	if refusal == "" && err != nil || refusal != "" && (!errors.Is(err, signature.ErrUnsigned) || !strings.Contains(err.Error(), refusal)) {
+	err := cosign.Verify(read, subject, attachments, imagetest.Must(cosign.ParseKey(imagetest.Must(os.ReadFile(key.public)))))
+	if refusal == "" && err != nil || refusal != "" && (!errors.Is(err, cosign.ErrUnsigned) || !strings.Contains(err.Error(), refusal)) {
 		s.t.Errorf("%s: got %v, want %q", s.reference, err, refusal)
 	}
 }
@@ -165,7 +165,7 @@ func TestCosignsSignaturesAreVerified(t *testing.T) {
 			t.Errorf("cosign didn't use the %s form", name)
 		}
 	}
-	if _, err := signature.ParseKey(imagetest.Must(os.ReadFile(key.private))); err == nil || !strings.Contains(err.Error(), "private key") {
+	if _, err := cosign.ParseKey(imagetest.Must(os.ReadFile(key.private))); err == nil || !strings.Contains(err.Error(), "private key") {
 		t.Errorf("cosign.key: %v", err)
 	}
 }
@@ -212,8 +212,8 @@ func TestCosignAcceptsWhatTheTestSignerWrites(t *testing.T) {
 	bundled.push(signer.SignBundle(bundled.layout, bundled.manifest))
 
 	for form, s := range map[cosignForm]signable{tagForm: tagged, bundleForm: bundled} {
-		cosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", right, s.reference).Exits(0).Says(s.manifest.Digest.String())
-		if refused := cosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", wrong, s.reference); refused.Code == 0 {
+		runCosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", right, s.reference).Exits(0).Says(s.manifest.Digest.String())
+		if refused := runCosign(t, "verify", "--insecure-ignore-tlog", string(form), "--key", wrong, s.reference); refused.Code == 0 {
 			t.Errorf("cosign accepts any key:\n%s", refused)
 		}
 	}

@@ -21,10 +21,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/external"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/policy"
-	"github.com/outfit/outfit/internal/scannertest"
+	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/scan/external"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/scannertest"
 )
 
 type assessor interface {

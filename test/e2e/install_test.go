@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // dist is what `make dist` wrote, but for its extension.

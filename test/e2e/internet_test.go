@@ -20,8 +20,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 const hubHost, feedHost = "registry-1.docker.io", "osv-vulnerabilities.storage.googleapis.com"

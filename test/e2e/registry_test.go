@@ -8,7 +8,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 func TestARegistryOffLoopbackIsPlainOnlyWhenAsked(t *testing.T) {

@@ -20,7 +20,7 @@ import (
 	"github.com/chromedp/chromedp"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const auditedShop = `outfit: 1

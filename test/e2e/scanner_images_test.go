@@ -17,8 +17,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // realFiles makes a layer of files and folders of this machine, each under /opt. It follows links.

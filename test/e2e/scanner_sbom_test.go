@@ -14,10 +14,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/sbom"
 	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/scan/sbom"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestScannerBillsAreReadByOtherTools(t *testing.T) {

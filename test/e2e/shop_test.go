@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const containersScript = `for c in $($engine ps -q); do $engine inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}' $c; done | sort`

@@ -15,8 +15,8 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/protocol"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 const markerModule = "install: [{id: marker, type: file, path: /etc/marker, content: here}]"

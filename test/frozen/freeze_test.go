@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 var freeze = flag.String("freeze", "", "write the fixture of this `version`, which must be Outfit's own")

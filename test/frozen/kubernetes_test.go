@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/base/version"
 	"github.com/outfit/outfit/internal/kube"
-	"github.com/outfit/outfit/internal/upgrade"
-	"github.com/outfit/outfit/internal/version"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 type customResource interface {

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func (s *site) certificate(name string) *x509.Certificate {

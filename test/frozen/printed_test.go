@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // command is a line of printed/commands.txt: a name, an exit code, a project and arguments.

@@ -7,7 +7,7 @@ import (
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content/oci"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestProjectsAreValidAndTheirLocksStayAsTheyAre(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // serve starts modules.example, with the site's web-server/, and an empty registry.example. Outfit reaches both

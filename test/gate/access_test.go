@@ -13,8 +13,8 @@ import (
 
 	"oras.land/oras-go/v2/content"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 const login = `{"auth": "dXNlcjpzZWNyZXQ="}` // user:secret

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // publishFeed writes feeds/Debian/all.zip, with a record for each package.

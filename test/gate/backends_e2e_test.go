@@ -2,7 +2,7 @@
 
 package gate
 
-import "github.com/outfit/outfit/internal/registrytest"
+import "github.com/outfit/outfit/internal/testutil/registrytest"
 
 var dockerRegistry = backEnd{"docker-registry", registrytest.Docker, false}
 

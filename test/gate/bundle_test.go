@@ -11,10 +11,10 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
-	"github.com/outfit/outfit/internal/scannertest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
+	"github.com/outfit/outfit/internal/testutil/scannertest"
 )
 
 type bundle struct {

@@ -12,10 +12,10 @@ import (
 	"github.com/creack/pty"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/durable"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
-	"github.com/outfit/outfit/internal/scannertest"
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
+	"github.com/outfit/outfit/internal/testutil/scannertest"
 )
 
 func (w *world) update(name string, manifest v1.Descriptor) v1.Descriptor {
@@ -170,7 +170,7 @@ func TestAPruneThatHasToWaitGoesByWhatItFindsAfterwards(t *testing.T) {
 	w := newWorld(t, embedded)
 	old := w.update("app", w.image(debian("a 1")))
 	current := w.update("app", w.image(debian("a 2")))
-	other := imagetest.Must(durable.TryShare(w.path(".outfit/lock")))
+	other := imagetest.Must(atomicfile.TryShare(w.path(".outfit/lock")))
 	waiting := func() (end func(os.Signal) int) {
 		cmd := w.command("prune", "--yes")
 		stderr := bufio.NewReader(imagetest.Must(cmd.StderrPipe()))

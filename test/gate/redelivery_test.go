@@ -9,14 +9,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/parallel"
-	"github.com/outfit/outfit/internal/progress"
+	"github.com/outfit/outfit/internal/kube/operator/stage"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/registrytest"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/stage"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 const candidatesManifest = "^PUT .*/candidates/.*/manifests/"

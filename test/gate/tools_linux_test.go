@@ -15,9 +15,9 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/scannertest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/scannertest"
 )
 
 // tool runs one of the lab's programs in the project's folder.

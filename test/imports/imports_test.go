@@ -13,12 +13,22 @@ const module = "github.com/outfit/outfit/"
 
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
-	strings.Fields(`fault words tail parallel document placeholder decl image version resolve upgrade kubeadm attestation stage spec lock state
-		policy osv signature rootfs compose wire mesh render plan operator/lifecycle leak schema sarif audit`),
-	strings.Fields(`interrupt web durable progress blob memo archive registry source upstream store serve advisory scan scan/rpmdb sbom external seal admin authority builtin project starter composefile
-		host engine ledger protocol ssh tpm kube operator/jobs`),
-	strings.Fields(`modules gate vault bundle fleet kubenode agent cluster operator/executor operator/mirror operator/rollout operator/webhook`),
-	strings.Fields(`cli cli/gendoc operator clitest imagetest kubetest labtest registrytest resolvetest scannertest`),
+	strings.Fields(`
+		base/fault base/parallel base/tail base/text base/version base/yamldoc build/layers fleet/mesh fleet/render
+		fleet/report fleet/wiring gate/policy gate/sarif kube/kubeadm kube/operator/lifecycle kube/operator/stage
+		kube/upgrade module/resolver node/attestation node/plan node/resource oci oci/cosign oci/layer
+		project/lockfile project/placeholder project/schema project/spec project/state scan/osv secret/detect`),
+	strings.Fields(`
+		base/atomicfile base/httpx base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
+		module/builtin module/pack module/repository node/engine node/host node/journal node/protocol node/tpm
+		oci/blob oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
+		scan/advisory scan/external scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
+	strings.Fields(`
+		bundle fleet gate kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
+		kube/operator/rollout kube/operator/webhook module node/agent secret`),
+	strings.Fields(`
+		cli cli/gendoc kube/operator testutil/clitest testutil/imagetest testutil/kubetest testutil/labtest
+		testutil/registrytest testutil/resolvetest testutil/scannertest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.
@@ -84,12 +94,16 @@ func TestTheCoreReadsNoClockAndOpensNoConnection(t *testing.T) {
 	}
 }
 
+func mayImportKubernetes(name string) bool {
+	return slices.Contains([]string{"kube", "kube/cluster", "testutil/kubetest"}, name) || strings.HasPrefix(name, "kube/operator")
+}
+
 func TestOnlyTheClustersPackagesImportKubernetes(t *testing.T) {
 	for _, line := range list(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./api/...", "./cmd/...", "./internal/...") {
 		paths := strings.Fields(line)
-		owner := strings.Split(strings.TrimPrefix(strings.TrimPrefix(paths[0], module), "internal/"), "/")[0]
+		owner := strings.TrimPrefix(strings.TrimPrefix(paths[0], module), "internal/")
 		for _, imported := range paths[1:] {
-			allowed := slices.Contains([]string{"operator", "cluster", "kube", "kubetest"}, owner) || owner == "api" && strings.HasPrefix(imported, "k8s.io/apimachinery/")
+			allowed := mayImportKubernetes(owner) || strings.HasPrefix(owner, "api/") && strings.HasPrefix(imported, "k8s.io/apimachinery/")
 			if strings.Contains(imported, "k8s.io/") && !allowed {
 				t.Errorf("%s imports %s", paths[0], imported)
 			}

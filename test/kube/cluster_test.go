@@ -22,10 +22,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/kubetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/kubetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // site is an API server of its own, with a web server for components and a catalogue.

@@ -27,10 +27,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/interrupt"
-	"github.com/outfit/outfit/internal/kubetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/kubetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // repeat runs a stand-in until the test ends.

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/kubetest"
-	"github.com/outfit/outfit/internal/labtest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/kubetest"
+	"github.com/outfit/outfit/internal/testutil/labtest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 const (

@@ -25,10 +25,10 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/kubetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/kubetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 var absent = "sha256:" + strings.Repeat("a", 64)

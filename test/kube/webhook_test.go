@@ -18,9 +18,9 @@ import (
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/kubetest"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/kubetest"
 )
 
 func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {

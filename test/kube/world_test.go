@@ -29,9 +29,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/kubetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/kubetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // workflowCRD is as loose as Argo's own minimal one.

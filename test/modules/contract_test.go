@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestApplyAloneResolvesFetchesAndInstalls(t *testing.T) {
@@ -19,7 +19,7 @@ func TestApplyAloneResolvesFetchesAndInstalls(t *testing.T) {
 		w.locks("app 1.0.0, lib 1.10.0+b.7")
 		// Every kind of repository gives one content the same digest.
 		_, _, folder := w.core.module("lib 1.10.0+b.7", "core 1.10.0+b.7")
-		if pin := w.lock().Modules["lib"]; pin.Digest != imagetest.Must(archive.Digest(folder)) || pin.Repository != "core" {
+		if pin := w.lock().Modules["lib"]; pin.Digest != imagetest.Must(pack.Digest(folder)) || pin.Repository != "core" {
 			w.t.Errorf("the pin is %+v", pin)
 		}
 		w.outfit("module", "search", "LIB").Exits(0).Says("lib ", "2.0.0").Lacks("app")
@@ -67,7 +67,7 @@ func TestChangedContentIsRefusedWithBothDigests(t *testing.T) {
 		w.locks("app 1.0.0")
 		w.core.replace("app 1.0.0")
 		_, _, folder := w.core.module("app 1.0.0", "replaced")
-		locked, found := w.lock().Modules["app"].Digest.String(), imagetest.Must(archive.Digest(folder)).String()
+		locked, found := w.lock().Modules["app"].Digest.String(), imagetest.Must(pack.Digest(folder)).String()
 		w.installs("app", "core 1.0.0")
 		w.refuses(1, "lock", "--update").Says("module app 1.0.0 from core", locked, found)
 		w.dropCache()

@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 func git(t *testing.T, folder string, args ...string) string {
@@ -104,7 +104,7 @@ func TestGitGivesTheBytesThatWereCommittedOrRefuses(t *testing.T) {
 	w.core.push("app", folder, "heads/main", "tags/1.0.0", "tags/nightly", "tags/2.0")
 	w.on = "app"
 	w.installs("app", "$Format:%H$\n")
-	if got, want := w.lock().Modules["app"].Digest, imagetest.Must(archive.Digest(folder)); got != want {
+	if got, want := w.lock().Modules["app"].Digest, imagetest.Must(pack.Digest(folder)); got != want {
 		t.Errorf("the digest is %s, want %s", got, want)
 	}
 	for want, spoil := range map[string]func(folder string){

@@ -2,7 +2,7 @@
 
 package modules
 
-import "github.com/outfit/outfit/internal/registrytest"
+import "github.com/outfit/outfit/internal/testutil/registrytest"
 
 var (
 	ociKind, gitKind = registryKind("olareg", registrytest.Olareg), plainGit

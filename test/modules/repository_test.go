@@ -13,10 +13,10 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2"
 
-	"github.com/outfit/outfit/internal/archive"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // kind starts a repository.
@@ -70,7 +70,7 @@ func (r *repository) sendWithOutfit(to string) func(_, _, folder string) {
 
 func packed(folder string) []byte {
 	var out bytes.Buffer
-	imagetest.Must(archive.Pack(&out, folder))
+	imagetest.Must(pack.Pack(&out, folder))
 	return out.Bytes()
 }
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestWatchPlansAgainWhenAWatchedFileChanges(t *testing.T) {

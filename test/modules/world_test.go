@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/outfit/outfit/internal/cli"
-	"github.com/outfit/outfit/internal/clitest"
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/lock"
+	"github.com/outfit/outfit/internal/project/lockfile"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestMain(m *testing.M) { clitest.Main(m, cli.Main) }
@@ -89,8 +89,8 @@ func (w *world) refuses(code int, args ...string) clitest.Result {
 	return result
 }
 
-func (w *world) lock() lock.Lock {
-	return imagetest.Must(lock.Parse("outfit.lock", []byte(w.read("outfit.lock"))))
+func (w *world) lock() lockfile.Lock {
+	return imagetest.Must(lockfile.Parse("outfit.lock", []byte(w.read("outfit.lock"))))
 }
 
 // locks runs `outfit lock`, and checks all the versions that result: "app 1.0.0, lib 2.0.0".

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 var allNodes = []string{"db", "api", "web", "old", "new"}

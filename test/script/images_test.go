@@ -18,8 +18,8 @@ import (
 	"oras.land/oras-go/v2"
 	"oras.land/oras-go/v2/content/oci"
 
-	"github.com/outfit/outfit/internal/imagetest"
-	"github.com/outfit/outfit/internal/registrytest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 // image FOLDER:TAG ENTRY... writes an image into a layout, and sets $DIGEST and $LAYER (its

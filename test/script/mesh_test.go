@@ -17,12 +17,12 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/outfit/outfit/internal/authority"
-	"github.com/outfit/outfit/internal/imagetest"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/seal"
-	"github.com/outfit/outfit/internal/spec"
-	"github.com/outfit/outfit/internal/state"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret/ca"
+	"github.com/outfit/outfit/internal/secret/seal"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // ids ID... checks that standard output is a declaration of just those resources.
@@ -78,7 +78,7 @@ func certificate(ts *testscript.TestScript, neg bool, args []string) {
 	ts.Check(err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(ts.ReadFile(args[0] + "/ca.crt")))
-	_, err = pair.Leaf.Verify(x509.VerifyOptions{DNSName: args[1], Roots: roots, CurrentTime: time.Now().Add(authority.Lifetime - time.Hour)})
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{DNSName: args[1], Roots: roots, CurrentTime: time.Now().Add(ca.Lifetime - time.Hour)})
 	ts.Check(err)
 }
 
@@ -87,7 +87,7 @@ func ageCertificate(ts *testscript.TestScript, neg bool, args []string) {
 	usage(ts, neg, len(args) == 2, "age-certificate NODE DAYS")
 	p := imagetest.Must(project.WithState(ts.MkAbs(".")))
 	identities := imagetest.Must(age.ParseIdentities(strings.NewReader(ts.ReadFile("home/.config/outfit/admin.key"))))
-	issuer := imagetest.Must(authority.Open(p.State.Authority.Certificate, imagetest.Must(seal.Open(p.State.Authority.Key.Sealed, identities...))))
+	issuer := imagetest.Must(ca.Open(p.State.Authority.Certificate, imagetest.Must(seal.Open(p.State.Authority.Key.Sealed, identities...))))
 	next := p.State.Clone()
 	next.Edit(spec.Name(args[0]), func(node *state.Node) {
 		node.Certificate = imagetest.Must(issuer.Issue(spec.Name(args[0]), node.Keys.TLS, time.Now().AddDate(0, 0, -imagetest.Must(strconv.Atoi(args[1])))))

@@ -12,8 +12,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/outfit/outfit/internal/admin"
-	"github.com/outfit/outfit/internal/imagetest"
+	"github.com/outfit/outfit/internal/secret/admin"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // applyOnATerminal runs the quick start, and calls answer when it asks.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/outfit/outfit/internal/cli"
-	"github.com/outfit/outfit/internal/operator"
-	"github.com/outfit/outfit/internal/schema"
+	"github.com/outfit/outfit/internal/kube/operator"
+	"github.com/outfit/outfit/internal/project/schema"
 )
 
 func main() {

@@ -1,0 +1,162 @@
+package render
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/mesh"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+)
+
+// Rendered is a declaration, and what goes with it.
+type Rendered struct {
+	resource.Declaration
+	// Blobs has the content of the files that aren't inline.
+	Blobs map[digest.Digest][]byte
+	Wants
+	// Provisional means that something stands in for a key or a certificate that doesn't exist yet.
+	Provisional bool
+	// Notes are about this node, and Warnings about modules.
+	Notes, Warnings []string
+
+	sources []source
+}
+
+// Wants are what a node needs from the state, whether or not it is there yet.
+type Wants struct {
+	Secrets                []state.Secret
+	Certificate, Authority bool
+}
+
+// node is a declaration being made.
+type node struct {
+	*machine
+	fleet  *Fleet
+	faults *yamldoc.Faults
+	out    Rendered
+	// sources[i] is where out.Resources[i] was written.
+	sources []*yamldoc.Node
+	// aliases say what following an id comes to, where that isn't just the resource.
+	aliases map[string][]string
+	// rules is the machine's rule set, if it has one.
+	rules       string
+	withLeavers bool
+}
+
+// Outline changes when the declaration does, other than in its images' digests.
+func (r Rendered) Outline() string {
+	hash := digest.Canonical.Digester()
+	for _, resource := range r.Resources {
+		text, _ := resource.MarshalJSON() // it can't fail
+		if image, _ := resource.Image(); image.Digest != "" {
+			text = bytes.Replace(text, []byte(image.String()), []byte(image.Name+"@"), 1)
+		}
+		_, _ = hash.Hash().Write(text)
+	}
+	return hash.Digest().Encoded()[:16]
+}
+
+// Node renders one node. If it can't be rendered with the consumers that are leaving, whose
+// values may be out of date, it does without them.
+func (f *Fleet) Node(name spec.Name, faults *yamldoc.Faults) Rendered {
+	var first, second yamldoc.Faults
+	rendered := f.render(name, true, &first)
+	if len(first) > 0 && f.machines[name].hasLeavers {
+		if without := f.render(name, false, &second); len(second) == 0 {
+			without.Warnings = append(without.Warnings, fmt.Sprintf("node %s drops the consumers that are leaving before they have stopped, because with them: %s", name, first[0].Message))
+			return without
+		}
+		first = second
+	}
+	*faults = append(*faults, first...)
+	return rendered
+}
+
+func (f *Fleet) render(name spec.Name, withLeavers bool, faults *yamldoc.Faults) Rendered {
+	n := &node{machine: f.machines[name], fleet: f, faults: faults, withLeavers: withLeavers, aliases: map[string][]string{}, out: Rendered{
+		Declaration: resource.Declaration{
+			Version: resource.Version, Project: string(f.Project.Name), Node: string(name), Root: f.Facts[name].Root,
+			Modules: map[string]resource.Module{}, Resources: []resource.Resource{},
+		},
+		Blobs: map[digest.Digest][]byte{},
+	}}
+	n.addNames()
+	n.rules = n.ruleSet()
+	// The filter comes as late as it may, so that a module before it can install nftables.
+	guarded := max(0, slices.IndexFunc(n.instances, (*instance).needsFilter))
+	for place, i := range n.instances {
+		if place == guarded && n.rules != "" && n.Root == "" {
+			n.add(i.module.Source, resource.Resource{ID: resource.FilterID, Body: &resource.Filter{Rules: n.rules}})
+		}
+		n.install(i)
+	}
+	n.link()
+	n.dropIdleNames()
+	return n.out
+}
+
+func (n *node) addNames() {
+	names := &resource.Names{Hosts: n.fleet.mesh.Hosts}
+	if n.overlay == nil {
+		names.Direct = mesh.NameOf(n.name)
+	}
+	n.add(&yamldoc.Node{}, resource.Resource{ID: resource.NamesID, Body: names})
+}
+
+// dropIdleNames leaves an emptied machine as it was found. Under a root, only containers read them.
+func (n *node) dropIdleNames() {
+	if !slices.ContainsFunc(n.out.Resources[1:], func(r resource.Resource) bool {
+		return n.Root == "" || r.NeedsEngine() || slices.Contains(r.RestartOn, resource.NamesID)
+	}) {
+		n.out.Resources = n.out.Resources[1:]
+	}
+}
+
+func (n *node) install(i *instance) {
+	own := i.settings
+	own.read = slices.Clone(own.read)
+	m := &installer{node: n, filler: &filler{instance: i, faults: n.faults, settings: &own}}
+	declared := resource.Module{Version: i.module.Version.String(), Timeout: i.module.Timeout, RetryCount: i.module.RetryCount, Needs: i.module.Needs}
+	if !i.module.Revert {
+		declared.Irreversible, declared.Prerequisites = true, i.prerequisites()
+	}
+	n.out.Modules[string(i.Module)] = declared
+	m.addGenerated()
+	phases := m.phaseSteps()
+	m.addPhases(phases, resource.PreInstall)
+	if n.overlay != nil && n.overlay.instance == i {
+		m.addOverlay()
+	}
+	for _, entry := range i.module.Install {
+		item := spec.DecodeResource(m.fillResource(entry), n.faults)
+		if item == nil {
+			// Its id still exists for those that follow it.
+			n.add(entry, resource.Resource{ID: m.qualify(textOf(entry.Get("id"))), Body: &resource.Run{}})
+			continue
+		}
+		n.add(item.Head().Source, m.declare(item))
+	}
+	m.addPhases(phases, resource.PhaseNames[1:]...)
+	m.addProbes()
+	m.checkPortsRead()
+	m.warnOfExposed()
+	own.refuseUnread(n.faults)
+}
+
+func (n *node) add(source *yamldoc.Node, resource resource.Resource) {
+	n.out.Resources = append(n.out.Resources, resource)
+	n.sources = append(n.sources, source)
+}
+
+func textOf(n *yamldoc.Node) string {
+	if n == nil {
+		return ""
+	}
+	return n.Text
+}

@@ -1,0 +1,144 @@
+package render
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+)
+
+// Change is a binding that an apply makes or withdraws.
+type Change struct {
+	// Action is Bind or Withdraw.
+	Action    string        `json:"action"`
+	Consumer  spec.Instance `json:"consumer"`
+	Provision spec.Name     `json:"provision"`
+	Provider  spec.Instance `json:"provider"`
+	Login     spec.Login    `json:"login"`
+}
+
+// The actions.
+const (
+	Bind     = "bind"
+	Withdraw = "withdraw"
+)
+
+// recording is a state being made.
+type recording struct {
+	*Fleet
+	next     state.State
+	targeted map[spec.Name]bool
+	changes  []Change
+}
+
+// Record returns the state that applying some nodes commits to, with nothing minted, and how
+// its bindings differ. Rendering from it gives what rendering from this Fleet does.
+func (f *Fleet) Record(targets []spec.Name) (state.State, []Change) {
+	r := &recording{Fleet: f, next: f.State.Clone(), targeted: map[spec.Name]bool{}, changes: []Change{}}
+	for _, name := range targets {
+		r.targeted[name] = true
+	}
+	for _, name := range targets {
+		r.recordMachine(f.machines[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.next.Nodes)) {
+		if f.machines[name] == nil {
+			r.recordBindings(name, nil)
+		}
+	}
+	for _, name := range f.names {
+		r.recordBindings(name, f.machines[name].instances)
+	}
+	return r.next, r.changes
+}
+
+func (r *recording) recordMachine(m *machine) {
+	r.next.Edit(m.name, func(node *state.Node) {
+		node.Overlay, node.Ports, node.Guards = r.mesh.Member(m.name).Overlay, nil, r.guards(m)
+		node.Location = m.Location
+		for _, i := range m.instances {
+			for _, l := range i.listens {
+				if node.Ports == nil {
+					node.Ports = map[spec.Name]map[resource.Socket]uint16{}
+				}
+				if node.Ports[i.Module] == nil {
+					node.Ports[i.Module] = map[resource.Socket]uint16{}
+				}
+				node.Ports[i.Module][l.Listen] = l.Number
+			}
+		}
+	})
+}
+
+// recordBindings leaves alone a node that has nothing to do with the targets.
+func (r *recording) recordBindings(name spec.Name, instances []*instance) {
+	var bindings []state.Binding
+	for _, i := range instances {
+		for _, b := range i.bindings {
+			bindings = append(bindings, r.live(b))
+		}
+	}
+	for _, earlier := range r.State.Nodes[name].Bindings {
+		if !r.isLive(name, earlier) {
+			earlier.Stage = r.stageOnceGone(name, earlier)
+			bindings = append(bindings, earlier)
+		}
+	}
+	if r.Facts[name].Absent || !r.targeted[name] && !slices.ContainsFunc(bindings, func(b state.Binding) bool { return r.targeted[b.Provider.Node] }) {
+		return
+	}
+	slices.SortFunc(bindings, func(a, b state.Binding) int {
+		return cmp.Or(cmp.Compare(a.Module, b.Module), cmp.Compare(a.Provision, b.Provision), cmp.Compare(a.Provider.String(), b.Provider.String()))
+	})
+	r.next.Edit(name, func(node *state.Node) { node.Bindings = bindings })
+	for _, b := range bindings {
+		r.noteChange(name, b)
+	}
+}
+
+func (r *recording) live(b *binding) state.Binding {
+	live := state.Binding{Module: b.consumer.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied, Login: b.login, Values: b.values.JSON(), Stage: state.Joining}
+	if b.granted() {
+		live.Credential = r.State.Sealed(b.credential())
+	}
+	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && earlier.InUse() {
+		if live.Stage = ""; b.granted() && cmp.Or(earlier.Former, earlier.Login) != b.login {
+			live.Former = cmp.Or(earlier.Former, earlier.Login)
+		}
+	}
+	return live
+}
+
+func (r *recording) noteChange(node spec.Name, b state.Binding) {
+	consumer := spec.Instance{Node: node, Module: b.Module}
+	note := func(action string, login spec.Login) {
+		r.changes = append(r.changes, Change{action, consumer, b.Provision, b.Provider, login})
+	}
+	earlier, stops := r.State.Binding(consumer, b.Provision, b.Provider), r.targeted[node] || r.machines[node] == nil
+	switch {
+	case b.Stage == state.Leaving && stops, b.Stage == state.Left && r.targeted[b.Provider.Node]:
+		note(Withdraw, b.Login)
+	case b.Stage == state.Leaving || b.Stage == state.Left:
+	case earlier == nil || earlier.Login != b.Login || stops && (earlier.Stage != "" || b.Former != ""):
+		if note(Bind, b.Login); b.Former != "" && stops {
+			note(Withdraw, b.Former)
+		}
+	}
+}
+
+// Unlocated returns the nodes whose address isn't known, though others must dial them or let them in.
+func (f *Fleet) Unlocated() []spec.Name {
+	needed := map[spec.Name]bool{}
+	f.each(func(i *instance) {
+		needed[i.Node] = needed[i.Node] || i.machine.overlay != nil && !i.machine.Absent
+		for _, b := range i.bindings {
+			if b.provider != nil && !i.machine.Absent && (len(b.provider.listens) > 0 || b.Provider.Node != i.Node && len(i.listens) > 0) {
+				needed[i.Node], needed[b.Provider.Node] = true, true
+			}
+		}
+	})
+	return slices.DeleteFunc(slices.Clone(f.names), func(name spec.Name) bool { return !needed[name] || f.machines[name].Address.IsValid() })
+}

@@ -1,0 +1,97 @@
+package render
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+)
+
+// Past is what a node was once rendered from, in place of the project's own.
+type Past struct {
+	Modules  map[spec.Name]Module
+	Settings map[spec.Name]*yamldoc.Node
+	Digests  map[string]digest.Digest
+}
+
+func (in Inputs) of(node spec.Name) Past {
+	if in.Past != nil {
+		return in.Past[node]
+	}
+	return Past{in.Modules, in.Project.Settings, in.Digests}
+}
+
+// source is a module's file that a declaration was made from.
+type source struct {
+	module  spec.Name
+	name    string
+	content []byte
+	// blob is set if the node gets it as one, just as it is.
+	blob digest.Digest
+}
+
+// Keep files what a node was rendered from in a state that Clone returned, and returns the setup's hash.
+func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State) string {
+	setup := state.Setup{Modules: map[spec.Name]string{}, Instances: map[spec.Name]state.Use{}}
+	var records []spec.Name
+	for _, i := range f.machines[name].instances {
+		own := slices.DeleteFunc(slices.Clone(rendered.Resources), func(r resource.Resource) bool { return r.Module() != string(i.Module) })
+		setup.Instances[i.Module] = state.Use{Version: i.module.Version.String(), Images: resource.Images(own), Irreversible: !i.module.Revert}
+		for _, b := range i.Bindings {
+			setup.Bindings = append(setup.Bindings, state.Binding{Module: i.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied})
+			if b.Provider.IsRecord() {
+				records = append(records, b.Provider.Module)
+			}
+		}
+		module := keptModule(i, rendered.sources)
+		hash := state.Hash(module)
+		setup.Modules[i.Use.Module], into.Modules[hash] = hash, module
+	}
+	slices.SortFunc(setup.Bindings, func(a, b state.Binding) int {
+		return cmp.Or(cmp.Compare(a.Module, b.Module), cmp.Compare(a.Provision, b.Provision))
+	})
+	setup.Choices = f.Project.ChoicesOf(name, slices.Collect(maps.Keys(setup.Instances)), records)
+	hash := state.Hash(setup)
+	into.Setups[hash] = setup
+	return hash
+}
+
+func keptModule(i *instance, sources []source) state.Module {
+	module := state.Module{Manifest: i.module.Source.Flow(), Files: map[string]state.Content{}, Blobs: map[string]digest.Digest{}}
+	for _, read := range sources {
+		if read.module == i.Use.Module && read.blob != "" {
+			module.Blobs[read.name] = read.blob
+		} else if read.module == i.Use.Module {
+			module.Files[read.name] = read.content
+		}
+	}
+	return module
+}
+
+// prerequisites returns the modules on an instance's node that it depends on or is served by, however indirectly.
+func (i *instance) prerequisites() []string {
+	found := []*instance{i}
+	for next := 0; next < len(found); next++ {
+		user := found[next]
+		for _, other := range i.machine.instances {
+			_, needed := user.module.Dependencies[other.Use.Module]
+			for _, b := range user.Bindings {
+				needed = needed || b.Provider == other.Instance
+			}
+			if needed && !slices.Contains(found, other) {
+				found = append(found, other)
+			}
+		}
+	}
+	var names []string
+	for _, needed := range found[1:] {
+		names = append(names, string(needed.Module))
+	}
+	return names
+}

@@ -1,0 +1,134 @@
+// Package sarif writes verdicts as SARIF 2.1.0, for code scanning.
+package sarif
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
+
+	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/gate/policy"
+)
+
+const home = "https://github.com/outfit/outfit"
+
+// Image is a verdict, and the place that it is reported at.
+type Image struct {
+	Name   string
+	Digest digest.Digest
+	At     yamldoc.Position
+	policy.Judgement
+}
+
+// scores are the middles of the CVSS ranges that code scanning sorts by.
+var scores = map[policy.Severity]string{policy.Low: "2.0", policy.Medium: "5.5", policy.High: "8.0", policy.Critical: "9.5"}
+
+// log is a run being made.
+type log struct {
+	*sarif.Run
+	rules map[string]int
+	worst map[string]policy.Severity
+}
+
+// Write has a result for each finding and for each image that isn't accepted, so that no results means
+// that all is well. A failure of the command itself is given as an image that failed, since with no result
+// code scanning would close every alert and show nothing in their place.
+func Write(images []Image) ([]byte, error) {
+	l := &log{sarif.NewRunWithInformationURI("Outfit", home), map[string]int{}, map[string]policy.Severity{}}
+	l.Tool.Driver.WithVersion(version.Outfit)
+	invocation := sarif.NewInvocation().WithExecutionSuccessful(true)
+	for _, i := range images {
+		if i.Verdict == policy.Failed || i.Verdict == policy.Pending {
+			invocation.WithExecutionSuccessful(false)
+		}
+		for _, remark := range slices.Concat(i.NotCovered, i.Warnings) {
+			invocation.AddToolExecutionNotification(sarif.NewNotification().WithLevel(sarif.LevelWarning).WithMessage(message("%s: %s", i.Name, remark)))
+		}
+		l.addImage(i)
+	}
+	l.AddInvocation(invocation)
+	report := sarif.NewReport()
+	report.AddRun(l.Run)
+	data, err := json.MarshalIndent(report, "", "  ")
+	return append(data, '\n'), err
+}
+
+func (l *log) addImage(i Image) {
+	if i.Verdict != policy.Accepted {
+		l.addVerdict(i, i.Verdict, sarif.LevelError)
+	} else if waiver, waived := i.UnassessedWaiver(); waived {
+		suppress(l.addVerdict(i, policy.Unassessed, sarif.LevelWarning), waiver)
+	}
+	for _, f := range policy.AcrossPlatforms(i.Findings) {
+		rule := l.rule(f.ID, f.ID+" in "+f.Package, "https://osv.dev/vulnerability/"+url.PathEscape(f.ID))
+		l.worst[f.ID] = max(l.worst[f.ID], f.Severity)
+		rule.WithProperties(sarif.NewPropertyBag().AddTag("security").Add("security-severity", scores[l.worst[f.ID]]))
+		result := l.add(i, f.ID, levelOf(f), f.Package+"\n"+f.Path, message("%s has %s (%s) in %s %s at %s, on %s: %s",
+			i.subject(), f.ID, f.Severity, f.Package, f.Version, f.Path, f.Platform, f.Remedy()))
+		if waiver, waived := i.WaiverOf(f); waived {
+			suppress(result, waiver)
+		}
+	}
+}
+
+func (l *log) addVerdict(i Image, verdict policy.Verdict, level string) *sarif.Result {
+	id := "outfit/" + string(verdict)
+	l.rule(id, "The gate's verdict on an image is "+string(verdict), home+"/blob/main/docs/gate.md")
+	return l.add(i, id, level, "", message("%s: %s: %s", i.subject(), verdict, i.Reason))
+}
+
+func suppress(result *sarif.Result, w policy.Waiver) {
+	result.AddSuppression(sarif.NewSuppression().WithKind("external").WithStatus("accepted").WithJustification(fmt.Sprintf("%s (until %s)", w.Reason, w.Until)))
+}
+
+func levelOf(f policy.Finding) string {
+	switch {
+	case f.Blocking:
+		return sarif.LevelError
+	case f.Severity >= policy.Medium:
+		return sarif.LevelWarning
+	default:
+		return sarif.LevelNote
+	}
+}
+
+func (l *log) rule(id, title, help string) *sarif.ReportingDescriptor {
+	if _, has := l.rules[id]; !has {
+		l.rules[id] = len(l.Tool.Driver.Rules)
+		text := sarif.NewMultiformatMessageString().WithText(plain.Replace(title))
+		l.Tool.Driver.AddRule(sarif.NewReportingDescriptor().WithID(id).WithShortDescription(text).WithHelpURI(help))
+	}
+	return l.Tool.Driver.Rules[l.rules[id]]
+}
+
+// add leaves the digest and the version out of the fingerprint, so that an alert lasts until the flaw is gone.
+func (l *log) add(i Image, rule, level, where string, text *sarif.Message) *sarif.Result {
+	place := sarif.NewPhysicalLocation().WithArtifactLocation(sarif.NewArtifactLocation().WithURI((&url.URL{Path: i.At.File}).String())).
+		WithRegion(sarif.NewRegion().WithStartLine(i.At.Line).WithStartColumn(i.At.Column))
+	result := sarif.NewResult().WithRuleID(rule).WithRuleIndex(l.rules[rule]).WithLevel(level).WithMessage(text).
+		AddLocation(sarif.NewLocation().WithPhysicalLocation(place)).
+		WithPartialFingerprints(map[string]string{"outfit/v1": fmt.Sprintf("%x", sha256.Sum256([]byte(i.Name+"\n"+rule+"\n"+where)))})
+	l.Results = append(l.Results, result)
+	return result
+}
+
+func (i Image) subject() string {
+	if i.Digest == "" || strings.Contains(i.Name, "@") {
+		return i.Name
+	}
+	return i.Name + "@" + i.Digest.String()
+}
+
+// plain keeps an image's or an advisory's text from being read as a link or an argument's place.
+var plain = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
+
+func message(format string, args ...any) *sarif.Message {
+	return sarif.NewMessage().WithText(plain.Replace(fmt.Sprintf(format, args...)))
+}

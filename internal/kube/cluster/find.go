@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/spec"
+)
+
+func (u *Upgrade) findComponents(ctx context.Context) error {
+	if u.Components = u.aim.Components.Plain(); u.Components == nil {
+		if err := u.pinOfficial(ctx); err != nil {
+			return err
+		}
+	}
+	if u.aim.Gate.Offline { // every node fetches them before any is cordoned
+		return nil
+	}
+	return parallel.Each(u.Components, len(u.Components), func(c upgrade.Component) error {
+		_, err := u.aim.Gate.StartOf(ctx, spec.DownloadURL(c.URL), 1)
+		return err
+	})
+}
+
+// pinOfficial goes by the lock, and adds to it if these are the project's own.
+func (u *Upgrade) pinOfficial(ctx context.Context) error {
+	u.Components = u.aim.Official()
+	locked, err := u.aim.Project.ReadLock()
+	if err != nil {
+		return err
+	}
+	if u.aim.Gate.Locked && slices.ContainsFunc(u.Components, func(c upgrade.Component) bool { return locked.Components[c.URL] == "" }) {
+		return fault.WithHint(fault.Differs.Errorf("%s doesn't pin the components of %s", project.LockFile, u.Kubernetes.To), "set cluster.kubernetes, and run `outfit lock`")
+	}
+	pins, err := u.aim.Gate.PinComponents(ctx, u.Components, locked.Components)
+	if slices.Equal(u.Components, u.aim.Project.Spec.Cluster.Official()) && !maps.Equal(pins, locked.Components) {
+		u.pins = pins
+	}
+	for i, c := range u.Components {
+		u.Components[i].Hash = pins[c.URL]
+	}
+	return err
+}
+
+func (u *Upgrade) findImage(ctx context.Context) error {
+	wanted := u.aim.Image
+	if u.Reference = wanted.Reference; u.Reference != "" {
+		return nil
+	}
+	const mostBytes = 8 << 20
+	url := spec.DownloadURL(wanted.Version.URL(string(wanted.Catalogue)))
+	answer, err := u.aim.Gate.StartOf(ctx, url, mostBytes)
+	if err != nil {
+		return err
+	}
+	if u.Reference, err = upgrade.ChooseImage(answer, upgrade.ImageEntry{Provider: wanted.Provider, Variant: wanted.Variant, Region: wanted.Region}); err != nil {
+		return fmt.Errorf("%s: %w", url.Public(), err)
+	}
+	return nil
+}

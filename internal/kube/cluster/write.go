@@ -1,0 +1,143 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/kube"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+)
+
+// Write judges the upgrade again at every read, so that a half that is refused meanwhile isn't written. The
+// NodeVersion comes first, so that such a refusal leaves the rest unchanged too.
+func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
+	var written *api.NodeVersion
+	var created string
+	agreed := u.Decision
+	err := kube.UntilNoConflict(ctx, func() error {
+		p, err := c.read(ctx)
+		if err != nil {
+			return err
+		}
+		c.judgeAgain(u, p, agreed)
+		if written = u.nodeVersion(p); written == nil {
+			return nil
+		}
+		if u.Kubernetes.Outcome == upgrade.Goes {
+			if err := c.storeComponents(ctx, u, &created); err != nil {
+				return err
+			}
+		}
+		if p.stored == nil {
+			return kube.Create(ctx, c.Client, nodeVersions, written)
+		}
+		return kube.Patch(ctx, c.Client, nodeVersion, p.stored, written)
+	})
+	p, readErr := c.read(ctx)
+	if readErr == nil && created != "" && p.Target.Components != created {
+		readErr = c.Delete(ctx, configMaps+"/"+created)
+	}
+	if err = cmp.Or(err, readErr); err != nil || u.OnlyRefuses() {
+		return err
+	}
+	if u.Written, u.UnderWay = true, len(p.UnderWay()) > 0; written != nil && u.nodeVersion(p) != nil {
+		return errors.New("the NodeVersion was written, but doesn't read back so; a webhook or another program changes it, or its CRD is older than this Outfit")
+	}
+	for _, e := range u.edits {
+		if err := c.Apply(ctx, e); err != nil {
+			return err
+		}
+	}
+	return u.pin()
+}
+
+// judgeAgain never lets a half go ahead that the plan didn't show so.
+func (c *Cluster) judgeAgain(u *Upgrade, p present, agreed upgrade.Decision) {
+	now := upgrade.Decide(p.Cluster, u.request)
+	for half, states := range map[*upgrade.Half][2]upgrade.Half{&u.Kubernetes: {agreed.Kubernetes, now.Kubernetes}, &u.Image: {agreed.Image, now.Image}} {
+		if states[0].Outcome != upgrade.Goes {
+			continue
+		}
+		for _, override := range states[1].Overrides {
+			if !slices.Contains(half.Overrides, override) {
+				c.Progress.Warn("the cluster has changed meanwhile, and --force also overrides that " + override)
+			}
+		}
+		*half = states[1]
+	}
+}
+
+// nodeVersion returns it as it should be, or nil if it needs no write.
+func (u *Upgrade) nodeVersion(p present) *api.NodeVersion {
+	wanted := p.stored.DeepCopy()
+	if u.OnlyRefuses() || wanted == nil && !u.Writes() {
+		return nil
+	} else if wanted == nil {
+		wanted = &api.NodeVersion{
+			TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: "NodeVersion"}, ObjectMeta: metav1.ObjectMeta{Name: api.NodeVersionName},
+			Spec: api.NodeVersionSpec{KubernetesClusterVersion: upgrade.Text(p.ControlPlane), ImageVersion: p.ImageVersion().String()},
+		}
+	}
+	spec := &wanted.Spec
+	if spec.Budget = cmp.Or(u.aim.Budget, spec.Budget); u.Kubernetes.Outcome == upgrade.Goes {
+		spec.KubernetesClusterVersion, spec.ForcedFrom = u.Kubernetes.To, u.Kubernetes.ForcedFrom
+		spec.KubernetesComponentsReference, _ = upgrade.EncodeComponents(u.aim.Kubernetes, u.Components)
+	}
+	if u.Image.Outcome == upgrade.Goes {
+		spec.Image, spec.ImageVersion, spec.ImageCommand = u.Reference, u.Image.To, takingArguments(u.aim.Image.Command)
+	}
+	if u.retry != "" {
+		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, api.RetryAnnotation, u.retry)
+	}
+	if equality.Semantic.DeepEqual(wanted, p.stored) {
+		return nil
+	}
+	return wanted
+}
+
+// takingArguments has a shell's command take the reference as one more word, and never as syntax.
+func takingArguments(command []string) []string {
+	if len(command) == 3 && command[0] == "sh" && command[1] == "-c" {
+		return []string{"sh", "-c", strings.TrimSpace(command[2]) + ` "$@"`, "outfit"}
+	}
+	return command
+}
+
+// storeComponents compares a ConfigMap that exists, and sets created to the name of one that didn't.
+func (c *Cluster) storeComponents(ctx context.Context, u *Upgrade, created *string) error {
+	name, data := upgrade.EncodeComponents(u.aim.Kubernetes, u.Components)
+	stored, err := c.configMap(ctx, name)
+	if errors.Is(err, errMissing) {
+		stored.Data, stored.Immutable = data, new(true)
+		if err = kube.Create[corev1.ConfigMap](ctx, c.Client, configMaps, stored); err == nil {
+			*created = name
+			stored, err = c.configMap(ctx, name)
+		}
+	}
+	if err == nil && (!maps.Equal(stored.Data, data) || stored.Immutable == nil || !*stored.Immutable) {
+		return fmt.Errorf("the ConfigMap kube-system/%s isn't immutable with the content that it is named for; find out who made it, and delete it", name)
+	}
+	return err
+}
+
+func (u *Upgrade) pin() error {
+	if u.pins == nil || u.Kubernetes.Outcome != upgrade.Goes {
+		return nil
+	}
+	locked, err := u.aim.Project.ReadLock()
+	if err != nil {
+		return err
+	}
+	locked.Components = u.pins
+	return u.aim.Project.WriteLock(locked)
+}

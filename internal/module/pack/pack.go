@@ -1,0 +1,30 @@
+package pack
+
+import (
+	"archive/tar"
+	_ "crypto/sha256" // go-digest only knows the hashes that are linked in
+	"errors"
+	"io"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/opencontainers/go-digest"
+)
+
+// Pack writes a module's folder as a gzipped tar, and returns the digest of its content.
+// The same content gives the same bytes, on any machine at any time.
+func Pack(to io.Writer, folder string) (digest.Digest, error) {
+	packed := gzip.NewWriter(to)
+	files := tar.NewWriter(packed)
+	id, err := visit(folder, func(e entry) (io.Writer, error) {
+		header := &tar.Header{Name: e.name, Size: e.size, Mode: int64(modeOf(e.executable)), ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+		if e.target != "" {
+			header.Typeflag, header.Linkname, header.Mode = tar.TypeSymlink, e.target, 0o777
+		}
+		return files, files.WriteHeader(header)
+	})
+	if err != nil {
+		return "", err
+	}
+	return id, errors.Join(files.Close(), packed.Close())
+}

@@ -1,0 +1,102 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/outfit/outfit/internal/base/httpx"
+	"github.com/outfit/outfit/internal/oci/registry"
+)
+
+const (
+	maxListBytes = 64 << 20
+)
+
+// site is a web server. Its credentials go with each request to its own origin, and with no other.
+type site struct {
+	home        url.URL
+	credentials http.Header
+	next        http.RoundTripper
+}
+
+// refusal is an answer other than 200.
+type refusal struct {
+	place  string
+	status int
+}
+
+func (r refusal) Error() string {
+	text := fmt.Sprintf("%s answers %d %s", r.place, r.status, http.StatusText(r.status))
+	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden {
+		return text + "; check the repository's credentials"
+	}
+	return text
+}
+
+func (o Options) newSite(home url.URL, credentials http.Header) (*site, error) {
+	transport, err := httpx.NewTransport(home.Host, httpx.Options{Authorities: registry.Authorities(o.Hosts), Say: o.Progress.Note})
+	return &site{home, credentials, transport}, err
+}
+
+// RoundTrip sees each hop of a redirect.
+func (s *site) RoundTrip(request *http.Request) (*http.Response, error) {
+	if s.home.Scheme == "https" && request.URL.Scheme != "https" {
+		return nil, errors.New("the repository is reached by https, but leads to this address, which isn't")
+	}
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", "outfit")
+	request.Header.Del("Referer")
+	if request.URL.Scheme == s.home.Scheme && strings.EqualFold(request.URL.Host, s.home.Host) {
+		maps.Copy(request.Header, s.credentials)
+	}
+	return s.next.RoundTrip(request)
+}
+
+func (s *site) open(ctx context.Context, at *url.URL) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, at.String(), nil)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	response, err := (&http.Client{Transport: s}).Do(request)
+	if err != nil {
+		return nil, s.explain(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, errors.Join(refusal{httpx.Redact(at.String()), response.StatusCode}, response.Body.Close())
+	}
+	return response.Body, nil
+}
+
+func (s *site) explain(err error) error {
+	switch message := httpx.Redact(err.Error()); {
+	case errors.Is(err, context.Canceled):
+		return context.Canceled
+	case strings.Contains(message, "x509:"):
+		return httpx.WithAuthorityHint(message, s.home.Host)
+	default:
+		return errors.New(message)
+	}
+}
+
+// read returns a list, whole.
+func (s *site) read(ctx context.Context, at *url.URL) ([]byte, error) {
+	body, err := s.open(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	data, err := io.ReadAll(io.LimitReader(body, maxListBytes+1))
+	if len(data) > maxListBytes {
+		err = errors.New("it is larger than the limit of 64 MiB")
+	}
+	if err != nil {
+		return nil, s.explain(fmt.Errorf("reading %s: %w", at, err))
+	}
+	return data, nil
+}

@@ -1,0 +1,170 @@
+package resolver
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+// waivers are the requirements that a conflict strategy has set aside. One covers each
+// version of its author that has the same constraint.
+type waivers map[waiverKey]*waiver
+
+type waiverKey struct{ by, on, constraint string }
+
+type waiver struct {
+	// kept are what it lost to, and also allows.
+	kept []Requirement
+	also set
+	// vain are those that it gave way to before, and that then weren't in the solution.
+	vain []Requirement
+}
+
+func (r *requirement) key() waiverKey { return waiverKey{r.By, r.on.name, r.Constraint.String()} }
+
+func (w waivers) allows(need *requirement) set {
+	if waived, found := w[need.key()]; found {
+		return need.holds.or(waived.also)
+	}
+	return need.holds
+}
+
+func (w waivers) add(key waiverKey, kept Requirement, also set) {
+	if w[key] == nil {
+		w[key] = &waiver{also: also}
+	}
+	w[key].kept, w[key].also = append(w[key].kept, kept), w[key].also.or(also)
+}
+
+func (c *catalogue) inheritedWaivers() waivers {
+	inherited := waivers{}
+	for _, o := range c.Overruled {
+		if m, known := c.modules[o.Module]; known {
+			inherited.add(waiverKey{o.Dropped.By, o.Module, o.Dropped.Constraint.String()}, o.Kept, c.reach(m, o.Kept.Constraint).holds)
+		}
+	}
+	return inherited
+}
+
+// clash is a requirement that can't be met beside some that rank higher, kept among them.
+type clash struct{ kept, lost *requirement }
+
+// clashes returns those among a proof's requirements, a list for each module that has any.
+func (s *search) clashes(facts []*clause) (all [][]clash) {
+	demands := map[*module][]*requirement{}
+	for _, fact := range facts {
+		if need := fact.need; need != nil && !s.attainable(need).isEmpty() {
+			demands[need.on] = append(demands[need.on], need)
+		}
+	}
+	for _, m := range slices.SortedFunc(maps.Keys(demands), (*module).compare) {
+		if found := s.clashesAmong(slices.SortedFunc(slices.Values(demands[m]), s.outranking)); len(found) > 0 {
+			all = append(all, found)
+		}
+	}
+	return all
+}
+
+func (s *search) clashesAmong(ranked []*requirement) (found []clash) {
+	left, holders := ranked[0].on.anything, []*requirement{}
+	for _, need := range ranked {
+		versions := s.attainable(need)
+		if left.meets(versions) {
+			// Two versions of one module are never both installed.
+			if !slices.ContainsFunc(holders, func(holder *requirement) bool { return holder.by == need.by }) {
+				left, holders = left.and(versions), append(holders, need)
+			}
+			continue
+		}
+		kept := holders[len(holders)-1]
+		if i := slices.IndexFunc(holders, func(holder *requirement) bool { return holder.by != need.by && !s.attainable(holder).meets(versions) }); i >= 0 {
+			kept = holders[i]
+		}
+		if kept.by != need.by && !s.attainable(kept).within(s.waivers.allows(need)) {
+			found = append(found, clash{kept, need})
+		}
+	}
+	return found
+}
+
+// attainable returns the versions that a requirement would let be chosen.
+func (s *search) attainable(need *requirement) set {
+	eligible := need.on.free
+	for _, demand := range need.on.demands {
+		eligible = eligible.or(demand.supports)
+	}
+	return s.waivers.allows(need).and(eligible)
+}
+
+func (r *requirement) priority() int {
+	if r.by == nil {
+		return math.MaxInt
+	}
+	return min(r.by.Priority, math.MaxInt-1)
+}
+
+// outranking sorts the requirement that the conflict strategy would keep to the front.
+func (s *search) outranking(a, b *requirement) int {
+	byPriority := cmp.Compare(b.priority(), a.priority())
+	if s.ConflictStrategy == KeepHighestPriority && byPriority != 0 {
+		return byPriority
+	}
+	return cmp.Or(cmp.Compare(first(s.attainable(b).falling()), first(s.attainable(a).falling())), byPriority, cmp.Compare(a.By, b.By), cmp.Compare(b.at, a.at))
+}
+
+// overrule settles one module's clashes by the conflict strategy. If it can't, it may say why.
+func (s *search) overrule(facts []*clause) (settled bool, obstacle string) {
+	if s.ConflictStrategy == Stop {
+		return false, ""
+	}
+	for _, clashes := range s.clashes(facts) {
+		for _, c := range clashes {
+			if before := s.waivers[c.lost.key()]; before != nil && c.kept.isAmong(before.vain) {
+				continue
+			}
+			if s.ConflictStrategy == KeepHighestPriority && c.kept.priority() == c.lost.priority() {
+				obstacle = cmp.Or(obstacle, fmt.Sprintf("conflict_strategy %s can't choose between %s and %s, whose repositories have the same priority",
+					KeepHighestPriority, c.kept.Author(), c.lost.Author()))
+				continue
+			}
+			s.waivers.add(c.lost.key(), c.kept.Requirement, s.attainable(c.kept))
+			settled = true
+		}
+		if settled {
+			return true, ""
+		}
+	}
+	return false, obstacle
+}
+
+// overruled returns the requirements that the chosen versions don't meet. It is false, and
+// has withdrawn the waiver, if the requirement that one gave way to isn't there.
+func (s *search) overruled(chosen []*module) (all []Overrule, sound bool) {
+	for _, m := range chosen {
+		active := m.activeDemands()
+		for _, need := range active {
+			if need.holds.has(m.chosen) {
+				continue
+			}
+			waived := s.waivers[need.key()]
+			winner := slices.IndexFunc(active, func(other *requirement) bool { return other.holds.has(m.chosen) && other.isAmong(waived.kept) })
+			if winner < 0 {
+				*waived = waiver{also: m.only(), vain: append(waived.vain, waived.kept...)}
+				return nil, false
+			}
+			all = append(all, Overrule{need.Requirement, active[winner].Requirement, m.name})
+		}
+	}
+	slices.SortFunc(all, func(a, b Overrule) int {
+		return cmp.Or(cmp.Compare(a.Module, b.Module), cmp.Compare(a.Dropped.By, b.Dropped.By))
+	})
+	return all, true
+}
+
+func (r *requirement) isAmong(others []Requirement) bool {
+	return slices.ContainsFunc(others, func(other Requirement) bool {
+		return r.By == other.By && r.Constraint.String() == other.Constraint.String()
+	})
+}

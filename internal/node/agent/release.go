@@ -1,0 +1,83 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// open comes before a release's first change. The order makes sure that a node whose journal has the
+// release also has a timer, and something to fall back to.
+func (w *work) open(ctx context.Context) error {
+	if w.opened {
+		return nil
+	}
+	if err := w.arm(ctx); err != nil {
+		return fmt.Errorf("arming the timer that reverts the node: %w", err)
+	}
+	if err := w.setFallback(); err != nil {
+		return err
+	}
+	w.checkpoint()
+	if err := w.ledger.SetCopy(w.Copy); err != nil {
+		return err
+	}
+	if err := w.ledger.Reserve(w.Declaration); err != nil {
+		return fmt.Errorf("setting disk space aside for a revert: %w", err)
+	}
+	release := journal.Release{Release: w.Release, Modules: w.Declaration.Modules}
+	release.Stage = resource.Open
+	err := w.write(journal.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Release: &release})
+	w.opened = err == nil
+	return err
+}
+
+// setFallback keeps the one of a release that this one goes on with, or takes over unfinished.
+func (w *work) setFallback() error {
+	if current := w.record.Current(); current.ID == w.Release.ID || current.Unsettled() {
+		if earlier, err := w.ledger.Fallback(); err == nil && !earlier.Settled {
+			return nil
+		} else if err == nil {
+			earlier.Settled = false
+			return w.ledger.SetFallback(earlier)
+		}
+	}
+	return w.ledger.SetFallback(w.record.Present())
+}
+
+// confirm stops the timer. Whoever asks has shown that the node can still be reached.
+func (n *node) confirm(ctx context.Context, release resource.Release) error {
+	if release.Timed() {
+		return fmt.Errorf("a release can't be confirmed as %s", release.Stage)
+	}
+	if err := errors.Join(journal.FreeReserve(n.folder), n.takeOver(ctx, release.ID)); err != nil {
+		return err
+	}
+	n.work = nil
+	current := n.record.Current()
+	switch {
+	case n.record.Reverted != nil && n.record.Reverted.Release.ID == release.ID || current.ID == release.ID && current.Stage == resource.Reverting:
+		return errors.New("its timer ran out before the release was confirmed")
+	case current.ID != release.ID && release.Stage == resource.Stopped:
+		return n.disarmIfSettled(ctx) // it failed before its first change
+	case current.ID != release.ID:
+		return superseded(current.Release)
+	}
+	current.Stage = release.Stage
+	change := journal.Change{Release: &current}
+	if release.Stage == resource.Applied {
+		change.AppliedAt, change.Reverted = time.Now().UTC().Truncate(time.Second), &resource.Reversion{}
+	}
+	if err := n.write(change); err != nil {
+		return err
+	}
+	return n.disarmIfSettled(ctx)
+}
+
+func superseded(by resource.Release) error {
+	return fmt.Errorf("another apply has since given it release %d (%s)", by.Number, by.ID)
+}

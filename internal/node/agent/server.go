@@ -1,0 +1,174 @@
+// Package agent is Outfit's side on a node: it observes resources and applies steps for
+// as long as one connection lasts. The steps come from a plan. The one thing that it
+// does unasked is to revert a release that is never confirmed.
+package agent
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/kube/nodeupgrade"
+	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/tpm"
+)
+
+var errDisconnected = errors.New("the connection from Outfit ended")
+
+// Invoked reports whether a program's arguments ask it to be the agent.
+func Invoked(args []string) bool {
+	return slices.Equal(args[1:], []string{"agent"}) || slices.Equal(args[1:], []string{"agent", timerArgument}) || isUpgrade(args)
+}
+
+func isUpgrade(args []string) bool {
+	return len(args) == 4 && slices.Equal(args[1:3], []string{"agent", upgrade.StepArgument})
+}
+
+// Main serves the whole machine over standard input and output, or is its timer or a step of a cluster's upgrade, and returns an exit code.
+func Main() int {
+	// With SIGPIPE handled, a lost connection lets the step in hand end cleanly.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	if isUpgrade(os.Args) {
+		return nodeupgrade.Main(ctx, os.Args[3])
+	}
+	var err error
+	if os.Args[len(os.Args)-1] == timerArgument {
+		err = runTimer(ctx)
+	} else {
+		err = serve(ctx, "", os.Stdin, os.Stdout, true)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "outfit-agent:", err)
+		return int(fault.Failed)
+	}
+	return 0
+}
+
+// Serve answers requests from this very process for the node under root, until its input ends.
+func Serve(ctx context.Context, root string, in io.Reader, out io.Writer) error {
+	return serve(ctx, root, in, out, false)
+}
+
+func serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote bool) error {
+	var n *node
+	n = newNode(root, func(event protocol.Event) {
+		_ = protocol.Write(out, n.secrets.censor(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
+	})
+	defer n.close()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	heard := &pulse{node: n, from: in}
+	if remote {
+		go heard.watch(ctx, cancel)
+	}
+	return n.answer(ctx, cancel, bufio.NewReaderSize(heard, 64<<10), out)
+}
+
+func (n *node) answer(ctx context.Context, cancel context.CancelCauseFunc, in *bufio.Reader, out io.Writer) error {
+	requests, received := make(chan protocol.Request), make(chan struct{}, 1)
+	// Reading on while a request is being handled is what notices heartbeats and a hang-up.
+	go func() { cancel(readRequests(ctx, in, requests, received)) }()
+	reply, err := n.hello()
+	for {
+		if err != nil {
+			reply = protocol.Reply{Error: err.Error(), Kind: fault.KindOf(err)}
+		}
+		if err := protocol.Write(out, n.secrets.censor(reply)); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			if malformed, is := errors.AsType[malformedError](context.Cause(ctx)); is {
+				return malformed
+			}
+			return nil
+		case request := <-requests:
+			if request.Blob == nil {
+				reply, err = n.handle(ctx, request)
+				continue
+			}
+			reply, err = protocol.Reply{}, n.receive(*request.Blob, in)
+			received <- struct{}{}
+		}
+	}
+}
+
+type malformedError struct{ error }
+
+// readRequests leaves the input alone after a blob's request, until its bytes have been received.
+func readRequests(ctx context.Context, in *bufio.Reader, requests chan<- protocol.Request, received <-chan struct{}) error {
+	for {
+		if _, err := in.Peek(1); err != nil {
+			return errDisconnected
+		}
+		request, err := protocol.Read[protocol.Request](in)
+		if err != nil {
+			return malformedError{err}
+		} else if request.Heartbeat {
+			continue
+		}
+		select {
+		case requests <- request:
+		case <-ctx.Done():
+			return nil
+		}
+		if request.Blob != nil {
+			<-received
+		}
+	}
+}
+
+func (n *node) handle(ctx context.Context, request protocol.Request) (reply protocol.Reply, err error) {
+	switch {
+	case request.Logs != nil:
+		return reply, n.logs(ctx, *request.Logs)
+	case request.Recall:
+		reply.Copy, err = n.recall()
+		return reply, err
+	case request.Quote != nil:
+		if reply.Quote, err = tpm.Quote(n.host.Real(tpm.Device), *request.Quote); err != nil {
+			err = fault.Refused.Errorf("attestation failed: %w", err)
+		}
+		return reply, err
+	case request.Inspect != nil:
+		reply.Report, err = n.inspect(ctx, *request.Inspect)
+	case request.Status:
+		reply.Report, err = n.status(ctx)
+	case request.Lock != nil:
+		return reply, n.lock(*request.Lock)
+	case request.Confirm != nil:
+		err = n.confirm(ctx, *request.Confirm)
+	case request.Revert != nil:
+		reply.Reversion, err = n.revert(ctx, *request.Revert)
+	case n.ledger == nil:
+		err = errors.New("the request is unknown, or came before the lock")
+	case request.Enrol != nil:
+		reply.Keys, err = n.enrol(*request.Enrol)
+	case request.Keep != nil:
+		err = n.keep(ctx, *request.Keep)
+	case request.Begin != nil:
+		reply.Missing, err = n.begin(*request.Begin)
+		return reply, err
+	case n.work == nil:
+		err = errors.New("the request is unknown, or came before begin")
+	case request.Prepare:
+		err = n.work.prepare(ctx)
+	case request.Apply != nil:
+		return reply, n.work.apply(ctx, *request.Apply)
+	default:
+		err = errors.New("the request is unknown")
+	}
+	if err == nil {
+		reply.Standing, err = n.standing()
+	}
+	return reply, err
+}

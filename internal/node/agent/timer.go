@@ -1,0 +1,213 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/node/host"
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// The timer is a service that is there only while a release is open. It measures the silence on a clock of
+// its own, since a module may set the machine's.
+const (
+	timerArgument = "timer"
+
+	timerUnit    resource.UnitName = "outfit-revert.service"
+	timerLink    resource.Path     = "/etc/systemd/system/multi-user.target.wants/" + resource.Path(timerUnit)
+	timerProgram                   = resource.StateFolder + "/timer"
+
+	timerUnitText = `# Written by Outfit, and removed once the release in hand is confirmed or reverted.
+[Unit]
+Description=Revert Outfit's release unless it is confirmed
+RequiresMountsFor=` + string(resource.StateFolder) + `
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+# SELinux lets a shell start a program under /var/lib, and not systemd.
+ExecStart=/bin/sh -c 'exec ` + string(timerProgram) + ` agent ` + timerArgument + `'
+Restart=on-failure
+RestartSec=5
+# What a revert has started must outlive it.
+KillMode=process
+OOMScoreAdjust=-900
+`
+)
+
+// noTimer says why the node can't have one.
+func (n *node) noTimer() string {
+	switch {
+	case n.host.Root != "":
+		return "it has a root"
+	case !n.host.HasSystemd():
+		return "it doesn't run systemd"
+	case unix.Access(string(timerUnit.UnitPath().Parent()), unix.W_OK) != nil:
+		return string(timerUnit.UnitPath().Parent()) + " can't be written"
+	default:
+		return ""
+	}
+}
+
+// arm returns once the timer runs. systemd finds a new unit without a reload.
+func (n *node) arm(ctx context.Context) error {
+	if n.noTimer() != "" {
+		return nil
+	}
+	err := placeSelf(string(timerProgram))
+	if err == nil {
+		err = n.host.WriteFile(timerUnit.UnitPath(), strings.NewReader(timerUnitText), unitMode, rootOwner)
+	}
+	if err == nil {
+		err = os.MkdirAll(string(timerLink.Parent()), 0o755) //nolint:gosec // as systemd makes it
+	}
+	if err == nil {
+		err = n.host.WriteLink(timerLink, string(timerUnit.UnitPath()), host.Unchanged)
+	}
+	if err != nil {
+		return err
+	}
+	if n.host.Systemctl(ctx, "restart", timerUnit) == nil {
+		return nil
+	}
+	return errors.Join(n.host.Systemctl(ctx, "daemon-reload"), n.host.Systemctl(ctx, "restart", timerUnit))
+}
+
+// placeSelf puts this program at a path, where no later agent's arrival removes it.
+func placeSelf(path string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	if filepath.Dir(filepath.Dir(self)) == filepath.Dir(path) {
+		temp := filepath.Join(filepath.Dir(path), atomicfile.TempPrefix+timerArgument)
+		_ = os.Remove(temp) // a killed run may have left it
+		if os.Link(self, temp) == nil {
+			defer os.Remove(temp) //nolint:errcheck // renaming leaves it only if both names were one file already
+			return errors.Join(os.Rename(temp, path), atomicfile.SyncFolder(filepath.Dir(path)))
+		}
+	}
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer program.Close()
+	return atomicfile.Write(path, 0o700, func(to io.Writer) error {
+		_, err := io.Copy(to, program)
+		return err
+	})
+}
+
+// disarmIfSettled leaves the timer of a release that is still open.
+func (n *node) disarmIfSettled(ctx context.Context) error {
+	if _, err := os.Lstat(string(timerProgram)); n.host.Root != "" || errors.Is(err, fs.ErrNotExist) || n.record.Current().Timed() {
+		return nil
+	}
+	if !n.undoing.ByTimer {
+		_ = n.host.Systemctl(ctx, "stop", timerUnit) // one that runs on finds nothing to do, and ends
+	}
+	for _, p := range []resource.Path{timerLink, timerUnit.UnitPath(), timerProgram} {
+		if _, err := n.host.Remove(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// runTimer is the unit's program. What it prints goes to the node's own log.
+func runTimer(ctx context.Context) error {
+	var n *node
+	n = newNode("", func(event protocol.Event) {
+		if text := event.Note + event.Warning; text != "" {
+			fmt.Fprintln(os.Stderr, n.secrets.redact(text))
+		}
+	})
+	defer n.close()
+	if err := notifyReady(ctx); err != nil {
+		return err
+	}
+	for n.ledger == nil {
+		last, err := awaitSilence(ctx, n.folder)
+		if err == nil {
+			err = n.seizeAfter(ctx, last)
+		}
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil && !errors.Is(err, journal.ErrHeld) {
+			return err
+		}
+	}
+	return n.revertUnasked(ctx)
+}
+
+func notifyReady(ctx context.Context) error {
+	socket := os.Getenv("NOTIFY_SOCKET")
+	// Podman would take these to mean that its containers belong to this unit.
+	if err := errors.Join(os.Unsetenv("NOTIFY_SOCKET"), os.Unsetenv("INVOCATION_ID")); err != nil {
+		return err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "unixgram", socket)
+	if err != nil {
+		return fmt.Errorf("the timer is for systemd to start: %w", err)
+	}
+	_, err = io.WriteString(conn, "READY=1")
+	return errors.Join(err, conn.Close())
+}
+
+func awaitSilence(ctx context.Context, folder string) (last time.Time, _ error) {
+	for heard := time.Now(); time.Since(heard) < protocol.TimerPatience; {
+		if pulse := journal.LastPulse(folder); !pulse.Equal(last) {
+			last, heard = pulse, time.Now()
+		}
+		if err := interrupt.Sleep(ctx, pulseInterval); err != nil {
+			return last, err
+		}
+	}
+	return last, nil
+}
+
+// seizeAfter ends the lock's holder, unless that has been heard from since.
+func (n *node) seizeAfter(ctx context.Context, last time.Time) error {
+	if err := journal.FreeReserve(n.folder); err != nil {
+		return err
+	}
+	return n.seize(ctx, journal.ByTimer, func(journal.Holder) (wait, end bool) {
+		silent := journal.LastPulse(n.folder).Equal(last)
+		return silent, silent
+	})
+}
+
+func (n *node) revertUnasked(ctx context.Context) error {
+	n.undoing.ByTimer = true
+	current := n.record.Current()
+	if !current.Timed() {
+		return n.disarmIfSettled(ctx)
+	}
+	if err := n.readKeys(); err != nil {
+		return err
+	}
+	n.secrets.expect(n.record.Resources()...)
+	fmt.Fprintf(os.Stderr, "release %d wasn't confirmed, and nothing was heard from Outfit for %s; reverting\n", current.Number, protocol.TimerPatience)
+	reversion, err := n.revert(ctx, protocol.Revert{Release: current.ID})
+	if err != nil {
+		return err
+	}
+	for _, failure := range reversion.Failed {
+		fmt.Fprintln(os.Stderr, "not restored:", failure)
+	}
+	return nil
+}

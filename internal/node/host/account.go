@@ -1,0 +1,122 @@
+package host
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Owner is a user and a group by number. -1 leaves either as it is.
+type Owner struct {
+	UID int `json:"uid"`
+	GID int `json:"gid"`
+}
+
+// Unchanged is the Owner that changes nothing.
+var Unchanged = Owner{-1, -1}
+
+func ownerOf(info fs.FileInfo) Owner {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return Owner{int(stat.Uid), int(stat.Gid)}
+	}
+	return Unchanged
+}
+
+// CanChangeOwners reports whether the agent runs as root.
+func CanChangeOwners() bool { return os.Geteuid() == 0 }
+
+// LookupOwner resolves names on this machine. What isn't stated comes from fallback.
+// An agent that isn't root can own files only itself, so it gets Unchanged.
+func LookupOwner(stated resource.Ownership, fallback Owner) (Owner, error) {
+	if !CanChangeOwners() {
+		return Unchanged, nil
+	}
+	owner := fallback
+	var err error
+	if stated.Owner != "" {
+		if owner.UID, err = lookupUser(string(stated.Owner)); err != nil {
+			return owner, err
+		}
+	}
+	if stated.Group != "" {
+		owner.GID, err = lookupGroup(string(stated.Group))
+	}
+	return owner, err
+}
+
+func lookupUser(name string) (int, error) {
+	if id, err := parseID(name); err == nil {
+		return id, nil
+	}
+	account, err := user.Lookup(name)
+	if err != nil {
+		return 0, fmt.Errorf("the node has no user %q", name)
+	}
+	return parseID(account.Uid)
+}
+
+func lookupGroup(name string) (int, error) {
+	if id, err := parseID(name); err == nil {
+		return id, nil
+	}
+	group, err := user.LookupGroup(name)
+	if err != nil {
+		return 0, fmt.Errorf("the node has no group %q", name)
+	}
+	return parseID(group.Gid)
+}
+
+func parseID(text string) (int, error) {
+	id, err := strconv.ParseUint(text, 10, 31)
+	return int(id), err
+}
+
+// becoming returns how to run as USER[:GROUP], and the variables that describe that user.
+// A number with no account gets the group of the same number, never root's.
+func becoming(who string) (*syscall.Credential, []string, error) {
+	name, group, _ := strings.Cut(who, ":")
+	uid, err := lookupUser(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	gid, env := uid, []string{"HOME=/"}
+	var groups []uint32
+	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
+		env = []string{"HOME=" + account.HomeDir, "USER=" + account.Username, "LOGNAME=" + account.Username}
+		if gid, groups, err = groupsOf(account); err != nil {
+			return nil, nil, err
+		}
+	}
+	if group != "" {
+		if gid, err = lookupGroup(group); err != nil {
+			return nil, nil, err
+		}
+	}
+	if CanChangeOwners() {
+		return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), Groups: groups}, env, nil //nolint:gosec // parseID bounds them
+	}
+	if uid != os.Geteuid() || group != "" && gid != os.Getegid() {
+		return nil, nil, fmt.Errorf("only root can run a command as %s", who)
+	}
+	return nil, env, nil
+}
+
+func groupsOf(account *user.User) (primary int, all []uint32, err error) {
+	ids, err := account.GroupIds()
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, text := range ids {
+		if id, err := strconv.ParseUint(text, 10, 32); err == nil {
+			all = append(all, uint32(id))
+		}
+	}
+	primary, err = parseID(account.Gid)
+	return primary, all, err
+}

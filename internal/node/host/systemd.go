@@ -1,0 +1,80 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/base/tail"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Unit is a systemd unit's state.
+type Unit struct {
+	Known bool
+	// State is such as "active" or "failed".
+	State string
+	// FileState is such as "enabled", "static" or "masked".
+	FileState string
+	// Invocation changes each time that the unit starts.
+	Invocation string
+}
+
+// Active reports whether the unit is running.
+func (u Unit) Active() bool { return u.State == "active" || u.State == "reloading" }
+
+// Enabled reports whether `systemctl enable` has nothing to add.
+func (u Unit) Enabled() bool {
+	return slices.Contains([]string{"enabled", "static", "alias", "indirect", "generated"}, u.FileState)
+}
+
+// HasSystemd reports whether systemd manages this node.
+func (h Host) HasSystemd() bool {
+	_, err := os.Stat("/run/systemd/system")
+	return err == nil && h.Root == ""
+}
+
+// Systemctl runs one verb on the named units.
+func (h Host) Systemctl(ctx context.Context, verb string, units ...resource.UnitName) error {
+	args := []string{"systemctl", "--no-ask-password", verb, "--"}
+	for _, unit := range units {
+		args = append(args, string(unit))
+	}
+	var output tail.Buffer
+	if err := h.Run(ctx, Command{Args: args}, &output); err != nil {
+		return output.Explain(fmt.Errorf("systemctl %s: %w", verb, err))
+	}
+	return nil
+}
+
+// Unit returns a unit's state.
+func (h Host) Unit(ctx context.Context, name resource.UnitName) (Unit, error) {
+	var output bytes.Buffer
+	args := []string{"systemctl", "show", "--property=LoadState,ActiveState,UnitFileState,InvocationID", "--", string(name)}
+	if err := h.Run(ctx, Command{Args: args}, &output); err != nil {
+		return Unit{}, fmt.Errorf("systemctl show %s: %w: %s", name, err, bytes.TrimSpace(output.Bytes()))
+	}
+	properties := map[string]string{}
+	for line := range strings.Lines(output.String()) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		properties[key] = value
+	}
+	return Unit{properties["LoadState"] != "not-found", properties["ActiveState"], properties["UnitFileState"], properties["InvocationID"]}, nil
+}
+
+// UnitLog writes some of a unit's log.
+func (h Host) UnitLog(ctx context.Context, name resource.UnitName, span tail.Span, output io.Writer) error {
+	from := fmt.Sprint("--lines=", span.Lines)
+	if !span.Since.IsZero() {
+		from = fmt.Sprint("--since=@", span.Since.Unix())
+	}
+	args := []string{"journalctl", "--quiet", "--no-pager", from, "--output=cat", "--unit=" + string(name)}
+	if span.Follow {
+		args = append(args, "--follow")
+	}
+	return h.Run(ctx, Command{Args: args}, output)
+}

@@ -1,0 +1,53 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// ErrHeld means that another process has the node's lock.
+var ErrHeld = errors.New("another apply is running on this node")
+
+// ByTimer is the Purpose of the node's own timer.
+const ByTimer = "timer"
+
+// Holder is who has the node's lock.
+type Holder struct {
+	PID int
+	// Purpose is a release's id, or ByTimer.
+	Purpose string
+}
+
+// sign writes over the lock's file in place, which takes no new space on a full disk.
+func sign(folder, purpose string) error {
+	file, err := os.OpenFile(filepath.Join(folder, lockFile), os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, "%-10d %-64s\n", os.Getpid(), purpose)
+	return errors.Join(err, file.Close())
+}
+
+// HolderOf means something only while the lock is held.
+func HolderOf(folder string) (holder Holder) {
+	signed, _ := os.ReadFile(filepath.Join(folder, lockFile))
+	_, _ = fmt.Sscan(string(signed), &holder.PID, &holder.Purpose) // one that hasn't signed yet is nobody
+	return holder
+}
+
+// Pulse shows that the lock's holder still hears from Outfit.
+func Pulse(folder string) {
+	_ = os.Chtimes(filepath.Join(folder, lockFile), time.Time{}, time.Now()) // if this fails, the timer runs out
+}
+
+// LastPulse is only to be compared with an earlier answer, since the clock may have been set.
+func LastPulse(folder string) time.Time {
+	info, err := os.Stat(filepath.Join(folder, lockFile))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}

@@ -1,0 +1,236 @@
+// Package plan compares a declaration with a snapshot of a node, and returns the steps
+// between them. What `plan` prints is the very list that `apply` runs.
+package plan
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Snapshot is a node at one moment.
+type Snapshot struct {
+	// Applied is what the node was last given, in order.
+	Applied []Applied `json:"applied"`
+	// Observed compares each declared resource with the node.
+	Observed map[resource.Key]Observation `json:"observed"`
+	// EngineDown says why the engine that holds the node's containers doesn't answer.
+	EngineDown string `json:"engine_down,omitempty"`
+	// Machine is filled in for a plan, not for a status.
+	Machine Machine `json:"machine,omitzero"`
+}
+
+// Applied is a resource that a node has been given.
+type Applied struct {
+	Resource resource.Resource `json:"resource"`
+	// Pending means that work on it began or fell due, and never finished.
+	Pending bool `json:"pending,omitempty"`
+	// Due means that it is pending, and that nothing has been done to it yet.
+	Due bool `json:"due,omitempty"`
+	// Adopted is a service that ran before Outfit managed it, and so runs on once it is removed.
+	Adopted bool `json:"adopted,omitempty"`
+}
+
+// Observation is how a node differs from one resource.
+type Observation struct {
+	// Exists means that something is in the resource's place.
+	Exists      bool     `json:"exists,omitempty"`
+	Differences []string `json:"differences,omitempty"`
+	// Text is the present content of a file or unit that differs, if that may be shown.
+	Text *string `json:"text,omitempty"`
+	// MissingMounts are the paths that it mounts and that the node lacks.
+	MissingMounts []resource.Path `json:"missing_mounts,omitempty"`
+	// Lacks names a program that it needs, and that the node doesn't have.
+	Lacks string `json:"lacks,omitempty"`
+	// Obstacle says why the resource can't be applied.
+	Obstacle string `json:"obstacle,omitempty"`
+}
+
+// Action is what a step does.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	// Repair undoes drift, or finishes what an earlier apply left.
+	Repair Action = "repair"
+	// Restart restarts or reruns a resource because what it follows changed.
+	Restart Action = "restart"
+	// Record notes a new id, check or restart_on, and changes nothing else.
+	Record Action = "record"
+	Remove Action = "remove"
+)
+
+// Step is one action on one resource.
+type Step struct {
+	Action Action       `json:"action"`
+	ID     string       `json:"id"`
+	Type   string       `json:"type"`
+	Key    resource.Key `json:"key"`
+	// Subject is the resource's path, image, unit or command.
+	Subject string   `json:"subject"`
+	Reasons []string `json:"reasons,omitempty"`
+	// Notices are the powers over the machine that the resource gains.
+	Notices []string `json:"notices,omitempty"`
+	Diff    string   `json:"diff,omitempty"`
+	// Restart means that a container or service must start afresh even if it looks right. A removal with it
+	// restarts or reruns its resource once more, now that what that follows is back as it was.
+	Restart bool `json:"restart,omitempty"`
+	// Last means that it waits until all nodes have done their other steps.
+	Last bool `json:"last,omitempty"`
+	// Rotates means that a secret that the resource had gets a new value.
+	Rotates bool `json:"-"`
+}
+
+// Make returns the steps that bring a node to the wanted resources. Removals come first,
+// newest first, so that nothing new meets an old holder of its port, volume or path.
+func Make(wanted []resource.Resource, snapshot Snapshot) []Step {
+	return between(wanted, snapshot, false)
+}
+
+// between, when undoing, also restarts a resource for what only the failed release had it follow.
+func between(wanted []resource.Resource, snapshot Snapshot, undoing bool) []Step {
+	steps, removed := removals(wanted, snapshot.Applied)
+	applied := map[resource.Key]*Applied{}
+	for i, a := range snapshot.Applied {
+		applied[a.Resource.Key()] = &snapshot.Applied[i]
+	}
+	changed, own := map[string]bool{}, make([]Step, len(wanted))
+	for i, r := range wanted {
+		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
+		if before := applied[r.Key()]; before != nil {
+			woken = append(woken, slices.DeleteFunc(slices.Clone(before.Resource.RestartOn), func(id string) bool {
+				return slices.Contains(woken, id) || !removed[id] && (!undoing || !changed[id])
+			})...)
+		}
+		own[i] = stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken)
+		changed[r.ID] = own[i].Action != "" && own[i].Action != Record
+	}
+	wakeHooks(wanted, own, steps)
+	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
+}
+
+// removals also returns the ids of those that change the node. A service that runs on goes after what it follows.
+func removals(wanted []resource.Resource, applied []Applied) (steps []Step, removed map[string]bool) {
+	stays := map[resource.Key]bool{}
+	for _, r := range wanted {
+		stays[r.Key()] = true
+	}
+	going := slices.DeleteFunc(slices.Clone(applied), func(a Applied) bool { return stays[a.Resource.Key()] })
+	steps, removed = []Step{}, map[string]bool{}
+	for _, a := range going {
+		removed[a.Resource.ID] = !a.Resource.OnlyRuns()
+	}
+	var restarting []Step
+	for _, a := range slices.Backward(going) {
+		if step := removal(a.Resource); a.Adopted && a.isWokenBy(removed) {
+			step.Restart, step.Reasons = true, []string{"it runs on, and is restarted without what it followed"}
+			restarting = append(restarting, step)
+		} else {
+			steps = append(steps, step)
+		}
+	}
+	return append(steps, restarting...), removed
+}
+
+func (a Applied) isWokenBy(changed map[string]bool) bool {
+	return slices.ContainsFunc(a.Resource.RestartOn, func(id string) bool { return a.Pending || changed[id] })
+}
+
+// Afterwards returns the last wave's steps, on a node that by then has just the resources before it.
+func Afterwards(before, wanted []resource.Resource) []Step {
+	snapshot := Snapshot{Observed: map[resource.Key]Observation{}}
+	for _, r := range before {
+		text, _ := textOf(r)
+		snapshot.Applied, snapshot.Observed[r.Key()] = append(snapshot.Applied, Applied{Resource: r}), Observation{Exists: true, Text: &text}
+	}
+	steps := Make(wanted, snapshot)
+	for i := range steps {
+		steps[i].Last = true
+	}
+	return steps
+}
+
+// wakeHooks gives a step to each phase and probe of a module that changes. own[i] is for wanted[i].
+func wakeHooks(wanted []resource.Resource, own, removals []Step) {
+	changes := map[string]bool{}
+	for _, step := range slices.Concat(removals, own) {
+		if step.ChangesModule() {
+			changes[step.Module()] = true
+		}
+	}
+	for i, r := range wanted {
+		if r.IsHook() && changes[r.Module()] && own[i].Action == "" {
+			own[i].Action, own[i].Reasons = Restart, []string{"its module changes"}
+		}
+	}
+}
+
+// Module returns the name of the module that the step is for.
+func (s Step) Module() string { return resource.Resource{ID: s.ID}.Module() }
+
+// ChangesModule reports whether the step makes its module's phases and probes due.
+func (s Step) ChangesModule() bool {
+	return s.Action != "" && s.Action != Record && !s.probes() && (s.Type != "phase" || s.Action != Remove)
+}
+
+func (s Step) probes() bool { return s.Type == "check" || s.Type == "readiness" }
+
+func newStep(action Action, r resource.Resource) Step {
+	return Step{Action: action, ID: r.ID, Type: r.Body.Type(), Key: r.Key(), Subject: subject(r)}
+}
+
+func removal(r resource.Resource) Step {
+	step := newStep(Remove, r)
+	switch r.Body.(type) {
+	case *resource.Run:
+		step.Reasons = []string{"it is forgotten; what it did stays"}
+	case *resource.Container:
+		step.Reasons = []string{"its volumes stay, but one with another id or module may not find them"}
+	}
+	return step
+}
+
+// stepFor returns a step with no action if there is nothing to do.
+func stepFor(r resource.Resource, before *Applied, found Observation, woken []string) Step {
+	step := newStep("", r)
+	step.Restart = len(woken) > 0 || before != nil && before.Pending
+	switch {
+	case before == nil:
+		// A unit that the node already runs may not have seen what it now follows.
+		step.Action, step.Notices, step.Restart = Create, notices(r), len(r.RestartOn) > 0
+		if _, writes := r.Path(); writes && found.Exists {
+			step.Reasons = append([]string{"it is already there, and is put back as it was when the resource goes"}, found.Differences...)
+		}
+	case resource.Fingerprint(before.Resource.Body) != resource.Fingerprint(r.Body):
+		step.Action, step.Reasons = Update, changedFields(before.Resource, r)
+		step.Notices, step.Rotates = newNotices(before.Resource, r), len(before.Resource.Secrets()) > 0 && len(secretChanges(before.Resource, r)) > 0
+	case before.Pending:
+		step.Action, step.Reasons = Repair, append([]string{"an earlier apply left it unfinished"}, found.Differences...)
+	case len(found.Differences) > 0:
+		step.Action, step.Reasons = Repair, slices.Clone(found.Differences)
+	case len(woken) > 0:
+		step.Action = Restart
+	default:
+		if step.Reasons = changedFields(before.Resource, r); len(step.Reasons) > 0 {
+			step.Action, step.Notices = Record, newNotices(before.Resource, r)
+		}
+		return step
+	}
+	if len(woken) > 0 && before != nil {
+		step.Reasons = append(step.Reasons, "it follows "+text.Some(woken))
+	}
+	step.Diff = textDiff(r, found)
+	return step
+}
+
+// Changing returns those of the wanted resources that steps will touch.
+func Changing(wanted []resource.Resource, steps []Step) []resource.Resource {
+	touched := map[resource.Key]bool{}
+	for _, step := range steps {
+		touched[step.Key] = step.Action != Record && step.Action != Remove
+	}
+	return slices.DeleteFunc(slices.Clone(wanted), func(r resource.Resource) bool { return !touched[r.Key()] })
+}

@@ -1,0 +1,167 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Fallback returns what a node goes back to from now: what it had before, but with the modules that
+// can't be reverted as they are, and with no consumer withdrawn. modules are the failed release's.
+func Fallback(before, now []Applied, modules map[string]resource.Module) (fallback []Applied, kept []string) {
+	changed, stays, is := changedModules(before, now), map[string]bool{}, byKey(now)
+	before = slices.Clone(before)
+	for i, a := range before { // what the release has finished since is owed no more
+		if current, exists := is[a.Resource.Key()]; exists && !current.Pending {
+			before[i].Pending = false
+		}
+	}
+	for name, module := range modules {
+		if module.Irreversible && changed[name] {
+			for _, needed := range append([]string{name}, module.Prerequisites...) {
+				stays[needed] = changed[needed]
+			}
+		}
+	}
+	maps.DeleteFunc(stays, func(_ string, does bool) bool { return !does })
+	staying := func(a Applied) bool { return stays[a.Resource.Module()] }
+	ports := func(applied []Applied) (published []resource.Port) {
+		for _, a := range applied {
+			if c, isContainer := a.Resource.Body.(*resource.Container); isContainer && staying(a) {
+				published = append(published, c.Ports...)
+			}
+		}
+		return published
+	}
+	// The old filter wouldn't guard a new port.
+	keepFilter := !slices.Equal(ports(before), ports(now))
+	return replace(keepConsumers(before, now), now, func(a Applied) bool { return staying(a) || keepFilter && a.Resource.ID == resource.FilterID }), slices.Sorted(maps.Keys(stays))
+}
+
+func byKey(applied []Applied) map[resource.Key]Applied {
+	keyed := make(map[resource.Key]Applied, len(applied))
+	for _, a := range applied {
+		keyed[a.Resource.Key()] = a
+	}
+	return keyed
+}
+
+// Touched returns the keys of the resources that were added, removed, changed or begun on between two moments.
+func Touched(before, now []Applied) map[resource.Key]bool {
+	touched, was := map[resource.Key]bool{}, byKey(before)
+	for _, a := range now {
+		key := a.Resource.Key()
+		if earlier, existed := was[key]; !existed || a.Pending && !earlier.Pending || len(changedFields(earlier.Resource, a.Resource)) > 0 ||
+			resource.Fingerprint(earlier.Resource.Body) != resource.Fingerprint(a.Resource.Body) {
+			touched[key] = true
+		}
+		delete(was, key)
+	}
+	for key := range was {
+		touched[key] = true
+	}
+	return touched
+}
+
+func changedModules(before, now []Applied) map[string]bool {
+	now = slices.Clone(now)
+	for i, a := range now {
+		now[i].Pending = a.Pending && !a.Due
+	}
+	touched, changed := Touched(before, now), map[string]bool{}
+	for _, a := range slices.Concat(before, now) {
+		if touched[a.Resource.Key()] {
+			changed[a.Resource.Module()] = true
+		}
+	}
+	return changed
+}
+
+// replace returns before with those that are chosen as they are now. They go where their module was.
+func replace(before, now []Applied, chosen func(Applied) bool) (merged []Applied) {
+	rest := slices.DeleteFunc(slices.Clone(now), func(a Applied) bool { return !chosen(a) })
+	taken := byKey(rest)
+	for _, a := range before {
+		if _, isTaken := taken[a.Resource.Key()]; !chosen(a) && !isTaken {
+			merged = append(merged, a)
+			continue
+		}
+		for i, staying := range slices.Backward(rest) {
+			if staying.Resource.Module() == a.Resource.Module() {
+				merged, rest = append(merged, rest[:i+1]...), rest[i+1:]
+				break
+			}
+		}
+	}
+	return append(merged, rest...)
+}
+
+// Undisturbed returns those of a fallback that the node is as good as back at, and that must not run again: each
+// command that was only forgotten, and the phases and probes of a module whose pre-install refused to let it change.
+func Undisturbed(fallback, now []Applied) []Applied {
+	was, is, touched := byKey(fallback), byKey(now), Touched(fallback, now)
+	refused, changed := map[string]bool{}, map[string]bool{}
+	for _, a := range slices.Concat(fallback, now) {
+		key, module := a.Resource.Key(), a.Resource.Module()
+		earlier, later := was[key].Resource.Body, is[key].Resource.Body
+		switch phase, isPhase := a.Resource.Body.(*resource.Phase); {
+		case !touched[key], a.Resource.OnlyRuns() && later == nil:
+		case isPhase && phase.Name == resource.PreInstall:
+			refused[module] = is[key].Pending
+		case !a.Resource.IsHook() || earlier == nil || resource.Fingerprint(earlier) != resource.Fingerprint(later):
+			changed[module] = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(fallback), func(a Applied) bool {
+		_, exists := is[a.Resource.Key()]
+		return !a.Resource.OnlyRuns() || exists && (!a.Resource.IsHook() || !refused[a.Resource.Module()] || changed[a.Resource.Module()])
+	})
+}
+
+// Undo returns the steps back to a fallback. It leaves alone what is as it was there, drifted or
+// unfinished as that may be, so the snapshot need observe only what Touched names.
+func Undo(fallback []Applied, snapshot Snapshot) []Step {
+	touched, was := Touched(fallback, snapshot.Applied), byKey(fallback)
+	snapshot.Applied = slices.Clone(snapshot.Applied)
+	for i, a := range snapshot.Applied {
+		snapshot.Applied[i].Pending = a.Pending && touched[a.Resource.Key()]
+	}
+	restored, is := map[string]bool{}, byKey(snapshot.Applied)
+	for _, a := range snapshot.Applied {
+		restored[a.Resource.ID] = touched[a.Resource.Key()] && !a.Resource.OnlyRuns()
+	}
+	var steps, last []Step
+	for _, step := range between(Resources(fallback), snapshot, true) {
+		// A reload that the failed release brought may be all that lets the user back in.
+		if a := is[step.Key]; step.Action == Remove && (a.Adopted || runsOnHost(a.Resource)) && a.isWokenBy(restored) {
+			step.Restart = true
+			last = append(last, step)
+		} else if !was[step.Key].Pending || touched[step.Key] {
+			steps = append(steps, step)
+		}
+	}
+	slices.Reverse(last) // as they were declared
+	return append(steps, last...)
+}
+
+func runsOnHost(r resource.Resource) bool {
+	run, isRun := r.Body.(*resource.Run)
+	return isRun && run.OnMachine()
+}
+
+// Resources returns those that were applied, in order.
+func Resources(applied []Applied) []resource.Resource {
+	resources := make([]resource.Resource, len(applied))
+	for i, a := range applied {
+		resources[i] = a.Resource
+	}
+	return resources
+}
+
+// RunsEngine reports whether a step is on the service of a container engine.
+func (s Step) RunsEngine() bool {
+	name, _, _ := strings.Cut(strings.TrimPrefix(string(s.Key), "service:"), ".")
+	return s.Type == "service" && slices.Contains(engineUnits, name)
+}

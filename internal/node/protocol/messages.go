@@ -1,0 +1,197 @@
+// Package protocol is the conversation between Outfit and its agent on a node, over
+// any pair of streams.
+//
+// The agent opens with a Hello. Then each Request but a heartbeat gets one Reply, after any
+// number of replies that only carry an event. A release is Lock, Begin, a Blob for each that
+// the node lacks, Prepare, and an Apply for each wave. Then, over a new connection, comes
+// Confirm or Revert, and once all nodes are done, Keep. Nothing on the node changes before
+// Apply but its own keys, blobs and ledger, and the engine's images.
+package protocol
+
+import (
+	"time"
+
+	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Version must be the same at both ends.
+const Version = 4
+
+const (
+	// HeartbeatInterval is the longest that Outfit is silent on a connection.
+	HeartbeatInterval = 5 * time.Second
+	// TimerPatience is the silence after which a node reverts a release that isn't confirmed.
+	TimerPatience = 30 * time.Second
+)
+
+// Request has exactly one field set.
+type Request struct {
+	// Heartbeat may come at any time between requests' frames.
+	Heartbeat bool `json:"heartbeat,omitempty"`
+	// Inspect compares the node with a declaration.
+	Inspect *resource.Declaration `json:"inspect,omitempty"`
+	// Status compares the node with what it was last given, and runs its checks.
+	Status bool  `json:"status,omitempty"`
+	Logs   *Logs `json:"logs,omitempty"`
+	// Recall asks for the node's copy of the state.
+	Recall bool `json:"recall,omitempty"`
+	// Quote asks the node's TPM.
+	Quote *resource.Challenge `json:"quote,omitempty"`
+
+	// Lock takes the node's lock, for as long as the connection lasts.
+	Lock *Lock `json:"lock,omitempty"`
+	// Confirm and Revert take it too, if need be from an earlier connection of the same release.
+	Confirm *resource.Release `json:"confirm,omitempty"`
+	Revert  *Revert           `json:"revert,omitempty"`
+
+	// The rest need the lock.
+	Enrol *Enrol `json:"enrol,omitempty"`
+	Begin *Begin `json:"begin,omitempty"`
+	// Blob is followed by that many bytes.
+	Blob *v1.Descriptor `json:"blob,omitempty"`
+	// Prepare gets the images ready, so that no step waits or fails for one.
+	Prepare bool `json:"prepare,omitempty"`
+	// Apply runs steps until that many are done. The first arms the node's timer.
+	Apply *int  `json:"apply,omitempty"`
+	Keep  *Keep `json:"keep,omitempty"`
+}
+
+// Logs asks for a module's, which come as events.
+type Logs struct {
+	Module string `json:"module"`
+	Lines  int    `json:"lines"`
+	Follow bool   `json:"follow,omitempty"`
+}
+
+// Lock is refused if the node has changed since Outfit last heard of it.
+type Lock struct {
+	Release  string        `json:"release"`
+	Revision digest.Digest `json:"revision"`
+}
+
+// Enrol has the node make its keys.
+type Enrol struct {
+	// Afresh replaces those that it has.
+	Afresh bool `json:"afresh,omitempty"`
+}
+
+// Begin is the work to come. A release may have several.
+type Begin struct {
+	Release     resource.Release     `json:"release"`
+	Declaration resource.Declaration `json:"declaration"`
+	Steps       []plan.Step          `json:"steps"`
+	// Copy is kept before any secret in it is put to use.
+	Copy journal.Copy `json:"copy"`
+	// Manifests has this platform's manifest for each image, except those that the node holds.
+	Manifests map[digest.Digest]v1.Descriptor `json:"manifests"`
+	// Blobs is what the steps need and Outfit can send.
+	Blobs []v1.Descriptor `json:"blobs"`
+}
+
+// Revert takes a release back.
+type Revert struct {
+	Release string `json:"release"`
+	// Previous is the one that the node has if this one never began there.
+	Previous string `json:"previous,omitempty"`
+	// Later are the modules to stop before, because their providers on other nodes go first.
+	Later []string `json:"later,omitempty"`
+}
+
+// Keep ends a release, or brings the node's copy of the state up to date.
+type Keep struct {
+	Copy journal.Copy `json:"copy"`
+	// Images and Blobs are what the kept releases need. With Tidy, the node drops all else that it doesn't use.
+	Images []digest.Digest `json:"images,omitempty"`
+	Blobs  []digest.Digest `json:"blobs,omitempty"`
+	Tidy   bool            `json:"tidy,omitempty"`
+}
+
+// Reply is an event, an error, or the answer to a request.
+type Reply struct {
+	Event   *Event               `json:"event,omitempty"`
+	Error   string               `json:"error,omitempty"`
+	Kind    fault.Kind           `json:"kind,omitempty"`
+	Hello   *Hello               `json:"hello,omitempty"`
+	Keys    *resource.PublicKeys `json:"keys,omitempty"`
+	Report  *Report              `json:"report,omitempty"`
+	Missing []v1.Descriptor      `json:"missing,omitempty"`
+	Copy    *journal.Copy        `json:"copy,omitempty"`
+	Quote   *resource.Quote      `json:"quote,omitempty"`
+	// Reversion is set once a Revert has ended, rather than stopped before a module.
+	Reversion *resource.Reversion `json:"reversion,omitempty"`
+	// Standing comes with each answer after which Outfit may hang up.
+	Standing *Standing `json:"standing,omitempty"`
+}
+
+// Hello says who the node is.
+type Hello struct {
+	Protocol     int    `json:"protocol"`
+	Architecture string `json:"architecture"`
+	// Identity is the same for two ways to reach one machine.
+	Identity string `json:"identity"`
+	// Project and Node are who last applied it, and Empty means that it has no resources.
+	Project string `json:"project,omitempty"`
+	Node    string `json:"node,omitempty"`
+	Empty   bool   `json:"empty,omitempty"`
+	// Keys is set if the node has made any, and HoldsSecrets if one of its resources does that.
+	Keys         resource.PublicKeys `json:"keys,omitzero"`
+	HoldsSecrets bool                `json:"holds_secrets,omitempty"`
+	// NoTimer says why the node can't revert by itself.
+	NoTimer string `json:"no_timer,omitempty"`
+	Standing
+}
+
+// Standing is where the node's ledger is.
+type Standing struct {
+	Revision digest.Digest    `json:"revision"`
+	Release  resource.Release `json:"release,omitzero"`
+	// Reverted is the last release that it took back, until another is applied.
+	Reverted *resource.Reversion `json:"reverted,omitempty"`
+	// Held are the images of its resources and of its kept releases.
+	Held []resource.Image `json:"held,omitempty"`
+	// Copy is the fingerprint of its copy of the state.
+	Copy digest.Digest `json:"copy,omitempty"`
+	// Untidy means that it has something left from a release that didn't end with Keep and Tidy.
+	Untidy bool `json:"untidy,omitempty"`
+}
+
+// Report is the answer to Inspect and Status.
+type Report struct {
+	plan.Snapshot
+	AppliedAt time.Time `json:"applied_at,omitzero"`
+	// Failing says, for Status, why a resource's check doesn't pass.
+	Failing map[resource.Key]string `json:"failing,omitempty"`
+	// Unmanaged are, for Status, the running containers that Outfit didn't make.
+	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
+	// Notes are what the node can't do as other nodes would.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Unmanaged is a container that never went through the gate.
+type Unmanaged struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+}
+
+// Event is progress, or a line of a log.
+type Event struct {
+	// Done is how many steps have finished.
+	Done int `json:"done"`
+	// Starting is the id of the step that comes now.
+	Starting string `json:"starting,omitempty"`
+	Note     string `json:"note,omitempty"`
+	Warning  string `json:"warning,omitempty"`
+	Log      *Line  `json:"log,omitempty"`
+}
+
+// Line is one of a resource's log.
+type Line struct {
+	Resource string `json:"resource"`
+	Text     string `json:"text"`
+}

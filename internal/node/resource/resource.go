@@ -1,0 +1,165 @@
+package resource
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+)
+
+// Resource is one thing on a node. In JSON its body's keys stand beside its own.
+type Resource struct {
+	// ID is <module>.<id>.
+	ID string
+	// RestartOn lists the earlier resources whose change restarts or reruns this one.
+	RestartOn []string
+	// Ready must pass before the next resource is applied.
+	Ready *Check
+	Body  Body
+}
+
+// Body is the part of a resource that depends on its type: one of those in NewBodies.
+type Body interface {
+	Type() string
+}
+
+// NewBodies returns an empty body of each type.
+func NewBodies() []Body {
+	return []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Phase{}, &Readiness{}, &Probe{}, &Access{}, &Names{}, &Filter{}}
+}
+
+// Key identifies what a resource occupies on the node, so that renaming a file's id
+// or moving it to another module doesn't remove and remake it.
+type Key string
+
+// Key returns what r occupies.
+func (r Resource) Key() Key {
+	subject := r.ID
+	if path, ok := r.Path(); ok {
+		subject = string(path)
+	} else if service, ok := r.Body.(*Service); ok {
+		subject = string(service.Name)
+	}
+	return Key(r.Body.Type() + ":" + subject)
+}
+
+// Module returns the name of the module that r belongs to.
+func (r Resource) Module() string {
+	module, _, _ := strings.Cut(r.ID, ".")
+	return module
+}
+
+// Path returns the path that r writes, if it writes one.
+func (r Resource) Path() (Path, bool) {
+	switch body := r.Body.(type) {
+	case *File:
+		return body.Path, true
+	case *Directory:
+		return body.Path, true
+	case *Link:
+		return body.Path, true
+	case *Extract:
+		return body.Path, true
+	case *Service:
+		return body.Name.UnitPath(), body.Unit != ""
+	case *Filter:
+		return FilterPath, true
+	default:
+		return "", false
+	}
+}
+
+// Image returns the image that r uses, if it uses one.
+func (r Resource) Image() (Image, bool) {
+	switch body := r.Body.(type) {
+	case *Extract:
+		return body.Image, true
+	case *Container:
+		return body.Image, true
+	case *Run:
+		return body.Image, body.Image != Image{}
+	default:
+		return Image{}, false
+	}
+}
+
+// Mounts returns the paths on the node that r mounts.
+func (r Resource) Mounts() []Path {
+	var volumes []Volume
+	switch body := r.Body.(type) {
+	case *Container:
+		volumes = body.Volumes
+	case *Run:
+		volumes = body.Volumes
+	}
+	var paths []Path
+	for _, volume := range volumes {
+		if !volume.Named() {
+			paths = append(paths, Path(volume.Source))
+		}
+	}
+	return paths
+}
+
+// NeedsEngine reports whether r needs Docker or Podman.
+func (r Resource) NeedsEngine() bool {
+	_, isContainer := r.Body.(*Container)
+	return isContainer || slices.ContainsFunc(r.Runs(), func(run Run) bool { return !run.OnMachine() })
+}
+
+// Fingerprint changes exactly when the body does.
+func Fingerprint(body Body) digest.Digest {
+	return digest.FromBytes(encode(body))
+}
+
+// Fields returns the JSON of each of r's keys, for comparing and showing.
+func (r Resource) Fields() map[string]json.RawMessage {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(encode(r), &fields); err != nil {
+		panic(err) // encode gives an object
+	}
+	return fields
+}
+
+type header struct {
+	ID        string   `json:"id"`
+	Type      string   `json:"type"`
+	RestartOn []string `json:"restart_on,omitempty"`
+	Ready     *Check   `json:"ready,omitempty"`
+}
+
+// MarshalJSON writes r as one flat object.
+func (r Resource) MarshalJSON() ([]byte, error) {
+	head := encode(header{r.ID, r.Body.Type(), r.RestartOn, r.Ready})
+	head[len(head)-1] = ','
+	return append(head, encode(r.Body)[1:]...), nil
+}
+
+// UnmarshalJSON reads what MarshalJSON writes.
+func (r *Resource) UnmarshalJSON(data []byte) error {
+	var head header
+	if err := json.Unmarshal(data, &head); err != nil {
+		return err
+	}
+	for _, body := range NewBodies() {
+		if body.Type() == head.Type {
+			*r = Resource{head.ID, head.RestartOn, head.Ready, body}
+			return json.Unmarshal(data, body)
+		}
+	}
+	return fmt.Errorf("resource %q has the unknown type %q", head.ID, head.Type)
+}
+
+// encode is json.Marshal without HTML escapes, for types that can't fail to encode.
+func encode[T any](value T) []byte {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		panic(err)
+	}
+	return bytes.TrimSpace(out.Bytes())
+}

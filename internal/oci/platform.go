@@ -1,0 +1,95 @@
+package oci
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+var variantPattern = regexp.MustCompile(`^(v\d+(\.\d+)?|power\d+|rva\d+u64)?$`)
+
+// baselineVariants are the variants that every machine of an architecture runs.
+var baselineVariants = map[string]string{"amd64": "v1", "arm64": "v8", "arm": "v6"}
+
+// Platform is OS/ARCHITECTURE[/VARIANT].
+type Platform struct {
+	OS, Architecture, Variant string
+}
+
+// Linux returns Linux on an architecture as Go names it.
+func Linux(architecture string) Platform { return Platform{OS: "linux", Architecture: architecture} }
+
+// PlatformOf is the reverse of OCI.
+func PlatformOf(p v1.Platform) Platform {
+	return Platform{cmp.Or(p.OS, "unknown"), cmp.Or(p.Architecture, "unknown"), p.Variant}
+}
+
+// OCI returns p as the image specification spells it.
+func (p Platform) OCI() v1.Platform {
+	return v1.Platform{OS: p.OS, Architecture: p.Architecture, Variant: p.Variant}
+}
+
+func (p Platform) String() string {
+	return strings.TrimSuffix(p.OS+"/"+p.Architecture+"/"+p.Variant, "/")
+}
+
+// Is reports whether two platforms are the same, whether or not they spell out the usual variant.
+func (p Platform) Is(other Platform) bool {
+	return p.OS == other.OS && p.Architecture == other.Architecture && p.variant() == other.variant()
+}
+
+func (p Platform) variant() string { return cmp.Or(p.Variant, baselineVariants[p.Architecture]) }
+
+// UnmarshalText reads a Linux platform.
+func (p *Platform) UnmarshalText(text []byte) error {
+	parts := append(strings.Split(strings.ToLower(string(text)), "/"), "")
+	if len(parts) < 3 || len(parts) > 4 || parts[0] != "linux" || !variantPattern.MatchString(parts[2]) {
+		return fmt.Errorf("%q is not a platform such as linux/amd64", text)
+	}
+	var architecture resource.Architecture
+	if err := architecture.UnmarshalText([]byte(parts[1])); err != nil {
+		return err
+	}
+	*p = Platform{parts[0], string(architecture), parts[2]}
+	return nil
+}
+
+// ChoosePart is Choose for a base or donor, for which an earlier variant will do.
+func ChoosePart(images []Runnable, wanted Platform) (Runnable, error) {
+	chosen, err := Choose(images, wanted)
+	if lowest, lowestErr := Choose(images, Linux(wanted.Architecture)); err != nil && lowestErr == nil && lowest.Platform.variant() <= wanted.Variant {
+		return lowest, nil
+	}
+	return chosen, err
+}
+
+// Choose returns the image for a machine of the wanted platform. Unless that names a
+// variant, it prefers the one that all such machines run.
+func Choose(images []Runnable, wanted Platform) (Runnable, error) {
+	var fitting []Runnable
+	var offered []string
+	for _, candidate := range images {
+		p := candidate.Platform
+		offered = append(offered, p.String())
+		if p.OS != wanted.OS || p.Architecture != wanted.Architecture {
+			continue
+		}
+		if p.Is(wanted) {
+			return candidate, nil
+		} else if wanted.Variant == "" {
+			fitting = append(fitting, candidate)
+		}
+	}
+	if len(fitting) == 0 {
+		return Runnable{}, fmt.Errorf("it has no %s platform, only [%s]", wanted, strings.Join(offered, ", "))
+	}
+	return slices.MinFunc(fitting, func(a, b Runnable) int {
+		return strings.Compare(a.Platform.Variant, b.Platform.Variant)
+	}), nil
+}

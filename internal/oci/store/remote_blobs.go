@@ -1,0 +1,133 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
+	"github.com/outfit/outfit/internal/oci/registry"
+)
+
+// homeKey has the size in it, because a mount wouldn't notice a manifest that lies about that.
+func (r *Remote) homeKey(b v1.Descriptor) string {
+	return fmt.Sprintf("home %s %d %s", r.location, b.Size, b.Digest)
+}
+
+// home returns a place that holds a blob, or may, and whether this run has seen it there.
+func (r *Remote) home(b v1.Descriptor) (home Place, seen bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if home, seen = r.homes[r.homeKey(b)]; seen {
+		return home, true
+	}
+	return parsePlace(r.memo.Get(r.homeKey(b))), false
+}
+
+func (r *Remote) settle(b v1.Descriptor, home Place) error {
+	r.mu.Lock()
+	r.homes[r.homeKey(b)] = home
+	r.mu.Unlock()
+	return r.memo.Set(r.homeKey(b), home.String())
+}
+
+// Knows implements Store.
+func (r *Remote) Knows(b v1.Descriptor) bool {
+	home, _ := r.home(b)
+	return home.Name != ""
+}
+
+// Put implements Store. Of the places that want one blob, the first uploads it and the
+// rest wait and mount it.
+func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fetch) error {
+	target, err := r.Repository(ctx, place)
+	if err != nil {
+		return err
+	}
+	release := r.placing.Take(b.Digest)
+	defer release()
+	home, seen := r.home(b)
+	if seen {
+		release()
+	}
+	if home.Name != "" && home != place {
+		switch err := r.mount(ctx, target, b, home); {
+		case err == nil && !seen:
+			return r.settle(b, place)
+		case !errors.Is(err, oci.ErrNotFound):
+			return err
+		}
+	}
+	held := false
+	if !isAtHand(b) && (!r.Wary || home.Name != "") {
+		held, err = target.HasBlob(ctx, b)
+	}
+	if err == nil && !held {
+		err = r.upload(ctx, target, place, b, fetch)
+	}
+	if err != nil {
+		return err
+	}
+	return r.settle(b, place)
+}
+
+// isAtHand reports whether uploading a blob costs no more than asking for it: an image's
+// configuration is small, and the gate has a copy anyway.
+func isAtHand(b v1.Descriptor) bool {
+	return b.Size <= 64<<10 && (b.MediaType == v1.MediaTypeImageConfig || b.MediaType == oci.DockerConfig)
+}
+
+func (r *Remote) upload(ctx context.Context, target *registry.Repository, place Place, b v1.Descriptor, fetch Fetch) error {
+	arrival, err := fetch()
+	if err != nil {
+		return err
+	}
+	// Noted first, so that a run killed just after the upload leaves word of it. The size
+	// is not yet proven, so a run that goes by this note asks for it.
+	if err = r.memo.Set(r.namesKey()+place.Name, "used"); err == nil && !r.Wary {
+		err = r.memo.Set(r.homeKey(b), place.String())
+	}
+	if err != nil {
+		return err
+	}
+	return target.Upload(ctx, b, func() (io.ReadCloser, error) { return io.NopCloser(arrival.Reader()), nil })
+}
+
+// mount fails with image.ErrNotFound if home doesn't hold the blob after all.
+func (r *Remote) mount(ctx context.Context, target *registry.Repository, b v1.Descriptor, home Place) error {
+	source, err := r.Repository(ctx, home)
+	if err != nil {
+		return err
+	}
+	if _, seen := r.home(b); !seen {
+		if held, err := source.HasBlob(ctx, b); err != nil || !held {
+			return cmp.Or(err, oci.ErrNotFound)
+		}
+	}
+	return target.Mount(ctx, b, source, func() (io.ReadCloser, error) {
+		release := r.relaying.Take()
+		content, err := source.Blob(ctx, b)
+		if err != nil {
+			release()
+			return nil, err
+		}
+		return relayed{blob.Verify(content, b.Digest, b.Size), sync.OnceValue(func() error {
+			defer release()
+			return content.Close()
+		})}, nil
+	})
+}
+
+// relayed is a blob on its way from one repository to another, where mounts are refused.
+type relayed struct {
+	io.Reader
+	close func() error
+}
+
+func (r relayed) Close() error { return r.close() }

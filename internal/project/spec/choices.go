@@ -1,0 +1,56 @@
+package spec
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Choices are what outfit.yaml says of one node's modules, apart from where the node is. A release
+// keeps them, so they hold nothing of repositories or other nodes.
+type Choices struct {
+	EveryNode []ModuleUse            `json:"every_node"`
+	Settings  map[Name]*yamldoc.Node `json:"settings"`
+	Records   map[Name]Record        `json:"records"`
+	Node      NodeChoices            `json:"node"`
+}
+
+// NodeChoices are the keys of a Node that a rollback takes back.
+type NodeChoices struct {
+	Modules   []ModuleUse                             `json:"modules"`
+	Settings  map[Name]*yamldoc.Node                  `json:"settings"`
+	Providers map[Name]Provider                       `json:"providers"`
+	Exposure  map[Name]map[resource.Socket]From       `json:"exposure"`
+	Ports     map[Name]map[resource.Socket]PortNumber `json:"ports"`
+}
+
+// ChoicesOf returns the text of a node's Choices, given its instances and the records that they use.
+func (p *Project) ChoicesOf(node Name, instances, records []Name) string {
+	among := func(names ...Name) func(string) bool {
+		return func(key string) bool { return slices.Contains(names, Name(key)) }
+	}
+	choices := &yamldoc.Node{Kind: yamldoc.Map, Pairs: []yamldoc.Pair{
+		{Key: "every_node", Value: p.Source.Get("every_node")},
+		{Key: "settings", Value: p.Source.Get("settings").Only(among(instances...))},
+		{Key: "records", Value: p.Source.Get("records").Only(among(records...))},
+		{Key: "node", Value: p.Nodes[node].Source.Only(among("modules", "settings", "providers", "exposure", "ports"))},
+	}}
+	choices.Pairs = slices.DeleteFunc(choices.Pairs, func(pair yamldoc.Pair) bool { return pair.Value == nil })
+	return choices.Flow()
+}
+
+// ParseChoices reads what ChoicesOf returned.
+func ParseChoices(file, text string, faults *yamldoc.Faults) (choices Choices) {
+	if root := yamldoc.Parse(file, []byte(text), faults); root != nil {
+		yamldoc.Decode(&yamldoc.Decoder{Faults: faults}, root, &choices)
+	}
+	return choices
+}
+
+// With returns the node where it is today, with other choices.
+func (node Node) With(c Choices) Node {
+	node.Modules, node.Settings, node.Providers = slices.Concat(c.EveryNode, c.Node.Modules), c.Node.Settings, c.Node.Providers
+	node.Exposure, node.Ports = c.Node.Exposure, c.Node.Ports
+	return node
+}

@@ -1,0 +1,225 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/project/spec"
+)
+
+// Version is the format that this build writes and reads.
+const Version = 1
+
+// Folder is the state's, in a project.
+const Folder = "outfit.state"
+
+const (
+	nodesFolder    = "nodes"
+	secretsFolder  = "secrets"
+	releasesFolder = "releases"
+	setupsFolder   = releasesFolder + "/setups"
+	modulesFolder  = releasesFolder + "/modules"
+	authorityFile  = "authority.json"
+	suffix         = ".json"
+	anyFile        = "/*" + suffix
+)
+
+// Patterns match the state's files, from its folder. Their order is one in which they can
+// be written: nothing depends on a file that comes later.
+var Patterns = []string{authorityFile, secretsFolder + anyFile, modulesFolder + anyFile, setupsFolder + anyFile, releasesFolder + anyFile, nodesFolder + anyFile}
+
+// IsFile reports whether a name in the state's folder is one of its files.
+func IsFile(name string) bool {
+	return !strings.HasPrefix(path.Base(name), ".") && slices.ContainsFunc(Patterns, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name) // the patterns are valid
+		return matches
+	})
+}
+
+// NodeFile returns a node's file, from the project's folder.
+func NodeFile(name spec.Name) string { return path.Join(Folder, nodesFolder, string(name)+suffix) }
+
+func sharedName(key string) string {
+	return path.Join(secretsFolder, strings.ReplaceAll(key, "/", ".")+suffix)
+}
+
+type format struct {
+	Version int `json:"state"`
+}
+
+type (
+	nodeFile struct {
+		format
+		Node
+	}
+	sharedFile struct {
+		format
+		Shared
+	}
+	signerFile struct {
+		format
+		Authority
+	}
+	releaseFile struct {
+		format
+		Release
+	}
+	setupFile struct {
+		format
+		Setup
+	}
+	moduleFile struct {
+		format
+		Module
+	}
+)
+
+type file interface {
+	nodeFile | sharedFile | signerFile | releaseFile | setupFile | moduleFile
+}
+
+var idPattern = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
+
+func releaseName(r Release) string {
+	return path.Join(releasesFolder, fmt.Sprintf("%d-%s%s", r.Number, r.ID, suffix))
+}
+
+// Encode returns each file's content, by its name in the folder.
+func (s State) Encode() (files map[string][]byte, err error) {
+	files = map[string][]byte{}
+	for name, node := range s.Nodes {
+		if content, _ := json.Marshal(node); string(content) != "{}" { // encode reports a failure
+			err = errors.Join(err, encode(files, path.Join(nodesFolder, string(name)+suffix), nodeFile{format{Version}, node}))
+		}
+	}
+	for name, shared := range s.Shared {
+		err = errors.Join(err, encode(files, sharedName(name), sharedFile{format{Version}, shared}))
+	}
+	for _, release := range s.Releases {
+		err = errors.Join(err, encode(files, releaseName(release), releaseFile{format{Version}, release}))
+	}
+	for hash, setup := range s.Setups {
+		err = errors.Join(err, encode(files, path.Join(setupsFolder, hash+suffix), setupFile{format{Version}, setup}))
+	}
+	for hash, module := range s.Modules {
+		err = errors.Join(err, encode(files, path.Join(modulesFolder, hash+suffix), moduleFile{format{Version}, module}))
+	}
+	if s.Authority.Certificate != "" {
+		err = errors.Join(err, encode(files, authorityFile, signerFile{format{Version}, s.Authority}))
+	}
+	return files, err
+}
+
+func encode[T file](files map[string][]byte, name string, content T) error {
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(content)
+	files[name] = out.Bytes()
+	return err
+}
+
+// Parse reads the files that Patterns match.
+func Parse(files map[string][]byte, faults *yamldoc.Faults) State {
+	s := State{}.Clone()
+	for name, data := range files {
+		if err := s.add(name, yamldoc.UTF8(data)); err != nil {
+			faults.Addf(yamldoc.Start(path.Join(Folder, name)), "%v", err)
+		}
+	}
+	s.refuseDuplicates(faults)
+	return s
+}
+
+// Salvage is Parse without the files that are damaged. One of a newer format is still an error.
+func Salvage(files map[string][]byte) (_ State, damaged []string, _ error) {
+	s := State{}.Clone()
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		if err := s.add(name, yamldoc.UTF8(files[name])); errors.Is(err, errNewer) {
+			return s, nil, fault.Invalid.Errorf("%s: %w", path.Join(Folder, name), err)
+		} else if err != nil {
+			damaged = append(damaged, name)
+		}
+	}
+	return s, damaged, nil
+}
+
+var errNewer = errors.New("upgrade Outfit")
+
+func (s *State) add(name string, data []byte) error {
+	var found format
+	if json.Unmarshal(data, &found) == nil && found.Version > Version {
+		return fmt.Errorf("format %d is newer than this Outfit reads (%d); %w", found.Version, Version, errNewer)
+	}
+	if err := s.take(name, data, found.Version == Version); err != nil {
+		return fmt.Errorf("the file is damaged (%w); restore it from git, or run `outfit state recover`", err)
+	}
+	return nil
+}
+
+// take changes the state only if the file is sound.
+func (s *State) take(name string, data []byte, versioned bool) error {
+	stem := strings.TrimSuffix(path.Base(name), suffix)
+	switch path.Dir(name) {
+	case nodesFolder:
+		var node spec.Name
+		return read(data, versioned, func(f nodeFile) error { return errors.Join(node.UnmarshalText([]byte(stem)), f.validate()) }, func(f nodeFile) { s.Nodes[node] = f.Node })
+	case secretsFolder:
+		return read(data, versioned, func(f sharedFile) error { return unless(f.ID != "", "it has no id") }, func(f sharedFile) { s.Shared[strings.Replace(stem, ".", "/", 1)] = f.Shared })
+	case releasesFolder:
+		return read(data, versioned, func(f releaseFile) error {
+			return unless(idPattern.MatchString(f.ID) && releaseName(f.Release) == name, "its number and id aren't those in its name")
+		}, func(f releaseFile) { s.Releases[f.ID] = f.Release })
+	case setupsFolder:
+		return read(data, versioned, func(f setupFile) error { return unless(f.Choices != "", "it has no choices") }, func(f setupFile) { s.Setups[stem] = f.Setup })
+	case modulesFolder:
+		return read(data, versioned, func(f moduleFile) error { return unless(f.Manifest != "", "it has no manifest") }, func(f moduleFile) { s.Modules[stem] = f.Module })
+	default:
+		return read(data, versioned, func(f signerFile) error {
+			return unless(f.Certificate != "" && f.Key.Sealed != "", "it lacks the certificate or the key")
+		}, func(f signerFile) { s.Authority = f.Authority })
+	}
+}
+
+func read[T file](data []byte, versioned bool, check func(T) error, keep func(T)) error {
+	var content T
+	err := decode(data, &content)
+	if err == nil {
+		err = cmp.Or(check(content), unless(versioned, `it has no "state"`))
+	}
+	if err == nil {
+		keep(content)
+	}
+	return err
+}
+
+func unless(holds bool, problem string) error {
+	if holds {
+		return nil
+	}
+	return errors.New(problem)
+}
+
+func decode[T file](data []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("something follows its end")
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+// Package state is outfit.state/: what Outfit has decided and must keep to. It holds
+// secrets only sealed.
+package state
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+)
+
+// State is a project's. Its zero value is that of a new project.
+type State struct {
+	Nodes map[spec.Name]Node
+	// Shared has the secrets that are the same on every node, by their names.
+	Shared    map[string]Shared
+	Authority Authority
+	// Releases are by their ids, and Setups and Modules by their hashes. Their values are never changed in place.
+	Releases map[string]Release
+	Setups   map[string]Setup
+	Modules  map[string]Module
+}
+
+// Node is one node's file.
+type Node struct {
+	// Keys is set while the node is enrolled.
+	Keys resource.PublicKeys `json:"keys,omitzero"`
+	// Forgotten lets a machine that still holds secrets be enrolled afresh.
+	Forgotten bool `json:"forgotten,omitempty"`
+	// ForgottenKey is the age key that it had until then, if the state knew it.
+	ForgottenKey string `json:"forgotten_key,omitempty"`
+	// AttestationKey is the public part of its TPM's.
+	AttestationKey []byte `json:"attestation_key,omitempty"`
+	Location
+	Overlay netip.Addr `json:"overlay,omitzero"`
+	// Ports has the machine's port for each of a module's listens.
+	Ports  map[spec.Name]map[resource.Socket]uint16 `json:"ports,omitempty"`
+	Guards []Guard                                  `json:"guards,omitempty"`
+	// Bindings are those of the node's consumers.
+	Bindings []Binding `json:"bindings,omitempty"`
+	// Secrets are its own, by MODULE/NAME, and Copies are those of Shared that it has.
+	Secrets     map[string]Held `json:"secrets,omitempty"`
+	Copies      map[string]Copy `json:"copies,omitempty"`
+	Certificate string          `json:"certificate,omitempty"`
+	// Applied is the outline of the declaration that it was last given.
+	Applied string `json:"applied,omitempty"`
+	// History is oldest first.
+	History []Turn `json:"history,omitempty"`
+}
+
+// Guard is a port of the machine, and who a module lets in there.
+type Guard struct {
+	Port   resource.Socket `json:"port"`
+	Module spec.Name       `json:"module"`
+	From   spec.From       `json:"from"`
+	// Closing means that the module is giving it up. It stays as it was until that is done.
+	Closing bool `json:"closing,omitempty"`
+}
+
+// Location is where a node was last found.
+type Location struct {
+	// Written is the `address` or `ssh` that the rest was found from, and Host what that names.
+	Written string     `json:"written,omitempty"`
+	Host    string     `json:"host,omitempty"`
+	Address netip.Addr `json:"address,omitzero"`
+	// SSHPorts are those that the node's sshd listens on.
+	SSHPorts []uint16 `json:"ssh_ports,omitempty"`
+}
+
+// Enrolled reports whether the node's keys are known.
+func (n Node) Enrolled() bool { return n.Keys.Age != "" }
+
+// WithoutKeys returns the node as forgotten. Its history only lets the same machine be told from one enrolled since.
+func (n Node) WithoutKeys() Node {
+	forgotten := Node{Forgotten: true, ForgottenKey: n.Keys.Age, Overlay: n.Overlay, Ports: n.Ports, Bindings: n.Bindings, Secrets: n.Secrets}
+	for _, turn := range n.History {
+		if !turn.Silent {
+			forgotten.History = append(forgotten.History, Turn{Release: turn.Release, Number: turn.Number})
+		}
+	}
+	return forgotten
+}
+
+// Held is a node's own secret.
+type Held struct {
+	Sealed string `json:"sealed,omitempty"`
+	Escrow Escrow `json:"escrow,omitzero"`
+}
+
+// Copy is a shared secret, sealed to one node.
+type Copy struct {
+	// Of is the ID that the Shared had.
+	Of     string `json:"of"`
+	Sealed string `json:"sealed"`
+}
+
+// Shared is a secret that is the same on every node.
+type Shared struct {
+	// ID is random, and changes with the value.
+	ID       string `json:"id"`
+	Supplied bool   `json:"supplied,omitempty"`
+	Escrow   Escrow `json:"escrow,omitzero"`
+}
+
+// Escrow is a secret that is sealed to the admins.
+type Escrow struct {
+	Admins []string `json:"admins"`
+	Sealed string   `json:"sealed"`
+}
+
+// Authority signs the nodes' certificates.
+type Authority struct {
+	Certificate string `json:"certificate"`
+	Key         Escrow `json:"key"`
+}
+
+// Clone returns a state whose maps and lists can be changed without changing s.
+func (s State) Clone() State {
+	clone := State{Nodes: make(map[spec.Name]Node, len(s.Nodes)), Shared: cloned(s.Shared), Authority: s.Authority}
+	clone.Releases, clone.Setups, clone.Modules = cloned(s.Releases), cloned(s.Setups), cloned(s.Modules)
+	for name, node := range s.Nodes {
+		node.Bindings, node.Guards, node.History = slices.Clone(node.Bindings), slices.Clone(node.Guards), slices.Clone(node.History)
+		node.Secrets, node.Copies = cloned(node.Secrets), cloned(node.Copies)
+		clone.Nodes[name] = node
+	}
+	return clone
+}
+
+func cloned[V Held | Copy | Shared | Release | Setup | Module](from map[string]V) map[string]V {
+	to := make(map[string]V, len(from))
+	maps.Copy(to, from)
+	return to
+}
+
+// Edit changes one node's file, in a state that Clone returned.
+func (s State) Edit(name spec.Name, change func(*Node)) {
+	node := s.Nodes[name]
+	if node.Secrets == nil {
+		node.Secrets, node.Copies = map[string]Held{}, map[string]Copy{}
+	}
+	change(&node)
+	s.Nodes[name] = node
+}

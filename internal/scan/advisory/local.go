@@ -1,0 +1,62 @@
+package advisory
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/outfit/outfit/internal/scan/osv"
+)
+
+// withZips adds a source for each zip in a local folder. A folder that can't be listed
+// fails when it is itself indexed.
+func withZips(sources []source) []source {
+	var all []source
+	for _, s := range sources {
+		var listed listing
+		if s.url == nil {
+			listed, _ = list(s.shown)
+		}
+		s.holdsZips = len(listed.zips) > 0
+		all = append(all, s)
+		for _, zip := range listed.zips {
+			all = append(all, source{name: nameOf("local", zip), shown: zip})
+		}
+	}
+	return all
+}
+
+// local returns the index of a local source as it is now. If the source can't be read,
+// its old index doesn't stand in: it lacks whatever was being added.
+func (l *Library) local(ctx context.Context, s source, why urgency) (*index, error) {
+	files, err := list(s.shown)
+	if err != nil {
+		return nil, err
+	}
+	var x *index
+	current := func() (found bool) {
+		x, found, err = l.stored(s)
+		return err != nil || found && x.Stamp == files.stamp && !x.misdated(l.options.Now(), why)
+	}
+	if current() {
+		return x, err
+	}
+	err = l.writing(ctx, func() error {
+		if current() { // another process has done it meanwhile
+			return err
+		}
+		files.settle()
+		err := writeIndex(l.path(s, indexSuffix), func(add func(*osv.Record) error) (label, error) {
+			in := &intake{add: add, now: l.options.Now()}
+			holdings, err := in.files(ctx, files.files)
+			return label{Built: in.now, Holdings: holdings, Stamp: files.stamp}, err
+		})
+		if err == nil {
+			x, err = l.written(s)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("indexing advisories: %w", err)
+	}
+	return x, nil
+}

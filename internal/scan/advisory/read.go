@@ -1,0 +1,191 @@
+package advisory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/scan/osv"
+)
+
+const (
+	maxRecordBytes   = 64 << 20
+	maxUnpackedBytes = 64 << 30
+	// maxParsers bounds memory, as each may hold a record of the largest size.
+	maxParsers = 4
+)
+
+// intake parses records on several cores, and hands them to add one at a time. A record
+// that can't be read fails the whole, as it might be the one that matters.
+type intake struct {
+	add func(*osv.Record) error
+	now time.Time
+
+	mu      sync.Mutex
+	records int
+	// newest is the latest date that isn't in the future.
+	newest time.Time
+}
+
+// parse yields one record.
+type parse func(*unpacker) (*osv.Record, error)
+
+// files reads local files. Each zip is a collection, and the loose records are another.
+func (in *intake) files(ctx context.Context, names []string) ([]osv.Holding, error) {
+	var holdings []osv.Holding
+	var loose []string
+	for _, name := range names {
+		if !isZip(name) {
+			loose = append(loose, name)
+			continue
+		}
+		tally, err := in.zip(ctx, name, unreadable(name))
+		if err != nil {
+			return nil, err
+		}
+		holdings = append(holdings, tally.Holdings()...)
+	}
+	tally, err := in.loose(ctx, loose, unreadable)
+	return append(holdings, tally.Holdings()...), err
+}
+
+// blame says where a record that can't be read came from. Failures to write aren't its.
+type blame func(error) error
+
+func unreadable(name string) blame {
+	return func(err error) error {
+		return fmt.Errorf("the advisory %s can't be read as OSV's JSON: %w; repair or remove it", name, err)
+	}
+}
+
+func (in *intake) loose(ctx context.Context, names []string, blameFor func(name string) blame) (*osv.Tally, error) {
+	return in.run(ctx, func(queue func(parse) bool) error {
+		for _, name := range names {
+			if !queue(func(u *unpacker) (*osv.Record, error) { return blameFor(name).parse(u.file(name)) }) {
+				break
+			}
+		}
+		return nil
+	})
+}
+
+func (in *intake) zip(ctx context.Context, name string, at blame) (*osv.Tally, error) {
+	file, size, err := openSized(name)
+	if err != nil {
+		return nil, at(err)
+	}
+	defer file.Close()
+	return in.run(ctx, func(queue func(parse) bool) error {
+		unpacked := int64(0)
+		err := eachMember(file, size, func(m member) error {
+			if !isRecord(m.name) || strings.HasSuffix(m.name, "/") {
+				return nil
+			}
+			if unpacked += min(m.size, maxRecordBytes); unpacked > maxUnpackedBytes {
+				return errors.New("it unpacks to more than the limit of 64 GiB")
+			}
+			inside := blame(func(err error) error { return at(fmt.Errorf("%s: %w", m.name, err)) })
+			if !queue(func(u *unpacker) (*osv.Record, error) { return inside.parse(u.member(file, m)) }) {
+				return context.Canceled
+			}
+			return nil
+		})
+		if err == nil || errors.Is(err, context.Canceled) {
+			return nil // run knows why the queue stopped
+		}
+		return at(err)
+	})
+}
+
+func (b blame) parse(data []byte, err error) (*osv.Record, error) {
+	if err != nil {
+		return nil, b(err)
+	}
+	record, err := osv.ParseRecord(yamldoc.UTF8(data))
+	if err != nil {
+		return nil, b(err)
+	}
+	return record, nil
+}
+
+// run takes in the records that produce queues, and tallies them as one collection.
+func (in *intake) run(ctx context.Context, produce func(queue func(parse) bool) error) (*osv.Tally, error) {
+	tally := &osv.Tally{}
+	group, running := errgroup.WithContext(ctx)
+	queue := make(chan parse, 256)
+	group.Go(func() error {
+		defer close(queue)
+		return produce(func(p parse) bool {
+			select {
+			case queue <- p:
+				return true
+			case <-running.Done():
+				return false
+			}
+		})
+	})
+	for range min(runtime.GOMAXPROCS(0), maxParsers) {
+		group.Go(func() error { return in.drain(running, queue, tally) })
+	}
+	if err := group.Wait(); err != nil {
+		return tally, err
+	}
+	return tally, ctx.Err()
+}
+
+func (in *intake) drain(ctx context.Context, queue <-chan parse, tally *osv.Tally) error {
+	u := newUnpacker()
+	for next := range queue {
+		record, err := next(u)
+		if err == nil {
+			err = in.take(record, tally)
+		}
+		if err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in *intake) take(record *osv.Record, tally *osv.Tally) error {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.records++
+	if record.Modified.After(in.newest) && !record.Modified.After(in.now) {
+		in.newest = record.Modified
+	}
+	tally.Add(record, in.now)
+	return in.add(record)
+}
+
+func (u *unpacker) file(name string) ([]byte, error) {
+	file, size, err := openSized(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return u.read(file, size)
+}
+
+func openSized(name string) (*os.File, int64, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	info, err := file.Stat()
+	if err != nil {
+		return nil, 0, errors.Join(err, file.Close())
+	}
+	return file, info.Size(), nil
+}
