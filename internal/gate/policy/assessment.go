@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Finding is one flaw in one package.
@@ -20,6 +21,26 @@ type Finding struct {
 	Platform string   `json:"platform"`
 	Blocking bool     `json:"blocking"`
 	Waived   bool     `json:"waived"`
+	// NotAffected says why the finding doesn't apply to this image. Such a finding never blocks.
+	NotAffected string `json:"not_affected,omitempty"`
+	// FixNote qualifies Fixed, as in "needs Ubuntu Pro", or says why Fixed is empty.
+	FixNote string `json:"fix_note,omitempty"`
+	// Layer is the one that brought the package, if the scanner knows.
+	Layer Layer `json:"layer,omitzero"`
+}
+
+// Layer is one of an image's layers.
+type Layer struct {
+	// Number counts from 1, lowest first.
+	Number int `json:"number"`
+}
+
+// Lifetime is how long a distribution's release gets public security updates.
+type Lifetime struct {
+	// Name is as people say it: "Debian 11".
+	Name string
+	// Ends is the first moment without updates.
+	Ends time.Time
 }
 
 // Remedy says which version fixes the flaw.
@@ -63,6 +84,11 @@ type Assessment struct {
 	// Unseen is what the scanner knows that it can't speak for, such as a C program that
 	// no package owns. It is shown, and blocks nothing.
 	Unseen []string
+	// Lifetimes are those of the image's releases, where their end is known.
+	Lifetimes []Lifetime
+	// Unidentified is the path of the program that the image starts, if no package owns it
+	// and the scanner can't tell what it is.
+	Unidentified string
 }
 
 // With adds what a supplementary set of advisories gave. A flaw that both found is one finding, with the

@@ -140,6 +140,9 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 	if f.Aliases == nil {
 		f.Aliases = []string{}
 	}
+	if f.NotAffected != "" {
+		return f
+	}
 	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(f) })
 	f.Blocking = !f.Waived && (f.isMalware() || f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable))
 	return f
