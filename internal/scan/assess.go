@@ -41,7 +41,7 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 			}
 			faults, _ := errors.AsType[osv.Faults](found.err) // any other error is the database's own
 			for _, fault := range faults {
-				a.Doubts = append(a.Doubts, policy.Doubt{Finding: findingIn(pkg, q, osv.Flaw{ID: fault.ID, Aliases: fault.Aliases}), Problem: fault.Problem})
+				a.InvalidAdvisories = append(a.InvalidAdvisories, policy.InvalidAdvisory{Finding: findingIn(pkg, q, osv.Flaw{ID: fault.ID, Aliases: fault.Aliases}), Problem: fault.Problem})
 			}
 			a.Findings = appendFindings(a.Findings, first, pkg, q, found.flaws)
 		}

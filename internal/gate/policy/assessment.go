@@ -59,8 +59,8 @@ func (f Finding) isMalware() bool {
 	return slices.ContainsFunc(append([]string{f.ID}, f.Aliases...), func(id string) bool { return strings.HasPrefix(id, "MAL-") })
 }
 
-// Doubt is a record that names an installed package, and can't be made sense of.
-type Doubt struct {
+// InvalidAdvisory is a record that names an installed package, and can't be made sense of.
+type InvalidAdvisory struct {
 	Finding
 	Problem string
 }
@@ -79,8 +79,8 @@ type Assessment struct {
 	Covered []Covered
 	// Lacking are the ecosystems that have no records, each with a gap. Old advisories are
 	// just what would lack a new release, so their age counts too.
-	Lacking []Covered
-	Doubts  []Doubt
+	Lacking           []Covered
+	InvalidAdvisories []InvalidAdvisory
 	// Unseen is what the scanner knows that it can't speak for, such as a C program that
 	// no package owns. It is shown, and blocks nothing.
 	Unseen []string
@@ -94,7 +94,7 @@ type Assessment struct {
 // With adds what a supplementary set of advisories gave. A flaw that both found is one finding, with the
 // higher rating.
 func (a Assessment) With(more Assessment) Assessment {
-	a.Findings, a.Doubts, a.NoAdvisories = slices.Clone(a.Findings), slices.Concat(a.Doubts, more.Doubts), a.NoAdvisories || more.NoAdvisories
+	a.Findings, a.InvalidAdvisories, a.NoAdvisories = slices.Clone(a.Findings), slices.Concat(a.InvalidAdvisories, more.InvalidAdvisories), a.NoAdvisories || more.NoAdvisories
 	for _, f := range more.Findings {
 		at := slices.IndexFunc(a.Findings, func(known Finding) bool {
 			return known.ID == f.ID && known.Package == f.Package && known.Path == f.Path

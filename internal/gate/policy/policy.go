@@ -112,7 +112,7 @@ func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Jud
 // its package excuses one, since it might be the very one that blocks.
 func doubtsIn(platforms []Assessment, waivers *waiverSet) (ids []string, reason string) {
 	for _, platform := range platforms {
-		for _, d := range platform.Doubts {
+		for _, d := range platform.InvalidAdvisories {
 			if !waivers.admits(func(w Waiver) bool { return w.covers(d.Finding) }) && !slices.Contains(ids, d.ID) {
 				ids = append(ids, d.ID)
 				reason = cmp.Or(reason, fmt.Sprintf("%s %s can't be checked against the advisory %s: %s", d.Package, d.Version, d.ID, d.Problem))

@@ -27,7 +27,7 @@ func TestVerdicts(t *testing.T) {
 		a.Covered = []Covered{{Ecosystem: "Go", AdvisoryDate: lastMoment.Add(-age)}}
 		return a
 	}
-	doubted := Assessment{Packages: 1, Doubts: []Doubt{{flaw, "it is faulty"}}}
+	doubted := Assessment{Packages: 1, InvalidAdvisories: []InvalidAdvisory{{flaw, "it is faulty"}}}
 	lacking := Assessment{Packages: 1, Gaps: []string{"x"}, Lacking: aged(clean, 2*time.Hour).Covered}
 	waive := func(w Waiver) func(*Policy) {
 		w.Until = until
