@@ -9,40 +9,39 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
-// admit refuses the rollout if an image that isn't accepted would reach a node that
-// doesn't hold it. One that its nodes already hold stops nothing: a new advisory must
-// not stand in the way of a restart or an unrelated change.
+// admit refuses the rollout if an image that isn't accepted would reach a resource that doesn't
+// run it now. One that stays where it is stops nothing: a new advisory must not stand in the way
+// of a restart or an unrelated change.
 func (r *Rollout) admit(ctx context.Context) error {
-	users, digestsInUse := r.users(), map[digest.Digest]bool{}
+	users := r.users()
+	digestsInUse := map[digest.Digest]bool{}
 	var doubtful []gate.Result
-	var toAsk []*Node
 	for _, result := range r.Images {
-		digestsInUse[result.Digest] = digestsInUse[result.Digest] || len(users[result.Name]) > 0
+		if len(users[result.Name]) > 0 {
+			digestsInUse[result.Digest] = true
+		}
 		if !result.Accepted() {
 			doubtful = append(doubtful, result)
 		}
 	}
-	for _, n := range r.Nodes {
-		if n.hello().Identity == "" && slices.ContainsFunc(doubtful, func(d gate.Result) bool { return d.Digest != "" && slices.Contains(users[d.Name], n) }) {
-			toAsk = append(toAsk, n)
-		}
-	}
-	connectErr := eachNode(toAsk, func(n *Node) (err error) {
-		if len(toAsk) > mostHeld {
-			defer n.hangUp()
-		}
-		if n.client, err = r.fleet.connect(ctx, n.Name, ssh.Options{UnlessFresh: true}); errors.Is(err, ssh.ErrFresh) {
-			return nil
-		}
-		return err
-	})
+	connectErr := r.askWhatRuns(ctx, r.only(func(n *Node) bool {
+		return n.hello().Identity == "" && slices.ContainsFunc(doubtful, func(d gate.Result) bool {
+			return d.Digest != "" && slices.Contains(users[d.Name], n)
+		})
+	}))
 	// An image that nodes use only under another name is decided under that name.
 	blocking := slices.DeleteFunc(doubtful, func(d gate.Result) bool {
-		return d.Digest != "" && digestsInUse[d.Digest] && !slices.ContainsFunc(users[d.Name], func(n *Node) bool { return !n.holds(d.Digest) })
+		image := resource.Image{Name: d.Name, Digest: d.Digest}
+		return d.Digest != "" && digestsInUse[d.Digest] && !slices.ContainsFunc(users[d.Name], func(n *Node) bool { return !r.keeps(n, image) })
 	})
 	err := gate.Refusal(blocking)
 	if err == nil {
@@ -52,16 +51,76 @@ func (r *Rollout) admit(ctx context.Context) error {
 	if len(r.Nodes) > 0 && !slices.ContainsFunc(blocking, func(d gate.Result) bool { return len(users[d.Name]) > 0 }) {
 		return fault.WithHint(err, "no node uses that; name the nodes to go through the gate with only their images")
 	}
+	for _, d := range blocking {
+		for _, n := range users[d.Name] {
+			if n.holds(d.Digest) && !r.keeps(n, resource.Image{Name: d.Name, Digest: d.Digest}) {
+				return fault.WithHint(err, fmt.Sprintf("node %s has that digest of %s, but only a resource that runs it now may keep it; "+
+					"`outfit rollback` returns to an earlier release whatever the verdict", n.Name, d.Name))
+			}
+		}
+	}
 	return err
 }
 
-// warnOfHeld is loud about each image that only stays because nodes already hold it.
+// askWhatRuns learns the nodes' present resources. It leaves a fresh node untouched.
+func (r *Rollout) askWhatRuns(ctx context.Context, nodes []*Node) error {
+	return eachNode(nodes, func(n *Node) (err error) {
+		if len(nodes) > mostHeld {
+			defer n.hangUp()
+		}
+		n.client, err = r.fleet.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
+		if errors.Is(err, ssh.ErrFresh) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		report, err := n.client.Inspect(ctx, resource.Declaration{Version: resource.Version})
+		n.applied = report.Applied
+		return err
+	})
+}
+
+// keeps reports whether each resource that is to use an image on a node has its digest there now.
+func (r *Rollout) keeps(n *Node, image resource.Image) bool {
+	s := r.inputs.State
+	confirmed := s.Setups[s.Nodes[n.Name].Confirmed().Setup]
+	for _, wanted := range n.rendered.Resources {
+		if used, _ := wanted.Image(); used == image && !runsNow(wanted, n.applied, confirmed) {
+			return false
+		}
+	}
+	return true
+}
+
+// runsNow reports whether a resource has the digest that it wants in the node's current release.
+// It isn't enough that the node holds the digest for a rollback, or for another resource.
+func runsNow(wanted resource.Resource, applied []plan.Applied, confirmed state.Setup) bool {
+	image, _ := wanted.Image()
+	sameDigest := func(other resource.Image) bool { return other.Digest == image.Digest }
+	for _, current := range applied {
+		if current.Resource.Key() != wanted.Key() || current.Resource.Module() != wanted.Module() {
+			continue
+		}
+		if has, _ := current.Resource.Image(); !sameDigest(has) {
+			return false
+		}
+		// A node records a resource before it touches it, so an unfinished one may never have run.
+		return !current.Pending || slices.ContainsFunc(confirmed.Instances[spec.Name(wanted.Module())].Images, sameDigest)
+	}
+	return false
+}
+
+// warnOfHeld is loud about each image that only stays because resources run it now.
 func (r *Rollout) warnOfHeld() {
 	users := r.users()
 	for _, result := range r.Images {
 		if nodes := users[result.Name]; !result.Accepted() && len(nodes) > 0 {
-			r.fleet.Progress.Warn(fmt.Sprintf("%s\n  It stays on the nodes that already had it (%d here), and can reach no other.",
-				result.Summary(), len(nodes)))
+			r.fleet.Progress.Warn(fmt.Sprintf("%s\n  It stays where it runs now (%s here), and can go nowhere else.",
+				result.Summary(), text.Count(len(nodes), "node")))
 		}
 	}
+}
+
+func (r *Rollout) accepts(image resource.Image) bool {
+	return slices.ContainsFunc(r.Images, func(result gate.Result) bool { return result.Name == image.Name && result.Accepted() })
 }

@@ -31,6 +31,8 @@ type Node struct {
 	setup     string
 	enrolling bool
 	attested  Attested
+	// applied are the resources that it had when it was planned.
+	applied []plan.Applied
 	// previous is the release that the plan found.
 	previous resource.Release
 	// lagging means that the state has a later one for it, as when it was restored from a backup.

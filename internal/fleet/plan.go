@@ -62,6 +62,7 @@ func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
 		if err != nil {
 			return err
 		}
+		n.applied = report.Applied
 		n.Notes = slices.Concat(report.Notes, n.rendered.Notes, n.remarks())
 		learning.Lock()
 		defer learning.Unlock()
@@ -157,7 +158,7 @@ func (r *Rollout) checkPlatforms(n *Node) error {
 	}
 	var errs []error
 	for _, used := range resource.Images(n.rendered.Resources) {
-		if !n.holds(used.Digest) {
+		if !n.holds(used.Digest) || r.accepts(used) {
 			errs = append(errs, r.fleet.Gate.Supports(used, oci.Linux(n.client.Architecture)))
 		}
 	}

@@ -62,8 +62,9 @@ func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
 	changing := plan.Changing(n.rendered.Resources, steps)
 	manifests := map[digest.Digest]v1.Descriptor{}
 	for _, used := range resource.Images(changing) {
-		admitted, err := r.fleet.Gate.Admitted(used, oci.Linux(n.client.Architecture), n.holds(used.Digest))
-		if err != nil && n.holds(used.Digest) {
+		exempt := r.Restores > 0 || r.keeps(n, used)
+		admitted, err := r.fleet.Gate.Admitted(used, oci.Linux(n.client.Architecture), exempt)
+		if err != nil && exempt && n.holds(used.Digest) {
 			continue // the node has its own copy
 		} else if err != nil {
 			return err
