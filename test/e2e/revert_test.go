@@ -74,6 +74,7 @@ func TestTheMachinesOwnServiceIsRestartedWithoutWhatIsTakenBack(t *testing.T) {
 }
 
 func TestAModuleThatLocksSSHOutUndoesItself(t *testing.T) {
+	t.Parallel()
 	for name, meanwhile := range map[string]func(*host){
 		"left-alone": func(*host) {},
 		"rebooted":   func(h *host) { h.run("sync"); h.reboot() },
@@ -81,7 +82,7 @@ func TestAModuleThatLocksSSHOutUndoesItself(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := boot(t, "none")
-			p := newProject(t)
+			p := newQuickProject(t)
 			p.only(h, "wall")
 			p.impatient()
 			p.module("wall", `install:
@@ -91,10 +92,14 @@ func TestAModuleThatLocksSSHOutUndoesItself(t *testing.T) {
 			p.edit("modules/wall/module.yaml", "23", "22")
 			result := p.applyInBackground(t.Context())
 			h.await("nft list ruleset | grep -q 'dport 22'")
+			// Otherwise Outfit, which is still trying, would get in once the timer has reverted the node.
+			p.edit("ssh_config", "ServerAliveInterval", "ProxyCommand false\nServerAliveInterval")
 			meanwhile(h)
 			result().Exits(1).Says("one: unknown; it had reported", "it reverts by itself within a minute")
+			p.edit("ssh_config", "ProxyCommand false\n", "")
 			h.await(noTimerLeft)
 			h.run("grep -q 23 /etc/nftables.conf; nft list ruleset | grep -q 'dport 23'; ! pgrep -f '/var/lib/outfit/[a]gent/'")
+			h.run("journalctl -u outfit-revert | grep -q 'nothing was heard from Outfit for 10s'")
 			p.outfit("status", "--check").Exits(0).Says("release 1", "it reverted release 2 by itself")
 
 			p.edit("modules/wall/module.yaml", "22", "24")
@@ -108,9 +113,9 @@ func TestAModuleThatLocksSSHOutUndoesItself(t *testing.T) {
 func TestAStepThatOutlastsTheTimerIsNotReverted(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
-	p := newProject(t)
+	p := newQuickProject(t)
 	p.only(h, "app")
-	p.module("app", "install: [{id: slow, type: run, command: 'systemctl is-active outfit-revert && sleep 40'}]")
+	p.module("app", "install: [{id: slow, type: run, command: 'systemctl is-active outfit-revert && sleep 14'}]")
 	p.apply().Exits(0)
 	h.run(noTimerLeft)
 	p.settled()

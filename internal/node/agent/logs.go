@@ -86,7 +86,7 @@ func (n *node) log(ctx context.Context, r resource.Resource, request protocol.Lo
 		lines.flush()
 		ended := time.Now()
 		for up := false; !up; {
-			if err := interrupt.Sleep(ctx, probeInterval); err != nil {
+			if err := interrupt.Sleep(ctx, n.timing.Probe); err != nil {
 				return err
 			}
 			state, err := running.life(ctx, n)

@@ -28,6 +28,7 @@ type node struct {
 	folder string
 	blobs  blob.Folder
 	emit   func(protocol.Event)
+	timing protocol.Timing
 	// record is as last read, or the open ledger's during an apply.
 	record *journal.Record
 	// ledger is set while the connection has the node's lock, and locked says so to other goroutines.
@@ -49,7 +50,15 @@ type node struct {
 func newNode(root string, emit func(protocol.Event)) *node {
 	h := host.Host{Root: root}
 	folder := h.Real(string(resource.StateFolder))
-	return &node{host: h, folder: folder, blobs: blob.Folder(folder), emit: emit, checkpoint: func() {}, secrets: &secrets{known: map[resource.Secret]string{}}}
+	return &node{
+		host:       h,
+		folder:     folder,
+		blobs:      blob.Folder(folder),
+		emit:       emit,
+		timing:     protocol.BuiltTiming(),
+		checkpoint: func() {},
+		secrets:    &secrets{known: map[resource.Secret]string{}},
+	}
 }
 
 func (n *node) close() {

@@ -47,7 +47,7 @@ func (p moduleProbe) settle(ctx context.Context, n *node, patient bool) error {
 		if !patient && failedTries == p.FailureThreshold*(p.Retries+1) {
 			return fmt.Errorf("it failed %s in a row: %w", text.Count(failedTries, "time"), err)
 		}
-		_ = interrupt.Sleep(ctx, min(probeInterval, time.Duration(p.Interval))) // the next try reports it
+		_ = interrupt.Sleep(ctx, min(n.timing.Probe, time.Duration(p.Interval))) // the next try reports it
 	}
 }
 

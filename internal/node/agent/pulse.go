@@ -11,14 +11,9 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/node/journal"
-	"github.com/outfit/outfit/internal/node/protocol"
 )
 
-const (
-	pulseInterval = time.Second
-	// longestSilence ends a lock's holder that no timer is there to end.
-	longestSilence = 2 * protocol.TimerPatience
-)
+const pulseInterval = time.Second
 
 // pulse is the input from Outfit. While the connection has the lock, any of it holds the node's timer off.
 type pulse struct {
@@ -42,6 +37,8 @@ func (p *pulse) Read(buffer []byte) (int, error) {
 
 // watch frees the lock from a connection that has died without a word, which sshd may not notice for hours.
 func (p *pulse) watch(ctx context.Context, cancel context.CancelCauseFunc) {
+	// This ends a lock's holder that no timer is there to end.
+	longestSilence := 2 * p.node.timing.Revert
 	for silence := time.Duration(0); interrupt.Sleep(ctx, pulseInterval) == nil; silence += pulseInterval {
 		if p.heard.Swap(false) || !p.node.locked.Load() {
 			silence = 0

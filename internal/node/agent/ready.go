@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	probeInterval = time.Second
-	probeTimeout  = 10 * time.Second
-	hangUpTime    = 500 * time.Millisecond
+	probeTimeout = 10 * time.Second
+	hangUpTime   = 500 * time.Millisecond
 	// mostCrashes is how many probes may find a workload down or restarted. It ends the
 	// wait for one that keeps dying, long before its module's timeout.
 	mostCrashes = 10
@@ -151,6 +150,6 @@ func (w *work) poll(ctx context.Context, r resource.Resource) error {
 			told = true
 		}
 		last, lastErr = state, err
-		_ = interrupt.Sleep(ctx, probeInterval) // the next probe reports it
+		_ = interrupt.Sleep(ctx, w.timing.Probe) // the next probe reports it
 	}
 }

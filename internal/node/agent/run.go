@@ -14,8 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-const retryPause = time.Second
-
 type run struct {
 	*resource.Run
 	resource resource.Resource
@@ -36,7 +34,7 @@ func (r run) apply(ctx context.Context, w *work, _ plan.Step) error {
 		err := r.once(ctx, w, &output)
 		if err != nil && try < retries && ctx.Err() == nil {
 			w.note("%s failed (%v); trying again, %d of %d", r.resource.ID, err, try+1, retries)
-			if interrupt.Sleep(ctx, retryPause) == nil {
+			if interrupt.Sleep(ctx, w.timing.Retry) == nil {
 				continue
 			}
 			err = fmt.Errorf("%w, and %w", err, context.Cause(ctx))

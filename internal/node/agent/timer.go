@@ -141,7 +141,7 @@ func runTimer(ctx context.Context) error {
 		return err
 	}
 	for n.ledger == nil {
-		last, err := awaitSilence(ctx, n.folder)
+		last, err := awaitSilence(ctx, n.folder, n.timing.Revert)
 		if err == nil {
 			err = n.seizeAfter(ctx, last)
 		}
@@ -168,8 +168,8 @@ func notifyReady(ctx context.Context) error {
 	return errors.Join(err, conn.Close())
 }
 
-func awaitSilence(ctx context.Context, folder string) (last time.Time, _ error) {
-	for heard := time.Now(); time.Since(heard) < protocol.TimerPatience; {
+func awaitSilence(ctx context.Context, folder string, silence time.Duration) (last time.Time, _ error) {
+	for heard := time.Now(); time.Since(heard) < silence; {
 		if pulse := journal.LastPulse(folder); !pulse.Equal(last) {
 			last, heard = pulse, time.Now()
 		}
@@ -201,7 +201,7 @@ func (n *node) revertUnasked(ctx context.Context) error {
 		return err
 	}
 	n.secrets.expect(n.record.Resources()...)
-	fmt.Fprintf(os.Stderr, "release %d wasn't confirmed, and nothing was heard from Outfit for %s; reverting\n", current.Number, protocol.TimerPatience)
+	fmt.Fprintf(os.Stderr, "release %d wasn't confirmed, and nothing was heard from Outfit for %s; reverting\n", current.Number, n.timing.Revert)
 	reversion, err := n.revert(ctx, protocol.Revert{Release: current.ID})
 	if err != nil {
 		return err

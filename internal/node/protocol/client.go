@@ -40,7 +40,7 @@ func Greet(ctx context.Context, conn io.ReadWriteCloser) (*Client, error) {
 }
 
 func (c *Client) beat(ctx context.Context) {
-	for interrupt.Sleep(ctx, HeartbeatInterval) == nil {
+	for interrupt.Sleep(ctx, BuiltTiming().Heartbeat) == nil {
 		if c.locked(func() error { return Write(c.conn, Request{Heartbeat: true}) }) != nil {
 			return // the next request reports it
 		}

@@ -23,13 +23,6 @@ import (
 // Version must be the same at both ends.
 const Version = 4
 
-const (
-	// HeartbeatInterval is the longest that Outfit is silent on a connection.
-	HeartbeatInterval = 5 * time.Second
-	// TimerPatience is the silence after which a node reverts a release that isn't confirmed.
-	TimerPatience = 30 * time.Second
-)
-
 // Request has exactly one field set.
 type Request struct {
 	// Heartbeat may come at any time between requests' frames.
