@@ -9,7 +9,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/rollout"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
@@ -25,18 +25,18 @@ type rolloutFlags struct {
 
 func (f *rolloutFlags) addTo(command *cobra.Command) {
 	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "don't ask; needed without a terminal")
-	command.Flags().IntVar(&f.batch, "batch", fleet.DefaultBatch, "change `N` nodes at a time")
+	command.Flags().IntVar(&f.batch, "batch", rollout.DefaultBatch, "change `N` nodes at a time")
 	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
 }
 
-func (f *rolloutFlags) pace() (fleet.Pace, error) {
+func (f *rolloutFlags) pace() (rollout.Pace, error) {
 	choice := strings.ToLower(f.onFailure)
 	if f.batch < 1 {
-		return fleet.Pace{}, fault.Invalid.Errorf("--batch must be at least 1, not %d", f.batch)
+		return rollout.Pace{}, fault.Invalid.Errorf("--batch must be at least 1, not %d", f.batch)
 	} else if choice != "revert" && choice != "stop" {
-		return fleet.Pace{}, fault.Invalid.Errorf("--on-failure is revert or stop, not %q", f.onFailure)
+		return rollout.Pace{}, fault.Invalid.Errorf("--on-failure is revert or stop, not %q", f.onFailure)
 	}
-	return fleet.Pace{Batch: f.batch, Stop: choice == "stop"}, nil
+	return rollout.Pace{Batch: f.batch, Stop: choice == "stop"}, nil
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -47,65 +47,65 @@ func (a *app) applyCommand() *cobra.Command {
 		Example: "  outfit apply\n  outfit apply web1 --yes\n  outfit apply --batch 1 --on-failure stop",
 		RunE: func(command *cobra.Command, names []string) error {
 			ctx := command.Context()
-			return a.rollOut(ctx, flags, func() (*fleet.Rollout, error) { return a.judge(ctx, names, fleet.ToApply) })
+			return a.rollOut(ctx, flags, func() (*rollout.Rollout, error) { return a.judge(ctx, names, rollout.ToApply) })
 		},
 	}
 	flags.addTo(command)
 	return command
 }
 
-func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*fleet.Rollout, error)) error {
+func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*rollout.Rollout, error)) error {
 	pace, err := flags.pace()
 	if err != nil {
 		return err
 	}
-	rollout, err := start()
+	r, err := start()
 	if err != nil {
 		return err
 	}
-	defer rollout.Close()
-	if err := a.plan(ctx, rollout); err != nil {
+	defer r.Close()
+	if err := a.plan(ctx, r); err != nil {
 		return err
 	}
-	if !rollout.Idle() && !flags.yes {
-		if err := a.confirm(ctx, planText(rollout), "Apply?", "applied"); err != nil {
+	if !r.Idle() && !flags.yes {
+		if err := a.confirm(ctx, planText(r), "Apply?", "applied"); err != nil {
 			return err
 		}
 	}
-	switch err := rollout.Apply(ctx, pace); {
-	case rollout.Release == nil:
+	switch err := r.Apply(ctx, pace); {
+	case r.Release == nil:
 		return err
 	case err != nil:
-		a.print(outcomesText(rollout))
+		a.print(outcomesText(r))
 		return err
 	}
-	a.printf("Applied %s, as release %d.\n", changesText(rollout), rollout.Release.Number)
-	if rollout.Restores > 0 {
-		a.printf("The nodes are back at release %d. The project's files are unchanged, so the next apply goes forward again.\n", rollout.Restores)
+	a.printf("Applied %s, as release %d.\n", changesText(r), r.Release.Number)
+	if r.Restores > 0 {
+		a.printf("The nodes are back at release %d. The project's files are unchanged, so the next apply goes forward again.\n", r.Restores)
 	}
 	return nil
 }
 
-func outcomesText(rollout *fleet.Rollout) string {
+func outcomesText(r *rollout.Rollout) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "\nRelease %d is %s.\n", rollout.Release.Number, rollout.Release.Outcome)
-	for _, node := range rollout.Nodes {
+	fmt.Fprintf(&out, "\nRelease %d is %s.\n", r.Release.Number, r.Release.Outcome)
+	for _, node := range r.Nodes {
 		progress := fmt.Sprintf("%d of %s", node.Done, text.Count(len(node.Steps), "change"))
 		switch node.Outcome {
-		case fleet.Applied:
+		case rollout.Applied:
 			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, text.Count(len(node.Steps), "change"))
-		case fleet.Reverted:
+		case rollout.Reverted:
 			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous()))
-		case fleet.Stopped:
+		case rollout.Stopped:
 			fmt.Fprintf(&out, "%s: stopped after %s\n", node.Name, progress)
-		case fleet.CutOff:
+		case rollout.CutOff:
 			fmt.Fprintf(&out, "%s: unknown; it had reported %s when the connection ended\n", node.Name, progress)
 			if node.HasTimer() {
 				out.WriteString("  unless it had confirmed them, it reverts by itself within a minute\n")
 			}
-		case fleet.Skipped:
+		case rollout.Skipped:
 			fmt.Fprintf(&out, "%s: not started\n", node.Name)
-		case fleet.Unchanged:
+		case rollout.Unchanged:
 		}
 		if node.Reverted != nil {
 			out.WriteString(restoredText(node.Reverted.Restored) + unrestoredText(*node.Reverted))

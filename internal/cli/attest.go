@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/node/attestation"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -40,7 +41,7 @@ func (a *app) attestCommand() *cobra.Command {
 			} else if record {
 				return a.recordAttestation(command.Context(), f, names, force)
 			}
-			results, err := f.Attest(command.Context(), names)
+			results, err := inventory.Attest(command.Context(), f, names)
 			a.tellAttested(results)
 			return err
 		},
@@ -72,7 +73,7 @@ func (a *app) recordAttestation(ctx context.Context, f *fleet.Fleet, names []str
 	if _, err := os.Lstat(f.Project.Path(file)); err == nil && !force {
 		return fault.WithHint(fault.Invalid.Errorf("%s exists", file), "pass --force to replace it")
 	}
-	config, results, err := f.Record(ctx, name)
+	config, results, err := inventory.Record(ctx, f, name)
 	if err == nil {
 		err = atomicfile.WriteFile(f.Project.Path(file), config.Encode(), 0o644)
 	}

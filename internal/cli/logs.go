@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/project"
 )
@@ -46,7 +47,7 @@ func (a *app) logs(ctx context.Context, node string, wanted protocol.Logs) error
 	a.report = report
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	err = f.Logs(reading, node, wanted, func(line protocol.Line) {
+	err = inventory.Logs(reading, f, node, wanted, func(line protocol.Line) {
 		if a.json {
 			report.Lines = append(report.Lines, line)
 		} else if a.printf("%s | %s\n", line.Resource, line.Text); a.outputErr != nil {

@@ -9,13 +9,13 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/rollout"
 	"github.com/outfit/outfit/internal/node/plan"
 )
 
 type rolloutReport struct {
-	*fleet.Rollout
+	*rollout.Rollout
 	failure
 }
 
@@ -40,58 +40,58 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
-	rollout, err := a.judge(ctx, names, fleet.ToPlan)
+	r, err := a.judge(ctx, names, rollout.ToPlan)
 	if err != nil {
 		return err
 	}
-	defer rollout.Close()
-	if err := a.plan(ctx, rollout); err != nil {
+	defer r.Close()
+	if err := a.plan(ctx, r); err != nil {
 		return err
 	}
-	if steps, _ := rollout.Changes(); check && steps == 0 && !rollout.Idle() {
+	if steps, _ := r.Changes(); check && steps == 0 && !r.Idle() {
 		return fault.Differs.Errorf("the escrowed secrets are sealed to other admins than the project lists")
 	} else if check && steps > 0 {
-		return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(rollout))
+		return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(r))
 	}
 	return nil
 }
 
-func (a *app) judge(ctx context.Context, names []string, purpose fleet.Purpose) (*fleet.Rollout, error) {
+func (a *app) judge(ctx context.Context, names []string, purpose rollout.Purpose) (*rollout.Rollout, error) {
 	f, err := a.openFleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	rollout, err := f.Judge(ctx, names, purpose)
+	r, err := rollout.Judge(ctx, f, names, purpose)
 	if err == nil {
-		a.report = &rolloutReport{Rollout: rollout}
+		a.report = &rolloutReport{Rollout: r}
 	}
-	return rollout, err
+	return r, err
 }
 
-func (a *app) plan(ctx context.Context, rollout *fleet.Rollout) error {
-	a.showVerdicts(rollout.Images)
-	if err := rollout.Plan(ctx); err != nil {
+func (a *app) plan(ctx context.Context, r *rollout.Rollout) error {
+	a.showVerdicts(r.Images)
+	if err := r.Plan(ctx); err != nil {
 		return err
 	}
-	if len(rollout.Images) > 0 {
+	if len(r.Images) > 0 {
 		a.print("\n")
 	}
-	a.print(planText(rollout))
+	a.print(planText(r))
 	return nil
 }
 
-func changesText(rollout *fleet.Rollout) string {
-	steps, nodes := rollout.Changes()
+func changesText(r *rollout.Rollout) string {
+	steps, nodes := r.Changes()
 	return fmt.Sprintf("%s on %s", text.Count(steps, "change"), text.Count(nodes, "node"))
 }
 
-func planText(rollout *fleet.Rollout) string {
-	if len(rollout.Nodes) == 0 {
+func planText(r *rollout.Rollout) string {
+	if len(r.Nodes) == 0 {
 		return "The project has no nodes, so there is nothing to do.\n"
 	}
 	var out strings.Builder
-	out.WriteString(wiringText(rollout))
-	for _, node := range rollout.Nodes {
+	out.WriteString(wiringText(r))
+	for _, node := range r.Nodes {
 		if len(node.Steps) == 0 {
 			fmt.Fprintf(&out, "%s: no changes\n", node.Name)
 		} else {
@@ -104,31 +104,31 @@ func planText(rollout *fleet.Rollout) string {
 			out.WriteString(stepText(step))
 		}
 	}
-	if rollout.Idle() {
+	if r.Idle() {
 		return out.String() + "\nNothing to do.\n"
 	}
-	return out.String() + "\nPlan: " + changesText(rollout) + ".\n"
+	return out.String() + "\nPlan: " + changesText(r) + ".\n"
 }
 
-func wiringText(rollout *fleet.Rollout) string {
+func wiringText(r *rollout.Rollout) string {
 	var out strings.Builder
-	for _, b := range rollout.Bindings {
+	for _, b := range r.Bindings {
 		if b.Action == render.Bind {
 			fmt.Fprintf(&out, "  + new binding: %s gets %s from %s, as %s\n", b.Consumer, b.Provision, b.Provider, b.Login)
 		} else {
 			fmt.Fprintf(&out, "  - withdrawn binding: %s no longer gets %s from %s, as %s\n", b.Consumer, b.Provision, b.Provider, b.Login)
 		}
 	}
-	for _, name := range rollout.Minted {
+	for _, name := range r.Minted {
 		fmt.Fprintf(&out, "  + mint the secret %s\n", name)
 	}
-	for _, name := range rollout.Issued {
+	for _, name := range r.Issued {
 		fmt.Fprintf(&out, "  + issue a certificate for %s\n", name)
 	}
-	for _, key := range rollout.Admins.Added {
+	for _, key := range r.Admins.Added {
 		fmt.Fprintf(&out, "  + seal the escrowed secrets to the admin %s\n", key)
 	}
-	for _, key := range rollout.Admins.Removed {
+	for _, key := range r.Admins.Removed {
 		fmt.Fprintf(&out, "  - no longer seal them to %s\n", key)
 	}
 	if out.Len() == 0 {

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
@@ -48,7 +49,7 @@ func (a *app) prune(ctx context.Context, yes bool) error {
 	if err != nil {
 		return err
 	}
-	pruning, err := f.PlanPruning(ctx)
+	pruning, err := inventory.PlanPruning(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -76,7 +77,7 @@ func (a *app) confirmPruning(ctx context.Context, f *fleet.Fleet, shown *gate.Pr
 	if err := a.confirm(ctx, unwantedText(shown), "Remove?", "removed"); err != nil {
 		return nil, err
 	}
-	current, err := f.PlanPruning(ctx)
+	current, err := inventory.PlanPruning(ctx, f)
 	if err != nil {
 		return nil, err
 	}

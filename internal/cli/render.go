@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/rollout"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -38,14 +38,14 @@ func (a *app) renderCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rollout, err := f.Judge(command.Context(), names, fleet.ToRender)
+			r, err := rollout.Judge(command.Context(), f, names, rollout.ToRender)
 			if err != nil {
 				return err
 			}
-			declaration, err := rollout.Declaration()
+			declaration, err := r.Declaration()
 			if err != nil {
-				a.report = &mirrorReport{Images: rollout.Images}
-				a.tell(verdictsText(rollout.Images, a.gate.Now()))
+				a.report = &mirrorReport{Images: r.Images}
+				a.tell(verdictsText(r.Images, a.gate.Now()))
 				return err
 			}
 			a.report, a.json = &renderReport{Declaration: declaration}, true

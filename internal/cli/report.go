@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/fleet/report"
 )
 
@@ -58,7 +59,7 @@ func (a *app) writePage(ctx context.Context, file string) error {
 	if err != nil {
 		return err
 	}
-	found, err := f.Audit(ctx)
+	found, err := inventory.Audit(ctx, f)
 	if err != nil {
 		return err
 	}

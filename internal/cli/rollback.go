@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/base/fault"
-	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/rollout"
 	"github.com/outfit/outfit/internal/project"
 )
 
@@ -21,16 +21,16 @@ func (a *app) rollbackCommand() *cobra.Command {
 			if command.Flags().Changed("to") && to == "" {
 				return fault.Invalid.Errorf("--to needs a release's number or id")
 			}
-			return a.rollOut(command.Context(), flags, func() (*fleet.Rollout, error) {
+			return a.rollOut(command.Context(), flags, func() (*rollout.Rollout, error) {
 				f, err := a.openBareFleet(command.Context(), project.WithState)
 				if err != nil {
 					return nil, err
 				}
-				rollout, err := f.Rewind(command.Context(), to, names)
+				r, err := rollout.Rewind(command.Context(), f, to, names)
 				if err == nil {
-					a.report = &rolloutReport{Rollout: rollout}
+					a.report = &rolloutReport{Rollout: r}
 				}
-				return rollout, err
+				return r, err
 			})
 		},
 	}

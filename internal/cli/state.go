@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/state"
 )
 
 type recoveryReport struct {
-	fleet.Recovery
+	inventory.Recovery
 	failure
 }
 
@@ -37,7 +37,7 @@ func (a *app) recoverState(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	recovery, err := f.Recover(ctx)
+	recovery, err := inventory.Recover(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -46,7 +46,7 @@ func (a *app) recoverState(ctx context.Context) error {
 	return f.Project.State.Gaps()
 }
 
-func recoveryText(recovery fleet.Recovery) string {
+func recoveryText(recovery inventory.Recovery) string {
 	var out strings.Builder
 	for _, node := range recovery.Nodes {
 		has := "no release"

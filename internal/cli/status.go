@@ -12,11 +12,12 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project"
 )
 
 type statusReport struct {
-	fleet.Status
+	inventory.FleetStatus
 	failure
 }
 
@@ -58,15 +59,15 @@ func (a *app) status(ctx context.Context, names []string, check bool) error {
 }
 
 func (a *app) showStatus(ctx context.Context, f *fleet.Fleet, names []string, check bool) error {
-	status, err := f.Status(ctx, names)
+	status, err := inventory.Status(ctx, f, names)
 	if status.Nodes == nil {
 		return err
 	}
-	a.report = &statusReport{Status: status}
+	a.report = &statusReport{FleetStatus: status}
 	var problems []string
 	for _, node := range status.Nodes {
 		a.print(nodeStatusText(node))
-		if node.State != fleet.OK {
+		if node.State != inventory.OK {
 			problems = append(problems, fmt.Sprintf("node %s is %s", node.Name, node.State))
 		}
 	}
@@ -87,7 +88,7 @@ func (a *app) showStatus(ctx context.Context, f *fleet.Fleet, names []string, ch
 	return err
 }
 
-func nodeStatusText(node fleet.NodeStatus) string {
+func nodeStatusText(node inventory.NodeStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s", node.Name, node.State)
 	if !node.AppliedAt.IsZero() {

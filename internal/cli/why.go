@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
@@ -44,7 +45,7 @@ func (a *app) why(ctx context.Context, thing string) error {
 	name, stated := strings.CutPrefix(thing, "image:")
 	if name, file, inside := strings.Cut(name, ":/"); inside {
 		return a.whyFile(ctx, f, name, "/"+file)
-	} else if stated || strings.HasPrefix(name, "sha256:") || slices.ContainsFunc(f.ImageNames(), func(known string) bool { return goesBy(f, known, name) }) {
+	} else if stated || strings.HasPrefix(name, "sha256:") || slices.ContainsFunc(inventory.ImageNames(f), func(known string) bool { return goesBy(f, known, name) }) {
 		return a.whyImage(ctx, f, name)
 	}
 	return a.whyInImages(ctx, f, strings.TrimPrefix(thing, "package:"))

@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/gate/policy"
@@ -43,13 +44,13 @@ type sighted struct {
 	Files  []gate.File  `json:"files,omitempty"`
 }
 
-func sightedOf(s fleet.Sighting) sighted {
+func sightedOf(s inventory.ImageUsage) sighted {
 	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]report.Place{}, s.Places...)}
 }
 
 // whyInImages looks for a flaw or a package in every image.
 func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) error {
-	sightings, err := f.Sight(ctx, func(resource.Image) bool { return true })
+	sightings, err := inventory.ListImages(ctx, f, func(resource.Image) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -72,7 +73,7 @@ func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) erro
 		return errors.Join(errs...)
 	}
 	if !flawPattern.MatchString(name) {
-		known := f.ImageNames()
+		known := inventory.ImageNames(f)
 		for module := range maps.Keys(f.Project.Modules) {
 			known = append(known, string(module))
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/build/layers"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
@@ -31,15 +32,15 @@ func goesBy(f *fleet.Fleet, known, name string) bool {
 }
 
 // sightImage takes a name, or the start of a digest.
-func sightImage(ctx context.Context, f *fleet.Fleet, name string) ([]fleet.Sighting, error) {
+func sightImage(ctx context.Context, f *fleet.Fleet, name string) ([]inventory.ImageUsage, error) {
 	byDigest := strings.HasPrefix(name, "sha256:")
 	matches := func(i resource.Image) bool {
 		return goesBy(f, i.Name, name) || byDigest && strings.HasPrefix(i.Digest.String(), name)
 	}
-	sightings, err := f.Sight(ctx, func(i resource.Image) bool { return matches(i) || byDigest && i.Digest == "" })
-	sightings = slices.DeleteFunc(sightings, func(s fleet.Sighting) bool { return !matches(resource.Image{Name: s.Name, Digest: s.Digest}) })
+	sightings, err := inventory.ListImages(ctx, f, func(i resource.Image) bool { return matches(i) || byDigest && i.Digest == "" })
+	sightings = slices.DeleteFunc(sightings, func(s inventory.ImageUsage) bool { return !matches(resource.Image{Name: s.Name, Digest: s.Digest}) })
 	if err == nil && len(sightings) == 0 {
-		err = fault.Invalid.Errorf("neither the project nor a kept release has the image %q%s", name, text.Suggest(name, f.ImageNames()))
+		err = fault.Invalid.Errorf("neither the project nor a kept release has the image %q%s", name, text.Suggest(name, inventory.ImageNames(f)))
 	}
 	return sightings, err
 }

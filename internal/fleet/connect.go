@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/agent"
@@ -20,8 +19,8 @@ import (
 // anewPatience bounds one try at a new connection, to a node whose logins may now hang.
 const anewPatience = time.Minute
 
-// connect reaches a node's agent.
-func (f *Fleet) connect(ctx context.Context, name spec.Name, options ssh.Options) (*protocol.Client, error) {
+// Connect reaches a node's agent.
+func (f *Fleet) Connect(ctx context.Context, name spec.Name, options ssh.Options) (*protocol.Client, error) {
 	defer f.dialing.Take()()
 	options.Agents, options.Transfer = f.Agents, func(size int64) progress.Transfer {
 		return f.Progress.Transfer(fmt.Sprintf("%s: sending the agent", name), size)
@@ -48,30 +47,12 @@ func (f *Fleet) connect(ctx context.Context, name spec.Name, options ssh.Options
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(f.checkOwner(name, client.Hello), f.checkKeys(name, client.Hello)); err != nil {
+	if err := cmp.Or(f.checkOwner(name, client.Hello), f.CheckKeys(name, client.Hello)); err != nil {
 		client.Close()
 		return nil, err
 	}
 	f.Gate.NoteHeld(name, client.Held)
 	return client, nil
-}
-
-// checkOwner refuses a machine whose resources are someone else's, since a plan would
-// remove them all. A name that the project no longer has is taken for a rename.
-func (f *Fleet) checkOwner(name spec.Name, hello protocol.Hello) error {
-	_, otherStillExists := f.Project.Spec.Nodes[spec.Name(hello.Node)]
-	switch {
-	case hello.Empty:
-		return nil
-	case hello.Project != string(f.Project.Spec.Name):
-		return fault.WithHint(fmt.Errorf("it holds the resources of the project %q, not %q", hello.Project, f.Project.Spec.Name),
-			"check where the node points; to hand the machine over, first apply that project with no modules on it")
-	case hello.Node != string(name) && otherStillExists:
-		return fault.WithHint(fmt.Errorf("it holds the resources of the node %q", hello.Node),
-			"check where both nodes point; to reuse the machine, first apply it as "+hello.Node+" with no modules")
-	default:
-		return nil
-	}
 }
 
 // inProcess is a connection to an agent that runs in a goroutine.

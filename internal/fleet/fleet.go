@@ -1,25 +1,26 @@
-// Package fleet takes a project to its nodes. It owns the order of effects: images are
-// judged, then every node is inspected and locked, then secrets are minted and the state is
-// saved, then every node is given its images, and only then does any resource change. Each node
-// confirms its change over a new connection, and if one fails, all go back.
+// Package fleet reaches a project's nodes, and checks that each is the machine that the project
+// knows. fleet/rollout changes the nodes, and fleet/inventory says what they have.
 package fleet
 
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/secret"
 )
 
-// parallelNodes stays under the ten unauthenticated connections that an sshd, such as a
+// ParallelNodes stays under the ten unauthenticated connections that an sshd, such as a
 // jump host's, takes by default.
-const parallelNodes = 8
+const ParallelNodes = 8
 
 // Fleet is a project's nodes.
 type Fleet struct {
@@ -35,34 +36,27 @@ type Fleet struct {
 
 // New returns the fleet of a project that the gate and the vault are for.
 func New(g *gate.Gate, v *secret.Vault, agents *ssh.Agents) *Fleet {
-	return &Fleet{Project: v.Project, Gate: g, Vault: v, Agents: agents, Progress: v.Progress, dialing: make(parallel.Slots, parallelNodes)}
+	return &Fleet{Project: v.Project, Gate: g, Vault: v, Agents: agents, Progress: v.Progress, dialing: make(parallel.Slots, ParallelNodes)}
 }
 
 func (f *Fleet) target(name spec.Name) ssh.Target {
 	return ssh.Target{Destination: string(f.Project.Spec.Nodes[name].SSH), Config: f.Project.Path(f.Project.Spec.SSHConfig)}
 }
 
-func (f *Fleet) allNodes() (nodes []*Node) {
-	names, _ := f.Project.Nodes(nil) // only a name can be wrong
-	for _, name := range names {
-		nodes = append(nodes, &Node{Name: name})
-	}
-	return nodes
+// EachNode runs work for the named nodes, a few at a time, and returns every failure under its node's name.
+func EachNode(names []spec.Name, work func(spec.Name) error) error {
+	return errors.Join(parallel.Map(names, ParallelNodes, func(name spec.Name) error { return NodeError(name, work(name)) })...)
 }
 
-// eachNode runs work for all nodes, and returns every failure under its node's name.
-func eachNode(nodes []*Node, work func(*Node) error) error {
-	return inBatches(nodes, parallelNodes, work)
-}
-
-func inBatches(nodes []*Node, batch int, work func(*Node) error) error {
-	return errors.Join(parallel.Map(nodes, batch, func(n *Node) error { return n.blame(work(n)) })...)
-}
-
-func (n *Node) blame(err error) error {
+// NodeError puts a node's name before an error, which may be nil.
+func NodeError(name spec.Name, err error) error {
 	if err == nil {
 		return nil
 	}
-	n.Error = err.Error()
-	return fmt.Errorf("node %s: %w", n.Name, err)
+	return fmt.Errorf("node %s: %w", name, err)
+}
+
+// SortedImages returns each image once, in order.
+func SortedImages(images []resource.Image) []resource.Image {
+	return slices.Compact(slices.SortedFunc(slices.Values(images), func(a, b resource.Image) int { return strings.Compare(a.String(), b.String()) }))
 }

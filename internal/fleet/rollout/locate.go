@@ -1,12 +1,9 @@
-package fleet
+package rollout
 
 import (
 	"context"
 	"maps"
-	"net"
-	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/fleet/render"
@@ -16,10 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-const (
-	parallelLookups = 32
-	lookupTimeout   = 5 * time.Second
-)
+const parallelLookups = 32
 
 // locate finds the targets' addresses, and those of the other nodes that the state lacks.
 func (r *Rollout) locate(ctx context.Context) {
@@ -32,7 +26,7 @@ func (r *Rollout) locate(ctx context.Context) {
 		return facts.Address.IsValid() && (!targeted[name] || facts.Written == facts.Address.String() || facts.Written == "")
 	})
 	for i, found := range parallel.Map(names, parallelLookups, func(name spec.Name) state.Location {
-		return r.fleet.lookUp(ctx, name, r.inputs.Facts[name].Location)
+		return r.fleet.LookUp(ctx, name, r.inputs.Facts[name].Location)
 	}) {
 		r.amendFacts(names[i], func(facts *render.Facts) { facts.Location = found })
 	}
@@ -42,33 +36,6 @@ func (r *Rollout) amendFacts(name spec.Name, change func(*render.Facts)) {
 	facts := r.inputs.Facts[name]
 	change(&facts)
 	r.inputs.Facts[name] = facts
-}
-
-// lookUp keeps the last address while a name has it among others, or gets no answer.
-func (f *Fleet) lookUp(ctx context.Context, name spec.Name, last state.Location) state.Location {
-	found := last
-	if f.Project.Spec.Nodes[name].Address == "" {
-		host, err := f.target(name).Address(ctx)
-		if err != nil { // connecting reports that
-			return last
-		} else if host != last.Host {
-			found.Host, found.Address = host, netip.Addr{}
-		}
-	}
-	if literal := resource.ParseIP(found.Host); literal.IsValid() {
-		found.Address = literal
-		return found
-	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
-	defer cancel()
-	answers, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", found.Host) // behind a jump host there are none, and the node is asked
-	for i, answer := range answers {
-		answers[i] = resource.ParseIP(answer.String())
-	}
-	if len(answers) > 0 && !slices.Contains(answers, found.Address) {
-		found.Address = slices.MinFunc(answers, netip.Addr.Compare)
-	}
-	return found
 }
 
 // learn takes in what only the node could tell, and reports whether that may change any declaration.

@@ -1,4 +1,5 @@
-package fleet
+// Package inventory says what a project's nodes have, and changes none of them.
+package inventory
 
 import (
 	"cmp"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
@@ -45,14 +47,14 @@ func worse(a, b State) State {
 	return statesByRank[max(slices.Index(statesByRank, a), slices.Index(statesByRank, b))]
 }
 
-// Status is what nodes have, against what they were last given.
-type Status struct {
+// FleetStatus is what nodes have, against what they were last given.
+type FleetStatus struct {
 	Nodes []NodeStatus `json:"nodes"`
 	// Images judges what the nodes hold by today's advisories and waivers.
 	Images []gate.Result `json:"images"`
 }
 
-// NodeStatus is one node's part of a Status.
+// NodeStatus is one node's part of a FleetStatus.
 type NodeStatus struct {
 	Name      spec.Name        `json:"name"`
 	State     State            `json:"state"`
@@ -87,12 +89,12 @@ type ResourceStatus struct {
 
 // Status looks at the named nodes, or at all. With an error for nodes that are unknown,
 // it still returns the rest.
-func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
+func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, error) {
 	targets, err := f.Project.Nodes(names)
 	if err != nil {
-		return Status{}, err
+		return FleetStatus{}, err
 	}
-	status := Status{Nodes: parallel.Map(targets, parallelNodes, func(name spec.Name) NodeStatus { return f.nodeStatus(ctx, name) })}
+	status := FleetStatus{Nodes: parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name) })}
 	var held []resource.Image
 	var errs []error
 	for _, node := range status.Nodes {
@@ -101,21 +103,21 @@ func (f *Fleet) Status(ctx context.Context, names []string) (Status, error) {
 			errs = append(errs, fmt.Errorf("node %s: %s", node.Name, node.Error))
 		}
 	}
-	if status.Images, err = f.Gate.Review(ctx, sortedImages(held)); err == nil {
+	if status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held)); err == nil {
 		err = f.Gate.WarnOfSuperseded(ctx, targets, status.Images)
 	}
 	return status, errors.Join(append(errs, err)...)
 }
 
-func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
+func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus {
 	status := NodeStatus{Name: name, State: NotApplied, Resources: []ResourceStatus{}, Images: []resource.Image{}}
 	if len(f.Project.Placement.Nodes[name]) == 0 {
 		status.State = OK // there is nothing to apply
 	}
-	hello, report, err := f.report(ctx, name)
+	hello, report, err := askStatus(ctx, f, name)
 	switch {
 	case errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[name].Enrolled():
-		status.State, status.Error = Unknown, f.checkKeys(name, hello).Error()
+		status.State, status.Error = Unknown, f.CheckKeys(name, hello).Error()
 		return status
 	case errors.Is(err, ssh.ErrFresh):
 		return status
@@ -136,7 +138,7 @@ func (f *Fleet) nodeStatus(ctx context.Context, name spec.Name) NodeStatus {
 		resources = append(resources, applied.Resource)
 	}
 	status.Images, status.Unmanaged, status.Notes = append(status.Images, resource.Images(resources)...), report.Unmanaged, report.Notes
-	status.noteRelease(hello, f.checkRelease(name, hello))
+	status.noteRelease(hello, f.CheckRelease(name, hello))
 	status.compareWith(f.Project.State)
 	status.noteCertificates(resources, f.Vault.Now())
 	return status
@@ -146,7 +148,7 @@ func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
 	if s.Release, s.Reverted = hello.Release, hello.Reverted; s.Release.Unsettled() || s.Release.Stage == resource.Stopped {
 		s.State = worse(s.State, Unfinished)
 	}
-	if remark := releaseRemark(hello); remark != "" {
+	if remark := fleet.ReleaseRemark(hello); remark != "" {
 		s.Notes = append(s.Notes, remark)
 	}
 	if unknown != nil {
@@ -180,8 +182,8 @@ func (s *NodeStatus) noteCertificates(resources []resource.Resource, now time.Ti
 	}
 }
 
-func (f *Fleet) report(ctx context.Context, name spec.Name) (protocol.Hello, protocol.Report, error) {
-	client, err := f.connect(ctx, name, ssh.Options{UnlessFresh: true})
+func askStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) (protocol.Hello, protocol.Report, error) {
+	client, err := f.Connect(ctx, name, ssh.Options{UnlessFresh: true})
 	if err != nil {
 		return protocol.Hello{}, protocol.Report{}, err
 	}

@@ -1,4 +1,4 @@
-package fleet
+package inventory
 
 import (
 	"bytes"
@@ -11,7 +11,9 @@ import (
 	"sync"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
@@ -36,19 +38,28 @@ type Recovered struct {
 	Later     int  `json:"later,omitempty"`
 }
 
+type recalled struct {
+	Name spec.Name
+	said protocol.Hello
+}
+
 // Recover rebuilds the state from the nodes' copies. It changes no node, and nothing unless all answer.
-func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
-	nodes := f.allNodes()
+func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
+	nodes := map[spec.Name]*recalled{}
+	for _, name := range allNodes(f) {
+		nodes[name] = &recalled{Name: name}
+	}
 	var mu sync.Mutex
 	copies, known := map[spec.Name]state.State{}, map[spec.Name]bool{}
-	if err := eachNode(nodes, func(n *Node) error {
-		part, err := f.recall(ctx, n)
+	if err := fleet.EachNode(allNodes(f), func(name spec.Name) error {
+		n := nodes[name]
+		part, err := recall(ctx, f, n)
 		own := f.Project.State.Nodes[n.Name]
 		mu.Lock()
 		defer mu.Unlock()
 		if known[n.Name] = own.Enrolled() && (n.said.Release.ID == "" || own.Knows(n.said.Release.ID)); part != nil {
 			copies[n.Name] = *part
-		} else if err == nil && f.checkRelease(n.Name, n.said) != nil {
+		} else if err == nil && f.CheckRelease(n.Name, n.said) != nil {
 			err = fault.WithHint(errors.New("it has no copy of the state"), fmt.Sprintf("to mint its secrets anew, run `outfit node forget %s`", n.Name))
 		}
 		return err
@@ -57,7 +68,8 @@ func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
 			"and `outfit node forget` one that another checkout has enrolled anew", err)
 	}
 	next, recovery := f.Project.State.Recovered(copies, known), Recovery{Nodes: []Recovered{}}
-	for _, n := range nodes {
+	for _, name := range allNodes(f) {
+		n := nodes[name]
 		_, hasCopy := copies[n.Name]
 		if hasCopy {
 			next.Settle(n.Name, n.said.Release)
@@ -68,14 +80,14 @@ func (f *Fleet) Recover(ctx context.Context) (Recovery, error) {
 		})
 	}
 	next.Conclude()
-	return recovery, f.replaceState(next, &recovery)
+	return recovery, replaceState(f, next, &recovery)
 }
 
 // recall returns nil for a node that was forgotten, one with no copy, or with one from before it was given new keys.
 //
 //nolint:nilnil // having none is an answer
-func (f *Fleet) recall(ctx context.Context, n *Node) (*state.State, error) {
-	client, err := f.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
+func recall(ctx context.Context, f *fleet.Fleet, n *recalled) (*state.State, error) {
+	client, err := f.Connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
 	if errors.Is(err, ssh.ErrFresh) {
 		return nil, nil
 	} else if err != nil {
@@ -112,7 +124,7 @@ func (f *Fleet) recall(ctx context.Context, n *Node) (*state.State, error) {
 	return &part, nil
 }
 
-func (f *Fleet) replaceState(next state.State, recovery *Recovery) error {
+func replaceState(f *fleet.Fleet, next state.State, recovery *Recovery) error {
 	before, beforeErr := f.Project.State.Encode()
 	after, afterErr := next.Encode()
 	if err := errors.Join(beforeErr, afterErr); err != nil {

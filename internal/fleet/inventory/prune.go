@@ -1,25 +1,28 @@
-package fleet
+package inventory
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // PlanPruning asks every node what it holds, and finds the images that nothing needs. One
 // node that can't tell stops it.
-func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
+func PlanPruning(ctx context.Context, f *fleet.Fleet) (*gate.Pruning, error) {
 	var mu sync.Mutex
 	var held []resource.Image
-	if err := eachNode(f.allNodes(), func(n *Node) error {
-		images, err := f.heldBy(ctx, n)
+	if err := fleet.EachNode(allNodes(f), func(name spec.Name) error {
+		images, err := heldBy(ctx, f, name)
 		mu.Lock()
 		defer mu.Unlock()
 		held = append(held, images...)
@@ -30,12 +33,12 @@ func (f *Fleet) PlanPruning(ctx context.Context) (*gate.Pruning, error) {
 	for _, setup := range f.Project.State.Setups {
 		held = append(held, setup.Images()...)
 	}
-	return f.Gate.PlanPruning(ctx, sortedImages(held))
+	return f.Gate.PlanPruning(ctx, fleet.SortedImages(held))
 }
 
-func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]resource.Image, error) {
-	client, err := f.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
-	if errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[n.Name].Confirmed().Release == "" {
+func heldBy(ctx context.Context, f *fleet.Fleet, name spec.Name) ([]resource.Image, error) {
+	client, err := f.Connect(ctx, name, ssh.Options{UnlessFresh: true})
+	if errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[name].Confirmed().Release == "" {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
@@ -45,7 +48,7 @@ func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]resource.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkRelease(n.Name, client.Hello); err != nil {
+	if err := f.CheckRelease(name, client.Hello); err != nil {
 		return nil, err
 	}
 	if client.Release.Unsettled() || slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Pending }) {
@@ -53,3 +56,5 @@ func (f *Fleet) heldBy(ctx context.Context, n *Node) ([]resource.Image, error) {
 	}
 	return client.Held, nil
 }
+
+func allNodes(f *fleet.Fleet) []spec.Name { return slices.Sorted(maps.Keys(f.Project.Spec.Nodes)) }

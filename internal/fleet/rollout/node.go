@@ -1,10 +1,13 @@
-package fleet
+package rollout
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -30,7 +33,7 @@ type Node struct {
 	// setup is the one that a rollback returns it to.
 	setup     string
 	enrolling bool
-	attested  Attested
+	attested  fleet.Attested
 	// applied are the resources that it had when it was planned.
 	applied []plan.Applied
 	// previous is the release that the plan found.
@@ -82,4 +85,21 @@ const (
 // holds reports whether the node has been applied with the digest before.
 func (n *Node) holds(id digest.Digest) bool {
 	return slices.ContainsFunc(n.hello().Held, func(held resource.Image) bool { return held.Digest == id })
+}
+
+// eachNode runs work for all nodes, and returns every failure under its node's name.
+func eachNode(nodes []*Node, work func(*Node) error) error {
+	return inBatches(nodes, fleet.ParallelNodes, work)
+}
+
+func inBatches(nodes []*Node, batch int, work func(*Node) error) error {
+	return errors.Join(parallel.Map(nodes, batch, func(n *Node) error { return n.blame(work(n)) })...)
+}
+
+func (n *Node) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	n.Error = err.Error()
+	return fleet.NodeError(n.Name, err)
 }

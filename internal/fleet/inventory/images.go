@@ -1,13 +1,13 @@
-package fleet
+package inventory
 
 import (
 	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -17,18 +17,18 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-// Sighting is an image, today's verdict on it, and where it is.
-type Sighting struct {
+// ImageUsage is an image, today's verdict on it, and where it is.
+type ImageUsage struct {
 	gate.Result
 	// Declared means that it is the digest that the project has under its name.
 	Declared bool
 	Places   []report.Place
 }
 
-// Sight judges the images of the kept releases and of the project, as far as they are wanted. It goes
+// ListImages judges the images of the kept releases and of the project, as far as they are wanted. It goes
 // by the state, and contacts no node. A composed image is asked about before it has a digest.
-func (f *Fleet) Sight(ctx context.Context, wanted func(resource.Image) bool) ([]Sighting, error) {
-	places := f.placesInState()
+func ListImages(ctx context.Context, f *fleet.Fleet, wanted func(resource.Image) bool) ([]ImageUsage, error) {
+	places := placesInState(f)
 	maps.DeleteFunc(places, func(i resource.Image, _ []report.Place) bool { return !wanted(i) })
 	pins, err := f.Gate.Pin(ctx, lockfile.Update{})
 	if err != nil {
@@ -40,24 +40,24 @@ func (f *Fleet) Sight(ctx context.Context, wanted func(resource.Image) bool) ([]
 	if err != nil {
 		return nil, err
 	}
-	var sightings []Sighting
-	users := f.plannedUsers()
+	var sightings []ImageUsage
+	users := plannedUsers(f)
 	for _, result := range declared {
 		key := resource.Image{Name: result.Name, Digest: result.Digest}
-		sightings = append(sightings, Sighting{result, true, withPlanned(places[key], users[result.Name])})
+		sightings = append(sightings, ImageUsage{result, true, withPlanned(places[key], users[result.Name])})
 		delete(places, key)
 	}
-	earlier := sortedImages(slices.Collect(maps.Keys(places)))
+	earlier := fleet.SortedImages(slices.Collect(maps.Keys(places)))
 	results, err := f.Gate.Review(ctx, earlier)
 	for i, result := range results {
-		sightings = append(sightings, Sighting{result, false, places[earlier[i]]})
+		sightings = append(sightings, ImageUsage{result, false, places[earlier[i]]})
 	}
-	slices.SortStableFunc(sightings, func(a, b Sighting) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(sightings, func(a, b ImageUsage) int { return cmp.Compare(a.Name, b.Name) })
 	return sightings, err
 }
 
 // placesInState has each module once for an image, by its latest release with it.
-func (f *Fleet) placesInState() map[resource.Image][]report.Place {
+func placesInState(f *fleet.Fleet) map[resource.Image][]report.Place {
 	s, places := f.Project.State, map[resource.Image][]report.Place{}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
 		seen := map[[2]string]int{}
@@ -90,7 +90,7 @@ func presenceAt(node state.Node, turn state.Turn) report.Presence {
 }
 
 // plannedUsers returns the modules that would use each image, by its name.
-func (f *Fleet) plannedUsers() map[string][]spec.Instance {
+func plannedUsers(f *fleet.Fleet) map[string][]spec.Instance {
 	quiet, users := new(yamldoc.Faults), map[string][]spec.Instance{} // loading has reported those
 	wiring := f.Project.Wiring(quiet)
 	for _, node := range slices.Sorted(maps.Keys(f.Project.Spec.Nodes)) {
@@ -117,16 +117,12 @@ func withPlanned(places []report.Place, users []spec.Instance) []report.Place {
 }
 
 // ImageNames returns those of the project and of its kept releases.
-func (f *Fleet) ImageNames() (names []string) {
+func ImageNames(f *fleet.Fleet) (names []string) {
 	for _, i := range f.Project.Images() {
 		names = append(names, i.Name)
 	}
-	for used := range f.placesInState() {
+	for used := range placesInState(f) {
 		names = append(names, used.Name)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
-}
-
-func sortedImages(images []resource.Image) []resource.Image {
-	return slices.Compact(slices.SortedFunc(slices.Values(images), func(a, b resource.Image) int { return strings.Compare(a.String(), b.String()) }))
 }

@@ -1,4 +1,4 @@
-package fleet
+package inventory
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -13,7 +14,7 @@ import (
 )
 
 // auditPorts wires the nodes as each release that they may have did, since the project may have moved on.
-func (f *Fleet) auditPorts(r *report.Fleet) {
+func auditPorts(f *fleet.Fleet, r *report.Fleet) {
 	held, ports := f.Project.State.Nodes, map[spec.Name][]report.Port{}
 	add := func(wiring *render.Fleet, node spec.Name, presence report.Presence) {
 		for _, use := range wiring.Ports(node) {
@@ -25,7 +26,7 @@ func (f *Fleet) auditPorts(r *report.Fleet) {
 		}
 	}
 	for _, turns := range possibleFleets(f.Project.State) {
-		wiring, err := f.wiringAt(turns)
+		wiring, err := wiringAt(f, turns)
 		if err != nil {
 			r.Gaps = append(r.Gaps, fmt.Sprintf("further ports may be open, as an earlier release can't be wired with today's nodes: %v", err))
 			continue
@@ -59,7 +60,7 @@ func possibleFleets(s state.State) (fleets []map[spec.Name]state.Turn) {
 }
 
 // wiringAt includes the nodes that have left the project, since those are left as they were.
-func (f *Fleet) wiringAt(turns map[spec.Name]state.Turn) (*render.Fleet, error) {
+func wiringAt(f *fleet.Fleet, turns map[spec.Name]state.Turn) (*render.Fleet, error) {
 	then, stated := *f.Project, *f.Project.Spec
 	stated.Nodes, then.Spec = map[spec.Name]spec.Node{}, &stated
 	for name := range turns {

@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -22,7 +23,7 @@ const reviewPatience = 10 * time.Second
 
 // Rewind returns the rollout that takes the named nodes, or all, back to a release. With none named, that is
 // the last at which any of them had another setup. It takes a project with no modules read, and changes that.
-func (f *Fleet) Rewind(ctx context.Context, release string, names []string) (*Rollout, error) {
+func Rewind(ctx context.Context, f *fleet.Fleet, release string, names []string) (*Rollout, error) {
 	chosen, err := f.Project.Nodes(names)
 	if err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func (f *Fleet) Rewind(ctx context.Context, release string, names []string) (*Ro
 	if err := f.Project.Rewind(turns); err != nil {
 		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, to.Number)
 	}
-	r, err := f.start(ctx, targets, ToApply)
+	r, err := start(ctx, f, targets, ToApply)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +126,7 @@ func (r *Rollout) warnOfRollback(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
 	defer cancel()
-	results, _ := r.fleet.Gate.Review(ctx, sortedImages(slices.Collect(maps.Keys(returning)))) // each result has its own failure
+	results, _ := r.fleet.Gate.Review(ctx, fleet.SortedImages(slices.Collect(maps.Keys(returning)))) // each result has its own failure
 	for _, result := range results {
 		if result.Judged() && !result.Accepted() {
 			r.fleet.Progress.Warn(result.Summary() + "\n  The rollback brings it back all the same, since the nodes had it.")

@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"context"
@@ -7,26 +7,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
-
-// checkRelease refuses a checkout that doesn't know what the node has, since it would mint live secrets anew.
-func (f *Fleet) checkRelease(name spec.Name, hello protocol.Hello) error {
-	has, nodes := hello.Release, f.Project.State.Nodes
-	// With another key than the one that was forgotten, it has been enrolled since.
-	forgotten := nodes[name].Forgotten && (nodes[name].ForgottenKey == "" || nodes[name].ForgottenKey == hello.Keys.Age)
-	if has.ID == "" || forgotten || nodes[name].Knows(has.ID) || hello.Project != string(f.Project.Spec.Name) ||
-		hello.Node != string(name) && (hello.Empty || nodes[spec.Name(hello.Node)].Knows(has.ID)) {
-		return nil
-	}
-	return fault.WithHint(fmt.Errorf("it has release %d (%s), which %s doesn't know: this checkout is behind, has forked, or has lost its state", has.Number, has.ID, state.Folder),
-		"pull the commit of whoever applied it; if there is none, `outfit state recover` rebuilds the state from the nodes")
-}
 
 // openRelease settles what earlier releases left open, and adds this one if any node takes part.
 func (r *Rollout) openRelease(next state.State) *state.Release {

@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"context"
@@ -61,7 +61,7 @@ func (l *link) rest() {
 // reach connects, unless the node's connection is open.
 func (r *Rollout) reach(ctx context.Context, n *Node) (err error) {
 	if n.client == nil {
-		n.client, err = r.fleet.connect(ctx, n.Name, ssh.Options{})
+		n.client, err = r.fleet.Connect(ctx, n.Name, ssh.Options{})
 	}
 	return err
 }
@@ -112,7 +112,7 @@ func (r *Rollout) confirm(ctx context.Context, n *Node, stage resource.Stage) er
 
 func (r *Rollout) reachAnew(ctx context.Context, n *Node) (*protocol.Client, error) {
 	for began := time.Now(); ; {
-		fresh, err := r.fleet.connect(ctx, n.Name, ssh.Options{Anew: true})
+		fresh, err := r.fleet.Connect(ctx, n.Name, ssh.Options{Anew: true})
 		if err == nil && fresh.Identity != n.hello().Identity {
 			fresh.Close()
 			return nil, fmt.Errorf("%s now leads to another machine", r.fleet.Project.Spec.Nodes[n.Name].SSH)
@@ -121,4 +121,15 @@ func (r *Rollout) reachAnew(ctx context.Context, n *Node) (*protocol.Client, err
 			return fresh, err
 		}
 	}
+}
+
+// trust comes before a connection is given a declaration, which has sealed secrets, or the lock, without which no release arrives.
+func (r *Rollout) trust(ctx context.Context, n *Node) error {
+	if err := r.reach(ctx, n); err != nil || r.fleet.Project.Spec.Nodes[n.Name].Attestation == "" {
+		return err
+	}
+	n.attested.Name = n.Name
+	err := r.fleet.Attest(ctx, n.client, &n.attested)
+	n.quoted = err == nil
+	return err
 }

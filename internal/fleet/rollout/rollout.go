@@ -1,4 +1,8 @@
-package fleet
+// Package rollout takes a project to its nodes. It owns the order of effects: images are
+// judged, then every node is inspected and locked, then secrets are minted and the state is
+// saved, then every node is given its images, and only then does any resource change. Each node
+// confirms its change over a new connection, and if one fails, all go back.
+package rollout
 
 import (
 	"cmp"
@@ -11,6 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -34,7 +39,7 @@ type Rollout struct {
 	Release  *state.Release `json:"release,omitempty"`
 	Restores int            `json:"restores,omitempty"`
 
-	fleet *Fleet
+	fleet *fleet.Fleet
 	// id is the release's, if there comes to be one.
 	id       string
 	applying bool
@@ -63,8 +68,8 @@ const (
 
 // Judge pins and judges the images of the named nodes, or with no names all of the
 // project's, and renders the nodes. It contacts no node.
-func (f *Fleet) Judge(ctx context.Context, names []string, purpose Purpose) (*Rollout, error) {
-	r, err := f.start(ctx, names, purpose)
+func Judge(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose) (*Rollout, error) {
+	r, err := start(ctx, f, names, purpose)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +107,7 @@ func (r *Rollout) judge(ctx context.Context, onlyUsed bool, purpose Purpose) (er
 }
 
 // start wires the nodes, so that what can't be is found before any image is fetched.
-func (f *Fleet) start(ctx context.Context, names []string, purpose Purpose) (*Rollout, error) {
+func start(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose) (*Rollout, error) {
 	targets, err := f.Project.Nodes(names)
 	if err = cmp.Or(err, f.Project.State.Gaps()); err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/project/state"
 )
 
@@ -18,7 +19,7 @@ type Pace struct {
 }
 
 // DefaultBatch is the Pace's, unless the user gives another.
-const DefaultBatch = parallelNodes
+const DefaultBatch = fleet.ParallelNodes
 
 // Apply runs the planned steps, as a release if there are any. Once a node fails, no further node is
 // started, nothing is withdrawn, and the nodes that were changed go back.

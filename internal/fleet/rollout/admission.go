@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"context"
@@ -68,7 +68,7 @@ func (r *Rollout) askWhatRuns(ctx context.Context, nodes []*Node) error {
 		if len(nodes) > mostHeld {
 			defer n.hangUp()
 		}
-		n.client, err = r.fleet.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
+		n.client, err = r.fleet.Connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
 		if errors.Is(err, ssh.ErrFresh) {
 			return nil
 		} else if err != nil {

@@ -1,21 +1,22 @@
-package fleet
+package inventory
 
 import (
 	"context"
 	"errors"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/protocol"
 )
 
 // Logs hands over the lines of a module's containers and services on a node, with its secrets taken out.
-func (f *Fleet) Logs(ctx context.Context, node string, wanted protocol.Logs, onLine func(protocol.Line)) error {
+func Logs(ctx context.Context, f *fleet.Fleet, node string, wanted protocol.Logs, onLine func(protocol.Line)) error {
 	names, err := f.Project.Nodes([]string{node})
 	if err != nil {
 		return err
 	}
-	client, err := f.connect(ctx, names[0], ssh.Options{UnlessFresh: true})
+	client, err := f.Connect(ctx, names[0], ssh.Options{UnlessFresh: true})
 	if errors.Is(err, ssh.ErrFresh) {
 		err = fault.Invalid.Errorf("%w", err)
 	} else if err == nil {
@@ -26,5 +27,5 @@ func (f *Fleet) Logs(ctx context.Context, node string, wanted protocol.Logs, onL
 			}
 		})
 	}
-	return (&Node{Name: names[0]}).blame(err)
+	return fleet.NodeError(names[0], err)
 }

@@ -1,13 +1,13 @@
-package fleet
+package rollout
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -53,7 +53,7 @@ func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
 		defer n.rest()
 		report, err := r.inspect(ctx, n)
 		if err == nil {
-			n.previous, err = n.client.Release, r.fleet.checkNewcomer(n.Name, n.client.Hello)
+			n.previous, err = n.client.Release, r.fleet.CheckNewcomer(n.Name, n.client.Hello)
 			n.lagging = r.fleet.Project.State.Nodes[n.Name].Later(n.previous.ID).Release != ""
 		}
 		if err == nil {
@@ -83,7 +83,7 @@ func (r *Rollout) inspect(ctx context.Context, n *Node) (protocol.Report, error)
 	if err != nil {
 		return report, err
 	}
-	return report, r.fleet.checkRelease(n.Name, n.client.Hello)
+	return report, r.fleet.CheckRelease(n.Name, n.client.Hello)
 }
 
 // remarks are what a user should know before the node is changed.
@@ -95,7 +95,7 @@ func (n *Node) remarks() (notes []string) {
 	if n.partial {
 		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")
 	}
-	if remark := releaseRemark(hello); remark != "" {
+	if remark := fleet.ReleaseRemark(hello); remark != "" {
 		notes = append(notes, remark)
 	}
 	if len(n.Steps) > 0 && hello.NoTimer != "" {
@@ -107,22 +107,6 @@ func (n *Node) remarks() (notes []string) {
 		}
 	}
 	return notes
-}
-
-// releaseRemark says how a node's last release ended, unless that was well.
-func releaseRemark(hello protocol.Hello) string {
-	switch has := hello.Release; {
-	case has.Timed() && hello.NoTimer == "":
-		return fmt.Sprintf("release %d isn't confirmed; unless an apply is at work on it, the node reverts it within a minute", has.Number)
-	case has.Unsettled():
-		return fmt.Sprintf("release %d is unfinished; unless an apply is still at work on it, the next one takes it over", has.Number)
-	case hello.Reverted != nil && hello.Reverted.ByTimer && hello.Reverted.Whole():
-		return fmt.Sprintf("it reverted release %d by itself, because that was never confirmed", hello.Reverted.Release.Number)
-	case has.Stage == resource.Stopped:
-		return fmt.Sprintf("release %d failed, and wasn't wholly reverted", has.Number)
-	default:
-		return ""
-	}
 }
 
 func (r *Rollout) stepsFor(n *Node, report protocol.Report) ([]plan.Step, error) {

@@ -1,4 +1,4 @@
-package fleet
+package inventory
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/report"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -21,8 +22,8 @@ import (
 
 // Audit says what the state has on each node, what the next apply would add, and what the gate
 // makes of it all today. It contacts no node.
-func (f *Fleet) Audit(ctx context.Context) (*report.Fleet, error) {
-	sightings, err := f.Sight(ctx, func(resource.Image) bool { return true })
+func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
+	sightings, err := ListImages(ctx, f, func(resource.Image) bool { return true })
 	if err != nil {
 		return nil, err
 	}
@@ -36,13 +37,13 @@ func (f *Fleet) Audit(ctx context.Context) (*report.Fleet, error) {
 		r.Gaps = append(r.Gaps, err.Error())
 	}
 	for _, node := range secret.Nodes(p) {
-		r.Nodes, r.Wires = append(r.Nodes, f.auditNode(node)), append(r.Wires, f.wiresOf(node.Name)...)
+		r.Nodes, r.Wires = append(r.Nodes, auditNode(f, node)), append(r.Wires, wiresOf(f, node.Name)...)
 	}
 	for _, s := range sightings {
-		f.auditImage(ctx, r, s)
+		auditImage(ctx, f, r, s)
 	}
 	r.Waivers = waiversOf(p.Spec.Gate, sightings, r.At)
-	f.auditPorts(r)
+	auditPorts(f, r)
 	return r, ctx.Err()
 }
 
@@ -57,7 +58,7 @@ func policyOf(g spec.Gate) report.Policy {
 	return p
 }
 
-func (f *Fleet) auditNode(enrolment secret.Enrolment) report.Node {
+func auditNode(f *fleet.Fleet, enrolment secret.Enrolment) report.Node {
 	p, name := f.Project, enrolment.Name
 	held := p.State.Nodes[name]
 	node := report.Node{Name: name, Site: p.Spec.Nodes[name].Site, InProject: enrolment.InProject, Release: held.Confirmed().Number, Modules: []report.Module{}}
@@ -82,7 +83,7 @@ func (f *Fleet) auditNode(enrolment secret.Enrolment) report.Node {
 	return node
 }
 
-func (f *Fleet) wiresOf(node spec.Name) (wires []report.Wire) {
+func wiresOf(f *fleet.Fleet, node spec.Name) (wires []report.Wire) {
 	add := func(module, provision spec.Name, provider spec.Instance, presence report.Presence) {
 		if !slices.ContainsFunc(wires, func(w report.Wire) bool {
 			return w.Consumer.Module == module && w.Provision == provision && w.Provider == provider
@@ -104,7 +105,7 @@ func (f *Fleet) wiresOf(node spec.Name) (wires []report.Wire) {
 	return wires
 }
 
-func (f *Fleet) auditImage(ctx context.Context, r *report.Fleet, s Sighting) {
+func auditImage(ctx context.Context, f *fleet.Fleet, r *report.Fleet, s ImageUsage) {
 	i := report.Image{Name: s.Name, Digest: s.Digest, InProject: s.Declared, Judgement: s.Judgement, Places: append([]report.Place{}, s.Places...), Provenance: []report.Origin{}}
 	layers, err := f.Gate.Layers(ctx, s.Result)
 	i.Provenance = originsOf(layers)
@@ -132,7 +133,7 @@ func originsOf(layers []gate.Layer) []report.Origin {
 	return origins
 }
 
-func waiversOf(g spec.Gate, sightings []Sighting, now time.Time) []report.Waiver {
+func waiversOf(g spec.Gate, sightings []ImageUsage, now time.Time) []report.Waiver {
 	waivers := []report.Waiver{}
 	for _, w := range g.Policy().Waivers {
 		matches := []string{}

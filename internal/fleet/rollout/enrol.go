@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"context"
@@ -7,46 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/protocol"
-	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
-
-// checkKeys refuses a machine that isn't the one that was enrolled.
-func (f *Fleet) checkKeys(name spec.Name, hello protocol.Hello) error {
-	enrolled := f.Project.State.Nodes[name]
-	if !enrolled.Enrolled() || hello.Keys.Equal(enrolled.Keys) {
-		return nil
-	}
-	problem := "its key differs from the one that it was enrolled with"
-	if hello.Keys.Age == "" {
-		problem = "it has lost the key that it was enrolled with"
-	}
-	return fault.WithHint(errors.New(problem), fmt.Sprintf("check where the node points; if the machine was reinstalled or replaced, run `outfit node forget %s`", name))
-}
-
-// checkNewcomer refuses to enrol a machine whose secrets are in use, since they would all be minted anew.
-func (f *Fleet) checkNewcomer(name spec.Name, hello protocol.Hello) error {
-	if own := f.Project.State.Nodes[name]; own.Enrolled() || own.Forgotten {
-		return nil
-	}
-	for _, other := range slices.Sorted(maps.Keys(f.Project.State.Nodes)) {
-		if hello.Keys.Age == "" || !hello.Keys.Equal(f.Project.State.Nodes[other].Keys) {
-			continue
-		}
-		if _, exists := f.Project.Spec.Nodes[other]; exists || hello.HoldsSecrets {
-			return fault.WithHint(fmt.Errorf("it is enrolled as the node %q", other),
-				fmt.Sprintf("to rename the node and keep its own secrets, move %s to %s; to start afresh, run `outfit node forget` for both names", state.NodeFile(other), state.NodeFile(name)))
-		}
-	}
-	if hello.HoldsSecrets {
-		return fault.WithHint(fmt.Errorf("it holds secrets, and %s doesn't have the node", state.Folder),
-			fmt.Sprintf("pull the state that it was applied with, or run `outfit state recover`; to mint them all anew instead, run `outfit node forget %s`", name))
-	}
-	return nil
-}
 
 // checkOthers looks at the nodes that aren't being applied, before a project's first release mints what all nodes
 // share. One of them may show that the state is lost rather than new.
@@ -61,10 +25,10 @@ func (r *Rollout) checkOthers(ctx context.Context) error {
 		}
 	}
 	return eachNode(others, func(n *Node) error {
-		client, err := r.fleet.connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
+		client, err := r.fleet.Connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
 		if err == nil {
 			defer client.Close()
-			return r.fleet.checkRelease(n.Name, client.Hello)
+			return r.fleet.CheckRelease(n.Name, client.Hello)
 		} else if !errors.Is(err, ssh.ErrFresh) {
 			r.fleet.Progress.Warn(fmt.Sprintf("%s: there is no telling whether it already holds the secrets that nodes share: %v", n.Name, err))
 		}
@@ -96,7 +60,7 @@ func (r *Rollout) commit(ctx context.Context) error {
 		})
 	}
 	for _, n := range r.Nodes {
-		n.attested.enrolIn(r.next)
+		n.attested.EnrolIn(r.next)
 	}
 	next, err := r.work.Do(r.next)
 	if err != nil {

@@ -1,4 +1,4 @@
-package fleet
+package rollout
 
 import (
 	"net"
@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -31,7 +32,7 @@ func withoutTPM(t *testing.T) *protocol.Client {
 func TestOnlyAConnectionThatIsQuotedAndLockedIsSparedAnotherQuote(t *testing.T) {
 	p := &project.Project{Folder: t.TempDir(), Spec: &spec.Project{Nodes: map[spec.Name]spec.Node{"web": {Attestation: "web.json"}}}}
 	imagetest.WriteFile(filepath.Join(p.Folder, "web.json"), []byte(`{"measurements": {"4": {"expected": "`+strings.Repeat("ab", 32)+`"}}}`))
-	r := &Rollout{fleet: &Fleet{Project: p}}
+	r := &Rollout{fleet: &fleet.Fleet{Project: p}}
 	for name, c := range map[string]struct{ quoted, locked, spared bool }{
 		"new":                    {},
 		"inspected":              {quoted: true},
