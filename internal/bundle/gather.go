@@ -25,7 +25,7 @@ func (e *Export) addFiles() error {
 	if p.Spec.HoldsCredential() {
 		e.gate.Progress.Warn(project.File + " holds a credential, so it is left out; take it across yourself, or write ${env:NAME} in the credential's place")
 	} else {
-		errs = append(errs, e.addOwn(filepath.Join(p.Folder, project.File)))
+		errs = append(errs, e.addOwn(p.SpecPath))
 	}
 	for _, repository := range p.Spec.Repositories {
 		if repository.Enabled && repository.Source.Type == spec.Local {

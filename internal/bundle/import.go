@@ -23,7 +23,6 @@ import (
 	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/lockfile"
-	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
@@ -117,8 +116,11 @@ func (i *importing) openProject(folder string) ([]lockfile.Change, error) {
 		return nil, err
 	}
 	// Whatever the project's own gate is, the bundle goes into the cache.
-	folder = project.FromHere(folder)
-	i.project = &project.Project{Folder: folder, Cache: filepath.Join(folder, spec.CacheFolder), Spec: &spec.Project{Gate: spec.DefaultGate()}}
+	layout, err := project.LayoutOf(project.FromHere(folder))
+	if err != nil {
+		return nil, err
+	}
+	i.project = project.Empty(layout)
 	current, err := i.project.ReadLock()
 	return current.Changes(i.lock), err
 }

@@ -150,7 +150,7 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 		Use: "apply FILE", Short: "Store an attestation configuration, and keep the last as the backup", Args: cobra.ExactArgs(1),
 		Example: "  outfit cluster attestation apply cluster.attestation.json",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, args []string) error {
-			config, err := (&project.Project{Folder: project.FromHere(".")}).ReadAttestation(spec.LocalPath(args[0]))
+			config, err := (&project.Project{Layout: project.Layout{Folder: project.FromHere(".")}}).ReadAttestation(spec.LocalPath(args[0]))
 			if err != nil {
 				return err
 			}

@@ -93,7 +93,7 @@ func (a *app) runStage(ctx context.Context, kind stage.Kind, values map[string]s
 		return none, err
 	}
 	defer func() { _ = os.RemoveAll(folder) }() // the pod's own folder goes with it anyway
-	p := &project.Project{Folder: folder, Cache: folder, Spec: &spec.Project{Gate: spec.DefaultGate()}}
+	p := &project.Project{Layout: project.Layout{Folder: folder, Cache: folder}, Spec: &spec.Project{Gate: spec.DefaultGate()}}
 	if p.Spec.Registries, err = flags.registries(folder); err != nil {
 		return none, err
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/project/lockfile"
@@ -12,7 +11,7 @@ import (
 
 // ReadLock returns the project's lock, which is empty if there is no file.
 func (p *Project) ReadLock() (lockfile.Lock, error) {
-	data, err := readDocument(filepath.Join(p.Folder, LockFile))
+	data, err := readDocument(p.LockPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return lockfile.New(), nil
 	} else if err != nil {
@@ -23,7 +22,7 @@ func (p *Project) ReadLock() (lockfile.Lock, error) {
 
 // HasLock reports whether the project has a lock file.
 func (p *Project) HasLock() bool {
-	_, err := os.Stat(filepath.Join(p.Folder, LockFile))
+	_, err := os.Stat(p.LockPath)
 	return err == nil
 }
 
@@ -33,5 +32,5 @@ func (p *Project) WriteLock(l lockfile.Lock) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.WriteFile(filepath.Join(p.Folder, LockFile), data, 0o644)
+	return atomicfile.WriteFile(p.LockPath, data, 0o644)
 }

@@ -23,20 +23,10 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-// The names in a project's folder.
-const (
-	File          = "outfit.yaml"
-	LockFile      = "outfit.lock"
-	ModulesFolder = "modules"
-)
-
 // Project is a project's files.
 type Project struct {
-	// Folder is absolute.
-	Folder string
-	// Cache holds the embedded store and all else that can be fetched again.
-	Cache string
-	Spec  *spec.Project
+	Layout
+	Spec *spec.Project
 	// Modules are those that the project names and all that they need, and Locked is their
 	// part of the lock as it should be.
 	Modules map[spec.Name]render.Module
@@ -50,6 +40,8 @@ type Project struct {
 	// Wants and Warnings are what validating found each node to need, and to be unwise.
 	Wants    map[spec.Name]render.Wants
 	Warnings []string
+	// Uses is what validating found in each node's declaration.
+	Uses map[spec.Name]Uses
 
 	stateAsRead map[string][]byte
 	// damaged are the state's files that Salvaged passed over.
@@ -63,29 +55,38 @@ var ErrNone = errors.New("there is no " + File)
 
 // None stands in where there is no project: it has the default gate, and the user's own cache.
 func None() (*Project, error) {
-	folder, err := os.Getwd()
+	layout, err := LayoutOf(".")
 	if err != nil {
 		return nil, err
 	}
 	cache, err := os.UserCacheDir()
-	return &Project{Folder: folder, Cache: filepath.Join(cache, "outfit"), Spec: &spec.Project{Gate: spec.DefaultGate()}}, err
+	if err != nil {
+		return nil, err
+	}
+	layout.Cache = filepath.Join(cache, "outfit")
+	return Empty(layout), nil
+}
+
+// Empty returns a project with no nodes or images, and the default gate.
+func Empty(layout Layout) *Project {
+	return &Project{Layout: layout, Spec: &spec.Project{Gate: spec.DefaultGate()}}
 }
 
 // Read reads outfit.yaml, and none of the modules. It returns as much as was valid, and
 // adds the rest to faults. Spec is nil if nothing could be read.
 func Read(folder string, faults *yamldoc.Faults) (*Project, error) {
-	folder, err := filepath.Abs(folder)
+	layout, err := LayoutOf(folder)
 	if err != nil {
 		return nil, err
 	}
-	data, err := readDocument(filepath.Join(folder, File))
+	data, err := readDocument(layout.SpecPath)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.WithHint(fault.Invalid.Errorf("%w in %s", ErrNone, folder),
+		return nil, fault.WithHint(fault.Invalid.Errorf("%w in %s", ErrNone, layout.Folder),
 			"run `outfit init` to start a project, or name its folder with -C")
 	} else if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	return &Project{Folder: folder, Cache: filepath.Join(folder, spec.CacheFolder), Spec: spec.ParseProject(File, data, faults)}, nil
+	return &Project{Layout: layout, Spec: spec.ParseProject(File, data, faults)}, nil
 }
 
 // Bare reads outfit.yaml alone, for work that needs none of the modules.
@@ -161,10 +162,13 @@ func FromHere(written string) string {
 	return Resolve(here, written)
 }
 
+// NodeNames returns the names of all nodes, in order.
+func (p *Project) NodeNames() []spec.Name { return slices.Sorted(maps.Keys(p.Spec.Nodes)) }
+
 // Nodes returns the named nodes, or all of them if there are no names, in order.
 func (p *Project) Nodes(names []string) ([]spec.Name, error) {
 	if len(names) == 0 {
-		return slices.Sorted(maps.Keys(p.Spec.Nodes)), nil
+		return p.NodeNames(), nil
 	}
 	var nodes []spec.Name
 	for _, name := range names {

@@ -112,7 +112,7 @@ func (p *Project) stateFiles() (map[string][]byte, error) {
 	return files, nil
 }
 
-func (p *Project) inState(name string) string { return filepath.Join(p.Folder, state.Folder, name) }
+func (p *Project) inState(name string) string { return filepath.Join(p.StatePath, name) }
 
 // WriteState makes next the project's State, and writes the files that differ. It refuses if
 // anything else has changed them since they were read.
@@ -175,7 +175,7 @@ func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 func (p *Project) writeStateFile(name string, content []byte) error {
 	folder := p.inState(path.Dir(name))
 	if _, err := os.Stat(folder); err != nil {
-		if err := errors.Join(os.MkdirAll(folder, 0o755), atomicfile.SyncFolder(filepath.Dir(folder)), atomicfile.SyncFolder(p.inState(".")), atomicfile.SyncFolder(p.Folder)); err != nil { //nolint:gosec // it goes into git
+		if err := errors.Join(os.MkdirAll(folder, 0o755), atomicfile.SyncFolder(filepath.Dir(folder)), atomicfile.SyncFolder(p.inState(".")), atomicfile.SyncFolder(filepath.Dir(p.StatePath))); err != nil { //nolint:gosec // it goes into git
 			return err
 		}
 	}

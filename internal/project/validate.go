@@ -92,20 +92,48 @@ func (p *Project) Wiring(faults *yamldoc.Faults) *render.Fleet {
 	return render.New(in, faults)
 }
 
+// Uses is what a node's declaration has, whatever the node's facts and the images' digests.
+type Uses struct {
+	// Images are names at the gate.
+	Images []string
+	// Firewall means that Outfit filters the node's ports.
+	Firewall bool
+}
+
+func usesOf(resources []resource.Resource) Uses {
+	var uses Uses
+	for _, image := range resource.Images(resources) {
+		uses.Images = append(uses.Images, image.Name)
+	}
+	uses.Firewall = slices.ContainsFunc(resources, func(r resource.Resource) bool {
+		_, isFilter := r.Body.(*resource.Filter)
+		return isFilter
+	})
+	return uses
+}
+
 func (p *Project) renderAll(faults *yamldoc.Faults) {
-	wiring, names := p.Wiring(faults), slices.Sorted(maps.Keys(p.Spec.Nodes))
 	type findings struct {
 		wants    render.Wants
+		uses     Uses
 		warnings []string
 		faults   yamldoc.Faults
 	}
-	p.Wants, p.Warnings = map[spec.Name]render.Wants{}, slices.Clone(wiring.Warnings)
-	for i, found := range parallel.Map(names, runtime.GOMAXPROCS(0), func(name spec.Name) (found findings) {
-		rendered := wiring.Node(name, &found.faults)
-		found.wants, found.warnings = rendered.Wants, rendered.Warnings
-		return found
-	}) {
-		p.Wants[names[i]], p.Warnings, *faults = found.wants, append(p.Warnings, found.warnings...), append(*faults, found.faults...)
+	wiring := p.Wiring(faults)
+	names := p.NodeNames()
+	all := parallel.Map(names, runtime.GOMAXPROCS(0), func(name spec.Name) findings {
+		var faults yamldoc.Faults
+		rendered := wiring.Node(name, &faults)
+		return findings{rendered.Wants, usesOf(rendered.Resources), rendered.Warnings, faults}
+	})
+	p.Wants = map[spec.Name]render.Wants{}
+	p.Uses = map[spec.Name]Uses{}
+	p.Warnings = slices.Clone(wiring.Warnings)
+	for i, found := range all {
+		p.Wants[names[i]] = found.wants
+		p.Uses[names[i]] = found.uses
+		p.Warnings = append(p.Warnings, found.warnings...)
+		*faults = append(*faults, found.faults...)
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/project/spec"
-	"github.com/outfit/outfit/internal/project/state"
 )
 
 // Looking is cheap and works on every file system, where notifications don't.
@@ -31,7 +30,7 @@ func Watch(folder string) (*Watcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Watcher{paths: []string{p.Path(File), p.Path(LockFile), p.Path(ModulesFolder), p.Path(state.Folder)}}
+	w := &Watcher{paths: []string{p.SpecPath, p.LockPath, p.StatePath, p.Path(ModulesFolder)}}
 	if p.Spec != nil {
 		for _, r := range p.Spec.Repositories {
 			if local := r.Source.Local; r.Enabled && local != nil && local.Watch {

@@ -52,7 +52,7 @@ func (w *world) refuseTogether(images int64) {
 // resident opens the gate as the operator does.
 func (w *world) resident() *gate.Resident {
 	w.t.Setenv("DOCKER_CONFIG", w.t.TempDir()) // none of this machine's logins
-	p := &project.Project{Folder: w.folder, Cache: w.folder, Spec: &spec.Project{Gate: spec.DefaultGate()}}
+	p := &project.Project{Layout: project.Layout{Folder: w.folder, Cache: w.folder}, Spec: &spec.Project{Gate: spec.DefaultGate()}}
 	resident := imagetest.Must(gate.OpenResident(w.t.Context(), p, gate.Options{CopyOnly: true, Progress: progress.NewLines(io.Discard), Now: time.Now}))
 	w.t.Cleanup(func() { imagetest.Check(resident.Close()) })
 	return resident

@@ -61,6 +61,9 @@ func (r *Rollout) commit(ctx context.Context) error {
 	}
 	for _, n := range r.Nodes {
 		n.attested.EnrolIn(r.next)
+		if !r.fleet.Project.Spec.Nodes[n.Name].Local {
+			r.next.Edit(n.Name, func(node *state.Node) { node.Architecture = n.hello().Architecture })
+		}
 	}
 	next, err := r.work.Do(r.next)
 	if err != nil {

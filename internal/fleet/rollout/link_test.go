@@ -30,7 +30,7 @@ func withoutTPM(t *testing.T) *protocol.Client {
 }
 
 func TestOnlyAConnectionThatIsQuotedAndLockedIsSparedAnotherQuote(t *testing.T) {
-	p := &project.Project{Folder: t.TempDir(), Spec: &spec.Project{Nodes: map[spec.Name]spec.Node{"web": {Attestation: "web.json"}}}}
+	p := &project.Project{Layout: project.Layout{Folder: t.TempDir()}, Spec: &spec.Project{Nodes: map[spec.Name]spec.Node{"web": {Attestation: "web.json"}}}}
 	imagetest.WriteFile(filepath.Join(p.Folder, "web.json"), []byte(`{"measurements": {"4": {"expected": "`+strings.Repeat("ab", 32)+`"}}}`))
 	r := &Rollout{fleet: &fleet.Fleet{Project: p}}
 	for name, c := range map[string]struct{ quoted, locked, spared bool }{

@@ -36,7 +36,7 @@ func (s *settings) gate() (p *project.Project, err error) {
 	if s.folder != "" {
 		p, err = project.Bare(s.folder)
 	} else {
-		p = &project.Project{Folder: project.FromHere("."), Spec: &spec.Project{Gate: spec.DefaultGate()}}
+		p = &project.Project{Layout: project.Layout{Folder: project.FromHere(".")}, Spec: &spec.Project{Gate: spec.DefaultGate()}}
 	}
 	if err == nil {
 		err = s.ApplyTo(&p.Spec.Gate)

@@ -33,6 +33,8 @@ type Node struct {
 	ForgottenKey string `json:"forgotten_key,omitempty"`
 	// AttestationKey is the public part of its TPM's.
 	AttestationKey []byte `json:"attestation_key,omitempty"`
+	// Architecture is the machine's, as Go names it. A local node has none, since it is whichever machine runs Outfit.
+	Architecture string `json:"architecture,omitempty"`
 	Location
 	Overlay netip.Addr `json:"overlay,omitzero"`
 	// Ports has the machine's port for each of a module's listens.
