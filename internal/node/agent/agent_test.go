@@ -99,7 +99,11 @@ func killedAt(t *testing.T, n *node, checkpoint int, requests ...protocol.Reques
 	return finished
 }
 
-func connect(root string) *node { return newNode(root, func(protocol.Event) {}) }
+func connect(root string) *node {
+	n := newNode(root, func(protocol.Event) {})
+	n.boundPorts = func() []resource.Socket { return nil }
+	return n
+}
 
 // stage returns the node with r's blobs on it, the requests that make r its release, and the one that takes that back.
 func (r release) stage(t *testing.T, root string) (_ *node, forward []protocol.Request, back protocol.Request) {

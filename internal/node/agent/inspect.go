@@ -65,7 +65,7 @@ func (n *node) busyPorts() []resource.Socket {
 			}
 		}
 	}
-	return slices.DeleteFunc(host.BoundPorts(), func(port resource.Socket) bool { return own[port] })
+	return slices.DeleteFunc(n.boundPorts(), func(port resource.Socket) bool { return own[port] })
 }
 
 func (n *node) machine(ctx context.Context, modules map[string]resource.Module) plan.Machine {

@@ -45,6 +45,8 @@ type node struct {
 	engineErr error
 	// checkpoint lets tests stop the agent just before and after each line of the journal.
 	checkpoint func()
+	// boundPorts lets tests spare the kernel a walk of its whole socket table for each inspection.
+	boundPorts func() []resource.Socket
 }
 
 func newNode(root string, emit func(protocol.Event)) *node {
@@ -57,6 +59,7 @@ func newNode(root string, emit func(protocol.Event)) *node {
 		emit:       emit,
 		timing:     protocol.BuiltTiming(),
 		checkpoint: func() {},
+		boundPorts: host.BoundPorts,
 		secrets:    &secrets{known: map[resource.Secret]string{}},
 	}
 }
