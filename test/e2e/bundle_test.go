@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
@@ -33,7 +34,7 @@ func TestABundleIsAppliedWhereNoUpstreamCanBeReached(t *testing.T) {
 			repositories: [{name: core, source: {type: oci, oci: {registry: %q, namespace: modules}}}]}`, sshConfig, h.name, registry))
 		release := func(version string, flags ...string) string {
 			home.box(v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar("www/index.html="+version)))
-			execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+home.folder+"/box:1", "docker://"+registry+"/box:"+version).Exits(0)
+			clitest.Execute(t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+home.folder+"/box:1", "docker://"+registry+"/box:"+version).Exits(0)
 			home.write("web/module.yaml", fmt.Sprintf(bundledModule, version, registry))
 			home.outfit("module", "publish", filepath.Join(home.folder, "web"), "--to", "core").Exits(0)
 			home.outfit("lock", "--update").Exits(0)

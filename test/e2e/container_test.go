@@ -50,6 +50,7 @@ install:
 `
 
 func TestEveryContainerKeyTakesEffect(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		p.box(v1.ImageConfig{}, imagetest.Zstd(imagetest.Tar("www/", "packed=with zstd")), imagetest.Plain(imagetest.Tar("plain=as it is")))
@@ -112,6 +113,7 @@ func TestEveryContainerKeyTakesEffect(t *testing.T) {
 }
 
 func TestDataInAVolumeThatOnlyTheImageDeclaresSurvivesAnUpdate(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		// With no socket, the agent has to serve Podman's API itself.
 		h.run("systemctl disable --now podman.socket podman.service || true")
@@ -129,6 +131,7 @@ func TestDataInAVolumeThatOnlyTheImageDeclaresSurvivesAnUpdate(t *testing.T) {
 }
 
 func TestAContainerThatCannotRunSaysWhy(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		p.box(v1.ImageConfig{})
@@ -174,6 +177,7 @@ func TestAContainerThatCannotRunSaysWhy(t *testing.T) {
 }
 
 func TestAnArchiveFromTheEnginesOwnSaveIsPinnedAndRuns(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		// A layer that repeats is saved as a link.
@@ -196,6 +200,7 @@ func TestAnArchiveFromTheEnginesOwnSaveIsPinnedAndRuns(t *testing.T) {
 }
 
 func TestAComposedImageRunsOnBothEngines(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		p.module("app", `
@@ -218,6 +223,7 @@ install: [{id: main, type: container, image: tool, stop_timeout: 0}]`)
 // A test host may be unable to grant these. The engine must then have been given the value,
 // or have refused it aloud.
 func TestPrivilegesAndLimitsAreNeverDroppedInSilence(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		p.box(v1.ImageConfig{})

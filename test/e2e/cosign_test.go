@@ -49,7 +49,7 @@ type cosignKey struct {
 
 func runCosign(t *testing.T, args ...string) clitest.Result {
 	t.Helper()
-	return execute(t.Context(), t, "env", append([]string{"HOME=" + t.TempDir(), "COSIGN_PASSWORD=", "COSIGN_EXPERIMENTAL=1", "cosign"}, args...)...)
+	return clitest.Execute(t, "env", append([]string{"HOME=" + t.TempDir(), "COSIGN_PASSWORD=", "COSIGN_EXPERIMENTAL=1", "cosign"}, args...)...)
 }
 
 func newCosignKey(t *testing.T) cosignKey {

@@ -23,6 +23,7 @@ import (
 
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/scan/external"
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/scannertest"
 )
@@ -200,8 +201,8 @@ func editedGrype(t *testing.T, sql string) assessor {
 	folder, edited := t.TempDir(), filepath.Join(t.TempDir(), "edited.db")
 	env := scannertest.GrypeDB(folder, time.Now(), slices.Values(debianFlaws))
 	imagetest.Check(os.Rename(filepath.Join(folder, "6", "vulnerability.db"), edited))
-	execute(t.Context(), t, "sqlite3", edited, sql).Exits(0)
-	execute(t.Context(), t, "env", slices.Concat(env, []string{"grype", "db", "import", edited})...).Exits(0)
+	clitest.Execute(t, "sqlite3", edited, sql).Exits(0)
+	clitest.Execute(t, "env", slices.Concat(env, []string{"grype", "db", "import", edited})...).Exits(0)
 	return realGrype.open(external.Options{Offline: true, Env: env})
 }
 
@@ -241,7 +242,7 @@ func TestExternalScannersIgnoreAmbientSettings(t *testing.T) {
 	// The files do hide flaws from a Grype that is run as it comes.
 	var plain struct{ Matches []json.RawMessage }
 	imagetest.Check(os.Symlink(img.Layout, "image"))
-	output := execute(t.Context(), t, "env", "GRYPE_DB_CACHE_DIR=grype", "GRYPE_DB_AUTO_UPDATE=false", "GRYPE_CHECK_FOR_APP_UPDATE=false",
+	output := clitest.Execute(t, "env", "GRYPE_DB_CACHE_DIR=grype", "GRYPE_DB_AUTO_UPDATE=false", "GRYPE_CHECK_FOR_APP_UPDATE=false",
 		"grype", "oci-dir:image", "--output=json").Exits(0).Stdout
 	imagetest.Check(json.Unmarshal([]byte(output), &plain))
 	expectSame(t, len(plain.Matches), 0)

@@ -47,6 +47,7 @@ func inVisitor(script string) string {
 }
 
 func TestAListensFromIsAlwaysEnforced(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		peer, p := boot(t, "none"), newProject(t)
 		p.box(v1.ImageConfig{})

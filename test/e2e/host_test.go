@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/testutil/clitest"
 )
 
 const siteModule = boxImages + `
@@ -99,7 +101,7 @@ func TestALocalNodeWithNoRootIsTheWholeMachine(t *testing.T) {
 	p := newProject(t)
 	p.write("outfit.yaml", "outfit: 1\nname: here\nnodes: {me: {local: true, modules: [app]}}")
 	p.module("app", "install: [{id: a, type: file, path: /etc/app.conf, content: '${node:address}[${node:root}]'}, {id: b, type: service, name: ssh}]")
-	execute(t.Context(), t, "scp", "-F", sshConfig, "-r", builtOutfit, p.folder, h.name+":/srv/").Exits(0)
+	clitest.Execute(t, "scp", "-F", sshConfig, "-r", builtOutfit, p.folder, h.name+":/srv/").Exits(0)
 	h.run("cd /srv; mv " + filepath.Base(p.folder) + " project; chmod -R a+rwX project")
 
 	h.try("su guest -c '/srv/outfit -C /srv/project apply --yes'").Exits(1).Says("Outfit needs root there")

@@ -83,6 +83,7 @@ func (n newcomer) types(script string) clitest.Result {
 }
 
 func TestANewcomersComposeFileRunsThroughTheGateByTheManual(t *testing.T) {
+	t.Parallel()
 	const manual = "../../docs/getting-started.md"
 	onEachEngine(t, func(t *testing.T, h *host) {
 		n, steps := arrive(t, h), clitest.Scripts(manual, "From a Compose file to a server")
@@ -91,7 +92,7 @@ func TestANewcomersComposeFileRunsThroughTheGateByTheManual(t *testing.T) {
 		n.types(steps[0]).Exits(0).Says("shop/db-password", "shop/licence", "volumes.data: starts empty")
 		n.types(steps[1]).Exits(0).Says("accepted", "web1: ok", "Wrote report.html")
 		visit := func() string {
-			return execute(t.Context(), t, "curl", "--silent", "--noproxy", "*", "--max-time", "20", "http://"+h.address+":8080/").Stdout
+			return clitest.Execute(t, "curl", "--silent", "--noproxy", "*", "--max-time", "20", "http://"+h.address+":8080/").Stdout
 		}
 		if got := visit(); got != "rows\nhello\nfrom a file\nfrom a config\n" {
 			t.Errorf("the page is %q", got)

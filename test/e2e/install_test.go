@@ -27,7 +27,7 @@ func shellIn(t *testing.T, folder, script string, args ...string) clitest.Result
 func TestTheDebInstallsAndDoesTheMainJob(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
-	execute(t.Context(), t, "scp", "-F", sshConfig, dist+".deb", h.name+":/srv/outfit.deb").Exits(0)
+	clitest.Execute(t, "scp", "-F", sshConfig, dist+".deb", h.name+":/srv/outfit.deb").Exits(0)
 	h.run("dpkg -i /srv/outfit.deb")
 	h.try("outfit version").Exits(0).Says("outfit "+version.Outfit, "linux/amd64 and linux/arm64")
 

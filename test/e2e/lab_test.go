@@ -5,15 +5,12 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
@@ -36,11 +33,6 @@ var (
 func TestMain(m *testing.M) {
 	labtest.Require()
 	os.Exit(m.Run())
-}
-
-func execute(ctx context.Context, t *testing.T, program string, args ...string) clitest.Result {
-	t.Helper()
-	return clitest.Run(t, exec.CommandContext(ctx, program, args...))
 }
 
 // host is a freshly booted machine.
@@ -88,16 +80,7 @@ func (h *host) expect(script, want string) {
 // await waits for a script to succeed.
 func (h *host) await(script string) {
 	h.t.Helper()
-	eventually(h.t, script, func() bool { return h.try(script).Code == 0 })
-}
-
-func eventually(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !happened(); time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for: %s", what)
-		}
-	}
+	clitest.Await(h.t, script, func() bool { return h.try(script).Code == 0 })
 }
 
 // onEachEngine runs a test on a fresh host of each kind.

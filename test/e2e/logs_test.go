@@ -11,10 +11,12 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 func TestLogsFollowContainersAndServicesAndHideSecrets(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		p.box(v1.ImageConfig{})
@@ -33,7 +35,7 @@ install:
 		follower.Stdout = followed
 		imagetest.Check(follower.Start())
 		await := func(lines int, text string) {
-			eventually(t, "lines with "+text, func() bool { return strings.Count(string(imagetest.Must(os.ReadFile(followed.Name()))), text) == lines })
+			clitest.Await(t, "lines with "+text, func() bool { return strings.Count(string(imagetest.Must(os.ReadFile(followed.Name()))), text) == lines })
 		}
 		await(2, "| early")
 		h.run("touch /srv/app/go")

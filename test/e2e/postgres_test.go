@@ -63,8 +63,8 @@ func pushPostgres(t *testing.T, reference string, more ...imagetest.Layer) strin
 		debian(postgresRoot),
 		imagetest.Gzip(imagetest.Tar("usr/local/bin/start=" + startPostgres)),
 	}, more...)...))
-	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+string(layout)+":15", "docker://"+reference).Exits(0)
-	return strings.TrimSpace(execute(t.Context(), t, "skopeo", "inspect", "--tls-verify=false", "--format={{.Digest}}", "docker://"+reference).Exits(0).Stdout)
+	clitest.Execute(t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+string(layout)+":15", "docker://"+reference).Exits(0)
+	return strings.TrimSpace(clitest.Execute(t, "skopeo", "inspect", "--tls-verify=false", "--format={{.Digest}}", "docker://"+reference).Exits(0).Stdout)
 }
 
 type mirrored struct {
@@ -82,6 +82,7 @@ func query(sql string) string {
 const containerIdentity = "$engine inspect --format '{{.Id}} {{.State.StartedAt}}' outfit_postgres_db"
 
 func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
+	t.Parallel()
 	registry, stopRegistry := registrytest.StartDocker(t, "127.0.0.1")
 	reference := registry + "/debian/postgres:15"
 	pushed := pushPostgres(t, reference)
@@ -115,7 +116,7 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	hosts[1].expect(query("select n, current_setting('max_connections'), current_setting('cluster_name') from visits"), "42|50|on-podman")
 	found := clitest.Decode[mirrored](p.outfit("mirror", "--json").Exits(0)).Images[0]
 	hosts[0].expect("$engine exec outfit_postgres_db dpkg-query -W | wc -l", fmt.Sprint(found.Packages))
-	stored := execute(t.Context(), t, "skopeo", "inspect", "--format={{.Digest}}", "oci:"+p.folder+"/.outfit/store:mirror/postgres/server:15")
+	stored := clitest.Execute(t, "skopeo", "inspect", "--format={{.Digest}}", "oci:"+p.folder+"/.outfit/store:mirror/postgres/server:15")
 	if got := strings.TrimSpace(stored.Exits(0).Stdout); got != pushed || found.Digest != pushed {
 		t.Errorf("pushed %s, but the store has %s and mirror says %s", pushed, got, found.Digest)
 	}

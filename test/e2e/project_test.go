@@ -59,7 +59,7 @@ func (p *project) edit(name, old, replacement string) {
 
 func (p *project) outfit(args ...string) clitest.Result {
 	p.t.Helper()
-	r := execute(p.t.Context(), p.t, p.program, append([]string{"-C", p.folder}, args...)...)
+	r := clitest.Execute(p.t, p.program, append([]string{"-C", p.folder}, args...)...)
 	if os.Getenv("E2E_SHOW") != "" {
 		p.t.Logf("$ outfit %s\n%s%s", strings.Join(args, " "), r.Stdout, r.Stderr)
 	}

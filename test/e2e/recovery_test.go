@@ -12,6 +12,7 @@ import (
 )
 
 func TestPortsAndMountsCanChangeHands(t *testing.T) {
+	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
 		p := newProject(t)
 		p.box(v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar("tree/index.html=extracted")))

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
@@ -16,7 +17,7 @@ func TestARegistryOffLoopbackIsPlainOnlyWhenAsked(t *testing.T) {
 	registry, _ := registrytest.StartDocker(t, controllerAddress)
 	p := newProject(t)
 	p.box(v1.ImageConfig{})
-	execute(t.Context(), t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+p.folder+"/box:1", "docker://"+registry+"/box:1").Exits(0)
+	clitest.Execute(t, "skopeo", "copy", "--dest-tls-verify=false", "oci:"+p.folder+"/box:1", "docker://"+registry+"/box:1").Exits(0)
 	project := fmt.Sprintf("outfit: 1\nname: lab\ngate: {advisories: [advisories]}\nimages: {box: '%s/box:1'}\n", registry)
 	p.write("outfit.yaml", project)
 	setting := fmt.Sprintf("registries: {%q: {plain_http: true}}", registry)

@@ -20,6 +20,7 @@ import (
 	"github.com/chromedp/chromedp"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -103,7 +104,7 @@ func (b *browser) open(p *project) {
 	p.outfit("report", "-o", file).Exits(0)
 	b.requests.Store(0)
 	run(b, chromedp.Navigate("file://"+file))
-	eventually(b.t, "the page is the only request", func() bool { return b.requests.Load() == 1 })
+	clitest.Await(b.t, "the page is the only request", func() bool { return b.requests.Load() == 1 })
 }
 
 func (b *browser) expect(expression, want string) {
@@ -137,7 +138,7 @@ func (b *browser) printed() string {
 	b.t.Helper()
 	file := filepath.Join(cmp.Or(os.Getenv("E2E_PICTURES"), b.t.TempDir()), "report.pdf")
 	imagetest.WriteFile(file, run(b, chromedp.PrintToPDF()))
-	return execute(b.t.Context(), b.t, "pdftotext", file, "-").Exits(0).Stdout
+	return clitest.Execute(b.t, "pdftotext", file, "-").Exits(0).Stdout
 }
 
 const overlappingBoxes = `(boxes => boxes.filter(a => boxes.some(b => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom)).length)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"testing"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -22,8 +23,9 @@ const heldStep = `{id: held, type: run, command: "touch /started; until [ -e /go
 
 // applyInBackground returns a function that waits for the result.
 func (p *project) applyInBackground(ctx context.Context) func() clitest.Result {
+	cmd := exec.CommandContext(ctx, p.program, "-C", p.folder, "apply", "--yes")
 	ended := make(chan clitest.Result, 1)
-	go func() { ended <- execute(ctx, p.t, p.program, "-C", p.folder, "apply", "--yes") }()
+	go func() { ended <- clitest.Run(p.t, cmd) }()
 	return func() clitest.Result { return <-ended }
 }
 
@@ -61,16 +63,16 @@ func TestTheMachinesOwnServiceIsRestartedWithoutWhatIsTakenBack(t *testing.T) {
 	for _, wrong := range []string{"DenyUsers root", "NoSuchKeyword yes"} {
 		p.module("sshd", fmt.Sprintf(module, wrong))
 		p.apply().Exits(1).Says("is reverted")
-		execute(t.Context(), t, "ssh", "-F", sshConfig, h.name, "test ! -e /etc/ssh/sshd_config.d/x.conf").Exits(0)
+		clitest.Execute(t, "ssh", "-F", sshConfig, h.name, "test ! -e /etc/ssh/sshd_config.d/x.conf").Exits(0)
 	}
 
 	t.Log("the same goes for a module that is removed")
 	p.module("sshd", fmt.Sprintf(module, "DenyUsers guest"))
 	p.apply().Exits(0)
-	execute(t.Context(), t, "ssh", "-F", sshConfig, "guest@"+h.name, "true").Exits(255)
+	clitest.Execute(t, "ssh", "-F", sshConfig, "guest@"+h.name, "true").Exits(255)
 	p.only(h, "")
 	p.apply().Exits(0).Says("is restarted without what it followed")
-	execute(t.Context(), t, "ssh", "-F", sshConfig, "guest@"+h.name, "true").Exits(0)
+	clitest.Execute(t, "ssh", "-F", sshConfig, "guest@"+h.name, "true").Exits(0)
 }
 
 func TestAModuleThatLocksSSHOutUndoesItself(t *testing.T) {

@@ -77,7 +77,7 @@ func (r runners) checkout() *project {
 	p.edit("outfit.yaml", "docker.io/library", r.registry.Host)
 	p.edit("outfit.yaml", "registry.example.com", r.registry.Host)
 	p.edit("outfit.yaml", "https://github.com/opentofu/opentofu/releases/download", "http://"+r.releases.Host)
-	execute(r.t.Context(), r.t, filepath.Join(p.folder, "build.sh")).Exits(0)
+	clitest.Execute(r.t, filepath.Join(p.folder, "build.sh")).Exits(0)
 	return p
 }
 
@@ -99,7 +99,7 @@ func (r runners) layers() (all [][]v1.Descriptor) {
 	for _, version := range []string{realTofu, otherTofu} {
 		for _, architecture := range runnerArchitectures {
 			var manifest v1.Manifest
-			text := execute(r.t.Context(), r.t, "crane", "manifest", "--platform", "linux/"+architecture, r.registry.Host+"/runner:tofu-"+version).Exits(0).Stdout
+			text := clitest.Execute(r.t, "crane", "manifest", "--platform", "linux/"+architecture, r.registry.Host+"/runner:tofu-"+version).Exits(0).Stdout
 			imagetest.Check(json.Unmarshal([]byte(text), &manifest))
 			all = append(all, manifest.Layers)
 		}
@@ -120,9 +120,9 @@ func TestTheRunnerExample(t *testing.T) {
 	t.Log("crane and skopeo accept what is published")
 	for name, id := range first {
 		reference := r.registry.Host + "/" + strings.Replace(name, "runner-bin", "runner-bin:0.16.0", 1)
-		execute(t.Context(), t, "crane", "validate", "--remote", reference).Exits(0).Says("PASS")
-		execute(t.Context(), t, "skopeo", "inspect", "--tls-verify=false", "--format={{.Digest}}", "docker://"+reference).Exits(0).Says(id.String())
-		execute(t.Context(), t, "skopeo", "copy", "--all", "--preserve-digests", "--src-tls-verify=false", "docker://"+reference, "oci:"+t.TempDir()).Exits(0)
+		clitest.Execute(t, "crane", "validate", "--remote", reference).Exits(0).Says("PASS")
+		clitest.Execute(t, "skopeo", "inspect", "--tls-verify=false", "--format={{.Digest}}", "docker://"+reference).Exits(0).Says(id.String())
+		clitest.Execute(t, "skopeo", "copy", "--all", "--preserve-digests", "--src-tls-verify=false", "docker://"+reference, "oci:"+t.TempDir()).Exits(0)
 	}
 
 	t.Log("on each engine, the tool is the version in the tag")
@@ -153,7 +153,7 @@ install:
 	t.Log("a new runner replaces one layer in each image")
 	before := r.layers()
 	p.edit("outfit.yaml", "tag: 0.16.0", "tag: 0.17.0")
-	execute(t.Context(), t, filepath.Join(p.folder, "build.sh")).Exits(0)
+	clitest.Execute(t, filepath.Join(p.folder, "build.sh")).Exits(0)
 	r.registry.Take()
 	r.releases.Take()
 	p.outfit("mirror", "--publish", "--locked").Exits(0)

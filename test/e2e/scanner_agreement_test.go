@@ -99,7 +99,7 @@ type peerPackage struct {
 func (p *project) osvScanner(args ...string) (packages []peerPackage) {
 	p.t.Helper()
 	command := []string{"OSV_SCANNER_LOCAL_DB_CACHE_DIRECTORY=" + filepath.Join(p.folder, "cache"), "osv-scanner", "scan", args[0], "--offline", "--all-packages", "--all-vulns", "--format=json"}
-	r := execute(p.t.Context(), p.t, "env", append(command, args[1:]...)...)
+	r := clitest.Execute(p.t, "env", append(command, args[1:]...)...)
 	for _, result := range clitest.Decode[struct {
 		Results []struct {
 			Source   struct{ Path string }

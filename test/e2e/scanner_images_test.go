@@ -18,6 +18,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/scan"
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -34,7 +35,7 @@ func realFiles(t *testing.T, paths ...string) imagetest.Layer {
 func tarLayer(t *testing.T, args ...string) imagetest.Layer {
 	t.Helper()
 	file := filepath.Join(t.TempDir(), "layer.tar")
-	execute(t.Context(), t, "tar", append([]string{"--file", file}, args...)...).Exits(0)
+	clitest.Execute(t, "tar", append([]string{"--file", file}, args...)...).Exits(0)
 	return imagetest.Plain(imagetest.Must(os.ReadFile(file)))
 }
 
@@ -59,7 +60,7 @@ func installedAt(t *testing.T, program string) string {
 // Rust programs, and which Go has fetched already.
 func scalibrSample(t *testing.T, name string) string {
 	t.Helper()
-	module := execute(t.Context(), t, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/google/osv-scalibr").Exits(0).Stdout
+	module := clitest.Execute(t, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/google/osv-scalibr").Exits(0).Stdout
 	return filepath.Join(strings.TrimSpace(module), "extractor/filesystem", name)
 }
 
@@ -67,12 +68,12 @@ func scalibrSample(t *testing.T, name string) string {
 func languageLayers(t *testing.T) []imagetest.Layer {
 	t.Helper()
 	environment := filepath.Join(t.TempDir(), "venv")
-	execute(t.Context(), t, "python3", "-m", "venv", environment).Exits(0)
+	clitest.Execute(t, "python3", "-m", "venv", environment).Exits(0)
 	home := func(program string) string { return filepath.Dir(filepath.Dir(installedAt(t, program))) }
 	// osv-scanner reads only the lock file that npm leaves in node_modules, so this installs a copy.
 	app := t.TempDir()
 	imagetest.WriteFile(filepath.Join(app, "package.json"), []byte("{}"))
-	execute(t.Context(), t, "npm", "install", "--prefix", app, "--cache", t.TempDir(), "--offline", "--install-links", "--ignore-scripts", "--no-audit", home("npm")).Exits(0)
+	clitest.Execute(t, "npm", "install", "--prefix", app, "--cache", t.TempDir(), "--offline", "--install-links", "--ignore-scripts", "--no-audit", home("npm")).Exits(0)
 	return []imagetest.Layer{realFiles(t, filepath.Join(environment, "lib"), filepath.Join(app, "node_modules")), realFiles(t, filepath.Join(home("mvn"), "lib"))}
 }
 
@@ -109,7 +110,7 @@ func (p *project) scannedImage(layers []imagetest.Layer) (archive string) {
 	layout.Tag("1", layout.Image(runtime.GOARCH, v1.ImageConfig{}, layers...))
 	p.write("outfit.yaml", "outfit: 1\nname: lab\ngate: {advisories: [advisories], max_advisory_age: off}\nimages: {image: 'oci:image:1'}\n")
 	archive = filepath.Join(p.t.TempDir(), "image.tar")
-	execute(p.t.Context(), p.t, "skopeo", "copy", "oci:"+string(layout)+":1", "docker-archive:"+archive).Exits(0)
+	clitest.Execute(p.t, "skopeo", "copy", "oci:"+string(layout)+":1", "docker-archive:"+archive).Exits(0)
 	return archive
 }
 
@@ -118,7 +119,7 @@ func TestScannerListsWhatRPMLists(t *testing.T) {
 	for file, backend := range map[string]string{"rpmdb.sqlite": "sqlite", "Packages": "bdb_ro"} {
 		database, folder := imagetest.Must(os.ReadFile(scalibrSample(t, "os/rpm/testdata/"+file))), t.TempDir()
 		imagetest.WriteFile(filepath.Join(folder, file), database)
-		listed := execute(t.Context(), t, "rpm", "--define", "_db_backend "+backend, "--dbpath", folder, "-qa", "--qf", "%{NAME} %{EVR} %{ARCH}\n").Exits(0).Stdout
+		listed := clitest.Execute(t, "rpm", "--define", "_db_backend "+backend, "--dbpath", folder, "-qa", "--qf", "%{NAME} %{EVR} %{ARCH}\n").Exits(0).Stdout
 		want := map[string]bool{}
 		for line := range strings.Lines(strings.ReplaceAll(listed, " 0:", " ")) {
 			if !strings.HasPrefix(line, "gpg-pubkey ") {
@@ -153,7 +154,7 @@ func rockyWith(file string, database []byte) imagetest.Layer {
 func TestScannerReadsAProgramOfAnotherWidthAndByteOrder(t *testing.T) {
 	t.Parallel()
 	program := filepath.Join(t.TempDir(), "program")
-	execute(t.Context(), t, "env", "GOARCH=mips", "CGO_ENABLED=0", "GOWORK=off", "go", "-C", "../../examples/demo/app", "build", "-buildvcs=false", "-o", program, ".").Exits(0)
+	clitest.Execute(t, "env", "GOARCH=mips", "CGO_ENABLED=0", "GOWORK=off", "go", "-C", "../../examples/demo/app", "build", "-buildvcs=false", "-o", program, ".").Exits(0)
 	if got := takeInventory(t, realFiles(t, program)); len(got.Installed) != 2 || got.Installed[1].Name != "example.com/greeting" {
 		t.Errorf("got %+v", got)
 	}

@@ -64,7 +64,7 @@ func readByTrivy(p *project, file string) (packages []string) {
 				SrcEpoch                                       uint
 			}
 		}
-	}](execute(p.t.Context(), p.t, "trivy", "sbom", "--scanners=license", "--list-all-pkgs", "--format=json", "--offline-scan",
+	}](clitest.Execute(p.t, "trivy", "sbom", "--scanners=license", "--list-all-pkgs", "--format=json", "--offline-scan",
 		"--skip-version-check", "--disable-telemetry", "--cache-dir", p.t.TempDir(), file).Exits(0))
 	if system := report.Metadata.OS; system.Family != "debian" || system.Name != "12" {
 		p.t.Errorf("Trivy takes the system for %+v", system)
@@ -82,11 +82,11 @@ func readByTrivy(p *project, file string) (packages []string) {
 func readByGrype(p *project, file string) (packages []string) {
 	cache := p.t.TempDir()
 	database := filepath.Join(cache, "vulnerability.db")
-	execute(p.t.Context(), p.t, "sqlite3", database, `create table db_metadata (build_timestamp datetime, model integer, revision integer, addition integer);
+	clitest.Execute(p.t, "sqlite3", database, `create table db_metadata (build_timestamp datetime, model integer, revision integer, addition integer);
 		insert into db_metadata values ('2025-01-01 00:00:00+00:00', 6, 1, 4)`).Exits(0)
 	grype := func(args ...string) clitest.Result {
 		settings := strings.Fields("GRYPE_CHECK_FOR_APP_UPDATE=false GRYPE_DB_AUTO_UPDATE=false GRYPE_DB_VALIDATE_AGE=false")
-		return execute(p.t.Context(), p.t, "env", slices.Concat(settings, []string{"GRYPE_DB_CACHE_DIR=" + cache, "grype"}, args)...).Exits(0)
+		return clitest.Execute(p.t, "env", slices.Concat(settings, []string{"GRYPE_DB_CACHE_DIR=" + cache, "grype"}, args)...).Exits(0)
 	}
 	grype("db", "import", database)
 	type named struct{ Group, Name, Version string }

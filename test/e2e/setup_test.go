@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/labtest"
 )
@@ -15,7 +16,7 @@ import (
 func TestTheQuickStartNeedsNoRoot(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
-	execute(t.Context(), t, "scp", "-F", sshConfig, builtOutfit, h.name+":/srv/").Exits(0)
+	clitest.Execute(t, "scp", "-F", sshConfig, builtOutfit, h.name+":/srv/").Exits(0)
 	h.try("su guest -c 'cd; /srv/outfit init --example -C quick && /srv/outfit -C quick apply --yes'").Exits(0)
 	h.expect("cat /home/guest/quick/node/greeting.txt; test ! -e /var/lib/outfit", "Hello from here!")
 }
@@ -27,10 +28,10 @@ func TestTheLabWaitsForAScriptThatIsStoppedAndResumed(t *testing.T) {
 
 func TestTheLabSaysWhenItLacksRootOrAPackageManager(t *testing.T) {
 	t.Parallel()
-	execute(t.Context(), t, "unshare", "--user", labtest.Script(), "prepare").Exits(1).Says("the test hosts need root")
+	clitest.Execute(t, "unshare", "--user", labtest.Script(), "prepare").Exits(1).Says("the test hosts need root")
 	bare := t.TempDir()
 	for _, program := range []string{"readlink", "sha256sum", "cut", "uname", "id"} {
 		imagetest.Check(os.Symlink(imagetest.Must(exec.LookPath(program)), filepath.Join(bare, program)))
 	}
-	execute(t.Context(), t, "env", "PATH="+bare, labtest.Script(), "prepare").Exits(1).Says("there is no apt-get here", "mmdebstrap docker-registry")
+	clitest.Execute(t, "env", "PATH="+bare, labtest.Script(), "prepare").Exits(1).Says("there is no apt-get here", "mmdebstrap docker-registry")
 }

@@ -81,7 +81,7 @@ func (s *shop) run(args ...string) clitest.Result {
 
 func (s *shop) visit(address, site string) clitest.Result {
 	s.t.Helper()
-	return execute(s.t.Context(), s.t, "curl", "--silent", "--noproxy", "*", "--max-time", "20", "--write-out", " %{http_code}",
+	return clitest.Execute(s.t, "curl", "--silent", "--noproxy", "*", "--max-time", "20", "--write-out", " %{http_code}",
 		"--header", "Host: "+site+".example.com", "http://"+net.JoinHostPort(address, "80"))
 }
 
@@ -105,6 +105,7 @@ func (s *shop) restartedNothing(before string) {
 }
 
 func TestTheShop(t *testing.T) {
+	t.Parallel()
 	for _, order := range [][2]string{{"docker", "podman"}, {"podman", "docker"}} {
 		t.Run("database-on-"+order[0], func(t *testing.T) {
 			t.Parallel()
@@ -178,7 +179,7 @@ func (s *shop) aBrokenOverlayIsRepaired() {
 	s.edge.run("wg set outfit0 peer $(wg show outfit0 peers | head -1) remove")
 	s.run("plan").Says("the interface outfit0 is missing", "outfit0 has lost its address", "outfit0 has other peers than /etc/wireguard/outfit0.conf lists")
 	s.run("apply", "--yes").Says("Applied")
-	eventually(s.t, "the shop", func() bool { return strings.HasSuffix(s.visit(s.edge.address, "shop").Stdout, "200") })
+	clitest.Await(s.t, "the shop", func() bool { return strings.HasSuffix(s.visit(s.edge.address, "shop").Stdout, "200") })
 	s.restartedNothing(before)
 	s.settled()
 }
@@ -268,7 +269,7 @@ func (s *shop) itComesBackAfterAPowerCut() {
 	s.t.Log("after a power cut the filter is loaded before the overlay, and that before any container")
 	s.db.run("sync")
 	s.db.reboot()
-	eventually(s.t, "the shop", func() bool { return strings.HasSuffix(s.visit(s.edge.address, "shop").Stdout, "200") })
+	clitest.Await(s.t, "the shop", func() bool { return strings.HasSuffix(s.visit(s.edge.address, "shop").Stdout, "200") })
 	refused(s.t, s.db, 5432)
 	engineUnit := map[string]string{"docker": "docker", "podman": "outfit-containers"}[s.db.engine]
 	s.db.run(`at() { systemctl show --value -p $1TimestampMonotonic $2; }

@@ -16,6 +16,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -39,9 +40,9 @@ func TestTheAgentIsSentOnceAndCheckedByHash(t *testing.T) {
 
 	t.Log("with no agent beside it, outfit sends itself")
 	p.program = filepath.Join(t.TempDir(), "outfit")
-	execute(t.Context(), t, "cp", builtOutfit, p.program).Exits(0)
+	clitest.Execute(t, "cp", builtOutfit, p.program).Exits(0)
 	p.apply().Exits(0).Says("sending the agent", "Nothing to do.")
-	h.run("test -e /var/lib/outfit/agent/" + execute(t.Context(), t, "sha256sum", p.program).Stdout[:64])
+	h.run("test -e /var/lib/outfit/agent/" + clitest.Execute(t, "sha256sum", p.program).Stdout[:64])
 }
 
 func TestEveryNodeIsCheckedBeforeAnyIsChanged(t *testing.T) {
@@ -116,7 +117,7 @@ func TestWithNoChangeANodeCostsOneConnectionAndOneRequest(t *testing.T) {
 		p.apply().Exits(0)
 		const logins = "journalctl --sync; journalctl -u ssh | grep -c Accepted"
 		before := imagetest.Must(strconv.Atoi(h.run(logins)))
-		execute(t.Context(), t, "env", "PATH="+recorder+":"+os.Getenv("PATH"), p.program, "-C", p.folder, "apply").Exits(0).Says("Nothing to do")
+		clitest.Execute(t, "env", "PATH="+recorder+":"+os.Getenv("PATH"), p.program, "-C", p.folder, "apply").Exits(0).Says("Nothing to do")
 		h.expect(logins, strconv.Itoa(before+1))
 
 		record := imagetest.Must(filepath.Glob(recorder + "/sent-*"))[0]

@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
@@ -46,7 +47,7 @@ func (s *story) publish(version string, files ...string) digest.Digest {
 	top := imagetest.Gzip(imagetest.Tar(append(imagetest.Debian("busybox-static 1:1.35.0-4", "libflaw "+version), files...)...))
 	image := layout.Image(runtime.GOARCH, v1.ImageConfig{Env: []string{"PATH=/bin"}}, busybox(), top)
 	layout.Tag("1", image)
-	execute(s.t.Context(), s.t, "skopeo", "copy", "--preserve-digests", "--dest-tls-verify=false", "oci:"+string(layout)+":1", "docker://"+s.upstream+"/web:1").Exits(0)
+	clitest.Execute(s.t, "skopeo", "copy", "--preserve-digests", "--dest-tls-verify=false", "oci:"+string(layout)+":1", "docker://"+s.upstream+"/web:1").Exits(0)
 	return image.Digest
 }
 

@@ -28,7 +28,7 @@ func startTPM(t *testing.T) string {
 		_ = cmd.Wait() // the test's end has killed it
 		imagetest.Check(os.RemoveAll(folder))
 	})
-	eventually(t, func() string {
+	clitest.Eventually(t, func() string {
 		_, err := os.Stat(socket)
 		return unless(err == nil, "swtpm hasn't started")
 	})
@@ -88,7 +88,7 @@ func TestANodeGetsNoSecretAndNoReleaseWithoutAMatchingFreshQuote(t *testing.T) {
 	refused := func(cause string) {
 		t.Helper()
 		listing := func() string {
-			return execute(t, "sh", "-c", `cd "$0"; find node outfit.state -type f -exec sha256sum {} + | sort`, folder).Stdout
+			return clitest.Execute(t, "sh", "-c", `cd "$0"; find node outfit.state -type f -exec sha256sum {} + | sort`, folder).Stdout
 		}
 		before := listing()
 		for _, command := range [][]string{{"node", "attest"}, {"plan"}, {"apply", "--yes"}} {

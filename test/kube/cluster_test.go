@@ -53,7 +53,7 @@ func newSite(t *testing.T, programs string) *site {
 	}))
 	t.Cleanup(web.Close)
 	s.door, s.web = s.Door(t, ""), web.URL
-	s.setKubeadm(execute(t, filepath.Join(programs, "kubeadm"), "config", "print", "init-defaults").Exits(0).Stdout)
+	s.setKubeadm(clitest.Execute(t, filepath.Join(programs, "kubeadm"), "config", "print", "init-defaults").Exits(0).Stdout)
 	return s
 }
 
@@ -267,7 +267,7 @@ func kubeadmsDocumentsKeepAllElse(s *site) {
 		s.unchanged("kubeadm").Exits(0).Says("argument --anonymous-auth=no", "volume audit=/a:/b:ro,File")
 		file := filepath.Join(s.folder, "kubeadm.yaml")
 		imagetest.WriteFile(file, []byte(strings.Replace(s.configMap("kubeadm-config").Data["ClusterConfiguration"], "v1.30.3", oldVersion, 1)))
-		execute(s.T, "env", "-i", filepath.Join(tools, "kubeadm"), "config", "migrate", "--old-config", file).Exits(0).Says("- name: anonymous-auth\n    value: \"no\"", "pathType: File", "- \"on\"")
+		clitest.Execute(s.T, "env", "-i", filepath.Join(tools, "kubeadm"), "config", "migrate", "--old-config", file).Exits(0).Says("- name: anonymous-auth\n    value: \"no\"", "pathType: File", "- \"on\"")
 
 		s.cluster("kubeadm", "--remove-arg", "v", "--remove-arg", "anonymous-auth", "--remove-volume", "audit", "--yes").Exits(0)
 		after := s.configMap("kubeadm-config").Data

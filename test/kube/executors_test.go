@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/kubetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
@@ -263,7 +264,7 @@ func TestAJobThatCannotPullOutfitsImageSaysSoAndGoesOnOnceItCan(t *testing.T) {
 	w := newWorld(t, values{"executor": "job"})
 	w.create(w.image("app"))
 	var jobs batchv1.JobList
-	eventually(t, func() string {
+	clitest.Eventually(t, func() string {
 		imagetest.Check(w.List(t.Context(), &jobs, client.InNamespace(w.namespace)))
 		return unless(len(jobs.Items) > 0, "there is no Job")
 	})

@@ -38,7 +38,7 @@ func (c *realCluster) on(host int, script string) clitest.Result {
 
 func (c *realCluster) kubectl(args ...string) clitest.Result {
 	c.Helper()
-	return execute(c.T, filepath.Join(tools, "kubectl"), append([]string{"--kubeconfig", c.kubeconfig, "--cache-dir", c.folder}, args...)...)
+	return clitest.Execute(c.T, filepath.Join(tools, "kubectl"), append([]string{"--kubeconfig", c.kubeconfig, "--cache-dir", c.folder}, args...)...)
 }
 
 func (c *realCluster) apply(manifest string) clitest.Result {
@@ -162,8 +162,8 @@ func newRealCluster(t *testing.T) *realCluster {
 	c.composeControlPlane()
 	for _, host := range []int{controlPlane, worker} {
 		labtest.Boot(t, host, "containerd")
-		execute(t, "cp", oldTools+"/kubeadm", oldTools+"/kubelet", oldTools+"/kube-proxy", tools+"/etcd", labtest.Root(t, host)+"/usr/bin/").Exits(0)
-		execute(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", host), "via", fmt.Sprintf("10.177.0.1%d", host)).Exits(0)
+		clitest.Execute(t, "cp", oldTools+"/kubeadm", oldTools+"/kubelet", oldTools+"/kube-proxy", tools+"/etcd", labtest.Root(t, host)+"/usr/bin/").Exits(0)
+		clitest.Execute(t, "ip", "route", "replace", fmt.Sprintf("10.244.%d.0/24", host), "via", fmt.Sprintf("10.177.0.1%d", host)).Exits(0)
 		c.on(host, fmt.Sprintf(setUpHost, host, controlPlane+worker-host, c.registry)).Exits(0)
 	}
 	t.Cleanup(c.explainFailure)

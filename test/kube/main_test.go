@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
@@ -45,30 +44,11 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-func execute(t *testing.T, program string, args ...string) clitest.Result {
-	t.Helper()
-	return clitest.Run(t, exec.CommandContext(t.Context(), program, args...))
-}
-
 func outfit(t *testing.T, folder string, env []string, args ...string) clitest.Result {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), builtOutfit, args...)
 	cmd.Dir, cmd.Env = folder, append([]string{"HOME=" + folder, "PATH=" + os.Getenv("PATH")}, env...)
 	return clitest.Show(t, cmd)
-}
-
-// eventually waits until look returns "", and otherwise fails with the last thing that it said.
-func eventually(t *testing.T, look func() string) {
-	t.Helper()
-	for deadline, pause := time.Now().Add(3*time.Minute), 20*time.Millisecond; ; pause = min(2*pause, time.Second/2) {
-		lacking := look()
-		if lacking == "" {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting: %s", lacking)
-		}
-		time.Sleep(pause)
-	}
 }
 
 // bodyOf leaves a request's to be read again.

@@ -284,12 +284,12 @@ func TestTagsAreSwappedLostContentReturnsAndThenAllIsQuiet(t *testing.T) {
 	w.mirror.Take()
 	w.upstream.Take()
 	imagetest.Check(w.operator.Process().Kill())
-	eventually(t, func() string { return unless(len(w.mirror.Take()) > 0, "nothing was rescanned") })
+	clitest.Eventually(t, func() string { return unless(len(w.mirror.Take()) > 0, "nothing was rescanned") })
 	polls()
 	if writes := slices.Concat(w.operator.Take().Matching(kubetest.Writes), w.mirror.Take().Matching(kubetest.Writes), w.upstream.Take()); len(writes) > 0 {
 		t.Errorf("a quiet object caused %v", writes)
 	}
-	execute(t, "curl", "-sf", "http://127.0.0.1:18080/metrics", "http://127.0.0.1:18081/readyz", "http://127.0.0.1:18081/healthz").Exits(0).
+	clitest.Execute(t, "curl", "-sf", "http://127.0.0.1:18080/metrics", "http://127.0.0.1:18081/readyz", "http://127.0.0.1:18081/healthz").Exits(0).
 		Says(`outfit_digests{namespace="`+w.namespace+`",scan="Accepted",served="true"} 2`, "okok")
 	for line := range strings.Lines(w.operator.Log()) {
 		if !json.Valid([]byte(line)) {
@@ -349,7 +349,7 @@ func TestAnUpstreamsRequiredSignatureHoldsWhateverTheObjectsName(t *testing.T) {
 func TestTheOperatorSaysWhatIsWrongWithItsFlags(t *testing.T) {
 	t.Parallel()
 	operator := func(args ...string) clitest.Result {
-		return execute(t, "env", append([]string{"-i", "HOME=" + t.TempDir(), filepath.Join(repository, "bin/outfit-operator")}, args...)...)
+		return clitest.Execute(t, "env", append([]string{"-i", "HOME=" + t.TempDir(), filepath.Join(repository, "bin/outfit-operator")}, args...)...)
 	}
 	operator().Exits(2).Says("--registry is required")
 	operator("--registry", "r.example", "--executor", "job").Exits(2).Says("Jobs need --image")

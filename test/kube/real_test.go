@@ -48,11 +48,11 @@ extraArgs: [--poll-interval=2s, --step-timeout=10m]
 `
 
 func (c *realCluster) installChart() {
-	execute(c.T, "make", "-C", repository, "image", "PUBLISH="+c.registry+"/outfit", "PLAIN_HTTP=1", "ADVISORIES="+filepath.Join(c.folder, "advisories")).Exits(0).Says("accepted")
+	clitest.Execute(c.T, "make", "-C", repository, "image", "PUBLISH="+c.registry+"/outfit", "PLAIN_HTTP=1", "ADVISORIES="+filepath.Join(c.folder, "advisories")).Exits(0).Says("accepted")
 	values := filepath.Join(c.folder, "values.yaml")
 	imagetest.WriteFile(values, fmt.Appendf(nil, chartValues, c.registry, imagetest.Advisory("CVE-2030-0001", "Debian:12", "libssl3", "3.0.9", "HIGH")))
 	c.apply("{apiVersion: v1, kind: Namespace, metadata: {name: outfit, labels: {pod-security.kubernetes.io/enforce: restricted}}}").Exits(0)
-	execute(c.T, filepath.Join(tools, "helm"), "--kubeconfig", c.kubeconfig, "install", "outfit", filepath.Join(repository, "deploy/chart"), "-n", "outfit", "-f", values, "--wait", "--timeout=3m").Exits(0)
+	clitest.Execute(c.T, filepath.Join(tools, "helm"), "--kubeconfig", c.kubeconfig, "install", "outfit", filepath.Join(repository, "deploy/chart"), "-n", "outfit", "-f", values, "--wait", "--timeout=3m").Exits(0)
 }
 
 const shop = `
@@ -96,7 +96,7 @@ func (c *realCluster) runFromTheMirror() {
 	c.kubectl("get", "-n", "shop", "pods", "-l", "app=app", "-o", "jsonpath={.items[0].spec.containers[0].image} {.items[0].status.containerStatuses[0].imageID}").Says(mirrored + " " + mirrored)
 	unadmitted := strings.NewReplacer("name: app,", "name: other,", "app: app", "app: other", "app:1", "app:2").Replace(fmt.Sprintf(shop, c.registry))
 	c.apply(unadmitted).Exits(0)
-	eventually(c.T, func() string {
+	clitest.Eventually(c.T, func() string {
 		said := c.kubectl("get", "-n", "shop", "deployment/other", "-o", "jsonpath={.status.conditions}").Stdout
 		return unless(strings.Contains(said, "upstream/app:2 isn't admitted"), "the other Deployment has %s", said)
 	})
@@ -105,7 +105,7 @@ func (c *realCluster) runFromTheMirror() {
 
 func (c *realCluster) awaitApp() {
 	c.Helper()
-	eventually(c.T, func() string {
+	clitest.Eventually(c.T, func() string {
 		pods := c.kubectl("get", "-n", "shop", "pods", "-l", "app=app").Stdout
 		return unless(len(regexp.MustCompile(`1/1 +Running`).FindAllString(pods, -1)) == 2, "the app has\n%s", pods)
 	})
@@ -141,7 +141,7 @@ func (c *realCluster) upgradeKubernetes() {
 func (c *realCluster) switchImage() {
 	c.kubectl("annotate", "node/h1", "outfit.dev/image=example.com/os:2.3.0").Exits(0)
 	c.cluster("upgrade", "--image", "v2.3.0", "--reference", "example.com/os:2.3.0", "--image-command", "echo >>/switched-to", "--yes", "--no-wait").Exits(0)
-	eventually(c.T, func() string { return unless(c.on(worker, "true").Code != 0, "the worker is still up") })
+	clitest.Eventually(c.T, func() string { return unless(c.on(worker, "true").Code != 0, "the worker is still up") })
 	labtest.Reboot(c.T, worker)
 	c.kubectl("wait", "--for=condition=Outdated=false", "--timeout=4m", "nodeversion/cluster").Exits(0)
 	if switched := c.on(worker, "cat /switched-to").Stdout; switched != "example.com/os:2.3.0\n" {

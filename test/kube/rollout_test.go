@@ -198,7 +198,7 @@ func newMachines(t *testing.T) (*machines, *kubetest.Operator) {
 
 func (m *machines) says(text string) {
 	m.Helper()
-	eventually(m.T, func() string {
+	clitest.Eventually(m.T, func() string {
 		status := m.nodeVersion().Status
 		return unless(strings.Contains(status.Message, text), "the status is %+v", status)
 	})
@@ -207,7 +207,7 @@ func (m *machines) says(text string) {
 // rests checks that no further node is started.
 func (m *machines) rests(cordoned ...string) {
 	m.Helper()
-	eventually(m.T, func() string { return unless(len(m.nodeVersion().Status.Upgrading) == 0, "nodes are still upgrading") })
+	clitest.Eventually(m.T, func() string { return unless(len(m.nodeVersion().Status.Upgrading) == 0, "nodes are still upgrading") })
 	before := m.done()
 	if polls(); !slices.Equal(m.cordoned(), cordoned) || !slices.Equal(m.done(), before) {
 		m.Fatalf("%v are cordoned, and after %v came %v", m.cordoned(), before, m.done())
@@ -270,7 +270,7 @@ func TestARolloutKeepsItsOrderAndBudgetThroughFailuresAndKills(t *testing.T) {
 
 	// A forced downgrade that has been carried out doesn't undo a later upgrade by hand.
 	m.patch(m.nodeVersion(), "spec: {forcedFrom: v1.34.9}")
-	eventually(t, func() string { return unless(m.nodeVersion().Status.SpentForce != "", "the force isn't spent") })
+	clitest.Eventually(t, func() string { return unless(m.nodeVersion().Status.SpentForce != "", "the force isn't spent") })
 	m.addNode("worker-21", "v1.34.5")
 	m.says("worker-21 is ahead of " + newVersion + ", and is left alone")
 }

@@ -14,6 +14,7 @@ import (
 
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/kubetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
@@ -56,5 +57,5 @@ func TestOutsideAClusterTheOperatorNeedsOnlyARegistry(t *testing.T) {
 		t.Errorf("it asked for %v", asked)
 	}
 	// The test's own servers show that a listener would be seen.
-	execute(t, "ss", "--listening", "--tcp", "--numeric", "--processes").Exits(0).Says(fmt.Sprintf("pid=%d,", os.Getpid())).Lacks(fmt.Sprintf("pid=%d,", operator.Process.Pid))
+	clitest.Execute(t, "ss", "--listening", "--tcp", "--numeric", "--processes").Exits(0).Says(fmt.Sprintf("pid=%d,", os.Getpid())).Lacks(fmt.Sprintf("pid=%d,", operator.Process.Pid))
 }

@@ -28,14 +28,14 @@ func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {
 	w := newWorld(t, values{"webhook": values{"enabled": true}, "extraArgs": []string{"--poll-interval=200ms", "--own-namespace=RELEASE", "--webhook-address=127.0.0.1:443", "--leader-elect"}})
 	admin, folder := w.Door(t, ""), t.TempDir()
 	kubectl := func(args ...string) clitest.Result {
-		return execute(t, kubetest.Tool("kubectl"), append([]string{"--kubeconfig", admin.Kubeconfig, "--cache-dir", folder, "-n", w.namespace}, args...)...)
+		return clitest.Execute(t, kubetest.Tool("kubectl"), append([]string{"--kubeconfig", admin.Kubeconfig, "--cache-dir", folder, "-n", w.namespace}, args...)...)
 	}
 	run := func(name, image string, more ...string) clitest.Result {
 		return kubectl(append([]string{"run", name, "--image", image, "-o", "jsonpath={.spec.containers[0].image}"}, more...)...)
 	}
 	optIn := func(mode, sign string) {
 		kubectl("label", "--overwrite", "namespace", w.namespace, "outfit.dev/images="+mode).Exits(0)
-		eventually(t, func() string {
+		clitest.Eventually(t, func() string {
 			r := run("probe", "nginx", "--dry-run=server")
 			return unless(strings.Contains(r.String(), sign), "%s", r)
 		})
@@ -69,7 +69,7 @@ func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {
 	kubectl("get", "pod/earlier", "-o", "jsonpath={..image}").Says("nginx", admitted)
 
 	w.advise("CVE-2030-0002", "clean", "HIGH")
-	eventually(t, func() string {
+	clitest.Eventually(t, func() string {
 		r := run("a", upstream+":1", "--dry-run=server").Exits(0)
 		return unless(strings.Contains(r.Stderr, "Warning: the image "+admitted+" stays served, but would now be refused: CVE-2030-0002"), "%s", r)
 	})
@@ -78,7 +78,7 @@ func TestTheWebhookRewritesRefusesWarnsAndFailsClosed(t *testing.T) {
 	optIn("misspelt", "denied the request")
 
 	w.renewCertificate()
-	eventually(t, func() string {
+	clitest.Eventually(t, func() string {
 		return unless(run("a", upstream+":1", "--dry-run=server").Code == 0, "the new certificate isn't trusted")
 	})
 	w.operator.Stop()
@@ -97,7 +97,7 @@ func TestKubeSystemAndTheOperatorsNamespaceAreExemptFromTheWebhook(t *testing.T)
 	}
 	refusesButForTheExempt := func(namespace, reason string) {
 		t.Helper()
-		eventually(t, func() string {
+		clitest.Eventually(t, func() string {
 			err := run(namespace)
 			return unless(err != nil && strings.Contains(err.Error(), reason), "a pod in %s got %v, want %q", namespace, err, reason)
 		})
@@ -138,7 +138,7 @@ func (w *world) renewCertificate() {
 	imagetest.Check(err)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: w.release}, Data: map[string][]byte{"tls.crt": old, "tls.key": key}}
 	imagetest.Check(w.Update(w.Context(), secret))
-	eventually(w.T, func() string {
+	clitest.Eventually(w.T, func() string {
 		var hooks admissionv1.ValidatingWebhookConfiguration
 		imagetest.Check(w.Get(w.Context(), client.ObjectKeyFromObject(secret), secret))
 		imagetest.Check(w.Get(w.Context(), client.ObjectKey{Name: name}, &hooks))
@@ -155,5 +155,5 @@ func TestTheChartGrantsNoPrivilegeUnlessUpgradesAreOn(t *testing.T) {
 			t.Errorf("%s doesn't follow the values", right)
 		}
 	}
-	execute(t, kubetest.Tool("helm"), "template", filepath.Join(repository, "deploy/chart"), "--set", "image=a,registry=b,webhok.enabled=false").Exits(1).Says("webhok")
+	clitest.Execute(t, kubetest.Tool("helm"), "template", filepath.Join(repository, "deploy/chart"), "--set", "image=a,registry=b,webhok.enabled=false").Exits(1).Says("webhok")
 }

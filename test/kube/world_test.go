@@ -29,6 +29,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/kubetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
@@ -185,7 +186,7 @@ func (w *world) look() (v view) {
 
 func (w *world) until(holds func(view) bool) (v view) {
 	w.Helper()
-	eventually(w.T, func() string {
+	clitest.Eventually(w.T, func() string {
 		v = w.look()
 		return unless(holds(v), "kstatus is %s:\n%s", v.kstatus, imagetest.Must(yaml.Marshal(v.Status)))
 	})
@@ -216,7 +217,7 @@ func (w *world) expect(area, reference, want string) {
 
 func (w *world) event(reason, text string) {
 	w.Helper()
-	eventually(w.T, func() string {
+	clitest.Eventually(w.T, func() string {
 		var events eventsv1.EventList
 		imagetest.Check(w.List(w.Context(), &events, client.InNamespace(w.namespace)))
 		return unless(slices.ContainsFunc(events.Items, func(e eventsv1.Event) bool { return e.Reason == reason && strings.Contains(e.Note, text) }), "no event %s says %q", reason, text)

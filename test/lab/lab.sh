@@ -12,6 +12,7 @@
 #
 # CMD finds this script at $LAB, ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with
 # PostgreSQL at $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
+# The hosts' disks are in the user's cache, or in the folder $LAB_DISKS.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -96,7 +97,7 @@ with() {
 	LAB_KUBERNETES=$("${self%/*}/kubernetes-tools.sh")
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
-	LAB_RUN=$(mktemp -d "$cache/run-XXXXXX")
+	LAB_RUN=$(mktemp -d "${LAB_DISKS:-$cache}/run-XXXXXX")
 	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
 	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
 	trap 'kill_cgroup "$LAB_CGROUP"; leave_controllers "$LAB_RUN"/h*/controllers; rm -rf --one-file-system "$LAB_RUN"' EXIT
@@ -301,5 +302,5 @@ up) select_host "$1"; write_disk "$2"; boot ;;
 reboot) select_host "$1"; power_off; boot ;;
 down) select_host "$1"; power_off; rm -rf --one-file-system "$dir" ;;
 enter) select_host "$1"; enter "${@:2}" ;;
-*) sed -n '2,15s/^# \?//p' "$self"; exit 2 ;;
+*) sed -n '2,16s/^# \?//p' "$self"; exit 2 ;;
 esac

@@ -24,6 +24,7 @@ func changing(t *testing.T) fleet {
 }
 
 func TestAControllerThatIsKilledInAnyWaveLeavesWorkThatTheNextApplyFinishes(t *testing.T) {
+	t.Parallel()
 	for _, failing := range []bool{false, true} {
 		for _, inCommand := range []bool{true, false} {
 			t.Run(fmt.Sprintf("while reverting %t, in a command %t", failing, inCommand), func(t *testing.T) {

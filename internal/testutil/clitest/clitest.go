@@ -31,6 +31,12 @@ func Run(t *testing.T, cmd *exec.Cmd) Result {
 	return Result{t, cmd.ProcessState.ExitCode(), stdout.String(), stderr.String()}
 }
 
+// Execute runs a program in the test's own folder and environment.
+func Execute(t *testing.T, program string, args ...string) Result {
+	t.Helper()
+	return Run(t, exec.CommandContext(t.Context(), program, args...))
+}
+
 func (r Result) String() string { return r.Stdout + r.Stderr }
 
 // Exits ends the test unless the program ended with code.
