@@ -35,6 +35,9 @@ func readKeys(path string) ([]cosign.Key, error) {
 	if err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
+	if err := yamldoc.CheckEncoding(data); err != nil {
+		return nil, err
+	}
 	var keys []cosign.Key
 	for rest := yamldoc.UTF8(data); len(keys) == 0 || bytes.Contains(rest, []byte("-----BEGIN")); {
 		one := rest

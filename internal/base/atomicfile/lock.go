@@ -63,7 +63,7 @@ func flock(path string, how int) (io.Closer, error) {
 
 type held struct{ file *os.File }
 
-// Close unlocks outright: a child that has been forked but not yet started shares the
+// Close unlocks explicitly, because a child that has been forked but not yet started shares the
 // descriptor, and would keep the lock for that moment.
 func (h held) Close() error {
 	return errors.Join(syscall.Flock(int(h.file.Fd()), syscall.LOCK_UN), h.file.Close())

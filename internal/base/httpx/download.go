@@ -26,90 +26,140 @@ var (
 	ErrUnchanged = errors.New("it hasn't changed")
 )
 
+// StatusError is an answer other than the content.
+type StatusError int
+
+func (code StatusError) Error() string {
+	if code.Is(ErrGone) {
+		return fmt.Sprintf("%v (%d)", ErrGone, int(code))
+	}
+	return fmt.Sprintf("the server answers %d %s", int(code), http.StatusText(int(code)))
+}
+
+// Is makes 404 and 410 match ErrGone.
+func (code StatusError) Is(target error) bool {
+	return target == ErrGone && (code == http.StatusNotFound || code == http.StatusGone)
+}
+
 // Validators let a server answer that nothing has changed.
 type Validators struct {
 	ETag         string    `json:"etag,omitempty"`
 	LastModified time.Time `json:"last_modified,omitzero"`
 }
 
-// Content is a download's.
+func validatorsOf(response *http.Response) Validators {
+	modified, _ := http.ParseTime(response.Header.Get("Last-Modified")) // zero if there is none
+	return Validators{ETag: response.Header.Get("ETag"), LastModified: modified}
+}
+
+// Content is the body of a download.
 type Content struct {
 	io.Reader
-	// Size is 0 if it is unknown.
+	// Offset is where the reader starts in the file. Only Resume gives one above 0.
+	Offset int64
+	// Size is that of the whole file, or 0 if it is unknown.
 	Size       int64
 	Validators Validators
+	// IfRange names this edition of the file for Resume. It is empty if the download can't be resumed.
+	IfRange string
 }
 
-// Download hands a URL's content to use, and does so again if the connection breaks.
-func (r *Transport) Download(ctx context.Context, address string, use func(Content) error) error {
-	return r.DownloadIfChanged(ctx, address, Validators{}, use)
+// Download hands a URL's content to use, and does so again from the start if the connection breaks.
+func (t *Transport) Download(ctx context.Context, address string, use func(Content) error) error {
+	return t.Resume(ctx, address, Validators{}, func() Partial { return Partial{} }, use)
 }
 
-// DownloadIfChanged is Download for one who has a copy.
-func (r *Transport) DownloadIfChanged(ctx context.Context, address string, have Validators, use func(Content) error) error {
+// Head returns a URL's validators, or ErrUnchanged if they are still those in have.
+func (t *Transport) Head(ctx context.Context, address string, have Validators) (Validators, error) {
+	response, err := t.request(ctx, http.MethodHead, address, have, http.Header{})
+	if err != nil {
+		return Validators{}, err
+	}
+	defer response.Body.Close()
+	return validatorsOf(response), nil
+}
+
+// retryBroken runs attempt again while its download breaks off. An attempt that has kept a good
+// part of the file gives back the tries that were used.
+func (t *Transport) retryBroken(ctx context.Context, attempt func() (outcome, error)) error {
 	for try := 1; ; try++ {
-		response, err := r.get(ctx, address, have)
-		if err != nil {
+		result, err := attempt()
+		if result == advanced {
+			try = 1
+		}
+		if result == unanswered || !IsTransient(err, try) {
 			return err
 		}
-		err = r.hand(response, use)
-		if !IsPassing(err, try) {
-			return err
-		} else if try == MaxTries {
+		if try == MaxTries {
 			return fmt.Errorf("the download broke off %d times: %w", try, err)
 		}
-		if err := r.BackOff(ctx, try, "broke off a download"); err != nil {
+		if err := t.BackOff(ctx, try, "broke off a download"); err != nil {
 			return err
 		}
 	}
 }
 
-func (r *Transport) hand(response *http.Response, use func(Content) error) (err error) {
+// outcome is how far an attempt at a download came.
+type outcome int
+
+const (
+	// unanswered means that the request failed, and RoundTrip has already retried it.
+	unanswered outcome = iota
+	answered
+	advanced
+)
+
+// deliver hands a response's content to use, within the limit on size.
+func (t *Transport) deliver(response *http.Response, use func(Content) error) error {
 	defer response.Body.Close()
-	limit := r.maxDownload
-	if response.ContentLength <= limit {
-		modified, _ := http.ParseTime(response.Header.Get("Last-Modified")) // zero if there is none
-		err = use(Content{http.MaxBytesReader(nil, response.Body, limit), max(response.ContentLength, 0), Validators{response.Header.Get("ETag"), modified}})
+	tooLarge := fmt.Errorf("it is larger than the limit of %s", units.BytesSize(float64(t.maxDownload)))
+	content := contentOf(response)
+	if content.Size > t.maxDownload {
+		return tooLarge
 	}
-	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded || response.ContentLength > limit {
-		return fmt.Errorf("it is larger than the limit of %s", units.BytesSize(float64(limit)))
+	content.Reader = http.MaxBytesReader(nil, response.Body, t.maxDownload-content.Offset)
+	err := use(content)
+	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded {
+		return tooLarge
 	}
 	return err
+}
+
+// request returns a response with content, which is partial only if header asks for a range.
+func (t *Transport) request(ctx context.Context, method, address string, have Validators, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil {
+		return nil, withoutSecrets(err)
+	}
+	request.Header = header
+	header.Set("User-Agent", "outfit")
+	if have.ETag != "" {
+		header.Set("If-None-Match", have.ETag)
+	}
+	if !have.LastModified.IsZero() {
+		header.Set("If-Modified-Since", have.LastModified.UTC().Format(http.TimeFormat))
+	}
+	client := &http.Client{Transport: t, CheckRedirect: checkRedirect}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), withoutSecrets(err))
+	}
+	code := response.StatusCode
+	if code == http.StatusOK || code == http.StatusPartialContent && header.Get("Range") != "" {
+		return response, nil
+	}
+	_ = response.Body.Close() // the body isn't needed
+	if code == http.StatusNotModified && have != (Validators{}) {
+		return nil, ErrUnchanged
+	}
+	return nil, StatusError(code)
 }
 
 // quotedSecrets match a query and a login, even in a Location that is relative or malformed.
 var quotedSecrets = regexp.MustCompile(`\?[^\s"]*|[^\s"/]*@`)
 
-func (r *Transport) get(ctx context.Context, address string, have Validators) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, unquoted(err)
-	}
-	request.Header.Set("User-Agent", "outfit")
-	if have.ETag != "" {
-		request.Header.Set("If-None-Match", have.ETag)
-	}
-	if !have.LastModified.IsZero() {
-		request.Header.Set("If-Modified-Since", have.LastModified.UTC().Format(http.TimeFormat))
-	}
-	response, err := (&http.Client{Transport: r, CheckRedirect: checkRedirect}).Do(request)
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), unquoted(err))
-	} else if response.StatusCode == http.StatusOK {
-		return response, nil
-	}
-	_ = response.Body.Close() // nothing is wanted of it
-	switch code := response.StatusCode; {
-	case code == http.StatusNotModified && have != Validators{}:
-		return nil, ErrUnchanged
-	case code == http.StatusNotFound || code == http.StatusGone:
-		return nil, fmt.Errorf("%w (%d)", ErrGone, code)
-	default:
-		return nil, fmt.Errorf("the server answers %d %s", code, http.StatusText(code))
-	}
-}
-
-func unquoted(err error) error {
+// withoutSecrets removes the URL that net/http quotes in its errors.
+func withoutSecrets(err error) error {
 	if quoting, quotes := errors.AsType[*url.Error](err); quotes {
 		return errors.New(quotedSecrets.ReplaceAllString(quoting.Err.Error(), ""))
 	}

@@ -21,7 +21,8 @@ type Pages struct {
 
 // Add refuses a page that came before, and a list that is too long.
 func (p *Pages) Add(page []string) error {
-	if p.Count++; p.Count == 1 {
+	p.Count++
+	if p.Count == 1 {
 		p.ends = map[[2]string]bool{}
 	}
 	if len(page) > 0 {
@@ -29,7 +30,8 @@ func (p *Pages) Add(page []string) error {
 		if p.ends[ends] {
 			return errors.New("its pages go round in a loop")
 		}
-		p.ends[ends], p.Names = true, append(p.Names, page...)
+		p.ends[ends] = true
+		p.Names = append(p.Names, page...)
 	}
 	switch {
 	case len(p.Names) > MaxNames:

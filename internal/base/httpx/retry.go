@@ -25,7 +25,7 @@ const (
 	longestWait = 5 * time.Minute
 )
 
-// Transport sends a request again after a passing failure. When a host asks for a wait, all
+// Transport sends a request again after a transient failure. When a host asks for a wait, all
 // requests to it wait.
 type Transport struct {
 	next         http.RoundTripper
@@ -42,18 +42,18 @@ type Transport struct {
 	quietUntil time.Time
 }
 
-// RoundTrip sends a request until it is answered for good.
-func (r *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
+// RoundTrip sends a request until it gets a final answer, or the tries run out.
+func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	repeatable := request.Body == nil || request.Body == http.NoBody || request.GetBody != nil
 	deadline := time.Now().Add(longestWait)
 	for try := 1; ; try++ {
-		response, err := r.send(request, repeatable, deadline)
+		response, err := t.send(request, repeatable, deadline)
 		var cause string
 		switch {
 		case err == nil && IsBusy(response.StatusCode):
 			cause = "answered " + response.Status
-			r.noteRetryAfter(request.URL.Host, response)
-		case IsPassing(err, try):
+			t.noteRetryAfter(request.URL.Host, response)
+		case IsTransient(err, try):
 			cause = "failed: " + err.Error()
 		}
 		if cause == "" || !repeatable || try == MaxTries {
@@ -62,44 +62,46 @@ func (r *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		if err == nil {
 			_ = response.Body.Close() // nothing more is wanted of it
 		}
-		if err := r.BackOff(request.Context(), try, cause); err != nil {
+		if err := t.BackOff(request.Context(), try, cause); err != nil {
 			return nil, err
 		}
 		if request.GetBody != nil {
 			request = request.Clone(request.Context())
-			if request.Body, err = request.GetBody(); err != nil {
+			request.Body, err = request.GetBody()
+			if err != nil {
 				return nil, err
 			}
 		}
 	}
 }
 
-func (r *Transport) send(request *http.Request, small bool, deadline time.Time) (*http.Response, error) {
+func (t *Transport) send(request *http.Request, small bool, deadline time.Time) (*http.Response, error) {
 	if small {
-		defer r.slots.Take()()
+		defer t.slots.Take()()
 	}
-	if err := r.awaitResumption(request.Context(), request.URL.Host, deadline); err != nil {
-		return nil, unsent(request, err)
+	if err := t.awaitRetryAfter(request.Context(), request.URL.Host, deadline); err != nil {
+		return nil, closeBody(request, err)
 	}
-	return r.next.RoundTrip(request)
+	return t.next.RoundTrip(request)
 }
 
-// unsent closes a request's body, as a RoundTripper must, and returns the cause.
-func unsent(request *http.Request, cause error) error {
+// closeBody closes the body of a request that won't be sent, as a RoundTripper must, and returns the cause.
+func closeBody(request *http.Request, cause error) error {
 	if request.Body != nil {
 		_ = request.Body.Close() // it was only to be read
 	}
 	return cause
 }
 
-func (r *Transport) awaitResumption(ctx context.Context, origin string, deadline time.Time) error {
+func (t *Transport) awaitRetryAfter(ctx context.Context, origin string, deadline time.Time) error {
 	for {
-		r.mu.Lock()
-		resume := r.resume[origin]
-		r.mu.Unlock()
+		t.mu.Lock()
+		resume := t.resume[origin]
+		t.mu.Unlock()
 		wait := time.Until(resume)
 		if resume.After(deadline) {
-			return fmt.Errorf("%s asks for a wait of %s more, which is past the limit of 5 minutes; what was fetched is kept, so run the command again after that",
+			return fmt.Errorf("%s asks for a wait of %s more, which is past the limit of 5 minutes; "+
+				"what was fetched is kept, so run the command again after that",
 				origin, wait.Round(time.Second))
 		}
 		if err := interrupt.Sleep(ctx, wait); err != nil || wait <= 0 {
@@ -108,45 +110,50 @@ func (r *Transport) awaitResumption(ctx context.Context, origin string, deadline
 	}
 }
 
-func (r *Transport) noteRetryAfter(origin string, response *http.Response) {
+func (t *Transport) noteRetryAfter(origin string, response *http.Response) {
 	wait := RetryAfter(response.Header, time.Now())
 	resume := time.Now().Add(wait)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if wait <= 0 || !resume.After(r.resume[origin]) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if wait <= 0 || !resume.After(t.resume[origin]) {
 		return
 	}
-	if wait <= longestWait && resume.Sub(r.resume[origin]) > wait/2 {
-		r.say(fmt.Sprintf("%s answered %s; waiting %s, as it asks", origin, response.Status, wait.Round(time.Second)))
+	if wait <= longestWait && resume.Sub(t.resume[origin]) > wait/2 {
+		t.say(fmt.Sprintf("%s answered %s; waiting %s, as it asks", origin, response.Status, wait.Round(time.Second)))
 	}
-	if r.resume == nil {
-		r.resume = map[string]time.Time{}
+	if t.resume == nil {
+		t.resume = map[string]time.Time{}
 	}
-	r.resume[origin], r.quietUntil = resume, resume
+	t.resume[origin] = resume
+	t.quietUntil = resume
 }
 
 // BackOff waits twice as long after each try, give or take, so that retries spread out.
-func (r *Transport) BackOff(ctx context.Context, try int, cause string) error {
-	wait := r.firstBackOff << (try - 1)
+func (t *Transport) BackOff(ctx context.Context, try int, cause string) error {
+	wait := t.firstBackOff << (try - 1)
 	wait += rand.N(wait/2 + 1) //nolint:gosec // jitter needs no secrecy
-	r.mu.Lock()
-	if now := time.Now(); now.After(r.quietUntil) {
-		r.quietUntil = now.Add(wait)
-		r.say(Redact(fmt.Sprintf("%s %s; trying again", r.host, cause)))
+	t.mu.Lock()
+	if now := time.Now(); now.After(t.quietUntil) {
+		t.quietUntil = now.Add(wait)
+		t.say(Redact(fmt.Sprintf("%s %s; trying again", t.host, cause)))
 	}
-	r.mu.Unlock()
+	t.mu.Unlock()
 	return interrupt.Sleep(ctx, wait)
 }
 
-// IsBusy reports whether a status is one that may pass.
+// IsBusy reports whether a status is worth a retry.
 func IsBusy(status int) bool {
-	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout || status >= 500 && status != http.StatusNotImplemented
+	if status >= http.StatusInternalServerError {
+		return status != http.StatusNotImplemented
+	}
+	return status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }
 
-// IsPassing reports whether a connection broke or stalled. One that was refused, or whose
+// IsTransient reports whether a connection broke or stalled. One that was refused, or whose
 // certificate is wrong, would fail again.
-func IsPassing(err error, try int) bool {
-	if timeout, ok := errors.AsType[net.Error](err); errors.Is(err, errStalled) || ok && timeout.Timeout() {
+func IsTransient(err error, try int) bool {
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	if errors.Is(err, errStalled) || isNetErr && netErr.Timeout() {
 		return try < maxStalls && !errors.Is(err, context.DeadlineExceeded)
 	}
 	for _, broken := range []error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET, syscall.EPIPE, net.ErrClosed} {

@@ -9,14 +9,14 @@ import (
 	"time"
 )
 
-// digestingFactor is how many times as long a registry may take to answer an upload,
+// uploadPatienceFactor is how many times as long a registry may take to answer an upload,
 // which it may first have to hash or move.
-const digestingFactor = 5
+const uploadPatienceFactor = 5
 
 var errStalled = errors.New("the connection stalled")
 
-// stallGuard ends a request on which nothing moves. Its clock runs only while the other
-// end is awaited, never while the request's own content or its reader is.
+// stallGuard ends a request on which nothing moves. Its timer runs only while waiting for the
+// server, not while waiting for the upload's source or for the caller to read the response.
 type stallGuard struct {
 	next     http.RoundTripper
 	patience time.Duration
@@ -66,7 +66,7 @@ func (u watchedUpload) Read(p []byte) (int, error) {
 	u.timer.Stop()
 	n, err := u.ReadCloser.Read(p)
 	if err != nil {
-		u.timer.Reset(digestingFactor * u.patience)
+		u.timer.Reset(uploadPatienceFactor * u.patience)
 	} else {
 		u.timer.Reset(u.patience)
 	}

@@ -33,26 +33,33 @@ type Options struct {
 	Connections http.RoundTripper
 }
 
-// NewTransport returns one for a host, and for wherever that redirects to.
+// NewTransport returns a transport for a host, and for wherever that redirects to.
 func NewTransport(host string, options Options) (*Transport, error) {
 	connections := &pools{authorities: options.Authorities, home: host, skipVerify: options.SkipVerify}
 	if _, err := connections.to(host); err != nil {
 		return nil, err
 	}
+	guarded := stallGuard{
+		next:     cmp.Or[http.RoundTripper](options.Connections, connections),
+		patience: cmp.Or(options.Patience, time.Minute),
+	}
 	return &Transport{
-		next: stallGuard{cmp.Or[http.RoundTripper](options.Connections, connections), cmp.Or(options.Patience, time.Minute)}, host: host, say: options.Say,
-		firstBackOff: cmp.Or(options.FirstBackOff, time.Second/4), slots: make(parallel.Slots, parallelRequests),
-		maxDownload: cmp.Or(options.MaxDownload, maxDownloadBytes),
+		next:         guarded,
+		host:         host,
+		say:          options.Say,
+		firstBackOff: cmp.Or(options.FirstBackOff, time.Second/4),
+		slots:        make(parallel.Slots, parallelRequests),
+		maxDownload:  cmp.Or(options.MaxDownload, maxDownloadBytes),
 	}, nil
 }
 
 // SpeaksPlainHTTP reports whether the host fails to start TLS at all.
-func (r *Transport) SpeaksPlainHTTP(ctx context.Context) bool {
-	request, err := http.NewRequestWithContext(ctx, http.MethodHead, "https://"+r.host+"/v2/", nil)
+func (t *Transport) SpeaksPlainHTTP(ctx context.Context) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, "https://"+t.host+"/v2/", nil)
 	if err != nil {
 		return false
 	}
-	response, err := r.next.RoundTrip(request)
+	response, err := t.next.RoundTrip(request)
 	if err == nil {
 		_ = response.Body.Close() // only the handshake mattered
 	}

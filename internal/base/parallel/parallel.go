@@ -25,17 +25,17 @@ func Map[Item, Result any](items []Item, limit int, work func(Item) Result) []Re
 
 // Try is Map for work that may fail. It returns an error, or nil, for each result.
 func Try[Item, Result any](items []Item, limit int, work func(Item) (Result, error)) ([]Result, []error) {
-	type outcome struct {
-		result Result
-		err    error
+	results := make([]Result, len(items))
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(limit)
+	for i, item := range items {
+		group.Go(func() error {
+			results[i], errs[i] = work(item)
+			return nil
+		})
 	}
-	results, errs := make([]Result, len(items)), make([]error, len(items))
-	for i, o := range Map(items, limit, func(item Item) (o outcome) {
-		o.result, o.err = work(item)
-		return o
-	}) {
-		results[i], errs[i] = o.result, o.err
-	}
+	_ = group.Wait() // the errors are in errs
 	return results, errs
 }
 

@@ -46,8 +46,14 @@ func (b *Bars) Transfer(label string, total int64) Transfer {
 func (b *Bars) Steps(label string, total int) Steps {
 	s := &steps{}
 	s.running.Store(new(string))
-	s.bar = bar{b, b.add(label, int64(total), mpb.BarWidth(stepsWidth), mpb.BarRemoveOnComplete(), mpb.BarNoPop(),
-		mpb.AppendDecorators(decor.CountersNoUnit(" %d/%d "), decor.Any(func(decor.Statistics) string { return *s.running.Load() })))}
+	running := decor.Any(func(decor.Statistics) string { return *s.running.Load() })
+	drawn := b.add(label, int64(total),
+		mpb.BarWidth(stepsWidth),
+		mpb.BarRemoveOnComplete(),
+		mpb.BarNoPop(),
+		mpb.AppendDecorators(decor.CountersNoUnit(" %d/%d "), running),
+	)
+	s.bar = bar{owner: b, drawn: drawn}
 	return s
 }
 
@@ -59,7 +65,8 @@ type steps struct {
 }
 
 func (s *steps) Reach(done int, running string) {
-	if s.drawn.SetCurrent(int64(done)); running != "" {
+	s.drawn.SetCurrent(int64(done))
+	if running != "" {
 		s.running.Store(new(Printable(running)))
 	}
 }
@@ -88,7 +95,8 @@ func (b *bar) Done() {
 	b.drawn.Abort(true) // has no effect on a bar that is full
 	b.owner.mu.Lock()
 	defer b.owner.mu.Unlock()
-	if b.owner.active--; b.owner.active == 0 {
+	b.owner.active--
+	if b.owner.active == 0 {
 		b.owner.screen.Wait()
 		b.owner.screen = nil
 	}

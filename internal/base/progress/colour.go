@@ -33,5 +33,5 @@ func Coloured(text string) string {
 	return text
 }
 
-// waiver is a list's entry that is to be pasted, and no removed line.
+// waiver matches a suggested waiver, which starts with a dash but isn't a removed line of a diff.
 var waiver = regexp.MustCompile(`^ +- \{image: `)

@@ -10,5 +10,5 @@ type Span struct {
 	Follow bool
 }
 
-// Explaining is as much as goes with an error.
+// Explaining returns the span that is shown with an error.
 func Explaining() Span { return Span{Lines: keptLines} }

@@ -11,7 +11,7 @@ import (
 const (
 	keptBytes = 8 << 10
 	keptLines = 20
-	// mostDropped is of a line whose start is gone.
+	// mostDropped is how much is dropped, at most, of a line whose start has been cut off.
 	mostDropped = 1 << 10
 )
 
@@ -36,7 +36,8 @@ func (b *Buffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	text := string(b.data)
-	if b.cut { // the end of a secret wouldn't be known for one
+	if b.cut {
+		// Drop the partial first line: the end of a secret would escape redaction.
 		text = text[cmp.Or(strings.IndexByte(text[:mostDropped], '\n')+1, mostDropped):]
 	}
 	lines := strings.Split(strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")), "\n")

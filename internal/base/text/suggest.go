@@ -31,16 +31,18 @@ func Suggest(word string, known []string) string {
 	return "; expected one of: " + strings.Join(known, ", ")
 }
 
-// Nearest returns the known word that word is most likely a slip for, or "".
+// Nearest returns the known word that word is most likely a typo of, or "".
 func Nearest(word string, known []string) string {
 	if len(word) > longestSuggested {
 		return ""
 	}
-	nearest, least := "", max(2, len(word)/3)+1
+	nearest := ""
+	least := max(2, len(word)/3) + 1
 	for _, candidate := range known {
 		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(candidate))
 		if distance < least && distance < len(candidate) {
-			nearest, least = candidate, distance
+			nearest = candidate
+			least = distance
 		}
 	}
 	return nearest

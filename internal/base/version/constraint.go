@@ -10,7 +10,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// prereleases finds each one that a constraint spells out, other than to exclude it.
+// prereleases matches each prerelease in a constraint. Its first group is set if the constraint excludes it.
 var prereleases = regexp.MustCompile(`(!=\s*|<\s*)?v?(\d+(?:\.\d+){0,2})-[0-9A-Za-z]`)
 
 // Constraint is a range of versions. Its zero value is *, which holds them all.
@@ -24,7 +24,8 @@ type Constraint struct {
 
 // ParseConstraint reads a range such as ^1.2, ~1.2.3, 1.x, ">=1.2, <2" or "1.2.3 || ^2".
 func ParseConstraint(text string) (Constraint, error) {
-	if text = strings.TrimSpace(text); text == "*" {
+	text = strings.TrimSpace(text)
+	if text == "*" {
 		return Constraint{}, nil
 	}
 	ranges, err := semver.NewConstraint(text)
@@ -33,7 +34,7 @@ func ParseConstraint(text string) (Constraint, error) {
 	}
 	ranges.IncludePrerelease = true
 	c := Constraint{text: text, ranges: ranges}
-	c.exact, _ = Parse(strings.TrimLeft(text, "= ")) // a range isn't one
+	c.exact, _ = Parse(strings.TrimLeft(text, "= ")) // zero for a range
 	for _, match := range prereleases.FindAllStringSubmatch(text, -1) {
 		if release, err := semver.NewVersion(match[2]); err == nil && match[1] == "" {
 			c.named = append(c.named, Version{*release}.Release())

@@ -9,7 +9,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// Outfit is this program's version, which a module's min_provisioning_version is held against.
+// Outfit is this program's version, which is compared with a module's min_provisioning_version.
 const Outfit = "0.1.0"
 
 // Version is a semantic version. It is comparable, and its zero value is no version.

@@ -15,7 +15,8 @@ func TestVersionsAreOrderedByPrecedenceAndThenBuild(t *testing.T) {
 	}
 	got := slices.Clone(want)
 	slices.Reverse(got)
-	if slices.SortFunc(got, Version.Compare); !slices.Equal(got, want) {
+	slices.SortFunc(got, Version.Compare)
+	if !slices.Equal(got, want) {
 		t.Errorf("sorted: %v", got)
 	}
 	if MustParse("v1.2.0") != MustParse("1.2.0-rc.1+x").Release() {

@@ -116,7 +116,7 @@ func (d *Decoder) scalar(n *Node, v reflect.Value) {
 		}
 		v.SetInt(number)
 	default:
-		panic("document: no decoding for " + v.Type().String())
+		panic("yamldoc: no decoding for " + v.Type().String())
 	}
 }
 
@@ -152,7 +152,8 @@ func (d *Decoder) entries(n *Node, v reflect.Value) {
 		if ignoresExtensions && IsExtension(pair.Key) {
 			continue
 		}
-		key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+		key := reflect.New(v.Type().Key()).Elem()
+		value := reflect.New(v.Type().Elem()).Elem()
 		before := len(*d.Faults)
 		d.value(&Node{Kind: Text, At: pair.At, Text: pair.Key}, key)
 		validKey := len(*d.Faults) == before

@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"regexp"
 	"slices"
 	"unicode/utf8"
@@ -15,31 +16,39 @@ var (
 	jsonEscape       = regexp.MustCompile(`\\\\|\\u[dD][89abAB][[:xdigit:]]{2}\\u[dD][c-fC-F][[:xdigit:]]{2}`)
 )
 
-// UTF8 returns text that was saved as UTF-8 or UTF-16, with or without a
-// byte-order mark, as plain UTF-8. Other bytes come back unchanged.
+// ErrUnmarkedUTF16 is the error for text that UTF8 can't decode, because no byte-order mark names its encoding.
+var ErrUnmarkedUTF16 = errors.New("this looks like UTF-16 with no byte-order mark; save the file as UTF-8")
+
+// UTF8 decodes text by its byte-order mark, and drops the mark. Text with no mark comes back unchanged.
 func UTF8(data []byte) []byte {
-	order := unicode.LittleEndian
-	switch {
-	case len(data) < 2 || len(data)%2 != 0:
-		return trimMarks(data)
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		order = unicode.BigEndian
-	default:
-		return trimMarks(data)
+	// UTF-8 isn't decoded, which would hide invalid bytes behind replacement characters.
+	if bytes.HasPrefix(data, []byte{0xFF, 0xFE}) || bytes.HasPrefix(data, []byte{0xFE, 0xFF}) {
+		// The mark overrides the byte order. The decoder replaces what is invalid, and so never fails.
+		data, _ = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(data)
 	}
-	decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-	if err != nil {
-		return data
-	}
-	return trimMarks(decoded)
+	return bytes.TrimLeft(data, "\uFEFF")
 }
 
-func trimMarks(data []byte) []byte { return bytes.TrimLeft(data, "\uFEFF") }
+// CheckEncoding returns ErrUnmarkedUTF16 if data starts with an ASCII character in UTF-16, and so with no mark.
+func CheckEncoding(data []byte) error {
+	if len(data) >= 2 && (data[0] == 0) != (data[1] == 0) {
+		return ErrUnmarkedUTF16
+	}
+	return nil
+}
 
-// withinParsersReach respells two valid things that the YAML parser refuses: the
+// UnmarshalJSON is json.Unmarshal for a file that an editor may have saved with a byte-order mark.
+func UnmarshalJSON[T any](data []byte, into *T) error {
+	data = UTF8(data)
+	if err := CheckEncoding(data); err != nil {
+		return err
+	}
+	return json.Unmarshal(data, into)
+}
+
+// adaptForParser respells two valid things that the YAML parser refuses: the
 // directive for version 1.2, and JSON's way to escape a character such as an emoji.
-func withinParsersReach(data []byte) []byte {
+func adaptForParser(data []byte) []byte {
 	data = versionDirective.ReplaceAll(data, []byte("${1}1"))
 	if !bytes.Contains(data, []byte(`\u`)) || !json.Valid(data) {
 		return data
@@ -64,7 +73,8 @@ func firstInvalid(file string, data []byte) (Position, bool) {
 		}
 		at.Column++
 		if r == '\n' {
-			at.Line, at.Column = at.Line+1, 1
+			at.Line++
+			at.Column = 1
 		}
 		data = data[size:]
 	}

@@ -20,7 +20,7 @@ type field struct {
 	mayBeBlank bool
 }
 
-// takesOneValue reports whether leaving the field blank can only be a slip. A blank list
+// takesOneValue reports whether leaving the field blank can only be a mistake. A blank list
 // or map is simply empty.
 func (f field) takesOneValue() bool {
 	t := f.value.Type()
@@ -87,7 +87,12 @@ func keyedFields(n *Node, v reflect.Value) []field {
 		case declared.Anonymous:
 			fields = append(fields, keyedFields(n, v.Field(i))...)
 		case key != "" && key != "-":
-			fields = append(fields, field{key, v.Field(i), declared.Tag.Get("doc") == "required", declared.Tag.Get("doc") == "blank"})
+			fields = append(fields, field{
+				key:        key,
+				value:      v.Field(i),
+				required:   declared.Tag.Get("doc") == "required",
+				mayBeBlank: declared.Tag.Get("doc") == "blank",
+			})
 		}
 	}
 	return fields

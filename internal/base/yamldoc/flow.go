@@ -16,7 +16,7 @@ func (n *Node) writeFlow(out *strings.Builder) {
 	switch {
 	case n == nil || n.Kind == Null || n.Kind == Unknown:
 		out.WriteString("null")
-	case n.Kind == Text && n.Bare && n.Text != "" && strings.Trim(strings.ToLower(n.Text), "abcdefghijklmnopqrstuvwxyz0123456789+-._") == "":
+	case n.Kind == Text && n.Bare && isPlainWord(n.Text):
 		out.WriteString(n.Text)
 	case n.Kind == Text:
 		out.WriteString(strconv.Quote(n.Text)) // YAML has all of Go's escapes
@@ -35,6 +35,10 @@ func (n *Node) writeFlow(out *strings.Builder) {
 		}
 		out.WriteString("}")
 	}
+}
+
+func isPlainWord(text string) bool {
+	return text != "" && strings.Trim(strings.ToLower(text), "abcdefghijklmnopqrstuvwxyz0123456789+-._") == ""
 }
 
 func comma(place int) string {

@@ -138,7 +138,8 @@ func (n *Node) Rewrite(faults *Faults, change func(text *Node) *Node) *Node {
 		case seen[key.Text]:
 			faults.Addf(pair.At, "the key %q is repeated once placeholders are filled", key.Text)
 		default:
-			seen[key.Text], rewritten.Pairs[i].Key = true, key.Text
+			seen[key.Text] = true
+			rewritten.Pairs[i].Key = key.Text
 		}
 	}
 	return rewritten

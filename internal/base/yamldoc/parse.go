@@ -33,6 +33,10 @@ func Parse(file string, data []byte, faults *Faults) *Node {
 		return nil
 	}
 	data = UTF8(data)
+	if err := CheckEncoding(data); err != nil {
+		faults.Addf(Start(file), "%v", err)
+		return nil
+	}
 	if at, found := firstInvalid(file, data); found {
 		faults.Addf(at, "this is not text; save the file as UTF-8")
 		return nil
@@ -41,7 +45,7 @@ func Parse(file string, data []byte, faults *Faults) *Node {
 		faults.Addf(Position{file, 1 + bytes.Count(data[:marker[0]], []byte("\n")), 1}, "a merge left a conflict here; resolve it")
 		return nil
 	}
-	documents, err := load(withinParsersReach(data))
+	documents, err := load(adaptForParser(data))
 	if err != nil {
 		*faults = append(*faults, syntaxFault(file, data, err))
 		return nil
@@ -99,7 +103,8 @@ func syntaxFault(file string, data []byte, err error) Fault {
 	f := Fault{Position{file, max(loadErr.Mark.Line, 1), max(loadErr.Mark.Column, 1)}, loadErr.Message}
 	lines := strings.SplitN(string(data), "\n", f.Line+1)
 	at := min(f.Line, len(lines)) - 1
-	line, previous := lines[at], lines[max(at-1, 0)]
+	line := lines[at]
+	previous := lines[max(at-1, 0)]
 	indent := len(line) - len(strings.TrimLeft(line, " \t"))
 	switch {
 	case strings.HasPrefix(f.Message, "unknown anchor"): // its name may be a password

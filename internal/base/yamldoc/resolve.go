@@ -88,11 +88,13 @@ func (r *resolver) literal(y *yaml.Node, depth int) (*Node, int) {
 	node := &Node{At: r.at(y)}
 	// YAML drops a lone "!", which would silently invert the command `! grep x`.
 	if y.Tag == "!" || y.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, y.ShortTag()) {
-		r.faults.Addf(node.At, "a YAML tag is not supported; quote a value that starts with \"!\"") // which may be a password
+		// The tag isn't shown, as it may be the start of a password.
+		r.faults.Addf(node.At, "a YAML tag is not supported; quote a value that starts with \"!\"")
 	}
 	if y.Kind == yaml.ScalarNode {
 		r.spend(y, 1, depth)
-		node.Text, node.Bare = y.Value, slices.Contains(bareTags, y.ShortTag())
+		node.Text = y.Value
+		node.Bare = slices.Contains(bareTags, y.ShortTag())
 		if y.ShortTag() != nullTag {
 			node.Kind = Text
 		}

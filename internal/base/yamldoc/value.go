@@ -50,7 +50,8 @@ func (n *Node) scalar() any {
 	if whole, err := strconv.ParseInt(n.Text, 10, 64); err == nil && strconv.FormatInt(whole, 10) == n.Text {
 		return whole
 	}
-	if fraction, err := strconv.ParseFloat(n.Text, 64); err == nil && fmt.Sprint(fraction) == n.Text && strings.Trim(n.Text, "-.0123456789") == "" && n.Text != "-0" {
+	isDecimal := strings.Trim(n.Text, "-.0123456789") == "" && n.Text != "-0"
+	if fraction, err := strconv.ParseFloat(n.Text, 64); err == nil && isDecimal && fmt.Sprint(fraction) == n.Text {
 		return fraction
 	}
 	return n.Text

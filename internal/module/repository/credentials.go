@@ -30,10 +30,13 @@ func (o Options) token(written spec.Credential) (string, error) {
 		return "", err
 	}
 	data, err := os.ReadFile(o.Path(spec.LocalPath(path)))
-	token := strings.TrimSpace(string(yamldoc.UTF8(data)))
+	data = yamldoc.UTF8(data)
+	token := strings.TrimSpace(string(data))
 	switch {
 	case err != nil: // the path isn't shown, in case the token itself was put there
 		return "", fault.Invalid.Errorf("the file at auth_token_path can't be read: %w", errors.Unwrap(err))
+	case yamldoc.CheckEncoding(data) != nil:
+		return "", fault.Invalid.Errorf("the file at auth_token_path: %w", yamldoc.ErrUnmarkedUTF16)
 	case token == "" || strings.ContainsFunc(token, unicode.IsControl):
 		return "", fault.Invalid.Errorf("the file at auth_token_path must hold a token, on one line")
 	default:

@@ -38,7 +38,7 @@ type listedFile struct {
 
 func parseIndex(place string, data []byte) (index, error) {
 	var parsed index
-	switch err := json.Unmarshal(yamldoc.UTF8(data), &parsed); {
+	switch err := yamldoc.UnmarshalJSON(data, &parsed); {
 	case parsed.Format > indexFormat:
 		return index{}, fmt.Errorf("%s has format %d, and this Outfit reads %d; upgrade Outfit", place, parsed.Format, indexFormat)
 	case err != nil:
@@ -135,7 +135,7 @@ func (i index) with(data []byte, file listedFile, summary spec.Summary) (_ []byt
 		listedFile
 		spec.Summary
 	}{file, summary})
-	if err = cmp.Or(err, json.Unmarshal(yamldoc.UTF8(data), &keys)); err != nil {
+	if err = cmp.Or(err, yamldoc.UnmarshalJSON(data, &keys)); err != nil {
 		return nil, err
 	}
 	if keys["modules"], err = json.Marshal(i.Modules); err != nil {

@@ -87,7 +87,7 @@ func (d *resuming) Read(p []byte) (int, error) {
 }
 
 func (d *resuming) resume(cause error) error {
-	if d.tries++; d.tries == httpx.MaxTries || d.ctx.Err() != nil || !httpx.IsPassing(cause, d.tries) {
+	if d.tries++; d.tries == httpx.MaxTries || d.ctx.Err() != nil || !httpx.IsTransient(cause, d.tries) {
 		return cause
 	}
 	_ = d.content.Close() // it is broken already

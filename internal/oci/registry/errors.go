@@ -61,7 +61,7 @@ func (r *Repository) explain(err error) error {
 		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
 	case strings.Contains(message, "x509:"):
 		return httpx.WithAuthorityHint(message, host)
-	case errors.Is(err, ErrUnavailable), httpx.IsBusy(status), httpx.IsPassing(err, 1), status == 0 && isTransport(err):
+	case errors.Is(err, ErrUnavailable), httpx.IsBusy(status), httpx.IsTransient(err, 1), status == 0 && isTransport(err):
 		return explained{message, ErrUnavailable}
 	default:
 		return errors.New(message)

@@ -59,7 +59,7 @@ func brokeOff(err error, try int) bool {
 		status := refusal.StatusCode
 		return refusal.Method == http.MethodPut && (httpx.IsBusy(status) || status == http.StatusUnauthorized || status == http.StatusNotFound)
 	}
-	return httpx.IsPassing(err, try)
+	return httpx.IsTransient(err, try)
 }
 
 // Mount gives the repository a blob that another of the same registry holds. If the

@@ -159,6 +159,9 @@ func Salvage(files map[string][]byte) (_ State, damaged []string, _ error) {
 var errNewer = errors.New("upgrade Outfit")
 
 func (s *State) add(name string, data []byte) error {
+	if err := yamldoc.CheckEncoding(data); err != nil {
+		return err
+	}
 	var found format
 	if json.Unmarshal(data, &found) == nil && found.Version > Version {
 		return fmt.Errorf("format %d is newer than this Outfit reads (%d); %w", found.Version, Version, errNewer)

@@ -70,7 +70,7 @@ func RenameFolder(from, to string) error {
 		if err != nil || entry.Type() == fs.ModeSymlink {
 			return err
 		}
-		return SyncFolder(path) // which does as well for a file
+		return SyncFolder(path) // it syncs a file just as well
 	})
 	if err == nil {
 		err = os.Rename(from, to)

@@ -2,7 +2,7 @@ package parallel
 
 import "sync"
 
-// Slots lets a few goroutines in at a time.
+// Slots is a semaphore.
 type Slots chan struct{}
 
 // Take waits for a free slot, and returns its release.

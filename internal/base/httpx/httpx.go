@@ -1,4 +1,5 @@
-// Package httpx has what registries, repositories and advisory feeds share of HTTP.
+// Package httpx is the HTTP client that registries, repositories and advisory feeds share:
+// private CAs, retries, stall detection and downloads.
 package httpx
 
 import (

@@ -13,11 +13,11 @@ import (
 	"github.com/outfit/outfit/internal/base/parallel"
 )
 
-// Authorities are files of authorities beside the system's, by host. A host that has none is
-// checked against that of the host that led to it, as a registry's storage is.
+// Authorities maps a host to a file of CA certificates, which are trusted beside the system's. A host
+// that isn't listed, such as a registry's storage, uses the file of the host that redirected to it.
 type Authorities map[string]string
 
-// pools keeps connections apart by the file that they were checked against.
+// pools keeps a separate connection pool for each CA file.
 type pools struct {
 	authorities Authorities
 	home        string
@@ -33,7 +33,7 @@ func (p *pools) to(host string) (*http.Transport, error) {
 func (p *pools) RoundTrip(request *http.Request) (*http.Response, error) {
 	pool, err := p.to(request.URL.Host)
 	if err != nil {
-		return nil, unsent(request, err)
+		return nil, closeBody(request, err)
 	}
 	return pool.RoundTrip(request)
 }
@@ -43,18 +43,24 @@ func newPool(file string, skipVerify bool) (*http.Transport, error) {
 	if err != nil {
 		return nil, err
 	}
+	config := &tls.Config{
+		RootCAs:            trusted,
+		MinVersion:         tls.VersionTLS12,
+		InsecureSkipVerify: skipVerify, //nolint:gosec // the user asks for it, and is warned
+	}
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: trusted, MinVersion: tls.VersionTLS12, InsecureSkipVerify: skipVerify}, //nolint:gosec // the user asks for it, and is warned
+		TLSClientConfig:     config,
 		TLSHandshakeTimeout: connectTimeout,
-		MaxIdleConnsPerHost: 2 * parallelRequests, IdleConnTimeout: time.Minute,
+		MaxIdleConnsPerHost: 2 * parallelRequests,
+		IdleConnTimeout:     time.Minute,
 		// Transparent decompression would change a blob's bytes.
 		DisableCompression: true,
 	}, nil
 }
 
-// roots returns the system's authorities and those in file. nil means the system's.
+// roots returns the system's CA certificates and those in file. nil means the system's.
 func roots(file string) (*x509.CertPool, error) {
 	if file == "" {
 		return nil, nil //nolint:nilnil // what tls.Config expects

@@ -28,7 +28,8 @@ var readable = map[string]struct{ text, want string }{
 	"a directive":              {"%YAML 1.2\n---\na: 1", `{a:"1"}`},
 	"CRLF in a block":          {"a: |\r\n  x\r\n  y\r\n", `{a:"x\ny\n"}`},
 	"CR alone":                 {"a: 1\rb: 2\r", `{a:"1" b:"2"}`},
-	"UTF-16 with no mark":      {"a\x00:\x00 \x00\xe9\x00", `{a:"é"}`},
+	"UTF-16LE":                 {"\xff\xfea\x00:\x00 \x00\xe9\x00", `{a:"é"}`},
+	"UTF-16BE":                 {"\xfe\xff\x00a\x00:\x00 \x00\xe9", `{a:"é"}`},
 	"two marks":                {"\uFEFF\uFEFFa: 1", `{a:"1"}`},
 	"JSON's escapes":           {"{\n\t\"a\":\"\\/\\ud83d\\ude00\"\n}", `{a:"/😀"}`},
 	"100 levels":               {strings.Repeat("[", 100) + strings.Repeat("]", 100), strings.Repeat("[", 100) + strings.Repeat("]", 100)},
@@ -61,6 +62,9 @@ var refused = map[string]struct{ text, want string }{
 	"an alias in itself":      {"a: &a [*a]", "f:1:8: the alias *a is inside"},
 	"101 levels":              {strings.Repeat("[", 101) + strings.Repeat("]", 101), "limit of 100 levels"},
 	"depth by alias":          {"- &a " + strings.Repeat("[", 60) + strings.Repeat("]", 60) + "\n- " + strings.Repeat("[", 60) + "*a" + strings.Repeat("]", 60), "limit of 100 levels"},
+	"UTF-16LE with no mark":   {"a\x00:\x00 \x00\xe9\x00", "f:1:1: this looks like UTF-16 with no byte-order mark"},
+	"UTF-16BE with no mark":   {"\x00a\x00:\x00 \x001", "f:1:1: this looks like UTF-16 with no byte-order mark"},
+	"Latin-1 after a mark":    {"\uFEFFa: caf\xe9 x", "f:1:7: this is not text"},
 	"Latin-1":                 {"a: 1\nb: caf\xe9 x", "f:2:7: this is not text"},
 	"a merge conflict":        {"{\n<<<<<<< HEAD\n}", "f:2:1: a merge left a conflict"},
 	"a no-break space":        {"a: 1\nb:\u00a0x\nc: 2", "no-break space"},
@@ -88,7 +92,8 @@ func TestBadFilesAreRefusedWithTheirPlace(t *testing.T) {
 func TestTheSizeLimitIsExact(t *testing.T) {
 	for size, wantFaults := range map[int]int{MaxBytes: 0, MaxBytes + 1: 1} {
 		var faults Faults
-		if Parse("f", []byte(strings.Repeat("#", size)), &faults); len(faults) != wantFaults {
+		Parse("f", []byte(strings.Repeat("#", size)), &faults)
+		if len(faults) != wantFaults {
 			t.Errorf("%d bytes: %v", size, faults)
 		}
 	}

@@ -10,7 +10,8 @@ import (
 
 func TestTheLastWordCountsAcrossWriters(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "memo")
-	one, two := imagetest.Must(Open(path)), imagetest.Must(Open(path))
+	one := imagetest.Must(Open(path))
+	two := imagetest.Must(Open(path))
 	for _, err := range []error{one.Set("k a", "1"), two.Set("k b", "2"), two.Set("k a", "3\n"), one.Set("k c", "4"), one.Set("k c", "")} {
 		imagetest.Check(err)
 	}
@@ -19,7 +20,8 @@ func TestTheLastWordCountsAcrossWriters(t *testing.T) {
 		t.Errorf("a is %q, and the keys are %v", m.Get("k a"), keys)
 	}
 	imagetest.Check(m.Retain(func(key string) bool { return key == "k b" }))
-	if m = imagetest.Must(Open(path)); m.Get("k a") != "" || m.Get("k b") != "2" {
+	m = imagetest.Must(Open(path))
+	if m.Get("k a") != "" || m.Get("k b") != "2" {
 		t.Errorf("it kept %v", m.facts)
 	}
 }
