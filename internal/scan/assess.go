@@ -33,7 +33,7 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 	for _, pkg := range inv.Installed {
 		counts[pkg.Ecosystem]++
 		first := len(a.Findings)
-		for _, q := range inv.ReleaseOf(pkg).distribution().queries(pkg) {
+		for _, q := range inv.ReleaseOf(pkg).distribution().queries(pkg, platform) {
 			found, asked := answers[q]
 			if !asked {
 				found.flaws, found.err = db.Match(q.ecosystem, q.name, q.version)
@@ -84,11 +84,18 @@ func findingIn(pkg Installed, q query, flaw osv.Flaw) policy.Finding {
 	return finding
 }
 
-func (d distribution) queries(pkg Installed) []query {
+func (d distribution) queries(pkg Installed, platform string) []query {
 	own, source := query{pkg.Ecosystem, pkg.Name, pkg.Version}, query{pkg.Ecosystem, pkg.Source, pkg.SourceVersion}
 	if pkg.Kind != d.kind {
 		queries := []query{own}
 		for _, name := range pkg.Guesses {
+			queries = append(queries, query{pkg.Ecosystem, name, pkg.Version})
+		}
+		return queries
+	}
+	if d.family == osv.OracleLinux {
+		var queries []query
+		for _, name := range oracleNames(pkg.Package, platform) {
 			queries = append(queries, query{pkg.Ecosystem, name, pkg.Version})
 		}
 		return queries

@@ -3,6 +3,8 @@ package scan
 import (
 	"fmt"
 	"strings"
+
+	"github.com/outfit/outfit/internal/scan/osv"
 )
 
 // Release is what os-release says.
@@ -51,6 +53,7 @@ var distributions = map[string]distribution{
 	"rhel":                {kind: KindRPM, family: "Red Hat", release: redHatRelease, namesBinaries: true},
 	"almalinux":           {kind: KindRPM, family: "AlmaLinux", release: majorOf, namesBinaries: true},
 	"rocky":               {kind: KindRPM, family: "Rocky Linux", release: majorOf},
+	"ol":                  {kind: KindRPM, family: osv.OracleLinux, release: majorOf, namesBinaries: true},
 	"opensuse-leap":       {kind: KindRPM, family: "openSUSE", release: prefixed("Leap "), lacksEpochs: true},
 	"opensuse-tumbleweed": {kind: KindRPM, family: "openSUSE", release: func(Release) string { return "Tumbleweed" }, lacksEpochs: true},
 	"sles":                {kind: KindRPM, family: "SUSE", release: suseRelease, lacksEpochs: true},

@@ -71,7 +71,7 @@ func (l *Library) Carry(ctx context.Context, ecosystems []string, earlier []Carr
 		if i := slices.IndexFunc(earlier, c.isFor); i >= 0 {
 			before = earlier[i].Sums
 		}
-		if err := c.fill(ctx, x, before, into); err != nil {
+		if err := c.fill(ctx, x, l.holdings(x), before, into); err != nil {
 			return nil, fmt.Errorf("the advisories from %s: %w", c.Shown, err)
 		}
 		all = append(all, c)
@@ -79,7 +79,7 @@ func (l *Library) Carry(ctx context.Context, ecosystems []string, earlier []Carr
 	return all, err
 }
 
-func (c *Carried) fill(ctx context.Context, x *index, before map[int]string, into blob.Folder) error {
+func (c *Carried) fill(ctx context.Context, x *index, holdings []osv.Holding, before map[int]string, into blob.Folder) error {
 	// Adding makes a part's hash the same in whatever order its records come.
 	sums := map[int]uint64{}
 	if err := x.records.Each(func(r *osv.Record) error {
@@ -94,7 +94,8 @@ func (c *Carried) fill(ctx context.Context, x *index, before map[int]string, int
 		c.Sums[part] = fmt.Sprintf("%016x", sums[part])
 	}
 	changed := filler(func(add func(*osv.Record) error) (label, error) {
-		return label{Built: x.Built, Holdings: x.Holdings, Imported: x.Imported}, eachIn(x, func(part int) bool { return c.Sums[part] != before[part] }, add)
+		err := eachIn(x, func(part int) bool { return c.Sums[part] != before[part] }, add)
+		return label{Built: x.Built, Holdings: holdings, Imported: x.Imported}, err
 	})
 	written, err := into.Create("", func(out io.Writer) error { return changed.into(out) })
 	c.Index = written.Digest

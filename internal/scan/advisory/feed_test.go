@@ -53,7 +53,7 @@ func TestOnlyNeededFeedsAreFetchedOnceHoweverManyAsk(t *testing.T) {
 		}
 	}
 	callers.Wait()
-	s.wantRequests("/osv/Rocky%20Linux/all.zip")
+	s.wantRequests("/osv/Rocky%20Linux/all.zip", "/osv"+rootListPath)
 	s.wantStatus(imagetest.Must(s.run(s.server.URL+"/osv").Status(t.Context())), "Rocky Linux /osv/Rocky%20Linux/all.zip 1 27-01-01 false")
 	s.wantRequests()
 }
@@ -75,7 +75,7 @@ func TestAFeedIsAskedAgainAfterAnHourConditionally(t *testing.T) {
 		s.handle(goFeed, serving(zipOf(record("A", 1, "Go")), lastModified[0]))
 		lasting := s.run(s.server.URL)
 		first := s.database(lasting, "Go")
-		s.wantRequests(goFeed)
+		s.wantRequests(goFeed, rootListPath)
 
 		s.now = s.now.Add(59 * time.Minute)
 		s.wantFlaws(s.run(s.server.URL), "Go", "A")
@@ -86,14 +86,14 @@ func TestAFeedIsAskedAgainAfterAnHourConditionally(t *testing.T) {
 		if s.database(lasting, "Go") != first {
 			t.Error("what had been worked out was dropped, though nothing changed")
 		}
-		s.wantRequests(goFeed)
+		s.wantRequests(goFeed, rootListPath)
 		s.wantPrinted("downloading", 1)
 
 		s.handle(goFeed, serving(zipOf(record("B", 3, "Go")), lastModified[1]))
 		s.now = s.now.Add(61 * time.Minute)
 		s.wantFlaws(s.runWith(Options{Sources: []string{s.server.URL}, Offline: true}), "Go", "A")
 		s.wantFlaws(lasting, "Go", "B")
-		s.wantRequests(goFeed)
+		s.wantRequests(goFeed, rootListPath)
 		if flaws, err := first.Match("Go", "p", "2.0.0"); err != nil || len(flaws) != 1 || flaws[0].ID != "A" {
 			t.Errorf("a database in use during the swap gave %v, %v", flaws, err)
 		}
@@ -152,7 +152,7 @@ func TestPassingFailuresAreRetried(t *testing.T) {
 	var asked atomic.Int32
 	s.handle(goFeed, func(w http.ResponseWriter, r *http.Request) { answers[asked.Add(1)-1](w, r) })
 	s.wantFlaws(s.run(s.server.URL), "Go", "A")
-	s.wantRequests(goFeed, goFeed, goFeed, goFeed)
+	s.wantRequests(goFeed, goFeed, goFeed, goFeed, rootListPath)
 	s.wantPrinted("429 Too Many Requests; waiting 1s, as it asks", 1)
 }
 
@@ -167,7 +167,7 @@ func TestAFeedThatWasNeverDownloadedFailsOnlyItsOwnImages(t *testing.T) {
 	s.wantFlaws(l, "npm", "A")
 	s.wantFailure(l, "..", "has no name")
 	s.wantFailure(s.runWith(Options{Sources: []string{s.server.URL}, Offline: true}), "Go", "--offline forbids")
-	s.wantRequests(goFeed, "/npm/all.zip")
+	s.wantRequests(goFeed, "/npm/all.zip", rootListPath)
 
 	s.handle(goFeed, answering(http.StatusNotModified))
 	s.wantFailure(s.run(s.server.URL), "Go", "304")
@@ -186,7 +186,7 @@ func TestImportsStandInForThePublicFeedOnlyOffline(t *testing.T) {
 	s.wantFailure(s.runWith(Options{DefaultFeed: true}), "PyPI", PublicFeeds+"/PyPI/all.zip")
 	s.serve(publicPath+"/PyPI/all.zip", record("C", 1, "PyPI"))
 	s.wantFlaws(s.runWith(Options{DefaultFeed: true}), "PyPI", "A B C")
-	s.wantRequests(publicPath+"/PyPI/all.zip", publicPath+"/PyPI/all.zip")
+	s.wantRequests(publicPath+"/PyPI/all.zip", publicPath+"/PyPI/all.zip", publicPath+rootListPath)
 }
 
 func TestAVerdictDoesNotDependOnWhatElseWasJudged(t *testing.T) {
@@ -210,14 +210,14 @@ func TestUpdateAsksNowAndOneFailureStopsNoOther(t *testing.T) {
 	s.serve("/npm/all.zip", record("B", 1, "npm"))
 	l := s.run(s.server.URL)
 	s.database(l, "Go", "npm")
-	s.wantRequests(goFeed, "/npm/all.zip")
+	s.wantRequests(goFeed, rootListPath, "/npm/all.zip", rootListPath)
 
 	s.serve(goFeed, record("A", 1, "Go"), record("C", 2, "Go"))
 	statuses, err := l.Update(t.Context(), []string{"Debian:12"})
 	s.wantError(err, "/Debian/all.zip")
 	s.wantStatus(statuses, "Debian /Debian/all.zip 0 01-01-01 false", "Go /Go/all.zip 2 27-01-02 true", "npm /npm/all.zip 1 27-01-01 false")
 	s.wantFlaws(l, "Go", "A C")
-	s.wantRequests("/Debian/all.zip", goFeed, "/npm/all.zip")
+	s.wantRequests("/Debian/all.zip", goFeed, rootListPath, "/npm/all.zip", rootListPath)
 
 	_, err = s.runWith(Options{Sources: []string{s.server.URL}, Offline: true}).Update(t.Context(), nil)
 	s.wantError(err, "--offline forbids")
@@ -283,5 +283,5 @@ func TestProxiesComeFromTheEnvironment(t *testing.T) {
 	if output := s.inChild("http://feeds.invalid", "HTTP_PROXY="+s.server.URL, "NO_PROXY=", "no_proxy="); !strings.Contains(output, "updated: <nil>") {
 		t.Error(output)
 	}
-	s.wantRequests(goFeed)
+	s.wantRequests(goFeed, rootListPath)
 }

@@ -19,9 +19,9 @@ import (
 // listing is the files of records at one path.
 type listing struct {
 	files []string
-	// zips are those inside a folder. Each has an index of its own, so that adding one
-	// record beside a whole feed doesn't have the feed read again.
-	zips []string
+	// collections are the zips and OVAL files inside a folder. Each has an index of its own, so
+	// that adding one record beside a whole feed doesn't have the feed read again.
+	collections []string
 	// stamp changes whenever any of files does.
 	stamp string
 	// changed is when the last of them did.
@@ -33,13 +33,13 @@ func list(root string) (listing, error) {
 	var l listing
 	stamp := sha256.New()
 	err := walk(root, nil, func(name string, stat *unix.Stat_t) {
-		if name != root && isZip(name) {
-			l.zips = append(l.zips, name)
+		if name != root && isCollection(name) {
+			l.collections = append(l.collections, name)
 			return
 		}
 		l.files = append(l.files, name)
 		// No program can put ctime back, as cp -p does mtime.
-		_, _ = fmt.Fprintf(stamp, "%q %d %d %d %d\n", name, stat.Size, stat.Ino, stat.Mtim.Nano(), stat.Ctim.Nano()) // a hash takes all
+		_, _ = fmt.Fprintf(stamp, "%q %d %d %d %d\n", name, stat.Size, stat.Ino, stat.Mtim.Nano(), stat.Ctim.Nano()) // writing to a hash never fails
 		if changed := time.Unix(stat.Ctim.Unix()); changed.After(l.changed) {
 			l.changed = changed
 		}
@@ -97,9 +97,13 @@ func walkFolder(name string, stat unix.Stat_t, parents []unix.Stat_t, visit func
 
 func isZip(name string) bool { return strings.EqualFold(path.Ext(name), ".zip") }
 
+// isCollection reports whether a file holds many records.
+func isCollection(name string) bool { return isZip(name) || isOVAL(name) }
+
 // isRecord takes in the other forms that records are kept in, so that they are refused
 // rather than passed over.
 func isRecord(name string) bool {
 	forms := []string{".json", ".yaml", ".yml", ".jsonl", ".ndjson", ".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z"}
-	return slices.Contains(forms, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(path.Base(name), ".")
+	known := slices.Contains(forms, strings.ToLower(path.Ext(name))) || hasOracleName(name)
+	return known && !strings.HasPrefix(path.Base(name), ".")
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/httpx"
 	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/scan/osv"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
@@ -64,10 +65,13 @@ type site struct {
 	mu       sync.Mutex
 	handlers map[string]http.HandlerFunc
 	requests []string
+	// sent counts the bytes of content that each path has answered with.
+	sent map[string]int
 }
 
 func newSite(t *testing.T) *site {
 	s := &site{T: t, folder: filepath.Join(t.TempDir(), "advisories"), now: day(20), handlers: map[string]http.HandlerFunc{}}
+	s.sent = map[string]int{}
 	s.server = httptest.NewServer(s)
 	t.Cleanup(s.server.Close)
 	return s
@@ -81,8 +85,23 @@ func (s *site) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if handler == nil {
 		handler = http.NotFound
 	}
-	handler(w, r)
+	handler(counter{w, s, r.URL.Path}, r)
 }
+
+type counter struct {
+	http.ResponseWriter
+	site *site
+	path string
+}
+
+func (c counter) Write(p []byte) (int, error) {
+	c.site.mu.Lock()
+	c.site.sent[c.path] += len(p)
+	c.site.mu.Unlock()
+	return c.ResponseWriter.Write(p)
+}
+
+func (c counter) Flush() { c.ResponseWriter.(http.Flusher).Flush() }
 
 // RoundTrip takes every request to the site's server, so that no test reaches another host.
 func (s *site) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -187,15 +206,39 @@ func (s *site) wantError(err error, parts ...string) {
 	}
 }
 
-// wantRequests checks those since it was last called.
+// takeRequests returns those since it was last called.
+func (s *site) takeRequests() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	requests := s.requests
+	s.requests = nil
+	return requests
+}
+
 func (s *site) wantRequests(want ...string) {
+	s.Helper()
+	if got := s.takeRequests(); !slices.Equal(got, want) {
+		s.Errorf("requested %v, want %v", got, want)
+	}
+}
+
+// wantSent checks that a path has sent at most so many bytes since it was last called.
+func (s *site) wantSent(path string, most int) {
 	s.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !slices.Equal(s.requests, want) {
-		s.Errorf("requested %v, want %v", s.requests, want)
+	if s.sent[path] > most {
+		s.Errorf("%s sent %d bytes, want at most %d", path, s.sent[path], most)
 	}
-	s.requests = nil
+	s.sent[path] = 0
+}
+
+// bundle takes what one library has for an ecosystem to another, less what an earlier bundle had.
+func (s *site) bundle(from, to *Library, earlier []Carried, ecosystem string) []Carried {
+	blobs := blob.Folder(s.TempDir())
+	carried := imagetest.Must(from.Carry(s.Context(), []string{ecosystem}, earlier, blobs))
+	imagetest.Check(to.Adopt(s.Context(), carried, blobs))
+	return carried
 }
 
 func (s *site) wantPrinted(part string, times int) {

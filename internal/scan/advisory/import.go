@@ -74,13 +74,13 @@ func (l *Library) gather(ctx context.Context, paths []string) filler {
 		var files []string
 		for _, path := range paths {
 			listed, err := list(path)
-			if err == nil && len(listed.files)+len(listed.zips) == 0 {
+			if err == nil && len(listed.files)+len(listed.collections) == 0 {
 				err = fmt.Errorf("%s holds no OSV records", path)
 			}
 			if err != nil {
 				return label{}, err
 			}
-			files = append(files, slices.Concat(listed.files, listed.zips)...)
+			files = append(files, slices.Concat(listed.files, listed.collections)...)
 		}
 		in := &intake{add: add, now: l.options.Now()}
 		holdings, err := in.files(ctx, files)

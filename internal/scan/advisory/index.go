@@ -26,9 +26,20 @@ type label struct {
 	// Newest is the date of a feed's newest record.
 	Newest     time.Time        `json:"newest,omitzero"`
 	Validators httpx.Validators `json:"validators,omitzero"`
+	// DownloadedWhole is when a feed was last downloaded, rather than patched.
+	DownloadedWhole time.Time `json:"downloaded_whole,omitzero"`
 	// Imported counts each ecosystem's records, as the holdings of imports may overlap.
 	Imported map[string]int `json:"imported,omitempty"`
 	Bundled  *Carried       `json:"bundled,omitempty"`
+}
+
+// count returns how many current records the index has.
+func (l label) count() int {
+	total := 0
+	for _, h := range l.Holdings {
+		total += h.Records
+	}
+	return total
 }
 
 // urgency is why a source is looked at.

@@ -30,10 +30,10 @@ type Options struct {
 	Project string
 	// Prepare, if not nil, is called before the first write to Folder.
 	Prepare func() error
-	// Sources are absolute paths of folders, zips and records, and http(s) URLs. A URL that
-	// ends in neither .zip nor .json is laid out like PublicFeeds.
+	// Sources are absolute paths of folders, zips, OVAL files and records, and http(s) URLs. A URL
+	// that doesn't name such a file is a mirror, laid out like PublicFeeds.
 	Sources []string
-	// DefaultFeed adds PublicFeeds, for which imports stand in when offline.
+	// DefaultFeed adds PublicFeeds and OracleFeed, for which imports stand in when offline.
 	DefaultFeed bool
 	Offline     bool
 	Progress    progress.Reporter
@@ -80,8 +80,15 @@ type outcome[T any] struct {
 }
 
 type combination struct {
-	indexes []*osv.Index
-	db      *osv.Database
+	indexes  []*osv.Index
+	holdings []osv.Holding
+	db       *osv.Database
+}
+
+// isOf reports whether the database can be used again for these indexes, with these dates.
+func (c combination) isOf(indexes []*osv.Index, holdings []osv.Holding) bool {
+	sameDate := func(a, b osv.Holding) bool { return a.Date.Equal(b.Date) }
+	return c.db != nil && c.db.Err() == nil && slices.Equal(c.indexes, indexes) && slices.EqualFunc(c.holdings, holdings, sameDate)
 }
 
 // Open returns a library. It reads nothing yet.
@@ -169,10 +176,11 @@ func (l *Library) combine(ctx context.Context, current *look, key string, famili
 	var indexes []*osv.Index
 	var holdings []osv.Holding
 	for _, x := range all {
-		indexes, holdings = append(indexes, x.records), append(holdings, x.Holdings...)
+		indexes, holdings = append(indexes, x.records), append(holdings, l.holdings(x)...)
 	}
-	if last := l.combined[key]; last.db == nil || last.db.Err() != nil || !slices.Equal(last.indexes, indexes) {
-		l.combined[key] = combination{indexes, osv.Combine(indexes, holdings, l.options.Now())}
+	if !l.combined[key].isOf(indexes, holdings) {
+		db := osv.Combine(indexes, holdings, l.options.Now())
+		l.combined[key] = combination{indexes: indexes, holdings: holdings, db: db}
 	}
 	return l.combined[key].db, nil
 }

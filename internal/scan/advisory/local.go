@@ -7,19 +7,19 @@ import (
 	"github.com/outfit/outfit/internal/scan/osv"
 )
 
-// withZips adds a source for each zip in a local folder. A folder that can't be listed
+// withCollections adds a source for each zip and OVAL file in a local folder. A folder that can't be listed
 // fails when it is itself indexed.
-func withZips(sources []source) []source {
+func withCollections(sources []source) []source {
 	var all []source
 	for _, s := range sources {
 		var listed listing
 		if s.url == nil {
 			listed, _ = list(s.shown)
 		}
-		s.holdsZips = len(listed.zips) > 0
+		s.holdsCollections = len(listed.collections) > 0
 		all = append(all, s)
-		for _, zip := range listed.zips {
-			all = append(all, source{name: nameOf("local", zip), shown: zip})
+		for _, file := range listed.collections {
+			all = append(all, source{name: nameOf("local", file), shown: file})
 		}
 	}
 	return all

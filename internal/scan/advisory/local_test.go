@@ -45,6 +45,7 @@ func TestOneFileThatCannotBeReadFailsTheWhole(t *testing.T) {
 		}
 		s.wantFailure(s.run(folder), "Go", name)
 	}
+	s.wantFailure(s.run(s.file("wide.json", []byte("{\x00}\x00"))), "Go", "UTF-16 with no byte-order mark")
 	s.wantFailure(s.run(filepath.Join(t.TempDir(), "gone")), "Go", "reading advisories", "gone")
 }
 

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/scan/osv"
 )
@@ -73,6 +72,6 @@ func (l *Library) standsIn(brought *index, s source, cause error) bool {
 		_, err := os.Lstat(s.shown)
 		return s.url != nil || errors.Is(err, fs.ErrNotExist)
 	}
-	return errors.Is(cause, errOffline) && l.options.DefaultFeed && strings.HasPrefix(s.shown, PublicFeeds+"/") &&
+	return errors.Is(cause, errOffline) && l.options.DefaultFeed && s.public &&
 		slices.ContainsFunc(brought.Holdings, func(h osv.Holding) bool { return h.Of(s.family) })
 }

@@ -23,6 +23,8 @@ const (
 	maxParsers = 4
 )
 
+var errRecordTooLarge = errors.New("it is larger than the limit of 64 MiB")
+
 // intake parses records on several cores, and hands them to add one at a time. A record
 // that can't be read fails the whole, as it might be the one that matters.
 type intake struct {
@@ -38,38 +40,52 @@ type intake struct {
 // parse yields one record.
 type parse func(*unpacker) (*osv.Record, error)
 
-// files reads local files. Each zip is a collection, and the loose records are another.
+// files reads local files. Each zip or OVAL file is a collection, and the loose records are another.
 func (in *intake) files(ctx context.Context, names []string) ([]osv.Holding, error) {
 	var holdings []osv.Holding
 	var loose []string
 	for _, name := range names {
-		if !isZip(name) {
+		var tally *osv.Tally
+		var generated time.Time
+		var err error
+		switch {
+		case isZip(name):
+			tally, err = in.zip(ctx, name, unreadable(name))
+		case isOVAL(name):
+			tally, generated, err = in.oval(ctx, name, isBzip2(name), unreadable(name))
+		default:
 			loose = append(loose, name)
 			continue
 		}
-		tally, err := in.zip(ctx, name, unreadable(name))
 		if err != nil {
 			return nil, err
 		}
-		holdings = append(holdings, tally.Holdings()...)
+		holdings = append(holdings, freshened(tally.Holdings(), generated, in.now)...)
 	}
 	tally, err := in.loose(ctx, loose, unreadable)
 	return append(holdings, tally.Holdings()...), err
 }
 
-// blame says where a record that can't be read came from. Failures to write aren't its.
-type blame func(error) error
+func formatOf(name string) string {
+	if isOVAL(name) {
+		return "Oracle's OVAL"
+	}
+	return "OSV's JSON"
+}
 
-func unreadable(name string) blame {
+// wrapError says where a record that can't be read came from. It isn't used for failures to write the index.
+type wrapError func(error) error
+
+func unreadable(name string) wrapError {
 	return func(err error) error {
-		return fmt.Errorf("the advisory %s can't be read as OSV's JSON: %w; repair or remove it", name, err)
+		return fmt.Errorf("the advisory %s can't be read as %s: %w; repair or remove it", name, formatOf(name), err)
 	}
 }
 
-func (in *intake) loose(ctx context.Context, names []string, blameFor func(name string) blame) (*osv.Tally, error) {
+func (in *intake) loose(ctx context.Context, names []string, wrapFor func(name string) wrapError) (*osv.Tally, error) {
 	return in.run(ctx, func(queue func(parse) bool) error {
 		for _, name := range names {
-			if !queue(func(u *unpacker) (*osv.Record, error) { return blameFor(name).parse(u.file(name)) }) {
+			if !queue(func(u *unpacker) (*osv.Record, error) { return wrapFor(name).parse(u.file(name)) }) {
 				break
 			}
 		}
@@ -77,10 +93,10 @@ func (in *intake) loose(ctx context.Context, names []string, blameFor func(name 
 	})
 }
 
-func (in *intake) zip(ctx context.Context, name string, at blame) (*osv.Tally, error) {
+func (in *intake) zip(ctx context.Context, name string, wrap wrapError) (*osv.Tally, error) {
 	file, size, err := openSized(name)
 	if err != nil {
-		return nil, at(err)
+		return nil, wrap(err)
 	}
 	defer file.Close()
 	return in.run(ctx, func(queue func(parse) bool) error {
@@ -92,7 +108,7 @@ func (in *intake) zip(ctx context.Context, name string, at blame) (*osv.Tally, e
 			if unpacked += min(m.size, maxRecordBytes); unpacked > maxUnpackedBytes {
 				return errors.New("it unpacks to more than the limit of 64 GiB")
 			}
-			inside := blame(func(err error) error { return at(fmt.Errorf("%s: %w", m.name, err)) })
+			inside := wrapError(func(err error) error { return wrap(fmt.Errorf("%s: %w", m.name, err)) })
 			if !queue(func(u *unpacker) (*osv.Record, error) { return inside.parse(u.member(file, m)) }) {
 				return context.Canceled
 			}
@@ -101,17 +117,21 @@ func (in *intake) zip(ctx context.Context, name string, at blame) (*osv.Tally, e
 		if err == nil || errors.Is(err, context.Canceled) {
 			return nil // run knows why the queue stopped
 		}
-		return at(err)
+		return wrap(err)
 	})
 }
 
-func (b blame) parse(data []byte, err error) (*osv.Record, error) {
+func (wrap wrapError) parse(data []byte, err error) (*osv.Record, error) {
 	if err != nil {
-		return nil, b(err)
+		return nil, wrap(err)
 	}
-	record, err := osv.ParseRecord(yamldoc.UTF8(data))
+	data = yamldoc.UTF8(data)
+	if err := yamldoc.CheckEncoding(data); err != nil {
+		return nil, wrap(err)
+	}
+	record, err := osv.ParseRecord(data)
 	if err != nil {
-		return nil, b(err)
+		return nil, wrap(err)
 	}
 	return record, nil
 }

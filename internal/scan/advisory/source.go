@@ -11,6 +11,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/scan/osv"
 )
 
 // PublicFeeds is where OSV publishes a zip for each ecosystem.
@@ -25,8 +26,12 @@ type source struct {
 	// url is nil for a local source.
 	url *url.URL
 	// family is set for the feed of one ecosystem.
-	family    string
-	holdsZips bool
+	family string
+	// mirror is the root of the mirror whose lists describe this feed.
+	mirror *url.URL
+	// public is set for a feed from its own publisher, OSV or Oracle.
+	public           bool
+	holdsCollections bool
 	// kept means that its index can't be made again here.
 	kept bool
 }
@@ -52,7 +57,7 @@ func parseSources(written []string, defaultFeed bool) (sources, error) {
 			return sources{}, err
 		}
 		kind := &all.always
-		if s.url != nil && !isZip(s.url.Path) && !strings.EqualFold(path.Ext(s.url.Path), ".json") {
+		if s.url != nil && !isCollection(s.url.Path) && !strings.EqualFold(path.Ext(s.url.Path), ".json") {
 			kind = &all.mirrors
 		}
 		if !slices.ContainsFunc(*kind, func(other source) bool { return other.name == s.name }) {
@@ -88,8 +93,24 @@ func show(address *url.URL) string {
 
 // feed returns a mirror's feed for one ecosystem.
 func (s source) feed(family string) source {
-	address := s.url.JoinPath(url.PathEscape(family), "all.zip")
-	return source{name: s.name + "-" + url.PathEscape(family), shown: show(address), url: address, family: family}
+	escaped := url.PathEscape(family)
+	feed := source{name: s.name + "-" + escaped, family: family, public: s.shown == PublicFeeds}
+	switch {
+	case family != osv.OracleLinux:
+		feed.url = s.url.JoinPath(escaped, "all.zip")
+		feed.mirror = s.url
+	case feed.public:
+		feed.url, _ = url.Parse(OracleFeed) // a constant
+	default:
+		feed.url = s.url.JoinPath(escaped, oracleFile)
+	}
+	feed.shown = show(feed.url)
+	return feed
+}
+
+// sibling returns the URL of a file beside a mirror's zip.
+func (s source) sibling(name string) *url.URL {
+	return s.mirror.JoinPath(url.PathEscape(s.family), url.PathEscape(name))
 }
 
 // familyIn returns the ecosystem of the mirror's feed that has a name, if there is one.
@@ -101,7 +122,7 @@ func (s source) familyIn(name string) (string, bool) {
 
 // needed returns the sources that images with these ecosystems are judged by.
 func (all sources) needed(families []string) ([]source, error) {
-	needed := withZips(all.always)
+	needed := withCollections(all.always)
 	for _, mirror := range all.mirrors {
 		for _, family := range families {
 			if strings.Trim(family, ".") == "" {

@@ -133,7 +133,7 @@ func (l *Library) statusOf(s source, x *index, changed bool) []Status {
 		if slices.ContainsFunc(statuses, func(done Status) bool { return first.Of(done.Ecosystem) }) {
 			continue
 		}
-		own := slices.DeleteFunc(slices.Clone(x.Holdings), func(h osv.Holding) bool { return !h.Of(first.Family) })
+		own := slices.DeleteFunc(l.holdings(x), func(h osv.Holding) bool { return !h.Of(first.Family) })
 		status := base
 		status.Ecosystem, status.Date = first.Family, osv.DateOf(own)
 		for _, h := range own {
@@ -142,7 +142,7 @@ func (l *Library) statusOf(s source, x *index, changed bool) []Status {
 		status.Records = cmp.Or(x.Imported[first.Family], status.Records)
 		statuses = append(statuses, status)
 	}
-	if len(statuses) == 0 && !s.holdsZips {
+	if len(statuses) == 0 && !s.holdsCollections {
 		return []Status{base}
 	}
 	return statuses

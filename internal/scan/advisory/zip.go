@@ -167,7 +167,7 @@ func (u *unpacker) member(zip io.ReaderAt, m member) ([]byte, error) {
 
 func (u *unpacker) read(content io.Reader, size int64) ([]byte, error) {
 	if size > maxRecordBytes {
-		return nil, errors.New("it is larger than the limit of 64 MiB")
+		return nil, errRecordTooLarge
 	}
 	u.content = slices.Grow(u.content[:0], int(size))[:size]
 	_, err := io.ReadFull(content, u.content)

@@ -71,7 +71,7 @@ func Family(ecosystem string) string {
 // VersionOrder returns the name under which package semantic knows an ecosystem's
 // version order.
 func VersionOrder(ecosystem string) string {
-	if family := Family(ecosystem); family != "Azure Linux" {
+	if family := Family(ecosystem); family != "Azure Linux" && family != OracleLinux {
 		return family
 	}
 	return "Red Hat"

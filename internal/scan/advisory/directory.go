@@ -16,12 +16,16 @@ import (
 	"github.com/outfit/outfit/internal/scan/osv"
 )
 
-// A source has up to two files in the folder. Readers take no lock, as each file is
-// replaced whole.
+// The files of a source. Readers take no lock, as each file that they read is replaced whole.
 const (
 	indexSuffix = ".index"
 	// checkedSuffix is for the time at which a feed was last found to be current.
 	checkedSuffix = ".checked"
+	// confirmedSuffix is for the date that a feed's mirror vouches for.
+	confirmedSuffix = ".confirmed"
+	// partialSuffix and resumeSuffix are for a download that isn't indexed yet.
+	partialSuffix = ".partial"
+	resumeSuffix  = ".resume"
 )
 
 func (l *Library) path(s source, suffix string) string {
@@ -127,7 +131,8 @@ func (l *Library) remove(unwanted func(file string) bool) error {
 func sourceName(file string) (string, bool) {
 	suffix := filepath.Ext(file)
 	ours := strings.HasPrefix(file, "feed-") || strings.HasPrefix(file, "local-")
-	return strings.TrimSuffix(file, suffix), ours && (suffix == indexSuffix || suffix == checkedSuffix)
+	suffixes := []string{indexSuffix, checkedSuffix, confirmedSuffix, partialSuffix, resumeSuffix}
+	return strings.TrimSuffix(file, suffix), ours && slices.Contains(suffixes, suffix)
 }
 
 // known returns the configured sources, with the feeds for families and those that were
@@ -157,7 +162,7 @@ func named(name string) func(source) bool { return func(s source) bool { return 
 // tidy removes the files of sources that are no longer configured.
 func (l *Library) tidy(ctx context.Context) error {
 	files, err := l.files()
-	always := withZips(l.sources.always)
+	always := withCollections(l.sources.always)
 	unconfigured := func(file string) bool {
 		name, ours := sourceName(file)
 		return ours && !slices.ContainsFunc(always, named(name)) && !slices.ContainsFunc(l.sources.mirrors, func(mirror source) bool {
