@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/base/parallel"
@@ -140,7 +139,7 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 	status.Images, status.Unmanaged, status.Notes = append(status.Images, resource.Images(resources)...), report.Unmanaged, report.Notes
 	status.noteRelease(hello, f.CheckRelease(name, hello))
 	status.compareWith(f.Project.State)
-	status.noteCertificates(resources, f.Vault.Now())
+	status.noteCertificates(report.Applied, f.Vault.Now())
 	return status
 }
 
@@ -165,10 +164,11 @@ func (s *NodeStatus) compareWith(known state.State) {
 }
 
 // noteCertificates reads those that the node really has, which after a revert aren't the state's.
-func (s *NodeStatus) noteCertificates(resources []resource.Resource, now time.Time) {
-	for _, r := range resources {
+func (s *NodeStatus) noteCertificates(applied []plan.Applied, now time.Time) {
+	for _, a := range applied {
+		r := a.Resource
 		file, isFile := r.Body.(*resource.File)
-		if _, own, _ := strings.Cut(r.ID, "."); !isFile || own != "certificate" && own != "authority" {
+		if !isFile || a.Role.Kind != resource.Certificate {
 			continue
 		}
 		term, valid := ca.Span(file.Content)

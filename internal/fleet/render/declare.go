@@ -28,56 +28,28 @@ type installer struct {
 }
 
 func (m *installer) declare(item spec.Resource) resource.Resource {
-	source := item.Head().Source
-	out := resource.Resource{ID: m.qualify(string(item.Head().ID))}
-	switch r := item.(type) {
-	case *spec.File:
-		out.Body = m.file(r)
-	case *spec.Directory:
-		out.Body = &r.Directory
-	case *spec.Link:
-		out.Body = &r.Link
-	case *spec.Extract:
-		out.Body = &resource.Extract{Image: m.image(source, r.Image), Src: string(r.Src), Path: r.Path}
-	case *spec.Service:
-		if m.Root != "" {
-			m.node.faults.Addf(source.At, "node %s has a root, so it takes no service", m.out.Node)
-		}
-		out.Body, out.Ready, out.RestartOn = &r.Service, r.Ready.Declared(), m.qualifyAll(r.RestartOn)
-	case *spec.Container:
-		out.Ready, out.RestartOn = r.Ready.Declared(), m.qualifyAll(r.RestartOn)
-		m.publish(source, r.Ports)
-		out.Body = &resource.Container{
-			Image: m.image(source, r.Image), Command: r.Command, Entrypoint: r.Entrypoint,
-			Hosts: r.Hosts, ContainerOptions: r.ContainerOptions, Secrets: m.placeInEnv(source, r.Env, true),
-		}
-	case *spec.Run:
-		out.RestartOn = m.qualifyAll(r.RestartOn)
-		out.Body = &resource.Run{
-			Command: r.Command, User: r.User, Env: r.Env, Secrets: m.placeInEnv(source, r.Env, r.Image != ""),
-			Container: m.qualify(string(r.Container)), Image: m.image(source, r.Image), Volumes: r.Volumes,
-		}
-	}
-	return out
+	declared := item.Declare(m)
+	declared.ID = m.Qualify(string(item.Head().ID))
+	return declared
 }
 
-// qualify turns an id of this module into <module>.<id>.
-func (m *installer) qualify(id string) string {
+// RequireWholeMachine refuses a resource on a node that has a root.
+func (m *installer) RequireWholeMachine(head *spec.Header, body resource.Body) {
+	if m.Root != "" {
+		m.node.faults.Addf(head.Source.At, "node %s has a root, so it takes no %s", m.out.Node, body.Type())
+	}
+}
+
+// Qualify turns an id of this module into <module>.<id>.
+func (m *installer) Qualify(id string) string {
 	if id == "" || strings.Contains(id, ".") {
 		return id
 	}
 	return string(m.Module) + "." + id
 }
 
-func (m *installer) qualifyAll(ids []spec.Reference) []string {
-	var qualified []string
-	for _, id := range ids {
-		qualified = append(qualified, m.qualify(string(id)))
-	}
-	return qualified
-}
-
-func (m *installer) image(source *yamldoc.Node, key spec.ImageUse) resource.Image {
+// Image returns one of the module's images, pinned.
+func (m *installer) Image(source *yamldoc.Node, key spec.ImageUse) resource.Image {
 	if key == "" {
 		return resource.Image{}
 	}
@@ -99,7 +71,8 @@ func (m *installer) image(source *yamldoc.Node, key spec.ImageUse) resource.Imag
 	return resource.Image{Name: name, Digest: m.fleet.of(m.name).Digests[name]}
 }
 
-func (m *installer) file(r *spec.File) *resource.File {
+// File returns a file with its content read and filled.
+func (m *installer) File(r *spec.File) *resource.File {
 	file, content := &resource.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}, r.Content
 	fromSource := r.Source.Get("source") != nil && r.Source.Get("source").Kind == yamldoc.Text && !r.Source.Has("content")
 	var read []byte

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/mesh"
@@ -53,6 +52,7 @@ func (m *installer) addGenerated() {
 	for _, provision := range slices.Sorted(maps.Keys(places.Receives)) {
 		content := asJSON(map[string]any{"contributions": 1, "requirement": provision, "generated": generatedNote, "given": m.consumers(provision)})
 		id := m.generate("received-"+string(provision), m.sourceOf("receives", string(provision)), m.publicFile(places.Receives[provision], content))
+		m.setRole(id, resource.Role{Kind: resource.ConsumerList})
 		m.aliases[id] = append(grants[provision], id)
 	}
 }
@@ -62,6 +62,13 @@ func (m *installer) generate(id string, source *yamldoc.Node, body resource.Body
 	id = string(m.Module) + "." + id
 	m.add(source, resource.Resource{ID: id, Body: body})
 	return id
+}
+
+func (m *installer) setRole(id string, role resource.Role) {
+	if m.out.Roles == nil {
+		m.out.Roles = map[string]resource.Role{}
+	}
+	m.out.Roles[id] = role
 }
 
 func (m *installer) sourceOf(key, name string) *yamldoc.Node {
@@ -77,14 +84,14 @@ func (m *installer) publicFile(path resource.Path, content string) *resource.Fil
 // answered reports whether a provision has a binding. If not, following id comes to nothing.
 func (m *installer) answered(id string, provision spec.Name) bool {
 	if m.bindings[provision] == nil {
-		m.aliases[m.qualify(id)] = nil
+		m.aliases[m.Qualify(id)] = nil
 	}
 	return m.bindings[provision] != nil
 }
 
 func (m *installer) awaitsKey(id string, b *binding) bool {
 	if m.waiting(b) {
-		m.aliases[m.qualify(id)] = nil
+		m.aliases[m.Qualify(id)] = nil
 	}
 	return m.waiting(b)
 }
@@ -95,6 +102,7 @@ func (m *installer) addCertificate() {
 		m.out.Certificate = true
 		content := m.orStandIn(known.Nodes[m.name].Certificate, "a certificate for "+mesh.NameOf(m.name))
 		id := m.generate("certificate", m.sourceOf("certificate", "into"), m.publicFile(wanted.Into, content))
+		m.setRole(id, resource.Role{Kind: resource.Certificate})
 		if wanted.Key.Path != "" {
 			key := privateFile(wanted.Key, m.nodeKey("certificate-key", resource.TLSKey))
 			m.aliases[id] = []string{id, m.generate("certificate-key", m.sourceOf("certificate", "key"), key)}
@@ -102,7 +110,9 @@ func (m *installer) addCertificate() {
 	}
 	if wanted.Authority != "" {
 		m.out.Authority = true
-		m.generate("authority", m.sourceOf("certificate", "authority"), m.publicFile(wanted.Authority, m.orStandIn(known.Authority.Certificate, "the project's authority")))
+		content := m.orStandIn(known.Authority.Certificate, "the project's authority")
+		id := m.generate("authority", m.sourceOf("certificate", "authority"), m.publicFile(wanted.Authority, content))
+		m.setRole(id, resource.Role{Kind: resource.Certificate})
 	}
 }
 
@@ -115,13 +125,17 @@ func (m *installer) addGrants(provision spec.Name) (ids []string) {
 	folder, source := m.places.Grants[provision], m.sourceOf("grants", string(provision))
 	// Two provisions may name one folder, and so may the module's own list.
 	if !m.declaresFolder(folder.Path) {
-		m.generate("grants-"+string(provision), source, &resource.Directory{Path: folder.Path})
+		id := m.generate("grants-"+string(provision), source, &resource.Directory{Path: folder.Path})
+		m.setRole(id, resource.Role{Kind: resource.GrantFolder})
 	}
 	for _, b := range slices.CompactFunc(m.listed(provision), func(a, b *binding) bool { return a.consumer == b.consumer }) {
 		file := folder
 		file.Path = m.grantPath(b)
 		secret := m.want(string(provision), b.credential())
-		ids = append(ids, m.generate(fmt.Sprintf("grant-%s:%s.%s", provision, b.consumer.Node, b.consumer.Module), source, privateFile(file, secret)))
+		name := fmt.Sprintf("grant-%s:%s.%s", provision, b.consumer.Node, b.consumer.Module)
+		id := m.generate(name, source, privateFile(file, secret))
+		m.setRole(id, resource.Role{Kind: resource.Grant, Grantee: string(b.consumer.Node)})
+		ids = append(ids, id)
 	}
 	return ids
 }
@@ -129,16 +143,6 @@ func (m *installer) addGrants(provision spec.Name) (ids []string) {
 // listed returns a provision's consumers. One whose login is changing is there under both.
 func (m *installer) listed(provision spec.Name) []*binding {
 	return slices.DeleteFunc(slices.Clone(m.given[provision]), func(b *binding) bool { return b.leaving && !m.withLeavers })
-}
-
-// Grantee returns the node whose consumer a resource is the grant file of, or "".
-func Grantee(id string) spec.Name {
-	_, own, _ := strings.Cut(id, ".")
-	kind, consumer, _ := strings.Cut(own, ":")
-	if node, _, _ := strings.Cut(consumer, "."); strings.HasPrefix(kind, "grant-") {
-		return spec.Name(node)
-	}
-	return ""
 }
 
 func (m *installer) declaresFolder(path resource.Path) bool {

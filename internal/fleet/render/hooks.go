@@ -30,23 +30,23 @@ func (m *installer) addPhases(steps map[string][]*spec.PhaseStep, names ...strin
 		phase, sources := &resource.Phase{Name: name, Version: m.module.Version.String()}, &yamldoc.Node{Kind: yamldoc.List, At: steps[name][0].Source.At}
 		for _, step := range slices.SortedStableFunc(slices.Values(steps[name]), func(a, b *spec.PhaseStep) int { return cmp.Compare(a.Order, b.Order) }) {
 			sources.Items, phase.Steps = append(sources.Items, step.Source), append(phase.Steps, resource.PhaseStep{
-				Command: step.Command, Container: m.qualify(string(step.Container)), Order: step.Order, Parallel: step.Parallel, Required: step.Required,
+				Command: step.Command, Container: m.Qualify(string(step.Container)), Order: step.Order, Parallel: step.Parallel, Required: step.Required,
 			})
 		}
-		m.add(sources, resource.Resource{ID: m.qualify("phase:" + name), Body: phase})
+		m.add(sources, resource.Resource{ID: m.Qualify("phase:" + name), Body: phase})
 	}
 }
 
 func (m *installer) addProbes() {
 	if entry := m.module.ReadinessProbe; entry != nil {
-		m.add(entry, resource.Resource{ID: m.qualify("probe:readiness"), Body: &resource.Readiness{Probe: m.probe(entry)}})
+		m.add(entry, resource.Resource{ID: m.Qualify("probe:readiness"), Body: &resource.Readiness{Probe: m.probe(entry)}})
 	}
 	for i, entry := range m.module.HealthChecks {
-		m.add(entry, resource.Resource{ID: m.qualify(fmt.Sprintf("probe:health-%d", i+1)), Body: new(m.probe(entry))})
+		m.add(entry, resource.Resource{ID: m.Qualify(fmt.Sprintf("probe:health-%d", i+1)), Body: new(m.probe(entry))})
 	}
 }
 
 func (m *installer) probe(entry *yamldoc.Node) resource.Probe {
 	probe := spec.DecodeProbe(m.fillResource(entry), m.node.faults)
-	return resource.Probe{Check: *probe.Declared(), Container: m.qualify(string(probe.Container)), Thresholds: probe.Thresholds, Version: m.module.Version.String()}
+	return resource.Probe{Check: *probe.Declared(), Container: m.Qualify(string(probe.Container)), Thresholds: probe.Thresholds, Version: m.module.Version.String()}
 }

@@ -137,7 +137,7 @@ func (n *node) install(i *instance) {
 		item := spec.DecodeResource(m.fillResource(entry), n.faults)
 		if item == nil {
 			// Its id still exists for those that follow it.
-			n.add(entry, resource.Resource{ID: m.qualify(textOf(entry.Get("id"))), Body: &resource.Run{}})
+			n.add(entry, resource.Resource{ID: m.Qualify(textOf(entry.Get("id"))), Body: &resource.Run{}})
 			continue
 		}
 		n.add(item.Head().Source, m.declare(item))

@@ -184,12 +184,12 @@ func (m *installer) addOverlay() {
 	unit := strings.NewReplacer("INTERFACE", resource.OverlayInterface, "CONFIG", string(resource.OverlayConfig), "MTU", fmt.Sprint(o.MTU),
 		"ADDRESS", netip.PrefixFrom(net.Address(m.name), net.Network.Bits()).String()).Replace(strings.Replace(overlayUnitText, "TRANSIT", transit, 1))
 	source := m.module.Source.Get("computed")
-	m.add(source, resource.Resource{ID: m.qualify("config"), Body: &resource.File{Path: resource.OverlayConfig, Content: config, Mode: spec.PrivateMode, Secrets: []resource.Secret{key}}})
+	m.add(source, resource.Resource{ID: m.Qualify("config"), Body: &resource.File{Path: resource.OverlayConfig, Content: config, Mode: spec.PrivateMode, Secrets: []resource.Secret{key}}})
 	m.add(source, resource.Resource{
-		ID: m.qualify("interface"), Body: &resource.Service{Name: resource.OverlayUnit, Unit: unit}, Ready: &resource.Check{Command: []string{"wg", "show", resource.OverlayInterface, "listen-port"}},
+		ID: m.Qualify("interface"), Body: &resource.Service{Name: resource.OverlayUnit, Unit: unit}, Ready: &resource.Check{Command: []string{"wg", "show", resource.OverlayInterface, "listen-port"}},
 	})
 	m.add(source, resource.Resource{
-		ID: m.qualify("peers"), Body: &resource.Run{Command: []string{"wg", "syncconf", resource.OverlayInterface, string(resource.OverlayConfig)}}, RestartOn: []string{m.qualify("config")},
+		ID: m.Qualify("peers"), Body: &resource.Run{Command: []string{"wg", "syncconf", resource.OverlayInterface, string(resource.OverlayConfig)}}, RestartOn: []string{m.Qualify("config")},
 	})
 	declared := m.out.Modules[string(m.Module)]
 	declared.Programs = []string{"ip", "wg"}

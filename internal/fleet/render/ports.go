@@ -197,8 +197,8 @@ func (f *filler) port(ref placeholder.Ref, at yamldoc.Position) (*yamldoc.Node, 
 	return yamldoc.Number(int(l.Number), at), nil
 }
 
-// publish gives each port that is written alone the machine's port for it.
-func (m *installer) publish(source *yamldoc.Node, ports []resource.Port) {
+// Publish gives each port that is written alone the machine's port for it.
+func (m *installer) Publish(source *yamldoc.Node, ports []resource.Port) {
 	for place, port := range ports {
 		switch l := m.listen(port.Inside()); {
 		case port.Machine != 0 || port.Container == 0:

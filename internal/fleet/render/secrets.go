@@ -118,8 +118,8 @@ func (m *installer) placeSecrets(marked string, env resource.EnvName) (string, [
 	return text, places
 }
 
-// placeInEnv does that for each value, and changes env.
-func (m *installer) placeInEnv(source *yamldoc.Node, env map[resource.EnvName]string, inContainer bool) (places []resource.Secret) {
+// EnvSecrets is placeSecrets for each value. It changes env.
+func (m *installer) EnvSecrets(source *yamldoc.Node, env map[resource.EnvName]string, inContainer bool) (places []resource.Secret) {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		var own []resource.Secret
 		env[name], own = m.placeSecrets(env[name], name)

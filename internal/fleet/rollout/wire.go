@@ -114,7 +114,7 @@ func (r *Rollout) findBehind() {
 // checkSteps refuses what only shows once a node's ports are settled and its steps are known.
 func (r *Rollout) checkSteps(n *Node) error {
 	for _, step := range n.Steps {
-		if other := render.Grantee(step.ID); step.Action == plan.Remove && r.inputs.Facts[other].Absent && !r.next.Nodes[other].Forgotten {
+		if other := spec.Name(step.Role.Grantee); step.Action == plan.Remove && r.inputs.Facts[other].Absent && !r.next.Nodes[other].Forgotten {
 			return fault.WithHint(fmt.Errorf("it has granted a credential to %s, and %s is missing", other, state.NodeFile(other)),
 				fmt.Sprintf("pull or restore that; to withdraw the credential instead, run `outfit node forget %s`", other))
 		}

@@ -52,7 +52,7 @@ func (p phase) take(ctx context.Context, w *work, step resource.PhaseStep) error
 	if err == nil {
 		return nil
 	}
-	if err = fmt.Errorf("`%s`: %w", plan.CommandLine(step.Command), err); step.Required || ctx.Err() != nil {
+	if err = fmt.Errorf("`%s`: %w", resource.CommandLine(step.Command), err); step.Required || ctx.Err() != nil {
 		return err
 	}
 	w.warn("%s has a step that failed, but isn't required: %v", p.resource.ID, err)

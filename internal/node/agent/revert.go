@@ -46,7 +46,7 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 	}
 	w, finished, err := n.undo(ctx, fallback, request.Later)
 	// What needed the engine may have failed only because that wasn't back yet.
-	if err == nil && len(n.undoing.failed) > 0 && slices.ContainsFunc(w.Steps, plan.Step.RunsEngine) {
+	if err == nil && len(n.undoing.failed) > 0 && slices.ContainsFunc(w.Steps, func(step plan.Step) bool { return step.RunsEngine }) {
 		n.undoing.Failed, n.undoing.failed, n.undoing.halted = nil, nil, nil
 		w, finished, err = n.undo(ctx, fallback, request.Later)
 	}
@@ -88,7 +88,7 @@ func (n *node) reinstate(fallback []plan.Applied) error {
 	entries := map[resource.Key]*journal.Entry{}
 	for _, a := range plan.Undisturbed(fallback, n.record.Applied()) {
 		order := slices.IndexFunc(fallback, func(other plan.Applied) bool { return other.Resource.Key() == a.Resource.Key() })
-		entries[a.Resource.Key()] = &journal.Entry{Resource: a.Resource, Order: order, Pending: a.Pending}
+		entries[a.Resource.Key()] = &journal.Entry{Resource: a.Resource, Role: a.Role, Order: order, Pending: a.Pending}
 	}
 	if len(entries) == 0 {
 		return nil
@@ -111,6 +111,10 @@ func (n *node) undo(ctx context.Context, fallback journal.Fallback, later []stri
 		Steps:       plan.Undo(fallback.Applied, snapshot),
 	})
 	w.reverting = true
+	w.Declaration.Roles = map[string]resource.Role{}
+	for _, a := range fallback.Applied {
+		w.Declaration.Roles[a.Resource.ID] = a.Role
+	}
 	for _, step := range w.Steps {
 		if step.Action != plan.Remove && slices.Contains(later, step.Module()) {
 			return w, false, nil
@@ -142,7 +146,7 @@ func (w *work) undoStep(ctx context.Context, step plan.Step) {
 	} else {
 		err = w.take(ctx, step)
 	}
-	if step.RunsEngine() {
+	if step.RunsEngine {
 		w.forgetEngine()
 		_, _ = w.connectEngine(ctx) // whatever needs it reports that
 	}

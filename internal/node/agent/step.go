@@ -94,6 +94,7 @@ func (w *work) intent(r resource.Resource, step plan.Step) journal.Change {
 	}
 	entries := w.pending(r.Key(), due)
 	entries[r.Key()].Resource, entries[r.Key()].Order = r, w.order[r.Key()]
+	entries[r.Key()].Role = w.Declaration.RoleOf(r.ID)
 	return journal.Change{Entries: entries}
 }
 

@@ -130,9 +130,11 @@ func (w *work) apply(ctx context.Context, until int) error {
 func (w *work) reordered() map[resource.Key]*journal.Entry {
 	moved := map[resource.Key]*journal.Entry{}
 	for key, entry := range w.record.Entries {
-		if place, declared := w.order[key]; declared && entry.Order != place {
+		role := w.Declaration.RoleOf(entry.Resource.ID)
+		if place, declared := w.order[key]; declared && (entry.Order != place || entry.Role != role) {
 			moved[key] = new(*entry)
 			moved[key].Order = place
+			moved[key].Role = role
 		}
 	}
 	return moved

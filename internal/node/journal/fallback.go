@@ -103,12 +103,16 @@ func (r *Record) Present() Fallback {
 // Fallback reads what SetFallback wrote.
 func (l *Ledger) Fallback() (Fallback, error) {
 	fallback, err := load[Fallback](l.folder, fallbackFile)
-	for _, applied := range fallback.Applied {
-		if err == nil && applied.Resource.Body == nil {
-			err = fmt.Errorf("%s has an entry with no resource", filepath.Join(l.folder, fallbackFile))
-		}
+	if err != nil {
+		return fallback, err
 	}
-	return fallback, err
+	for i, applied := range fallback.Applied {
+		if applied.Resource.Body == nil {
+			return fallback, fmt.Errorf("%s has an entry with no resource", filepath.Join(l.folder, fallbackFile))
+		}
+		fallback.Applied[i].Role = roleOrInferred(applied.Role, applied.Resource)
+	}
+	return fallback, nil
 }
 
 // SetFallback comes before the journal says that a release is open.

@@ -64,6 +64,10 @@ type Entry struct {
 	Pending bool `json:"pending,omitempty"`
 	// Due means that it is pending, and that nothing has been done to it yet.
 	Due bool `json:"due,omitempty"`
+	// DisplacedBy is the release in which another resource's step stopped or overwrote this one. It is then pending.
+	DisplacedBy string `json:"displaced_by,omitempty"`
+	// Role is what Outfit generated the resource for.
+	Role resource.Role `json:"role,omitzero"`
 	// Folder is how a directory was before the release that last set it.
 	Folder *FolderBefore `json:"folder,omitempty"`
 	// Placed is what an extract or a service wrote.
@@ -119,10 +123,14 @@ func newRecord() Record {
 }
 
 func (r *Record) apply(change Change) {
-	r.Project, r.Node = cmp.Or(change.Project, r.Project), cmp.Or(change.Node, r.Node)
-	r.Engine, r.AppliedAt = cmp.Or(change.Engine, r.Engine), cmp.Or(change.AppliedAt, r.AppliedAt)
-	r.Release, r.Reverted = cmp.Or(change.Release, r.Release), cmp.Or(change.Reverted, r.Reverted)
-	r.Copy, r.Untidy = cmp.Or(change.Copy, r.Copy), cmp.Or(change.Untidy, r.Untidy)
+	r.Project = cmp.Or(change.Project, r.Project)
+	r.Node = cmp.Or(change.Node, r.Node)
+	r.Engine = cmp.Or(change.Engine, r.Engine)
+	r.AppliedAt = cmp.Or(change.AppliedAt, r.AppliedAt)
+	r.Release = cmp.Or(change.Release, r.Release)
+	r.Reverted = cmp.Or(change.Reverted, r.Reverted)
+	r.Copy = cmp.Or(change.Copy, r.Copy)
+	r.Untidy = cmp.Or(change.Untidy, r.Untidy)
 	if r.Reverted != nil && r.Reverted.Release.ID == "" {
 		r.Reverted = nil
 	}
@@ -151,7 +159,14 @@ func (r *Record) Ordered() []*Entry {
 // Applied is Ordered as a plan takes it.
 func (r *Record) Applied() (applied []plan.Applied) {
 	for _, entry := range r.Ordered() {
-		applied = append(applied, plan.Applied{Resource: entry.Resource, Pending: entry.Pending, Due: entry.Due, Adopted: entry.Unit != nil && entry.Unit.Active})
+		applied = append(applied, plan.Applied{
+			Resource:    entry.Resource,
+			Pending:     entry.Pending,
+			Due:         entry.Due,
+			DisplacedBy: entry.DisplacedBy,
+			Role:        roleOrInferred(entry.Role, entry.Resource),
+			Adopted:     entry.Unit != nil && entry.Unit.Active,
+		})
 	}
 	return applied
 }

@@ -4,31 +4,38 @@ import (
 	"bytes"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // keepConsumers adds those that providers have gained, since one may be running with its login. A provider
 // that didn't finish its own change has served none of them, and may have failed because of one.
-func keepConsumers(before, now []Applied) (merged []Applied) {
-	was, is, unfinished, gained := byKey(before), byKey(now), map[string]bool{}, map[string][]Applied{}
+func keepConsumers(before, now []Applied) []Applied {
+	was, is := byKey(before), byKey(now)
+	unfinished := map[string]bool{}
+	newGrants := map[string][]Applied{}
 	for _, a := range now {
-		module, own, _ := strings.Cut(a.Resource.ID, ".")
+		module := a.Resource.Module()
 		unfinished[module] = unfinished[module] || a.Pending
-		if _, existed := was[a.Resource.Key()]; !existed && strings.HasPrefix(own, "grant-") && strings.Contains(own, ":") {
-			gained[module] = append(gained[module], a)
+		if _, existed := was[a.Resource.Key()]; !existed && a.Role.Kind == resource.Grant {
+			newGrants[module] = append(newGrants[module], a)
 		}
 	}
+	var merged []Applied
 	for _, a := range before {
-		module, own, _ := strings.Cut(a.Resource.ID, ".")
+		module := a.Resource.Module()
 		current, stays := is[a.Resource.Key()]
-		received := strings.HasPrefix(own, "received-")
-		if stays && !unfinished[module] && received {
+		if !stays || unfinished[module] {
+			merged = append(merged, a)
+			continue
+		}
+		if a.Role.Kind == resource.ConsumerList {
 			a.Resource.Body = withNewcomers(a.Resource.Body, current.Resource.Body)
 		}
-		if merged = append(merged, a); stays && !unfinished[module] && (received || strings.HasPrefix(own, "grants-")) {
-			merged, gained[module] = append(merged, gained[module]...), nil
+		merged = append(merged, a)
+		if a.Role.Kind == resource.ConsumerList || a.Role.Kind == resource.GrantFolder {
+			merged = append(merged, newGrants[module]...)
+			delete(newGrants, module)
 		}
 	}
 	return merged
@@ -44,16 +51,19 @@ func withNewcomers(before, now resource.Body) resource.Body {
 	fields, earlier := parseReceived(was)
 	_, later := parseReceived(is)
 	if is.Blob != "" && len(later) == 0 {
-		return now // it is too large to be at hand
+		return now // a large file is a blob, whose content a plan can't read
 	} else if fields == nil {
 		return before
 	}
 	given, restored := slices.Clone(later), false
 	for _, entry := range earlier {
-		if at := slices.IndexFunc(given, func(other receivedEntry) bool { return other.consumer == entry.consumer }); at < 0 {
-			given, restored = append(given, entry), true
+		at := slices.IndexFunc(given, func(other receivedEntry) bool { return other.consumer == entry.consumer })
+		if at < 0 {
+			given = append(given, entry)
+			restored = true
 		} else if !bytes.Equal(given[at].text, entry.text) {
-			given[at], restored = entry, true
+			given[at] = entry
+			restored = true
 		}
 	}
 	if len(given) == len(earlier) {
@@ -80,7 +90,10 @@ type receivedEntry struct {
 // parseReceived returns nothing for another kind of file.
 func parseReceived(file *resource.File) (fields map[string]json.RawMessage, entries []receivedEntry) {
 	var given []json.RawMessage
-	if json.Unmarshal([]byte(file.Content), &fields) != nil || fields["contributions"] == nil || json.Unmarshal(fields["given"], &given) != nil {
+	if err := json.Unmarshal([]byte(file.Content), &fields); err != nil || fields["contributions"] == nil {
+		return nil, nil
+	}
+	if err := json.Unmarshal(fields["given"], &given); err != nil {
 		return nil, nil
 	}
 	for _, text := range given {

@@ -53,11 +53,14 @@ func Unmet(modules map[string]resource.Module, snapshot Snapshot) error {
 	arriving := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return installed[name] })
 	size := func(bytes float64) string { return units.BytesSize(bytes) }
 	disk := func(s resource.Share) int64 { return int64(s.Disk) }
-	return errors.Join(append(errs,
-		amount{"processors", machine.CPUs * 1e9, func(s resource.Share) int64 { return int64(s.CPU) }, func(nano float64) string { return fmt.Sprint(nano / 1e9) }}.check(modules, names),
-		amount{"of memory", machine.Memory, func(s resource.Share) int64 { return int64(s.Memory) }, size}.check(modules, names),
-		cmp.Or(amount{"of disk", machine.Disk, disk, size}.check(modules, names), amount{"of free disk", machine.FreeDisk, disk, size}.check(modules, arriving)),
-	)...)
+	memory := func(s resource.Share) int64 { return int64(s.Memory) }
+	cpu := func(s resource.Share) int64 { return int64(s.CPU) }
+	cores := func(nano float64) string { return fmt.Sprint(nano / 1e9) }
+	cpuErr := amount{"processors", machine.CPUs * 1e9, cpu, cores}.check(modules, names)
+	memoryErr := amount{"of memory", machine.Memory, memory, size}.check(modules, names)
+	diskErr := amount{"of disk", machine.Disk, disk, size}.check(modules, names)
+	freeDiskErr := amount{"of free disk", machine.FreeDisk, disk, size}.check(modules, arriving)
+	return errors.Join(append(errs, cpuErr, memoryErr, cmp.Or(diskErr, freeDiskErr))...)
 }
 
 func (m Machine) lacks(needs resource.Needs) (lacks []string) {
@@ -66,8 +69,10 @@ func (m Machine) lacks(needs resource.Needs) (lacks []string) {
 		oneOf(needs.Platforms, resource.Platform{System: m.System, Architecture: m.Architecture}),
 	)
 	// What follows a hyphen is a vendor's build, as in 1.30.2-eks-1552ad0.
-	if len(needs.Kubernetes) > 0 && (m.Kubelet.IsZero() || !slices.ContainsFunc(needs.Kubernetes, func(c version.Constraint) bool { return c.Holds(m.Kubelet.Release()) })) {
-		lacks = append(lacks, fmt.Sprintf("Kubernetes %s, and %s", text.Either(needs.Kubernetes), cmp.Or(m.NoKubelet, "the node's kubelet is "+m.Kubelet.String())))
+	holds := func(c version.Constraint) bool { return !m.Kubelet.IsZero() && c.Holds(m.Kubelet.Release()) }
+	if len(needs.Kubernetes) > 0 && !slices.ContainsFunc(needs.Kubernetes, holds) {
+		found := cmp.Or(m.NoKubelet, "the node's kubelet is "+m.Kubelet.String())
+		lacks = append(lacks, fmt.Sprintf("Kubernetes %s, and %s", text.Either(needs.Kubernetes), found))
 	}
 	if needs.Resources.Network && !m.DefaultRoute {
 		lacks = append(lacks, "a network, and the node has no default route")
@@ -98,7 +103,8 @@ func (a amount) check(modules map[string]resource.Module, names []string) error 
 	var shares []string
 	for _, name := range names {
 		if share := float64(a.share(modules[name].Resources)); share > 0 {
-			total, shares = total+share, append(shares, name+" "+a.show(share))
+			total += share
+			shares = append(shares, name+" "+a.show(share))
 		}
 	}
 	if total <= float64(a.has) {

@@ -1,15 +1,13 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/outfit/outfit/internal/node/resource"
 )
-
-// engineUnits are the names of the units that run a container engine.
-var engineUnits = []string{"docker", "containerd", "podman"}
 
 // Obstacles returns why steps can't be run, naming each cause once.
 func Obstacles(wanted []resource.Resource, snapshot Snapshot, steps []Step) error {
@@ -18,22 +16,16 @@ func Obstacles(wanted []resource.Resource, snapshot Snapshot, steps []Step) erro
 		changing[r.Key()] = true
 	}
 	var errs []error
+	var earlier []resource.Resource
 	seen := map[string]bool{"": true}
-	for i, r := range wanted {
+	for _, r := range wanted {
 		found, observed := snapshot.Observed[r.Key()]
 		if !observed {
 			found.Obstacle = "the agent didn't report on it"
 		}
-		for _, source := range found.MissingMounts {
-			mayMake := func(earlier resource.Resource) bool { return changing[earlier.Key()] && mayCreate(earlier, source) }
-			if changing[r.Key()] && !slices.ContainsFunc(wanted[:i], mayMake) {
-				found.Obstacle = MissingMount(source).Error()
-			}
-		}
-		if changing[r.Key()] && found.Obstacle == "" {
-			found.Obstacle = unprepared(r, found, func(does func(resource.Resource) bool) bool {
-				return slices.ContainsFunc(wanted[:i], func(earlier resource.Resource) bool { return changing[earlier.Key()] && does(earlier) })
-			})
+		if changing[r.Key()] {
+			found.Obstacle = cmp.Or(missingMount(found, earlier), found.Obstacle, unprepared(r, found, earlier))
+			earlier = append(earlier, r)
 		}
 		if !seen[found.Obstacle] {
 			seen[found.Obstacle] = true
@@ -43,43 +35,60 @@ func Obstacles(wanted []resource.Resource, snapshot Snapshot, steps []Step) erro
 	return errors.Join(errs...)
 }
 
-// unprepared says what the node lacks for r that is not Outfit's to supply, unless an earlier step does supply it.
-func unprepared(r resource.Resource, found Observation, earlier func(does func(resource.Resource) bool) bool) string {
-	if found.Lacks != "" && !earlier(func(e resource.Resource) bool {
-		return e.Body.Type() == "extract" || slices.ContainsFunc(e.Runs(), resource.Run.OnMachine)
-	}) {
-		return fmt.Sprintf("the node lacks %s; install it there, or list a module that does before this one", found.Lacks)
-	}
-	if access, isAccess := r.Body.(*resource.Access); isAccess && len(found.Differences) > 0 && !earlier(func(e resource.Resource) bool {
-		path, _ := e.Path()
-		return path == resource.Path(access.Path)
-	}) {
-		return Inaccessible(found).Error()
+// missingMount names a mounted path that the node lacks, and that none of the earlier changes could make.
+func missingMount(found Observation, earlier []resource.Resource) string {
+	for _, source := range slices.Backward(found.MissingMounts) {
+		if !slices.ContainsFunc(earlier, func(r resource.Resource) bool { return r.MayCreate(source) }) {
+			return MissingMount(source).Error()
+		}
 	}
 	return ""
+}
+
+// unprepared names a program or an access that r needs and the node lacks, unless an earlier change may supply it.
+func unprepared(r resource.Resource, found Observation, earlier []resource.Resource) string {
+	if found.Lacks != "" && !slices.ContainsFunc(earlier, mayInstallPrograms) {
+		return fmt.Sprintf("the node lacks %s; install it there, or list a module that does before this one", found.Lacks)
+	}
+	access, isAccess := r.Body.(*resource.Access)
+	if !isAccess || len(found.Differences) == 0 {
+		return ""
+	}
+	for _, other := range earlier {
+		if path, _ := other.Path(); path == resource.Path(access.Path) {
+			return ""
+		}
+	}
+	return Inaccessible(found).Error()
+}
+
+func mayInstallPrograms(r resource.Resource) bool {
+	return resource.Is[*resource.Extract](r) || r.RunsOnMachine()
 }
 
 // Clashes returns an error for each port that a container can't publish, because something else
 // listens there and no step before it could end that.
 func Clashes(wanted []resource.Resource, busy []resource.Socket, steps []Step) error {
-	if slices.ContainsFunc(steps, func(step Step) bool { return step.Action == Remove && !step.Last && step.Type != "file" }) {
+	if slices.ContainsFunc(steps, removalMayFreePorts) {
 		return nil
 	}
+	const held = "container %s: something else on the node listens on the port %s; stop that, or give the module another port"
 	var errs []error
 	for _, r := range Changing(wanted, steps) {
-		c, isContainer := r.Body.(*resource.Container)
-		if r.Body.Type() == "service" || isContainer && c.Network == "host" || slices.ContainsFunc(r.Runs(), resource.Run.OnMachine) {
-			break
-		} else if !isContainer {
-			continue
+		if r.ListensOnMachine() || r.RunsOnMachine() {
+			break // from here on, the port may be free
 		}
-		for _, port := range c.Ports {
+		for _, port := range r.Ports() {
 			if !port.Address.IsValid() && slices.Contains(busy, port.Outside()) {
-				errs = append(errs, fmt.Errorf("container %s: something else on the node listens on the port %s; stop that, or give the module another port", r.ID, port.Outside()))
+				errs = append(errs, fmt.Errorf(held, r.ID, port.Outside()))
 			}
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func removalMayFreePorts(step Step) bool {
+	return step.Action == Remove && !step.Last && step.Type != new(resource.File).Type()
 }
 
 // Inaccessible is the obstacle of an access that differs.
@@ -90,23 +99,6 @@ func Inaccessible(found Observation) error {
 // MissingMount is the obstacle of a mounted path that the node lacks.
 func MissingMount(source resource.Path) error {
 	return fmt.Errorf("its mount %s is missing; declare a directory or file before it", source)
-}
-
-// mayCreate reports whether applying r could bring a path into being.
-func mayCreate(r resource.Resource, path resource.Path) bool {
-	own, _ := r.Path()
-	switch r.Body.(type) {
-	case *resource.File, *resource.Directory:
-		return own.Within(path)
-	case *resource.Extract, *resource.Link:
-		return own.Within(path) || path.Within(own)
-	case *resource.Container:
-		return slices.ContainsFunc(r.Mounts(), func(mount resource.Path) bool { return path != mount && path.Within(mount) })
-	case *resource.Access, *resource.Names, *resource.Filter:
-		return false
-	default:
-		return r.Probe() == nil
-	}
 }
 
 // ToReviveEngine returns the steps up to the last one on an engine's own service, less
@@ -121,7 +113,7 @@ func ToReviveEngine(wanted []resource.Resource, snapshot Snapshot, steps []Step)
 		needsEngine[r.Key()] = r.NeedsEngine()
 	}
 	for i, step := range slices.Backward(steps) {
-		if step.RunsEngine() && step.Action != Remove {
+		if step.RunsEngine && step.Action != Remove {
 			return slices.DeleteFunc(slices.Clone(steps[:i+1]), func(s Step) bool { return needsEngine[s.Key] })
 		}
 	}

@@ -28,6 +28,10 @@ type Applied struct {
 	Pending bool `json:"pending,omitempty"`
 	// Due means that it is pending, and that nothing has been done to it yet.
 	Due bool `json:"due,omitempty"`
+	// DisplacedBy is the release in which another resource's step stopped or overwrote this one. It is then pending.
+	DisplacedBy string `json:"displaced_by,omitempty"`
+	// Role is what Outfit generated the resource for.
+	Role resource.Role `json:"role,omitzero"`
 	// Adopted is a service that ran before Outfit managed it, and so runs on once it is removed.
 	Adopted bool `json:"adopted,omitempty"`
 }
@@ -82,6 +86,10 @@ type Step struct {
 	Last bool `json:"last,omitempty"`
 	// Rotates means that a secret that the resource had gets a new value.
 	Rotates bool `json:"-"`
+	// RunsEngine means that the resource is the service of a container engine.
+	RunsEngine bool `json:"-"`
+	// Role is set for a removal.
+	Role resource.Role `json:"-"`
 }
 
 // Make returns the steps that bring a node to the wanted resources. Removals come first,
@@ -90,20 +98,24 @@ func Make(wanted []resource.Resource, snapshot Snapshot) []Step {
 	return between(wanted, snapshot, false)
 }
 
-// between, when undoing, also restarts a resource for what only the failed release had it follow.
+// between is Make. When undoing, a resource is also restarted by those that it followed only in the failed release.
 func between(wanted []resource.Resource, snapshot Snapshot, undoing bool) []Step {
 	steps, removed := removals(wanted, snapshot.Applied)
 	applied := map[resource.Key]*Applied{}
 	for i, a := range snapshot.Applied {
 		applied[a.Resource.Key()] = &snapshot.Applied[i]
 	}
-	changed, own := map[string]bool{}, make([]Step, len(wanted))
+	changed := map[string]bool{}
+	own := make([]Step, len(wanted))
 	for i, r := range wanted {
 		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
 		if before := applied[r.Key()]; before != nil {
-			woken = append(woken, slices.DeleteFunc(slices.Clone(before.Resource.RestartOn), func(id string) bool {
-				return slices.Contains(woken, id) || !removed[id] && (!undoing || !changed[id])
-			})...)
+			for _, id := range before.Resource.RestartOn {
+				wakes := removed[id] || undoing && changed[id]
+				if wakes && !slices.Contains(woken, id) {
+					woken = append(woken, id)
+				}
+			}
 		}
 		own[i] = stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken)
 		changed[r.ID] = own[i].Action != "" && own[i].Action != Record
@@ -119,14 +131,17 @@ func removals(wanted []resource.Resource, applied []Applied) (steps []Step, remo
 		stays[r.Key()] = true
 	}
 	going := slices.DeleteFunc(slices.Clone(applied), func(a Applied) bool { return stays[a.Resource.Key()] })
-	steps, removed = []Step{}, map[string]bool{}
+	steps = []Step{}
+	removed = map[string]bool{}
 	for _, a := range going {
 		removed[a.Resource.ID] = !a.Resource.OnlyRuns()
 	}
 	var restarting []Step
 	for _, a := range slices.Backward(going) {
-		if step := removal(a.Resource); a.Adopted && a.isWokenBy(removed) {
-			step.Restart, step.Reasons = true, []string{"it runs on, and is restarted without what it followed"}
+		step := removal(a)
+		if a.Adopted && a.isWokenBy(removed) {
+			step.Restart = true
+			step.Reasons = []string{"it runs on, and is restarted without what it followed"}
 			restarting = append(restarting, step)
 		} else {
 			steps = append(steps, step)
@@ -143,8 +158,9 @@ func (a Applied) isWokenBy(changed map[string]bool) bool {
 func Afterwards(before, wanted []resource.Resource) []Step {
 	snapshot := Snapshot{Observed: map[resource.Key]Observation{}}
 	for _, r := range before {
-		text, _ := textOf(r)
-		snapshot.Applied, snapshot.Observed[r.Key()] = append(snapshot.Applied, Applied{Resource: r}), Observation{Exists: true, Text: &text}
+		content, _ := r.Text()
+		snapshot.Applied = append(snapshot.Applied, Applied{Resource: r})
+		snapshot.Observed[r.Key()] = Observation{Exists: true, Text: &content}
 	}
 	steps := Make(wanted, snapshot)
 	for i := range steps {
@@ -163,7 +179,8 @@ func wakeHooks(wanted []resource.Resource, own, removals []Step) {
 	}
 	for i, r := range wanted {
 		if r.IsHook() && changes[r.Module()] && own[i].Action == "" {
-			own[i].Action, own[i].Reasons = Restart, []string{"its module changes"}
+			own[i].Action = Restart
+			own[i].Reasons = []string{"its module changes"}
 		}
 	}
 }
@@ -173,56 +190,82 @@ func (s Step) Module() string { return resource.Resource{ID: s.ID}.Module() }
 
 // ChangesModule reports whether the step makes its module's phases and probes due.
 func (s Step) ChangesModule() bool {
-	return s.Action != "" && s.Action != Record && !s.probes() && (s.Type != "phase" || s.Action != Remove)
+	switch {
+	case s.Action == "", s.Action == Record, s.Class() == resource.ProbeHook:
+		return false
+	case s.Class() == resource.PhaseHook:
+		return s.Action != Remove
+	default:
+		return true
+	}
 }
 
-func (s Step) probes() bool { return s.Type == "check" || s.Type == "readiness" }
+// Class returns that of the step's resource.
+func (s Step) Class() resource.Class { return resource.ClassOf(s.Type) }
 
 func newStep(action Action, r resource.Resource) Step {
-	return Step{Action: action, ID: r.ID, Type: r.Body.Type(), Key: r.Key(), Subject: subject(r)}
+	step := Step{Action: action, ID: r.ID, Type: r.Body.Type(), Key: r.Key(), Subject: r.Subject()}
+	if service, isService := r.Body.(*resource.Service); isService {
+		step.RunsEngine = service.RunsEngine()
+	}
+	return step
 }
 
-func removal(r resource.Resource) Step {
-	step := newStep(Remove, r)
-	switch r.Body.(type) {
-	case *resource.Run:
-		step.Reasons = []string{"it is forgotten; what it did stays"}
-	case *resource.Container:
-		step.Reasons = []string{"its volumes stay, but one with another id or module may not find them"}
+func removal(a Applied) Step {
+	step := newStep(Remove, a.Resource)
+	step.Role = a.Role
+	if note := a.Resource.RemovalNote(); note != "" {
+		step.Reasons = []string{note}
 	}
 	return step
 }
 
 // stepFor returns a step with no action if there is nothing to do.
 func stepFor(r resource.Resource, before *Applied, found Observation, woken []string) Step {
+	if before == nil {
+		return creation(r, found)
+	}
 	step := newStep("", r)
-	step.Restart = len(woken) > 0 || before != nil && before.Pending
+	step.Restart = len(woken) > 0 || before.Pending
 	switch {
-	case before == nil:
-		// A unit that the node already runs may not have seen what it now follows.
-		step.Action, step.Notices, step.Restart = Create, notices(r), len(r.RestartOn) > 0
-		if _, writes := r.Path(); writes && found.Exists {
-			step.Reasons = append([]string{"it is already there, and is put back as it was when the resource goes"}, found.Differences...)
-		}
 	case resource.Fingerprint(before.Resource.Body) != resource.Fingerprint(r.Body):
-		step.Action, step.Reasons = Update, changedFields(before.Resource, r)
-		step.Notices, step.Rotates = newNotices(before.Resource, r), len(before.Resource.Secrets()) > 0 && len(secretChanges(before.Resource, r)) > 0
+		step.Action = Update
+		step.Reasons = changedFields(before.Resource, r)
+		step.Notices = newNotices(before.Resource, r)
+		step.Rotates = len(before.Resource.Secrets()) > 0 && len(secretChanges(before.Resource, r)) > 0
 	case before.Pending:
-		step.Action, step.Reasons = Repair, append([]string{"an earlier apply left it unfinished"}, found.Differences...)
+		step.Action = Repair
+		step.Reasons = append([]string{"an earlier apply left it unfinished"}, found.Differences...)
 	case len(found.Differences) > 0:
-		step.Action, step.Reasons = Repair, slices.Clone(found.Differences)
+		step.Action = Repair
+		step.Reasons = slices.Clone(found.Differences)
 	case len(woken) > 0:
 		step.Action = Restart
 	default:
-		if step.Reasons = changedFields(before.Resource, r); len(step.Reasons) > 0 {
-			step.Action, step.Notices = Record, newNotices(before.Resource, r)
+		step.Reasons = changedFields(before.Resource, r)
+		if len(step.Reasons) > 0 {
+			step.Action = Record
+			step.Notices = newNotices(before.Resource, r)
 		}
 		return step
 	}
-	if len(woken) > 0 && before != nil {
+	if len(woken) > 0 {
 		step.Reasons = append(step.Reasons, "it follows "+text.Some(woken))
 	}
 	step.Diff = textDiff(r, found)
+	return step
+}
+
+func creation(r resource.Resource, found Observation) Step {
+	step := newStep(Create, r)
+	step.Notices = r.Notices()
+	step.Diff = textDiff(r, found)
+	// A unit that the node already runs may not have seen what it now follows.
+	step.Restart = len(r.RestartOn) > 0
+	if _, writes := r.Path(); writes && found.Exists {
+		const adopted = "it is already there, and is put back as it was when the resource goes"
+		step.Reasons = append([]string{adopted}, found.Differences...)
+	}
 	return step
 }
 

@@ -3,7 +3,6 @@ package plan
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -11,33 +10,52 @@ import (
 // Fallback returns what a node goes back to from now: what it had before, but with the modules that
 // can't be reverted as they are, and with no consumer withdrawn. modules are the failed release's.
 func Fallback(before, now []Applied, modules map[string]resource.Module) (fallback []Applied, kept []string) {
-	changed, stays, is := changedModules(before, now), map[string]bool{}, byKey(now)
+	stays := keptModules(changedModules(before, now), modules)
+	was, is := byKey(before), byKey(now)
 	before = slices.Clone(before)
-	for i, a := range before { // what the release has finished since is owed no more
+	for i, a := range before {
+		// Work that was pending before the release, and that the release finished, isn't pending again.
 		if current, exists := is[a.Resource.Key()]; exists && !current.Pending {
 			before[i].Pending = false
 		}
 	}
+	// The old filter wouldn't guard a new port of a module that stays.
+	keepFilter := !slices.Equal(portsOf(before, stays), portsOf(now, stays))
+	fallback = replace(keepConsumers(before, now), now, func(a Applied) bool {
+		return stays[a.Resource.Module()] || keepFilter && resource.Is[*resource.Filter](a.Resource)
+	})
+	// What the release only displaced is repaired, even in a module that stays.
+	for i, a := range fallback {
+		fallback[i].DisplacedBy = was[a.Resource.Key()].DisplacedBy
+	}
+	return fallback, slices.Sorted(maps.Keys(stays))
+}
+
+// keptModules returns those of the changed modules that can't be reverted, or that such a module needs.
+func keptModules(changed map[string]bool, modules map[string]resource.Module) map[string]bool {
+	kept := map[string]bool{}
 	for name, module := range modules {
-		if module.Irreversible && changed[name] {
-			for _, needed := range append([]string{name}, module.Prerequisites...) {
-				stays[needed] = changed[needed]
+		if !module.Irreversible || !changed[name] {
+			continue
+		}
+		kept[name] = true
+		for _, needed := range module.Prerequisites {
+			if changed[needed] {
+				kept[needed] = true
 			}
 		}
 	}
-	maps.DeleteFunc(stays, func(_ string, does bool) bool { return !does })
-	staying := func(a Applied) bool { return stays[a.Resource.Module()] }
-	ports := func(applied []Applied) (published []resource.Port) {
-		for _, a := range applied {
-			if c, isContainer := a.Resource.Body.(*resource.Container); isContainer && staying(a) {
-				published = append(published, c.Ports...)
-			}
+	return kept
+}
+
+func portsOf(applied []Applied, modules map[string]bool) []resource.Port {
+	var ports []resource.Port
+	for _, a := range applied {
+		if modules[a.Resource.Module()] {
+			ports = append(ports, a.Resource.Ports()...)
 		}
-		return published
 	}
-	// The old filter wouldn't guard a new port.
-	keepFilter := !slices.Equal(ports(before), ports(now))
-	return replace(keepConsumers(before, now), now, func(a Applied) bool { return staying(a) || keepFilter && a.Resource.ID == resource.FilterID }), slices.Sorted(maps.Keys(stays))
+	return ports
 }
 
 func byKey(applied []Applied) map[resource.Key]Applied {
@@ -48,13 +66,12 @@ func byKey(applied []Applied) map[resource.Key]Applied {
 	return keyed
 }
 
-// Touched returns the keys of the resources that were added, removed, changed or begun on between two moments.
+// Touched returns the keys of the resources that were added, removed, changed, begun on or displaced between two moments.
 func Touched(before, now []Applied) map[resource.Key]bool {
 	touched, was := map[resource.Key]bool{}, byKey(before)
 	for _, a := range now {
 		key := a.Resource.Key()
-		if earlier, existed := was[key]; !existed || a.Pending && !earlier.Pending || len(changedFields(earlier.Resource, a.Resource)) > 0 ||
-			resource.Fingerprint(earlier.Resource.Body) != resource.Fingerprint(a.Resource.Body) {
+		if earlier, existed := was[key]; !existed || a.touchedSince(earlier) {
 			touched[key] = true
 		}
 		delete(was, key)
@@ -65,10 +82,24 @@ func Touched(before, now []Applied) map[resource.Key]bool {
 	return touched
 }
 
+func (a Applied) touchedSince(earlier Applied) bool {
+	return a.Pending && !earlier.Pending ||
+		a.DisplacedSince(earlier) ||
+		len(changedFields(earlier.Resource, a.Resource)) > 0 ||
+		resource.Fingerprint(earlier.Resource.Body) != resource.Fingerprint(a.Resource.Body)
+}
+
+// DisplacedSince reports whether another resource's step has stopped or overwritten this one since an earlier moment.
+func (a Applied) DisplacedSince(earlier Applied) bool {
+	return a.DisplacedBy != "" && a.DisplacedBy != earlier.DisplacedBy
+}
+
+// changedModules returns those on which a step of their own has begun.
 func changedModules(before, now []Applied) map[string]bool {
 	now = slices.Clone(now)
 	for i, a := range now {
 		now[i].Pending = a.Pending && !a.Due
+		now[i].DisplacedBy = ""
 	}
 	touched, changed := Touched(before, now), map[string]bool{}
 	for _, a := range slices.Concat(before, now) {
@@ -90,7 +121,8 @@ func replace(before, now []Applied, chosen func(Applied) bool) (merged []Applied
 		}
 		for i, staying := range slices.Backward(rest) {
 			if staying.Resource.Module() == a.Resource.Module() {
-				merged, rest = append(merged, rest[:i+1]...), rest[i+1:]
+				merged = append(merged, rest[:i+1]...)
+				rest = rest[i+1:]
 				break
 			}
 		}
@@ -98,10 +130,11 @@ func replace(before, now []Applied, chosen func(Applied) bool) (merged []Applied
 	return append(merged, rest...)
 }
 
-// Undisturbed returns those of a fallback that the node is as good as back at, and that must not run again: each
-// command that was only forgotten, and the phases and probes of a module whose pre-install refused to let it change.
+// Undisturbed returns the resources that a revert puts back in the ledger without running them: each command that
+// the release only forgot, and the phases and probes of a module whose pre-install failed before anything changed.
 func Undisturbed(fallback, now []Applied) []Applied {
-	was, is, touched := byKey(fallback), byKey(now), Touched(fallback, now)
+	was, is := byKey(fallback), byKey(now)
+	touched := Touched(fallback, now)
 	refused, changed := map[string]bool{}, map[string]bool{}
 	for _, a := range slices.Concat(fallback, now) {
 		key, module := a.Resource.Key(), a.Resource.Module()
@@ -116,7 +149,9 @@ func Undisturbed(fallback, now []Applied) []Applied {
 	}
 	return slices.DeleteFunc(slices.Clone(fallback), func(a Applied) bool {
 		_, exists := is[a.Resource.Key()]
-		return !a.Resource.OnlyRuns() || exists && (!a.Resource.IsHook() || !refused[a.Resource.Module()] || changed[a.Resource.Module()])
+		forgotten := a.Resource.OnlyRuns() && !exists
+		neverBegan := a.Resource.IsHook() && refused[a.Resource.Module()] && !changed[a.Resource.Module()]
+		return !forgotten && !neverBegan
 	})
 }
 
@@ -158,10 +193,4 @@ func Resources(applied []Applied) []resource.Resource {
 		resources[i] = a.Resource
 	}
 	return resources
-}
-
-// RunsEngine reports whether a step is on the service of a container engine.
-func (s Step) RunsEngine() bool {
-	name, _, _ := strings.Cut(strings.TrimPrefix(string(s.Key), "service:"), ".")
-	return s.Type == "service" && slices.Contains(engineUnits, name)
 }

@@ -21,7 +21,7 @@ import (
 )
 
 // Version must be the same at both ends.
-const Version = 4
+const Version = 5
 
 // Request has exactly one field set.
 type Request struct {

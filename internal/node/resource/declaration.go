@@ -3,6 +3,7 @@
 package resource
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -20,7 +21,12 @@ type Declaration struct {
 	Root      string            `json:"root,omitempty"`
 	Modules   map[string]Module `json:"modules"`
 	Resources []Resource        `json:"resources"`
+	// Roles has the resources that aren't Ordinary, by id.
+	Roles map[string]Role `json:"roles,omitempty"`
 }
+
+// RoleOf returns the role of the resource with an id.
+func (d Declaration) RoleOf(id string) Role { return cmp.Or(d.Roles[id], Role{Kind: Ordinary}) }
 
 // Module holds what applies to all of one module's resources.
 type Module struct {

@@ -94,7 +94,8 @@ func (d *Device) UnmarshalText(text []byte) error {
 	parts := strings.Split(string(text), ":")
 	d.Permissions = "rwm"
 	if last := parts[len(parts)-1]; len(parts) > 1 && permissionsPattern.MatchString(last) {
-		d.Permissions, parts = last, parts[:len(parts)-1]
+		d.Permissions = last
+		parts = parts[:len(parts)-1]
 	}
 	if len(parts) > 2 {
 		return fmt.Errorf("%q is not DEVICE[:PATH][:rwm]", text)

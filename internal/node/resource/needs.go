@@ -42,7 +42,8 @@ type System string
 // UnmarshalText validates the name.
 func (s *System) UnmarshalText(written []byte) error {
 	name := strings.ToLower(string(written))
-	if *s = System(name); !slices.Contains(systems, name) {
+	*s = System(name)
+	if !slices.Contains(systems, name) {
 		return fmt.Errorf("unknown operating system %q%s", written, text.Suggest(name, systems))
 	}
 	return nil
@@ -54,7 +55,8 @@ type Architecture string
 // UnmarshalText validates the name.
 func (a *Architecture) UnmarshalText(written []byte) error {
 	name := strings.ToLower(string(written))
-	if *a = Architecture(cmp.Or(unameMachines[name], name)); !slices.Contains(architectures, string(*a)) {
+	*a = Architecture(cmp.Or(unameMachines[name], name))
+	if !slices.Contains(architectures, string(*a)) {
 		return fmt.Errorf("unknown architecture %q%s", written, text.Suggest(name, architectures))
 	}
 	return nil

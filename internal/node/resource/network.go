@@ -79,8 +79,14 @@ func (p Port) Clashes(other Port) bool {
 // Network is "host", "none", or empty for the module's private network.
 type Network string
 
+// The networks that a container can have in place of its module's.
+const (
+	HostNetwork Network = "host"
+	NoNetwork   Network = "none"
+)
+
 // Words returns the networks that users write.
-func (Network) Words() []string { return []string{"host", "none"} }
+func (Network) Words() []string { return []string{string(HostNetwork), string(NoNetwork)} }
 
 // UnmarshalText validates the network.
 func (n *Network) UnmarshalText(text []byte) error {
@@ -111,4 +117,52 @@ func IsLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	address, err := netip.ParseAddr(host)
 	return host == "localhost" || err == nil && address.IsLoopback()
+}
+
+// The protocols of a port.
+const (
+	TCP = "tcp"
+	UDP = "udp"
+)
+
+// Socket is a port's number and protocol: 5432 or 53/udp.
+type Socket struct {
+	Number   uint16
+	Protocol string
+}
+
+func (s Socket) String() string {
+	if s.Protocol == TCP {
+		return strconv.Itoa(int(s.Number))
+	}
+	return fmt.Sprintf("%d/%s", s.Number, s.Protocol)
+}
+
+// MarshalText writes the form that UnmarshalText reads.
+func (s Socket) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText validates the port.
+func (s *Socket) UnmarshalText(text []byte) error {
+	written, protocol, stated := strings.Cut(strings.ToLower(string(text)), "/")
+	if !stated {
+		protocol = TCP
+	}
+	number, err := strconv.ParseUint(written, 10, 16)
+	if err != nil || number == 0 || protocol != TCP && protocol != UDP {
+		return fmt.Errorf("%q is not a port such as 5432 or 53/udp, from 1 to 65535", text)
+	}
+	*s = Socket{uint16(number), protocol}
+	return nil
+}
+
+// Outside returns the machine's side of a published port.
+func (p Port) Outside() Socket { return Socket{p.Machine, p.Protocol} }
+
+// Inside returns the container's side.
+func (p Port) Inside() Socket { return Socket{p.Container, p.Protocol} }
+
+// ParseIP reads an address with nothing but the address in it, so that it is safe in any file.
+func ParseIP(text string) netip.Addr {
+	address, _ := netip.ParseAddr(text) // which leaves it invalid
+	return address.WithZone("").Unmap()
 }

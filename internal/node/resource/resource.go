@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -21,16 +20,6 @@ type Resource struct {
 	Body  Body
 }
 
-// Body is the part of a resource that depends on its type: one of those in NewBodies.
-type Body interface {
-	Type() string
-}
-
-// NewBodies returns an empty body of each type.
-func NewBodies() []Body {
-	return []Body{&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Phase{}, &Readiness{}, &Probe{}, &Access{}, &Names{}, &Filter{}}
-}
-
 // Key identifies what a resource occupies on the node, so that renaming a file's id
 // or moving it to another module doesn't remove and remake it.
 type Key string
@@ -40,74 +29,25 @@ func (r Resource) Key() Key {
 	subject := r.ID
 	if path, ok := r.Path(); ok {
 		subject = string(path)
-	} else if service, ok := r.Body.(*Service); ok {
-		subject = string(service.Name)
+	} else if body, ok := r.Body.(hasIdentity); ok {
+		subject = body.identity()
 	}
 	return Key(r.Body.Type() + ":" + subject)
 }
 
 // Module returns the name of the module that r belongs to.
 func (r Resource) Module() string {
-	module, _, _ := strings.Cut(r.ID, ".")
+	module, _ := SplitID(r.ID)
 	return module
 }
 
-// Path returns the path that r writes, if it writes one.
-func (r Resource) Path() (Path, bool) {
-	switch body := r.Body.(type) {
-	case *File:
-		return body.Path, true
-	case *Directory:
-		return body.Path, true
-	case *Link:
-		return body.Path, true
-	case *Extract:
-		return body.Path, true
-	case *Service:
-		return body.Name.UnitPath(), body.Unit != ""
-	case *Filter:
-		return FilterPath, true
-	default:
-		return "", false
-	}
-}
+// OwnModule is the module in the ids of Outfit's own resources, so no module may have this name.
+const OwnModule = "outfit"
 
-// Image returns the image that r uses, if it uses one.
-func (r Resource) Image() (Image, bool) {
-	switch body := r.Body.(type) {
-	case *Extract:
-		return body.Image, true
-	case *Container:
-		return body.Image, true
-	case *Run:
-		return body.Image, body.Image != Image{}
-	default:
-		return Image{}, false
-	}
-}
-
-// Mounts returns the paths on the node that r mounts.
-func (r Resource) Mounts() []Path {
-	var volumes []Volume
-	switch body := r.Body.(type) {
-	case *Container:
-		volumes = body.Volumes
-	case *Run:
-		volumes = body.Volumes
-	}
-	var paths []Path
-	for _, volume := range volumes {
-		if !volume.Named() {
-			paths = append(paths, Path(volume.Source))
-		}
-	}
-	return paths
-}
-
-// NeedsEngine reports whether r needs Docker or Podman.
-func (r Resource) NeedsEngine() bool {
-	_, isContainer := r.Body.(*Container)
-	return isContainer || slices.ContainsFunc(r.Runs(), func(run Run) bool { return !run.OnMachine() })
+// SplitID returns a resource's module, and its name within the module.
+func SplitID(id string) (module, name string) {
+	module, name, _ = strings.Cut(id, ".")
+	return module, name
 }
 
 // Fingerprint changes exactly when the body does.

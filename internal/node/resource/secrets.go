@@ -36,20 +36,6 @@ func (s Secret) Placeholder() string { return "${secret:" + s.Name + "}" }
 // Minted reports whether a node could fill the place.
 func (s Secret) Minted() bool { return s.Sealed != "" || s.Public != "" }
 
-// Secrets returns the places in r that the node fills.
-func (r Resource) Secrets() []Secret {
-	switch body := r.Body.(type) {
-	case *File:
-		return body.Secrets
-	case *Container:
-		return body.Secrets
-	case *Run:
-		return body.Secrets
-	default:
-		return nil
-	}
-}
-
 // FillSecrets fills the places in a variable's value, or with no env in a file's content.
 func FillSecrets(text string, env EnvName, secrets []Secret, open func(Secret) (string, error)) (string, error) {
 	var filled strings.Builder
@@ -82,7 +68,13 @@ type PublicKeys struct {
 
 // Fingerprint tells one of the keys from those that the node had before. With no key it is empty.
 func (k PublicKeys) Fingerprint(key NodeKey) string {
-	public := map[NodeKey][]byte{TLSKey: k.TLS, WireGuardKey: k.WireGuard}[key]
+	var public []byte
+	switch key {
+	case TLSKey:
+		public = k.TLS
+	case WireGuardKey:
+		public = k.WireGuard
+	}
 	if len(public) == 0 {
 		return ""
 	}

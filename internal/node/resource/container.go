@@ -1,0 +1,81 @@
+package resource
+
+import "slices"
+
+// Container is a long-running container.
+type Container struct {
+	Image      Image    `json:"image"`
+	Command    []string `json:"command,omitempty"`
+	Entrypoint []string `json:"entrypoint,omitempty"`
+	Hosts      []Host   `json:"hosts,omitempty"`
+	ContainerOptions
+	Secrets []Secret `json:"secrets,omitempty"`
+}
+
+// ContainerOptions are the keys that pass from a module to the node as they are.
+type ContainerOptions struct {
+	Env         map[EnvName]string `json:"env,omitempty"`
+	User        string             `json:"user,omitempty"`
+	Workdir     Location           `json:"workdir,omitempty"`
+	Ports       []Port             `json:"ports,omitempty"`
+	Volumes     []Volume           `json:"volumes,omitempty"`
+	Tmpfs       []Tmpfs            `json:"tmpfs,omitempty"`
+	Devices     []Device           `json:"devices,omitempty"`
+	Network     Network            `json:"network,omitempty"`
+	Labels      map[Label]string   `json:"labels,omitempty"`
+	CapAdd      []Capability       `json:"cap_add,omitempty"`
+	CapDrop     []Capability       `json:"cap_drop,omitempty"`
+	Privileged  bool               `json:"privileged,omitempty"`
+	ReadOnly    bool               `json:"read_only,omitempty"`
+	Init        bool               `json:"init,omitempty"`
+	ShmSize     Bytes              `json:"shm_size,omitempty"`
+	Memory      Bytes              `json:"memory,omitempty"`
+	CPUs        NanoCPUs           `json:"cpus,omitempty"`
+	StopTimeout *Duration          `json:"stop_timeout,omitempty"`
+}
+
+// Type returns "container".
+func (*Container) Type() string { return "container" }
+
+func (*Container) class() Class { return Installed }
+
+func (c *Container) subject() string { return c.Image.Short() }
+
+func (c *Container) image() (Image, bool) { return c.Image, true }
+
+func (c *Container) volumes() []Volume { return c.Volumes }
+
+func (c *Container) ports() []Port { return c.Ports }
+
+func (c *Container) secrets() []Secret { return c.Secrets }
+
+// mayCreate is true under a mounted folder, where the container can write.
+func (c *Container) mayCreate(p Path) bool {
+	return slices.ContainsFunc(c.Volumes, func(v Volume) bool {
+		return !v.Named() && p != Path(v.Source) && p.Within(Path(v.Source))
+	})
+}
+
+func (*Container) removalNote() string {
+	return "its volumes stay, but one with another id or module may not find them"
+}
+
+func (c *Container) notices() []string {
+	var notices []string
+	if c.Privileged {
+		notices = append(notices, "is privileged")
+	}
+	if c.Network == HostNetwork {
+		notices = append(notices, "uses the machine's network")
+	}
+	for _, capability := range c.CapAdd {
+		notices = append(notices, "gains the capability "+string(capability))
+	}
+	for _, device := range c.Devices {
+		notices = append(notices, "uses the device "+string(device.Source))
+	}
+	for _, port := range c.Ports {
+		notices = append(notices, "publishes the port "+port.String())
+	}
+	return notices
+}

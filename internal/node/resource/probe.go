@@ -1,0 +1,65 @@
+package resource
+
+// Check is one of a command, a URL that must answer with success, or an address
+// that must accept a connection.
+type Check struct {
+	Command []string `json:"command,omitempty"`
+	HTTP    URL      `json:"http,omitempty"`
+	TCP     Address  `json:"tcp,omitempty"`
+}
+
+// Probe is a module's readiness probe, or one of its health checks.
+type Probe struct {
+	Check
+	Container string `json:"container,omitempty"`
+	Thresholds
+	// Version is the module's, as in a Phase.
+	Version string `json:"version"`
+}
+
+// Thresholds say when a probe has passed or failed.
+type Thresholds struct {
+	Interval Duration `json:"interval"`
+	// Timeout is for one try, and Retries are the further tries of one probe.
+	Timeout          Duration `json:"timeout"`
+	Retries          int      `json:"retries"`
+	SuccessThreshold int      `json:"success_threshold"`
+	FailureThreshold int      `json:"failure_threshold"`
+}
+
+// Readiness is a Probe that an apply waits for until the module's timeout.
+type Readiness struct{ Probe }
+
+// Type returns "readiness".
+func (*Readiness) Type() string { return "readiness" }
+
+// Type returns "check".
+func (*Probe) Type() string { return "check" }
+
+func (*Probe) class() Class { return ProbeHook }
+
+func (p *Probe) subject() string {
+	if p.Command == nil {
+		return string(p.HTTP) + string(p.TCP)
+	}
+	return CommandLine(p.Command)
+}
+
+func (p *Probe) runs() []Run {
+	if len(p.Command) == 0 {
+		return nil
+	}
+	return []Run{{Command: p.Command, Container: p.Container}}
+}
+
+// Probe returns what r probes, or nil.
+func (r Resource) Probe() *Probe {
+	switch body := r.Body.(type) {
+	case *Probe:
+		return body
+	case *Readiness:
+		return &body.Probe
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,45 @@
+package spec
+
+import (
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+func init() { registerResource(&resource.Run{}, func() Resource { return &Run{} }) }
+
+// Run is a resource of type run.
+type Run struct {
+	Header
+	Command   Command                     `json:"command" doc:"required"`
+	User      string                      `json:"user"`
+	Env       map[resource.EnvName]string `json:"env"`
+	RestartOn []Reference                 `json:"restart_on"`
+	Container Reference                   `json:"container"`
+	Image     ImageUse                    `json:"image"`
+	Volumes   []resource.Volume           `json:"volumes"`
+}
+
+// Validate checks that the command runs in one place.
+func (r *Run) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
+	if n.Has("container") && n.Has("image") {
+		faults.Addf(n.Where("image"), "a run has either container or image, not both")
+	}
+	if n.Has("volumes") && !n.Has("image") {
+		faults.Addf(n.Where("volumes"), "a run takes volumes only with an image")
+	}
+	refuseSharedTargets(n, nil, r.Volumes, faults)
+}
+
+// Declare returns what a node is told.
+func (r *Run) Declare(d Declarer) resource.Resource {
+	body := &resource.Run{
+		Command:   r.Command,
+		User:      r.User,
+		Env:       r.Env,
+		Secrets:   d.EnvSecrets(r.Source, r.Env, r.Image != ""),
+		Container: d.Qualify(string(r.Container)),
+		Image:     d.Image(r.Source, r.Image),
+		Volumes:   r.Volumes,
+	}
+	return resource.Resource{Body: body, RestartOn: qualifyAll(d, r.RestartOn)}
+}
