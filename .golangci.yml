@@ -2,7 +2,6 @@ version: "2"
 
 run:
   build-tags: [e2e]
-  timeout: 20m
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -1,21 +1,25 @@
 SHELL := /bin/bash
 
-# Programs are built without cgo, so that one binary runs on every Linux of its architecture.
-BUILD := CGO_ENABLED=0 go build -trimpath
+# One set of flags serves every target and every program that a test builds, so each dependency is compiled once.
+# Without cgo, one binary runs on every Linux of its architecture.
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
 AGENT_ARCHITECTURES := amd64 arm64
 
-# `make test TESTFLAGS=-race` adds the race detector, which needs a C compiler.
+# Flags for go test, such as TESTFLAGS='-v -run NAME'.
 TESTFLAGS ?=
 
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 
-.PHONY: build dist image demo test e2e bench lint generate
+.PHONY: build dist bin/dist image demo test race race-build lab e2e e2e-changed bench generate
+.PHONY: lint lint-compile lint-go lint-workflow lint-generated
 
 build:
-	$(BUILD) -o bin/outfit ./cmd/outfit
-	$(BUILD) -o bin/outfit-operator ./cmd/outfit-operator
+	go build -o bin/outfit ./cmd/outfit
+	go build -o bin/outfit-operator ./cmd/outfit-operator
 	for arch in $(AGENT_ARCHITECTURES); do \
-		GOOS=linux GOARCH=$$arch $(BUILD) -ldflags='-s -w' -o bin/outfit-agent-linux-$$arch ./cmd/outfit-agent || exit; \
+		GOOS=linux GOARCH=$$arch go build -ldflags='-s -w' -o bin/outfit-agent-linux-$$arch ./cmd/outfit-agent || exit; \
 	done
 
 # `make dist PLATFORMS=linux/amd64 DIST=/tmp/dist` picks platforms, and where they go.
@@ -24,7 +28,7 @@ dist:
 
 # `make image PUBLISH=registry.example.com/outfit` also pushes it. deploy/image.sh lists the other variables.
 image:
-	$(BUILD) -o bin/outfit ./cmd/outfit
+	go build -o bin/outfit ./cmd/outfit
 	deploy/image.sh
 
 demo:
@@ -33,27 +37,54 @@ demo:
 test:
 	go test -timeout=25m $(TESTFLAGS) ./...
 
-e2e:
+# The race detector compiles all that it links again, so it gets only the packages with goroutines or locks, and
+# the suites that drive those through the command line. The operator's would add all of Kubernetes' client.
+CONCURRENT_FILES = $(shell grep -rlE --include='*.go' '^\s*go [a-z]|\.Go\b|parallel\.[A-Z]|sync\.(RW)?Mutex' internal)
+CONCURRENT = $(filter-out internal/kube/operator/% internal/testutil/%,$(sort $(dir $(CONCURRENT_FILES))))
+RACE_PACKAGES = $(addprefix ./,$(CONCURRENT) test/gate test/modules test/rollout)
+
+# It needs a C compiler.
+race:
+	CGO_ENABLED=1 go test -race -timeout=25m $(TESTFLAGS) $(RACE_PACKAGES)
+
+race-build:
+	CGO_ENABLED=1 go build -race ./internal/cli
+
+lab:
 	test/lab/lab.sh prepare
-	$(MAKE) build
-	$(MAKE) dist PLATFORMS=linux/$$(go env GOARCH) DIST=bin/dist
-	go test -tags e2e -count=1 -p 1 -parallel 4 -timeout=40m -v -exec '$(CURDIR)/test/lab/lab.sh with' $(TESTFLAGS) ./test/e2e ./test/kube ./test/gate ./test/modules ./test/frozen
+
+# `make e2e SUITES='main operator'` picks suites. test/suites/suites.go defines them.
+e2e: lab build
+	go run ./test/suites -only '$(SUITES)' -- $(TESTFLAGS)
+
+e2e-changed: lab build
+	go run ./test/suites -changed
+
+# What the suite packaging installs.
+bin/dist:
+	PLATFORMS=linux/$$(go env GOARCH) DIST=$@ scripts/dist.sh
 
 # `make bench BENCHFLAGS='-run copy -rounds 3'` picks benchmarks, and how often each program runs.
-bench:
-	test/lab/lab.sh prepare
-	$(MAKE) build
-	$(BUILD) -o bin/bench ./test/bench
+bench: lab build
+	go build -o bin/bench ./test/bench
 	test/lab/lab.sh with bin/bench $(BENCHFLAGS)
 
-lint:
+lint: lint-compile lint-go lint-workflow lint-generated
+
+lint-compile:
 	go build ./...
 	go vet -tags e2e ./...
+
+lint-go:
 	scripts/tool.sh golangci-lint run ./...
 	for module in examples/demo/app examples/demo/app/greeting examples/runner; do \
 		(cd $$module && '$(CURDIR)/scripts/tool.sh' golangci-lint run ./...) || exit; \
 	done
+
+lint-workflow:
 	scripts/tool.sh actionlint examples/ci/outfit.yml
+
+lint-generated:
 	go mod tidy -diff
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && go run ./internal/cli/gendoc "$$fresh" && \
 	for file in $$(cd "$$fresh" && find . -type f); do \

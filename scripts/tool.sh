@@ -24,7 +24,7 @@ if [ ! -x "$home/bin/$name" ]; then
 	rm -rf "$home"
 	# conda-forge's build takes seconds, and one from source some minutes.
 	if ! command -v micromamba >/dev/null || ! micromamba create --quiet --yes --prefix "$home" --channel conda-forge "$name=$version" >&2; then
-		GOBIN=$home/bin go install "$module@v$version"
+		CGO_ENABLED=0 GOBIN=$home/bin go install -trimpath "$module@v$version"
 	fi
 fi
 exec "$home/bin/$name" "$@"

@@ -55,7 +55,8 @@ func TestTheArchiveAndTheRPMHoldTheSameProgramAndMatchTheirChecksums(t *testing.
 func TestGoInstallFromACloneDoesTheMainJob(t *testing.T) {
 	t.Parallel()
 	h, folder := boot(t, "none"), t.TempDir()
-	shellIn(t, folder, `git clone --quiet --depth 1 "file://$1" clone; cd clone; GOBIN=$PWD/../bin go install ./cmd/outfit; cd ..; rm -rf clone`,
+	shellIn(t, folder, `git clone --quiet --depth 1 "file://$1" clone; cd clone
+		CGO_ENABLED=0 GOBIN=$PWD/../bin go install ./cmd/outfit; cd ..; rm -rf clone`,
 		imagetest.Must(filepath.Abs("../.."))).Exits(0)
 	p := &project{t, filepath.Join(folder, "quick"), filepath.Join(folder, "bin/outfit")}
 	p.outfit("init", "--example").Exits(0)

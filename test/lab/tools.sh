@@ -23,7 +23,7 @@ if [ ! -e "$home/complete" ]; then
 	rm -rf "$home"
 	micromamba create --quiet --yes --prefix "$home" --channel conda-forge "${packages[@]}" >&2
 	for module in "${modules[@]}"; do
-		CGO_ENABLED=0 GOBIN=$home/bin go install "$module" >&2
+		CGO_ENABLED=0 GOBIN=$home/bin go install -trimpath "$module" >&2
 	done
 	touch "$home/complete"
 fi
