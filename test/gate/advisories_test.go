@@ -39,9 +39,11 @@ func TestFeedsAreFetchedAsNeededAndABrokenOneChangesNothing(t *testing.T) {
 	feeds.Take()
 	w.outfit("advisories", "update").Exits(0).Says("Debian  1 record  dated ", "/Debian/all.zip")
 	w.outfit("mirror").Exits(0)
-	w.count(feeds.Take(), "", 1)
+	first := feeds.Take()
+	w.count(first, "", 2)
+	w.count(first, "/modified_id.csv", 1)
 	w.outfit("advisories", "update", "--json").Exits(0).Says(`"changed": false`, `"stale": false`)
-	if asked := feeds.Take(); len(asked) != 1 || asked.Sent() != 0 {
+	if asked := feeds.Take(); len(asked) != 2 || asked.Matching("all.zip").Sent() != 0 {
 		t.Errorf("an unchanged feed was sent again: %v", asked)
 	}
 
