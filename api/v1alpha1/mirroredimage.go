@@ -118,8 +118,9 @@ type Policy struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.id) || has(self.__package__)",message="a waiver needs an id or a package"
 // +kubebuilder:validation:XValidation:rule="!has(self.id) || self.id.lowerAscii() != 'unassessed' || !has(self.__package__) && !has(self.path)",message="an unassessed waiver is for the whole image, and takes no package or path"
+// +kubebuilder:validation:XValidation:rule="!has(self.id) || self.id.lowerAscii() != 'end-of-life' || !has(self.__package__) && !has(self.path)",message="an end-of-life waiver is for the whole image, and takes no package or path"
 type Waiver struct {
-	// ID is a flaw or one of its aliases, or "unassessed".
+	// ID is a flaw or one of its aliases, "unassessed" or "end-of-life".
 	//
 	// +optional
 	// +kubebuilder:validation:MinLength=1
@@ -247,6 +248,14 @@ type Findings struct {
 	Low      int `json:"low"`
 	Blocking int `json:"blocking"`
 	Waived   int `json:"waived"`
+	// Unrated are those that no advisory rates, whatever the policy counts them as.
+	//
+	// +optional
+	Unrated int `json:"unrated,omitempty"`
+	// NotAffected are those that don't apply to the image. They are in no other count.
+	//
+	// +optional
+	NotAffected int `json:"notAffected,omitempty"`
 }
 
 // Attempt is one try at one stage.

@@ -124,7 +124,8 @@ spec:
                         id, package and path are set must all match.
                       properties:
                         id:
-                          description: ID is a flaw or one of its aliases, or "unassessed".
+                          description: ID is a flaw or one of its aliases, "unassessed"
+                            or "end-of-life".
                           maxLength: 128
                           minLength: 1
                           type: string
@@ -155,6 +156,10 @@ spec:
                       - message: an unassessed waiver is for the whole image, and
                           takes no package or path
                         rule: '!has(self.id) || self.id.lowerAscii() != ''unassessed''
+                          || !has(self.__package__) && !has(self.path)'
+                      - message: an end-of-life waiver is for the whole image, and
+                          takes no package or path
+                        rule: '!has(self.id) || self.id.lowerAscii() != ''end-of-life''
                           || !has(self.__package__) && !has(self.path)'
                     maxItems: 200
                     type: array
@@ -324,6 +329,14 @@ spec:
                         low:
                           type: integer
                         medium:
+                          type: integer
+                        notAffected:
+                          description: NotAffected are those that don't apply to the
+                            image. They are in no other count.
+                          type: integer
+                        unrated:
+                          description: Unrated are those that no advisory rates, whatever
+                            the policy counts them as.
                           type: integer
                         waived:
                           type: integer

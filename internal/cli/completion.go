@@ -42,6 +42,7 @@ var argumentNames = map[string]names{
 	"node attest":    nodeNames,
 	"module publish": inTurn(moduleNames),
 	"scan":           inTurn(imageNames),
+	"waive":          imageNames,
 	"sbom":           inTurn(imageNames),
 }
 

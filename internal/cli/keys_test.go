@@ -40,7 +40,7 @@ var printed = map[string]jsonReport{
 	"outdated": &outdatedReport{}, "prune": &pruneReport{}, "render": &renderReport{}, "render-kubernetes": &objectsReport{},
 	"report": &fleetReport{}, "secret": &secretsReport{}, "serve": &serveReport{}, "stage": &stageReport{},
 	"state-recover": &recoveryReport{}, "status": &statusReport{}, "version": &versionReport{}, "why-image": &sightingsReport{},
-	"why-module": &whyReport{}, "why-port": &portsReport{},
+	"why-module": &whyReport{}, "why-port": &portsReport{}, "waive": &waiveReport{},
 }
 
 var stored = map[string]reflect.Type{

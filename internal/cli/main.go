@@ -82,7 +82,7 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 		a.planCommand(), a.applyCommand(), a.rollbackCommand())
 	addUnder(root, "Seeing what is there:", a.statusCommand(), a.historyCommand(), a.logsCommand(), a.whyCommand(), a.outdatedCommand(), a.reportCommand())
 	addUnder(root, "Secrets, state and modules:", a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand())
-	addUnder(root, "Images:", a.scanCommand(), a.sbomCommand(), a.advisoriesCommand(), a.serveCommand(), a.pruneCommand())
+	addUnder(root, "Images:", a.scanCommand(), a.waiveCommand(), a.sbomCommand(), a.advisoriesCommand(), a.serveCommand(), a.pruneCommand())
 	addUnder(root, "Kubernetes:", a.clusterCommand(), a.stageCommand())
 	root.AddCommand(a.schemasCommand(), a.completionCommand(), a.versionCommand())
 	a.addCompletion(root)

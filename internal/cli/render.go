@@ -45,7 +45,7 @@ func (a *app) renderCommand() *cobra.Command {
 			declaration, err := r.Declaration()
 			if err != nil {
 				a.report = &mirrorReport{Images: r.Images}
-				a.tell(verdictsText(r.Images, a.gate.Now()))
+				a.tell(a.verdictsText(r.Images))
 				return err
 			}
 			a.report, a.json = &renderReport{Declaration: declaration}, true

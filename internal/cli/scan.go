@@ -34,7 +34,7 @@ func (a *app) scan(ctx context.Context, subject string, flags project.GateFlags)
 	}
 	results := []gate.Result{result}
 	a.report = &mirrorReport{Images: results}
-	a.print(verdictText(result, a.gate.Now(), true))
+	a.print(a.verdictText(result, true))
 	a.warnOf(results)
 	return gate.Refusal(results)
 }

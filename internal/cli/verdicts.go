@@ -10,14 +10,15 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/gate/waive"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project"
 )
 
-// mostFindingsShown keeps a neglected image from burying the other verdicts.
-const mostFindingsShown = 20
+const mostWaiversShown = 20
 
 func (a *app) showVerdicts(results []gate.Result) {
-	a.print(verdictsText(results, time.Now()))
+	a.print(a.verdictsText(results))
 	a.warnOf(results)
 }
 
@@ -29,50 +30,48 @@ func (a *app) warnOf(results []gate.Result) {
 	}
 }
 
-func verdictsText(results []gate.Result, now time.Time) string {
+func (a *app) verdictsText(results []gate.Result) string {
 	var out strings.Builder
 	for _, result := range results {
-		out.WriteString(verdictText(result, now, false))
+		out.WriteString(a.verdictText(result, false))
 	}
 	return out.String()
 }
 
-// verdictText lists the blocking findings, or with everything all of them.
-func verdictText(result gate.Result, now time.Time, everything bool) string {
+// verdictText lists the worst blocking findings, or with everything all findings.
+func (a *app) verdictText(result gate.Result, everything bool) string {
 	name := result.Name
 	if result.Digest != "" {
 		name, _, _ = strings.Cut(name, "@sha")
 		name = resource.Image{Name: name, Digest: result.Digest}.Short()
 	}
-	findings, waivers := findingRows(result.Findings, everything), waiverRows(result.Name, result.NeededWaivers, now)
-	if !everything {
-		findings, waivers = firstLines(findings), firstLines(waivers)
+	var out strings.Builder
+	fmt.Fprintf(&out, "%-10s  %s  %s\n", result.Verdict, name, result.Reason)
+	out.WriteString(coverageText(result.Judgement))
+	out.WriteString(upgradesText(result.Judgement, everything))
+	if everything {
+		out.WriteString(findingsText(result.Judgement, result.Findings[len(result.Blocking()):]))
 	}
-	text := fmt.Sprintf("%-10s  %s  %s\n", result.Verdict, name, result.Reason) + coverageText(result.Judgement) + aligned(findings)
-	if len(waivers) > 0 {
-		text += "    To admit it as it is, add to gate.waivers:\n" + strings.Join(waivers, "")
-	}
-	return text
+	out.WriteString(a.waiverHint(result))
+	return out.String()
 }
 
 // coverageText adds up the platforms, and leaves out what the reason has said.
 func coverageText(j policy.Judgement) string {
-	var covered []string
+	var ecosystems []policy.Covered
 	var platforms []string
-	for rest := j.Covered; len(rest) > 0; {
-		first, packages := rest[0], 0
-		for ; len(rest) > 0 && rest[0].Ecosystem == first.Ecosystem; rest = rest[1:] {
-			packages, platforms = packages+rest[0].Packages, append(platforms, rest[0].Platform)
+	for _, covered := range j.Covered {
+		platforms = append(platforms, covered.Platform)
+		if last := len(ecosystems) - 1; last >= 0 && ecosystems[last].Ecosystem == covered.Ecosystem {
+			ecosystems[last].Packages += covered.Packages
+		} else {
+			ecosystems = append(ecosystems, covered)
 		}
-		dated := "undated advisories"
-		if !first.AdvisoryDate.IsZero() {
-			dated = "advisories of " + first.AdvisoryDate.UTC().Format(time.DateOnly)
-		}
-		covered = append(covered, fmt.Sprintf("%s (%s, %s)", first.Ecosystem, text.Count(packages, "package"), dated))
 	}
+	slices.Sort(platforms)
 	var out strings.Builder
-	if slices.Sort(platforms); len(covered) > 0 {
-		fmt.Fprintf(&out, "    covered: %s on %s\n", strings.Join(covered, ", "), strings.Join(slices.Compact(platforms), ", "))
+	if len(ecosystems) > 0 {
+		fmt.Fprintf(&out, "    covered: %s on %s\n", ecosystemsText(ecosystems), strings.Join(slices.Compact(platforms), ", "))
 	}
 	for _, remark := range j.NotCovered {
 		if !strings.Contains(j.Reason, remark) {
@@ -82,30 +81,33 @@ func coverageText(j policy.Judgement) string {
 	return out.String()
 }
 
-// findingRows has each finding once for all platforms.
-func findingRows(findings []policy.Finding, everything bool) []string {
-	var rows []string
-	for _, f := range findings {
-		if !f.Blocking && !everything {
-			continue
+func ecosystemsText(ecosystems []policy.Covered) string {
+	var parts []string
+	for _, covered := range ecosystems {
+		dated := "undated advisories"
+		if !covered.AdvisoryDate.IsZero() {
+			dated = "advisories of " + policy.DayOf(covered.AdvisoryDate).String()
 		}
-		row := fmt.Sprintf("    %s\t%s\t%s %s\t%s\t%s", f.ID, f.Severity, f.Package, f.Version, f.Remedy(), f.Path)
-		if f.Waived {
-			row += "\twaived"
-		} else if f.Blocking && everything {
-			row += "\tblocks"
-		}
-		rows = append(rows, row+"\n")
+		parts = append(parts, fmt.Sprintf("%s (%s, %s)", covered.Ecosystem, text.Count(covered.Packages, "package"), dated))
 	}
-	return slices.Compact(rows)
+	return strings.Join(parts, ", ")
 }
 
-func waiverRows(image string, ids []string, now time.Time) []string {
-	var rows []string
-	for _, id := range ids {
-		rows = append(rows, fmt.Sprintf("      - %s\n", policy.SuggestWaiver(image, id, now)))
+// waiverHint points to `outfit waive`. That takes only the project's images, so another gets entries to paste.
+func (a *app) waiverHint(result gate.Result) string {
+	if len(result.NeededWaivers) == 0 || result.Unwaivable != "" {
+		return ""
 	}
-	return rows
+	terms := waive.SuggestedTerms(time.Now())
+	if slices.ContainsFunc(a.project.Images(), func(i project.Image) bool { return i.Name == result.Name }) {
+		return fmt.Sprintf("    To admit it as it is: outfit waive %s --until %s --reason '%s'\n", result.Name, terms.Until, terms.Reason)
+	}
+	var rows []string
+	for _, w := range terms.For(result) {
+		rows = append(rows, fmt.Sprintf("      - %s\n", waive.Entry(w)))
+	}
+	rows = shortened(rows, mostWaiversShown, "      ... and %d more\n")
+	return "    To admit it as it is, add to gate.waivers:\n" + strings.Join(rows, "")
 }
 
 // aligned lines up the tab-separated cells of some lines.
@@ -115,11 +117,4 @@ func aligned(rows []string) string {
 	_, _ = fmt.Fprint(table, strings.Join(rows, "")) // a strings.Builder takes every write
 	_ = table.Flush()
 	return out.String()
-}
-
-func firstLines(lines []string) []string {
-	if more := len(lines) - mostFindingsShown; more > 1 {
-		return append(lines[:mostFindingsShown], fmt.Sprintf("    ... and %d more; `outfit scan` and --json list all\n", more))
-	}
-	return lines
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,8 +20,8 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// flawPattern matches an advisory's id, such as CVE-2024-0727 or GHSA-9v9h-cgj8-h64p.
-var flawPattern = regexp.MustCompile(`^([A-Z]{2,}[A-Za-z0-9]*|cve|ghsa)-(.*[-:].+|\d+)$`)
+// advisoryID matches an advisory's id, such as CVE-2024-0727 or GHSA-9v9h-cgj8-h64p.
+var advisoryID = regexp.MustCompile(`^([A-Z]{2,}[A-Za-z0-9]*|cve|ghsa)-(.*[-:].+|\d+)$`)
 
 type sightingsReport struct {
 	Images []sighted `json:"images"`
@@ -39,53 +38,79 @@ type sighted struct {
 	Findings []policy.Finding `json:"findings,omitempty"`
 	Packages []gate.Package   `json:"packages,omitempty"`
 	Nodes    []report.Place   `json:"nodes"`
+	// NotCovered says why an image could not be ruled out.
+	NotCovered []string `json:"not_covered,omitempty"`
 	// Layers are set for an image that was asked about, and Files for a path in it.
 	Layers []gate.Layer `json:"layers,omitempty"`
 	Files  []gate.File  `json:"files,omitempty"`
+
+	judgement policy.Judgement
 }
 
 func sightedOf(s inventory.ImageUsage) sighted {
-	return sighted{Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason, Nodes: append([]report.Place{}, s.Places...)}
+	return sighted{
+		Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason,
+		Nodes: append([]report.Place{}, s.Places...), judgement: s.Judgement,
+	}
 }
 
-// whyInImages looks for a flaw or a package in every image.
+// whyInImages looks for a vulnerability or a package in every image.
 func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) error {
-	sightings, err := inventory.ListImages(ctx, f, func(resource.Image) bool { return true })
+	images, err := inventory.ListImages(ctx, f, func(resource.Image) bool { return true })
 	if err != nil {
 		return err
 	}
 	report := &sightingsReport{Images: []sighted{}, Unjudged: []sighted{}}
+	a.report = report
+	var doubtful strings.Builder
 	var errs []error
-	for _, s := range sightings {
-		found := sightedOf(s)
-		found.Packages, found.Findings = s.Find(name), findingsOf(s.Findings, name)
+	for _, image := range images {
+		found := sightedOf(image)
+		found.Packages = image.Find(name)
+		found.Findings = findingsOf(image.Findings, name)
 		switch {
 		case len(found.Packages)+len(found.Findings) > 0:
 			report.Images = append(report.Images, found)
 			a.print(sightedText(found))
-		case !s.Judged():
-			report.Unjudged, errs = append(report.Unjudged, found), append(errs, fmt.Errorf("there is no telling whether %s has it: %s", sightedName(found), s.Reason))
-		case s.Verdict == policy.Unassessed || len(s.NotCovered) > 0:
-			a.progress.Warn(fmt.Sprintf("%s may have it where no scan reaches: %s", sightedName(found), strings.Join(append(s.NotCovered, s.Reason)[:max(len(s.NotCovered), 1)], "; ")))
+		case !image.Judged():
+			report.Unjudged = append(report.Unjudged, found)
+			errs = append(errs, fmt.Errorf("there is no telling whether %s has it: %s", sightedName(found), image.Reason))
+		case len(image.BlindSpots) > 0:
+			found.NotCovered = image.BlindSpots
+			report.Unjudged = append(report.Unjudged, found)
+			fmt.Fprintf(&doubtful, "%s could not be ruled out: %s\n", sightedName(found), strings.Join(found.NotCovered, "; "))
+			doubtful.WriteString(placesText(found.Nodes))
+		case len(image.NotCovered) > 0:
+			a.progress.Warn(fmt.Sprintf("%s may have it where no scan reaches: %s", sightedName(found), strings.Join(image.NotCovered, "; ")))
 		}
 	}
-	if a.report = report; len(report.Images) > 0 || len(errs) > 0 {
+	a.print(doubtful.String())
+	switch {
+	case len(report.Images) > 0 || len(errs) > 0:
 		return errors.Join(errs...)
+	case !advisoryID.MatchString(name):
+		return unknownName(f, name)
+	case len(report.Unjudged) > 0:
+		a.printf("No scan found %s, but %d of %s could not be ruled out.\n", name, len(report.Unjudged), text.Count(len(images), "image"))
+	default:
+		a.printf("By the advisories at hand, %s is in none of the %s of the project and its kept releases.\n", name, text.Count(len(images), "image"))
 	}
-	if !flawPattern.MatchString(name) {
-		known := inventory.ImageNames(f)
-		for module := range maps.Keys(f.Project.Modules) {
-			known = append(known, string(module))
-		}
-		return fault.Invalid.Errorf("the project has no module, image or package %q%s", name, text.Suggest(name, slices.Sorted(slices.Values(known))))
-	}
-	a.printf("By the advisories at hand, %s is in none of the %s of the project and its kept releases.\n", name, text.Count(len(sightings), "image"))
 	return nil
 }
 
+func unknownName(f *fleet.Fleet, name string) error {
+	known := inventory.ImageNames(f)
+	for module := range f.Project.Modules {
+		known = append(known, string(module))
+	}
+	return fault.Invalid.Errorf("the project has no module, image or package %q%s", name, text.Suggest(name, known))
+}
+
+// findingsOf returns those of a vulnerability or a package.
 func findingsOf(findings []policy.Finding, name string) []policy.Finding {
+	isName := func(own string) bool { return strings.EqualFold(own, name) }
 	return slices.DeleteFunc(slices.Clone(findings), func(f policy.Finding) bool {
-		return !slices.ContainsFunc(append([]string{f.ID, f.Package, f.Source}, f.Aliases...), func(own string) bool { return strings.EqualFold(own, name) })
+		return !slices.ContainsFunc(append(f.IDs(), f.Package, f.Source), isName)
 	})
 }
 
@@ -101,24 +126,30 @@ func sightedText(s sighted) string {
 	for _, p := range s.Packages {
 		packages = append(packages, fmt.Sprintf("    %s %s\t%s\n", p.Name, p.Version, p.Path))
 	}
-	text := fmt.Sprintf("%s is %s: %s\n", sightedName(s), s.Verdict, s.Reason) +
-		aligned(slices.Compact(slices.Sorted(slices.Values(packages)))) + aligned(findingRows(s.Findings, true))
-	// Nodes that have it in the same way share a line.
+	slices.Sort(packages)
+	return fmt.Sprintf("%s is %s: %s\n", sightedName(s), s.Verdict, s.Reason) +
+		aligned(slices.Compact(packages)) + findingsText(s.judgement, s.Findings) + placesText(s.Nodes)
+}
+
+// placesText has one line for all the nodes that have an image in the same way.
+func placesText(places []report.Place) string {
+	if len(places) == 0 {
+		return "  is on no node\n"
+	}
 	var ways []string
 	nodes := map[string][]string{}
-	for _, place := range s.Nodes {
+	for _, place := range places {
 		way := placeText(place)
-		if nodes[way] = append(nodes[way], string(place.Node)); len(nodes[way]) == 1 {
+		if nodes[way] == nil {
 			ways = append(ways, way)
 		}
+		nodes[way] = append(nodes[way], string(place.Node))
 	}
+	var out strings.Builder
 	for _, way := range ways {
-		text += fmt.Sprintf("  %s, on %s\n", way, strings.Join(nodes[way], ", "))
+		fmt.Fprintf(&out, "  %s, on %s\n", way, strings.Join(nodes[way], ", "))
 	}
-	if len(ways) == 0 {
-		text += "  is on no node\n"
-	}
-	return text
+	return out.String()
 }
 
 func placeText(place report.Place) string {

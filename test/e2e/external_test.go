@@ -184,9 +184,9 @@ func TestExternalScannersFailWithoutACurrentDatabase(t *testing.T) {
 func TestExternalScannersDistrustAReleasePastItsEndOfLife(t *testing.T) {
 	t.Parallel()
 	trivy := realTrivy.offline(t, time.Now(), debianFlaws...)
-	expectVerdict(t, trivy, imageToScan(t, scannableDebian("9", "sed 4.9-1")...), policy.Unassessed, "debian 9.4 has reached its end of life")
+	expectVerdict(t, trivy, imageToScan(t, scannableDebian("9", "sed 4.9-1")...), policy.Unassessed, "end of life: debian 9.4")
 	grype := editedGrype(t, "UPDATE operating_systems SET eol_date = '2020-01-01 00:00:00+00:00'")
-	expectVerdict(t, grype, imageToScan(t, scannableDebian("12", "sed 4.9-1")...), policy.Unassessed, "has reached its end of life")
+	expectVerdict(t, grype, imageToScan(t, scannableDebian("12", "sed 4.9-1")...), policy.Unassessed, "end of life: debian 12")
 }
 
 func TestExternalGrypeMayNotTakeOneAlpineForAnother(t *testing.T) {

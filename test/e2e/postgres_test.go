@@ -99,7 +99,7 @@ func TestPostgreSQLGoesThroughTheGateOntoDockerAndPodman(t *testing.T) {
 	flaw := strings.Replace(string(imagetest.Advisory("SAMPLE-0001", "Debian:12", "postgresql-15", "15.99-0+deb12u1", "high")),
 		`"summary"`, `"upstream": ["CVE-2099-0001"], "summary"`, 1)
 	p.write("advisories/flaw.json", flaw)
-	p.apply().Exits(3).Says("postgres/server is rejected", "CVE-2099-0001", "libpq5", "postgresql-15", "fixed in 15.99-0+deb12u1", "id: CVE-2099-0001")
+	p.apply().Exits(3).Says("postgres/server is rejected", "CVE-2099-0001", "libpq5", "postgresql-15", "fixed in 15.99-0+deb12u1", "outfit waive postgres/server")
 	for _, h := range hosts {
 		h.expect("test ! -e /var/lib/outfit; $engine images -q; $engine ps -aq", "")
 	}

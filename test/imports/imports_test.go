@@ -24,7 +24,7 @@ var layers = [][]string{
 		oci/blob oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
 		scan/advisory scan/external scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`
-		bundle fleet fleet/inventory fleet/rollout gate kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
+		bundle fleet fleet/inventory fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
 		cli cli/gendoc kube/operator testutil/clitest testutil/imagetest testutil/kubetest testutil/labtest

@@ -56,7 +56,7 @@ func TestAnythingButYesAppliesNothing(t *testing.T) {
 
 func TestAnAdvisoryThatArrivesWhileApplyAsksStillCounts(t *testing.T) {
 	screen, code, applied := applyOnATerminal(t, func(folder string) string {
-		imagetest.WriteFile(filepath.Join(folder, "advisories/late.json"), imagetest.Advisory("SAMPLE-LATE", "Debian:12", "outfit-hello", "9", "high"))
+		imagetest.WriteFile(filepath.Join(folder, "advisories/late.json"), imagetest.Advisory("SAMPLE-LATE", "Debian:sample", "outfit-hello", "9", "high"))
 		return "yes\n"
 	})
 	if code != 3 || applied || !strings.Contains(screen, "SAMPLE-LATE") {

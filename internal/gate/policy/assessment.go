@@ -2,67 +2,18 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strings"
-	"time"
 )
-
-// Finding is one flaw in one package.
-type Finding struct {
-	ID      string   `json:"id"`
-	Aliases []string `json:"aliases"`
-	Package string   `json:"package"`
-	// Source is the distribution's source package, where that has another name.
-	Source   string   `json:"source,omitempty"`
-	Path     string   `json:"path"`
-	Version  string   `json:"version"`
-	Fixed    string   `json:"fixed"`
-	Severity Severity `json:"severity"`
-	Platform string   `json:"platform"`
-	Blocking bool     `json:"blocking"`
-	Waived   bool     `json:"waived"`
-	// NotAffected says why the finding doesn't apply to this image. Such a finding never blocks.
-	NotAffected string `json:"not_affected,omitempty"`
-	// FixNote qualifies Fixed, as in "needs Ubuntu Pro", or says why Fixed is empty.
-	FixNote string `json:"fix_note,omitempty"`
-	// Layer is the one that brought the package, if the scanner knows.
-	Layer Layer `json:"layer,omitzero"`
-}
-
-// Layer is one of an image's layers.
-type Layer struct {
-	// Number counts from 1, lowest first.
-	Number int `json:"number"`
-}
-
-// Lifetime is how long a distribution's release gets public security updates.
-type Lifetime struct {
-	// Name is as people say it: "Debian 11".
-	Name string
-	// Ends is the first moment without updates.
-	Ends time.Time
-}
-
-// Remedy says which version fixes the flaw.
-func (f Finding) Remedy() string {
-	if f.Fixed == "" && f.isMalware() {
-		return "malware; remove it"
-	} else if f.Fixed == "" {
-		return "no fix yet"
-	}
-	return "fixed in " + f.Fixed
-}
-
-// isMalware reports whether OSV lists the package itself as malicious. No version fixes
-// that, but removing it does.
-func (f Finding) isMalware() bool {
-	return slices.ContainsFunc(append([]string{f.ID}, f.Aliases...), func(id string) bool { return strings.HasPrefix(id, "MAL-") })
-}
 
 // InvalidAdvisory is a record that names an installed package, and can't be made sense of.
 type InvalidAdvisory struct {
 	Finding
 	Problem string
+}
+
+func (i InvalidAdvisory) String() string {
+	return fmt.Sprintf("%s %s can't be checked against the advisory %s: %s", i.Package, i.Version, i.ID, i.Problem)
 }
 
 // Assessment is what a scanner made of one platform of an image.
@@ -91,21 +42,43 @@ type Assessment struct {
 	Unidentified string
 }
 
-// With adds what a supplementary set of advisories gave. A flaw that both found is one finding, with the
-// higher rating.
+// With adds what a supplementary set of advisories gave. A vulnerability that both found is one finding.
 func (a Assessment) With(more Assessment) Assessment {
-	a.Findings, a.InvalidAdvisories, a.NoAdvisories = slices.Clone(a.Findings), slices.Concat(a.InvalidAdvisories, more.InvalidAdvisories), a.NoAdvisories || more.NoAdvisories
+	a.InvalidAdvisories = slices.Concat(a.InvalidAdvisories, more.InvalidAdvisories)
+	a.NoAdvisories = a.NoAdvisories || more.NoAdvisories
+	a.Lifetimes = slices.Concat(a.Lifetimes, more.Lifetimes)
+	a.Findings = slices.Clone(a.Findings)
+
+	type key struct{ id, pkg, path string }
+	index := make(map[key]int, len(a.Findings))
+	for at, f := range a.Findings {
+		index[key{f.ID, f.Package, f.Path}] = at
+	}
 	for _, f := range more.Findings {
-		at := slices.IndexFunc(a.Findings, func(known Finding) bool {
-			return known.ID == f.ID && known.Package == f.Package && known.Path == f.Path
-		})
-		if at < 0 {
+		if at, known := index[key{f.ID, f.Package, f.Path}]; known {
+			a.Findings[at] = a.Findings[at].mergedWith(f)
+		} else {
 			a.Findings = append(a.Findings, f)
-			continue
 		}
-		known := &a.Findings[at]
-		known.Severity, known.Fixed = max(known.Severity, f.Severity), cmp.Or(known.Fixed, f.Fixed)
-		known.Aliases = slices.Compact(slices.Sorted(slices.Values(slices.Concat(known.Aliases, f.Aliases))))
 	}
 	return a
+}
+
+// mergedWith keeps the higher rating, and applies unless both findings say that it doesn't.
+func (f Finding) mergedWith(other Finding) Finding {
+	f.Severity = max(f.Severity, other.Severity)
+	f.Aliases = sortedSet(slices.Concat(f.Aliases, other.Aliases))
+	f.PURL = cmp.Or(f.PURL, other.PURL)
+	f.Layer = cmp.Or(f.Layer, other.Layer)
+	if other.NotAffected == "" {
+		f.NotAffected = ""
+	}
+	// A note belongs to its own fix.
+	if f.Fixed == other.Fixed {
+		f.FixNote = cmp.Or(f.FixNote, other.FixNote)
+	} else if f.Fixed == "" {
+		f.Fixed = other.Fixed
+		f.FixNote = other.FixNote
+	}
+	return f
 }

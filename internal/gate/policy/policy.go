@@ -4,7 +4,6 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -24,11 +23,13 @@ const (
 	Failed     Verdict = "failed"
 )
 
+const noAdvisories = "the advisories hold no records; check gate.advisories, or run `outfit advisories update`"
+
 // Policy is what a project will admit.
 type Policy struct {
 	RejectAtOrAbove Severity
 	OnlyFixable     bool
-	// Unrated is the severity given to a finding that nobody rated.
+	// Unrated is the severity that a finding counts as if nobody rated it.
 	Unrated Severity
 	// MaxAdvisoryAge of 0 means no limit.
 	MaxAdvisoryAge time.Duration
@@ -41,25 +42,34 @@ type Judgement struct {
 	Reason   string    `json:"reason"`
 	Packages int       `json:"packages"`
 	Findings []Finding `json:"findings"`
+	// Upgrades are the blocking findings, grouped by the package to change.
+	Upgrades []Upgrade `json:"upgrades,omitempty"`
 	Coverage
 	Warnings []string `json:"warnings,omitempty"`
-	// UsedWaivers are those that matched something, in force or not.
+	// UsedWaivers are those that excuse something, or would if they hadn't expired.
 	UsedWaivers []Waiver `json:"-"`
-	// NeededWaivers are the ids that further waivers would have to name to admit the image.
-	NeededWaivers []string `json:"-"`
+	// NeededWaivers are the narrowest ones for all that blocks. They lack the image, the day and the reason.
+	NeededWaivers []Waiver `json:"-"`
+	// Unwaivable says why Outfit offers no waivers for the image: they wouldn't admit it, or it holds malware.
+	Unwaivable string `json:"-"`
 }
 
 // Failure is the judgement of an image that could not be copied or scanned.
 func Failure(err error) Judgement {
-	return Judgement{Verdict: Failed, Reason: err.Error(), Findings: []Finding{}, Coverage: Coverage{[]Covered{}, []string{}}}
+	return Judgement{
+		Verdict: Failed, Reason: err.Error(), Unwaivable: err.Error(),
+		Findings: []Finding{}, Coverage: Coverage{Covered: []Covered{}, NotCovered: []string{}},
+	}
 }
 
 // Unsigned returns j for an image that lacks a required signature, which no waiver excuses.
 func (j Judgement) Unsigned(reason string) Judgement {
+	j.Unwaivable = reason
 	if j.Verdict != Accepted {
 		reason += "; also, " + j.Reason
 	}
-	j.Verdict, j.Reason, j.NeededWaivers = Rejected, reason, nil
+	j.Verdict = Rejected
+	j.Reason = reason
 	return j
 }
 
@@ -67,102 +77,203 @@ func (j Judgement) Unsigned(reason string) Judgement {
 // its names applies.
 func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Judgement {
 	waivers := waiversFor(names, p.Waivers, now)
-	findings := 0
-	for _, platform := range platforms {
-		findings += len(platform.Findings)
+	g := grounds{
+		gaps:         waivers.excuse(gapsIn(platforms), UnassessedID),
+		endOfLife:    waivers.excuse(endsOfLife(platforms, now), EndOfLifeID),
+		unidentified: unidentifiedIn(platforms),
+		invalid:      invalidAdvisoriesIn(platforms, waivers),
+		noAdvisories: slices.ContainsFunc(platforms, func(a Assessment) bool { return a.NoAdvisories }),
+		stale:        p.staleness(platforms, now),
 	}
-	j := Judgement{Findings: make([]Finding, 0, findings), Coverage: coverageOf(platforms)}
+	j := Judgement{Findings: p.weighAll(platforms, waivers), Coverage: coverageOf(platforms, g)}
 	for _, platform := range platforms {
 		j.Packages += platform.Packages
-		for _, finding := range platform.Findings {
-			finding.Platform = platform.Platform
-			j.Findings = append(j.Findings, p.weigh(finding, waivers))
-		}
 	}
-	slices.SortFunc(j.Findings, worstFirst)
-
-	gaps := strings.Join(gapsIn(platforms), "; ")
-	gapsWaived := gaps != "" && waivers.admits(Waiver.IsUnassessed)
-	blocking, stale := blockingFlaws(j.Findings), p.staleness(platforms, now)
-	doubted, doubt := doubtsIn(platforms, waivers)
-	if j.NeededWaivers = slices.Concat(blocking, doubted); gaps != "" && !gapsWaived {
-		j.NeededWaivers = append(j.NeededWaivers, UnassessedID)
-	}
-	switch {
-	case len(blocking) > 0:
-		j.Verdict, j.Reason = Rejected, p.rejection(j.Findings[0], len(blocking))
-	case slices.ContainsFunc(platforms, func(a Assessment) bool { return a.NoAdvisories }):
-		j.Verdict, j.Reason, j.NeededWaivers = Failed, "the advisories hold no records; check gate.advisories, or run `outfit advisories update`", nil
-	case doubt != "":
-		j.Verdict, j.Reason = Failed, doubt
-	case gaps != "" && !gapsWaived:
-		j.Verdict, j.Reason = Unassessed, gaps
-	case stale != "":
-		j.Verdict, j.Reason = Failed, stale
-	case gapsWaived:
-		j.Verdict, j.Reason = Accepted, "unassessed, but waived: "+gaps
-	default:
-		j.Verdict, j.Reason = Accepted, acceptance(j)
-	}
-	j.UsedWaivers, j.Warnings = waivers.notices()
+	blocking := j.Blocking()
+	j.Upgrades = upgradesFor(blocking)
+	j.Verdict, j.Reason = p.decide(j, g)
+	j.NeededWaivers = g.neededWaivers(blocking)
+	j.Unwaivable = g.unwaivable(blocking)
+	j.UsedWaivers = waivers.used()
+	j.Warnings = slices.Concat(waivers.expiryWarnings(), endOfLifeWarnings(platforms, now))
 	return j
 }
 
-// doubtsIn returns the ids of the faulty records, and a reason. Only a waiver for the flaw or
-// its package excuses one, since it might be the very one that blocks.
-func doubtsIn(platforms []Assessment, waivers *waiverSet) (ids []string, reason string) {
+// grounds are what a verdict rests on, beside the findings.
+type grounds struct {
+	gaps, endOfLife waivable
+	unidentified    []string
+	// invalid are those that no waiver covers.
+	invalid      []InvalidAdvisory
+	noAdvisories bool
+	stale        string
+}
+
+// decide takes the first cause that applies. Whichever it is, the reason also tells of an end of life
+// and of a start program that wasn't identified.
+func (p Policy) decide(j Judgement, g grounds) (Verdict, string) {
+	var verdict Verdict
+	var reasons []string
+	switch {
+	case len(j.Blocking()) > 0:
+		verdict = Rejected
+		reasons = []string{p.rejection(j), g.endOfLife.String()}
+	case g.noAdvisories:
+		verdict = Failed
+		reasons = []string{noAdvisories, g.endOfLife.String()}
+	case len(g.invalid) > 0:
+		verdict = Failed
+		reasons = []string{g.invalid[0].String(), g.endOfLife.String()}
+	case g.gaps.blocks():
+		verdict = Unassessed
+		reasons = []string{g.endOfLife.String(), g.gaps.String()}
+	case g.endOfLife.blocks():
+		verdict = Unassessed
+		reasons = []string{g.endOfLife.String()}
+	case g.stale != "":
+		verdict = Failed
+		reasons = []string{g.stale, g.endOfLife.String()}
+	case g.gaps.waived || g.endOfLife.waived:
+		verdict = Accepted
+		reasons = []string{"unassessed, but waived: " + joinReasons(slices.Concat(g.endOfLife.remarks, g.gaps.remarks))}
+	default:
+		verdict = Accepted
+		reasons = []string{acceptance(j)}
+	}
+	return verdict, joinReasons(slices.Concat(reasons, g.unidentified))
+}
+
+func joinReasons(reasons []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(reasons), func(reason string) bool { return reason == "" }), "; ")
+}
+
+func (g grounds) neededWaivers(blocking []Finding) []Waiver {
+	var needed []Waiver
+	for _, f := range blocking {
+		needed = append(needed, narrowestWaiver(f))
+	}
+	for _, invalid := range g.invalid {
+		needed = append(needed, narrowestWaiver(invalid.Finding))
+	}
+	slices.SortFunc(needed, func(a, b Waiver) int {
+		return cmp.Or(cmp.Compare(a.Package, b.Package), cmp.Compare(a.Path, b.Path), cmp.Compare(a.ID, b.ID))
+	})
+	if g.endOfLife.blocks() {
+		needed = append(needed, Waiver{ID: EndOfLifeID})
+	}
+	if g.gaps.blocks() {
+		needed = append(needed, Waiver{ID: UnassessedID})
+	}
+	return slices.Compact(needed)
+}
+
+func (g grounds) unwaivable(blocking []Finding) string {
+	suspects := slices.Clone(blocking)
+	for _, invalid := range g.invalid {
+		suspects = append(suspects, invalid.Finding)
+	}
+	if at := slices.IndexFunc(suspects, Finding.IsMalware); at >= 0 {
+		return fmt.Sprintf("%s lists %s as malware; remove that package", suspects[at].ID, suspects[at].Package)
+	}
+	if g.noAdvisories {
+		return noAdvisories
+	}
+	return g.stale
+}
+
+// invalidAdvisoriesIn leaves out only those with a waiver for the vulnerability or its package,
+// since any of them might be the very one that blocks.
+func invalidAdvisoriesIn(platforms []Assessment, waivers *waiverSet) []InvalidAdvisory {
+	var unwaived []InvalidAdvisory
 	for _, platform := range platforms {
-		for _, d := range platform.InvalidAdvisories {
-			if !waivers.admits(func(w Waiver) bool { return w.covers(d.Finding) }) && !slices.Contains(ids, d.ID) {
-				ids = append(ids, d.ID)
-				reason = cmp.Or(reason, fmt.Sprintf("%s %s can't be checked against the advisory %s: %s", d.Package, d.Version, d.ID, d.Problem))
+		for _, invalid := range platform.InvalidAdvisories {
+			if !waivers.admits(func(w Waiver) bool { return w.covers(invalid.Finding) }) {
+				unwaived = append(unwaived, invalid)
 			}
 		}
 	}
-	return ids, reason
+	return unwaived
 }
 
-// blockingFlaws returns the distinct ids of the findings that block.
-func blockingFlaws(findings []Finding) []string {
-	ids := map[string]bool{}
-	for _, f := range findings {
-		if f.Blocking {
-			ids[f.ID] = true
+// weighAll returns every platform's findings, worst first.
+func (p Policy) weighAll(platforms []Assessment, waivers *waiverSet) []Finding {
+	count := 0
+	for _, platform := range platforms {
+		count += len(platform.Findings)
+	}
+	findings := make([]Finding, 0, count)
+	for _, platform := range platforms {
+		for _, finding := range platform.Findings {
+			finding.Platform = platform.Platform
+			findings = append(findings, p.weigh(finding, waivers))
 		}
 	}
-	return slices.Sorted(maps.Keys(ids))
+	slices.SortFunc(findings, worstFirst)
+	return findings
 }
 
 func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
-	if f.Severity == Unrated {
-		f.Severity = p.Unrated
-	}
+	f.CountsAs = cmp.Or(f.Severity, p.Unrated)
 	if f.Aliases == nil {
 		f.Aliases = []string{}
+	}
+	// Malware does its harm by being there, whatever a scanner or a VEX statement says of its use.
+	if f.IsMalware() {
+		f.NotAffected = ""
 	}
 	if f.NotAffected != "" {
 		return f
 	}
 	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(f) })
-	f.Blocking = !f.Waived && (f.isMalware() || f.Severity >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable))
+	severe := f.CountsAs >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable)
+	f.Blocking = !f.Waived && (severe || f.IsMalware())
 	return f
 }
 
+// worstFirst puts blocking findings first, and those that don't apply last.
 func worstFirst(a, b Finding) int {
-	if a.Blocking != b.Blocking {
-		if a.Blocking {
-			return -1
+	rank := func(f Finding) int {
+		switch {
+		case f.Blocking:
+			return 0
+		case f.NotAffected == "":
+			return 1
+		default:
+			return 2
 		}
-		return 1
 	}
-	return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(a.ID, b.ID), cmp.Compare(a.Package, b.Package),
-		cmp.Compare(a.Path, b.Path), cmp.Compare(a.Platform, b.Platform))
+	if order := cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.CountsAs, a.CountsAs), cmp.Compare(b.Severity, a.Severity)); order != 0 {
+		return order
+	}
+	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Package, b.Package), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Platform, b.Platform))
 }
 
-func (p Policy) rejection(worst Finding, flaws int) string {
-	reason := fmt.Sprintf("%s (%s) in %s %s, %s", worst.ID, worst.Severity, worst.Package, worst.Version, worst.Remedy())
-	if flaws > 1 {
-		reason += fmt.Sprintf("; and %d more at or above %s", flaws-1, p.RejectAtOrAbove)
+// Blocking returns the findings that block, which come first.
+func (j Judgement) Blocking() []Finding {
+	if end := slices.IndexFunc(j.Findings, func(f Finding) bool { return !f.Blocking }); end >= 0 {
+		return j.Findings[:end:end]
+	}
+	return j.Findings
+}
+
+// rejection describes the worst finding, and counts the other vulnerabilities that block.
+func (p Policy) rejection(j Judgement) string {
+	worst := j.Findings[0]
+	var same []Finding
+	ids := map[string]bool{}
+	for _, f := range j.Blocking() {
+		ids[f.ID] = true
+		if f.ID == worst.ID && f.Package == worst.Package {
+			same = append(same, f)
+		}
+	}
+	reason := fmt.Sprintf("%s (%s) in %s %s", worst.ID, worst.Rating(), worst.Package, worst.Version)
+	if platforms := j.OnlyOn(same...); platforms != "" {
+		reason += " on " + platforms
+	}
+	reason += ", " + worst.Remedy()
+	if len(ids) > 1 {
+		reason += fmt.Sprintf("; and %d more at or above %s", len(ids)-1, p.RejectAtOrAbove)
 	}
 	return reason
 }
@@ -172,5 +283,15 @@ func acceptance(j Judgement) string {
 	if len(j.Findings) == 0 {
 		return packages + ", no findings"
 	}
-	return fmt.Sprintf("%s, %s, none blocking", packages, text.Count(len(j.Findings), "finding"))
+	reason := fmt.Sprintf("%s, %s, none blocking", packages, text.Count(len(j.Findings), "finding"))
+	notAffected := 0
+	for _, f := range j.Findings {
+		if f.NotAffected != "" {
+			notAffected++
+		}
+	}
+	if notAffected > 0 {
+		reason += fmt.Sprintf(" (%d not applicable)", notAffected)
+	}
+	return reason
 }

@@ -94,29 +94,118 @@ func TestAStarMatchesAnythingAndNothingElseDoes(t *testing.T) {
 	})
 }
 
-func TestAFlawThatTwoScannersFindIsOneFindingWithTheHigherRating(t *testing.T) {
-	theirs := Assessment{Findings: []Finding{{ID: "A", Package: "p", Severity: Low, Aliases: []string{"X"}}}}
-	got := theirs.With(Assessment{Findings: []Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"Y"}}, {ID: "A", Package: "q"}}})
-	want := []Finding{{ID: "A", Package: "p", Severity: High, Fixed: "2", Aliases: []string{"X", "Y"}}, {ID: "A", Package: "q"}}
-	if diff := cmp.Diff(want, got.Findings); diff != "" {
-		t.Error(diff)
+func TestAVulnerabilityThatTwoScannersFindIsOneFinding(t *testing.T) {
+	for name, c := range map[string]struct{ theirs, ours, want Finding }{
+		"the higher rating, and the only fix": {
+			Finding{Severity: Low, Aliases: []string{"X"}, FixNote: "only in 9.x"},
+			Finding{Severity: High, Aliases: []string{"Y"}, Fixed: "2"},
+			Finding{Severity: High, Aliases: []string{"X", "Y"}, Fixed: "2"},
+		},
+		"a note on the same fix":    {Finding{Fixed: "2"}, Finding{Fixed: "2", FixNote: "Pro"}, Finding{Fixed: "2", FixNote: "Pro"}},
+		"a note on another fix":     {Finding{Fixed: "2"}, Finding{Fixed: "3", FixNote: "Pro"}, Finding{Fixed: "2"}},
+		"only the first rules out":  {Finding{NotAffected: "a"}, Finding{}, Finding{}},
+		"only the second rules out": {Finding{}, Finding{NotAffected: "b"}, Finding{}},
+		"both rule it out":          {Finding{NotAffected: "a"}, Finding{NotAffected: "b"}, Finding{NotAffected: "a"}},
+		"only one knows the layer":  {Finding{}, Finding{Layer: Layer{Number: 2}}, Finding{Layer: Layer{Number: 2}}},
+	} {
+		other := Finding{Package: "other"}
+		got := Assessment{Findings: []Finding{c.theirs}}.With(Assessment{Findings: []Finding{c.ours, other}})
+		if diff := cmp.Diff([]Finding{c.want, other}, got.Findings); diff != "" {
+			t.Errorf("%s: %s", name, diff)
+		}
 	}
 }
 
 func TestTheNeededWaiversAdmitTheImageAndWarnBeforeTheyEnd(t *testing.T) {
 	p := Policy{RejectAtOrAbove: High}
-	platforms := []Assessment{{Gaps: []string{"x"}, Findings: []Finding{{ID: "B", Severity: High}, {ID: "A", Severity: Critical}, {ID: "C", Severity: Low}}}}
+	platforms := []Assessment{{Gaps: []string{"x"}, Lifetimes: []Lifetime{{Name: "Old 1"}}, Findings: []Finding{
+		{ID: "B", Package: "libssl3", Source: "openssl", Path: "/db", PURL: "pkg:deb/debian/libssl3", Severity: High},
+		{ID: "B", Package: "openssl", Path: "/db", PURL: "pkg:deb/debian/openssl", Severity: High},
+		{ID: "A", Package: "stdlib", Path: "/gosu", Severity: Critical},
+		{ID: "C", Package: "stdlib", Severity: Low},
+	}}}
 	needed := p.Judge([]string{"app"}, platforms, lastMoment).NeededWaivers
-	if !slices.Equal(needed, []string{"A", "B", UnassessedID}) {
+	want := []Waiver{{ID: "B", Package: "openssl"}, {ID: "A", Package: "stdlib", Path: "/gosu"}, {ID: EndOfLifeID}, {ID: UnassessedID}}
+	if !slices.Equal(needed, want) {
 		t.Fatalf("it needs %v", needed)
 	}
-	for _, id := range needed {
-		p.Waivers = append(p.Waivers, Waiver{Image: "app", ID: id, Until: Day{lastMoment}})
+	for _, w := range needed {
+		w.Image = "app"
+		p.Waivers = append(p.Waivers, w) // long expired, and replaced by the next
+		w.Until = Day{lastMoment}
+		p.Waivers = append(p.Waivers, w)
 	}
-	if j := p.Judge([]string{"app"}, platforms, lastMoment); j.Verdict != Accepted || len(j.Warnings) != 3 || !strings.Contains(j.Warnings[0], "expires after 2027-03-01") {
+	j := p.Judge([]string{"app"}, platforms, lastMoment)
+	if j.Verdict != Accepted || len(j.NeededWaivers) != 0 || len(j.Warnings) != 4 || !strings.Contains(j.Warnings[0], "expires after 2027-03-01") {
 		t.Errorf("got %+v", j)
 	}
 	if j := p.Judge([]string{"app"}, platforms, lastMoment.AddDate(0, 0, -15)); len(j.Warnings) != 0 {
 		t.Errorf("it warns too early: %v", j.Warnings)
+	}
+}
+
+func TestAnEndOfLifeIsSaidWhateverDecidesTheVerdict(t *testing.T) {
+	const said = "end of life: Old 1 has had no security updates since 2027-03-01"
+	blocking := []Finding{{ID: "CVE-1", Severity: High}}
+	stale := []Covered{{Ecosystem: "Go"}}
+	for name, c := range map[string]struct {
+		Assessment
+		waived string
+		want   Verdict
+	}{
+		"alone":                   {want: Unassessed},
+		"waived":                  {waived: EndOfLifeID, want: Accepted},
+		"waived as unassessed":    {waived: UnassessedID, want: Unassessed},
+		"a finding":               {Assessment{Findings: blocking}, "", Rejected},
+		"a finding, and waived":   {Assessment{Findings: blocking}, EndOfLifeID, Rejected},
+		"a gap":                   {Assessment{Gaps: []string{"x"}}, "", Unassessed},
+		"a gap, and waived":       {Assessment{Gaps: []string{"x"}}, EndOfLifeID, Unassessed},
+		"a gap that is waived":    {Assessment{Gaps: []string{"x"}}, UnassessedID, Unassessed},
+		"no advisories":           {Assessment{NoAdvisories: true}, "", Failed},
+		"an invalid advisory":     {Assessment{InvalidAdvisories: []InvalidAdvisory{{}}}, "", Failed},
+		"old advisories":          {Assessment{Covered: stale}, EndOfLifeID, Failed},
+		"another scanner says so": {Assessment{Lifetimes: []Lifetime{{Name: "old 1.4"}}}, "", Unassessed},
+	} {
+		c.Packages = 1
+		c.Lifetimes = append(c.Lifetimes, Lifetime{"Old 1", lastMoment}, Lifetime{"Old 1", lastMoment})
+		p := Policy{RejectAtOrAbove: High, MaxAdvisoryAge: time.Hour, Waivers: []Waiver{{Image: "*", ID: c.waived, Until: Day{lastMoment}}}}
+		j := p.Judge([]string{"app"}, []Assessment{c.Assessment}, lastMoment)
+		if j.Verdict != c.want || !strings.Contains(j.Reason, said) || strings.Count(j.Reason, "end of life") != 1 || !slices.Contains(j.BlindSpots, said) {
+			t.Errorf("%s: got %s (%s), want %s", name, j.Verdict, j.Reason, c.want)
+		}
+	}
+}
+
+func TestAnEndOfLifeDrawsAWarningForItsLast90Days(t *testing.T) {
+	platforms := []Assessment{{Packages: 1, Lifetimes: []Lifetime{{"Old 1", lastMoment}}}}
+	for ahead, warnings := range map[time.Duration]int{90*24*time.Hour + 1: 0, 90 * 24 * time.Hour: 1, 1: 1} {
+		j := Policy{}.Judge(nil, platforms, lastMoment.Add(-ahead))
+		if j.Verdict != Accepted || len(j.Warnings) != warnings {
+			t.Errorf("%s ahead: %s, %q", ahead, j.Verdict, j.Warnings)
+		}
+	}
+}
+
+func TestReasons(t *testing.T) {
+	amd64 := func(findings ...Finding) Assessment {
+		return Assessment{Platform: "linux/amd64", Packages: 1, Findings: findings}
+	}
+	arm64 := Assessment{Platform: "linux/arm64", Packages: 1}
+	unrated := Finding{ID: "GO-1", Package: "p", Version: "1", Fixed: "2"}
+	for want, platforms := range map[string][]Assessment{
+		"1 package, no findings; the program that it starts, /srv, was not identified": {{Packages: 1, Unidentified: "/srv"}},
+		"1 package, 1 finding, none blocking (1 not applicable)":                       {amd64(Finding{Severity: Critical, NotAffected: "x"})},
+		"GO-1 (unrated, counted as high) in p 1, fixed in 2":                           {amd64(unrated)},
+		"GO-1 (unrated, counted as high) in p 1 on linux/amd64, fixed in 2":            {amd64(unrated), arm64},
+		"MAL-1 (low) in p 1, malware; remove it": {
+			amd64(Finding{ID: "MAL-1", Severity: Low, Package: "p", Version: "1", NotAffected: "x"}),
+		},
+		"CVE-1 (high) in p 1, fixed in 2 (needs Ubuntu Pro)": {
+			amd64(Finding{ID: "CVE-1", Severity: High, Package: "p", Version: "1", Fixed: "2", FixNote: "needs Ubuntu Pro"}),
+		},
+	} {
+		if got := (Policy{RejectAtOrAbove: High, Unrated: High}).Judge(nil, platforms, lastMoment).Reason; got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
 	}
 }

@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Severity is how bad a flaw is. Greater is worse.
+// Severity is how bad a vulnerability is. Greater is worse.
 type Severity int
 
-// The severities. Unrated is what advisories may say; a judged finding never has it.
+// The severities. Unrated means that no advisory gives one.
 const (
 	Unrated Severity = iota
 	Low

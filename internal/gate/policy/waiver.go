@@ -1,20 +1,20 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
 
-// UnassessedID is the id of a waiver that admits an image that can't be assessed.
-const UnassessedID = "unassessed"
-
+// The ids of the waivers that are for a whole image. Neither excuses what the other does, or any finding.
 const (
-	expiryNotice    = 14 * 24 * time.Hour
-	suggestedLength = 30 * 24 * time.Hour
+	UnassessedID = "unassessed"
+	EndOfLifeID  = "end-of-life"
 )
+
+const expiryNotice = 14 * 24 * time.Hour
 
 // Waiver admits findings in some images for a time. Whichever of ID, Package and Path
 // are set must all match.
@@ -30,6 +30,12 @@ type Waiver struct {
 // Day is a calendar day in UTC.
 type Day struct{ start time.Time }
 
+// DayOf returns the day that a moment is in.
+func DayOf(t time.Time) Day { return Day{t.UTC().Truncate(24 * time.Hour)} }
+
+// MarshalText writes 2027-03-01.
+func (d Day) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
 // UnmarshalText reads 2027-03-01.
 func (d *Day) UnmarshalText(text []byte) error {
 	start, err := time.Parse(time.DateOnly, string(text))
@@ -42,6 +48,9 @@ func (d *Day) UnmarshalText(text []byte) error {
 
 func (d Day) String() string { return d.start.Format(time.DateOnly) }
 
+// IsOver reports whether the day has ended.
+func (d Day) IsOver(now time.Time) bool { return !now.Before(d.end()) }
+
 func (d Day) end() time.Time { return d.start.AddDate(0, 0, 1) }
 
 func (w Waiver) String() string {
@@ -49,8 +58,13 @@ func (w Waiver) String() string {
 	return fmt.Sprintf("the waiver for %s in %s", strings.Join(subject, " "), w.Image)
 }
 
-// IsUnassessed reports whether w is for an image that can't be assessed.
-func (w Waiver) IsUnassessed() bool { return strings.EqualFold(w.ID, UnassessedID) }
+// IsForWholeImage reports whether w is for an image that can't be assessed or is past its end of life.
+func (w Waiver) IsForWholeImage() bool { return w.hasID(UnassessedID) || w.hasID(EndOfLifeID) }
+
+// InForce reports whether the waiver's last day isn't over.
+func (w Waiver) InForce(now time.Time) bool { return !w.Until.IsOver(now) }
+
+func (w Waiver) hasID(id string) bool { return strings.EqualFold(w.ID, id) }
 
 // Matches reports whether any of an image's names fits a pattern in which * matches anything.
 func Matches(pattern string, names ...string) bool {
@@ -70,11 +84,10 @@ func Matches(pattern string, names ...string) bool {
 }
 
 func (w Waiver) covers(f Finding) bool {
-	isID := func(id string) bool { return strings.EqualFold(id, w.ID) }
 	switch {
-	case w.IsUnassessed(), w.ID == "" && w.Package == "":
+	case w.IsForWholeImage(), w.ID == "" && w.Package == "":
 		return false
-	case w.ID != "" && !isID(f.ID) && !slices.ContainsFunc(f.Aliases, isID):
+	case w.ID != "" && !w.hasID(f.ID) && !slices.ContainsFunc(f.Aliases, w.hasID):
 		return false
 	case w.Package != "" && w.Package != f.Package && w.Package != f.Source:
 		return false
@@ -83,22 +96,38 @@ func (w Waiver) covers(f Finding) bool {
 	}
 }
 
-// SuggestWaiver returns the entry for gate.waivers that admits id in image for 30 days.
-func SuggestWaiver(image, id string, now time.Time) string {
-	quoted := func(text string) string {
-		if strings.ContainsAny(text, `:,{}[]#"' `) {
-			return strconv.Quote(text)
-		}
-		return text
+// narrowestWaiver covers one vulnerability in one source package, or in one file.
+func narrowestWaiver(f Finding) Waiver {
+	w := Waiver{ID: f.ID, Package: cmp.Or(f.Source, f.Package), Path: f.Path}
+	// The path of a distribution's package is only that of the package database.
+	if slices.Contains([]string{"deb", "apk", "rpm"}, f.purlType()) {
+		w.Path = ""
 	}
-	until := now.UTC().Add(suggestedLength).Format(time.DateOnly)
-	return fmt.Sprintf("{image: %s, id: %s, until: %s, reason: WHY THIS IS SAFE}", quoted(image), quoted(id), until)
+	return w
+}
+
+// WaiverOf returns the waiver that admits a finding: of those that cover it, the last to end.
+func (j Judgement) WaiverOf(f Finding) (Waiver, bool) {
+	return j.lastToEnd(func(w Waiver) bool { return f.Waived && w.covers(f) })
+}
+
+// WaiverWithID returns the waiver for UnassessedID or EndOfLifeID that an accepted image needed.
+func (j Judgement) WaiverWithID(id string) (Waiver, bool) {
+	return j.lastToEnd(func(w Waiver) bool { return w.hasID(id) })
+}
+
+func (j Judgement) lastToEnd(fits func(Waiver) bool) (Waiver, bool) {
+	covering := slices.DeleteFunc(slices.Clone(j.UsedWaivers), func(w Waiver) bool { return !fits(w) })
+	if len(covering) == 0 {
+		return Waiver{}, false
+	}
+	return slices.MaxFunc(covering, func(a, b Waiver) int { return a.Until.start.Compare(b.Until.start) }), true
 }
 
 // waiverSet is one image's waivers, and which of them were needed.
 type waiverSet struct {
 	waivers []Waiver
-	matched []bool
+	needed  []bool
 	now     time.Time
 }
 
@@ -107,30 +136,70 @@ func waiversFor(names []string, all []Waiver, now time.Time) *waiverSet {
 	return &waiverSet{waivers, make([]bool, len(waivers)), now}
 }
 
-// admits reports whether a waiver that fits is still in force.
+// admits reports whether a waiver that fits is still in force. An expired one counts as needed
+// only if none has taken its place, so that a renewed waiver draws no warning.
 func (s *waiverSet) admits(fits func(Waiver) bool) bool {
-	admitted := false
+	var inForce, expired []int
 	for i, w := range s.waivers {
-		if fits(w) {
-			s.matched[i] = true
-			admitted = admitted || s.now.Before(w.Until.end())
+		switch {
+		case !fits(w):
+		case w.InForce(s.now):
+			inForce = append(inForce, i)
+		default:
+			expired = append(expired, i)
 		}
 	}
-	return admitted
+	needed := inForce
+	if len(inForce) == 0 {
+		needed = expired
+	}
+	for _, i := range needed {
+		s.needed[i] = true
+	}
+	return len(inForce) > 0
 }
 
-// notices reports the waivers that were needed and have ended or soon will.
-func (s *waiverSet) notices() (used []Waiver, notices []string) {
+// waivable is what keeps a whole image from being assessed, unless it is waived.
+type waivable struct {
+	remarks []string
+	waived  bool
+}
+
+func (s *waiverSet) excuse(remarks []string, id string) waivable {
+	if len(remarks) == 0 {
+		return waivable{}
+	}
+	return waivable{remarks, s.admits(func(w Waiver) bool { return w.hasID(id) })}
+}
+
+func (w waivable) blocks() bool { return len(w.remarks) > 0 && !w.waived }
+
+func (w waivable) String() string {
+	if w.waived {
+		return joinReasons(w.remarks) + " (waived)"
+	}
+	return joinReasons(w.remarks)
+}
+
+func (s *waiverSet) used() []Waiver {
+	var used []Waiver
 	for i, w := range s.waivers {
-		if !s.matched[i] {
-			continue
-		}
-		used = append(used, w)
-		if left := w.Until.end().Sub(s.now); left <= 0 {
-			notices = append(notices, fmt.Sprintf("%s expired after %s", w, w.Until))
-		} else if left <= expiryNotice {
-			notices = append(notices, fmt.Sprintf("%s expires after %s", w, w.Until))
+		if s.needed[i] {
+			used = append(used, w)
 		}
 	}
-	return used, notices
+	return used
+}
+
+// expiryWarnings reports the waivers that were needed and have ended or soon will.
+func (s *waiverSet) expiryWarnings() []string {
+	var warnings []string
+	for _, w := range s.used() {
+		if !w.InForce(s.now) {
+			warnings = append(warnings, fmt.Sprintf("%s expired after %s", w, w.Until))
+		} else if w.Until.end().Sub(s.now) <= expiryNotice {
+			warnings = append(warnings, fmt.Sprintf("%s expires after %s", w, w.Until))
+		}
+	}
+	return warnings
 }

@@ -63,18 +63,48 @@ func Write(images []Image) ([]byte, error) {
 func (l *log) addImage(i Image) {
 	if i.Verdict != policy.Accepted {
 		l.addVerdict(i, i.Verdict, sarif.LevelError)
-	} else if waiver, waived := i.UnassessedWaiver(); waived {
-		suppress(l.addVerdict(i, policy.Unassessed, sarif.LevelWarning), waiver)
+	} else {
+		l.addWaivedVerdict(i)
 	}
 	for _, f := range policy.AcrossPlatforms(i.Findings) {
-		rule := l.rule(f.ID, f.ID+" in "+f.Package, "https://osv.dev/vulnerability/"+url.PathEscape(f.ID))
-		l.worst[f.ID] = max(l.worst[f.ID], f.Severity)
-		rule.WithProperties(sarif.NewPropertyBag().AddTag("security").Add("security-severity", scores[l.worst[f.ID]]))
-		result := l.add(i, f.ID, levelOf(f), f.Package+"\n"+f.Path, message("%s has %s (%s) in %s %s at %s, on %s: %s",
-			i.subject(), f.ID, f.Severity, f.Package, f.Version, f.Path, f.Platform, f.Remedy()))
-		if waiver, waived := i.WaiverOf(f); waived {
-			suppress(result, waiver)
+		l.addFinding(i, f)
+	}
+}
+
+// addWaivedVerdict keeps an image that is accepted only by a waiver for all of it from looking clean.
+func (l *log) addWaivedVerdict(i Image) {
+	var justifications []string
+	for _, id := range []string{policy.EndOfLifeID, policy.UnassessedID} {
+		if waiver, waived := i.WaiverWithID(id); waived {
+			justifications = append(justifications, justificationOf(waiver))
 		}
+	}
+	if len(justifications) > 0 {
+		suppress(l.addVerdict(i, policy.Unassessed, sarif.LevelWarning), strings.Join(justifications, "; "))
+	}
+}
+
+func (l *log) addFinding(i Image, f policy.Finding) {
+	rule := l.rule(f.ID, f.ID+" in "+f.Package, "https://osv.dev/vulnerability/"+url.PathEscape(f.ID))
+	l.worst[f.ID] = max(l.worst[f.ID], f.Severity)
+	properties := sarif.NewPropertyBag().AddTag("security")
+	if score, rated := scores[l.worst[f.ID]]; rated {
+		properties.Add("security-severity", score)
+	}
+	rule.WithProperties(properties)
+
+	where := f.Package + "\n" + f.Path
+	text := fmt.Sprintf("%s has %s (%s) in %s %s at %s, on %s: %s", i.subject(), f.ID, f.Rating(), f.Package, f.Version, f.Path, f.Platform, f.Remedy())
+	if f.NotAffected != "" {
+		// The same finding may apply on another platform, and that alert must stay open.
+		where += "\nnot affected"
+		text += "; it doesn't apply: " + f.NotAffected
+	}
+	result := l.add(i, f.ID, levelOf(f), where, message("%s", text))
+	if f.NotAffected != "" {
+		suppress(result, f.NotAffected)
+	} else if waiver, waived := i.WaiverOf(f); waived {
+		suppress(result, justificationOf(waiver))
 	}
 }
 
@@ -84,15 +114,17 @@ func (l *log) addVerdict(i Image, verdict policy.Verdict, level string) *sarif.R
 	return l.add(i, id, level, "", message("%s: %s: %s", i.subject(), verdict, i.Reason))
 }
 
-func suppress(result *sarif.Result, w policy.Waiver) {
-	result.AddSuppression(sarif.NewSuppression().WithKind("external").WithStatus("accepted").WithJustification(fmt.Sprintf("%s (until %s)", w.Reason, w.Until)))
+func suppress(result *sarif.Result, justification string) {
+	result.AddSuppression(sarif.NewSuppression().WithKind("external").WithStatus("accepted").WithJustification(justification))
 }
+
+func justificationOf(w policy.Waiver) string { return fmt.Sprintf("%s (until %s)", w.Reason, w.Until) }
 
 func levelOf(f policy.Finding) string {
 	switch {
 	case f.Blocking:
 		return sarif.LevelError
-	case f.Severity >= policy.Medium:
+	case f.NotAffected == "" && f.CountsAs >= policy.Medium:
 		return sarif.LevelWarning
 	default:
 		return sarif.LevelNote
@@ -108,7 +140,7 @@ func (l *log) rule(id, title, help string) *sarif.ReportingDescriptor {
 	return l.Tool.Driver.Rules[l.rules[id]]
 }
 
-// add leaves the digest and the version out of the fingerprint, so that an alert lasts until the flaw is gone.
+// add leaves the digest and the version out of the fingerprint, so that an alert lasts until the vulnerability is gone.
 func (l *log) add(i Image, rule, level, where string, text *sarif.Message) *sarif.Result {
 	place := sarif.NewPhysicalLocation().WithArtifactLocation(sarif.NewArtifactLocation().WithURI((&url.URL{Path: i.At.File}).String())).
 		WithRegion(sarif.NewRegion().WithStartLine(i.At.Line).WithStartColumn(i.At.Column))

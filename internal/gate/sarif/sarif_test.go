@@ -54,3 +54,25 @@ func TestOnlyARunThatJudgedEverythingLooksClean(t *testing.T) {
 		t.Errorf("an image that was never assessed:\n%s", data)
 	}
 }
+
+func TestAFindingThatDoesNotApplyIsSuppressedOnlyOnItsOwnPlatform(t *testing.T) {
+	applies := policy.Finding{ID: "GO-1", Package: "p", CountsAs: policy.High, Blocking: true, Platform: "linux/s390x"}
+	ruledOut := policy.Finding{ID: "GO-1", Package: "p", CountsAs: policy.High, NotAffected: "it is for s390x", Platform: "linux/amd64"}
+	run, data := written(t, Image{Name: "a", At: yamldoc.Start("a"), Judgement: policy.Judgement{
+		Verdict: policy.Rejected, Findings: []policy.Finding{applies, ruledOut},
+	}})
+	if len(run.Results) != 3 {
+		t.Fatalf("%s", data)
+	}
+	open := run.Results[1]
+	suppressed := run.Results[2]
+	if len(open.Suppressions) != 0 || *suppressed.Suppressions[0].Justification != "it is for s390x" || suppressed.Level != sarif.LevelNote {
+		t.Errorf("%s", data)
+	}
+	if open.PartialFingerprints["outfit/v1"] == suppressed.PartialFingerprints["outfit/v1"] {
+		t.Error("the two are one alert")
+	}
+	if bytes.Contains(data, []byte("security-severity")) || !bytes.Contains(data, []byte("(unrated, counted as high)")) {
+		t.Errorf("an unrated finding has a rating:\n%s", data)
+	}
+}

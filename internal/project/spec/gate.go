@@ -145,8 +145,8 @@ func (w *Waiver) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	switch {
 	case w.ID == "" && w.Package == "":
 		faults.Addf(n.At, "a waiver needs an id or a package")
-	case w.IsUnassessed() && (w.Package != "" || w.Path != ""):
-		faults.Addf(n.At, "an unassessed waiver is for the whole image, and takes no package or path")
+	case w.IsForWholeImage() && (w.Package != "" || w.Path != ""):
+		faults.Addf(n.At, "an %s waiver is for the whole image, and takes no package or path", strings.ToLower(w.ID))
 	}
 	if n.Has("path") && !strings.HasPrefix(w.Path, "/") {
 		faults.Addf(n.Where("path"), "a waiver's path is an absolute path in the image")

@@ -72,13 +72,14 @@ func TestGrypeCoversAReleaseOnlyIfItsDatabaseDoes(t *testing.T) {
 		{`"debian", "version": "12.4"`, `"ubuntu", "version": "22.10"`, "no record at all for Ubuntu:22.10"},
 		{`"12.4"`, `""`, "no record at all for debian (no numbered release)"},
 		{`"nvd"`, `"debian"`, "no record at all for NVD"},
-		{`"source"`, `"alertsByPackage": [{"alerts": [{"type": "distro-eol"}]}], "source"`, "end of life"},
 	} {
 		gaps := strings.Join(r.assess(r.grype(grypeSearches, test.old, test.replacement, `"npm"`, `"go-module"`)).Gaps, "; ")
 		if !strings.Contains(gaps, test.gap) || (gaps == "") != (test.gap == "") {
 			t.Errorf("%s: got %q, want %q", test.replacement, gaps, test.gap)
 		}
 	}
+	ended := r.grype(grypeSearches, `"source"`, `"alertsByPackage": [{"alerts": [{"type": "distro-eol"}]}], "source"`)
+	expect(t, r.assess(ended).Lifetimes, []policy.Lifetime{{Name: "debian 12.4"}})
 }
 
 func TestGrypeFailsUnlessEveryPartOfItsAnswerIsThere(t *testing.T) {

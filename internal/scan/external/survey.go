@@ -17,6 +17,7 @@ type survey struct {
 	covered      map[string]int
 	findings     []policy.Finding
 	lacking      []policy.Covered
+	lifetimes    []policy.Lifetime
 	gaps, unseen []string
 }
 
@@ -49,8 +50,9 @@ func (s *survey) noteSystem(os system, packages int, endOfLife bool) {
 		s.gap("it has a distribution's packages, but the scanner can't tell which distribution's")
 	case packages == 0:
 		s.gap("it is based on %s, but the scanner checked no package of that distribution", os)
-	case endOfLife:
-		s.gap("%s has reached its end of life, so new flaws in it are not recorded", os)
+	}
+	if endOfLife {
+		s.lifetimes = []policy.Lifetime{{Name: os.String()}}
 	}
 }
 
@@ -58,7 +60,10 @@ func (s *survey) assessment(platform string) policy.Assessment {
 	if s.packages == 0 && len(s.gaps) == 0 {
 		s.gap("no package was recognised")
 	}
-	a := policy.Assessment{Platform: platform, Packages: s.packages, Findings: s.findings, Gaps: s.gaps, Lacking: s.lacking, Unseen: s.unseen}
+	a := policy.Assessment{
+		Platform: platform, Packages: s.packages, Findings: s.findings,
+		Gaps: s.gaps, Lacking: s.lacking, Unseen: s.unseen, Lifetimes: s.lifetimes,
+	}
 	for _, ecosystem := range slices.Sorted(maps.Keys(s.covered)) {
 		a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: s.covered[ecosystem], AdvisoryDate: s.built})
 	}

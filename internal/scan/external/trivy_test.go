@@ -74,18 +74,18 @@ func TestTrivyCoversAReleaseOnlyIfItsDatabaseDoes(t *testing.T) {
 		expect(t, covered, map[string]int{ecosystem: 2, "Go": 1, "npm": 1})
 	}
 	for os, gap := range map[string]string{
-		`"alpine", "Name": "3.2.0"`:              "no record at all for Alpine:v3.2",
-		`"debian", "Name": "13.0"`:               "no record at all for Debian:13",
-		`"debian", "Name": "forky/sid"`:          "no record at all for debian forky/sid",
-		`"redhat", "Name": "11.0"`:               "no record at all for Red Hat:11",
-		`"redhat", "Name": ""`:                   "no record at all for redhat",
-		`"fedora", "Name": "42"`:                 "no record at all for fedora:42",
-		`"debian", "Name": "12.4", "EOSL": true`: "end of life",
+		`"alpine", "Name": "3.2.0"`:     "no record at all for Alpine:v3.2",
+		`"debian", "Name": "13.0"`:      "no record at all for Debian:13",
+		`"debian", "Name": "forky/sid"`: "no record at all for debian forky/sid",
+		`"redhat", "Name": "11.0"`:      "no record at all for Red Hat:11",
+		`"redhat", "Name": ""`:          "no record at all for redhat",
+		`"fedora", "Name": "42"`:        "no record at all for fedora:42",
 	} {
 		if gaps := on(os).Gaps; len(gaps) != 1 || !strings.Contains(gaps[0], gap) {
 			t.Errorf("%s: got %q, want %q", os, gaps, gap)
 		}
 	}
+	expect(t, on(`"alpine", "Name": "3.20.1", "EOSL": true`).Lifetimes, []policy.Lifetime{{Name: "alpine 3.20.1"}})
 }
 
 func TestADatabaseOfTrivysThatCannotBeReadFails(t *testing.T) {

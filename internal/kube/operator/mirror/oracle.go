@@ -170,9 +170,20 @@ func (o *oracle) ask(ctx context.Context, t topic) lifecycle.Answer {
 }
 
 func count(findings []policy.Finding) (counts api.Findings) {
-	bySeverity := map[policy.Severity]*int{policy.Critical: &counts.Critical, policy.High: &counts.High, policy.Medium: &counts.Medium, policy.Low: &counts.Low}
+	bySeverity := map[policy.Severity]*int{
+		policy.Critical: &counts.Critical,
+		policy.High:     &counts.High,
+		policy.Medium:   &counts.Medium,
+		policy.Low:      &counts.Low,
+		policy.Unrated:  &counts.Unrated,
+	}
 	for _, f := range findings {
-		if *bySeverity[f.Severity]++; f.Blocking {
+		if f.NotAffected != "" {
+			counts.NotAffected++
+			continue
+		}
+		*bySeverity[f.Severity]++
+		if f.Blocking {
 			counts.Blocking++
 		} else if f.Waived {
 			counts.Waived++

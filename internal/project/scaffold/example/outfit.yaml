@@ -10,6 +10,8 @@ name: NEW_NAME
 # Who can open escrowed secrets and sign certificates: age or SSH public keys.
 admins: [NEW_ADMIN]
 
+# These samples cover no real image. Before you add one, remove `gate` and the hello module,
+# and Outfit uses OSV's public feeds.
 gate:
   advisories: [./advisories]   # samples, not real advisories
   max_advisory_age: off        # only because the samples never change
