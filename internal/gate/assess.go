@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/scan"
 	"github.com/outfit/outfit/internal/scan/external"
 	"github.com/outfit/outfit/internal/scan/osv"
 )
@@ -76,7 +77,7 @@ func (g *Gate) assessHere(ctx context.Context, p platform) (policy.Assessment, e
 			return policy.Assessment{}, err
 		}
 	}
-	a := p.inventory.Assess(p.Platform.String(), db)
+	a := p.inventory.Assess(scan.Target{Platform: p.Platform.String(), Config: p.Config.Config, Now: g.Now()}, db)
 	return a, db.Err()
 }
 

@@ -8,6 +8,8 @@ import (
 	"io"
 	"math"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/flate"
 )
@@ -40,25 +42,46 @@ func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
 	return r.ReaderAt.ReadAt(p, offset)
 }
 
+const (
+	zipMagic = "PK\x03\x04"
+	// maxScriptBytes is how long a start script before a zip may be, as in a .pex, a .pyz or an executable jar.
+	maxScriptBytes = 256 << 10
+)
+
+// plainExtensions are those of the members that archives of code mostly hold, and that aren't archives themselves.
+var plainExtensions = append(strings.Fields(".class .java .properties .kotlin_module .png .css .md .ts .map"), dataExtensions...)
+
+// mayStartArchive takes a file's first four bytes.
+func mayStartArchive(start string) bool { return start == zipMagic || strings.HasPrefix(start, "#!") }
+
 // readArchive reads a zip of packages. It goes on past a damaged member, so that a waiver for
 // the damage hides no finding.
 func (x *indexer) readArchive(content *Content, name string, file *io.SectionReader, depth int) error {
+	format := languageFormatOf(path.Split(name))
 	if file.Size() == 0 {
 		return nil
 	}
-	ration := &rationed{file, maxDirectoryBytes}
-	archive, err := zip.NewReader(ration, file.Size())
-	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
-		return err
+	if !format.isArchive() {
+		if isZip, err := x.holds(file, span{0, maxScriptBytes}, zipMagic); !isZip {
+			return err
+		}
 	}
-	ration.left = math.MaxInt64
-	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
+	archive, err := openZip(file)
+	switch {
+	case err == nil:
+	case format.isArchive(), isApplicationArchive(name), errors.Is(err, errLongContents):
+		return err
+	default: // images carry broken zips as test data, and nothing could load a library from one
+		content.Unseen = ClosedArchive
+		return nil
+	}
 	var problem error
 	var described []Package
+	isJar := format == JavaArchive
 	for _, member := range archive.File {
 		before := len(content.Packages)
-		format, err := x.readMember(content, file, member, depth)
-		if format == PomProperties {
+		memberFormat, err := x.readMember(content, file, member, depth)
+		if memberFormat == PomProperties {
 			described = append(described, content.Packages[before:]...)
 		}
 		if err != nil {
@@ -67,32 +90,74 @@ func (x *indexer) readArchive(content *Content, name string, file *io.SectionRea
 		if x.unpackable < 0 || x.failure() != nil {
 			return errBomb
 		}
+		isJar = isJar || !format.isArchive() && member.Name == jarManifest
 	}
 	switch {
-	case formatOf(name) == JavaArchive:
+	case isJar:
 		return cmp.Or(problem, x.identifyJar(content, name, archive, described))
-	case len(content.Packages) == 0:
+	case format.isArchive() && len(content.Packages) == 0:
 		return cmp.Or(problem, errNoIdentity)
 	default:
 		return problem
 	}
 }
 
-func (x *indexer) readMember(content *Content, file *io.SectionReader, member *zip.File, depth int) (Format, error) {
-	x.unpackable -= memberBytes
+// isApplicationArchive reports whether a name says that the file holds code, so that damage to it matters.
+func isApplicationArchive(name string) bool {
+	return slices.Contains([]string{".nar", ".pex", ".pyz"}, strings.ToLower(path.Ext(name)))
+}
+
+func openZip(file *io.SectionReader) (*zip.Reader, error) {
+	ration := &rationed{file, maxDirectoryBytes}
+	archive, err := zip.NewReader(ration, file.Size())
+	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
+		return nil, err
+	}
+	ration.left = math.MaxInt64
+	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
+	return archive, nil
+}
+
+// formatOfMember returns "" for a member that says nothing of packages.
+func (x *indexer) formatOfMember(content *Content, member *zip.File) Format {
+	const encryptedFlag = 1
 	name := "/" + member.Name
 	format := languageFormatOf(path.Split(name))
-	wanted := format == JavaArchive || format == PomProperties ||
-		format == PythonMetadata && content.Format == PythonEgg ||
-		format == PackageJSON && content.Format == YarnArchive && isNodeModule(name)
-	if !wanted {
+	// A Java archive's resources, such as a web page's scripts, aren't libraries that it runs.
+	isJava := format == JavaArchive || format == PomProperties
+	switch {
+	case member.Flags&encryptedFlag != 0 && content.Format == Archive:
+		content.Unseen = ClosedArchive
+		return ""
+	case format == PackageJSON && !isNodeModule(name), format != "" && !isJava && content.Format == JavaArchive:
+		return ""
+	case format != "", member.UncompressedSize64 == 0, slices.Contains(plainExtensions, path.Ext(name)), isSeedWheel(name):
+		return format
+	}
+	r, err := member.Open()
+	if err != nil {
+		return ""
+	}
+	defer r.Close()
+	start := make([]byte, len(zipMagic))
+	if _, err := io.ReadFull(r, start); err != nil || !mayStartArchive(string(start)) {
+		return ""
+	}
+	return Archive
+}
+
+func (x *indexer) readMember(content *Content, file *io.SectionReader, member *zip.File, depth int) (Format, error) {
+	x.unpackable -= memberBytes
+	format := x.formatOfMember(content, member)
+	if format == "" {
 		return "", nil
 	}
-	size := int64(min(member.UncompressedSize64, maxUnpackedBytes+1))                                   //nolint:gosec // it is capped
-	if x.unpackable -= size + int64(min(member.CompressedSize64, maxUnpackedBytes)); x.unpackable < 0 { //nolint:gosec // so is this
+	size := int64(min(member.UncompressedSize64, maxUnpackedBytes+1))            //nolint:gosec // it is capped
+	x.unpackable -= size + int64(min(member.CompressedSize64, maxUnpackedBytes)) //nolint:gosec // so is this
+	if x.unpackable < 0 {
 		return format, errBomb
 	}
-	if format == JavaArchive {
+	if format.isArchive() {
 		return format, x.readNested(content, file, member, size, depth+1)
 	}
 	r, err := member.Open()

@@ -35,21 +35,22 @@ func TestJava(t *testing.T) {
 		longNames = append(longNames, fmt.Sprint(strings.Repeat("x", 60_000), i))
 	}
 	inventoryCases{
-		"a jar":                  {[][]string{{"a-1.jar=" + jar, "a.jar->a-1.jar", "._a-1.jar=attributes"}}, a, ""},
-		"shaded":                 {[][]string{{"a-1.jar=" + zipOf(zip.Deflate, pom("a"), pom("b"))}}, a + ", Maven g:b 1", ""},
-		"shaded into another":    {[][]string{{"c-2.0.jar=" + zipOf(zip.Deflate, pom("a"))}}, a + ", Maven c:c 2.0", ""},
-		"a war in an ear":        {[][]string{{"app.EAR=" + zipOf(zip.Deflate, "app.war="+zipOf(zip.Store, "WEB-INF/lib/a-1.jar="+jar))}}, a, ""},
-		"behind a start script":  {[][]string{{"app.jar=#!/bin/sh\n" + nested(zip.Store, 1)}}, a, ""},
-		"unpacked":               {[][]string{{"app/" + pom("a")}}, a, ""},
-		"past memory":            {[][]string{{"app.war=" + zipOf(zip.Store, padding, "a.war="+zipOf(zip.Deflate, "a.jar="+zipOf(zip.Store, padding, pom("a"))))}}, a, ""},
-		"version in a manifest":  {[][]string{{"b.jar=" + zipOf(zip.Deflate, jarManifest+"=Implementation-Vendor-Id: org.b\r\nImplementation-Version: 2.1 (x)\r\n")}}, "Maven org.b:b 2.1", ""},
-		"as deep as is allowed":  {[][]string{{"app.jar=" + nested(zip.Deflate, maxNesting)}}, a, ""},
-		"deeper":                 {[][]string{{"app.jar=" + nested(zip.Store, maxNesting+1)}}, "", "limit of 4 deep"},
-		"a bomb":                 {[][]string{{"app.jar=" + bomb()}}, "", "limit of 4 GiB"},
-		"an endless directory":   {[][]string{{"app.jar=" + zipOf(zip.Store, longNames...)}}, "", "limit of 32 MiB"},
-		"cut short":              {[][]string{{"app.jar=" + jar[:len(jar)-9]}}, "", "app.jar can't be read"},
-		"one damaged among many": {[][]string{{"app.jar=" + zipOf(zip.Store, "bad.jar=garbage", "a.jar="+jar)}}, a, "bad.jar"},
-		"a link to another name": {[][]string{{"blob=" + jar, "a.jar->blob"}}, "", "not read as Java archive"},
+		"a jar":                    {[][]string{{"a-1.jar=" + jar, "a.jar->a-1.jar", "._a-1.jar=attributes"}}, a, ""},
+		"shaded":                   {[][]string{{"a-1.jar=" + zipOf(zip.Deflate, pom("a"), pom("b"))}}, a + ", Maven g:b 1", ""},
+		"shaded into another":      {[][]string{{"c-2.0.jar=" + zipOf(zip.Deflate, pom("a"))}}, a + ", Maven c:c 2.0", ""},
+		"a war in an ear":          {[][]string{{"app.EAR=" + zipOf(zip.Deflate, "app.war="+zipOf(zip.Store, "WEB-INF/lib/a-1.jar="+jar))}}, a, ""},
+		"behind a start script":    {[][]string{{"app.jar=#!/bin/sh\n" + nested(zip.Store, 1)}}, a, ""},
+		"unpacked":                 {[][]string{{"app/" + pom("a")}}, a, ""},
+		"past memory":              {[][]string{{"app.war=" + zipOf(zip.Store, padding, "a.war="+zipOf(zip.Deflate, "a.jar="+zipOf(zip.Store, padding, pom("a"))))}}, a, ""},
+		"version in a manifest":    {[][]string{{"b.jar=" + zipOf(zip.Deflate, jarManifest+"=Implementation-Vendor-Id: org.b\r\nImplementation-Version: 2.1 (x)\r\n")}}, "Maven org.b:b 2.1", ""},
+		"as deep as is allowed":    {[][]string{{"app.jar=" + nested(zip.Deflate, maxNesting)}}, a, ""},
+		"deeper":                   {[][]string{{"app.jar=" + nested(zip.Store, maxNesting+1)}}, "", "limit of 4 deep"},
+		"a bomb":                   {[][]string{{"app.jar=" + bomb()}}, "", "limit of 4 GiB"},
+		"an endless directory":     {[][]string{{"app.jar=" + zipOf(zip.Store, longNames...)}}, "", "limit of 32 MiB"},
+		"cut short":                {[][]string{{"app.jar=" + jar[:len(jar)-9]}}, "", "app.jar can't be read"},
+		"one damaged among many":   {[][]string{{"app.jar=" + zipOf(zip.Store, "bad.jar=garbage", "a.jar="+jar)}}, a, "bad.jar"},
+		"a link to another name":   {[][]string{{"blob=" + jar, "a.jar->blob"}}, a, ""},
+		"a link to something else": {[][]string{{"blob=text", "a.jar->blob"}}, "", "not read as Java archive"},
 	}.check(t)
 }
 

@@ -3,17 +3,27 @@ package scan
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
+	"time"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/scan/osv"
+	"github.com/outfit/outfit/internal/scan/program"
 )
 
-// query is a name and version by which advisories may know a package.
-type query struct {
-	ecosystem, name, version string
+// kernelHeaders matches the packages that describe a kernel, and hold none.
+var kernelHeaders = regexp.MustCompile(`^(linux-libc-dev(-.+-cross)?|linux-glibc-devel|linux-(.+-)?headers(-.+)?|kernel-(.+-)?(headers|devel))$`)
+
+// Target is one platform of an image, at the time of its verdict.
+type Target struct {
+	Platform string
+	Config   v1.ImageConfig
+	Now      time.Time
 }
 
 type answer struct {
@@ -22,28 +32,48 @@ type answer struct {
 }
 
 // Assess looks each package up in the advisories.
-func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment {
+func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 	a := policy.Assessment{
-		Platform: platform, Packages: len(inv.Installed),
-		Gaps: slices.Clone(inv.Gaps), Unseen: slices.Clone(inv.Unseen),
+		Platform:     target.Platform,
+		Packages:     len(inv.Installed),
+		Gaps:         slices.Clone(inv.Gaps),
+		Unseen:       slices.Clone(inv.Unseen),
 		NoAdvisories: len(inv.Installed) > 0 && db.Empty(),
+		Lifetimes:    inv.Lifetimes(),
+		Unidentified: inv.unidentifiedStart(target.Config, db),
 	}
 	// Many packages share a source, and many programs a module.
-	answers, counts := make(map[query]answer, len(inv.Installed)), map[string]int{}
+	answers := make(map[osv.Query]answer, len(inv.Installed))
 	for _, pkg := range inv.Installed {
-		counts[pkg.Ecosystem]++
 		first := len(a.Findings)
-		for _, q := range inv.ReleaseOf(pkg).distribution().queries(pkg, platform) {
+		for _, q := range inv.queries(pkg, target.Platform) {
 			found, asked := answers[q]
 			if !asked {
-				found.flaws, found.err = db.Match(q.ecosystem, q.name, q.version)
+				found.flaws, found.err = db.Find(q)
 				answers[q] = found
 			}
 			faults, _ := errors.AsType[osv.Faults](found.err) // any other error is the database's own
 			for _, fault := range faults {
-				a.InvalidAdvisories = append(a.InvalidAdvisories, policy.InvalidAdvisory{Finding: findingIn(pkg, q, osv.Flaw{ID: fault.ID, Aliases: fault.Aliases}), Problem: fault.Problem})
+				finding := inv.findingIn(pkg, q, osv.Flaw{ID: fault.ID, Aliases: fault.Aliases}, target.Now)
+				a.InvalidAdvisories = append(a.InvalidAdvisories, policy.InvalidAdvisory{Finding: finding, Problem: fault.Problem})
 			}
-			a.Findings = appendFindings(a.Findings, first, pkg, q, found.flaws)
+			earlier := len(a.Findings)
+			for _, flaw := range found.flaws {
+				a.Findings = withFinding(a.Findings, first, earlier, inv.findingIn(pkg, q, flaw, target.Now))
+			}
+		}
+	}
+	inv.addCoverage(&a, db)
+	return a
+}
+
+func (inv Inventory) addCoverage(a *policy.Assessment, db *osv.Database) {
+	counts := map[string]int{}
+	for _, pkg := range inv.Installed {
+		counts[pkg.Ecosystem]++
+		release, isUpstream := pkg.upstream()
+		if isUpstream && db.Covers(pkg.Ecosystem) && !db.Knows(osv.Query{Ecosystem: pkg.Ecosystem, Name: release.Name}) {
+			a.Unseen = append(a.Unseen, fmt.Sprintf("%s %s, as the advisories have no record of any version of it", pkg.Name, pkg.Version))
 		}
 	}
 	for _, ecosystem := range slices.Sorted(maps.Keys(counts)) {
@@ -54,66 +84,73 @@ func (inv Inventory) Assess(platform string, db *osv.Database) policy.Assessment
 			a.Lacking = append(a.Lacking, policy.Covered{Ecosystem: ecosystem, AdvisoryDate: db.LackingSince(ecosystem)})
 		}
 	}
-	return a
+	// A chiselled image names no source packages, so it needs records that name the binary ones. The C library is the test.
+	if i := slices.IndexFunc(inv.Installed, func(pkg Installed) bool { return pkg.Path == chiselManifest }); i >= 0 {
+		ecosystem := inv.Installed[i].Ecosystem
+		if db.Knows(osv.Query{Ecosystem: ecosystem, Name: "glibc"}) && !db.Knows(osv.Query{Ecosystem: ecosystem, Name: "libc6", OtherName: "libc6"}) {
+			a.Gaps = append(a.Gaps, "it is chiselled, and the advisories for "+ecosystem+" don't name binary packages; import Ubuntu's feed again")
+		}
+	}
 }
 
-// appendFindings adds the flaws that the package's findings, which start at first, don't have yet.
-func appendFindings(findings []policy.Finding, first int, pkg Installed, q query, flaws []osv.Flaw) []policy.Finding {
-	end := len(findings)
-	for _, flaw := range flaws {
-		if i := slices.IndexFunc(findings[first:end], func(f policy.Finding) bool { return f.ID == flaw.ID }); i >= 0 {
-			known := &findings[first+i]
-			known.Severity, known.Fixed = max(known.Severity, flaw.Severity), cmp.Or(known.Fixed, flaw.Fixed)
-			continue
+// withFinding adds a finding, or merges it with the same one in findings[start:end], which the package has under another name.
+func withFinding(findings []policy.Finding, start, end int, finding policy.Finding) []policy.Finding {
+	i := slices.IndexFunc(findings[start:end], func(f policy.Finding) bool { return f.ID == finding.ID })
+	if i < 0 {
+		return append(findings, finding)
+	}
+	switch known := &findings[start+i]; {
+	case finding.NotAffected != "":
+	case known.NotAffected != "":
+		*known = finding
+	default:
+		known.Severity = max(known.Severity, finding.Severity)
+		if known.Fixed == "" {
+			known.Fixed = finding.Fixed
+			known.FixNote = finding.FixNote
 		}
-		findings = append(findings, findingIn(pkg, q, flaw))
 	}
 	return findings
 }
 
-func findingIn(pkg Installed, q query, flaw osv.Flaw) policy.Finding {
+func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Flaw, now time.Time) policy.Finding {
 	finding := policy.Finding{
-		ID: flaw.ID, Aliases: flaw.Aliases, Package: pkg.Name, Path: pkg.Path,
-		Version: pkg.Version, Fixed: flaw.Fixed, Severity: flaw.Severity,
+		ID:          flaw.ID,
+		Aliases:     flaw.Aliases,
+		Package:     pkg.Name,
+		Path:        pkg.Path,
+		Version:     pkg.Version,
+		Fixed:       flaw.Fixed,
+		Severity:    flaw.Severity,
+		NotAffected: cmp.Or(flaw.NotAffected, inv.notAffected(pkg, flaw)),
+		Layer:       policy.Layer{Number: pkg.Layer},
 	}
 	if pkg.Kind == KindMaven { // the advisory has settled which guess was right
-		finding.Package = q.name
+		finding.Package = q.Name
 	} else if pkg.Source != pkg.Name {
 		finding.Source = pkg.Source
+	}
+	if flaw.Subscription != "" {
+		finding.FixNote = "needs " + flaw.Subscription
+	}
+	// Upstream decides which of the lines that it supports need a fix, and leaving one isn't an update.
+	if release, isUpstream := pkg.upstream(); isUpstream && flaw.Fixed != "" {
+		if line, supported := release.SupportedLine(now); supported && !program.InLine(flaw.Fixed, line) {
+			finding.Fixed = ""
+			finding.FixNote = fmt.Sprintf("%s has one, but the supported line %s doesn't", flaw.Fixed, line)
+		}
 	}
 	return finding
 }
 
-func (d distribution) queries(pkg Installed, platform string) []query {
-	own, source := query{pkg.Ecosystem, pkg.Name, pkg.Version}, query{pkg.Ecosystem, pkg.Source, pkg.SourceVersion}
-	if pkg.Kind != d.kind {
-		queries := []query{own}
-		for _, name := range pkg.Guesses {
-			queries = append(queries, query{pkg.Ecosystem, name, pkg.Version})
-		}
-		return queries
-	}
-	if d.family == osv.OracleLinux {
-		var queries []query
-		for _, name := range oracleNames(pkg.Package, platform) {
-			queries = append(queries, query{pkg.Ecosystem, name, pkg.Version})
-		}
-		return queries
-	}
-	if d.lacksEpochs {
-		_, source.version = SplitEpoch(source.version)
-	}
-	if d.family == azureLinux { // its records also leave out the release's last part
-		source.version, _, _ = strings.Cut(source.version, ".azl")
-		source.version, _, _ = strings.Cut(source.version, ".cm")
-	}
-	_, ownVersion := SplitEpoch(own.version)
-	switch _, sourceVersion := SplitEpoch(source.version); {
-	case !d.namesBinaries || own == source:
-		return []query{source}
-	case ownVersion != sourceVersion: // the source's epoch is then anyone's guess
-		return []query{own}
+// notAffected returns why a flaw in a package's source isn't in what the image has of it, or "".
+func (inv Inventory) notAffected(pkg Installed, flaw osv.Flaw) string {
+	switch {
+	case pkg.Kind == KindGo:
+		return inv.GoPrograms[pkg.Path].notAffected(pkg.Name, flaw.Imports)
+	case pkg.Kind.isDistributed() && kernelHeaders.MatchString(pkg.Name):
+		return "it has only the kernel's headers, and a container runs on its host's kernel"
 	default:
-		return []query{own, source}
+		return ""
 	}
 }

@@ -33,7 +33,7 @@ func databaseOf(records ...[]byte) *osv.Database {
 func assess(t *testing.T, record string, entries ...string) policy.Assessment {
 	parts := strings.Split(record, "|")
 	db := databaseOf(imagetest.Advisory("CVE-2099-1", parts[0], parts[1], parts[2], "high"))
-	return inventoryOf(t, entries).Assess("linux/amd64", db)
+	return inventoryOf(t, entries).Assess(Target{Platform: "linux/amd64"}, db)
 }
 
 func TestEachEcosystemIsMatchedAsItsRecordsAreWritten(t *testing.T) {
@@ -83,7 +83,7 @@ func TestEachEcosystemIsMatchedAsItsRecordsAreWritten(t *testing.T) {
 
 func TestAFlawKnownBySourceAndByNameIsOneFinding(t *testing.T) {
 	db := databaseOf(imagetest.Advisory("CVE-2099-1", "Wolfi", "libssl3", "9-r0", "low"), imagetest.Advisory("CVE-2099-1", "Wolfi", "openssl", "9-r0", "high"))
-	got := inventoryOf(t, []string{"etc/os-release=ID=wolfi", "lib/apk/db/installed=" + apkDB}).Assess("", db).Findings
+	got := inventoryOf(t, []string{"etc/os-release=ID=wolfi", "lib/apk/db/installed=" + apkDB}).Assess(Target{}, db).Findings
 	if len(got) != 1 || got[0].Severity != policy.High || got[0].Source != "openssl" {
 		t.Errorf("got %+v", got)
 	}
@@ -94,10 +94,11 @@ func TestAnAssessmentSaysWhatItDoesAndDoesNotCover(t *testing.T) {
 	got := assess(t, "Debian:12|other|1", entries...)
 	want := policy.Assessment{
 		Platform: "linux/amd64", Packages: 3,
-		Covered: []policy.Covered{{Ecosystem: "Debian:12", Packages: 1, AdvisoryDate: got.Covered[0].AdvisoryDate}},
-		Lacking: []policy.Covered{{Ecosystem: "PyPI", AdvisoryDate: got.Covered[0].AdvisoryDate}},
-		Gaps:    []string{"the advisories have no record at all for PyPI"},
-		Unseen:  []string{"1 program that no package owns: /tool"},
+		Covered:   []policy.Covered{{Ecosystem: "Debian:12", Packages: 1, AdvisoryDate: got.Covered[0].AdvisoryDate}},
+		Lacking:   []policy.Covered{{Ecosystem: "PyPI", AdvisoryDate: got.Covered[0].AdvisoryDate}},
+		Gaps:      []string{"the advisories have no record at all for PyPI"},
+		Unseen:    []string{"1 program that no package owns: /tool"},
+		Lifetimes: []policy.Lifetime{{Name: "Debian 12", Ends: time.Date(2028, 7, 1, 0, 0, 0, 0, time.UTC)}},
 	}
 	if diff := cmp.Diff(want, got) + cmp.Diff([]string{"Debian:12", "PyPI"}, inventoryOf(t, entries).Ecosystems()); diff != "" {
 		t.Error(diff)

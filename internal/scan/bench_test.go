@@ -30,7 +30,7 @@ func BenchmarkLayer(b *testing.B) {
 		"inventory": func() { imagetest.Must(TakeInventory(layers)) },
 		"again": func() {
 			inventory, _ := cache.Inventory(chain)
-			inventory.Assess("", db)
+			inventory.Assess(Target{}, db)
 		},
 	} {
 		b.Run(name, func(b *testing.B) {

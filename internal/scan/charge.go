@@ -33,6 +33,8 @@ type Charge struct {
 	Architecture  string   `json:"architecture,omitempty"`
 	Module        string   `json:"module,omitempty"`
 	Guesses       []string `json:"guesses,omitempty"`
+	// Vendor is set only where nothing else shows that the package isn't the distribution's.
+	Vendor bool `json:"vendor,omitempty"`
 	// Release is the ID, VERSION_ID and VERSION of a distribution's package.
 	Release [3]string `json:"release,omitzero"`
 	// Files are the first few, and More means that there are others.
@@ -45,7 +47,10 @@ func chargeOf(pkg Package, release Release) Charge {
 		Kind: pkg.Kind, Name: pkg.Name, Version: pkg.Version, Source: pkg.Source, SourceVersion: pkg.SourceVersion,
 		Architecture: pkg.Architecture, Module: pkg.Module, Guesses: pkg.Guesses,
 	}
-	if pkg.Kind.ecosystem() == "" {
+	if _, isUpstream := pkg.upstream(); isUpstream && pkg.VendorMaintains {
+		c.Vendor = !vendorVersion.MatchString(pkg.Version)
+	}
+	if pkg.Kind.isDistributed() {
 		c.Release = [3]string{release.ID, release.Version, release.Title}
 	}
 	return c
@@ -96,7 +101,7 @@ func (c Charge) isIncomplete() bool {
 func (inv Inventory) Charged(layers []v1.Descriptor) Inventory {
 	var charged survey
 	var known map[[3]string]bool
-	for _, layer := range layers {
+	for i, layer := range layers {
 		charges := chargesOn(layer)
 		for _, gap := range charges.Gaps {
 			charged.gap(gap)
@@ -109,6 +114,8 @@ func (inv Inventory) Charged(layers []v1.Descriptor) Inventory {
 		}
 		for _, c := range charges.Packages {
 			pkg, err := c.installed()
+			pkg.Layer = i + 1
+			charged.Superseded = append(charged.Superseded, inv.programsOf(c, pkg)...)
 			if key := [3]string{pkg.Ecosystem, pkg.Name, pkg.Version}; err != nil {
 				charged.gap(fmt.Sprintf("of its donor of %s: %v", pkg.Path, err))
 				charged.Uncovered = append(charged.Uncovered, pkg)
@@ -122,17 +129,39 @@ func (inv Inventory) Charged(layers []v1.Descriptor) Inventory {
 
 func (c Charge) installed() (pkg Installed, err error) {
 	pkg = Installed{
-		Package:   Package{c.Kind, c.Name, c.Version, c.Source, c.SourceVersion, c.Architecture, c.Module, c.Guesses},
+		Package:   Package{c.Kind, c.Name, c.Version, c.Source, c.SourceVersion, c.Architecture, c.Module, c.Guesses, c.Vendor},
 		Ecosystem: c.Kind.ecosystem(), Path: c.Files[0], Donated: true, Donor: Release{c.Release[0], c.Release[1], c.Release[2]},
 	}
 	if pkg.Ecosystem == "" {
-		pkg.Ecosystem, err = pkg.Donor.ecosystem(c.Kind)
+		pkg.Ecosystem, err = pkg.Donor.ecosystemOf(pkg.Package)
 	}
 	return pkg, err
 }
 
+// programsOf returns the paths of the identified programs that are a copied package's files. The package
+// stands for them: a distribution's build must not be held to upstream's version ranges.
+func (inv Inventory) programsOf(c Charge, copied Installed) (paths []string) {
+	for _, pkg := range inv.Installed {
+		if pkg.Kind != KindProgram || pkg.Layer != copied.Layer || !copied.Kind.isDistributed() {
+			continue
+		}
+		release, _ := pkg.upstream()
+		_, judgedAsUpstream := copied.upstream()
+		isItsFile := slices.Contains(c.Files, pkg.Path) || c.More && copied.isBuildOf(release)
+		if isItsFile && (judgedAsUpstream || !copied.isFromVendor()) {
+			paths = append(paths, pkg.Path)
+		}
+	}
+	return paths
+}
+
 // With returns the inventory plus what Charged gave.
 func (inv Inventory) With(charged Inventory) Inventory {
+	if len(charged.Superseded) > 0 {
+		inv.Installed = slices.DeleteFunc(slices.Clone(inv.Installed), func(pkg Installed) bool {
+			return pkg.Kind == KindProgram && slices.Contains(charged.Superseded, pkg.Path)
+		})
+	}
 	inv.Installed, inv.Uncovered = append(slices.Clip(inv.Installed), charged.Installed...), append(slices.Clip(inv.Uncovered), charged.Uncovered...)
 	inv.Gaps = append(slices.Clip(inv.Gaps), charged.Gaps...)
 	return inv

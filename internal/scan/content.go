@@ -1,9 +1,12 @@
 package scan
 
-import "github.com/outfit/outfit/internal/oci/layer"
+import (
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/scan/program"
+)
 
 // IndexerVersion changes whenever the same layers would give another Index or Inventory.
-const IndexerVersion = 3
+const IndexerVersion = 4
 
 // Index is all that a scan needs from one layer.
 type Index struct {
@@ -25,6 +28,8 @@ type Content struct {
 	Problem string
 	// Unseen is what the file holds that no advisory can be matched with.
 	Unseen Unseen
+	// Go is set for a Go program.
+	Go *GoProgram
 }
 
 // OwnedFile is a file as a distribution's package installed it.
@@ -51,6 +56,13 @@ const (
 	YarnArchive    Format = "Yarn archive"
 	JavaArchive    Format = "Java archive"
 	PomProperties  Format = "pom.properties"
+	Chisel         Format = "Chisel manifest"
+	Gemspec        Format = "gem specification"
+	ComposerList   Format = "Composer list"
+	DotNetList     Format = ".NET list"
+	CondaRecord    Format = "conda record"
+	// Archive is a zip file that is known as one by its content alone.
+	Archive Format = "archive"
 )
 
 // Kind is how a package is packaged. Its value is the type in a package URL.
@@ -58,17 +70,25 @@ type Kind string
 
 // The kinds.
 const (
-	KindDeb   Kind = "deb"
-	KindApk   Kind = "apk"
-	KindRPM   Kind = "rpm"
-	KindGo    Kind = "golang"
-	KindCargo Kind = "cargo"
-	KindPyPI  Kind = "pypi"
-	KindNpm   Kind = "npm"
-	KindMaven Kind = "maven"
+	KindDeb      Kind = "deb"
+	KindApk      Kind = "apk"
+	KindRPM      Kind = "rpm"
+	KindGo       Kind = "golang"
+	KindCargo    Kind = "cargo"
+	KindPyPI     Kind = "pypi"
+	KindNpm      Kind = "npm"
+	KindMaven    Kind = "maven"
+	KindGem      Kind = "gem"
+	KindComposer Kind = "composer"
+	KindNuGet    Kind = "nuget"
+	KindConda    Kind = "conda"
+	// KindProgram is a server or runtime that was identified from its executable.
+	KindProgram Kind = "generic"
 )
 
-// ecosystem is empty for a distribution's packages, as theirs depends on the release.
+func (k Kind) isDistributed() bool { return k == KindDeb || k == KindApk || k == KindRPM }
+
+// ecosystem is empty for conda's packages and a distribution's, as theirs depends on more.
 func (k Kind) ecosystem() string {
 	switch k {
 	case KindGo:
@@ -81,6 +101,14 @@ func (k Kind) ecosystem() string {
 		return "npm"
 	case KindMaven:
 		return "Maven"
+	case KindGem:
+		return "RubyGems"
+	case KindComposer:
+		return "Packagist"
+	case KindNuGet:
+		return "NuGet"
+	case KindProgram:
+		return program.Ecosystem
 	default:
 		return ""
 	}
@@ -97,8 +125,10 @@ type Package struct {
 	Architecture          string
 	// Module is the label of an RPM's module stream.
 	Module string
-	// Guesses are further names that a jar with no Maven identity may go by.
+	// Guesses are further names that a jar with no Maven identity may go by, or a conda package's name on PyPI.
 	Guesses []string
+	// VendorMaintains means that its maintainer is the program's vendor, and not the distribution.
+	VendorMaintains bool
 }
 
 func newPackage(kind Kind, name, version string) Package {

@@ -88,11 +88,13 @@ func packageOf(found *extractor.Package) (pkg Package, installed bool) {
 	case *apkmeta.Metadata:
 		pkg = newPackage(KindApk, found.Name, found.Version)
 		pkg.Source, pkg.Architecture = cmp.Or(metadata.OriginName, pkg.Name), metadata.Architecture
+		pkg.VendorMaintains = vendorMaintainer.MatchString(metadata.Maintainer)
 		return pkg, true
 	case *dpkgmeta.Metadata:
 		pkg = newPackage(KindDeb, found.Name, found.Version)
 		pkg.Source, pkg.SourceVersion = cmp.Or(metadata.SourceName, pkg.Name), cmp.Or(metadata.SourceVersion, pkg.Version)
 		pkg.Architecture = metadata.Architecture
+		pkg.VendorMaintains = vendorMaintainer.MatchString(metadata.Maintainer)
 		return pkg, !isRemoved(metadata.Status)
 	default:
 		return pkg, false

@@ -17,6 +17,9 @@ import (
 // systemFolders are where a file is taken for a distribution's when its records don't say.
 var systemFolders = strings.Fields("/bin/ /sbin/ /lib/ /lib64/ /usr/bin/ /usr/sbin/ /usr/lib/ /usr/lib64/ /usr/libexec/")
 
+// tracedFormats describe the libraries whose files are traced when they are copied without their description.
+var tracedFormats = []Format{PythonMetadata, PythonEgg, PackageJSON, YarnArchive, JavaArchive, PomProperties}
+
 // Donor is an image or archive that files are copied from.
 type Donor struct {
 	Layers    []v1.Descriptor
@@ -41,7 +44,7 @@ func (d Donor) Charge(dests map[layer.Origin]string) (Charges, error) {
 		return Charges{}, err
 	}
 	for _, pkg := range d.Inventory.Installed {
-		if pkg.Kind.ecosystem() != "" && !given.speaksForItself(pkg) {
+		if !pkg.Kind.isDistributed() && !given.speaksForItself(pkg) {
 			files, err := given.filesOfLibrary(pkg)
 			if err != nil {
 				return Charges{}, err
@@ -69,7 +72,7 @@ func (d *donation) pathOf(origin layer.Origin) string {
 }
 
 func (d *donation) chargeDistribution() error {
-	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return pkg.Kind.ecosystem() != "" })
+	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return !pkg.Kind.isDistributed() })
 	if len(packages) > 0 && !d.mayBeDistributed(packages) {
 		return nil
 	}
@@ -147,7 +150,7 @@ func (d *donation) noteUnreadLibraries() {
 			about = siteOf(about)
 		case format == PackageJSON:
 			about = path.Dir(about)
-		case !format.isLanguage():
+		case !slices.Contains(tracedFormats, format):
 			continue
 		}
 		if dests := d.copied(d.under(about)); len(dests) > 0 {
@@ -159,7 +162,7 @@ func (d *donation) noteUnreadLibraries() {
 // speaksForItself reports whether a language's package is found wherever its files go.
 func (d *donation) speaksForItself(pkg Installed) bool {
 	record, err := d.Tree.Resolve(pkg.Path)
-	if err != nil || pkg.Kind == KindGo || pkg.Kind == KindCargo {
+	if err != nil || !slices.Contains(tracedFormats, formatOf(pkg.Path)) {
 		return true
 	}
 	dest := d.dests[record.Origin]

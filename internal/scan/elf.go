@@ -36,6 +36,12 @@ type segment struct {
 	flags elf.ProgFlag
 }
 
+type section struct {
+	span
+	// address is where it is loaded.
+	address int64
+}
+
 func openELF(r io.ReaderAt) (*elfFile, error) {
 	header := make([]byte, 64)
 	if _, err := r.ReadAt(header, 0); err != nil {
@@ -97,7 +103,7 @@ func (f *elfFile) loaded() ([]segment, error) {
 }
 
 // find returns those of the named sections that the file has content for.
-func (f *elfFile) find(wanted ...string) (map[string]span, error) {
+func (f *elfFile) find(wanted ...string) (map[string]section, error) {
 	entries, err := f.read(f.sections, f.pick(40, 64))
 	if err != nil || f.namesSection >= f.sections.count {
 		return nil, errBadELF
@@ -115,12 +121,12 @@ func (f *elfFile) find(wanted ...string) (map[string]span, error) {
 	if _, err := f.r.ReadAt(names, where.start); err != nil {
 		return nil, err
 	}
-	found := map[string]span{}
+	found := map[string]section{}
 	for ; len(entries) > 0; entries = entries[f.sections.size:] {
 		name := names[min(int64(f.order.Uint32(entries)), int64(len(names))):]
 		for _, want := range wanted {
 			if bytes.HasPrefix(name, []byte(want+"\x00")) && elf.SectionType(f.order.Uint32(entries[4:])) != elf.SHT_NOBITS {
-				found[want] = spanOf(entries)
+				found[want] = section{spanOf(entries), f.word(entries, 12, 16)}
 			}
 		}
 	}

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/scan/program"
 )
 
 // Go marks its build information, rustc what it compiles, and UPX the programs that it packs.
@@ -23,11 +25,24 @@ const (
 	commentSection = ".comment"
 )
 
+// holdExecutable identifies a known program as it streams past, since most of a large one isn't kept.
+func (x *indexer) holdExecutable(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
+	identifier := program.NewIdentifier(name)
+	if identifier == nil {
+		return x.spools[0].fill(r, size, needlessSpans)
+	}
+	file, err := x.spools[0].fill(io.TeeReader(r, identifier), size, needlessSpans)
+	if release, found := identifier.Result(); found {
+		x.add(content, newPackage(KindProgram, release.Name, release.Version))
+	}
+	return file, err
+}
+
 func (x *indexer) readExecutable(content *Content, entry layer.Entry, file *io.SectionReader) error {
-	var sections map[string]span
+	var sections map[string]section
 	f, err := openELF(file)
 	if err == nil {
-		sections, err = f.find(append([]string{auditSection, commentSection}, goSections...)...)
+		sections, err = f.find(slices.Concat([]string{auditSection, commentSection}, goSections)...)
 	}
 	if err != nil {
 		err = x.readWithoutSections(content, file, f != nil && f.sections.count == 0)
@@ -44,7 +59,7 @@ func (x *indexer) readExecutable(content *Content, entry layer.Entry, file *io.S
 		return nil
 	}
 	content.Unseen = Program
-	isRust, err := x.holds(file, sections[commentSection], rustMarker)
+	isRust, err := x.holds(file, sections[commentSection].span, rustMarker)
 	if isRust {
 		content.Unseen = RustProgram
 	}
@@ -57,7 +72,7 @@ func (x *indexer) readWithoutSections(content *Content, file *io.SectionReader, 
 	if isGo, err := x.holds(file, all, buildInfoMarker); err != nil {
 		return err
 	} else if isGo && absent {
-		return x.readBuildInfo(content, file, span{})
+		return x.readBuildInfo(content, nil, file, nil)
 	} else if isGo {
 		return errNoBuildInfo
 	}
@@ -69,7 +84,7 @@ func (x *indexer) readWithoutSections(content *Content, file *io.SectionReader, 
 }
 
 // readRust reads the list of crates that cargo-auditable embeds.
-func (x *indexer) readRust(content *Content, file *io.SectionReader, sections map[string]span) error {
+func (x *indexer) readRust(content *Content, file *io.SectionReader, sections map[string]section) error {
 	where, audited := sections[auditSection]
 	if !audited {
 		return nil
@@ -79,7 +94,7 @@ func (x *indexer) readRust(content *Content, file *io.SectionReader, sections ma
 	}
 	unpacked, err := zlib.NewReader(io.NewSectionReader(file, where.start, where.end-where.start))
 	if err == nil {
-		err = decodeJSON(unpacked, &audit)
+		err = decodeJSON(unpacked, maxMetadataBytes, &audit)
 	}
 	if err != nil || len(audit.Packages) == 0 {
 		return errors.New("it is a Rust program whose audit data is damaged")
@@ -95,8 +110,8 @@ func (x *indexer) readRust(content *Content, file *io.SectionReader, sections ma
 	return nil
 }
 
-func decodeJSON[T any](r io.Reader, document *T) error {
-	data, err := io.ReadAll(io.LimitReader(r, maxMetadataBytes))
+func decodeJSON[T any](r io.Reader, limit int64, document *T) error {
+	data, err := io.ReadAll(io.LimitReader(r, limit))
 	if err != nil {
 		return err
 	}

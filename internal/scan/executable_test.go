@@ -59,8 +59,8 @@ func deflated(text string) string {
 func TestARealGoBinaryIsFoundWhereverItEndsUp(t *testing.T) {
 	stdlib, _ := stdlibVersion(runtime.Version())
 	want := []Installed{
-		{Package: newPackage(KindGo, "stdlib", stdlib), Ecosystem: "Go", Path: "/data.bin"},
-		{Package: newPackage(KindGo, "example.com/greeting", "1.0.0"), Ecosystem: "Go", Path: "/data.bin"},
+		{Package: newPackage(KindGo, "stdlib", stdlib), Ecosystem: "Go", Path: "/data.bin", Layer: 1},
+		{Package: newPackage(KindGo, "example.com/greeting", "1.0.0"), Ecosystem: "Go", Path: "/data.bin", Layer: 1},
 	}
 	const sectionTableOffset, sectionCountOffset = 0x28, 0x3c
 	program := goProgram(t)

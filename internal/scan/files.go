@@ -18,7 +18,7 @@ type found struct {
 
 // readFiles lists the packages that may be at any path.
 func (s *survey) readFiles() {
-	var files, links []found
+	var files, links, executables []found
 	// Only a distribution whose advisories are consulted can answer for a file.
 	answers := len(s.Installed) > 0 && len(s.Uncovered) == 0
 	s.tree.Walk(func(name string, node *layer.Node) {
@@ -29,22 +29,34 @@ func (s *survey) readFiles() {
 			s.checkPythonFolder(name, node)
 		case len(content.Owned) > 0:
 			s.markOwned(content.Owned, node.Origin.Layer, answers)
-		case content.Format == Executable || languageFormatOf(path.Split(name)) != "":
+		case content.Format == Executable || content.Format == Archive || languageFormatOf(path.Split(name)) != "":
 			files = append(files, found{name, node})
-		default:
-			s.notes.add(unreadPackaging(name), name)
+		}
+		if node.Kind == layer.File && node.Mode&0o111 != 0 {
+			executables = append(executables, found{name, node})
 		}
 	})
+	// A conda package stands for its program, and so must be listed first.
+	slices.SortStableFunc(files, func(a, b found) int { return s.turnOf(a) - s.turnOf(b) })
 	for _, file := range files {
 		s.readFile(file.name, file.node)
 	}
 	for _, link := range links {
 		s.followLink(link.name)
 	}
+	s.dropRepeatedConda()
+	s.listCommands(executables, links)
 }
 
-// markOwned trusts a language package only if its checksum is the listed one. For a program,
-// which is merely noted, it is enough that no later layer wrote it.
+func (s *survey) turnOf(file found) int {
+	if s.content(file.node).Format == CondaRecord {
+		return 0
+	}
+	return 1
+}
+
+// markOwned trusts a language package only if its checksum is the listed one. For a program or a script,
+// it is enough that no later layer wrote it.
 func (s *survey) markOwned(files []OwnedFile, layer int, answers bool) {
 	for _, file := range files {
 		node, err := s.tree.Resolve(file.Path)
@@ -52,7 +64,7 @@ func (s *survey) markOwned(files []OwnedFile, layer int, answers bool) {
 			continue
 		}
 		content := s.content(node)
-		if content.Format == Executable && node.Origin.Layer <= layer || answers && slices.Contains(content.Checksums, file.Checksum) {
+		if !content.Format.isLanguage() && node.Origin.Layer <= layer || answers && slices.Contains(content.Checksums, file.Checksum) {
 			s.owned[node] = true
 		}
 	}
@@ -65,18 +77,29 @@ func (s *survey) readFile(name string, node *layer.Node) {
 		return
 	case content.Format == Executable:
 		// A static program keeps the flaws of what it was built with, whoever packaged it.
-	case s.owned[node]:
+	case s.owned[node] && content.Format != "":
 		return
 	case expected == PackageJSON && !isNodeModule(name) && !isPackageManager(name, content):
 		return
-	case content.Format != expected:
+	case content.Format != expected && content.Format != Archive:
 		s.unreadable(name, "it is a link to a file that was not read as "+string(expected))
 		return
 	}
 	s.listed[node.Origin] = true
 	s.unreadable(name, content.Problem)
 	for _, pkg := range content.Packages {
-		s.Installed = append(s.Installed, Installed{Package: pkg, Ecosystem: pkg.Kind.ecosystem(), Path: name})
+		installed := Installed{Package: pkg, Ecosystem: pkg.Kind.ecosystem(), Path: name, Layer: node.Origin.Layer + 1}
+		switch pkg.Kind {
+		case KindProgram:
+			s.addProgram(installed, node)
+		case KindConda:
+			s.addConda(installed)
+		default:
+			s.Installed = append(s.Installed, installed)
+		}
+	}
+	if content.Go != nil {
+		s.GoPrograms[name] = content.Go
 	}
 	if !s.owned[node] {
 		s.notes.add(content.Unseen, name)

@@ -14,17 +14,28 @@ import (
 	"strings"
 )
 
+const (
+	goStandardLibrary = "stdlib"
+
+	buildInfoSection = ".go.buildinfo"
+	constantsSection = ".rodata"
+	relocatedSection = ".data.rel.ro"
+	variablesSection = ".data"
+)
+
 var (
-	goSections = []string{".go.buildinfo", ".gopclntab", ".data.rel.ro.gopclntab"}
-	toolchain  = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
+	functionTableSections = []string{".gopclntab", ".data.rel.ro.gopclntab"}
+	goSections            = append([]string{buildInfoSection, constantsSection, relocatedSection, variablesSection}, functionTableSections...)
+
+	toolchain = regexp.MustCompile(`^go(\d+\.\d+)(\.\d+)?(?:(beta|rc)(\d+))?`)
 
 	errNoBuildInfo = errors.New("it is a Go program whose build information is missing or damaged")
 )
 
-func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, sections map[string]span) error {
-	for _, name := range goSections {
+func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, sections map[string]section) error {
+	for _, name := range append([]string{buildInfoSection}, functionTableSections...) {
 		if _, found := sections[name]; found {
-			return x.readBuildInfo(content, file, sections[goSections[0]])
+			return x.readBuildInfo(content, f, file, sections)
 		}
 	}
 	// A linker script may have merged Go's sections into others.
@@ -36,40 +47,61 @@ func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, s
 		if marked, err := x.holds(file, s.span, buildInfoMarker); err != nil {
 			return err
 		} else if marked {
-			return x.readBuildInfo(content, file, span{})
+			return x.readBuildInfo(content, f, file, sections)
 		}
 	}
 	return nil
 }
 
-func (x *indexer) readBuildInfo(content *Content, file *io.SectionReader, section span) error {
-	info, err := inlineBuildInfo(file, section)
+// readBuildInfo takes a nil f for a file with no section table.
+func (x *indexer) readBuildInfo(content *Content, f *elfFile, file *io.SectionReader, sections map[string]section) error {
+	info, err := inlineBuildInfo(file, sections[buildInfoSection].span)
 	if err != nil {
 		info, err = buildinfo.Read(&rationed{file, maxDirectoryBytes})
 	}
 	if err != nil {
 		return errNoBuildInfo
 	}
+	content.Go = &GoProgram{OS: buildSetting(info, "GOOS"), Architecture: buildSetting(info, "GOARCH")}
+	if f != nil {
+		content.Go.Functions = x.readFunctions(f, sections, info.Path)
+	}
 	version, known := stdlibVersion(info.GoVersion)
 	if known {
-		x.add(content, newPackage(KindGo, "stdlib", version))
+		x.add(content, newPackage(KindGo, goStandardLibrary, version))
 	}
-	for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
-		// A local replacement has no version, and is taken for the version that it replaces.
-		if module.Replace != nil && strings.HasPrefix(module.Replace.Version, "v") {
-			module = module.Replace
-		}
-		if version, versioned := strings.CutPrefix(module.Version, "v"); versioned && version != "" && module.Path != "" {
-			x.add(content, newPackage(KindGo, strings.Clone(module.Path), strings.Clone(version)))
-		}
-	}
-	if info.Main.Path != "" && !strings.HasPrefix(info.Main.Version, "v") {
-		content.Unseen = UnversionedGo
+	x.addMainModule(content, info, mainVersion(info, f, sections))
+	for _, module := range info.Deps {
+		x.addDependency(content, module)
 	}
 	if !known {
 		return fmt.Errorf("it was built by %.40q, which is not a release of Go", info.GoVersion)
 	}
 	return nil
+}
+
+func (x *indexer) addMainModule(content *Content, info *debug.BuildInfo, version string) {
+	switch module := strings.Clone(info.Main.Path); {
+	case module == "":
+	case version == "":
+		content.Unseen = UnversionedGo
+		content.Go.UnversionedModule = module
+	default:
+		x.add(content, newPackage(KindGo, module, strings.Clone(version)))
+	}
+}
+
+func (x *indexer) addDependency(content *Content, module *debug.Module) {
+	// A local replacement has no version, and is taken for the version that it replaces.
+	if replacement := module.Replace; replacement != nil && strings.HasPrefix(replacement.Version, "v") {
+		if replacement.Path != module.Path {
+			content.Go.Forks = append(content.Go.Forks, strings.Clone(replacement.Path))
+		}
+		module = replacement
+	}
+	if version, versioned := strings.CutPrefix(module.Version, "v"); versioned && version != "" && module.Path != "" {
+		x.add(content, newPackage(KindGo, strings.Clone(module.Path), strings.Clone(version)))
+	}
 }
 
 // inlineBuildInfo reads the section as Go has written it since 1.18. Package buildinfo goes by

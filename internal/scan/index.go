@@ -106,6 +106,8 @@ func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Con
 		return &Content{Format: Executable, Unseen: ForeignProgram}, nil
 	case format == "" && inPnpmStore(entry.Path) && strings.HasPrefix(string(start), "{"):
 		format = PackageJSON
+	case format == "" && mayStartArchive(string(start)) && !isSeedWheel(entry.Path):
+		format = Archive
 	case format == "":
 		return nil, nil //nolint:nilnil // most files are of no interest
 	}
@@ -121,15 +123,15 @@ func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Con
 	if err := x.parse(content, entry, file); err != nil {
 		content.Problem = fmt.Sprintf("%.200s", err)
 	}
-	if format == Executable && len(content.Packages) == 0 && content.Problem == "" && content.Unseen == NothingUnseen {
-		return nil, nil //nolint:nilnil // nor are most libraries
+	if (format == Executable || format == Archive) && len(content.Packages) == 0 && content.Problem == "" && content.Unseen == NothingUnseen {
+		return nil, nil //nolint:nilnil // nor are most libraries and scripts
 	}
 	return content, nil
 }
 
 func (x *indexer) hold(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
 	if content.Format == Executable {
-		return x.spools[0].fill(r, size, needlessSpans)
+		return x.holdExecutable(content, name, size, r)
 	}
 	if !content.Format.isLanguage() || !mayBeOwned(name) {
 		return x.spools[0].fill(r, size, nil)
@@ -165,7 +167,9 @@ func (x *indexer) parseUnguarded(content *Content, entry layer.Entry, file *io.S
 		return x.readRPMManifest(content, file)
 	case RPMLog:
 		return checkRPMLog(file)
-	case JavaArchive, PythonEgg, YarnArchive:
+	case Chisel:
+		return x.readChiselManifest(content, file)
+	case JavaArchive, PythonEgg, YarnArchive, Archive:
 		x.unpackable = maxUnpackedBytes
 		return x.readArchive(content, entry.Path, file, 0)
 	default:

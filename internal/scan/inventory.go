@@ -4,10 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 
 	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/scan/program"
 )
 
 // maxGaps is how many are listed. One more says that there are others.
@@ -16,15 +16,12 @@ const maxGaps = 20
 // maxInstalled bounds an inventory, which links to one archive could otherwise multiply.
 const maxInstalled = 200_000
 
-// vendorVersion marks the packages of some well-known repositories that aren't a distribution's own.
-var vendorVersion = regexp.MustCompile(`(?i)pgdg|nodesource|\+maria|\.ngx$|~(bullseye|bookworm|trixie|focal|jammy|noble)$`)
-
 // Inventory is the packages in one platform's final file system.
 type Inventory struct {
 	Release   Release
 	Installed []Installed
-	// Uncovered are the packages of a distribution that has no advisories. They have no
-	// Ecosystem, and there is a gap for them.
+	// Uncovered are the packages that no feed has advisories for. They have no Ecosystem.
+	// There is a gap for a distribution's, and a note for conda's.
 	Uncovered []Installed
 	// Gaps are the reasons why there may be more.
 	Gaps []string
@@ -32,12 +29,20 @@ type Inventory struct {
 	Unreadable []string
 	// Unseen notes the software that is known to be there and that no verdict speaks for.
 	Unseen []string
+	// Superseded are the paths of the identified programs that a copied package stands for.
+	Superseded []string
+	// GoPrograms are by their paths.
+	GoPrograms map[string]*GoProgram
+	// Commands are what the image could start, by their files' names.
+	Commands map[string]Command
 }
 
 // Installed is a package and the file that records it.
 type Installed struct {
 	Package
 	Ecosystem, Path string
+	// Layer is the number of the one that brought it, from 1.
+	Layer int
 	// Donated means that only some of its files are here, copied from an image of the release Donor.
 	Donated bool
 	Donor   Release
@@ -73,7 +78,9 @@ type survey struct {
 	owned map[*layer.Node]bool
 	// followed are the targets of the links that have been looked through.
 	followed map[*layer.Node]bool
-	notes    notes
+	// identified are the names of the servers and runtimes that were recognised, whoever owns them.
+	identified map[string]bool
+	notes      notes
 }
 
 // Merge returns the file system of layers, lowest first.
@@ -92,12 +99,19 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 		return Inventory{}, err
 	}
 	s := &survey{
-		layers: layers, tree: tree, notes: notes{},
-		listed: map[layer.Origin]bool{}, owned: map[*layer.Node]bool{}, followed: map[*layer.Node]bool{},
+		Inventory:  Inventory{GoPrograms: map[string]*GoProgram{}, Commands: map[string]Command{}},
+		layers:     layers,
+		tree:       tree,
+		listed:     map[layer.Origin]bool{},
+		owned:      map[*layer.Node]bool{},
+		followed:   map[*layer.Node]bool{},
+		identified: map[string]bool{},
+		notes:      notes{},
 	}
 	s.Release = s.release()
 	s.readDatabases()
-	if s.readFiles(); len(s.Installed) > maxInstalled {
+	s.readFiles()
+	if len(s.Installed) > maxInstalled {
 		return Inventory{}, errors.New("it holds more than the limit of 200,000 packages")
 	}
 	s.Unseen = s.notes.sentences()
@@ -137,19 +151,43 @@ func (s *survey) readDatabases() {
 			names = append(names, folder+file)
 		}
 	}
-	known := map[[3]string]bool{}
-	for _, name := range append(names, rpmManifest) {
+	known := map[build]bool{}
+	layers := s.firstLayers()
+	for _, name := range append(names, rpmManifest, chiselManifest) {
 		for _, pkg := range s.readDatabase(name) {
 			// An image may have both a database and a manifest made from it.
-			if key := [3]string{pkg.Name, pkg.Version, pkg.Architecture}; !known[key] || pkg.Kind != KindRPM {
-				known[key] = true
-				s.addDistributed(name, pkg)
+			if known[buildOf(pkg)] && (pkg.Kind == KindRPM || name == chiselManifest) {
+				continue
 			}
+			known[buildOf(pkg)] = true
+			s.addDistributed(Installed{Package: pkg, Path: name, Layer: layers[buildOf(pkg)]})
 		}
 	}
 	if len(s.Installed) == 0 && len(s.Gaps) == 0 && s.Release.ID != "" {
 		s.gap(fmt.Sprintf("it is based on %s, but has no package database that the scanner reads", s.Release.ID))
 	}
+}
+
+// build is one build of a distribution's package.
+type build struct{ name, version, architecture string }
+
+func buildOf(pkg Package) build { return build{pkg.Name, pkg.Version, pkg.Architecture} }
+
+// firstLayers returns the number of the first layer whose database lists each build.
+// Every layer that installs anything writes the whole database again.
+func (s *survey) firstLayers() map[build]int {
+	first := map[build]int{}
+	for i, index := range slices.Backward(s.layers) {
+		for _, content := range index.Files {
+			if !slices.Contains(databaseFormats, content.Format) {
+				continue
+			}
+			for _, pkg := range content.Packages {
+				first[buildOf(pkg)] = i + 1
+			}
+		}
+	}
+	return first
 }
 
 func (s *survey) readDatabase(name string) []Package {
@@ -169,17 +207,18 @@ func (s *survey) readDatabase(name string) []Package {
 	return s.content(node).Packages
 }
 
-func (s *survey) addDistributed(name string, pkg Package) {
-	ecosystem, err := s.Release.ecosystem(pkg.Kind)
+func (s *survey) addDistributed(pkg Installed) {
+	var err error
+	pkg.Ecosystem, err = s.Release.ecosystemOf(pkg.Package)
 	if err != nil {
 		s.gap(err.Error())
-		s.Uncovered = append(s.Uncovered, Installed{Package: pkg, Path: name})
+		s.Uncovered = append(s.Uncovered, pkg)
 		return
 	}
-	if vendorVersion.MatchString(pkg.Version) {
+	if pkg.isFromVendor() && pkg.Ecosystem != program.Ecosystem {
 		s.notes.add(VendorPackage, pkg.Name)
 	}
-	s.Installed = append(s.Installed, Installed{Package: pkg, Ecosystem: ecosystem, Path: name})
+	s.Installed = append(s.Installed, pkg)
 }
 
 // unreadable records a file's problem, if it has one.

@@ -203,16 +203,16 @@ func TestWhatNoVerdictSpeaksForIsNoted(t *testing.T) {
 		"usr/bin/owned" + program, "usr/bin/replaced" + program, "usr/lib/liba.so.1" + program,
 	}, []string{
 		"usr/bin/replaced" + program, "usr/local/bin/x" + program, "a.exe=MZ..", "site-packages/pip/t64.exe=MZ..", "app.jar=" + zipOf(zip.Store, "A.class="),
-		"gems/specifications/a-1.gemspec=", "vendor/composer/installed.json=", "app.deps.json=", "conda/conda-meta/a.json=",
+		`conda/conda-meta/a.json={"name": "zlib", "version": "1.3", "build": "h4ab_0"}`, "broken.zip=PK\x03\x04",
+		`vendor/composer/installed.json=[{"name": "a/b", "version": "dev-main"}]`,
 	})
 	want := []string{
 		"2 programs that no package owns, such as /usr/bin/replaced",
 		"1 program for another operating system: /a.exe",
 		"1 Java archive with no Maven identity: /app.jar",
-		"1 Ruby gem that the scanner doesn't read: /gems/specifications/a-1.gemspec",
-		"1 list of PHP packages that the scanner doesn't read: /vendor/composer/installed.json",
-		"1 list of .NET packages that the scanner doesn't read: /app.deps.json",
-		"1 conda package that the scanner doesn't read: /conda/conda-meta/a.json",
+		"1 list of PHP packages with a branch in place of a version: /vendor/composer/installed.json",
+		"1 conda package that no feed has advisories for: zlib",
+		"1 zip file that is damaged or encrypted: /broken.zip",
 	}
 	if diff := cmp.Diff(want, got.Unseen); diff != "" || len(got.Gaps) > 0 {
 		t.Errorf("gaps %q\n%s", got.Gaps, diff)
@@ -220,8 +220,8 @@ func TestWhatNoVerdictSpeaksForIsNoted(t *testing.T) {
 }
 
 func TestAVendorsPackageIsNoted(t *testing.T) {
-	got := inventoryOf(t, imagetest.Debian("postgresql-17 17.2-1.pgdg120+1", "sed 4.9-1+deb12u1"))
-	if want := "1 package from a vendor's repository, which the distribution's advisories may lack: postgresql-17"; !slices.Equal(got.Unseen, []string{want}) {
+	got := inventoryOf(t, imagetest.Debian("libpq5 17.2-1.pgdg120+1", "sed 4.9-1+deb12u1"))
+	if want := "1 package from a vendor's repository, which the distribution's advisories may lack: libpq5"; !slices.Equal(got.Unseen, []string{want}) {
 		t.Errorf("got %q", got.Unseen)
 	}
 }

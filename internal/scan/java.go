@@ -18,8 +18,9 @@ const (
 
 var (
 	// In log4j-1.2-api-2.17.0 and core_2.13-10.1.0, the version is the last number of its kind.
-	versionedJar = regexp.MustCompile(`^(.+)-(\d+\.\d.*)$|^(.+?)[-_](\d+\.\d.*|\d+)$`)
-	groupName    = regexp.MustCompile(`^[a-z][\w.-]{0,200}$`)
+	versionedJar  = regexp.MustCompile(`^(.+)-(\d+\.\d.*)$|^(.+?)[-_](\d+\.\d.*|\d+)$`)
+	fileExtension = regexp.MustCompile(`\.[A-Za-z]{3}$`)
+	groupName     = regexp.MustCompile(`^[a-z][\w.-]{0,200}$`)
 
 	// knownGroups are well-used projects that publish no pom.properties, by how their
 	// artifacts' names begin. The first match counts.
@@ -49,7 +50,7 @@ var (
 // them. Its group is a guess, so it is looked up under every likely one: a wrong group with
 // the right artifact names no package at all.
 func (x *indexer) identifyJar(content *Content, name string, archive *zip.Reader, described []Package) error {
-	artifact, version := strings.TrimSuffix(path.Base(name), path.Ext(name)), ""
+	artifact, version := fileExtension.ReplaceAllLiteralString(path.Base(name), ""), ""
 	if match := versionedJar.FindStringSubmatch(artifact); match != nil {
 		artifact, version = match[1]+match[3], match[2]+match[4]
 	}

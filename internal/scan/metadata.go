@@ -9,11 +9,19 @@ import (
 
 var errNoIdentity = errors.New("it lacks the package's name or version")
 
-// readMetadata reads a file that describes one Python, npm or Java package.
+// readMetadata reads a file that describes packages of a programming language.
 func (x *indexer) readMetadata(content *Content, format Format, r io.Reader) error {
 	var pkg Package
 	var err error
 	switch format {
+	case Gemspec:
+		return x.readGemspec(content, r)
+	case ComposerList:
+		return x.readComposerList(content, r)
+	case DotNetList:
+		return x.readDotNetList(content, r)
+	case CondaRecord:
+		return x.readCondaRecord(content, r)
 	case PythonMetadata:
 		pkg, err = x.pythonPackage(r)
 	case PackageJSON:
@@ -38,7 +46,7 @@ func (x *indexer) pythonPackage(r io.Reader) (Package, error) {
 
 func npmPackage(r io.Reader) (Package, error) {
 	var manifest struct{ Name, Version string }
-	err := decodeJSON(r, &manifest)
+	err := decodeJSON(r, maxMetadataBytes, &manifest)
 	return newPackage(KindNpm, manifest.Name, strings.TrimLeft(manifest.Version, "=v")), err
 }
 

@@ -44,7 +44,7 @@ func TestOracleLinuxIsHeldToTheBulletinsOfItsOwnBuilds(t *testing.T) {
 		pkg.Architecture = fields[2]
 		release := Release{ID: "ol", Version: c.release}
 		installed := Installed{Package: pkg, Ecosystem: imagetest.Must(release.ecosystem(KindRPM))}
-		assessment := Inventory{Release: release, Installed: []Installed{installed}}.Assess(c.platform, db)
+		assessment := Inventory{Release: release, Installed: []Installed{installed}}.Assess(Target{Platform: c.platform}, db)
 		var found []string
 		for _, finding := range assessment.Findings {
 			found = append(found, finding.ID+" "+finding.Fixed)

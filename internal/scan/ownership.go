@@ -11,12 +11,15 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/outfit/outfit/internal/scan/program"
 )
 
 var (
 	libraryFolders = strings.Fields(`/usr/lib/python /usr/lib64/python /usr/libexec/platform-python /usr/share/python /opt/rh/
 		/usr/share/java/ /usr/lib/java/ /usr/share/maven-repo/ /usr/lib/jvm/ /usr/lib64/jvm/
-		/usr/share/nodejs/ /usr/lib/nodejs/ /usr/lib/node_modules /usr/lib64/node_modules`)
+		/usr/share/nodejs/ /usr/lib/nodejs/ /usr/lib/node_modules /usr/lib64/node_modules
+		/usr/lib/ruby/ /usr/lib64/ruby/ /usr/share/rubygems-integration/ /usr/share/gems/ /usr/share/php/ /usr/lib/dotnet/ /usr/lib64/dotnet/`)
 	dataFolders    = strings.Fields("/usr/share/doc/ /usr/share/man/ /usr/share/locale/ /usr/share/zoneinfo/ /usr/share/icons/ /usr/include/")
 	dataExtensions = strings.Fields(".so .node .ko .o .a .h .py .pyc .pm .pl .js .json .rb .go .gz .mo .bc .sql .html .txt .xml .conf")
 )
@@ -33,14 +36,22 @@ func mayBeProgram(name string) bool {
 		!slices.ContainsFunc(dataFolders, func(folder string) bool { return strings.HasPrefix(name, folder) })
 }
 
+// isRuntimeLibrary reports whether a path is that of a library such as libjvm.so, from which a program is identified.
+func isRuntimeLibrary(name string) bool {
+	return strings.Contains(name, ".so") && len(program.InFile(name)) > 0
+}
+
 // own keeps a file that a distribution's package lists, if its ownership can matter.
 func (x *indexer) own(content *Content, file OwnedFile) {
 	if file.Path == "" {
 		return
 	}
 	if languageFormatOf(path.Split(file.Path)) == "" {
-		if file.Checksum = ""; !mayBeProgram(file.Path) {
+		if !mayBeProgram(file.Path) && !isRuntimeLibrary(file.Path) {
 			return
+		}
+		if !mayBeOwned(file.Path) { // elsewhere it may be an archive of libraries
+			file.Checksum = ""
 		}
 	}
 	if x.room -= listingBytes + len(file.Path) + len(file.Checksum); x.room >= 0 {

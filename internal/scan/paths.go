@@ -12,6 +12,7 @@ const (
 	dpkgStatus       = "/var/lib/dpkg/status"
 	dpkgStatusFolder = "/var/lib/dpkg/status.d"
 	rpmManifest      = "/var/lib/rpmmanifest/container-manifest-2"
+	chiselManifest   = "/var/lib/chisel/manifest.wall"
 )
 
 var (
@@ -36,6 +37,8 @@ func formatOf(name string) Format {
 		return RPM
 	case name == rpmManifest:
 		return RPMManifest
+	case name == chiselManifest:
+		return Chisel
 	case base == "os-release":
 		return OSRelease
 	default:
@@ -60,6 +63,16 @@ func languageFormatOf(folder, base string) Format {
 		return PomProperties
 	case len(extension) == len(".jar") && slices.Contains([]string{".jar", ".war", ".ear", ".hpi", ".jpi"}, strings.ToLower(extension)):
 		return JavaArchive
+	case extension == ".gemspec" && strings.Contains(folder, "/specifications/"):
+		return Gemspec
+	case extension != ".json":
+		return ""
+	case base == "installed.json" && strings.HasSuffix(folder, "/composer/"):
+		return ComposerList
+	case strings.HasSuffix(base, ".deps.json"):
+		return DotNetList
+	case strings.HasSuffix(folder, "/conda-meta/"):
+		return CondaRecord
 	default:
 		return ""
 	}
@@ -72,25 +85,37 @@ func Vouches(tree *layer.Tree, name string) bool {
 	} else if slices.Contains(releaseFiles, name) {
 		return slices.ContainsFunc(releaseFiles, func(other string) bool { return tree.Lookup(other) != nil })
 	}
-	return slices.Contains([]Format{Dpkg, Apk, RPM, RPMManifest}, formatOf(name)) && tree.Lookup(name) != nil
+	return slices.Contains(databaseFormats, formatOf(name)) && tree.Lookup(name) != nil
 }
+
+var databaseFormats = []Format{Dpkg, Apk, RPM, RPMManifest, Chisel}
 
 var releaseFiles = []string{"/etc/os-release", "/usr/lib/os-release"}
 
-// isLanguage reports whether the format describes Python, npm or Java packages.
+// isLanguage reports whether the format describes a programming language's packages.
 func (f Format) isLanguage() bool {
-	return slices.Contains([]Format{PythonMetadata, PythonEgg, PackageJSON, YarnArchive, JavaArchive, PomProperties}, f)
+	return f.isArchive() || slices.Contains([]Format{PythonMetadata, PackageJSON, PomProperties, Gemspec, ComposerList, DotNetList, CondaRecord}, f)
+}
+
+func (f Format) isArchive() bool {
+	return f == JavaArchive || f == PythonEgg || f == YarnArchive || f == Archive
 }
 
 func (f Format) limit() int64 {
 	switch f {
-	case Executable, RPM, RPMLog, JavaArchive, PythonEgg, YarnArchive:
+	case Executable, RPM, RPMLog, JavaArchive, PythonEgg, YarnArchive, Archive:
 		return maxSpooledBytes
-	case Dpkg, Apk, FileList, RPMManifest, PythonMetadata:
+	case Dpkg, Apk, FileList, RPMManifest, Chisel, PythonMetadata, ComposerList, DotNetList, CondaRecord:
 		return maxDatabaseBytes
 	default:
 		return maxMetadataBytes
 	}
+}
+
+// isSeedWheel reports whether a file is one of the wheels that Python keeps to set up a new environment.
+// They aren't installed, and can't be upgraded.
+func isSeedWheel(name string) bool {
+	return strings.Contains(name, "/ensurepip/_bundled/") || strings.Contains(name, "/virtualenv/seed/wheels/")
 }
 
 // inPnpmStore reports whether a file is one that pnpm names by its hash. A package.json in

@@ -20,12 +20,11 @@ const (
 	RustProgram
 	ForeignProgram
 	GuessedJar
-	RubyGem
-	ComposerList
-	DotNetList
+	ComposerBranch
 	CondaPackage
 	UnversionedGo
 	VendorPackage
+	ClosedArchive
 )
 
 var phrases = [...]struct{ noun, rest string }{
@@ -33,30 +32,11 @@ var phrases = [...]struct{ noun, rest string }{
 	RustProgram:    {"Rust program", "without audit data"},
 	ForeignProgram: {"program", "for another operating system"},
 	GuessedJar:     {"Java archive", "with no Maven identity"},
-	RubyGem:        {"Ruby gem", "that the scanner doesn't read"},
-	ComposerList:   {"list", "of PHP packages that the scanner doesn't read"},
-	DotNetList:     {"list", "of .NET packages that the scanner doesn't read"},
+	ComposerBranch: {"list", "of PHP packages with a branch in place of a version"},
+	CondaPackage:   {"conda package", "that no feed has advisories for"},
 	UnversionedGo:  {"Go module", "that is a program's own and has no version"},
 	VendorPackage:  {"package", "from a vendor's repository, which the distribution's advisories may lack"},
-	CondaPackage:   {"conda package", "that the scanner doesn't read"},
-}
-
-// unreadPackaging tells from a path that it describes packages of a kind that isn't read.
-func unreadPackaging(name string) Unseen {
-	switch {
-	case strings.HasSuffix(name, ".gemspec") && strings.Contains(name, "/specifications/"):
-		return RubyGem
-	case !strings.HasSuffix(name, ".json"):
-		return NothingUnseen
-	case strings.HasSuffix(name, "/composer/installed.json"):
-		return ComposerList
-	case strings.HasSuffix(name, ".deps.json"):
-		return DotNetList
-	case strings.Contains(name, "/conda-meta/"):
-		return CondaPackage
-	default:
-		return NothingUnseen
-	}
+	ClosedArchive:  {"zip file", "that is damaged or encrypted"},
 }
 
 // isForeignProgram recognises Windows and macOS programs by their first four bytes, except

@@ -28,7 +28,7 @@ func recent(at, now time.Time) bool { return !at.After(now) && now.Sub(at) <= ch
 // feed returns a feed's index, refreshed if that is due and can be done.
 func (l *Library) feed(ctx context.Context, s source) (*index, error) {
 	x, found, err := l.stored(s)
-	if err != nil || found && (l.options.Offline || recent(l.checked(s), l.options.Now())) {
+	if err != nil || found && (l.options.Offline || !x.records.Outdated && recent(l.checked(s), l.options.Now())) {
 		return x, err
 	}
 	last, repeated := l.failures[s.name]

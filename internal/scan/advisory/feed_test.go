@@ -196,7 +196,7 @@ func TestAVerdictDoesNotDependOnWhatElseWasJudged(t *testing.T) {
 	l := s.run(s.server.URL)
 	both, alone := s.database(l, "PyPI", "Go"), s.database(l, "Go")
 	got := fmt.Sprint(imagetest.Must(both.Match("Go", "p", "1.0.0")), imagetest.Must(alone.Match("Go", "p", "1.0.0")))
-	if got != "[{CVE-1 [GHSA-1 GO-1]  critical}] [{CVE-1 [GO-1]  unrated}]" {
+	if got != "[{CVE-1 [GHSA-1 GO-1]  critical   []}] [{CVE-1 [GO-1]  unrated   []}]" {
 		t.Errorf("got %s", got)
 	}
 	if !both.Date("Go").Equal(day(1)) || s.database(l, "PyPI").Covers("Go") {

@@ -35,6 +35,7 @@ func (l *Library) local(ctx context.Context, s source, why urgency) (*index, err
 	var x *index
 	current := func() (found bool) {
 		x, found, err = l.stored(s)
+		found = found && !x.records.Outdated
 		return err != nil || found && x.Stamp == files.stamp && !x.misdated(l.options.Now(), why)
 	}
 	if current() {

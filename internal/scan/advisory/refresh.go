@@ -43,6 +43,8 @@ func (r *refresher) run(ctx context.Context, why urgency) error {
 	if err != nil {
 		return err
 	}
+	// An index of an earlier format lacks what rules a finding out, so it is replaced whole.
+	found = found && !old.records.Outdated
 	if found && why == whenDue && recent(r.checked(r.source), now) {
 		return nil // another process has just done it
 	}

@@ -23,13 +23,26 @@ func (e encoder) texts(list []string) encoder {
 	return e
 }
 
+// The bits of an identity's flags.
+const (
+	withdrawnFlag = 1 << iota
+	detailedFlag
+)
+
 func (e encoder) identity(r *identity) encoder {
-	withdrawn := 0
+	flags := 0
 	if r.withdrawn {
-		withdrawn = 1
+		flags |= withdrawnFlag
+	}
+	if r.detailed {
+		flags |= detailedFlag
 	}
 	e = e.text(r.ID).texts(r.names[1:]).texts(r.families)
-	return e.number(r.Modified.Unix()).count(r.Modified.Nanosecond()).count(withdrawn).count(int(r.rating))
+	e = e.number(r.Modified.Unix()).count(r.Modified.Nanosecond()).count(flags).count(int(r.rating))
+	if r.detailed {
+		e = e.count(int(r.publishersRating))
+	}
+	return e
 }
 
 func (e encoder) entry(a entry) encoder {
@@ -39,6 +52,13 @@ func (e encoder) entry(a entry) encoder {
 		for _, v := range r.Events {
 			e = e.text(v.Introduced).text(v.Fixed).text(v.LastAffected).text(v.Limit)
 		}
+	}
+	if a.isEmpty() {
+		return e
+	}
+	e = e.texts(a.otherNames).texts(a.streams).text(a.notice).count(len(a.imports))
+	for _, imported := range a.imports {
+		e = e.text(imported.Path).texts(imported.GOOS).texts(imported.GOARCH).texts(imported.Symbols)
 	}
 	return e
 }
@@ -96,9 +116,17 @@ func (d *decoder) severity() policy.Severity { return policy.Severity(d.upTo(int
 
 func (d *decoder) identity() *identity {
 	r := &identity{ID: d.text()}
-	r.names, r.families = append([]string{r.ID}, d.texts()...), d.texts()
+	r.names = append([]string{r.ID}, d.texts()...)
+	r.cves = cvesIn(r.names)
+	r.families = d.texts()
 	r.Modified = time.Unix(d.number(), d.number()).UTC()
-	r.withdrawn, r.rating, r.cves = d.upTo(1) == 1, d.severity(), cvesIn(r.names)
+	flags := d.upTo(withdrawnFlag | detailedFlag)
+	r.withdrawn = flags&withdrawnFlag != 0
+	r.detailed = flags&detailedFlag != 0
+	r.rating = d.severity()
+	if r.detailed {
+		r.publishersRating = d.severity()
+	}
 	return r
 }
 
@@ -107,5 +135,10 @@ func (d *decoder) entry() entry {
 	e.ranges = listOf(d, func() versionRange {
 		return versionRange{d.text(), listOf(d, func() event { return event{d.text(), d.text(), d.text(), d.text()} })}
 	})
+	if d.rest == "" { // an entry ends its frame, and most have no details
+		return e
+	}
+	e.details = details{otherNames: d.texts(), streams: d.texts(), notice: d.text()}
+	e.imports = listOf(d, func() GoImport { return GoImport{d.text(), d.texts(), d.texts(), d.texts()} })
 	return e
 }

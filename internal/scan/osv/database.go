@@ -1,6 +1,7 @@
 package osv
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -33,11 +34,9 @@ type Database struct {
 	coverage func() coverage
 
 	mu      sync.RWMutex
-	answers map[question]answer
+	answers map[Query]answer
 	err     error
 }
-
-type question struct{ ecosystem, name, version string }
 
 type answer struct {
 	flaws []Flaw
@@ -50,7 +49,7 @@ func NewDatabase() *Database { return Combine(nil, nil, time.Time{}) }
 // Combine returns the records of indexes, which hold what holdings say, as they stand
 // at now. It reads nothing yet.
 func Combine(indexes []*Index, holdings []Holding, now time.Time) *Database {
-	db := &Database{now: now, answers: map[question]answer{}, coverage: sync.OnceValue(func() coverage { return coverageOf(holdings) })}
+	db := &Database{now: now, answers: map[Query]answer{}, coverage: sync.OnceValue(func() coverage { return coverageOf(holdings) })}
 	for _, index := range indexes {
 		db.shelves = append(db.shelves, &recalling{shelf: index})
 	}
@@ -96,13 +95,28 @@ func (db *Database) Err() error {
 	return db.err
 }
 
-// Flaw is one flaw, however many records describe it.
+// Query is an installed package.
+type Query struct {
+	Ecosystem, Name, Version string
+	// OtherName, if set, also finds the entries that list it as a binary package of their source, and NuGet's in any letter case.
+	OtherName string
+	// Stream is the RPM module stream that the package is from, such as nodejs:20.
+	Stream string
+}
+
+// Flaw is one vulnerability, however many records describe it.
 type Flaw struct {
 	// ID is the CVE, if there is one.
 	ID       string
 	Aliases  []string
 	Fixed    string
 	Severity policy.Severity
+	// Subscription is what one needs to get the fix, if that isn't public.
+	Subscription string
+	// NotAffected is why no record of the flaw applies to the package, though its version is in their ranges.
+	NotAffected string
+	// Imports, if there are any, confine the flaw to Go programs that have one of them. They must not be changed.
+	Imports []GoImport
 }
 
 // Faults are the records that name a package, and of which it can't be told whether they
@@ -121,7 +135,11 @@ func (f Faults) Error() string { return f[0].ID + ": " + f[0].Problem }
 // Match returns the flaws of one version of a package, sorted by id. With an error, which is
 // Faults or else Err, they may be incomplete. They are the caller's to change.
 func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
-	q := question{ecosystem, name, version}
+	return db.Find(Query{Ecosystem: ecosystem, Name: name, Version: version})
+}
+
+// Find is Match for a package of which more is known.
+func (db *Database) Find(q Query) ([]Flaw, error) {
 	db.mu.RLock()
 	a, known := db.answers[q]
 	err := db.err
@@ -139,7 +157,17 @@ func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
 	return flaws, a.err
 }
 
-func (db *Database) work(q question) answer {
+// Knows reports whether any record is about the package, in whatever version. A failure to read is left in Err.
+func (db *Database) Knows(q Query) bool {
+	s := &search{shelves: db.shelves}
+	known := len(s.mentionsOf(q)) > 0
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.err = cmp.Or(db.err, s.err)
+	return known
+}
+
+func (db *Database) work(q Query) answer {
 	s := &search{shelves: db.shelves, now: db.now, byName: map[string][]*identity{}}
 	a := s.match(q)
 	db.mu.Lock()

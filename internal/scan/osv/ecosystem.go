@@ -2,6 +2,7 @@ package osv
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -75,4 +76,26 @@ func VersionOrder(ecosystem string) string {
 		return family
 	}
 	return "Red Hat"
+}
+
+// distributions are the families whose packages are a Linux distribution's own builds.
+var distributions = []string{
+	"almalinux", "alpaquita", "alpine", "azure linux", "bellsoft hardened containers", "chainguard", "debian", "mageia",
+	"minimos", "openeuler", "opensuse", "oracle linux", "red hat", "rocky linux", "suse", "ubuntu", "wolfi",
+}
+
+func isDistribution(ecosystem string) bool {
+	return slices.Contains(distributions, familyOf(ecosystem))
+}
+
+// subscriptionFor returns what one must pay for to get the updates of an ecosystem, or "".
+func subscriptionFor(ecosystem string) string {
+	switch ecosystem = strings.ToLower(ecosystem); {
+	case strings.HasPrefix(ecosystem, "ubuntu:pro:"):
+		return "Ubuntu Pro"
+	case strings.HasPrefix(ecosystem, "suse:") && strings.HasSuffix(ecosystem, "-ltss"):
+		return "SUSE's LTSS"
+	default:
+		return ""
+	}
 }

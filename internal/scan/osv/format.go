@@ -17,10 +17,11 @@ import (
 //	footer    the label, where the records end, each block's offset and first posting, and probes
 //	trailer   the footer's offset
 //
-// A look-up reads one block, or a few, and the frames that it points to.
+// A look-up reads one block, or a few, and the frames that it points to. Format 2 added a flag and a
+// rating to an identity, and details to the end of an entry, so format 1 is read by the same code.
 const (
 	magic        = "outfit advisories\n"
-	indexVersion = 1
+	indexVersion = 2
 
 	frameHeader   = 8
 	wordFrame     = frameHeader + 8

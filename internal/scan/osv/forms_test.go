@@ -40,12 +40,12 @@ func TestTheFormsThatPublicFeedsUse(t *testing.T) {
 			about("Ubuntu:22.04:LTS", always+`, "ecosystem_specific": {"binaries": [{"binary_name": "p"}]}`)), "Ubuntu:22.04:LTS", "1", "{X []  medium}"},
 		"Ubuntu's older priority": {recordOf(x, about("Ubuntu:22.04:LTS", always+`, "ecosystem_specific": {"ubuntu_priority": "high"}`)),
 			"Ubuntu:22.04:LTS", "1", "{X []  high}"},
-		"Debian's urgency":                {urgencies, "Debian:11", "1", "{X []  low}"},
-		"another release's urgency":       {urgencies, "Debian:12", "1", unrated},
-		"an urgency lowers no rating":     {recordOf(x+`, "database_specific": {"severity": "HIGH"}`, about("Debian:12", urgency("low"))), "Debian:12", "1", "{X []  high}"},
-		"a severity that isn't a word":    {recordOf(x+`, "database_specific": {"severity": [{"a": 1}]}`, about("Go", always)), "Go", "1.0.0", unrated},
-		"AlmaLinux's title":               {recordOf(`"id": "ALSA-1", "summary": "Moderate: p update"`, about("AlmaLinux:9", always)), "AlmaLinux:9", "1", "{ALSA-1 []  medium}"},
-		"another's title gives no rating": {recordOf(x+`, "summary": "Low: p"`, about("Go", always)), "Go", "1.0.0", unrated},
+		"Debian's urgency":                 {urgencies, "Debian:11", "1", "{X []  low}"},
+		"another release's urgency":        {urgencies, "Debian:12", "1", unrated},
+		"an urgency comes before a rating": {recordOf(x+`, "database_specific": {"severity": "HIGH"}`, about("Debian:12", urgency("low"))), "Debian:12", "1", "{X []  low}"},
+		"a severity that isn't a word":     {recordOf(x+`, "database_specific": {"severity": [{"a": 1}]}`, about("Go", always)), "Go", "1.0.0", unrated},
+		"AlmaLinux's title":                {recordOf(`"id": "ALSA-1", "summary": "Moderate: p update"`, about("AlmaLinux:9", always)), "AlmaLinux:9", "1", "{ALSA-1 []  medium}"},
+		"another's title gives no rating":  {recordOf(x+`, "summary": "Low: p"`, about("Go", always)), "Go", "1.0.0", unrated},
 	} {
 		if got := matched(t, databaseOf(t, c.record), c.ecosystem, c.version); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)

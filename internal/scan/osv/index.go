@@ -14,6 +14,8 @@ type Index struct {
 	Label []byte
 	// Rekeyed means that KeyOf has changed since, so that look-ups would miss records.
 	Rekeyed bool
+	// Outdated means that it has an earlier format, which kept less of each record.
+	Outdated bool
 
 	from       io.ReaderAt
 	size       int64
@@ -41,9 +43,10 @@ func OpenIndex(from io.ReaderAt, size int64, failed func(error) error) (*Index, 
 		return nil, err
 	case version > indexVersion:
 		return nil, failed(ErrNewer)
-	case version < indexVersion:
+	case version < 1:
 		return nil, failed(ErrDamaged)
 	}
+	x.Outdated = version < indexVersion
 	footer, err := x.word(size - wordFrame)
 	if err != nil {
 		return nil, err
@@ -71,7 +74,7 @@ func (x *Index) about(key Key) ([]mention, error) {
 	var mentions []mention
 	err := x.each(packageHash(key), func(d *decoder) {
 		at, e := d.number(), d.entry()
-		if e.key() == key {
+		if slices.Contains(e.keys(), key) {
 			mentions = append(mentions, mention{e, func() (r *identity, err error) {
 				_, err = x.read(at, func(d *decoder) { r, _ = d.identity(), d.number() })
 				return r, err

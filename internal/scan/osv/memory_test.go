@@ -17,7 +17,9 @@ func inMemory(records ...*Record) *Database {
 			m.byName[name] = append(m.byName[name], &r.identity)
 		}
 		for _, e := range r.entries {
-			m.byPackage[e.key()] = append(m.byPackage[e.key()], mention{e, func() (*identity, error) { return &r.identity, nil }})
+			for _, key := range e.keys() {
+				m.byPackage[key] = append(m.byPackage[key], mention{e, func() (*identity, error) { return &r.identity, nil }})
+			}
 		}
 		tally.Add(r, now)
 	}

@@ -36,6 +36,18 @@ func databaseOf(t *testing.T, records ...string) *Database {
 	return inMemory(all...)
 }
 
+// String leaves out what most flaws lack.
+func (f Flaw) String() string {
+	text := fmt.Sprintf("{%s %s %s %s", f.ID, f.Aliases, f.Fixed, f.Severity)
+	if more := f.Subscription + f.NotAffected; more != "" {
+		text += " " + more
+	}
+	for _, imported := range f.Imports {
+		text += " " + imported.Path
+	}
+	return text + "}"
+}
+
 func matched(t *testing.T, db *Database, ecosystem, version string) string {
 	t.Helper()
 	flaws, err := db.Match(ecosystem, "p", version)

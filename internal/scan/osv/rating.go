@@ -22,7 +22,8 @@ var ratingWords = map[string]policy.Severity{
 // rated is where a record, or one package in it, gives ratings.
 type rated struct {
 	Severity []struct {
-		Score score `json:"score"`
+		Type  lenient[string] `json:"type"`
+		Score score           `json:"score"`
 	} `json:"severity"`
 	DatabaseSpecific  specific `json:"database_specific"`
 	EcosystemSpecific specific `json:"ecosystem_specific"`
@@ -33,6 +34,24 @@ type specific struct {
 	Severity       score `json:"severity"`
 	Urgency        score `json:"urgency"`
 	UbuntuPriority score `json:"ubuntu_priority"`
+
+	Informational lenient[string]     `json:"informational"`
+	Modularity    lenient[string]     `json:"rpm_modularity"`
+	Imports       lenient[[]GoImport] `json:"imports"`
+	Binaries      lenient[[]struct {
+		Name string `json:"binary_name"`
+	}] `json:"binaries"`
+}
+
+// lenient is a value that is zero if a database gives its key another form.
+type lenient[T any] struct{ value T }
+
+func (l *lenient[T]) UnmarshalJSON(data []byte) error {
+	var value T
+	if json.Unmarshal(data, &value) == nil {
+		l.value = value
+	}
+	return nil
 }
 
 // score is a rating as text. A value of any other type is unrated.
@@ -62,9 +81,29 @@ func (r rated) priority() policy.Severity {
 
 // rating returns the highest rating anywhere in the record.
 func (p *published) rating() policy.Severity {
-	rating := p.severity()
+	rating := max(p.severity(), p.publishersRating())
 	for _, a := range p.Affected {
 		rating = max(rating, a.severity())
+	}
+	return rating
+}
+
+// word returns the highest rating that isn't listed as a CVSS vector.
+func (r rated) word() policy.Severity {
+	highest := max(r.DatabaseSpecific.Severity, r.EcosystemSpecific.Severity)
+	for _, rating := range r.Severity {
+		if rating.Type.value == "Ubuntu" {
+			highest = max(highest, rating.Score)
+		}
+	}
+	return policy.Severity(highest)
+}
+
+// publishersRating returns how the record's publisher rates it in its own words.
+func (p *published) publishersRating() policy.Severity {
+	rating := p.word()
+	for _, a := range p.Affected {
+		rating = max(rating, a.word())
 	}
 	// AlmaLinux and Rocky Linux rate in the title: "Important: openssl security update".
 	if publisher, _, _ := strings.Cut(p.ID, "-"); publisher == "ALSA" || publisher == "RLSA" || publisher == "RXSA" {

@@ -23,7 +23,11 @@ type identity struct {
 	ID        string
 	Modified  time.Time
 	withdrawn bool
-	rating    policy.Severity
+	// rating is the highest of any kind. publishersRating is the one given as a word, not as a CVSS vector.
+	rating, publishersRating policy.Severity
+	// detailed is false for a record that went through an index of format 1, which kept no
+	// publishersRating, no CVEs from "related", and no entry's details.
+	detailed bool
 	// names has every id that the record gives its flaws, its own first.
 	names, cves []string
 	// families are the ecosystems that it names, or just "" if it names no package.
@@ -36,6 +40,30 @@ type entry struct {
 	ranges          []versionRange
 	versions        []string
 	priority        policy.Severity
+	details
+}
+
+// details narrow down where an entry applies.
+type details struct {
+	// otherNames are those of the binary packages that Ubuntu builds from a source, or a NuGet package's in lower case.
+	otherNames []string
+	// streams are the RPM module streams that the entry is for, such as nodejs:20, where the record says.
+	streams []string
+	// notice is the kind of an informational record of RustSec's, such as "unmaintained".
+	notice  string
+	imports []GoImport
+}
+
+// GoImport is the part of a Go package that has a vulnerability. An empty list rules nothing out.
+type GoImport struct {
+	Path    string   `json:"path"`
+	GOOS    []string `json:"goos"`
+	GOARCH  []string `json:"goarch"`
+	Symbols []string `json:"symbols"`
+}
+
+func (d details) isEmpty() bool {
+	return len(d.otherNames)+len(d.streams)+len(d.notice)+len(d.imports) == 0
 }
 
 type versionRange struct {
@@ -64,15 +92,16 @@ func (e *event) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// published is a record's JSON. It leaves out "related", which lists other flaws.
+// published is a record's JSON.
 type published struct {
-	ID        string     `json:"id"`
-	Modified  time.Time  `json:"modified"`
-	Withdrawn string     `json:"withdrawn"`
-	Summary   string     `json:"summary"`
-	Aliases   []string   `json:"aliases"`
-	Upstream  []string   `json:"upstream"`
-	Affected  []affected `json:"affected"`
+	ID        string            `json:"id"`
+	Modified  time.Time         `json:"modified"`
+	Withdrawn string            `json:"withdrawn"`
+	Summary   string            `json:"summary"`
+	Aliases   []string          `json:"aliases"`
+	Upstream  []string          `json:"upstream"`
+	Related   lenient[[]string] `json:"related"`
+	Affected  []affected        `json:"affected"`
 	rated
 }
 
@@ -101,8 +130,15 @@ func ParseRecord(data []byte) (*Record, error) {
 	if _, err := time.Parse(time.RFC3339, p.Withdrawn); err != nil && p.Withdrawn != "" {
 		return nil, fmt.Errorf("%s: withdrawn is %q, which is not a time", p.ID, p.Withdrawn)
 	}
-	r := &Record{identity: identity{ID: p.ID, Modified: p.Modified, withdrawn: p.Withdrawn != "", rating: p.rating()}}
-	r.names = slices.DeleteFunc(slices.Concat([]string{p.ID}, p.Aliases, p.Upstream), func(name string) bool { return name == "" })
+	r := &Record{identity: identity{
+		ID:               p.ID,
+		Modified:         p.Modified,
+		withdrawn:        p.Withdrawn != "",
+		rating:           p.rating(),
+		publishersRating: p.publishersRating(),
+		detailed:         true,
+		names:            p.names(),
+	}}
 	r.cves = cvesIn(r.names)
 	for _, a := range p.Affected {
 		switch pkg := a.Package; {
@@ -113,7 +149,7 @@ func ParseRecord(data []byte) (*Record, error) {
 			return nil, fmt.Errorf("%s: a package lacks its name or ecosystem", p.ID)
 		default:
 			ranges := slices.DeleteFunc(a.Ranges, func(r versionRange) bool { return r.Type == "GIT" })
-			r.entries = append(r.entries, entry{pkg.Ecosystem, pkg.Name, ranges, a.Versions, a.priority()})
+			r.entries = append(r.entries, entry{pkg.Ecosystem, pkg.Name, ranges, a.Versions, a.priority(), a.details(p.Summary)})
 			r.families = append(r.families, familyOf(pkg.Ecosystem))
 		}
 	}
@@ -126,13 +162,63 @@ func ParseRecord(data []byte) (*Record, error) {
 	return r, nil
 }
 
+// names returns the record's id, and then the other ids of its vulnerabilities. "related" is meant for
+// different vulnerabilities, but several distributions list a bulletin's CVEs there and nowhere else.
+func (p *published) names() []string {
+	names := slices.Concat([]string{p.ID}, p.Aliases, p.Upstream)
+	isBulletin := slices.ContainsFunc(p.Affected, func(a affected) bool { return isDistribution(a.Package.Ecosystem) })
+	if isBulletin && !slices.ContainsFunc(names, isCVE) {
+		names = append(names, cvesIn(p.Related.value)...)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+func (a affected) details(title string) details {
+	d := details{notice: a.DatabaseSpecific.Informational.value}
+	switch familyOf(a.Package.Ecosystem) {
+	case "go":
+		d.imports = a.EcosystemSpecific.Imports.value
+	case "nuget":
+		d.otherNames = []string{strings.ToLower(a.Package.Name)}
+	case "ubuntu":
+		d.otherNames = a.binaries()
+	}
+	if stream := a.EcosystemSpecific.Modularity.value; stream != "" {
+		d.streams = []string{stream}
+	} else if isModular(firstFix(a.Ranges)) {
+		d.streams = streamName.FindAllString(title, -1)
+	}
+	return d
+}
+
+// binaries leaves out the kernels' packages, which are thousands, and of no use in an image.
+func (a affected) binaries() []string {
+	var names []string
+	for _, binary := range a.EcosystemSpecific.Binaries.value {
+		if binary.Name != "" && !strings.HasPrefix(a.Package.Name, "linux") {
+			names = append(names, binary.Name)
+		}
+	}
+	return distinct(names)
+}
+
 func (a affected) needsAnEcosystem() bool {
 	return slices.ContainsFunc(a.Ranges, func(r versionRange) bool { return r.Type == "ECOSYSTEM" })
 }
 
 func familyOf(ecosystem string) string { return strings.ToLower(Family(ecosystem)) }
 
-func (e entry) key() Key { return KeyOf(e.ecosystem, e.name) }
+// keys returns each key under which the entry is found.
+func (e entry) keys() []Key {
+	keys := []Key{KeyOf(e.ecosystem, e.name)}
+	for _, name := range e.otherNames {
+		keys = append(keys, otherKey(keys[0].Ecosystem, name))
+	}
+	return keys
+}
+
+// otherKey keeps other names apart from packages' own: a binary package may share its name with an unrelated source.
+func otherKey(ecosystem, name string) Key { return Key{ecosystem, "\x00" + name} }
 
 // replacedIn reports whether one of others is a newer copy of r that speaks for the
 // family. Distributions have each published their own record under a CVE's id, so a copy
@@ -140,7 +226,8 @@ func (e entry) key() Key { return KeyOf(e.ecosystem, e.name) }
 // no later correction could outrank.
 func (r *identity) replacedIn(family string, others []*identity, now time.Time) bool {
 	return slices.ContainsFunc(others, func(other *identity) bool {
-		return other.ID == r.ID && other.Modified.After(r.Modified) && !other.Modified.After(now) &&
+		isNewer := other.Modified.After(r.Modified) || other.Modified.Equal(r.Modified) && other.detailed && !r.detailed
+		return other.ID == r.ID && isNewer && !other.Modified.After(now) &&
 			(slices.Contains(other.families, family) || other.withdrawn && slices.Equal(other.families, []string{""}))
 	})
 }

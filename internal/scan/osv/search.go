@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -14,7 +13,7 @@ const anyPackage = "*"
 
 var errNoVersions = errors.New("it doesn't say which versions are affected")
 
-// search answers one question from all shelves. It keeps its first failure to read
+// search answers one query from all shelves. It keeps its first failure to read
 // one, which voids the answer.
 type search struct {
 	shelves []shelf
@@ -23,14 +22,48 @@ type search struct {
 	err     error
 }
 
-func (s *search) match(q question) answer {
-	own, semver := newOrder(q.ecosystem, q.version), newOrder(semverEcosystem, q.version)
-	mentions := s.about(KeyOf(q.ecosystem, q.name))
+// hit is an entry whose ranges hold the installed version.
+type hit struct {
+	entry
+	record *identity
+	fixed  string
+	// notAffected is why the entry doesn't apply all the same.
+	notAffected string
+}
+
+func (s *search) match(q Query) answer {
+	own := newOrder(q.Ecosystem, q.Version)
+	mentions := s.mentionsOf(q)
+	hits, faults := s.hitsAmong(mentions, own)
 	flaws := map[string]Flaw{}
-	var faults Faults
+	hitsOf := map[string][]hit{}
+	for _, h := range hits {
+		h.notAffected = cmp.Or(h.harmlessness(), s.streamMismatch(q, h, mentions, own))
+		for _, flaw := range s.flawsOf(h.record) {
+			known := flaws[flaw.ID]
+			flaw.Aliases = distinct(append(flaw.Aliases, known.Aliases...))
+			flaw.Severity = max(flaw.Severity, known.Severity)
+			flaws[flaw.ID] = flaw
+			hitsOf[flaw.ID] = append(hitsOf[flaw.ID], h)
+		}
+	}
+	var a answer
+	for _, id := range slices.Sorted(maps.Keys(flaws)) {
+		a.flaws = append(a.flaws, s.conclude(flaws[id], hitsOf[id], mentions, own))
+	}
+	if len(faults) > 0 {
+		// The order of an index's records differs from build to build.
+		slices.SortFunc(faults, func(a, b Fault) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Problem, b.Problem)) })
+		a.err = faults
+	}
+	return a
+}
+
+func (s *search) hitsAmong(mentions []mention, own *order) (hits []hit, faults Faults) {
+	semver := newOrder(semverEcosystem, own.installed)
 	for _, m := range mentions {
-		hit, fixed, err := m.affects(own, semver)
-		if !hit && err == nil && m.givesVersions() {
+		affected, fixed, err := m.affects(own, semver)
+		if !affected && err == nil && m.givesVersions() {
 			continue
 		}
 		record := s.recordOf(m)
@@ -43,21 +76,26 @@ func (s *search) match(q question) answer {
 		if err != nil {
 			faults = append(faults, Fault{record.ID, record.names[1:], err.Error()})
 		}
-		if !hit {
-			continue
-		}
-		for _, flaw := range s.flawsOf(record) {
-			known := flaws[flaw.ID]
-			flaws[flaw.ID] = Flaw{flaw.ID, distinct(append(flaw.Aliases, known.Aliases...)), own.later(known.Fixed, fixed), max(known.Severity, flaw.Severity, m.priority)}
+		if affected {
+			hits = append(hits, hit{entry: m.entry, record: record, fixed: fixed})
 		}
 	}
-	a := answer{flaws: slices.SortedFunc(maps.Values(flaws), func(a, b Flaw) int { return strings.Compare(a.ID, b.ID) })}
-	if len(faults) > 0 {
-		// The order of an index's records differs from build to build.
-		slices.SortFunc(faults, func(a, b Fault) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Problem, b.Problem)) })
-		a.err = faults
+	return hits, faults
+}
+
+// mentionsOf returns the entries about a package, by either of its names.
+func (s *search) mentionsOf(q Query) []mention {
+	key := KeyOf(q.Ecosystem, q.Name)
+	mentions := s.about(key)
+	if q.OtherName == "" {
+		return mentions
 	}
-	return a
+	for _, m := range s.about(otherKey(key.Ecosystem, q.OtherName)) {
+		if m.name != q.Name && m.name != anyPackage {
+			mentions = append(mentions, m)
+		}
+	}
+	return mentions
 }
 
 func (e entry) givesVersions() bool { return len(e.ranges)+len(e.versions) > 0 }

@@ -41,7 +41,10 @@ func (w *Writer) Add(r *Record) error {
 	}
 	for _, e := range r.entries {
 		w.ecosystems[e.ecosystem] = true
-		w.post(packageHash(e.key()), w.write(w.payload[:0].number(at).entry(e)))
+		offset := w.write(w.payload[:0].number(at).entry(e))
+		for _, key := range e.keys() {
+			w.post(packageHash(key), offset)
+		}
 	}
 	return w.err
 }

@@ -27,13 +27,13 @@ func packageURL(pkg scan.Package, release scan.Release) string {
 	case scan.KindGo:
 		url.Namespace, url.Name = path.Split(pkg.Name)
 		url.Version = goVersion(pkg)
-	case scan.KindNpm:
+	case scan.KindNpm, scan.KindComposer:
 		url.Namespace, url.Name = path.Split(pkg.Name)
 	case scan.KindMaven:
 		url.Namespace, url.Name, _ = strings.Cut(pkg.Name, ":")
 	case scan.KindPyPI:
 		url.Name = strings.ReplaceAll(strings.ToLower(pkg.Name), "_", "-")
-	case scan.KindCargo:
+	case scan.KindCargo, scan.KindGem, scan.KindNuGet, scan.KindConda, scan.KindProgram:
 	}
 	url.Namespace = strings.TrimSuffix(url.Namespace, "/")
 	return url.ToString()

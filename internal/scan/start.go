@@ -1,0 +1,112 @@
+package scan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/oci/layer"
+	"github.com/outfit/outfit/internal/scan/osv"
+	"github.com/outfit/outfit/internal/scan/program"
+)
+
+// launchers start another program, and are not what an image is for.
+var launchers = strings.Fields("sh bash dash ash env exec busybox tini tini-static dumb-init catatonit docker-init gosu su-exec setpriv")
+
+// Command is an executable file, or a link to one.
+type Command struct {
+	Path string
+	Kind CommandKind
+}
+
+// CommandKind is how much is known of an executable file. Where several share a name, the greatest counts.
+type CommandKind uint8
+
+// The kinds.
+const (
+	// Script is one that no package owns.
+	Script CommandKind = iota + 1
+	KnownCommand
+	UnidentifiedCommand
+)
+
+// listCommands goes by the files and links that the image could start.
+func (s *survey) listCommands(executables, links []found) {
+	paths := map[*layer.Node]string{}
+	for _, file := range executables {
+		paths[file.node] = file.name
+		s.addCommand(file.name, file.name, file.node)
+	}
+	for _, link := range links {
+		if target, err := s.tree.Resolve(link.name); err == nil && paths[target] != "" {
+			s.addCommand(link.name, paths[target], target)
+		}
+	}
+}
+
+// addCommand notes what a file would be if the image started it under that name.
+func (s *survey) addCommand(name, target string, node *layer.Node) {
+	if !mayBeProgram(target) {
+		return
+	}
+	kind := KnownCommand
+	switch content := s.content(node); {
+	case s.owned[node]:
+	case s.isUnidentified(target, content):
+		kind = UnidentifiedCommand
+	case content.Format != Executable:
+		kind = Script
+	}
+	if base := path.Base(name); kind > s.Commands[base].Kind {
+		s.Commands[base] = Command{target, kind}
+	}
+}
+
+// isUnidentified allows for a small executable, such as python3.12 or java, whose runtime was identified in a library.
+func (s *survey) isUnidentified(name string, content Content) bool {
+	if content.Unseen != Program && content.Unseen != RustProgram {
+		return false
+	}
+	return !slices.ContainsFunc(program.InFile(name), func(p program.Program) bool { return s.identified[p.Name] })
+}
+
+// unidentifiedStart returns the path of the program that the image starts, if no advisory can be matched with it.
+// Programs are looked up by name alone, since an entry point's script may change the PATH.
+func (inv Inventory) unidentifiedStart(config v1.ImageConfig, db *osv.Database) string {
+	line := strings.Join(slices.Concat(config.Entrypoint, config.Cmd), " ")
+	var script string
+	startsKnown := false
+	for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", c) }) {
+		command := inv.Commands[path.Base(word)]
+		switch {
+		case slices.Contains(launchers, path.Base(word)):
+		case command.Kind == UnidentifiedCommand, inv.lacksOwnVersion(command.Path, db):
+			return command.Path
+		case command.Kind == KnownCommand:
+			startsKnown = true
+		case command.Kind == Script && script == "":
+			script = command.Path
+		}
+	}
+	if startsKnown || !inv.hasUnidentified() {
+		return ""
+	}
+	return script // there is no telling which program it goes on to start
+}
+
+// lacksOwnVersion reports whether a file is a Go program whose own module has advisories, and no version to match them with.
+func (inv Inventory) lacksOwnVersion(name string, db *osv.Database) bool {
+	built := inv.GoPrograms[name]
+	return built != nil && built.UnversionedModule != "" && db.Knows(osv.Query{Ecosystem: KindGo.ecosystem(), Name: built.UnversionedModule})
+}
+
+func (inv Inventory) hasUnidentified() bool {
+	for name, command := range inv.Commands {
+		if command.Kind == UnidentifiedCommand && !slices.Contains(launchers, name) {
+			return true
+		}
+	}
+	return false
+}
