@@ -29,14 +29,15 @@ func (f *rolloutFlags) addTo(command *cobra.Command) {
 	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
 }
 
-func (f *rolloutFlags) pace() (rollout.Pace, error) {
-	choice := strings.ToLower(f.onFailure)
+func (f *rolloutFlags) options() (rollout.Options, error) {
 	if f.batch < 1 {
-		return rollout.Pace{}, fault.Invalid.Errorf("--batch must be at least 1, not %d", f.batch)
-	} else if choice != "revert" && choice != "stop" {
-		return rollout.Pace{}, fault.Invalid.Errorf("--on-failure is revert or stop, not %q", f.onFailure)
+		return rollout.Options{}, fault.Invalid.Errorf("--batch must be at least 1, not %d", f.batch)
 	}
-	return rollout.Pace{Batch: f.batch, Stop: choice == "stop"}, nil
+	choice := strings.ToLower(f.onFailure)
+	if choice != "revert" && choice != "stop" {
+		return rollout.Options{}, fault.Invalid.Errorf("--on-failure is revert or stop, not %q", f.onFailure)
+	}
+	return rollout.Options{Batch: f.batch, Stop: choice == "stop"}, nil
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -47,7 +48,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Example: "  outfit apply\n  outfit apply web1 --yes\n  outfit apply --batch 1 --on-failure stop",
 		RunE: func(command *cobra.Command, names []string) error {
 			ctx := command.Context()
-			return a.rollOut(ctx, flags, func() (*rollout.Rollout, error) { return a.judge(ctx, names, rollout.ToApply) })
+			return a.rollOut(ctx, flags, func() (*rollout.Rollout, error) { return a.startRollout(ctx, names, rollout.ToApply) })
 		},
 	}
 	flags.addTo(command)
@@ -55,7 +56,7 @@ func (a *app) applyCommand() *cobra.Command {
 }
 
 func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*rollout.Rollout, error)) error {
-	pace, err := flags.pace()
+	options, err := flags.options()
 	if err != nil {
 		return err
 	}
@@ -64,43 +65,46 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 		return err
 	}
 	defer r.Close()
-	if err := a.plan(ctx, r); err != nil {
+	p, err := a.plan(ctx, r)
+	if err != nil {
 		return err
 	}
-	if !r.Idle() && !flags.yes {
-		if err := a.confirm(ctx, planText(r), "Apply?", "applied"); err != nil {
+	if !p.Idle() && !flags.yes {
+		if err := a.confirm(ctx, planText(p), "Apply?", "applied"); err != nil {
 			return err
 		}
 	}
-	switch err := r.Apply(ctx, pace); {
-	case r.Release == nil:
-		return err
-	case err != nil:
-		a.print(outcomesText(r))
+	result, err := r.Apply(ctx, p, options)
+	a.report = applyReport(p, result)
+	if result.Release == nil {
 		return err
 	}
-	a.printf("Applied %s, as release %d.\n", changesText(r), r.Release.Number)
-	if r.Restores > 0 {
-		a.printf("The nodes are back at release %d. The project's files are unchanged, so the next apply goes forward again.\n", r.Restores)
+	if err != nil {
+		a.print(outcomesText(result))
+		return err
+	}
+	a.printf("Applied %s, as release %d.\n", changesText(result.Changes()), result.Release.Number)
+	if p.Restores > 0 {
+		a.printf("The nodes are back at release %d. The project's files are unchanged, so the next apply goes forward again.\n", p.Restores)
 	}
 	return nil
 }
 
-func outcomesText(r *rollout.Rollout) string {
+func outcomesText(result rollout.Result) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "\nRelease %d is %s.\n", r.Release.Number, r.Release.Outcome)
-	for _, node := range r.Nodes {
+	fmt.Fprintf(&out, "\nRelease %d is %s.\n", result.Release.Number, result.Release.Outcome)
+	for _, node := range result.Nodes {
 		progress := fmt.Sprintf("%d of %s", node.Done, text.Count(len(node.Steps), "change"))
 		switch node.Outcome {
 		case rollout.Applied:
 			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, text.Count(len(node.Steps), "change"))
 		case rollout.Reverted:
-			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous()))
+			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous))
 		case rollout.Stopped:
 			fmt.Fprintf(&out, "%s: stopped after %s\n", node.Name, progress)
 		case rollout.CutOff:
 			fmt.Fprintf(&out, "%s: unknown; it had reported %s when the connection ended\n", node.Name, progress)
-			if node.HasTimer() {
+			if node.HasTimer {
 				out.WriteString("  unless it had confirmed them, it reverts by itself within a minute\n")
 			}
 		case rollout.Skipped:
@@ -117,7 +121,8 @@ func outcomesText(r *rollout.Rollout) string {
 func restoredTo(previous resource.Release) string {
 	if previous.ID == "" {
 		return "has none of Outfit's resources again"
-	} else if previous.Unsettled() {
+	}
+	if previous.Unsettled() {
 		return "restored as it was last confirmed"
 	}
 	return fmt.Sprint("restored to release ", previous.Number)

@@ -112,3 +112,11 @@ func (a *app) finish(err error) int {
 	}
 	return code
 }
+
+// orEmpty keeps a list from being null in JSON.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}

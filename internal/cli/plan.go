@@ -14,11 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/node/plan"
 )
 
-type rolloutReport struct {
-	*rollout.Rollout
-	failure
-}
-
 func (a *app) planCommand() *cobra.Command {
 	var check, watch bool
 	command := &cobra.Command{
@@ -28,7 +23,8 @@ func (a *app) planCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, names []string) error {
 			if watch && (check || a.json) {
 				return fault.Invalid.Errorf("--watch never ends, so it goes with neither --check nor --json")
-			} else if watch {
+			}
+			if watch {
 				return a.watch(command.Context(), func() error { return a.showPlan(command.Context(), names, false) })
 			}
 			return a.showPlan(command.Context(), names, check)
@@ -40,58 +36,55 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
-	r, err := a.judge(ctx, names, rollout.ToPlan)
+	r, err := a.startRollout(ctx, names, rollout.ToPlan)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	if err := a.plan(ctx, r); err != nil {
+	p, err := a.plan(ctx, r)
+	if err != nil || !check || p.Idle() {
 		return err
 	}
-	if steps, _ := r.Changes(); check && steps == 0 && !r.Idle() {
+	steps, nodes := p.Changes()
+	if steps == 0 {
 		return fault.Differs.Errorf("the escrowed secrets are sealed to other admins than the project lists")
-	} else if check && steps > 0 {
-		return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(r))
 	}
-	return nil
+	return fault.Differs.Errorf("the nodes differ from the project: %s", changesText(steps, nodes))
 }
 
-func (a *app) judge(ctx context.Context, names []string, purpose rollout.Purpose) (*rollout.Rollout, error) {
+func (a *app) startRollout(ctx context.Context, names []string, purpose rollout.Purpose) (*rollout.Rollout, error) {
 	f, err := a.openFleet(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r, err := rollout.Judge(ctx, f, names, purpose)
-	if err == nil {
-		a.report = &rolloutReport{Rollout: r}
-	}
-	return r, err
+	return rollout.Start(ctx, f, names, purpose)
 }
 
-func (a *app) plan(ctx context.Context, r *rollout.Rollout) error {
-	a.showVerdicts(r.Images)
-	if err := r.Plan(ctx); err != nil {
-		return err
+// plan shows the verdicts, and then the plan.
+func (a *app) plan(ctx context.Context, r *rollout.Rollout) (rollout.Plan, error) {
+	p, err := r.Plan(ctx, a.showVerdicts)
+	a.report = planReport(p)
+	if err != nil {
+		return p, err
 	}
-	if len(r.Images) > 0 {
+	if len(p.Images) > 0 {
 		a.print("\n")
 	}
-	a.print(planText(r))
-	return nil
+	a.print(planText(p))
+	return p, nil
 }
 
-func changesText(r *rollout.Rollout) string {
-	steps, nodes := r.Changes()
+func changesText(steps, nodes int) string {
 	return fmt.Sprintf("%s on %s", text.Count(steps, "change"), text.Count(nodes, "node"))
 }
 
-func planText(r *rollout.Rollout) string {
-	if len(r.Nodes) == 0 {
+func planText(p rollout.Plan) string {
+	if len(p.Nodes) == 0 {
 		return "The project has no nodes, so there is nothing to do.\n"
 	}
 	var out strings.Builder
-	out.WriteString(wiringText(r))
-	for _, node := range r.Nodes {
+	out.WriteString(wiringText(p))
+	for _, node := range p.Nodes {
 		if len(node.Steps) == 0 {
 			fmt.Fprintf(&out, "%s: no changes\n", node.Name)
 		} else {
@@ -104,31 +97,31 @@ func planText(r *rollout.Rollout) string {
 			out.WriteString(stepText(step))
 		}
 	}
-	if r.Idle() {
+	if p.Idle() {
 		return out.String() + "\nNothing to do.\n"
 	}
-	return out.String() + "\nPlan: " + changesText(r) + ".\n"
+	return out.String() + "\nPlan: " + changesText(p.Changes()) + ".\n"
 }
 
-func wiringText(r *rollout.Rollout) string {
+func wiringText(p rollout.Plan) string {
 	var out strings.Builder
-	for _, b := range r.Bindings {
+	for _, b := range p.Bindings {
 		if b.Action == render.Bind {
 			fmt.Fprintf(&out, "  + new binding: %s gets %s from %s, as %s\n", b.Consumer, b.Provision, b.Provider, b.Login)
 		} else {
 			fmt.Fprintf(&out, "  - withdrawn binding: %s no longer gets %s from %s, as %s\n", b.Consumer, b.Provision, b.Provider, b.Login)
 		}
 	}
-	for _, name := range r.Minted {
+	for _, name := range p.Minted {
 		fmt.Fprintf(&out, "  + mint the secret %s\n", name)
 	}
-	for _, name := range r.Issued {
+	for _, name := range p.Issued {
 		fmt.Fprintf(&out, "  + issue a certificate for %s\n", name)
 	}
-	for _, key := range r.Admins.Added {
+	for _, key := range p.Admins.Added {
 		fmt.Fprintf(&out, "  + seal the escrowed secrets to the admin %s\n", key)
 	}
-	for _, key := range r.Admins.Removed {
+	for _, key := range p.Admins.Removed {
 		fmt.Fprintf(&out, "  - no longer seal them to %s\n", key)
 	}
 	if out.Len() == 0 {
@@ -138,7 +131,7 @@ func wiringText(r *rollout.Rollout) string {
 }
 
 func stepText(step plan.Step) string {
-	sign, what := "~", step.Verb()+" "+step.Type
+	sign := "~"
 	switch step.Action {
 	case plan.Create:
 		sign = "+"
@@ -146,11 +139,13 @@ func stepText(step plan.Step) string {
 		sign = "-"
 	case plan.Update, plan.Repair, plan.Restart, plan.Record:
 	}
+	what := step.Verb() + " " + step.Type
 	if step.Verb() == step.Type {
 		what = step.Type
 	}
 	lines := []string{fmt.Sprintf("  %s %s %s: %s", sign, what, step.ID, step.Subject)}
-	if lines = append(lines, step.Reasons...); step.Last {
+	lines = append(lines, step.Reasons...)
+	if step.Last {
 		lines = append(lines, "in the last wave, once what is leaving has stopped")
 	}
 	for _, notice := range step.Notices {

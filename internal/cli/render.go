@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,8 @@ func (a *app) renderCommand() *cobra.Command {
 		Args: func(command *cobra.Command, names []string) error {
 			if kubernetes {
 				return cobra.ExactArgs(0)(command, names)
-			} else if namespace != "" {
+			}
+			if namespace != "" {
 				return errors.New("--namespace goes with --kubernetes")
 			}
 			return cobra.ExactArgs(1)(command, names)
@@ -34,25 +36,28 @@ func (a *app) renderCommand() *cobra.Command {
 			if kubernetes {
 				return a.renderKubernetes(command.Context(), string(namespace))
 			}
-			f, err := a.openFleet(command.Context())
-			if err != nil {
-				return err
-			}
-			r, err := rollout.Judge(command.Context(), f, names, rollout.ToRender)
-			if err != nil {
-				return err
-			}
-			declaration, err := r.Declaration()
-			if err != nil {
-				a.report = &mirrorReport{Images: r.Images}
-				a.tell(a.verdictsText(r.Images))
-				return err
-			}
-			a.report, a.json = &renderReport{Declaration: declaration}, true
-			return nil
+			return a.renderNode(command.Context(), names[0])
 		},
 	}
 	command.Flags().BoolVar(&kubernetes, "kubernetes", false, "print a MirroredImage for each locked image that comes from a registry")
 	command.Flags().Func("namespace", "with --kubernetes, their `namespace`", func(name string) error { return namespace.UnmarshalText([]byte(name)) })
 	return command
+}
+
+func (a *app) renderNode(ctx context.Context, name string) error {
+	f, err := a.openFleet(ctx)
+	if err != nil {
+		return err
+	}
+	declaration, images, err := rollout.Render(ctx, f, name)
+	if err != nil {
+		if len(images) > 0 {
+			a.report = &mirrorReport{Images: images}
+			a.tell(a.verdictsText(images))
+		}
+		return err
+	}
+	a.report = &renderReport{Declaration: declaration}
+	a.json = true
+	return nil
 }

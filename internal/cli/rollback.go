@@ -26,11 +26,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 				if err != nil {
 					return nil, err
 				}
-				r, err := rollout.Rewind(command.Context(), f, to, names)
-				if err == nil {
-					a.report = &rolloutReport{Rollout: r}
-				}
-				return r, err
+				return rollout.StartRollback(command.Context(), f, to, names)
 			})
 		},
 	}

@@ -96,8 +96,6 @@ func (p *Project) Wiring(faults *yamldoc.Faults) *render.Fleet {
 type Uses struct {
 	// Images are names at the gate.
 	Images []string
-	// Firewall means that Outfit filters the node's ports.
-	Firewall bool
 }
 
 func usesOf(resources []resource.Resource) Uses {
@@ -105,10 +103,6 @@ func usesOf(resources []resource.Resource) Uses {
 	for _, image := range resource.Images(resources) {
 		uses.Images = append(uses.Images, image.Name)
 	}
-	uses.Firewall = slices.ContainsFunc(resources, func(r resource.Resource) bool {
-		_, isFilter := r.Body.(*resource.Filter)
-		return isFilter
-	})
 	return uses
 }
 

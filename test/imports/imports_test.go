@@ -27,7 +27,7 @@ var layers = [][]string{
 		bundle fleet fleet/inventory fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
-		cli cli/gendoc kube/operator testutil/clitest testutil/imagetest testutil/kubetest testutil/labtest
+		cli cli/gendoc kube/operator testutil/clitest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest
 		testutil/registrytest testutil/resolvetest testutil/scannertest`),
 }
 

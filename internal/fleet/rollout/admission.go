@@ -1,8 +1,7 @@
 package rollout
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -21,71 +19,58 @@ import (
 // admit refuses the rollout if an image that isn't accepted would reach a resource that doesn't
 // run it now. One that stays where it is stops nothing: a new advisory must not stand in the way
 // of a restart or an unrelated change.
-func (r *Rollout) admit(ctx context.Context) error {
-	users := r.users()
+func (r *Rollout) admit(images []gate.Result, rendered rendering) error {
+	users := r.imageUsers()
 	digestsInUse := map[digest.Digest]bool{}
-	var doubtful []gate.Result
-	for _, result := range r.Images {
+	for _, result := range images {
 		if len(users[result.Name]) > 0 {
 			digestsInUse[result.Digest] = true
 		}
-		if !result.Accepted() {
-			doubtful = append(doubtful, result)
-		}
 	}
-	connectErr := r.askWhatRuns(ctx, r.only(func(n *Node) bool {
-		return n.hello().Identity == "" && slices.ContainsFunc(doubtful, func(d gate.Result) bool {
-			return d.Digest != "" && slices.Contains(users[d.Name], n)
-		})
-	}))
-	// An image that nodes use only under another name is decided under that name.
-	blocking := slices.DeleteFunc(doubtful, func(d gate.Result) bool {
-		image := resource.Image{Name: d.Name, Digest: d.Digest}
-		return d.Digest != "" && digestsInUse[d.Digest] && !slices.ContainsFunc(users[d.Name], func(n *Node) bool { return !r.keeps(n, image) })
-	})
-	err := gate.Refusal(blocking)
-	if err == nil {
-		return connectErr
-	}
-	err = fmt.Errorf("%w\nno node was changed", errors.Join(err, connectErr))
-	if len(r.Nodes) > 0 && !slices.ContainsFunc(blocking, func(d gate.Result) bool { return len(users[d.Name]) > 0 }) {
-		return fault.WithHint(err, "no node uses that; name the nodes to go through the gate with only their images")
-	}
-	for _, d := range blocking {
-		for _, n := range users[d.Name] {
-			if n.holds(d.Digest) && !r.keeps(n, resource.Image{Name: d.Name, Digest: d.Digest}) {
-				return fault.WithHint(err, fmt.Sprintf("node %s has that digest of %s, but only a resource that runs it now may keep it; "+
-					"`outfit rollback` returns to an earlier release whatever the verdict", n.Name, d.Name))
-			}
+	var blocking []gate.Result
+	var hint string
+	for _, result := range filter(images, func(result gate.Result) bool { return !result.Accepted() }) {
+		image := resource.Image{Name: result.Name, Digest: result.Digest}
+		gaining := filter(users[image.Name], func(n *node) bool { return !r.keeps(n, rendered.nodes[n.name].Resources, image) })
+		// An image that nodes use only under another name is decided under that name.
+		if image.Digest != "" && digestsInUse[image.Digest] && len(gaining) == 0 {
+			continue
 		}
+		blocking = append(blocking, result)
+		hint = cmp.Or(hint, heldHint(image, gaining))
 	}
-	return err
-}
-
-// askWhatRuns learns the nodes' present resources. It leaves a fresh node untouched.
-func (r *Rollout) askWhatRuns(ctx context.Context, nodes []*Node) error {
-	return eachNode(nodes, func(n *Node) (err error) {
-		if len(nodes) > mostHeld {
-			defer n.hangUp()
-		}
-		n.client, err = r.fleet.Connect(ctx, n.Name, ssh.Options{UnlessFresh: true})
-		if errors.Is(err, ssh.ErrFresh) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		report, err := n.client.Inspect(ctx, resource.Declaration{Version: resource.Version})
-		n.applied = report.Applied
+	if len(blocking) == 0 {
+		return nil
+	}
+	anyUsed := slices.ContainsFunc(blocking, func(result gate.Result) bool { return len(users[result.Name]) > 0 })
+	if len(r.nodes) > 0 && !anyUsed {
+		hint = "no node uses that; name the nodes to go through the gate with only their images"
+	}
+	err := fmt.Errorf("%w\nno node was changed", gate.Refusal(blocking))
+	if hint == "" {
 		return err
-	})
+	}
+	return fault.WithHint(err, hint)
 }
 
-// keeps reports whether each resource that is to use an image on a node has its digest there now.
-func (r *Rollout) keeps(n *Node, image resource.Image) bool {
+// heldHint explains a refusal that surprises, because the image is on the node already.
+func heldHint(image resource.Image, gaining []*node) string {
+	for _, n := range gaining {
+		if n.holds(image.Digest) {
+			return fmt.Sprintf("node %s has that digest of %s, but only a resource that runs it now may keep it; "+
+				"`outfit rollback` returns to an earlier release whatever the verdict", n.name, image.Name)
+		}
+	}
+	return ""
+}
+
+// keeps reports whether each wanted resource that uses an image has its digest on the node now.
+func (r *Rollout) keeps(n *node, wanted []resource.Resource, image resource.Image) bool {
 	s := r.inputs.State
-	confirmed := s.Setups[s.Nodes[n.Name].Confirmed().Setup]
-	for _, wanted := range n.rendered.Resources {
-		if used, _ := wanted.Image(); used == image && !runsNow(wanted, n.applied, confirmed) {
+	confirmed := s.Setups[s.Nodes[n.name].Confirmed().Setup]
+	for _, item := range wanted {
+		used, _ := item.Image()
+		if used == image && !runsNow(item, n.applied, confirmed) {
 			return false
 		}
 	}
@@ -101,7 +86,8 @@ func runsNow(wanted resource.Resource, applied []plan.Applied, confirmed state.S
 		if current.Resource.Key() != wanted.Key() || current.Resource.Module() != wanted.Module() {
 			continue
 		}
-		if has, _ := current.Resource.Image(); !sameDigest(has) {
+		has, _ := current.Resource.Image()
+		if !sameDigest(has) {
 			return false
 		}
 		// A node records a resource before it touches it, so an unfinished one may never have run.
@@ -110,17 +96,14 @@ func runsNow(wanted resource.Resource, applied []plan.Applied, confirmed state.S
 	return false
 }
 
-// warnOfHeld is loud about each image that only stays because resources run it now.
-func (r *Rollout) warnOfHeld() {
-	users := r.users()
-	for _, result := range r.Images {
-		if nodes := users[result.Name]; !result.Accepted() && len(nodes) > 0 {
+// warnOfKept is loud about each image that only stays because resources run it now.
+func (r *Rollout) warnOfKept(images []gate.Result) {
+	users := r.imageUsers()
+	for _, result := range images {
+		count := len(users[result.Name])
+		if !result.Accepted() && count > 0 {
 			r.fleet.Progress.Warn(fmt.Sprintf("%s\n  It stays where it runs now (%s here), and can go nowhere else.",
-				result.Summary(), text.Count(len(nodes), "node")))
+				result.Summary(), text.Count(count, "node")))
 		}
 	}
-}
-
-func (r *Rollout) accepts(image resource.Image) bool {
-	return slices.ContainsFunc(r.Images, func(result gate.Result) bool { return result.Name == image.Name && result.Accepted() })
 }

@@ -7,133 +7,218 @@ import (
 	"slices"
 
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/fleet/report"
 )
 
-// Pace is how an apply goes through the nodes.
-type Pace struct {
+// Options say how an apply goes through the nodes.
+type Options struct {
 	// Batch is how many change at once.
 	Batch int
 	// Stop leaves the nodes as they are after a failure, rather than revert them.
 	Stop bool
 }
 
-// DefaultBatch is the Pace's, unless the user gives another.
+// DefaultBatch is the batch unless the user gives another.
 const DefaultBatch = fleet.ParallelNodes
 
-// Apply runs the planned steps, as a release if there are any. Once a node fails, no further node is
-// started, nothing is withdrawn, and the nodes that were changed go back.
-func (r *Rollout) Apply(ctx context.Context, pace Pace) error {
-	r.pace = pace
-	for _, n := range r.Nodes {
-		if n.Outcome, n.due = Unchanged, n.mainSteps(); n.takesPart() {
-			n.Outcome = Skipped
-		}
+// applier carries a plan out.
+type applier struct {
+	*Rollout
+	Options
+	plan    Plan
+	runs    []*nodeRun
+	images  []gate.Result
+	release *state.Release
+	// next is the state as it is to be saved.
+	next state.State
+	// lastWave is the plan's, for as long as nothing that it stands on has changed.
+	lastWave *rendering
+}
+
+// nodeRun is one node's way through an apply.
+type nodeRun struct {
+	*node
+	// planned is a copy of the plan's, whose last wave is worked out again when it comes.
+	planned  NodePlan
+	declared render.Rendered
+	phase    phase
+	// due are the steps that the node is given now: those before the last wave, or that wave's.
+	due []plan.Step
+	// dueDone counts those that are done, and stagedAt was that count when the connection was given the rest.
+	dueDone  int
+	stagedAt int
+	// done counts the finished steps of all waves.
+	done int
+	// failure ended one of its waves, at the step failedAt if that is set.
+	failure   error
+	failedAt  *plan.Step
+	reversion *resource.Reversion
+}
+
+// Apply runs the steps of a plan that this rollout made, as a release if there are any. Once a node
+// fails, no further node is started, nothing is withdrawn, and the nodes that were changed go back.
+func (r *Rollout) Apply(ctx context.Context, p Plan, options Options) (Result, error) {
+	a := &applier{
+		Rollout:  r,
+		Options:  options,
+		plan:     p,
+		images:   slices.Clone(p.Images),
+		next:     p.draft.next.Clone(),
+		lastWave: p.lastWave,
 	}
-	if len(r.changing()) > 0 {
-		// The user may have looked at the plan for a long time.
-		if err := r.fleet.Gate.Promote(ctx, r.Images); err != nil {
-			return err
+	for i, planned := range p.Nodes {
+		n := &nodeRun{node: r.nodes[i], planned: planned, declared: p.draft.nodes[planned.Name], due: planned.mainSteps()}
+		if planned.takesPart() {
+			n.phase = waiting
 		}
-		if err := r.admit(ctx); err != nil {
-			return err
-		}
+		a.runs = append(a.runs, n)
 	}
-	if err := r.prepare(ctx); err != nil {
+	err := a.run(ctx)
+	return a.result(), err
+}
+
+func (a *applier) result() Result {
+	result := Result{Images: a.images, Release: a.release}
+	for _, n := range a.runs {
+		planned := n.planned
+		planned.Err = n.err
+		result.Nodes = append(result.Nodes, NodeResult{
+			NodePlan: planned,
+			Outcome:  n.phase.outcome(),
+			Done:     n.done,
+			FailedAt: n.failedAt,
+			Reverted: n.reversion,
+			HasTimer: n.hello().NoTimer == "",
+		})
+	}
+	return result
+}
+
+func (a *applier) run(ctx context.Context) error {
+	if err := a.admitAgain(ctx); err != nil {
+		return err
+	}
+	busy := filter(a.runs, func(n *nodeRun) bool { return len(n.due) > 0 || n.planned.unsettled })
+	if err := a.prepare(ctx, busy); err != nil {
 		return fmt.Errorf("%w\nno resource was changed on any node", err)
 	}
-	committed := r.next
-	err := r.runWaves(ctx, r.busy())
+	committed := a.next
+	err := a.runWaves(ctx, busy)
 	if err == nil {
-		err = r.withdraw(ctx)
+		err = a.runLastWave(ctx)
 	}
 	if err != nil {
-		return r.fail(ctx, err, committed)
+		return a.fail(ctx, err, committed)
 	}
-	return r.succeed(ctx)
+	return a.succeed(ctx)
+}
+
+// admitAgain goes by the advisories and waivers of this moment, since the user may have looked at the plan for a long time.
+func (a *applier) admitAgain(ctx context.Context) error {
+	if steps, _ := a.plan.Changes(); steps == 0 {
+		return nil
+	}
+	if err := a.fleet.Gate.Promote(ctx, a.images); err != nil {
+		return err
+	}
+	return a.admit(a.images, a.plan.draft.rendering)
 }
 
 // prepare does all that can be done before any resource changes. The locks come first, so that
 // the loser of a race has minted nothing.
-func (r *Rollout) prepare(ctx context.Context) error {
-	if err := eachNode(r.only(func(n *Node) bool { return n.held }), func(n *Node) error { return r.lock(ctx, n) }); err != nil {
+func (a *applier) prepare(ctx context.Context, busy []*nodeRun) error {
+	connected := filter(a.runs, func(n *nodeRun) bool { return n.keepOpen })
+	if err := eachNode(connected, func(n *nodeRun) error { return n.lock(ctx, a.id) }); err != nil {
 		return err
 	}
-	err := r.commit(ctx)
+	err := a.commit(ctx)
 	if err == nil {
-		err = r.stage(ctx, r.busy())
+		err = a.stageAll(ctx, busy)
 	}
-	if err != nil && r.Release != nil {
-		return errors.Join(err, r.abandonRelease())
+	if err != nil && a.release != nil {
+		return errors.Join(err, a.abandonRelease())
 	}
 	return err
 }
 
-func (r *Rollout) only(keep func(*Node) bool) []*Node {
-	return slices.DeleteFunc(slices.Clone(r.Nodes), func(n *Node) bool { return !keep(n) })
-}
-
-// busy returns the nodes with work before the last wave.
-func (r *Rollout) busy() []*Node {
-	return r.only(func(n *Node) bool { return len(n.due) > 0 || n.needsConfirming() })
-}
-
-// withdraw is the last wave: now that consumers have stopped, their providers drop them.
-func (r *Rollout) withdraw(ctx context.Context) error {
-	stopped, matters := r.next.Stopped(r.stopping())
-	if !matters {
-		r.next = stopped
+// runLastWave has providers drop their consumers, now that those have stopped.
+func (a *applier) runLastWave(ctx context.Context) error {
+	next, needsLastWave := a.afterStopping(a.next)
+	if !needsLastWave {
+		a.next = next
 		return nil
 	}
-	if err := r.save(stopped); err != nil {
+	if err := a.save(next); err != nil {
 		return err
 	}
-	if err := r.planLastWave(ctx); err != nil {
-		return err
-	}
-	last := r.only(func(n *Node) bool { return len(n.due) > 0 })
-	if err := r.stage(ctx, last); err != nil {
-		return err
-	}
-	return r.runWaves(ctx, last)
-}
-
-// planLastWave looks at its nodes again, since the waves before it have changed them.
-func (r *Rollout) planLastWave(ctx context.Context) error {
-	_, rendered, err := r.render(r.next)
-	if err != nil {
-		return err
-	}
-	for i, n := range r.Nodes {
-		n.rendered, n.due, n.ran = rendered[i], nil, 0
-	}
-	return eachNode(r.only((*Node).hasLastSteps), func(n *Node) error {
-		defer n.rest()
-		report, err := r.inspect(ctx, n)
-		if err == nil {
-			n.due, err = r.stepsFor(n, report)
-		}
+	if a.lastWave == nil {
+		last, err := a.render(next)
 		if err != nil {
 			return err
 		}
-		for i := range n.due {
-			n.due[i].Last = true
-		}
-		if n.Steps = append(n.mainSteps(), n.due...); len(n.due) == 0 {
-			n.Outcome = Applied
-		}
-		return nil
-	})
-}
-
-func (r *Rollout) succeed(ctx context.Context) error {
-	done := r.next.Withdrawn(r.targets())
-	for _, n := range r.Nodes {
-		done.Edit(n.Name, func(node *state.Node) { node.Applied = n.rendered.Outline() })
+		a.lastWave = &last
 	}
-	if err := r.endRelease(done, state.Applied); err != nil {
+	for _, n := range a.runs {
+		n.declared = a.lastWave.nodes[n.name]
+		n.due = nil
+		n.dueDone = 0
+	}
+	planned := filter(a.runs, func(n *nodeRun) bool { return n.planned.hasLastSteps() })
+	if err := eachNode(planned, func(n *nodeRun) error { return n.replanLastWave(ctx) }); err != nil {
 		return err
 	}
-	r.handOutCopies(ctx, r.Nodes, true)
+	busy := filter(planned, func(n *nodeRun) bool { return len(n.due) > 0 })
+	if err := a.stageAll(ctx, busy); err != nil {
+		return err
+	}
+	return a.runWaves(ctx, busy)
+}
+
+// replanLastWave looks at the node again, since the waves before have changed it.
+func (n *nodeRun) replanLastWave(ctx context.Context) error {
+	defer n.endVisit()
+	report, err := n.inspect(ctx, n.declared.Declaration)
+	if err != nil {
+		return err
+	}
+	steps, err := stepsFor(n.declared.Declaration, report.Snapshot)
+	if err != nil {
+		return err
+	}
+	for i := range steps {
+		steps[i].Last = true
+	}
+	n.due = steps
+	n.planned.Steps = append(n.planned.mainSteps(), steps...)
+	n.planned.engineOnly = report.EngineDown != ""
+	switch {
+	case len(steps) > 0:
+	case n.phase.touched():
+		n.phase = applied
+	default:
+		n.phase = spared
+	}
 	return nil
+}
+
+func (a *applier) succeed(ctx context.Context) error {
+	done := a.next.Withdrawn(a.targets())
+	for _, n := range a.runs {
+		done.Edit(n.name, func(node *state.Node) { node.Applied = n.declared.Outline() })
+	}
+	if err := a.endRelease(done, state.Applied); err != nil {
+		return err
+	}
+	a.handOutCopies(ctx, a.runs, true)
+	return nil
+}
+
+func (a *applier) save(next state.State) error {
+	a.next = next
+	return a.fleet.Project.WriteState(next)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/state"
@@ -16,74 +17,72 @@ import (
 
 // fail brings every node that the release has touched to rest, and says where that left the fleet.
 // committed is the state from before the last wave.
-func (r *Rollout) fail(ctx context.Context, cause error, committed state.State) error {
-	touched := r.only(func(n *Node) bool { return n.touched })
+func (a *applier) fail(ctx context.Context, cause error, committed state.State) error {
+	touched := filter(a.runs, func(n *nodeRun) bool { return n.phase.touched() })
 	for _, n := range touched {
-		if isUnanswered(n.failure) || ctx.Err() != nil && n.Outcome != Applied {
-			n.Outcome = CutOff
+		interrupted := ctx.Err() != nil && n.phase != applied
+		if interrupted || isUnanswered(n.failure) {
+			n.phase = cutOff
 			n.hangUp()
 		}
 	}
 	if ctx.Err() != nil { // the state has the release as unfinished, and the next command takes it from there
 		return cause
 	}
-	why := r.reasonToStop()
-	if why != "" {
-		touched = r.stop(ctx, touched)
+	whyStopped := a.reasonToStop()
+	if whyStopped == "" {
+		a.next = committed
+		a.revert(ctx, touched)
 	} else {
-		r.next = committed
+		a.revert(ctx, a.stop(ctx, touched))
 	}
-	r.revert(ctx, touched)
 	if ctx.Err() != nil {
 		return cause
 	}
-	if err := r.endRelease(r.next.Clone(), state.Stopped); err != nil {
+	if err := a.endRelease(a.next.Clone(), state.Stopped); err != nil {
 		return errors.Join(cause, err)
 	}
-	r.warnOfOldSecrets()
-	r.handOutCopies(ctx, r.only(func(n *Node) bool { return n.touched && n.Outcome != CutOff }), false)
-	return fault.WithHint(cause, r.wayOn(why))
+	a.warnOfOldSecrets()
+	reachable := filter(touched, func(n *nodeRun) bool { return n.phase.outcome() != CutOff })
+	a.handOutCopies(ctx, reachable, false)
+	return fault.WithHint(cause, a.recoveryHint(whyStopped))
 }
 
-// warnOfOldSecrets is for one that was replaced because it leaked.
-func (r *Rollout) warnOfOldSecrets() {
-	for _, n := range r.Nodes {
+// warnOfOldSecrets matters where a secret was being replaced because it leaked.
+func (a *applier) warnOfOldSecrets() {
+	for _, n := range a.runs {
 		var ids []string
-		for _, step := range n.Steps {
-			if step.Rotates && n.Outcome != Applied {
+		for _, step := range n.planned.Steps {
+			if step.Rotates {
 				ids = append(ids, step.ID)
 			}
 		}
-		if len(ids) > 0 {
-			r.fleet.Progress.Warn(fmt.Sprintf("%s: the secret that was to be replaced in %s stays valid until an apply succeeds", n.Name, text.Some(ids)))
+		if len(ids) > 0 && n.phase.outcome() != Applied {
+			n.warnf("the secret that was to be replaced in %s stays valid until an apply succeeds", text.Some(ids))
 		}
 	}
-}
-
-func isUnanswered(err error) bool {
-	_, is := errors.AsType[protocol.UnansweredError](err)
-	return is
 }
 
 // reasonToStop returns why nothing is to be reverted, or "".
-func (r *Rollout) reasonToStop() string {
-	for _, n := range r.Nodes {
-		if module := (resource.Resource{ID: n.FailedAt}).Module(); n.rendered.Modules[module].Irreversible {
-			return fmt.Sprintf("the module %s says `revert: false`", module)
-		} else if errors.Is(n.failure, errEngineOnly) {
+func (a *applier) reasonToStop() string {
+	for _, n := range a.runs {
+		if n.failedAt != nil && n.declared.Modules[n.failedAt.Module()].Irreversible {
+			return fmt.Sprintf("the module %s says `revert: false`", n.failedAt.Module())
+		}
+		if errors.Is(n.failure, errEngineOnly) {
 			return "the engine may need what was changed"
 		}
 	}
-	if r.pace.Stop {
+	if a.Stop {
 		return "of --on-failure stop"
 	}
 	return ""
 }
 
-func (r *Rollout) wayOn(whyStopped string) string {
+func (a *applier) recoveryHint(whyStopped string) string {
 	const choices = "fix the cause and apply again, or run `outfit rollback`"
 	switch {
-	case r.Release != nil && r.Release.Outcome == state.Reverted:
+	case a.release != nil && a.release.Outcome == state.Reverted:
 		return "every node is back at its last release; fix the cause and apply again"
 	case whyStopped != "":
 		return fmt.Sprintf("the nodes were left as they are, because %s; %s", whyStopped, choices)
@@ -93,95 +92,107 @@ func (r *Rollout) wayOn(whyStopped string) string {
 }
 
 // stop confirms nodes as they are. It returns those that take no new connection, which can't be left so.
-func (r *Rollout) stop(ctx context.Context, nodes []*Node) []*Node {
-	nodes = slices.DeleteFunc(nodes, func(n *Node) bool { return n.Outcome == Applied })
-	_ = eachNode(nodes, func(n *Node) error { // a failure shows in the outcome
-		if _, lockedOut := errors.AsType[unconfirmedError](n.failure); !lockedOut && r.confirm(ctx, n, resource.Stopped) == nil {
-			n.Outcome = Stopped
-		} else {
-			n.Outcome = CutOff
+func (a *applier) stop(ctx context.Context, nodes []*nodeRun) (unreachable []*nodeRun) {
+	unfinished := filter(nodes, func(n *nodeRun) bool { return n.phase != applied })
+	visitAll(unfinished, func(n *nodeRun) {
+		n.phase = cutOff
+		if isLockedOut(n.failure) {
+			return
 		}
-		return nil
+		err := n.confirm(ctx, resource.Release{ID: a.id, Stage: resource.Stopped})
+		if err == nil {
+			n.phase = stopped
+		}
 	})
-	return slices.DeleteFunc(nodes, func(n *Node) bool { return n.Outcome == Stopped })
+	return filter(unfinished, func(n *nodeRun) bool { return n.phase == cutOff })
 }
 
 // revert goes in the waves that the release did, so that a consumer finds its provider as it was.
-func (r *Rollout) revert(ctx context.Context, nodes []*Node) {
-	if len(nodes) > 0 {
-		r.fleet.Progress.Note(fmt.Sprintf("release %d failed; reverting", r.Release.Number))
+func (a *applier) revert(ctx context.Context, nodes []*nodeRun) {
+	if len(nodes) == 0 {
+		return
 	}
-	waves, last := map[int][]*Node{}, map[*Node]int{}
+	a.fleet.Progress.Note(fmt.Sprintf("release %d failed; reverting", a.release.Number))
 	// Those that failed go first in their wave.
-	for _, failed := range []bool{true, false} {
-		for _, n := range nodes {
-			if failed != (n.failure != nil) {
-				continue
-			}
-			for _, wave := range r.wavesBegun(n) {
-				waves[wave], last[n] = append(waves[wave], n), wave
-			}
-			n.reverting = true
+	failed := filter(nodes, func(n *nodeRun) bool { return n.failure != nil })
+	others := filter(nodes, func(n *nodeRun) bool { return n.failure == nil })
+	waves := map[int][]*nodeRun{}
+	finalWave := map[*nodeRun]int{}
+	for _, n := range slices.Concat(failed, others) {
+		n.phase = reverting
+		for _, number := range a.wavesBegun(n) {
+			waves[number] = append(waves[number], n)
+			finalWave[n] = number
 		}
 	}
-	for _, wave := range slices.Sorted(maps.Keys(waves)) {
-		_ = inBatches(waves[wave], r.pace.Batch, func(n *Node) error { // a failure shows in the outcome
-			var later []string
-			for _, placed := range r.fleet.Project.Placement.Nodes[n.Name] {
-				if placed.Wave > wave && wave < last[n] {
-					later = append(later, string(placed.Module))
-				}
+	for _, number := range slices.Sorted(maps.Keys(waves)) {
+		due := filter(waves[number], func(n *nodeRun) bool { return n.phase == reverting })
+		visitInBatches(due, a.Batch, func(n *nodeRun) {
+			request := protocol.Revert{Release: a.id, Previous: n.planned.Previous.ID}
+			if number < finalWave[n] {
+				request.Later = a.modulesAfter(n, number)
 			}
-			if n.reverting {
-				r.revertNode(ctx, n, later)
-			}
-			return nil
+			n.revert(ctx, request)
 		})
 	}
 }
 
-func (r *Rollout) wavesBegun(n *Node) []int {
-	if len(n.Steps) == 0 {
+func (a *applier) wavesBegun(n *nodeRun) []int {
+	steps := n.planned.Steps
+	if len(steps) == 0 {
 		return []int{0}
 	}
-	return slices.Compact(r.wavesOf(n, n.Steps)[:min(n.Done+1, len(n.Steps))])
+	numbers := waveNumbers(a.inputs.Placement.Nodes[n.name], steps)
+	return slices.Compact(numbers[:min(n.done+1, len(steps))])
 }
 
-func (r *Rollout) revertNode(ctx context.Context, n *Node, later []string) {
-	request := protocol.Revert{Release: r.id, Previous: n.previous.ID, Later: later}
-	ask := func() (*resource.Reversion, error) {
-		if err := r.reach(ctx, n); err != nil {
-			return nil, err
+// modulesAfter returns those of a node's modules that come in later waves.
+func (a *applier) modulesAfter(n *nodeRun, waveNumber int) []string {
+	var later []string
+	for _, placed := range a.inputs.Placement.Nodes[n.name] {
+		if placed.Wave > waveNumber {
+			later = append(later, string(placed.Module))
 		}
-		return n.client.Revert(ctx, request, r.teller(n))
 	}
-	wasOpen := n.client != nil
-	reversion, err := ask()
-	if wasOpen && isUnanswered(err) {
+	return later
+}
+
+// revert takes one wave back. The node's phase says how that went.
+func (n *nodeRun) revert(ctx context.Context, request protocol.Revert) {
+	reversion, err := n.requestRevert(ctx, request)
+	if err != nil {
+		n.phase = cutOff
 		n.hangUp()
-		reversion, err = ask()
-	}
-	switch n.locked, n.reverting = err == nil, err == nil && reversion == nil; {
-	case err != nil:
-		n.Outcome = CutOff
-		n.hangUp()
-		if _, lockedOut := errors.AsType[unconfirmedError](n.failure); !lockedOut { // whose own error says as much
-			r.fleet.Progress.Warn(fmt.Sprintf("%s: it can't be told to revert: %v", n.Name, err))
+		if !isLockedOut(n.failure) { // whose own error says as much
+			n.warnf("it can't be told to revert: %v", err)
 		}
+		return
+	}
+	n.access = max(n.access, locked)
+	n.reversion = reversion
+	switch {
 	case reversion == nil:
-		n.Outcome = CutOff // until its later wave
-		// Its old connection may be the only way in.
-		n.held = n.held || n.failure != nil
+		// It has a later wave to revert, and its old connection may be the only way in.
+		n.keepOpen = n.keepOpen || n.failure != nil
 	case reversion.Whole():
-		n.Outcome, n.Reverted = Reverted, reversion
+		n.phase = reverted
 	default:
-		n.Outcome, n.Reverted = Stopped, reversion
+		n.phase = stopped
 	}
-	n.rest()
+	n.endVisit()
 }
 
-// HasTimer reports whether the node reverts by itself a release that it hasn't confirmed.
-func (n *Node) HasTimer() bool { return n.hello().NoTimer == "" }
-
-// Previous is the release that the node had before.
-func (n *Node) Previous() resource.Release { return n.previous }
+// requestRevert tries a new connection if the open one turns out to be dead.
+func (l *link) requestRevert(ctx context.Context, request protocol.Revert) (*resource.Reversion, error) {
+	if l.client != nil {
+		reversion, err := l.client.Revert(ctx, request, l.show)
+		if !isUnanswered(err) {
+			return reversion, err
+		}
+		l.hangUp()
+	}
+	if err := l.connect(ctx, ssh.Options{}); err != nil {
+		return nil, err
+	}
+	return l.client.Revert(ctx, request, l.show)
+}

@@ -2,134 +2,207 @@ package rollout
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/interrupt"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 const (
-	// mostHeld is how many changing nodes keep their connection, and so their lock, throughout an apply. The
-	// others are visited for each wave, and refuse if anything has changed them in between.
-	mostHeld = 32
+	// mostKeptOpen is how many changing nodes keep their connection, and so their lock, throughout an
+	// apply. The others are visited for each wave, and refuse if anything has changed them in between.
+	mostKeptOpen = 32
 	// confirmPatience allows for an sshd that is restarting.
 	confirmPatience = 15 * time.Second
 )
 
+// access is how far the open connection has come. Each level includes those before it.
+type access int
+
+const (
+	// unlocked is a connection that may only look, or none at all.
+	unlocked access = iota
+	// locked has the node's lock. Confirming and reverting take that without an attestation.
+	locked
+	// trusted has passed the node's attestation too, if it has one.
+	trusted
+	// staged has been given the steps that are due, with their blobs.
+	staged
+)
+
 // link is Outfit's side of one node, across its connections.
 type link struct {
-	// client is nil while no connection is open, and said is then what the last one told.
-	client *protocol.Client
-	said   protocol.Hello
+	fleet *fleet.Fleet
+	name  spec.Name
+	// client is nil while no connection is open, and lastHello is then what the last one said.
+	client    *protocol.Client
+	lastHello protocol.Hello
+	access    access
 	// revision is the node's as the plan, or the last visit, left it.
 	revision digest.Digest
-	held     bool
-	// These are about the open connection. Confirming and reverting lock one that was never quoted.
-	quoted, locked, begun bool
+	// keepOpen keeps the connection between visits.
+	keepOpen bool
+	attested fleet.Attested
 }
+
+func newLink(f *fleet.Fleet, name spec.Name) link {
+	return link{fleet: f, name: name, attested: fleet.Attested{Name: name}}
+}
+
+func (l *link) spec() spec.Node { return l.fleet.Project.Spec.Nodes[l.name] }
 
 func (l *link) hello() protocol.Hello {
 	if l.client != nil {
 		return l.client.Hello
 	}
-	return l.said
+	return l.lastHello
+}
+
+// holds reports whether the node has a digest's blobs, for its resources or for a rollback.
+func (l *link) holds(id digest.Digest) bool {
+	return slices.ContainsFunc(l.hello().Held, func(held resource.Image) bool { return held.Digest == id })
+}
+
+// connect does nothing if the connection is open.
+func (l *link) connect(ctx context.Context, options ssh.Options) error {
+	if l.client != nil {
+		return nil
+	}
+	var err error
+	l.client, err = l.fleet.Connect(ctx, l.name, options)
+	return err
+}
+
+// connectAndAttest comes before a connection is given a declaration, which has sealed secrets,
+// or the lock, without which no release arrives.
+func (l *link) connectAndAttest(ctx context.Context) error {
+	if err := l.connect(ctx, ssh.Options{}); err != nil {
+		return err
+	}
+	if l.spec().Attestation == "" {
+		return nil
+	}
+	return l.fleet.Attest(ctx, l.client, &l.attested)
+}
+
+// lock makes the connection trusted, or else closes it.
+func (l *link) lock(ctx context.Context, release string) error {
+	if l.access >= trusted {
+		return nil
+	}
+	err := l.connectAndAttest(ctx)
+	if err == nil && l.access < locked {
+		err = l.client.Lock(ctx, protocol.Lock{Release: release, Revision: l.revision})
+	}
+	if err != nil {
+		l.hangUp()
+		return err
+	}
+	l.access = trusted
+	return nil
 }
 
 func (l *link) hangUp() {
 	if l.client != nil {
-		l.said = l.client.Hello
+		l.lastHello = l.client.Hello
 		l.client.Close()
 	}
-	l.client, l.quoted, l.locked, l.begun = nil, false, false, false
+	l.client = nil
+	l.access = unlocked
 }
 
-// rest ends a visit.
-func (l *link) rest() {
+func (l *link) endVisit() {
 	if l.client != nil {
 		l.revision = l.client.Revision
 	}
-	if !l.held {
+	if !l.keepOpen {
 		l.hangUp()
 	}
 }
 
-// reach connects, unless the node's connection is open.
-func (r *Rollout) reach(ctx context.Context, n *Node) (err error) {
-	if n.client == nil {
-		n.client, err = r.fleet.Connect(ctx, n.Name, ssh.Options{})
-	}
-	return err
+// lockedOutError means that a node took a change, and then no new connection.
+type lockedOutError struct{ error }
+
+func (e lockedOutError) Unwrap() error { return e.error }
+
+func isLockedOut(err error) bool {
+	_, is := errors.AsType[lockedOutError](err)
+	return is
 }
 
-func (r *Rollout) lock(ctx context.Context, n *Node) error {
-	if n.quoted && n.locked {
-		return nil
-	}
-	err := r.trust(ctx, n)
-	if err == nil && !n.locked {
-		err = n.client.Lock(ctx, protocol.Lock{Release: r.id, Revision: n.revision})
-	}
-	if n.locked = err == nil; err != nil {
-		n.hangUp()
-	}
-	return err
+func isUnanswered(err error) bool {
+	_, is := errors.AsType[protocol.UnansweredError](err)
+	return is
 }
 
-// unconfirmedError means that a node took a change, and then no new connection.
-type unconfirmedError struct{ error }
-
-func (e unconfirmedError) Unwrap() error { return e.error }
-
-// confirm shows that the node can still be reached, and then has it stop its timer. A node that is held
-// between two waves keeps that running. The old connection stays open until the new one is.
-func (r *Rollout) confirm(ctx context.Context, n *Node, stage resource.Stage) error {
-	waiting := stage == resource.Paused && n.held
-	if !r.fleet.Project.Spec.Nodes[n.Name].Local {
-		fresh, err := r.reachAnew(ctx, n)
+// confirm shows that the node can still be reached, and then has it stop its timer. A node that
+// stays connected between two waves keeps its timer running.
+func (l *link) confirm(ctx context.Context, release resource.Release) error {
+	betweenWaves := release.Stage == resource.Paused && l.keepOpen
+	if !l.spec().Local {
+		// The old connection stays open until the new one is, since it may be the only way in.
+		fresh, err := l.logInAgain(ctx)
 		if err != nil {
-			return unconfirmedError{fmt.Errorf("after the change it takes no new connection: %w", err)}
-		} else if waiting {
+			return lockedOutError{fmt.Errorf("after the change it takes no new connection: %w", err)}
+		}
+		if betweenWaves {
 			fresh.Close()
 			return nil
 		}
-		n.hangUp()
-		n.client = fresh
-	} else if err := r.reach(ctx, n); err != nil || waiting {
+		l.hangUp()
+		l.client = fresh
+	}
+	if err := l.connect(ctx, ssh.Options{}); err != nil {
 		return err
 	}
-	err := n.client.Confirm(ctx, resource.Release{ID: r.id, Stage: stage})
-	if n.begun = false; err == nil {
-		n.locked = true
-		n.rest()
+	if betweenWaves {
+		return nil
 	}
-	return err
+	l.access = min(l.access, trusted) // confirming ends the work that was staged
+	if err := l.client.Confirm(ctx, release); err != nil {
+		return err
+	}
+	l.access = max(l.access, locked)
+	l.endVisit()
+	return nil
 }
 
-func (r *Rollout) reachAnew(ctx context.Context, n *Node) (*protocol.Client, error) {
-	for began := time.Now(); ; {
-		fresh, err := r.fleet.Connect(ctx, n.Name, ssh.Options{Anew: true})
-		if err == nil && fresh.Identity != n.hello().Identity {
+func (l *link) logInAgain(ctx context.Context) (*protocol.Client, error) {
+	began := time.Now()
+	for {
+		fresh, err := l.fleet.Connect(ctx, l.name, ssh.Options{Anew: true})
+		if err == nil && fresh.Identity != l.hello().Identity {
 			fresh.Close()
-			return nil, fmt.Errorf("%s now leads to another machine", r.fleet.Project.Spec.Nodes[n.Name].SSH)
+			return nil, fmt.Errorf("%s now leads to another machine", l.spec().SSH)
 		}
-		if err == nil || time.Since(began) > confirmPatience || interrupt.Sleep(ctx, time.Second) != nil {
+		if err == nil || time.Since(began) > confirmPatience {
 			return fresh, err
 		}
+		if interrupt.Sleep(ctx, time.Second) != nil {
+			return nil, err
+		}
 	}
 }
 
-// trust comes before a connection is given a declaration, which has sealed secrets, or the lock, without which no release arrives.
-func (r *Rollout) trust(ctx context.Context, n *Node) error {
-	if err := r.reach(ctx, n); err != nil || r.fleet.Project.Spec.Nodes[n.Name].Attestation == "" {
-		return err
+// show passes a node's notes and warnings on to the user.
+func (l *link) show(event protocol.Event) {
+	if event.Note != "" {
+		l.fleet.Progress.Note(fmt.Sprintf("%s: %s", l.name, event.Note))
 	}
-	n.attested.Name = n.Name
-	err := r.fleet.Attest(ctx, n.client, &n.attested)
-	n.quoted = err == nil
-	return err
+	if event.Warning != "" {
+		l.warnf("%s", event.Warning)
+	}
+}
+
+func (l *link) warnf(format string, args ...any) {
+	l.fleet.Progress.Warn(fmt.Sprintf("%s: %s", l.name, fmt.Sprintf(format, args...)))
 }

@@ -30,22 +30,20 @@ func withoutTPM(t *testing.T) *protocol.Client {
 }
 
 func TestOnlyAConnectionThatIsQuotedAndLockedIsSparedAnotherQuote(t *testing.T) {
-	p := &project.Project{Layout: project.Layout{Folder: t.TempDir()}, Spec: &spec.Project{Nodes: map[spec.Name]spec.Node{"web": {Attestation: "web.json"}}}}
+	p := project.Empty(project.Layout{Folder: t.TempDir()})
+	p.Spec.Nodes = map[spec.Name]spec.Node{"web": {Attestation: "web.json"}}
 	imagetest.WriteFile(filepath.Join(p.Folder, "web.json"), []byte(`{"measurements": {"4": {"expected": "`+strings.Repeat("ab", 32)+`"}}}`))
-	r := &Rollout{fleet: &fleet.Fleet{Project: p}}
-	for name, c := range map[string]struct{ quoted, locked, spared bool }{
-		"new":                    {},
-		"inspected":              {quoted: true},
-		"locked by a confirm":    {locked: true},
-		"quoted and then locked": {quoted: true, locked: true, spared: true},
-	} {
-		n := &Node{Name: "web", link: link{client: withoutTPM(t), quoted: c.quoted, locked: c.locked}}
-		err := r.lock(t.Context(), n)
-		if c.spared && err != nil || !c.spared && (err == nil || err.Error() != "no TPM") {
-			t.Errorf("%s: got %v", name, err)
+	for level, spared := range map[access]bool{unlocked: false, locked: false, trusted: true, staged: true} {
+		l := newLink(&fleet.Fleet{Project: p}, "web")
+		l.client = withoutTPM(t)
+		l.access = level
+		err := l.lock(t.Context(), "release")
+		if spared && err != nil || !spared && (err == nil || err.Error() != "no TPM") {
+			t.Errorf("with access %d: got %v", level, err)
 		}
-		if n.hangUp(); n.quoted {
-			t.Errorf("%s: its quote outlasts the connection", name)
+		l.hangUp()
+		if l.access != unlocked {
+			t.Errorf("access %d outlasts the connection", level)
 		}
 	}
 }

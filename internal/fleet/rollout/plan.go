@@ -1,150 +1,75 @@
 package rollout
 
 import (
-	"context"
-	"errors"
-	"slices"
-	"sync"
-
-	"github.com/outfit/outfit/internal/base/fault"
-	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
-	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
-	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/secret"
 )
 
-// Plan inspects every node and works out its steps. It changes no resource and no state.
-func (r *Rollout) Plan(ctx context.Context) error {
-	if err := r.admit(ctx); err != nil {
-		return err
-	}
-	r.warnOfHeld()
-	stale, err := r.planNodes(ctx)
-	if err == nil && stale { // they have told all that they can, so once more is enough
-		if err = r.wire(); err == nil {
-			_, err = r.planNodes(ctx)
-		}
-	}
-	if err == nil {
-		err = errors.Join(r.refuseTwins(), r.requireAddresses(), eachNode(r.Nodes, r.checkSteps), r.planWithdrawals(), r.checkOthers(ctx))
-	}
-	if err != nil {
-		return err
-	}
-	if err := r.work.Unlock(r.next); err != nil && r.applying {
-		return err
-	} else if err != nil {
-		r.fleet.Progress.Warn("an apply would stop, because " + err.Error())
-	}
-	r.warnOfWiring()
-	if r.findBehind(); r.Restores > 0 {
-		r.warnOfRollback(ctx)
-		return ctx.Err()
-	}
-	return r.fleet.Gate.WarnOfSuperseded(ctx, r.targets(), r.Images)
+// Plan is what an apply would do. Nothing changes it once it is made, so what the user agreed
+// to is what runs.
+type Plan struct {
+	Images []gate.Result
+	// Nodes has every target, in order of their names.
+	Nodes    []NodePlan
+	Bindings []render.Change
+	// Minted names the new secrets, and Issued the new certificates.
+	Minted []string
+	Issued []string
+	Admins secret.AdminChanges
+	// Behind are the other nodes that this leaves needing an apply.
+	Behind []spec.Name
+	// Restores is the number of the release that a rollback returns to.
+	Restores int
+
+	draft draft
+	// lastWave is what the nodes get once all that is leaving has stopped, or nil if that changes nothing.
+	lastWave *rendering
 }
 
-// planNodes reports whether the nodes told something that their declarations didn't allow for.
-func (r *Rollout) planNodes(ctx context.Context) (stale bool, _ error) {
-	var learning sync.Mutex
-	err := eachNode(r.Nodes, func(n *Node) error {
-		defer n.rest()
-		report, err := r.inspect(ctx, n)
-		if err == nil {
-			n.previous, err = n.client.Release, r.fleet.CheckNewcomer(n.Name, n.client.Hello)
-			n.lagging = r.fleet.Project.State.Nodes[n.Name].Later(n.previous.ID).Release != ""
-		}
-		if err == nil {
-			n.Steps, err = r.stepsFor(n, report)
-		}
-		if err != nil {
-			return err
-		}
-		n.applied = report.Applied
-		n.Notes = slices.Concat(report.Notes, n.rendered.Notes, n.remarks())
-		learning.Lock()
-		defer learning.Unlock()
-		if !n.held && r.applying && n.takesPart() && r.holding < mostHeld {
-			n.held, r.holding = true, r.holding+1
-		}
-		stale = r.learn(n, report.Machine) || stale
-		return nil
-	})
-	return stale, err
+// NodePlan is one node's part of a Plan.
+type NodePlan struct {
+	Name spec.Name
+	// Steps is nil if the node was never inspected.
+	Steps []plan.Step
+	Notes []string
+	// Err is why the node can't be planned.
+	Err error
+	// Previous is the release that the node has.
+	Previous resource.Release
+
+	// unsettled means that the node needs a release even with no step: to end one that is
+	// unfinished, or to catch up with the state, as after it was restored from a backup.
+	unsettled bool
+	// engineOnly means that the steps only revive the node's engine.
+	engineOnly bool
 }
 
-func (r *Rollout) inspect(ctx context.Context, n *Node) (protocol.Report, error) {
-	if err := r.trust(ctx, n); err != nil {
-		return protocol.Report{}, err
-	}
-	report, err := n.client.Inspect(ctx, n.rendered.Declaration)
-	if err != nil {
-		return report, err
-	}
-	return report, r.fleet.CheckRelease(n.Name, n.client.Hello)
-}
-
-// remarks are what a user should know before the node is changed.
-func (n *Node) remarks() (notes []string) {
-	hello := n.hello()
-	if n.attested.Enrolled {
-		notes = append(notes, "its TPM's key is new, and an apply enrols it")
-	}
-	if n.partial {
-		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")
-	}
-	if remark := fleet.ReleaseRemark(hello); remark != "" {
-		notes = append(notes, remark)
-	}
-	if len(n.Steps) > 0 && hello.NoTimer != "" {
-		notes = append(notes, "no timer can be armed, because "+hello.NoTimer+": if Outfit loses it halfway, it stays so until the next apply")
-	}
-	for _, step := range n.Steps {
-		if note := step.Module() + " says `revert: false`, so a failure leaves it as it is then"; n.rendered.Modules[step.Module()].Irreversible && !slices.Contains(notes, note) {
-			notes = append(notes, note)
+// Changes returns how many steps there are, and on how many nodes.
+func (p Plan) Changes() (steps, nodes int) {
+	for _, n := range p.Nodes {
+		if len(n.Steps) > 0 {
+			steps += len(n.Steps)
+			nodes++
 		}
 	}
-	return notes
+	return steps, nodes
 }
 
-func (r *Rollout) stepsFor(n *Node, report protocol.Report) ([]plan.Step, error) {
-	wanted := n.rendered.Resources
-	steps := plan.Make(wanted, report.Snapshot)
-	if n.partial = report.EngineDown != ""; n.partial {
-		if steps = plan.ToReviveEngine(wanted, report.Snapshot, steps); len(steps) == 0 {
-			return nil, fault.WithHint(errors.New(report.EngineDown),
-				"start it on the node, or declare its unit as a service; the steps up to that service then run first")
-		}
-		wanted = plan.Changing(wanted, steps)
-	}
-	if err := errors.Join(plan.Unmet(n.rendered.Modules, report.Snapshot), plan.Obstacles(wanted, report.Snapshot, steps), r.checkPlatforms(n)); err != nil {
-		return nil, err
-	}
-	return steps, nil
+// Idle reports whether an apply would change nothing that a user must agree to.
+func (p Plan) Idle() bool {
+	steps, _ := p.Changes()
+	return steps == 0 && !p.Admins.Any()
 }
 
-func (r *Rollout) refuseTwins() error {
-	machines := map[string]spec.Name{}
-	for _, n := range r.Nodes {
-		if other, taken := machines[n.hello().Identity]; taken {
-			return fault.Invalid.Errorf("the nodes %s and %s are the same machine", other, n.Name)
-		}
-		machines[n.hello().Identity] = n.Name
-	}
-	return nil
+func (n NodePlan) takesPart() bool { return len(n.Steps) > 0 || n.unsettled }
+
+// mainSteps returns those before the last wave.
+func (n NodePlan) mainSteps() []plan.Step {
+	return filter(n.Steps, func(step plan.Step) bool { return !step.Last })
 }
 
-func (r *Rollout) checkPlatforms(n *Node) error {
-	if r.Restores > 0 {
-		return r.requireHeld(n)
-	}
-	var errs []error
-	for _, used := range resource.Images(n.rendered.Resources) {
-		if !n.holds(used.Digest) || r.accepts(used) {
-			errs = append(errs, r.fleet.Gate.Supports(used, oci.Linux(n.client.Architecture)))
-		}
-	}
-	return errors.Join(errs...)
-}
+func (n NodePlan) hasLastSteps() bool { return len(n.Steps) > 0 && n.Steps[len(n.Steps)-1].Last }

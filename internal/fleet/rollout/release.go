@@ -1,42 +1,41 @@
 package rollout
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/node/journal"
-	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
 
 // openRelease settles what earlier releases left open, and adds this one if any node takes part.
-func (r *Rollout) openRelease(next state.State) *state.Release {
-	for _, n := range r.Nodes {
-		next.Settle(n.Name, n.previous)
+func (a *applier) openRelease(next state.State) *state.Release {
+	for _, n := range a.runs {
+		next.Settle(n.name, n.planned.Previous)
 	}
 	next.Conclude()
-	taking := r.only((*Node).takesPart)
-	if len(taking) == 0 {
+	takingPart := filter(a.runs, func(n *nodeRun) bool { return n.planned.takesPart() })
+	if len(takingPart) == 0 {
 		return nil
 	}
-	release, modules := next.NextRelease(r.id, r.fleet.Vault.Now()), map[string]bool{}
-	for _, n := range taking {
-		before := next.Setups[next.Nodes[n.Name].Latest().Setup]
-		for _, step := range n.Steps {
+	release := next.NextRelease(a.id, a.fleet.Vault.Now())
+	release.Restores = a.plan.Restores
+	changes := map[string]bool{}
+	for _, n := range takingPart {
+		before := next.Setups[next.Nodes[n.name].Latest().Setup]
+		for _, step := range n.planned.Steps {
 			if module := step.Module(); module != resource.OwnModule {
-				modules[moduleChange(module, before.Instances[spec.Name(module)].Version, n.rendered.Modules[module].Version)] = true
+				from := before.Instances[spec.Name(module)].Version
+				changes[moduleChange(module, from, n.declared.Modules[module].Version)] = true
 			}
 		}
-		turn := state.Turn{Release: release.ID, Number: release.Number, Setup: r.setupOf(n, next), Pending: true}
-		next.Edit(n.Name, func(node *state.Node) { node.History = append(node.History, turn) })
-		release.Nodes = append(release.Nodes, n.Name)
+		entry := state.Turn{Release: release.ID, Number: release.Number, Setup: a.keepSetup(n, next), Pending: true}
+		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
+		release.Nodes = append(release.Nodes, n.name)
 	}
-	release.Restores, release.Modules = r.Restores, slices.Sorted(maps.Keys(modules))
+	release.Modules = slices.Sorted(maps.Keys(changes))
 	next.Releases[release.ID] = release
 	return &release
 }
@@ -54,114 +53,76 @@ func moduleChange(name, from, to string) string {
 	}
 }
 
-func (r *Rollout) setupOf(n *Node, into state.State) string {
-	if n.setup == "" {
-		return r.wiring.Keep(n.Name, n.rendered, into)
+// keepSetup files what a node was rendered from in the state, and returns its hash.
+func (a *applier) keepSetup(n *nodeRun, into state.State) string {
+	if a.rollback == nil {
+		return a.plan.draft.wiring.Keep(n.name, n.declared, into)
 	}
-	// A rollback's, which concluding earlier releases may have dropped.
-	into.Setups[n.setup] = r.inputs.State.Setups[n.setup]
-	for _, module := range into.Setups[n.setup].Modules {
-		into.Modules[module] = r.inputs.State.Modules[module]
+	// Concluding earlier releases may have dropped the setup that a rollback returns to.
+	hash := a.rollback.to[n.name].Setup
+	into.Setups[hash] = a.inputs.State.Setups[hash]
+	for _, module := range into.Setups[hash].Modules {
+		into.Modules[module] = a.inputs.State.Modules[module]
 	}
-	return n.setup
+	return hash
 }
 
-// abandonRelease takes one that no node has begun out of the history.
-func (r *Rollout) abandonRelease() error {
-	next := r.next.Clone()
-	for _, name := range r.Release.Nodes {
+// abandonRelease takes a release that no node has begun out of the history.
+func (a *applier) abandonRelease() error {
+	next := a.next.Clone()
+	for _, name := range a.release.Nodes {
 		next.Edit(name, func(node *state.Node) { node.History = node.History[:len(node.History)-1] })
 	}
-	delete(next.Releases, r.id)
+	delete(next.Releases, a.id)
 	next.Sweep()
-	r.Release = nil
-	return r.save(next)
+	a.release = nil
+	return a.save(next)
 }
 
 // endRelease saves what became of each node, in a state that Clone returned.
-func (r *Rollout) endRelease(next state.State, outcome state.Outcome) error {
-	if r.Release == nil {
-		return r.save(next)
+func (a *applier) endRelease(next state.State, outcome state.Outcome) error {
+	if a.release == nil {
+		return a.save(next)
 	}
-	for _, n := range r.Nodes {
+	for _, n := range a.runs {
 		switch {
-		case outcome == state.Applied && !n.touched:
-			r.recordUntouched(n, next)
-		case n.Outcome != CutOff && slices.Contains(r.Release.Nodes, n.Name):
-			next.Settle(n.Name, n.hello().Release)
+		case outcome == state.Applied && !n.phase.touched():
+			a.recordUntouched(n, next)
+		case n.phase.outcome() != CutOff && slices.Contains(a.release.Nodes, n.name):
+			next.Settle(n.name, n.hello().Release)
 		}
 	}
-	r.Release.Outcome = outcome
-	next.Releases[r.id] = *r.Release
-	if next.Conclude(); next.Releases[r.id].Outcome == state.Reverted {
-		r.Release.Outcome = state.Reverted
-		r.restoreAssignments(next)
+	a.release.Outcome = outcome
+	next.Releases[a.id] = *a.release
+	next.Conclude()
+	if next.Releases[a.id].Outcome == state.Reverted {
+		a.release.Outcome = state.Reverted
+		a.restoreAssignments(next)
 	}
-	return r.save(next)
+	return a.save(next)
 }
 
-// recordUntouched keeps a setup that changed none of the node's resources, since it may have changed what it tells others.
-func (r *Rollout) recordUntouched(n *Node, next state.State) {
-	setup := r.setupOf(n, next)
-	next.Edit(n.Name, func(node *state.Node) {
-		node.History = slices.DeleteFunc(node.History, func(turn state.Turn) bool { return turn.Release == r.id })
+// recordUntouched keeps a setup that changed none of the node's resources, since it may have changed what the node tells others.
+func (a *applier) recordUntouched(n *nodeRun, next state.State) {
+	setup := a.keepSetup(n, next)
+	next.Edit(n.name, func(node *state.Node) {
+		node.History = slices.DeleteFunc(node.History, func(entry state.Turn) bool { return entry.Release == a.id })
 		if node.Latest().Setup != setup {
-			node.History = append(node.History, state.Turn{Release: r.id, Number: r.Release.Number, Setup: setup, Silent: true})
+			node.History = append(node.History, state.Turn{Release: a.id, Number: a.release.Number, Setup: setup, Silent: true})
 		}
 	})
 }
 
 // restoreAssignments gives the nodes the ports and the address that they are back at.
-func (r *Rollout) restoreAssignments(next state.State) {
-	for _, n := range r.Nodes {
-		before := r.inputs.State.Nodes[n.Name]
-		next.Edit(n.Name, func(node *state.Node) {
-			if node.Ports, node.Guards = before.Ports, before.Guards; before.Overlay.IsValid() {
+func (a *applier) restoreAssignments(next state.State) {
+	for _, n := range a.runs {
+		before := a.inputs.State.Nodes[n.name]
+		next.Edit(n.name, func(node *state.Node) {
+			node.Ports = before.Ports
+			node.Guards = before.Guards
+			if before.Overlay.IsValid() {
 				node.Overlay = before.Overlay
 			}
 		})
 	}
-}
-
-func encodeCopy(part state.State) (journal.Copy, error) {
-	files, err := part.Encode()
-	kept := journal.Copy{Fingerprint: part.Fingerprint(), Files: map[string]json.RawMessage{}}
-	for file, content := range files {
-		kept.Files[file] = content
-	}
-	return kept, err
-}
-
-// handOutCopies visits only the nodes whose copy of the state is behind, or that have something to tidy.
-func (r *Rollout) handOutCopies(ctx context.Context, nodes []*Node, tidy bool) {
-	_ = eachNode(nodes, func(n *Node) error { // a failure only warns
-		defer n.hangUp()
-		part := r.next.CopyFor(n.Name)
-		if has := n.hello(); has.Copy == part.Fingerprint() && (!tidy || !has.Untidy) {
-			return nil
-		}
-		if err := r.handOutCopy(ctx, n, part, tidy); err != nil {
-			r.fleet.Progress.Warn(fmt.Sprintf("%s: its copy of the state stays behind until the next apply: %v", n.Name, err))
-		}
-		return nil
-	})
-}
-
-func (r *Rollout) handOutCopy(ctx context.Context, n *Node, part state.State, tidy bool) (err error) {
-	keep := protocol.Keep{Tidy: tidy}
-	if keep.Copy, err = encodeCopy(part); err != nil {
-		return err
-	}
-	images, blobs := r.next.Needs(n.Name)
-	for _, used := range images {
-		keep.Images = append(keep.Images, used.Digest)
-	}
-	if keep.Blobs, err = blobs, r.lock(ctx, n); err != nil {
-		return err
-	}
-	if err := n.client.Keep(ctx, keep, r.teller(n)); err != nil {
-		return err
-	}
-	r.fleet.Gate.NoteHeld(n.Name, n.client.Held)
-	return nil
 }

@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,117 +20,149 @@ import (
 // reviewPatience keeps a store that is down from holding a rollback up.
 const reviewPatience = 10 * time.Second
 
-// Rewind returns the rollout that takes the named nodes, or all, back to a release. With none named, that is
-// the last at which any of them had another setup. It takes a project with no modules read, and changes that.
-func Rewind(ctx context.Context, f *fleet.Fleet, release string, names []string) (*Rollout, error) {
+const seeHistory = "`outfit history` lists the releases that are kept"
+
+// rollback is where a rollout returns to. It passes no gate: a node gets back only the images that it still holds.
+type rollback struct {
+	number int
+	// to has every node of the project: as it was then if it returns, and otherwise as it is.
+	to map[spec.Name]state.Turn
+}
+
+// StartRollback returns the rollout that takes the named nodes, or all, back to a release. The default
+// release is the last at which any of them had another setup. The fleet's project must have no modules
+// read, and gets those of that release.
+func StartRollback(ctx context.Context, f *fleet.Fleet, release string, names []string) (*Rollout, error) {
+	s := f.Project.State
 	chosen, err := f.Project.Nodes(names)
 	if err != nil {
 		return nil, err
 	}
-	to, err := chooseRelease(f.Project.State, release, chosen)
+	wanted, err := chooseRelease(s, release, chosen)
 	if err != nil {
 		return nil, err
 	}
-	turns, targets, later := map[spec.Name]state.Turn{}, []string{}, []spec.Name{}
+	back := &rollback{number: wanted.Number, to: map[spec.Name]state.Turn{}}
 	for name := range f.Project.Spec.Nodes {
-		turns[name] = f.Project.State.Nodes[name].Confirmed()
+		back.to[name] = s.Nodes[name].Confirmed()
 	}
-	returning := 0
+	var targets []string
+	var addedLater []spec.Name
+	anyReturns := false
 	for _, name := range chosen {
-		then := f.Project.State.At(name, to)
-		if then.Setup != "" {
-			turns[name], returning = then, returning+1
-		} else if turns[name].Setup != "" {
-			later = append(later, name)
-		}
-		// A newcomer that stopped halfway would only fail again, and take the rollback with it.
-		if then.Setup != "" || turns[name].Setup != "" && !turns[name].Partial {
+		then := s.At(name, wanted)
+		now := back.to[name]
+		switch {
+		case then.Setup != "":
+			back.to[name] = then
+			anyReturns = true
 			targets = append(targets, string(name))
+		case now.Setup != "":
+			addedLater = append(addedLater, name)
+			// A newcomer that stopped halfway would only fail again, and take the rollback with it.
+			if !now.Partial {
+				targets = append(targets, string(name))
+			}
 		}
 	}
-	if returning == 0 {
-		return nil, fault.Invalid.Errorf("release %d had none of these nodes", to.Number)
-	} else if len(later) > 0 {
-		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", to.Number, text.Some(later)))
+	if !anyReturns {
+		return nil, fault.Invalid.Errorf("release %d had none of these nodes", wanted.Number)
 	}
-	if err := f.Project.Rewind(turns); err != nil {
-		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, to.Number)
+	if len(addedLater) > 0 {
+		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", wanted.Number, text.Some(addedLater)))
 	}
-	r, err := start(ctx, f, targets, ToApply)
+	if err := f.Project.Rewind(back.to); err != nil {
+		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, wanted.Number)
+	}
+	r, err := Start(ctx, f, targets, ToApply)
 	if err != nil {
 		return nil, err
 	}
-	r.Restores = to.Number
-	for _, n := range r.Nodes {
-		n.setup = turns[n.Name].Setup
-	}
+	r.rollback = back
 	return r, nil
 }
 
+// chooseRelease finds the release with a number or id, or the default one for "".
 func chooseRelease(s state.State, wanted string, nodes []spec.Name) (state.Release, error) {
-	const seeHistory = "`outfit history` lists the releases that are kept"
-	history := s.History()
 	if wanted == "" {
-		for _, release := range slices.Backward(history) {
-			if release.Outcome == state.Applied && slices.ContainsFunc(nodes, func(name spec.Name) bool {
-				then, latest := s.At(name, release), s.Nodes[name].Latest()
-				// A release that failed is what is to be undone, even if it changed no setup that a node had.
-				failed := then != latest && slices.Contains([]state.Outcome{state.Stopped, state.Unfinished}, s.Releases[latest.Release].Outcome)
-				return failed || then.Setup != "" && then.Setup != latest.Setup
-			}) {
-				return release, nil
-			}
-		}
-		return state.Release{}, fault.WithHint(fault.Invalid.Errorf("there is no earlier release to go back to"), seeHistory)
+		return lastDifferentRelease(s, nodes)
 	}
-	switch found := slices.DeleteFunc(history, func(r state.Release) bool { return r.ID != wanted && strconv.Itoa(r.Number) != wanted }); {
+	found := filter(s.History(), func(r state.Release) bool { return r.ID == wanted || strconv.Itoa(r.Number) == wanted })
+	var err error
+	hint := seeHistory
+	switch {
 	case len(found) == 0:
-		return state.Release{}, fault.WithHint(fault.Invalid.Errorf("there is no release %q, or it is no longer kept", wanted), seeHistory)
+		err = fault.Invalid.Errorf("there is no release %q, or it is no longer kept", wanted)
 	case len(found) > 1:
-		return state.Release{}, fault.WithHint(fault.Invalid.Errorf("two checkouts each made a release %s", wanted), "name one by its id; "+seeHistory)
+		err = fault.Invalid.Errorf("two checkouts each made a release %s", wanted)
+		hint = "name one by its id; " + seeHistory
 	case found[0].Outcome != state.Applied:
-		return state.Release{}, fault.WithHint(fault.Invalid.Errorf("release %d is %s, so the fleet never had it", found[0].Number, found[0].Outcome), seeHistory)
+		err = fault.Invalid.Errorf("release %d is %s, so the fleet never had it", found[0].Number, found[0].Outcome)
 	default:
 		return found[0], nil
 	}
+	return state.Release{}, fault.WithHint(err, hint)
 }
 
-// requireHeld is what a rollback has for a gate: a node gets back only what it was admitted before.
-func (r *Rollout) requireHeld(n *Node) error {
-	var errs []error
-	for _, used := range resource.Images(n.rendered.Resources) {
-		if !n.holds(used.Digest) {
-			errs = append(errs, fault.WithHint(fmt.Errorf("it no longer has the image %s of release %d", used.Short(), r.Restores),
-				"put the project back as it was then, and apply that"))
+func lastDifferentRelease(s state.State, nodes []spec.Name) (state.Release, error) {
+	for _, release := range slices.Backward(s.History()) {
+		changedSince := func(name spec.Name) bool {
+			then := s.At(name, release)
+			latest := s.Nodes[name].Latest()
+			outcome := s.Releases[latest.Release].Outcome
+			// A release that failed is what is to be undone, even if it changed no setup that a node had.
+			failed := then != latest && (outcome == state.Stopped || outcome == state.Unfinished)
+			return failed || then.Setup != "" && then.Setup != latest.Setup
+		}
+		if release.Outcome == state.Applied && slices.ContainsFunc(nodes, changedSince) {
+			return release, nil
 		}
 	}
-	return errors.Join(errs...)
+	return state.Release{}, fault.WithHint(fault.Invalid.Errorf("there is no earlier release to go back to"), seeHistory)
 }
 
-// warnOfRollback is loud about what a rollback brings back, and stops nothing.
-func (r *Rollout) warnOfRollback(ctx context.Context) {
-	returning, migrated := map[resource.Image]bool{}, map[string]bool{}
-	for _, n := range r.Nodes {
-		for _, used := range resource.Images(plan.Changing(n.rendered.Resources, n.Steps)) {
-			returning[used] = true
-		}
-		for _, step := range n.Steps {
-			if module := step.Module(); n.rendered.Modules[module].Irreversible || r.inputs.State.Setups[r.inputs.State.Nodes[n.Name].Latest().Setup].Instances[spec.Name(module)].Irreversible {
+func (b *rollback) lostImageError(image resource.Image) error {
+	err := fmt.Errorf("it no longer has the image %s of release %d", image.Short(), b.number)
+	return fault.WithHint(err, "put the project back as it was then, and apply that")
+}
+
+// warnOfMigratedData names the modules with `revert: false`, then or now, that a rollback changes.
+func (p *planner) warnOfMigratedData() {
+	s := p.inputs.State
+	migrated := map[string]bool{}
+	for name, planned := range p.inspected {
+		then := p.plan.draft.nodes[name].Modules
+		now := s.Setups[s.Nodes[name].Latest().Setup].Instances
+		for _, step := range planned.Steps {
+			module := step.Module()
+			if then[module].Irreversible || now[spec.Name(module)].Irreversible {
 				migrated[module] = true
 			}
 		}
 	}
 	for _, module := range slices.Sorted(maps.Keys(migrated)) {
-		r.fleet.Progress.Warn(module + " says `revert: false`: its data may have been migrated, and a rollback doesn't restore data")
+		p.fleet.Progress.Warn(module + " says `revert: false`: its data may have been migrated, and a rollback doesn't restore data")
+	}
+}
+
+// warnOfReturningImages judges what a rollback brings back, and stops nothing.
+func (p *planner) warnOfReturningImages(ctx context.Context) {
+	var returning []resource.Image
+	for name, planned := range p.inspected {
+		changing := plan.Changing(p.plan.draft.nodes[name].Resources, planned.Steps)
+		returning = append(returning, resource.Images(changing)...)
 	}
 	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
 	defer cancel()
-	results, _ := r.fleet.Gate.Review(ctx, fleet.SortedImages(slices.Collect(maps.Keys(returning)))) // each result has its own failure
+	results, _ := p.fleet.Gate.Review(ctx, fleet.SortedImages(returning)) // each result has its own failure
 	for _, result := range results {
-		if result.Judged() && !result.Accepted() {
-			r.fleet.Progress.Warn(result.Summary() + "\n  The rollback brings it back all the same, since the nodes had it.")
-		} else if !result.Accepted() {
-			r.fleet.Progress.Warn(fmt.Sprintf("image %s comes back from the nodes' own copies, and can't be judged by today's advisories: %s", result.Name, result.Reason))
+		switch {
+		case result.Accepted():
+		case result.Judged():
+			p.fleet.Progress.Warn(result.Summary() + "\n  The rollback brings it back all the same, since the nodes had it.")
+		default:
+			p.fleet.Progress.Warn(fmt.Sprintf("image %s comes back from the nodes' own copies, and can't be judged by today's advisories: %s",
+				result.Name, result.Reason))
 		}
 	}
 }

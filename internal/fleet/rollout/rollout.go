@@ -1,6 +1,10 @@
-// Package rollout takes a project to its nodes. It owns the order of effects: images are
-// judged, then every node is inspected and locked, then secrets are minted and the state is
-// saved, then every node is given its images, and only then does any resource change. Each node
+// Package rollout takes a project to its nodes, as a release, and takes it back.
+//
+// Planning gathers before it decides: the nodes' platforms, the images' pins and verdicts, and the
+// facts of new nodes. It then renders, inspects every node, and returns a Plan.
+//
+// Applying owns the order of effects: every node is locked, then secrets are minted and the state
+// is saved, then every node is given its images, and only then does any resource change. Each node
 // confirms its change over a new connection, and if one fails, all go back.
 package rollout
 
@@ -10,48 +14,35 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"io"
-	"maps"
 	"slices"
 
-	"github.com/opencontainers/go-digest"
-
+	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
-	"github.com/outfit/outfit/internal/project/state"
-	"github.com/outfit/outfit/internal/secret"
 )
 
-// Rollout is one pass over some nodes: Judge, Plan and then, if wanted, Apply.
+// Rollout is one command's session with some nodes: their connections, and what is known of them.
+// Call Plan and then, if wanted, Apply. Close it in either case.
 type Rollout struct {
-	Images   []gate.Result   `json:"images"`
-	Nodes    []*Node         `json:"nodes"`
-	Bindings []render.Change `json:"bindings"`
-	// Minted names the new secrets, and Issued the new certificates.
-	Minted []string            `json:"minted"`
-	Issued []string            `json:"issued"`
-	Admins secret.AdminChanges `json:"admins"`
-	// Behind are the other nodes that this leaves needing an apply.
-	Behind []spec.Name `json:"behind"`
-	// Release is set by an Apply that made one. Restores is the number of the one that a rollback returns to.
-	Release  *state.Release `json:"release,omitempty"`
-	Restores int            `json:"restores,omitempty"`
-
 	fleet *fleet.Fleet
 	// id is the release's, if there comes to be one.
-	id       string
-	applying bool
-	pace     Pace
-	// folderLock keeps out other applies from this checkout, and holding counts the nodes that are held.
+	id      string
+	purpose Purpose
+	// nodes are the targets, in order of their names.
+	nodes []*node
+	// named means that the user chose the targets, so only their images are judged.
+	named bool
+	// rollback is nil unless the nodes return to an earlier release.
+	rollback *rollback
+	// inputs gain facts and digests as those are gathered.
+	inputs render.Inputs
+	// folderLock keeps out other applies from this checkout.
 	folderLock io.Closer
-	holding    int
-	inputs     render.Inputs
-	wiring     *render.Fleet
-	// next is the state that an apply saves, once work has been done to it.
-	next state.State
-	work *secret.Work
+	// wire starts each render of the fleet. It is a field so that a test can count them.
+	wire func(render.Inputs, *yamldoc.Faults) *render.Fleet
 }
 
 // Purpose is how far a rollout is meant to go.
@@ -62,71 +53,79 @@ const (
 	// ToPlan promotes no image.
 	ToPlan Purpose = iota
 	ToApply
-	// ToRender shows nodes as an apply of the whole fleet would leave them.
-	ToRender
+	// toRender shows a node as an apply of the whole fleet would leave it, and contacts none.
+	toRender
 )
 
-// Judge pins and judges the images of the named nodes, or with no names all of the
-// project's, and renders the nodes. It contacts no node.
-func Judge(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose) (*Rollout, error) {
-	r, err := start(ctx, f, names, purpose)
+// Start returns a rollout to the named nodes, or with no names to all. It contacts no node.
+func Start(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose) (*Rollout, error) {
+	targets, err := f.Project.Nodes(names)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.judge(ctx, len(names) > 0, purpose); err != nil {
-		r.Close()
+	if err := f.Project.State.Gaps(); err != nil {
 		return nil, err
+	}
+	r := &Rollout{
+		fleet:   f,
+		id:      newReleaseID(),
+		purpose: purpose,
+		named:   len(names) > 0,
+		inputs:  f.Project.Inputs(),
+		wire:    render.New,
+	}
+	for _, name := range targets {
+		platform, _ := f.Project.Platform(name)
+		r.nodes = append(r.nodes, &node{link: newLink(f, name), architecture: platform.Architecture})
+	}
+	r.lookUpAddresses(ctx)
+	if purpose != toRender {
+		r.inputs.State = f.Vault.Renewing(f.Project.State, targets)
+		r.markAbsent()
+	}
+	if err := r.requireSuppliedSecrets(); err != nil {
+		return nil, err
+	}
+	if purpose == ToApply {
+		r.folderLock, err = f.Project.Hold()
+		if err != nil {
+			return nil, err
+		}
 	}
 	return r, nil
 }
 
-func (r *Rollout) judge(ctx context.Context, onlyUsed bool, purpose Purpose) (err error) {
-	f := r.fleet
-	images := f.Project.Images()
-	if onlyUsed {
-		if images, err = f.Project.ImagesNamed(slices.Collect(maps.Keys(r.users()))); err != nil {
-			return err
-		}
+// Close ends the connections, and so the nodes' locks.
+func (r *Rollout) Close() {
+	visitAll(r.nodes, (*node).hangUp)
+	if r.folderLock != nil {
+		_ = r.folderLock.Close() // it ends with the process in any case
 	}
-	pins, err := f.Gate.Lock(ctx, images)
-	if err != nil {
-		return err
-	}
-	judge := f.Gate.Mirror
-	if purpose == ToPlan {
-		judge = f.Gate.Judge
-	}
-	if r.Images, err = judge(ctx, pins, images); err != nil || len(r.Images) == 0 {
-		return err
-	}
-	r.inputs.Digests = map[string]digest.Digest{}
-	for _, result := range r.Images {
-		r.inputs.Digests[result.Name] = result.Digest
-	}
-	return r.wire()
 }
 
-// start wires the nodes, so that what can't be is found before any image is fetched.
-func start(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose) (*Rollout, error) {
-	targets, err := f.Project.Nodes(names)
-	if err = cmp.Or(err, f.Project.State.Gaps()); err != nil {
-		return nil, err
+// Render returns a node's declaration, and the verdicts on its images. It fails unless all are accepted.
+func Render(ctx context.Context, f *fleet.Fleet, name string) (resource.Declaration, []gate.Result, error) {
+	r, err := Start(ctx, f, []string{name}, toRender)
+	if err != nil {
+		return resource.Declaration{}, nil, err
 	}
-	r := &Rollout{fleet: f, id: newReleaseID(), Nodes: []*Node{}, Behind: []spec.Name{}, inputs: f.Project.Inputs(), applying: purpose == ToApply}
-	for _, name := range targets {
-		r.Nodes = append(r.Nodes, &Node{Name: name, enrolling: !f.Project.State.Nodes[name].Enrolled()})
+	defer r.Close()
+	images, err := r.judgeImages(ctx)
+	if err != nil {
+		return resource.Declaration{}, nil, err
 	}
-	if r.locate(ctx); purpose != ToRender {
-		r.inputs.State = f.Vault.Renewing(f.Project.State, targets)
-		for name := range r.inputs.Facts {
-			_, targeted := slices.BinarySearch(targets, name)
-			r.amendFacts(name, func(facts *render.Facts) { facts.Absent = !targeted && !f.Project.State.Nodes[name].Enrolled() })
-		}
+	d, err := r.makeDraft()
+	if err != nil {
+		return resource.Declaration{}, nil, err
 	}
-	if err = r.wire(); err == nil && r.applying {
-		r.folderLock, err = f.Project.Hold()
+	if err := gate.Refusal(images); err != nil {
+		return resource.Declaration{}, images, err
 	}
-	return r, err
+	r.warnOfWiring(d.rendering)
+	if err := d.requireAddresses(); err != nil {
+		f.Progress.Warn(err.Error())
+	}
+	return d.nodes[r.nodes[0].name].Declaration, images, nil
 }
 
 func newReleaseID() string {
@@ -135,51 +134,20 @@ func newReleaseID() string {
 	return hex.EncodeToString(id)
 }
 
-// users returns the nodes that use each image, by its name.
-func (r *Rollout) users() map[string][]*Node {
-	users := map[string][]*Node{}
-	for _, n := range r.Nodes {
-		for _, used := range resource.Images(n.rendered.Resources) {
-			users[used.Name] = append(users[used.Name], n)
-		}
+func (r *Rollout) targets() []spec.Name {
+	names := make([]spec.Name, len(r.nodes))
+	for i, n := range r.nodes {
+		names[i] = n.name
 	}
-	return users
+	return names
 }
 
-// Declaration returns the first node's declaration, if all its images are admitted.
-func (r *Rollout) Declaration() (resource.Declaration, error) {
-	if err := gate.Refusal(r.Images); err != nil {
-		return resource.Declaration{}, err
-	}
-	r.warnOfWiring()
-	if err := r.requireAddresses(); err != nil {
-		r.fleet.Progress.Warn(err.Error())
-	}
-	return r.Nodes[0].rendered.Declaration, nil
+func (r *Rollout) isTarget(name spec.Name) bool {
+	_, found := slices.BinarySearchFunc(r.nodes, name, func(n *node, name spec.Name) int { return cmp.Compare(n.name, name) })
+	return found
 }
 
-// Changes returns how many steps there are, and on how many nodes.
-func (r *Rollout) Changes() (steps, nodes int) {
-	for _, n := range r.changing() {
-		steps, nodes = steps+len(n.Steps), nodes+1
-	}
-	return steps, nodes
-}
-
-// Idle reports whether an apply would change nothing that a user must agree to.
-func (r *Rollout) Idle() bool { return len(r.changing()) == 0 && !r.Admins.Any() }
-
-func (r *Rollout) changing() []*Node {
-	return r.only(func(n *Node) bool { return len(n.Steps) > 0 })
-}
-
-// Close ends the connections, and so the nodes' locks.
-func (r *Rollout) Close() {
-	_ = eachNode(r.Nodes, func(n *Node) error { // nothing below fails
-		n.hangUp()
-		return nil
-	})
-	if r.folderLock != nil {
-		_ = r.folderLock.Close() // it ends with the process in any case
-	}
+// otherNodes returns the project's nodes that aren't targets.
+func (r *Rollout) otherNodes() []spec.Name {
+	return slices.DeleteFunc(r.fleet.Project.NodeNames(), r.isTarget)
 }

@@ -14,103 +14,124 @@ import (
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
 )
 
-// cargo is the blobs that one node's steps need.
-type cargo struct {
-	offered []v1.Descriptor
-	open    map[digest.Digest]func() (io.ReadCloser, error)
-	missing []v1.Descriptor
+// shipment is the images and large files that one node's steps need.
+type shipment struct {
+	// manifests has the node's platform of each image.
+	manifests map[digest.Digest]v1.Descriptor
+	blobs     []v1.Descriptor
+	open      map[digest.Digest]func() (io.ReadCloser, error)
 }
 
-func (c *cargo) offer(blob v1.Descriptor, open func() (io.ReadCloser, error)) {
-	if c.open[blob.Digest] == nil {
-		c.offered, c.open[blob.Digest] = append(c.offered, v1.Descriptor{Digest: blob.Digest, Size: blob.Size}), open
+func (s *shipment) add(blob v1.Descriptor, open func() (io.ReadCloser, error)) {
+	if s.open[blob.Digest] == nil {
+		s.blobs = append(s.blobs, v1.Descriptor{Digest: blob.Digest, Size: blob.Size})
+		s.open[blob.Digest] = open
 	}
 }
 
-// stage gives every node the blobs that it lacks, and has it get its images ready.
-func (r *Rollout) stage(ctx context.Context, nodes []*Node) error {
-	return eachNode(nodes, func(n *Node) error {
-		err := r.begin(ctx, n)
-		if n.rest(); err != nil && !n.touched {
+// stageAll gives every node the blobs that it lacks, and has it get its images ready.
+func (a *applier) stageAll(ctx context.Context, nodes []*nodeRun) error {
+	return eachNode(nodes, func(n *nodeRun) error {
+		err := a.stage(ctx, n)
+		n.endVisit()
+		if err != nil && !n.phase.touched() {
 			n.hangUp()
 		}
 		return err
 	})
 }
 
-// begin readies a connection for the due steps that are left.
-func (r *Rollout) begin(ctx context.Context, n *Node) error {
-	if err := r.lock(ctx, n); err != nil {
+// stage readies a connection for the due steps that are left.
+func (a *applier) stage(ctx context.Context, n *nodeRun) error {
+	if err := n.lock(ctx, a.id); err != nil {
 		return err
 	}
-	c := &cargo{open: map[digest.Digest]func() (io.ReadCloser, error){}}
-	err := r.offer(ctx, n, c)
-	if err == nil {
-		err = r.send(ctx, n, c)
+	n.access = trusted // whatever it was given before is replaced
+	steps := n.due[n.dueDone:]
+	needed, err := a.shipmentFor(ctx, n, plan.Changing(n.declared.Resources, steps))
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = n.client.Prepare(ctx, r.teller(n))
+	stateCopy, err := encodeCopy(a.next.CopyFor(n.name))
+	if err != nil {
+		return err
 	}
-	n.begun, n.begunAt = err == nil, n.ran
-	return err
+	missing, err := n.client.Begin(ctx, protocol.Begin{
+		Release:     resource.Release{ID: a.id, Number: a.release.Number},
+		Declaration: n.declared.Declaration,
+		Steps:       steps,
+		Copy:        stateCopy,
+		Manifests:   needed.manifests,
+		Blobs:       needed.blobs,
+	})
+	if err != nil {
+		return err
+	}
+	if err := n.send(ctx, needed, missing); err != nil {
+		return err
+	}
+	if err := n.client.Prepare(ctx, n.show); err != nil {
+		return err
+	}
+	n.access = staged
+	n.stagedAt = n.dueDone
+	return nil
 }
 
-func (r *Rollout) offer(ctx context.Context, n *Node, c *cargo) error {
-	steps := n.due[n.ran:]
-	changing := plan.Changing(n.rendered.Resources, steps)
-	manifests := map[digest.Digest]v1.Descriptor{}
-	for _, used := range resource.Images(changing) {
-		exempt := r.Restores > 0 || r.keeps(n, used)
-		admitted, err := r.fleet.Gate.Admitted(used, oci.Linux(n.client.Architecture), exempt)
-		if err != nil && exempt && n.holds(used.Digest) {
+func (a *applier) shipmentFor(ctx context.Context, n *nodeRun, changing []resource.Resource) (*shipment, error) {
+	s := &shipment{
+		manifests: map[digest.Digest]v1.Descriptor{},
+		open:      map[digest.Digest]func() (io.ReadCloser, error){},
+	}
+	for _, image := range resource.Images(changing) {
+		ungated := a.rollback != nil || a.keeps(n.node, changing, image)
+		admitted, err := a.fleet.Gate.Admitted(image, oci.Linux(n.architecture), ungated)
+		if err != nil && ungated && n.holds(image.Digest) {
 			continue // the node has its own copy
-		} else if err != nil {
-			return err
 		}
-		manifests[used.Digest] = admitted.Descriptor
+		if err != nil {
+			return nil, err
+		}
+		s.manifests[image.Digest] = admitted.Descriptor
 		for _, blob := range admitted.Blobs() {
-			c.offer(blob, func() (io.ReadCloser, error) { return admitted.Open(ctx, blob) })
+			s.add(blob, func() (io.ReadCloser, error) { return admitted.Open(ctx, blob) })
 		}
 	}
 	for _, id := range resource.Blobs(changing) {
 		// One that only the node still has is checked there.
-		if content, atHand := n.rendered.Blobs[id]; atHand {
-			c.offer(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
+		if content, atHand := n.declared.Blobs[id]; atHand {
+			s.add(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
 				return io.NopCloser(bytes.NewReader(content)), nil
 			})
 		}
 	}
-	kept, err := encodeCopy(r.next.CopyFor(n.Name))
-	if err != nil {
-		return err
-	}
-	c.missing, err = n.client.Begin(ctx, protocol.Begin{
-		Release: resource.Release{ID: r.id, Number: r.Release.Number}, Declaration: n.rendered.Declaration, Steps: steps, Copy: kept,
-		Manifests: manifests, Blobs: c.offered,
-	})
-	return err
+	return s, nil
 }
 
-func (r *Rollout) send(ctx context.Context, n *Node, c *cargo) error {
-	if len(c.missing) == 0 {
+// send gives the node those of a shipment's blobs that it has asked for.
+func (l *link) send(ctx context.Context, s *shipment, missing []v1.Descriptor) error {
+	if len(missing) == 0 {
 		return nil
 	}
 	var total int64
-	for _, blob := range c.missing {
-		if total += blob.Size; c.open[blob.Digest] == nil {
+	for _, blob := range missing {
+		if s.open[blob.Digest] == nil {
 			return fmt.Errorf("the agent asked for %s, which it was not offered", blob.Digest)
 		}
+		total += blob.Size
 	}
-	transfer := r.fleet.Progress.Transfer(fmt.Sprintf("%s: sending %d of %s", n.Name, len(c.missing), text.Count(len(c.offered), "blob")), total)
+	label := fmt.Sprintf("%s: sending %d of %s", l.name, len(missing), text.Count(len(s.blobs), "blob"))
+	transfer := l.fleet.Progress.Transfer(label, total)
 	defer transfer.Done()
-	for _, blob := range c.missing {
-		content, err := c.open[blob.Digest]()
+	for _, blob := range missing {
+		content, err := s.open[blob.Digest]()
 		if err != nil {
 			return err
 		}
-		err = n.client.Send(ctx, blob, io.TeeReader(content, transfer))
+		err = l.client.Send(ctx, blob, io.TeeReader(content, transfer))
 		_ = content.Close() // only read from
 		if err != nil {
 			return fmt.Errorf("sending %s: %w", blob.Digest, err)

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -19,26 +18,29 @@ import (
 
 var errEngineOnly = errors.New("the engine's service runs again, but the containers have not been looked at")
 
+// wave has, for each node that takes part in it, how many of its due steps are done afterwards.
+type wave map[*nodeRun]int
+
 // runWaves puts each module after its providers, on whichever nodes they are.
-func (r *Rollout) runWaves(ctx context.Context, nodes []*Node) error {
-	// waves[w][n] is how many of n's steps are done after wave w.
-	waves, retiring := map[int]map[*Node]int{0: {}}, r.retiring()
+func (a *applier) runWaves(ctx context.Context, nodes []*nodeRun) error {
+	waves := map[int]wave{0: {}}
+	retiring := a.retiring()
 	for _, n := range nodes {
 		if len(n.due) == 0 { // it only has an earlier release to settle
 			waves[0][n] = 0
 		}
-		for i, wave := range r.wavesOf(n, n.due) {
-			if retiring[n.Name] {
-				wave = math.MaxInt
+		for i, number := range waveNumbers(a.inputs.Placement.Nodes[n.name], n.due) {
+			if retiring[n.name] {
+				number = math.MaxInt
 			}
-			if waves[wave] == nil {
-				waves[wave] = map[*Node]int{}
+			if waves[number] == nil {
+				waves[number] = wave{}
 			}
-			waves[wave][n] = i + 1
+			waves[number][n] = i + 1
 		}
 	}
-	for _, wave := range slices.Sorted(maps.Keys(waves)) {
-		if err := r.runWave(ctx, waves[wave]); err != nil {
+	for _, number := range slices.Sorted(maps.Keys(waves)) {
+		if err := a.runWave(ctx, waves[number]); err != nil {
 			return err
 		}
 	}
@@ -47,50 +49,66 @@ func (r *Rollout) runWaves(ctx context.Context, nodes []*Node) error {
 
 // retiring returns the nodes that go after all others: they lose a provider whose consumers are
 // moving away, and no other node needs them first.
-func (r *Rollout) retiring() map[spec.Name]bool {
-	retiring, placement := map[spec.Name]bool{}, r.fleet.Project.Placement
-	for _, change := range r.Bindings {
-		if from := change.Provider; change.Action == render.Withdraw && from.Node != change.Consumer.Node && !r.inputs.Project.Nodes[from.Node].Hub {
-			retiring[from.Node] = retiring[from.Node] || !slices.ContainsFunc(placement.Nodes[from.Node], func(placed *wiring.Placed) bool { return placed.Instance == from })
+func (a *applier) retiring() map[spec.Name]bool {
+	retiring := map[spec.Name]bool{}
+	placement := a.inputs.Placement
+	for _, change := range a.plan.Bindings {
+		from := change.Provider
+		if change.Action != render.Withdraw || from.Node == change.Consumer.Node || a.inputs.Project.Nodes[from.Node].Hub {
+			continue
+		}
+		stays := slices.ContainsFunc(placement.Nodes[from.Node], func(placed *wiring.Placed) bool { return placed.Instance == from })
+		if !stays {
+			retiring[from.Node] = true
 		}
 	}
 	for _, modules := range placement.Nodes {
 		for _, placed := range modules {
-			for _, b := range placed.Bindings {
-				retiring[b.Provider.Node] = retiring[b.Provider.Node] && b.Provider.Node == placed.Node
+			for _, binding := range placed.Bindings {
+				if binding.Provider.Node != placed.Node {
+					delete(retiring, binding.Provider.Node)
+				}
 			}
 		}
 	}
 	return retiring
 }
 
-// wavesOf returns each step's wave. Removals wait for the step after them, so that what is
-// replaced isn't gone for long.
-func (r *Rollout) wavesOf(n *Node, steps []plan.Step) []int {
-	ofModule, waves, wave := map[string]int{}, make([]int, len(steps)), 0
-	for _, placed := range slices.Backward(r.fleet.Project.Placement.Nodes[n.Name]) {
-		ofModule[string(placed.Module)], wave = placed.Wave, placed.Wave
+// waveNumbers returns the wave of each of a node's steps. Removals wait for the step after them,
+// so that what is replaced isn't gone for long.
+func waveNumbers(modules []*wiring.Placed, steps []plan.Step) []int {
+	ofModule := map[string]int{}
+	for _, placed := range modules {
+		ofModule[string(placed.Module)] = placed.Wave
 	}
-	first := slices.IndexFunc(steps, func(step plan.Step) bool { return step.Action != plan.Remove })
+	current := 0
+	if len(modules) > 0 {
+		current = modules[0].Wave
+	}
+	firstKept := slices.IndexFunc(steps, func(step plan.Step) bool { return step.Action != plan.Remove })
+	numbers := make([]int, len(steps))
 	for i := range steps {
-		if first >= 0 {
-			wave = max(wave, ofModule[steps[max(i, first)].Module()])
+		if firstKept >= 0 {
+			current = max(current, ofModule[steps[max(i, firstKept)].Module()])
 		}
-		waves[i] = wave
+		numbers[i] = current
 	}
-	return waves
+	return numbers
 }
 
-func (r *Rollout) runWave(ctx context.Context, until map[*Node]int) error {
-	var failed atomic.Bool
-	return inBatches(r.only(func(n *Node) bool {
-		_, takesPart := until[n]
+// runWave starts no further node once one has failed.
+func (a *applier) runWave(ctx context.Context, w wave) error {
+	nodes := filter(a.runs, func(n *nodeRun) bool {
+		_, takesPart := w[n]
 		return takesPart
-	}), r.pace.Batch, func(n *Node) error {
+	})
+	var failed atomic.Bool
+	return inBatches(nodes, a.Batch, func(n *nodeRun) error {
 		if failed.Load() {
 			return nil
 		}
-		if n.failure = r.visit(ctx, n, until[n]); n.failure != nil {
+		n.failure = a.visit(ctx, n, w[n])
+		if n.failure != nil {
 			failed.Store(true)
 		}
 		return n.failure
@@ -98,49 +116,44 @@ func (r *Rollout) runWave(ctx context.Context, until map[*Node]int) error {
 }
 
 // visit runs a node's due steps until that many are done, and confirms them.
-func (r *Rollout) visit(ctx context.Context, n *Node, until int) error {
-	if !n.begun {
-		if err := r.begin(ctx, n); err != nil {
+func (a *applier) visit(ctx context.Context, n *nodeRun, until int) error {
+	if n.access < staged {
+		if err := a.stage(ctx, n); err != nil {
 			return err
 		}
 	}
-	before, bar := n.Done-(n.ran-n.begunAt), r.fleet.Progress.Steps(string(n.Name), len(n.Steps))
-	n.touched, n.Outcome = true, Stopped
-	err := n.client.Apply(ctx, until-n.begunAt, func(event protocol.Event) {
-		n.Done, n.ran = before+event.Done, n.begunAt+event.Done
-		bar.Reach(n.Done, event.Starting)
-		r.tell(n, event)
-	})
-	if bar.Done(); err != nil {
-		if n.ran < until {
-			n.FailedAt = n.due[n.ran].ID
-		}
+	n.phase = changing
+	if err := n.runSteps(ctx, until); err != nil {
 		return err
 	}
 	stage := resource.Applied
 	if until < len(n.due) {
 		stage = resource.Paused
-	} else if n.partial {
+	} else if n.planned.engineOnly {
 		return errEngineOnly
 	}
-	if err := r.confirm(ctx, n, stage); err != nil {
+	if err := n.confirm(ctx, resource.Release{ID: a.id, Stage: stage}); err != nil {
 		return err
 	}
-	if n.Done == len(n.Steps) {
-		n.Outcome = Applied
+	if n.done == len(n.planned.Steps) {
+		n.phase = applied
 	}
 	return nil
 }
 
-func (r *Rollout) tell(n *Node, event protocol.Event) {
-	if event.Note != "" {
-		r.fleet.Progress.Note(fmt.Sprintf("%s: %s", n.Name, event.Note))
+func (n *nodeRun) runSteps(ctx context.Context, until int) error {
+	bar := n.fleet.Progress.Steps(string(n.name), len(n.planned.Steps))
+	defer bar.Done()
+	doneBeforeDue := n.done - n.dueDone
+	// The node counts from the first step that its connection was given.
+	err := n.client.Apply(ctx, until-n.stagedAt, func(event protocol.Event) {
+		n.dueDone = n.stagedAt + event.Done
+		n.done = doneBeforeDue + n.dueDone
+		bar.Reach(n.done, event.Starting)
+		n.show(event)
+	})
+	if err != nil && n.dueDone < until {
+		n.failedAt = &n.due[n.dueDone]
 	}
-	if event.Warning != "" {
-		r.fleet.Progress.Warn(fmt.Sprintf("%s: %s", n.Name, event.Warning))
-	}
-}
-
-func (r *Rollout) teller(n *Node) func(protocol.Event) {
-	return func(event protocol.Event) { r.tell(n, event) }
+	return err
 }

@@ -27,6 +27,15 @@ const (
 // ErrFresh means that nothing was ever applied to the node, and that it was left untouched.
 var ErrFresh = errors.New("nothing has been applied to the node")
 
+// FreshError is ErrFresh, with what the node's shell has told.
+type FreshError struct {
+	// Architecture is as Go names it.
+	Architecture string
+}
+
+func (FreshError) Error() string { return ErrFresh.Error() }
+func (FreshError) Unwrap() error { return ErrFresh }
+
 var architectures = map[string]string{
 	"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386", "loongarch64": "loong64",
 }
@@ -98,15 +107,17 @@ type lostError struct{ error }
 
 func handshake(conn *process, options Options) error {
 	facts, err := conn.expect()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case len(facts) != 3 || facts[0] != "Linux":
-		return fmt.Errorf("a node must run Linux, and this one says %q", strings.Join(facts, " "))
-	case facts[2] == "fresh" && options.UnlessFresh:
-		return ErrFresh
 	}
-	agent, err := options.Agents.For(cmp.Or(architectures[facts[1]], facts[1]))
+	if len(facts) != 3 || facts[0] != "Linux" {
+		return fmt.Errorf("a node must run Linux, and this one says %q", strings.Join(facts, " "))
+	}
+	architecture := cmp.Or(architectures[facts[1]], facts[1])
+	if facts[2] == "fresh" && options.UnlessFresh {
+		return FreshError{Architecture: architecture}
+	}
+	agent, err := options.Agents.For(architecture)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/fleet/rollout"
+	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
+)
+
+// rolloutReport is the document of plan, apply and rollback.
+type rolloutReport struct {
+	Images   []gate.Result       `json:"images"`
+	Nodes    []rolloutNode       `json:"nodes"`
+	Bindings []render.Change     `json:"bindings"`
+	Minted   []string            `json:"minted"`
+	Issued   []string            `json:"issued"`
+	Admins   secret.AdminChanges `json:"admins"`
+	Behind   []spec.Name         `json:"behind"`
+	Release  *state.Release      `json:"release,omitempty"`
+	Restores int                 `json:"restores,omitempty"`
+	failure
+}
+
+type rolloutNode struct {
+	Name spec.Name `json:"name"`
+	// Steps is null if the node was never inspected.
+	Steps    []plan.Step         `json:"steps"`
+	Notes    []string            `json:"notes,omitempty"`
+	Outcome  rollout.Outcome     `json:"outcome,omitempty"`
+	Done     int                 `json:"done,omitempty"`
+	Error    string              `json:"error,omitempty"`
+	FailedAt string              `json:"failed_at,omitempty"`
+	Reverted *resource.Reversion `json:"reverted,omitempty"`
+}
+
+func planReport(p rollout.Plan) *rolloutReport {
+	report := &rolloutReport{
+		Images:   orEmpty(p.Images),
+		Nodes:    []rolloutNode{},
+		Bindings: orEmpty(p.Bindings),
+		Minted:   orEmpty(p.Minted),
+		Issued:   orEmpty(p.Issued),
+		Admins:   secret.AdminChanges{Added: orEmpty(p.Admins.Added), Removed: orEmpty(p.Admins.Removed)},
+		Behind:   orEmpty(p.Behind),
+		Restores: p.Restores,
+	}
+	for _, node := range p.Nodes {
+		report.Nodes = append(report.Nodes, plannedNode(node))
+	}
+	return report
+}
+
+func plannedNode(planned rollout.NodePlan) rolloutNode {
+	node := rolloutNode{Name: planned.Name, Steps: planned.Steps, Notes: planned.Notes}
+	if planned.Err != nil {
+		node.Error = planned.Err.Error()
+	}
+	return node
+}
+
+func applyReport(p rollout.Plan, result rollout.Result) *rolloutReport {
+	report := planReport(p)
+	report.Images = orEmpty(result.Images)
+	report.Release = result.Release
+	for i, applied := range result.Nodes {
+		node := plannedNode(applied.NodePlan)
+		node.Outcome = applied.Outcome
+		node.Done = applied.Done
+		node.Reverted = applied.Reverted
+		if applied.FailedAt != nil {
+			node.FailedAt = applied.FailedAt.ID
+		}
+		report.Nodes[i] = node
+	}
+	return report
+}

@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/fleet/report"
+)
+
+// inspect compares the node with a declaration.
+func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (protocol.Report, error) {
+	if err := n.connectAndAttest(ctx); err != nil {
+		return protocol.Report{}, err
+	}
+	report, err := n.client.Inspect(ctx, declaration)
+	if err != nil {
+		return protocol.Report{}, err
+	}
+	n.applied = report.Applied
+	return report, n.fleet.CheckRelease(n.name, n.hello())
+}
+
+// planNode works out the steps of a node that has just been inspected.
+func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Report) (NodePlan, error) {
+	steps, err := stepsFor(declared.Declaration, report.Snapshot)
+	if err != nil {
+		return NodePlan{}, err
+	}
+	has := n.hello().Release
+	lagging := r.inputs.State.Nodes[n.name].Later(has.ID).Release != ""
+	planned := NodePlan{
+		Name:       n.name,
+		Steps:      steps,
+		Previous:   has,
+		unsettled:  has.Unsettled() || has.Stage == resource.Stopped || lagging,
+		engineOnly: report.EngineDown != "",
+	}
+	planned.Notes = slices.Concat(report.Notes, declared.Notes, n.notes(planned, declared.Modules))
+	return planned, nil
+}
+
+// stepsFor returns the steps that bring a node to a declaration, or what is in their way. While
+// the node's engine is down, they only go as far as the engine's own service.
+func stepsFor(declaration resource.Declaration, snapshot plan.Snapshot) ([]plan.Step, error) {
+	wanted := declaration.Resources
+	steps := plan.Make(wanted, snapshot)
+	if snapshot.EngineDown != "" {
+		steps = plan.ToReviveEngine(wanted, snapshot, steps)
+		if len(steps) == 0 {
+			return nil, fault.WithHint(errors.New(snapshot.EngineDown),
+				"start it on the node, or declare its unit as a service; the steps up to that service then run first")
+		}
+		wanted = plan.Changing(wanted, steps)
+	}
+	if err := errors.Join(plan.Unmet(declaration.Modules, snapshot), plan.Obstacles(wanted, snapshot, steps)); err != nil {
+		return nil, err
+	}
+	return steps, nil
+}
+
+// notes are what a user should know before the node is changed.
+func (n *node) notes(planned NodePlan, modules map[string]resource.Module) []string {
+	var notes []string
+	hello := n.hello()
+	if n.attested.Enrolled {
+		notes = append(notes, "its TPM's key is new, and an apply enrols it")
+	}
+	if planned.engineOnly {
+		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")
+	}
+	if remark := fleet.ReleaseRemark(hello); remark != "" {
+		notes = append(notes, remark)
+	}
+	if len(planned.Steps) > 0 && hello.NoTimer != "" {
+		notes = append(notes, "no timer can be armed, because "+hello.NoTimer+": if Outfit loses it halfway, it stays so until the next apply")
+	}
+	for _, step := range planned.Steps {
+		note := step.Module() + " says `revert: false`, so a failure leaves it as it is then"
+		if modules[step.Module()].Irreversible && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}

@@ -1,0 +1,114 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
+	"github.com/outfit/outfit/internal/secret"
+)
+
+// rendering is the targets' declarations for one state. It is never changed.
+type rendering struct {
+	wiring *render.Fleet
+	nodes  map[spec.Name]render.Rendered
+}
+
+// draft is a rendering from the project's state, and what applying it would add to that state.
+type draft struct {
+	rendering
+	// next is the state that an apply saves, once work has been done to it.
+	next     state.State
+	bindings []render.Change
+	work     *secret.Work
+}
+
+func (r *Rollout) wiringFor(s state.State, faults *yamldoc.Faults) *render.Fleet {
+	in := r.inputs
+	in.State = s
+	in.Facts = maps.Clone(in.Facts) // which an inspection may yet amend
+	return r.wire(in, faults)
+}
+
+func (r *Rollout) render(s state.State) (rendering, error) {
+	var faults yamldoc.Faults
+	out := rendering{wiring: r.wiringFor(s, &faults), nodes: map[spec.Name]render.Rendered{}}
+	for _, n := range r.nodes {
+		out.nodes[n.name] = out.wiring.Node(n.name, &faults)
+	}
+	return out, faults.Err()
+}
+
+func (r *Rollout) makeDraft() (draft, error) {
+	rendered, err := r.render(r.inputs.State)
+	if err != nil {
+		return draft{}, err
+	}
+	wants := map[spec.Name]render.Wants{}
+	for name, declared := range rendered.nodes {
+		wants[name] = declared.Wants
+	}
+	next, bindings := rendered.wiring.Record(r.targets())
+	work, err := r.fleet.Vault.Survey(next, wants, r.isAbsent)
+	if err != nil {
+		return draft{}, err
+	}
+	return draft{rendering: rendered, next: next, bindings: bindings, work: work}, nil
+}
+
+func (r *Rollout) warnOfWiring(rendered rendering) {
+	warnings := slices.Clone(rendered.wiring.Warnings)
+	for _, declared := range rendered.nodes {
+		warnings = append(warnings, declared.Warnings...)
+	}
+	slices.Sort(warnings)
+	for _, warning := range slices.Compact(warnings) {
+		r.fleet.Progress.Warn(warning)
+	}
+}
+
+func (rendered rendering) requireAddresses() error {
+	unknown := rendered.wiring.Unlocated()
+	if len(unknown) == 0 {
+		return nil
+	}
+	err := fault.Invalid.Errorf("other nodes must reach %s, and no IP address can be found for that", text.Some(unknown))
+	return fault.WithHint(err, "give the node an address")
+}
+
+// afterStopping returns the state once what is leaving the targets has stopped, and whether that
+// takes a last wave. Nothing will stop the consumers on nodes that have left the project, so
+// those aren't waited for.
+func (r *Rollout) afterStopping(s state.State) (_ state.State, needsLastWave bool) {
+	stopping := r.targets()
+	for name := range s.Nodes {
+		if _, inProject := r.inputs.Project.Nodes[name]; !inProject {
+			stopping = append(stopping, name)
+		}
+	}
+	return s.Stopped(stopping)
+}
+
+// findBehind names the enrolled nodes that aren't targets, and would now be given something other than they last were.
+func (r *Rollout) findBehind(p Plan) []spec.Name {
+	others := slices.DeleteFunc(r.otherNodes(), r.isAbsent)
+	if len(others) == 0 {
+		return nil
+	}
+	var ignored yamldoc.Faults // loading has reported those
+	var wiring *render.Fleet
+	if p.lastWave != nil {
+		wiring = p.lastWave.wiring
+	} else {
+		final, _ := r.afterStopping(p.draft.next)
+		wiring = r.wiringFor(final, &ignored)
+	}
+	return filter(others, func(name spec.Name) bool {
+		return wiring.Node(name, &ignored).Outline() != wiring.State.Nodes[name].Applied
+	})
+}
