@@ -48,7 +48,7 @@ func newEditor(text string) (*editor, error) {
 		// The parser refuses these escapes, and Parse's way around that would move what follows them.
 		text = surrogate.ReplaceAllLiteralString(text, `\u0020`)
 	}
-	documents, err := load(withinParsersReach([]byte(text)))
+	documents, err := load(adaptForParser([]byte(text)))
 	if err != nil {
 		return nil, err
 	}
