@@ -12,7 +12,6 @@ import (
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/state"
-	"github.com/outfit/outfit/internal/fleet/report"
 )
 
 // Options say how an apply goes through the nodes.

@@ -14,7 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
-	"github.com/outfit/outfit/internal/fleet/report"
 )
 
 const parallelLookups = 32

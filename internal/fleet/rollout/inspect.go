@@ -11,7 +11,6 @@ import (
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
-	"github.com/outfit/outfit/internal/fleet/report"
 )
 
 // inspect compares the node with a declaration.

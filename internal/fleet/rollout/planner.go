@@ -10,14 +10,12 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
-	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
-	"github.com/outfit/outfit/internal/fleet/report"
 )
 
 // planner puts a Plan together.

@@ -14,7 +14,6 @@ import (
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
-	"github.com/outfit/outfit/internal/oci/blob"
 )
 
 // shipment is the images and large files that one node's steps need.
