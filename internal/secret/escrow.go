@@ -11,21 +11,21 @@ import (
 	"github.com/outfit/outfit/internal/secret/admin"
 )
 
-// statedAdmins returns the project's, sorted.
-func (v *Vault) statedAdmins() (keys []string) {
+// listedAdmins returns the admins' public keys in outfit.yaml, sorted.
+func (v *Vault) listedAdmins() (keys []string) {
 	for _, stated := range v.Project.Spec.Admins {
 		keys = append(keys, stated.Key)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(keys)))
 }
 
-// findAdmins falls back on those that the state's escrows have, so that one key opens them all,
-// and then on this user's own key, which it may have to make.
+// findAdmins chooses whom to escrow to: the admins in outfit.yaml, or else those of the existing escrows,
+// so that one key opens them all, or else this user, whose key it may have to make.
 func (v *Vault) findAdmins() error {
 	if v.admins != nil {
 		return nil
 	}
-	v.admins = v.statedAdmins()
+	v.admins = v.listedAdmins()
 	eachEscrow(v.Project.State.Clone(), func(e state.Escrow) state.Escrow {
 		if v.admins == nil {
 			v.admins = e.Admins
@@ -39,8 +39,10 @@ func (v *Vault) findAdmins() error {
 	if err != nil {
 		return err
 	}
-	if v.admins = []string{public}; made {
-		v.Progress.Warn(fmt.Sprintf("made your admin key, %s. Back it up: it alone opens the project's escrowed secrets, until you list others under admins", path))
+	v.admins = []string{public}
+	if made {
+		v.Progress.Warn(fmt.Sprintf("made your admin key, %s. Back it up: it alone opens the project's escrowed secrets, until you list others under admins",
+			path))
 	}
 	return nil
 }
@@ -87,7 +89,8 @@ type AdminChanges struct {
 func (c AdminChanges) Any() bool { return len(c.Added)+len(c.Removed) > 0 }
 
 func (v *Vault) adminChanges(s state.State) AdminChanges {
-	changes, stated := AdminChanges{[]string{}, []string{}}, v.statedAdmins()
+	changes := AdminChanges{[]string{}, []string{}}
+	stated := v.listedAdmins()
 	note := func(into *[]string, keys, without []string) {
 		for _, key := range keys {
 			if len(stated) > 0 && !slices.Contains(without, key) && !slices.Contains(*into, key) {
@@ -103,10 +106,11 @@ func (v *Vault) adminChanges(s state.State) AdminChanges {
 	return changes
 }
 
-// followAdmins seals each escrow again if the project now lists other admins. An apply doesn't
-// wait for that, since it may be run by someone who isn't one.
-func (v *Vault) followAdmins(s state.State) state.State {
-	admins, resealed := v.statedAdmins(), 0
+// resealForAdmins seals each escrow again if the project now lists other admins. A failure is only a
+// warning, since someone who isn't an admin may run the apply.
+func (v *Vault) resealForAdmins(s state.State) state.State {
+	admins := v.listedAdmins()
+	resealed := 0
 	var failure error
 	s = eachEscrow(s, func(e state.Escrow) state.Escrow {
 		if len(admins) == 0 || slices.Equal(e.Admins, admins) {
@@ -117,7 +121,8 @@ func (v *Vault) followAdmins(s state.State) state.State {
 		if err == nil {
 			next, err = v.escrow(value)
 		}
-		if failure = cmp.Or(failure, err); err != nil {
+		failure = cmp.Or(failure, err)
+		if err != nil {
 			return e
 		}
 		resealed++

@@ -15,7 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/secret/ca"
 )
 
-// Enrolment is what the state has of a node.
+// Enrolment is a node's keys and addresses, as the state records them.
 type Enrolment struct {
 	Name     spec.Name `json:"name"`
 	Enrolled bool      `json:"enrolled"`
@@ -27,39 +27,50 @@ type Enrolment struct {
 	Certificate time.Time  `json:"certificate_ends,omitzero"`
 }
 
-// Nodes returns those of the project and of its state.
+// Nodes returns every node that is in the project or in its state.
 func Nodes(p *project.Project) []Enrolment {
 	nodes := []Enrolment{}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(p.Spec.Nodes)), maps.Keys(p.State.Nodes))))) {
+	names := slices.AppendSeq(p.NodeNames(), maps.Keys(p.State.Nodes))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
 		node := p.State.Nodes[name]
 		_, inProject := p.Spec.Nodes[name]
 		ends := ca.TermOf(node.Certificate, p.State.Authority.Certificate, name, node.Keys.TLS).End
-		nodes = append(nodes, Enrolment{name, node.Enrolled(), inProject, node.Keys.Age, node.Address, node.Overlay, ends})
+		nodes = append(nodes, Enrolment{
+			Name:        name,
+			Enrolled:    node.Enrolled(),
+			InProject:   inProject,
+			Key:         node.Keys.Age,
+			Address:     node.Address,
+			Overlay:     node.Overlay,
+			Certificate: ends,
+		})
 	}
 	return nodes
 }
 
-// Forgetting is what dropping a node's keys comes to, by the secrets' names.
+// Forgetting is the effect of dropping a node's keys. Its lists hold the names of secrets.
 type Forgetting struct {
 	Node spec.Name `json:"node"`
-	// Rotated are the credentials that it held, which the next apply mints anew for both ends.
+	// Rotated are the node's credentials. The next apply mints new ones for both ends.
 	Rotated []string `json:"rotated"`
-	// Lost aren't escrowed, so it can't be given them again.
+	// Lost are secrets that aren't escrowed, so the node can't be given them again.
 	Lost []string `json:"lost"`
-	// Kept are those that it held and that stay as they are, since data may depend on them.
+	// Kept are secrets of the node that keep their value, since data may depend on them.
 	Kept []string `json:"kept"`
 
 	next state.State
 }
 
-// Forget works out the state without a node's keys. One that has left the project goes altogether.
+// Forget works out the state without a node's keys. A node that has left the project is removed altogether.
 func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 	_, inProject := p.Spec.Nodes[name]
 	f := &Forgetting{Node: name, Rotated: []string{}, Lost: []string{}, Kept: []string{}, next: p.State.Clone()}
 	for consumer, node := range f.next.Nodes {
 		for i, b := range node.Bindings {
 			if b.Credential != "" && (consumer == name || b.Provider.Node == name) {
-				node.Bindings[i].Credential, f.Rotated = "", append(f.Rotated, fmt.Sprintf("%s/%s/%s", consumer, b.Module, b.Provision))
+				node.Bindings[i].Credential = ""
+				f.Rotated = append(f.Rotated, fmt.Sprintf("%s/%s/%s", consumer, b.Module, b.Provision))
 			}
 		}
 	}
@@ -87,7 +98,8 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 func (f *Forgetting) dropSecrets(node *state.Node, stays bool) {
 	for key, held := range node.Secrets {
 		if name := fmt.Sprintf("%s/%s", f.Node, key); held.Escrow.Sealed != "" && stays {
-			node.Secrets[key], f.Kept = state.Held{Escrow: held.Escrow}, append(f.Kept, name)
+			node.Secrets[key] = state.Held{Escrow: held.Escrow}
+			f.Kept = append(f.Kept, name)
 		} else {
 			f.Lost = append(f.Lost, name)
 			delete(node.Secrets, key)
@@ -107,5 +119,5 @@ func (f *Forgetting) dropSecrets(node *state.Node, stays bool) {
 	}
 }
 
-// Save writes that state.
+// Save writes the state that Forget worked out.
 func (f *Forgetting) Save(p *project.Project) error { return p.WriteState(f.next) }

@@ -24,7 +24,7 @@ type Work struct {
 
 	vault *Vault
 	wants map[spec.Name]render.Wants
-	// fresh have no value yet. escrowed have one, but not for their node.
+	// fresh are the secrets with no value yet. escrowed have one, which isn't sealed to their node yet.
 	fresh, escrowed []state.Secret
 	certified       []spec.Name
 	authority       bool
@@ -32,19 +32,21 @@ type Work struct {
 	opened map[string]string
 }
 
-// Renewing returns the state without those of some nodes' certificates that must be issued
-// again: one that is wrong or has ended, and one in its last third if this user can sign.
+// Renewing returns the state without the certificates that these nodes need issued again: those that are
+// wrong or expired, and those in the last third of their life if this user can open the CA's key.
 func (v *Vault) Renewing(s state.State, nodes []spec.Name) state.State {
 	s = s.Clone()
 	for _, name := range nodes {
-		node, now := s.Nodes[name], v.Now()
+		node := s.Nodes[name]
+		now := v.Now()
 		term := ca.TermOf(node.Certificate, s.Authority.Certificate, name, node.Keys.TLS)
 		if node.Certificate == "" || now.Before(term.Renew) {
 			continue
 		}
 		if now.Before(term.End) && v.Project.Wants[name].Certificate {
 			if _, err := v.open(s.Authority.Key); err != nil {
-				v.Progress.Warn(fmt.Sprintf("the certificate of node %s ends on %s, and can't be renewed without the authority's key: %v", name, term.End.Format(time.DateOnly), err))
+				v.Progress.Warn(fmt.Sprintf("the certificate of node %s ends on %s, and can't be renewed without the authority's key: %v",
+					name, term.End.Format(time.DateOnly), err))
 				continue
 			}
 		}
@@ -53,10 +55,17 @@ func (v *Vault) Renewing(s state.State, nodes []spec.Name) state.State {
 	return s
 }
 
-// Survey finds what the state lacks of some nodes' wants. Those nodes count as enrolled, and
-// so does any for which isAbsent is false.
+// Survey finds the secrets and certificates that some nodes want and the state lacks. Those nodes count as
+// enrolled, and so does any for which isAbsent is false.
 func (v *Vault) Survey(s state.State, wants map[spec.Name]render.Wants, isAbsent func(spec.Name) bool) (*Work, error) {
-	w := &Work{Minted: []string{}, Issued: []string{}, Admins: v.adminChanges(s), vault: v, wants: wants, opened: map[string]string{}}
+	w := &Work{
+		Minted: []string{},
+		Issued: []string{},
+		Admins: v.adminChanges(s),
+		vault:  v,
+		wants:  wants,
+		opened: map[string]string{},
+	}
 	var errs []error
 	seen := map[string]bool{}
 	for _, node := range slices.Sorted(maps.Keys(wants)) {
@@ -64,42 +73,50 @@ func (v *Vault) Survey(s state.State, wants map[spec.Name]render.Wants, isAbsent
 			if s.Sealed(secret) != "" {
 				continue
 			}
-			if err := obstacle(s, secret, isAbsent); err != nil && !seen[secret.String()] {
+			if err := checkDeliverable(s, secret, isAbsent); err != nil && !seen[secret.String()] {
 				errs = append(errs, err)
 			} else if s.Exists(secret) {
 				w.escrowed = append(w.escrowed, secret)
 			} else if !seen[secret.String()] {
-				w.fresh, w.Minted = append(w.fresh, secret), append(w.Minted, secret.String())
+				w.fresh = append(w.fresh, secret)
+				w.Minted = append(w.Minted, secret.String())
 			}
 			seen[secret.String()] = true
 		}
 		if wants[node].Certificate && s.Nodes[node].Certificate == "" {
-			w.certified, w.Issued = append(w.certified, node), append(w.Issued, mesh.NameOf(node))
+			w.certified = append(w.certified, node)
+			w.Issued = append(w.Issued, mesh.NameOf(node))
 		}
 		w.authority = w.authority || s.Authority.Certificate == "" && (wants[node].Certificate || wants[node].Authority)
 	}
-	if slices.Sort(w.Minted); w.authority {
+	slices.Sort(w.Minted)
+	if w.authority {
 		w.Issued = append([]string{"the project's authority"}, w.Issued...)
 	}
 	return w, errors.Join(errs...)
 }
 
-// obstacle says why a node can't be given a secret that it lacks.
-func obstacle(s state.State, secret state.Secret, isAbsent func(spec.Name) bool) error {
+// checkDeliverable returns why a node can't be given a secret that it lacks, or nil if it can.
+func checkDeliverable(s state.State, secret state.Secret, isAbsent func(spec.Name) bool) error {
 	supply := fmt.Sprintf("`outfit secret set %s` reads it from standard input", secret)
 	switch {
 	case secret.Kind == state.Credential && isAbsent(secret.Provider.Node):
-		return fault.WithHint(fault.Invalid.Errorf("node %s: %s's credential for %s can't be sealed to %s, which isn't enrolled", secret.Node, secret.Module, secret.Name, secret.Provider),
+		return fault.WithHint(fault.Invalid.Errorf("node %s: %s's credential for %s can't be sealed to %s, which isn't enrolled",
+			secret.Node, secret.Module, secret.Name, secret.Provider),
 			fmt.Sprintf("apply both: outfit apply %s %s", secret.Provider.Node, secret.Node))
 	case secret.IsSupplied() && !s.Exists(secret):
-		return fault.WithHint(fault.Invalid.Errorf("node %s: %s needs the secret %s, which hasn't been supplied", secret.Node, secret.Module, secret), supply)
+		return fault.WithHint(fault.Invalid.Errorf("node %s: %s needs the secret %s, which hasn't been supplied",
+			secret.Node, secret.Module, secret),
+			supply)
 	case s.Exists(secret) && s.Escrow(secret).Sealed == "":
 		if !secret.IsSupplied() {
 			supply = fmt.Sprintf("`outfit secret rotate %s` has the next apply give all its nodes a new one", secret)
 		} else {
 			supply = "apply the node once without that module, and then supply it again: " + supply
 		}
-		return fault.WithHint(fault.Invalid.Errorf("node %s: %s needs the secret %s, which isn't escrowed and was sealed only to other nodes", secret.Node, secret.Module, secret), supply)
+		return fault.WithHint(fault.Invalid.Errorf("node %s: %s needs the secret %s, which isn't escrowed and was sealed only to other nodes",
+			secret.Node, secret.Module, secret),
+			supply)
 	default:
 		return nil
 	}
@@ -113,11 +130,12 @@ func (w *Work) MintsShared() bool {
 	return w.authority || slices.ContainsFunc(w.fresh, state.Secret.IsShared)
 }
 
-// Unlock opens what only an admin can, so that the lack of a key shows before any node is touched.
+// Unlock opens the escrows that the work needs, so that a missing admin key shows before any node is touched.
 func (w *Work) Unlock(s state.State) error {
 	open := func(what string, e state.Escrow) (err error) {
 		if _, done := w.opened[e.Sealed]; !done {
-			if w.opened[e.Sealed], err = w.vault.open(e); err != nil {
+			w.opened[e.Sealed], err = w.vault.open(e)
+			if err != nil {
 				return fmt.Errorf("%s: %w", what, err)
 			}
 		}
@@ -134,23 +152,25 @@ func (w *Work) Unlock(s state.State) error {
 	return nil
 }
 
-// Do returns the state with the work done. It takes one in which the nodes are enrolled and the
-// bindings recorded, and Unlock comes first.
+// Do returns the state with the work done. Call Unlock first. In s, the nodes must be enrolled and the
+// bindings recorded.
 func (w *Work) Do(s state.State) (_ state.State, err error) {
 	s = s.Clone()
 	if err := w.seal(s); err != nil {
 		return s, err
 	}
-	if s.Authority, err = w.certify(s); err != nil {
+	s.Authority, err = w.issueCertificates(s)
+	if err != nil {
 		return s, fmt.Errorf("issuing certificates: %w", err)
 	}
-	return w.vault.followAdmins(s), nil
+	return w.vault.resealForAdmins(s), nil
 }
 
 func (w *Work) seal(s state.State) error {
-	v, wanted := w.vault, w.vault.wanted()
+	v := w.vault
+	wanted := w.vault.wanted()
 	for _, secret := range w.escrowed {
-		if err := hand(s, secret, w.opened[s.Escrow(secret).Sealed]); err != nil {
+		if err := sealToNode(s, secret, w.opened[s.Escrow(secret).Sealed]); err != nil {
 			return fmt.Errorf("sealing %s: %w", secret, err)
 		}
 	}
@@ -159,17 +179,19 @@ func (w *Work) seal(s state.State) error {
 			return fmt.Errorf("sealing %s: %w", secret, err)
 		}
 	}
-	w.tidy(s)
+	w.dropUnwanted(s)
 	return nil
 }
 
-// certify returns the authority that the state should have.
-func (w *Work) certify(s state.State) (signer state.Authority, err error) {
+// issueCertificates stores the nodes' new certificates in s, and returns the CA, which it creates if there
+// is none.
+func (w *Work) issueCertificates(s state.State) (signer state.Authority, err error) {
 	v := w.vault
 	signer = s.Authority
 	key := w.opened[signer.Key.Sealed]
 	if w.authority {
-		if signer.Certificate, key, err = ca.New(v.Project.Spec.Name, v.Now()); err == nil {
+		signer.Certificate, key, err = ca.New(v.Project.Spec.Name, v.Now())
+		if err == nil {
 			signer.Key, err = v.escrow(key)
 		}
 	}
@@ -185,9 +207,9 @@ func (w *Work) certify(s state.State) (signer state.Authority, err error) {
 	return signer, err
 }
 
-// tidy takes from nodes the shared secrets that they no longer want, and from the admins
-// those that are no longer to be escrowed. A node's own stay, as its volumes do.
-func (w *Work) tidy(s state.State) {
+// dropUnwanted removes nodes' copies of the shared secrets that they no longer use, and the escrows of
+// secrets that now have escrow: false. A node's own secrets stay, as its volumes do.
+func (w *Work) dropUnwanted(s state.State) {
 	for name, wants := range w.wants {
 		keys := map[string]bool{}
 		for _, secret := range wants.Secrets {
@@ -199,6 +221,8 @@ func (w *Work) tidy(s state.State) {
 				s.Nodes[name].Secrets[key] = state.Held{Sealed: s.Sealed(secret)}
 			}
 		}
-		maps.DeleteFunc(s.Nodes[name].Copies, func(key string, _ state.Copy) bool { return !keys[key] && s.Shared[key].Escrow.Sealed != "" })
+		maps.DeleteFunc(s.Nodes[name].Copies, func(key string, _ state.Copy) bool {
+			return !keys[key] && s.Shared[key].Escrow.Sealed != ""
+		})
 	}
 }

@@ -1,5 +1,5 @@
-// Package admin is the keys of those who can open escrowed secrets: the public ones in a
-// project, and this user's private ones.
+// Package admin manages the keys that open escrowed secrets: the admins' public keys in a project, and
+// this user's private keys.
 package admin
 
 import (
@@ -63,11 +63,13 @@ func OwnPath() (string, error) {
 
 // Own returns this user's public key. It makes the pair if there is none, and reports that.
 func Own() (public, path string, made bool, err error) {
-	if path, err = OwnPath(); err != nil {
+	path, err = OwnPath()
+	if err != nil {
 		return "", "", false, err
 	}
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		if made, err = create(path); err != nil {
+		made, err = create(path)
+		if err != nil {
 			return "", "", false, fmt.Errorf("making your admin key: %w", err)
 		}
 	}
@@ -88,11 +90,13 @@ func create(path string) (bool, error) {
 		return false, err
 	}
 	temp := fmt.Sprintf("%s.%d", path, os.Getpid())
-	if err := atomicfile.WriteFile(temp, fmt.Appendf(nil, "# public key: %s\n%s\n", identity.Recipient(), identity), 0o600); err != nil {
+	if err := atomicfile.WriteFile(temp, fmt.Appendf(nil,
+		"# public key: %s\n%s\n", identity.Recipient(), identity), 0o600); err != nil {
 		return false, err
 	}
 	linkErr := os.Link(temp, path)
-	if err = errors.Join(os.Remove(temp), atomicfile.SyncFolder(filepath.Dir(path))); errors.Is(linkErr, fs.ErrExist) {
+	err = errors.Join(os.Remove(temp), atomicfile.SyncFolder(filepath.Dir(path)))
+	if errors.Is(linkErr, fs.ErrExist) {
 		return false, err
 	}
 	return true, errors.Join(linkErr, err)

@@ -21,7 +21,7 @@ import (
 
 // Keyring is this user's private keys, read when they are first needed.
 type Keyring struct {
-	// Passphrase asks for that of an SSH key. It is nil where nobody can be asked.
+	// Passphrase asks for an SSH key's passphrase. It is nil if there is no terminal.
 	Passphrase func(path string) ([]byte, error)
 
 	keys map[string]privateKey
@@ -40,7 +40,8 @@ func (k *Keyring) Open(sealed string, admins []string) (string, error) {
 		key, err := k.read(path)
 		if err == nil {
 			var secret string
-			if secret, err = seal.Open(sealed, key.identities...); err == nil {
+			secret, err = seal.Open(sealed, key.identities...)
+			if err == nil {
 				return secret, nil
 			}
 		}
@@ -59,7 +60,8 @@ func (k *Keyring) read(path string) (key privateKey, err error) {
 	if key, known := k.keys[path]; known {
 		return key, nil
 	}
-	if key, err = readKey(path, k.Passphrase); err == nil {
+	key, err = readKey(path, k.Passphrase)
+	if err == nil {
 		if k.keys == nil {
 			k.keys = map[string]privateKey{}
 		}
@@ -78,17 +80,20 @@ func sshKeysOf(admins []string) (paths []string) {
 	entries, _ := os.ReadDir(folder) // a user needn't have one
 	for _, entry := range entries {
 		path := filepath.Join(folder, entry.Name())
-		public, err := os.ReadFile(path + ".pub")
-		if err != nil && strings.HasPrefix(entry.Name(), "id_") { // then go by its kind
-			public = []byte("ssh-" + strings.TrimPrefix(entry.Name(), "id_") + " ")
-		}
-		if slices.ContainsFunc(admins, func(key string) bool {
-			return err == nil && strings.HasPrefix(string(public), key) || err != nil && len(public) > 0 && strings.HasPrefix(key, string(public))
-		}) {
+		if mayBeAdmins(path, admins) {
 			paths = append(paths, path)
 		}
 	}
 	return paths
+}
+
+// mayBeAdmins goes by the key's .pub file. With none, it goes by the algorithm in a name such as id_ed25519.
+func mayBeAdmins(path string, admins []string) bool {
+	if public, err := os.ReadFile(path + ".pub"); err == nil {
+		return slices.ContainsFunc(admins, func(key string) bool { return strings.HasPrefix(string(public), key) })
+	}
+	algorithm, named := strings.CutPrefix(filepath.Base(path), "id_")
+	return named && slices.ContainsFunc(admins, func(key string) bool { return strings.HasPrefix(key, "ssh-"+algorithm+" ") })
 }
 
 func readKey(path string, passphrase func(path string) ([]byte, error)) (key privateKey, err error) {
@@ -97,12 +102,14 @@ func readKey(path string, passphrase func(path string) ([]byte, error)) (key pri
 		return key, err
 	}
 	if isSSHKey(data) {
-		if key, err = parseSSHKey(path, data, passphrase); err != nil {
+		key, err = parseSSHKey(path, data, passphrase)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", path, err)
 		}
 		return key, err
 	}
-	if key.identities, err = age.ParseIdentities(bytes.NewReader(data)); err != nil {
+	key.identities, err = age.ParseIdentities(bytes.NewReader(data))
+	if err != nil {
 		return key, fmt.Errorf("%s holds neither an age key nor an SSH key", path) // the cause may quote it
 	}
 	if identity, ok := key.identities[0].(*age.X25519Identity); ok {

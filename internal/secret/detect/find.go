@@ -18,7 +18,7 @@ var (
 	privateKey = regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]*-----|$))`)
 
 	// In each shape, the first group is the secret.
-	shapes = []*regexp.Regexp{
+	valuePatterns = []*regexp.Regexp{
 		privateKey,
 		regexp.MustCompile(`://[^\s/:@"']*:([^\s/"']+)@`),
 		regexp.MustCompile(`://[^\s/:@"']+:([^\s/@"']*[^\s/@"'0-9][^\s@"']*)@[\w.-]+`),
@@ -44,7 +44,7 @@ var (
 	}
 
 	// In each of these, the first group is a name, and its value follows the match.
-	namings = []*regexp.Regexp{
+	namePatterns = []*regexp.Regexp{
 		regexp.MustCompile(`([A-Za-z_][\w.-]*)(?:["']\]?[ \t]*(?:=>|[=:])|[ \t]*(?:=>|=|:(?:[ \t]|\r?(?m:$))))[ \t]*`),
 		regexp.MustCompile(`(?:^|\s)--([\w.-]+)[ \t]+`),
 		regexp.MustCompile(`(?m)^[ \t]*(requirepass|masterauth|password)[ \t]+`),
@@ -66,21 +66,24 @@ const longestValue = 8 << 10
 // holds the text, if any: in a program's source only a literal can be a secret.
 func Find(file, text string) []Span {
 	var spans []Span
-	for _, shape := range shapes {
-		for _, match := range shape.FindAllStringSubmatchIndex(text, -1) {
+	for _, pattern := range valuePatterns {
+		for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
 			spans = append(spans, Span{Start: match[2], End: match[3]})
 		}
 	}
-	for _, naming := range namings {
-		for _, match := range naming.FindAllStringSubmatchIndex(text, -1) {
+	for _, pattern := range namePatterns {
+		for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
 			spans = append(spans, named(text, match, slices.Contains(codeExtensions, path.Ext(file)))...)
 		}
 	}
-	return Apart(slices.DeleteFunc(spans, func(s Span) bool { return s.Start == s.End || reference.MatchString(text[s.Start:s.End]) }))
+	return Apart(slices.DeleteFunc(spans, func(s Span) bool {
+		return s.Start == s.End || reference.MatchString(text[s.Start:s.End])
+	}))
 }
 
 func named(text string, match []int, isCode bool) (spans []Span) {
-	name, before := text[match[2]:match[3]], text[max(0, match[2]-80):match[2]]
+	name := text[match[2]:match[3]]
+	before := text[max(0, match[2]-80):match[2]]
 	if !namesSecret(name, "") || name == "secrets" {
 		return nil
 	}
@@ -89,7 +92,8 @@ func named(text string, match []int, isCode bool) (spans []Span) {
 		isFlag := strings.HasSuffix(before, "--") && strings.HasPrefix(value, "-")
 		// As in a translation: "password": "Enter your password".
 		isSentence := strings.Contains(value, " ") && strings.Contains(strings.ToLower(value), strings.ToLower(name))
-		if span.Name = name; !isFlag && !isSentence && namesSecret(name, value) {
+		span.Name = name
+		if !isFlag && !isSentence && namesSecret(name, value) {
 			spans = append(spans, span)
 		}
 	}
@@ -101,7 +105,8 @@ func Apart(spans []Span) (apart []Span) {
 	slices.SortStableFunc(spans, func(a, b Span) int { return cmp.Or(a.Start-b.Start, b.End-a.End) })
 	for _, span := range spans {
 		if last := len(apart) - 1; last >= 0 && span.Start < apart[last].End {
-			apart[last].End, apart[last].Name = max(apart[last].End, span.End), cmp.Or(apart[last].Name, span.Name)
+			apart[last].End = max(apart[last].End, span.End)
+			apart[last].Name = cmp.Or(apart[last].Name, span.Name)
 		} else {
 			apart = append(apart, span)
 		}

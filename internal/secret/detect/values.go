@@ -20,7 +20,8 @@ var (
 // valuesAt returns the value that starts at a place, or the lines of one that YAML continues below. before is the
 // text up to its name, and separator what stands between the two.
 func valuesAt(text string, start int, before, separator string, onlyQuoted bool) []Span {
-	rest, ownsLine := text[start:min(len(text), start+longestValue)], linePrefix.MatchString(before)
+	rest := text[start:min(len(text), start+longestValue)]
+	ownsLine := linePrefix.MatchString(before)
 	form := wordInALine
 	switch {
 	case quotedValue.MatchString(rest):
@@ -51,15 +52,19 @@ func valuesAt(text string, start int, before, separator string, onlyQuoted bool)
 func linesBelow(text string, start, indent int, isList bool) (spans []Span) {
 	for line := range strings.Lines(text[start:]) {
 		match := indented.FindStringSubmatchIndex(line)
-		depth, isItem, value := match[3], match[4] >= 0, line[match[6]:match[7]]
+		depth := match[3]
+		isItem := match[4] >= 0
+		value := line[match[6]:match[7]]
 		switch {
 		case value == "":
-		case depth <= indent && (!isList || depth < indent), isList && (!isItem || strings.Contains(value, ": ") || strings.HasSuffix(value, ":")):
+		case depth <= indent && (!isList ||
+			depth < indent), isList && (!isItem || strings.Contains(value, ": ") || strings.HasSuffix(value, ":")):
 			return spans
 		default:
 			span := Span{Start: start + match[6], End: start + match[7]}
 			if isList && len(value) > 1 && quotedValue.FindString(value) == value {
-				span.Start, span.End = span.Start+1, span.End-1
+				span.Start = span.Start + 1
+				span.End = span.End - 1
 			}
 			spans = append(spans, span)
 		}

@@ -26,7 +26,7 @@ type NodeKeys struct {
 	stored   keysFile
 }
 
-// keysFile has each key as the programs that use it read it.
+// keysFile stores each key in the form that its program reads.
 type keysFile struct {
 	Version   int    `json:"keys"`
 	Age       string `json:"age"`
@@ -45,15 +45,16 @@ func NewNodeKeys() ([]byte, error) {
 	return json.Marshal(keysFile{keysVersion, identity.String(), tls, base64.StdEncoding.EncodeToString(wireGuard.Bytes())})
 }
 
-// ParseNodeKeys reads that file. Its errors hold no part of it.
+// ParseNodeKeys reads what NewNodeKeys returned. Its errors never quote the keys.
 func ParseNodeKeys(data []byte) (*NodeKeys, error) {
-	k, damaged := &NodeKeys{}, errors.New("it is damaged")
+	k := &NodeKeys{}
+	damaged := errors.New("it is damaged")
 	if err := json.Unmarshal(data, &k.stored); k.stored.Version > keysVersion {
 		return nil, fmt.Errorf("it has format %d, and this Outfit reads %d; upgrade Outfit", k.stored.Version, keysVersion)
 	} else if err != nil {
 		return nil, damaged
 	}
-	raw, _ := base64.StdEncoding.DecodeString(k.stored.WireGuard) // which then has the wrong length
+	raw, _ := base64.StdEncoding.DecodeString(k.stored.WireGuard) // a failure leaves a key of the wrong length
 	wireGuard, wireGuardErr := ecdh.X25519().NewPrivateKey(raw)
 	tls, tlsErr := ParseSigningKey(k.stored.TLS)
 	identity, ageErr := age.ParseX25519Identity(k.stored.Age)
@@ -61,11 +62,12 @@ func ParseNodeKeys(data []byte) (*NodeKeys, error) {
 		return nil, damaged
 	}
 	public, err := x509.MarshalPKIXPublicKey(tls.Public())
-	k.identity, k.Public = identity, resource.PublicKeys{Age: identity.Recipient().String(), TLS: public, WireGuard: wireGuard.PublicKey().Bytes()}
+	k.identity = identity
+	k.Public = resource.PublicKeys{Age: identity.Recipient().String(), TLS: public, WireGuard: wireGuard.PublicKey().Bytes()}
 	return k, err
 }
 
-// Open returns what belongs in a secret's place.
+// Open returns a secret's plaintext, or the node's own private key if the secret asks for one.
 func (k *NodeKeys) Open(s resource.Secret) (string, error) {
 	private := map[resource.NodeKey]string{resource.TLSKey: k.stored.TLS, resource.WireGuardKey: k.stored.WireGuard}
 	switch {
@@ -88,10 +90,10 @@ func NewSigningKey() (*ecdsa.PrivateKey, string, error) {
 	return key, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})), err
 }
 
-// ParseSigningKey reads that PEM.
+// ParseSigningKey reads the PEM that NewSigningKey returned.
 func ParseSigningKey(text string) (*ecdsa.PrivateKey, error) {
 	if block, _ := pem.Decode([]byte(text)); block != nil {
-		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes) // which leaves it nil
+		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes) // nil on failure
 		if key, ok := parsed.(*ecdsa.PrivateKey); ok {
 			return key, nil
 		}

@@ -17,7 +17,8 @@ const (
 
 // Mint returns 32 random letters and digits.
 func Mint() string {
-	secret, random := make([]byte, 0, secretLength), make([]byte, 1)
+	secret := make([]byte, 0, secretLength)
+	random := make([]byte, 1)
 	for len(secret) < secretLength {
 		_, _ = rand.Read(random) // it never fails
 		// The few values past the alphabet are thrown away, so that no letter is likelier.

@@ -37,12 +37,13 @@ const (
 	Unused Status = "unused"
 )
 
-// known is wanted, with each record's key whether or not anything wants it yet.
+// known returns the wanted secrets, and each record's key even if nothing uses it yet.
 func (v *Vault) known() map[string][]state.Secret {
 	known := v.wanted()
 	for name, record := range v.Project.Spec.Records {
 		manager := spec.Instance{Node: record.Manager.Node, Module: record.Manager.Module}
-		if key := (state.Secret{Kind: state.RecordKey, Instance: manager, Name: string(name), Escrow: record.Escrow}); !manager.IsRecord() || known[key.String()] == nil {
+		key := state.Secret{Kind: state.RecordKey, Instance: manager, Name: string(name), Escrow: record.Escrow}
+		if !manager.IsRecord() || known[key.String()] == nil {
 			known[key.String()] = append(known[key.String()], key)
 		}
 	}
@@ -51,7 +52,8 @@ func (v *Vault) known() map[string][]state.Secret {
 
 // List returns the secrets that the project wants or the state has.
 func (v *Vault) List() []Entry {
-	s, entries := v.Project.State, map[string]Entry{}
+	s := v.Project.State
+	entries := map[string]Entry{}
 	for name, shared := range s.Shared {
 		entries[name] = Entry{name, sharedKind(name, shared), Unused, []spec.Name{}, shared.Escrow.Sealed != ""}
 	}
@@ -82,11 +84,15 @@ func sharedKind(name string, shared state.Shared) state.Kind {
 
 func describe(s state.State, uses []state.Secret) Entry {
 	first := uses[0]
-	e := Entry{first.String(), first.Kind, Sealed, []spec.Name{}, first.Kind != state.Credential && s.Exists(first) && s.Escrow(first).Sealed != ""}
+	e := Entry{Name: first.String(), Kind: first.Kind, Status: Sealed, Holders: []spec.Name{}}
+	e.Escrowed = first.Kind != state.Credential && s.Exists(first) && s.Escrow(first).Sealed != ""
 	for _, use := range uses {
 		if s.Sealed(use) == "" {
 			e.Status = Pending
-		} else if e.Holders = append(e.Holders, use.Node); use.Kind == state.Credential {
+			continue
+		}
+		e.Holders = append(e.Holders, use.Node)
+		if use.Kind == state.Credential {
 			e.Holders = append(e.Holders, use.Provider.Node)
 		}
 	}
@@ -104,21 +110,24 @@ func (v *Vault) Suppliable(name string) error {
 	uses := known[name]
 	if len(uses) == 0 || !uses[0].IsSupplied() {
 		if len(matching(known, name)) > 0 {
-			return fault.WithHint(fault.Invalid.Errorf("the secret %s is minted, not supplied", name), "`outfit secret rotate "+name+"` replaces it")
+			return fault.WithHint(fault.Invalid.Errorf("the secret %s is minted, not supplied", name),
+				"`outfit secret rotate "+name+"` replaces it")
 		}
 		maps.DeleteFunc(known, func(_ string, uses []state.Secret) bool { return !uses[0].IsSupplied() })
-		return fault.Invalid.Errorf("%q is neither a record nor a supplied secret, MODULE/NAME, that a node uses%s", name, text.Suggest(name, slices.Collect(maps.Keys(known))))
+		return fault.Invalid.Errorf("%q is neither a record nor a supplied secret, MODULE/NAME, that a node uses%s",
+			name, text.Suggest(name, slices.Collect(maps.Keys(known))))
 	}
 	for _, use := range uses {
 		if !use.Escrow && !v.Project.State.Nodes[use.Node].Enrolled() {
-			return fault.WithHint(fault.Invalid.Errorf("the secret %s has escrow: false, so it can only be sealed to nodes, and %s", name, unready(use)),
+			return fault.WithHint(fault.Invalid.Errorf("the secret %s has escrow: false, so it can only be sealed to nodes, and %s",
+				name, whyNotSealable(use)),
 				"apply the node once without that module, which enrols it")
 		}
 	}
 	return nil
 }
 
-func unready(use state.Secret) string {
+func whyNotSealable(use state.Secret) string {
 	if use.Node == "" {
 		return "none wants it"
 	}
@@ -130,14 +139,16 @@ func (v *Vault) Set(name, value string) (Entry, error) {
 	if err := v.Suppliable(name); err != nil {
 		return Entry{}, err
 	}
-	s, uses := v.Project.State.Clone(), v.known()[name]
+	s := v.Project.State.Clone()
+	uses := v.known()[name]
 	if err := v.store(s, uses, value); err != nil {
 		return Entry{}, err
 	}
 	return describe(s, uses), v.Project.WriteState(s)
 }
 
-// matching returns the names that a user's word stands for: itself, MODULE/NAME on every node, or a provision.
+// matching returns the names of the secrets that a user's argument selects: a full name, MODULE/NAME on
+// every node, or a provision.
 func matching(known map[string][]state.Secret, word string) (names []string) {
 	for name, uses := range known {
 		if name == word || uses[0].Key() == word || uses[0].Kind == state.Credential && uses[0].Name == word {
@@ -152,21 +163,26 @@ func matching(known map[string][]state.Secret, word string) (names []string) {
 
 // Rotate mints secrets anew. Nodes keep the old ones until they are applied.
 func (v *Vault) Rotate(word string) ([]Entry, error) {
-	s, known := v.Project.State.Clone(), v.known()
+	s := v.Project.State.Clone()
+	known := v.known()
 	names := matching(known, word)
 	if len(names) == 0 {
-		return nil, fault.WithHint(fault.Invalid.Errorf("there is no secret %q%s", word, text.Suggest(word, slices.Collect(maps.Keys(known)))), "`outfit secret list` names them")
+		return nil, fault.WithHint(fault.Invalid.Errorf("there is no secret %q%s",
+			word, text.Suggest(word, slices.Collect(maps.Keys(known)))),
+			"`outfit secret list` names them")
 	}
 	var rotated []Entry
 	for _, name := range names {
 		uses := known[name]
 		if uses[0].IsSupplied() {
-			return nil, fault.WithHint(fault.Invalid.Errorf("the secret %s is supplied, so Outfit can't mint it", name), "`outfit secret set "+name+"` replaces it")
+			return nil, fault.WithHint(fault.Invalid.Errorf("the secret %s is supplied, so Outfit can't mint it", name),
+				"`outfit secret set "+name+"` replaces it")
 		} else if !s.Exists(uses[0]) && !s.IsCopied(name) {
 			continue
 		}
 		// Without an escrow, only an apply can reach the nodes that aren't enrolled yet.
-		if uses[0].Kind == state.FleetWide && !uses[0].Escrow && slices.ContainsFunc(uses, func(use state.Secret) bool { return !s.Nodes[use.Node].Enrolled() }) {
+		unenrolled := slices.ContainsFunc(uses, func(use state.Secret) bool { return !s.Nodes[use.Node].Enrolled() })
+		if uses[0].Kind == state.FleetWide && !uses[0].Escrow && unenrolled {
 			s.DropShared(name)
 		} else if err := v.store(s, uses, seal.Mint()); err != nil {
 			return nil, fmt.Errorf("sealing %s: %w", name, err)

@@ -36,7 +36,8 @@ var (
 
 func wordsOf(name string) (words []string) {
 	for _, word := range wordPattern.FindAllString(name, -1) {
-		if word = strings.ToUpper(word); word != "BYPASS" && word != "COMPASS" {
+		word = strings.ToUpper(word)
+		if word != "BYPASS" && word != "COMPASS" {
 			words = append(words, word)
 		}
 	}
@@ -46,7 +47,8 @@ func wordsOf(name string) (words []string) {
 // IsSecret reports whether a variable or a flag holds a secret. The value is empty if it isn't known.
 func IsSecret(name, value string) bool {
 	words := wordsOf(name)
-	if len(words) == 0 || slices.Contains(harmlessValues, strings.ToUpper(value)) || pathPattern.MatchString(value) || name == "PWD" || name == "OLDPWD" {
+	if len(words) == 0 || slices.Contains(harmlessValues, strings.ToUpper(value)) || pathPattern.MatchString(value) ||
+		name == "PWD" || name == "OLDPWD" {
 		return false
 	}
 	switch last := words[len(words)-1]; {
@@ -72,14 +74,16 @@ func namesSecret(name, value string) bool {
 	}
 	words := wordsOf(name)
 	if last := words[len(words)-1]; !strings.HasPrefix(last, "KEY") {
-		return passwordWord.MatchString(last) || keyWord.MatchString(last) || slices.Contains([]string{"AUTHORIZATION", "BASE", "HASH", "TOKENS", "URL"}, last)
+		return passwordWord.MatchString(last) || keyWord.MatchString(last) ||
+			slices.Contains([]string{"AUTHORIZATION", "BASE", "HASH", "TOKENS", "URL"}, last)
 	}
 	return kindOfKey.MatchString(strings.Join(words, ""))
 }
 
 // IsSecretFile reports whether all of a file is a secret.
 func IsSecretFile(name string, content []byte) bool {
-	base, extension := path.Base(name), path.Ext(name)
+	base := path.Base(name)
+	extension := path.Ext(name)
 	switch {
 	case len(bytes.TrimSpace(content)) == 0:
 		return false

@@ -73,11 +73,14 @@ var marked = []string{
 func TestFind(t *testing.T) {
 	for _, want := range marked {
 		text := strings.NewReplacer("«", "", "»", "").Replace(want)
-		got, done := "", 0
+		got := ""
+		done := 0
 		for _, span := range Find("", text) {
-			got, done = got+text[done:span.Start]+"«"+text[span.Start:span.End]+"»", span.End
+			got = got + text[done:span.Start] + "«" + text[span.Start:span.End] + "»"
+			done = span.End
 		}
-		if got += text[done:]; got != want {
+		got += text[done:]
+		if got != want {
 			t.Errorf("got  %q\nwant %q", got, want)
 		}
 	}

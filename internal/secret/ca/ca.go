@@ -20,24 +20,33 @@ import (
 
 const (
 	year = 365 * 24 * time.Hour
-	// Lifetime is a node's certificate's.
-	Lifetime    = year
-	ownLifetime = 25 * year
+	// Lifetime is how long a node's certificate is valid.
+	Lifetime   = year
+	caLifetime = 25 * year
 	// backdating allows for a node whose clock is behind.
 	backdating = time.Hour
 )
 
-// New returns a new authority's certificate and key, in PEM. It can vouch for nothing outside the mesh.
+// New returns a new CA's certificate and key, in PEM. Its name constraints allow no name outside the mesh.
 func New(project spec.Name, now time.Time) (certificate, key string, err error) {
 	private, key, err := seal.NewSigningKey()
 	if err != nil {
 		return "", "", err
 	}
 	own := &x509.Certificate{
-		Subject: pkix.Name{Organization: []string{"Outfit"}, CommonName: string(project)}, NotBefore: now.Add(-backdating), NotAfter: now.Add(ownLifetime),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true, KeyUsage: x509.KeyUsageCertSign,
-		PermittedDNSDomainsCritical: true, PermittedDNSDomains: []string{mesh.Domain},
-		ExcludedIPRanges: []*net.IPNet{{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)}, {IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)}},
+		Subject:                     pkix.Name{Organization: []string{"Outfit"}, CommonName: string(project)},
+		NotBefore:                   now.Add(-backdating),
+		NotAfter:                    now.Add(caLifetime),
+		IsCA:                        true,
+		BasicConstraintsValid:       true,
+		MaxPathLenZero:              true,
+		KeyUsage:                    x509.KeyUsageCertSign,
+		PermittedDNSDomainsCritical: true,
+		PermittedDNSDomains:         []string{mesh.Domain},
+		ExcludedIPRanges: []*net.IPNet{
+			{IP: net.IPv4zero.To4(), Mask: net.CIDRMask(0, 32)},
+			{IP: net.IPv6zero, Mask: net.CIDRMask(0, 128)},
+		},
 	}
 	certificate, err = encode(x509.CreateCertificate(rand.Reader, own, own, private.Public(), private))
 	return certificate, key, err
@@ -51,7 +60,8 @@ type Authority struct {
 
 // Open reads what New returned.
 func Open(certificate, key string) (a Authority, err error) {
-	if a.certificate, err = parse(certificate); err == nil {
+	a.certificate, err = parse(certificate)
+	if err == nil {
 		a.key, err = seal.ParseSigningKey(key)
 	}
 	return a, err
@@ -64,12 +74,16 @@ func (a Authority) Issue(node spec.Name, publicKey []byte, now time.Time) (strin
 		return "", fmt.Errorf("the enrolled TLS key: %w", err)
 	}
 	if now.Add(Lifetime).After(a.certificate.NotAfter) {
-		return "", fmt.Errorf("the project's authority ends on %s; delete its file in the state, and the next apply makes a new one", a.certificate.NotAfter.Format(time.DateOnly))
+		return "", fmt.Errorf("the project's authority ends on %s; delete its file in the state, and the next apply makes a new one",
+			a.certificate.NotAfter.Format(time.DateOnly))
 	}
 	name := mesh.NameOf(node)
 	own := &x509.Certificate{
-		DNSNames: []string{name}, NotBefore: now.Add(-backdating), NotAfter: now.Add(Lifetime),
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		DNSNames:    []string{name},
+		NotBefore:   now.Add(-backdating),
+		NotAfter:    now.Add(Lifetime),
+		KeyUsage:    x509.KeyUsageDigitalSignature,
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
 	if len(name) <= 64 { // all that a common name may hold
 		own.Subject.CommonName = name
@@ -77,10 +91,11 @@ func (a Authority) Issue(node spec.Name, publicKey []byte, now time.Time) (strin
 	return encode(x509.CreateCertificate(rand.Reader, own, a.certificate, key, a.key))
 }
 
-// Term is when a certificate enters its last third, and when it ends.
+// Term is when a certificate is due for renewal, which is after two thirds of its life, and when it expires.
 type Term struct{ Renew, End time.Time }
 
-// TermOf returns the zero Term unless a certificate is from that authority, for that node and its key.
+// TermOf returns a node's certificate's term. It is zero unless that CA issued the certificate for that
+// node and key.
 func TermOf(certificate, authority string, node spec.Name, publicKey []byte) Term {
 	own, ownErr := parse(certificate)
 	issuer, issuerErr := parse(authority)

@@ -25,25 +25,27 @@ type Vault struct {
 	admins []string
 }
 
-// wanted returns the secrets that the project's nodes want, each once for a node, by their names.
+// wanted returns the secrets that the project's nodes need, by name. Each has one entry per node that uses it.
 func (v *Vault) wanted() map[string][]state.Secret {
 	wanted := map[string][]state.Secret{}
 	seen := map[state.Secret]bool{}
 	for _, node := range slices.Sorted(maps.Keys(v.Project.Wants)) {
 		for _, secret := range v.Project.Wants[node].Secrets {
 			if !seen[secret] && (secret.Kind != state.Credential || v.isLive(secret)) {
-				wanted[secret.String()], seen[secret] = append(wanted[secret.String()], secret), true
+				wanted[secret.String()] = append(wanted[secret.String()], secret)
+				seen[secret] = true
 			}
 		}
 	}
 	return wanted
 }
 
-// isLive leaves out the credential of a binding that is being withdrawn.
+// isLive reports whether a credential's binding still exists, and isn't being withdrawn.
 func (v *Vault) isLive(credential state.Secret) bool {
 	for _, placed := range v.Project.Placement.Nodes[credential.Node] {
 		for _, b := range placed.Bindings {
-			if placed.Instance == credential.Instance && string(b.Provision) == credential.Name && b.Provider == credential.Provider {
+			if placed.Instance == credential.Instance && string(b.Provision) == credential.Name &&
+				b.Provider == credential.Provider {
 				return true
 			}
 		}
@@ -51,16 +53,19 @@ func (v *Vault) isLive(credential state.Secret) bool {
 	return false
 }
 
-// store gives a secret a new value. uses are all for one name, and those on enrolled nodes get it at once.
+// store gives a secret a new value, and seals it to each enrolled node that uses it. All of uses have the
+// same name.
 func (v *Vault) store(s state.State, uses []state.Secret, value string) (err error) {
-	first, escrow := uses[0], state.Escrow{}
+	first := uses[0]
+	escrow := state.Escrow{}
 	if first.Kind == state.Credential {
 		ends := slices.Compact([]string{s.Nodes[first.Node].Keys.Age, s.Nodes[first.Provider.Node].Keys.Age})
 		s.Binding(first.Instance, spec.Name(first.Name), first.Provider).Credential, err = seal.ToNodes(value, ends...)
 		return err
 	}
 	if first.Escrow {
-		if escrow, err = v.escrow(value); err != nil {
+		escrow, err = v.escrow(value)
+		if err != nil {
 			return err
 		}
 	}
@@ -72,14 +77,14 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 	}
 	for _, use := range uses {
 		if s.Nodes[use.Node].Enrolled() && err == nil {
-			err = hand(s, use, value)
+			err = sealToNode(s, use, value)
 		}
 	}
 	return err
 }
 
-// hand seals an own secret or a record's key to the node that wants it.
-func hand(s state.State, secret state.Secret, value string) error {
+// sealToNode seals any secret but a credential to the node that uses it.
+func sealToNode(s state.State, secret state.Secret, value string) error {
 	sealed, err := seal.ToNodes(value, s.Nodes[secret.Node].Keys.Age)
 	s.Edit(secret.Node, func(node *state.Node) {
 		if key := secret.Key(); secret.IsShared() {
