@@ -17,8 +17,8 @@ import (
 // An implied module is one that is installed because a module requires its name, and nothing
 // else provides that. Which ones there are is known only once versions have been chosen.
 
-// choose starts from those that the lock has, so that their pins and constraints count at once.
-func (v *view) choose() (*choice, error) {
+// choose starts from the implied modules in the lock, so that their pins and constraints count at once.
+func (v *solverSource) choose() (*choice, error) {
 	var locked []spec.Name
 	named := v.named()
 	for _, name := range slices.Sorted(maps.Keys(v.current.Modules)) {
@@ -26,9 +26,9 @@ func (v *view) choose() (*choice, error) {
 			locked = append(locked, spec.Name(name))
 		}
 	}
-	chosen, err := v.settle(locked)
-	if err != nil && len(locked) > 0 && (!v.held || !isUnsatisfiable(err)) { // one that is no longer needed may be to blame
-		return v.settle(nil)
+	chosen, err := v.solveWithImplied(locked)
+	if err != nil && len(locked) > 0 && (!v.lockedOnly || !isUnsatisfiable(err)) { // one that is no longer needed may be to blame
+		return v.solveWithImplied(nil)
 	}
 	return chosen, err
 }
@@ -42,8 +42,8 @@ func (r *run) named() map[spec.Name]bool {
 	return named
 }
 
-// settle solves until the implied modules are just those that the solution calls for.
-func (v *view) settle(implied []spec.Name) (*choice, error) {
+// solveWithImplied solves repeatedly, until the implied modules are exactly those that the solution needs.
+func (v *solverSource) solveWithImplied(implied []spec.Name) (*choice, error) {
 	var added []spec.Name
 	withdrawn := map[spec.Name]bool{}
 	for {
@@ -52,15 +52,18 @@ func (v *view) settle(implied []spec.Name) (*choice, error) {
 			added = added[:1]
 			continue
 		}
-		if implied = append(implied, added...); err != nil {
+		implied = append(implied, added...)
+		if err != nil {
 			return nil, explainImplied(err, implied)
 		}
-		if added, err = v.existing(v.project.Placement.Unanswered); err != nil {
+		added, err = v.existing(v.project.Placement.Unanswered)
+		if err != nil {
 			return nil, err
 		} else if len(added) > 0 {
 			continue
 		}
-		before, required := len(implied), v.required()
+		before := len(implied)
+		required := v.required()
 		// Each is withdrawn only once, so that this ends.
 		implied = slices.DeleteFunc(implied, func(name spec.Name) bool {
 			unneeded := !required[name] && !withdrawn[name]
@@ -88,25 +91,31 @@ func (r *run) required() map[spec.Name]bool {
 }
 
 func explainImplied(err error, implied []spec.Name) error {
-	unfit, is := errors.AsType[*resolver.UnsatisfiableError](err)
+	unsolved, is := errors.AsType[*resolver.UnsatisfiableError](err)
 	for _, name := range implied {
-		if is && slices.ContainsFunc(unfit.Sentences, func(s string) bool { return strings.HasPrefix(s, fmt.Sprintf("the project needs %s,", name)) }) {
-			unfit.Sentences = append(unfit.Sentences, fmt.Sprintf("(%s is needed because a module has it under `requires`, and nothing else provides it)", name))
+		if is && slices.ContainsFunc(unsolved.Sentences, func(s string) bool {
+			return strings.HasPrefix(s, fmt.Sprintf("the project needs %s,", name))
+		}) {
+			unsolved.Sentences = append(unsolved.Sentences,
+				fmt.Sprintf("(%s is needed because a module has it under `requires`, and nothing else provides it)",
+					name))
 		}
 	}
 	return err
 }
 
-// existing returns the names that some repository has. Those in the lock come first, by
-// themselves, since they may provide the rest and spare asking.
-func (v *view) existing(names []spec.Name) ([]spec.Name, error) {
-	locked := slices.DeleteFunc(slices.Clone(names), func(name spec.Name) bool { return v.current.Modules[string(name)].Version.IsZero() })
+// existing returns the names that some repository has. It tries those in the lock first, since they may
+// provide the rest and so save requests.
+func (v *solverSource) existing(names []spec.Name) ([]spec.Name, error) {
+	locked := slices.DeleteFunc(slices.Clone(names), func(name spec.Name) bool {
+		return v.current.Modules[string(name)].Version.IsZero()
+	})
 	for _, tried := range [][]spec.Name{locked, names} {
-		if err := v.gatherStocks(tried); err != nil {
+		if err := v.loadInventories(tried); err != nil {
 			return nil, fmt.Errorf("nothing provides %s; %w", text.Some(tried), err)
 		}
 		found := slices.DeleteFunc(slices.Clone(tried), func(name spec.Name) bool {
-			s, _ := v.stock(name) // it was had just above
+			s, _ := v.inventory(name) // it is already loaded
 			_, chosen := v.project.Modules[name]
 			return s.repository == nil || chosen
 		})
@@ -119,7 +128,8 @@ func (v *view) existing(names []spec.Name) ([]spec.Name, error) {
 
 // dropUnneeded drops what was brought in for a version that a later solve gave up.
 func (c *choice) dropUnneeded() {
-	p, needed := c.view.project, map[spec.Name]bool{}
+	p := c.solverSource.project
+	needed := map[spec.Name]bool{}
 	var need func(spec.Name)
 	need = func(name spec.Name) {
 		if module, read := p.Modules[name]; !needed[name] && read {
@@ -129,7 +139,7 @@ func (c *choice) dropUnneeded() {
 			}
 		}
 	}
-	for name := range c.view.named() {
+	for name := range c.solverSource.named() {
 		need(name)
 	}
 	for _, node := range p.Placement.Nodes {
@@ -137,7 +147,9 @@ func (c *choice) dropUnneeded() {
 			need(placed.Use.Module)
 		}
 	}
-	maps.DeleteFunc(c.readings, func(name spec.Name, r reading) bool { return !needed[name] && r.module != nil })
-	c.overruled = slices.DeleteFunc(c.overruled, func(o resolver.Overrule) bool { return !needed[spec.Name(cmp.Or(o.Dropped.By, o.Module))] })
-	c.view.install(c.readings)
+	maps.DeleteFunc(c.parsed, func(name spec.Name, r parsedModule) bool { return !needed[name] && r.module != nil })
+	c.overruled = slices.DeleteFunc(c.overruled, func(o resolver.Overrule) bool {
+		return !needed[spec.Name(cmp.Or(o.Dropped.By, o.Module))]
+	})
+	c.solverSource.install(c.parsed)
 }

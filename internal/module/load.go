@@ -1,5 +1,5 @@
-// Package module takes a project's modules from its repositories: it resolves their
-// versions, fetches them and holds them to the lock. It also searches and publishes.
+// Package module takes a project's modules from its repositories: it resolves their versions, fetches them
+// and verifies them against the lock. It also searches and publishes.
 package module
 
 import (
@@ -23,8 +23,8 @@ import (
 const parallelModules = 64
 
 var (
-	errOffline = errors.New("--offline forbids contacting it")
-	errUnfit   = errors.New("the versions that are known here don't fit")
+	errOffline    = errors.New("--offline forbids contacting it")
+	errNoSolution = errors.New("the versions that are known here don't fit")
 )
 
 // Options come from the command line.
@@ -38,25 +38,25 @@ type Options struct {
 	Now      func() time.Time
 }
 
-// run is one command's dealings with a project's repositories.
+// run holds one command's state of the project's repositories.
 type run struct {
 	Options
 	project      *project.Project
 	current      lockfile.Lock
 	repositories []*openRepository
-	// trusting spares fetching an updated module again if it keeps its version.
-	trusting bool
+	// trustsCache skips fetching an updated module again if its version stays the same.
+	trustsCache bool
 
 	// Requests belong to the run rather than to the solver, which drops those that it
 	// guessed wrong: their answers are shared, and a later solve may need them.
 	ctx     context.Context
 	cancel  context.CancelFunc
 	pending sync.WaitGroup
-	// outgrown means that the lock alone wasn't enough.
-	outgrown atomic.Bool
+	// neededListing means that the lock alone wasn't enough.
+	neededListing atomic.Bool
 
-	contents parallel.Once[edition, content]
-	readings parallel.Once[edition, reading]
+	contents parallel.Once[candidate, content]
+	parsed   parallel.Once[candidate, parsedModule]
 }
 
 func start(ctx context.Context, p *project.Project, options Options) *run {
@@ -66,16 +66,16 @@ func start(ctx context.Context, p *project.Project, options Options) *run {
 	return r
 }
 
-// abandon stops the requests that are left, and allows no more.
-func (r *run) abandon() {
+// cancelRequests stops the requests that are left, and allows no more.
+func (r *run) cancelRequests() {
 	r.cancel()
 	r.pending.Wait()
 	r.Offline = true
 }
 
-// end keeps what the requests have learnt.
+// end saves the cached listings.
 func (r *run) end() {
-	r.abandon()
+	r.cancelRequests()
 	for _, repository := range r.repositories {
 		if repository.server == nil {
 			continue
@@ -105,9 +105,9 @@ func load(ctx context.Context, folder string, options Options, checking bool) (*
 	if err != nil {
 		return nil, err
 	}
-	// With a fault, a repository may be half read, and no other's answer would be the right one.
-	doubtful := p.Spec == nil || len(faults) > 0 && p.Spec.Source.Has("repositories")
-	if doubtful && p.Spec != nil {
+	// A file with faults may have lost a repository, and another's module must not take its place.
+	unreliable := p.Spec == nil || len(faults) > 0 && p.Spec.Source.Has("repositories")
+	if unreliable && p.Spec != nil {
 		p.Spec.Repositories = nil
 	}
 	r := start(ctx, p, options)
@@ -120,15 +120,15 @@ func load(ctx context.Context, folder string, options Options, checking bool) (*
 	p.ReadState(&faults)
 	r.Offline = r.Offline || len(faults) > 0
 	if p.Spec != nil {
-		err = r.gather(doubtful, &faults)
+		err = r.loadModules(unreliable, &faults)
 		p.Validate(&faults)
 		r.checkSettings(&faults)
 	}
 	if checking {
 		r.checkUnused(&faults)
 	}
-	if checking && errors.Is(err, errUnfit) {
-		r.doubtPins(err)
+	if checking && errors.Is(err, errNoSolution) {
+		r.markPinsUnchecked(err)
 	}
 	if errors.Is(err, errOffline) && (checking || len(faults) > 0) {
 		return p, faults.Err()
@@ -142,35 +142,39 @@ func load(ctx context.Context, folder string, options Options, checking bool) (*
 	return p, err
 }
 
-// gather gives the project its modules. If they can't be resolved, it gives those that are
-// at hand, so that their faults are reported too.
-func (r *run) gather(doubtful bool, faults *yamldoc.Faults) error {
-	if doubtful {
-		r.salvage(faults)
+// loadModules gives the project its modules. If they can't be resolved, it loads those that are available
+// locally, so that their faults are reported too.
+func (r *run) loadModules(unreliable bool, faults *yamldoc.Faults) error {
+	if unreliable {
+		r.loadAvailable(faults)
 		return nil
 	}
 	chosen, err := r.resolve(faults)
 	if chosen == nil {
-		r.salvage(faults)
-		return r.asStale(err)
+		r.loadAvailable(faults)
+		return r.asOutOfDate(err)
 	}
 	r.project.Locked = chosen.lock()
-	for _, reading := range chosen.readings {
-		*faults = append(*faults, reading.faults...)
+	for _, parsedModule := range chosen.parsed {
+		*faults = append(*faults, parsedModule.faults...)
 	}
 	for _, o := range r.project.Locked.Overruled {
-		r.Progress.Warn(fmt.Sprintf("conflict_strategy %s: %s; it gets %s", o.Strategy, o.Overrule, r.project.Modules[spec.Name(o.Module)].Version))
+		r.Progress.Warn(fmt.Sprintf("conflict_strategy %s: %s; it gets %s",
+			o.Strategy, o.Overrule, r.project.Modules[spec.Name(o.Module)].Version))
 	}
-	chosen.remark()
+	chosen.warn()
 	return nil
 }
 
-// asStale is for --locked, which has its answer once the lock has proved not to be enough.
-func (r *run) asStale(err error) error {
-	if err == nil || !r.Locked || !r.outgrown.Load() || fault.KindOf(err) != fault.Failed || r.updatesAny() || !r.project.Spec.Resolution.PinVersions {
+// asOutOfDate is for --locked: once the lock has proved not to be enough, it is out of date even if the
+// look-up failed.
+func (r *run) asOutOfDate(err error) error {
+	if err == nil || !r.Locked || !r.neededListing.Load() || fault.KindOf(err) != fault.Failed || r.updatesAny() ||
+		!r.project.Spec.Resolution.PinVersions {
 		return err
 	}
-	return fault.WithHint(fault.Differs.Errorf("%s is out of date, and what it lacks can't be looked up: %w", project.LockFile, err),
+	return fault.WithHint(fault.Differs.Errorf("%s is out of date, and what it lacks can't be looked up: %w",
+		project.LockFile, err),
 		"run `outfit lock` and commit the result")
 }
 
@@ -179,7 +183,9 @@ func (r *run) updates(name spec.Name) bool {
 }
 
 func (r *run) updatesAny() bool {
-	return r.Update.All || slices.ContainsFunc(r.Update.Names, func(name string) bool { return !r.current.Modules[name].Version.IsZero() })
+	return r.Update.All || slices.ContainsFunc(r.Update.Names, func(name string) bool {
+		return !r.current.Modules[name].Version.IsZero()
+	})
 }
 
 // await does work on the run's behalf, and waits for it no longer than ctx lasts.

@@ -40,7 +40,8 @@ func Outdated(ctx context.Context, p *project.Project, options Options) ([]Lag, 
 	// What is current is what the lock says, or for a module that it lacks, what it would say.
 	current := lockfile.New()
 	for name, pin := range p.Locked.Modules {
-		if current.Modules[name] = pin; !written.Modules[name].Version.IsZero() {
+		current.Modules[name] = pin
+		if !written.Modules[name].Version.IsZero() {
 			current.Modules[name] = written.Modules[name]
 		}
 	}
@@ -48,23 +49,33 @@ func Outdated(ctx context.Context, p *project.Project, options Options) ([]Lag, 
 	options.Update = lockfile.Update{All: true}
 	r := start(ctx, &updated, options)
 	defer r.end()
-	r.current, r.trusting = current, true
+	r.current = current
+	r.trustsCache = true
 	var faults yamldoc.Faults
 	chosen, err := r.resolve(&faults)
 	if chosen == nil {
 		return nil, cmp.Or(err, faults.Err())
 	}
 	updated.Locked = chosen.lock()
-	names, constraints := slices.Sorted(maps.Keys(p.Modules)), demands(&updated)
-	if err := chosen.view.gatherStocks(names); err != nil {
+	names := slices.Sorted(maps.Keys(p.Modules))
+	constraints := constraintsOn(&updated)
+	if err := chosen.solverSource.loadInventories(names); err != nil {
 		return nil, err
 	}
 	lags := []Lag{}
 	for _, name := range names {
-		s, _ := chosen.view.stock(name) // it was had just above
-		was, would := current.Modules[string(name)], updated.Locked.Modules[string(name)]
-		lag := Lag{Name: name, Current: was.Version, Wanted: would.Version, Repository: cmp.Or(would.Repository, was.Repository), HeldBy: []Demand{}}
-		if lag.Latest = s.latest(p.Spec.Resolution.AllowPrerelease, was.Version, would.Version); would.Commit != was.Commit {
+		s, _ := chosen.solverSource.inventory(name) // it is already loaded
+		was := current.Modules[string(name)]
+		would := updated.Locked.Modules[string(name)]
+		lag := Lag{
+			Name:       name,
+			Current:    was.Version,
+			Wanted:     would.Version,
+			Repository: cmp.Or(would.Repository, was.Repository),
+			HeldBy:     []Demand{},
+		}
+		lag.Latest = s.latest(p.Spec.Resolution.AllowPrerelease, was.Version, would.Version)
+		if would.Commit != was.Commit {
 			lag.Commit = would.Commit
 		}
 		for _, demand := range constraints[name] {
@@ -73,7 +84,7 @@ func Outdated(ctx context.Context, p *project.Project, options Options) ([]Lag, 
 			}
 		}
 		if len(lag.HeldBy) == 0 && lag.Wanted != lag.Latest && !lag.Wanted.IsZero() {
-			lag.Reason = chosen.view.whyNot(name, lag.Latest)
+			lag.Reason = chosen.solverSource.whyNot(name, lag.Latest)
 		}
 		if lag.Latest != lag.Current || lag.Wanted != lag.Current || lag.Commit != "" || lag.Repository != was.Repository {
 			lags = append(lags, lag)
@@ -82,8 +93,8 @@ func Outdated(ctx context.Context, p *project.Project, options Options) ([]Lag, 
 	return lags, nil
 }
 
-func (v *view) whyNot(name spec.Name, latest version.Version) string {
-	e := v.edition(name, latest)
+func (v *solverSource) whyNot(name spec.Name, latest version.Version) string {
+	e := v.candidate(name, latest)
 	if strategy := v.project.Spec.Resolution.Strategy; strategy != spec.Strategy(resolver.Latest) {
 		return "the strategy is " + string(strategy)
 	} else if e.repository == nil || latest.IsPrerelease() && !v.project.Spec.Resolution.AllowPrerelease {
@@ -94,7 +105,7 @@ func (v *view) whyNot(name spec.Name, latest version.Version) string {
 }
 
 // latest returns the highest of the listed versions and those in use.
-func (s stock) latest(prereleases bool, inUse ...version.Version) version.Version {
+func (s inventory) latest(prereleases bool, inUse ...version.Version) version.Version {
 	listed := slices.DeleteFunc(s.versions(), func(v version.Version) bool { return v.IsPrerelease() && !prereleases })
 	return slices.MaxFunc(append(listed, inUse...), version.Version.Compare)
 }

@@ -44,7 +44,8 @@ func Publish(ctx context.Context, p *project.Project, module, to string, options
 	}
 	folder := locate(p, module)
 	if inside, isFolder := folderOf(destination); isFolder && strings.HasPrefix(inside+"/", folder.Path+"/") {
-		return Publication{}, fault.Invalid.Errorf("%s lies inside the module, and would become part of it; publish to another folder", to)
+		return Publication{}, fault.Invalid.Errorf("%s lies inside the module, and would become part of it; publish to another folder",
+			to)
 	}
 	packed, err := packFolder(folder)
 	if err != nil {
@@ -55,11 +56,12 @@ func Publish(ctx context.Context, p *project.Project, module, to string, options
 	if err != nil {
 		return result, fmt.Errorf("publishing %s %s to %s: %w", result.Name, result.Version, to, err)
 	}
-	if result.Published = existing == ""; !result.Published && existing != packed.Digest {
+	result.Published = existing == ""
+	if !result.Published && existing != packed.Digest {
 		return result, fault.WithHint(fault.Invalid.Errorf("%s already has %s %s with other content, and a published version is never overwritten\n  there: %s\n  here:  %s",
 			to, result.Name, result.Version, existing, packed.Digest), "raise the version in "+pack.Manifest)
 	}
-	// Or this project wouldn't see the version until its cache_ttl had passed.
+	// Drop the cached listings, or this project wouldn't see the version until its cache_ttl had passed.
 	return result, os.RemoveAll(p.ModuleListings())
 }
 
@@ -133,7 +135,8 @@ func (r *run) namedDestination(name string) (repository.Destination, error) {
 		for _, repository := range stated {
 			known = append(known, string(repository.Name))
 		}
-		return nil, fault.WithHint(fault.Invalid.Errorf("there is no repository %q%s", name, text.Suggest(name, known)), "--to also takes "+destinationForms)
+		return nil, fault.WithHint(fault.Invalid.Errorf("there is no repository %q%s", name, text.Suggest(name, known)),
+			"--to also takes "+destinationForms)
 	}
 	switch from := stated[i].Source; {
 	case !stated[i].Enabled:

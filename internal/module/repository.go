@@ -18,7 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// openRepository is an enabled one: a server, a folder, or the built-in modules.
+// openRepository is an enabled repository: a server, a folder, or the built-in modules.
 type openRepository struct {
 	spec.Repository
 	server *server
@@ -26,7 +26,7 @@ type openRepository struct {
 	// shown is the folder as messages name it, and missing says that it isn't there.
 	shown   string
 	missing error
-	// above names those that are searched before it, other than ./modules.
+	// above names the repositories that are searched before it, other than ./modules.
 	above []string
 }
 
@@ -35,7 +35,8 @@ type openRepository struct {
 func (r *run) openRepositories() []*openRepository {
 	own := &openRepository{
 		Repository: spec.Repository{Name: lockfile.LocalRepository, Type: "workspace", Priority: math.MaxInt},
-		folder:     repository.Folder(r.project.Path(project.ModulesFolder)), shown: project.ModulesFolder,
+		folder:     repository.Folder(r.project.Path(project.ModulesFolder)),
+		shown:      project.ModulesFolder,
 	}
 	repositories := []*openRepository{own}
 	var listed []spec.Repository
@@ -54,9 +55,13 @@ func (r *run) openRepositories() []*openRepository {
 		} else {
 			opened.server = r.newServer(stated)
 		}
-		repositories, above = append(repositories, opened), append(above, string(stated.Name))
+		repositories = append(repositories, opened)
+		above = append(above, string(stated.Name))
 	}
-	return append(repositories, &openRepository{Repository: spec.Repository{Name: lockfile.BuiltinRepository, Type: "core", Priority: math.MinInt}, above: above})
+	return append(repositories, &openRepository{
+		Repository: spec.Repository{Name: lockfile.BuiltinRepository, Type: "core", Priority: math.MinInt},
+		above:      above,
+	})
 }
 
 func (r *openRepository) isBuiltin() bool { return r.Name == lockfile.BuiltinRepository }
@@ -71,11 +76,13 @@ func (r *openRepository) localNames() ([]spec.Name, error) {
 
 func (r *openRepository) openFolder(p *project.Project) {
 	written := r.Source.Local.Path
-	r.folder, r.shown = repository.Folder(p.Path(written)), filepath.Clean(string(written))
+	r.folder = repository.Folder(p.Path(written))
+	r.shown = filepath.Clean(string(written))
 	info, err := os.Stat(string(r.folder))
 	if imported := p.Imported(string(r.Name)); errors.Is(err, fs.ErrNotExist) {
 		if _, err := os.Stat(imported); err == nil {
-			r.folder, r.shown = repository.Folder(imported), imported
+			r.folder = repository.Folder(imported)
+			r.shown = imported
 			return
 		}
 	}
@@ -90,7 +97,11 @@ func (r *openRepository) openFolder(p *project.Project) {
 
 func (r *run) sourceOptions() repository.Options {
 	return repository.Options{
-		Path: r.project.Path, Hosts: r.project.Hosts(), SSHConfig: r.project.Path(r.project.Spec.SSHConfig), Getenv: os.Getenv, Progress: r.Progress,
+		Path:      r.project.Path,
+		Hosts:     r.project.Hosts(),
+		SSHConfig: r.project.Path(r.project.Spec.SSHConfig),
+		Getenv:    os.Getenv,
+		Progress:  r.Progress,
 	}
 }
 
@@ -108,23 +119,32 @@ func (r *openRepository) copies(name spec.Name) ([]repository.Copy, error) {
 		return nil, r.missing
 	}
 	if r.isBuiltin() {
-		return slices.DeleteFunc([]repository.Copy{{}}, func(repository.Copy) bool { return !slices.Contains(builtin.Names(), name) }), nil
+		if !slices.Contains(builtin.Names(), name) {
+			return nil, nil
+		}
+		return []repository.Copy{{}}, nil
 	}
 	copies, err := r.folder.Copies(name)
-	return copies, r.blame(err)
+	return copies, r.wrapError(err)
 }
 
-// local returns one of a local repository's folders as an edition.
-func (r *openRepository) local(name spec.Name, c repository.Copy) edition {
+// local returns one of a local repository's folders as a candidate.
+func (r *openRepository) local(name spec.Name, c repository.Copy) candidate {
 	if r.isBuiltin() {
-		return edition{name: name, repository: r, folder: project.ModuleFolder{Shown: "builtin:" + string(name), Builtin: name}}
+		return candidate{name: name, repository: r, folder: project.ModuleFolder{Shown: "builtin:" + string(name), Builtin: name}}
 	}
-	return edition{name: name, repository: r, Release: repository.Release{Version: c.Version}, folder: project.ModuleFolder{
-		Path: filepath.Join(string(r.folder), c.Path), Shown: filepath.Join(r.shown, c.Path),
-	}}
+	return candidate{
+		name:       name,
+		repository: r,
+		Release:    repository.Release{Version: c.Version},
+		folder: project.ModuleFolder{
+			Path:  filepath.Join(string(r.folder), c.Path),
+			Shown: filepath.Join(r.shown, c.Path),
+		},
+	}
 }
 
-func (r *openRepository) blame(err error) error {
+func (r *openRepository) wrapError(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -44,15 +44,18 @@ type Match struct {
 func Search(ctx context.Context, p *project.Project, query Query, options Options) ([]Match, error) {
 	r := start(ctx, p, options)
 	defer r.end()
-	v := &view{run: r, held: true}
-	matches, errs := []Match{}, []error{}
+	v := &solverSource{run: r, lockedOnly: true}
+	matches := []Match{}
+	errs := []error{}
 	for _, in := range r.repositories {
 		if query.RepositoryType != "" && in.Type != query.RepositoryType {
 			continue
 		}
 		names, err := r.names(in, query)
 		errs = append(errs, err)
-		found, failures := parallel.Try(names, parallelModules, func(name spec.Name) (*Match, error) { return v.examine(in, name, query) })
+		found, failures := parallel.Try(names, parallelModules, func(name spec.Name) (*Match, error) {
+			return v.examine(in, name, query)
+		})
 		errs = append(errs, failures...)
 		for _, match := range found {
 			if match != nil {
@@ -61,7 +64,8 @@ func Search(ctx context.Context, p *project.Project, query Query, options Option
 		}
 	}
 	slices.SortStableFunc(matches, func(a, b Match) int { return cmp.Compare(a.Name, b.Name) })
-	if errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil }); len(errs) > mostErrorsShown {
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	if len(errs) > mostErrorsShown {
 		errs = append(errs[:mostErrorsShown], fmt.Errorf("and %d more", len(errs)-mostErrorsShown))
 	}
 	return matches, errors.Join(errs...)
@@ -76,7 +80,8 @@ func (r *run) names(in *openRepository, query Query) (names []spec.Name, err err
 	case in.server == nil:
 		names, err = in.localNames()
 	default:
-		if names, err = in.server.names(); r.Offline {
+		names, err = in.server.names()
+		if r.Offline {
 			r.Progress.Warn(fmt.Sprintf("repository %s: offline, only the modules in the cache are searched", in.Name))
 		}
 	}
@@ -90,23 +95,25 @@ func (r *run) names(in *openRepository, query Query) (names []spec.Name, err err
 		err = nil
 	}
 	slices.Sort(names)
-	return slices.Compact(names), in.blame(err)
+	return slices.Compact(names), in.wrapError(err)
 }
 
 // examine passes over, with a warning, what isn't a valid module: a namespace may hold other things.
 //
 //nolint:nilnil // most modules are no match
-func (v *view) examine(in *openRepository, name spec.Name, query Query) (*Match, error) {
-	s, err := v.stockIn(in, name)
-	if err == nil && len(s.editions) == 0 {
+func (v *solverSource) examine(in *openRepository, name spec.Name, query Query) (*Match, error) {
+	s, err := v.inventoryIn(in, name)
+	if err == nil && len(s.candidates) == 0 {
 		return nil, nil
 	}
 	var summary spec.Summary
 	versions := s.versions()
 	slices.Reverse(versions)
-	newest := max(slices.IndexFunc(versions, func(at version.Version) bool { return !at.IsPrerelease() || v.project.Spec.Resolution.AllowPrerelease }), 0)
+	newest := max(slices.IndexFunc(versions, func(at version.Version) bool {
+		return !at.IsPrerelease() || v.project.Spec.Resolution.AllowPrerelease
+	}), 0)
 	if err == nil {
-		summary, err = v.summary(s.editions[versions[newest]])
+		summary, err = v.summary(s.candidates[versions[newest]])
 	}
 	if err != nil && (fault.KindOf(err) == fault.Invalid || errors.Is(err, errOffline)) {
 		v.Progress.Warn(fmt.Sprintf("%s in %s is passed over: %v", name, in.Name, err))
@@ -116,8 +123,14 @@ func (v *view) examine(in *openRepository, name spec.Name, query Query) (*Match,
 		return nil, err
 	}
 	match := &Match{
-		Name: name, Version: versions[newest], Repository: in.Name, Type: summary.Type, Description: summary.Description,
-		Tags: append([]string{}, summary.Tags...), Provides: append([]spec.Use{}, summary.Provides...), Versions: versions,
+		Name:        name,
+		Version:     versions[newest],
+		Repository:  in.Name,
+		Type:        summary.Type,
+		Description: summary.Description,
+		Tags:        append([]string{}, summary.Tags...),
+		Provides:    append([]spec.Use{}, summary.Provides...),
+		Versions:    versions,
 	}
 	if first, err := v.search(name); err == nil && first.repository != in { // searching that one reports an error
 		match.HiddenBy = first.repository.Name

@@ -19,7 +19,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// server is a repository on a server, and the cache of what it has said.
+// server is a remote repository, with a cache of its listings.
 type server struct {
 	run    *run
 	remote repository.Remote
@@ -38,11 +38,11 @@ type listing struct {
 	At       time.Time            `json:"at"`
 	Absent   bool                 `json:"absent,omitempty"`
 	Releases []repository.Release `json:"releases,omitempty"`
-	// Facts are by version. They are trusted for as long as the listing is.
-	Facts map[string]facts `json:"facts,omitempty"`
+	// Info is by version. It is trusted for as long as the listing is.
+	Info map[string]versionInfo `json:"facts,omitempty"`
 }
 
-type facts struct {
+type versionInfo struct {
 	Summary *spec.Summary `json:"summary,omitempty"`
 	Digest  digest.Digest `json:"digest,omitempty"`
 }
@@ -53,7 +53,11 @@ func (r *run) newServer(stated spec.Repository) *server {
 		Source  spec.Source
 		Version spec.GitRef
 	}{stated.Source, stated.Version})
-	s := &server{run: r, ttl: time.Duration(stated.CacheTTL), file: filepath.Join(r.project.ModuleListings(), digest.FromBytes(place).Encoded())}
+	s := &server{
+		run:  r,
+		ttl:  time.Duration(stated.CacheTTL),
+		file: filepath.Join(r.project.ModuleListings(), digest.FromBytes(place).Encoded()),
+	}
 	switch stated.Source.Type {
 	case spec.OCI:
 		s.remote = repository.NewOCI(*stated.Source.OCI, r.sourceOptions())
@@ -67,7 +71,7 @@ func (r *run) newServer(stated spec.Repository) *server {
 
 // list returns a module's listing. With fresh, or past cache_ttl, it asks the server, once in a run.
 func (s *server) list(name spec.Name, fresh bool) (*listing, error) {
-	s.run.outgrown.Store(true)
+	s.run.neededListing.Store(true)
 	s.mu.Lock()
 	cached := s.cached()[name]
 	s.mu.Unlock()
@@ -87,7 +91,8 @@ func (s *server) list(name spec.Name, fresh bool) (*listing, error) {
 		answer := &listing{At: s.run.Now(), Absent: err != nil, Releases: releases}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.listings[name], s.changed = answer, true
+		s.listings[name] = answer
+		s.changed = true
 		return answer, nil
 	})
 }
@@ -112,28 +117,29 @@ func (s *server) names() ([]spec.Name, error) {
 	return slices.Collect(maps.Keys(s.cached())), nil
 }
 
-// recall returns what is known of an edition that came from a listing.
-func (s *server) recall(e edition) facts {
+// cachedInfo returns what is known of a candidate that came from a listing.
+func (s *server) cachedInfo(e candidate) versionInfo {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.listing == nil {
-		return facts{}
+		return versionInfo{}
 	}
-	return e.listing.Facts[e.Version.String()]
+	return e.listing.Info[e.Version.String()]
 }
 
-func (s *server) remember(e edition, learn func(*facts)) {
+func (s *server) updateInfo(e candidate, learn func(*versionInfo)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if e.listing == nil {
 		return
 	}
-	if e.listing.Facts == nil {
-		e.listing.Facts = map[string]facts{}
+	if e.listing.Info == nil {
+		e.listing.Info = map[string]versionInfo{}
 	}
-	known := e.listing.Facts[e.Version.String()]
+	known := e.listing.Info[e.Version.String()]
 	learn(&known)
-	e.listing.Facts[e.Version.String()], s.changed = known, true
+	e.listing.Info[e.Version.String()] = known
+	s.changed = true
 }
 
 // save is called when no request is left. Of two runs that overlap, the last one's cache stays.

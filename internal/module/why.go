@@ -53,10 +53,18 @@ type Consumer struct {
 func Why(p *project.Project, module string) (Reasons, error) {
 	pin, has := p.Locked.Modules[module]
 	if !has {
-		return Reasons{}, fault.Invalid.Errorf("the project has no module %q%s", module, text.Suggest(module, slices.Collect(maps.Keys(p.Locked.Modules))))
+		return Reasons{}, fault.Invalid.Errorf("the project has no module %q%s",
+			module, text.Suggest(module, slices.Collect(maps.Keys(p.Locked.Modules))))
 	}
-	name, nodes := spec.Name(module), slices.Sorted(maps.Keys(p.Placement.Nodes))
-	reasons := Reasons{Name: name, Version: pin.Version, Repository: pin.Repository, Demands: demands(p)[name], Nodes: []Presence{}}
+	name := spec.Name(module)
+	nodes := slices.Sorted(maps.Keys(p.Placement.Nodes))
+	reasons := Reasons{
+		Name:       name,
+		Version:    pin.Version,
+		Repository: pin.Repository,
+		Demands:    constraintsOn(p)[name],
+		Nodes:      []Presence{},
+	}
 	reasons.Demands = append([]Demand{}, reasons.Demands...)
 	consumers := map[spec.Instance][]Consumer{}
 	for _, node := range nodes {
@@ -69,7 +77,14 @@ func Why(p *project.Project, module string) (Reasons, error) {
 	for _, node := range nodes {
 		for _, placed := range p.Placement.Nodes[node] {
 			if placed.Use.Module == name {
-				reasons.Nodes = append(reasons.Nodes, Presence{node, placed.Module, placed.Cause, pathTo(placed), placed.Chain(), append([]Consumer{}, consumers[placed.Instance]...)})
+				reasons.Nodes = append(reasons.Nodes, Presence{
+					Node:      node,
+					Instance:  placed.Module,
+					Cause:     placed.Cause,
+					Path:      pathTo(placed),
+					Chain:     placed.Chain(),
+					Consumers: append([]Consumer{}, consumers[placed.Instance]...),
+				})
 			}
 		}
 	}
@@ -83,13 +98,14 @@ func pathTo(placed *wiring.Placed) []spec.Name {
 	return append(pathTo(placed.By), placed.Module)
 }
 
-// demands returns the constraints on each module: the project's, and then those of other modules.
-func demands(p *project.Project) map[spec.Name][]Demand {
+// constraintsOn returns the constraints on each module: the project's, and then those of other modules.
+func constraintsOn(p *project.Project) map[spec.Name][]Demand {
 	all := map[spec.Name][]Demand{}
 	add := func(on spec.Name, r resolver.Requirement) {
-		all[on] = append(all[on], Demand{r, slices.ContainsFunc(p.Locked.Overruled, func(o lockfile.Overrule) bool {
+		overruled := slices.ContainsFunc(p.Locked.Overruled, func(o lockfile.Overrule) bool {
 			return o.Module == string(on) && o.Dropped.By == r.By
-		})})
+		})
+		all[on] = append(all[on], Demand{Requirement: r, Overruled: overruled})
 	}
 	for name, constraint := range p.Spec.Modules {
 		add(name, resolver.Requirement{Constraint: constraint.Constraint})

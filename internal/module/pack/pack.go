@@ -17,9 +17,17 @@ func Pack(to io.Writer, folder string) (digest.Digest, error) {
 	packed := gzip.NewWriter(to)
 	files := tar.NewWriter(packed)
 	id, err := visit(folder, func(e entry) (io.Writer, error) {
-		header := &tar.Header{Name: e.name, Size: e.size, Mode: int64(modeOf(e.executable)), ModTime: time.Unix(0, 0), Format: tar.FormatPAX}
+		header := &tar.Header{
+			Name:    e.name,
+			Size:    e.size,
+			Mode:    int64(modeOf(e.executable)),
+			ModTime: time.Unix(0, 0),
+			Format:  tar.FormatPAX,
+		}
 		if e.target != "" {
-			header.Typeflag, header.Linkname, header.Mode = tar.TypeSymlink, e.target, 0o777
+			header.Typeflag = tar.TypeSymlink
+			header.Linkname = e.target
+			header.Mode = 0o777
 		}
 		return files, files.WriteHeader(header)
 	})

@@ -45,10 +45,12 @@ func Extract(archive io.Reader, parent string, keep func(unpacked string, id dig
 	if err := os.Mkdir(folder, 0o755); err != nil { //nolint:gosec // an ordinary source folder
 		return "", err
 	}
-	if folder, err = unpack(archive, folder); err != nil {
+	folder, err = unpack(archive, folder)
+	if err != nil {
 		return "", err
 	}
-	if id, err = Digest(folder); err != nil {
+	id, err = Digest(folder)
+	if err != nil {
 		return "", err
 	}
 	return id, keep(folder, id)

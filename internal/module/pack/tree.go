@@ -58,7 +58,8 @@ func list(root *os.Root) ([]entry, error) {
 			return nil
 		}
 		e, err := describe(root, name)
-		entries, total = append(entries, e), total+e.size
+		entries = append(entries, e)
+		total = total + e.size
 		switch {
 		case len(entries) > MaxFiles:
 			return errTooMany
@@ -90,7 +91,8 @@ func describe(root *os.Root, name string) (entry, error) {
 		return entry{}, err
 	}
 	// The root follows each step, and so catches a chain of links that only together get out.
-	if _, err := root.Stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) || path.IsAbs(target) || !filepath.IsLocal(path.Join(path.Dir(name), target)) {
+	if _, err := root.Stat(name); err != nil && !errors.Is(err, fs.ErrNotExist) || path.IsAbs(target) ||
+		!filepath.IsLocal(path.Join(path.Dir(name), target)) {
 		return entry{}, fault.Invalid.Errorf("the link %q reaches outside its module, or leads back to itself", name)
 	}
 	return entry{name: name, target: target}, nil
@@ -138,7 +140,8 @@ func (e entry) copy(root *os.Root, to io.Writer) (kind string, hash digest.Diges
 		return "", "", err
 	}
 	defer file.Close()
-	if kind = "file"; e.executable {
+	kind = "file"
+	if e.executable {
 		kind = "executable"
 	}
 	hash, err = digest.SHA256.FromReader(io.TeeReader(file, to))

@@ -27,8 +27,8 @@ const (
 
 var gzipMagic = []byte{0x1f, 0x8b}
 
-// unpacking is an archive on its way into an empty folder.
-type unpacking struct {
+// unpacker extracts one archive into an empty folder.
+type unpacker struct {
 	root  *os.Root
 	bytes int64
 	// isFolder has every name so far.
@@ -36,16 +36,16 @@ type unpacking struct {
 	files, folders int
 }
 
-// unpack writes a tar, gzipped or not, into an empty folder. It reads to the very end, so
-// that a checksum of the stream gets its say. It returns the folder that holds the module.
+// unpack writes a tar, gzipped or not, into an empty folder, and returns the folder that holds the module.
+// It reads the stream to its very end, so that any checksum of the stream is verified.
 func unpack(from io.Reader, folder string) (string, error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return "", err
 	}
 	defer root.Close()
-	source := &noting{Reader: from}
-	if err := (&unpacking{root: root, isFolder: map[string]bool{}}).all(source); err != nil {
+	source := &errorTracker{Reader: from}
+	if err := (&unpacker{root: root, isFolder: map[string]bool{}}).all(source); err != nil {
 		_, _ = io.CopyN(io.Discard, source, MaxBytes) // only its end shows whether the transfer is to blame
 		return "", cmp.Or(source.err, err)
 	}
@@ -56,13 +56,13 @@ func unpack(from io.Reader, folder string) (string, error) {
 	return folder, nil
 }
 
-// noting tells a transfer that failed from an archive that is bad.
-type noting struct {
+// errorTracker remembers a read's error, to tell a failed transfer from a bad archive.
+type errorTracker struct {
 	io.Reader
 	err error
 }
 
-func (n *noting) Read(p []byte) (int, error) {
+func (n *errorTracker) Read(p []byte) (int, error) {
 	count, err := n.Reader.Read(p)
 	if err != nil && err != io.EOF { // a wrapped EOF is a broken stream
 		n.err = err
@@ -70,18 +70,20 @@ func (n *noting) Read(p []byte) (int, error) {
 	return count, err
 }
 
-func (u *unpacking) all(from io.Reader) (err error) {
+func (u *unpacker) all(from io.Reader) (err error) {
 	buffered := bufio.NewReader(from)
 	stream := &io.LimitedReader{R: buffered, N: maxStream}
 	if start, _ := buffered.Peek(len(gzipMagic)); bytes.Equal(start, gzipMagic) { // the next read repeats an error
-		if stream.R, err = gzip.NewReader(buffered); err != nil {
+		stream.R, err = gzip.NewReader(buffered)
+		if err != nil {
 			return damaged(err)
 		}
 	}
 	files := tar.NewReader(stream)
 	for err == nil {
 		var header *tar.Header
-		if header, err = files.Next(); err == nil {
+		header, err = files.Next()
+		if err == nil {
 			err = u.add(header, files)
 		}
 	}
@@ -94,7 +96,7 @@ func (u *unpacking) all(from io.Reader) (err error) {
 	return damaged(err)
 }
 
-// damaged blames the archive for any error but the disk's.
+// damaged reports any error but the disk's as a bad archive.
 func damaged(err error) error {
 	if _, disk := errors.AsType[*fs.PathError](err); err == nil || disk || fault.KindOf(err) == fault.Invalid {
 		return err
@@ -102,7 +104,7 @@ func damaged(err error) error {
 	return fault.Invalid.Errorf("it is not a whole tar archive, plain or gzipped: %w", err)
 }
 
-func (u *unpacking) add(header *tar.Header, content io.Reader) error {
+func (u *unpacker) add(header *tar.Header, content io.Reader) error {
 	name := path.Clean(header.Name)
 	steps := strings.Split(name, "/")
 	switch {
@@ -131,7 +133,7 @@ func (u *unpacking) add(header *tar.Header, content io.Reader) error {
 }
 
 // claim makes a new name's folders. Nothing is ever written through a link.
-func (u *unpacking) claim(name string) error {
+func (u *unpacker) claim(name string) error {
 	if _, taken := u.isFolder[name]; taken {
 		return fault.Invalid.Errorf("it holds %q twice", name)
 	}
@@ -145,14 +147,15 @@ func (u *unpacking) claim(name string) error {
 		u.isFolder[parent] = true
 		u.folders++
 	}
-	if u.files++; max(u.files, u.folders) > MaxFiles {
+	u.files++
+	if max(u.files, u.folders) > MaxFiles {
 		return errTooMany
 	}
 	return u.root.MkdirAll(path.Dir(name), 0o755)
 }
 
 // repeat makes a copy for a hard link.
-func (u *unpacking) repeat(name, original string) error {
+func (u *unpacker) repeat(name, original string) error {
 	isFolder, known := u.isFolder[original]
 	info, err := u.root.Lstat(original)
 	if !known || isFolder || err != nil || !info.Mode().IsRegular() {
@@ -166,7 +169,7 @@ func (u *unpacking) repeat(name, original string) error {
 	return u.write(name, info.Mode()&0o100 != 0, info.Size(), file)
 }
 
-func (u *unpacking) write(name string, executable bool, size int64, content io.Reader) error {
+func (u *unpacker) write(name string, executable bool, size int64, content io.Reader) error {
 	if size > MaxBytes-u.bytes {
 		return errTooLarge
 	}

@@ -17,7 +17,8 @@ func (o Options) credential(key string, written spec.Credential) (string, error)
 	if err != nil {
 		return "", fault.Invalid.Errorf("%s: %w", key, err)
 	}
-	if value = strings.TrimRight(value, "\r\n"); strings.ContainsFunc(value, unicode.IsControl) {
+	value = strings.TrimRight(value, "\r\n")
+	if strings.ContainsFunc(value, unicode.IsControl) {
 		return "", fault.Invalid.Errorf("%s holds a line break or another control character", key)
 	}
 	return value, nil

@@ -20,23 +20,23 @@ var commitPattern = regexp.MustCompile(`^[0-9a-f]{7,64}$`)
 
 // Git is an organization on a git server. It runs the user's git, and so their ssh.
 type Git struct {
-	stated  spec.GiteaSource
+	config  spec.GiteaSource
 	version spec.GitRef
 	options Options
 	program func() (*gitProgram, error)
 }
 
 // NewGit returns a repository whose versions are tags, unless a branch or a version is given.
-func NewGit(stated spec.GiteaSource, version spec.GitRef, options Options) *Git {
-	return &Git{stated, version, options, sync.OnceValues(func() (*gitProgram, error) { return newGitProgram(stated, options) })}
+func NewGit(config spec.GiteaSource, version spec.GitRef, options Options) *Git {
+	return &Git{config, version, options, sync.OnceValues(func() (*gitProgram, error) { return newGitProgram(config, options) })}
 }
 
 func (g *Git) address(name spec.Name) string {
-	path := fmt.Sprintf("%s/%s.git", g.stated.Organization, name)
-	if g.stated.UseSSH && g.stated.URL.Scheme != "ssh" {
-		return fmt.Sprintf("git@%s:%s", strings.TrimSuffix(g.stated.URL.Host, ":"+g.stated.URL.Port()), path)
+	path := fmt.Sprintf("%s/%s.git", g.config.Organization, name)
+	if g.config.UseSSH && g.config.URL.Scheme != "ssh" {
+		return fmt.Sprintf("git@%s:%s", strings.TrimSuffix(g.config.URL.Host, ":"+g.config.URL.Port()), path)
 	}
-	return g.stated.URL.String() + "/" + path
+	return g.config.URL.String() + "/" + path
 }
 
 // Releases lists the tags, or reads the version at the branch or `version`.
@@ -45,11 +45,11 @@ func (g *Git) Releases(ctx context.Context, name spec.Name) ([]Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	if g.version != "" || g.stated.Branch != "" {
+	if g.version != "" || g.config.Branch != "" {
 		release, err := g.atRef(ctx, git, name)
 		return []Release{release}, err
 	}
-	listed, err := git.contact(ctx, "", "ls-remote", "--tags", "--refs", g.address(name))
+	listed, err := git.runRemote(ctx, "", "ls-remote", "--tags", "--refs", g.address(name))
 	var tags []string
 	for line := range strings.Lines(listed) {
 		_, tag, _ := strings.Cut(strings.TrimSpace(line), "refs/tags/")
@@ -59,9 +59,13 @@ func (g *Git) Releases(ctx context.Context, name spec.Name) ([]Release, error) {
 }
 
 func (g *Git) atRef(ctx context.Context, git *gitProgram, name spec.Name) (Release, error) {
-	ref, kind, wanted := string(g.stated.Branch), "branch", []string{"refs/heads/" + string(g.stated.Branch)}
+	ref := string(g.config.Branch)
+	kind := "branch"
+	wanted := []string{"refs/heads/" + string(g.config.Branch)}
 	if g.version != "" {
-		ref, kind, wanted = string(g.version), "tag or commit", []string{"refs/tags/" + string(g.version)}
+		ref = string(g.version)
+		kind = "tag or commit"
+		wanted = []string{"refs/tags/" + string(g.version)}
 		if commitPattern.MatchString(ref) {
 			wanted = append(wanted, ref)
 		}
@@ -85,7 +89,7 @@ func (g *Git) atRef(ctx context.Context, git *gitProgram, name spec.Name) (Relea
 	return Release{Version: summary.Version, Commit: clone.commit}, faults.Err()
 }
 
-// Summary is never at hand.
+// Summary always reports false, since git has no way to read one file without a clone.
 func (*Git) Summary(context.Context, spec.Name, Release) (spec.Summary, bool, error) {
 	return spec.Summary{}, false, nil
 }
@@ -98,7 +102,7 @@ func (g *Git) Fetch(ctx context.Context, name spec.Name, release Release) (io.Re
 	}
 	wanted := []string{release.Commit}
 	if release.Commit == "" {
-		wanted = release.spellings("+")
+		wanted = release.tagSpellings("+")
 		for i := range wanted {
 			wanted[i] = "refs/tags/" + wanted[i]
 		}

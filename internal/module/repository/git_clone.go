@@ -24,14 +24,17 @@ const (
 // clone is one commit in a temporary repository, which its user removes.
 type clone struct{ folder, commit string }
 
-// fetch gets the first of some refs or commits that the server has, or is errGone.
+// fetch clones the first of these refs or commits that the server has. With none, it returns errGone.
 func (g *gitProgram) fetch(ctx context.Context, address string, wanted []string) (c clone, err error) {
-	if c.folder, err = os.MkdirTemp("", "outfit-git-"); err != nil {
+	c.folder, err = os.MkdirTemp("", "outfit-git-")
+	if err != nil {
 		return clone{}, err
 	}
-	if _, err = g.run(ctx, c.folder, "init", "--quiet", "--bare", "--template="); err == nil {
+	_, err = g.run(ctx, c.folder, "init", "--quiet", "--bare", "--template=")
+	if err == nil {
 		for _, ref := range wanted {
-			if c.commit, err = g.fetchOne(ctx, c.folder, address, ref); !errors.Is(err, errGone) {
+			c.commit, err = g.fetchOne(ctx, c.folder, address, ref)
+			if !errors.Is(err, errGone) {
 				break
 			}
 		}
@@ -43,13 +46,14 @@ func (g *gitProgram) fetch(ctx context.Context, address string, wanted []string)
 }
 
 func (g *gitProgram) fetchOne(ctx context.Context, folder, address, ref string) (string, error) {
-	fetch, fetched := []string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules"}, "FETCH_HEAD"
-	_, err := g.contact(ctx, folder, append(fetch, "--depth=1", address, ref)...)
+	fetch := []string{"fetch", "--quiet", "--no-tags", "--no-recurse-submodules"}
+	fetched := "FETCH_HEAD"
+	_, err := g.runRemote(ctx, folder, append(fetch, "--depth=1", address, ref)...)
 	switch {
 	case err != nil && strings.Contains(err.Error(), "does not support shallow"): // a plain web server
-		_, err = g.contact(ctx, folder, append(fetch, address, ref)...)
+		_, err = g.runRemote(ctx, folder, append(fetch, address, ref)...)
 	case errors.Is(err, errGone) && commitPattern.MatchString(ref): // it is cut short, or the server hands out only tips
-		_, err = g.contact(ctx, folder, append(fetch, address, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")...)
+		_, err = g.runRemote(ctx, folder, append(fetch, address, "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")...)
 		fetched = ref
 	}
 	if err != nil {
@@ -80,7 +84,8 @@ func (g *gitProgram) pack(ctx context.Context, c clone, to io.Writer) error {
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return err
 	}
-	files, blobs := tar.NewWriter(to), bufio.NewReaderSize(output, maxPeek)
+	files := tar.NewWriter(to)
+	blobs := bufio.NewReaderSize(output, maxPeek)
 	for _, header := range headers {
 		if err := copyBlob(files, header, blobs); err != nil {
 			cancel()

@@ -30,14 +30,14 @@ const (
 	parallelSSH, parallelHTTP = 8, 32
 )
 
-// Git gives no exit code for any of these. Each kind of server has its own words over SSH.
+// Git has no exit code for any of these, and each kind of server words them differently over SSH.
 var (
 	noRepository = regexp.MustCompile(`(?i)repository '.*' not found|repository not found|cannot find repository|does not appear to be a git repository|project you were looking for could not be found`)
 	noRef        = regexp.MustCompile(`couldn't find remote ref|not our ref|unadvertised object|no such remote ref`)
 	gitIsBusy    = regexp.MustCompile(`returned error: (408|429|50[0234])|Connection reset|Empty reply`)
 	gitIsDenied  = regexp.MustCompile(`could not read Username|Authentication failed|returned error: 40[13]`)
-	// ownRepository are set in a git hook, and would turn our commands on the user's repository.
-	ownRepository = regexp.MustCompile(`^GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|NAMESPACE|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH)=`)
+	// repositoryVariables are set inside a git hook, and would point our commands at the user's repository.
+	repositoryVariables = regexp.MustCompile(`^GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|NAMESPACE|SHALLOW_FILE|GRAFT_FILE|QUARANTINE_PATH)=`)
 )
 
 // gitProgram runs git for one server.
@@ -48,19 +48,20 @@ type gitProgram struct {
 	progress progress.Reporter
 }
 
-func newGitProgram(stated spec.GiteaSource, options Options) (*gitProgram, error) {
+func newGitProgram(config spec.GiteaSource, options Options) (*gitProgram, error) {
 	if _, err := exec.LookPath("git"); err != nil {
 		return nil, errors.New("a gitea source needs git, which isn't installed")
 	}
-	token, err := options.token(stated.AuthTokenPath)
+	token, err := options.token(config.AuthTokenPath)
 	if err != nil {
 		return nil, err
 	}
-	g := &gitProgram{host: stated.URL.Host, slots: make(parallel.Slots, parallelHTTP), progress: options.Progress}
-	if stated.UseSSH || stated.URL.Scheme == "ssh" {
+	g := &gitProgram{host: config.URL.Host, slots: make(parallel.Slots, parallelHTTP), progress: options.Progress}
+	if config.UseSSH || config.URL.Scheme == "ssh" {
 		g.slots = make(parallel.Slots, parallelSSH)
 	}
-	g.env = append(slices.DeleteFunc(os.Environ(), ownRepository.MatchString), "LC_ALL=C", "GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1")
+	g.env = append(slices.DeleteFunc(os.Environ(), repositoryVariables.MatchString),
+		"LC_ALL=C", "GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1")
 	if file := options.Hosts[g.host].CAFile; file != "" {
 		g.env = append(g.env, "GIT_SSL_CAINFO="+file)
 	}
@@ -71,19 +72,29 @@ func newGitProgram(stated spec.GiteaSource, options Options) (*gitProgram, error
 		}
 		g.env = append(g.env, "GIT_SSH_COMMAND=ssh -F "+quoted)
 	}
-	settings := []string{"http.lowSpeedLimit", "1", "http.lowSpeedTime", "60", "maintenance.auto", "false", "core.hooksPath", os.DevNull}
-	if token != "" || stated.URL.Scheme == "http" && stated.TLSEnabled && !resource.IsLoopback(g.host) {
+	settings := []string{
+		"http.lowSpeedLimit",
+		"1",
+		"http.lowSpeedTime",
+		"60",
+		"maintenance.auto",
+		"false",
+		"core.hooksPath",
+		os.DevNull,
+	}
+	if token != "" || config.URL.Scheme == "http" && config.TLSEnabled && !resource.IsLoopback(g.host) {
 		settings = append(settings, "credential.helper", "")
 	}
 	if token != "" {
 		// After a redirect git would send the header to the new place.
-		own := "http." + stated.URL.String() + "/."
+		own := "http." + config.URL.String() + "/."
 		settings = append(settings, own+"extraHeader", "Authorization: "+gitLogin(token), own+"followRedirects", "false")
 	}
 	// The environment keeps the token off the command line.
 	count, _ := strconv.Atoi(options.Getenv("GIT_CONFIG_COUNT")) // usually there is none
 	for pair := range slices.Chunk(settings, 2) {
-		g.env = append(g.env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, pair[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, pair[1]))
+		g.env = append(g.env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, pair[0]),
+			fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, pair[1]))
 		count++
 	}
 	g.env = append(g.env, fmt.Sprintf("GIT_CONFIG_COUNT=%d", count))
@@ -101,7 +112,10 @@ func gitLogin(token string) string {
 // command runs in a bare repository, or with "" in none.
 func (g *gitProgram) command(ctx context.Context, repository string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", args...)
-	if cmd.Dir, cmd.Env, cmd.WaitDelay = "/", g.env, time.Second; repository != "" {
+	cmd.Dir = "/"
+	cmd.Env = g.env
+	cmd.WaitDelay = time.Second
+	if repository != "" {
 		cmd.Env = append(slices.Clip(g.env), "GIT_DIR="+repository)
 	}
 	return cmd
@@ -114,15 +128,16 @@ func (g *gitProgram) run(ctx context.Context, repository string, args ...string)
 	if exit, failed := errors.AsType[*exec.ExitError](err); ctx.Err() != nil {
 		err = context.Cause(ctx)
 	} else if failed {
-		err = fmt.Errorf("git %s: %s", args[0], cmp.Or(httpx.Redact(strings.Join(strings.Fields(string(exit.Stderr)), " ")), exit.Error()))
+		err = fmt.Errorf("git %s: %s", args[0],
+			cmp.Or(httpx.Redact(strings.Join(strings.Fields(string(exit.Stderr)), " ")), exit.Error()))
 	} else if errors.Is(err, exec.ErrWaitDelay) { // an ssh master that stays behind holds the pipes
 		err = nil
 	}
 	return string(output), err
 }
 
-// contact is run for a command that speaks to the server.
-func (g *gitProgram) contact(ctx context.Context, repository string, args ...string) (string, error) {
+// runRemote runs a command that contacts the server, and retries while that is busy.
+func (g *gitProgram) runRemote(ctx context.Context, repository string, args ...string) (string, error) {
 	defer g.slots.Take()()
 	for try := 1; ; try++ {
 		output, err := g.run(ctx, repository, args...)

@@ -14,10 +14,10 @@ import (
 
 // Names asks Gitea's API, since git itself can't list repositories.
 func (g *Git) Names(ctx context.Context) ([]spec.Name, error) {
-	if g.stated.URL.Scheme == "ssh" {
+	if g.config.URL.Scheme == "ssh" {
 		return nil, ErrUnlisted
 	}
-	token, err := g.options.token(g.stated.AuthTokenPath)
+	token, err := g.options.token(g.config.AuthTokenPath)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,7 @@ func (g *Git) Names(ctx context.Context) ([]spec.Name, error) {
 	if token != "" {
 		credentials.Set("Authorization", gitLogin(token))
 	}
-	server, err := g.options.newSite(g.stated.URL.URL, credentials)
+	server, err := g.options.newWebServer(g.config.URL.URL, credentials)
 	if err != nil {
 		return nil, err
 	}
@@ -37,15 +37,17 @@ func (g *Git) Names(ctx context.Context) ([]spec.Name, error) {
 }
 
 // namesAt reads on to an empty page, because a server may send fewer than were asked for.
-func (g *Git) namesAt(ctx context.Context, server *site, owners string) ([]spec.Name, error) {
+func (g *Git) namesAt(ctx context.Context, server *webServer, owners string) ([]spec.Name, error) {
 	var pages httpx.Pages
-	for at := g.stated.URL.JoinPath("/api/v1", owners, string(g.stated.Organization), "repos"); ; {
+	at := g.config.URL.JoinPath("/api/v1", owners, string(g.config.Organization), "repos")
+	for {
 		at.RawQuery = fmt.Sprintf("limit=50&page=%d", pages.Count+1)
 		var page []struct{ Name string }
 		data, err := server.read(ctx, at)
-		refused, answered := errors.AsType[refusal](err)
+		refused, answered := errors.AsType[statusError](err)
 		if err == nil {
-			err, answered = json.Unmarshal(data, &page), true
+			err = json.Unmarshal(data, &page)
+			answered = true
 		}
 		switch {
 		case err != nil && answered && pages.Count == 0 && refused.status < http.StatusTooManyRequests:

@@ -24,37 +24,40 @@ var headerPattern = regexp.MustCompile(`^([A-Za-z0-9_-]+):\s*(.+)$`)
 
 // HTTP is a folder on a web server.
 type HTTP struct {
-	at      *url.URL
-	site    func() (*site, error)
-	indexes parallel.Once[struct{}, index]
+	at        *url.URL
+	webServer func() (*webServer, error)
+	indexes   parallel.Once[struct{}, index]
 }
 
 // NewHTTP returns a repository whose index is read once.
-func NewHTTP(stated spec.HTTPSource, options Options) *HTTP {
-	at := &stated.URL.URL
+func NewHTTP(config spec.HTTPSource, options Options) *HTTP {
+	at := &config.URL.URL
 	if !strings.HasSuffix(at.Path, "/"+indexFile) {
 		at = at.JoinPath("/", indexFile)
 	}
-	return &HTTP{at: at, site: sync.OnceValues(func() (*site, error) {
-		credentials, err := options.headers(stated)
-		if err != nil {
-			return nil, err
-		}
-		return options.newSite(*at, credentials)
-	})}
+	return &HTTP{
+		at: at,
+		webServer: sync.OnceValues(func() (*webServer, error) {
+			credentials, err := options.headers(config)
+			if err != nil {
+				return nil, err
+			}
+			return options.newWebServer(*at, credentials)
+		}),
+	}
 }
 
-func (o Options) headers(stated spec.HTTPSource) (http.Header, error) {
-	header, errHeader := o.credential("auth_header", stated.AuthHeader)
-	username, errUsername := o.credential("username", stated.Username)
-	password, errPassword := o.credential("password", stated.Password)
+func (o Options) headers(config spec.HTTPSource) (http.Header, error) {
+	header, errHeader := o.credential("auth_header", config.AuthHeader)
+	username, errUsername := o.credential("username", config.Username)
+	password, errPassword := o.credential("password", config.Password)
 	credentials := http.Header{}
 	if parts := headerPattern.FindStringSubmatch(header); parts != nil {
 		credentials.Set(parts[1], parts[2])
 	} else if header != "" {
 		credentials.Set("Authorization", header)
 	}
-	if stated.BasicAuth {
+	if config.BasicAuth {
 		if credentials.Get("Authorization") != "" {
 			return nil, fault.Invalid.Errorf("auth_header and basic_auth would both set Authorization; keep one of them")
 		}
@@ -69,7 +72,7 @@ func basic(username, password string) string {
 
 func (h *HTTP) index(ctx context.Context) (index, error) {
 	return h.indexes.Get(struct{}{}, func() (index, error) {
-		server, err := h.site()
+		server, err := h.webServer()
 		if err != nil {
 			return index{}, err
 		}
@@ -112,7 +115,7 @@ func (h *HTTP) Fetch(ctx context.Context, name spec.Name, release Release) (io.R
 	if err != nil || at.Scheme != "https" && at.Scheme != "http" {
 		return nil, fmt.Errorf("its archive in %s is neither a path nor an http or https URL", indexFile)
 	}
-	server, _ := h.site() // the index came from it
+	server, _ := h.webServer() // the index came from it
 	body, err := server.open(ctx, at)
 	if err != nil || file.Digest == "" {
 		return body, err

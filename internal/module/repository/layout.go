@@ -51,7 +51,7 @@ func parseIndex(place string, data []byte) (index, error) {
 }
 
 func (i index) entry(name spec.Name, release Release) json.RawMessage {
-	for _, spelling := range release.spellings("+") {
+	for _, spelling := range release.tagSpellings("+") {
 		if entry, found := i.Modules[string(name)][spelling]; found {
 			return entry
 		}
@@ -60,7 +60,8 @@ func (i index) entry(name spec.Name, release Release) json.RawMessage {
 }
 
 func (i index) file(name spec.Name, release Release) (listedFile, error) {
-	entry, file := i.entry(name, release), listedFile{Archive: archivePath(name, release.Version)}
+	entry := i.entry(name, release)
+	file := listedFile{Archive: archivePath(name, release.Version)}
 	if entry == nil {
 		return file, errGone
 	}
@@ -83,7 +84,8 @@ type Layout string
 
 // Publish writes the archive and then the index, so that readers never meet an entry without its archive.
 func (l Layout) Publish(_ context.Context, p Package) (existing digest.Digest, err error) {
-	name, folder := p.Summary.Name, string(l)
+	name := p.Summary.Name
+	folder := string(l)
 	if err := os.MkdirAll(filepath.Join(folder, string(name)), 0o755); err != nil { //nolint:gosec // a web server must read it
 		return "", err
 	}
@@ -114,7 +116,8 @@ func (l Layout) Publish(_ context.Context, p Package) (existing digest.Digest, e
 		return found, err
 	}
 	file.Digest = digest.FromBytes(p.Archive)
-	if data, err = listed.with(data, file, p.Summary); err != nil {
+	data, err = listed.with(data, file, p.Summary)
+	if err != nil {
 		return "", err
 	}
 	if err := atomicfile.WriteFile(filepath.Join(folder, file.Archive), p.Archive, 0o644); err != nil {
@@ -138,7 +141,8 @@ func (i index) with(data []byte, file listedFile, summary spec.Summary) (_ []byt
 	if err = cmp.Or(err, yamldoc.UnmarshalJSON(data, &keys)); err != nil {
 		return nil, err
 	}
-	if keys["modules"], err = json.Marshal(i.Modules); err != nil {
+	keys["modules"], err = json.Marshal(i.Modules)
+	if err != nil {
 		return nil, err
 	}
 	data, err = json.MarshalIndent(keys, "", " ")

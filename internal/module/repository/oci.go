@@ -31,12 +31,12 @@ const (
 
 // OCI is a registry's namespace.
 type OCI struct {
-	stated    spec.OCISource
+	config    spec.OCISource
 	pool      func() (*registry.Pool, error)
-	artifacts parallel.Once[named, artifact]
+	artifacts parallel.Once[artifactKey, artifact]
 }
 
-type named struct {
+type artifactKey struct {
 	name    spec.Name
 	version version.Version
 }
@@ -48,24 +48,29 @@ type artifact struct {
 }
 
 // NewOCI returns a repository that is both a Remote and a Destination.
-func NewOCI(stated spec.OCISource, options Options) *OCI {
-	return &OCI{stated: stated, pool: sync.OnceValues(func() (_ *registry.Pool, err error) {
-		host := string(stated.Registry)
-		settings := options.Hosts[host]
-		settings.PlainHTTP, settings.SkipVerify = settings.PlainHTTP || !stated.TLSEnabled, stated.InsecureSkipVerify
-		if settings.SkipVerify {
-			options.Progress.Warn(fmt.Sprintf("insecure_skip_verify: the certificate of %s isn't verified, so anyone on the way could supply modules", host))
-		}
-		settings.Token, err = options.token(stated.AuthTokenPath)
-		hosts := map[string]registry.Settings{}
-		maps.Copy(hosts, options.Hosts) // for the authorities of those that it leads to
-		hosts[host] = settings
-		return registry.NewPool(registry.Options{Settings: hosts, Say: options.Progress.Note}), err
-	})}
+func NewOCI(config spec.OCISource, options Options) *OCI {
+	return &OCI{
+		config: config,
+		pool: sync.OnceValues(func() (_ *registry.Pool, err error) {
+			host := string(config.Registry)
+			settings := options.Hosts[host]
+			settings.PlainHTTP = settings.PlainHTTP || !config.TLSEnabled
+			settings.SkipVerify = config.InsecureSkipVerify
+			if settings.SkipVerify {
+				options.Progress.Warn(fmt.Sprintf("insecure_skip_verify: the certificate of %s isn't verified, so anyone on the way could supply modules",
+					host))
+			}
+			settings.Token, err = options.token(config.AuthTokenPath)
+			hosts := map[string]registry.Settings{}
+			maps.Copy(hosts, options.Hosts) // for the authorities of those that it leads to
+			hosts[host] = settings
+			return registry.NewPool(registry.Options{Settings: hosts, Say: options.Progress.Note}), err
+		}),
+	}
 }
 
 func (o *OCI) location(name spec.Name) string {
-	return fmt.Sprintf("%s/%s/%s", o.stated.Registry, o.stated.Namespace, name)
+	return fmt.Sprintf("%s/%s/%s", o.config.Registry, o.config.Namespace, name)
 }
 
 func (o *OCI) open(ctx context.Context, name spec.Name) (*registry.Repository, error) {
@@ -115,7 +120,7 @@ func openLayer(ctx context.Context, from *registry.Repository, layer v1.Descript
 }
 
 func (o *OCI) artifact(ctx context.Context, name spec.Name, release Release) (artifact, error) {
-	return o.artifacts.Get(named{name, release.Version}, func() (artifact, error) {
+	return o.artifacts.Get(artifactKey{name, release.Version}, func() (artifact, error) {
 		repository, err := o.open(ctx, name)
 		if err != nil {
 			return artifact{}, err
@@ -124,9 +129,9 @@ func (o *OCI) artifact(ctx context.Context, name spec.Name, release Release) (ar
 	})
 }
 
-// find is errGone if no spelling of the version is a tag.
+// find returns errGone if no spelling of the version is a tag.
 func (o *OCI) find(ctx context.Context, in *registry.Repository, release Release) (artifact, error) {
-	for _, tag := range release.spellings("_") {
+	for _, tag := range release.tagSpellings("_") {
 		if data, err := in.ReadManifest(ctx, tag); err == nil {
 			return o.read(ctx, in, data, 0)
 		} else if !errors.Is(err, oci.ErrNotFound) {
@@ -157,19 +162,22 @@ func (o *OCI) read(ctx context.Context, in *registry.Repository, data []byte, ne
 	return o.read(ctx, in, data, nesting+1)
 }
 
-// forPlatform never goes by this machine's own, or one lock would mean different content on different machines.
+// forPlatform never uses this machine's platform, or one lock would mean different content on different machines.
 func (o *OCI) forPlatform(manifests []v1.Descriptor) (v1.Descriptor, error) {
-	if len(manifests) == 1 && (manifests[0].Platform == nil || o.stated.Platform == nil) {
+	if len(manifests) == 1 && (manifests[0].Platform == nil || o.config.Platform == nil) {
 		return manifests[0], nil
 	}
 	wanted := oci.Linux("amd64")
-	if o.stated.Platform != nil {
-		wanted = *o.stated.Platform
+	if o.config.Platform != nil {
+		wanted = *o.config.Platform
 	}
 	var offered []oci.Runnable
 	for _, m := range manifests {
 		if p := m.Platform; p != nil {
-			offered = append(offered, oci.Runnable{Descriptor: m, Platform: oci.Platform{OS: p.OS, Architecture: p.Architecture, Variant: p.Variant}})
+			offered = append(offered, oci.Runnable{
+				Descriptor: m,
+				Platform:   oci.Platform{OS: p.OS, Architecture: p.Architecture, Variant: p.Variant},
+			})
 		}
 	}
 	chosen, err := oci.Choose(offered, wanted)
@@ -196,10 +204,11 @@ func (o *OCI) layerOf(manifest oci.Manifest) (v1.Descriptor, error) {
 	for _, layer := range manifest.Layers {
 		found = append(found, layer.MediaType)
 	}
-	return v1.Descriptor{}, notAModule("it should have one layer of type %s, and has [%s]; another type can be named with `media_type`", o.mediaType(), text.Some(found))
+	return v1.Descriptor{}, notAModule("it should have one layer of type %s, and has [%s]; another type can be named with `media_type`",
+		o.mediaType(), text.Some(found))
 }
 
-func (o *OCI) mediaType() string { return cmp.Or(string(o.stated.MediaType), defaultMediaType) }
+func (o *OCI) mediaType() string { return cmp.Or(string(o.config.MediaType), defaultMediaType) }
 
 // Names reads the registry's catalogue.
 func (o *OCI) Names(ctx context.Context) ([]spec.Name, error) {
@@ -213,7 +222,7 @@ func (o *OCI) Names(ctx context.Context) ([]spec.Name, error) {
 	}
 	var inside []string
 	for _, path := range paths {
-		if name, found := strings.CutPrefix(path, string(o.stated.Namespace)+"/"); found {
+		if name, found := strings.CutPrefix(path, string(o.config.Namespace)+"/"); found {
 			inside = append(inside, name)
 		}
 	}

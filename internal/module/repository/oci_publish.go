@@ -33,18 +33,21 @@ func (o *OCI) Publish(ctx context.Context, p Package) (existing digest.Digest, e
 		return "", err
 	}
 	release := Release{Version: p.Summary.Version}
-	if existing, err = o.published(ctx, to, release); !errors.Is(err, errGone) {
+	existing, err = o.published(ctx, to, release)
+	if !errors.Is(err, errGone) {
 		return existing, err
 	}
 	manifest, err := o.upload(ctx, to, p)
 	if err != nil {
 		return "", err
 	}
-	if existing, err = o.published(ctx, to, release); !errors.Is(err, errGone) {
+	existing, err = o.published(ctx, to, release)
+	if !errors.Is(err, errGone) {
 		return existing, err
 	}
 	parsed, _ := oci.ParseManifest(manifest) // it was made just above
-	node, tag := oci.Node{Descriptor: content.NewDescriptorFromBytes(v1.MediaTypeImageManifest, manifest), Manifest: parsed}, release.spellings("_")[0]
+	node := oci.Node{Descriptor: content.NewDescriptorFromBytes(v1.MediaTypeImageManifest, manifest), Manifest: parsed}
+	tag := release.tagSpellings("_")[0]
 	if err := to.PutManifest(ctx, node, manifest, tag); err != nil {
 		return "", err
 	}
@@ -65,29 +68,40 @@ func (o *OCI) published(ctx context.Context, in *registry.Repository, release Re
 
 // upload stores the blobs, and returns their manifest.
 func (o *OCI) upload(ctx context.Context, to *registry.Repository, p Package) ([]byte, error) {
-	packed, title := p.Archive, fmt.Sprintf("%s-%s.tar.gz", p.Summary.Name, p.Summary.Version)
+	packed := p.Archive
+	title := fmt.Sprintf("%s-%s.tar.gz", p.Summary.Name, p.Summary.Version)
 	if strings.HasSuffix(o.mediaType(), "tar") {
 		plain, err := gzip.NewReader(bytes.NewReader(packed))
 		if err == nil {
 			packed, err = io.ReadAll(plain)
 		}
-		if title = strings.TrimSuffix(title, ".gz"); err != nil {
+		title = strings.TrimSuffix(title, ".gz")
+		if err != nil {
 			return nil, err
 		}
 	}
-	layer, config := content.NewDescriptorFromBytes(o.mediaType(), packed), v1.DescriptorEmptyJSON
+	layer := content.NewDescriptorFromBytes(o.mediaType(), packed)
+	config := v1.DescriptorEmptyJSON
 	layer.Annotations = map[string]string{v1.AnnotationTitle: title}
-	for described, data := range map[*v1.Descriptor][]byte{&layer: packed, &config: config.Data} {
-		if err := to.Upload(ctx, *described, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }); err != nil {
-			return nil, err
-		}
+	upload := func(descriptor v1.Descriptor, data []byte) error {
+		return to.Upload(ctx, descriptor, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil })
+	}
+	if err := upload(layer, packed); err != nil {
+		return nil, err
+	}
+	if err := upload(config, config.Data); err != nil {
+		return nil, err
 	}
 	summary, err := json.Marshal(p.Summary)
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(v1.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest, ArtifactType: artifactType,
-		Config: config, Layers: []v1.Descriptor{layer}, Annotations: map[string]string{summaryAnnotation: string(summary)},
+		Versioned:    specs.Versioned{SchemaVersion: 2},
+		MediaType:    v1.MediaTypeImageManifest,
+		ArtifactType: artifactType,
+		Config:       config,
+		Layers:       []v1.Descriptor{layer},
+		Annotations:  map[string]string{summaryAnnotation: string(summary)},
 	})
 }

@@ -23,21 +23,22 @@ func notAModule(format string, args ...any) error {
 	return fault.Invalid.Errorf("it is not a module: %w", fmt.Errorf(format, args...))
 }
 
-// releasesOf passes over the tags that aren't versions, and of two spellings takes that
-// without the v. plus is how the tags write that sign.
+// releasesOf skips the tags that aren't versions. Of 1.0.0 and v1.0.0 it takes the first. plus is how the
+// tags spell a "+".
 func releasesOf(tags []string, plus string) []Release {
 	var releases []Release
 	seen := map[version.Version]bool{}
 	for _, tag := range slices.Sorted(slices.Values(tags)) {
 		if v, err := version.Parse(strings.Replace(tag, plus, "+", 1)); err == nil && !seen[v] {
-			seen[v], releases = true, append(releases, Release{Version: v, Tag: tag})
+			seen[v] = true
+			releases = append(releases, Release{Version: v, Tag: tag})
 		}
 	}
 	return releases
 }
 
-// spellings returns the tags that a release may have, the likelier first.
-func (r Release) spellings(plus string) []string {
+// tagSpellings returns the tags that a release may have, the likelier first.
+func (r Release) tagSpellings(plus string) []string {
 	tag := strings.Replace(r.Version.String(), "+", plus, 1)
 	if r.Tag == "v"+tag {
 		return []string{r.Tag, tag}
@@ -54,7 +55,8 @@ func validNames(texts []string) (names []spec.Name) {
 	return names
 }
 
-// readSummary is false of one that is missing, or that this Outfit can't read. The archive then has the answer.
+// readSummary reports false if the summary is missing, or this Outfit can't read it. The caller then reads
+// the archive.
 func readSummary(data []byte, name spec.Name, v version.Version) (spec.Summary, bool) {
 	var summary spec.Summary
 	err := json.Unmarshal(data, &summary)

@@ -27,7 +27,8 @@ var (
 func randomCase(seed uint64) (*resolvetest.Graph, resolver.Problem) {
 	random := rand.New(rand.NewPCG(seed, 4)) //nolint:gosec // it must repeat
 	pick := func(from []string) string { return from[random.IntN(len(from))] }
-	g, names := resolvetest.New(), []string{"a", "b", "c", "d", "e", "f", "g"}[:3+random.IntN(5)]
+	g := resolvetest.New()
+	names := []string{"a", "b", "c", "d", "e", "f", "g"}[:3+random.IntN(5)]
 	random.Shuffle(len(names), func(i, j int) { names[i], names[j] = names[j], names[i] })
 	problem := g.Problem()
 	problem.Pins = versions{}
@@ -50,7 +51,8 @@ func randomCase(seed uint64) (*resolvetest.Graph, resolver.Problem) {
 		if i == 0 || random.IntN(4) == 0 {
 			g.Wanted[name] = imagetest.Must(version.ParseConstraint(pick(someConstraints[:7])))
 		}
-		if g.Modules[name].Priority = random.IntN(3); seed%2 == 0 && random.IntN(4) > 0 {
+		g.Modules[name].Priority = random.IntN(3)
+		if seed%2 == 0 && random.IntN(4) > 0 {
 			problem.Pins[name] = version.MustParse(pick(someVersions))
 		}
 	}
@@ -66,7 +68,8 @@ func demandsOn(g *resolvetest.Graph, chosen versions) map[string]map[string]vers
 	add = func(by string, constraints map[string]version.Constraint) {
 		for name, constraint := range constraints {
 			if demands[name] == nil {
-				if demands[name] = map[string]version.Constraint{}; !chosen[name].IsZero() {
+				demands[name] = map[string]version.Constraint{}
+				if !chosen[name].IsZero() {
 					add(name, g.Modules[name].Releases[chosen[name]].Dependencies)
 				}
 			}
@@ -85,13 +88,15 @@ func fits(g *resolvetest.Graph, p resolver.Problem, chosen versions, overruled [
 		if v.IsZero() || g.Modules[name].Releases[v].Unusable != "" {
 			return false
 		}
-		named, exact := p.AllowPrerelease || !v.IsPrerelease(), p.Strategy != resolver.Strict || p.Pins[name] == v
+		named := p.AllowPrerelease || !v.IsPrerelease()
+		exact := p.Strategy != resolver.Strict || p.Pins[name] == v
 		for by, constraint := range constraints {
 			if constraint.Holds(v) == slices.ContainsFunc(overruled, func(o resolver.Overrule) bool { return o.Module == name && o.Dropped.By == by }) {
 				return false
 			}
 			_, isExact := constraint.Exact()
-			named, exact = named || constraint.Holds(v) && constraint.Names(v), exact || constraint.Holds(v) && isExact
+			named = named || constraint.Holds(v) && constraint.Names(v)
+			exact = exact || constraint.Holds(v) && isExact
 		}
 		if !named || !exact {
 			return false
@@ -138,7 +143,8 @@ func isBetter(g *resolvetest.Graph, p resolver.Problem, other, chosen versions) 
 		kept := p
 		kept.Pins = maps.Clone(p.Pins)
 		maps.DeleteFunc(kept.Pins, func(name string, v version.Version) bool { _, listed := g.Modules[name].Releases[v]; return !listed })
-		fewer, more := moved(kept, other), moved(kept, chosen)
+		fewer := moved(kept, other)
+		more := moved(kept, chosen)
 		return len(fewer) < len(more) && !slices.ContainsFunc(fewer, func(name string) bool { return !slices.Contains(more, name) })
 	}
 	for name, v := range other {
@@ -194,7 +200,9 @@ func TestWhatIsOverruledIsRecordedAndStaysLocked(t *testing.T) {
 			continue
 		}
 		overruled += len(solution.Overruled)
-		problem.Pins, problem.Overruled, problem.ConflictStrategy = solution.Versions, solution.Overruled, resolver.Stop
+		problem.Pins = solution.Versions
+		problem.Overruled = solution.Overruled
+		problem.ConflictStrategy = resolver.Stop
 		if again, err := resolver.Solve(t.Context(), g, problem); show(again) != show(solution) {
 			t.Fatalf("seed %d gave %s, and with that locked %s, %v", seed, show(solution), show(again), err)
 		}

@@ -33,7 +33,8 @@ func (s *search) checkChains() ([]*module, error) {
 		for m := need.on; m != nil; m = c.onward[m] {
 			path = append(path, m)
 		}
-		return nil, fault.WithHint(fault.Invalid.Errorf("a chain of %d dependencies is past max_depth, which is %d: %s", len(path), s.MaxDepth, arrows(path)),
+		return nil, fault.WithHint(fault.Invalid.Errorf("a chain of %d dependencies is past max_depth, which is %d: %s",
+			len(path), s.MaxDepth, arrows(path)),
 			"raise resolution.max_depth, if the chain is intended")
 	}
 	return slices.Collect(maps.Keys(c.length)), nil
@@ -43,20 +44,24 @@ func (c *chains) follow(m *module) error {
 	if length, seen := c.length[m]; length > 0 {
 		return nil
 	} else if seen {
-		return fault.WithHint(fault.Invalid.Errorf("the dependencies form a cycle: %s", arrows(append(c.path[slices.Index(c.path, m):], m))),
+		return fault.WithHint(fault.Invalid.Errorf("the dependencies form a cycle: %s",
+			arrows(append(c.path[slices.Index(c.path, m):], m))),
 			"a dependency is installed first, so one of these must go; or under `modules`, ask for versions that have no cycle")
 	}
-	c.length[m], c.path = 0, append(c.path, m)
+	c.length[m] = 0
+	c.path = append(c.path, m)
 	longest := 0
 	for _, need := range m.releases[m.chosen].needs {
 		if err := c.follow(need.on); err != nil {
 			return err
 		}
 		if c.length[need.on] > longest {
-			longest, c.onward[m] = c.length[need.on], need.on
+			longest = c.length[need.on]
+			c.onward[m] = need.on
 		}
 	}
-	c.length[m], c.path = longest+1, c.path[:len(c.path)-1]
+	c.length[m] = longest + 1
+	c.path = c.path[:len(c.path)-1]
 	return nil
 }
 

@@ -32,7 +32,8 @@ func (c *clause) with(m *module, values set) *clause {
 
 // combine returns what follows from two clauses that both have a term on pivot.
 func combine(a, b *clause, pivot *module) *clause {
-	learnt, either := &clause{from: [2]*clause{a, b}}, pivot.only()
+	learnt := &clause{from: [2]*clause{a, b}}
+	either := pivot.only()
 	for _, t := range slices.Concat(a.terms, b.terms) {
 		if t.module == pivot {
 			either = either.or(t.values)

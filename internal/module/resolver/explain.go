@@ -26,7 +26,8 @@ func (*UnsatisfiableError) Kind() fault.Kind { return fault.Invalid }
 func (e *UnsatisfiableError) Error() string {
 	shown := e.Sentences
 	if left := len(shown) - mostSentences; left > 1 {
-		shown = slices.Concat(shown[:mostSentences/2], []string{fmt.Sprintf("(%d more follow in between)", left)}, shown[len(shown)-mostSentences/2:])
+		shown = slices.Concat(shown[:mostSentences/2],
+			[]string{fmt.Sprintf("(%d more follow in between)", left)}, shown[len(shown)-mostSentences/2:])
 	}
 	return "no set of versions fits:\n  " + strings.Join(shown, "\n  ")
 }
@@ -39,17 +40,17 @@ type statement struct {
 	about *clause
 }
 
-// telling is a proof's statements by their author, which is nil for the project.
-type telling struct {
+// explanation groups a proof's statements by the module that makes them, which is nil for the project.
+type explanation struct {
 	statements map[*module][]*statement
 	sentences  []string
 }
 
 func (s *search) explain(facts []*clause, obstacle string) error {
-	t := telling{statements: group(facts)}
-	t.tell(nil)
+	t := explanation{statements: group(facts)}
+	t.describeNeeds(nil)
 	for _, m := range slices.SortedFunc(maps.Keys(t.statements), (*module).compare) {
-		t.tell(m)
+		t.describeNeeds(m)
 	}
 	for _, fact := range facts {
 		if fact.unsupported != nil {
@@ -58,33 +59,40 @@ func (s *search) explain(facts []*clause, obstacle string) error {
 	}
 	for _, clashes := range s.clashes(facts) {
 		if c := clashes[0]; !c.kept.holds.meets(c.lost.holds) {
-			t.sentences = append(t.sentences, fmt.Sprintf("no version of %s is both %s and %s", c.kept.on.name, c.lost.Constraint, c.kept.Constraint))
+			t.sentences = append(t.sentences, fmt.Sprintf("no version of %s is both %s and %s",
+				c.kept.on.name, c.lost.Constraint, c.kept.Constraint))
 		}
 	}
 	said := map[string]bool{"": true}
 	return &UnsatisfiableError{slices.DeleteFunc(append(t.sentences, obstacle), func(sentence string) (repeated bool) {
-		repeated, said[sentence] = said[sentence], true
+		repeated = said[sentence]
+		said[sentence] = true
 		return repeated
 	})}
 }
 
 // group joins the facts that differ only in their author's version.
 func group(facts []*clause) map[*module][]*statement {
-	statements, same := map[*module][]*statement{}, map[waiverKey]*statement{}
+	statements := map[*module][]*statement{}
+	same := map[waiverKey]*statement{}
 	for _, fact := range facts {
 		var author candidate
 		var key waiverKey
 		made := &statement{about: fact}
 		switch {
 		case fact.need != nil:
-			author, key, made.on = candidate{fact.need.by, fact.need.at}, fact.need.key(), fact.need.on
+			author = candidate{fact.need.by, fact.need.at}
+			key = fact.need.key()
+			made.on = fact.need.on
 		case fact.unusable != nil:
-			author, key = *fact.unusable, waiverKey{by: fact.unusable.name, constraint: fact.unusable.reason()}
+			author = *fact.unusable
+			key = waiverKey{by: fact.unusable.name, constraint: fact.unusable.reason()}
 		default:
 			continue
 		}
 		if same[key] == nil {
-			same[key], statements[author.module] = made, append(statements[author.module], made)
+			same[key] = made
+			statements[author.module] = append(statements[author.module], made)
 			if author.module != nil {
 				made.versions = author.only()
 			}
@@ -98,12 +106,13 @@ func group(facts []*clause) map[*module][]*statement {
 
 func (c candidate) reason() string { return c.releases[c.at].unusable }
 
-// tell says what an author needs, each time followed by what that needs in turn.
-func (t *telling) tell(author *module) {
+// describeNeeds says what an author needs, each time followed by what that needs in turn.
+func (t *explanation) describeNeeds(author *module) {
 	statements := t.statements[author]
 	delete(t.statements, author)
 	slices.SortFunc(statements, func(a, b *statement) int {
-		return cmp.Or(cmp.Compare(first(b.versions.falling()), first(a.versions.falling())), cmp.Compare(a.predicate(), b.predicate()))
+		return cmp.Or(cmp.Compare(first(b.versions.falling()), first(a.versions.falling())),
+			cmp.Compare(a.predicate(), b.predicate()))
 	})
 	for _, s := range statements {
 		subject := Requirement{}.Author()
@@ -113,8 +122,9 @@ func (t *telling) tell(author *module) {
 		if s.versions.count() > 1 {
 			subject = "each of " + subject
 		}
-		if t.sentences = append(t.sentences, subject+" "+s.predicate()); s.on != nil {
-			t.tell(s.on)
+		t.sentences = append(t.sentences, subject+" "+s.predicate())
+		if s.on != nil {
+			t.describeNeeds(s.on)
 		}
 	}
 }
@@ -124,7 +134,9 @@ func (s *statement) predicate() string {
 	if need == nil {
 		return s.about.unusable.reason()
 	}
-	switch needs, m := "needs "+need.subject(), need.on; {
+	needs := "needs " + need.subject()
+	m := need.on
+	switch {
 	case m.Repository == "":
 		return needs + ", but no repository has a module of that name"
 	case len(m.Versions) == 0:
@@ -142,10 +154,12 @@ func (r *requirement) subject() string {
 
 func (s *search) lackOfSupport(d *deadEnd) (sentences []string) {
 	if s.Strategy != Strict {
-		return []string{fmt.Sprintf("%s %s would be a prerelease, which no constraint names and allow_prerelease doesn't allow", d.name, d.spans(d.values))}
+		return []string{fmt.Sprintf("%s %s would be a prerelease, which no constraint names and allow_prerelease doesn't allow",
+			d.name, d.spans(d.values))}
 	}
 	for _, need := range d.ranges {
-		sentences = append(sentences, fmt.Sprintf("strategy strict would have to choose from %s %s, which %s needs", need.on.name, need.Constraint, need.Author()))
+		sentences = append(sentences, fmt.Sprintf("strategy strict would have to choose from %s %s, which %s needs",
+			need.on.name, need.Constraint, need.Author()))
 	}
 	slices.Sort(sentences)
 	return append(sentences, "it takes only locked or exact versions, so give each of those exactly under `modules`")
@@ -160,9 +174,11 @@ func (m *module) spans(versions set) string {
 			length++
 		}
 		if span := m.Versions[all[0]].String(); length > 2 {
-			spans, all = append(spans, span+" to "+m.Versions[all[length-1]].String()), all[length:]
+			spans = append(spans, span+" to "+m.Versions[all[length-1]].String())
+			all = all[length:]
 		} else {
-			spans, all = append(spans, span), all[1:]
+			spans = append(spans, span)
+			all = all[1:]
 		}
 	}
 	return text.Some(spans)

@@ -49,8 +49,11 @@ func (a *answer[T]) isReady() bool {
 
 func newFetcher(ctx context.Context, source Source) *fetcher {
 	return &fetcher{
-		ctx: ctx, source: source, slots: make(parallel.Slots, parallelQuestions),
-		listings: map[string]*answer[Listing]{}, releases: map[edition]*answer[Release]{},
+		ctx:      ctx,
+		source:   source,
+		slots:    make(parallel.Slots, parallelQuestions),
+		listings: map[string]*answer[Listing]{},
+		releases: map[edition]*answer[Release]{},
 	}
 }
 
@@ -88,7 +91,8 @@ func ask[Key comparable, T any](f *fetcher, answers map[Key]*answer[T], key Key,
 	f.pending.Go(func() {
 		defer close(a.done)
 		defer f.slots.Take()()
-		if a.err = f.ctx.Err(); a.err == nil {
+		a.err = f.ctx.Err()
+		if a.err == nil {
 			a.value, a.err = question()
 		}
 	})

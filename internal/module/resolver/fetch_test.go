@@ -29,7 +29,8 @@ func (d *distant) ask(question string) error {
 	d.mu.Lock()
 	d.asked[question]++
 	d.mu.Unlock()
-	if time.Sleep(time.Second); question == d.broken {
+	time.Sleep(time.Second)
+	if question == d.broken {
 		return errDown
 	}
 	return nil
@@ -47,7 +48,8 @@ func (d *distant) Describe(ctx context.Context, name string, at version.Version)
 
 func roundTrips(t *testing.T, g *resolvetest.Graph) (trips, questions int) {
 	synctest.Test(t, func(t *testing.T) {
-		source, start := &distant{Graph: g, asked: map[string]int{}}, time.Now()
+		source := &distant{Graph: g, asked: map[string]int{}}
+		start := time.Now()
 		if solution, err := resolver.Solve(t.Context(), source, g.Problem()); err != nil || len(solution.Versions) != len(g.Modules) {
 			t.Fatalf("got %s, %v", show(solution), err)
 		}
@@ -56,7 +58,8 @@ func roundTrips(t *testing.T, g *resolvetest.Graph) (trips, questions int) {
 				t.Errorf("%s was asked %d times", question, times)
 			}
 		}
-		trips, questions = int(time.Since(start).Seconds()), len(source.asked)
+		trips = int(time.Since(start).Seconds())
+		questions = len(source.asked)
 	})
 	return trips, questions
 }

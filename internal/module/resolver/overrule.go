@@ -18,8 +18,8 @@ type waiver struct {
 	// kept are what it lost to, and also allows.
 	kept []Requirement
 	also set
-	// vain are those that it gave way to before, and that then weren't in the solution.
-	vain []Requirement
+	// notChosen are the requirements that it gave way to earlier, and that then weren't in the solution.
+	notChosen []Requirement
 }
 
 func (r *requirement) key() waiverKey { return waiverKey{r.By, r.on.name, r.Constraint.String()} }
@@ -35,14 +35,16 @@ func (w waivers) add(key waiverKey, kept Requirement, also set) {
 	if w[key] == nil {
 		w[key] = &waiver{also: also}
 	}
-	w[key].kept, w[key].also = append(w[key].kept, kept), w[key].also.or(also)
+	w[key].kept = append(w[key].kept, kept)
+	w[key].also = w[key].also.or(also)
 }
 
-func (c *catalogue) inheritedWaivers() waivers {
+func (c *sourceCache) inheritedWaivers() waivers {
 	inherited := waivers{}
 	for _, o := range c.Overruled {
 		if m, known := c.modules[o.Module]; known {
-			inherited.add(waiverKey{o.Dropped.By, o.Module, o.Dropped.Constraint.String()}, o.Kept, c.reach(m, o.Kept.Constraint).holds)
+			inherited.add(waiverKey{o.Dropped.By, o.Module, o.Dropped.Constraint.String()},
+				o.Kept, c.reach(m, o.Kept.Constraint).holds)
 		}
 	}
 	return inherited
@@ -68,18 +70,22 @@ func (s *search) clashes(facts []*clause) (all [][]clash) {
 }
 
 func (s *search) clashesAmong(ranked []*requirement) (found []clash) {
-	left, holders := ranked[0].on.anything, []*requirement{}
+	left := ranked[0].on.anything
+	holders := []*requirement{}
 	for _, need := range ranked {
 		versions := s.attainable(need)
 		if left.meets(versions) {
 			// Two versions of one module are never both installed.
 			if !slices.ContainsFunc(holders, func(holder *requirement) bool { return holder.by == need.by }) {
-				left, holders = left.and(versions), append(holders, need)
+				left = left.and(versions)
+				holders = append(holders, need)
 			}
 			continue
 		}
 		kept := holders[len(holders)-1]
-		if i := slices.IndexFunc(holders, func(holder *requirement) bool { return holder.by != need.by && !s.attainable(holder).meets(versions) }); i >= 0 {
+		if i := slices.IndexFunc(holders, func(holder *requirement) bool {
+			return holder.by != need.by && !s.attainable(holder).meets(versions)
+		}); i >= 0 {
 			kept = holders[i]
 		}
 		if kept.by != need.by && !s.attainable(kept).within(s.waivers.allows(need)) {
@@ -111,7 +117,8 @@ func (s *search) outranking(a, b *requirement) int {
 	if s.ConflictStrategy == KeepHighestPriority && byPriority != 0 {
 		return byPriority
 	}
-	return cmp.Or(cmp.Compare(first(s.attainable(b).falling()), first(s.attainable(a).falling())), byPriority, cmp.Compare(a.By, b.By), cmp.Compare(b.at, a.at))
+	return cmp.Or(cmp.Compare(first(s.attainable(b).falling()), first(s.attainable(a).falling())),
+		byPriority, cmp.Compare(a.By, b.By), cmp.Compare(b.at, a.at))
 }
 
 // overrule settles one module's clashes by the conflict strategy. If it can't, it may say why.
@@ -121,7 +128,7 @@ func (s *search) overrule(facts []*clause) (settled bool, obstacle string) {
 	}
 	for _, clashes := range s.clashes(facts) {
 		for _, c := range clashes {
-			if before := s.waivers[c.lost.key()]; before != nil && c.kept.isAmong(before.vain) {
+			if before := s.waivers[c.lost.key()]; before != nil && c.kept.isAmong(before.notChosen) {
 				continue
 			}
 			if s.ConflictStrategy == KeepHighestPriority && c.kept.priority() == c.lost.priority() {
@@ -149,9 +156,11 @@ func (s *search) overruled(chosen []*module) (all []Overrule, sound bool) {
 				continue
 			}
 			waived := s.waivers[need.key()]
-			winner := slices.IndexFunc(active, func(other *requirement) bool { return other.holds.has(m.chosen) && other.isAmong(waived.kept) })
+			winner := slices.IndexFunc(active, func(other *requirement) bool {
+				return other.holds.has(m.chosen) && other.isAmong(waived.kept)
+			})
 			if winner < 0 {
-				*waived = waiver{also: m.only(), vain: append(waived.vain, waived.kept...)}
+				*waived = waiver{also: m.only(), notChosen: append(waived.notChosen, waived.kept...)}
 				return nil, false
 			}
 			all = append(all, Overrule{need.Requirement, active[winner].Requirement, m.name})

@@ -7,17 +7,18 @@ import (
 	"github.com/outfit/outfit/internal/base/version"
 )
 
-// wishes are terms that the search makes true if it can, in order. None installs a module.
-type wishes struct {
+// preferences are terms that the search makes true if it can, in order. None installs a module.
+type preferences struct {
 	terms []term
-	// beforeUpdates is how many of them outrank the modules that are being updated.
+	// beforeUpdates is how many preferences outrank the modules that are being updated.
 	beforeUpdates int
 }
 
-// wishes keeps the pins. An update gives way to the pins of its dependents, pushes no
+// preferences keeps the pins. An update gives way to the pins of its dependents, pushes no
 // module backwards, and outranks all other pins.
-func (c *catalogue) wishes() wishes {
-	updated, urgent := map[*module]bool{}, map[*module]bool{}
+func (c *sourceCache) preferences() preferences {
+	updated := map[*module]bool{}
+	urgent := map[*module]bool{}
 	for _, name := range c.Update {
 		if m, known := c.modules[name]; known {
 			updated[m] = true
@@ -43,5 +44,5 @@ func (c *catalogue) wishes() wishes {
 			others = append(others, stays)
 		}
 	}
-	return wishes{slices.Concat(held, forwards, others), len(held) + len(forwards)}
+	return preferences{slices.Concat(held, forwards, others), len(held) + len(forwards)}
 }

@@ -103,7 +103,8 @@ type Overrule struct {
 }
 
 func (o Overrule) String() string {
-	return fmt.Sprintf("%s needs %s %s, which is set aside because %s needs %s", o.Dropped.Author(), o.Module, o.Dropped.Constraint, o.Kept.Author(), o.Kept.Constraint)
+	return fmt.Sprintf("%s needs %s %s, which is set aside because %s needs %s",
+		o.Dropped.Author(), o.Module, o.Dropped.Constraint, o.Kept.Author(), o.Kept.Constraint)
 }
 
 // Solution is a version for each module that the project reaches, and no other.

@@ -5,11 +5,11 @@ import "slices"
 // search is one attempt to choose versions. It always decides in the same order and takes
 // the best that is left, so what it finds first is the best in that order.
 type search struct {
-	*catalogue
+	*sourceCache
 	trail
-	waivers waivers
-	wishes  wishes
-	// granted is how many wishes had been dealt with when each level began, and then now.
+	waivers     waivers
+	preferences preferences
+	// granted counts the preferences that had been dealt with when each level began. The last entry is for now.
 	granted []int
 	// waiting are open modules whose versions all lack support so far.
 	waiting []*module
@@ -34,11 +34,14 @@ func (s *search) run() (proof *clause, err error) {
 			broken, done, err = s.decide()
 			continue
 		}
-		ahead := s.factsAhead()
-		if proof = s.learn(broken); proof != nil {
+		ahead := s.upcomingFacts()
+		proof = s.learn(broken)
+		if proof != nil {
 			return proof, nil
 		}
-		s.granted, broken, err = s.granted[:s.level+1], s.applyAll(ahead), s.fetcher.ctx.Err()
+		s.granted = s.granted[:s.level+1]
+		broken = s.applyAll(ahead)
+		err = s.fetcher.ctx.Err()
 		s.wake(func(*module) bool { return true })
 	}
 	return nil, err
@@ -54,7 +57,7 @@ func (s *search) clauseOf(need *requirement) *clause {
 
 // decide takes one step further.
 func (s *search) decide() (broken *clause, done bool, err error) {
-	if s.grant(s.wishes.beforeUpdates) {
+	if s.grant(s.preferences.beforeUpdates) {
 		return nil, false, nil
 	}
 	m := s.next()
@@ -62,7 +65,7 @@ func (s *search) decide() (broken *clause, done bool, err error) {
 		defer s.requeue(m)
 	}
 	switch {
-	case (m == nil || !m.urgent) && s.grant(len(s.wishes.terms)):
+	case (m == nil || !m.urgent) && s.grant(len(s.preferences.terms)):
 	case m != nil:
 		broken, err = s.try(m)
 	case len(s.waiting) == 0:
@@ -79,12 +82,13 @@ func (s *search) requeue(m *module) {
 	}
 }
 
-// grant decides the next wish that is neither true nor impossible already, up to a limit.
+// grant decides the next preference that is neither true nor impossible already, up to a limit.
 func (s *search) grant(limit int) bool {
 	for next := &s.granted[s.level]; *next < limit; *next++ {
-		if wish := s.wishes.terms[*next]; wish.domain.meets(wish.values) && !wish.domain.within(wish.values) {
+		if preference := s.preferences.terms[*next]; preference.domain.meets(preference.values) &&
+			!preference.domain.within(preference.values) {
 			s.granted = append(s.granted, *next+1)
-			s.narrow(wish.module, wish.domain.and(wish.values), nil)
+			s.narrow(preference.module, preference.domain.and(preference.values), nil)
 			return true
 		}
 	}
@@ -103,7 +107,8 @@ func (s *search) try(m *module) (broken *clause, err error) {
 		return nil, err
 	}
 	before := len(s.steps)
-	if broken = s.applyAll(facts); broken == nil && len(s.steps) == before {
+	broken = s.applyAll(facts)
+	if broken == nil && len(s.steps) == before {
 		s.granted = append(s.granted, s.granted[s.level])
 		s.choose(m, at)
 	}

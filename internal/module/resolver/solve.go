@@ -11,15 +11,17 @@ import (
 // from the source give the same result. No call to the source outlives it.
 func Solve(ctx context.Context, source Source, problem Problem) (Solution, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	c := &catalogue{Problem: problem, fetcher: newFetcher(ctx, source), modules: map[string]*module{}}
+	c := &sourceCache{Problem: problem, fetcher: newFetcher(ctx, source), modules: map[string]*module{}}
 	defer c.fetcher.pending.Wait()
 	defer cancel()
 	if err := c.survey(); err != nil {
 		return Solution{}, err
 	}
-	wishes, waivers, whole := c.wishes(), c.inheritedWaivers(), false
+	preferences := c.preferences()
+	waivers := c.inheritedWaivers()
+	whole := false
 	for {
-		s := &search{catalogue: c, wishes: wishes, waivers: waivers}
+		s := &search{sourceCache: c, preferences: preferences, waivers: waivers}
 		proof, err := s.run()
 		if err != nil {
 			return Solution{}, err
@@ -33,7 +35,9 @@ func Solve(ctx context.Context, source Source, problem Problem) (Solution, error
 		facts := proof.facts()
 		if !whole && slices.ContainsFunc(facts, func(fact *clause) bool { return fact.unsupported != nil }) {
 			// The support that was missing may be in a version that nothing has read.
-			if whole, err = true, c.readEverything(); err != nil {
+			whole = true
+			err = c.readEverything()
+			if err != nil {
 				return Solution{}, err
 			}
 		} else if settled, obstacle := s.overrule(facts); !settled {

@@ -60,7 +60,10 @@ func solve(t *testing.T, text string, changes ...change) (resolver.Solution, err
 }
 
 func pinned(text string, update ...string) change {
-	return func(p *resolver.Problem, _ *resolvetest.Graph) { p.Pins, p.Update = pins(text), update }
+	return func(p *resolver.Problem, _ *resolvetest.Graph) {
+		p.Pins = pins(text)
+		p.Update = update
+	}
 }
 
 func by(strategy resolver.Strategy) change {
@@ -69,7 +72,8 @@ func by(strategy resolver.Strategy) change {
 
 func onConflict(strategy resolver.ConflictStrategy, higher string) change {
 	return func(p *resolver.Problem, g *resolvetest.Graph) {
-		if p.ConflictStrategy = strategy; higher != "" {
+		p.ConflictStrategy = strategy
+		if higher != "" {
 			g.Modules[higher].Priority = 1
 		}
 	}
@@ -159,7 +163,10 @@ func TestALongExplanationKeepsItsTwoEnds(t *testing.T) {
 
 func TestALockedOverruleStandsOnlyWithBothItsRequirements(t *testing.T) {
 	first, _ := solve(t, clashing, onConflict(resolver.KeepLatest, ""))
-	locked := func(p *resolver.Problem, _ *resolvetest.Graph) { p.Pins, p.Overruled = first.Versions, first.Overruled }
+	locked := func(p *resolver.Problem, _ *resolvetest.Graph) {
+		p.Pins = first.Versions
+		p.Overruled = first.Overruled
+	}
 	if again, err := solve(t, clashing, locked); err != nil || show(again) != show(first) {
 		t.Errorf("got %s, %v", show(again), err)
 	}

@@ -37,14 +37,15 @@ func (m *module) unsupported() set { return m.anything.without(m.absent).without
 
 // deadEnd returns a clause that is broken: the first waiting module stays without support
 // while each module that could lead to some stays as it is. It is only as true as the
-// catalogue is whole.
+// sourceCache is whole.
 func (s *search) deadEnd() *clause {
 	stuck := s.waiting[0]
 	c := &clause{unsupported: &deadEnd{term: term{stuck, stuck.domain}}}
 	for _, m := range s.waiting {
 		c.unsupported.ranges = append(c.unsupported.ranges, m.activeDemands()...)
 	}
-	involved, blamed := map[*module]bool{}, map[*module]bool{}
+	involved := map[*module]bool{}
+	blamed := map[*module]bool{}
 	for more := []*module{stuck}; len(more) > 0; {
 		for _, m := range more {
 			blamed[m] = true

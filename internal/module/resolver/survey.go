@@ -8,7 +8,7 @@ import (
 // survey reads the likeliest version of each module, a whole level at a time, and orders
 // the modules so that dependents are decided first. It passes over errors: the search
 // meets again those that matter.
-func (c *catalogue) survey() error {
+func (c *sourceCache) survey() error {
 	for name := range c.Wanted {
 		c.fetcher.list(name)
 	}
@@ -16,7 +16,8 @@ func (c *catalogue) survey() error {
 		c.fetcher.list(name)
 	}
 	var err error
-	if c.wanted, err = c.require(nil, none, c.Wanted); err != nil {
+	c.wanted, err = c.require(nil, none, c.Wanted)
+	if err != nil {
 		return err
 	}
 	guessed := map[*module]bool{}
@@ -39,7 +40,7 @@ type candidate struct {
 }
 
 // guess picks a version of each module that is new in level.
-func (c *catalogue) guess(level []*requirement, guessed map[*module]bool) (guesses []candidate) {
+func (c *sourceCache) guess(level []*requirement, guessed map[*module]bool) (guesses []candidate) {
 	for _, need := range level {
 		m := need.on
 		if guessed[m] {
@@ -67,7 +68,7 @@ func (c *catalogue) guess(level []*requirement, guessed map[*module]bool) (guess
 }
 
 // readAll returns the requirements of those that can be read, and the first error.
-func (c *catalogue) readAll(candidates []candidate) (needs []*requirement, err error) {
+func (c *sourceCache) readAll(candidates []candidate) (needs []*requirement, err error) {
 	for _, each := range candidates {
 		c.prefetch(each.module, each.at)
 	}
@@ -84,7 +85,8 @@ func (c *catalogue) readAll(candidates []candidate) (needs []*requirement, err e
 // measure sets depth to the length of the longest chain that leads to m.
 func (m *module) measure(measured map[*module]bool) int {
 	if !measured[m] {
-		measured[m], m.depth = true, 0
+		measured[m] = true
+		m.depth = 0
 		for _, demand := range m.demands {
 			if demand.by != nil {
 				m.depth = max(m.depth, demand.by.measure(measured)+1)
@@ -95,14 +97,15 @@ func (m *module) measure(measured map[*module]bool) int {
 }
 
 // readEverything reads each version that could be part of any solution.
-func (c *catalogue) readEverything() (err error) {
+func (c *sourceCache) readEverything() (err error) {
 	seen := map[candidate]bool{}
 	for level := c.wanted; len(level) > 0 && err == nil; {
 		var unseen []candidate
 		for _, need := range level {
 			for at := range need.holds.and(need.on.free).or(need.supports).rising() {
 				if each := (candidate{need.on, at}); !seen[each] {
-					seen[each], unseen = true, append(unseen, each)
+					seen[each] = true
+					unseen = append(unseen, each)
 				}
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// standing is a module's part in one search.
-type standing struct {
+// moduleState is what one search knows of a module.
+type moduleState struct {
 	// domain is the values that are still open to it, and steps are where the trail narrowed that.
 	domain set
 	steps  []int
@@ -18,7 +18,7 @@ type standing struct {
 }
 
 func (m *module) reset() {
-	m.standing = standing{domain: m.anything, chosen: none, facts: map[int][]*clause{}}
+	m.moduleState = moduleState{domain: m.anything, chosen: none, facts: map[int][]*clause{}}
 }
 
 // isOpen reports whether the module is needed, and has no version yet.
@@ -69,7 +69,8 @@ func (t *trail) enqueue(m *module) {
 func (t *trail) next() *module {
 	for len(t.open) > 0 {
 		m := heap.Pop(&t.open).(*module)
-		if m.queued = false; m.isOpen() {
+		m.queued = false
+		if m.isOpen() {
 			return m
 		}
 	}
@@ -80,13 +81,15 @@ func (t *trail) undoTo(level int) {
 	for len(t.steps) > 0 && t.steps[len(t.steps)-1].level > level {
 		last := t.steps[len(t.steps)-1]
 		t.steps = t.steps[:len(t.steps)-1]
-		last.domain, last.steps = last.before, last.steps[:len(last.steps)-1]
+		last.domain = last.before
+		last.steps = last.steps[:len(last.steps)-1]
 		if last.chooses {
 			last.chosen = none
 			t.enqueue(last.module)
 		}
 	}
-	t.level, t.examined = level, min(t.examined, len(t.steps))
+	t.level = level
+	t.examined = min(t.examined, len(t.steps))
 }
 
 func (c *clause) register() *clause {
@@ -151,7 +154,7 @@ func (t *trail) propagate() *clause {
 // and applies it there. If nothing fits, it returns the proof instead.
 func (t *trail) learn(broken *clause) (proof *clause) {
 	for len(broken.terms) > 0 {
-		latest, otherLevel := t.culprit(broken)
+		latest, otherLevel := t.satisfier(broken)
 		if otherLevel < latest.level {
 			t.undoTo(otherLevel)
 			t.apply(broken.register())
@@ -162,12 +165,14 @@ func (t *trail) learn(broken *clause) (proof *clause) {
 	return broken
 }
 
-// culprit returns the step that broke a clause, and the level at which its other terms were all true.
-func (t *trail) culprit(broken *clause) (latest step, otherLevel int) {
-	last, second := none, none
+// satisfier returns the step that broke a clause, and the level at which its other terms were all true.
+func (t *trail) satisfier(broken *clause) (latest step, otherLevel int) {
+	last := none
+	second := none
 	for _, each := range broken.terms {
 		at := each.steps[slices.IndexFunc(each.steps, func(i int) bool { return t.steps[i].after.within(each.values) })]
-		last, second = max(last, at), max(second, min(last, at))
+		second = max(second, min(last, at))
+		last = max(last, at)
 	}
 	if second != none {
 		otherLevel = t.steps[second].level

@@ -18,20 +18,20 @@ const (
 	maxListBytes = 64 << 20
 )
 
-// site is a web server. Its credentials go with each request to its own origin, and with no other.
-type site struct {
+// webServer is a web server. Its credentials go with each request to its own origin, and with no other.
+type webServer struct {
 	home        url.URL
 	credentials http.Header
 	next        http.RoundTripper
 }
 
-// refusal is an answer other than 200.
-type refusal struct {
+// statusError is an answer other than 200.
+type statusError struct {
 	place  string
 	status int
 }
 
-func (r refusal) Error() string {
+func (r statusError) Error() string {
 	text := fmt.Sprintf("%s answers %d %s", r.place, r.status, http.StatusText(r.status))
 	if r.status == http.StatusUnauthorized || r.status == http.StatusForbidden {
 		return text + "; check the repository's credentials"
@@ -39,13 +39,13 @@ func (r refusal) Error() string {
 	return text
 }
 
-func (o Options) newSite(home url.URL, credentials http.Header) (*site, error) {
+func (o Options) newWebServer(home url.URL, credentials http.Header) (*webServer, error) {
 	transport, err := httpx.NewTransport(home.Host, httpx.Options{Authorities: registry.Authorities(o.Hosts), Say: o.Progress.Note})
-	return &site{home, credentials, transport}, err
+	return &webServer{home, credentials, transport}, err
 }
 
-// RoundTrip sees each hop of a redirect.
-func (s *site) RoundTrip(request *http.Request) (*http.Response, error) {
+// RoundTrip is called for each hop of a redirect, so that credentials never follow one to another origin.
+func (s *webServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	if s.home.Scheme == "https" && request.URL.Scheme != "https" {
 		return nil, errors.New("the repository is reached by https, but leads to this address, which isn't")
 	}
@@ -58,7 +58,7 @@ func (s *site) RoundTrip(request *http.Request) (*http.Response, error) {
 	return s.next.RoundTrip(request)
 }
 
-func (s *site) open(ctx context.Context, at *url.URL) (io.ReadCloser, error) {
+func (s *webServer) open(ctx context.Context, at *url.URL) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, at.String(), nil)
 	if err != nil {
 		return nil, s.explain(err)
@@ -68,12 +68,12 @@ func (s *site) open(ctx context.Context, at *url.URL) (io.ReadCloser, error) {
 		return nil, s.explain(err)
 	}
 	if response.StatusCode != http.StatusOK {
-		return nil, errors.Join(refusal{httpx.Redact(at.String()), response.StatusCode}, response.Body.Close())
+		return nil, errors.Join(statusError{httpx.Redact(at.String()), response.StatusCode}, response.Body.Close())
 	}
 	return response.Body, nil
 }
 
-func (s *site) explain(err error) error {
+func (s *webServer) explain(err error) error {
 	switch message := httpx.Redact(err.Error()); {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
@@ -85,7 +85,7 @@ func (s *site) explain(err error) error {
 }
 
 // read returns a list, whole.
-func (s *site) read(ctx context.Context, at *url.URL) ([]byte, error) {
+func (s *webServer) read(ctx context.Context, at *url.URL) ([]byte, error) {
 	body, err := s.open(ctx, at)
 	if err != nil {
 		return nil, err

@@ -15,18 +15,19 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// blameNames points at each name and constraint in outfit.yaml that nothing could meet, and
-// reports whether there was any. The solver would stop at the first.
-func (v *view) blameNames(faults *yamldoc.Faults) bool {
-	before, uses := len(*faults), v.project.Spec.Named()
+// reportBadNames adds a fault for each name and constraint in outfit.yaml that nothing could meet, and
+// reports whether it found any. The solver would stop at the first.
+func (v *solverSource) reportBadNames(faults *yamldoc.Faults) bool {
+	before := len(*faults)
+	uses := v.project.Spec.Named()
 	for _, use := range uses {
-		s, err := v.stock(use.Name)
+		s, err := v.inventory(use.Name)
 		constraint := v.project.Spec.Modules[use.Name]
 		switch {
 		case err != nil, v.Offline && (s.repository == nil && v.hasServers() || s.repository != nil && s.repository.server != nil):
 		case s.repository == nil:
 			faults.Addf(use.At, "%s", v.noSuchModule(use.Name))
-		case use.At == constraint.At && len(s.editions) > 0 && !slices.ContainsFunc(s.versions(), constraint.Holds):
+		case use.At == constraint.At && len(s.candidates) > 0 && !slices.ContainsFunc(s.versions(), constraint.Holds):
 			faults.Addf(use.At, "%s, which %q doesn't allow", s.describe(use.Name), constraint)
 		}
 	}
@@ -38,7 +39,8 @@ func (r *run) hasServers() bool {
 }
 
 func (r *run) noSuchModule(name spec.Name) string {
-	known, others := slices.Collect(maps.Keys(r.current.Modules)), []string{}
+	known := slices.Collect(maps.Keys(r.current.Modules))
+	others := []string{}
 	for _, repository := range r.repositories {
 		if !repository.isBuiltin() {
 			others = append(others, string(repository.Name))
@@ -63,26 +65,28 @@ func (r *run) noSuchModule(name spec.Name) string {
 	return fmt.Sprintf("there is no module %q%s%s", name, where, text.Suggest(string(name), known))
 }
 
-func (s stock) describe(name spec.Name) string {
+func (s inventory) describe(name spec.Name) string {
 	versions := s.versions()
-	if e := s.editions[versions[0]]; s.given && e.folder.Shown != "" {
+	if e := s.candidates[versions[0]]; s.fixed && e.folder.Shown != "" {
 		return fmt.Sprintf("%s has version %s", e.folder.Shown, e.Version)
 	}
 	slices.Reverse(versions)
 	return fmt.Sprintf("repository %s has %s %s", s.repository.Name, name, text.Some(versions))
 }
 
-// salvage gives the project the modules that are at hand, and whose version isn't in doubt.
-func (r *run) salvage(faults *yamldoc.Faults) {
-	r.abandon()
-	readings := map[spec.Name]reading{}
+// loadAvailable gives the project the modules that need no request and whose version is certain.
+func (r *run) loadAvailable(faults *yamldoc.Faults) {
+	r.cancelRequests()
+	parsed := map[spec.Name]parsedModule{}
 	var take func(spec.Name)
 	take = func(name spec.Name) {
-		if _, taken := readings[name]; taken {
+		if _, taken := parsed[name]; taken {
 			return
 		}
-		got := r.atHand(name)
-		if readings[name], *faults = got, append(*faults, got.faults...); got.module != nil {
+		got := r.readAvailable(name)
+		parsed[name] = got
+		*faults = append(*faults, got.faults...)
+		if got.module != nil {
 			for dependency := range got.module.Dependencies {
 				take(dependency)
 			}
@@ -92,23 +96,23 @@ func (r *run) salvage(faults *yamldoc.Faults) {
 		take(use.Name)
 	}
 	for more := true; more; {
-		r.install(readings)
-		r.project.Place(new(yamldoc.Faults)) // validating reports them
-		before := len(readings)
+		r.install(parsed)
+		r.project.Place(new(yamldoc.Faults)) // Validate reports these faults
+		before := len(parsed)
 		for _, name := range r.project.Placement.Unanswered {
-			if r.hasServers() || r.atHand(name).module != nil {
+			if r.hasServers() || r.readAvailable(name).module != nil {
 				take(name)
 			}
 		}
-		more = len(readings) > before
+		more = len(parsed) > before
 	}
 }
 
-// atHand reads a module that is a folder of its own, or is pinned and needs no fetching.
-func (r *run) atHand(name spec.Name) reading {
-	e, stands := r.standingPin(name)
+// readAvailable reads a module that is in a local folder, or is pinned and already cached.
+func (r *run) readAvailable(name spec.Name) parsedModule {
+	e, valid := r.validPin(name)
 	pinned := r.current.Modules[string(name)].Version
-	if !stands {
+	if !valid {
 		e.repository = r.repositories[0]
 		if own, _ := e.repository.copies(name); len(own) == 0 && !r.project.Spec.Source.Has("repositories") {
 			e.repository = r.repositories[len(r.repositories)-1]
@@ -118,28 +122,30 @@ func (r *run) atHand(name spec.Name) reading {
 		copies, _ := e.repository.copies(name) // resolving has reported that
 		i := slices.IndexFunc(copies, func(c repository.Copy) bool { return c.Version.IsZero() || c.Version == pinned })
 		if i < 0 {
-			return reading{}
+			return parsedModule{}
 		}
 		e = e.repository.local(name, copies[i])
 	}
 	if !e.Version.IsZero() && !r.project.Spec.Modules[name].Holds(e.Version) {
-		return reading{}
+		return parsedModule{}
 	}
 	got, _ := r.read(e) // it is then left unread
 	return got
 }
 
-// checkSettings refuses those for a module that the project doesn't have. One that lies
-// unused in ./modules may keep its settings.
+// checkSettings refuses settings for a module that the project doesn't have. A module that lies unused in
+// ./modules may keep its settings.
 func (r *run) checkSettings(faults *yamldoc.Faults) {
-	p, named := r.project, map[spec.Name]bool{}
+	p := r.project
+	named := map[spec.Name]bool{}
 	for _, use := range p.Spec.Listed() {
 		named[use.Name] = named[use.Name] || use.Name != use.Module
 	}
 	r.checkSharedSettings(faults)
 	for _, pair := range p.Spec.Source.Get("settings").Entries() {
 		name := spec.Name(pair.Key)
-		if _, valid := p.Spec.Settings[name]; !valid || named[name] || p.Modules[name].Module != nil || slices.Contains(p.Unread, name) {
+		if _, valid := p.Spec.Settings[name]; !valid || named[name] || p.Modules[name].Module != nil ||
+			slices.Contains(p.Unread, name) {
 			continue
 		}
 		switch copies, _ := r.repositories[0].copies(name); {
@@ -154,12 +160,14 @@ func (r *run) checkSettings(faults *yamldoc.Faults) {
 	}
 }
 
-// checkSharedSettings refuses those under a module's name when all its instances have others.
+// checkSharedSettings refuses settings under a module's name when all its instances have other names.
 func (r *run) checkSharedSettings(faults *yamldoc.Faults) {
-	instances, plain := map[string]spec.Name{}, map[string]bool{}
+	instances := map[string]spec.Name{}
+	plain := map[string]bool{}
 	for _, node := range slices.Sorted(maps.Keys(r.project.Placement.Nodes)) {
 		for _, placed := range r.project.Placement.Nodes[node] {
-			instances[string(placed.Use.Module)], plain[string(placed.Module)] = placed.Module, true
+			instances[string(placed.Use.Module)] = placed.Module
+			plain[string(placed.Module)] = true
 		}
 	}
 	for _, pair := range r.project.Spec.Source.Get("settings").Entries() {
@@ -191,7 +199,8 @@ func (r *run) checkUnused(faults *yamldoc.Faults) {
 
 func (r *run) checkAlone(name spec.Name, c repository.Copy, settings *yamldoc.Node, faults *yamldoc.Faults) {
 	got, _ := r.read(r.repositories[0].local(name, c)) // a folder needs no fetching
-	if *faults = append(*faults, got.faults...); got.module != nil {
+	*faults = append(*faults, got.faults...)
+	if got.module != nil {
 		render.Alone(name, *got.module, settings, faults)
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/outfit/outfit/internal/base/version"
 )
 
-// catalogue is what has been read of the source. It holds only what the solver has waited
-// for, never what merely arrived, so that the result doesn't depend on timing.
-type catalogue struct {
+// sourceCache is what has been read from the source. It holds only what the solver has waited for, never
+// what merely arrived, so that the result doesn't depend on timing.
+type sourceCache struct {
 	Problem
 	fetcher *fetcher
 	modules map[string]*module
@@ -36,7 +36,7 @@ type module struct {
 	urgent bool
 	depth  int
 
-	standing
+	moduleState
 }
 
 // reach is the versions that a constraint holds, and those of them that it supports: it
@@ -76,14 +76,14 @@ func (m *module) where(test func(at int, v version.Version) bool) set {
 }
 
 // preferred returns some versions, the best first.
-func (c *catalogue) preferred(versions set) iter.Seq[int] {
+func (c *sourceCache) preferred(versions set) iter.Seq[int] {
 	if c.Strategy == Minimal {
 		return versions.rising()
 	}
 	return versions.falling()
 }
 
-func (c *catalogue) module(name string) (*module, error) {
+func (c *sourceCache) module(name string) (*module, error) {
 	if m, known := c.modules[name]; known {
 		return m, nil
 	}
@@ -92,7 +92,13 @@ func (c *catalogue) module(name string) (*module, error) {
 		return nil, fmt.Errorf("looking for the module %s: %w", name, err)
 	}
 	listing.Versions = slices.SortedFunc(slices.Values(listing.Versions), version.Version.Compare)
-	m := &module{Listing: listing, name: name, pin: slices.Index(listing.Versions, c.Pins[name]), ranges: map[string]reach{}, releases: map[int]*release{}}
+	m := &module{
+		Listing:  listing,
+		name:     name,
+		pin:      slices.Index(listing.Versions, c.Pins[name]),
+		ranges:   map[string]reach{},
+		releases: map[int]*release{},
+	}
 	m.absent = m.only(len(m.Versions))
 	m.anything = m.where(func(int, version.Version) bool { return true }).or(m.absent)
 	m.free = m.where(func(at int, v version.Version) bool {
@@ -103,7 +109,7 @@ func (c *catalogue) module(name string) (*module, error) {
 	return m, nil
 }
 
-func (c *catalogue) reach(m *module, constraint version.Constraint) reach {
+func (c *sourceCache) reach(m *module, constraint version.Constraint) reach {
 	r, known := m.ranges[constraint.String()]
 	if !known {
 		_, exact := constraint.Exact()
@@ -117,7 +123,7 @@ func (c *catalogue) reach(m *module, constraint version.Constraint) reach {
 }
 
 // require reads the requirements of the project, or of one version of a module.
-func (c *catalogue) require(by *module, at int, constraints map[string]version.Constraint) ([]*requirement, error) {
+func (c *sourceCache) require(by *module, at int, constraints map[string]version.Constraint) ([]*requirement, error) {
 	var needs []*requirement
 	for _, name := range slices.Sorted(maps.Keys(constraints)) {
 		on, err := c.module(name)
@@ -126,7 +132,8 @@ func (c *catalogue) require(by *module, at int, constraints map[string]version.C
 		}
 		need := &requirement{Requirement{Constraint: constraints[name]}, c.reach(on, constraints[name]), by, at, on}
 		if by != nil {
-			need.By, need.Version = by.name, by.Versions[at]
+			need.By = by.name
+			need.Version = by.Versions[at]
 		}
 		needs = append(needs, need)
 	}
@@ -139,11 +146,11 @@ func (c *catalogue) require(by *module, at int, constraints map[string]version.C
 	return needs, nil
 }
 
-func (c *catalogue) prefetch(m *module, at int) *answer[Release] {
+func (c *sourceCache) prefetch(m *module, at int) *answer[Release] {
 	return c.fetcher.describe(m.name, m.Versions[at])
 }
 
-func (c *catalogue) release(m *module, at int) (*release, error) {
+func (c *sourceCache) release(m *module, at int) (*release, error) {
 	if r, known := m.releases[at]; known {
 		return r, nil
 	}

@@ -13,11 +13,11 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// remark tells of what the user may not expect of a choice.
-func (c *choice) remark() {
-	v := c.view
-	for _, name := range slices.Sorted(maps.Keys(c.readings)) {
-		chosen := c.readings[name]
+// warn points out what may surprise the user about a choice.
+func (c *choice) warn() {
+	v := c.solverSource
+	for _, name := range slices.Sorted(maps.Keys(c.parsed)) {
+		chosen := c.parsed[name]
 		for _, higher := range v.repositories[:slices.Index(v.repositories, chosen.repository)] {
 			if _, err := os.Lstat(filepath.Join(string(higher.folder), string(name))); higher.server == nil && err == nil {
 				v.Progress.Warn(fmt.Sprintf("%s/%s has no %s, nor a folder such as 1.0.0 that has one, so %s comes from %s",
@@ -27,18 +27,19 @@ func (c *choice) remark() {
 		if !slices.Contains(v.Update.Names, string(name)) || v.project.Spec.Resolution.Strategy != spec.Strategy(resolver.Latest) {
 			continue
 		}
-		s, _ := v.stock(name) // it was had for the choice
+		s, _ := v.inventory(name) // it is already loaded
 		if latest := s.latest(v.project.Spec.Resolution.AllowPrerelease, chosen.Version); latest != chosen.Version {
-			v.Progress.Note(fmt.Sprintf("%s gets %s rather than %s; see `outfit why %[1]s`, and update the modules that hold it back too", name, chosen.Version, latest))
+			v.Progress.Note(fmt.Sprintf("%s gets %s rather than %s; see `outfit why %[1]s`, and update the modules that hold it back too",
+				name, chosen.Version, latest))
 		}
 	}
 }
 
-// doubtPins is for a check that has found versions that don't fit. Only a repository could
-// tell whether others do, so none of its modules counts as checked.
-func (r *run) doubtPins(unfit error) {
-	_, sentences, _ := strings.Cut(unfit.Error(), "\n  ")
-	r.Progress.Warn(fmt.Sprintf("%v, so `outfit lock` must find others:\n  %s", errUnfit, sentences))
+// markPinsUnchecked is for a check that finds that the pinned versions conflict. Only the repositories
+// could tell whether other versions fit, so no module from one counts as checked.
+func (r *run) markPinsUnchecked(unsolved error) {
+	_, sentences, _ := strings.Cut(unsolved.Error(), "\n  ")
+	r.Progress.Warn(fmt.Sprintf("%v, so `outfit lock` must find others:\n  %s", errNoSolution, sentences))
 	for name := range r.project.Modules {
 		if r.current.Modules[string(name)].Digest != "" {
 			r.project.Unread = append(r.project.Unread, name)

@@ -1,14 +1,14 @@
 package resolver
 
-// mostAhead is how many versions of one module are asked for at once.
-const mostAhead = 16
+// maxPrefetch is how many versions of one module are asked for at once.
+const maxPrefetch = 16
 
-// lookAhead is called before a wait, and asks for what the next modules in line will want,
-// so that one wait serves them all. It changes no result.
+// lookAhead is called before a wait. It requests what the next modules in the queue will need, so that one
+// wait serves them all. It changes no result.
 func (s *search) lookAhead(m *module) {
-	s.askAhead(m)
+	s.prefetchVersion(m)
 	for _, each := range s.upcoming() {
-		s.askAhead(each)
+		s.prefetchVersion(each)
 	}
 }
 
@@ -27,9 +27,9 @@ func (s *search) upcoming() (modules []*module) {
 	return modules
 }
 
-// factsAhead is called before going back, and returns what the next modules in line would
-// have brought. Without it, each of their conflicts would take its own way down again.
-func (s *search) factsAhead() (facts []*clause) {
+// upcomingFacts is called before backtracking, and returns the clauses that the next modules in the queue
+// would have added. Without it, each of their conflicts would need a descent of its own.
+func (s *search) upcomingFacts() (facts []*clause) {
 	for _, m := range s.upcoming() {
 		if at := s.best(m); at != none {
 			more, _ := s.factsOf(m, at) // an error comes again if the version is tried
@@ -39,14 +39,16 @@ func (s *search) factsAhead() (facts []*clause) {
 	return facts
 }
 
-// askAhead asks for a module's next likely version. The more of them have failed, the more it asks for.
-func (s *search) askAhead(m *module) {
-	failed, asked := len(m.facts), 0
+// prefetchVersion requests a module's next likely version. The more versions have failed, the more it requests.
+func (s *search) prefetchVersion(m *module) {
+	failed := len(m.facts)
+	asked := 0
 	for at := range s.preferred(m.domain.and(m.supported())) {
 		before := s.fetcher.hasAsked(edition{m.name, m.Versions[at]})
 		switch answer := s.prefetch(m, at); {
 		case !before || !answer.isReady():
-			if asked++; asked >= min(failed, mostAhead) {
+			asked++
+			if asked >= min(failed, maxPrefetch) {
 				return
 			}
 		case answer.err == nil && s.isHopeless(answer.value):

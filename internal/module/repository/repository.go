@@ -50,7 +50,7 @@ type Release struct {
 // Package is a module that is ready to publish.
 type Package struct {
 	Summary spec.Summary
-	// Archive is what archive.Pack wrote, and Digest what it returned.
+	// Archive is what pack.Pack wrote, and Digest what it returned.
 	Archive []byte
 	Digest  digest.Digest
 }

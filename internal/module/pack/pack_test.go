@@ -25,15 +25,22 @@ func tarOf(entries ...string) []byte {
 	var out bytes.Buffer
 	files := tar.NewWriter(&out)
 	for _, e := range entries {
-		header, content := &tar.Header{Mode: 0o666, Uid: 7, ModTime: time.Now()}, ""
+		header := &tar.Header{Mode: 0o666, Uid: 7, ModTime: time.Now()}
+		content := ""
 		if name, target, is := strings.Cut(e, "->"); is {
-			header.Name, header.Linkname, header.Typeflag = name, target, tar.TypeSymlink
+			header.Name = name
+			header.Linkname = target
+			header.Typeflag = tar.TypeSymlink
 		} else if name, target, is := strings.Cut(e, "=>"); is {
-			header.Name, header.Linkname, header.Typeflag = name, target, tar.TypeLink
+			header.Name = name
+			header.Linkname = target
+			header.Typeflag = tar.TypeLink
 		} else if name, is := strings.CutSuffix(e, "|"); is {
-			header.Name, header.Typeflag = name, tar.TypeFifo
+			header.Name = name
+			header.Typeflag = tar.TypeFifo
 		} else if header.Name, content, _ = strings.Cut(e, "="); strings.HasSuffix(header.Name, "*") {
-			header.Name, header.Mode = strings.TrimSuffix(header.Name, "*"), 0o4700
+			header.Name = strings.TrimSuffix(header.Name, "*")
+			header.Mode = 0o4700
 		}
 		header.Size = int64(len(content))
 		imagetest.Check(files.WriteHeader(header))
@@ -130,7 +137,8 @@ func TestAHardLinkBecomesACopy(t *testing.T) {
 }
 
 func TestABadArchiveIsToldFromABrokenTransfer(t *testing.T) {
-	whole, broken := imagetest.Gzip(tarOf(sample...)).Content, errors.New("the connection broke")
+	whole := imagetest.Gzip(tarOf(sample...)).Content
+	broken := errors.New("the connection broke")
 	wrongSum := bytes.Clone(whole)
 	wrongSum[len(whole)-6]++
 	for want, content := range map[string]io.Reader{
