@@ -22,10 +22,13 @@ var (
 )
 
 func (s *service) addCommand() {
-	entrypoint, command := []string(s.config.Entrypoint), []string(s.config.Command)
+	entrypoint := []string(s.config.Entrypoint)
+	command := []string(s.config.Command)
 	if entrypoint != nil && len(entrypoint) == 0 {
 		// To have no entrypoint is to have the command as one.
-		if entrypoint, command = command, nil; len(entrypoint) == 0 {
+		entrypoint = command
+		command = nil
+		if len(entrypoint) == 0 {
 			s.note(s.key("entrypoint"), "an image's own can't be cleared without a command")
 		}
 	} else if command != nil && len(command) == 0 && entrypoint == nil {
@@ -35,7 +38,8 @@ func (s *service) addCommand() {
 	switch {
 	case whole == nil:
 	case !wrapped:
-		s.out.Entrypoint, s.out.Command = whole[:len(entrypoint)], whole[len(entrypoint):]
+		s.out.Entrypoint = whole[:len(entrypoint)]
+		s.out.Command = whole[len(entrypoint):]
 	case len(entrypoint) > 0:
 		s.out.Entrypoint = whole
 	default:
@@ -70,7 +74,8 @@ func healthTest(config types.ServiceConfig) []string {
 }
 
 func (s *service) addHealthCheck() {
-	h, test := s.config.HealthCheck, healthTest(s.config)
+	h := s.config.HealthCheck
+	test := healthTest(s.config)
 	if test == nil {
 		if h != nil && !h.Disable && len(h.Test) == 0 {
 			s.note(s.key("healthcheck"), "not translated, since it has no test, and an image's own isn't used")
@@ -82,7 +87,12 @@ func (s *service) addHealthCheck() {
 		return
 	}
 	s.out.Ready = &check{command}
-	probe := healthCheck{Container: s.out.ID, Command: command, Interval: durationText(h.Interval), Timeout: durationText(h.Timeout)}
+	probe := healthCheck{
+		Container: s.out.ID,
+		Command:   command,
+		Interval:  durationText(h.Interval),
+		Timeout:   durationText(h.Timeout),
+	}
 	if h.Retries != nil {
 		probe.FailureThreshold = min(*h.Retries, 1<<31-1)
 	}
@@ -112,11 +122,12 @@ func (s *service) command(name string, words []string) (written []string, wrappe
 		s.note(s.key(name), "left out, since it isn't text")
 		return nil, false
 	}
-	written = s.concealWords(words, s.key(name))
+	written = s.extractFromWords(words, s.key(name))
 	if !slices.ContainsFunc(written, placeholder.In) {
 		return written, false
 	}
-	if wrapped = !isScript(written); wrapped {
+	wrapped = !isScript(written)
+	if wrapped {
 		script := "exec"
 		for _, word := range written {
 			if !bareWord.MatchString(word) {
@@ -143,18 +154,20 @@ func isScript(words []string) bool {
 		strings.HasPrefix(words[1], "-") && strings.HasSuffix(words[1], "c") && !slices.ContainsFunc(words[3:], placeholder.In)
 }
 
-func (s *service) concealWords(words []string, from string) (written []string) {
+func (s *service) extractFromWords(words []string, from string) (written []string) {
 	// Some secrets are known only by the words before them, as in `redis-cli -a WORD`.
 	line := strings.Join(words, " ")
-	spans, start := s.secrets.places("", line), 0
+	spans := s.secrets.spans("", line)
+	start := 0
 	for i, word := range words {
 		text := ""
 		if i > 0 && strings.HasPrefix(words[i-1], "--") && !strings.Contains(words[i-1], "=") && !strings.HasPrefix(word, "-") {
-			text = s.secrets.concealValue(words[i-1], word, from)
-		} else if flag, value, _ := strings.Cut(word, "="); strings.HasPrefix(flag, "--") && value != "" && !strings.Contains(flag, " ") {
-			text = placeholder.Escape(flag) + "=" + s.secrets.concealValue(flag, value, from)
+			text = s.secrets.extractFromValue(words[i-1], word, from)
+		} else if flag, value, _ := strings.Cut(word, "="); strings.HasPrefix(flag, "--") && value != "" &&
+			!strings.Contains(flag, " ") {
+			text = placeholder.Escape(flag) + "=" + s.secrets.extractFromValue(flag, value, from)
 		} else {
-			text = s.secrets.conceal(word, s.config.Name, from)
+			text = s.secrets.extractSecrets(word, s.config.Name, from)
 		}
 		for _, span := range spans {
 			if span.Start >= start && span.End == start+len(word) && !placeholder.In(text) {
@@ -162,7 +175,8 @@ func (s *service) concealWords(words []string, from string) (written []string) {
 				text = placeholder.Escape(line[start:span.Start]) + found.placeholder()
 			}
 		}
-		written, start = append(written, text), start+len(word)+1
+		written = append(written, text)
+		start = start + len(word) + 1
 	}
 	return written
 }

@@ -39,7 +39,7 @@ func (t *translation) within(name string) (relative string, inside bool) {
 	return filepath.ToSlash(relative), err == nil && filepath.IsLocal(relative)
 }
 
-// place makes module files of what a service only reads, and an access of the rest.
+// place copies what a service only reads into the module's files, and declares anything else under accesses.
 func (t *translation) place(key string, volume types.ServiceVolumeConfig, inHome bool) placement {
 	name, inside := t.within(volume.Source)
 	if !inside {
@@ -60,7 +60,8 @@ func (t *translation) place(key string, volume types.ServiceVolumeConfig, inHome
 		source := path.Join("${setting:"+dataSetting+"}", placeholder.Escape(name))
 		t.manifest.Settings = map[string]string{dataSetting: "/srv/" + string(t.name)}
 		t.addAccess(source, volume.ReadOnly)
-		t.note(key, "not copied, since %v; the node must have %s, and the setting %s moves that", err, path.Join("/srv", string(t.name), name), dataSetting)
+		t.note(key, "not copied, since %v; the node must have %s, and the setting %s moves that",
+			err, path.Join("/srv", string(t.name), name), dataSetting)
 		return placement{path: source}
 	}
 	if !volume.ReadOnly {
@@ -79,7 +80,11 @@ func (t *translation) place(key string, volume types.ServiceVolumeConfig, inHome
 
 // addFolder makes an empty one, which may be where another mount goes.
 func (t *translation) addFolder(name string) {
-	r := installEntry{ID: t.ids.name(name, slug(strings.TrimPrefix(name, "files/"), "folder")), Type: "directory", Path: path.Join(t.folder(), placeholder.Escape(name))}
+	r := installEntry{
+		ID:   t.ids.name(name, slug(strings.TrimPrefix(name, "files/"), "folder")),
+		Type: "directory",
+		Path: path.Join(t.folder(), placeholder.Escape(name)),
+	}
 	if !slices.ContainsFunc(t.mounted, func(other installEntry) bool { return other.ID == r.ID }) {
 		t.mounted = append(t.mounted, r)
 	}
@@ -88,7 +93,9 @@ func (t *translation) addFolder(name string) {
 // addFile puts a file under the module's folder on the node, with its secrets taken out. It returns the resource's id.
 func (t *translation) addFile(name string, file File, r installEntry) string {
 	shown := strings.TrimPrefix(name, "files/")
-	r.ID, r.Type, r.Path = t.ids.name(name, slug(shown, "file")), "file", path.Join(t.folder(), placeholder.Escape(name))
+	r.ID = t.ids.name(name, slug(shown, "file"))
+	r.Type = "file"
+	r.Path = path.Join(t.folder(), placeholder.Escape(name))
 	if slices.ContainsFunc(t.mounted, func(other installEntry) bool { return other.ID == r.ID }) {
 		return r.ID
 	}
@@ -105,10 +112,12 @@ func (t *translation) addFile(name string, file File, r installEntry) string {
 	case t.isAllSecret(name, text):
 		r.Content = t.wholeSecret(path.Base(name), text, "the file "+shown)
 	default:
-		if isText(text) && len(t.secrets.places(name, text)) > 0 {
-			r.Template, file.Content = true, []byte(t.secrets.concealFile(text, shown, t.secrets.places(name, text)))
+		if isText(text) && len(t.secrets.spans(name, text)) > 0 {
+			r.Template = true
+			file.Content = []byte(t.secrets.extractFromFile(text, shown, t.secrets.spans(name, text)))
 		}
-		r.Source, t.files[name] = placeholder.Escape(name), file
+		r.Source = placeholder.Escape(name)
+		t.files[name] = file
 	}
 	t.mounted = append(t.mounted, r)
 	return r.ID
@@ -128,12 +137,13 @@ func (t *translation) isAllSecret(name, content string) bool {
 // the secret, as `secret set` would drop it.
 func (t *translation) wholeSecret(name, content, from string) string {
 	if t.secrets.hasToken(content) {
-		return t.secrets.conceal(content, name, from)
+		return t.secrets.extractSecrets(content, name, from)
 	}
 	lineEnd := ""
 	if line, rest, _ := strings.Cut(content, "\n"); rest == "" {
 		line = strings.TrimSuffix(line, "\r")
-		content, lineEnd = line, content[len(line):]
+		lineEnd = content[len(line):]
+		content = line
 	}
 	if len(content) > largestSecret {
 		t.note(from, "is past a secret's limit of 1 MiB")

@@ -45,10 +45,12 @@ func load(ctx context.Context, files []string, secrets *secrets) (_ *source, err
 	}()
 	s := &source{notes: unreadOverrides(files)}
 	defer s.takeWarnings(secrets)()
-	if s.Project, err = loadProject(ctx, files, secrets); err != nil {
+	s.Project, err = loadProject(ctx, files, secrets)
+	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", strings.Join(files, " and "), err)
 	}
-	s.written, err = loadProject(ctx, files, secrets, cli.WithResolvedPaths(false), cli.WithoutEnvironmentResolution, cli.WithoutLabelsResolution)
+	s.written, err = loadProject(ctx, files, secrets,
+		cli.WithResolvedPaths(false), cli.WithoutEnvironmentResolution, cli.WithoutLabelsResolution)
 	return s, err
 }
 
@@ -73,13 +75,15 @@ func (s *secrets) substitute(text string, lookup template.Mapping) (string, erro
 	variables := template.ExtractVariables(map[string]any{"": text}, nil)
 	return template.Substitute(text, func(name string) (string, bool) {
 		value, isSet := lookup(name)
-		variable, effective := variables[name], value
+		variable := variables[name]
+		effective := value
 		s.deliberate[name] = s.deliberate[name] || strings.Contains(text, "${"+name) || text == "$"+name
 		if value == "" && (!isSet || strings.Contains(text, name+":-")) {
 			effective, _ = template.SubstituteWithOptions(variable.DefaultValue, lookup, template.WithoutLogging) // the whole text's error covers it
 		}
-		meantBlank := effective == "" && !variable.Required && (isSet || variable.DefaultValue != "" || strings.Contains(text, name+":-}") ||
-			strings.Contains(text, name+"-}") || variable.PresenceValue != "")
+		meantBlank := effective == "" && !variable.Required &&
+			(isSet || variable.DefaultValue != "" || strings.Contains(text, name+":-}") ||
+				strings.Contains(text, name+"-}") || variable.PresenceValue != "")
 		if meantBlank || !detect.IsSecret(name, effective) {
 			return value, isSet
 		}
@@ -103,9 +107,11 @@ func unreadOverrides(files []string) (notes []Note) {
 
 // takeWarnings makes notes of what the loader logs, which it only does through a global logger.
 func (s *source) takeWarnings(secrets *secrets) (restore func()) {
-	logger, hooks := logrus.StandardLogger(), logrus.LevelHooks{}
+	logger := logrus.StandardLogger()
+	hooks := logrus.LevelHooks{}
 	hooks.Add(warnings{s, secrets})
-	output, earlier := logger.Out, logger.ReplaceHooks(hooks)
+	output := logger.Out
+	earlier := logger.ReplaceHooks(hooks)
 	logger.SetOutput(io.Discard)
 	return func() {
 		logger.SetOutput(output)
@@ -128,7 +134,7 @@ type warnings struct {
 func (warnings) Levels() []logrus.Level { return []logrus.Level{logrus.ErrorLevel, logrus.WarnLevel} }
 
 func (w warnings) Fire(entry *logrus.Entry) error {
-	note := Note{"compose", w.secrets.hide(entry.Message)}
+	note := Note{"compose", w.secrets.redact(entry.Message)}
 	switch unset := unsetVariable.FindStringSubmatch(entry.Message); {
 	case strings.Contains(entry.Message, "`version` is obsolete"): // it means nothing to Compose either
 		return nil
@@ -136,7 +142,10 @@ func (w warnings) Fire(entry *logrus.Entry) error {
 	case w.secrets.deliberate[unset[1]] || usualVariable.MatchString(unset[1]):
 		note = Note{"${" + unset[1] + "}", "isn't set, so it is blank"}
 	default: // its name may be the end of a password
-		note = Note{"$", "one that isn't written $$ starts a variable that isn't set, and is cut out with it; `docker compose config` names it"}
+		note = Note{
+			"$",
+			"one that isn't written $$ starts a variable that isn't set, and is cut out with it; `docker compose config` names it",
+		}
 	}
 	w.source.notes = append(w.source.notes, note)
 	return nil

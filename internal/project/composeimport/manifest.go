@@ -37,7 +37,7 @@ type access struct {
 	Mode string `yaml:"mode"`
 }
 
-// resource has the keys of all the types that a translation makes.
+// installEntry has the keys of all the resource types that a translation makes.
 type installEntry struct {
 	ID   string `yaml:"id"`
 	Type string `yaml:"type"`
@@ -106,14 +106,17 @@ func (t *translation) module() (*Module, error) {
 	t.manifest.OwnSecrets = map[string]ownSecret{}
 	var guessable []Note
 	for _, s := range t.secrets.all {
-		if err := t.refuseLeak(s, contents); err != nil {
+		if err := t.checkNoLeak(s, contents); err != nil {
 			return nil, err
 		}
 		if holding(contents, s.placeholder()) != "" {
 			t.manifest.OwnSecrets[s.id] = ownSecret{Supplied: true}
 			m.Secrets = append(m.Secrets, Secret{fmt.Sprintf("%s/%s", t.name, s.id), s.from, s.value})
 			if t.secrets.isAlsoAName(s.value) {
-				guessable = append(guessable, Note{s.from, "this secret is also the name of a user, a service or a path, so anyone who reads the project can guess it; supply another"})
+				guessable = append(guessable, Note{
+					s.from,
+					"this secret is also the name of a user, a service or a path, so anyone who reads the project can guess it; supply another",
+				})
 			}
 		}
 	}
@@ -127,14 +130,15 @@ func (t *translation) module() (*Module, error) {
 	return m, err
 }
 
-// refuseLeak is the last guard, for a key that should have been looked at and wasn't.
-func (t *translation) refuseLeak(s *secret, contents map[string][]byte) error {
+// checkNoLeak is the last guard: it fails if a secret's value is in any file of the module.
+func (t *translation) checkNoLeak(s *secret, contents map[string][]byte) error {
 	file := holding(contents, s.token)
 	if value, is := t.secrets.distinctive(s); is && file == "" {
 		file = holding(contents, value)
 	}
 	if file != "" {
-		return fault.WithHint(fault.Invalid.Errorf("%s looks like a secret, and its value would be written into %s, so nothing was imported", s.from, file),
+		return fault.WithHint(fault.Invalid.Errorf("%s looks like a secret, and its value would be written into %s, so nothing was imported",
+			s.from, file),
 			"give it a value that the Compose project uses for nothing else")
 	}
 	return nil
@@ -153,7 +157,7 @@ func (m manifest) encode() ([]byte, error) {
 	return yaml.Dump(m, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))
 }
 
-// comment keeps the notes where they will be worked off.
+// comment returns the notes as a comment for module.yaml, where the user will deal with them.
 func comment(notes []Note) (text []byte) {
 	if len(notes) == 0 {
 		return nil

@@ -15,14 +15,15 @@ import (
 func (s *service) addMounts(isJob bool) {
 	for _, volume := range s.config.Volumes {
 		key := s.key("volumes[" + volume.Target + "]")
-		s.noteOthers(key, volume, "type", "source", "target", "read_only", "bind", "volume", "tmpfs", "consistency")
+		s.noteUnsupported(key, volume, "type", "source", "target", "read_only", "bind", "volume", "tmpfs", "consistency")
 		switch {
-		case s.plain(key, volume.Target, new(resource.Location)) == "" || volume.Source != "" && s.secrets.hasToken(volume.Source) && s.plain(key, volume.Source, nil) == "":
+		case s.plain(key, volume.Target, new(resource.Location)) == "" ||
+			volume.Source != "" && s.secrets.hasToken(volume.Source) && s.plain(key, volume.Source, nil) == "":
 		case volume.Type == types.VolumeTypeVolume:
-			s.noteOthers(key+".volume", volume.Volume)
+			s.noteUnsupported(key+".volume", volume.Volume)
 			s.mount(key, s.volumeName(volume), volume.Target, optionsOf(volume))
 		case volume.Type == types.VolumeTypeBind:
-			s.noteOthers(key+".bind", volume.Bind, "selinux", "create_host_path")
+			s.noteUnsupported(key+".bind", volume.Bind, "selinux", "create_host_path")
 			s.bind(key, volume)
 		case volume.Type == types.VolumeTypeTmpfs && !isJob:
 			s.out.Tmpfs = append(s.out.Tmpfs, s.plainList(key, []string{tmpfsOf(volume)}, new(resource.Tmpfs))...)
@@ -36,7 +37,8 @@ func (s *service) addMounts(isJob bool) {
 		}
 	}
 	for _, reference := range s.config.Secrets {
-		s.mountObject("secrets", "/run/secrets", types.FileReferenceConfig(reference), types.FileObjectConfig(s.Secrets[reference.Source]))
+		s.mountObject("secrets", "/run/secrets",
+			types.FileReferenceConfig(reference), types.FileObjectConfig(s.Secrets[reference.Source]))
 	}
 	for _, reference := range s.config.Configs {
 		s.mountObject("configs", "/", types.FileReferenceConfig(reference), types.FileObjectConfig(s.Configs[reference.Source]))
@@ -53,7 +55,8 @@ func (s *service) mount(key, source, target string, options []string) {
 
 func (s *service) mountsAt(key, target string) bool {
 	taken := slices.Contains(s.targets, path.Clean(target))
-	if s.targets = append(s.targets, path.Clean(target)); taken {
+	s.targets = append(s.targets, path.Clean(target))
+	if taken {
 		s.note(key, "left out, since something else is mounted at %s", target)
 	}
 	return taken
@@ -84,18 +87,19 @@ func (s *service) volumeName(volume types.ServiceVolumeConfig) string {
 	if volume.Source == "" {
 		return s.volumes.name(s.key(volume.Target), slug(s.out.ID+volume.Target, "volume"))
 	}
-	key, declared := "volumes."+volume.Source, s.Volumes[volume.Source]
+	key := "volumes." + volume.Source
+	declared := s.Volumes[volume.Source]
 	name := s.volumes.name(key, cmp.Or(strings.TrimLeft(volume.Source, "._-"), "volume"))
 	if declared.Driver == "local" {
 		declared.Driver = ""
 	}
 	s.used[key] = true
 	s.note(key, "starts empty, as outfit_%s_%s; copy into that any data that %s has", s.name, name, declared.Name)
-	s.noteOthers(key, declared, "name", "external")
+	s.noteUnsupported(key, declared, "name", "external")
 	return name
 }
 
-// bind leaves an absolute path to the node, and takes any other from the Compose project.
+// bind mounts an absolute path from the node as it is, and copies a relative one from the Compose project.
 func (s *service) bind(key string, volume types.ServiceVolumeConfig) {
 	written := volume.Source
 	for _, other := range s.written.Services[s.config.Name].Volumes {
@@ -115,7 +119,9 @@ func (s *service) bind(key string, volume types.ServiceVolumeConfig) {
 	}
 	placed := s.place(key, volume, strings.HasPrefix(written, "~"))
 	s.mount(key, placed.path, volume.Target, optionsOf(volume))
-	s.out.RestartOn = append(s.out.RestartOn, slices.DeleteFunc(slices.Clone(placed.follow), func(id string) bool { return slices.Contains(s.out.RestartOn, id) })...)
+	s.out.RestartOn = append(s.out.RestartOn, slices.DeleteFunc(slices.Clone(placed.follow), func(id string) bool {
+		return slices.Contains(s.out.RestartOn, id)
+	})...)
 }
 
 func (t *translation) nodePath(key, name string) string {
@@ -129,7 +135,8 @@ func (t *translation) nodePath(key, name string) string {
 func (t *translation) addAccess(name string, readOnly bool) {
 	at := slices.IndexFunc(t.manifest.Accesses, func(a access) bool { return a.Path == name })
 	if at < 0 {
-		at, t.manifest.Accesses = len(t.manifest.Accesses), append(t.manifest.Accesses, access{name, "read"})
+		at = len(t.manifest.Accesses)
+		t.manifest.Accesses = append(t.manifest.Accesses, access{name, "read"})
 	}
 	if !readOnly {
 		t.manifest.Accesses[at].Mode = "write"

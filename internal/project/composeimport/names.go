@@ -15,7 +15,8 @@ var notInSlug = regexp.MustCompile(`[^a-z0-9]+`)
 // slug makes a DNS label that has room for a number, and isn't taken for an extension.
 func slug(text, otherwise string) string {
 	name := strings.Trim(notInSlug.ReplaceAllString(strings.ToLower(text), "-"), "-")
-	if name = strings.TrimLeft(name[max(0, len(name)-56):], "-"); name == "" {
+	name = strings.TrimLeft(name[max(0, len(name)-56):], "-")
+	if name == "" {
 		return otherwise
 	} else if yamldoc.IsExtension(name) {
 		return "x" + name[2:]
@@ -39,7 +40,8 @@ type namer struct {
 
 func (n *namer) name(thing, wanted string) string {
 	if n.of == nil {
-		n.of, n.taken = map[string]string{}, map[string]bool{}
+		n.of = map[string]string{}
+		n.taken = map[string]bool{}
 	}
 	if name, has := n.of[thing]; has {
 		return name
@@ -48,7 +50,8 @@ func (n *namer) name(thing, wanted string) string {
 	for number := 2; n.taken[name]; number++ {
 		name = fmt.Sprintf("%s-%d", wanted, number)
 	}
-	n.of[thing], n.taken[name] = name, true
+	n.of[thing] = name
+	n.taken[name] = true
 	return name
 }
 

@@ -14,18 +14,23 @@ import (
 
 // mountObject gives a service one of the top-level secrets or configs.
 func (s *service) mountObject(kind, folder string, reference types.FileReferenceConfig, object types.FileObjectConfig) {
-	name, key := reference.Source, kind+"."+reference.Source
+	name := reference.Source
+	key := kind + "." + reference.Source
 	s.used[key] = true
-	s.noteOthers(key, object, "name", "file", "environment", "content", "external")
+	s.noteUnsupported(key, object, "name", "file", "environment", "content", "external")
 	file, from, err := readObject(key, object)
-	r := installEntry{Owner: s.plain(s.key(key+".uid"), reference.UID, new(resource.Account)), Group: s.plain(s.key(key+".gid"), reference.GID, new(resource.Account))}
+	r := installEntry{
+		Owner: s.plain(s.key(key+".uid"), reference.UID, new(resource.Account)),
+		Group: s.plain(s.key(key+".gid"), reference.GID, new(resource.Account)),
+	}
 	if reference.Mode != nil {
 		r.Mode = s.plain(s.key(key+".mode"), fmt.Sprintf("%04o", *reference.Mode), new(resource.Mode))
 	}
 	text := string(file.Content)
 	switch {
 	case kind == "secrets", object.Environment != "" && detect.IsSecret(object.Environment, text):
-		r.Content, r.Mode = s.wholeSecret(name, text, from), cmp.Or(r.Mode, "0444")
+		r.Content = s.wholeSecret(name, text, from)
+		r.Mode = cmp.Or(r.Mode, "0444")
 	case err != nil:
 		s.note(key, "left out, since %v", err)
 		return

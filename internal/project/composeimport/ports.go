@@ -37,7 +37,7 @@ func parsePort(port types.ServicePortConfig, published string) (parsed resource.
 func (s *service) addPorts() {
 	key := s.key("ports")
 	for _, port := range s.config.Ports {
-		s.noteOthers(key, port, "mode", "host_ip", "target", "published", "protocol")
+		s.noteUnsupported(key, port, "mode", "host_ip", "target", "published", "protocol")
 		parsed, err := s.choosePort(port)
 		switch {
 		case s.config.NetworkMode == "host" || s.config.NetworkMode == "none":
@@ -47,7 +47,8 @@ func (s *service) addPorts() {
 		case slices.ContainsFunc(s.published, parsed.Clashes):
 			s.note(key, "%s is left out, since that port is published already", parsed)
 		default:
-			s.published, s.out.Ports = append(s.published, parsed), append(s.out.Ports, parsed.String())
+			s.published = append(s.published, parsed)
+			s.out.Ports = append(s.out.Ports, parsed.String())
 			if strconv.Itoa(int(parsed.Machine)) != port.Published {
 				s.note(key, "the engine chose the machine's port for %d; now it is %d", port.Target, parsed.Machine)
 			}
@@ -58,10 +59,12 @@ func (s *service) addPorts() {
 func (s *service) choosePort(port types.ServicePortConfig) (resource.Port, error) {
 	first, _, isRange := strings.Cut(port.Published, "-")
 	if first == "" || first == "0" {
-		first, isRange = strconv.Itoa(firstSpare), true
+		first = strconv.Itoa(firstSpare)
+		isRange = true
 	}
 	parsed, err := parsePort(port, first)
-	for err == nil && isRange && parsed.Machine < 65535 && slices.ContainsFunc(slices.Concat(s.stated, s.published), parsed.Clashes) {
+	for err == nil && isRange && parsed.Machine < 65535 &&
+		slices.ContainsFunc(slices.Concat(s.stated, s.published), parsed.Clashes) {
 		parsed.Machine++
 	}
 	return parsed, err

@@ -32,8 +32,10 @@ func (t *translation) isWritten(source string, files map[string]File) bool {
 			switch {
 			case volume.ReadOnly || volume.Type != types.VolumeTypeBind:
 			case volume.Source == source && !isConfiguration(volume.Target, files),
-				strings.HasPrefix(source, volume.Source+"/") && volume.Source != t.WorkingDir && !configurationFolder.MatchString(volume.Target),
-				strings.HasPrefix(volume.Source, source+"/") && isFolder(volume.Source) && !configurationFolder.MatchString(volume.Target):
+				strings.HasPrefix(source, volume.Source+"/") && volume.Source != t.WorkingDir &&
+					!configurationFolder.MatchString(volume.Target),
+				strings.HasPrefix(volume.Source, source+"/") && isFolder(volume.Source) &&
+					!configurationFolder.MatchString(volume.Target):
 				return true
 			}
 		}
@@ -43,11 +45,13 @@ func (t *translation) isWritten(source string, files map[string]File) bool {
 
 func isConfiguration(target string, files map[string]File) bool {
 	if single, is := files["."]; is {
-		return configurationFile.MatchString(target) && len(single.Content) > 0 && isText(string(single.Content)) && path.Base(target) != "acme.json"
+		return configurationFile.MatchString(target) && len(single.Content) > 0 && isText(string(single.Content)) &&
+			path.Base(target) != "acme.json"
 	}
 	// What a service keeps under /etc shows in its keys and databases.
 	for name, file := range files {
-		if strings.HasPrefix(target, "/etc/") && (!isText(string(file.Content)) || detect.IsSecretFile(name, file.Content) || path.Base(name) == "acme.json") {
+		if strings.HasPrefix(target, "/etc/") &&
+			(!isText(string(file.Content)) || detect.IsSecretFile(name, file.Content) || path.Base(name) == "acme.json") {
 			return false
 		}
 	}
@@ -67,7 +71,8 @@ func readMount(source string) (map[string]File, error) {
 	} else if err != nil {
 		return nil, errors.New("it can't be read")
 	}
-	files, size := map[string]File{}, int64(0)
+	files := map[string]File{}
+	size := int64(0)
 	err = filepath.WalkDir(source, func(name string, entry fs.DirEntry, err error) error {
 		var info fs.FileInfo
 		if err == nil {
@@ -79,7 +84,8 @@ func readMount(source string) (map[string]File, error) {
 			return errors.New("it can't be read")
 		case slices.Contains([]string{".git", "outfit.yaml", "compose.yaml", "docker-compose.yml"}, entry.Name()) && inner != ".":
 			return errors.New("it is a whole project")
-		case !info.Mode().IsRegular() && !info.IsDir() || new(resource.Location).UnmarshalText([]byte("/"+inner)) != nil || !isText(inner):
+		case !info.Mode().IsRegular() && !info.IsDir() || new(resource.Location).UnmarshalText([]byte("/"+inner)) != nil ||
+			!isText(inner):
 			return errors.New("it holds more than ordinary files")
 		case info.IsDir():
 			if entries, err := os.ReadDir(name); err == nil && len(entries) == 0 && inner != "." {
@@ -93,7 +99,8 @@ func readMount(source string) (map[string]File, error) {
 		if err != nil {
 			return errors.New("it can't be read")
 		}
-		files[filepath.ToSlash(inner)], size = File{content, info.Mode().Perm()}, size+info.Size()
+		files[filepath.ToSlash(inner)] = File{content, info.Mode().Perm()}
+		size = size + info.Size()
 		return nil
 	})
 	if err == nil && len(files) == 0 {

@@ -32,7 +32,8 @@ type secrets struct {
 	ids namer
 	// names has what the stack calls its services, images, users and mounts. A password may be one of those too.
 	names string
-	// searched spares reading a large file twice, and deliberate has the variables that aren't just a $ in a password.
+	// searched caches the search of each text. deliberate has the variables that are meant as such, and
+	// aren't just a $ in a password.
 	searched   map[[2]string][]detect.Span
 	deliberate map[string]bool
 }
@@ -61,8 +62,9 @@ func (s *secrets) add(name, value, from string) *secret {
 	return added
 }
 
-// spare learns the stack's own names.
-func (s *secrets) spare(from *source) {
+// collectNames records the names that the stack uses, so that a password which equals one isn't replaced
+// everywhere.
+func (s *secrets) collectNames(from *source) {
 	names := append(from.VolumeNames(), from.Name)
 	for name, service := range from.Services {
 		names = append(names, name, service.Image, service.User, service.ContainerName, service.WorkingDir)

@@ -39,9 +39,13 @@ type service struct {
 func (s *service) key(name string) string { return "services." + s.config.Name + "." + name }
 
 func (t *translation) addService(config types.ServiceConfig) {
-	s := &service{translation: t, config: config, out: installEntry{ID: t.idOf(config.Name), Type: "container", Env: map[string]string{}}}
+	s := &service{
+		translation: t,
+		config:      config,
+		out:         installEntry{ID: t.idOf(config.Name), Type: "container", Env: map[string]string{}},
+	}
 	isJob := t.isJob(config.Name)
-	if reason := s.obstacle(isJob); reason != "" {
+	if reason := s.whyUnsupported(isJob); reason != "" {
 		t.note("services."+config.Name, "left out, since %s", reason)
 		return
 	}
@@ -55,14 +59,14 @@ func (t *translation) addService(config types.ServiceConfig) {
 	s.noteNames()
 	if isJob {
 		s.makeRun()
-		t.noteOthers("services."+config.Name, config, everyServiceKeys...)
+		t.noteUnsupported("services."+config.Name, config, everyServiceKeys...)
 	} else {
 		s.addCommand()
 		s.addPorts()
 		s.addOptions()
 		s.addLimits()
 		s.addHealthCheck()
-		t.noteOthers("services."+config.Name, config, slices.Concat(everyServiceKeys, containerKeys)...)
+		t.noteUnsupported("services."+config.Name, config, slices.Concat(everyServiceKeys, containerKeys)...)
 	}
 	t.services = append(t.services, s.out)
 }
@@ -74,7 +78,7 @@ func (t *translation) isJob(name string) bool {
 	})
 }
 
-func (s *service) obstacle(isJob bool) string {
+func (s *service) whyUnsupported(isJob bool) string {
 	switch {
 	case s.config.Provider != nil:
 		return "it is a provider's, and no container"
@@ -99,7 +103,8 @@ func (s *service) addImage() bool {
 		archive := s.out.ID + ".tar"
 		s.note(s.key("build"), "Outfit builds no Dockerfile; push the image and name it under images, or run: docker compose build %s && docker save -o modules/%s/%s %s",
 			s.config.Name, s.name, archive, cmp.Or(from, s.Name+"-"+s.config.Name))
-		from, s.files[".gitignore"] = "archive:./"+archive, File{[]byte("/*.tar\n"), 0o644}
+		from = "archive:./" + archive
+		s.files[".gitignore"] = File{[]byte("/*.tar\n"), 0o644}
 	case s.secrets.hasToken(from):
 		s.note("services."+s.config.Name, "left out, since its image's name seems to hold a secret")
 		return false
@@ -110,7 +115,9 @@ func (s *service) addImage() bool {
 		from = named.String()
 	}
 	name := s.config.Name
-	if s.config.Build == nil && slices.ContainsFunc(s.ServiceNames(), func(other string) bool { return other != name && s.Services[other].Image == s.config.Image }) {
+	if s.config.Build == nil && slices.ContainsFunc(s.ServiceNames(), func(other string) bool {
+		return other != name && s.Services[other].Image == s.config.Image
+	}) {
 		name = path.Base(named.Name())
 	}
 	s.out.Image = s.images.name(from, slug(name, "image"))
@@ -120,7 +127,8 @@ func (s *service) addImage() bool {
 
 func (s *service) addEnvironment() {
 	for _, name := range slices.Sorted(maps.Keys(s.config.Environment)) {
-		key, value := s.key("environment."+name), s.config.Environment[name]
+		key := s.key("environment." + name)
+		value := s.config.Environment[name]
 		written := s.plain(key, name, new(resource.EnvName))
 		switch {
 		case written == "":
@@ -131,7 +139,7 @@ func (s *service) addEnvironment() {
 		case !isText(*value):
 			s.note(key, "left out, since it isn't text")
 		default:
-			s.out.Env[written] = s.secrets.concealValue(name, *value, key)
+			s.out.Env[written] = s.secrets.extractFromValue(name, *value, key)
 			if detect.IsSecret(name, *value) && s.secrets.hasToken(*value) && s.secrets.byToken(*value) == nil {
 				s.note(key, "only its variables became secrets; check the text around them")
 			}
@@ -141,7 +149,8 @@ func (s *service) addEnvironment() {
 
 func (s *service) addDependencies() {
 	for _, name := range slices.Sorted(maps.Keys(s.config.DependsOn)) {
-		dependency, key := s.config.DependsOn[name], s.key("depends_on."+name)
+		dependency := s.config.DependsOn[name]
+		key := s.key("depends_on." + name)
 		at := slices.IndexFunc(s.services, func(r installEntry) bool { return r.ID == s.ids.of["services."+name] })
 		switch {
 		case at < 0:
@@ -167,7 +176,7 @@ func (s *service) noteNames() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.config.Networks)) {
-		s.noteOthers(s.key("networks."+name), s.config.Networks[name])
+		s.noteUnsupported(s.key("networks."+name), s.config.Networks[name])
 	}
 	if replicas := s.config.GetScale(); replicas > 1 {
 		s.note("services."+s.config.Name, "runs once on each node, not %d times", replicas)
@@ -175,8 +184,11 @@ func (s *service) noteNames() {
 }
 
 func (s *service) addOptions() {
-	c, out := s.config, &s.out
-	out.Privileged, out.ReadOnly, out.Init = c.Privileged, c.ReadOnly, c.Init != nil && *c.Init
+	c := s.config
+	out := &s.out
+	out.Privileged = c.Privileged
+	out.ReadOnly = c.ReadOnly
+	out.Init = c.Init != nil && *c.Init
 	out.Workdir = s.plain(s.key("working_dir"), c.WorkingDir, new(resource.Location))
 	out.CapAdd = s.plainList(s.key("cap_add"), c.CapAdd, new(resource.Capability))
 	out.CapDrop = s.plainList(s.key("cap_drop"), c.CapDrop, new(resource.Capability))
@@ -188,7 +200,8 @@ func (s *service) addOptions() {
 		}
 	}
 	for _, device := range c.Devices {
-		written := strings.TrimRight(fmt.Sprintf("%s:%s:%s", device.Source, cmp.Or(device.Target, device.Source), device.Permissions), ":")
+		written := strings.TrimRight(fmt.Sprintf("%s:%s:%s",
+			device.Source, cmp.Or(device.Target, device.Source), device.Permissions), ":")
 		out.Devices = append(out.Devices, s.plainList(s.key("devices"), []string{written}, new(resource.Device))...)
 	}
 	if c.NetworkMode != "bridge" && c.NetworkMode != "default" {
@@ -206,24 +219,28 @@ func (s *service) addOptions() {
 func (s *service) addLabels() {
 	s.out.Labels = map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(s.config.Labels)) {
-		key, value := s.key("labels."+name), s.config.Labels[name]
+		key := s.key("labels." + name)
+		value := s.config.Labels[name]
 		if value != "" && detect.IsSecret(name[strings.LastIndexByte(name, '.')+1:], value) {
 			s.note(key, holdsSecret)
-		} else if written := s.plain(key, name, new(resource.Label)); written != "" && (value == "" || s.plain(key, value, nil) != "") {
+		} else if written := s.plain(key, name, new(resource.Label)); written != "" &&
+			(value == "" || s.plain(key, value, nil) != "") {
 			s.out.Labels[written] = placeholder.Escape(value)
 		}
 	}
 }
 
 func (s *service) addLimits() {
-	memory, cpus := s.config.MemLimit, s.config.CPUS
+	memory := s.config.MemLimit
+	cpus := s.config.CPUS
 	if deploy := s.config.Deploy; deploy != nil {
 		if limits := deploy.Resources.Limits; limits != nil {
-			memory, cpus = cmp.Or(limits.MemoryBytes, memory), cmp.Or(float32(limits.NanoCPUs), cpus)
-			s.noteOthers(s.key("deploy.resources.limits"), limits, "memory", "cpus")
+			memory = cmp.Or(limits.MemoryBytes, memory)
+			cpus = cmp.Or(float32(limits.NanoCPUs), cpus)
+			s.noteUnsupported(s.key("deploy.resources.limits"), limits, "memory", "cpus")
 		}
-		s.noteOthers(s.key("deploy.resources"), deploy.Resources, "limits")
-		s.noteOthers(s.key("deploy"), deploy, "resources", "replicas")
+		s.noteUnsupported(s.key("deploy.resources"), deploy.Resources, "limits")
+		s.noteUnsupported(s.key("deploy"), deploy, "resources", "replicas")
 	}
 	s.out.Memory = s.plain(s.key("mem_limit"), sizeText(memory), new(resource.Bytes))
 	s.out.ShmSize = s.plain(s.key("shm_size"), sizeText(s.config.ShmSize), new(resource.Bytes))

@@ -23,8 +23,12 @@ type Change struct {
 var longHash = regexp.MustCompile(`(@(?:sha\d+:)?[0-9a-f]{12})[0-9a-f]{28,}`)
 
 func (c Change) String() string {
-	if from, to := longHash.ReplaceAllString(c.From, "$1"), longHash.ReplaceAllString(c.To, "$1"); from != to {
-		c.From, c.To = from, to
+	// Hashes are shortened, unless that would hide the difference.
+	from := longHash.ReplaceAllString(c.From, "$1")
+	to := longHash.ReplaceAllString(c.To, "$1")
+	if from != to {
+		c.From = from
+		c.To = to
 	}
 	switch {
 	case c.From == "":
@@ -39,18 +43,24 @@ func (c Change) String() string {
 // Changes lists how next differs from l. It is empty only if they are the same.
 func (l Lock) Changes(next Lock) []Change {
 	changes := differences("module", l.Modules, next.Modules, Module.describe)
-	changes = append(changes, differences("overrule", l.overrules(), next.overrules(), func(text, _ string) string { return text })...)
-	changes = append(changes, differences("image", l.Images, next.Images, func(i, _ Image) string { return pinned(i.From, i.Digest) })...)
-	changes = append(changes, differences("component", l.Components, next.Components, func(id, _ digest.Digest) string { return cmp.Or(id.String(), "(not pinned)") })...)
+	changes = append(changes, differences("overrule", l.overrules(), next.overrules(), asIs)...)
+	changes = append(changes, differences("image", l.Images, next.Images, describeImage)...)
+	changes = append(changes, differences("component", l.Components, next.Components, describeComponent)...)
 	names := slices.AppendSeq(slices.Collect(maps.Keys(l.Images)), maps.Keys(next.Images))
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		for _, change := range differences("input", l.Images[name].described(), next.Images[name].described(), func(text, _ string) string { return text }) {
+		for _, change := range differences("input", l.Images[name].described(), next.Images[name].described(), asIs) {
 			change.Name = name
 			changes = append(changes, change)
 		}
 	}
 	return changes
 }
+
+func asIs(text, _ string) string { return text }
+
+func describeImage(i, _ Image) string { return pinned(i.From, i.Digest) }
+
+func describeComponent(id, _ digest.Digest) string { return cmp.Or(id.String(), "(not pinned)") }
 
 func pinned(from string, id digest.Digest) string {
 	if id == "" || strings.Contains(from, "@"+id.String()) {
@@ -101,7 +111,8 @@ func (m Module) describe(other Module) string {
 func (l Lock) overrules() map[string]string {
 	texts := map[string]string{}
 	for _, o := range l.Overruled {
-		text := fmt.Sprintf("%s of %s for %s of %s (%s)", o.Dropped.Constraint, o.Dropped.Author(), o.Kept.Constraint, o.Kept.Author(), o.Strategy)
+		text := fmt.Sprintf("%s of %s for %s of %s (%s)",
+			o.Dropped.Constraint, o.Dropped.Author(), o.Kept.Constraint, o.Kept.Author(), o.Strategy)
 		texts[o.Module] = strings.TrimPrefix(texts[o.Module]+"; "+text, "; ")
 	}
 	return texts

@@ -37,7 +37,9 @@ func Parse(text string) (Template, error) {
 			t.literals = append(t.literals, literal.String()+text)
 			return t, nil
 		}
-		start, kind, nameStart := match[0], text[match[2]:match[3]], match[3]+1
+		start := match[0]
+		kind := text[match[2]:match[3]]
+		nameStart := match[3] + 1
 		literal.WriteString(text[:start])
 		if text[start+1] == '$' {
 			literal.WriteString(text[start+1 : nameStart])
@@ -96,7 +98,8 @@ func (t Template) values(lookup Lookup) ([]string, error) {
 	values := make([]string, len(t.Refs))
 	for i, ref := range t.Refs {
 		var err error
-		if values[i], err = lookup(ref); err != nil {
+		values[i], err = lookup(ref)
+		if err != nil {
 			return nil, err
 		}
 	}

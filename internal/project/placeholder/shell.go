@@ -70,7 +70,8 @@ func (t Template) referTo(names map[Ref]string, values []string) (string, error)
 		if t.afterBackslash(i) && places[i] != singleQuoted {
 			return "", fmt.Errorf("%s follows a backslash; write $%s for the literal text", ref, ref)
 		}
-		if references[i], err = shellReference(names[ref], values[i], places[i]); err != nil {
+		references[i], err = shellReference(names[ref], values[i], places[i])
+		if err != nil {
 			return "", fmt.Errorf("%s %w", ref, err)
 		}
 	}
@@ -149,7 +150,8 @@ func leafPlace(node syntax.Node, ancestors []syntax.Node) (string, quoting) {
 }
 
 func enclosingPlace(ancestors []syntax.Node) quoting {
-	place, decided := unquoted, false
+	place := unquoted
+	decided := false
 	for i, ancestor := range slices.Backward(ancestors) {
 		switch parent := ancestor.(type) {
 		case *syntax.Stmt:
@@ -160,13 +162,15 @@ func enclosingPlace(ancestors []syntax.Node) quoting {
 			decided = true
 		case *syntax.DblQuoted:
 			if !decided {
-				place, decided = doubleQuoted, true
+				place = doubleQuoted
+				decided = true
 			}
 		case *syntax.Redirect:
 			if parent.Hdoc == nil || i+1 == len(ancestors) {
 				continue
 			}
-			if delimiter := parent.Word.Lit(); ancestors[i+1] != parent.Hdoc || delimiter == "" || strings.Contains(delimiter, `\`) {
+			if delimiter := parent.Word.Lit(); ancestors[i+1] != parent.Hdoc || delimiter == "" ||
+				strings.Contains(delimiter, `\`) {
 				return unusable
 			}
 			return doubleQuoted

@@ -36,8 +36,11 @@ func (f *format) schema() *jsonschema.Schema {
 	root.Schema = "http://json-schema.org/draft-07/schema#"
 	root.Definitions = map[string]*jsonschema.Schema{
 		"placeholder": {Type: "string", Pattern: `\$\{[a-z]+:`},
-		"boolean":     {AnyOf: []*jsonschema.Schema{{Type: "boolean"}, {Type: "string", Pattern: anyCase("true", "false", "yes", "no", "on", "off")}}},
-		"whole":       {Types: []string{"integer", "string"}, Minimum: new(0.0), Pattern: `^\+?[0-9]+$`},
+		"boolean": {AnyOf: []*jsonschema.Schema{{Type: "boolean"}, {
+			Type:    "string",
+			Pattern: anyCase("true", "false", "yes", "no", "on", "off"),
+		}}},
+		"whole": {Types: []string{"integer", "string"}, Minimum: new(0.0), Pattern: `^\+?[0-9]+$`},
 	}
 	for _, name := range f.names[1:] {
 		root.Definitions[name] = f.blockSchema(name)
@@ -47,13 +50,18 @@ func (f *format) schema() *jsonschema.Schema {
 
 func (f *format) blockSchema(name string) *jsonschema.Schema {
 	s := &jsonschema.Schema{
-		Title: strings.ReplaceAll(meanings()[name], "`", ""), Type: "object", Properties: map[string]*jsonschema.Schema{},
-		PatternProperties: map[string]*jsonschema.Schema{"^x-": {}}, AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
+		Title:                strings.ReplaceAll(meanings()[name], "`", ""),
+		Type:                 "object",
+		Properties:           map[string]*jsonschema.Schema{},
+		PatternProperties:    map[string]*jsonschema.Schema{"^x-": {}},
+		AdditionalProperties: &jsonschema.Schema{Not: &jsonschema.Schema{}},
 	}
 	for _, k := range f.blocks[name] {
 		value := k.shape.schema(!k.required)
 		value.Description = meaningOf(name, k.name)
-		if s.Properties[k.name], s.PropertyOrder = value, append(s.PropertyOrder, k.name); k.required {
+		s.Properties[k.name] = value
+		s.PropertyOrder = append(s.PropertyOrder, k.name)
+		if k.required {
 			s.Required = append(s.Required, k.name)
 		}
 	}
@@ -120,11 +128,18 @@ func (s shape) forms() (forms []*jsonschema.Schema) {
 // byType lets `type` choose the block, so that an editor offers only that one's keys.
 func (s shape) byType() *jsonschema.Schema {
 	withType := func(value *jsonschema.Schema) *jsonschema.Schema {
-		return &jsonschema.Schema{Type: "object", Required: []string{"type"}, Properties: map[string]*jsonschema.Schema{"type": value}}
+		return &jsonschema.Schema{
+			Type:       "object",
+			Required:   []string{"type"},
+			Properties: map[string]*jsonschema.Schema{"type": value},
+		}
 	}
 	entry := withType(shape{kind: word, words: s.words, filled: true}.schema(false))
 	for i, name := range s.words {
-		entry.AllOf = append(entry.AllOf, &jsonschema.Schema{If: withType(&jsonschema.Schema{Pattern: anyCase(name)}), Then: reference(s.of[i].name)})
+		entry.AllOf = append(entry.AllOf, &jsonschema.Schema{
+			If:   withType(&jsonschema.Schema{Pattern: anyCase(name)}),
+			Then: reference(s.of[i].name),
+		})
 	}
 	return entry
 }

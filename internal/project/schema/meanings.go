@@ -15,7 +15,8 @@ var keysText string
 
 // meanings are by BLOCK.KEY, and titles by BLOCK.
 var meanings = sync.OnceValue(func() map[string]string {
-	all, block := map[string]string{}, ""
+	all := map[string]string{}
+	block := ""
 	for line := range strings.Lines(keysText) {
 		switch name, meaning, _ := strings.Cut(strings.TrimSpace(line), " "); {
 		case name == "":

@@ -29,11 +29,13 @@ func Reference() string {
 				continue
 			}
 			shown = append(shown, name)
-			fmt.Fprintf(&out, "\n##%s %s\n\n| Key | Takes | Is |\n|---|---|---|\n", strings.Repeat("#", min(i, 1)), meanings()[name])
+			fmt.Fprintf(&out, "\n##%s %s\n\n| Key | Takes | Is |\n|---|---|---|\n",
+				strings.Repeat("#", min(i, 1)), meanings()[name])
 			for _, k := range f.blocks[name] {
 				written := "`" + k.name + "`"
 				if kind := strings.Trim(meanings()[name], "`"); k.name == "type" && spec.ResourceType(kind).New() != nil {
-					k.required, k.shape = true, shape{kind: word, words: []string{kind}}
+					k.required = true
+					k.shape = shape{kind: word, words: []string{kind}}
 				}
 				if k.required {
 					written = "**" + written + "**"
@@ -59,7 +61,8 @@ func (s shape) String() string {
 		return "map of " + parts[0]
 	case block:
 		title := meanings()[s.name]
-		return fmt.Sprintf("[%s](#%s)", strings.ToLower(title), strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(title), ""), " ", "-"))
+		return fmt.Sprintf("[%s](#%s)", strings.ToLower(title),
+			strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(title), ""), " ", "-"))
 	case either:
 		return strings.Join(parts, " or ")
 	case resource:

@@ -19,11 +19,14 @@ func TestEveryKeyHasAMeaningAndEveryMeaningAKey(t *testing.T) {
 	used := map[string]bool{"*": true}
 	for _, f := range []*format{formatOf[spec.Project](), formatOf[spec.Module]()} {
 		for name, keys := range f.blocks {
-			if used[name] = true; meanings()[name] == "" {
+			used[name] = true
+			if meanings()[name] == "" {
 				t.Errorf("keys.txt has no title for %s", name)
 			}
 			for _, k := range keys {
-				if used[name+"."+k.name], used["*."+k.name] = true, true; meaningOf(name, k.name) == "" {
+				used[name+"."+k.name] = true
+				used["*."+k.name] = true
+				if meaningOf(name, k.name) == "" {
 					t.Errorf("keys.txt lacks %s.%s", name, k.name)
 				}
 			}
@@ -50,7 +53,8 @@ func compiled(t *testing.T, name string) func(document string) error {
 }
 
 func TestTheRepositorysOwnFilesFit(t *testing.T) {
-	validators, count := map[string]func(string) error{"outfit.yaml": compiled(t, ProjectFile), "module.yaml": compiled(t, ModuleFile)}, 0
+	validators := map[string]func(string) error{"outfit.yaml": compiled(t, ProjectFile), "module.yaml": compiled(t, ModuleFile)}
+	count := 0
 	err := filepath.WalkDir("../../..", func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && (entry.Name() == "faulty" || entry.Name() == "bin") {
 			return fs.SkipDir

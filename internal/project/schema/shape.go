@@ -56,7 +56,8 @@ var undecoded = []reflect.Type{reflect.TypeFor[*yamldoc.Node](), reflect.TypeFor
 
 // decodedLater has the keys that stay undecoded until their placeholders are filled, with the types that then read them.
 var decodedLater = map[reflect.Type][]yamldoc.Key{
-	reflect.TypeFor[spec.Image](): slices.Concat(yamldoc.KeysOf(reflect.TypeFor[spec.Variant]()), yamldoc.KeysOf(reflect.TypeFor[spec.Recipe]())),
+	reflect.TypeFor[spec.Image](): slices.Concat(yamldoc.KeysOf(reflect.TypeFor[spec.Variant]()),
+		yamldoc.KeysOf(reflect.TypeFor[spec.Recipe]())),
 	reflect.TypeFor[spec.Module](): append(yamldoc.KeysOf(reflect.TypeFor[spec.Places]()),
 		yamldoc.Key{Name: "listens", Type: reflect.TypeFor[[]spec.Listen]()},
 		yamldoc.Key{Name: "install", Type: reflect.TypeFor[[]spec.Resource]()},
@@ -86,7 +87,8 @@ func (f *format) shapeOf(t reflect.Type, filled bool) shape {
 
 // formsOf covers the types that read more than one form, which reflection can't tell.
 func (f *format) formsOf(t reflect.Type, filled bool) shape {
-	one, oneOf := shape{kind: text}, func(forms ...shape) shape { return shape{kind: either, of: forms} }
+	one := shape{kind: text}
+	oneOf := func(forms ...shape) shape { return shape{kind: either, of: forms} }
 	texts := shape{kind: list, of: []shape{one}}
 	switch value := reflect.New(t).Interface().(type) {
 	case *spec.Resource:
@@ -127,7 +129,11 @@ func (f *format) builtinOf(t reflect.Type, filled bool) shape {
 	case reflect.Slice:
 		return shape{kind: list, of: []shape{f.shapeOf(t.Elem(), filled)}}
 	case reflect.Map:
-		return shape{kind: table, of: []shape{f.shapeOf(t.Elem(), filled)}, extensible: t.Key().Implements(reflect.TypeFor[yamldoc.Extensible]())}
+		return shape{
+			kind:       table,
+			of:         []shape{f.shapeOf(t.Elem(), filled)},
+			extensible: t.Key().Implements(reflect.TypeFor[yamldoc.Extensible]()),
+		}
 	case reflect.Bool:
 		return shape{kind: boolean}
 	case reflect.Int:

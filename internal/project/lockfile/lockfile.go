@@ -126,7 +126,8 @@ func Parse(file string, data []byte) (Lock, error) {
 	switch {
 	case root == nil:
 	case root.Has("lock") && root.Get("lock").Text != fmt.Sprint(Version):
-		faults.Addf(root.Where("lock"), "the lock has format %s, and this Outfit reads %d; upgrade Outfit", root.Get("lock").Text, Version)
+		faults.Addf(root.Where("lock"), "the lock has format %s, and this Outfit reads %d; upgrade Outfit",
+			root.Get("lock").Text, Version)
 	default:
 		yamldoc.Decode(&yamldoc.Decoder{Faults: &faults}, root, &l)
 	}

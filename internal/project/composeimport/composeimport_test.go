@@ -236,7 +236,8 @@ func FuzzRead(f *testing.F) {
 		imagetest.WriteFile(file, []byte(compose))
 		var faults yamldoc.Faults
 		if m, err := Read(t.Context(), []string{file}); err == nil {
-			if spec.ParseModule("module.yaml", m.Manifest, &faults); len(faults) > 0 {
+			spec.ParseModule("module.yaml", m.Manifest, &faults)
+			if len(faults) > 0 {
 				t.Errorf("%v\n%s", faults.Err(), m.Manifest)
 			}
 		}

@@ -49,9 +49,9 @@ func Read(ctx context.Context, files []string) (*Module, error) {
 	secrets := newSecrets()
 	source, err := load(ctx, files, secrets)
 	if err != nil {
-		return nil, fault.Invalid.Errorf("%s", secrets.hide(quotedInput.ReplaceAllString(err.Error(), "$1")))
+		return nil, fault.Invalid.Errorf("%s", secrets.redact(quotedInput.ReplaceAllString(err.Error(), "$1")))
 	}
-	secrets.spare(source)
+	secrets.collectNames(source)
 	// The first pass only learns the secrets, so that the second finds them wherever else they stand.
 	translate(source, secrets)
 	t := translate(source, secrets)
@@ -90,8 +90,12 @@ type translation struct {
 
 func translate(s *source, secrets *secrets) *translation {
 	t := &translation{
-		source: s, secrets: secrets, name: moduleName(s.Name), notes: slices.Clone(s.notes),
-		files: map[string]File{}, used: map[string]bool{},
+		source:  s,
+		secrets: secrets,
+		name:    moduleName(s.Name),
+		notes:   slices.Clone(s.notes),
+		files:   map[string]File{},
+		used:    map[string]bool{},
 	}
 	t.manifest = manifest{Name: t.name, Version: "0.1.0", Images: map[string]string{}}
 	for _, name := range t.ServiceNames() {
@@ -101,19 +105,19 @@ func translate(s *source, secrets *secrets) *translation {
 	for _, service := range t.startOrder() {
 		t.addService(service)
 	}
-	t.noteTheRest()
+	t.noteTopLevel()
 	return t
 }
 
 func (t *translation) note(key, format string, args ...any) {
-	note := Note{t.secrets.hide(key), t.secrets.hide(fmt.Sprintf(format, args...))}
+	note := Note{t.secrets.redact(key), t.secrets.redact(fmt.Sprintf(format, args...))}
 	if !slices.Contains(t.notes, note) {
 		t.notes = append(t.notes, note)
 	}
 }
 
-// noteTheRest covers the top-level keys.
-func (t *translation) noteTheRest() {
+// noteTopLevel covers the top-level keys.
+func (t *translation) noteTopLevel() {
 	for _, name := range t.DisabledServiceNames() {
 		t.note("services."+name, "left out, as its profile is off; set COMPOSE_PROFILES to import it")
 	}
@@ -123,13 +127,15 @@ func (t *translation) noteTheRest() {
 	for _, name := range t.ModelNames() {
 		t.note("models."+name, notTranslated)
 	}
-	for _, key := range slices.Concat(under("volumes", t.VolumeNames()), under("secrets", t.SecretNames()), under("configs", t.ConfigNames())) {
+	for _, key := range slices.Concat(under("volumes", t.VolumeNames()),
+		under("secrets", t.SecretNames()), under("configs", t.ConfigNames())) {
 		if !t.used[key] {
 			t.note(key, "left out, as no imported service uses it")
 		}
 	}
 	if len(t.unrestarted) > 0 {
-		t.note("restart", "Compose didn't always restart %s; here a container must stay up, so make any that should end a `run`", text.Some(t.unrestarted))
+		t.note("restart", "Compose didn't always restart %s; here a container must stay up, so make any that should end a `run`",
+			text.Some(t.unrestarted))
 	}
 	t.noteNetworks()
 }
@@ -156,7 +162,7 @@ func (t *translation) noteNetworks() {
 		if network.External {
 			t.note("networks."+name+".external", "not joined; another module is reached through a published port")
 		}
-		t.noteOthers("networks."+name, network, "name", "internal", "external")
+		t.noteUnsupported("networks."+name, network, "name", "internal", "external")
 	}
 }
 
@@ -165,7 +171,10 @@ func (t *translation) noteNetworks() {
 func (t *translation) startOrder() (order []types.ServiceConfig) {
 	waiting := t.ServiceNames()
 	isFree := func(name string) bool {
-		return !slices.ContainsFunc(waiting, func(other string) bool { _, depends := t.Services[name].DependsOn[other]; return depends })
+		return !slices.ContainsFunc(waiting, func(other string) bool {
+			_, depends := t.Services[name].DependsOn[other]
+			return depends
+		})
 	}
 	for len(waiting) > 0 {
 		next := slices.IndexFunc(waiting, func(name string) bool { return isFree(name) && healthTest(t.Services[name]) == nil })

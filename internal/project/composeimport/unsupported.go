@@ -16,9 +16,9 @@ const (
 	holdsSecret   = "left out, since it seems to hold a secret; give the program that in a file or a variable instead"
 )
 
-// noteOthers lists each key that is set and isn't among the handled ones, so that one
+// noteUnsupported lists each key that is set and isn't among the handled ones, so that one
 // which a later Compose adds is never lost in silence.
-func (t *translation) noteOthers(key string, value any, handled ...string) {
+func (t *translation) noteUnsupported(key string, value any, handled ...string) {
 	var keys map[string]json.RawMessage
 	data, err := json.Marshal(value)
 	if err != nil || json.Unmarshal(data, &keys) != nil {
@@ -36,7 +36,7 @@ func (t *translation) noteOthers(key string, value any, handled ...string) {
 func (t *translation) plain(key, text string, form encoding.TextUnmarshaler) string {
 	switch {
 	case text == "":
-	case len(t.secrets.places("", text)) > 0:
+	case len(t.secrets.spans("", text)) > 0:
 		t.note(key, holdsSecret)
 	case !isText(text):
 		t.note(key, "left out, since it isn't text")
@@ -50,7 +50,8 @@ func (t *translation) plain(key, text string, form encoding.TextUnmarshaler) str
 
 func (t *translation) plainList(key string, texts []string, form encoding.TextUnmarshaler) (kept []string) {
 	for _, text := range texts {
-		if text = t.plain(key, text, form); text != "" {
+		text = t.plain(key, text, form)
+		if text != "" {
 			kept = append(kept, text)
 		}
 	}
