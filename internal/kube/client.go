@@ -29,7 +29,7 @@ const (
 	pageSize       = "500"
 )
 
-// Client reads and writes objects by their paths. It retries only what may pass.
+// Client reads and writes objects by their paths. It retries only transient failures.
 type Client struct {
 	// Context and Server say which cluster it is.
 	Context, Server string
@@ -43,7 +43,8 @@ func (t Target) Connect(warn func(string)) (*Client, error) {
 		return nil, err
 	}
 	config = dynamic.ConfigFor(config)
-	config.Timeout, config.WarningHandler = requestTimeout, warner(warn)
+	config.Timeout = requestTimeout
+	config.WarningHandler = warner(warn)
 	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return nil, fault.Invalid.Errorf("the kubeconfig's context %s: %w", name, err)
@@ -55,9 +56,11 @@ type warner func(string)
 
 func (w warner) HandleWarningHeader(_ int, _, text string) { w("the cluster says: " + text) }
 
-func mayPass(err error) bool {
-	return apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsServerTimeout(err) ||
-		apierrors.IsTimeout(err) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+func isTransient(err error) bool {
+	return apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err) ||
+		apierrors.IsServerTimeout(err) ||
+		apierrors.IsTimeout(err) || utilnet.IsConnectionReset(err) || utilnet.IsProbableEOF(err) ||
+		utilnet.IsHTTP2ConnectionLost(err)
 }
 
 // send may repeat a write that went through, which then meets a conflict.
@@ -73,7 +76,7 @@ func send[T any](ctx context.Context, c *Client, request func() *rest.Request) (
 			}
 			return answer, nil
 		}
-		if try == maxTries || !mayPass(err) || interrupt.Sleep(ctx, firstBackOff<<(try-1)) != nil {
+		if try == maxTries || !isTransient(err) || interrupt.Sleep(ctx, firstBackOff<<(try-1)) != nil {
 			return nil, c.explain(err)
 		}
 	}
@@ -81,9 +84,11 @@ func send[T any](ctx context.Context, c *Client, request func() *rest.Request) (
 
 func (c *Client) explain(err error) error {
 	if transport, is := errors.AsType[*url.Error](err); is {
-		return fault.WithHint(fmt.Errorf("the cluster at %s can't be reached: %w", c.Server, transport.Err), "check the kubeconfig's context "+c.Context)
+		return fault.WithHint(fmt.Errorf("the cluster at %s can't be reached: %w", c.Server, transport.Err),
+			"check the kubeconfig's context "+c.Context)
 	} else if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
-		return fault.WithHint(fmt.Errorf("the cluster at %s refuses: %w", c.Server, err), "check the login and the rights of the kubeconfig's context "+c.Context)
+		return fault.WithHint(fmt.Errorf("the cluster at %s refuses: %w", c.Server, err),
+			"check the login and the rights of the kubeconfig's context "+c.Context)
 	}
 	return err
 }
@@ -93,7 +98,8 @@ func Get[T any](ctx context.Context, c *Client, path string) (*T, error) {
 	return send[T](ctx, c, func() *rest.Request { return c.rest.Get().AbsPath(path) })
 }
 
-// Each hands over the objects of a collection, a page at a time. A query with a labelSelector or a fieldSelector may follow the path.
+// Each hands over the objects of a collection, a page at a time. A query with a labelSelector or a
+// fieldSelector may follow the path.
 func Each[T any](ctx context.Context, c *Client, path string, use func(T) error) error {
 	type page struct {
 		Metadata metav1.ListMeta `json:"metadata"`
@@ -106,7 +112,8 @@ func Each[T any](ctx context.Context, c *Client, path string, use func(T) error)
 	}
 	for next := ""; ; {
 		got, err := send[page](ctx, c, func() *rest.Request {
-			return c.rest.Get().AbsPath(path).Param("labelSelector", selectors.Get("labelSelector")).Param("fieldSelector", selectors.Get("fieldSelector")).
+			return c.rest.Get().AbsPath(path).Param("labelSelector", selectors.Get("labelSelector")).Param("fieldSelector",
+				selectors.Get("fieldSelector")).
 				Param("limit", pageSize).Param("continue", next)
 		})
 		if err != nil {
@@ -117,7 +124,8 @@ func Each[T any](ctx context.Context, c *Client, path string, use func(T) error)
 				return err
 			}
 		}
-		if next = got.Metadata.Continue; next == "" {
+		next = got.Metadata.Continue
+		if next == "" {
 			return nil
 		}
 	}
@@ -149,7 +157,8 @@ func Patch[T metav1.Object](ctx context.Context, c *Client, path string, before,
 	before.SetResourceVersion(held)
 	to, toErr := json.Marshal(after)
 	body, err := jsonpatch.CreateMergePatch(from, to)
-	if err = errors.Join(fromErr, toErr, err); err == nil {
+	err = errors.Join(fromErr, toErr, err)
+	if err == nil {
 		_, err = send[struct{}](ctx, c, func() *rest.Request { return c.rest.Patch(types.MergePatchType).AbsPath(path).Body(body) })
 	}
 	return err
@@ -161,7 +170,7 @@ func (c *Client) Delete(ctx context.Context, path string) error {
 	return err
 }
 
-// Version returns the API server's.
+// Version returns the API server's version.
 func (c *Client) Version(ctx context.Context) (version.Version, error) {
 	info, err := Get[struct{ GitVersion string }](ctx, c, "/version")
 	if err != nil {
@@ -179,7 +188,8 @@ func UntilNoConflict(ctx context.Context, attempt func() error) error {
 	const maxConflicts = 20
 	for try := 1; ; try++ {
 		err := attempt()
-		if try == maxConflicts || !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) || interrupt.Sleep(ctx, time.Duration(try)*10*time.Millisecond) != nil {
+		if try == maxConflicts || !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) ||
+			interrupt.Sleep(ctx, time.Duration(try)*10*time.Millisecond) != nil {
 			return err
 		}
 	}

@@ -14,28 +14,34 @@ import (
 	"github.com/outfit/outfit/internal/oci"
 )
 
-// OperatorLease is the name of the one that the operator renews in its own namespace.
+// OperatorLease is the name of the Lease that the operator renews in its own namespace.
 const OperatorLease = "outfit-operator"
 
-// ControlPlanePods selects kubeadm's static ones, in kube-system.
+// ControlPlanePods selects kubeadm's static pods, in kube-system.
 const ControlPlanePods = "tier=control-plane"
 
 // addControlPlane goes by each node's own pods, since any one API server may have answered for the cluster.
 func addControlPlane(c *upgrade.Cluster, pods []corev1.Pod) {
 	var servers []version.Version
 	for i := range c.Nodes {
-		n, missing := &c.Nodes[i], len(pods) > 0
+		n := &c.Nodes[i]
+		missing := len(pods) > 0
 		for _, pod := range pods {
 			if pod.Spec.NodeName != n.Name {
 				continue
 			}
-			if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue }) {
+			if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+				return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+			}) {
 				n.Ailing = pod.Name
 			}
-			if source, err := oci.ParseReference(pod.Spec.Containers[0].Image); pod.Labels["component"] == "kube-apiserver" {
-				if missing = false; err == nil && n.Server.UnmarshalText([]byte(strings.Replace(source.Tag, "_", "+", 1))) == nil {
-					servers = append(servers, n.Server)
-				}
+			if pod.Labels["component"] != "kube-apiserver" {
+				continue
+			}
+			missing = false
+			n.Server = versionOf(pod.Spec.Containers[0].Image)
+			if !n.Server.IsZero() {
+				servers = append(servers, n.Server)
 			}
 		}
 		if n.ControlPlane && missing {
@@ -45,6 +51,16 @@ func addControlPlane(c *upgrade.Cluster, pods []corev1.Pod) {
 	if len(servers) > 0 {
 		c.ControlPlane = slices.MinFunc(servers, upgrade.Compare)
 	}
+}
+
+// versionOf returns the version in an image's tag, or zero.
+func versionOf(image string) version.Version {
+	source, err := oci.ParseReference(image)
+	if err != nil {
+		return version.Version{}
+	}
+	parsed, _ := version.Parse(strings.Replace(source.Tag, "_", "+", 1)) // zero for any other tag
+	return parsed
 }
 
 // ClusterOf takes the version that the cluster answers with, its ControlPlanePods, and nil if it has no NodeVersion.
@@ -60,10 +76,18 @@ func ClusterOf(answered version.Version, nodes []corev1.Node, pods []corev1.Pod,
 	}
 	spec := wanted.Spec
 	c.Target = upgrade.Target{
-		Components: spec.KubernetesComponentsReference, Image: spec.Image, ImageVersion: spec.ImageVersion, ImageCommand: spec.ImageCommand,
-		Budget: spec.Budget, Paused: spec.Paused, Retry: wanted.Annotations[api.RetryAnnotation],
+		Components:   spec.KubernetesComponentsReference,
+		Image:        spec.Image,
+		ImageVersion: spec.ImageVersion,
+		ImageCommand: spec.ImageCommand,
+		Budget:       spec.Budget,
+		Paused:       spec.Paused,
+		Retry:        wanted.Annotations[api.RetryAnnotation],
 	}
-	for into, written := range map[*version.Version]string{&c.Target.Kubernetes: spec.KubernetesClusterVersion, &c.Target.ForcedFrom: spec.ForcedFrom} {
+	for into, written := range map[*version.Version]string{
+		&c.Target.Kubernetes: spec.KubernetesClusterVersion,
+		&c.Target.ForcedFrom: spec.ForcedFrom,
+	} {
 		if err := into.UnmarshalText([]byte(written)); err != nil && written != "" {
 			return c, fmt.Errorf("the NodeVersion %s: %w", wanted.Name, err)
 		}

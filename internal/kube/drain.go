@@ -15,14 +15,16 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 )
 
-// StayLabel is on the operator's own pods and on its nodes' Jobs. Evicting those would end the rollout on a cluster of one node.
+// StayLabel is on the operator's own pods and on its nodes' Jobs. Evicting those would end the rollout on a
+// cluster of one node.
 const StayLabel = "outfit.dev/stays-during-drain"
 
 // IsEvicted reports whether a drain takes a pod off its node. StayLabel counts only in the exempt namespaces.
 func IsEvicted(pod *corev1.Pod, exempt ...string) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(pod)
-	return !static && !HasEnded(pod) && (owner == nil || owner.Kind != "DaemonSet") && (pod.Labels[StayLabel] == "" || !slices.Contains(exempt, pod.Namespace))
+	return !static && !HasEnded(pod) && (owner == nil || owner.Kind != "DaemonSet") &&
+		(pod.Labels[StayLabel] == "" || !slices.Contains(exempt, pod.Namespace))
 }
 
 // NeverDrained says which disruption budgets can never allow the eviction of some pod, or is "". pods are all those of
@@ -31,9 +33,12 @@ func NeverDrained(budgets []policyv1.PodDisruptionBudget, pods []corev1.Pod, nod
 	var never []string
 	guards := map[*corev1.Pod]string{}
 	for _, budget := range budgets {
-		name, covered := budget.Namespace+"/"+budget.Name, coveredBy(budget, pods)
+		name := budget.Namespace + "/" + budget.Name
+		covered := coveredBy(budget, pods)
 		// A pod with nowhere else to go stays down while the next is evicted.
-		atOnce, stranded, shared := 0, map[string]int{}, ""
+		atOnce := 0
+		stranded := map[string]int{}
+		shared := ""
 		for _, pod := range slices.DeleteFunc(slices.Clone(covered), func(pod *corev1.Pod) bool { return !leaves(pod) }) {
 			if !slices.ContainsFunc(nodes, func(node corev1.Node) bool { return couldTake(&node, pod) }) {
 				stranded[pod.Spec.NodeName]++
@@ -41,7 +46,8 @@ func NeverDrained(budgets []policyv1.PodDisruptionBudget, pods []corev1.Pod, nod
 			if other := guards[pod]; other != "" {
 				shared = fmt.Sprintf("%s, which shares the pod %s with %s,", name, pod.Name, other)
 			}
-			atOnce, guards[pod] = max(atOnce, 1, stranded[pod.Spec.NodeName]), name
+			atOnce = max(atOnce, 1, stranded[pod.Spec.NodeName])
+			guards[pod] = name
 		}
 		if shared != "" || atOnce > allowed(budget.Spec, max(len(covered), int(budget.Status.ExpectedPods))) {
 			never = append(never, cmp.Or(shared, name))
@@ -50,13 +56,15 @@ func NeverDrained(budgets []policyv1.PodDisruptionBudget, pods []corev1.Pod, nod
 	if len(never) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("the disruption budget %s can never allow the drain; loosen it, or add a replica or a node", text.Some(never))
+	return fmt.Sprintf("the disruption budget %s can never allow the drain; loosen it, or add a replica or a node",
+		text.Some(never))
 }
 
 func coveredBy(budget policyv1.PodDisruptionBudget, pods []corev1.Pod) (covered []*corev1.Pod) {
 	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 	for i := range pods {
-		if pod := &pods[i]; err == nil && pod.Namespace == budget.Namespace && !HasEnded(pod) && selector.Matches(labels.Set(pod.Labels)) {
+		if pod := &pods[i]; err == nil && pod.Namespace == budget.Namespace && !HasEnded(pod) &&
+			selector.Matches(labels.Set(pod.Labels)) {
 			covered = append(covered, pod)
 		}
 	}
@@ -68,10 +76,13 @@ func couldTake(node *corev1.Node, pod *corev1.Pod) bool {
 	if node.Name == pod.Spec.NodeName {
 		return false
 	}
-	return NodeOf(node).Mark.Cordoned || !node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
-			!slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "" || t.Key == taint.Key })
-	})
+	return NodeOf(node).Mark.Cordoned ||
+		!node.Spec.Unschedulable && !slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") &&
+				!slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+					return t.Key == "" || t.Key == taint.Key
+				})
+		})
 }
 
 // allowed returns how many of some pods may be down. It rounds as Kubernetes does.

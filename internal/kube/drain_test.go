@@ -11,7 +11,8 @@ import (
 )
 
 func TestBudgetsThatCanNeverAllowADrainAreNamed(t *testing.T) {
-	pods, nodes := make([]corev1.Pod, 3), []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "other"}}}
+	pods := make([]corev1.Pod, 3)
+	nodes := []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "other"}}}
 	for i := range pods {
 		pods[i].ObjectMeta = metav1.ObjectMeta{Name: "p", Namespace: "n", Labels: map[string]string{"app": "a"}}
 	}
@@ -28,7 +29,8 @@ func TestBudgetsThatCanNeverAllowADrainAreNamed(t *testing.T) {
 			}
 			budgets = append(budgets, budget)
 		}
-		got, ofNone := NeverDrained(budgets, pods, nodes, func(*corev1.Pod) bool { return true }), NeverDrained(budgets, pods, nodes, func(*corev1.Pod) bool { return false })
+		got := NeverDrained(budgets, pods, nodes, func(*corev1.Pod) bool { return true })
+		ofNone := NeverDrained(budgets, pods, nodes, func(*corev1.Pod) bool { return false })
 		if strings.Contains(got, "n/b") != never || ofNone != "" {
 			t.Errorf("%s: got %q, and with no pod to evict %q", specs, got, ofNone)
 		}

@@ -21,8 +21,11 @@ const (
 func NodeOf(node *corev1.Node) upgrade.Node {
 	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
 	n := upgrade.Node{
-		Name: node.Name, ControlPlane: controlPlane, Cordoned: node.Spec.Unschedulable,
-		Image: node.Annotations[imageAnnotation], ImageVersion: node.Annotations[imageVersionAnnotation],
+		Name:         node.Name,
+		ControlPlane: controlPlane,
+		Cordoned:     node.Spec.Unschedulable,
+		Image:        node.Annotations[imageAnnotation],
+		ImageVersion: node.Annotations[imageVersionAnnotation],
 		Ready: slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		}),
@@ -38,14 +41,21 @@ func NodeOf(node *corev1.Node) upgrade.Node {
 func SetNode(node *corev1.Node, n upgrade.Node) {
 	var mark []byte
 	if n.Mark.Phase != "" {
-		mark, _ = json.Marshal(n.Mark) // it has only text, truths and a time
+		mark, _ = json.Marshal(n.Mark) // it has only strings, booleans and a time
 	}
-	if node.Spec.Unschedulable = n.Cordoned; node.Annotations == nil {
+	node.Spec.Unschedulable = n.Cordoned
+	if node.Annotations == nil {
 		node.Annotations = map[string]string{}
 	}
-	for key, value := range map[string]string{markAnnotation: string(mark), imageAnnotation: n.Image, imageVersionAnnotation: n.ImageVersion} {
-		if node.Annotations[key] = value; value == "" {
+	for key, value := range map[string]string{
+		markAnnotation:         string(mark),
+		imageAnnotation:        n.Image,
+		imageVersionAnnotation: n.ImageVersion,
+	} {
+		if value == "" {
 			delete(node.Annotations, key)
+		} else {
+			node.Annotations[key] = value
 		}
 	}
 }

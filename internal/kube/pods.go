@@ -12,11 +12,11 @@ import (
 
 // ImageUse is one place where a pod names an image.
 type ImageUse struct {
-	// Pointer is the field's in JSON. Container is empty for a volume.
+	// Pointer is the field's JSON pointer. Container is empty for a volume.
 	Pointer, Container, Image string
 }
 
-// ImagesOf returns those of all of a pod's containers and volumes.
+// ImagesOf returns the images of all of a pod's containers and volumes.
 func ImagesOf(pod *corev1.Pod) (uses []ImageUse) {
 	for i, c := range pod.Spec.InitContainers {
 		uses = append(uses, ImageUse{fmt.Sprintf("/spec/initContainers/%d/image", i), c.Name, c.Image})

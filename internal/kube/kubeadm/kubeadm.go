@@ -32,7 +32,8 @@ type Configuration struct {
 
 // Parse refuses a document whose API server's settings it couldn't edit safely.
 func Parse(text string) (*Configuration, error) {
-	c, decoder := &Configuration{document: &yaml.Node{}}, yaml.NewDecoder(strings.NewReader(text))
+	c := &Configuration{document: &yaml.Node{}}
+	decoder := yaml.NewDecoder(strings.NewReader(text))
 	if err := decoder.Decode(c.document); errors.Is(err, io.EOF) {
 		return nil, errors.New("it has no " + Key)
 	} else if err != nil {
@@ -42,12 +43,17 @@ func Parse(text string) (*Configuration, error) {
 	}
 	c.root = c.document.Content[0]
 	apiVersion := textOf(c.root, "apiVersion")
-	if c.argsAreListed = apiVersion == v1beta4; textOf(c.root, "kind") != Key || apiVersion != v1beta3 && apiVersion != v1beta4 {
-		return nil, fmt.Errorf("it holds a %q of %q; Outfit edits a %s of %s or %s", textOf(c.root, "kind"), apiVersion, Key, v1beta3, v1beta4)
+	c.argsAreListed = apiVersion == v1beta4
+	if textOf(c.root, "kind") != Key || apiVersion != v1beta3 && apiVersion != v1beta4 {
+		return nil, fmt.Errorf("it holds a %q of %q; Outfit edits a %s of %s or %s",
+			textOf(c.root, "kind"), apiVersion, Key, v1beta3, v1beta4)
 	}
 	server := get(c.root, "apiServer")
 	for node, kind := range map[*yaml.Node]yaml.Kind{
-		server: yaml.MappingNode, get(server, "certSANs"): yaml.SequenceNode, get(server, "extraVolumes"): yaml.SequenceNode, get(server, "extraArgs"): c.argsKind(),
+		server:                      yaml.MappingNode,
+		get(server, "certSANs"):     yaml.SequenceNode,
+		get(server, "extraVolumes"): yaml.SequenceNode,
+		get(server, "extraArgs"):    c.argsKind(),
 	} {
 		if node != nil && (node.Kind != kind || isShared(node)) {
 			return nil, fmt.Errorf("line %d of its %s isn't shaped as %s has it, or uses an anchor", node.Line, Key, apiVersion)
@@ -81,7 +87,7 @@ func (c *Configuration) Encode() (string, error) {
 // HasDNS reports whether kubeadm manages CoreDNS.
 func (c *Configuration) HasDNS() bool { return textOf(get(c.root, "dns"), "disabled") != "true" }
 
-// SetVersion sets that of Kubernetes.
+// SetVersion sets the Kubernetes version.
 func (c *Configuration) SetVersion(version string) { set(c.root, "kubernetesVersion", text(version)) }
 
 func (c *Configuration) setting(key string) []*yaml.Node {

@@ -16,20 +16,21 @@ type SAN string
 
 var namePattern = regexp.MustCompile(`^(\*\.)?([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*([a-z0-9][a-z0-9-]{0,61})?[a-z0-9]$`)
 
-// UnmarshalText reads one in its usual form. A blank one stays blank.
+// UnmarshalText reads a SAN and normalises it. A blank one stays blank.
 func (s *SAN) UnmarshalText(text []byte) error {
 	const maxName = 253
 	written := strings.ToLower(strings.TrimSpace(string(text)))
 	if address, err := netip.ParseAddr(written); err == nil && address.Zone() == "" {
 		written = address.String()
-	} else if written != "" && (len(written) > maxName || !namePattern.MatchString(written) || strings.Trim(written, "0123456789.") == "") {
+	} else if written != "" && (len(written) > maxName || !namePattern.MatchString(written) ||
+		strings.Trim(written, "0123456789.") == "") {
 		return fmt.Errorf("%q is neither a DNS name nor an IP address", text)
 	}
 	*s = SAN(written)
 	return nil
 }
 
-// SANs returns the extra ones, as they are written.
+// SANs returns the API server's extra SANs, as they are written.
 func (c *Configuration) SANs() []string {
 	names := []string{}
 	for _, entry := range c.setting("certSANs") {
@@ -38,19 +39,23 @@ func (c *Configuration) SANs() []string {
 	return names
 }
 
-// AddSANs returns those that are new. If there are none, it changes nothing.
+// AddSANs adds some, and returns those that are new. If there are none, it changes nothing.
 func (c *Configuration) AddSANs(sans []SAN) (added []string) {
 	var entries []*yaml.Node
 	known := map[SAN]bool{"": true}
 	for _, entry := range c.setting("certSANs") {
 		usual := SAN(entry.Value)
-		if _ = usual.UnmarshalText([]byte(entry.Value)); !known[usual] { // one that is malformed isn't ours to drop
-			known[usual], entries = true, append(entries, entry)
+		_ = usual.UnmarshalText([]byte(entry.Value))
+		if !known[usual] { // one that is malformed isn't ours to drop
+			known[usual] = true
+			entries = append(entries, entry)
 		}
 	}
 	for _, san := range slices.Sorted(slices.Values(sans)) {
 		if !known[san] {
-			known[san], entries, added = true, append(entries, text(string(san))), append(added, string(san))
+			known[san] = true
+			entries = append(entries, text(string(san)))
+			added = append(added, string(san))
 		}
 	}
 	if len(added) > 0 {
@@ -60,7 +65,7 @@ func (c *Configuration) AddSANs(sans []SAN) (added []string) {
 	return added
 }
 
-// Arg is one of the API server's.
+// Arg is an extra argument of the API server.
 type Arg struct {
 	Name  string `json:"name"`
 	Value string `json:"value"`
@@ -79,9 +84,10 @@ func ParseArg(written string) (Arg, error) {
 	return Arg{name, value}, nil
 }
 
-// Args returns the extra ones.
+// Args returns the API server's extra arguments.
 func (c *Configuration) Args() []Arg {
-	args, entries := []Arg{}, c.setting("extraArgs")
+	args := []Arg{}
+	entries := c.setting("extraArgs")
 	for i, entry := range entries {
 		if c.argsAreListed {
 			args = append(args, Arg{textOf(entry, "name"), textOf(entry, "value")})
@@ -92,10 +98,11 @@ func (c *Configuration) Args() []Arg {
 	return args
 }
 
-// SetArg leaves one occurrence, in the place of the first.
+// SetArg sets an argument. If it was repeated, only the first occurrence stays.
 func (c *Configuration) SetArg(a Arg) {
 	if c.argsAreListed {
-		c.replace("extraArgs", yaml.SequenceNode, withOnly(c.setting("extraArgs"), mapping(text("name"), text(a.Name), text("value"), text(a.Value))))
+		c.replace("extraArgs", yaml.SequenceNode,
+			withOnly(c.setting("extraArgs"), mapping(text("name"), text(a.Name), text("value"), text(a.Value))))
 		return
 	}
 	c.replace("extraArgs", yaml.MappingNode, append(without(c.setting("extraArgs"), a.Name), text(a.Name), text(a.Value)))
@@ -134,7 +141,8 @@ type Volume struct {
 
 // String returns what ParseVolume reads.
 func (v Volume) String() string {
-	options := slices.DeleteFunc([]string{map[bool]string{true: "ro"}[v.ReadOnly], v.PathType}, func(option string) bool { return option == "" })
+	options := slices.DeleteFunc([]string{map[bool]string{true: "ro"}[v.ReadOnly], v.PathType},
+		func(option string) bool { return option == "" })
 	return strings.TrimSuffix(fmt.Sprintf("%s=%s:%s:%s", v.Name, v.HostPath, v.MountPath, strings.Join(options, ",")), ":")
 }
 
@@ -151,23 +159,31 @@ func ParseVolume(written string) (Volume, error) {
 	for option := range strings.FieldsFuncSeq(parts[4], func(r rune) bool { return r == ',' }) {
 		if at := slices.IndexFunc(types, func(t string) bool { return strings.EqualFold(t, option) }); at >= 0 && v.PathType == "" {
 			v.PathType = types[at]
-		} else if v.ReadOnly = option == "ro"; !v.ReadOnly {
+		} else if option == "ro" {
+			v.ReadOnly = true
+		} else {
 			return v, fmt.Errorf("a volume's options are ro and one of %s, not %q", strings.Join(types, ", "), option)
 		}
 	}
 	return v, nil
 }
 
-// Volumes returns the extra ones.
+// Volumes returns the API server's extra volumes.
 func (c *Configuration) Volumes() []Volume {
 	volumes := []Volume{}
 	for _, e := range c.setting("extraVolumes") {
-		volumes = append(volumes, Volume{textOf(e, "name"), textOf(e, "hostPath"), textOf(e, "mountPath"), textOf(e, "readOnly") == "true", textOf(e, "pathType")})
+		volumes = append(volumes, Volume{
+			textOf(e, "name"),
+			textOf(e, "hostPath"),
+			textOf(e, "mountPath"),
+			textOf(e, "readOnly") == "true",
+			textOf(e, "pathType"),
+		})
 	}
 	return volumes
 }
 
-// SetVolume leaves one of its name.
+// SetVolume adds a volume, or replaces those of the same name.
 func (c *Configuration) SetVolume(v Volume) {
 	entry := mapping(text("name"), text(v.Name), text("hostPath"), text(v.HostPath), text("mountPath"), text(v.MountPath))
 	if v.ReadOnly {

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	stagingFolder = keptFolder + "/components"
+	stagingFolder = persistentFolder + "/components"
 	maxUnpacked   = 8 << 30
 )
 
@@ -31,7 +31,7 @@ const (
 type staged struct {
 	from, to string
 	mode     fs.FileMode
-	// link is the target of a symbolic one.
+	// link is a symbolic link's target.
 	link string
 }
 
@@ -73,7 +73,8 @@ func (f staged) checkDestination() error {
 		if err := unix.Access(folder+"/.", unix.W_OK); err == nil {
 			return nil
 		} else if !errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%s can't be installed: %w; where /usr is the image's, the kubelet's service must run one from a writable install_path", f.to, err)
+			return fmt.Errorf("%s can't be installed: %w; where /usr is the image's, the kubelet's service must run one from a writable install_path",
+				f.to, err)
 		}
 	}
 }
@@ -115,7 +116,8 @@ func unpack(archive, prefix, folder string) (files []staged, _ error) {
 	buffered := bufio.NewReader(file)
 	var content io.Reader = buffered
 	if start, _ := buffered.Peek(2); string(start) == "\x1f\x8b" { // a shorter file is no tar either
-		if content, err = gzip.NewReader(buffered); err != nil {
+		content, err = gzip.NewReader(buffered)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -126,7 +128,12 @@ func unpack(archive, prefix, folder string) (files []staged, _ error) {
 		} else if err != nil {
 			return nil, fmt.Errorf("it isn't a tar archive with files, plain or gzipped: %w", err)
 		}
-		f := staged{from: fmt.Sprintf("%s%d-%.100s", prefix, len(files), filepath.Base(header.Name)), to: filepath.Join(folder, filepath.Clean("/"+header.Name)), mode: header.FileInfo().Mode() & (fs.ModeType | 0o755), link: header.Linkname}
+		f := staged{
+			from: fmt.Sprintf("%s%d-%.100s", prefix, len(files), filepath.Base(header.Name)),
+			to:   filepath.Join(folder, filepath.Clean("/"+header.Name)),
+			mode: header.FileInfo().Mode() & (fs.ModeType | 0o755),
+			link: header.Linkname,
+		}
 		switch {
 		case header.Typeflag == tar.TypeDir || header.Typeflag == tar.TypeXGlobalHeader:
 			continue
@@ -137,7 +144,8 @@ func unpack(archive, prefix, folder string) (files []staged, _ error) {
 		case header.Typeflag != tar.TypeSymlink:
 			err = fmt.Errorf("its entry %s is neither a file, a folder nor a symbolic link", header.Name)
 		}
-		if files = append(files, f); err != nil {
+		files = append(files, f)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -19,22 +19,24 @@ import (
 	"github.com/outfit/outfit/internal/node/host"
 )
 
-// Both name the Job that has switched the image. With only the kept one, the node has rebooted since.
+// Both markers hold the name of the Job that switched the image. If only the persistent one exists, the
+// node has rebooted since.
 const (
-	keptSwitch = keptFolder + "/switched"
-	bootSwitch = bootFolder + "/switched"
+	persistentMarker = persistentFolder + "/switched"
+	bootMarker       = bootFolder + "/switched"
 )
 
-func (n Node) names(file string, step upgrade.Step) bool {
+func (n Node) markerMatches(file string, step upgrade.Step) bool {
 	job, err := os.ReadFile(n.Real(file))
 	return err == nil && string(job) == step.Job
 }
 
-func (n Node) hasSwitched(step upgrade.Step) bool { return n.names(keptSwitch, step) }
+func (n Node) hasSwitched(step upgrade.Step) bool { return n.markerMatches(persistentMarker, step) }
 
 var firstWord = regexp.MustCompile(`^[\w./-]+\s`)
 
-// checkImage can only look for the program of another command than bootc, whose reference may mean anything.
+// checkImage checks that the image can be pulled. With a custom command it only checks that the program
+// exists, since the reference may mean anything.
 func (n Node) checkImage(ctx context.Context, step upgrade.Step) error {
 	program := append(slices.Clone(step.ImageCommand), "bootc")[0]
 	if c := step.ImageCommand; len(c) > 2 && c[0] == "sh" && c[1] == "-c" {
@@ -56,9 +58,9 @@ func (n Node) checkImage(ctx context.Context, step upgrade.Step) error {
 	return err
 }
 
-// switchImage ends with the machine. The Job's next pod then finds that the reboot has happened.
+// switchImage ends by rebooting the node. The Job's next pod then finds that the reboot has happened.
 func (n Node) switchImage(ctx context.Context, step upgrade.Step) error {
-	if n.hasSwitched(step) && !n.names(bootSwitch, step) {
+	if n.hasSwitched(step) && !n.markerMatches(bootMarker, step) {
 		return n.checkBooted(ctx, step)
 	}
 	if !n.hasSwitched(step) {
@@ -72,7 +74,7 @@ func (n Node) switchImage(ctx context.Context, step upgrade.Step) error {
 		if _, err := n.run(ctx, append(slices.Clone(command), step.Image)...); err != nil {
 			return err
 		}
-		for _, file := range []string{bootSwitch, keptSwitch} {
+		for _, file := range []string{bootMarker, persistentMarker} {
 			if err := atomicfile.WriteFile(n.Real(file), []byte(step.Job), 0o600); err != nil {
 				return err
 			}
@@ -94,17 +96,18 @@ func (n Node) checkBooted(ctx context.Context, step upgrade.Step) error {
 		return nil
 	}
 	var output bytes.Buffer
-	var said struct {
+	var status struct {
 		Status struct {
 			Booted struct {
 				Image struct{ Image struct{ Image string } }
 			}
 		}
 	}
-	if err := n.Run(ctx, host.Command{Args: slices.Concat(n.Enter, []string{"sh", "-c", "exec bootc status --json 2>/dev/null"})}, &output); err != nil || json.Unmarshal(output.Bytes(), &said) != nil {
+	command := host.Command{Args: slices.Concat(n.Enter, []string{"sh", "-c", "exec bootc status --json 2>/dev/null"})}
+	if err := n.Run(ctx, command, &output); err != nil || json.Unmarshal(output.Bytes(), &status) != nil {
 		return errors.New("`bootc status --json` doesn't say which image the node has booted")
 	}
-	if booted := said.Status.Booted.Image.Image.Image; booted != step.Image {
+	if booted := status.Status.Booted.Image.Image.Image; booted != step.Image {
 		return fmt.Errorf("the node has booted %q, not %s", booted, step.Image)
 	}
 	return nil

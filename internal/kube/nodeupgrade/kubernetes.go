@@ -50,7 +50,8 @@ func (n Node) doKubernetes(ctx context.Context, step upgrade.Step) error {
 
 var proxyPattern = regexp.MustCompile(`(?m)^\s*- name: (\w+_(?:proxy|PROXY))\n\s*value: ["']?(.*?)["']?$`)
 
-// controlPlaneProxies puts the API server's in place of the Job's, since kubeadm writes its own into the manifests.
+// controlPlaneProxies returns the API server's proxy settings, to replace the Job's: kubeadm writes its
+// own environment into the manifests.
 func (n Node) controlPlaneProxies() []string {
 	env := []string{"HTTPS_PROXY=", "HTTP_PROXY=", "NO_PROXY="}
 	manifest, _ := os.ReadFile(n.Real("/etc/kubernetes/manifests/kube-apiserver.yaml")) // a worker has none
@@ -68,14 +69,15 @@ func (n Node) checkPrograms(ctx context.Context, files []staged, wanted string) 
 		if at < 0 {
 			return "", fmt.Errorf("the components have no %s for this node", program)
 		}
-		kubeadm, command[0] = files[at].from, files[at].from
-		said, err := n.run(ctx, command...)
+		kubeadm = files[at].from
+		command[0] = files[at].from
+		output, err := n.run(ctx, command...)
 		if err != nil {
 			return "", err
 		}
-		has, hasErr := version.Parse(said[strings.LastIndexAny(said, " \n")+1:])
+		has, hasErr := version.Parse(output[strings.LastIndexAny(output, " \n")+1:])
 		if target, err := version.Parse(wanted); err != nil || hasErr != nil || upgrade.Compare(has, target) != 0 {
-			return "", fmt.Errorf("the components' %s says %q, and the target is %s", program, said, wanted)
+			return "", fmt.Errorf("the components' %s says %q, and the target is %s", program, output, wanted)
 		}
 	}
 	return kubeadm, nil
@@ -88,7 +90,8 @@ func preflightFlags(step upgrade.Step) []string {
 	return nil
 }
 
-// checkControlPlane pulls its images, and hears kubeadm's own objections before anything is drained.
+// checkControlPlane pulls the control plane's images and runs kubeadm's preflight checks, before anything
+// is drained.
 func (n Node) checkControlPlane(ctx context.Context, kubeadm string, step upgrade.Step) error {
 	if step.Configuration == "" {
 		return nil

@@ -15,7 +15,8 @@ func (r *rollout) enter(n *Node, phase Phase) {
 			m.Kubernetes = Text(r.Target.Kubernetes)
 		}
 		if r.Target.NeedsImage(*n) {
-			m.Image, m.ImageVersion = r.Target.Image, r.Target.ImageVersion
+			m.Image = r.Target.Image
+			m.ImageVersion = r.Target.ImageVersion
 		}
 	}
 	n.Mark = m
@@ -23,7 +24,9 @@ func (r *rollout) enter(n *Node, phase Phase) {
 
 // fail keeps the node's Job, for its log.
 func (r *rollout) fail(n *Node, reason string) {
-	n.Mark.Phase, n.Mark.Since, n.Mark.Reason = Failed, r.Now, reason
+	n.Mark.Phase = Failed
+	n.Mark.Since = r.Now
+	n.Mark.Reason = reason
 }
 
 func (r *rollout) advance(n *Node) {
@@ -58,9 +61,12 @@ func (r *rollout) awaitJob(n *Node, job Job, late bool) {
 		r.enter(n, Checked)
 	case job.Ended:
 		if n.Mark.Image != "" {
-			n.Image, n.ImageVersion = n.Mark.Image, n.Mark.ImageVersion
+			n.Image = n.Mark.Image
+			n.ImageVersion = n.Mark.ImageVersion
 		}
-		n.Mark.Phase, n.Mark.Since, n.Mark.Job = Returning, r.Now, ""
+		n.Mark.Phase = Returning
+		n.Mark.Since = r.Now
+		n.Mark.Job = ""
 	case late && job.Hindrance != "":
 		r.fail(n, fmt.Sprintf("after %s %s", r.StepTimeout, job.Hindrance))
 	case late:
@@ -71,7 +77,8 @@ func (r *rollout) awaitJob(n *Node, job Job, late bool) {
 func (r *rollout) awaitDrain(n *Node) {
 	switch staying, looked := r.Staying[n.Name]; {
 	case !n.Cordoned:
-		n.Cordoned, n.Mark.Cordoned = true, true
+		n.Cordoned = true
+		n.Mark.Cordoned = true
 	case looked && staying == "":
 		r.enter(n, Upgrading)
 	case looked && r.Now.Sub(n.Mark.Since) > r.DrainTimeout:
@@ -84,14 +91,17 @@ func (r *rollout) awaitReturn(n *Node, late bool) {
 	server := r.newestServer()
 	switch arrived := err != nil || Compare(n.Kubelet, wanted) == 0; {
 	case err != nil && n.Mark.Image != "" && (n.Kubelet.Minor() > server.Minor() || n.Kubelet.Minor()+maxSkew < server.Minor()):
-		r.fail(n, fmt.Sprintf("its new image has the kubelet %s, which doesn't go with a control plane at %s", Text(n.Kubelet), Text(server)))
+		r.fail(n, fmt.Sprintf("its new image has the kubelet %s, which doesn't go with a control plane at %s",
+			Text(n.Kubelet), Text(server)))
 	case arrived && n.Ready && n.Ailing == "" && !n.serverIsBehind(wanted):
-		n.Cordoned, n.Mark = n.Cordoned && !n.Mark.Cordoned, Mark{}
+		n.Cordoned = n.Cordoned && !n.Mark.Cordoned
+		n.Mark = Mark{}
 	case late && arrived && n.serverIsBehind(wanted):
 		r.fail(n, "its API server is still "+Text(n.Server))
 	case late && arrived:
 		r.fail(n, fmt.Sprintf("%s wasn't Ready within %s", cmp.Or(n.Ailing, "it"), r.StepTimeout))
 	case late:
-		r.fail(n, fmt.Sprintf("after %s its kubelet is still %s; check that its service runs the one that was installed", r.StepTimeout, Text(n.Kubelet)))
+		r.fail(n, fmt.Sprintf("after %s its kubelet is still %s; check that its service runs the one that was installed",
+			r.StepTimeout, Text(n.Kubelet)))
 	}
 }

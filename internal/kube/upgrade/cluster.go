@@ -7,7 +7,7 @@ import (
 	"github.com/outfit/outfit/internal/base/version"
 )
 
-// Cluster is one as it is.
+// Cluster is a cluster's current state.
 type Cluster struct {
 	// ControlPlane is the oldest API server's version.
 	ControlPlane version.Version
@@ -30,11 +30,12 @@ type Target struct {
 
 // ID changes with whatever makes a node's check or failure moot.
 func (t Target) ID() string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q", append([]string{Text(t.Kubernetes), t.Components, t.Image, t.Retry}, t.ImageCommand...)))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q",
+		append([]string{Text(t.Kubernetes), t.Components, t.Image, t.Retry}, t.ImageCommand...)))
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// Node is one of the cluster's.
+// Node is one of the cluster's nodes.
 type Node struct {
 	Name                          string
 	ControlPlane, Ready, Cordoned bool
@@ -95,7 +96,8 @@ func (c Cluster) ImageVersion() (oldest ImageVersion) {
 	}
 	for _, n := range c.Nodes {
 		var own ImageVersion
-		if own.UnmarshalText([]byte(n.ImageVersion)) == nil && (oldest.Version.IsZero() || own.Version.Compare(oldest.Version) < 0) {
+		if own.UnmarshalText([]byte(n.ImageVersion)) == nil &&
+			(oldest.Version.IsZero() || own.Version.Compare(oldest.Version) < 0) {
 			oldest = own
 		}
 	}

@@ -38,7 +38,8 @@ type Component struct {
 // Check returns what is wrong with each key.
 func (c Component) Check() map[string]error {
 	wrong := map[string]error{}
-	if parsed, err := url.Parse(c.URL); err != nil || parsed.Hostname() == "" || parsed.Scheme != "https" && parsed.Scheme != "http" || parsed.User != nil {
+	if parsed, err := url.Parse(c.URL); err != nil || parsed.Hostname() == "" ||
+		parsed.Scheme != "https" && parsed.Scheme != "http" || parsed.User != nil {
 		wrong["url"] = errors.New("a component's url is an https or http URL, with no login")
 	}
 	if c.Hash.Validate() != nil {

@@ -52,10 +52,11 @@ func (v ImageVersion) String() string {
 
 // URL returns where a catalogue lists the version's images.
 func (v ImageVersion) URL(catalogue string) string {
-	return fmt.Sprintf("%s/ref/%s/stream/%s/%s/image/info.json", strings.TrimSuffix(catalogue, "/"), v.Ref, v.Stream, Text(v.Version))
+	return fmt.Sprintf("%s/ref/%s/stream/%s/%s/image/info.json",
+		strings.TrimSuffix(catalogue, "/"), v.Ref, v.Stream, Text(v.Version))
 }
 
-// ImageEntry is one of a catalogue's.
+// ImageEntry is one image in a catalogue.
 type ImageEntry struct {
 	Provider  string `json:"csp"`
 	Variant   string `json:"attestationVariant"`
@@ -65,13 +66,16 @@ type ImageEntry struct {
 
 // CheckReference refuses one that a command would take for a flag, or for several words.
 func CheckReference(reference string) error {
-	if reference == "" || strings.HasPrefix(reference, "-") || strings.ContainsFunc(reference, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }) {
+	if reference == "" || strings.HasPrefix(reference, "-") || strings.ContainsFunc(reference, func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	}) {
 		return fmt.Errorf("%q is not an image's reference", reference)
 	}
 	return nil
 }
 
-// ChooseImage returns the reference in a catalogue's answer. An entry with no region serves all, after one that has the wanted.
+// ChooseImage returns the wanted image's reference from a catalogue's answer. An entry for the wanted
+// region comes before one with no region.
 func ChooseImage(answer []byte, wanted ImageEntry) (string, error) {
 	var info struct {
 		List []ImageEntry `json:"list"`
@@ -83,7 +87,8 @@ func ChooseImage(answer []byte, wanted ImageEntry) (string, error) {
 	byRegion := map[string][]string{}
 	for _, e := range info.List {
 		offered = append(offered, strings.TrimSpace(e.Provider+" "+e.Variant+" "+e.Region))
-		if strings.EqualFold(e.Provider, wanted.Provider) && strings.EqualFold(e.Variant, wanted.Variant) && !slices.Contains(byRegion[e.Region], e.Reference) {
+		if strings.EqualFold(e.Provider, wanted.Provider) && strings.EqualFold(e.Variant, wanted.Variant) &&
+			!slices.Contains(byRegion[e.Region], e.Reference) {
 			byRegion[e.Region] = append(byRegion[e.Region], e.Reference)
 		}
 	}

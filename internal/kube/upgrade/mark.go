@@ -25,7 +25,7 @@ const (
 type Mark struct {
 	Phase Phase     `json:"phase"`
 	Since time.Time `json:"since"`
-	// Target is the ID of the one that it is for.
+	// Target is the ID of the Target that the mark is for.
 	Target string `json:"target"`
 	// Cordoned means that the cordon is Outfit's.
 	Cordoned bool   `json:"cordoned,omitempty"`

@@ -19,7 +19,7 @@ const (
 	HasFailed Standing = "failed"
 )
 
-// StandingOf returns a node's.
+// StandingOf returns a node's standing.
 func (t Target) StandingOf(n Node) Standing {
 	switch {
 	case n.Mark.Phase == Failed:
@@ -35,7 +35,12 @@ func (t Target) StandingOf(n Node) Standing {
 
 func (r *rollout) report() {
 	report := &r.Report
-	lists := map[Standing]*[]string{UpToDate: &report.UpToDate, Outdated: &report.Outdated, InHand: &report.Upgrading, HasFailed: &report.Failed}
+	lists := map[Standing]*[]string{
+		UpToDate:  &report.UpToDate,
+		Outdated:  &report.Outdated,
+		InHand:    &report.Upgrading,
+		HasFailed: &report.Failed,
+	}
 	var doing, checking, ahead []string
 	for _, n := range r.next {
 		list := lists[r.Target.StandingOf(n)]
@@ -64,7 +69,8 @@ func (r *rollout) report() {
 	}
 	settled := "every node is up to date"
 	if len(ahead) > 0 {
-		settled = fmt.Sprintf("no node is behind; the kubelet on %s is ahead of %s, and is left alone", text.Some(ahead), Text(r.Target.Kubernetes))
+		settled = fmt.Sprintf("no node is behind; the kubelet on %s is ahead of %s, and is left alone",
+			text.Some(ahead), Text(r.Target.Kubernetes))
 	}
 	report.Message = cmp.Or(report.Message, text.Some(doing), settled)
 }

@@ -19,7 +19,7 @@ type World struct {
 	Unusable, Obstacle string
 }
 
-// Job is a node's.
+// Job is the state of a node's Job.
 type Job struct {
 	Ended   bool
 	Failure string
@@ -80,12 +80,18 @@ func Next(w World) Moves {
 	for i := range r.next {
 		r.advance(&r.next[i])
 	}
-	if r.findHold(); r.Report.Hold == "" && r.startChecks() {
-		r.startDrains()
+	r.findHold()
+	if r.Report.Hold == "" {
+		allChecked := r.startChecks()
+		if allChecked {
+			r.startDrains()
+		}
 	}
 	referred := map[string]bool{}
 	for i, n := range r.next {
-		if referred[n.Mark.Job], referred[w.Nodes[i].Mark.Job] = true, true; n != w.Nodes[i] {
+		referred[n.Mark.Job] = true
+		referred[w.Nodes[i].Mark.Job] = true
+		if n != w.Nodes[i] {
 			r.Changed = append(r.Changed, n)
 		}
 		if _, exists := w.Jobs[n.Mark.Job]; !exists && (n.Mark.Phase == Checking || n.Mark.Phase == Upgrading) && w.Unusable == "" {
@@ -109,7 +115,8 @@ func (r *rollout) stepOf(n Node) Step {
 		step.ImageCommand = r.Target.ImageCommand
 	}
 	step.First = n.ControlPlane && step.Kubernetes != "" && !slices.ContainsFunc(r.next, func(other Node) bool {
-		return other.ControlPlane && other.Name != n.Name && !r.Target.NeedsKubernetes(other) && Compare(cmp.Or(other.Server, r.ControlPlane), r.Target.Kubernetes) == 0
+		return other.ControlPlane && other.Name != n.Name && !r.Target.NeedsKubernetes(other) &&
+			Compare(cmp.Or(other.Server, r.ControlPlane), r.Target.Kubernetes) == 0
 	})
 	return step
 }

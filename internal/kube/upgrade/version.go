@@ -43,5 +43,6 @@ func versionRule(from, to version.Version) (objections, steps []string) {
 	for minor := from.Minor() + 1; minor < to.Minor() && len(steps) < mostSteps; minor++ {
 		steps = append(steps, fmt.Sprintf("v%d.%d.x", from.Major(), minor))
 	}
-	return []string{fmt.Sprintf("%s is more than one minor ahead of %s", Text(to), Text(from))}, slices.Concat(steps, []string{Text(to)})
+	return []string{fmt.Sprintf("%s is more than one minor ahead of %s",
+		Text(to), Text(from))}, slices.Concat(steps, []string{Text(to)})
 }

@@ -24,7 +24,7 @@ var argoVersion = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}
 // disrupted is what Argo and the kubelet say of a pod that was taken away.
 var disrupted = regexp.MustCompile(`^(pod deleted|The node was low on resource|Pod was terminated in response to imminent node shutdown)`)
 
-// Workflows is the Kind for Argo's.
+// Workflows is the Kind that runs attempts as Argo Workflows.
 type Workflows struct {
 	// Templates names each stage's WorkflowTemplate, which is in the object's namespace.
 	Templates map[stage.Kind]string
@@ -73,8 +73,12 @@ func (Workflows) NewList() client.ObjectList {
 
 // Build implements Kind.
 func (k Workflows) Build(owner *api.MirroredImage, name string, task stage.Task) (client.Object, error) {
-	w := workflow{TypeMeta: metav1.TypeMeta{APIVersion: argoVersion.String(), Kind: "Workflow"}, Metadata: metadataOf(owner, name, task.Kind)}
-	w.Spec.Template.Name, w.Spec.Deadline = k.Templates[task.Kind], int64(k.Deadline.Seconds())
+	w := workflow{
+		TypeMeta: metav1.TypeMeta{APIVersion: argoVersion.String(), Kind: "Workflow"},
+		Metadata: metadataOf(owner, name, task.Kind),
+	}
+	w.Spec.Template.Name = k.Templates[task.Kind]
+	w.Spec.Deadline = int64(k.Deadline.Seconds())
 	w.Spec.Synchronization.Mutexes = []named{{"outfit-" + string(owner.UID)}}
 	for _, p := range task.Parameters() {
 		w.Spec.Arguments.Parameters = append(w.Spec.Arguments.Parameters, parameter(p))

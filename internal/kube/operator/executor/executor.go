@@ -32,7 +32,12 @@ func metadataOf(owner *api.MirroredImage, name string, kind stage.Kind) metav1.O
 	controller := metav1.NewControllerRef(owner, api.GroupVersion.WithKind("MirroredImage"))
 	// The finalizer holds the object until its work is done, and blocking would take a further right.
 	controller.BlockOwnerDeletion = nil
-	return metav1.ObjectMeta{Name: name, Namespace: owner.Namespace, Labels: labelsOf(owner, kind), OwnerReferences: []metav1.OwnerReference{*controller}}
+	return metav1.ObjectMeta{
+		Name:            name,
+		Namespace:       owner.Namespace,
+		Labels:          labelsOf(owner, kind),
+		OwnerReferences: []metav1.OwnerReference{*controller},
+	}
 }
 
 func labelsOf(owner *api.MirroredImage, kind stage.Kind) map[string]string {

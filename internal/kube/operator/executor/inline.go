@@ -24,10 +24,10 @@ const parallelAttempts = 8
 // Inline runs attempts in this process. They end with it, and their successors fetch nothing again that was stored.
 type Inline struct {
 	Gate *gate.Resident
-	// Secrets isn't a cache, which would take the right to list them all.
+	// Secrets reads from the API server, since a cache would need the right to list every Secret.
 	Secrets  client.Reader
 	Deadline time.Duration
-	// Changed is told of each object whose work has.
+	// Changed is called with each object whose work has started or ended.
 	Changed func(types.NamespacedName)
 
 	hosts parallel.Once[string, parallel.Slots]
@@ -37,7 +37,8 @@ type Inline struct {
 
 type goroutine struct {
 	cancel context.CancelFunc
-	// begin lets it go, once the status says that it runs. Only so can a restart tell that it may have.
+	// begin releases the goroutine once the status records that it runs. Otherwise a restart couldn't tell
+	// that it may have run.
 	begin   func()
 	outcome *stage.Outcome
 }

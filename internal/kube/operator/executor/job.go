@@ -23,7 +23,7 @@ const (
 	loginFolder = "/run/outfit/registry"
 )
 
-// Jobs is the Kind for Kubernetes' own.
+// Jobs is the Kind that runs attempts as Kubernetes Jobs.
 type Jobs struct {
 	jobs.Settings
 	Deadline time.Duration
@@ -57,21 +57,42 @@ func (k Jobs) Build(owner *api.MirroredImage, name string, task stage.Task) (cli
 		mount(volume, pullSecretsFolder)
 		container.Args = append(container.Args, "--pull-secrets="+paths)
 	}
-	if container.Env = append(container.Env, corev1.EnvVar{Name: "DOCKER_CONFIG", Value: loginFolder}); k.RegistrySecret != "" {
-		mount(corev1.Volume{Name: "registry", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
-			SecretName: k.RegistrySecret, Optional: new(true), Items: []corev1.KeyToPath{{Key: corev1.DockerConfigJsonKey, Path: "config.json"}},
-		}}}, loginFolder)
+	container.Env = append(container.Env, corev1.EnvVar{Name: "DOCKER_CONFIG", Value: loginFolder})
+	if k.RegistrySecret != "" {
+		mount(corev1.Volume{
+			Name: "registry",
+			VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{
+				SecretName: k.RegistrySecret,
+				Optional:   new(true),
+				Items:      []corev1.KeyToPath{{Key: corev1.DockerConfigJsonKey, Path: "config.json"}},
+			}},
+		}, loginFolder)
 	}
-	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")}
+	container.Resources.Requests = corev1.ResourceList{
+		corev1.ResourceCPU:    resource.MustParse("100m"),
+		corev1.ResourceMemory: resource.MustParse("64Mi"),
+	}
 	container.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("512Mi")}
 	container.SecurityContext = &corev1.SecurityContext{
-		RunAsNonRoot: new(true), RunAsUser: new(int64(nonRoot)), RunAsGroup: new(int64(nonRoot)), ReadOnlyRootFilesystem: new(true), AllowPrivilegeEscalation: new(false),
-		Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}}, SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		RunAsNonRoot:             new(true),
+		RunAsUser:                new(int64(nonRoot)),
+		RunAsGroup:               new(int64(nonRoot)),
+		ReadOnlyRootFilesystem:   new(true),
+		AllowPrivilegeEscalation: new(false),
+		Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+		SeccompProfile:           &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 	}
-	return &batchv1.Job{ObjectMeta: metadataOf(owner, name, task.Kind), Spec: batchv1.JobSpec{
-		BackoffLimit: new(int32(0)), ActiveDeadlineSeconds: new(int64(k.Deadline.Seconds())),
-		Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(owner, task.Kind)}, Spec: pod},
-	}}, nil
+	return &batchv1.Job{
+		ObjectMeta: metadataOf(owner, name, task.Kind),
+		Spec: batchv1.JobSpec{
+			BackoffLimit:          new(int32(0)),
+			ActiveDeadlineSeconds: new(int64(k.Deadline.Seconds())),
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(owner, task.Kind)},
+				Spec:       pod,
+			},
+		},
+	}, nil
 }
 
 // Read implements Kind.

@@ -66,8 +66,10 @@ func (e *Remote) Start(ctx context.Context, owner *api.MirroredImage, name strin
 
 // Observe implements Executor.
 func (e *Remote) Observe(ctx context.Context, owner *api.MirroredImage) (map[string]lifecycle.Work, error) {
-	list, found := e.Kind.NewList(), map[string]client.Object{}
-	if err := e.Client.List(ctx, list, client.InNamespace(owner.Namespace), client.MatchingFields{ownerIndex: string(owner.UID)}); err != nil {
+	list := e.Kind.NewList()
+	found := map[string]client.Object{}
+	if err := e.Client.List(ctx, list, client.InNamespace(owner.Namespace),
+		client.MatchingFields{ownerIndex: string(owner.UID)}); err != nil {
 		return nil, err
 	}
 	if err := meta.EachListItem(list, func(item runtime.Object) error {

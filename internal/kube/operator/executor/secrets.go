@@ -15,7 +15,7 @@ const (
 	pullSecretsVolume = "pull-secrets"
 )
 
-// pullSecretsOf names those that a task is given. Only a prepare contacts upstream.
+// pullSecretsOf names the pull secrets that a task is given. Only a prepare contacts upstream.
 func pullSecretsOf(owner *api.MirroredImage, task stage.Task) (names []string) {
 	if task.Kind == stage.Prepare {
 		for _, secret := range owner.Spec.PullSecrets {
@@ -33,9 +33,13 @@ func projected(secrets []string) (corev1.Volume, string) {
 	for _, name := range secrets {
 		paths = append(paths, pullSecretsFolder+"/"+name)
 		sources = append(sources, corev1.VolumeProjection{Secret: &corev1.SecretProjection{
-			LocalObjectReference: corev1.LocalObjectReference{Name: name}, Optional: new(true),
-			Items: []corev1.KeyToPath{{Key: corev1.DockerConfigJsonKey, Path: name}},
+			LocalObjectReference: corev1.LocalObjectReference{Name: name},
+			Optional:             new(true),
+			Items:                []corev1.KeyToPath{{Key: corev1.DockerConfigJsonKey, Path: name}},
 		}})
 	}
-	return corev1.Volume{Name: pullSecretsVolume, VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}}}, strings.Join(paths, ",")
+	return corev1.Volume{
+		Name:         pullSecretsVolume,
+		VolumeSource: corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}},
+	}, strings.Join(paths, ",")
 }

@@ -1,4 +1,4 @@
-// Package jobs is what the operator's Jobs share: their pod, and reading how they stand.
+// Package jobs has what the operator's Jobs share: their pod spec, and reading their state.
 package jobs
 
 import (
@@ -15,7 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/kube/operator/stage"
 )
 
-// ManagedByLabel is Manager on all work that the operator makes, and its cache holds no other.
+// ManagedByLabel is set to Manager on every Job and Workflow that the operator creates. Its cache holds no others.
 const (
 	ManagedByLabel = "app.kubernetes.io/managed-by"
 	Manager        = "outfit-operator"
@@ -30,16 +30,22 @@ type Settings struct {
 	Env []corev1.EnvVar
 }
 
-// Pod returns one that runs a program of the image once.
+// Pod returns the spec of a pod that runs a program of the image once.
 func (s Settings) Pod(program string, args []string) corev1.PodSpec {
 	literal := make([]string, len(args))
 	for i, arg := range args {
 		literal[i] = strings.ReplaceAll(arg, "$", "$$") // or the kubelet would expand $(NAME)
 	}
 	pod := corev1.PodSpec{
-		RestartPolicy: corev1.RestartPolicyNever, AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
+		RestartPolicy:                corev1.RestartPolicyNever,
+		AutomountServiceAccountToken: new(false),
+		EnableServiceLinks:           new(false),
 		Containers: []corev1.Container{{
-			Name: "outfit", Image: s.Image, Command: []string{program}, Args: literal, Env: slices.Clone(s.Env),
+			Name:                     "outfit",
+			Image:                    s.Image,
+			Command:                  []string{program},
+			Args:                     literal,
+			Env:                      slices.Clone(s.Env),
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		}},
 	}
@@ -49,12 +55,12 @@ func (s Settings) Pod(program string, args []string) corev1.PodSpec {
 	return pod
 }
 
-// State is how a Job stands.
+// State is a Job's progress.
 type State struct {
 	Ended, Succeeded bool
 	// Disrupted means that its pod was evicted or deleted, which is no fault of the work.
 	Disrupted bool
-	// Message is a failure's, in its last pod's own words.
+	// Message is why it failed, from its last pod's termination message.
 	Message string
 	// Hindrance says why the pod of one that hasn't ended can't start. The kubelet keeps trying.
 	Hindrance string
@@ -74,7 +80,10 @@ func StateOf(ctx context.Context, live client.Reader, job *batchv1.Job) (State, 
 	case job.Status.Conditions[at].Type == batchv1.JobComplete:
 		return State{Ended: true, Succeeded: true}, nil
 	case job.Status.Conditions[at].Reason == batchv1.JobReasonDeadlineExceeded:
-		return State{Ended: true, Message: "its Job didn't end before its deadline; if it never started, the Job's events say why"}, nil
+		return State{
+			Ended:   true,
+			Message: "its Job didn't end before its deadline; if it never started, the Job's events say why",
+		}, nil
 	default:
 		pods, err := podsOf(ctx, live, job)
 		return failureOf(pods, job.Status.Conditions[at]), err
@@ -83,18 +92,27 @@ func StateOf(ctx context.Context, live client.Reader, job *batchv1.Job) (State, 
 
 func podsOf(ctx context.Context, live client.Reader, job *batchv1.Job) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := live.List(ctx, &pods, client.InNamespace(job.Namespace), client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)})
+	err := live.List(ctx, &pods, client.InNamespace(job.Namespace),
+		client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)})
 	return pods.Items, err
 }
 
 // pullFailures are the kubelet's reasons for a container that waits in vain for its image.
-var pullFailures = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable", "SignatureValidationFailed"}
+var pullFailures = []string{
+	"ErrImagePull",
+	"ImagePullBackOff",
+	"InvalidImageName",
+	"ErrImageNeverPull",
+	"RegistryUnavailable",
+	"SignatureValidationFailed",
+}
 
 func hindranceOf(pods []corev1.Pod) string {
 	for _, pod := range pods {
 		for _, container := range pod.Status.ContainerStatuses {
 			if waiting := container.State.Waiting; waiting != nil && slices.Contains(pullFailures, waiting.Reason) {
-				return stage.Brief(fmt.Sprintf("its Job can't pull Outfit's image %s: %s", container.Image, cmp.Or(waiting.Message, waiting.Reason)))
+				return stage.Brief(fmt.Sprintf("its Job can't pull Outfit's image %s: %s",
+					container.Image, cmp.Or(waiting.Message, waiting.Reason)))
 			}
 		}
 	}
@@ -106,12 +124,17 @@ func failureOf(pods []corev1.Pod, failed batchv1.JobCondition) State {
 		return State{Ended: true, Disrupted: true, Message: "its pod went away: " + failed.Message}
 	}
 	last := slices.MaxFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	state := State{Ended: true, Message: cmp.Or(last.Status.Message, failed.Message), Disrupted: slices.ContainsFunc(last.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
-	})}
+	state := State{
+		Ended:   true,
+		Message: cmp.Or(last.Status.Message, failed.Message),
+		Disrupted: slices.ContainsFunc(last.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.DisruptionTarget && c.Status == corev1.ConditionTrue
+		}),
+	}
 	for _, container := range last.Status.ContainerStatuses {
 		if ended := container.State.Terminated; ended != nil && !state.Disrupted {
-			state.Message = cmp.Or(ended.Message, fmt.Sprintf("its container ended with code %d (%s)", ended.ExitCode, ended.Reason))
+			state.Message = cmp.Or(ended.Message, fmt.Sprintf("its container ended with code %d (%s)",
+				ended.ExitCode, ended.Reason))
 		}
 	}
 	return state

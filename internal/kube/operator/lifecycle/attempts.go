@@ -44,9 +44,11 @@ func Active(status *api.MirroredImageStatus) *api.Attempt {
 	return nil
 }
 
-func is(a *api.Attempt, phase api.Phase) bool { return a != nil && a.Phase == phase }
+func hasPhase(a *api.Attempt, phase api.Phase) bool { return a != nil && a.Phase == phase }
 
-func isActive(a *api.Attempt) bool { return is(a, api.PhasePending) || is(a, api.PhaseRunning) }
+func isActive(a *api.Attempt) bool {
+	return hasPhase(a, api.PhasePending) || hasPhase(a, api.PhaseRunning)
+}
 
 func hasWork(d *api.DigestStatus) bool {
 	return isActive(d.Prepare) || isActive(d.Promotion) || isActive(d.Cleanup)
@@ -64,11 +66,16 @@ func (s *step) running() bool {
 
 func (s *step) busy() bool { return s.running() || Active(s.status) != nil }
 
-// record puts a new attempt in the place of a stage's last.
+// record creates a new attempt, which replaces the stage's last one.
 func (s *step) record(d *api.DigestStatus, kind stage.Kind, retryOf string) *api.Attempt {
 	s.status.Attempts++
 	sum := sha256.Sum256(fmt.Appendln(nil, s.object.UID, d.Digest, kind, retryOf, s.status.Attempts))
-	a := &api.Attempt{WorkflowName: fmt.Sprintf("%s-%s-%x", stage.NamePart(s.object.Name), kind, sum[:6]), Phase: api.PhaseWaiting, RetryOf: retryOf, Generation: s.object.Generation}
+	a := &api.Attempt{
+		WorkflowName: fmt.Sprintf("%s-%s-%x", stage.NamePart(s.object.Name), kind, sum[:6]),
+		Phase:        api.PhaseWaiting,
+		RetryOf:      retryOf,
+		Generation:   s.object.Generation,
+	}
 	*slot(d, kind) = a
 	return a
 }
@@ -86,7 +93,8 @@ func (s *step) observeWork(d *api.DigestStatus) {
 		case work.Outcome == nil:
 			a.Phase = api.PhaseRunning
 		case work.Outcome.Result == stage.Succeeded:
-			a.Phase, a.Message = api.PhaseSucceeded, ""
+			a.Phase = api.PhaseSucceeded
+			a.Message = ""
 		case work.Outcome.Result == stage.Unavailable:
 			s.postpone(d, kind, work.Outcome.Message)
 		default:
@@ -97,15 +105,17 @@ func (s *step) observeWork(d *api.DigestStatus) {
 
 func (s *step) fail(d *api.DigestStatus, kind stage.Kind, cause string) {
 	a := *slot(d, kind)
-	a.Phase, a.Message = api.PhaseFailed, cause
+	a.Phase = api.PhaseFailed
+	a.Message = cause
 	s.warn("AttemptFailed", short(d)+": "+failure(kind, a))
 }
 
-// postpone follows an attempt that met an outage with another, so that none runs twice.
+// postpone replaces an attempt that met an outage with a new one, so that no attempt runs twice.
 func (s *step) postpone(d *api.DigestStatus, kind stage.Kind, cause string) {
 	last := *slot(d, kind)
 	a := s.record(d, kind, last.WorkflowName)
-	a.Message, a.Deferrals = cause, last.Deferrals+1
+	a.Message = cause
+	a.Deferrals = last.Deferrals + 1
 	// The API keeps whole seconds.
 	a.NotBefore = &metav1.Time{Time: s.Now.Add(BackOff(a.Deferrals, s.MaxBackOff) + time.Second - 1).Truncate(time.Second)}
 	if last.Deferrals == 0 {
@@ -126,7 +136,7 @@ func (s *step) retry() {
 			}
 			if !s.busy() {
 				s.status.LastHandledRetry = name
-				s.note("Retrying", fmt.Sprintf("%s: %s succeeds %s", short(d), s.succeed(d, kind, name).WorkflowName, name))
+				s.note("Retrying", fmt.Sprintf("%s: %s succeeds %s", short(d), s.recordRetry(d, kind, name).WorkflowName, name))
 			}
 			return
 		}
@@ -135,7 +145,7 @@ func (s *step) retry() {
 	s.warn("UnknownRetry", fmt.Sprintf("%s names %.100q, which is none of the attempts in the status", api.RetryAnnotation, name))
 }
 
-func (s *step) succeed(d *api.DigestStatus, kind stage.Kind, name string) *api.Attempt {
+func (s *step) recordRetry(d *api.DigestStatus, kind stage.Kind, name string) *api.Attempt {
 	if d.Retiring {
 		kind = stage.Cleanup
 	} else if kind == stage.Prepare {
@@ -145,11 +155,15 @@ func (s *step) succeed(d *api.DigestStatus, kind stage.Kind, name string) *api.A
 }
 
 func forgetScan(d *api.DigestStatus) {
-	d.Scan, d.Findings, d.Verdict, d.Unavailable, d.Promotion = api.ScanPending, nil, "", "", nil
+	d.Scan = api.ScanPending
+	d.Findings = nil
+	d.Verdict = ""
+	d.Unavailable = ""
+	d.Promotion = nil
 }
 
-// schedule gives the turn to one attempt, so that an object's work never overlaps. Those that met
-// an outage go last, since they may well meet it again.
+// schedule starts at most one attempt, so that an object's work never overlaps. Attempts that met an
+// outage go last, since they may well meet it again.
 func (s *step) schedule() {
 	var next *api.Attempt
 	var tag string
@@ -162,12 +176,15 @@ func (s *step) schedule() {
 					s.Wake = a.NotBefore.Time
 				}
 			case next == nil || cmp.Or(cmp.Compare(a.Deferrals, next.Deferrals), rank(kind)) < 0:
-				next, tag = a, s.wanted[d.Digest]
+				next = a
+				tag = s.wanted[d.Digest]
 			}
 		}
 	}
 	if next != nil && !s.busy() {
-		next.Phase, next.NotBefore, next.Tag = api.PhasePending, nil, tag
+		next.Phase = api.PhasePending
+		next.NotBefore = nil
+		next.Tag = tag
 	}
 }
 
@@ -182,9 +199,9 @@ func rank(kind stage.Kind) int {
 func (s *step) mayStart(d *api.DigestStatus, kind stage.Kind) bool {
 	switch kind {
 	case stage.Cleanup:
-		return d.Retiring && s.obstacle(d) == ""
+		return d.Retiring && s.cleanupBlocker(d) == ""
 	case stage.Promotion:
-		return !d.Retiring && d.Scan == api.ScanAccepted && d.Unavailable == "" && is(d.Prepare, api.PhaseSucceeded)
+		return !d.Retiring && d.Scan == api.ScanAccepted && d.Unavailable == "" && hasPhase(d.Prepare, api.PhaseSucceeded)
 	default:
 		return !d.Retiring
 	}

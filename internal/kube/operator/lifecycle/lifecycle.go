@@ -33,7 +33,7 @@ type Work struct {
 	Foreign bool
 	// Outcome is nil until it has ended.
 	Outcome *stage.Outcome
-	// Hindrance says why it exists but can't begin.
+	// Hindrance says why the work exists but can't begin.
 	Hindrance string
 }
 
@@ -108,13 +108,19 @@ type step struct {
 	status *api.MirroredImageStatus
 	// wanted has the tag of each digest of the spec. A deleted object wants none.
 	wanted map[string]string
-	// scanned are the promotions whose own scan has just accepted them.
+	// scanned are the promotions that have just been accepted by a scan made for them.
 	scanned map[string]bool
 }
 
 // Next returns the object's status as it should now be, and what is then to be done.
 func Next(object *api.MirroredImage, observed Observations) (api.MirroredImageStatus, Actions) {
-	s := &step{Observations: observed, object: object, status: object.Status.DeepCopy(), wanted: map[string]string{}, scanned: map[string]bool{}}
+	s := &step{
+		Observations: observed,
+		object:       object,
+		status:       object.Status.DeepCopy(),
+		wanted:       map[string]string{},
+		scanned:      map[string]bool{},
+	}
 	s.adoptSpec()
 	for d := range s.digests {
 		s.observeWork(d)
@@ -150,13 +156,18 @@ func (s *step) adoptSpec() {
 		}
 		s.wanted[wanted.Digest] = wanted.Tag
 		if !slices.ContainsFunc(s.status.Digests, func(d api.DigestStatus) bool { return d.Digest == wanted.Digest }) {
-			s.status.Digests = append(s.status.Digests, api.DigestStatus{Digest: wanted.Digest, Scan: api.ScanPending, Since: s.object.Generation})
+			s.status.Digests = append(s.status.Digests, api.DigestStatus{
+				Digest: wanted.Digest,
+				Scan:   api.ScanPending,
+				Since:  s.object.Generation,
+			})
 		}
 	}
 	for d := range s.digests {
 		tag, wanted := s.wanted[d.Digest]
 		if d.Retiring == wanted {
-			d.Retiring, d.Since = !wanted, s.object.Generation
+			d.Retiring = !wanted
+			d.Since = s.object.Generation
 		}
 		if wanted && !d.Served {
 			d.Tag = tag
@@ -164,12 +175,14 @@ func (s *step) adoptSpec() {
 	}
 }
 
-// adoptRepository starts everything afresh if the operator has been given another registry. It reports false while work for the old one still runs.
+// adoptRepository starts everything afresh if the operator has been given another registry. It reports
+// false while work for the old one still runs.
 func (s *step) adoptRepository() bool {
 	if s.status.Repository != "" && s.status.Repository != s.Repository {
 		for d := range s.digests {
-			if d.Served = false; !s.running() {
-				startAfresh(d)
+			d.Served = false
+			if !s.running() {
+				reset(d)
 			}
 		}
 		if s.running() {
@@ -186,7 +199,8 @@ func (s *step) act() {
 	for d := range s.digests {
 		for kind, a := range attemptsOf(d) {
 			awaited[a.WorkflowName] = isActive(a)
-			if _, exists := s.Work[a.WorkflowName]; a.Phase == api.PhasePending && !exists && (kind != stage.Promotion || s.scanned[a.WorkflowName]) {
+			if _, exists := s.Work[a.WorkflowName]; a.Phase == api.PhasePending && !exists &&
+				(kind != stage.Promotion || s.scanned[a.WorkflowName]) {
 				s.Start = &Start{a.WorkflowName, kind, d.Digest, a.Tag}
 			}
 		}

@@ -46,13 +46,17 @@ func newModel(t *rapid.T) *model {
 		t: t, repository: "mirror", now: time.Unix(1e9, 0), work: map[string]Work{}, started: map[string]Start{}, answers: map[Question]Answer{}, lastWords: map[string]bool{},
 		candidates: map[string]bool{}, mirror: map[string]bool{}, flawed: map[string]bool{}, tags: map[string]string{}, users: map[string]string{},
 	}
-	m.object.Name, m.object.UID, m.object.Generation, m.object.Annotations = "app", "uid", 1, map[string]string{}
+	m.object.Name = "app"
+	m.object.UID = "uid"
+	m.object.Generation = 1
+	m.object.Annotations = map[string]string{}
 	m.edit(t)
 	return m
 }
 
 func (m *model) edit(t *rapid.T) {
-	m.object.Generation, m.object.Spec.Digests = m.object.Generation+1, nil
+	m.object.Generation = m.object.Generation + 1
+	m.object.Spec.Digests = nil
 	tags := rapid.Permutation(someTags).Draw(t, "tags")
 	for i, id := range someDigests {
 		if rapid.Bool().Draw(t, id) {
@@ -81,12 +85,14 @@ func (m *model) reconcile(gets int) bool {
 	if gets > beforeStoring {
 		m.checkStatus(status)
 		stored, _ := json.Marshal(status)
-		if m.object.Status = (api.MirroredImageStatus{}); json.Unmarshal(stored, &m.object.Status) != nil {
+		m.object.Status = (api.MirroredImageStatus{})
+		if json.Unmarshal(stored, &m.object.Status) != nil {
 			m.t.Fatalf("%s doesn't read back", stored)
 		}
 	}
 	if gets < whole {
-		m.asked, m.answers = nil, map[Question]Answer{}
+		m.asked = nil
+		m.answers = map[Question]Answer{}
 		return true
 	}
 	m.act(actions)
@@ -102,7 +108,8 @@ func (m *model) entry(status api.MirroredImageStatus, id string) api.DigestStatu
 
 func (m *model) checkStatus(status api.MirroredImageStatus) {
 	for _, id := range someDigests {
-		before, after := m.entry(m.object.Status, id), m.entry(status, id)
+		before := m.entry(m.object.Status, id)
+		after := m.entry(status, id)
 		if after.Served && status.Repository != m.object.Status.Repository {
 			m.t.Fatalf("%s is served from a registry that it has never been in", id)
 		} else if after.Digest == "" && (m.candidates[id] || m.mirror[id]) {
@@ -110,7 +117,7 @@ func (m *model) checkStatus(status api.MirroredImageStatus) {
 		} else if after.Served && !before.Served && after.Scan != api.ScanAccepted {
 			m.t.Fatalf("%s is served as %s", id, after.Scan)
 		}
-		if retry := m.object.Annotations[api.RetryAnnotation]; status.Repository == m.object.Status.Repository && is(before.Prepare, api.PhaseFailed) && before.Cleanup == nil && after.Digest != "" && retry != before.Prepare.WorkflowName && *after.Prepare != *before.Prepare {
+		if retry := m.object.Annotations[api.RetryAnnotation]; status.Repository == m.object.Status.Repository && hasPhase(before.Prepare, api.PhaseFailed) && before.Cleanup == nil && after.Digest != "" && retry != before.Prepare.WorkflowName && *after.Prepare != *before.Prepare {
 			m.t.Fatalf("a failed attempt became %+v unasked", after.Prepare)
 		}
 	}
@@ -123,7 +130,8 @@ func (m *model) act(actions Actions) {
 		}
 		delete(m.work, name)
 	}
-	m.asked, m.released = actions.Ask, actions.Release
+	m.asked = actions.Ask
+	m.released = actions.Release
 	maps.DeleteFunc(m.answers, func(q Question, _ Answer) bool { return !slices.Contains(m.asked, q) })
 	start := actions.Start
 	if start == nil {
@@ -141,7 +149,8 @@ func (m *model) act(actions Actions) {
 	case start.Stage == stage.Cleanup && (m.users[start.Digest] != "" || m.entry(m.object.Status, start.Digest).Served):
 		m.t.Fatalf("%s is cleaned up while it is in use", start.Digest)
 	}
-	m.started[start.Name], m.work[start.Name] = *start, Work{}
+	m.started[start.Name] = *start
+	m.work[start.Name] = Work{}
 }
 
 func (m *model) running() string {
@@ -166,9 +175,11 @@ func (m *model) finish(result stage.Result, effective bool) {
 	case start.Stage == stage.Promotion && !m.candidates[id]:
 		result = stage.Failed
 	case start.Stage == stage.Promotion:
-		m.mirror[id], m.tags[start.Tag] = true, id
+		m.mirror[id] = true
+		m.tags[start.Tag] = id
 	default:
-		m.candidates[id], m.mirror[id] = false, false
+		m.candidates[id] = false
+		m.mirror[id] = false
 	}
 	m.work[start.Name] = Work{Outcome: &stage.Outcome{Result: result, Message: "as it went"}}
 }
@@ -176,7 +187,8 @@ func (m *model) finish(result stage.Result, effective bool) {
 func (m *model) answer(q Question) {
 	a := Answer{Accepted: !m.flawed[q.Digest], Untagged: q.Tag != "" && m.tags[q.Tag] != q.Digest}
 	a.Absent = map[Topic]bool{Candidate: !m.candidates[q.Digest], Mirrored: !m.mirror[q.Digest], Remains: !m.candidates[q.Digest] && !m.mirror[q.Digest]}[q.Topic]
-	m.answers[q], m.lastWords[q.After] = a, q.Topic == Candidate && a.Accepted && !a.Absent
+	m.answers[q] = a
+	m.lastWords[q.After] = q.Topic == Candidate && a.Accepted && !a.Absent
 }
 
 func (m *model) attempts(phases ...api.Phase) (names []string) {
@@ -212,13 +224,14 @@ func (m *model) troubles() map[string]func(*rapid.T) {
 			}
 		},
 		"lose work": func(*rapid.T) {
-			if is(Active(&m.object.Status), api.PhaseRunning) {
+			if hasPhase(Active(&m.object.Status), api.PhaseRunning) {
 				delete(m.work, m.running())
 			}
 		},
 		"move": func(t *rapid.T) {
 			if rapid.IntRange(0, 9).Draw(t, "rarely") == 0 {
-				m.repository, m.asked = m.repository+"+", nil
+				m.repository = m.repository + "+"
+				m.asked = nil
 				m.finish(stage.Succeeded, true)
 				for _, known := range []map[string]bool{m.candidates, m.mirror} {
 					clear(known)
@@ -228,7 +241,8 @@ func (m *model) troubles() map[string]func(*rapid.T) {
 		},
 		"pod": func(t *rapid.T) {
 			id := some(t)
-			if delete(m.users, id); m.entry(m.object.Status, id).Served {
+			delete(m.users, id)
+			if m.entry(m.object.Status, id).Served {
 				m.users[id] = "pod"
 			}
 		},
@@ -258,11 +272,13 @@ func (m *model) progress(who int) (wrote bool) {
 func (m *model) settle() {
 	clear(m.users)
 	for round, quiet := 0, 0; quiet < 8; round++ {
-		if quiet++; m.progress(round % 3) {
+		quiet++
+		if m.progress(round % 3) {
 			quiet = 0
 		}
 		if failed := m.attempts(api.PhaseFailed); len(failed) > 0 && quiet > 4 {
-			m.object.Annotations[api.RetryAnnotation], quiet = failed[0], 0
+			m.object.Annotations[api.RetryAnnotation] = failed[0]
+			quiet = 0
 		}
 		if round > 600 {
 			m.t.Fatalf("it never settles: %s", m)
@@ -295,8 +311,10 @@ func TestWhateverHappensNothingIsPromotedUnscannedNoAttemptRunsTwiceAndItSettles
 		if status := m.object.Status; len(status.Digests) != len(m.object.Spec.Digests) || len(m.work) > 0 || !meta.IsStatusConditionTrue(status.Conditions, api.ConditionReady) || len(status.Conditions) != 2 {
 			t.Fatalf("something is left: %s", m)
 		}
-		m.object.DeletionTimestamp, m.object.Generation = &metav1.Time{Time: m.now}, m.object.Generation+1
-		if m.settle(); !m.released {
+		m.object.DeletionTimestamp = &metav1.Time{Time: m.now}
+		m.object.Generation = m.object.Generation + 1
+		m.settle()
+		if !m.released {
 			t.Fatalf("it keeps its finalizer: %s", m)
 		}
 	})

@@ -19,7 +19,7 @@ func (s *step) retireAll() {
 func (s *step) retire(d *api.DigestStatus) bool {
 	// A copy that was never started has nothing to finish.
 	for _, copying := range []**api.Attempt{&d.Prepare, &d.Promotion} {
-		if _, exists := s.Work[nameOf(*copying)]; is(*copying, api.PhasePending) && !exists {
+		if _, exists := s.Work[nameOf(*copying)]; hasPhase(*copying, api.PhasePending) && !exists {
 			*copying = nil
 		}
 	}
@@ -28,7 +28,9 @@ func (s *step) retire(d *api.DigestStatus) bool {
 	}
 	// Pods are counted only once the webhook has stopped handing it out.
 	if d.Served && !s.awaitsReplacement(d) {
-		d.Served, d.Unavailable, s.Poll = false, "", true
+		d.Served = false
+		d.Unavailable = ""
+		s.Poll = true
 		return false
 	}
 	if !d.Served && d.Cleanup == nil && s.Users[d.Digest] == "" {
@@ -40,10 +42,10 @@ func (s *step) retire(d *api.DigestStatus) bool {
 	switch {
 	case !asks || !answered:
 	case d.Served:
-		s.hear(d, question, answer)
+		s.applyScanResult(d, question, answer)
 	case answer.Unavailable != "":
 		d.Unavailable = answer.Unavailable
-	case is(d.Cleanup, api.PhaseSucceeded) && answer.Absent:
+	case hasPhase(d.Cleanup, api.PhaseSucceeded) && answer.Absent:
 		s.note("Removed", short(d)+" is gone from the registry")
 		return true
 	default:
@@ -64,14 +66,15 @@ func (s *step) awaitsReplacement(d *api.DigestStatus) bool {
 		}
 		anyServed = anyServed || other.Served
 		if other.Since >= d.Since {
-			newcomers, newcomerServed = true, newcomerServed || other.Served
+			newcomers = true
+			newcomerServed = newcomerServed || other.Served
 		}
 	}
 	return len(s.wanted) > 0 && (!anyServed || newcomers && !newcomerServed)
 }
 
-// obstacle says why a retiring digest's cleanup can't start, or is "".
-func (s *step) obstacle(d *api.DigestStatus) string {
+// cleanupBlocker says why a retiring digest's cleanup can't start, or is "".
+func (s *step) cleanupBlocker(d *api.DigestStatus) string {
 	question, _ := s.questionFor(d)
 	answer, answered := s.Answers[question]
 	switch {

@@ -14,29 +14,30 @@ import (
 	"github.com/outfit/outfit/internal/kube/operator/stage"
 )
 
-// mostQuoted is how many digests an object's message speaks of.
-const mostQuoted = 3
+// maxMessages is how many digests an object's message mentions.
+const maxMessages = 3
 
-// The waits that only the registry can tell of.
+// These messages come from the registry's answers, and are kept while a question is asked again.
 const (
 	awaitsCollection = "awaits the registry's garbage collection"
 	isPartOf         = "stays while it is part of "
 )
 
-// gravity is how much a digest's standing matters to its object. Greater matters more.
-type gravity int
+// priority is how much a digest's condition matters to its object. Greater matters more.
+type priority int
 
 const (
-	settled gravity = iota
-	// lingering has left the spec, and waits for others. An update mustn't wait for it in turn.
-	lingering
-	moving
+	settled priority = iota
+	// retiring is for a digest that has left the spec and waits for something else. It doesn't keep the
+	// object from being ready.
+	retiring
+	inProgress
 	delayed
-	stuck
+	stalled
 )
 
-type standing struct {
-	gravity         gravity
+type condition struct {
+	priority        priority
 	reason, message string
 }
 
@@ -45,126 +46,135 @@ func abbreviate(digest string) string { return fmt.Sprintf("%.19s", digest) }
 func short(d *api.DigestStatus) string { return abbreviate(d.Digest) }
 
 func failure(kind stage.Kind, a *api.Attempt) string {
-	return fmt.Sprintf("its %s failed: %s; to try again, annotate the object with %s=%s", kind, a.Message, api.RetryAnnotation, a.WorkflowName)
+	return fmt.Sprintf("its %s failed: %s; to try again, annotate the object with %s=%s",
+		kind, a.Message, api.RetryAnnotation, a.WorkflowName)
 }
 
-func (s *step) standingOf(d *api.DigestStatus) standing {
+func (s *step) conditionOf(d *api.DigestStatus) condition {
 	for kind, a := range attemptsOf(d) {
 		switch {
 		case d.Retiring && kind != stage.Cleanup && !isActive(a):
 		case a.Phase == api.PhaseFailed:
-			return standing{stuck, "AttemptFailed", failure(kind, a)}
+			return condition{stalled, "AttemptFailed", failure(kind, a)}
 		case a.Phase == api.PhasePending && s.Refusal[a.WorkflowName] != "":
-			return standing{delayed, "Unavailable", fmt.Sprintf("its %s can't be started: %s", kind, s.Refusal[a.WorkflowName])}
+			return condition{delayed, "Unavailable", fmt.Sprintf("its %s can't be started: %s", kind, s.Refusal[a.WorkflowName])}
 		case s.Work[a.WorkflowName].Hindrance != "":
-			return standing{delayed, "Unavailable", fmt.Sprintf("its %s waits: %s", kind, s.Work[a.WorkflowName].Hindrance)}
+			return condition{delayed, "Unavailable", fmt.Sprintf("its %s waits: %s", kind, s.Work[a.WorkflowName].Hindrance)}
 		case a.Deferrals > 0 && a.Phase != api.PhaseSucceeded && d.Scan != api.ScanRejected:
-			return standing{delayed, "Unavailable", fmt.Sprintf("its %s will be tried again: %s", kind, a.Message)}
+			return condition{delayed, "Unavailable", fmt.Sprintf("its %s will be tried again: %s", kind, a.Message)}
 		}
 	}
-	switch done := d.Served && d.Tag == s.wanted[d.Digest] && is(d.Promotion, api.PhaseSucceeded); {
+	switch done := d.Served && d.Tag == s.wanted[d.Digest] && hasPhase(d.Promotion, api.PhaseSucceeded); {
 	case d.Retiring:
-		return s.standingOfRetiring(d)
+		return s.conditionOfRetiring(d)
 	case d.Cleanup != nil:
-		return standing{moving, "Progressing", "starts afresh once its cleanup has ended"}
+		return condition{inProgress, "Progressing", "starts afresh once its cleanup has ended"}
 	case done:
-		return standing{}
+		return condition{}
 	case d.Unavailable != "":
-		return standing{delayed, "Unavailable", "has no verdict yet: " + d.Unavailable}
+		return condition{delayed, "Unavailable", "has no verdict yet: " + d.Unavailable}
 	case d.Scan == api.ScanRejected:
-		return standing{stuck, "Rejected", "is rejected: " + d.Verdict}
-	case !is(d.Prepare, api.PhaseSucceeded):
-		return standing{moving, "Progressing", "is being copied"}
+		return condition{stalled, "Rejected", "is rejected: " + d.Verdict}
+	case !hasPhase(d.Prepare, api.PhaseSucceeded):
+		return condition{inProgress, "Progressing", "is being copied"}
 	case d.Scan == api.ScanPending:
-		return standing{moving, "Progressing", "is being scanned"}
+		return condition{inProgress, "Progressing", "is being scanned"}
 	default:
-		return standing{moving, "Progressing", "is being promoted"}
+		return condition{inProgress, "Progressing", "is being promoted"}
 	}
 }
 
-func (s *step) standingOfRetiring(d *api.DigestStatus) standing {
+func (s *step) conditionOfRetiring(d *api.DigestStatus) condition {
 	question, _ := s.questionFor(d)
 	answer, answered := s.Answers[question]
 	switch {
 	case isActive(d.Cleanup):
-		return standing{moving, "Progressing", "is being cleaned up"}
+		return condition{inProgress, "Progressing", "is being cleaned up"}
 	case d.Served || s.Users[d.Digest] != "" || answer.PartOf != "":
-		return standing{lingering, "Retiring", s.obstacle(d)}
+		return condition{retiring, "Retiring", s.cleanupBlocker(d)}
 	case hasWork(d):
-		return standing{moving, "Progressing", s.obstacle(d)}
+		return condition{inProgress, "Progressing", s.cleanupBlocker(d)}
 	case d.Unavailable != "":
-		return standing{delayed, "Unavailable", "can't be looked for in the registry: " + d.Unavailable}
-	// While a question is out again, as after a restart, what was last said stands.
+		return condition{delayed, "Unavailable", "can't be looked for in the registry: " + d.Unavailable}
+	// While a question is being asked again, as after a restart, the last message stays.
 	case !answered && (d.Message == awaitsCollection || strings.HasPrefix(d.Message, isPartOf)):
-		return standing{lingering, "Retiring", d.Message}
-	case answered && is(d.Cleanup, api.PhaseSucceeded):
-		return standing{lingering, "Retiring", awaitsCollection}
+		return condition{retiring, "Retiring", d.Message}
+	case answered && hasPhase(d.Cleanup, api.PhaseSucceeded):
+		return condition{retiring, "Retiring", awaitsCollection}
 	default:
-		return standing{moving, "Progressing", "is being cleaned up"}
+		return condition{inProgress, "Progressing", "is being cleaned up"}
 	}
 }
 
 // summarise writes the messages, and the conditions as kstatus reads them.
 func (s *step) summarise() {
-	var notable []standing
+	var notable []condition
 	served := 0
 	for d := range s.digests {
-		own := s.standingOf(d)
-		if d.Message = own.message; own.gravity > settled {
-			notable = append(notable, standing{own.gravity, own.reason, short(d) + ": " + own.message})
+		own := s.conditionOf(d)
+		d.Message = own.message
+		if own.priority > settled {
+			notable = append(notable, condition{own.priority, own.reason, short(d) + ": " + own.message})
 		}
 		if d.Served && !d.Retiring {
 			served++
 		}
 	}
-	slices.SortStableFunc(notable, func(a, b standing) int { return cmp.Compare(b.gravity, a.gravity) })
-	worst := standing{reason: "Served"}
+	slices.SortStableFunc(notable, func(a, b condition) int { return cmp.Compare(b.priority, a.priority) })
+	worst := condition{reason: "Served"}
 	if len(notable) > 0 {
 		worst = notable[0]
 	}
-	ready := worst.gravity <= lingering && s.object.DeletionTimestamp == nil
-	if worst.message = quote(notable); ready {
-		worst.reason, worst.message = "Served", strings.TrimSuffix(text.Count(served, "digest")+" served; "+worst.message, "; ")
+	ready := worst.priority <= retiring && s.object.DeletionTimestamp == nil
+	worst.message = joinMessages(notable)
+	if ready {
+		worst.reason = "Served"
+		worst.message = strings.TrimSuffix(text.Count(served, "digest")+" served; "+worst.message, "; ")
 	}
 	s.status.ObservedGeneration = s.object.Generation
-	s.status.Message, s.status.Served = worst.message, fmt.Sprintf("%d/%d", served, len(s.wanted))
+	s.status.Message = worst.message
+	s.status.Served = fmt.Sprintf("%d/%d", served, len(s.wanted))
 	// A failure is final only once the other digests have come to rest.
-	progressing := slices.ContainsFunc(notable, func(n standing) bool { return n.gravity == moving || n.gravity == delayed })
+	progressing := slices.ContainsFunc(notable, func(n condition) bool { return n.priority == inProgress || n.priority == delayed })
 	s.set(api.ConditionReady, statusOf(ready), worst)
-	s.setIf(progressing || !ready && worst.gravity != stuck, api.ConditionReconciling, worst)
-	s.setIf(!progressing && worst.gravity == stuck, api.ConditionStalled, worst)
+	s.setIf(progressing || !ready && worst.priority != stalled, api.ConditionReconciling, worst)
+	s.setIf(!progressing && worst.priority == stalled, api.ConditionStalled, worst)
 	s.summariseRescans()
 	if s.Overruled != "" && meta.FindStatusCondition(s.status.Conditions, api.ConditionPolicyOverruled) == nil {
 		s.warn(api.ConditionPolicyOverruled, s.Overruled)
 	}
-	s.setIf(s.Overruled != "", api.ConditionPolicyOverruled, standing{reason: "LooseningNotAllowed", message: s.Overruled})
+	s.setIf(s.Overruled != "", api.ConditionPolicyOverruled, condition{reason: "LooseningNotAllowed", message: s.Overruled})
 }
 
 func (s *step) summariseRescans() {
-	var refused, unjudged []standing
+	var refused, unjudged []condition
 	for d := range s.digests {
 		if d.Served && d.Scan == api.ScanRejected {
-			refused = append(refused, standing{message: short(d) + " stays served, but would now be refused: " + d.Verdict})
+			refused = append(refused, condition{message: short(d) + " stays served, but would now be refused: " + d.Verdict})
 		} else if d.Served && (d.Unavailable != "" || d.Scan == api.ScanPending) {
-			unjudged = append(unjudged, standing{message: short(d) + " has no current verdict: " + cmp.Or(d.Unavailable, "it is being copied again")})
+			unjudged = append(unjudged, condition{message: short(d) + " has no current verdict: " + cmp.Or(d.Unavailable,
+				"it is being copied again")})
 		}
 	}
 	switch {
 	case len(refused) > 0:
-		s.set(api.ConditionVulnerable, metav1.ConditionTrue, standing{reason: "Rejected", message: quote(refused)})
+		s.set(api.ConditionVulnerable, metav1.ConditionTrue, condition{reason: "Rejected", message: joinMessages(refused)})
 	case len(unjudged) > 0:
-		s.set(api.ConditionVulnerable, metav1.ConditionUnknown, standing{reason: "Unavailable", message: quote(unjudged)})
+		s.set(api.ConditionVulnerable, metav1.ConditionUnknown, condition{reason: "Unavailable", message: joinMessages(unjudged)})
 	default:
-		s.set(api.ConditionVulnerable, metav1.ConditionFalse, standing{reason: "Accepted", message: "every digest that is served passes the policy"})
+		s.set(api.ConditionVulnerable, metav1.ConditionFalse, condition{
+			reason:  "Accepted",
+			message: "every digest that is served passes the policy",
+		})
 	}
 }
 
-func quote(standings []standing) string {
+func joinMessages(conditions []condition) string {
 	var messages []string
-	for _, one := range standings[:min(len(standings), mostQuoted)] {
+	for _, one := range conditions[:min(len(conditions), maxMessages)] {
 		messages = append(messages, one.message)
 	}
-	if more := len(standings) - mostQuoted; more > 0 {
+	if more := len(conditions) - maxMessages; more > 0 {
 		messages = append(messages, fmt.Sprintf("and %d more", more))
 	}
 	return strings.Join(messages, "; ")
@@ -177,14 +187,19 @@ func statusOf(holds bool) metav1.ConditionStatus {
 	return metav1.ConditionFalse
 }
 
-func (s *step) set(kind string, status metav1.ConditionStatus, about standing) {
+func (s *step) set(kind string, status metav1.ConditionStatus, about condition) {
 	meta.SetStatusCondition(&s.status.Conditions, metav1.Condition{
-		Type: kind, Status: status, Reason: about.reason, Message: about.message, ObservedGeneration: s.object.Generation, LastTransitionTime: metav1.NewTime(s.Now),
+		Type:               kind,
+		Status:             status,
+		Reason:             about.reason,
+		Message:            about.message,
+		ObservedGeneration: s.object.Generation,
+		LastTransitionTime: metav1.NewTime(s.Now),
 	})
 }
 
 // setIf keeps a condition only while it is true, as kstatus asks of those that are abnormal.
-func (s *step) setIf(holds bool, kind string, about standing) {
+func (s *step) setIf(holds bool, kind string, about condition) {
 	if holds {
 		s.set(kind, metav1.ConditionTrue, about)
 	} else {

@@ -61,20 +61,31 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	} else if _, err := mgr.GetCache().GetInformer(ctx, &api.NodeVersion{}); err != nil {
 		return err
 	}
-	theOne := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+	enqueueNodeVersion := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
 		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: api.NodeVersionName}}}
 	})
-	matters := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	nodeChanged := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, wasNode := e.ObjectOld.(*corev1.Node)
 		after, isNode := e.ObjectNew.(*corev1.Node)
 		return !wasNode || !isNode || kube.NodeOf(before) != kube.NodeOf(after)
 	}}
 	isOwn := predicate.NewPredicateFuncs(func(job client.Object) bool { return job.GetLabels()[kube.StayLabel] != "" })
 	options.PollInterval = min(options.PollInterval, longestPoll)
-	return ctrl.NewControllerManagedBy(mgr).For(&api.NodeVersion{}).
-		Watches(&corev1.Node{}, theOne, builder.WithPredicates(matters)).Watches(&batchv1.Job{}, theOne, builder.WithPredicates(isOwn)).
-		WithOptions(controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second/10, longestPoll)}).
-		Complete(&reconciler{options, mgr.GetClient(), mgr.GetAPIReader(), clients.Discovery(), clients.CoreV1().RESTClient(), mgr.GetEventRecorder("outfit-operator")})
+	r := &reconciler{
+		Options:  options,
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		server:   clients.Discovery(),
+		core:     clients.CoreV1().RESTClient(),
+		recorder: mgr.GetEventRecorder("outfit-operator"),
+	}
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second/10, longestPoll)
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&api.NodeVersion{}).
+		Watches(&corev1.Node{}, enqueueNodeVersion, builder.WithPredicates(nodeChanged)).
+		Watches(&batchv1.Job{}, enqueueNodeVersion, builder.WithPredicates(isOwn)).
+		WithOptions(controller.Options{RateLimiter: limiter}).
+		Complete(r)
 }
 
 // Reconcile takes the rollout one move on.
@@ -97,7 +108,7 @@ func (r *reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 	}
 }
 
-// decide goes by the cache, but by the API server's own word before a node is cordoned or a Job started.
+// decide reads from the cache, but reads again from the API server before a node is cordoned or a Job started.
 func (r *reconciler) decide(ctx context.Context) (_ *snapshot, none upgrade.Moves, _ error) {
 	s, err := r.observe(ctx, r.client)
 	if err != nil {
@@ -106,8 +117,9 @@ func (r *reconciler) decide(ctx context.Context) (_ *snapshot, none upgrade.Move
 	if moves := upgrade.Next(s.World); !moves.Cordons && len(moves.Launch) == 0 {
 		return s, moves, nil
 	}
-	if s, err = r.observe(ctx, r.live); err == nil {
-		s.Obstacle, err = r.obstacle(ctx, s)
+	s, err = r.observe(ctx, r.live)
+	if err == nil {
+		s.Obstacle, err = r.blockingBudgets(ctx, s)
 	}
 	if err != nil {
 		return nil, none, err
@@ -115,16 +127,17 @@ func (r *reconciler) decide(ctx context.Context) (_ *snapshot, none upgrade.Move
 	return s, upgrade.Next(s.World), nil
 }
 
-// act returns apart why a Job couldn't be made, since the status should say that.
+// act applies the moves. It returns a failure to create a Job separately, since that goes into the status.
 func (r *reconciler) act(ctx context.Context, s *snapshot, moves upgrade.Moves) (refusal, _ error) {
 	for _, n := range moves.Changed {
 		before := &s.nodes[slices.IndexFunc(s.nodes, func(node corev1.Node) bool { return node.Name == n.Name })]
 		after := before.DeepCopy()
 		kube.SetNode(after, n)
-		if err := r.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		if err := r.client.Patch(ctx, after, client.MergeFromWithOptions(before,
+			client.MergeFromWithOptimisticLock{})); err != nil {
 			return nil, err
 		}
-		r.announce(ctx, s.wanted, kube.NodeOf(before), n)
+		r.recordEvent(ctx, s.wanted, kube.NodeOf(before), n)
 	}
 	for _, launch := range moves.Launch {
 		refusal = cmp.Or(refusal, r.launch(ctx, s, launch))
@@ -132,10 +145,11 @@ func (r *reconciler) act(ctx context.Context, s *snapshot, moves upgrade.Moves) 
 	return refusal, r.clean(ctx, moves.Clean)
 }
 
-// clean asks whether the node has since come to refer to a Job, which a cache may not know yet.
+// clean deletes Jobs, after asking the API server whether their node refers to them: the cache may not know yet.
 func (r *reconciler) clean(ctx context.Context, names []string) error {
 	for _, name := range names {
-		job, node := &batchv1.Job{}, &corev1.Node{}
+		job := &batchv1.Job{}
+		node := &corev1.Node{}
 		err := r.client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: name}, job)
 		if err == nil {
 			err = client.IgnoreNotFound(r.live.Get(ctx, client.ObjectKey{Name: job.Spec.Template.Spec.NodeName}, node))

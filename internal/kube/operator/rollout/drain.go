@@ -35,7 +35,8 @@ func (r *reconciler) drain(ctx context.Context, node string) (string, error) {
 		if pod.DeletionTimestamp == nil {
 			// The UID spares a StatefulSet's next pod, which has the same name.
 			err = r.evict(ctx, &policyv1.Eviction{
-				ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace}, DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
+				ObjectMeta:    metav1.ObjectMeta{Name: pod.Name, Namespace: pod.Namespace},
+				DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
 			})
 		}
 		switch name := client.ObjectKeyFromObject(pod); {
@@ -50,19 +51,20 @@ func (r *reconciler) drain(ctx context.Context, node string) (string, error) {
 	return text.Some(staying), nil
 }
 
-// evict doesn't wait as the server asks, since the next look tries again.
+// evict doesn't wait as the server asks, since the next reconcile tries again.
 func (r *reconciler) evict(ctx context.Context, eviction *policyv1.Eviction) error {
 	return r.core.Post().Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
 }
 
-// obstacle names the budgets that would hold the drain of any outdated node for ever.
-func (r *reconciler) obstacle(ctx context.Context, s *snapshot) (string, error) {
+// blockingBudgets names the budgets that would hold the drain of any outdated node for ever.
+func (r *reconciler) blockingBudgets(ctx context.Context, s *snapshot) (string, error) {
 	var budgets policyv1.PodDisruptionBudgetList
 	if err := r.live.List(ctx, &budgets); err != nil {
 		return "", err
 	}
 	var guarded []corev1.Pod
-	listed, outdated := map[string]bool{}, map[string]bool{}
+	listed := map[string]bool{}
+	outdated := map[string]bool{}
 	for _, budget := range budgets.Items {
 		var pods corev1.PodList
 		if !listed[budget.Namespace] {
@@ -70,10 +72,13 @@ func (r *reconciler) obstacle(ctx context.Context, s *snapshot) (string, error) 
 				return "", err
 			}
 		}
-		listed[budget.Namespace], guarded = true, append(guarded, pods.Items...)
+		listed[budget.Namespace] = true
+		guarded = append(guarded, pods.Items...)
 	}
 	for _, n := range s.Nodes {
 		outdated[n.Name] = s.Target.Needs(n)
 	}
-	return kube.NeverDrained(budgets.Items, guarded, s.nodes, func(pod *corev1.Pod) bool { return outdated[pod.Spec.NodeName] && r.isEvicted(pod) }), nil
+	return kube.NeverDrained(budgets.Items, guarded, s.nodes, func(pod *corev1.Pod) bool {
+		return outdated[pod.Spec.NodeName] && r.isEvicted(pod)
+	}), nil
 }

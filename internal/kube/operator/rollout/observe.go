@@ -25,7 +25,7 @@ const maxReason = 1500
 
 type snapshot struct {
 	upgrade.World
-	// wanted is nil without a NodeVersion. The nodes in hand then finish, and come back.
+	// wanted is nil without a NodeVersion. Nodes that are being upgraded then finish, and are uncordoned.
 	wanted     *api.NodeVersion
 	nodes      []corev1.Node
 	components []upgrade.Component
@@ -33,9 +33,16 @@ type snapshot struct {
 
 // observe also evicts from the nodes that are being drained, since only trying tells which pods stay.
 func (r *reconciler) observe(ctx context.Context, from client.Reader) (*snapshot, error) {
-	s := &snapshot{wanted: &api.NodeVersion{}, World: upgrade.World{
-		Now: time.Now().UTC(), DrainTimeout: r.DrainTimeout, StepTimeout: r.StepTimeout, Jobs: map[string]upgrade.Job{}, Staying: map[string]string{},
-	}}
+	s := &snapshot{
+		wanted: &api.NodeVersion{},
+		World: upgrade.World{
+			Now:          time.Now().UTC(),
+			DrainTimeout: r.DrainTimeout,
+			StepTimeout:  r.StepTimeout,
+			Jobs:         map[string]upgrade.Job{},
+			Staying:      map[string]string{},
+		},
+	}
 	if err := from.Get(ctx, client.ObjectKey{Name: api.NodeVersionName}, s.wanted); apierrors.IsNotFound(err) {
 		s.wanted = nil
 	} else if err != nil {
@@ -66,8 +73,10 @@ func (r *reconciler) observeCluster(ctx context.Context, from client.Reader, s *
 	var pods corev1.PodList
 	answered, err := version.Parse(info.GitVersion)
 	err = errors.Join(err, from.List(ctx, &nodes),
-		r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem), &client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: kube.ControlPlanePods}}))
-	if s.nodes = nodes.Items; err == nil {
+		r.live.List(ctx, &pods, client.InNamespace(metav1.NamespaceSystem),
+			&client.ListOptions{Raw: &metav1.ListOptions{LabelSelector: kube.ControlPlanePods}}))
+	s.nodes = nodes.Items
+	if err == nil {
 		s.Cluster, err = kube.ClusterOf(answered, s.nodes, pods.Items, s.wanted)
 	}
 	return err
@@ -86,7 +95,8 @@ func (r *reconciler) observeJobs(ctx context.Context, from client.Reader, s *sna
 		}
 		seen := upgrade.Job{Ended: state.Ended, Hindrance: state.Hindrance}
 		if state.Ended && !state.Succeeded {
-			seen.Failure = fmt.Sprintf("%s\n  its whole log: kubectl logs -n %s job/%s", lastLineFirst(state.Message), job.Namespace, job.Name)
+			seen.Failure = fmt.Sprintf("%s\n  its whole log: kubectl logs -n %s job/%s",
+				lastLineFirst(state.Message), job.Namespace, job.Name)
 		}
 		s.Jobs[job.Name] = seen
 	}

@@ -24,26 +24,42 @@ func (r *reconciler) writeStatus(ctx context.Context, s *snapshot, report upgrad
 		report.Message = refusal.Error()
 	}
 	status := api.NodeVersionStatus{
-		ObservedGeneration: wanted.Generation, Conditions: wanted.Status.DeepCopy().Conditions, LastHandledRetry: wanted.Annotations[api.RetryAnnotation],
-		Message: report.Message, ActiveClusterVersionUpgrade: report.Kubernetes,
-		UpToDate: report.UpToDate, Outdated: report.Outdated, Upgrading: report.Upgrading, Failed: report.Failed,
+		ObservedGeneration:          wanted.Generation,
+		Conditions:                  wanted.Status.DeepCopy().Conditions,
+		LastHandledRetry:            wanted.Annotations[api.RetryAnnotation],
+		Message:                     report.Message,
+		ActiveClusterVersionUpgrade: report.Kubernetes,
+		UpToDate:                    report.UpToDate,
+		Outdated:                    report.Outdated,
+		Upgrading:                   report.Upgrading,
+		Failed:                      report.Failed,
 	}
-	if status.SpentForce = wanted.Status.SpentForce; !s.Target.ForcedFrom.IsZero() && !report.Kubernetes {
+	status.SpentForce = wanted.Status.SpentForce
+	if !s.Target.ForcedFrom.IsZero() && !report.Kubernetes {
 		status.SpentForce = s.Target.Force()
 	}
-	outdated, reason := len(report.Outdated)+len(report.Upgrading)+len(report.Failed) > 0, "UpToDate"
+	outdated := len(report.Outdated)+len(report.Upgrading)+len(report.Failed) > 0
+	reason := "UpToDate"
 	if outdated {
 		reason = cmp.Or(string(report.Hold), "Progressing")
 	}
-	for _, c := range []struct {
-		kind  string
-		holds bool
-	}{{api.ConditionOutdated, outdated}, {api.ConditionReady, !outdated}, {api.ConditionReconciling, outdated && report.Hold == ""}, {api.ConditionStalled, report.Hold != ""}} {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: c.kind, Status: map[bool]metav1.ConditionStatus{true: metav1.ConditionTrue, false: metav1.ConditionFalse}[c.holds],
-			Reason: reason, Message: report.Message, ObservedGeneration: wanted.Generation,
-		})
+	set := func(kind string, holds bool) {
+		condition := metav1.Condition{
+			Type:               kind,
+			Status:             metav1.ConditionFalse,
+			Reason:             reason,
+			Message:            report.Message,
+			ObservedGeneration: wanted.Generation,
+		}
+		if holds {
+			condition.Status = metav1.ConditionTrue
+		}
+		meta.SetStatusCondition(&status.Conditions, condition)
 	}
+	set(api.ConditionOutdated, outdated)
+	set(api.ConditionReady, !outdated)
+	set(api.ConditionReconciling, outdated && report.Hold == "")
+	set(api.ConditionStalled, report.Hold != "")
 	if equality.Semantic.DeepEqual(status, wanted.Status) {
 		return nil
 	}
@@ -51,13 +67,15 @@ func (r *reconciler) writeStatus(ctx context.Context, s *snapshot, report upgrad
 	return r.client.Status().Update(ctx, wanted)
 }
 
-func (r *reconciler) announce(ctx context.Context, wanted *api.NodeVersion, before, after upgrade.Node) {
-	phase, kind := string(cmp.Or(after.Mark.Phase, "done")), corev1.EventTypeNormal
+func (r *reconciler) recordEvent(ctx context.Context, wanted *api.NodeVersion, before, after upgrade.Node) {
+	phase := string(cmp.Or(after.Mark.Phase, "done"))
+	kind := corev1.EventTypeNormal
 	if after.Mark.Phase == upgrade.Failed {
 		kind = corev1.EventTypeWarning
 	}
 	message := strings.TrimSuffix("the node "+after.Name+": "+phase+": "+after.Mark.Reason, ": ")
-	if log.FromContext(ctx).Info(message); wanted != nil && before.Mark.Phase != after.Mark.Phase {
+	log.FromContext(ctx).Info(message)
+	if wanted != nil && before.Mark.Phase != after.Mark.Phase {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: after.Name}}
 		r.recorder.Eventf(wanted, node, kind, strings.ToUpper(phase[:1])+phase[1:], "Upgrade", "%s", stage.Brief(message))
 	}

@@ -28,8 +28,8 @@ const (
 
 var errNoCertificate = errors.New("the webhook has no certificate that the API server trusts yet")
 
-// Certificate keeps the webhook's in a Secret that all replicas share, renews it in its last
-// third, and has the API server trust it.
+// Certificate keeps the webhook's certificate in a Secret that all replicas share. It renews the
+// certificate in the last third of its life, and makes the API server trust it.
 type Certificate struct {
 	// Client isn't cached, so that rights to these very objects are enough.
 	Client client.Client
@@ -47,7 +47,7 @@ func (*Certificate) NeedLeaderElection() bool { return false }
 func (c *Certificate) Start(ctx context.Context) error {
 	for wait := time.Duration(0); interrupt.Sleep(ctx, wait) == nil && ctx.Err() == nil; {
 		wait = c.Interval
-		if err := c.keep(ctx); err != nil {
+		if err := c.ensure(ctx); err != nil {
 			wait = min(wait, 2*time.Second)
 			log.FromContext(ctx).Error(err, "the webhook's certificate couldn't be kept")
 		}
@@ -68,9 +68,10 @@ func (c *Certificate) Ready(*http.Request) error {
 	return nil
 }
 
-// keep serves a new certificate only once it is trusted.
-func (c *Certificate) keep(ctx context.Context) error {
-	secret, host := &corev1.Secret{}, c.Name+"."+c.Namespace+".svc"
+// ensure creates or renews the certificate, and serves a new one only once the API server trusts it.
+func (c *Certificate) ensure(ctx context.Context) error {
+	secret := &corev1.Secret{}
+	host := c.Name + "." + c.Namespace + ".svc"
 	if err := c.Client.Get(ctx, types.NamespacedName{Namespace: c.Namespace, Name: c.Name}, secret); err != nil {
 		return err
 	}
@@ -80,11 +81,16 @@ func (c *Certificate) keep(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		secret.Data = map[string][]byte{corev1.TLSCertKey: chain, corev1.TLSPrivateKeyKey: key, previousKey: secret.Data[corev1.TLSCertKey]}
+		secret.Data = map[string][]byte{
+			corev1.TLSCertKey:       chain,
+			corev1.TLSPrivateKeyKey: key,
+			previousKey:             secret.Data[corev1.TLSCertKey],
+		}
 		if err := c.Client.Update(ctx, secret); err != nil {
 			return err
 		}
-		if pair, err = tls.X509KeyPair(chain, key); err != nil {
+		pair, err = tls.X509KeyPair(chain, key)
+		if err != nil {
 			return err
 		}
 	}
@@ -96,7 +102,8 @@ func (c *Certificate) keep(ctx context.Context) error {
 }
 
 func (c *Certificate) trust(ctx context.Context, bundle []byte) error {
-	mutating, validating := &admissionv1.MutatingWebhookConfiguration{}, &admissionv1.ValidatingWebhookConfiguration{}
+	mutating := &admissionv1.MutatingWebhookConfiguration{}
+	validating := &admissionv1.ValidatingWebhookConfiguration{}
 	return errors.Join(c.setBundle(ctx, mutating, bundle, func() (configs []*admissionv1.WebhookClientConfig) {
 		for i := range mutating.Webhooks {
 			configs = append(configs, &mutating.Webhooks[i].ClientConfig)
@@ -116,7 +123,8 @@ func (c *Certificate) setBundle(ctx context.Context, object client.Object, bundl
 	}
 	stale := false
 	for _, config := range configs() {
-		stale, config.CABundle = stale || !bytes.Equal(config.CABundle, bundle), bundle
+		stale = stale || !bytes.Equal(config.CABundle, bundle)
+		config.CABundle = bundle
 	}
 	if !stale {
 		return nil

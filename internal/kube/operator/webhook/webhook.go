@@ -21,7 +21,7 @@ import (
 	"github.com/outfit/outfit/internal/kube"
 )
 
-// Guard answers for pods.
+// Guard answers the API server's admission requests for pods.
 type Guard struct {
 	Objects  client.Reader
 	Registry string
@@ -33,19 +33,24 @@ type Guard struct {
 
 // Register gives a server the three paths that the chart names.
 func (g *Guard) Register(server webhook.Server) {
-	for path, respond := range map[string]func([]ruling) admission.Response{"/rewrite": rewrite, "/enforce": enforce, "/warn": warn} {
-		server.Register(path, &admission.Webhook{Handler: admission.HandlerFunc(func(ctx context.Context, request admission.Request) admission.Response {
-			rulings, err := g.rule(ctx, request)
-			if err != nil {
-				return admission.Errored(http.StatusInternalServerError, fmt.Errorf("there is no telling which images are admitted: %w", err))
-			}
-			return respond(rulings)
-		})})
+	server.Register("/rewrite", &admission.Webhook{Handler: g.handler(rewrite)})
+	server.Register("/enforce", &admission.Webhook{Handler: g.handler(enforce)})
+	server.Register("/warn", &admission.Webhook{Handler: g.handler(warn)})
+}
+
+func (g *Guard) handler(respond func([]decision) admission.Response) admission.HandlerFunc {
+	return func(ctx context.Context, request admission.Request) admission.Response {
+		decisions, err := g.decide(ctx, request)
+		if err != nil {
+			return admission.Errored(http.StatusInternalServerError, fmt.Errorf("there is no telling which images are admitted: %w",
+				err))
+		}
+		return respond(decisions)
 	}
 }
 
-// rule has a ruling for each image that is new or changed.
-func (g *Guard) rule(ctx context.Context, request admission.Request) ([]ruling, error) {
+// decide returns a decision for each image that is new or changed.
+func (g *Guard) decide(ctx context.Context, request admission.Request) ([]decision, error) {
 	if request.Namespace == g.Namespace || request.Namespace == metav1.NamespaceSystem {
 		return nil, nil
 	}
@@ -65,16 +70,16 @@ func (g *Guard) rule(ctx context.Context, request admission.Request) ([]ruling, 
 	if err := g.Objects.List(ctx, &objects, client.InNamespace(request.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	rulings := make([]ruling, len(uses))
+	decisions := make([]decision, len(uses))
 	for i, use := range uses {
-		rulings[i] = ruleOn(use, objects.Items, g.Registry)
+		decisions[i] = decideImage(use, objects.Items, g.Registry)
 	}
-	return rulings, nil
+	return decisions, nil
 }
 
-func rewrite(rulings []ruling) admission.Response {
+func rewrite(decisions []decision) admission.Response {
 	var patches []jsonpatch.Operation
-	for _, r := range rulings {
+	for _, r := range decisions {
 		if r.admitted != "" && r.admitted != r.Image {
 			patches = append(patches, jsonpatch.NewOperation("replace", r.Pointer, r.admitted))
 		}
@@ -82,27 +87,28 @@ func rewrite(rulings []ruling) admission.Response {
 	return admission.Patched("", patches...)
 }
 
-func enforce(rulings []ruling) admission.Response {
-	if refusals, _ := remarksOn(rulings); len(refusals) > 0 {
+func enforce(decisions []decision) admission.Response {
+	if refusals, _ := messagesOf(decisions); len(refusals) > 0 {
 		return admission.Denied(strings.Join(refusals, "; "))
 	}
-	return warn(rulings)
+	return warn(decisions)
 }
 
-func warn(rulings []ruling) admission.Response {
-	refusals, warnings := remarksOn(rulings)
+func warn(decisions []decision) admission.Response {
+	refusals, warnings := messagesOf(decisions)
 	return admission.Allowed("").WithWarnings(append(refusals, warnings...)...)
 }
 
-func remarksOn(rulings []ruling) (refusals, warnings []string) {
-	for _, r := range rulings {
+func messagesOf(decisions []decision) (refusals, warnings []string) {
+	for _, r := range decisions {
 		switch {
 		case r.admitted == "":
-			refusals = append(refusals, fmt.Sprintf("the image %s isn't admitted: %s", r.Image, r.remark))
+			refusals = append(refusals, fmt.Sprintf("the image %s isn't admitted: %s", r.Image, r.reason))
 		case r.admitted != r.Image:
-			refusals = append(refusals, fmt.Sprintf("the image %s wasn't rewritten to %s; try again, or name that", r.Image, r.admitted))
-		case r.remark != "":
-			warnings = append(warnings, fmt.Sprintf("the image %s %s", r.Image, r.remark))
+			refusals = append(refusals, fmt.Sprintf("the image %s wasn't rewritten to %s; try again, or name that",
+				r.Image, r.admitted))
+		case r.reason != "":
+			warnings = append(warnings, fmt.Sprintf("the image %s %s", r.Image, r.reason))
 		}
 	}
 	return refusals, warnings

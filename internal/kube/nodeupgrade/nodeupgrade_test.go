@@ -64,7 +64,8 @@ func TestAStepRunsKubeadmBeforeItInstallsAndRestarts(t *testing.T) {
 	if err := m.Do(t.Context(), step); err != nil || m.read("/usr/bin/kubeadm") != "" {
 		t.Fatalf("the check gave %v, or installed something", err)
 	}
-	step.Check, step.First = false, true
+	step.Check = false
+	step.First = true
 	step.Components[0].URL = "http://127.0.0.1:1/fetched-by-the-check"
 	const want = "kubeadm upgrade apply v1.34.3 --yes\nsystemctl daemon-reload\nsystemctl restart kubelet\n"
 	if err := m.Do(t.Context(), step); err != nil || !strings.HasSuffix(m.read("/ran"), want) || !strings.Contains(m.read("/usr/bin/k"), "Kubernetes") {
@@ -112,7 +113,8 @@ func (s signal) Write(p []byte) (int, error) {
 }
 
 func TestAnImageIsSwitchedOnceAndMustHaveBooted(t *testing.T) {
-	m, step := newMachine(t), upgrade.Step{Job: "job", Image: "os:2"}
+	m := newMachine(t)
+	step := upgrade.Step{Job: "job", Image: "os:2"}
 	m.tool("systemctl", "echo going down")
 	m.tool("bootc", `echo '{"status": {"booted": {"image": {"image": {"image": "'$(cat booted)'"}}}}}'`)
 	m.tool("skopeo", "exit 1")
@@ -121,7 +123,8 @@ func TestAnImageIsSwitchedOnceAndMustHaveBooted(t *testing.T) {
 	}
 	for range 2 { // the second pod starts before the machine is down
 		ctx, cancel := context.WithCancel(t.Context())
-		if m.Log = signal(cancel); m.Do(ctx, step) == nil {
+		m.Log = signal(cancel)
+		if m.Do(ctx, step) == nil {
 			t.Fatal("it succeeded before the reboot")
 		}
 	}

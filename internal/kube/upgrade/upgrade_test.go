@@ -32,7 +32,9 @@ func clusterAt(controlPlane string, kubelets ...string) Cluster {
 }
 
 func aiming(c Cluster, kubernetes, image string) Cluster {
-	if c.Target.Kubernetes, c.Target.Image = parse(kubernetes), image; kubernetes != "" {
+	c.Target.Kubernetes = parse(kubernetes)
+	c.Target.Image = image
+	if kubernetes != "" {
 		c.Target.Components = "components"
 	}
 	return c
@@ -44,7 +46,8 @@ func describe(h Half) string {
 
 func TestDecisions(t *testing.T) {
 	settled := clusterAt("1.33.4", "1.33.4", "1.33.4")
-	halfway, unknown := aiming(clusterAt("1.34.3", "1.34.3", "1.33.4"), "1.34.3", ""), Cluster{ControlPlane: parse("1.33.4"), Nodes: []Node{{Name: "new"}}}
+	halfway := aiming(clusterAt("1.34.3", "1.34.3", "1.33.4"), "1.34.3", "")
+	unknown := Cluster{ControlPlane: parse("1.33.4"), Nodes: []Node{{Name: "new"}}}
 	const busy, ahead = "an upgrade is under way, on b", "; the kubelet on a and b would be ahead of the control plane"
 	mixed := clusterAt("1.33.4", "1.33.4")
 	mixed.Nodes[0].Server = parse("1.34.3")
@@ -86,7 +89,8 @@ func TestDecisions(t *testing.T) {
 	} {
 		r := Request{Kubernetes: parse(c.kubernetes), Image: imageVersion(c.image), Force: strings.Contains(c.flags, "force")}
 		if strings.Contains(c.flags, "missing") {
-			r.NoComponents, r.NoImage = "gone", "gone"
+			r.NoComponents = "gone"
+			r.NoImage = "gone"
 		}
 		if d := Decide(c.cluster, r); describe(d.Kubernetes) != c.wantKubernetes || describe(d.Image) != c.wantImage {
 			t.Errorf("%q %q %s on %+v:\n got %s | %s\nwant %s | %s", c.kubernetes, c.image, c.flags, c.cluster, describe(d.Kubernetes), describe(d.Image), c.wantKubernetes, c.wantImage)
@@ -125,7 +129,8 @@ func FuzzAnImagesVersionReadsBackAndStaysInItsCatalogue(f *testing.F) {
 }
 
 func TestComponentsAreNamedForTheirWholeContent(t *testing.T) {
-	v, kubelet := parse("1.34.3"), Component{URL: "https://a/kubelet", Hash: "sha256:0123456789012345678901234567890123456789012345678901234567890123", InstallPath: "/usr/bin/kubelet"}
+	v := parse("1.34.3")
+	kubelet := Component{URL: "https://a/kubelet", Hash: "sha256:0123456789012345678901234567890123456789012345678901234567890123", InstallPath: "/usr/bin/kubelet"}
 	name, data := EncodeComponents(v, []Component{kubelet})
 	if got, err := DecodeComponents(name, data, v); err != nil || got[0] != kubelet {
 		t.Errorf("got %v, %v", got, err)

@@ -12,45 +12,51 @@ func (s *step) advance(d *api.DigestStatus) {
 	if isActive(d.Cleanup) {
 		return
 	}
-	// Even a cleanup that only waits may follow one that removed a part.
+	// A cleanup that hasn't started may follow an earlier one that removed part of the image.
 	if d.Cleanup != nil {
-		startAfresh(d)
+		reset(d)
 		d.Tag = s.wanted[d.Digest]
 	}
 	if question, asks := s.questionFor(d); asks {
 		if answer, answered := s.Answers[question]; answered {
-			s.hear(d, question, answer)
+			s.applyScanResult(d, question, answer)
 		}
 	}
 	switch {
 	case d.Prepare == nil:
 		s.record(d, stage.Prepare, "")
-	case !is(d.Prepare, api.PhaseSucceeded) || d.Scan != api.ScanAccepted:
-	case d.Promotion == nil, is(d.Promotion, api.PhaseSucceeded) && d.Promotion.Tag != s.wanted[d.Digest]:
+	case !hasPhase(d.Prepare, api.PhaseSucceeded) || d.Scan != api.ScanAccepted:
+	case d.Promotion == nil, hasPhase(d.Promotion, api.PhaseSucceeded) && d.Promotion.Tag != s.wanted[d.Digest]:
 		s.record(d, stage.Promotion, "")
 	}
 }
 
-func startAfresh(d *api.DigestStatus) {
+func reset(d *api.DigestStatus) {
 	*d = api.DigestStatus{Digest: d.Digest, Tag: d.Tag, Scan: api.ScanPending, Since: d.Since, Retiring: d.Retiring}
 }
 
-// questionFor returns what the digest needs to know, or to keep knowing.
+// questionFor returns the question that the digest's next step depends on, and reports whether there is one.
 func (s *step) questionFor(d *api.DigestStatus) (Question, bool) {
 	q := Question{Digest: d.Digest, Generation: s.object.Generation}
 	_, promoting := s.Work[nameOf(d.Promotion)]
 	switch {
-	case is(d.Promotion, api.PhasePending) && !promoting && !d.Retiring:
-		q.Topic, q.After = Candidate, d.Promotion.WorkflowName
+	case hasPhase(d.Promotion, api.PhasePending) && !promoting && !d.Retiring:
+		q.Topic = Candidate
+		q.After = d.Promotion.WorkflowName
 	case hasWork(d):
 		return q, false
 	case d.Retiring && !d.Served:
-		q.Topic, q.Generation, q.After = Remains, 0, fmt.Sprint(nameOf(d.Cleanup), is(d.Cleanup, api.PhaseSucceeded), len(s.status.Digests))
+		q.Topic = Remains
+		q.Generation = 0
+		q.After = fmt.Sprint(nameOf(d.Cleanup), hasPhase(d.Cleanup, api.PhaseSucceeded), len(s.status.Digests))
 		return q, d.Cleanup != nil && s.Users[d.Digest] == ""
-	case is(d.Promotion, api.PhaseSucceeded) && !d.Retiring:
-		q.Topic, q.Tag, q.After = Mirrored, d.Promotion.Tag, d.Promotion.WorkflowName+s.rivals(d)
-	case is(d.Prepare, api.PhaseSucceeded) && !d.Retiring:
-		q.Topic, q.After = Candidate, d.Prepare.WorkflowName+nameOf(d.Promotion)
+	case hasPhase(d.Promotion, api.PhaseSucceeded) && !d.Retiring:
+		q.Topic = Mirrored
+		q.Tag = d.Promotion.Tag
+		q.After = d.Promotion.WorkflowName + s.competingPromotions(d)
+	case hasPhase(d.Prepare, api.PhaseSucceeded) && !d.Retiring:
+		q.Topic = Candidate
+		q.After = d.Prepare.WorkflowName + nameOf(d.Promotion)
 	case d.Served:
 		q.Topic = Mirrored
 	default:
@@ -66,8 +72,8 @@ func nameOf(a *api.Attempt) string {
 	return a.WorkflowName
 }
 
-// rivals changes whenever another digest's promotion may have taken d's tag.
-func (s *step) rivals(d *api.DigestStatus) (attempts string) {
+// competingPromotions changes whenever another digest's promotion may have taken d's tag.
+func (s *step) competingPromotions(d *api.DigestStatus) (attempts string) {
 	for other := range s.digests {
 		if a := other.Promotion; other != d && a != nil && a.Tag != "" && a.Tag == d.Promotion.Tag {
 			attempts += fmt.Sprint(" ", a.WorkflowName, a.Phase)
@@ -76,30 +82,34 @@ func (s *step) rivals(d *api.DigestStatus) (attempts string) {
 	return attempts
 }
 
-func (s *step) hear(d *api.DigestStatus, q Question, answer Answer) {
-	if d.Unavailable = answer.Unavailable; answer.Unavailable == "" && answer.Absent {
-		s.hearAbsence(d, q)
+func (s *step) applyScanResult(d *api.DigestStatus, q Question, answer Answer) {
+	d.Unavailable = answer.Unavailable
+	if answer.Unavailable == "" && answer.Absent {
+		s.applyAbsence(d, q)
 		return
 	} else if answer.Unavailable == "" {
-		s.hearVerdict(d, answer)
+		s.applyVerdict(d, answer)
 	}
 	accepted := answer.Unavailable == "" && answer.Accepted
 	switch {
-	case is(d.Promotion, api.PhasePending) && accepted:
+	case hasPhase(d.Promotion, api.PhasePending) && accepted:
 		s.scanned[d.Promotion.WorkflowName] = true
-	case is(d.Promotion, api.PhasePending) && answer.Unavailable == "":
+	case hasPhase(d.Promotion, api.PhasePending) && answer.Unavailable == "":
 		d.Promotion = nil
-	case is(d.Promotion, api.PhasePending):
-		// It gives up its turn, and its name, under which this answer would come back.
+	case hasPhase(d.Promotion, api.PhasePending):
+		// A new attempt lets others go first, and its new name makes the question a new one.
 		s.record(d, stage.Promotion, d.Promotion.RetryOf)
-	case q.Topic == Mirrored && is(d.Promotion, api.PhaseSucceeded) && !d.Retiring && answer.Unavailable == "":
+	case q.Topic == Mirrored && hasPhase(d.Promotion, api.PhaseSucceeded) && !d.Retiring && answer.Unavailable == "":
 		s.confirm(d, answer)
 	}
 }
 
-func (s *step) hearVerdict(d *api.DigestStatus, answer Answer) {
+func (s *step) applyVerdict(d *api.DigestStatus, answer Answer) {
 	before := d.Scan
-	if d.Scan, d.Verdict, d.Findings = api.ScanRejected, answer.Verdict, &answer.Findings; answer.Accepted {
+	d.Scan = api.ScanRejected
+	d.Verdict = answer.Verdict
+	d.Findings = &answer.Findings
+	if answer.Accepted {
 		d.Scan = api.ScanAccepted
 	}
 	switch {
@@ -113,8 +123,9 @@ func (s *step) hearVerdict(d *api.DigestStatus, answer Answer) {
 	}
 }
 
-// hearAbsence tells work that never did its job, which would fail again, from content that was lost later.
-func (s *step) hearAbsence(d *api.DigestStatus, q Question) {
+// applyAbsence handles a digest that isn't in the registry. If the work never put it there, a retry would
+// fail too. If it was lost later, it is copied again.
+func (s *step) applyAbsence(d *api.DigestStatus, q Question) {
 	switch {
 	case q.Topic == Candidate && d.Scan == api.ScanPending && !isActive(d.Promotion):
 		s.fail(d, stage.Prepare, "it ended well, but the candidates lack the digest or its keep- tag")
@@ -125,7 +136,8 @@ func (s *step) hearAbsence(d *api.DigestStatus, q Question) {
 		s.record(d, stage.Prepare, d.Prepare.WorkflowName)
 	default:
 		s.warn("Lost", short(d)+" is no longer whole in the mirror, and goes through the gate again")
-		d.Served, d.Promotion = false, nil
+		d.Served = false
+		d.Promotion = nil
 	}
 }
 
@@ -136,7 +148,8 @@ func (s *step) confirm(d *api.DigestStatus, answer Answer) {
 	case answer.Untagged:
 		s.postpone(d, stage.Promotion, fmt.Sprintf("in the mirror, the tag %s doesn't name the digest", d.Promotion.Tag))
 	case !d.Served || d.Tag != d.Promotion.Tag:
-		d.Served, d.Tag = true, d.Promotion.Tag
+		d.Served = true
+		d.Tag = d.Promotion.Tag
 		for other := range s.digests {
 			if other != d && other.Served && other.Tag == d.Tag {
 				other.Tag = ""

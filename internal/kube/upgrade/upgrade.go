@@ -67,16 +67,16 @@ func (d Decision) OnlyRefuses() bool { return d.Refuses() && !d.Writes() }
 func Decide(c Cluster, r Request) Decision {
 	d := Decision{Half{Outcome: Skipped}, Half{Outcome: Skipped}}
 	if !r.Kubernetes.IsZero() {
-		d.Kubernetes = c.judgeKubernetes(r.Kubernetes).settle(c, r.NoComponents, r.Force)
+		d.Kubernetes = c.judgeKubernetes(r.Kubernetes).finish(c, r.NoComponents, r.Force)
 	}
 	if !r.Image.Version.IsZero() {
-		d.Image = c.judgeImage(r.Image).settle(c, r.NoImage, r.Force)
+		d.Image = c.judgeImage(r.Image).finish(c, r.NoImage, r.Force)
 	}
 	return d
 }
 
-// settle applies what both halves share. Until then, Overrides has the objections.
-func (h Half) settle(c Cluster, missing string, force bool) Half {
+// finish applies what both halves share. Until then, Overrides has the objections.
+func (h Half) finish(c Cluster, missing string, force bool) Half {
 	if h.Outcome == Current && !force {
 		return h
 	} else if h.Outcome == Current {
@@ -91,13 +91,15 @@ func (h Half) settle(c Cluster, missing string, force bool) Half {
 	case missing != "":
 		return Half{Outcome: Refused, From: h.From, To: h.To, Reason: missing}
 	default:
-		h.Outcome, h.Steps = Goes, nil
+		h.Outcome = Goes
+		h.Steps = nil
 		return h
 	}
 }
 
 func (c Cluster) judgeKubernetes(to version.Version) Half {
-	h, newest := Half{From: Text(c.ControlPlane), To: Text(to)}, c.newestServer()
+	h := Half{From: Text(c.ControlPlane), To: Text(to)}
+	newest := c.newestServer()
 	var ahead, behind, stale []string
 	for _, n := range c.Nodes {
 		switch {
@@ -114,7 +116,9 @@ func (c Cluster) judgeKubernetes(to version.Version) Half {
 		}
 	}
 	same := Compare(c.ControlPlane, to) == 0
-	if c.Target.Components != "" && Compare(c.Target.Kubernetes, to) == 0 && (!c.Target.ForcedFrom.IsZero() || Compare(newest, to) <= 0) || same && Compare(newest, to) == 0 && len(behind)+len(stale) == 0 {
+	targeted := c.Target.Components != "" && Compare(c.Target.Kubernetes, to) == 0
+	reached := same && Compare(newest, to) == 0 && len(behind)+len(stale) == 0
+	if reached || targeted && (!c.Target.ForcedFrom.IsZero() || Compare(newest, to) <= 0) {
 		h.Outcome = Current
 	}
 	if !same {
@@ -130,16 +134,19 @@ func (c Cluster) judgeKubernetes(to version.Version) Half {
 		h.ForcedFrom = Text(newest)
 	}
 	if len(stale) > 0 && !same {
-		h.Overrides = append(h.Overrides, fmt.Sprintf("the kubelet on %s would be more than three minors behind the control plane", text.Some(stale)))
+		h.Overrides = append(h.Overrides, fmt.Sprintf("the kubelet on %s would be more than three minors behind the control plane",
+			text.Some(stale)))
 	}
 	if h.Outcome == Current {
-		h.Overrides, h.Steps = nil, nil
+		h.Overrides = nil
+		h.Steps = nil
 	}
 	return h
 }
 
 func (c Cluster) judgeImage(to ImageVersion) Half {
-	h, from := Half{To: to.String()}, c.ImageVersion()
+	h := Half{To: to.String()}
+	from := c.ImageVersion()
 	switch {
 	case from.Version.IsZero(): // nothing says what the nodes run, so any version is a start
 		return h

@@ -22,16 +22,21 @@ type Target struct{ Kubeconfig, Context string }
 // Config returns how the cluster is reached, and the name of its context.
 func (t Target) Config() (*rest.Config, string, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules, rules.WarnIfAllMissing = t.Kubeconfig, nil, false
+	rules.ExplicitPath = t.Kubeconfig
+	rules.MigrationRules = nil
+	rules.WarnIfAllMissing = false
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: t.Context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, "", fault.WithHint(fault.Invalid.Errorf("no kubeconfig names a cluster"), "set KUBECONFIG, or pass --kubeconfig and --context")
+		return nil, "", fault.WithHint(fault.Invalid.Errorf("no kubeconfig names a cluster"),
+			"set KUBECONFIG, or pass --kubeconfig and --context")
 	} else if err != nil {
 		return nil, "", fault.Invalid.Errorf("reading the kubeconfig: %w", err)
 	}
 	// The server's own fairness paces the requests.
-	config.QPS, config.UserAgent, config.Dial = -1, "outfit/"+version.Outfit, (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
+	config.QPS = -1
+	config.UserAgent = "outfit/" + version.Outfit
+	config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	raw, err := loader.RawConfig()
 	return config, cmp.Or(t.Context, raw.CurrentContext, "in-cluster"), err
 }

@@ -1,4 +1,5 @@
-// Package nodeupgrade is a node's step of a cluster's upgrade. It runs in a privileged pod, and can be run again from any point.
+// Package nodeupgrade is a node's step of a cluster's upgrade. It runs in a privileged pod, and can be run
+// again from any point.
 package nodeupgrade
 
 import (
@@ -21,9 +22,9 @@ import (
 )
 
 const (
-	// keptFolder outlasts a reboot, and bootFolder doesn't.
-	keptFolder = "/var/lib/outfit-upgrade"
-	bootFolder = "/run/outfit-upgrade"
+	// persistentFolder outlasts a reboot, and bootFolder doesn't.
+	persistentFolder = "/var/lib/outfit-upgrade"
+	bootFolder       = "/run/outfit-upgrade"
 	// interrupted has the Job start another pod, which a failure doesn't.
 	interrupted = 128 + int(syscall.SIGTERM)
 )
@@ -39,7 +40,10 @@ func Main(ctx context.Context, encoded string) int {
 		err = errors.Join(syscall.Chroot("/proc/1/root"), os.Chdir("/"))
 	}
 	if err == nil {
-		err = Node{Enter: []string{"nsenter", "--target=1", "--mount", "--uts", "--ipc", "--net", "--root", "--wd", "--"}, Log: os.Stdout}.Do(ctx, step)
+		err = Node{
+			Enter: []string{"nsenter", "--target=1", "--mount", "--uts", "--ipc", "--net", "--root", "--wd", "--"},
+			Log:   os.Stdout,
+		}.Do(ctx, step)
 	}
 	switch {
 	case err == nil:
@@ -64,10 +68,12 @@ type Node struct {
 
 // Do checks or upgrades the node.
 func (n Node) Do(ctx context.Context, step upgrade.Step) error {
-	if err := errors.Join(os.MkdirAll(n.Real(keptFolder), 0o700), os.MkdirAll(n.Real(bootFolder), 0o700)); err != nil {
+	if err := errors.Join(os.MkdirAll(n.Real(persistentFolder), 0o700), os.MkdirAll(n.Real(bootFolder), 0o700)); err != nil {
 		return err
 	}
-	lock, err := atomicfile.Await(ctx, atomicfile.TryLock, n.Real(bootFolder+"/lock"), func() { n.say("waiting for an earlier step to end") })
+	lock, err := atomicfile.Await(ctx, atomicfile.TryLock, n.Real(bootFolder+"/lock"), func() {
+		n.say("waiting for an earlier step to end")
+	})
 	if err != nil {
 		return err
 	}
@@ -94,7 +100,8 @@ func (n Node) run(ctx context.Context, command ...string) (string, error) {
 	shown := strings.Join(append([]string{filepath.Base(command[0])}, command[1:]...), " ")
 	n.say("+ " + shown)
 	var output tail.Buffer
-	if err := n.Run(ctx, host.Command{Args: slices.Concat(n.Enter, command), Env: n.env}, io.MultiWriter(n.Log, &output)); err != nil {
+	if err := n.Run(ctx, host.Command{Args: slices.Concat(n.Enter, command), Env: n.env},
+		io.MultiWriter(n.Log, &output)); err != nil {
 		return "", fmt.Errorf("%s: %w", shown, err)
 	}
 	return output.String(), nil
