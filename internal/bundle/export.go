@@ -69,7 +69,7 @@ func (r *reader) requireProject(name spec.Name) error {
 
 // Write is for the results of mirroring all of the project's images. The file appears whole or not at all.
 func (e *Export) Write(ctx context.Context, pins lockfile.Lock, results []gate.Result) (_ Summary, err error) {
-	cargo, err := e.gate.Carry(results)
+	cargo, err := e.gate.Export(results)
 	if err != nil {
 		return Summary{}, fault.WithHint(err, "a bundle holds only admitted images, so none was written")
 	}

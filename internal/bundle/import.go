@@ -92,7 +92,7 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 	}
 	defer held.Close()
 	options.Alone, options.Offline = true, true
-	if i.gate, err = gate.Open(ctx, i.project, options); err != nil {
+	if i.gate, err = gate.Open(ctx, gate.DefaultConfig(i.project.Folder, i.project.Cache), options); err != nil {
 		return result, err
 	}
 	defer i.gate.Close()
@@ -229,7 +229,7 @@ func (i *importing) takeImages(ctx context.Context) error {
 		}
 	}
 	for _, carried := range i.Images {
-		if err := i.gate.Receive(ctx, carried); err != nil {
+		if err := i.gate.Import(ctx, carried); err != nil {
 			return err
 		}
 	}

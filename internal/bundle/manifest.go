@@ -43,7 +43,7 @@ type manifest struct {
 	Files map[string]file `json:"files"`
 	// Modules are the archives of those from servers, by the digest of their content.
 	Modules    map[digest.Digest]digest.Digest `json:"modules"`
-	Images     []gate.Carried                  `json:"images"`
+	Images     []gate.Exported                 `json:"images"`
 	ImageBlobs map[digest.Digest]int64         `json:"image_blobs"`
 	Advisories []advisory.Carried              `json:"advisories"`
 	// Contents are the blobs that follow the manifest, and their sizes.

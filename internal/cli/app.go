@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/kube"
 	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/project"
@@ -133,9 +134,11 @@ func (a *app) openGate(ctx context.Context, p *project.Project) (err error) {
 	options := a.gateOptions
 	options.Offline, options.Locked, options.Progress, options.Now = a.offline, a.locked, a.progress, time.Now
 	a.project = p
-	a.gate, err = gate.Open(ctx, p, options)
+	a.gate, err = gate.Open(ctx, gate.ConfigOf(p), options)
 	return err
 }
+
+func (a *app) pinner() pin.Pinner { return a.gate.Pinner(a.project) }
 
 func (a *app) openFleet(ctx context.Context) (*fleet.Fleet, error) {
 	p, err := a.open(ctx)

@@ -70,7 +70,7 @@ func (a *app) exportBundle(ctx context.Context, file, since string) error {
 	if err != nil {
 		return err
 	}
-	pins, results, err := a.mirrorImages(ctx, p.Images())
+	pins, results, err := a.mirrorImages(ctx, p.Images(), nil) // the other site's nodes may be of any platform
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (a *app) importBundle(ctx context.Context, file string, expected digest.Dig
 	}
 	if err == nil {
 		var results []gate.Result
-		_, results, err = a.mirrorImages(ctx, p.Images())
+		_, results, err = a.mirrorImages(ctx, p.Images(), a.gate.PlatformsOf(p))
 		report.Images, err = append(report.Images, results...), cmp.Or(err, gate.Refusal(results))
 		for _, departure := range imported.Departures(p, results) {
 			a.progress.Warn(departure)

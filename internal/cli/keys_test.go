@@ -55,7 +55,7 @@ var stored = map[string]reflect.Type{
 	"node/fallback":      reflect.TypeFor[journal.Fallback](),
 	"node/ledger":        reflect.TypeFor[journal.Record](),
 	"bundle/advisories":  reflect.TypeFor[advisory.Carried](),
-	"bundle/image":       reflect.TypeFor[gate.Carried](),
+	"bundle/image":       reflect.TypeFor[gate.Exported](),
 	"cluster/components": reflect.TypeFor[upgrade.Component](),
 	"cluster/join":       reflect.TypeFor[attestation.Config](),
 	"cluster/mark":       reflect.TypeFor[upgrade.Mark](),

@@ -40,7 +40,7 @@ func (a *app) lock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pins, err := a.gate.Pin(ctx, a.update)
+	pins, err := a.pinner().Pin(ctx, a.update)
 	if unresolved := pins.Err(); unresolved != nil {
 		return unresolved
 	}
@@ -50,7 +50,7 @@ func (a *app) lock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.gate.Save(pins); err != nil {
+	if err := a.pinner().Save(pins); err != nil {
 		return err
 	}
 	for _, change := range pins.Changes {
@@ -77,6 +77,6 @@ func (a *app) requireCurrentLock(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err := a.gate.Pin(ctx, lockfile.Update{})
+	_, err := a.pinner().Pin(ctx, lockfile.Update{})
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/project"
 )
 
@@ -53,7 +53,11 @@ func (a *app) mirror(ctx context.Context, names []string, publish bool) error {
 	} else if publish && !slices.ContainsFunc(images, func(i project.Image) bool { return len(i.Publications()) > 0 }) {
 		return fault.Invalid.Errorf("there is nothing to publish: none of these images has `publish`")
 	}
-	_, results, err := a.mirrorImages(ctx, images)
+	nodes := a.gate.PlatformsOf(p)
+	if publish {
+		nodes = nil // anyone may pull what is published, on any platform
+	}
+	_, results, err := a.mirrorImages(ctx, images, nodes)
 	if err != nil {
 		return err
 	} else if publish {
@@ -68,7 +72,7 @@ func (a *app) mirror(ctx context.Context, names []string, publish bool) error {
 		for _, unused := range a.gate.Unused(results) {
 			a.progress.Warn(unused)
 		}
-		err = a.gate.WarnOfSuperseded(ctx, slices.Sorted(maps.Keys(p.Spec.Nodes)), results)
+		err = a.gate.WarnOfSuperseded(ctx, p, p.NodeNames(), results)
 	}
 	return cmp.Or(err, gate.Refusal(results))
 }
@@ -92,9 +96,9 @@ func (a *app) publishImages(ctx context.Context, images []project.Image, results
 }
 
 // mirrorImages locks, mirrors, and shows the verdicts.
-func (a *app) mirrorImages(ctx context.Context, images []project.Image) (pins gate.Pins, results []gate.Result, err error) {
-	if pins, err = a.gate.Lock(ctx, images); err == nil {
-		results, err = a.gate.Mirror(ctx, pins, images)
+func (a *app) mirrorImages(ctx context.Context, images []project.Image, nodes gate.NodePlatforms) (pins pin.Pins, results []gate.Result, err error) {
+	if pins, err = a.pinner().Lock(ctx, images); err == nil {
+		results, err = a.gate.Mirror(ctx, pins, images, nodes)
 	}
 	if err == nil {
 		a.report = &mirrorReport{Images: results}

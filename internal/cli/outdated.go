@@ -10,13 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/module"
 )
 
 type outdatedReport struct {
 	Modules []module.Lag `json:"modules"`
-	Images  []gate.Moved `json:"images"`
+	Images  []pin.Moved  `json:"images"`
 	failure
 }
 
@@ -36,7 +36,7 @@ func (a *app) outdated(ctx context.Context) error {
 		return err
 	}
 	lags, modulesErr := module.Outdated(ctx, p, a.moduleOptions())
-	moved, imagesErr := a.gate.Moved(ctx)
+	moved, imagesErr := a.pinner().Moved(ctx)
 	a.report = &outdatedReport{Modules: lags, Images: moved}
 	a.print(outdatedText(lags, moved))
 	if err = errors.Join(modulesErr, imagesErr); err == nil && len(lags)+len(moved) == 0 {
@@ -45,7 +45,7 @@ func (a *app) outdated(ctx context.Context) error {
 	return err
 }
 
-func outdatedText(lags []module.Lag, moved []gate.Moved) string {
+func outdatedText(lags []module.Lag, moved []pin.Moved) string {
 	var tables []string
 	rows := []string{"MODULE\tCURRENT\tWANTED\tLATEST\tREPOSITORY\n"}
 	for _, lag := range lags {

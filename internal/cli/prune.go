@@ -11,12 +11,13 @@ import (
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/gate/prune"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
 )
 
 type pruneReport struct {
-	*gate.Pruning
+	*prune.Plan
 	failure
 }
 
@@ -53,14 +54,14 @@ func (a *app) prune(ctx context.Context, yes bool) error {
 	if err != nil {
 		return err
 	}
-	a.report = &pruneReport{Pruning: pruning}
+	a.report = &pruneReport{Plan: pruning}
 	if len(pruning.Images) > 0 && !yes {
 		if pruning, err = a.confirmPruning(ctx, f, pruning); err != nil {
 			return err
 		}
-		a.report = &pruneReport{Pruning: pruning}
+		a.report = &pruneReport{Plan: pruning}
 	}
-	err = a.gate.Prune(ctx, pruning)
+	err = pruning.Run(ctx)
 	a.print(unwantedText(pruning))
 	if len(pruning.Images) == 0 {
 		a.print("There is no image to remove.\n")
@@ -72,7 +73,7 @@ func (a *app) prune(ctx context.Context, yes bool) error {
 }
 
 // confirmPruning asks the nodes again after the user, who may have taken a long time.
-func (a *app) confirmPruning(ctx context.Context, f *fleet.Fleet, shown *gate.Pruning) (*gate.Pruning, error) {
+func (a *app) confirmPruning(ctx context.Context, f *fleet.Fleet, shown *prune.Plan) (*prune.Plan, error) {
 	a.print(unwantedText(shown))
 	if err := a.confirm(ctx, unwantedText(shown), "Remove?", "removed"); err != nil {
 		return nil, err
@@ -84,7 +85,7 @@ func (a *app) confirmPruning(ctx context.Context, f *fleet.Fleet, shown *gate.Pr
 	return current, current.Within(shown)
 }
 
-func unwantedText(pruning *gate.Pruning) string {
+func unwantedText(pruning *prune.Plan) string {
 	var out strings.Builder
 	for _, u := range pruning.Images {
 		outcome := string(u.Outcome)

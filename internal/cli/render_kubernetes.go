@@ -20,7 +20,7 @@ func (a *app) renderKubernetes(ctx context.Context, namespace string) error {
 	if err != nil {
 		return err
 	}
-	pins, err := a.gate.Lock(ctx, p.Images())
+	pins, err := a.pinner().Lock(ctx, p.Images())
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/scan/sbom"
@@ -43,7 +44,11 @@ func (a *app) sbom(ctx context.Context, subject string, format sbom.Format, plat
 	if _, err := a.openIfAny(ctx, a.withModules, project.GateFlags{}); err != nil {
 		return err
 	}
-	contents, err := a.gate.Contents(ctx, subject, wanted)
+	found, err := gate.FindSubject(ctx, a.pinner(), subject)
+	if err != nil {
+		return err
+	}
+	contents, err := a.gate.Contents(ctx, found, wanted)
 	if err != nil {
 		return err
 	}

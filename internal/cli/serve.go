@@ -49,6 +49,9 @@ func (a *app) serve(ctx context.Context, address string) error {
 	if p.Spec.Gate.Registry != "" {
 		return fault.Invalid.Errorf("this project's images are in gate.registry, not the embedded store; pull them from %s/mirror", p.Spec.Gate.Registry)
 	}
+	if err := a.admitOtherPlatforms(ctx); err != nil {
+		return err
+	}
 	registry := serve.New(a.gate.Embedded, a.progress.Warn)
 	repositories, err := registry.Repositories()
 	if err != nil {
@@ -77,6 +80,34 @@ func (a *app) serve(ctx context.Context, address string) error {
 		_ = server.Shutdown(grace) // what is left ends with the program
 		return nil
 	}
+}
+
+// admitOtherPlatforms has the gate judge the platforms that no node uses, since anyone may pull from the server.
+// What can't be admitted only draws a warning: it isn't served, and the rest is.
+func (a *app) admitOtherPlatforms(ctx context.Context) error {
+	lacking, err := a.gate.LacksPlatforms()
+	if err != nil || !lacking {
+		return err
+	}
+	p, err := a.withModules(ctx)
+	if err != nil {
+		a.progress.Warn(fmt.Sprintf("some images are served only for the nodes' platforms, because the modules can't be read: %v", err))
+		return ctx.Err()
+	}
+	a.close()
+	if err := a.openGate(ctx, p); err != nil {
+		return err
+	}
+	results, err := a.gate.AdmitOtherPlatforms(ctx)
+	if err != nil {
+		return err
+	}
+	for _, result := range results {
+		if !result.Accepted() {
+			a.progress.Warn(result.Summary() + "\n  It is served only for the platforms that were admitted before.")
+		}
+	}
+	return a.gate.Refresh() // or a prune would wait for the server to stop
 }
 
 // listen keeps to loopback unless the address names a host, even for ":5000".

@@ -14,8 +14,8 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
+	"github.com/outfit/outfit/internal/kube/operator/stages"
 	"github.com/outfit/outfit/internal/oci/registry"
-	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
@@ -93,37 +93,38 @@ func (a *app) runStage(ctx context.Context, kind stage.Kind, values map[string]s
 		return none, err
 	}
 	defer func() { _ = os.RemoveAll(folder) }() // the pod's own folder goes with it anyway
-	p := &project.Project{Layout: project.Layout{Folder: folder, Cache: folder}, Spec: &spec.Project{Gate: spec.DefaultGate()}}
-	if p.Spec.Registries, err = flags.registries(folder); err != nil {
-		return none, err
-	}
-	resident, err := gate.OpenResident(ctx, p, gate.Options{Offline: a.offline, CopyOnly: true, Progress: a.progress, Now: time.Now})
+	config := gate.DefaultConfig(folder, folder)
+	config.Hosts, err = flags.hosts(folder)
 	if err != nil {
 		return none, err
 	}
-	defer resident.Close()
-	return resident.Run(ctx, task, logins), nil
+	runner, err := stages.Open(ctx, config, gate.Options{Offline: a.offline, CopyOnly: true, Progress: a.progress, Now: time.Now})
+	if err != nil {
+		return none, err
+	}
+	defer runner.Close()
+	return runner.Run(ctx, task, logins), nil
 }
 
-func (f stageFlags) registries(folder string) (map[spec.RegistryHost]spec.Registry, error) {
-	settings := map[spec.RegistryHost]spec.Registry{}
+func (f stageFlags) hosts(folder string) (map[string]registry.Settings, error) {
+	settings := map[string]registry.Settings{}
 	var host spec.RegistryHost
 	for _, written := range f.plainHTTP {
 		if err := host.UnmarshalText([]byte(written)); err != nil {
 			return nil, fault.Invalid.Errorf("--plain-http: %w", err)
 		}
-		settings[host] = spec.Registry{PlainHTTP: true}
+		settings[string(host)] = registry.Settings{PlainHTTP: true}
 	}
 	for i, written := range f.authorities {
 		name, pem, _ := strings.Cut(written, "=")
-		if _, stated := settings[spec.RegistryHost(name)]; host.UnmarshalText([]byte(name)) != nil || pem == "" || stated {
+		if _, stated := settings[name]; host.UnmarshalText([]byte(name)) != nil || pem == "" || stated {
 			return nil, fault.Invalid.Errorf("--ca takes HOST=PEM, once for a host that --plain-http doesn't name")
 		}
 		file := filepath.Join(folder, fmt.Sprintf("ca-%d.pem", i))
 		if err := os.WriteFile(file, []byte(pem), 0o600); err != nil {
 			return nil, err
 		}
-		settings[host] = spec.Registry{CAFile: spec.LocalPath(file)}
+		settings[string(host)] = registry.Settings{CAFile: file}
 	}
 	return settings, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/fleet/report"
@@ -41,8 +42,8 @@ type sighted struct {
 	// NotCovered says why an image could not be ruled out.
 	NotCovered []string `json:"not_covered,omitempty"`
 	// Layers are set for an image that was asked about, and Files for a path in it.
-	Layers []gate.Layer `json:"layers,omitempty"`
-	Files  []gate.File  `json:"files,omitempty"`
+	Layers []build.Layer `json:"layers,omitempty"`
+	Files  []build.File  `json:"files,omitempty"`
 
 	judgement policy.Judgement
 }

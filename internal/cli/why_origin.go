@@ -12,10 +12,10 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/build/layers"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/inventory"
-	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
 )
@@ -54,7 +54,7 @@ func (a *app) whyImage(ctx context.Context, f *fleet.Fleet, name string) error {
 	var errs []error
 	for _, s := range sightings {
 		found := sightedOf(s)
-		if found.Layers, err = f.Gate.Layers(ctx, s.Result); err != nil {
+		if found.Layers, err = s.Layers(ctx); err != nil {
 			errs = append(errs, fmt.Errorf("the layers of %s can't be traced: %w", sightedName(found), err))
 		}
 		report.Images = append(report.Images, found)
@@ -73,7 +73,7 @@ func (a *app) whyFile(ctx context.Context, f *fleet.Fleet, name, path string) er
 	var errs []error
 	for _, s := range sightings {
 		found := sightedOf(s)
-		if found.Files, err = f.Gate.Trace(ctx, s.Result, path); err != nil {
+		if found.Files, err = s.Trace(ctx, path); err != nil {
 			report.Unjudged, errs = append(report.Unjudged, found), append(errs, fmt.Errorf("there is no telling whether %s has it: %w", sightedName(found), err))
 		} else if len(found.Files) > 0 {
 			report.Images = append(report.Images, found)
@@ -86,7 +86,7 @@ func (a *app) whyFile(ctx context.Context, f *fleet.Fleet, name, path string) er
 	return errors.Join(errs...)
 }
 
-func layersText(layers []gate.Layer) (text string) {
+func layersText(layers []build.Layer) (text string) {
 	for _, layer := range layers {
 		if layer.Number == 1 {
 			text += "  " + layer.Platform + "\n"
@@ -96,7 +96,7 @@ func layersText(layers []gate.Layer) (text string) {
 	return text
 }
 
-func filesText(files []gate.File) (text string) {
+func filesText(files []build.File) (text string) {
 	for n, file := range files {
 		if n == 0 || files[n-1].Layer.Platform != file.Layer.Platform {
 			text += "  " + file.Layer.Platform + "\n"

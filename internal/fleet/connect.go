@@ -51,7 +51,7 @@ func (f *Fleet) Connect(ctx context.Context, name spec.Name, options ssh.Options
 		client.Close()
 		return nil, err
 	}
-	f.Gate.NoteHeld(name, client.Held)
+	f.Gate.NoteNode(name, client.Architecture, client.Held)
 	return client, nil
 }
 

@@ -1,150 +1,102 @@
 package gate
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"io"
-	"slices"
-
-	"github.com/opencontainers/go-digest"
-	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/oci"
-	"github.com/outfit/outfit/internal/oci/blob"
+	"github.com/outfit/outfit/internal/oci/mirror"
 	"github.com/outfit/outfit/internal/scan"
 )
 
-// platform is one runnable image, and its packages once stock has been taken.
+// candidate is an image on its way to a verdict. Each step returns a new one, and does nothing after a failure.
+type candidate struct {
+	session     *Session
+	image       mirror.Image
+	composition build.Composition
+	// err is why the image got no further.
+	err error
+}
+
+// plan finds a pinned image's manifests, unless err says why it has no pin.
+func (s *Session) plan(ctx context.Context, pinned build.Image, err error) candidate {
+	c := candidate{session: s, image: mirror.Image{Pinned: pinned.Pinned}, composition: pinned.Composition, err: err}
+	if c.err == nil {
+		c.image, c.err = s.Copier.Plan(ctx, pinned.Pinned)
+	}
+	return c
+}
+
+// store copies the image to the candidates.
+func (c candidate) store(ctx context.Context) candidate {
+	if c.err == nil {
+		c.image, c.err = c.session.Copier.Store(ctx, c.image)
+	}
+	return c
+}
+
+// verify asks the store for every part of the image.
+func (c candidate) verify(ctx context.Context) candidate {
+	if c.err == nil {
+		c.image, c.err = c.session.Copier.Verify(ctx, c.image)
+	}
+	return c
+}
+
+// imagesOf returns those that haven't failed.
+func imagesOf(candidates ...candidate) []mirror.Image {
+	var images []mirror.Image
+	for _, c := range candidates {
+		if c.err == nil {
+			images = append(images, c.image)
+		}
+	}
+	return images
+}
+
+// inventoried is an image with the packages of each platform that is judged.
+type inventoried struct {
+	candidate
+	platforms []platform
+}
+
+// platform is one runnable image and its packages. Config has its entrypoint, environment and history.
 type platform struct {
 	oci.Runnable
 	inventory scan.Inventory
-	// charged is the part of the inventory that is only in its manifest.
-	charged scan.Inventory
+	// copied is the part of the inventory that only its manifest tells of: the packages that a composed image took files from.
+	copied scan.Inventory
 }
 
-// readable returns the layers that are in the image's registry.
-func readable(manifest oci.Manifest) []v1.Descriptor {
-	return slices.DeleteFunc(slices.Clone(manifest.Layers), oci.IsForeign)
-}
-
-func digestsOf(layers []v1.Descriptor) []digest.Digest {
-	chain := make([]digest.Digest, len(layers))
-	for i, layer := range layers {
-		chain[i] = layer.Digest
+// listPackages reads a layer only if no index of it is kept.
+func (c candidate) listPackages(ctx context.Context) inventoried {
+	if c.err == nil {
+		c.image, c.err = c.session.Copier.Describe(ctx, c.image)
 	}
-	return chain
-}
-
-// takeStock lists each platform's packages. It reads a layer only if no index of it is kept.
-func (g *Gate) takeStock(ctx context.Context, j *job) error {
-	if err := g.describe(ctx, j); err != nil {
-		return err
+	if c.err == nil && len(c.image.Platforms) == 0 && len(c.image.Skipped) > 0 {
+		c.err = c.image.NoPlatform(c.image.Selection)
 	}
-	var unlisted []*platform
-	for i := range j.platforms {
-		p, cached := &j.platforms[i], false
-		if p.inventory, cached = g.indexes.Inventory(digestsOf(readable(p.Manifest))); !cached {
-			unlisted = append(unlisted, p)
-		}
+	if c.err != nil {
+		return inventoried{candidate: c}
 	}
-	err := parallel.Each(unlisted, parallelBlobs, func(p *platform) (err error) {
-		p.inventory, err = g.inventory(ctx, j, readable(p.Manifest))
-		return err
+	platforms, errs := parallel.Try(c.image.Platforms, parallelPlatforms, func(r oci.Runnable) (platform, error) {
+		return c.listPlatform(ctx, r)
 	})
-	for i := range j.platforms {
-		p := &j.platforms[i]
-		p.charged = p.inventory.Charged(p.Manifest.Layers)
-		if p.inventory = p.inventory.With(p.charged); slices.ContainsFunc(p.Manifest.Layers, oci.IsForeign) {
-			p.inventory.Gaps = append(p.inventory.Gaps, "it has foreign layers, which can't be read")
-		}
-	}
-	return err
+	c.err = cmp.Or(errs...)
+	return inventoried{candidate: c, platforms: platforms}
 }
 
-func (g *Gate) inventory(ctx context.Context, j *job, layers []v1.Descriptor) (inventory scan.Inventory, _ error) {
-	err := g.withIndexes(ctx, j, layers, func(indexes []*scan.Index) (err error) {
-		if inventory, err = scan.TakeInventory(indexes); err == nil {
-			err = g.indexes.PutInventory(digestsOf(layers), inventory)
-		}
-		return err
-	})
-	return inventory, err
-}
-
-// withIndexes makes those that aren't kept. It takes an indexer for use, because they fill memory.
-func (g *Gate) withIndexes(ctx context.Context, j *job, layers []v1.Descriptor, use func([]*scan.Index) error) error {
-	// Asking whether an index is there is much cheaper than reading it, and nearly always enough.
-	isSound := func(layer digest.Digest) bool { return g.indexes.Get(layer) != nil }
-	for _, isKept := range []func(digest.Digest) bool{g.indexes.Has, isSound} {
-		if err := parallel.Each(layers, parallelBlobs, func(layer v1.Descriptor) error { return g.indexStored(ctx, j, layer, isKept) }); err != nil {
-			return err
-		}
-		if loaded, err := g.load(digestsOf(layers), use); loaded {
-			return err
-		}
-	}
-	return fmt.Errorf("the package indexes in %s don't read back as they were written", g.indexes)
-}
-
-func (g *Gate) load(chain []digest.Digest, use func([]*scan.Index) error) (loaded bool, err error) {
-	defer g.indexers.Take()()
-	indexes := make([]*scan.Index, len(chain))
-	for i, layer := range chain {
-		if indexes[i] = g.indexes.Get(layer); indexes[i] == nil {
-			return false, nil
-		}
-	}
-	return true, use(indexes)
-}
-
-// indexStored indexes a layer that didn't pass by on its way into the store.
-func (g *Gate) indexStored(ctx context.Context, j *job, layer v1.Descriptor, isKept func(digest.Digest) bool) error {
-	defer g.digests.Take(layer.Digest)()
-	if isKept(layer.Digest) {
-		return nil
-	}
-	if !g.Embedded.Blobs.Has(layer) {
-		t, err := g.receive(ctx, j, layer, true)
-		if err == nil {
-			err = t.finish(nil)
-		}
-		return err
-	}
-	defer g.indexers.Take()()
-	var index *scan.Index
-	if err := g.Embedded.Blobs.Use(layer.Digest, func(content io.Reader) (err error) {
-		index, err = scan.IndexLayer(ctx, content, g.scratch)
-		return err
-	}); err != nil {
-		return unreadableLayer(layer.Digest, err)
-	}
-	return g.indexes.Put(layer.Digest, index)
-}
-
-// indexArrival indexes a layer from its download. Only one indexer follows a download that
-// is still under way, so that slow ones can't keep them all waiting.
-func (g *Gate) indexArrival(ctx context.Context, layer digest.Digest, arrival *blob.Arrival) error {
-	select {
-	case g.follower <- struct{}{}:
-		go func() {
-			<-arrival.Done()
-			<-g.follower
-		}()
-	case <-arrival.Done():
-	}
-	release := g.indexers.Take()
-	defer release()
-	index, err := scan.IndexLayer(ctx, arrival.Reader(), g.scratch)
+func (c candidate) listPlatform(ctx context.Context, r oci.Runnable) (platform, error) {
+	inventory, err := c.session.Indexer.Inventory(r.Manifest.ReadableLayers(), c.session.Copier.LayerSource(ctx, c.image))
 	if err != nil {
-		return unreadableLayer(layer, err)
+		return platform{Runnable: r}, err
 	}
-	if err := arrival.Wait(); err != nil {
-		return err
+	copied := inventory.Charged(r.Manifest.Layers)
+	inventory = inventory.With(copied)
+	if r.Manifest.HasForeignLayers() {
+		inventory.Gaps = append(inventory.Gaps, "it has foreign layers, which can't be read")
 	}
-	return g.indexes.Put(layer, index)
-}
-
-func unreadableLayer(layer digest.Digest, err error) error {
-	return fmt.Errorf("the layer %s can't be read: %w", layer, err)
+	return platform{Runnable: r, inventory: inventory, copied: copied}, nil
 }

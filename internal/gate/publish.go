@@ -11,6 +11,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/build/layers"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/store"
@@ -19,30 +20,30 @@ import (
 )
 
 const (
-	billType           = "application/vnd.cyclonedx+json"
+	sbomType           = "application/vnd.cyclonedx+json"
 	platformAnnotation = "dev.outfit.platform"
 )
 
-// Publishing is what became of a Publication.
-type Publishing string
+// PublishOutcome is what became of a Publication.
+type PublishOutcome string
 
 // The outcomes.
 const (
-	Published Publishing = "published"
+	Published PublishOutcome = "published"
 	// AlreadyPublished was there, with all that is attached to it.
-	AlreadyPublished Publishing = "unchanged"
+	AlreadyPublished PublishOutcome = "unchanged"
 	// Withheld wasn't tried.
-	Withheld     Publishing = "withheld"
-	NotPublished Publishing = "failed"
+	Withheld     PublishOutcome = "withheld"
+	NotPublished PublishOutcome = "failed"
 )
 
 // Publication is one image at one reference.
 type Publication struct {
-	Name      string        `json:"name"`
-	Digest    digest.Digest `json:"digest"`
-	Reference string        `json:"reference"`
-	Outcome   Publishing    `json:"outcome"`
-	Reason    string        `json:"reason,omitempty"`
+	Name      string         `json:"name"`
+	Digest    digest.Digest  `json:"digest"`
+	Reference string         `json:"reference"`
+	Outcome   PublishOutcome `json:"outcome"`
+	Reason    string         `json:"reason,omitempty"`
 	// Replaced is what the tag named before, and Uploaded the bytes of the blobs that were sent.
 	Replaced digest.Digest `json:"replaced,omitempty"`
 	Uploaded int64         `json:"uploaded"`
@@ -51,23 +52,25 @@ type Publication struct {
 // Publish copies those of Mirror's results that are accepted to where their images say. If any image couldn't be
 // composed or scanned it copies none, since the rest may be of the same mistake.
 func (g *Gate) Publish(ctx context.Context, images []project.Image, results []Result) ([]Publication, error) {
-	broken := slices.IndexFunc(results, func(r Result) bool { return !r.Judged() })
-	publisher := store.NewPublisher(g.registries, g.Embedded.Blobs, g.remote)
-	numbers := make([]int, len(images))
-	for n := range numbers {
-		numbers[n] = n
+	session := g.Session()
+	publisher := store.NewPublisher(session.registries, g.Embedded.Blobs, session.Remote)
+	type pair struct {
+		image  project.Image
+		result Result
 	}
-	publications := slices.Concat(parallel.Map(numbers, parallelImages, func(n int) (own []Publication) {
-		i, r := images[n], results[n]
-		for _, repository := range i.Publications() {
-			p := Publication{Name: r.Name, Digest: r.Digest, Reference: string(repository) + ":" + i.Label(), Outcome: Withheld}
-			switch {
-			case !r.Accepted():
-				p.Reason = "it is " + string(r.Verdict)
-			case broken >= 0:
-				p.Reason = fmt.Sprintf("%s is %s", results[broken].Name, results[broken].Verdict)
-			default:
-				p.settle(g.publish(ctx, publisher, r.job, string(repository)))
+	var pairs []pair
+	for n, image := range images {
+		pairs = append(pairs, pair{image, results[n]})
+	}
+	publications := slices.Concat(parallel.Map(pairs, parallelImages, func(current pair) (own []Publication) {
+		r := current.result
+		for _, repository := range current.image.Publications() {
+			p := Publication{Name: r.Name, Digest: r.Digest, Reference: string(repository) + ":" + current.image.Label()}
+			if reason := reasonToWithhold(r, results); reason != "" {
+				p.Outcome = Withheld
+				p.Reason = reason
+			} else {
+				p.settle(publish(ctx, publisher, r, string(repository)))
 			}
 			own = append(own, p)
 		}
@@ -82,50 +85,75 @@ func (g *Gate) Publish(ctx context.Context, images []project.Image, results []Re
 	return publications, errors.Join(errs...)
 }
 
+func reasonToWithhold(r Result, all []Result) string {
+	if !r.Accepted() {
+		return "it is " + string(r.Verdict)
+	}
+	for _, other := range all {
+		if !other.Judged() {
+			return fmt.Sprintf("%s is %s", other.Name, other.Verdict)
+		}
+	}
+	return ""
+}
+
 func (p *Publication) settle(receipt store.Receipt, err error) {
-	switch p.Outcome, p.Uploaded = Published, receipt.Uploaded; {
+	p.Uploaded = receipt.Uploaded
+	switch {
 	case err != nil:
-		p.Outcome, p.Reason = NotPublished, err.Error()
+		p.Outcome = NotPublished
+		p.Reason = err.Error()
 	case receipt.Unchanged:
 		p.Outcome = AlreadyPublished
-	case receipt.Before != p.Digest:
-		p.Replaced = receipt.Before
+	default:
+		p.Outcome = Published
+		if receipt.Before != p.Digest {
+			p.Replaced = receipt.Before
+		}
 	}
 }
 
-func (g *Gate) publish(ctx context.Context, publisher *store.Publisher, j *job, repository string) (store.Receipt, error) {
-	if !j.accepted || !j.promoted {
+func publish(ctx context.Context, publisher *store.Publisher, r Result, repository string) (store.Receipt, error) {
+	image := r.subject.image
+	switch {
+	case r.mirrored == nil:
 		return store.Receipt{}, errors.New("it has not been admitted")
+	case len(image.Skipped) > 0:
+		return store.Receipt{}, fmt.Errorf("it wasn't judged for %s; add that to gate.platforms, or leave it out of the image's platforms",
+			oci.JoinPlatforms(image.Skipped))
 	}
-	graph, err := g.withBills(j)
+	graph, err := withSBOMs(r.subject)
 	if err != nil {
 		return store.Receipt{}, err
 	}
-	admitted := Admitted{gate: g, job: j}
-	return publisher.Publish(ctx, repository, j.entry, graph, func(b v1.Descriptor) (io.ReadCloser, error) { return admitted.Open(ctx, b) })
+	open := func(b v1.Descriptor) (io.ReadCloser, error) { return r.mirrored.open(ctx, b) }
+	return publisher.Publish(ctx, repository, image.Entry(), graph, open)
 }
 
-// withBills attaches each platform's SBOM to the image's root, which is where tools look. They are dated as the
+// withSBOMs attaches each platform's SBOM to the image's root, which is where tools look. They are dated as the
 // image is, so that publishing again adds nothing.
-func (g *Gate) withBills(j *job) (oci.Graph, error) {
-	graph := oci.Graph{Image: j.graph.Image, Attachments: slices.Clone(j.graph.Attachments), Attached: slices.Clone(j.graph.Attached)}
-	created, err := sourceDate()
+func withSBOMs(subject inventoried) (oci.Graph, error) {
+	created, err := build.SourceDate()
 	if err != nil {
-		return graph, err
+		return oci.Graph{}, err
 	}
-	for _, p := range j.platforms {
-		subject := sbom.Subject{Name: j.origin, Digest: p.Descriptor.Digest, Platform: p.Platform.String(), Created: created}
-		bill, err := layers.Attach(g.Embedded.Blobs.Create, graph.Root(), billType, map[string]string{platformAnnotation: subject.Platform}, func(w io.Writer) error {
-			return sbom.Write(w, sbom.CycloneDX, subject, p.inventory)
-		})
+	blobs := subject.session.Copier.Local.Blobs
+	graph := subject.image.Graph
+	graph.Attachments = slices.Clone(graph.Attachments)
+	graph.Attached = slices.Clone(graph.Attached)
+	for _, p := range subject.platforms {
+		about := sbom.Subject{Name: subject.image.Origin, Digest: p.Descriptor.Digest, Platform: p.Platform.String(), Created: created}
+		write := func(w io.Writer) error { return sbom.Write(w, sbom.CycloneDX, about, p.inventory) }
+		attachment, err := layers.Attach(blobs.Create, graph.Root(), sbomType, map[string]string{platformAnnotation: about.Platform}, write)
 		if err != nil {
 			return graph, err
 		}
-		nodes, err := oci.Nodes(g.Embedded.Blobs.Read, bill.Manifest.Digest)
+		nodes, err := oci.Nodes(blobs.Read, attachment.Manifest.Digest)
 		if err != nil {
 			return graph, err
 		}
-		graph.Attachments, graph.Attached = append(graph.Attachments, bill), append(graph.Attached, nodes...)
+		graph.Attachments = append(graph.Attachments, attachment)
+		graph.Attached = append(graph.Attached, nodes...)
 	}
 	return graph, nil
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -20,9 +22,35 @@ type Result struct {
 	Scanner spec.Scanner  `json:"scanner"`
 	policy.Judgement
 
-	job *job
+	subject inventoried
+	// mirrored is set by admit, if the mirror has the image.
+	mirrored *mirrored
 	// err is why there was no scan to judge, or no promotion.
 	err error
+}
+
+func (r Result) failed(err error) Result {
+	r.Judgement = policy.Failure(err)
+	r.err = err
+	return r
+}
+
+func (r Result) names() []string { return r.subject.image.Names() }
+
+// Layers says where each layer of the judged platforms came from.
+func (r Result) Layers(ctx context.Context) ([]build.Layer, error) {
+	if r.subject.err != nil {
+		return nil, r.subject.err
+	}
+	return r.subject.session.Layers(ctx, r.subject.image)
+}
+
+// Trace returns what each judged platform has at a path, and for a link what that leads to.
+func (r Result) Trace(ctx context.Context, path string) ([]build.File, error) {
+	if r.subject.err != nil {
+		return nil, r.subject.err
+	}
+	return r.subject.session.Trace(ctx, r.subject.image, path)
 }
 
 // Accepted reports whether the image may be promoted and reach new nodes.
@@ -43,7 +71,7 @@ type Package struct {
 
 // Find returns the image's packages of that name, or built from a source package of that name.
 func (r Result) Find(name string) (found []Package) {
-	for _, p := range r.job.platforms {
+	for _, p := range r.subject.platforms {
 		for _, installed := range slices.Concat(p.inventory.Installed, p.inventory.Uncovered) {
 			own := Package{installed.Name, installed.Source, installed.Version, installed.Path, p.Platform.String()}
 			if own.Source == own.Name {

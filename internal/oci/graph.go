@@ -17,19 +17,9 @@ type Node struct {
 	Manifest   Manifest
 }
 
-// Nodes returns the manifest root and each distinct manifest under it, children first.
-func Nodes(read Read, root digest.Digest) ([]Node, error) {
-	var nodes []Node
-	err := Walk(read, root, func(descriptor v1.Descriptor, manifest Manifest) error {
-		nodes = append(nodes, Node{descriptor, manifest})
-		return nil
-	})
-	return nodes, err
-}
-
 // Graph is an image with all that travels with it.
 type Graph struct {
-	// Image has children before their parents, and so the root last.
+	// Image has children before their parents, and so the root last. It may lack some of an index's children.
 	Image       []Node
 	Attachments []Attachment
 	// Attached are the attachments' manifests, children first.
@@ -42,6 +32,24 @@ func (g Graph) Root() v1.Descriptor { return g.Image[len(g.Image)-1].Descriptor 
 // Nodes returns every manifest.
 func (g Graph) Nodes() []Node { return slices.Concat(g.Image, g.Attached) }
 
+// Omitted returns the children that an index names and the graph lacks, each once.
+func (g Graph) Omitted() []v1.Descriptor {
+	seen := map[digest.Digest]bool{}
+	for _, node := range g.Image {
+		seen[node.Descriptor.Digest] = true
+	}
+	var omitted []v1.Descriptor
+	for _, node := range g.Image {
+		for _, child := range node.Manifest.Manifests {
+			if !seen[child.Digest] {
+				seen[child.Digest] = true
+				omitted = append(omitted, child)
+			}
+		}
+	}
+	return omitted
+}
+
 // Blobs returns each configuration and layer once, but no foreign layer. One that is
 // described with two sizes is there twice, so that the lie is found out.
 func (g Graph) Blobs() []v1.Descriptor {
@@ -53,8 +61,10 @@ func (g Graph) Blobs() []v1.Descriptor {
 	seen := map[sized]bool{}
 	for _, node := range g.Nodes() {
 		for _, blob := range node.Manifest.Blobs() {
-			if key := (sized{blob.Digest, blob.Size}); !seen[key] && !IsForeign(blob) {
-				seen[key], blobs = true, append(blobs, blob)
+			key := sized{blob.Digest, blob.Size}
+			if !seen[key] && !IsForeign(blob) {
+				seen[key] = true
+				blobs = append(blobs, blob)
 			}
 		}
 	}
@@ -63,3 +73,20 @@ func (g Graph) Blobs() []v1.Descriptor {
 
 // IsForeign reports whether a layer is kept at a URL, outside its registry.
 func IsForeign(layer v1.Descriptor) bool { return len(layer.URLs) > 0 }
+
+// HasForeignLayers reports whether any of an image's layers is kept outside its registry.
+func (m Manifest) HasForeignLayers() bool { return slices.ContainsFunc(m.Layers, IsForeign) }
+
+// ReadableLayers returns the layers that are in the image's registry.
+func (m Manifest) ReadableLayers() []v1.Descriptor {
+	return slices.DeleteFunc(slices.Clone(m.Layers), IsForeign)
+}
+
+// Digests returns the digest of each descriptor.
+func Digests(descriptors []v1.Descriptor) []digest.Digest {
+	digests := make([]digest.Digest, len(descriptors))
+	for i, descriptor := range descriptors {
+		digests[i] = descriptor.Digest
+	}
+	return digests
+}

@@ -12,6 +12,8 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
+const unknown = "unknown"
+
 var variantPattern = regexp.MustCompile(`^(v\d+(\.\d+)?|power\d+|rva\d+u64)?$`)
 
 // baselineVariants are the variants that every machine of an architecture runs.
@@ -27,7 +29,7 @@ func Linux(architecture string) Platform { return Platform{OS: "linux", Architec
 
 // PlatformOf is the reverse of OCI.
 func PlatformOf(p v1.Platform) Platform {
-	return Platform{cmp.Or(p.OS, "unknown"), cmp.Or(p.Architecture, "unknown"), p.Variant}
+	return Platform{cmp.Or(p.OS, unknown), cmp.Or(p.Architecture, unknown), p.Variant}
 }
 
 // OCI returns p as the image specification spells it.
@@ -38,6 +40,9 @@ func (p Platform) OCI() v1.Platform {
 func (p Platform) String() string {
 	return strings.TrimSuffix(p.OS+"/"+p.Architecture+"/"+p.Variant, "/")
 }
+
+// Compare orders platforms by name.
+func (p Platform) Compare(other Platform) int { return cmp.Compare(p.String(), other.String()) }
 
 // Is reports whether two platforms are the same, whether or not they spell out the usual variant.
 func (p Platform) Is(other Platform) bool {
@@ -60,36 +65,69 @@ func (p *Platform) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// IsUnknown reports whether p names no system or no architecture, as an attestation's does.
+func (p Platform) IsUnknown() bool { return p.OS == unknown || p.Architecture == unknown }
+
 // ChoosePart is Choose for a base or donor, for which an earlier variant will do.
 func ChoosePart(images []Runnable, wanted Platform) (Runnable, error) {
 	chosen, err := Choose(images, wanted)
-	if lowest, lowestErr := Choose(images, Linux(wanted.Architecture)); err != nil && lowestErr == nil && lowest.Platform.variant() <= wanted.Variant {
+	if err == nil {
+		return chosen, nil
+	}
+	lowest, lowestErr := Choose(images, Linux(wanted.Architecture))
+	if lowestErr == nil && lowest.Platform.variant() <= wanted.Variant {
 		return lowest, nil
 	}
-	return chosen, err
+	return Runnable{}, err
 }
 
-// Choose returns the image for a machine of the wanted platform. Unless that names a
-// variant, it prefers the one that all such machines run.
+// Choose returns the image for a machine of the wanted platform.
 func Choose(images []Runnable, wanted Platform) (Runnable, error) {
-	var fitting []Runnable
-	var offered []string
-	for _, candidate := range images {
-		p := candidate.Platform
-		offered = append(offered, p.String())
-		if p.OS != wanted.OS || p.Architecture != wanted.Architecture {
-			continue
-		}
-		if p.Is(wanted) {
-			return candidate, nil
-		} else if wanted.Variant == "" {
-			fitting = append(fitting, candidate)
+	offered := PlatformsOf(images)
+	best := BestFit(offered, wanted)
+	if best < 0 {
+		return Runnable{}, NoPlatform(wanted, offered)
+	}
+	return images[best], nil
+}
+
+// NoPlatform returns the error for an image that lacks what is wanted.
+func NoPlatform(wanted fmt.Stringer, offered []Platform) error {
+	return fmt.Errorf("it has no %s platform, only [%s]", wanted, JoinPlatforms(offered))
+}
+
+// BestFit returns the position of the platform that suits a machine, or -1. Unless wanted
+// names a variant, it prefers the one that all such machines run.
+func BestFit(offered []Platform, wanted Platform) int {
+	best := -1
+	for i, p := range offered {
+		switch {
+		case p.Is(wanted):
+			return i
+		case p.OS != wanted.OS || p.Architecture != wanted.Architecture || wanted.Variant != "":
+		case best < 0 || p.Variant < offered[best].Variant:
+			best = i
 		}
 	}
-	if len(fitting) == 0 {
-		return Runnable{}, fmt.Errorf("it has no %s platform, only [%s]", wanted, strings.Join(offered, ", "))
+	return best
+}
+
+// PlatformsOf returns the platform of each image.
+func PlatformsOf(images []Runnable) []Platform {
+	platforms := make([]Platform, len(images))
+	for i, image := range images {
+		platforms[i] = image.Platform
 	}
-	return slices.MinFunc(fitting, func(a, b Runnable) int {
-		return strings.Compare(a.Platform.Variant, b.Platform.Variant)
-	}), nil
+	return platforms
+}
+
+// JoinPlatforms lists platforms for a message, each once.
+func JoinPlatforms(platforms []Platform) string {
+	var names []string
+	for _, p := range platforms {
+		if !slices.Contains(names, p.String()) {
+			names = append(names, p.String())
+		}
+	}
+	return strings.Join(names, ", ")
 }

@@ -127,19 +127,6 @@ func (p *Project) Hosts() map[string]registry.Settings {
 	return settings
 }
 
-// AdvisorySources returns gate.advisories as URLs and absolute paths.
-func (p *Project) AdvisorySources() []string {
-	var sources []string
-	for _, source := range p.Spec.Gate.Advisories {
-		if source.IsURL() {
-			sources = append(sources, string(source))
-		} else {
-			sources = append(sources, Resolve(p.Folder, string(source)))
-		}
-	}
-	return sources
-}
-
 // Resolve returns the absolute form of a path written in a file in folder.
 func Resolve(folder, written string) string {
 	if written == "" {

@@ -13,8 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
-	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/kube/operator/stages"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
@@ -49,13 +48,12 @@ func (w *world) refuseTogether(images int64) {
 	w.registry.Inject(registrytest.Both(registrytest.On(candidatesManifest, images, refuse), registrytest.On(candidatesManifest, always, watch)))
 }
 
-// resident opens the gate as the operator does.
-func (w *world) resident() *gate.Resident {
+// runner opens the gate as the operator does.
+func (w *world) runner() *stages.Runner {
 	w.t.Setenv("DOCKER_CONFIG", w.t.TempDir()) // none of this machine's logins
-	p := &project.Project{Layout: project.Layout{Folder: w.folder, Cache: w.folder}, Spec: &spec.Project{Gate: spec.DefaultGate()}}
-	resident := imagetest.Must(gate.OpenResident(w.t.Context(), p, gate.Options{CopyOnly: true, Progress: progress.NewLines(io.Discard), Now: time.Now}))
-	w.t.Cleanup(func() { imagetest.Check(resident.Close()) })
-	return resident
+	runner := imagetest.Must(stages.Open(w.t.Context(), gate.DefaultConfig(w.folder, w.folder), gate.Options{CopyOnly: true, Progress: progress.NewLines(io.Discard), Now: time.Now}))
+	w.t.Cleanup(func() { imagetest.Check(runner.Close()) })
+	return runner
 }
 
 // preparation publishes an image, and returns the task that copies it for a tenant of the same name.
@@ -77,9 +75,9 @@ func TestDeliveriesRefusedAsIncompleteAreRetriedInTurn(t *testing.T) {
 
 func TestTheOperatorsTenantsRetryDeliveriesInTurn(t *testing.T) {
 	w := newSerialWorld(t, olareg)
-	resident, tasks := w.resident(), []stage.Task{w.preparation("a"), w.preparation("b")}
+	runner, tasks := w.runner(), []stage.Task{w.preparation("a"), w.preparation("b")}
 	w.refuseTogether(2)
-	for n, outcome := range parallel.Map(tasks, len(tasks), func(task stage.Task) stage.Outcome { return resident.Run(t.Context(), task, nil) }) {
+	for n, outcome := range parallel.Map(tasks, len(tasks), func(task stage.Task) stage.Outcome { return runner.Run(t.Context(), task, nil) }) {
 		task := tasks[n]
 		if listed := w.tagged("candidates/"+task.Namespace+"/app", "keep-"+task.Digest.Encoded()); outcome.Result != stage.Succeeded || listed != task.Digest {
 			t.Errorf("%s: got %+v, and the candidates list %q", task.Namespace, outcome, listed)
@@ -89,7 +87,7 @@ func TestTheOperatorsTenantsRetryDeliveriesInTurn(t *testing.T) {
 
 func TestADeliveryThatAwaitsItsTurnKeepsItsDeadline(t *testing.T) {
 	w := newSerialWorld(t, olareg)
-	resident, slow, waiting := w.resident(), w.preparation("slow"), w.preparation("waiting")
+	runner, slow, waiting := w.runner(), w.preparation("slow"), w.preparation("waiting")
 	holding, release := context.WithTimeout(t.Context(), 20*time.Second)
 	hasTurn := make(chan struct{})
 	w.registry.Inject(registrytest.Both(
@@ -103,7 +101,7 @@ func TestADeliveryThatAwaitsItsTurnKeepsItsDeadline(t *testing.T) {
 	var holder sync.WaitGroup
 	defer holder.Wait()
 	defer release()
-	holder.Go(func() { resident.Run(holding, slow, nil) })
+	holder.Go(func() { runner.Run(holding, slow, nil) })
 	select {
 	case <-hasTurn:
 	case <-holding.Done():
@@ -111,7 +109,7 @@ func TestADeliveryThatAwaitsItsTurnKeepsItsDeadline(t *testing.T) {
 	}
 	brief, cancel := context.WithTimeout(t.Context(), time.Second)
 	defer cancel()
-	if outcome := resident.Run(brief, waiting, nil); outcome.Result != stage.Failed || holding.Err() != nil {
+	if outcome := runner.Run(brief, waiting, nil); outcome.Result != stage.Failed || holding.Err() != nil {
 		t.Errorf("got %+v, and the other delivery had ended with %v", outcome, holding.Err())
 	}
 }

@@ -21,10 +21,11 @@ var layers = [][]string{
 	strings.Fields(`
 		base/atomicfile base/httpx base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
 		module/builtin module/pack module/repository node/engine node/host node/journal node/protocol node/tpm
-		oci/blob oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
-		scan/advisory scan/external scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
+		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
+		scan/advisory scan/external scan/indexer scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`
 		bundle fleet fleet/inventory fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
+		build gate/pin gate/prune kube/operator/stages
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
 		cli cli/gendoc kube/operator testutil/clitest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest

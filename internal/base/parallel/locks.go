@@ -51,3 +51,34 @@ func (o *Once[Key, Value]) Get(key Key, create func() (Value, error)) (Value, er
 	o.mu.Unlock()
 	return get()
 }
+
+// Cache is Once, but keeps only successes. Its zero value is ready for use.
+type Cache[Key comparable, Value any] struct {
+	mu   sync.Mutex
+	made map[Key]*attempt[Value]
+}
+
+type attempt[Value any] struct{ get func() (Value, error) }
+
+// Get returns the value for key. Callers that wait for the same create share its failure; a later one tries again.
+func (c *Cache[Key, Value]) Get(key Key, create func() (Value, error)) (Value, error) {
+	c.mu.Lock()
+	if c.made == nil {
+		c.made = map[Key]*attempt[Value]{}
+	}
+	if c.made[key] == nil {
+		c.made[key] = &attempt[Value]{sync.OnceValues(create)}
+	}
+	current := c.made[key]
+	c.mu.Unlock()
+
+	value, err := current.get()
+	if err != nil {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.made[key] == current {
+			delete(c.made, key)
+		}
+	}
+	return value, err
+}

@@ -120,17 +120,17 @@ func recipeOf(definition string) spec.Recipe {
 func planned(recipe spec.Recipe, base *layer.Tree, donor layered) (layers []Layer, _ error) {
 	planner := NewPlanner(base)
 	for _, entry := range recipe.Copy {
-		var parcel Parcel
+		var set FileSet
 		var err error
 		if entry.File != "" {
-			parcel, err = FromDisk(files, entry.File)
+			set, err = FromDisk(files, entry.File)
 		} else {
-			parcel, err = FromTree(donor.tree, string(entry.Src), donor.at)
+			set, err = FromTree(donor.tree, string(entry.Src), donor.at)
 		}
 		if err != nil {
 			return nil, err
 		}
-		layer, err := planner.Copy(entry, parcel)
+		layer, err := planner.Copy(entry, set)
 		if layers = append(layers, layer); err != nil {
 			return nil, err
 		}

@@ -54,13 +54,13 @@ func NewPlanner(base *layer.Tree) *Planner {
 }
 
 // Copy plans a copy entry's layer.
-func (p *Planner) Copy(entry spec.Copy, parcel Parcel) (Layer, error) {
-	root, alone := string(entry.Dest), parcel.items[0].header.Typeflag != tar.TypeDir
+func (p *Planner) Copy(entry spec.Copy, set FileSet) (Layer, error) {
+	root, alone := string(entry.Dest), set.items[0].header.Typeflag != tar.TypeDir
 	if alone && entry.IntoFolder() {
-		root = path.Join(root, parcel.name)
+		root = path.Join(root, set.name)
 	}
 	var landed string
-	for _, member := range parcel.items {
+	for _, member := range set.items {
 		member.header = withStated(member.header, entry)
 		at, err := p.place(path.Join(root, member.path), member)
 		if err != nil {

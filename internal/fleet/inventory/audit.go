@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/base/version"
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/report"
-	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
@@ -107,7 +107,7 @@ func wiresOf(f *fleet.Fleet, node spec.Name) (wires []report.Wire) {
 
 func auditImage(ctx context.Context, f *fleet.Fleet, r *report.Fleet, s ImageUsage) {
 	i := report.Image{Name: s.Name, Digest: s.Digest, InProject: s.Declared, Judgement: s.Judgement, Places: append([]report.Place{}, s.Places...), Provenance: []report.Origin{}}
-	layers, err := f.Gate.Layers(ctx, s.Result)
+	layers, err := s.Layers(ctx)
 	i.Provenance = originsOf(layers)
 	name := strings.TrimSuffix(resource.Image{Name: s.Name, Digest: s.Digest}.Short(), "@")
 	switch {
@@ -121,7 +121,7 @@ func auditImage(ctx context.Context, f *fleet.Fleet, r *report.Fleet, s ImageUsa
 	r.Images = append(r.Images, i)
 }
 
-func originsOf(layers []gate.Layer) []report.Origin {
+func originsOf(layers []build.Layer) []report.Origin {
 	origins := []report.Origin{}
 	for _, layer := range layers {
 		if last := len(origins) - 1; last >= 0 && origins[last].Platform == layer.Platform && reflect.DeepEqual(origins[last].Source, layer.Source) {

@@ -30,13 +30,13 @@ type ImageUsage struct {
 func ListImages(ctx context.Context, f *fleet.Fleet, wanted func(resource.Image) bool) ([]ImageUsage, error) {
 	places := placesInState(f)
 	maps.DeleteFunc(places, func(i resource.Image, _ []report.Place) bool { return !wanted(i) })
-	pins, err := f.Gate.Pin(ctx, lockfile.Update{})
+	pins, err := f.Gate.Pinner(f.Project).Pin(ctx, lockfile.Update{})
 	if err != nil {
 		return nil, err
 	}
 	declared, err := f.Gate.Judge(ctx, pins, slices.DeleteFunc(f.Project.Images(), func(i project.Image) bool {
 		return !wanted(resource.Image{Name: i.Name, Digest: pins.Lock.Images[i.Origin].Digest})
-	}))
+	}), declaredPlatforms(f, places))
 	if err != nil {
 		return nil, err
 	}
@@ -48,12 +48,30 @@ func ListImages(ctx context.Context, f *fleet.Fleet, wanted func(resource.Image)
 		delete(places, key)
 	}
 	earlier := fleet.SortedImages(slices.Collect(maps.Keys(places)))
-	results, err := f.Gate.Review(ctx, earlier)
+	results, err := f.Gate.Review(ctx, earlier, platformsAt(f, places))
 	for i, result := range results {
 		sightings = append(sightings, ImageUsage{result, false, places[earlier[i]]})
 	}
 	slices.SortStableFunc(sightings, func(a, b ImageUsage) int { return cmp.Compare(a.Name, b.Name) })
 	return sightings, err
+}
+
+// platformsAt returns those of the nodes that have each image.
+func platformsAt(f *fleet.Fleet, places map[resource.Image][]report.Place) gate.NodePlatforms {
+	platforms := gate.NodePlatforms{}
+	for image, at := range places {
+		for _, place := range at {
+			platforms.Add(image, f.Gate.ArchitectureOf(f.Project, place.Node))
+		}
+	}
+	return platforms
+}
+
+// declaredPlatforms returns those of the nodes that would use each image, and of those that have it now.
+func declaredPlatforms(f *fleet.Fleet, places map[resource.Image][]report.Place) gate.NodePlatforms {
+	platforms := f.Gate.PlatformsOf(f.Project)
+	maps.Copy(platforms, platformsAt(f, places))
+	return platforms
 }
 
 // placesInState has each module once for an image, by its latest release with it.

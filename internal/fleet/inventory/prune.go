@@ -10,7 +10,7 @@ import (
 
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
-	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/gate/prune"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -18,7 +18,7 @@ import (
 
 // PlanPruning asks every node what it holds, and finds the images that nothing needs. One
 // node that can't tell stops it.
-func PlanPruning(ctx context.Context, f *fleet.Fleet) (*gate.Pruning, error) {
+func PlanPruning(ctx context.Context, f *fleet.Fleet) (*prune.Plan, error) {
 	var mu sync.Mutex
 	var held []resource.Image
 	if err := fleet.EachNode(allNodes(f), func(name spec.Name) error {
@@ -33,7 +33,7 @@ func PlanPruning(ctx context.Context, f *fleet.Fleet) (*gate.Pruning, error) {
 	for _, setup := range f.Project.State.Setups {
 		held = append(held, setup.Images()...)
 	}
-	return f.Gate.PlanPruning(ctx, fleet.SortedImages(held))
+	return prune.NewPlan(ctx, f.Gate, f.Project, fleet.SortedImages(held))
 }
 
 func heldBy(ctx context.Context, f *fleet.Fleet, name spec.Name) ([]resource.Image, error) {

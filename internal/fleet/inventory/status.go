@@ -96,14 +96,18 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 	status := FleetStatus{Nodes: parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name) })}
 	var held []resource.Image
 	var errs []error
+	platforms := gate.NodePlatforms{}
 	for _, node := range status.Nodes {
 		held = append(held, node.Images...)
+		for _, image := range node.Images {
+			platforms.Add(image, f.Gate.ArchitectureOf(f.Project, node.Name))
+		}
 		if node.State == Unknown {
 			errs = append(errs, fmt.Errorf("node %s: %s", node.Name, node.Error))
 		}
 	}
-	if status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held)); err == nil {
-		err = f.Gate.WarnOfSuperseded(ctx, targets, status.Images)
+	if status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held), platforms); err == nil {
+		err = f.Gate.WarnOfSuperseded(ctx, f.Project, targets, status.Images)
 	}
 	return status, errors.Join(append(errs, err)...)
 }

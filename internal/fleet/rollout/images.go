@@ -22,7 +22,7 @@ func (r *Rollout) judgeImages(ctx context.Context) ([]gate.Result, error) {
 		users := r.imageUsers()
 		images = filter(images, func(image project.Image) bool { return len(users[image.Name]) > 0 })
 	}
-	pins, err := f.Gate.Lock(ctx, images)
+	pins, err := f.Gate.Pinner(f.Project).Lock(ctx, images)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func (r *Rollout) judgeImages(ctx context.Context) ([]gate.Result, error) {
 	if r.purpose == ToPlan {
 		judge = f.Gate.Judge
 	}
-	results, err := judge(ctx, pins, images)
+	results, err := judge(ctx, pins, images, r.platforms())
 	if err != nil {
 		return nil, err
 	}
@@ -39,6 +39,17 @@ func (r *Rollout) judgeImages(ctx context.Context) ([]gate.Result, error) {
 		r.inputs.Digests[result.Name] = result.Digest
 	}
 	return results, nil
+}
+
+// platforms returns those on which the targets use each image.
+func (r *Rollout) platforms() gate.NodePlatforms {
+	platforms := gate.NodePlatforms{}
+	for name, users := range r.imageUsers() {
+		for _, n := range users {
+			platforms.Add(resource.Image{Name: name}, n.architecture)
+		}
+	}
+	return platforms
 }
 
 // imageUsers returns the targets that use each image, by the image's name.
@@ -62,7 +73,7 @@ func (r *Rollout) checkImages(n *node, resources []resource.Resource, verdicts [
 		case r.rollback != nil:
 			errs = append(errs, r.rollback.lostImageError(image))
 		default:
-			errs = append(errs, r.fleet.Gate.Supports(image, oci.Linux(n.hello().Architecture)))
+			errs = append(errs, gate.Supports(verdicts, image, oci.Linux(n.hello().Architecture)))
 		}
 	}
 	return errors.Join(errs...)

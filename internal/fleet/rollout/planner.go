@@ -260,5 +260,5 @@ func (p *planner) warn(ctx context.Context) error {
 		p.warnOfReturningImages(ctx)
 		return ctx.Err()
 	}
-	return p.fleet.Gate.WarnOfSuperseded(ctx, p.targets(), p.plan.Images)
+	return p.fleet.Gate.WarnOfSuperseded(ctx, p.fleet.Project, p.targets(), p.plan.Images)
 }

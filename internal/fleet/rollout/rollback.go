@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
+	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -148,13 +149,17 @@ func (p *planner) warnOfMigratedData() {
 // warnOfReturningImages judges what a rollback brings back, and stops nothing.
 func (p *planner) warnOfReturningImages(ctx context.Context) {
 	var returning []resource.Image
-	for name, planned := range p.inspected {
-		changing := plan.Changing(p.plan.draft.nodes[name].Resources, planned.Steps)
-		returning = append(returning, resource.Images(changing)...)
+	platforms := gate.NodePlatforms{}
+	for _, n := range p.nodes {
+		changing := plan.Changing(p.plan.draft.nodes[n.name].Resources, p.inspected[n.name].Steps)
+		for _, image := range resource.Images(changing) {
+			returning = append(returning, image)
+			platforms.Add(image, n.architecture)
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
 	defer cancel()
-	results, _ := p.fleet.Gate.Review(ctx, fleet.SortedImages(returning)) // each result has its own failure
+	results, _ := p.fleet.Gate.Review(ctx, fleet.SortedImages(returning), platforms) // each result has its own failure
 	for _, result := range results {
 		switch {
 		case result.Accepted():

@@ -10,6 +10,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -87,7 +88,7 @@ func (a *applier) shipmentFor(ctx context.Context, n *nodeRun, changing []resour
 	}
 	for _, image := range resource.Images(changing) {
 		ungated := a.rollback != nil || a.keeps(n.node, changing, image)
-		admitted, err := a.fleet.Gate.Admitted(image, oci.Linux(n.architecture), ungated)
+		admitted, err := gate.AdmittedFor(a.images, image, oci.Linux(n.architecture), ungated)
 		if err != nil && ungated && n.holds(image.Digest) {
 			continue // the node has its own copy
 		}

@@ -53,6 +53,6 @@ func (a *applier) handOutCopy(ctx context.Context, n *nodeRun, part state.State,
 	if err := n.client.Keep(ctx, keep, n.show); err != nil {
 		return err
 	}
-	a.fleet.Gate.NoteHeld(n.name, n.client.Held)
+	a.fleet.Gate.NoteNode(n.name, n.client.Architecture, n.client.Held)
 	return nil
 }

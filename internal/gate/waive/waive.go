@@ -94,11 +94,11 @@ func Prepare(ctx context.Context, p *project.Project, g *gate.Gate, names []stri
 	if err != nil {
 		return nil, err
 	}
-	pins, err := g.Lock(ctx, images)
+	pins, err := g.Pinner(p).Lock(ctx, images)
 	if err != nil {
 		return nil, err
 	}
-	results, err := g.Judge(ctx, pins, images)
+	results, err := g.Judge(ctx, pins, images, g.PlatformsOf(p))
 	if err != nil {
 		return nil, err
 	}

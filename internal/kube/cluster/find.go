@@ -23,7 +23,7 @@ func (u *Upgrade) findComponents(ctx context.Context) error {
 		return nil
 	}
 	return parallel.Each(u.Components, len(u.Components), func(c upgrade.Component) error {
-		_, err := u.aim.Gate.StartOf(ctx, spec.DownloadURL(c.URL), 1)
+		_, err := u.aim.Gate.Session().Downloader.StartOf(ctx, spec.DownloadURL(c.URL), 1)
 		return err
 	})
 }
@@ -38,7 +38,7 @@ func (u *Upgrade) pinOfficial(ctx context.Context) error {
 	if u.aim.Gate.Locked && slices.ContainsFunc(u.Components, func(c upgrade.Component) bool { return locked.Components[c.URL] == "" }) {
 		return fault.WithHint(fault.Differs.Errorf("%s doesn't pin the components of %s", project.LockFile, u.Kubernetes.To), "set cluster.kubernetes, and run `outfit lock`")
 	}
-	pins, err := u.aim.Gate.PinComponents(ctx, u.Components, locked.Components)
+	pins, err := u.aim.Gate.Pinner(u.aim.Project).Components(ctx, u.Components, locked.Components)
 	if slices.Equal(u.Components, u.aim.Project.Spec.Cluster.Official()) && !maps.Equal(pins, locked.Components) {
 		u.pins = pins
 	}
@@ -55,7 +55,7 @@ func (u *Upgrade) findImage(ctx context.Context) error {
 	}
 	const mostBytes = 8 << 20
 	url := spec.DownloadURL(wanted.Version.URL(string(wanted.Catalogue)))
-	answer, err := u.aim.Gate.StartOf(ctx, url, mostBytes)
+	answer, err := u.aim.Gate.Session().Downloader.StartOf(ctx, url, mostBytes)
 	if err != nil {
 		return err
 	}

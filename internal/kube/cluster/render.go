@@ -11,14 +11,14 @@ import (
 
 	api "github.com/outfit/outfit/api/v1alpha1"
 	"github.com/outfit/outfit/internal/base/fault"
-	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project"
 )
 
 // MirroredImages returns one for each of a project's images that comes from a registry, with its pin, policy and waivers.
-func MirroredImages(p *project.Project, pins gate.Pins, namespace string, warn func(string)) ([]api.MirroredImage, error) {
+func MirroredImages(p *project.Project, pins pin.Pins, namespace string, warn func(string)) ([]api.MirroredImage, error) {
 	objects, taken := []api.MirroredImage{}, map[string]string{}
 	for _, i := range p.Images() {
 		if i.From == nil || i.From.Transport != oci.Registry {

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 
+	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -15,12 +16,12 @@ import (
 var upstreamPattern = regexp.MustCompile(`^(\*[^:]*|([^/]*[.:][^/]*|localhost)/[^:]+)$`)
 
 // checkPatterns refuses a project's own names for images, since a signature that matches nothing requires nothing.
-func checkPatterns(gate spec.Gate) error {
+func checkPatterns(settings spec.Gate) error {
 	var patterns []string
-	for _, signature := range gate.Signatures {
+	for _, signature := range settings.Signatures {
 		patterns = append(patterns, signature.Image)
 	}
-	for _, waiver := range gate.Waivers {
+	for _, waiver := range settings.Waivers {
 		patterns = append(patterns, waiver.Image)
 	}
 	for _, pattern := range patterns {
@@ -31,29 +32,36 @@ func checkPatterns(gate spec.Gate) error {
 	return nil
 }
 
-// gate returns a project that has only the gate's settings, and the operator's cache.
-func (s *settings) gate() (p *project.Project, err error) {
+// gateConfig returns the gate's settings, from a project's folder if one is named and then from the flags.
+func (s *settings) gateConfig() (config gate.Config, err error) {
+	config = gate.DefaultConfig(project.FromHere("."), "")
 	if s.folder != "" {
-		p, err = project.Bare(s.folder)
-	} else {
-		p = &project.Project{Layout: project.Layout{Folder: project.FromHere(".")}, Spec: &spec.Project{Gate: spec.DefaultGate()}}
-	}
-	if err == nil {
-		err = s.ApplyTo(&p.Spec.Gate)
-	}
-	if err != nil {
-		return nil, err
-	} else if p.Spec.Gate.Registry == "" {
-		return nil, errors.New("--registry is required")
-	} else if err := checkPatterns(p.Spec.Gate); err != nil {
-		return nil, err
-	}
-	if p.Cache = project.FromHere(s.cache); s.cache == "" {
-		cache, err := os.UserCacheDir()
+		p, err := project.Bare(s.folder)
 		if err != nil {
-			return nil, fmt.Errorf("%w; name a folder with --cache", err)
+			return config, err
 		}
-		p.Cache = filepath.Join(cache, "outfit-operator")
+		config = gate.ConfigOf(p)
 	}
-	return p, nil
+	if err := s.ApplyTo(&config.Settings); err != nil {
+		return config, err
+	}
+	if config.Settings.Registry == "" {
+		return config, errors.New("--registry is required")
+	}
+	if err := checkPatterns(config.Settings); err != nil {
+		return config, err
+	}
+	config.Cache, err = s.cacheFolder()
+	return config, err
+}
+
+func (s *settings) cacheFolder() (string, error) {
+	if s.cache != "" {
+		return project.FromHere(s.cache), nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; name a folder with --cache", err)
+	}
+	return filepath.Join(cache, "outfit-operator"), nil
 }

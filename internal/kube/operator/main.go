@@ -16,7 +16,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/base/version"
-	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/gate"
 )
 
 // Main runs the operator with the flags in os.Args, and returns its exit code.
@@ -33,12 +33,12 @@ func Main() int {
 		fmt.Println("outfit-operator version", version.Outfit)
 		return 0
 	}
-	var p *project.Project
+	var config gate.Config
 	if err == nil {
 		err = s.check(flags)
 	}
 	if err == nil {
-		p, err = s.gate()
+		config, err = s.gateConfig()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", fault.WithHint(err, "see `outfit-operator --help`"))
@@ -47,7 +47,7 @@ func Main() int {
 	logger := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	ctrl.SetLogger(logr.FromSlogHandler(logger.Handler()))
 	klog.SetSlogLogger(logger)
-	if err := s.run(ctrl.SetupSignalHandler(), p, logged{progress.NewLines(io.Discard), logger}); err != nil {
+	if err := s.run(ctrl.SetupSignalHandler(), config, logged{progress.NewLines(io.Discard), logger}); err != nil {
 		logger.Error("the operator has stopped", "err", err)
 		return int(fault.KindOf(err))
 	}

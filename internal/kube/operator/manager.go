@@ -39,12 +39,12 @@ import (
 	"github.com/outfit/outfit/internal/kube/operator/mirror"
 	"github.com/outfit/outfit/internal/kube/operator/rollout"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
+	"github.com/outfit/outfit/internal/kube/operator/stages"
 	"github.com/outfit/outfit/internal/kube/operator/webhook"
-	"github.com/outfit/outfit/internal/project"
 )
 
-func (s *settings) run(ctx context.Context, p *project.Project, reporter progress.Reporter) error {
-	resident, err := gate.OpenResident(ctx, p, gate.Options{Progress: reporter, Now: time.Now})
+func (s *settings) run(ctx context.Context, config gate.Config, reporter progress.Reporter) error {
+	runner, err := stages.Open(ctx, config, gate.Options{Progress: reporter, Now: time.Now})
 	if err != nil {
 		return err
 	}
@@ -52,14 +52,14 @@ func (s *settings) run(ctx context.Context, p *project.Project, reporter progres
 	if err != nil {
 		return explain(err)
 	}
-	kind, err := s.kind(p, mgr.GetAPIReader())
+	kind, err := s.kind(config, mgr.GetAPIReader())
 	if err == nil {
 		// This also fails at once if the CRD is missing.
 		_, err = mgr.GetCache().GetInformer(ctx, &api.MirroredImage{})
 	}
 	if err == nil {
 		err = mirror.Setup(ctx, mgr, mirror.Options{
-			Gate: resident, Registry: string(p.Spec.Gate.Registry), Policy: p.Spec.Gate.Policy(), AllowLoosening: s.allowLoosening, Kind: kind,
+			Gate: runner, Registry: string(config.Settings.Registry), Policy: config.Settings.Policy(), AllowLoosening: s.allowLoosening, Kind: kind,
 			PollInterval: time.Duration(s.pollInterval), RescanInterval: time.Duration(s.rescanInterval), Deadline: time.Duration(s.deadline),
 		})
 	}
@@ -70,7 +70,7 @@ func (s *settings) run(ctx context.Context, p *project.Project, reporter progres
 		})
 	}
 	if err == nil && s.webhook != "" {
-		err = s.addWebhook(mgr, string(p.Spec.Gate.Registry))
+		err = s.addWebhook(mgr, string(config.Settings.Registry))
 	}
 	if err = cmp.Or(err, mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cache", synced(mgr.GetCache()))); err != nil {
 		return explain(err)
@@ -146,7 +146,7 @@ func (s *settings) jobs() jobs.Settings {
 }
 
 // kind returns nil for the inline executor.
-func (s *settings) kind(p *project.Project, live client.Reader) (kind executor.Kind, _ error) {
+func (s *settings) kind(config gate.Config, live client.Reader) (kind executor.Kind, _ error) {
 	switch s.executor {
 	case argo:
 		templates := map[stage.Kind]string{}
@@ -156,7 +156,7 @@ func (s *settings) kind(p *project.Project, live client.Reader) (kind executor.K
 		kind = executor.Workflows{Templates: templates, Deadline: time.Duration(s.deadline)}
 	case job:
 		var flags []string
-		hosts := p.Hosts()
+		hosts := config.Hosts
 		for _, host := range slices.Sorted(maps.Keys(hosts)) {
 			if hosts[host].PlainHTTP {
 				flags = append(flags, "--plain-http="+host)

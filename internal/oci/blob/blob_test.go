@@ -29,31 +29,31 @@ func badContent() map[string]io.Reader {
 func TestNobodyWhoFollowsAWrongBlobGetsAllOfIt(t *testing.T) {
 	for name, content := range badContent() {
 		folder := Folder(t.TempDir())
-		arrival := imagetest.Must(folder.Receive(t.Context(), good, io.NopCloser(iotest.OneByteReader(content)), io.Discard))
-		if read, err := io.ReadAll(arrival.Reader()); err == nil || len(read) >= 4 {
+		download := imagetest.Must(folder.Receive(t.Context(), good, io.NopCloser(iotest.OneByteReader(content)), io.Discard))
+		if read, err := io.ReadAll(download.Reader()); err == nil || len(read) >= 4 {
 			t.Errorf("%s: read %q, %v", name, read, err)
 		}
-		if err := arrival.Keep(); err == nil || folder.Has(good) {
+		if err := download.Keep(); err == nil || folder.Has(good) {
 			t.Errorf("%s was kept: %v", name, err)
 		}
-		imagetest.Check(arrival.Close())
+		imagetest.Check(download.Close())
 		if left := imagetest.Must(os.ReadDir(filepath.Join(string(folder), "tmp"))); len(left) > 0 {
 			t.Errorf("%s left %v", name, left)
 		}
 	}
 }
 
-func TestAnArrivalIsReadWhileItArrivesAndAgainAfterwards(t *testing.T) {
+func TestADownloadIsReadWhileItArrivesAndAgainAfterwards(t *testing.T) {
 	folder := Folder(t.TempDir())
 	content, sender := io.Pipe()
-	arrival := imagetest.Must(folder.Receive(t.Context(), good, content, io.Discard))
-	defer arrival.Close()
-	early, start := arrival.Reader(), make([]byte, 2)
+	download := imagetest.Must(folder.Receive(t.Context(), good, content, io.Discard))
+	defer download.Close()
+	early, start := download.Reader(), make([]byte, 2)
 	imagetest.Must(sender.Write([]byte("go")))
 	imagetest.Must(io.ReadFull(early, start))
 	imagetest.Must(sender.Write([]byte("od")))
-	imagetest.Check(errors.Join(sender.Close(), arrival.Keep()))
-	if got := string(start) + string(imagetest.Must(io.ReadAll(io.MultiReader(early, arrival.Reader())))); got != "goodgood" || !folder.Has(good) {
+	imagetest.Check(errors.Join(sender.Close(), download.Keep()))
+	if got := string(start) + string(imagetest.Must(io.ReadAll(io.MultiReader(early, download.Reader())))); got != "goodgood" || !folder.Has(good) {
 		t.Errorf("read %q, and it is stored: %t", got, folder.Has(good))
 	}
 }

@@ -154,7 +154,7 @@ func (f Folder) Create(mediaType string, fill func(io.Writer) error) (v1.Descrip
 		return v1.Descriptor{}, err
 	}
 	digester, blob := digest.Canonical.Digester(), v1.Descriptor{MediaType: mediaType}
-	buffered := bufio.NewWriterSize(io.MultiWriter(temp, digester.Hash()), arrivalBuffer)
+	buffered := bufio.NewWriterSize(io.MultiWriter(temp, digester.Hash()), copyBuffer)
 	if err = cmp.Or(fill(buffered), buffered.Flush()); err == nil {
 		blob.Digest = digester.Digest()
 		blob.Size, err = temp.Seek(0, io.SeekCurrent)

@@ -17,7 +17,7 @@ import (
 	"github.com/outfit/outfit/internal/oci"
 )
 
-// The failures that callers act on, beside image.ErrNotFound.
+// The failures that callers act on, beside oci.ErrNotFound.
 var (
 	// ErrIncomplete means that a manifest was refused for want of something that it names.
 	ErrIncomplete = errors.New("a blob went missing before its manifest was stored")

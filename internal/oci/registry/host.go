@@ -37,15 +37,15 @@ type Options struct {
 	Say func(line string)
 	// Thorough asks for each attachment, whatever a repository's list of tags says.
 	Thorough bool
-	// Patience and FirstBackOff are those of web.Options.
+	// Patience and FirstBackOff are those of httpx.Options.
 	Patience, FirstBackOff time.Duration
 }
 
 // Pool shares connections, tokens and waits among all the repositories of a host.
 type Pool struct {
 	options      Options
-	hosts        parallel.Once[string, *host]
-	repositories parallel.Once[opening, *Repository]
+	hosts        parallel.Cache[string, *host]
+	repositories parallel.Cache[opening, *Repository]
 }
 
 // NewPool returns a pool that has contacted nothing yet.
@@ -104,7 +104,7 @@ type host struct {
 	say       func(string)
 	plainHTTP bool
 	loginHint string
-	pinged    parallel.Once[struct{}, struct{}]
+	pinged    parallel.Cache[struct{}, struct{}]
 }
 
 func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {

@@ -21,7 +21,7 @@ import (
 )
 
 // Repository is one repository of a registry. It is safe for concurrent use. What it
-// lacks is image.ErrNotFound, and callers verify what it returns.
+// lacks is oci.ErrNotFound, and callers verify what it returns.
 type Repository struct {
 	remote  *remote.Repository
 	host    *host

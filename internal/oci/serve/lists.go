@@ -84,11 +84,11 @@ func (g *Registry) referrers(w http.ResponseWriter, request *http.Request, r *re
 	if subject.Validate() != nil {
 		return refusal{http.StatusBadRequest, errcode.ErrorCodeDigestInvalid, "that is not a digest"}
 	}
-	shelf, err := g.store.Open(request.Context(), r.place)
+	stored, err := g.store.Open(request.Context(), r.place)
 	if err != nil {
 		return err
 	}
-	attachments, err := shelf.Attachments(request.Context(), subject)
+	attachments, err := stored.Attachments(request.Context(), subject)
 	if err != nil {
 		return err
 	}

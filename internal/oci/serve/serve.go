@@ -1,11 +1,10 @@
 // Package serve shows the embedded store's mirror as a read-only registry. The store's
 // places share their blobs, so each answer is limited to what the repository's own tags
-// lead to: that is what keeps a candidate out of sight.
+// lead to: that is what keeps a candidate, and a platform that wasn't judged, out of sight.
 package serve
 
 import (
 	"encoding/json"
-	"maps"
 	"net/http"
 	"regexp"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/store"
 )
 
@@ -108,15 +108,30 @@ func (g *Registry) repository(name string) (*repository, error) {
 	return nil, refusal{http.StatusNotFound, errcode.ErrorCodeNameUnknown, "no image of that name has been admitted"}
 }
 
-func (g *Registry) current(place store.Place, tags store.Tags) (r *repository, err error) {
+// current works out again what a place holds only if its tags have changed.
+func (g *Registry) current(place store.Place, tags store.Tags) (*repository, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if r = g.known[place]; r != nil && maps.EqualFunc(r.tags, tags, func(a, b v1.Descriptor) bool { return a.Digest == b.Digest }) {
-		return r, nil
+	if known := g.known[place]; known != nil && known.tags.Equal(tags) {
+		return known, nil
 	}
-	r = &repository{place: place, tags: tags}
-	if r.manifests, r.blobs, err = g.store.Reachable(tags); err == nil {
-		g.known[place] = r
+	nodes, err := g.store.Reachable(tags)
+	if err != nil {
+		return nil, err
 	}
-	return r, err
+	r := &repository{
+		place:     place,
+		tags:      tags,
+		manifests: map[digest.Digest]v1.Descriptor{},
+		blobs:     map[digest.Digest]v1.Descriptor{},
+	}
+	for _, node := range nodes {
+		r.manifests[node.Descriptor.Digest] = node.Descriptor
+	}
+	// This leaves out foreign layers. They aren't scanned, so they must not be a way to name a candidate's blob.
+	for _, b := range (oci.Graph{Image: nodes}).Blobs() {
+		r.blobs[b.Digest] = b
+	}
+	g.known[place] = r
+	return r, nil
 }

@@ -66,13 +66,15 @@ func (s *Embedded) Find(_ context.Context, entry Entry) (Area, error) {
 func (s *Embedded) Whole(ctx context.Context, entry Entry, graph oci.Graph, thorough bool) (bool, error) {
 	listed, err := s.Tags(entry.Place)
 	wanted, _ := tagsOf(entry, graph)
-	whole := true
+	whole := listed.scope(entry.Digest).covers(graph)
 	for _, b := range graph.Blobs() {
 		if ctx.Err() != nil {
 			return false, ctx.Err()
 		}
-		// Reading drops a damaged blob.
-		whole = s.Blobs.Has(b) && (!thorough || s.Blobs.Check(b.Digest) == nil) && whole
+		// Every blob is read, even after a failure, because reading drops a damaged one.
+		if !s.Blobs.Has(b) || thorough && s.Blobs.Check(b.Digest) != nil {
+			whole = false
+		}
 	}
 	for tag, manifest := range wanted {
 		whole = whole && listed[tag].Digest == manifest.Digest && s.Blobs.Has(manifest)
@@ -89,15 +91,15 @@ func (s *Embedded) Put(_ context.Context, _ Place, b v1.Descriptor, fetch Fetch)
 	if s.Blobs.Has(b) {
 		return nil
 	}
-	arrival, err := fetch()
+	download, err := fetch()
 	if err != nil {
 		return err
 	}
-	return arrival.Keep()
+	return download.Keep()
 }
 
-// List implements Store.
-func (s *Embedded) List(_ context.Context, entry Entry, graph oci.Graph) error {
+// PutManifests implements Store.
+func (s *Embedded) PutManifests(_ context.Context, entry Entry, graph oci.Graph) error {
 	for _, b := range graph.Blobs() {
 		if !s.Blobs.Has(b) {
 			return fmt.Errorf("%w: %s", registry.ErrIncomplete, b.Digest)
@@ -110,16 +112,20 @@ func (s *Embedded) List(_ context.Context, entry Entry, graph oci.Graph) error {
 		}
 	}
 	return s.index.change(func(l listing) {
+		root := graph.Root()
+		root.Annotations = l[entry.Place].scope(entry.Digest).with(graph).annotations()
 		for tag, manifest := range tags {
 			l.set(entry.Place, tag, manifest)
 		}
+		l.set(entry.Place, oci.KeepTag(entry.Digest), root)
 	})
 }
 
 // tagsOf returns all the tags that an image comes with, and the lists of referrers that
 // some of them name.
 func tagsOf(entry Entry, graph oci.Graph) (tags Tags, lists [][]byte) {
-	tags, referrers := Tags{}, map[digest.Digest][]v1.Descriptor{}
+	tags = Tags{}
+	referrers := map[digest.Digest][]v1.Descriptor{}
 	for _, tag := range entry.tags() {
 		tags[tag] = graph.Root()
 	}
@@ -133,7 +139,8 @@ func tagsOf(entry Entry, graph oci.Graph) (tags Tags, lists [][]byte) {
 	for subject, manifests := range referrers {
 		slices.SortFunc(manifests, func(a, b v1.Descriptor) int { return cmp.Compare(a.Digest, b.Digest) })
 		list, _ := json.Marshal(newIndex(manifests...)) // descriptors always encode
-		tags[oci.ReferrersTag(subject)], lists = describeList(list), append(lists, list)
+		tags[oci.ReferrersTag(subject)] = describeList(list)
+		lists = append(lists, list)
 	}
 	return tags, lists
 }
@@ -168,27 +175,6 @@ func (s *Embedded) Remove(_ context.Context, entry Entry, graph oci.Graph, spare
 			}
 		}
 	})
-}
-
-// Reachable returns the manifests and blobs that a place's tags lead to.
-func (s *Embedded) Reachable(tags Tags) (manifests, blobs map[digest.Digest]v1.Descriptor, err error) {
-	manifests, blobs = map[digest.Digest]v1.Descriptor{}, map[digest.Digest]v1.Descriptor{}
-	for tag, root := range tags {
-		if _, seen := manifests[root.Digest]; seen {
-			continue
-		}
-		if err := oci.Walk(s.Blobs.Read, root.Digest, func(descriptor v1.Descriptor, manifest oci.Manifest) error {
-			manifests[descriptor.Digest] = descriptor
-			// A foreign layer isn't scanned, so it must not be a way to name a candidate's blob.
-			for _, b := range slices.DeleteFunc(manifest.Blobs(), oci.IsForeign) {
-				blobs[b.Digest] = b
-			}
-			return nil
-		}); err != nil {
-			return nil, nil, fmt.Errorf("the tag %s can't be read: %w", tag, err)
-		}
-	}
-	return manifests, blobs, nil
 }
 
 // Excerpt makes a layout that lists one manifest and shares the store's blobs, for another

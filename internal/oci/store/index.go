@@ -21,7 +21,10 @@ import (
 
 const (
 	formatAnnotation = "dev.outfit.store"
-	format           = "1"
+	// wholeFormat is that of a store whose images all have every platform.
+	wholeFormat = "1"
+	// partialFormat keeps out programs that would take a partly listed image to be whole.
+	partialFormat = "2"
 )
 
 // Tags are the manifests that one place lists.
@@ -61,14 +64,19 @@ func (x *index) current() (listing, error) {
 		return listing{}, nil
 	case err != nil:
 		return nil, err
-	case x.version != nil && os.SameFile(info, x.version) && info.ModTime().Equal(x.version.ModTime()) && info.Size() == x.version.Size():
+	case x.version != nil && isUnchanged(x.version, info):
 		return x.loaded, nil
 	}
 	loaded, err := x.read()
 	if err == nil {
-		x.loaded, x.version = loaded, info
+		x.loaded = loaded
+		x.version = info
 	}
 	return loaded, err
+}
+
+func isUnchanged(before, now fs.FileInfo) bool {
+	return os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) && before.Size() == now.Size()
 }
 
 func (x *index) read() (listing, error) {
@@ -82,13 +90,13 @@ func (x *index) read() (listing, error) {
 	if err := json.Unmarshal(data, &stored); err != nil {
 		return nil, fault.WithHint(fmt.Errorf("%s is damaged: %w", x.path(), err), "delete that file; images are judged and listed again")
 	}
-	if found := stored.Annotations[formatAnnotation]; found != format {
-		return nil, fault.Invalid.Errorf("%s has format %s, and this Outfit reads %s; upgrade Outfit", x.path(), found, format)
+	if found := stored.Annotations[formatAnnotation]; found != wholeFormat && found != partialFormat {
+		return nil, fault.Invalid.Errorf("%s has format %s, and this Outfit reads %s; upgrade Outfit", x.path(), found, partialFormat)
 	}
 	l := listing{}
 	for _, manifest := range stored.Manifests {
 		place, tag, _ := strings.Cut(manifest.Annotations[v1.AnnotationRefName], ":")
-		manifest.Annotations = nil
+		manifest.Annotations = scopeOf(manifest).annotations()
 		l.set(parsePlace(place), tag, manifest)
 	}
 	return l, nil
@@ -140,16 +148,23 @@ func (x *index) write(b *batch) error {
 	info, err := os.Stat(x.path())
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.loaded, x.version = l, info
+	x.loaded = l
+	x.version = info
 	return err
 }
 
 func (x *index) save(l listing) error {
 	named := map[string]v1.Descriptor{}
+	format := wholeFormat
 	for place, tags := range l {
 		for tag, manifest := range tags {
 			name := place.String() + ":" + tag
+			scope := scopeOf(manifest)
+			if scope != nil {
+				format = partialFormat
+			}
 			manifest.Annotations = map[string]string{v1.AnnotationRefName: name}
+			maps.Copy(manifest.Annotations, scope.annotations())
 			named[name] = manifest
 		}
 	}

@@ -34,7 +34,11 @@ type Remote struct {
 	manifests blob.Folder
 	memo      *kvcache.Memo
 
-	placing  parallel.Locks[digest.Digest]
+	// A goroutine takes linking before uploading.
+	linking   parallel.Locks[link]
+	uploading parallel.Locks[digest.Digest]
+	// linked has each link that Put has made.
+	linked   sync.Map
 	relaying parallel.Slots
 
 	mu sync.Mutex
@@ -42,6 +46,12 @@ type Remote struct {
 	homes map[string]Place
 	// mistagged are images that the mirror keeps, but not under their tag.
 	mistagged map[Entry]bool
+}
+
+// link is a blob or manifest in one repository.
+type link struct {
+	place   Place
+	content digest.Digest
 }
 
 // NewRemote returns the store under location, which is HOST or HOST/PATH.
@@ -56,6 +66,9 @@ func NewRemote(location string, pool *registry.Pool, manifests blob.Folder, fact
 func (r *Remote) Repository(ctx context.Context, place Place) (*registry.Repository, error) {
 	return r.pool.OpenOwn(ctx, r.location+"/"+place.String())
 }
+
+// Children implements Store. A registry takes an index only with all its children.
+func (r *Remote) Children(Entry) (oci.Children, error) { return oci.AllChildren, nil }
 
 // Open implements Store.
 func (r *Remote) Open(ctx context.Context, place Place) (upstream.Repository, error) {
@@ -198,12 +211,13 @@ func holdsNode(ctx context.Context, repository *registry.Repository, manifest v1
 	return !slices.ContainsFunc(wanted, func(a oci.Attachment) bool { return !slices.ContainsFunc(found, a.Is) }), err
 }
 
-// List implements Store.
-func (r *Remote) List(ctx context.Context, entry Entry, graph oci.Graph) error {
+// PutManifests implements Store.
+func (r *Remote) PutManifests(ctx context.Context, entry Entry, graph oci.Graph) error {
 	repository, err := r.Repository(ctx, entry.Place)
 	if err != nil {
 		return err
 	}
+	defer r.lockManifests(entry.Place, graph)()
 	if err := pushManifests(ctx, repository, r.manifests, waves(entry.tags(), graph)); err != nil {
 		return err
 	}
@@ -214,4 +228,22 @@ func (r *Remote) List(ctx context.Context, entry Entry, graph oci.Graph) error {
 	delete(r.mistagged, entry)
 	r.mu.Unlock()
 	return r.remember(entry, graph)
+}
+
+// lockManifests makes images that share a manifest take turns in a repository, for the reason that Put gives.
+func (r *Remote) lockManifests(place Place, graph oci.Graph) (unlock func()) {
+	var manifests []digest.Digest
+	for _, node := range graph.Nodes() {
+		manifests = append(manifests, node.Descriptor.Digest)
+	}
+	slices.Sort(manifests) // so that no two wait for each other
+	var releases []func()
+	for _, id := range slices.Compact(manifests) {
+		releases = append(releases, r.linking.Take(link{place, id}))
+	}
+	return func() {
+		for _, release := range releases {
+			release()
+		}
+	}
 }

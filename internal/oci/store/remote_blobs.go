@@ -24,7 +24,8 @@ func (r *Remote) homeKey(b v1.Descriptor) string {
 func (r *Remote) home(b v1.Descriptor) (home Place, seen bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if home, seen = r.homes[r.homeKey(b)]; seen {
+	home, seen = r.homes[r.homeKey(b)]
+	if seen {
 		return home, true
 	}
 	return parsePlace(r.memo.Get(r.homeKey(b))), false
@@ -43,14 +44,32 @@ func (r *Remote) Knows(b v1.Descriptor) bool {
 	return home.Name != ""
 }
 
-// Put implements Store. Of the places that want one blob, the first uploads it and the
-// rest wait and mount it.
+// Put implements Store. Images of one repository, such as those of a matrix, give it a shared blob only once.
+// That is more than thrift: docker-registry hides a blob while a mount or upload rewrites the repository's
+// link to it, and refuses another image's manifest in that moment.
 func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fetch) error {
 	target, err := r.Repository(ctx, place)
 	if err != nil {
 		return err
 	}
-	release := r.placing.Take(b.Digest)
+	link := link{place, b.Digest}
+	defer r.linking.Take(link)()
+	if _, linked := r.linked.Load(link); linked {
+		held, err := target.HasBlob(ctx, b) // the registry may have collected it since
+		if err != nil || held {
+			return err
+		}
+	}
+	if err := r.mountOrUpload(ctx, target, place, b, fetch); err != nil {
+		return err
+	}
+	r.linked.Store(link, true)
+	return nil
+}
+
+// mountOrUpload lets the first of the places that want a blob upload it. The rest wait and mount it.
+func (r *Remote) mountOrUpload(ctx context.Context, target *registry.Repository, place Place, b v1.Descriptor, fetch Fetch) error {
+	release := r.uploading.Take(b.Digest)
 	defer release()
 	home, seen := r.home(b)
 	if seen {
@@ -64,8 +83,9 @@ func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fe
 			return err
 		}
 	}
-	held := false
-	if !isAtHand(b) && (!r.Wary || home.Name != "") {
+	var held bool
+	var err error
+	if !isCheapToUpload(b) && (!r.Wary || home.Name != "") {
 		held, err = target.HasBlob(ctx, b)
 	}
 	if err == nil && !held {
@@ -77,36 +97,38 @@ func (r *Remote) Put(ctx context.Context, place Place, b v1.Descriptor, fetch Fe
 	return r.settle(b, place)
 }
 
-// isAtHand reports whether uploading a blob costs no more than asking for it: an image's
+// isCheapToUpload reports whether uploading a blob costs no more than asking for it: an image's
 // configuration is small, and the gate has a copy anyway.
-func isAtHand(b v1.Descriptor) bool {
+func isCheapToUpload(b v1.Descriptor) bool {
 	return b.Size <= 64<<10 && (b.MediaType == v1.MediaTypeImageConfig || b.MediaType == oci.DockerConfig)
 }
 
 func (r *Remote) upload(ctx context.Context, target *registry.Repository, place Place, b v1.Descriptor, fetch Fetch) error {
-	arrival, err := fetch()
+	download, err := fetch()
 	if err != nil {
 		return err
 	}
 	// Noted first, so that a run killed just after the upload leaves word of it. The size
 	// is not yet proven, so a run that goes by this note asks for it.
-	if err = r.memo.Set(r.namesKey()+place.Name, "used"); err == nil && !r.Wary {
+	err = r.memo.Set(r.namesKey()+place.Name, "used")
+	if err == nil && !r.Wary {
 		err = r.memo.Set(r.homeKey(b), place.String())
 	}
 	if err != nil {
 		return err
 	}
-	return target.Upload(ctx, b, func() (io.ReadCloser, error) { return io.NopCloser(arrival.Reader()), nil })
+	return target.Upload(ctx, b, func() (io.ReadCloser, error) { return io.NopCloser(download.Reader()), nil })
 }
 
-// mount fails with image.ErrNotFound if home doesn't hold the blob after all.
+// mount fails with oci.ErrNotFound if home doesn't hold the blob after all.
 func (r *Remote) mount(ctx context.Context, target *registry.Repository, b v1.Descriptor, home Place) error {
 	source, err := r.Repository(ctx, home)
 	if err != nil {
 		return err
 	}
 	if _, seen := r.home(b); !seen {
-		if held, err := source.HasBlob(ctx, b); err != nil || !held {
+		held, err := source.HasBlob(ctx, b)
+		if err != nil || !held {
 			return cmp.Or(err, oci.ErrNotFound)
 		}
 	}

@@ -5,6 +5,7 @@
 //   - a blob is present only if its content matches its digest;
 //   - a tag names a manifest only after all that it refers to, and all that is attached
 //     to it, is present;
+//   - Embedded may list an index with only some of its children, and then records which;
 //   - an image loses its tags before any of its content.
 package store
 
@@ -66,7 +67,7 @@ func (e Entry) tags() []string {
 }
 
 // Fetch starts a blob's download, or returns the one under way.
-type Fetch func() (*blob.Arrival, error)
+type Fetch func() (*blob.Download, error)
 
 // Store is where the gate keeps images. Its methods are safe for concurrent use. Manifests
 // are also kept in the embedded store's folder, whichever Store holds the image, and are
@@ -79,13 +80,15 @@ type Store interface {
 	// Whole reports whether an image that Find found has all its tags and content. Unless
 	// thorough, it may go by what it knows rather than ask.
 	Whole(ctx context.Context, entry Entry, graph oci.Graph, thorough bool) (bool, error)
+	// Children says which children of an image's indexes its place should have.
+	Children(entry Entry) (oci.Children, error)
 	// Knows reports whether Put is likely to need no download.
 	Knows(blob v1.Descriptor) bool
 	// Put gives a place a blob, and calls fetch only if no other place can supply it.
 	Put(ctx context.Context, place Place, blob v1.Descriptor, fetch Fetch) error
-	// List stores an image's manifests and tags, and reads its digest back. If a blob is
+	// PutManifests stores an image's manifests and tags, and reads its digest back. If a blob is
 	// missing, the error is registry.ErrIncomplete.
-	List(ctx context.Context, entry Entry, graph oci.Graph) error
+	PutManifests(ctx context.Context, entry Entry, graph oci.Graph) error
 	// Entries returns the images that have one of these names, or any that the store knows.
 	Entries(ctx context.Context, names []string) ([]Entry, error)
 	// Remove takes an image from its place, except for the spared manifests under it. The error is

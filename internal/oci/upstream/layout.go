@@ -128,15 +128,22 @@ func (l *local) read(id digest.Digest, limit int64) ([]byte, error) {
 
 // complete reports whether every manifest and blob that the images name is there.
 func (l *local) complete() bool {
-	present := func(_ v1.Descriptor, manifest oci.Manifest) error {
-		for _, part := range manifest.Blobs() {
+	return len(l.images) > 0 && !slices.ContainsFunc(l.images, func(i named) bool { return !l.hasAllOf(i.digest) })
+}
+
+func (l *local) hasAllOf(root digest.Digest) bool {
+	nodes, err := oci.Nodes(l.read, root)
+	if err != nil {
+		return false
+	}
+	for _, node := range nodes {
+		for _, part := range node.Manifest.Blobs() {
 			content, err := l.open(part.Digest)
 			if err != nil {
-				return err
+				return false
 			}
 			_ = content.Close() // nothing was read
 		}
-		return nil
 	}
-	return len(l.images) > 0 && !slices.ContainsFunc(l.images, func(i named) bool { return oci.Walk(l.read, i.digest, present) != nil })
+	return true
 }

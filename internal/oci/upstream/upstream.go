@@ -5,6 +5,7 @@ package upstream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -22,7 +23,7 @@ import (
 var ErrOffline = errors.New("--offline forbids contacting the registry")
 
 // Repository is one place that holds images. It is safe for concurrent use, and
-// what it lacks is image.ErrNotFound.
+// what it lacks is oci.ErrNotFound.
 type Repository interface {
 	// Resolve returns the digest of a tag. A layout or archive that holds one image
 	// needs no tag.
@@ -41,10 +42,10 @@ type Options struct {
 	Scratch func() (*os.File, error)
 }
 
-// Pool opens each repository once.
+// Pool opens each repository once, and tries again after a failure.
 type Pool struct {
 	options Options
-	opened  parallel.Once[oci.Source, Repository]
+	opened  parallel.Cache[oci.Source, Repository]
 	mu      sync.Mutex
 	files   []io.Closer
 }
@@ -70,6 +71,18 @@ func (p *Pool) Open(ctx context.Context, source oci.Source) (Repository, error) 
 			return p.options.Registries.Open(ctx, place.Location)
 		}
 	})
+}
+
+// Resolve returns the digest that a source's tag names now.
+func (p *Pool) Resolve(ctx context.Context, source oci.Source) (id digest.Digest, _ error) {
+	repository, err := p.Open(ctx, source)
+	if err == nil {
+		id, err = repository.Resolve(ctx, source.Tag)
+	}
+	if err != nil {
+		return "", fmt.Errorf("resolving %s: %w", source, err)
+	}
+	return id, nil
 }
 
 // Close releases the archives that were opened.

@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project/placeholder"
 )
 
@@ -19,6 +20,7 @@ import (
 type Gate struct {
 	Source          *yamldoc.Node     `doc:"source"`
 	Registry        GateRegistry      `json:"registry"`
+	Platforms       []oci.Platform    `json:"platforms"`
 	Scanner         Scanner           `json:"scanner"`
 	ScanTimeout     resource.Duration `json:"scan_timeout"`
 	Advisories      []AdvisorySource  `json:"advisories"`
@@ -40,6 +42,9 @@ func DefaultGate() Gate {
 
 // Validate refuses what the chosen scanner couldn't honour.
 func (g *Gate) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
+	if n.Has("platforms") && n.Get("platforms").Kind == yamldoc.List && len(g.Platforms) == 0 {
+		faults.Addf(n.Where("platforms"), "gate.platforms names no platform; list some, such as linux/amd64, or leave the key out")
+	}
 	if g.Scanner == Zot && !n.Has("registry") {
 		faults.Addf(n.Where("scanner"), "Zot scans only its own images; name it in gate.registry")
 	}

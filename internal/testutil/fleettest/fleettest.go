@@ -120,7 +120,7 @@ func (s *Site) fleetOf(p *project.Project, err error) *fleet.Fleet {
 		s.t.Fatal(err)
 	}
 	s.Close()
-	s.gate = imagetest.Must(gate.Open(s.t.Context(), p, gate.Options{Progress: s.Progress, Now: time.Now}))
+	s.gate = imagetest.Must(gate.Open(s.t.Context(), gate.ConfigOf(p), gate.Options{Progress: s.Progress, Now: time.Now}))
 	vault := &secret.Vault{Project: p, Keys: &admin.Keyring{}, Progress: s.Progress, Now: time.Now}
 	return fleet.New(s.gate, vault, imagetest.Must(ssh.OwnAgents()))
 }

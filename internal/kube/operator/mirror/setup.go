@@ -15,16 +15,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
-	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/kube/operator/executor"
+	"github.com/outfit/outfit/internal/kube/operator/stages"
 )
 
 const parallelObjects = 8
 
 // Options are the operator's settings.
 type Options struct {
-	Gate           *gate.Resident
+	Gate           *stages.Runner
 	Registry       string
 	Policy         policy.Policy
 	AllowLoosening bool

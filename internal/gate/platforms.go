@@ -1,0 +1,84 @@
+package gate
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/build"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/mirror"
+	"github.com/outfit/outfit/internal/oci/store"
+)
+
+// NodePlatforms says on which platforms nodes use each image. An image that it doesn't
+// have, as with nil, is judged for every Linux platform.
+type NodePlatforms map[resource.Image][]oci.Platform
+
+// Add notes that a node uses an image. The architecture is as Go names it, or "" if that isn't known yet.
+// The digest may be empty for an image that the project declares.
+func (n NodePlatforms) Add(image resource.Image, architecture string) {
+	if platform := oci.Linux(architecture); !slices.Contains(n[image], platform) {
+		n[image] = append(n[image], platform)
+	}
+}
+
+// byOrigin adds them up for each of a project's definitions. That covers an image's other
+// names, and the project's images that a used one is composed from.
+func (n NodePlatforms) byOrigin(catalog build.Catalog) map[string][]oci.Platform {
+	if len(n) == 0 {
+		return nil
+	}
+	byName := map[string][]oci.Platform{}
+	for image, platforms := range n {
+		byName[image.Name] = append(byName[image.Name], platforms...)
+	}
+	byOrigin := map[string][]oci.Platform{}
+	for _, declared := range catalog.Images() {
+		used := byName[declared.Name]
+		if len(used) == 0 {
+			continue
+		}
+		for _, part := range build.WithParts(catalog, declared) {
+			byOrigin[part.Origin] = append(byOrigin[part.Origin], used...)
+		}
+	}
+	return byOrigin
+}
+
+// withPlatforms decides which of an image's platforms are fetched and judged, given those of the nodes that use it.
+func (g *Gate) withPlatforms(s *Session, image mirror.Pinned, used []oci.Platform) mirror.Pinned {
+	// Anyone may pull from a registry, on any platform.
+	inRegistry := s.Remote != nil && !image.Unlisted
+	image.AllPlatforms = inRegistry
+	switch {
+	case len(g.config.Settings.Platforms) > 0:
+		image.Selection = g.config.Settings.Platforms
+	case inRegistry || slices.Contains(used, oci.Linux("")):
+		image.Selection = nil
+	default:
+		image.Selection = sortedPlatforms(used)
+	}
+	return image
+}
+
+// withMirroredPlatforms is withPlatforms for an image that is to stay as the mirror has it.
+func (g *Gate) withMirroredPlatforms(s *Session, image mirror.Pinned) mirror.Pinned {
+	image = g.withPlatforms(s, image, nil)
+	if s.Remote != nil {
+		return image
+	}
+	listed, _, _ := g.Embedded.Platforms(image.In(store.Mirror)) // an index that is lost is fetched again
+	image.Selection = slices.DeleteFunc(listed, func(p oci.Platform) bool { return p.OS != "linux" })
+	return image
+}
+
+// lacksPlatform reports whether an image is listed without a platform that would be judged if there were no nodes.
+func (g *Gate) lacksPlatform(entry store.Entry) bool {
+	listed, omitted, err := g.Embedded.Platforms(entry)
+	isWanted := oci.Selection(g.config.Settings.Platforms).Among(slices.Concat(listed, omitted))
+	return err != nil || slices.ContainsFunc(omitted, isWanted)
+}
+
+func sortedPlatforms(platforms []oci.Platform) []oci.Platform {
+	return slices.Compact(slices.SortedFunc(slices.Values(platforms), oci.Platform.Compare))
+}

@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/build"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/mirror"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/scan/advisory"
+)
+
+// Review gives a verdict on images that nodes hold. It lists nothing in the store, and
+// asks upstream only for what the store has lost.
+func (g *Gate) Review(ctx context.Context, held []resource.Image, nodes NodePlatforms) ([]Result, error) {
+	candidates := g.planHeld(ctx, held, nodes)
+	copier := g.Session().Copier
+	counted, done := copier.Announce(ctx, "reading", imagesOf(candidates...), copier.NeedsIndex)
+	defer done()
+	results := parallel.Map(candidates, parallelImages, func(c candidate) Result {
+		return g.judge(ctx, c.listPackages(counted), g.policy)
+	})
+	return results, ctx.Err()
+}
+
+func (g *Gate) planHeld(ctx context.Context, held []resource.Image, nodes NodePlatforms) []candidate {
+	if len(held) == 0 {
+		return nil
+	}
+	session := g.Session()
+	declared := map[string]project.Image{}
+	for _, i := range g.config.Images.Images() {
+		declared[i.Name] = i
+	}
+	lock, _ := g.config.Images.ReadLock() // without it, nothing can be composed again
+	builder := g.Builder(build.Pins{Lock: lock})
+	defer builder.Close()
+	return parallel.Map(held, parallelImages, func(image resource.Image) candidate {
+		definition, isDeclared := declared[image.Name]
+		pinned := build.Image{Pinned: g.withPlatforms(session, mirror.NewPinned(image.Name, image.Digest), nodes[image])}
+		pinned.Origin = cmp.Or(definition.Origin, image.Name)
+		if definition.From != nil {
+			pinned.Source = new(build.SourceOf(definition))
+		}
+		c := session.plan(ctx, pinned, g.Prepare())
+		if isDeclared && definition.From == nil && errors.Is(c.err, oci.ErrNotFound) {
+			_, _ = builder.Build(ctx, definition) // if that doesn't bring it back, planning says that it is lost
+			c = session.plan(ctx, pinned, nil)
+		}
+		return c
+	})
+}
+
+// UpdateAdvisories refreshes the named ecosystems, those that were fetched before, and
+// those of the project's images whose packages are already known.
+func (g *Gate) UpdateAdvisories(ctx context.Context, ecosystems []string) ([]advisory.Status, error) {
+	lock, err := g.config.Images.ReadLock()
+	if err != nil {
+		return nil, err
+	}
+	for _, pinned := range lock.Images {
+		nodes, _ := g.Embedded.FetchedNodes(pinned.Digest) // an image that isn't here gets its feeds when it comes
+		for _, node := range nodes {
+			if inventory, known := g.Indexes.Inventory(oci.Digests(node.Manifest.ReadableLayers())); known {
+				ecosystems = append(ecosystems, inventory.Ecosystems()...)
+			}
+		}
+	}
+	return g.Advisories.Update(ctx, slices.Compact(slices.Sorted(slices.Values(ecosystems))))
+}
