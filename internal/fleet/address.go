@@ -14,15 +14,17 @@ import (
 
 const lookupTimeout = 5 * time.Second
 
-// LookUp keeps the last address while a name has it among others, or gets no answer.
+// LookUp resolves a node's address. It keeps the last one if that is among the answers, or if there is no answer.
 func (f *Fleet) LookUp(ctx context.Context, name spec.Name, last state.Location) state.Location {
 	found := last
 	if f.Project.Spec.Nodes[name].Address == "" {
 		host, err := f.target(name).Address(ctx)
 		if err != nil { // connecting reports that
 			return last
-		} else if host != last.Host {
-			found.Host, found.Address = host, netip.Addr{}
+		}
+		if host != last.Host {
+			found.Host = host
+			found.Address = netip.Addr{}
 		}
 	}
 	if literal := resource.ParseIP(found.Host); literal.IsValid() {

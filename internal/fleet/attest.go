@@ -39,9 +39,11 @@ func (f *Fleet) Quote(ctx context.Context, client *protocol.Client, config attes
 		a.key = f.Project.State.Nodes[a.Name].AttestationKey
 	}
 	if a.key == nil {
-		a.key, a.Enrolled = quote.Key, true
+		a.key = quote.Key
+		a.Enrolled = true
 	}
-	if a.Registers, err = config.Read(quote, a.key, challenge.Nonce); errors.Is(err, attestation.ErrOtherKey) {
+	a.Registers, err = config.Read(quote, a.key, challenge.Nonce)
+	if errors.Is(err, attestation.ErrOtherKey) {
 		err = fault.WithHint(err, fmt.Sprintf("if the machine or its TPM was replaced, run `outfit node forget %s`", a.Name))
 	}
 	if err != nil {
@@ -50,25 +52,27 @@ func (f *Fleet) Quote(ctx context.Context, client *protocol.Client, config attes
 	return nil
 }
 
-// Attest holds a node to its attestation file. It warns only the first time.
+// Attest checks a node's measurements against its attestation file. It warns only the first time.
 func (f *Fleet) Attest(ctx context.Context, client *protocol.Client, a *Attested) error {
 	config, err := f.Project.Attestation(a.Name)
 	if err != nil {
 		return err
 	}
-	again := a.Passed
-	if a.Passed, err = false, f.Quote(ctx, client, config, a); err != nil {
+	alreadyWarned := a.Passed
+	a.Passed = false
+	if err := f.Quote(ctx, client, config, a); err != nil {
 		return err
 	}
 	var wrong []string
 	for _, reading := range a.Registers {
 		if !reading.Matches() && !reading.WarnOnly {
 			wrong = append(wrong, reading.String())
-		} else if !reading.Matches() && !again {
+		} else if !reading.Matches() && !alreadyWarned {
 			f.Progress.Warn(fmt.Sprintf("%s: %s", a.Name, reading))
 		}
 	}
-	if a.Passed = len(wrong) == 0; !a.Passed {
+	a.Passed = len(wrong) == 0
+	if !a.Passed {
 		return fault.WithHint(fault.Refused.Errorf("attestation failed: %s", strings.Join(wrong, "; ")),
 			fmt.Sprintf("if that change is meant, run `outfit node attest %s --record --force`, and review the file", a.Name))
 	}

@@ -36,7 +36,14 @@ type Fleet struct {
 
 // New returns the fleet of a project that the gate and the vault are for.
 func New(g *gate.Gate, v *secret.Vault, agents *ssh.Agents) *Fleet {
-	return &Fleet{Project: v.Project, Gate: g, Vault: v, Agents: agents, Progress: v.Progress, dialing: make(parallel.Slots, ParallelNodes)}
+	return &Fleet{
+		Project:  v.Project,
+		Gate:     g,
+		Vault:    v,
+		Agents:   agents,
+		Progress: v.Progress,
+		dialing:  make(parallel.Slots, ParallelNodes),
+	}
 }
 
 func (f *Fleet) target(name spec.Name) ssh.Target {
@@ -58,5 +65,7 @@ func NodeError(name spec.Name, err error) error {
 
 // SortedImages returns each image once, in order.
 func SortedImages(images []resource.Image) []resource.Image {
-	return slices.Compact(slices.SortedFunc(slices.Values(images), func(a, b resource.Image) int { return strings.Compare(a.String(), b.String()) }))
+	sorted := slices.Clone(images)
+	slices.SortFunc(sorted, func(a, b resource.Image) int { return strings.Compare(a.String(), b.String()) })
+	return slices.Compact(sorted)
 }

@@ -41,7 +41,8 @@ func (f *Fleet) CheckKeys(name spec.Name, hello protocol.Hello) error {
 	if hello.Keys.Age == "" {
 		problem = "it has lost the key that it was enrolled with"
 	}
-	return fault.WithHint(errors.New(problem), fmt.Sprintf("check where the node points; if the machine was reinstalled or replaced, run `outfit node forget %s`", name))
+	return fault.WithHint(errors.New(problem),
+		fmt.Sprintf("check where the node points; if the machine was reinstalled or replaced, run `outfit node forget %s`", name))
 }
 
 // CheckNewcomer refuses to enrol a machine whose secrets are in use, since they would all be minted anew.
@@ -55,7 +56,8 @@ func (f *Fleet) CheckNewcomer(name spec.Name, hello protocol.Hello) error {
 		}
 		if _, exists := f.Project.Spec.Nodes[other]; exists || hello.HoldsSecrets {
 			return fault.WithHint(fmt.Errorf("it is enrolled as the node %q", other),
-				fmt.Sprintf("to rename the node and keep its own secrets, move %s to %s; to start afresh, run `outfit node forget` for both names", state.NodeFile(other), state.NodeFile(name)))
+				fmt.Sprintf("to rename the node and keep its own secrets, move %s to %s; to start afresh, run `outfit node forget` for both names",
+					state.NodeFile(other), state.NodeFile(name)))
 		}
 	}
 	if hello.HoldsSecrets {
@@ -67,15 +69,30 @@ func (f *Fleet) CheckNewcomer(name spec.Name, hello protocol.Hello) error {
 
 // CheckRelease refuses a checkout that doesn't know what the node has, since it would mint live secrets anew.
 func (f *Fleet) CheckRelease(name spec.Name, hello protocol.Hello) error {
-	has, nodes := hello.Release, f.Project.State.Nodes
-	// With another key than the one that was forgotten, it has been enrolled since.
-	forgotten := nodes[name].Forgotten && (nodes[name].ForgottenKey == "" || nodes[name].ForgottenKey == hello.Keys.Age)
-	if has.ID == "" || forgotten || nodes[name].Knows(has.ID) || hello.Project != string(f.Project.Spec.Name) ||
-		hello.Node != string(name) && (hello.Empty || nodes[spec.Name(hello.Node)].Knows(has.ID)) {
+	if !f.hasUnknownRelease(name, hello) {
 		return nil
 	}
-	return fault.WithHint(fmt.Errorf("it has release %d (%s), which %s doesn't know: this checkout is behind, has forked, or has lost its state", has.Number, has.ID, state.Folder),
+	err := fmt.Errorf("it has release %d (%s), which %s doesn't know: this checkout is behind, has forked, or has lost its state",
+		hello.Release.Number, hello.Release.ID, state.Folder)
+	return fault.WithHint(err,
 		"pull the commit of whoever applied it; if there is none, `outfit state recover` rebuilds the state from the nodes")
+}
+
+func (f *Fleet) hasUnknownRelease(name spec.Name, hello protocol.Hello) bool {
+	id := hello.Release.ID
+	own := f.Project.State.Nodes[name]
+	// With another key than the one that was forgotten, it has been enrolled since.
+	forgotten := own.Forgotten && (own.ForgottenKey == "" || own.ForgottenKey == hello.Keys.Age)
+	switch {
+	case id == "" || forgotten || own.Knows(id):
+		return false
+	case hello.Project != string(f.Project.Spec.Name): // it was emptied and handed over
+		return false
+	case hello.Node != string(name): // it was renamed, or emptied and reused
+		return !hello.Empty && !f.Project.State.Nodes[spec.Name(hello.Node)].Knows(id)
+	default:
+		return true
+	}
 }
 
 // ReleaseRemark says how a node's last release ended, unless that was well.

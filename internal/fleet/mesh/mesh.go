@@ -38,8 +38,8 @@ type Mesh struct {
 	Hosts string
 
 	members map[spec.Name]*Member
-	// everyone is all nodes, as those on the overlay see them and as the others do.
-	everyone map[bool]Sources
+	// These are all nodes' addresses, as a node on the overlay sees them and as any other does.
+	allFromOverlay, allFromOutside Sources
 	topology
 }
 
@@ -49,13 +49,16 @@ func New(members []Member, network netip.Prefix) *Mesh {
 	var hosts strings.Builder
 	var all []spec.Name
 	for _, member := range members {
-		m.members[member.Name], all = &member, append(all, member.Name)
+		m.members[member.Name] = &member
+		all = append(all, member.Name)
 		if address := m.Address(member.Name); address.IsValid() {
 			fmt.Fprintf(&hosts, "%s %s\n", address, NameOf(member.Name))
 		}
 	}
-	m.Hosts, m.everyone = hosts.String(), map[bool]Sources{true: m.seen(true, all), false: m.seen(false, all)}
-	m.topology = m.survey(all)
+	m.Hosts = hosts.String()
+	m.allFromOverlay = m.sourcesOf(true, all)
+	m.allFromOutside = m.sourcesOf(false, all)
+	m.topology = m.findTopology(all)
 	return m
 }
 

@@ -17,7 +17,8 @@ const keepalive = 25
 // Allocate returns an address in network for each node. One in earlier stays, and isn't
 // given to another. A new one depends on the node's name, so that two branches seldom choose the same.
 func Allocate(network netip.Prefix, nodes []spec.Name, earlier map[spec.Name]netip.Addr) (map[spec.Name]netip.Addr, error) {
-	given, taken := map[spec.Name]netip.Addr{}, map[netip.Addr]bool{}
+	given := map[spec.Name]netip.Addr{}
+	taken := map[netip.Addr]bool{}
 	for _, address := range earlier {
 		taken[address] = true
 	}
@@ -33,8 +34,11 @@ func Allocate(network netip.Prefix, nodes []spec.Name, earlier map[spec.Name]net
 			if try == usable {
 				return nil, fmt.Errorf("the overlay's network %s has no address left for %s; choose a larger one, or `outfit node forget` the nodes that are gone", network, node)
 			}
-			if address := netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, first+(hash.Sum32()%usable+try)%usable))); !taken[address] {
-				given[node], taken[address] = address, true
+			offset := (hash.Sum32()%usable + try) % usable
+			address := netip.AddrFrom4([4]byte(binary.BigEndian.AppendUint32(nil, first+offset)))
+			if !taken[address] {
+				given[node] = address
+				taken[address] = true
 			}
 		}
 	}
@@ -57,22 +61,28 @@ type site struct {
 	addresses Sources
 }
 
-func (m *Mesh) survey(all []spec.Name) topology {
-	t, names := topology{sites: map[spec.Name]*site{}}, map[spec.Name][]spec.Name{}
+func (m *Mesh) findTopology(all []spec.Name) topology {
+	t := topology{sites: map[spec.Name]*site{}}
+	names := map[spec.Name][]spec.Name{}
 	for _, name := range all {
 		member := m.members[name]
 		if member.Key == "" {
 			continue
 		}
 		s := cmp.Or(t.sites[member.Site], &site{})
-		t.peers, t.sites[member.Site], names[member.Site] = append(t.peers, member), s, append(names[member.Site], name)
-		s.peers, s.direct = append(s.peers, member), append(s.direct, member.peer(member.route())+member.endpoint())
+		t.peers = append(t.peers, member)
+		t.sites[member.Site] = s
+		names[member.Site] = append(names[member.Site], name)
+		s.peers = append(s.peers, member)
+		s.direct = append(s.direct, member.peer(member.route())+member.endpoint())
 		if member.Hub {
-			t.hubs, s.home = append(t.hubs, member), cmp.Or(s.home, member)
+			t.hubs = append(t.hubs, member)
+			s.home = cmp.Or(s.home, member)
 		}
 	}
 	for name, s := range t.sites {
-		if s.addresses = m.seen(false, names[name]); s.home == nil && len(t.hubs) > 0 {
+		s.addresses = m.sourcesOf(false, names[name])
+		if s.home == nil && len(t.hubs) > 0 {
 			s.home = t.hubs[0]
 		}
 	}

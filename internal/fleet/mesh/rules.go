@@ -55,7 +55,11 @@ func (r *ruleSet) add(format string, args ...any) { fmt.Fprintf(&r.rules, "\t\t"
 func (r *ruleSet) chain(name, hook string, fill func()) {
 	fmt.Fprintf(&r.rules, "\tchain %s {\n", name)
 	if hook != "" {
-		r.add("type filter hook %s; policy %s;", hook, map[bool]string{false: "accept", true: "drop"}[r.DenyOthers])
+		policy := "accept"
+		if r.DenyOthers {
+			policy = "drop"
+		}
+		r.add("type filter hook %s; policy %s;", hook, policy)
 	}
 	fill()
 	r.rules.WriteString("\t}\n")
@@ -92,7 +96,8 @@ func (r *ruleSet) inbound() {
 
 func (r *ruleSet) open(o Opening) {
 	port := fmt.Sprintf("%s dport %d", o.Port.Protocol, o.Port.Number)
-	if r.add("# %s", o.Comment); o.From.anywhere {
+	r.add("# %s", o.Comment)
+	if o.From.anywhere {
 		r.add("%s accept", port)
 		return
 	}
@@ -106,7 +111,8 @@ func (r *ruleSet) open(o Opening) {
 			continue
 		}
 		name := cmp.Or(o.From.name, fmt.Sprintf("%s_%d", o.Port.Protocol, o.Port.Number)) + "_" + set.suffix
-		if r.add("%s %s saddr @%s accept", port, set.match, name); !r.declared[name] {
+		r.add("%s %s saddr @%s accept", port, set.match, name)
+		if !r.declared[name] {
 			fmt.Fprintf(&r.sets, "\tset %s {\n\t\ttype %s\n\t\tflags interval\n\t\telements = {\n\t\t\t%s\n\t\t}\n\t}\n", name, set.family, set.elements)
 		}
 		r.declared[name] = true

@@ -22,18 +22,21 @@ var Anywhere = Sources{anywhere: true}
 
 // Everyone returns all nodes, as one of them sees them.
 func (m *Mesh) Everyone(from spec.Name) Sources {
-	everyone := m.everyone[m.OnOverlay(from)]
+	everyone := m.allFromOutside
+	if m.OnOverlay(from) {
+		everyone = m.allFromOverlay
+	}
 	everyone.name = "mesh"
 	return everyone
 }
 
 // Among returns some nodes, as one node sees them.
 func (m *Mesh) Among(from spec.Name, nodes []spec.Name) Sources {
-	return m.seen(m.OnOverlay(from), nodes)
+	return m.sourcesOf(m.OnOverlay(from), nodes)
 }
 
-// seen takes a node's overlay address only where the other end is on the overlay too.
-func (m *Mesh) seen(onOverlay bool, nodes []spec.Name) Sources {
+// sourcesOf returns the nodes' source addresses. It takes an overlay address only where the other end is on the overlay too.
+func (m *Mesh) sourcesOf(onOverlay bool, nodes []spec.Name) Sources {
 	var overlay, direct []netip.Prefix
 	for _, node := range nodes {
 		switch member := m.Member(node); {
@@ -50,7 +53,7 @@ func (m *Mesh) seen(onOverlay bool, nodes []spec.Name) Sources {
 
 // Within returns the addresses of some networks.
 func Within(networks []netip.Prefix) Sources {
-	elements := map[bool][]string{}
+	var v4, v6 []string
 	var last netip.Prefix
 	// nftables refuses elements that overlap. Sorted, a network comes just before those in it.
 	for _, network := range slices.SortedFunc(slices.Values(networks), netip.Prefix.Compare) {
@@ -58,11 +61,16 @@ func Within(networks []netip.Prefix) Sources {
 			continue
 		}
 		element := network.String()
-		if last = network; network.IsSingleIP() {
+		last = network
+		if network.IsSingleIP() {
 			element = network.Addr().String()
 		}
-		elements[network.Addr().Is4()] = append(elements[network.Addr().Is4()], element)
+		if network.Addr().Is4() {
+			v4 = append(v4, element)
+		} else {
+			v6 = append(v6, element)
+		}
 	}
-	const apart = ",\n\t\t\t" // a line each, for diffs
-	return Sources{v4: strings.Join(elements[true], apart), v6: strings.Join(elements[false], apart)}
+	const separator = ",\n\t\t\t" // a line each, for diffs
+	return Sources{v4: strings.Join(v4, separator), v6: strings.Join(v6, separator)}
 }

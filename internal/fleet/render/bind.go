@@ -62,13 +62,13 @@ func (f *Fleet) bind(faults *yamldoc.Faults) {
 		for _, answer := range i.Bindings {
 			if b := i.bindings[answer.Provision]; b != nil && b.provider != nil {
 				f.checkReach(b, faults)
-				b.provider.given[b.Provision] = append(b.provider.given[b.Provision], b)
+				b.provider.consumersOf[b.Provision] = append(b.provider.consumersOf[b.Provision], b)
 			}
 		}
 	})
 	f.each(func(i *instance) { i.checkLogins(faults) })
-	f.addLeavers()
-	f.each((*instance).settleGiven)
+	f.addLeavingConsumers()
+	f.each((*instance).sortConsumers)
 }
 
 func (i *instance) login() spec.Login {
@@ -83,7 +83,9 @@ func (i *instance) login() spec.Login {
 func (f *filler) fillMap(written *yamldoc.Node) *yamldoc.Node {
 	filled := &yamldoc.Node{Kind: yamldoc.Map, At: f.module.Source.At}
 	if written != nil && written.Kind != yamldoc.Null {
-		if value := f.fillPlain(written); value.Kind != yamldoc.Unknown && (&yamldoc.Decoder{Faults: f.faults}).Expect(value, yamldoc.Map) {
+		value := f.fillPlain(written)
+		decoder := &yamldoc.Decoder{Faults: f.faults}
+		if value.Kind != yamldoc.Unknown && decoder.Expect(value, yamldoc.Map) {
 			filled.Pairs = slices.Clone(value.Pairs)
 		}
 	}
@@ -126,16 +128,19 @@ func (i *instance) serve(provision spec.Name, faults *yamldoc.Faults) *yamldoc.N
 	return served
 }
 
-// redirect turns a listen's own number, written by hand, into the machine's.
+// redirect replaces a served port that is written as a plain number by the machine's port for that listen.
 func (i *instance) redirect(written, filled *yamldoc.Node) *yamldoc.Node {
 	probe := i.filler(new(yamldoc.Faults))
-	if written != nil && !strings.Contains(written.Text, "${bound:") {
+	if written != nil {
+		if strings.Contains(written.Text, "${bound:") {
+			return filled
+		}
 		probe.fillPlain(written)
-	} else if written != nil {
-		return filled
 	}
 	number, err := strconv.ParseUint(filled.Text, 10, 16)
-	l := cmp.Or(i.listen(resource.Socket{Number: uint16(number), Protocol: resource.TCP}), i.listen(resource.Socket{Number: uint16(number), Protocol: resource.UDP}))
+	tcp := resource.Socket{Number: uint16(number), Protocol: resource.TCP}
+	udp := resource.Socket{Number: uint16(number), Protocol: resource.UDP}
+	l := cmp.Or(i.listen(tcp), i.listen(udp))
 	if err != nil || l == nil || len(probe.portsRead) > 0 {
 		return filled
 	}
@@ -150,8 +155,8 @@ func (f *Fleet) serves(b *binding, faults *yamldoc.Faults) *yamldoc.Node {
 	return cmp.Or(f.Project.Records[b.Provider.Module].Serves, &yamldoc.Node{Kind: yamldoc.Map})
 }
 
-// whereabouts returns the keys of a binding that say who its ends are.
-func (f *Fleet) whereabouts(b *binding) map[string]string {
+// endpoints returns the keys of a binding that say who its ends are.
+func (f *Fleet) endpoints(b *binding) map[string]string {
 	if b.provider == nil {
 		return map[string]string{"from": string(b.Provider.Module), "as": string(b.login)}
 	}
@@ -159,12 +164,18 @@ func (f *Fleet) whereabouts(b *binding) map[string]string {
 	if known := f.mesh.Address(b.Provider.Node); known.IsValid() {
 		address = known.String()
 	}
-	return map[string]string{"from": string(b.Provider.Node), "as": string(b.login), "at": f.dial(b.Provider.Node), "address": address}
+	return map[string]string{
+		"from":    string(b.Provider.Node),
+		"as":      string(b.login),
+		"at":      f.hostName(b.Provider.Node),
+		"address": address,
+	}
 }
 
-// facts returns what ${bound:…} reads: the whereabouts, and after them what is served.
+// facts returns what ${bound:…} reads: the endpoints, and after them what is served.
 func (f *Fleet) facts(b *binding, faults *yamldoc.Faults) *yamldoc.Node {
-	facts, where := &yamldoc.Node{Kind: yamldoc.Map}, f.whereabouts(b)
+	facts := &yamldoc.Node{Kind: yamldoc.Map}
+	where := f.endpoints(b)
 	for _, key := range slices.Sorted(maps.Keys(where)) {
 		facts.Pairs = append(facts.Pairs, yamldoc.Pair{Key: key, Value: textAt(where[key], yamldoc.Position{})})
 	}
@@ -172,8 +183,8 @@ func (f *Fleet) facts(b *binding, faults *yamldoc.Faults) *yamldoc.Node {
 	return facts
 }
 
-// dial returns the name by which a node is reached.
-func (f *Fleet) dial(node spec.Name) string {
+// hostName returns the name by which a node is reached.
+func (f *Fleet) hostName(node spec.Name) string {
 	if f.Facts[node].Root != "" {
 		return loopback
 	}

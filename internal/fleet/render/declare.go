@@ -73,7 +73,8 @@ func (m *installer) Image(source *yamldoc.Node, key spec.ImageUse) resource.Imag
 
 // File returns a file with its content read and filled.
 func (m *installer) File(r *spec.File) *resource.File {
-	file, content := &resource.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}, r.Content
+	file := &resource.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}
+	content := r.Content
 	fromSource := r.Source.Get("source") != nil && r.Source.Get("source").Kind == yamldoc.Text && !r.Source.Has("content")
 	var read []byte
 	if kept := m.module.Blobs[r.From]; fromSource && kept != "" && !r.Template.Fill {
@@ -88,7 +89,8 @@ func (m *installer) File(r *spec.File) *resource.File {
 	if len(file.Secrets) > 0 && !r.Source.Has("mode") {
 		file.Mode = spec.PrivateMode
 	}
-	if m.setContent(file, content); len(file.Secrets) > 0 && file.Blob != "" {
+	m.setContent(file, content)
+	if len(file.Secrets) > 0 && file.Blob != "" {
 		m.node.faults.Addf(r.Source.At, "a file that holds a secret must be text, in UTF-8")
 	}
 	if fromSource && r.Template.Fill {
@@ -102,7 +104,8 @@ func (m *installer) File(r *spec.File) *resource.File {
 // readSource returns a file as it is in the module, and with its template filled.
 func (m *installer) readSource(r *spec.File) ([]byte, string) {
 	data, err := m.module.Read(r.From)
-	content, name := string(data), path.Join(m.module.Folder, r.From)
+	content := string(data)
+	name := path.Join(m.module.Folder, r.From)
 	switch {
 	case err != nil:
 		m.node.faults.Addf(r.Source.Where("source"), "%v", err)

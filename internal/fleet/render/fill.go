@@ -190,7 +190,8 @@ func (f *filler) filled(n *yamldoc.Node, text string, err error) *yamldoc.Node {
 
 // withSecrets fills something that may hold secrets.
 func (f *filler) withSecrets(fill func()) {
-	f.takesSecrets, f.marked = true, false
+	f.takesSecrets = true
+	f.marked = false
 	defer func() { f.takesSecrets = false }()
 	fill()
 }

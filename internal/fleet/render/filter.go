@@ -37,8 +37,14 @@ const (
 func (f *Fleet) Ports(name spec.Name) []PortUse {
 	m := f.machines[name]
 	uses := f.guarded(m)
-	for _, port := range m.byHand {
-		use := PortUse{Instance: spec.Instance{Node: name, Module: port.by}, Port: port.Outside(), Listen: port.Inside(), Choice: wiring.ByHand, From: Unfiltered}
+	for _, port := range m.explicitPorts {
+		use := PortUse{
+			Instance: spec.Instance{Node: name, Module: port.by},
+			Port:     port.Outside(),
+			Listen:   port.Inside(),
+			Choice:   wiring.ByHand,
+			From:     Unfiltered,
+		}
 		if m.firewall() != nil || port.Address.IsLoopback() {
 			use.From = string(spec.FromMachine)
 		}
@@ -46,13 +52,21 @@ func (f *Fleet) Ports(name spec.Name) []PortUse {
 	}
 	for _, number := range m.SSH() {
 		socket := resource.Socket{Number: number, Protocol: resource.TCP}
-		if firewall := m.firewall(); firewall != nil && !slices.ContainsFunc(uses, func(use PortUse) bool { return use.Port == socket }) {
-			uses = append(uses, PortUse{Instance: firewall.Instance, Port: socket, Listen: socket, Choice: wiring.Public, From: string(spec.FromAnywhere)})
+		listed := slices.ContainsFunc(uses, func(use PortUse) bool { return use.Port == socket })
+		if firewall := m.firewall(); firewall != nil && !listed {
+			uses = append(uses, PortUse{
+				Instance: firewall.Instance,
+				Port:     socket,
+				Listen:   socket,
+				Choice:   wiring.Public,
+				From:     string(spec.FromAnywhere),
+			})
 		}
 	}
 	for place := range uses {
 		if m.Root != "" {
-			uses[place].From, uses[place].Sources = Unfiltered, nil
+			uses[place].From = Unfiltered
+			uses[place].Sources = nil
 		}
 	}
 	return uses
@@ -60,8 +74,15 @@ func (f *Fleet) Ports(name spec.Name) []PortUse {
 
 func (f *Fleet) guarded(m *machine) (uses []PortUse) {
 	if o := m.overlay; o != nil && !m.Absent {
-		use := PortUse{Instance: o.Instance, Port: o.port.Machine(), Listen: o.port.Listen, Choice: o.port.Choice, From: Site, sources: f.mesh.Dialers(m.name)}
-		if m.stated.Hub {
+		use := PortUse{
+			Instance: o.Instance,
+			Port:     o.port.Machine(),
+			Listen:   o.port.Listen,
+			Choice:   o.port.Choice,
+			From:     Site,
+			sources:  f.mesh.Dialers(m.name),
+		}
+		if m.config.Hub {
 			use.From = string(spec.FromAnywhere)
 		}
 		uses = append(uses, use)
@@ -78,8 +99,8 @@ func (f *Fleet) guarded(m *machine) (uses []PortUse) {
 	return uses
 }
 
-// guards returns the machine's, after those that a module gives up while it stays. The filter
-// changes before the module does, and until then such a port must stay as it was.
+// guards returns the machine's firewall rules. They start with those for ports that a module is giving
+// up: the firewall changes before the module does, and until then such a port must stay as it was.
 func (f *Fleet) guards(m *machine) (guards []state.Guard) {
 	if m.Root != "" {
 		return nil
@@ -93,11 +114,11 @@ func (f *Fleet) guards(m *machine) (guards []state.Guard) {
 	}
 	var closing []state.Guard
 	for _, earlier := range f.State.Nodes[m.name].Guards {
-		heir := slices.IndexFunc(guards, func(g state.Guard) bool { return g.Port == earlier.Port })
+		successor := slices.IndexFunc(guards, func(g state.Guard) bool { return g.Port == earlier.Port })
 		switch {
 		case f.instances[spec.Instance{Node: m.name, Module: earlier.Module}] == nil: // it is removed first
-		case heir >= 0 && guards[heir].Module == earlier.Module:
-		case earlier.From.Reach == spec.FromAnywhere && (heir >= 0 || m.firewall() == nil):
+		case successor >= 0 && guards[successor].Module == earlier.Module:
+		case earlier.From.Reach == spec.FromAnywhere && (successor >= 0 || m.firewall() == nil):
 		default:
 			earlier.Closing = true
 			closing = append(closing, earlier)
@@ -106,7 +127,7 @@ func (f *Fleet) guards(m *machine) (guards []state.Guard) {
 	return append(closing, guards...)
 }
 
-// admitted returns who a listen's `from` comes to.
+// admitted resolves a listen's `from` to source addresses, and to the other nodes that it means.
 func (i *instance) admitted(from spec.From) (_ mesh.Sources, nodes []spec.Name) {
 	switch from.Reach {
 	case spec.FromAnywhere:
@@ -114,7 +135,7 @@ func (i *instance) admitted(from spec.From) (_ mesh.Sources, nodes []spec.Name) 
 	case spec.FromMesh:
 		return i.fleet.mesh.Everyone(i.Node), nil
 	case spec.FromConsumers:
-		for _, consumers := range i.given {
+		for _, consumers := range i.consumersOf {
 			for _, b := range consumers {
 				nodes = append(nodes, b.consumer.Node)
 			}
@@ -126,11 +147,12 @@ func (i *instance) admitted(from spec.From) (_ mesh.Sources, nodes []spec.Name) 
 	default:
 		return mesh.Within(from.Networks), nil
 	}
-	nodes = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(nodes))), func(node spec.Name) bool { return node == i.Node || node == "" })
+	slices.Sort(nodes)
+	nodes = slices.DeleteFunc(slices.Compact(nodes), func(node spec.Name) bool { return node == i.Node || node == "" })
 	return i.fleet.mesh.Among(i.Node, nodes), nodes
 }
 
-// SSH returns the ports that a firewall leaves open for it.
+// SSH returns the node's SSH ports, which a firewall leaves open.
 func (f Facts) SSH() []uint16 {
 	if len(f.SSHPorts) == 0 {
 		return []uint16{usualSSHPort}
@@ -152,7 +174,7 @@ func (i *instance) needsFilter() bool {
 	return len(i.listens) > 0 || i.places.Filtering.Into != "" || i.module.Computed != ""
 }
 
-// ruleSet returns the machine's one rule set, or "" if it would hold nothing back.
+// ruleSet returns the machine's one rule set, or "" if it would block nothing.
 func (n *node) ruleSet() string {
 	filter := mesh.Filter{Node: n.name, DenyOthers: n.firewall() != nil, SSHPorts: n.SSH()}
 	restricts := filter.DenyOthers || n.overlay != nil
@@ -160,7 +182,8 @@ func (n *node) ruleSet() string {
 		if slices.ContainsFunc(filter.Openings, func(o mesh.Opening) bool { return o.Port == port }) {
 			return
 		}
-		filter.Openings, restricts = append(filter.Openings, mesh.Opening{Port: port, From: from, Comment: comment}), restricts || from != mesh.Anywhere
+		filter.Openings = append(filter.Openings, mesh.Opening{Port: port, From: from, Comment: comment})
+		restricts = restricts || from != mesh.Anywhere
 		if from != mesh.Anywhere && n.Root == "" && port.Protocol == resource.TCP && slices.Contains(filter.SSHPorts, port.Number) {
 			n.out.Warnings = append(n.out.Warnings, fmt.Sprintf("node %s: its SSH port %s is filtered (%s), which may lock you out", n.name, port, comment))
 		}
@@ -186,7 +209,7 @@ func (n *node) noteUnguarded(closed bool) {
 	if closed {
 		effect = "the firewall keeps it closed"
 	}
-	for _, port := range n.byHand {
+	for _, port := range n.explicitPorts {
 		if n.Root == "" && !port.Address.IsLoopback() {
 			n.out.Notes = append(n.out.Notes, fmt.Sprintf("%s publishes %s with no entry in its listens, so %s", port.by, port.Port, effect))
 		}

@@ -78,15 +78,15 @@ type Fleet struct {
 type machine struct {
 	Facts
 	name      spec.Name
-	stated    spec.Node
+	config    spec.Node
 	instances []*instance
 	// partial means that modules are missing, so absence proves nothing.
 	partial bool
 	// overlay is set if the node is on the overlay.
 	overlay *overlay
-	// byHand are the ports that are published as written, and that no listen guards.
-	byHand     []handWritten
-	hasLeavers bool
+	// explicitPorts are the ports that are published as written, and that no listen guards.
+	explicitPorts       []explicitPort
+	hasLeavingConsumers bool
 }
 
 // instance is a module on a node.
@@ -102,8 +102,8 @@ type instance struct {
 	places   *spec.Places
 	assigned bool
 	bindings map[spec.Name]*binding
-	// given has the consumers of each provision.
-	given map[spec.Name][]*binding
+	// consumersOf has the bindings to it, by provision.
+	consumersOf map[spec.Name][]*binding
 	// logins are those that it grants to the consumers that the project has.
 	logins map[spec.Login]bool
 	// served has a nil for what is still being filled.
@@ -112,7 +112,12 @@ type instance struct {
 
 // New works out what the nodes share.
 func New(in Inputs, faults *yamldoc.Faults) *Fleet {
-	f := &Fleet{Inputs: in, names: slices.Sorted(maps.Keys(in.Project.Nodes)), machines: map[spec.Name]*machine{}, instances: map[spec.Instance]*instance{}}
+	f := &Fleet{
+		Inputs:    in,
+		names:     slices.Sorted(maps.Keys(in.Project.Nodes)),
+		machines:  map[spec.Name]*machine{},
+		instances: map[spec.Instance]*instance{},
+	}
 	for _, name := range f.names {
 		f.addMachine(name, faults)
 	}
@@ -125,22 +130,30 @@ func New(in Inputs, faults *yamldoc.Faults) *Fleet {
 }
 
 func (f *Fleet) addMachine(name spec.Name, faults *yamldoc.Faults) {
-	m := &machine{Facts: f.Facts[name], name: name, stated: f.Project.Nodes[name]}
+	m := &machine{Facts: f.Facts[name], name: name, config: f.Project.Nodes[name]}
 	f.machines[name] = m
 	for _, placed := range f.Placement.Nodes[name] {
 		module, loaded := f.of(name).Modules[placed.Use.Module]
-		if m.partial = m.partial || !loaded; !loaded {
+		m.partial = m.partial || !loaded
+		if !loaded {
 			continue
 		}
 		i := &instance{
-			Placed: placed, fleet: f, machine: m, module: module,
-			settings: newSettings(placed.Module, module.Settings, faults, f.of(name).Settings[placed.Module], m.stated.Settings[placed.Module]),
-			bindings: map[spec.Name]*binding{}, given: map[spec.Name][]*binding{}, served: map[spec.Name]*yamldoc.Node{}, logins: map[spec.Login]bool{},
+			Placed:      placed,
+			fleet:       f,
+			machine:     m,
+			module:      module,
+			settings:    newSettings(placed.Module, module.Settings, faults, f.of(name).Settings[placed.Module], m.config.Settings[placed.Module]),
+			bindings:    map[spec.Name]*binding{},
+			consumersOf: map[spec.Name][]*binding{},
+			served:      map[spec.Name]*yamldoc.Node{},
+			logins:      map[spec.Login]bool{},
 		}
-		if m.stated.Source != nil {
-			i.settings.requireAll(m.stated.Source.At, name, faults)
+		if m.config.Source != nil {
+			i.settings.requireAll(m.config.Source.At, name, faults)
 		}
-		m.instances, f.instances[placed.Instance] = append(m.instances, i), i
+		m.instances = append(m.instances, i)
+		f.instances[placed.Instance] = i
 	}
 }
 

@@ -36,22 +36,36 @@ func (m *installer) addGenerated() {
 		m.generate(fmt.Sprintf("access-%d", place+1), places.Source.Get("accesses").Items[place], &access.Access)
 	}
 	for _, provision := range slices.Sorted(maps.Keys(places.Secrets)) {
-		if id := "secret-" + string(provision); m.answered(id, provision) && !m.awaitsKey(id, m.bindings[provision]) {
-			m.addSecretFile(id, m.sourceOf("secrets", string(provision)), string(provision), places.Secrets[provision])
+		id := "secret-" + string(provision)
+		if b := m.bindings[provision]; b == nil || m.awaitsRecordKey(b) {
+			m.omit(id)
+			continue
 		}
+		m.addSecretFile(id, m.sourceOf("secrets", string(provision)), string(provision), places.Secrets[provision])
 	}
 	grants := map[spec.Name][]string{}
 	for _, provision := range slices.Sorted(maps.Keys(places.Grants)) {
 		grants[provision] = m.addGrants(provision)
 	}
 	for _, provision := range slices.Sorted(maps.Keys(places.Binds)) {
-		if id := "binding-" + string(provision); m.answered(id, provision) {
-			m.generate(id, m.sourceOf("binds", string(provision)), m.publicFile(places.Binds[provision], asJSON(m.bindingFile(m.bindings[provision]))))
+		id := "binding-" + string(provision)
+		b := m.bindings[provision]
+		if b == nil {
+			m.omit(id)
+			continue
 		}
+		file := m.publicFile(places.Binds[provision], asJSON(m.bindingFile(b)))
+		m.generate(id, m.sourceOf("binds", string(provision)), file)
 	}
 	for _, provision := range slices.Sorted(maps.Keys(places.Receives)) {
-		content := asJSON(map[string]any{"contributions": 1, "requirement": provision, "generated": generatedNote, "given": m.consumers(provision)})
-		id := m.generate("received-"+string(provision), m.sourceOf("receives", string(provision)), m.publicFile(places.Receives[provision], content))
+		content := asJSON(map[string]any{
+			"contributions": 1,
+			"requirement":   provision,
+			"generated":     generatedNote,
+			"given":         m.consumerList(provision),
+		})
+		file := m.publicFile(places.Receives[provision], content)
+		id := m.generate("received-"+string(provision), m.sourceOf("receives", string(provision)), file)
 		m.setRole(id, resource.Role{Kind: resource.ConsumerList})
 		m.aliases[id] = append(grants[provision], id)
 	}
@@ -81,20 +95,8 @@ func (m *installer) publicFile(path resource.Path, content string) *resource.Fil
 	return file
 }
 
-// answered reports whether a provision has a binding. If not, following id comes to nothing.
-func (m *installer) answered(id string, provision spec.Name) bool {
-	if m.bindings[provision] == nil {
-		m.aliases[m.Qualify(id)] = nil
-	}
-	return m.bindings[provision] != nil
-}
-
-func (m *installer) awaitsKey(id string, b *binding) bool {
-	if m.waiting(b) {
-		m.aliases[m.Qualify(id)] = nil
-	}
-	return m.waiting(b)
-}
+// omit lets restart_on name a generated resource that this node doesn't get.
+func (m *installer) omit(id string) { m.aliases[m.Qualify(id)] = nil }
 
 func (m *installer) addCertificate() {
 	wanted, known := m.places.Certificate, m.fleet.State
@@ -122,7 +124,8 @@ func (m *installer) orStandIn(content, what string) string {
 }
 
 func (m *installer) addGrants(provision spec.Name) (ids []string) {
-	folder, source := m.places.Grants[provision], m.sourceOf("grants", string(provision))
+	folder := m.places.Grants[provision]
+	source := m.sourceOf("grants", string(provision))
 	// Two provisions may name one folder, and so may the module's own list.
 	if !m.declaresFolder(folder.Path) {
 		id := m.generate("grants-"+string(provision), source, &resource.Directory{Path: folder.Path})
@@ -142,16 +145,23 @@ func (m *installer) addGrants(provision spec.Name) (ids []string) {
 
 // listed returns a provision's consumers. One whose login is changing is there under both.
 func (m *installer) listed(provision spec.Name) []*binding {
-	return slices.DeleteFunc(slices.Clone(m.given[provision]), func(b *binding) bool { return b.leaving && !m.withLeavers })
+	return slices.DeleteFunc(slices.Clone(m.consumersOf[provision]), func(b *binding) bool { return b.leaving && !m.withLeavingConsumers })
 }
 
 func (m *installer) declaresFolder(path resource.Path) bool {
 	quiet := *m.filler
 	quiet.faults = new(yamldoc.Faults)
-	return slices.ContainsFunc(m.module.Install, func(entry *yamldoc.Node) bool {
+	for _, entry := range m.module.Install {
+		if !entry.Has("path") {
+			continue
+		}
 		var written resource.Path
-		return entry.Has("path") && written.UnmarshalText([]byte(quiet.fillPlain(entry.Get("path")).Text)) == nil && written == path
-	}) || slices.ContainsFunc(m.out.Resources, func(r resource.Resource) bool {
+		err := written.UnmarshalText([]byte(quiet.fillPlain(entry.Get("path")).Text))
+		if err == nil && written == path {
+			return true
+		}
+	}
+	return slices.ContainsFunc(m.out.Resources, func(r resource.Resource) bool {
 		folder, isFolder := r.Body.(*resource.Directory)
 		return isFolder && folder.Path == path && r.Module() == string(m.Module)
 	})
@@ -164,11 +174,16 @@ func (m *installer) grantPath(b *binding) resource.Path {
 // bindingFile returns what a consumer is told.
 func (m *installer) bindingFile(b *binding) map[string]any {
 	fleet := m.fleet
-	file := map[string]any{"binding": 1, "provision": string(b.Provision), "serves": fleet.serves(b, m.node.faults).Values(), "generated": generatedNote}
-	for key, value := range fleet.whereabouts(b) {
+	file := map[string]any{
+		"binding":   1,
+		"provision": string(b.Provision),
+		"serves":    fleet.serves(b, m.node.faults).Values(),
+		"generated": generatedNote,
+	}
+	for key, value := range fleet.endpoints(b) {
 		file[key] = value
 	}
-	if secret, asked := m.places.Secrets[b.Provision]; asked && !m.waiting(b) {
+	if secret, asked := m.places.Secrets[b.Provision]; asked && !m.awaitsRecordKey(b) {
 		file["secret"] = m.Root + string(secret.Path)
 	}
 	if b.provider == nil {
@@ -176,18 +191,25 @@ func (m *installer) bindingFile(b *binding) map[string]any {
 	}
 	if m.manages(b) {
 		own := fleet.State.Nodes[m.name]
-		file["public_key"], m.out.Provisional = cmp.Or(own.Keys.Age, unenrolled(m.name)), m.out.Provisional || !own.Enrolled()
+		file["public_key"] = cmp.Or(own.Keys.Age, unenrolled(m.name))
+		m.out.Provisional = m.out.Provisional || !own.Enrolled()
 	}
 	return file
 }
 
-// consumers returns what a provider is told.
-func (m *installer) consumers(provision spec.Name) []map[string]any {
+// consumerList returns what a provider is told.
+func (m *installer) consumerList(provision spec.Name) []map[string]any {
 	given := []map[string]any{}
 	for _, b := range m.listed(provision) {
-		entry := map[string]any{"from": string(b.consumer.Module), "node": string(b.consumer.Node), "at": m.fleet.dial(b.consumer.Node), "values": b.values.Values()}
+		entry := map[string]any{
+			"from":   string(b.consumer.Module),
+			"node":   string(b.consumer.Node),
+			"at":     m.fleet.hostName(b.consumer.Node),
+			"values": b.values.Values(),
+		}
 		if b.granted() {
-			entry["as"], entry["secret"] = string(b.login), m.Root+string(m.grantPath(b))
+			entry["as"] = string(b.login)
+			entry["secret"] = m.Root + string(m.grantPath(b))
 		}
 		given = append(given, entry)
 	}

@@ -27,10 +27,17 @@ func (m *installer) addPhases(steps map[string][]*spec.PhaseStep, names ...strin
 		if len(steps[name]) == 0 {
 			continue
 		}
-		phase, sources := &resource.Phase{Name: name, Version: m.module.Version.String()}, &yamldoc.Node{Kind: yamldoc.List, At: steps[name][0].Source.At}
-		for _, step := range slices.SortedStableFunc(slices.Values(steps[name]), func(a, b *spec.PhaseStep) int { return cmp.Compare(a.Order, b.Order) }) {
-			sources.Items, phase.Steps = append(sources.Items, step.Source), append(phase.Steps, resource.PhaseStep{
-				Command: step.Command, Container: m.Qualify(string(step.Container)), Order: step.Order, Parallel: step.Parallel, Required: step.Required,
+		phase := &resource.Phase{Name: name, Version: m.module.Version.String()}
+		sources := &yamldoc.Node{Kind: yamldoc.List, At: steps[name][0].Source.At}
+		byOrder := func(a, b *spec.PhaseStep) int { return cmp.Compare(a.Order, b.Order) }
+		for _, step := range slices.SortedStableFunc(slices.Values(steps[name]), byOrder) {
+			sources.Items = append(sources.Items, step.Source)
+			phase.Steps = append(phase.Steps, resource.PhaseStep{
+				Command:   step.Command,
+				Container: m.Qualify(string(step.Container)),
+				Order:     step.Order,
+				Parallel:  step.Parallel,
+				Required:  step.Required,
 			})
 		}
 		m.add(sources, resource.Resource{ID: m.Qualify("phase:" + name), Body: phase})
@@ -48,5 +55,10 @@ func (m *installer) addProbes() {
 
 func (m *installer) probe(entry *yamldoc.Node) resource.Probe {
 	probe := spec.DecodeProbe(m.fillResource(entry), m.node.faults)
-	return resource.Probe{Check: *probe.Declared(), Container: m.Qualify(string(probe.Container)), Thresholds: probe.Thresholds, Version: m.module.Version.String()}
+	return resource.Probe{
+		Check:      *probe.Declared(),
+		Container:  m.Qualify(string(probe.Container)),
+		Thresholds: probe.Thresholds,
+		Version:    m.module.Version.String(),
+	}
 }

@@ -62,7 +62,7 @@ func (l links) index() {
 	}
 }
 
-// followed returns the resources that r's restart_on comes to.
+// followed returns r's restart_on with its aliases resolved.
 func (l links) followed(r resource.Resource) (ids []string) {
 	for _, id := range r.RestartOn {
 		_, exists := l.byID[id]
@@ -78,16 +78,22 @@ func (l links) followed(r resource.Resource) (ids []string) {
 }
 
 func (l links) checkAccess(i int) {
-	if access, isAccess := l.out.Resources[i].Body.(*resource.Access); isAccess {
-		if owner, managed := l.byPath[resource.Path(access.Path)]; managed && (owner > i || l.out.Resources[owner].Module() == l.out.Resources[i].Module()) {
-			l.faults.Addf(l.sources[owner].Where("path"), "%s is an access of %s, so it must be there already and is never managed", access.Path, l.out.Resources[i].Module())
-		}
+	access, isAccess := l.out.Resources[i].Body.(*resource.Access)
+	if !isAccess {
+		return
+	}
+	module := l.out.Resources[i].Module()
+	owner, managed := l.byPath[resource.Path(access.Path)]
+	if managed && (owner > i || l.out.Resources[owner].Module() == module) {
+		l.faults.Addf(l.sources[owner].Where("path"),
+			"%s is an access of %s, so it must be there already and is never managed", access.Path, module)
 	}
 }
 
 // claim gives key to resource i unless another has it. An empty key was invalid.
 func claim[K ~string](owners map[K]int, key K, i int) (first int, taken bool) {
-	if first, taken = owners[key]; !taken && key != "" {
+	first, taken = owners[key]
+	if !taken && key != "" {
 		owners[key] = i
 	}
 	return first, taken
@@ -102,7 +108,8 @@ func (l links) clash(i, first int, key, what string) {
 // order given, so one that comes later could not take effect.
 func (l links) earlier(i int, source *yamldoc.Node, key, id string) (int, bool) {
 	target, exists := l.byID[id]
-	at, ownPrefix := source.Where(key), l.out.Resources[i].Module()+"."
+	at := source.Where(key)
+	ownPrefix := l.out.Resources[i].Module() + "."
 	switch {
 	case id == "" || l.out.Resources[i].ID == "":
 	case exists && target < i:

@@ -42,11 +42,11 @@ type node struct {
 	out    Rendered
 	// sources[i] is where out.Resources[i] was written.
 	sources []*yamldoc.Node
-	// aliases say what following an id comes to, where that isn't just the resource.
+	// aliases map an id in restart_on to the resources that it stands for, if that isn't just the one.
 	aliases map[string][]string
 	// rules is the machine's rule set, if it has one.
-	rules       string
-	withLeavers bool
+	rules                string
+	withLeavingConsumers bool
 }
 
 // Outline changes when the declaration does, other than in its images' digests.
@@ -67,9 +67,12 @@ func (r Rendered) Outline() string {
 func (f *Fleet) Node(name spec.Name, faults *yamldoc.Faults) Rendered {
 	var first, second yamldoc.Faults
 	rendered := f.render(name, true, &first)
-	if len(first) > 0 && f.machines[name].hasLeavers {
-		if without := f.render(name, false, &second); len(second) == 0 {
-			without.Warnings = append(without.Warnings, fmt.Sprintf("node %s drops the consumers that are leaving before they have stopped, because with them: %s", name, first[0].Message))
+	if len(first) > 0 && f.machines[name].hasLeavingConsumers {
+		without := f.render(name, false, &second)
+		if len(second) == 0 {
+			warning := fmt.Sprintf("node %s drops the consumers that are leaving before they have stopped, because with them: %s",
+				name, first[0].Message)
+			without.Warnings = append(without.Warnings, warning)
 			return without
 		}
 		first = second
@@ -78,14 +81,25 @@ func (f *Fleet) Node(name spec.Name, faults *yamldoc.Faults) Rendered {
 	return rendered
 }
 
-func (f *Fleet) render(name spec.Name, withLeavers bool, faults *yamldoc.Faults) Rendered {
-	n := &node{machine: f.machines[name], fleet: f, faults: faults, withLeavers: withLeavers, aliases: map[string][]string{}, out: Rendered{
-		Declaration: resource.Declaration{
-			Version: resource.Version, Project: string(f.Project.Name), Node: string(name), Root: f.Facts[name].Root,
-			Modules: map[string]resource.Module{}, Resources: []resource.Resource{},
+func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldoc.Faults) Rendered {
+	n := &node{
+		machine:              f.machines[name],
+		fleet:                f,
+		faults:               faults,
+		withLeavingConsumers: withLeavingConsumers,
+		aliases:              map[string][]string{},
+		out: Rendered{
+			Declaration: resource.Declaration{
+				Version:   resource.Version,
+				Project:   string(f.Project.Name),
+				Node:      string(name),
+				Root:      f.Facts[name].Root,
+				Modules:   map[string]resource.Module{},
+				Resources: []resource.Resource{},
+			},
+			Blobs: map[digest.Digest][]byte{},
 		},
-		Blobs: map[digest.Digest][]byte{},
-	}}
+	}
 	n.addNames()
 	n.rules = n.ruleSet()
 	// The filter comes as late as it may, so that a module before it can install nftables.
@@ -97,7 +111,7 @@ func (f *Fleet) render(name spec.Name, withLeavers bool, faults *yamldoc.Faults)
 		n.install(i)
 	}
 	n.link()
-	n.dropIdleNames()
+	n.dropUnusedNames()
 	return n.out
 }
 
@@ -109,8 +123,9 @@ func (n *node) addNames() {
 	n.add(&yamldoc.Node{}, resource.Resource{ID: resource.NamesID, Body: names})
 }
 
-// dropIdleNames leaves an emptied machine as it was found. Under a root, only containers read them.
-func (n *node) dropIdleNames() {
+// dropUnusedNames removes the hosts entries if no resource can read them, so that an emptied
+// machine is left as it was found. Under a root, only containers read them.
+func (n *node) dropUnusedNames() {
 	if !slices.ContainsFunc(n.out.Resources[1:], func(r resource.Resource) bool {
 		return n.Root == "" || r.NeedsEngine() || slices.Contains(r.RestartOn, resource.NamesID)
 	}) {
@@ -122,9 +137,15 @@ func (n *node) install(i *instance) {
 	own := i.settings
 	own.read = slices.Clone(own.read)
 	m := &installer{node: n, filler: &filler{instance: i, faults: n.faults, settings: &own}}
-	declared := resource.Module{Version: i.module.Version.String(), Timeout: i.module.Timeout, RetryCount: i.module.RetryCount, Needs: i.module.Needs}
+	declared := resource.Module{
+		Version:    i.module.Version.String(),
+		Timeout:    i.module.Timeout,
+		RetryCount: i.module.RetryCount,
+		Needs:      i.module.Needs,
+	}
 	if !i.module.Revert {
-		declared.Irreversible, declared.Prerequisites = true, i.prerequisites()
+		declared.Irreversible = true
+		declared.Prerequisites = i.prerequisites()
 	}
 	n.out.Modules[string(i.Module)] = declared
 	m.addGenerated()

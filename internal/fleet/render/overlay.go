@@ -45,7 +45,7 @@ ExecStopPost=-sh -c 'iptables -w -D FORWARD -i INTERFACE -o INTERFACE -j ACCEPT'
 `
 )
 
-// overlay is the generator's part of one node.
+// overlay is one node's instance of the overlay module.
 type overlay struct {
 	*instance
 	overlaySettings
@@ -74,7 +74,8 @@ func defaultOverlay() overlaySettings {
 }
 
 func (i *instance) readOverlay(faults *yamldoc.Faults) *overlay {
-	o, stated := &overlay{instance: i, overlaySettings: defaultOverlay()}, &yamldoc.Node{Kind: yamldoc.Map, At: i.module.Source.At}
+	o := &overlay{instance: i, overlaySettings: defaultOverlay()}
+	stated := &yamldoc.Node{Kind: yamldoc.Map, At: i.module.Source.At}
 	for _, pair := range i.settings.values.Pairs {
 		if slices.Contains([]string{"network", "port", "mtu"}, pair.Key) {
 			stated.Pairs = append(stated.Pairs, pair)
@@ -94,11 +95,11 @@ func (f *Fleet) joinMesh(faults *yamldoc.Faults) {
 		asking := slices.DeleteFunc(slices.Clone(m.instances), func(i *instance) bool { return i.module.Computed != spec.Overlay })
 		switch {
 		case len(asking) > 1:
-			faults.Addf(m.stated.Source.At, "node %s: %s and %s both set up the overlay; keep one", name, asking[0].Module, asking[1].Module)
+			faults.Addf(m.config.Source.At, "node %s: %s and %s both set up the overlay; keep one", name, asking[0].Module, asking[1].Module)
 		case len(asking) == 1 && m.Root == "":
 			m.overlay = asking[0].readOverlay(faults)
 			joined = append(joined, m.overlay)
-		case len(asking) == 0 && !m.partial && (m.stated.Hub || m.stated.Site != ""):
+		case len(asking) == 0 && !m.partial && (m.config.Hub || m.config.Site != ""):
 			f.warn("node %s: site and hub do nothing without the overlay module", name)
 		}
 	}
@@ -106,12 +107,13 @@ func (f *Fleet) joinMesh(faults *yamldoc.Faults) {
 	members := make([]mesh.Member, len(f.names))
 	for place, name := range f.names {
 		m := f.machines[name]
-		members[place] = mesh.Member{Name: name, Address: m.Address, Site: m.stated.Site, Hub: m.stated.Hub, Overlay: addresses[name]}
+		members[place] = mesh.Member{Name: name, Address: m.Address, Site: m.config.Site, Hub: m.config.Hub, Overlay: addresses[name]}
 		if m.overlay != nil && !m.Absent {
-			members[place].Port, members[place].Key = m.overlay.port.Number, f.wireGuardKey(name)
+			members[place].Port = m.overlay.port.Number
+			members[place].Key = f.wireGuardKey(name)
 		}
 		if network.Contains(m.Address) {
-			faults.Addf(m.stated.Source.Where("address"), "node %s: its address %s lies in the overlay's network %s; choose another with settings: {%s: {network: …}}",
+			faults.Addf(m.config.Source.Where("address"), "node %s: its address %s lies in the overlay's network %s; choose another with settings: {%s: {network: …}}",
 				name, m.Address, network, joined[0].Module)
 		}
 	}
@@ -125,22 +127,26 @@ func (f *Fleet) wireGuardKey(node spec.Name) string {
 	return unenrolled(node)
 }
 
+const unenrolledSuffix = " is enrolled)"
+
 // unenrolled stands in for a public key.
-func unenrolled(node spec.Name) string { return fmt.Sprintf("(made when %s is enrolled)", node) }
+func unenrolled(node spec.Name) string { return "(made when " + string(node) + unenrolledSuffix }
 
 func (f *Fleet) allocate(joined []*overlay, faults *yamldoc.Faults) (netip.Prefix, map[spec.Name]netip.Addr) {
 	if len(joined) == 0 {
 		return netip.Prefix{}, nil
 	}
-	first, hasHub := joined[0], slices.ContainsFunc(joined, func(o *overlay) bool { return o.machine.stated.Hub })
+	first := joined[0]
+	hasHub := slices.ContainsFunc(joined, func(o *overlay) bool { return o.machine.config.Hub })
 	var nodes []spec.Name
 	for _, o := range joined {
-		if nodes = append(nodes, o.Node); o.Network != first.Network {
-			faults.Addf(o.machine.stated.Source.Where("settings"), "the overlay has one network, but it is %s on node %s and %s on node %s; set it for the project",
+		nodes = append(nodes, o.Node)
+		if o.Network != first.Network {
+			faults.Addf(o.machine.config.Source.Where("settings"), "the overlay has one network, but it is %s on node %s and %s on node %s; set it for the project",
 				first.Network, first.Node, o.Network, o.Node)
 		}
-		if !hasHub && o.machine.stated.Site != first.machine.stated.Site {
-			faults.Addf(o.machine.stated.Source.Where("site"), "the nodes %s and %s are at different sites, and the overlay has no hub; give hub: true to a node that all sites can reach", first.Node, o.Node)
+		if !hasHub && o.machine.config.Site != first.machine.config.Site {
+			faults.Addf(o.machine.config.Source.Where("site"), "the nodes %s and %s are at different sites, and the overlay has no hub; give hub: true to a node that all sites can reach", first.Node, o.Node)
 			hasHub = true // once is enough
 		}
 	}
@@ -159,10 +165,12 @@ func (f *Fleet) allocate(joined []*overlay, faults *yamldoc.Faults) (netip.Prefi
 // refuseUndialable finds a node that its peers would look for on their own loopback.
 func refuseUndialable(joined []*overlay, faults *yamldoc.Faults) {
 	for _, o := range joined {
-		if m := o.machine; m.Address.IsLoopback() && slices.ContainsFunc(joined, func(peer *overlay) bool {
-			return peer != o && (m.stated.Hub || peer.machine.stated.Site == m.stated.Site)
-		}) {
-			faults.Addf(m.stated.Source.Where("address"), "node %s: its peers on the overlay can't dial %s; give it an address that they can", m.name, m.Address)
+		m := o.machine
+		dials := func(peer *overlay) bool {
+			return peer != o && (m.config.Hub || peer.machine.config.Site == m.config.Site)
+		}
+		if m.Address.IsLoopback() && slices.ContainsFunc(joined, dials) {
+			faults.Addf(m.config.Source.Where("address"), "node %s: its peers on the overlay can't dial %s; give it an address that they can", m.name, m.Address)
 		}
 	}
 }
@@ -178,18 +186,31 @@ func (m *installer) addOverlay() {
 	key.At = len(head)
 	head += fmt.Sprintf("%s\nListenPort = %d\n", key.Placeholder(), o.port.Number)
 	config := strings.Join(append([]string{head}, net.Peers(m.name)...), "")
-	m.out.Provisional = m.out.Provisional || strings.Contains(config, " is enrolled)")
+	m.out.Provisional = m.out.Provisional || strings.Contains(config, unenrolledSuffix)
 
-	transit := map[bool]string{true: transitText}[m.stated.Hub]
-	unit := strings.NewReplacer("INTERFACE", resource.OverlayInterface, "CONFIG", string(resource.OverlayConfig), "MTU", fmt.Sprint(o.MTU),
-		"ADDRESS", netip.PrefixFrom(net.Address(m.name), net.Network.Bits()).String()).Replace(strings.Replace(overlayUnitText, "TRANSIT", transit, 1))
+	transit := ""
+	if m.config.Hub {
+		transit = transitText
+	}
+	values := strings.NewReplacer(
+		"INTERFACE", resource.OverlayInterface,
+		"CONFIG", string(resource.OverlayConfig),
+		"MTU", fmt.Sprint(o.MTU),
+		"ADDRESS", netip.PrefixFrom(net.Address(m.name), net.Network.Bits()).String(),
+	)
+	unit := values.Replace(strings.Replace(overlayUnitText, "TRANSIT", transit, 1))
 	source := m.module.Source.Get("computed")
-	m.add(source, resource.Resource{ID: m.Qualify("config"), Body: &resource.File{Path: resource.OverlayConfig, Content: config, Mode: spec.PrivateMode, Secrets: []resource.Secret{key}}})
+	file := &resource.File{Path: resource.OverlayConfig, Content: config, Mode: spec.PrivateMode, Secrets: []resource.Secret{key}}
+	m.add(source, resource.Resource{ID: m.Qualify("config"), Body: file})
 	m.add(source, resource.Resource{
-		ID: m.Qualify("interface"), Body: &resource.Service{Name: resource.OverlayUnit, Unit: unit}, Ready: &resource.Check{Command: []string{"wg", "show", resource.OverlayInterface, "listen-port"}},
+		ID:    m.Qualify("interface"),
+		Body:  &resource.Service{Name: resource.OverlayUnit, Unit: unit},
+		Ready: &resource.Check{Command: []string{"wg", "show", resource.OverlayInterface, "listen-port"}},
 	})
 	m.add(source, resource.Resource{
-		ID: m.Qualify("peers"), Body: &resource.Run{Command: []string{"wg", "syncconf", resource.OverlayInterface, string(resource.OverlayConfig)}}, RestartOn: []string{m.Qualify("config")},
+		ID:        m.Qualify("peers"),
+		Body:      &resource.Run{Command: []string{"wg", "syncconf", resource.OverlayInterface, string(resource.OverlayConfig)}},
+		RestartOn: []string{m.Qualify("config")},
 	})
 	declared := m.out.Modules[string(m.Module)]
 	declared.Programs = []string{"ip", "wg"}

@@ -124,9 +124,11 @@ func (f *filler) binding(provision spec.Name) (*binding, error) {
 	}
 	var asked []string
 	for i, name := range f.module.Asks() {
-		if asked = append(asked, string(name)); name != provision {
+		asked = append(asked, string(name))
+		if name != provision {
 			continue
-		} else if i < len(f.module.Requires) || f.fleet.Placement.Partial {
+		}
+		if i < len(f.module.Requires) || f.fleet.Placement.Partial {
 			return nil, errReported
 		}
 		return nil, fmt.Errorf("node %s: nothing answers %s's optional %s; add a provider, or use it in a Go template, under {{with .bound.%[3]s}}", f.Node, f.Module, name)

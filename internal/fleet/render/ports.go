@@ -24,14 +24,19 @@ type listen struct {
 	loopback bool
 }
 
-// handWritten is a port that is published as MACHINE:CONTAINER.
-type handWritten struct {
+// explicitPort is a port that is published as MACHINE:CONTAINER.
+type explicitPort struct {
 	resource.Port
 	by spec.Name
 }
 
 func (f *Fleet) assignPorts(m *machine, faults *yamldoc.Faults) {
-	ports := wiring.Machine{Node: m.name, Reserved: map[resource.Socket]spec.Name{}, Busy: slices.Clone(m.Busy), Earlier: f.State.Nodes[m.name].Ports}
+	ports := wiring.Machine{
+		Node:     m.name,
+		Reserved: map[resource.Socket]spec.Name{},
+		Busy:     slices.Clone(m.Busy),
+		Earlier:  f.State.Nodes[m.name].Ports,
+	}
 	var claims []*wiring.Claim
 	if m.overlay != nil {
 		claims = append(claims, &m.overlay.port)
@@ -58,8 +63,8 @@ func (f *Fleet) assignPorts(m *machine, faults *yamldoc.Faults) {
 			f.warn("node %s: %s moves from the port %d to %d, since another module must have that", m.name, c.Module, had, c.Number)
 		}
 	}
-	m.refuseIdleOverrides("exposure", faults)
-	m.refuseIdleOverrides("ports", faults)
+	m.refuseUnusedOverrides("exposure", faults)
+	m.refuseUnusedOverrides("ports", faults)
 }
 
 func (i *instance) readListens(faults *yamldoc.Faults) {
@@ -70,7 +75,11 @@ func (i *instance) readListens(faults *yamldoc.Faults) {
 		} else if i.listen(stated.Socket()) != nil {
 			faults.Addf(entry.At, "the port %s is listed twice", stated.Socket())
 		} else {
-			i.listens = append(i.listens, &listen{Claim: wiring.Claim{Module: i.Module, Listen: stated.Socket(), At: entry.At}, from: stated.From})
+			i.listens = append(i.listens, &listen{Claim: wiring.Claim{
+				Module: i.Module,
+				Listen: stated.Socket(),
+				At:     entry.At,
+			}, from: stated.From})
 		}
 	}
 }
@@ -113,13 +122,16 @@ func (i *instance) matchPublished() []resource.Port {
 	for _, port := range ports {
 		switch l := cmp.Or(i.listen(port.Outside()), i.listen(port.Inside())); {
 		case l == nil:
-			i.machine.byHand = append(i.machine.byHand, handWritten{port, i.Module})
+			i.machine.explicitPorts = append(i.machine.explicitPorts, explicitPort{port, i.Module})
 		case l.Choice == "" && !l.Published:
-			l.Number, l.Choice, l.loopback = port.Machine, wiring.ByHand, port.Address.IsLoopback()
+			l.Number = port.Machine
+			l.Choice = wiring.ByHand
+			l.loopback = port.Address.IsLoopback()
 		case l.Number == port.Machine:
 			l.loopback = l.loopback && port.Address.IsLoopback()
 		case !slices.Contains(l.also, port.Outside()):
-			l.also, l.loopback = append(l.also, port.Outside()), l.loopback && port.Address.IsLoopback()
+			l.also = append(l.also, port.Outside())
+			l.loopback = l.loopback && port.Address.IsLoopback()
 		}
 	}
 	return ports
@@ -127,29 +139,33 @@ func (i *instance) matchPublished() []resource.Port {
 
 // override applies the node's exposure and ports.
 func (m *machine) override(l *listen, faults *yamldoc.Faults) {
-	if from, stated := m.stated.Exposure[l.Module][l.Listen]; stated {
+	if from, stated := m.config.Exposure[l.Module][l.Listen]; stated {
 		l.from = from
 	}
 	if l.loopback {
 		l.from = spec.From{Reach: spec.FromMachine}
 	}
-	switch fixed := uint16(m.stated.Ports[l.Module][l.Listen]); {
+	switch fixed := uint16(m.config.Ports[l.Module][l.Listen]); {
 	case l.Choice == wiring.ByHand && fixed != 0 && fixed != l.Number:
-		faults.Addf(m.stated.Source.Get("ports").Where(string(l.Module)), "%s publishes its port %s by hand as %d, which is left as written", l.Module, l.Listen, l.Number)
+		faults.Addf(m.config.Source.Get("ports").Where(string(l.Module)), "%s publishes its port %s by hand as %d, which is left as written", l.Module, l.Listen, l.Number)
 	case l.Choice == wiring.ByHand:
 	case fixed != 0:
-		l.Number, l.Choice, l.At = fixed, wiring.Fixed, m.stated.Source.Get("ports").Where(string(l.Module))
+		l.Number = fixed
+		l.Choice = wiring.Fixed
+		l.At = m.config.Source.Get("ports").Where(string(l.Module))
 	case l.from.Reach == spec.FromAnywhere:
-		l.Number, l.Choice = l.Listen.Number, wiring.Public
+		l.Number = l.Listen.Number
+		l.Choice = wiring.Public
 	}
 }
 
-func (m *machine) refuseIdleOverrides(key string, faults *yamldoc.Faults) {
-	for _, module := range m.stated.Source.Get(key).Entries() {
+func (m *machine) refuseUnusedOverrides(key string, faults *yamldoc.Faults) {
+	for _, module := range m.config.Source.Get(key).Entries() {
 		place := slices.IndexFunc(m.instances, func(i *instance) bool { return string(i.Module) == module.Key })
 		if m.partial || yamldoc.IsExtension(module.Key) {
 			continue
-		} else if place < 0 {
+		}
+		if place < 0 {
 			faults.Addf(module.At, "this would do nothing: the module %s is not on node %s", module.Key, m.name)
 			continue
 		}
@@ -176,7 +192,8 @@ func (i *instance) noListen(socket resource.Socket) error {
 
 // sockets returns the machine's ports that lead to the listen.
 func (l *listen) sockets() []resource.Socket {
-	return append([]resource.Socket{l.Machine()}, slices.DeleteFunc(slices.Clone(l.also), func(s resource.Socket) bool { return s == l.Machine() })...)
+	others := slices.DeleteFunc(slices.Clone(l.also), func(s resource.Socket) bool { return s == l.Machine() })
+	return append([]resource.Socket{l.Machine()}, others...)
 }
 
 func (f *filler) port(ref placeholder.Ref, at yamldoc.Position) (*yamldoc.Node, error) {
@@ -190,7 +207,8 @@ func (f *filler) port(ref placeholder.Ref, at yamldoc.Position) (*yamldoc.Node, 
 	}
 	if l == nil && len(f.listens) < len(f.module.Listens) {
 		return nil, errReported
-	} else if l == nil {
+	}
+	if l == nil {
 		return nil, fmt.Errorf("%s can't be filled: %w", ref, f.noListen(socket))
 	}
 	f.portsRead = append(f.portsRead, l)
@@ -203,11 +221,20 @@ func (m *installer) Publish(source *yamldoc.Node, ports []resource.Port) {
 		switch l := m.listen(port.Inside()); {
 		case port.Machine != 0 || port.Container == 0:
 		case l != nil:
-			ports[place].Machine, m.portsRead = l.Number, append(m.portsRead, l)
+			ports[place].Machine = l.Number
+			m.portsRead = append(m.portsRead, l)
 		case len(m.listens) == len(m.module.Listens):
 			m.node.faults.Addf(source.Where("ports"), `%v; add it there, or write "%d:%s" to publish it as it is, unfiltered`, m.noListen(port.Inside()), port.Container, port.Inside())
 		}
 	}
+}
+
+// usesHostNetwork reports whether the module runs a program that binds the machine's own ports.
+func (m *installer) usesHostNetwork() bool {
+	return slices.ContainsFunc(m.out.Resources, func(r resource.Resource) bool {
+		c, isContainer := r.Body.(*resource.Container)
+		return r.Module() == string(m.Module) && (r.Body.Type() == "service" || isContainer && c.Network == "host")
+	})
 }
 
 // checkPortsRead finds a program that would stay on its own number, unfiltered, while consumers are told another.
@@ -217,10 +244,7 @@ func (m *installer) checkPortsRead() {
 			continue
 		}
 		problem := fmt.Sprintf("node %s: the port %s of %s is %d there, but the module neither publishes it nor reads ${port:%[2]s}", m.name, l.Listen, l.Module, l.Number)
-		if slices.ContainsFunc(m.out.Resources, func(r resource.Resource) bool {
-			c, isContainer := r.Body.(*resource.Container)
-			return r.Module() == string(m.Module) && (r.Body.Type() == "service" || isContainer && c.Network == "host")
-		}) {
+		if m.usesHostNetwork() {
 			m.node.faults.Addf(l.At, "%s; have it do that, or fix its own number with ports: {%s: {%s: %d}}", problem, l.Module, l.Listen, l.Listen.Number)
 		} else {
 			m.out.Warnings = append(m.out.Warnings, problem+", so it may listen on the wrong one")

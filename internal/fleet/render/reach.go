@@ -17,15 +17,15 @@ func (f *Fleet) checkReach(b *binding, faults *yamldoc.Faults) {
 		return
 	}
 	subject := fmt.Sprintf("node %s: %s gets %s from %s", near.name, b.consumer.Module, b.Provision, b.Provider)
-	f.checkWay(subject, near, far, b.provider.listens, faults)
-	f.checkWay(subject, far, near, b.offered, faults)
+	f.checkDirection(subject, near, far, b.provider.listens, faults)
+	f.checkDirection(subject, far, near, b.offered, faults)
 	if (near.overlay == nil || far.overlay == nil) && (mesh.IsPublic(near.Address) || mesh.IsPublic(far.Address)) {
 		f.warn("%s across public addresses, unencrypted; put the overlay module on both nodes", subject)
 	}
 }
 
-// checkWay is for one direction, in which a node dials some of another's listens.
-func (f *Fleet) checkWay(subject string, from, to *machine, listens []*listen, faults *yamldoc.Faults) {
+// checkDirection is for one direction, in which a node dials some of another's listens.
+func (f *Fleet) checkDirection(subject string, from, to *machine, listens []*listen, faults *yamldoc.Faults) {
 	source := from.Address
 	if to.overlay != nil {
 		source = f.mesh.Address(from.name)
@@ -33,7 +33,7 @@ func (f *Fleet) checkWay(subject string, from, to *machine, listens []*listen, f
 	switch {
 	case len(listens) == 0:
 	case to.overlay != nil && from.overlay == nil:
-		faults.Addf(from.stated.Source.At, "%s, and only %s is on the overlay; add the module %s to %s too", subject, to.name, to.overlay.Use.Module, from.name)
+		faults.Addf(from.config.Source.At, "%s, and only %s is on the overlay; add the module %s to %s too", subject, to.name, to.overlay.Use.Module, from.name)
 	case to.overlay == nil && to.Address.IsLoopback():
 		f.warn("%s, but the address of %s is %s, which no other machine can reach", subject, to.name, to.Address)
 	case to.overlay == nil && source.IsValid() && to.Address.IsValid() && source.Is4() != to.Address.Is4():

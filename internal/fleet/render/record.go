@@ -57,7 +57,9 @@ func (f *Fleet) Record(targets []spec.Name) (state.State, []Change) {
 
 func (r *recording) recordMachine(m *machine) {
 	r.next.Edit(m.name, func(node *state.Node) {
-		node.Overlay, node.Ports, node.Guards = r.mesh.Member(m.name).Overlay, nil, r.guards(m)
+		node.Overlay = r.mesh.Member(m.name).Overlay
+		node.Ports = nil
+		node.Guards = r.guards(m)
 		node.Location = m.Location
 		for _, i := range m.instances {
 			for _, l := range i.listens {
@@ -87,7 +89,8 @@ func (r *recording) recordBindings(name spec.Name, instances []*instance) {
 			bindings = append(bindings, earlier)
 		}
 	}
-	if r.Facts[name].Absent || !r.targeted[name] && !slices.ContainsFunc(bindings, func(b state.Binding) bool { return r.targeted[b.Provider.Node] }) {
+	providerTargeted := slices.ContainsFunc(bindings, func(b state.Binding) bool { return r.targeted[b.Provider.Node] })
+	if r.Facts[name].Absent || !r.targeted[name] && !providerTargeted {
 		return
 	}
 	slices.SortFunc(bindings, func(a, b state.Binding) int {
@@ -100,12 +103,21 @@ func (r *recording) recordBindings(name spec.Name, instances []*instance) {
 }
 
 func (r *recording) live(b *binding) state.Binding {
-	live := state.Binding{Module: b.consumer.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied, Login: b.login, Values: b.values.JSON(), Stage: state.Joining}
+	live := state.Binding{
+		Module:    b.consumer.Module,
+		Provision: b.Provision,
+		Provider:  b.Provider,
+		Implied:   b.Implied,
+		Login:     b.login,
+		Values:    b.values.JSON(),
+		Stage:     state.Joining,
+	}
 	if b.granted() {
 		live.Credential = r.State.Sealed(b.credential())
 	}
 	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && earlier.InUse() {
-		if live.Stage = ""; b.granted() && cmp.Or(earlier.Former, earlier.Login) != b.login {
+		live.Stage = ""
+		if b.granted() && cmp.Or(earlier.Former, earlier.Login) != b.login {
 			live.Former = cmp.Or(earlier.Former, earlier.Login)
 		}
 	}
@@ -117,13 +129,15 @@ func (r *recording) noteChange(node spec.Name, b state.Binding) {
 	note := func(action string, login spec.Login) {
 		r.changes = append(r.changes, Change{action, consumer, b.Provision, b.Provider, login})
 	}
-	earlier, stops := r.State.Binding(consumer, b.Provision, b.Provider), r.targeted[node] || r.machines[node] == nil
+	earlier := r.State.Binding(consumer, b.Provision, b.Provider)
+	stops := r.targeted[node] || r.machines[node] == nil
 	switch {
 	case b.Stage == state.Leaving && stops, b.Stage == state.Left && r.targeted[b.Provider.Node]:
 		note(Withdraw, b.Login)
 	case b.Stage == state.Leaving || b.Stage == state.Left:
 	case earlier == nil || earlier.Login != b.Login || stops && (earlier.Stage != "" || b.Former != ""):
-		if note(Bind, b.Login); b.Former != "" && stops {
+		note(Bind, b.Login)
+		if b.Former != "" && stops {
 			note(Withdraw, b.Former)
 		}
 	}
@@ -135,8 +149,13 @@ func (f *Fleet) Unlocated() []spec.Name {
 	f.each(func(i *instance) {
 		needed[i.Node] = needed[i.Node] || i.machine.overlay != nil && !i.machine.Absent
 		for _, b := range i.bindings {
-			if b.provider != nil && !i.machine.Absent && (len(b.provider.listens) > 0 || b.Provider.Node != i.Node && len(i.listens) > 0) {
-				needed[i.Node], needed[b.Provider.Node] = true, true
+			if b.provider == nil || i.machine.Absent {
+				continue
+			}
+			mayDialBack := b.Provider.Node != i.Node && len(i.listens) > 0
+			if len(b.provider.listens) > 0 || mayDialBack {
+				needed[i.Node] = true
+				needed[b.Provider.Node] = true
 			}
 		}
 	})

@@ -39,7 +39,8 @@ func (f *filler) markSecret(ref placeholder.Ref) (string, error) {
 func (f *filler) secret(name string) (state.Secret, error) {
 	secret := state.Secret{Kind: state.Own, Instance: f.Instance, Name: name}
 	if own, isOwn := f.places.OwnSecrets[spec.ID(name)]; isOwn {
-		if secret.Escrow = own.Escrow; own.Supplied {
+		secret.Escrow = own.Escrow
+		if own.Supplied {
 			secret.Kind = state.Supplied
 		} else if own.Shared {
 			secret.Kind = state.FleetWide
@@ -58,7 +59,9 @@ func (f *filler) secret(name string) (state.Secret, error) {
 	case err != nil:
 		return secret, err
 	case b.provider == nil:
-		secret.Kind, secret.Name, secret.Escrow = state.RecordKey, string(b.Provider.Module), f.fleet.Project.Records[b.Provider.Module].Escrow
+		secret.Kind = state.RecordKey
+		secret.Name = string(b.Provider.Module)
+		secret.Escrow = f.fleet.Project.Records[b.Provider.Module].Escrow
 		return secret, nil
 	case !b.granted():
 		way := "add it to that module's grants, or drop the secret"
@@ -75,8 +78,8 @@ func (m *installer) manages(b *binding) bool {
 	return b.provider == nil && m.fleet.Project.Records[b.Provider.Module].ManagedBy(b.consumer)
 }
 
-// waiting reports whether the module manages a record whose key hasn't been supplied.
-func (m *installer) waiting(b *binding) bool {
+// awaitsRecordKey reports whether the module manages a record whose key hasn't been supplied.
+func (m *installer) awaitsRecordKey(b *binding) bool {
 	return m.manages(b) && !m.fleet.State.Exists(state.Secret{Kind: state.RecordKey, Name: string(b.Provider.Module)})
 }
 
@@ -99,19 +102,28 @@ func (m *installer) addSecretFile(id string, source *yamldoc.Node, name string, 
 }
 
 func privateFile(at spec.Private, secret resource.Secret) *resource.File {
-	return &resource.File{Path: at.Path, Content: secret.Placeholder(), Mode: at.Mode, Ownership: at.Ownership, Secrets: []resource.Secret{secret}}
+	return &resource.File{
+		Path:      at.Path,
+		Content:   secret.Placeholder(),
+		Mode:      at.Mode,
+		Ownership: at.Ownership,
+		Secrets:   []resource.Secret{secret},
+	}
 }
 
 // placeSecrets turns the marks in a text into places that the node fills.
 func (m *installer) placeSecrets(marked string, env resource.EnvName) (string, []resource.Secret) {
 	parts := strings.Split(marked, markOpen)
-	text, places := parts[0], []resource.Secret(nil)
+	text := parts[0]
+	places := []resource.Secret(nil)
 	for _, part := range parts[1:] {
 		name, rest, _ := strings.Cut(part, markClose)
-		if secret, err := m.secret(name); err == nil { // it has been had before
+		if secret, err := m.secret(name); err == nil { // markSecret has reported any error
 			place := m.want(name, secret)
-			place.Env, place.At = env, len(text)
-			text, places = text+place.Placeholder(), append(places, place)
+			place.Env = env
+			place.At = len(text)
+			text += place.Placeholder()
+			places = append(places, place)
 		}
 		text += rest
 	}
@@ -123,7 +135,8 @@ func (m *installer) EnvSecrets(source *yamldoc.Node, env map[resource.EnvName]st
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		var own []resource.Secret
 		env[name], own = m.placeSecrets(env[name], name)
-		if places = append(places, own...); len(own) > 0 && inContainer {
+		places = append(places, own...)
+		if len(own) > 0 && inContainer {
 			m.firstExposed = cmp.Or(m.firstExposed, source.Get("env").Where(string(name)))
 			for _, place := range own {
 				m.exposed = append(m.exposed, place.Name)

@@ -66,7 +66,8 @@ func (s *settings) merge(below, above *yamldoc.Node, prefix string) *yamldoc.Nod
 		return above
 	}
 	merged := &yamldoc.Node{Kind: yamldoc.Map, At: above.At, Pairs: slices.Clone(below.Pairs)}
-	places, siblings := make(map[string]int, len(below.Pairs)), below.Keys()
+	places := make(map[string]int, len(below.Pairs))
+	siblings := below.Keys()
 	for i, key := range siblings {
 		places[key] = i
 	}
@@ -108,7 +109,8 @@ func (s *settings) get(path string) (*yamldoc.Node, error) {
 		if within.Get(key) == nil {
 			return nil, fmt.Errorf("the module %s has no setting %q%s", s.module, path, text.Suggest(key, within.Keys()))
 		}
-		within, rest = within.Get(key), tail
+		within = within.Get(key)
+		rest = tail
 	}
 	if !within.Has(rest) {
 		return nil, errReported

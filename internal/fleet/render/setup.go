@@ -32,26 +32,36 @@ type source struct {
 	module  spec.Name
 	name    string
 	content []byte
-	// blob is set if the node gets it as one, just as it is.
+	// blob is set if the node gets the file unchanged, as a blob.
 	blob digest.Digest
 }
 
-// Keep files what a node was rendered from in a state that Clone returned, and returns the setup's hash.
+// Keep stores a node's render inputs in a state that Clone returned, and returns their hash.
 func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State) string {
 	setup := state.Setup{Modules: map[spec.Name]string{}, Instances: map[spec.Name]state.Use{}}
 	var records []spec.Name
 	for _, i := range f.machines[name].instances {
 		own := slices.DeleteFunc(slices.Clone(rendered.Resources), func(r resource.Resource) bool { return r.Module() != string(i.Module) })
-		setup.Instances[i.Module] = state.Use{Version: i.module.Version.String(), Images: resource.Images(own), Irreversible: !i.module.Revert}
+		setup.Instances[i.Module] = state.Use{
+			Version:      i.module.Version.String(),
+			Images:       resource.Images(own),
+			Irreversible: !i.module.Revert,
+		}
 		for _, b := range i.Bindings {
-			setup.Bindings = append(setup.Bindings, state.Binding{Module: i.Module, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied})
+			setup.Bindings = append(setup.Bindings, state.Binding{
+				Module:    i.Module,
+				Provision: b.Provision,
+				Provider:  b.Provider,
+				Implied:   b.Implied,
+			})
 			if b.Provider.IsRecord() {
 				records = append(records, b.Provider.Module)
 			}
 		}
 		module := keptModule(i, rendered.sources)
 		hash := state.Hash(module)
-		setup.Modules[i.Use.Module], into.Modules[hash] = hash, module
+		setup.Modules[i.Use.Module] = hash
+		into.Modules[hash] = module
 	}
 	slices.SortFunc(setup.Bindings, func(a, b state.Binding) int {
 		return cmp.Or(cmp.Compare(a.Module, b.Module), cmp.Compare(a.Provision, b.Provision))

@@ -45,7 +45,8 @@ func (m *installer) fillLines(at yamldoc.Position, content string) string {
 func (m *installer) runTemplate(file, content string) string {
 	var texts []*parse.TextNode
 	functions := template.FuncMap{
-		"json": toJSON, "shell": toShell,
+		"json":  toJSON,
+		"shell": toShell,
 		"matches": func(pattern string, value any) (bool, error) {
 			return regexp.MatchString(`\A(?:`+pattern+`)\z`, fmt.Sprint(value))
 		},
@@ -66,7 +67,8 @@ func (m *installer) runTemplate(file, content string) string {
 	var out strings.Builder
 	if !complete {
 		return ""
-	} else if err := parsed.Execute(&out, data); err != nil {
+	}
+	if err := parsed.Execute(&out, data); err != nil {
 		m.reportTemplate(file, err)
 	} else if text := out.String(); m.marked && strings.Count(text, markWord) != strings.Count(text, markOpen) {
 		m.node.faults.Addf(yamldoc.Start(file), "%v", errChangedSecret)
@@ -93,7 +95,8 @@ func deferTexts(list *parse.ListNode, texts *[]*parse.TextNode, functions templa
 		case *parse.TextNode:
 			if bytes.Contains(node.Text, []byte("${")) {
 				call := template.Must(template.New("").Funcs(functions).Parse(fmt.Sprintf("{{%s %d}}", textFunction, len(*texts))))
-				list.Nodes[place], *texts = call.Root.Nodes[0], append(*texts, node)
+				list.Nodes[place] = call.Root.Nodes[0]
+				*texts = append(*texts, node)
 			}
 		}
 		deferTexts(branch.List, texts, functions)
@@ -104,11 +107,14 @@ func deferTexts(list *parse.ListNode, texts *[]*parse.TextNode, functions templa
 // templateData is incomplete if a fault elsewhere, or the lack of a node, leaves something unknown.
 func (m *installer) templateData() (data map[string]any, complete bool) {
 	m.settings.read = append(m.settings.read, m.settings.values.Keys()...)
-	settings, bound, given := m.fillSetting(m.settings.values), map[string]any{}, map[string]any{}
+	settings := m.fillSetting(m.settings.values)
+	bound := map[string]any{}
+	given := map[string]any{}
 	complete = !m.fleet.Placement.Partial && isSettled(settings)
 	for place, provision := range m.module.Asks() {
 		b := m.bindings[provision]
-		if bound[string(provision)] = nil; b == nil {
+		bound[string(provision)] = nil
+		if b == nil {
 			complete = complete && place >= len(m.module.Requires)
 			continue
 		}
@@ -117,7 +123,7 @@ func (m *installer) templateData() (data map[string]any, complete bool) {
 		bound[string(provision)] = told
 	}
 	for _, provision := range m.module.Offers() {
-		given[string(provision)] = m.consumers(provision)
+		given[string(provision)] = m.consumerList(provision)
 	}
 	node := map[string]string{"name": string(m.name), "address": m.Host, "root": m.Root}
 	return map[string]any{"settings": settings.Values(), "node": node, "bound": bound, "given": given}, complete
@@ -129,11 +135,13 @@ func isSettled(n *yamldoc.Node) bool {
 }
 
 func (m *installer) reportTemplate(file string, err error) {
-	at, message := yamldoc.Start(file), err.Error()
+	at := yamldoc.Start(file)
+	message := err.Error()
 	if match := templateError.FindStringSubmatch(message); match != nil {
 		at.Line, _ = strconv.Atoi(match[1]) // these are digits, or nothing
 		column, _ := strconv.Atoi(match[2])
-		at.Column, message = column+1, match[3]
+		at.Column = column + 1
+		message = match[3]
 	}
 	if _, ran := errors.AsType[template.ExecError](err); ran {
 		message = fmt.Sprintf("node %s: %s: %s", m.name, m.Module, message)

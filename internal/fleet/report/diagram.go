@@ -102,7 +102,8 @@ func draw(f *Fleet) diagram {
 		}
 		if key.to == nil {
 			continue
-		} else if arrows[key] == nil {
+		}
+		if arrows[key] == nil {
 			arrows[key] = &arrow{from: key.from, to: key.to, Provision: w.Provision, Planned: true}
 			d.Arrows = append(d.Arrows, arrows[key])
 		}
@@ -116,21 +117,24 @@ func draw(f *Fleet) diagram {
 // group returns each node's box, under an Instance with no module.
 func (d *diagram) group(f *Fleet) map[spec.Instance]*box {
 	refused := refusedInstances(f.Images)
-	alike := map[string]*box{}
+	bySignature := map[string]*box{}
 	for _, node := range f.Nodes {
-		b, likeness := &box{}, new(strings.Builder)
+		b := &box{}
+		signature := new(strings.Builder)
 		for _, module := range node.Modules {
-			r := &row{Module: module, Refused: refused[Place{Instance: spec.Instance{Node: node.Name, Module: module.Name}, Presence: module.Presence}], box: b}
+			place := Place{Instance: spec.Instance{Node: node.Name, Module: module.Name}, Presence: module.Presence}
+			r := &row{Module: module, Refused: refused[place], box: b}
 			b.Rows = append(b.Rows, r)
-			fmt.Fprintln(likeness, module, r.Refused)
+			fmt.Fprintln(signature, module, r.Refused)
 		}
 		if len(f.Nodes) <= mostApart {
-			likeness.WriteString(string(node.Name))
+			signature.WriteString(string(node.Name))
 		}
-		if alike[likeness.String()] == nil {
-			alike[likeness.String()], d.Boxes = b, append(d.Boxes, b)
+		if bySignature[signature.String()] == nil {
+			bySignature[signature.String()] = b
+			d.Boxes = append(d.Boxes, b)
 		}
-		b = alike[likeness.String()]
+		b = bySignature[signature.String()]
 		b.Members = append(b.Members, node.Name)
 	}
 	d.trim(f.Wires)
@@ -147,7 +151,8 @@ func refusedInstances(images []Image) map[Place]bool {
 	refused := map[Place]bool{}
 	for _, i := range images {
 		for _, place := range i.Places {
-			if place.Release = 0; i.Verdict != policy.Accepted && place.Presence != Kept {
+			place.Release = 0
+			if i.Verdict != policy.Accepted && place.Presence != Kept {
 				refused[place] = true
 				// The module's next version has it too.
 				place.Presence = Planned
@@ -163,7 +168,8 @@ func (d *diagram) trim(wires []Wire) {
 	if len(d.Boxes) <= mostBoxes {
 		return
 	}
-	consumers, weights := map[spec.Name]int{}, map[*box]int{}
+	consumers := map[spec.Name]int{}
+	weights := map[*box]int{}
 	for _, w := range wires {
 		consumers[w.Provider.Node]++
 	}
@@ -183,7 +189,8 @@ func (d *diagram) record(boxes map[spec.Instance]*box, i spec.Instance) *row {
 	if boxes[i] == nil {
 		b := &box{Members: []spec.Name{"outside the fleet"}, IsRecord: true}
 		b.Rows = []*row{{Module: Module{Name: i.Module, Version: "record", Presence: Running}, box: b}}
-		boxes[i], d.Boxes = b, append(d.Boxes, b)
+		boxes[i] = b
+		d.Boxes = append(d.Boxes, b)
 	}
 	return boxes[i].Rows[0]
 }

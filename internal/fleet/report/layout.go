@@ -21,14 +21,16 @@ func (d *diagram) arrange() {
 	joined := map[*box]bool{}
 	for _, a := range d.Arrows {
 		if a.from.box != a.to.box {
-			joined[a.from.box], joined[a.to.box] = true, true
+			joined[a.from.box] = true
+			joined[a.to.box] = true
 		}
 	}
 	d.assignColumns()
 	var columns [mostColumns][]*box
 	var alone []*box
 	for _, b := range d.Boxes {
-		if b.Height = headHeight + len(b.Rows)*rowHeight + 6; joined[b] {
+		b.Height = headHeight + len(b.Rows)*rowHeight + 6
+		if joined[b] {
 			columns[b.column] = append(columns[b.column], b)
 		} else {
 			alone = append(alone, b)
@@ -55,12 +57,14 @@ func (d *diagram) placeInColumns(columns [][]*box) {
 	}
 }
 
-// assignColumns doesn't follow an arrow that closes a circle of nodes.
+// assignColumns doesn't follow an arrow that closes a cycle.
 func (d *diagram) assignColumns() {
 	var push func(b *box, path []*box)
 	push = func(b *box, path []*box) {
 		for _, a := range d.Arrows {
-			if to := a.to.box; a.from.box == b && to != b && !slices.Contains(path, to) && to.column <= b.column && b.column < mostColumns-1 {
+			to := a.to.box
+			leadsOn := a.from.box == b && to != b && !slices.Contains(path, to)
+			if leadsOn && to.column <= b.column && b.column < mostColumns-1 {
 				to.column = b.column + 1
 				push(to, append(path, b))
 			}
@@ -96,7 +100,9 @@ func (d *diagram) placeInGrid(boxes []*box) {
 }
 
 func (d *diagram) place(b *box, x, y int) {
-	b.X, b.Y, d.Width = x, y, max(d.Width, x+boxWidth+margin)
+	b.X = x
+	b.Y = y
+	d.Width = max(d.Width, x+boxWidth+margin)
 	for i, r := range b.Rows {
 		r.Y = headHeight + i*rowHeight + rowHeight/2
 	}
@@ -110,7 +116,9 @@ func (d *diagram) route(a *arrow) {
 	a.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %dH%d", fromX, fromY, middle, fromY, middle, toY, toX-straight, toY, toX)
 	if toX <= a.from.box.X {
 		const bend = columnGap / 3
-		toX, labels, d.Width = toX+boxWidth, &a.to.Right, max(d.Width, fromX+columnGap)
+		toX += boxWidth
+		labels = &a.to.Right
+		d.Width = max(d.Width, fromX+columnGap)
 		a.Path = fmt.Sprintf("M%d %dC%d %d %d %d %d %d", fromX, fromY, fromX+bend, fromY, toX+bend, toY, toX, toY)
 	}
 	if label := clipped(string(a.Provision), 14); !slices.Contains(*labels, label) {

@@ -32,8 +32,8 @@ type page struct {
 	*Fleet
 	Style  template.CSS
 	Script template.JS
-	// Sources lets the browser run the page's own script and style, and load nothing at all.
-	Sources string
+	// CSP lets the browser run the page's own script and style, and load nothing at all.
+	CSP     string
 	Diagram diagram
 	// ImagesOn are those that a node has or is to get.
 	ImagesOn map[spec.Name][]imageOn
@@ -63,16 +63,19 @@ func (f *Fleet) HTML() ([]byte, error) {
 		slices.DeleteFunc(slices.Clone(f.Images), func(i Image) bool { return i.Verdict != policy.Accepted }))
 	p := page{
 		Fleet: &shown, Style: template.CSS(style), Script: template.JS(script), //nolint:gosec // they are this package's own files
-		Sources: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'", hash(style), hash(script)),
+		CSP:     fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'", hash(style), hash(script)),
 		Diagram: draw(f), ImagesOn: map[spec.Name][]imageOn{}, Latest: slices.Clone(f.Releases),
 	}
 	slices.Reverse(p.Latest)
 	p.count()
 	parsed, err := template.New("page").Funcs(template.FuncMap{
-		"findings": policy.AcrossPlatforms, "uses": usesOf, "count": text.Count, "join": strings.Join,
-		"day":    func(t time.Time) string { return t.UTC().Format(time.DateOnly) },
-		"minute": func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") },
-		"waiver": func(i Image, f policy.Finding) policy.Waiver { w, _ := i.WaiverOf(f); return w },
+		"findings": policy.AcrossPlatforms,
+		"uses":     usesOf,
+		"count":    text.Count,
+		"join":     strings.Join,
+		"day":      func(t time.Time) string { return t.UTC().Format(time.DateOnly) },
+		"minute":   func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") },
+		"waiver":   func(i Image, f policy.Finding) policy.Waiver { w, _ := i.WaiverOf(f); return w },
 	}).Parse(layout)
 	if err != nil {
 		return nil, err
@@ -89,7 +92,8 @@ func hash(text string) string {
 
 func (p *page) count() {
 	for index := range p.Images {
-		i, runs := &p.Images[index], false
+		i := &p.Images[index]
+		runs := false
 		for _, place := range i.Places {
 			runs = runs || place.Presence == Running || place.Presence == Unconfirmed
 			if on := (imageOn{i, place.Presence, index}); place.Presence != Kept && !slices.Contains(p.ImagesOn[place.Node], on) {
@@ -131,7 +135,8 @@ func grouped(places []Place, module func(Place) spec.Name) (uses []use) {
 	for _, place := range places {
 		key := Place{Instance: spec.Instance{Module: module(place)}, Presence: place.Presence, Release: place.Release}
 		if _, has := index[key]; !has {
-			index[key], uses = len(uses), append(uses, use{Place: key})
+			index[key] = len(uses)
+			uses = append(uses, use{Place: key})
 		}
 		if u := &uses[index[key]]; len(u.Nodes) == 0 || u.Nodes[len(u.Nodes)-1] != place.Node {
 			u.Nodes = append(u.Nodes, place.Node)

@@ -21,7 +21,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 )
 
-const besidePrefix = "outfit-agent-linux-"
+const agentFilePrefix = "outfit-agent-linux-"
 
 var architecturePattern = regexp.MustCompile(`^[a-z0-9]+$`)
 
@@ -63,7 +63,8 @@ func (a *Agents) Platforms() []string {
 	beside, _ := os.ReadDir(filepath.Dir(a.Outfit)) // what can't be listed is left out
 	for _, entry := range slices.Concat(inside, beside) {
 		name := strings.TrimPrefix(strings.TrimSuffix(entry.Name(), ".gz"), "outfit-agent-")
-		if architecture, is := strings.CutPrefix(name, "linux-"); is && name != entry.Name() && architecturePattern.MatchString(architecture) {
+		architecture, isLinux := strings.CutPrefix(name, "linux-")
+		if isLinux && name != entry.Name() && architecturePattern.MatchString(architecture) {
 			platforms = append(platforms, "linux/"+architecture)
 		}
 	}
@@ -84,7 +85,7 @@ func (a *Agents) For(architecture string) (Agent, error) {
 	if !architecturePattern.MatchString(architecture) {
 		return Agent{}, fmt.Errorf("the node's architecture %q is unknown", architecture)
 	}
-	beside := filepath.Join(filepath.Dir(a.Outfit), besidePrefix+architecture)
+	beside := filepath.Join(filepath.Dir(a.Outfit), agentFilePrefix+architecture)
 	program, err := unpack(architecture)
 	if errors.Is(err, fs.ErrNotExist) {
 		program, err = os.ReadFile(beside)

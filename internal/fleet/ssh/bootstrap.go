@@ -20,8 +20,8 @@ import (
 const (
 	agentHome = string(resource.StateFolder)
 	// marker starts the script's lines, among whatever a login script prints.
-	marker      = "outfit-bootstrap:"
-	mostChatter = 1 << 20
+	marker         = "outfit-bootstrap:"
+	maxLoginOutput = 1 << 20
 )
 
 // ErrFresh means that nothing was ever applied to the node, and that it was left untouched.
@@ -37,13 +37,17 @@ func (FreshError) Error() string { return ErrFresh.Error() }
 func (FreshError) Unwrap() error { return ErrFresh }
 
 var architectures = map[string]string{
-	"x86_64": "amd64", "aarch64": "arm64", "armv7l": "arm", "i686": "386", "loongarch64": "loong64",
+	"x86_64":      "amd64",
+	"aarch64":     "arm64",
+	"armv7l":      "arm",
+	"i686":        "386",
+	"loongarch64": "loong64",
 }
 
 // Options say how the agent is started.
 type Options struct {
 	Agents *Agents
-	// UnlessFresh ends with ErrFresh rather than put the agent on a node that has no ledger.
+	// UnlessFresh ends with ErrFresh rather than put the agent on a node that has no record.
 	UnlessFresh bool
 	// Anew logs in again even if the user's ssh shares connections.
 	Anew bool
@@ -139,7 +143,7 @@ func handshake(conn *process, options Options) error {
 
 // expect returns the words of the script's next line.
 func (p *process) expect() ([]string, error) {
-	for skipped := 0; skipped < mostChatter; {
+	for skipped := 0; skipped < maxLoginOutput; {
 		line, err := p.ReadSlice('\n')
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return nil, lostError{fmt.Errorf("the node's shell ended before the agent started: %w", err)}

@@ -14,9 +14,9 @@ import (
 	"github.com/outfit/outfit/internal/base/tail"
 )
 
-// exitPatience is how long a process gets to end by itself once its input has closed.
+// exitTimeout is how long a process gets to end by itself once its input has closed.
 // An agent that outlives it finishes its step and then ends too.
-const exitPatience = 5 * time.Second
+const exitTimeout = 5 * time.Second
 
 // process is a child whose standard input and output are a connection.
 type process struct {
@@ -37,7 +37,9 @@ func startProcess(ctx context.Context, program string, args ...string) (*process
 	defer outputEnd.Close()
 	p := &process{Reader: bufio.NewReaderSize(output, 64<<10)}
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = outputEnd, &p.stderr, time.Second
+	cmd.Stdout = outputEnd
+	cmd.Stderr = &p.stderr
+	cmd.WaitDelay = time.Second
 	input, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -50,7 +52,7 @@ func startProcess(ctx context.Context, program string, args ...string) (*process
 	p.close = sync.OnceValue(func() error {
 		defer kill()
 		defer output.Close()
-		defer time.AfterFunc(exitPatience, kill).Stop()
+		defer time.AfterFunc(exitTimeout, kill).Stop()
 		_ = input.Close() // the exit status says what there is to say
 		if err := cmd.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 			return p.stderr.Explain(fmt.Errorf("%s: %w", program, err))

@@ -37,7 +37,8 @@ func (t Target) settings(ctx context.Context) (map[string]string, error) {
 	output, err := cmd.Output()
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, fault.WithHint(err, "install OpenSSH's client")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, stderr.Explain(fmt.Errorf("ssh -G %s: %w", t.Destination, err))
 	}
 	settings := map[string]string{}
@@ -64,19 +65,20 @@ func (t Target) Start(ctx context.Context, options Options) (io.ReadWriteCloser,
 		return nil, err
 	}
 	// What would get in the way of a plain stream is turned off.
-	flags := append([]string{"-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"}, missingLimits(settings)...)
+	flags := append([]string{"-T", "-x", "-o", "ClearAllForwardings=yes", "-o", "RemoteCommand=none"}, missingTimeouts(settings)...)
 	if options.Anew {
 		flags = append(flags, "-o", "ControlPath=none")
 	}
 	conn, err := start(ctx, options, "ssh", append(t.args(flags...), asRoot(bootstrap(agentHome)))...)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == sshFailed {
-		return nil, fault.WithHint(err, "make `ssh "+strings.Join(slices.DeleteFunc(t.args(), func(a string) bool { return a == "--" }), " ")+"` work first")
+		args := slices.DeleteFunc(t.args(), func(arg string) bool { return arg == "--" })
+		return nil, fault.WithHint(err, "make `ssh "+strings.Join(args, " ")+"` work first")
 	}
 	return conn, err
 }
 
-// missingLimits returns the flags that limit waiting where the user has set no limit.
-func missingLimits(settings map[string]string) (flags []string) {
+// missingTimeouts returns the flags that limit waiting where the user has set no limit.
+func missingTimeouts(settings map[string]string) (flags []string) {
 	if settings["connecttimeout"] == "none" {
 		flags = append(flags, "-o", "ConnectTimeout=20")
 	}

@@ -18,7 +18,7 @@ func (p *placing) bind(node spec.Name) (optional []edge) {
 	for _, consumer := range p.Nodes[node] {
 		asked = append(asked, consumer.module.Asks()...)
 		if consumer.Use.Source != nil {
-			p.refuseIdleChoices(consumer.Use.Providers, consumer.module.Asks(), string(consumer.Module)+" doesn't ask")
+			p.refuseUnusedChoices(consumer.Use.Providers, consumer.module.Asks(), string(consumer.Module)+" doesn't ask")
 		}
 		for i, use := range slices.Concat(consumer.module.Requires, consumer.module.Optional) {
 			required := i < len(consumer.module.Requires)
@@ -26,7 +26,7 @@ func (p *placing) bind(node spec.Name) (optional []edge) {
 			if provider == nil {
 				continue
 			}
-			consumer.Bindings = append(consumer.Bindings, Binding{use.Name, provider.Instance, required && provider.isThereFor(use.Name)})
+			consumer.Bindings = append(consumer.Bindings, Binding{use.Name, provider.Instance, required && provider.isImpliedBy(use.Name)})
 			switch {
 			case provider.IsRecord():
 			case required:
@@ -36,11 +36,11 @@ func (p *placing) bind(node spec.Name) (optional []edge) {
 			}
 		}
 	}
-	p.refuseIdleChoices(p.project.Nodes[node].Providers, asked, fmt.Sprintf("no module on node %s asks", node))
+	p.refuseUnusedChoices(p.project.Nodes[node].Providers, asked, fmt.Sprintf("no module on node %s asks", node))
 	return optional
 }
 
-func (p *placing) refuseIdleChoices(choices map[spec.Name]spec.Provider, asked []spec.Name, who string) {
+func (p *placing) refuseUnusedChoices(choices map[spec.Name]spec.Provider, asked []spec.Name, who string) {
 	for provision, choice := range choices {
 		if !slices.Contains(asked, provision) && !p.Partial {
 			p.faults.Addf(choice.At, "this would do nothing: %s for %s", who, provision)
@@ -48,7 +48,7 @@ func (p *placing) refuseIdleChoices(choices map[spec.Name]spec.Provider, asked [
 	}
 }
 
-func (p *Placed) isThereFor(provision spec.Name) bool {
+func (p *Placed) isImpliedBy(provision spec.Name) bool {
 	return p.Cause == Requirement && p.Module == provision
 }
 
@@ -61,16 +61,18 @@ func (p *placing) choice(consumer *Placed, provision spec.Name) (spec.Provider, 
 	return choice, chosen
 }
 
-// favourite returns the provider that needs no choosing, if there is one: the one that has
+// preferred returns the provider that needs no choosing, if there is one: the one that has
 // answered so far, a record that the consumer manages, or what was installed for this very provision.
-func (p *placing) favourite(consumer *Placed, provision spec.Name, candidates []*Placed, chosen bool) *Placed {
+func (p *placing) preferred(consumer *Placed, provision spec.Name, candidates []*Placed, chosen bool) *Placed {
 	earlier := p.earlier.Bound(consumer.Instance, provision)
-	if kept := p.placed[earlier.Provider]; kept != nil && kept != consumer && slices.Contains(kept.offers(), provision) &&
-		(slices.Contains(candidates, kept) || !chosen && (!kept.implied || kept.Node == consumer.Node)) {
-		return kept
+	if kept := p.placed[earlier.Provider]; kept != nil && kept != consumer && slices.Contains(kept.offers(), provision) {
+		available := !kept.implied || kept.Node == consumer.Node
+		if slices.Contains(candidates, kept) || !chosen && available {
+			return kept
+		}
 	}
 	for _, candidate := range candidates {
-		if candidate.isThereFor(provision) || candidate.IsRecord() && p.project.Records[candidate.Module].ManagedBy(consumer.Instance) {
+		if candidate.isImpliedBy(provision) || candidate.IsRecord() && p.project.Records[candidate.Module].ManagedBy(consumer.Instance) {
 			return candidate
 		}
 	}
@@ -83,9 +85,9 @@ func (p *placing) answer(consumer *Placed, use spec.Use, required bool) *Placed 
 	if chosen {
 		candidates = p.chosenBy(choice, consumer, use.Name)
 	}
-	switch favourite := p.favourite(consumer, use.Name, candidates, chosen); {
-	case favourite != nil:
-		return favourite
+	switch preferred := p.preferred(consumer, use.Name, candidates, chosen); {
+	case preferred != nil:
+		return preferred
 	case len(candidates) == 1:
 		return candidates[0]
 	case use.Name == "" || chosen && choice.Node == "" || p.Partial:
@@ -98,7 +100,7 @@ func (p *placing) answer(consumer *Placed, use spec.Use, required bool) *Placed 
 	case required:
 		p.leaveUnanswered(use.Name)
 		p.faults.Addf(use.At, "node %s: %s requires %s, which no module on any node provides, and no repository has a module of that name; %s",
-			consumer.Node, consumer.Module, use.Name, p.wayToProvide(consumer, use.Name))
+			consumer.Node, consumer.Module, use.Name, p.providerHint(consumer, use.Name))
 	}
 	return nil
 }
@@ -168,14 +170,15 @@ func (p *placing) whyNot(choice spec.Provider, provision spec.Name) string {
 	return message
 }
 
-func (p *placing) wayToProvide(consumer *Placed, provision spec.Name) string {
+func (p *placing) providerHint(consumer *Placed, provision spec.Name) string {
 	var able []string
 	for name, module := range p.modules(consumer.Node) {
 		if module != nil && name != consumer.Use.Module && slices.Contains(module.Offers(), provision) {
 			able = append(able, string(name))
 		}
 	}
-	if slices.Sort(able); len(able) > 0 {
+	slices.Sort(able)
+	if len(able) > 0 {
 		return "add " + strings.Join(able, " or ") + " to a node"
 	}
 	return "add one to a node; `outfit module search " + string(provision) + "` finds them"

@@ -22,12 +22,13 @@ func (p *placing) order(nodes []spec.Name, optional []edge) {
 	}
 	// A walk for each node, or another's needs would upset the order that this one lists.
 	for _, node := range nodes {
-		p.Nodes[node] = slices.DeleteFunc(newWalk().visitAll(p.Nodes[node]).sorted, func(placed *Placed) bool { return placed.Node != node })
+		sorted := newWalk().visitAll(p.Nodes[node]).sorted
+		p.Nodes[node] = slices.DeleteFunc(sorted, func(placed *Placed) bool { return placed.Node != node })
 	}
 	p.schedule(nodes)
 }
 
-// walk lists modules after all that they follow.
+// walk is a depth-first topological sort: it lists each module after those that it needs.
 type walk struct {
 	sorted, path []*Placed
 	// done is false for those on the path.
@@ -40,9 +41,12 @@ func newWalk() *walk { return &walk{done: map[*Placed]bool{}, onCycle: func([]*P
 func (w *walk) visitAll(modules []*Placed) *walk {
 	for _, placed := range modules {
 		if done, seen := w.done[placed]; !seen {
-			w.done[placed], w.path = false, append(w.path, placed)
+			w.done[placed] = false
+			w.path = append(w.path, placed)
 			w.visitAll(placed.after)
-			w.done[placed], w.path, w.sorted = true, w.path[:len(w.path)-1], append(w.sorted, placed)
+			w.done[placed] = true
+			w.path = w.path[:len(w.path)-1]
+			w.sorted = append(w.sorted, placed)
 		} else if !done {
 			w.onCycle(w.path[slices.Index(w.path, placed):])
 		}

@@ -52,7 +52,8 @@ type Binding struct {
 // Fleet has each node's modules, in the order in which they are installed.
 type Fleet struct {
 	Nodes map[spec.Name][]*Placed
-	// Unanswered are the requirements that a module of that name might answer, if there were one, in the order in which they were met.
+	// Unanswered are the requirements with no provider, in the order in which they were met.
+	// A module with the same name might answer each.
 	Unanswered []spec.Name
 	// Partial means that some modules are unknown, so absence proves nothing.
 	Partial bool
@@ -80,8 +81,13 @@ func Place(project *spec.Project, modules map[spec.Name]*spec.Module, earlier st
 // PlaceEach is Place for nodes that may have different versions of a module.
 func PlaceEach(project *spec.Project, modules func(node spec.Name) map[spec.Name]*spec.Module, earlier state.State, faults *yamldoc.Faults) Fleet {
 	p := &placing{
-		Fleet: Fleet{Nodes: map[spec.Name][]*Placed{}}, project: project, modules: modules, earlier: earlier, faults: faults,
-		placed: map[spec.Instance]*Placed{}, shared: map[spec.Name][]*Placed{},
+		Fleet:   Fleet{Nodes: map[spec.Name][]*Placed{}},
+		project: project,
+		modules: modules,
+		earlier: earlier,
+		faults:  faults,
+		placed:  map[spec.Instance]*Placed{},
+		shared:  map[spec.Name][]*Placed{},
 	}
 	nodes := slices.Sorted(maps.Keys(project.Nodes))
 	for _, node := range nodes {
@@ -106,7 +112,8 @@ func (p *placing) addListed(node spec.Name) {
 		p.add(node, use, EveryNode, nil)
 	}
 	for _, use := range p.project.Nodes[node].Modules {
-		if placed := p.add(node, use, Listed, nil); placed != nil && use.Source.Kind == yamldoc.Map && placed.Use.Module == use.Module {
+		placed := p.add(node, use, Listed, nil)
+		if placed != nil && use.Source.Kind == yamldoc.Map && placed.Use.Module == use.Module {
 			placed.Use = use // what the node says of it goes before every_node
 		}
 	}
@@ -122,11 +129,12 @@ func (p *placing) addRecords() {
 	for _, name := range slices.Sorted(maps.Keys(p.project.Records)) {
 		provision := p.project.Records[name].Provides
 		record := &Placed{Instance: spec.Instance{Module: name}, module: &spec.Module{Summary: spec.Summary{Name: provision}}}
-		p.placed[record.Instance], p.shared[provision] = record, append(p.shared[provision], record)
+		p.placed[record.Instance] = record
+		p.shared[provision] = append(p.shared[provision], record)
 	}
 }
 
-func plainly(module spec.Name) spec.ModuleUse { return spec.ModuleUse{Name: module, Module: module} }
+func defaultUse(module spec.Name) spec.ModuleUse { return spec.ModuleUse{Name: module, Module: module} }
 
 func (p *placing) add(node spec.Name, use spec.ModuleUse, cause Cause, by *Placed) *Placed {
 	instance := spec.Instance{Node: node, Module: use.Name}
@@ -136,9 +144,11 @@ func (p *placing) add(node spec.Name, use spec.ModuleUse, cause Cause, by *Place
 	case placed == nil:
 		placed = &Placed{Instance: instance, Use: use, Cause: cause, By: by, module: p.modules(node)[use.Module]}
 		placed.implied = cause == Requirement || by != nil && by.implied
-		p.placed[instance], p.Nodes[node] = placed, append(p.Nodes[node], placed)
+		p.placed[instance] = placed
+		p.Nodes[node] = append(p.Nodes[node], placed)
 		if placed.module == nil {
-			placed.module, p.Partial = &spec.Module{Summary: spec.Summary{Name: use.Module}}, true
+			placed.module = &spec.Module{Summary: spec.Summary{Name: use.Module}}
+			p.Partial = true
 		}
 	case placed.Use.Module != use.Module:
 		p.faults.Addf(placed.Use.Source.At, "node %s: %s is the name of an instance of %s, and of one of %s; rename one",
@@ -155,14 +165,16 @@ func (p *placing) addDependencies(node spec.Name, first int) {
 		for _, name := range placed.module.DependencyNames() {
 			instances := slices.DeleteFunc(slices.Clone(p.Nodes[node]), func(other *Placed) bool { return other.Use.Module != name })
 			if len(instances) == 0 {
-				instances = append(instances, p.add(node, plainly(name), Dependency, placed))
+				instances = append(instances, p.add(node, defaultUse(name), Dependency, placed))
 			}
-			placed.after = append(placed.after, slices.DeleteFunc(instances, func(other *Placed) bool { return other == placed || other == nil })...)
+			instances = slices.DeleteFunc(instances, func(other *Placed) bool { return other == placed || other == nil })
+			placed.after = append(placed.after, instances...)
 		}
 	}
 }
 
-// addImplied installs the module of its name for each requirement that nothing answers, or that it has answered so far.
+// addImplied installs, for a requirement, the module with the same name. It does so if no other
+// module provides that, or if this one has been the provider so far.
 func (p *placing) addImplied(node spec.Name) {
 	for i := 0; i < len(p.Nodes[node]); i++ {
 		consumer := p.Nodes[node][i]
@@ -171,9 +183,10 @@ func (p *placing) addImplied(node spec.Name) {
 				continue
 			}
 			earlier := p.earlier.Bound(consumer.Instance, required.Name)
-			if _, exists := p.modules(node)[required.Name]; exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
+			_, exists := p.modules(node)[required.Name]
+			if exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
 				first := len(p.Nodes[node])
-				p.add(node, plainly(required.Name), Requirement, consumer)
+				p.add(node, defaultUse(required.Name), Requirement, consumer)
 				p.addDependencies(node, first)
 			} else if earlier.Implied {
 				p.leaveUnanswered(required.Name)

@@ -13,10 +13,10 @@ import (
 // A port that must move goes here: below Kubernetes's node ports and the kernel's own choices.
 const firstSpare, spares = 20000, 10000
 
-// Choice is how a listen came by its port.
+// Choice is how a listen's port was chosen.
 type Choice string
 
-// The choices. The first three leave no other.
+// The choices. A port of the first three kinds is never moved.
 const (
 	// ByHand is published as MACHINE:CONTAINER, or opened by a generator.
 	ByHand Choice = "written"
@@ -35,7 +35,7 @@ type Claim struct {
 	At     yamldoc.Position
 	// Published means that a container engine binds the port, so nothing else may have it.
 	Published bool
-	// Number and Choice are given for a claim that has no other, and AssignPorts fills in the rest.
+	// Number and Choice are set by the caller if the port can't move, and AssignPorts fills in the rest.
 	Number uint16
 	Choice Choice
 }
@@ -72,7 +72,10 @@ func (m Machine) AssignPorts(claims []*Claim, faults *yamldoc.Faults) {
 		if c.Choice != "" || number == 0 || taken[socket] != "" || c.Published && !evenIfBusy && slices.Contains(m.Busy, socket) {
 			return
 		}
-		if taken[socket], c.Number, c.Choice = c.Module, number, Moved; number == c.Listen.Number {
+		taken[socket] = c.Module
+		c.Number = number
+		c.Choice = Moved
+		if number == c.Listen.Number {
 			c.Choice = Own
 		}
 	}
@@ -83,7 +86,7 @@ func (m Machine) AssignPorts(claims []*Claim, faults *yamldoc.Faults) {
 		give(c, c.Listen.Number, false)
 	}
 	for _, c := range claims {
-		for try, start := 0, spareOf(c); c.Choice == "" && try < spares; try++ {
+		for try, start := 0, spareOffset(c); c.Choice == "" && try < spares; try++ {
 			give(c, uint16(firstSpare+(start+try)%spares), false)
 		}
 		if c.Choice == "" {
@@ -92,8 +95,8 @@ func (m Machine) AssignPorts(claims []*Claim, faults *yamldoc.Faults) {
 	}
 }
 
-// spareOf leaves the protocol out, so that one number for TCP and UDP moves as one.
-func spareOf(c *Claim) int {
+// spareOffset leaves the protocol out, so that one number for TCP and UDP moves as one.
+func spareOffset(c *Claim) int {
 	hash := fnv.New32a()
 	_, _ = fmt.Fprint(hash, c.Module, c.Listen.Number)
 	return int(hash.Sum32() % spares)
@@ -104,12 +107,14 @@ func (m Machine) pin(c *Claim, taken map[resource.Socket]spec.Name, faults *yaml
 	if by := m.Reserved[c.Machine()]; holder == "" && (by != c.Module || c.Choice != ByHand) {
 		holder = by
 	}
-	if taken[c.Machine()] = c.Module; holder == "" {
+	taken[c.Machine()] = c.Module
+	if holder == "" {
 		return
 	}
 	why, way := "", "change one of them, or put the two on different nodes"
 	if c.Choice == Public {
-		why, way = ", and one that is open to anywhere is never moved", fmt.Sprintf("give it another with ports: {%s: {%s: NUMBER}}", c.Module, c.Listen)
+		why = ", and one that is open to anywhere is never moved"
+		way = fmt.Sprintf("give it another with ports: {%s: {%s: NUMBER}}", c.Module, c.Listen)
 	}
 	faults.Addf(c.At, "node %s: %s and %s both need the port %s%s; %s", m.Node, holder, c.Module, c.Machine(), why, way)
 }

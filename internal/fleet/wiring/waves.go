@@ -6,14 +6,15 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// afterOverlay has each module that meets others follow its node's overlay, and if it
-// consumes from another node, the hubs' too.
+// afterOverlay orders each module that listens or has a provider after its node's overlay. If
+// the provider is on another node, the module comes after the hubs' overlays too.
 func (p *placing) afterOverlay(nodes []spec.Name) (edges []edge) {
 	overlays := map[spec.Name]*Placed{}
 	var hubs []*Placed
 	for _, node := range nodes {
 		if i := slices.IndexFunc(p.Nodes[node], func(placed *Placed) bool { return placed.module.Computed == spec.Overlay }); i >= 0 {
-			if overlays[node] = p.Nodes[node][i]; p.project.Nodes[node].Hub {
+			overlays[node] = p.Nodes[node][i]
+			if p.project.Nodes[node].Hub {
 				hubs = append(hubs, overlays[node])
 			}
 		}
@@ -50,21 +51,23 @@ func (p *placing) schedule(nodes []spec.Name) {
 	}
 	for ; len(s.waiting) > 0; s.wave++ {
 		before := len(s.done)
-		if s.advance(); len(s.done) == before && !s.unblock() {
+		s.advance()
+		if len(s.done) == before && !s.unblock() {
 			return // a cycle, which has been reported
 		}
 	}
-	s.gather()
+	s.delay()
 	clear(p.Nodes)
 	for _, placed := range s.taken {
 		p.Nodes[placed.Node] = append(p.Nodes[placed.Node], placed)
 	}
 }
 
-// gather moves each module to the wave of the next on its node, unless another node needs it
+// delay moves each module to the wave of the next on its node, unless another node needs it
 // sooner. So a node is left half changed only where it must be.
-func (s *scheduling) gather() {
-	next, latest := map[spec.Name]int{}, map[*Placed]int{}
+func (s *scheduling) delay() {
+	next := map[spec.Name]int{}
+	latest := map[*Placed]int{}
 	for _, placed := range slices.Backward(s.taken) {
 		if wave, followed := next[placed.Node]; followed {
 			placed.Wave = wave
@@ -93,7 +96,8 @@ func (s *scheduling) advance() {
 
 // unblock is for nodes that wait for each other: what they wait for goes ahead of its turn.
 func (s *scheduling) unblock() bool {
-	before, needed := len(s.done), newWalk()
+	before := len(s.done)
+	needed := newWalk()
 	for _, rest := range s.waiting {
 		needed.visitAll(rest[:1])
 	}
@@ -103,12 +107,18 @@ func (s *scheduling) unblock() bool {
 	return len(s.done) > before || len(s.waiting) == 0
 }
 
-// take reports whether a module has a wave, giving it this one if it can have it.
+// take puts a module in the current wave if all that it needs is in place. It reports whether the module now has a wave.
 func (s *scheduling) take(placed *Placed) bool {
-	if !s.done[placed] && !slices.ContainsFunc(placed.after, func(needed *Placed) bool {
-		return !s.done[needed] || needed.Node != placed.Node && needed.Wave == s.wave
-	}) {
-		placed.Wave, s.done[placed], s.taken = s.wave, true, append(s.taken, placed)
+	if s.done[placed] {
+		return true
 	}
-	return s.done[placed]
+	for _, needed := range placed.after {
+		if !s.done[needed] || needed.Node != placed.Node && needed.Wave == s.wave {
+			return false
+		}
+	}
+	placed.Wave = s.wave
+	s.done[placed] = true
+	s.taken = append(s.taken, placed)
+	return true
 }
