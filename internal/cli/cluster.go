@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +13,6 @@ import (
 	"github.com/outfit/outfit/internal/kube/cluster"
 	"github.com/outfit/outfit/internal/project"
 )
-
-const backupsFolder = "cluster-backups"
 
 type clusterStatusReport struct {
 	*cluster.Status
@@ -40,12 +36,16 @@ func (a *app) clusterCommand() *cobra.Command {
 		Use: "backup", Short: "Save every CRD and its objects to files", Args: cobra.NoArgs,
 		Example: "  outfit cluster backup -o before-upgrade",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, p *project.Project, _ []string) error {
-			made, err := a.backUp(ctx, c, p, folder)
+			made, err := c.Backup(ctx, c.BackupFolder(p, folder))
+			if err != nil {
+				return err
+			}
 			a.report = &backupReport{Backup: made}
-			return err
+			a.showBackup(made)
+			return nil
 		}),
 	}
-	backup.Flags().StringVarP(&folder, "output", "o", "", "a new `folder` (default one in "+backupsFolder+")")
+	backup.Flags().StringVarP(&folder, "output", "o", "", "a new `folder` (default one in "+cluster.DefaultBackupsFolder+")")
 	command.AddCommand(&cobra.Command{
 		Use: "status", Short: "Show the target versions, each node's, and what holds an upgrade up",
 		Example: "  outfit cluster status --context prod", Args: cobra.NoArgs, RunE: a.withCluster(a.clusterStatus),
@@ -59,7 +59,8 @@ func (a *app) withCluster(work onCluster) func(*cobra.Command, []string) error {
 		if err != nil {
 			return err
 		}
-		c, err := cluster.Open(kube.Target{Kubeconfig: a.target.Kubeconfig, Context: cmp.Or(a.target.Context, p.Spec.Cluster.Context)}, a.progress)
+		target := kube.Target{Kubeconfig: a.target.Kubeconfig, Context: cmp.Or(a.target.Context, p.Spec.Cluster.Context)}
+		c, err := cluster.Open(target, a.progress)
 		if err != nil {
 			return err
 		}
@@ -67,16 +68,8 @@ func (a *app) withCluster(work onCluster) func(*cobra.Command, []string) error {
 	}
 }
 
-func (a *app) backUp(ctx context.Context, c *cluster.Cluster, p *project.Project, folder string) (*cluster.Backup, error) {
-	if folder = project.FromHere(folder); folder == "" {
-		name := strings.Map(func(r rune) rune { return map[bool]rune{true: '-', false: r}[strings.ContainsRune(`/\:`, r)] }, c.Context)
-		folder = filepath.Join(p.Folder, backupsFolder, fmt.Sprintf("%.100s-%s", name, time.Now().UTC().Format("20060102T150405.000Z")))
-	}
-	made, err := c.Backup(ctx, folder)
-	if err == nil {
-		a.printf("Saved %s and %s to %s.\n", text.Count(made.CRDs, "CRD"), text.Count(made.Objects, "object"), made.Folder)
-	}
-	return made, err
+func (a *app) showBackup(made *cluster.Backup) {
+	a.printf("Saved %s and %s to %s.\n", text.Count(made.CRDs, "CRD"), text.Count(made.Objects, "object"), made.Folder)
 }
 
 func heading(c *cluster.Cluster) string { return fmt.Sprintf("Cluster %s (%s)\n", c.Context, c.Server) }
@@ -91,15 +84,28 @@ func (a *app) clusterStatus(ctx context.Context, c *cluster.Cluster, _ *project.
 	if s.UnderWay {
 		progress = "under way; " + strings.ReplaceAll(s.Message, "\n", "\n  ")
 	}
-	a.print(heading(c) + aligned([]string{
-		"  control plane:\t" + s.ControlPlane + "\n", "  target Kubernetes:\t" + cmp.Or(s.Kubernetes, "none") + "\n",
-		"  target image:\t" + cmp.Or(strings.TrimSpace(s.ImageVersion+" "+s.Image), "none") + "\n", "  upgrade:\t" + progress + "\n",
-	}) + "\n")
-	rows := []string{"NODE\tROLE\tKUBELET\tIMAGE\tSTATE\n"}
+	image := strings.TrimSpace(s.ImageVersion + " " + s.Image)
+	summary := aligned([]string{
+		tableRow("  control plane:", s.ControlPlane),
+		tableRow("  target Kubernetes:", cmp.Or(s.Kubernetes, "none")),
+		tableRow("  target image:", cmp.Or(image, "none")),
+		tableRow("  upgrade:", progress),
+	})
+	a.print(heading(c) + summary + "\n")
+	rows := []string{tableRow("NODE", "ROLE", "KUBELET", "IMAGE", "STATE")}
 	for _, n := range s.Nodes {
-		state := string(n.State) + map[bool]string{false: ", not ready"}[n.Ready] + map[bool]string{true: ", cordoned"}[n.Cordoned]
-		role := map[bool]string{true: "control-plane", false: "worker"}[n.ControlPlane]
-		rows = append(rows, strings.Join([]string{n.Name, role, cmp.Or(n.Kubelet, "-"), cmp.Or(n.ImageVersion, "-"), state}, "\t")+"\n")
+		state := string(n.State)
+		if !n.Ready {
+			state += ", not ready"
+		}
+		if n.Cordoned {
+			state += ", cordoned"
+		}
+		role := "worker"
+		if n.ControlPlane {
+			role = "control-plane"
+		}
+		rows = append(rows, tableRow(n.Name, role, cmp.Or(n.Kubelet, "-"), cmp.Or(n.ImageVersion, "-"), state))
 	}
 	a.print(aligned(rows))
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-const reissue = "The API server's certificates still need reissuing. On each control-plane node, move /etc/kubernetes/pki/apiserver.crt and .key away,\n" +
+const reissueHint = "The API server's certificates still need reissuing. On each control-plane node, move /etc/kubernetes/pki/apiserver.crt and .key away,\n" +
 	"run `kubeadm init phase certs apiserver --config FILE` with the new configuration, and restart the API server.\n"
 
 type editReport struct {
@@ -52,21 +52,25 @@ func (a *app) edit(ctx context.Context, c *cluster.Cluster, e cluster.Edit, yes 
 	if err != nil {
 		return err
 	}
-	report, plan := &editReport{Changes: append([]string{}, lines...)}, heading(c)+indented(lines)
-	if a.report = report; len(lines) == 0 {
+	report := &editReport{Changes: orEmpty(lines)}
+	a.report = report
+	if len(lines) == 0 {
 		a.print("There is nothing to change.\n")
 		return nil
 	}
-	if a.print(plan); !yes {
-		err = a.confirm(ctx, plan, "Write this?", "written")
+	plan := heading(c) + indented(lines)
+	a.print(plan)
+	if !yes {
+		if err := a.confirm(ctx, plan, "Write this?", "written"); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = c.Apply(ctx, e)
+	if err := c.Apply(ctx, e); err != nil {
+		return err
 	}
-	if report.Written = err == nil; report.Written {
-		a.print("Written. " + next)
-	}
-	return err
+	report.Written = true
+	a.print("Written. " + next)
+	return nil
 }
 
 func (a *app) sansCommand() *cobra.Command {
@@ -95,7 +99,7 @@ func (a *app) sansCommand() *cobra.Command {
 					return fault.Invalid.Errorf("%w", err)
 				}
 			}
-			return a.edit(ctx, c, cluster.AddSANs(sans), true, reissue)
+			return a.edit(ctx, c, cluster.AddSANs(sans), true, reissueHint)
 		}),
 	})
 	return command
@@ -150,7 +154,8 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 		Use: "apply FILE", Short: "Store an attestation configuration, and keep the last as the backup", Args: cobra.ExactArgs(1),
 		Example: "  outfit cluster attestation apply cluster.attestation.json",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, args []string) error {
-			config, err := (&project.Project{Layout: project.Layout{Folder: project.FromHere(".")}}).ReadAttestation(spec.LocalPath(args[0]))
+			here := &project.Project{Layout: project.Layout{Folder: project.FromHere(".")}}
+			config, err := here.ReadAttestation(spec.LocalPath(args[0]))
 			if err != nil {
 				return err
 			}

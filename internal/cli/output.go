@@ -120,3 +120,6 @@ func orEmpty[T any](list []T) []T {
 	}
 	return list
 }
+
+// tableRow returns a line for aligned.
+func tableRow(cells ...string) string { return strings.Join(cells, "\t") + "\n" }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/opencontainers/go-digest"
@@ -22,6 +23,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/kube"
+	"github.com/outfit/outfit/internal/project"
 )
 
 const (
@@ -48,6 +50,19 @@ type definition struct {
 type servedVersion struct {
 	Name            string
 	Served, Storage bool
+}
+
+// DefaultBackupsFolder is in the project's folder.
+const DefaultBackupsFolder = "cluster-backups"
+
+// BackupFolder returns the folder that the user named, or for "" one named for the context and the time.
+func (c *Cluster) BackupFolder(p *project.Project, named string) string {
+	if named != "" {
+		return project.FromHere(named)
+	}
+	contextName := strings.NewReplacer("/", "-", `\`, "-", ":", "-").Replace(c.Context)
+	now := time.Now().UTC().Format("20060102T150405.000Z")
+	return filepath.Join(p.Folder, DefaultBackupsFolder, fmt.Sprintf("%.100s-%s", contextName, now))
 }
 
 // Backup makes a folder that has everything or doesn't exist. Only its owner can read it, since objects may hold secrets.

@@ -16,22 +16,9 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/kube"
 	"github.com/outfit/outfit/internal/kube/upgrade"
-	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/project/spec"
 )
-
-// Aim is what an upgrade is asked for.
-type Aim struct {
-	// Cluster is the project's block with the flags applied, and without a half that is skipped.
-	spec.Cluster
-	Force, Retry bool
-	Project      *project.Project
-	// Gate reaches the components and the catalogue.
-	Gate *gate.Gate
-}
 
 // Upgrade is a plan, and then what came of it.
 type Upgrade struct {
@@ -39,16 +26,17 @@ type Upgrade struct {
 	upgrade.Decision
 	Components []upgrade.Component `json:"components,omitempty"`
 	Reference  string              `json:"reference,omitempty"`
-	// Changes are to all but the two halves.
+	// Changes are to all but the two parts.
 	Changes []string `json:"changes"`
 	Backup  string   `json:"backup,omitempty"`
 	Written bool     `json:"written"`
 	// UnderWay means that some node has yet to reach the target.
 	UnderWay bool `json:"under_way"`
 
-	aim     Aim
-	request upgrade.Request
-	edits   []Edit
+	aim      UpgradeTarget
+	request  upgrade.Request
+	edits    []Edit
+	addsSANs bool
 	// pins are the lock's components, if those change.
 	pins  map[string]digest.Digest
 	retry string
@@ -57,24 +45,24 @@ type Upgrade struct {
 // Idle reports whether there is nothing to write.
 func (u *Upgrade) Idle() bool { return !u.Writes() && len(u.Changes) == 0 }
 
-// Refusal returns an error that names each half that is refused, or nil.
+// Refusal returns an error that names each part that is refused, or nil.
 func (u *Upgrade) Refusal() error {
 	var errs []error
-	for i, half := range []upgrade.Half{u.Kubernetes, u.Image} {
-		if half.Outcome != upgrade.Refused {
+	for i, part := range []upgrade.TargetDecision{u.Kubernetes, u.Image} {
+		if part.Outcome != upgrade.Refused {
 			continue
 		}
-		err := fault.Refused.Errorf("%s %s is refused, and wasn't written: %s", []string{"Kubernetes", "the node image"}[i], half.To, half.Reason)
-		if len(half.Steps) > 0 {
-			err = fault.WithHint(err, "go one minor at a time: "+strings.Join(half.Steps, ", then "))
+		err := fault.Refused.Errorf("%s %s is refused, and wasn't written: %s", []string{"Kubernetes", "the node image"}[i], part.To, part.Reason)
+		if len(part.Steps) > 0 {
+			err = fault.WithHint(err, "go one minor at a time: "+strings.Join(part.Steps, ", then "))
 		}
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
 }
 
-// PlanUpgrade judges both halves, and looks up what those need that pass. It writes nothing.
-func (c *Cluster) PlanUpgrade(ctx context.Context, aim Aim) (*Upgrade, error) {
+// PlanUpgrade judges both parts, and looks up what those need that pass. It writes nothing.
+func (c *Cluster) PlanUpgrade(ctx context.Context, aim UpgradeTarget) (*Upgrade, error) {
 	p, err := c.read(ctx)
 	if err != nil {
 		return nil, err
@@ -150,22 +138,28 @@ func (c *Cluster) planEdits(ctx context.Context, u *Upgrade) error {
 		}
 	}
 	if len(u.aim.SANs) > 0 {
-		u.edits = append(u.edits, AddSANs(u.aim.SANs))
+		changes, err := c.planEdit(ctx, u, AddSANs(u.aim.SANs))
+		if err != nil {
+			return err
+		}
+		u.addsSANs = changes
 	}
 	if u.aim.Attestation != "" && u.Image.Outcome != upgrade.Refused {
 		config, err := u.aim.Project.ReadAttestation(u.aim.Attestation)
 		if err != nil {
 			return err
 		}
-		u.edits = append(u.edits, ApplyAttestation(config))
-	}
-	for _, e := range u.edits {
-		lines, err := c.Plan(ctx, e)
-		if u.Changes = append(u.Changes, lines...); err != nil {
-			return err
-		}
+		_, err = c.planEdit(ctx, u, ApplyAttestation(config))
+		return err
 	}
 	return nil
+}
+
+func (c *Cluster) planEdit(ctx context.Context, u *Upgrade, e Edit) (changes bool, _ error) {
+	lines, err := c.Plan(ctx, e)
+	u.edits = append(u.edits, e)
+	u.Changes = append(u.Changes, lines...)
+	return len(lines) > 0, err
 }
 
 // warnOfHolds says now what the operator would only say once it has fetched everything.

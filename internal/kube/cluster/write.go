@@ -18,7 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/kube/upgrade"
 )
 
-// Write judges the upgrade again at every read, so that a half that is refused meanwhile isn't written. The
+// Write judges the upgrade again at every read, so that a part that is refused meanwhile isn't written. The
 // NodeVersion comes first, so that such a refusal leaves the rest unchanged too.
 func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 	var written *api.NodeVersion
@@ -61,19 +61,19 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 	return u.pin()
 }
 
-// judgeAgain never lets a half go ahead that the plan didn't show so.
+// judgeAgain never lets a part go ahead that the plan didn't show so.
 func (c *Cluster) judgeAgain(u *Upgrade, p present, agreed upgrade.Decision) {
 	now := upgrade.Decide(p.Cluster, u.request)
-	for half, states := range map[*upgrade.Half][2]upgrade.Half{&u.Kubernetes: {agreed.Kubernetes, now.Kubernetes}, &u.Image: {agreed.Image, now.Image}} {
+	for part, states := range map[*upgrade.TargetDecision][2]upgrade.TargetDecision{&u.Kubernetes: {agreed.Kubernetes, now.Kubernetes}, &u.Image: {agreed.Image, now.Image}} {
 		if states[0].Outcome != upgrade.Goes {
 			continue
 		}
 		for _, override := range states[1].Overrides {
-			if !slices.Contains(half.Overrides, override) {
+			if !slices.Contains(part.Overrides, override) {
 				c.Progress.Warn("the cluster has changed meanwhile, and --force also overrides that " + override)
 			}
 		}
-		*half = states[1]
+		*part = states[1]
 	}
 }
 

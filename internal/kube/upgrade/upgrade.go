@@ -12,7 +12,7 @@ import (
 // maxSkew is how many minors a kubelet may be behind the control plane.
 const maxSkew = 3
 
-// Request is what the user asks for. A half with no version is skipped.
+// Request is what the user asks for. A part with no version is skipped.
 type Request struct {
 	Kubernetes version.Version
 	Image      ImageVersion
@@ -21,7 +21,7 @@ type Request struct {
 	Force                 bool
 }
 
-// Outcome is what becomes of a half.
+// Outcome is what becomes of a part.
 type Outcome string
 
 // The outcomes.
@@ -32,8 +32,8 @@ const (
 	Refused Outcome = "refused"
 )
 
-// Half is the decision on Kubernetes, or on the node image.
-type Half struct {
+// TargetDecision is the decision on Kubernetes, or on the node image.
+type TargetDecision struct {
 	Outcome Outcome `json:"outcome"`
 	From    string  `json:"from,omitempty"`
 	To      string  `json:"to,omitempty"`
@@ -46,26 +46,26 @@ type Half struct {
 	ForcedFrom string `json:"-"`
 }
 
-// Decision has both halves, which are judged separately.
+// Decision has both parts, which are judged separately.
 type Decision struct {
-	Kubernetes Half `json:"kubernetes"`
-	Image      Half `json:"image"`
+	Kubernetes TargetDecision `json:"kubernetes"`
+	Image      TargetDecision `json:"image"`
 }
 
-// Writes reports whether either half goes ahead.
+// Writes reports whether either part goes ahead.
 func (d Decision) Writes() bool { return d.Kubernetes.Outcome == Goes || d.Image.Outcome == Goes }
 
-// Refuses reports whether either half is refused.
+// Refuses reports whether either part is refused.
 func (d Decision) Refuses() bool {
 	return d.Kubernetes.Outcome == Refused || d.Image.Outcome == Refused
 }
 
-// OnlyRefuses reports whether a half is refused and none goes ahead, in which case nothing else is written either.
+// OnlyRefuses reports whether a part is refused and none goes ahead, in which case nothing else is written either.
 func (d Decision) OnlyRefuses() bool { return d.Refuses() && !d.Writes() }
 
 // Decide judges a request against a cluster as it is.
 func Decide(c Cluster, r Request) Decision {
-	d := Decision{Half{Outcome: Skipped}, Half{Outcome: Skipped}}
+	d := Decision{TargetDecision{Outcome: Skipped}, TargetDecision{Outcome: Skipped}}
 	if !r.Kubernetes.IsZero() {
 		d.Kubernetes = c.judgeKubernetes(r.Kubernetes).finish(c, r.NoComponents, r.Force)
 	}
@@ -75,8 +75,8 @@ func Decide(c Cluster, r Request) Decision {
 	return d
 }
 
-// finish applies what both halves share. Until then, Overrides has the objections.
-func (h Half) finish(c Cluster, missing string, force bool) Half {
+// finish applies what both parts share. Until then, Overrides has the objections.
+func (h TargetDecision) finish(c Cluster, missing string, force bool) TargetDecision {
 	if h.Outcome == Current && !force {
 		return h
 	} else if h.Outcome == Current {
@@ -87,9 +87,9 @@ func (h Half) finish(c Cluster, missing string, force bool) Half {
 	}
 	switch {
 	case len(h.Overrides) > 0 && !force:
-		return Half{Outcome: Refused, From: h.From, To: h.To, Reason: strings.Join(h.Overrides, "; "), Steps: h.Steps}
+		return TargetDecision{Outcome: Refused, From: h.From, To: h.To, Reason: strings.Join(h.Overrides, "; "), Steps: h.Steps}
 	case missing != "":
-		return Half{Outcome: Refused, From: h.From, To: h.To, Reason: missing}
+		return TargetDecision{Outcome: Refused, From: h.From, To: h.To, Reason: missing}
 	default:
 		h.Outcome = Goes
 		h.Steps = nil
@@ -97,8 +97,8 @@ func (h Half) finish(c Cluster, missing string, force bool) Half {
 	}
 }
 
-func (c Cluster) judgeKubernetes(to version.Version) Half {
-	h := Half{From: Text(c.ControlPlane), To: Text(to)}
+func (c Cluster) judgeKubernetes(to version.Version) TargetDecision {
+	h := TargetDecision{From: Text(c.ControlPlane), To: Text(to)}
 	newest := c.newestServer()
 	var ahead, behind, stale []string
 	for _, n := range c.Nodes {
@@ -144,8 +144,8 @@ func (c Cluster) judgeKubernetes(to version.Version) Half {
 	return h
 }
 
-func (c Cluster) judgeImage(to ImageVersion) Half {
-	h := Half{To: to.String()}
+func (c Cluster) judgeImage(to ImageVersion) TargetDecision {
+	h := TargetDecision{To: to.String()}
 	from := c.ImageVersion()
 	switch {
 	case from.Version.IsZero(): // nothing says what the nodes run, so any version is a start

@@ -40,7 +40,7 @@ func aiming(c Cluster, kubernetes, image string) Cluster {
 	return c
 }
 
-func describe(h Half) string {
+func describe(h TargetDecision) string {
 	return strings.Join(strings.Fields(fmt.Sprint(h.Outcome, " ", h.Reason, " ", strings.Join(h.Steps, " "), " ", strings.Join(h.Overrides, "; "), " ", h.ForcedFrom)), " ")
 }
 
