@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/fleet/rollout"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
@@ -15,7 +14,7 @@ import (
 type rolloutReport struct {
 	Images   []gate.Result       `json:"images"`
 	Nodes    []rolloutNode       `json:"nodes"`
-	Bindings []render.Change     `json:"bindings"`
+	Bindings []rolloutBinding    `json:"bindings"`
 	Minted   []string            `json:"minted"`
 	Issued   []string            `json:"issued"`
 	Admins   secret.AdminChanges `json:"admins"`
@@ -28,7 +27,7 @@ type rolloutReport struct {
 type rolloutNode struct {
 	Name spec.Name `json:"name"`
 	// Steps is null if the node was never inspected.
-	Steps    []plan.Step         `json:"steps"`
+	Steps    []rolloutStep       `json:"steps"`
 	Notes    []string            `json:"notes,omitempty"`
 	Outcome  rollout.Outcome     `json:"outcome,omitempty"`
 	Done     int                 `json:"done,omitempty"`
@@ -37,16 +36,40 @@ type rolloutNode struct {
 	Reverted *resource.Reversion `json:"reverted,omitempty"`
 }
 
+type rolloutStep struct {
+	Action  plan.Action  `json:"action"`
+	ID      string       `json:"id"`
+	Type    string       `json:"type"`
+	Key     resource.Key `json:"key"`
+	Subject string       `json:"subject"`
+	Reasons []string     `json:"reasons,omitempty"`
+	Notices []string     `json:"notices,omitempty"`
+	Diff    string       `json:"diff,omitempty"`
+	Restart bool         `json:"restart,omitempty"`
+	Last    bool         `json:"last,omitempty"`
+}
+
+type rolloutBinding struct {
+	Action    string        `json:"action"`
+	Consumer  spec.Instance `json:"consumer"`
+	Provision spec.Name     `json:"provision"`
+	Provider  spec.Instance `json:"provider"`
+	Login     spec.Login    `json:"login"`
+}
+
 func planReport(p rollout.Plan) *rolloutReport {
 	report := &rolloutReport{
 		Images:   orEmpty(p.Images),
 		Nodes:    []rolloutNode{},
-		Bindings: orEmpty(p.Bindings),
+		Bindings: []rolloutBinding{},
 		Minted:   orEmpty(p.Minted),
 		Issued:   orEmpty(p.Issued),
 		Admins:   secret.AdminChanges{Added: orEmpty(p.Admins.Added), Removed: orEmpty(p.Admins.Removed)},
 		Behind:   orEmpty(p.Behind),
 		Restores: p.Restores,
+	}
+	for _, change := range p.Bindings {
+		report.Bindings = append(report.Bindings, rolloutBinding(change))
 	}
 	for _, node := range p.Nodes {
 		report.Nodes = append(report.Nodes, plannedNode(node))
@@ -55,7 +78,24 @@ func planReport(p rollout.Plan) *rolloutReport {
 }
 
 func plannedNode(planned rollout.NodePlan) rolloutNode {
-	node := rolloutNode{Name: planned.Name, Steps: planned.Steps, Notes: planned.Notes}
+	node := rolloutNode{Name: planned.Name, Notes: planned.Notes}
+	if planned.Steps != nil {
+		node.Steps = []rolloutStep{}
+	}
+	for _, step := range planned.Steps {
+		node.Steps = append(node.Steps, rolloutStep{
+			Action:  step.Action,
+			ID:      step.ID,
+			Type:    step.Type,
+			Key:     step.Key,
+			Subject: step.Subject,
+			Reasons: step.Reasons,
+			Notices: step.Notices,
+			Diff:    step.Diff,
+			Restart: step.Restart,
+			Last:    step.Last,
+		})
+	}
 	if planned.Err != nil {
 		node.Error = planned.Err.Error()
 	}

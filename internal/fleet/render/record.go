@@ -13,11 +13,11 @@ import (
 // Change is a binding that an apply makes or withdraws.
 type Change struct {
 	// Action is Bind or Withdraw.
-	Action    string        `json:"action"`
-	Consumer  spec.Instance `json:"consumer"`
-	Provision spec.Name     `json:"provision"`
-	Provider  spec.Instance `json:"provider"`
-	Login     spec.Login    `json:"login"`
+	Action    string
+	Consumer  spec.Instance
+	Provision spec.Name
+	Provider  spec.Instance
+	Login     spec.Login
 }
 
 // The actions.

@@ -102,10 +102,12 @@ func (r *Rollout) findBehind(p Plan) []spec.Name {
 	}
 	var ignored yamldoc.Faults // loading has reported those
 	var wiring *render.Fleet
-	if p.lastWave != nil {
+	switch final, _ := r.afterStopping(p.draft.next); {
+	case p.lastWave != nil:
 		wiring = p.lastWave.wiring
-	} else {
-		final, _ := r.afterStopping(p.draft.next)
+	case final.Fingerprint() == p.draft.next.Fingerprint():
+		wiring = p.draft.wiring
+	default: // a binding is new, which may change what the other end gets
 		wiring = r.wiringFor(final, &ignored)
 	}
 	return filter(others, func(name spec.Name) bool {

@@ -141,6 +141,8 @@ func TestTheFleetIsRenderedOnceForEachStateThatItPassesThrough(t *testing.T) {
 	s.App("2")
 	s.apply()
 	requireRenders("an update", 1)
+	s.apply("b")
+	requireRenders("an apply of one node", 1)
 	s.Declare("a=db", "b=app")
 	s.apply()
 	requireRenders("an apply with a last wave", 2)
