@@ -18,19 +18,27 @@ func TestPortsAndMountsCanChangeHands(t *testing.T) {
 		p.box(v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar("tree/index.html=extracted")))
 		p.only(h, "app")
 		h.run("mkdir /srv/disk")
-		install := func(a, b int) {
+		declare := func(a, b int) {
 			p.module("app", boxImages+fmt.Sprintf(`install:
   - {id: tree, type: extract, image: box, src: /tree, path: /opt/tree}
   - {id: page, type: file, path: /srv/www/index.html, content: written}
   - {id: needy, type: container, image: box, command: sleep 999, stop_timeout: 0, volumes: ["/srv/disk:/disk"]}
   - {id: a, type: container, image: box, command: httpd -f -h /www, stop_timeout: 0, ports: ["%d:80"], volumes: ["/opt/tree/index.html:/www/index.html"]}
   - {id: b, type: container, image: box, command: httpd -f -h /www, stop_timeout: 0, ports: ["%d:80"], volumes: ["/srv/www:/www"]}`, a, b))
-			p.apply().Exits(0)
 		}
 		const pages = "curl -s 127.0.0.1:8080; echo; curl -s 127.0.0.1:8081"
-		install(8080, 8081)
+		declare(8080, 8081)
+		p.apply().Exits(0)
 		h.expect(pages, "extracted\nwritten")
-		install(8081, 8080)
+
+		t.Log("if the first container to swap its port crashes, the revert brings both back")
+		declare(8081, 8080)
+		p.edit("modules/app/module.yaml", `id: a, type: container, image: box, command: httpd -f -h /www`, `id: a, type: container, image: box, command: "false"`)
+		p.apply().Exits(1).Says("stopping app.b, whose port goes to app.a", "every node is back at its last release")
+		h.expect(pages, "extracted\nwritten")
+
+		declare(8081, 8080)
+		p.apply().Exits(0)
 		h.expect(pages, "written\nextracted")
 
 		t.Log("a container isn't left with a file or folder that the node no longer has")

@@ -20,7 +20,8 @@ var layers = [][]string{
 		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect`),
 	strings.Fields(`
 		base/atomicfile base/httpx base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
-		module/builtin module/pack module/repository node/engine node/host node/journal node/protocol node/tpm
+		module/builtin module/pack module/repository node/change node/engine node/engine/dockerapi node/handlers
+		node/host node/journal node/machine node/protocol node/tpm
 		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
 		scan/advisory scan/external scan/indexer scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`
@@ -28,7 +29,7 @@ var layers = [][]string{
 		build gate/pin gate/prune kube/operator/stages
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
-		cli cli/gendoc kube/operator testutil/clitest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest
+		cli cli/gendoc kube/operator testutil/clitest testutil/enginetest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest
 		testutil/registrytest testutil/resolvetest testutil/scannertest`),
 }
 
@@ -90,6 +91,23 @@ func TestTheCoreReadsNoClockAndOpensNoConnection(t *testing.T) {
 				if strings.Contains(string(source), call) {
 					t.Errorf("%s/%s uses %s", name, file, call)
 				}
+			}
+		}
+	}
+}
+
+// A handler changes its node only through node/machine, which journals first. Nothing here offers another way.
+func TestHandlersReachANodeOnlyThroughMachine(t *testing.T) {
+	harmless := strings.Fields(`
+		bytes cmp context errors fmt io io/fs maps net/netip path slices strconv strings time unicode/utf8
+		github.com/opencontainers/go-digest github.com/opencontainers/image-spec/specs-go/v1`)
+	for _, name := range append(strings.Fields("base/interrupt node/engine node/machine"), layers[0]...) {
+		harmless = append(harmless, module+"internal/"+name)
+	}
+	for _, name := range []string{"node/handlers", "node/machine"} {
+		for _, imported := range list(t, "-f", `{{join .Imports "\n"}}`, "./internal/"+name) {
+			if !slices.Contains(harmless, imported) {
+				t.Errorf("%s imports %s; if a handler needs that, add a method to node/machine", name, imported)
 			}
 		}
 	}

@@ -4,16 +4,11 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io/fs"
-	"net"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -22,9 +17,11 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/testutil/enginetest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -33,6 +30,10 @@ type release struct {
 	resources []resource.Resource
 	layout    imagetest.Layout
 	manifest  v1.Descriptor
+	// engine is nil on a node that has none.
+	engine *enginetest.Fake
+	// irreversible is the module that has `revert: false`.
+	irreversible string
 }
 
 func newRelease(t *testing.T, content string, extra resource.Body, entries ...string) release {
@@ -53,7 +54,11 @@ func newRelease(t *testing.T, content string, extra resource.Body, entries ...st
 func (r release) plan(ctx context.Context, n *node) (protocol.Lock, protocol.Begin) {
 	declaration := resource.Declaration{
 		Version: resource.Version, Project: "p", Node: "n", Resources: r.resources,
-		Modules: map[string]resource.Module{"m": {Timeout: resource.Duration(time.Minute)}},
+		Modules: map[string]resource.Module{},
+	}
+	for _, declared := range r.resources {
+		name := declared.Module()
+		declaration.Modules[name] = resource.Module{Timeout: resource.Duration(time.Minute), Irreversible: name == r.irreversible}
 	}
 	reply, id := imagetest.Must(n.handle(ctx, protocol.Request{Inspect: &declaration})), rand.Text()
 	for _, observation := range reply.Report.Observed {
@@ -61,8 +66,8 @@ func (r release) plan(ctx context.Context, n *node) (protocol.Lock, protocol.Beg
 			panic(observation.Obstacle)
 		}
 	}
-	return protocol.Lock{Release: id, Revision: reply.Standing.Revision}, protocol.Begin{
-		Release:     resource.Release{ID: id, Number: reply.Standing.Release.Number + 1},
+	return protocol.Lock{Release: id, Revision: reply.NodeState.Revision}, protocol.Begin{
+		Release:     resource.Release{ID: id, Number: reply.NodeState.Release.Number + 1},
 		Declaration: declaration, Steps: plan.Make(r.resources, reply.Report.Snapshot),
 		Manifests: map[digest.Digest]v1.Descriptor{r.manifest.Digest: r.manifest},
 	}
@@ -71,7 +76,7 @@ func (r release) plan(ctx context.Context, n *node) (protocol.Lock, protocol.Beg
 // killedAt makes requests as one connection would, but stops dead at the given checkpoint. It reports whether
 // it got to the end.
 func killedAt(t *testing.T, n *node, checkpoint int, requests ...protocol.Request) (finished bool) {
-	n.checkpoint = func() {
+	n.Checkpoint = func() {
 		if checkpoint--; checkpoint == 0 {
 			runtime.Goexit()
 		}
@@ -90,24 +95,33 @@ func killedAt(t *testing.T, n *node, checkpoint int, requests ...protocol.Reques
 	// A killed process loses its lock, and leaves its journal as it was.
 	ledgerFiles := map[string][]byte{}
 	for _, name := range []string{"ledger.json", "journal"} {
-		ledgerFiles[name] = imagetest.Must(os.ReadFile(filepath.Join(n.folder, name)))
+		ledgerFiles[name] = imagetest.Must(os.ReadFile(filepath.Join(n.Folder, name)))
 	}
 	n.close()
 	for name, content := range ledgerFiles {
-		imagetest.WriteFile(filepath.Join(n.folder, name), content)
+		imagetest.WriteFile(filepath.Join(n.Folder, name), content)
 	}
 	return finished
 }
 
-func connect(root string) *node {
-	n := newNode(root, func(protocol.Event) {})
+func noEngine(context.Context, string) (engine.Engine, error) { return nil, engine.ErrNone }
+
+func connect(root string) *node { return release{}.connect(root) }
+
+func (r release) connect(root string) *node {
+	connector := noEngine
+	if r.engine != nil {
+		connector = r.engine.Connect
+	}
+	timing := protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond}
+	n := newNode(root, connector, timing, func(protocol.Event) {})
 	n.boundPorts = func() []resource.Socket { return nil }
 	return n
 }
 
 // stage returns the node with r's blobs on it, the requests that make r its release, and the one that takes that back.
 func (r release) stage(t *testing.T, root string) (_ *node, forward []protocol.Request, back protocol.Request) {
-	n := connect(root)
+	n := r.connect(root)
 	lock, begin := r.plan(t.Context(), n)
 	imagetest.Check(n.lock(lock))
 	imagetest.Must(n.begin(begin))
@@ -119,7 +133,7 @@ func (r release) stage(t *testing.T, root string) (_ *node, forward []protocol.R
 	return n, []protocol.Request{
 		{Prepare: true}, {Apply: new(len(begin.Steps))},
 		{Confirm: &resource.Release{ID: lock.Release, Stage: resource.Applied}}, {Keep: &protocol.Keep{Tidy: true}},
-	}, protocol.Request{Revert: &protocol.Revert{Release: lock.Release, Previous: n.record.Current().ID}}
+	}, protocol.Request{Revert: &protocol.Revert{Release: lock.Release, Previous: n.Record.Current().ID}}
 }
 
 func (r release) applyUntil(t *testing.T, root string, checkpoint int) (finished bool) {
@@ -236,8 +250,8 @@ func TestARevertReturnsTheNodeWhereverItOrItsReleaseIsKilled(t *testing.T) {
 			reverted = killedAt(t, connect(root), inRevert, back)
 			if n = connect(root); thenApply {
 				c.before.applyUntil(t, root, never)
-			} else if killedAt(t, n, never, back); n.record.Current().ID != back.Revert.Previous || n.record.Current().Stage != resource.Applied {
-				t.Fatalf("killed at %d and %d: the node has %+v", inRelease, inRevert, n.record.Current())
+			} else if killedAt(t, n, never, back); n.Record.Current().ID != back.Revert.Previous || n.Record.Current().Stage != resource.Applied {
+				t.Fatalf("killed at %d and %d: the node has %+v", inRelease, inRevert, n.Record.Current())
 			}
 			c.before.requireAt(t, root, want, fmt.Sprintf("killed at %d, and its revert at %d", inRelease, inRevert))
 			return released, reverted
@@ -258,7 +272,7 @@ func TestARevertReturnsTheNodeWhereverItOrItsReleaseIsKilled(t *testing.T) {
 
 func TestAPlanIsRefusedOnceAnotherApplyHasChangedTheNode(t *testing.T) {
 	root, r := usedMachine(t), newRelease(t, "one", &resource.Directory{Path: "/d"}, "a=1")
-	late := newNode(root, nil)
+	late := connect(root)
 	stale, _ := r.plan(t.Context(), late)
 	r.applyUntil(t, root, never)
 	if err := late.lock(stale); err == nil || !strings.Contains(err.Error(), "after this plan was made") {
@@ -271,34 +285,7 @@ func TestTheNodeRefusesABlobThatIsNotWhatItWasTold(t *testing.T) {
 	n, _, _ := release{}.stage(t, t.TempDir())
 	defer n.close()
 	claimed, stream := v1.Descriptor{Digest: digest.FromString("good"), Size: 4}, strings.NewReader("evilnext")
-	if err := n.receive(claimed, stream); err == nil || n.blobs.Has(claimed) || stream.Len() != len("next") {
+	if err := n.receive(claimed, stream); err == nil || n.Blobs.Has(claimed) || stream.Len() != len("next") {
 		t.Errorf("got %v, with %d bytes left", err, stream.Len())
-	}
-}
-
-func TestATCPCheckIsNotFooledByAProxyWithNothingBehindIt(t *testing.T) {
-	for greeting, want := range map[string]bool{"": false, "hello": true} {
-		listener := imagetest.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-		go func() {
-			conn := imagetest.Must(listener.Accept())
-			imagetest.Must(conn.Write([]byte(greeting)))
-			imagetest.Check(errors.Join(conn.Close(), listener.Close()))
-		}()
-		if err := probeTCP(t.Context(), listener.Addr().String()); (err == nil) != want {
-			t.Errorf("greeting %q: got %v", greeting, err)
-		}
-	}
-}
-
-func TestAnHTTPCheckPassesBelow400AndFollowsNoRedirect(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Location", "/500")
-		w.WriteHeader(imagetest.Must(strconv.Atoi(r.URL.Path[1:])))
-	}))
-	defer server.Close()
-	for status, want := range map[string]bool{"204": true, "302": true, "404": false, "503": false} {
-		if err := probeHTTP(t.Context(), server.URL+"/"+status); (err == nil) != want {
-			t.Errorf("%s: got %v", status, err)
-		}
 	}
 }

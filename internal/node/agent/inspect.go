@@ -3,6 +3,8 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"runtime"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
@@ -24,30 +27,31 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 		return nil, err
 	}
 	n.secrets.expect(declaration.Resources...)
-	report, err := n.report(ctx, declaration.Resources)
+	report, err := n.observeAll(ctx, declaration.Resources)
 	if err != nil {
 		return nil, err
 	}
 	noteMissingPrograms(declaration, report.Observed)
 	// Removing a container takes its engine too, so what was applied counts, not what is declared.
-	if slices.ContainsFunc(report.Applied, func(a plan.Applied) bool { return a.Resource.Body.Type() == "container" }) {
-		if _, err := n.connectEngine(ctx); err != nil {
+	if slices.ContainsFunc(plan.Resources(report.Applied), resource.Is[*resource.Container]) {
+		if _, err := n.Engine(ctx); err != nil {
 			report.EngineDown = err.Error()
 		}
 	}
-	report.Notes, report.Machine = n.limitations(declaration.Resources), n.machine(ctx, declaration.Modules)
-	report.Machine.Address, report.Machine.Busy = host.SSHServer().Addr(), n.busyPorts()
-	if slices.ContainsFunc(declaration.Resources, func(r resource.Resource) bool { return r.ID == resource.FilterID }) {
-		report.Machine.SSHPorts = host.SSHPorts(ctx)
-	}
+	report.Notes = n.limitations(declaration.Resources)
+	report.Machine = n.facts(ctx, declaration)
 	return report, nil
 }
 
 func noteMissingPrograms(declaration resource.Declaration, observed map[resource.Key]plan.Observation) {
 	packages := map[string]string{"ip": "iproute2", "wg": "wireguard-tools"}
 	for _, r := range declaration.Resources {
+		if !resource.Is[*resource.Service](r) {
+			continue
+		}
 		for _, program := range declaration.Modules[r.Module()].Programs {
-			if observation := observed[r.Key()]; r.Body.Type() == "service" && !host.HasProgram(program) {
+			if !host.HasProgram(program) {
+				observation := observed[r.Key()]
 				observation.Lacks = program + ", from the package " + packages[program]
 				observed[r.Key()] = observation
 			}
@@ -58,77 +62,87 @@ func noteMissingPrograms(declaration resource.Declaration, observed map[resource
 // busyPorts leaves out those of Outfit's own containers.
 func (n *node) busyPorts() []resource.Socket {
 	own := map[resource.Socket]bool{}
-	for _, entry := range n.record.Entries {
-		if c, isContainer := entry.Resource.Body.(*resource.Container); isContainer {
-			for _, port := range c.Ports {
-				own[port.Outside()] = true
-			}
+	for _, entry := range n.Record.Entries {
+		for _, port := range entry.Resource.Ports() {
+			own[port.Outside()] = true
 		}
 	}
 	return slices.DeleteFunc(n.boundPorts(), func(port resource.Socket) bool { return own[port] })
 }
 
-func (n *node) machine(ctx context.Context, modules map[string]resource.Module) plan.Machine {
+// facts runs sshd and the kubelet only if the declaration needs their answers.
+func (n *node) facts(ctx context.Context, declaration resource.Declaration) plan.Machine {
 	m := plan.Machine{
-		System: resource.System(runtime.GOOS), Architecture: resource.Architecture(runtime.GOARCH), CPUs: int64(runtime.NumCPU()),
-		Memory: host.Memory(), DefaultRoute: host.HasDefaultRoute(), Root: os.Geteuid() == 0,
+		System:       resource.System(runtime.GOOS),
+		Architecture: resource.Architecture(runtime.GOARCH),
+		CPUs:         int64(runtime.NumCPU()),
+		Memory:       host.Memory(),
+		DefaultRoute: host.HasDefaultRoute(),
+		Root:         os.Geteuid() == 0,
+		Address:      host.SSHServer().Addr(),
+		Busy:         n.busyPorts(),
 	}
-	m.Disk, m.FreeDisk = n.host.Disk("/var/lib")
-	if slices.ContainsFunc(slices.Collect(maps.Values(modules)), func(module resource.Module) bool { return len(module.Kubernetes) > 0 }) {
+	m.Disk, m.FreeDisk = n.Host.Disk("/var/lib")
+	if slices.ContainsFunc(declaration.Resources, resource.Is[*resource.Filter]) {
+		m.SSHPorts = host.SSHPorts(ctx)
+	}
+	needsKubelet := func(module resource.Module) bool { return len(module.Kubernetes) > 0 }
+	if slices.ContainsFunc(slices.Collect(maps.Values(declaration.Modules)), needsKubelet) {
 		ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 		defer cancel()
-		var err error
-		if m.Kubelet, err = host.Kubelet(ctx); err != nil {
+		kubelet, err := host.Kubelet(ctx)
+		m.Kubelet = kubelet
+		if err != nil {
 			m.NoKubelet = err.Error()
 		}
 	}
 	return m
 }
 
-func (n *node) report(ctx context.Context, resources []resource.Resource) (*protocol.Report, error) {
-	report := &protocol.Report{AppliedAt: n.record.AppliedAt}
-	report.Applied, report.Observed = n.record.Applied(), make(map[resource.Key]plan.Observation, len(resources))
+func (n *node) observeAll(ctx context.Context, resources []resource.Resource) (*protocol.Report, error) {
+	snapshot := plan.Snapshot{Applied: n.Record.Applied(), Observed: map[resource.Key]plan.Observation{}}
 	for _, r := range resources {
-		report.Observed[r.Key()] = n.observe(ctx, r)
+		snapshot.Observed[r.Key()] = n.observe(ctx, r)
 	}
-	return report, context.Cause(ctx)
+	return &protocol.Report{Snapshot: snapshot, AppliedAt: n.Record.AppliedAt}, context.Cause(ctx)
 }
 
 func (n *node) observe(ctx context.Context, r resource.Resource) plan.Observation {
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	observation, err := handlerFor(r).observe(ctx, n)
-	if err = cmp.Or(err, n.secrets.check(r)); err != nil {
+	observation, err := handlers.For(r).Observe(ctx, n.Node)
+	if err := cmp.Or(err, n.secrets.check(r)); err != nil {
 		observation.Obstacle = err.Error()
 	}
 	observation.MissingMounts = n.missingMounts(r)
 	return observation
 }
 
+// missingMounts finds a typo or a disk that isn't mounted, which an engine would hide by making an empty folder.
+func (n *node) missingMounts(r resource.Resource) []resource.Path {
+	var missing []resource.Path
+	for _, source := range r.Mounts() {
+		if _, err := os.Stat(n.Host.Real(string(source))); errors.Is(err, fs.ErrNotExist) {
+			missing = append(missing, source)
+		}
+	}
+	return missing
+}
+
 func (n *node) limitations(resources []resource.Resource) []string {
 	var notes []string
-	if n.host.Root != "" {
-		notes = append(notes, "it has a root: all its paths lie under "+n.host.Root+", it takes no service, and its ports are not filtered")
+	if n.Host.Root != "" {
+		notes = append(notes, "it has a root: all its paths lie under "+n.Host.Root+", it takes no service, and its ports are not filtered")
 	}
+	statesOwner := func(r resource.Resource) bool { return r.Ownership() != resource.Ownership{} }
 	if !host.CanChangeOwners() && slices.ContainsFunc(resources, statesOwner) {
 		notes = append(notes, "owner and group are not applied, because Outfit isn't running as root")
 	}
-	if n.engine != nil && n.engine.Name == engine.Podman && !n.host.HasSystemd() {
+	if n.ConnectedEngine() == engine.Podman && !n.HasSystemd() {
 		notes = append(notes, "its containers won't start at boot: Podman needs a systemd unit for that")
 	}
-	if !n.host.HasSystemd() && slices.ContainsFunc(resources, func(r resource.Resource) bool { return r.ID == resource.FilterID }) {
+	if !n.HasSystemd() && slices.ContainsFunc(resources, resource.Is[*resource.Filter]) {
 		notes = append(notes, "its ports won't be filtered after a boot: that needs a systemd unit")
 	}
 	return notes
-}
-
-func statesOwner(r resource.Resource) bool {
-	switch body := r.Body.(type) {
-	case *resource.File:
-		return body.Ownership != resource.Ownership{}
-	case *resource.Directory:
-		return body.Ownership != resource.Ownership{}
-	default:
-		return false
-	}
 }

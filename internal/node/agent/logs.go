@@ -26,60 +26,76 @@ const longestLine = 256 << 10
 
 // logs sends those of a module's containers and services: one after another, or all at once to follow them.
 func (n *node) logs(ctx context.Context, request protocol.Logs) error {
-	modules := map[string]bool{}
-	workloads := slices.DeleteFunc(n.record.Resources(), func(r resource.Resource) bool {
-		_, isWorkload := handlerFor(r).(workload)
-		modules[r.Module()] = true
-		return !isWorkload || r.Module() != request.Module
-	})
-	if delete(modules, resource.OwnModule); !modules[request.Module] {
-		return fault.Invalid.Errorf("it has no module %q%s", request.Module, text.Suggest(request.Module, slices.Sorted(maps.Keys(modules))))
-	} else if len(workloads) == 0 {
-		return fault.Invalid.Errorf("%s has no container or service, so it has no log", request.Module)
+	workloads, err := n.workloadsOf(request.Module)
+	if err != nil {
+		return err
 	}
-	if slices.ContainsFunc(workloads, resource.Resource.NeedsEngine) {
-		_, _ = n.connectEngine(ctx) // each container reports that
-	}
-	together := 1
+	atOnce := 1
 	if request.Follow {
-		together = len(workloads)
+		atOnce = len(workloads)
 	}
 	var sending sync.Mutex
 	var stamp string
-	return errors.Join(parallel.Map(workloads, together, func(r resource.Resource) error {
-		lines := &lineWriter{send: func(text string) {
-			sending.Lock()
-			defer sending.Unlock()
-			if request.Follow && !n.learnNewSecrets(&stamp) {
-				text = "[withheld, because the node's ledger can't be read]"
+	send := func(line protocol.Line) {
+		sending.Lock()
+		defer sending.Unlock()
+		if request.Follow {
+			if err := n.expectNewSecrets(&stamp); err != nil {
+				line.Text = "[withheld, because the node's ledger can't be read]"
 			}
-			n.emit(protocol.Event{Log: &protocol.Line{Resource: r.ID, Text: text}})
-		}}
+		}
+		n.emit(protocol.Event{Log: &line})
+	}
+	errs := parallel.Map(workloads, atOnce, func(r resource.Resource) error {
+		lines := &lineWriter{send: func(text string) { send(protocol.Line{Resource: r.ID, Text: text}) }}
 		defer lines.flush()
 		if err := n.log(ctx, r, request, lines); err != nil {
 			return fmt.Errorf("%s %s: %w", r.Body.Type(), r.ID, err)
 		}
 		return nil
-	})...)
+	})
+	return errors.Join(errs...)
 }
 
-// learnNewSecrets keeps up with applies. Each is written down before it gives anything a secret.
-func (n *node) learnNewSecrets(stamp *string) (known bool) {
-	for now := journal.Stamp(n.folder); now != *stamp; now = journal.Stamp(n.folder) {
-		record, err := journal.Read(n.folder)
+// workloadsOf returns a module's containers and services, and fails if it has none.
+func (n *node) workloadsOf(module string) ([]resource.Resource, error) {
+	modules := map[string]bool{}
+	var workloads []resource.Resource
+	for _, r := range n.Record.Resources() {
+		modules[r.Module()] = true
+		if _, isWorkload := workloadOf(r); isWorkload && r.Module() == module {
+			workloads = append(workloads, r)
+		}
+	}
+	delete(modules, resource.OwnModule)
+	if !modules[module] {
+		return nil, fault.Invalid.Errorf("it has no module %q%s", module, text.Suggest(module, slices.Sorted(maps.Keys(modules))))
+	}
+	if len(workloads) == 0 {
+		return nil, fault.Invalid.Errorf("%s has no container or service, so it has no log", module)
+	}
+	return workloads, nil
+}
+
+// expectNewSecrets rereads the ledger if it has changed since stamp. An apply journals a secret
+// before it gives it to anything, so no log can have one that isn't there.
+func (n *node) expectNewSecrets(stamp *string) error {
+	for now := journal.Stamp(n.Folder); now != *stamp; now = journal.Stamp(n.Folder) {
+		record, err := journal.Read(n.Folder)
 		if err != nil {
-			return false
+			return err
 		}
 		n.secrets.expect(record.Resources()...)
 		*stamp = now
 	}
-	return true
+	return nil
 }
 
 // log follows a container across restarts and replacements, each of which ends the engine's stream.
 func (n *node) log(ctx context.Context, r resource.Resource, request protocol.Logs, lines *lineWriter) error {
-	running, _ := handlerFor(r).(workload) // only workloads are asked
-	if err := running.log(ctx, n, tail.Span{Lines: request.Lines, Follow: request.Follow}, lines); err != nil || !request.Follow {
+	workload, _ := workloadOf(r) // only workloads are asked
+	err := workload.Log(ctx, n.Node, tail.Span{Lines: request.Lines, Follow: request.Follow}, lines)
+	if err != nil || !request.Follow {
 		return err
 	}
 	for {
@@ -89,10 +105,10 @@ func (n *node) log(ctx context.Context, r resource.Resource, request protocol.Lo
 			if err := interrupt.Sleep(ctx, n.timing.Probe); err != nil {
 				return err
 			}
-			state, err := running.life(ctx, n)
-			up = err == nil && state.problem == ""
+			state, err := workload.State(ctx, n.Node)
+			up = err == nil && state.Problem == ""
 		}
-		_ = running.log(ctx, n, tail.Span{Since: ended, Follow: true}, lines) // it has gone again, and is waited for
+		_ = workload.Log(ctx, n.Node, tail.Span{Since: ended, Follow: true}, lines) // it has gone again, and is waited for
 	}
 }
 
@@ -106,7 +122,8 @@ type lineWriter struct {
 func (w *lineWriter) Write(p []byte) (int, error) {
 	for part := range bytes.Lines(p) {
 		room := longestLine - len(w.line)
-		w.line, w.cut = append(w.line, part[:min(len(part), room)]...), w.cut || len(part) > room
+		w.line = append(w.line, part[:min(len(part), room)]...)
+		w.cut = w.cut || len(part) > room
 		if part[len(part)-1] == '\n' {
 			w.flush()
 		}
@@ -119,9 +136,10 @@ func (w *lineWriter) flush() {
 		return
 	}
 	text := strings.TrimRight(string(w.line), "\r\n")
-	if w.cut { // the start of a secret wouldn't be known for one
+	if w.cut { // the last word may be the start of a secret, which redaction wouldn't find
 		text = text[:strings.LastIndexAny(text, " \t")+1] + "[cut]"
 	}
 	w.send(strings.ToValidUTF8(text, "?"))
-	w.line, w.cut = w.line[:0], false
+	w.line = w.line[:0]
+	w.cut = false
 }

@@ -22,31 +22,36 @@ func (w *work) open(ctx context.Context) error {
 	if err := w.setFallback(); err != nil {
 		return err
 	}
-	w.checkpoint()
-	if err := w.ledger.SetCopy(w.Copy); err != nil {
+	w.Checkpoint()
+	if err := w.Ledger.SetCopy(w.Copy); err != nil {
 		return err
 	}
-	if err := w.ledger.Reserve(w.Declaration); err != nil {
+	if err := w.Ledger.Reserve(w.Declaration); err != nil {
 		return fmt.Errorf("setting disk space aside for a revert: %w", err)
 	}
 	release := journal.Release{Release: w.Release, Modules: w.Declaration.Modules}
 	release.Stage = resource.Open
-	err := w.write(journal.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Release: &release})
+	err := w.Write(journal.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Release: &release})
 	w.opened = err == nil
 	return err
 }
 
-// setFallback keeps the one of a release that this one goes on with, or takes over unfinished.
+// setFallback stores what a revert would go back to. If this release goes on with the node's
+// current one, or takes that over unfinished, the earlier fallback stays.
 func (w *work) setFallback() error {
-	if current := w.record.Current(); current.ID == w.Release.ID || current.Unsettled() {
-		if earlier, err := w.ledger.Fallback(); err == nil && !earlier.Settled {
-			return nil
-		} else if err == nil {
-			earlier.Settled = false
-			return w.ledger.SetFallback(earlier)
-		}
+	current := w.Record.Current()
+	if current.ID != w.Release.ID && !current.Unsettled() {
+		return w.Ledger.SetFallback(w.Record.AsFallback())
 	}
-	return w.ledger.SetFallback(w.record.Present())
+	earlier, err := w.Ledger.Fallback()
+	if err != nil {
+		return w.Ledger.SetFallback(w.Record.AsFallback())
+	}
+	if !earlier.Settled {
+		return nil
+	}
+	earlier.Settled = false
+	return w.Ledger.SetFallback(earlier)
 }
 
 // confirm stops the timer. Whoever asks has shown that the node can still be reached.
@@ -54,13 +59,13 @@ func (n *node) confirm(ctx context.Context, release resource.Release) error {
 	if release.Timed() {
 		return fmt.Errorf("a release can't be confirmed as %s", release.Stage)
 	}
-	if err := errors.Join(journal.FreeReserve(n.folder), n.takeOver(ctx, release.ID)); err != nil {
+	if err := errors.Join(journal.FreeReserve(n.Folder), n.takeOver(ctx, release.ID)); err != nil {
 		return err
 	}
 	n.work = nil
-	current := n.record.Current()
+	current := n.Record.Current()
 	switch {
-	case n.record.Reverted != nil && n.record.Reverted.Release.ID == release.ID || current.ID == release.ID && current.Stage == resource.Reverting:
+	case n.hasReverted(release.ID), current.ID == release.ID && current.Stage == resource.Reverting:
 		return errors.New("its timer ran out before the release was confirmed")
 	case current.ID != release.ID && release.Stage == resource.Stopped:
 		return n.disarmIfSettled(ctx) // it failed before its first change
@@ -68,11 +73,12 @@ func (n *node) confirm(ctx context.Context, release resource.Release) error {
 		return superseded(current.Release)
 	}
 	current.Stage = release.Stage
-	change := journal.Change{Release: &current}
+	line := journal.Change{Release: &current}
 	if release.Stage == resource.Applied {
-		change.AppliedAt, change.Reverted = time.Now().UTC().Truncate(time.Second), &resource.Reversion{}
+		line.AppliedAt = time.Now().UTC().Truncate(time.Second)
+		line.Reverted = &resource.Reversion{} // which clears it
 	}
-	if err := n.write(change); err != nil {
+	if err := n.Write(line); err != nil {
 		return err
 	}
 	return n.disarmIfSettled(ctx)

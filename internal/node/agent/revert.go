@@ -15,26 +15,32 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// undoing is a revert's account so far.
-type undoing struct {
+// revertProgress is what a revert has done so far. It may take several requests.
+type revertProgress struct {
 	resource.Reversion
-	// failed are tried only once, since each may take its module's whole timeout.
-	failed map[resource.Key]bool
+	// failed steps are tried only once, since each may take its module's whole timeout.
+	failed []resource.Key
 	// halted has the modules of which a phase has failed. Of their later ones, only cleanup runs.
 	halted []string
+}
+
+func (p *revertProgress) forgetFailures() {
+	p.Failed = nil
+	p.failed = nil
+	p.halted = nil
 }
 
 // revert takes a release back, and returns nil if it stops before one of the later modules. It goes on
 // past a step that fails, since the next may be the one that lets the user back in.
 func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.Reversion, error) {
-	if err := errors.Join(journal.FreeReserve(n.folder), n.takeOver(ctx, request.Release)); err != nil {
+	if err := errors.Join(journal.FreeReserve(n.Folder), n.takeOver(ctx, request.Release)); err != nil {
 		return nil, err
 	}
 	n.work = nil
-	current := n.record.Current()
+	current := n.Record.Current()
 	switch {
-	case n.record.Reverted != nil && n.record.Reverted.Release.ID == request.Release:
-		return n.record.Reverted, n.disarmIfSettled(ctx)
+	case n.hasReverted(request.Release):
+		return n.Record.Reverted, n.disarmIfSettled(ctx)
 	case current.ID == request.Previous:
 		return &resource.Reversion{}, n.disarmIfSettled(ctx)
 	case current.ID != request.Release:
@@ -46,8 +52,9 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 	}
 	w, finished, err := n.undo(ctx, fallback, request.Later)
 	// What needed the engine may have failed only because that wasn't back yet.
-	if err == nil && len(n.undoing.failed) > 0 && slices.ContainsFunc(w.Steps, func(step plan.Step) bool { return step.RunsEngine }) {
-		n.undoing.Failed, n.undoing.failed, n.undoing.halted = nil, nil, nil
+	runsEngine := func(step plan.Step) bool { return step.RunsEngine }
+	if err == nil && len(n.reverted.failed) > 0 && slices.ContainsFunc(w.Steps, runsEngine) {
+		n.reverted.forgetFailures()
 		w, finished, err = n.undo(ctx, fallback, request.Later)
 	}
 	if err != nil || !finished {
@@ -56,9 +63,13 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 	return w.endRevert(ctx, current, fallback)
 }
 
-// beginRevert settles what to go back to, once, because the revert's own steps would change the answer.
+func (n *node) hasReverted(release string) bool {
+	return n.Record.Reverted != nil && n.Record.Reverted.Release.ID == release
+}
+
+// beginRevert works out what to go back to. It does so only once, because the revert's own steps would change the answer.
 func (n *node) beginRevert(ctx context.Context, current journal.Release) (journal.Fallback, error) {
-	fallback, err := n.ledger.Fallback()
+	fallback, err := n.Ledger.Fallback()
 	if err != nil {
 		return fallback, fmt.Errorf("the node doesn't know what to go back to: %w", err)
 	}
@@ -69,118 +80,146 @@ func (n *node) beginRevert(ctx context.Context, current journal.Release) (journa
 	}
 	if current.Stage != resource.Reverting {
 		current.Stage = resource.Reverting
-		if err := n.write(journal.Change{Release: &current}); err != nil {
+		if err := n.Write(journal.Change{Release: &current}); err != nil {
 			return fallback, err
 		}
 	}
-	if !fallback.Settled {
-		fallback.Applied, fallback.Kept = plan.Fallback(fallback.Applied, n.record.Applied(), current.Modules)
-		fallback.Settled = true
-		if err = n.reinstate(fallback.Applied); err == nil {
-			err = n.ledger.SetFallback(fallback)
-		}
+	if fallback.Settled {
+		return fallback, nil
 	}
-	return fallback, err
+	fallback.Applied, fallback.Kept = plan.Fallback(fallback.Applied, n.Record.Applied(), current.Modules)
+	fallback.Settled = true
+	if err := n.reinstate(fallback.Applied); err != nil {
+		return fallback, err
+	}
+	return fallback, n.Ledger.SetFallback(fallback)
 }
 
 // reinstate puts back in the ledger what needs no step.
 func (n *node) reinstate(fallback []plan.Applied) error {
 	entries := map[resource.Key]*journal.Entry{}
-	for _, a := range plan.Undisturbed(fallback, n.record.Applied()) {
+	for _, a := range plan.Undisturbed(fallback, n.Record.Applied()) {
 		order := slices.IndexFunc(fallback, func(other plan.Applied) bool { return other.Resource.Key() == a.Resource.Key() })
 		entries[a.Resource.Key()] = &journal.Entry{Resource: a.Resource, Role: a.Role, Order: order, Pending: a.Pending}
 	}
 	if len(entries) == 0 {
 		return nil
 	}
-	return n.write(journal.Change{Entries: entries})
+	return n.Write(journal.Change{Entries: entries})
 }
 
-func (n *node) undo(ctx context.Context, fallback journal.Fallback, later []string) (_ *work, finished bool, _ error) {
-	n.forgetEngine()
-	wanted, snapshot := plan.Resources(fallback.Applied), plan.Snapshot{Applied: n.record.Applied(), Observed: map[resource.Key]plan.Observation{}}
-	n.secrets.expect(wanted...)
+// planRevert observes what the release touched, and returns the steps back to the fallback.
+func (n *node) planRevert(ctx context.Context, fallback journal.Fallback) *work {
+	declaration := resource.Declaration{
+		Project:   n.Record.Project,
+		Node:      n.Record.Node,
+		Modules:   fallback.Release.Modules,
+		Resources: plan.Resources(fallback.Applied),
+		Roles:     map[string]resource.Role{},
+	}
+	n.secrets.expect(declaration.Resources...)
+	snapshot := plan.Snapshot{Applied: n.Record.Applied(), Observed: map[resource.Key]plan.Observation{}}
 	touched := plan.Touched(fallback.Applied, snapshot.Applied)
-	for _, r := range wanted {
-		if touched[r.Key()] {
-			snapshot.Observed[r.Key()] = n.observe(ctx, r)
+	for _, a := range fallback.Applied {
+		declaration.Roles[a.Resource.ID] = a.Role
+		if key := a.Resource.Key(); touched[key] {
+			snapshot.Observed[key] = n.observe(ctx, a.Resource)
 		}
 	}
-	w := newWork(n, protocol.Begin{
-		Declaration: resource.Declaration{Project: n.record.Project, Node: n.record.Node, Modules: fallback.Release.Modules, Resources: wanted},
-		Steps:       plan.Undo(fallback.Applied, snapshot),
-	})
+	w := newWork(n, protocol.Begin{Declaration: declaration, Steps: plan.Undo(fallback.Applied, snapshot)})
 	w.reverting = true
-	w.Declaration.Roles = map[string]resource.Role{}
-	for _, a := range fallback.Applied {
-		w.Declaration.Roles[a.Resource.ID] = a.Role
-	}
+	return w
+}
+
+// undo runs the steps back, up to the first that restores something of a later module.
+func (n *node) undo(ctx context.Context, fallback journal.Fallback, later []string) (_ *work, finished bool, _ error) {
+	n.DisconnectEngine()
+	w := n.planRevert(ctx, fallback)
 	for _, step := range w.Steps {
 		if step.Action != plan.Remove && slices.Contains(later, step.Module()) {
 			return w, false, nil
 		}
-		if !n.undoing.failed[step.Key] {
+		if !slices.Contains(n.reverted.failed, step.Key) {
 			w.undoStep(ctx, step)
 		}
-		if err := cmp.Or(context.Cause(ctx), n.ledger.Mend()); err != nil {
+		if err := cmp.Or(context.Cause(ctx), n.Ledger.ReopenIfBroken()); err != nil {
 			return w, false, err
 		}
 	}
 	return w, true, nil
 }
 
+// undoStep runs a step, and adds its outcome to the revert's progress.
 func (w *work) undoStep(ctx context.Context, step plan.Step) {
-	var err error
-	if r := plan.Changing(w.Declaration.Resources, []plan.Step{step}); len(r) > 0 {
-		if phase, isPhase := r[0].Body.(*resource.Phase); isPhase && phase.Name != resource.Cleanup && slices.Contains(w.undoing.halted, step.Module()) {
-			err = errors.New("it wasn't run, because an earlier phase failed")
-		} else if r[0].NeedsEngine() {
-			_, err = w.connectEngine(ctx)
-		}
-		if err == nil {
-			err = w.prepareImage(ctx, r[0])
-		}
-	}
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
-	} else {
-		err = w.take(ctx, step)
+	err := stepError(step, w.prepareUndo(ctx, step))
+	if err == nil {
+		err = w.runStep(ctx, step)
 	}
 	if step.RunsEngine {
-		w.forgetEngine()
-		_, _ = w.connectEngine(ctx) // whatever needs it reports that
+		w.DisconnectEngine()
 	}
+	progress := &w.reverted
 	if err == nil {
-		w.undoing.Restored = append(w.undoing.Restored, step.Outcome())
-		w.note("reverting: %s", step.Outcome())
+		progress.Restored = append(progress.Restored, step.Outcome())
+		w.note("reverting: " + step.Outcome())
 		return
 	}
-	if step.Type == "phase" {
-		w.undoing.halted = append(w.undoing.halted, step.Module())
+	if step.Class() == resource.PhaseHook {
+		progress.halted = append(progress.halted, step.Module())
 	}
-	if w.undoing.failed == nil {
-		w.undoing.failed = map[resource.Key]bool{}
-	}
-	w.undoing.failed[step.Key], w.undoing.Failed = true, append(w.undoing.Failed, w.secrets.redact(err.Error()))
+	progress.failed = append(progress.failed, step.Key)
+	progress.Failed = append(progress.Failed, w.secrets.redact(err.Error()))
 }
 
-// endRevert leaves a node that isn't wholly back with the release, as stopped, since it may hold that one's secrets.
+// prepareUndo prepares one step at a time, since an earlier one may have brought the engine back.
+func (w *work) prepareUndo(ctx context.Context, step plan.Step) error {
+	if step.Action == plan.Remove || step.Action == plan.Record {
+		return nil
+	}
+	r := w.Declaration.Resources[w.order[step.Key]]
+	phase, isPhase := r.Body.(*resource.Phase)
+	if isPhase && phase.Name != resource.Cleanup && slices.Contains(w.reverted.halted, step.Module()) {
+		return errors.New("it wasn't run, because an earlier phase failed")
+	}
+	return w.prepareResource(ctx, r)
+}
+
+// endRevert journals the outcome. A node that isn't wholly back keeps the failed release, as
+// stopped, since it may still hold that release's secrets.
 func (w *work) endRevert(ctx context.Context, current journal.Release, fallback journal.Fallback) (*resource.Reversion, error) {
-	reversion := w.undoing.Reversion
-	reversion.Release, reversion.Kept = resource.Release{ID: current.ID, Number: current.Number}, fallback.Kept
-	change := journal.Change{Release: &fallback.Release, AppliedAt: fallback.AppliedAt, Reverted: &reversion, Entries: w.reordered(), Images: map[digest.Digest]*journal.Image{}}
+	reversion := w.reverted.Reversion
+	reversion.Release = resource.Release{ID: current.ID, Number: current.Number}
+	reversion.Kept = fallback.Kept
+	release := fallback.Release
 	if !reversion.Whole() {
-		current.Stage, change.Release = resource.Stopped, &current
+		release = current
+		release.Stage = resource.Stopped
 	}
-	// An image that only the failed release used isn't held, so the gate's verdict on it counts again.
-	inUse := resource.Images(w.record.Resources())
-	for id, image := range w.record.Images {
-		if image.Used && !slices.Contains(fallback.Held, id) && !slices.ContainsFunc(inUse, func(used resource.Image) bool { return used.Digest == id }) {
-			change.Images[id] = &journal.Image{Name: image.Name, Manifest: image.Manifest}
-		}
-	}
-	if err := w.write(change); err != nil {
+	err := w.Write(journal.Change{
+		Release:   &release,
+		AppliedAt: fallback.AppliedAt,
+		Reverted:  &reversion,
+		Entries:   w.reordered(),
+		Images:    w.imagesToUnmark(fallback),
+	})
+	if err != nil {
 		return nil, err
 	}
 	return &reversion, w.disarmIfSettled(ctx)
+}
+
+// imagesToUnmark returns those that only the failed release used, as unused. The node then
+// doesn't report them as held, so the gate's verdict on them counts again.
+func (n *node) imagesToUnmark(fallback journal.Fallback) map[digest.Digest]*journal.Image {
+	held := slices.Clone(fallback.Held)
+	for _, used := range resource.Images(n.Record.Resources()) {
+		held = append(held, used.Digest)
+	}
+	unused := map[digest.Digest]*journal.Image{}
+	for id, image := range n.Record.Images {
+		if image.Used && !slices.Contains(held, id) {
+			unused[id] = &journal.Image{Name: image.Name, Manifest: image.Manifest}
+		}
+	}
+	return unused
 }

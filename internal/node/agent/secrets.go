@@ -35,11 +35,12 @@ type secrets struct {
 }
 
 func (n *node) readKeys() error {
-	path := filepath.Join(n.folder, keysFile)
+	path := filepath.Join(n.Folder, keysFile)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err == nil {
+	}
+	if err == nil {
 		n.secrets.keys, err = seal.ParseNodeKeys(data)
 	}
 	if err != nil {
@@ -54,7 +55,7 @@ func (n *node) enrol(request protocol.Enrol) (*resource.PublicKeys, error) {
 		return nil, err
 	}
 	if n.secrets.keys == nil || request.Afresh {
-		n.secrets.redact("") // while the old keys can still open what the node holds
+		n.secrets.openAll() // while the old keys can, so that these secrets are still redacted
 		if err := n.writeKeys(); err != nil {
 			return nil, fmt.Errorf("making the node's keys: %w", err)
 		}
@@ -64,11 +65,11 @@ func (n *node) enrol(request protocol.Enrol) (*resource.PublicKeys, error) {
 
 func (n *node) writeKeys() error {
 	data, err := seal.NewNodeKeys()
-	if err == nil && n.host.Root != "" { // a root may lie in a project
-		err = atomicfile.WriteFile(filepath.Join(n.folder, ".gitignore"), []byte("*\n"), 0o600)
+	if err == nil && n.Host.Root != "" { // a root may lie in a project
+		err = atomicfile.WriteFile(filepath.Join(n.Folder, ".gitignore"), []byte("*\n"), 0o600)
 	}
 	if err == nil {
-		err = atomicfile.WriteFile(filepath.Join(n.folder, keysFile), data, 0o600)
+		err = atomicfile.WriteFile(filepath.Join(n.Folder, keysFile), data, 0o600)
 	}
 	if err != nil {
 		return err
@@ -87,7 +88,8 @@ func (s *secrets) expect(resources ...resource.Resource) {
 	for _, r := range resources {
 		for _, secret := range r.Secrets() {
 			if _, seen := s.known[identityOf(secret)]; !seen && secret.Minted() {
-				s.known[identityOf(secret)], s.redactor = "", nil
+				s.known[identityOf(secret)] = ""
+				s.redactor = nil
 			}
 		}
 	}
@@ -109,44 +111,58 @@ func (s *secrets) openLocked(secret resource.Secret) (string, error) {
 	value, err := s.keys.Open(secret)
 	if err != nil {
 		return "", fmt.Errorf("the node can't open it (%w); rotate it, or set it again", err)
-	} else if value == "" {
+	}
+	if value == "" {
 		return "", errors.New("it is empty")
 	}
-	s.known[secret], s.redactor = value, nil
+	s.known[secret] = value
+	s.redactor = nil
 	return value, nil
 }
 
-// redact goes by lines, since output is indented and cut to its last ones.
+func (s *secrets) openAll() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.redactor = s.newRedactor()
+}
+
 func (s *secrets) redact(text string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.redactor == nil {
-		var lines, pairs []string
-		for _, secret := range slices.Collect(maps.Keys(s.known)) {
-			value, _ := s.openLocked(secret) // what can't be opened can't be told
-			for line := range strings.Lines(value) {
-				lines = append(lines, strings.ToValidUTF8(strings.TrimSpace(line), "?"))
-			}
-		}
-		slices.SortFunc(lines, func(a, b string) int { return len(b) - len(a) }) // one may start another
-		for _, line := range lines {
-			if len(line) >= shortestRedacted {
-				pairs = append(pairs, line, redacted)
-			}
-		}
-		s.redactor = strings.NewReplacer(pairs...)
+		s.redactor = s.newRedactor()
 	}
 	return s.redactor.Replace(text)
 }
 
-// censor redacts each part of a reply that may hold what a command printed or a file contains.
-func (s *secrets) censor(reply protocol.Reply) protocol.Reply {
+// newRedactor replaces each line of a secret by itself, since output is indented and cut to its last lines.
+func (s *secrets) newRedactor() *strings.Replacer {
+	var lines, pairs []string
+	for _, secret := range slices.Collect(maps.Keys(s.known)) {
+		value, _ := s.openLocked(secret) // what the node can't open, it can't leak
+		for line := range strings.Lines(value) {
+			lines = append(lines, strings.ToValidUTF8(strings.TrimSpace(line), "?"))
+		}
+	}
+	// The longest go first, since one may be the start of another.
+	slices.SortFunc(lines, func(a, b string) int { return len(b) - len(a) })
+	for _, line := range lines {
+		if len(line) >= shortestRedacted {
+			pairs = append(pairs, line, redacted)
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// redactReply redacts each part of a reply that may hold what a command printed or a file contains.
+func (s *secrets) redactReply(reply protocol.Reply) protocol.Reply {
 	clean := func(text *string) {
 		if text != nil && *text != "" {
 			*text = s.redact(*text)
 		}
 	}
-	if clean(&reply.Error); reply.Event != nil {
+	clean(&reply.Error)
+	if reply.Event != nil {
 		clean(&reply.Event.Note)
 		clean(&reply.Event.Warning)
 		if reply.Event.Log != nil {
@@ -162,19 +178,6 @@ func (s *secrets) censor(reply protocol.Reply) protocol.Reply {
 		}
 	}
 	return reply
-}
-
-// env returns the variables with their secrets filled in.
-func (s *secrets) env(env map[resource.EnvName]string, places []resource.Secret) (filled map[resource.EnvName]string, err error) {
-	filled = maps.Clone(env)
-	for name, value := range env {
-		if filled[name], err = resource.FillSecrets(value, name, places, s.open); err != nil {
-			return nil, err
-		} else if strings.ContainsRune(filled[name], 0) {
-			return nil, fmt.Errorf("%s would hold a NUL, which only a file can", name)
-		}
-	}
-	return filled, nil
 }
 
 // check makes sure that the node can open what a resource holds, as far as that has been minted.

@@ -17,6 +17,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/kube/nodeupgrade"
 	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/node/engine/dockerapi"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/tpm"
 )
@@ -32,9 +33,10 @@ func isUpgrade(args []string) bool {
 	return len(args) == 4 && slices.Equal(args[1:3], []string{"agent", upgrade.StepArgument})
 }
 
-// Main serves the whole machine over standard input and output, or is its timer or a step of a cluster's upgrade, and returns an exit code.
+// Main serves the whole machine over standard input and output, and returns an exit code.
+// Given the arguments for that, it is the node's timer or a step of a cluster's upgrade.
 func Main() int {
-	// With SIGPIPE handled, a lost connection lets the step in hand end cleanly.
+	// With SIGPIPE handled, a lost connection lets the running step end cleanly.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	if isUpgrade(os.Args) {
@@ -60,13 +62,13 @@ func Serve(ctx context.Context, root string, in io.Reader, out io.Writer) error 
 
 func serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote bool) error {
 	var n *node
-	n = newNode(root, func(event protocol.Event) {
-		_ = protocol.Write(out, n.secrets.censor(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
+	n = newNode(root, dockerapi.Connect, protocol.BuiltTiming(), func(event protocol.Event) {
+		_ = protocol.Write(out, n.secrets.redactReply(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
 	})
 	defer n.close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	heard := &pulse{node: n, from: in}
+	heard := &heartbeatReader{node: n, from: in}
 	if remote {
 		go heard.watch(ctx, cancel)
 	}
@@ -74,7 +76,8 @@ func serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote
 }
 
 func (n *node) answer(ctx context.Context, cancel context.CancelCauseFunc, in *bufio.Reader, out io.Writer) error {
-	requests, received := make(chan protocol.Request), make(chan struct{}, 1)
+	requests := make(chan protocol.Request)
+	received := make(chan struct{}, 1)
 	// Reading on while a request is being handled is what notices heartbeats and a hang-up.
 	go func() { cancel(readRequests(ctx, in, requests, received)) }()
 	reply, err := n.hello()
@@ -82,7 +85,7 @@ func (n *node) answer(ctx context.Context, cancel context.CancelCauseFunc, in *b
 		if err != nil {
 			reply = protocol.Reply{Error: err.Error(), Kind: fault.KindOf(err)}
 		}
-		if err := protocol.Write(out, n.secrets.censor(reply)); err != nil {
+		if err := protocol.Write(out, n.secrets.redactReply(reply)); err != nil {
 			return err
 		}
 		select {
@@ -96,7 +99,8 @@ func (n *node) answer(ctx context.Context, cancel context.CancelCauseFunc, in *b
 				reply, err = n.handle(ctx, request)
 				continue
 			}
-			reply, err = protocol.Reply{}, n.receive(*request.Blob, in)
+			reply = protocol.Reply{}
+			err = n.receive(*request.Blob, in)
 			received <- struct{}{}
 		}
 	}
@@ -132,10 +136,11 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 	case request.Logs != nil:
 		return reply, n.logs(ctx, *request.Logs)
 	case request.Recall:
-		reply.Copy, err = n.recall()
+		reply.Copy, err = n.stateCopy()
 		return reply, err
 	case request.Quote != nil:
-		if reply.Quote, err = tpm.Quote(n.host.Real(tpm.Device), *request.Quote); err != nil {
+		reply.Quote, err = tpm.Quote(n.Host.Real(tpm.Device), *request.Quote)
+		if err != nil {
 			err = fault.Refused.Errorf("attestation failed: %w", err)
 		}
 		return reply, err
@@ -149,7 +154,7 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		err = n.confirm(ctx, *request.Confirm)
 	case request.Revert != nil:
 		reply.Reversion, err = n.revert(ctx, *request.Revert)
-	case n.ledger == nil:
+	case n.Ledger == nil:
 		err = errors.New("the request is unknown, or came before the lock")
 	case request.Enrol != nil:
 		reply.Keys, err = n.enrol(*request.Enrol)
@@ -168,7 +173,7 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		err = errors.New("the request is unknown")
 	}
 	if err == nil {
-		reply.Standing, err = n.standing()
+		reply.NodeState, err = n.state()
 	}
 	return reply, err
 }

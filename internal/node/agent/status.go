@@ -9,6 +9,8 @@ import (
 
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/handlers"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -17,55 +19,68 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err := n.readRecord(); err != nil {
 		return nil, err
 	}
-	resources := n.record.Resources()
-	report, err := n.report(ctx, resources)
+	resources := n.Record.Resources()
+	report, err := n.observeAll(ctx, resources)
 	if err != nil {
 		return nil, err
 	}
-	if report.Unmanaged, err = n.unmanaged(ctx); err != nil {
+	report.Unmanaged, err = n.unmanaged(ctx)
+	if err != nil {
 		report.Notes = append(report.Notes, "its other containers can't be listed: "+err.Error())
 	}
-	report.Failing = map[resource.Key]string{}
-	for _, r := range resources {
-		if _, isWorkload := handlerFor(r).(workload); isWorkload {
-			if _, err := n.probe(ctx, r); err != nil {
-				report.Failing[r.Key()] = err.Error()
-			}
-		}
-	}
-	probes := slices.DeleteFunc(resources, func(r resource.Resource) bool { return r.Probe() == nil })
-	for i, err := range parallel.Map(probes, len(probes), func(r resource.Resource) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, observeTimeout, fmt.Errorf("it hasn't passed in %s", observeTimeout))
-		defer cancel()
-		return moduleProbe{r.Probe(), hook{r}}.settle(ctx, n, false)
-	}) {
-		if err != nil {
-			report.Failing[probes[i].Key()] = err.Error()
-		}
-	}
+	report.Failing = n.failing(ctx, resources)
 	return report, nil
 }
 
-// unmanaged finds none under a root, whose engine is the whole machine's.
-func (n *node) unmanaged(ctx context.Context) (found []protocol.Unmanaged, _ error) {
-	if n.host.Root != "" {
+// failing probes the workloads, and then runs the modules' health checks all at once.
+func (n *node) failing(ctx context.Context, resources []resource.Resource) map[resource.Key]string {
+	failing := map[resource.Key]string{}
+	var checks []handlers.HealthCheck
+	var checkKeys []resource.Key
+	for _, r := range resources {
+		switch handler := handlers.For(r).(type) {
+		case handlers.Workload:
+			if _, err := n.probe(ctx, handler, r.Ready); err != nil {
+				failing[r.Key()] = err.Error()
+			}
+		case handlers.HealthCheck:
+			checks = append(checks, handler)
+			checkKeys = append(checkKeys, r.Key())
+		}
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, observeTimeout, fmt.Errorf("it hasn't passed in %s", observeTimeout))
+	defer cancel()
+	errs := parallel.Map(checks, len(checks), func(check handlers.HealthCheck) error { return check.Probe(ctx, n.Node) })
+	for i, err := range errs {
+		if err != nil {
+			failing[checkKeys[i]] = err.Error()
+		}
+	}
+	return failing
+}
+
+// unmanaged lists the running containers that Outfit didn't make. A node with a root has none,
+// since its engine is the whole machine's.
+func (n *node) unmanaged(ctx context.Context) ([]protocol.Unmanaged, error) {
+	if n.Host.Root != "" {
 		return nil, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	e, err := n.connectEngine(ctx)
+	e, err := n.Engine(ctx)
 	if errors.Is(err, engine.ErrNone) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err
 	}
 	own := map[string]bool{}
-	for _, entry := range n.record.Entries {
-		own[n.containerName(entry.Resource.ID)] = entry.Resource.NeedsEngine()
+	for _, entry := range n.Record.Entries {
+		own[n.Root().ContainerName(entry.Resource.ID)] = entry.Resource.NeedsEngine()
 	}
 	running, err := e.Running(ctx)
+	var found []protocol.Unmanaged
 	for _, c := range running {
-		if !own[c.Name] || c.Labels[resourceLabel] == "" {
+		if !own[c.Name] || c.Labels[machine.ResourceLabel] == "" {
 			found = append(found, protocol.Unmanaged{Name: c.Name, Image: c.Image})
 		}
 	}

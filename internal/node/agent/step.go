@@ -7,131 +7,106 @@ import (
 	"slices"
 	"time"
 
-	"github.com/opencontainers/go-digest"
-
+	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-func (w *work) take(ctx context.Context, step plan.Step) error {
-	w.tell(protocol.Event{Starting: step.ID}, 0)
-	err := context.Cause(ctx)
-	if err == nil && step.Action == plan.Remove {
+func (w *work) runStep(ctx context.Context, step plan.Step) error {
+	w.report(protocol.Event{Starting: step.ID}, 0)
+	var err error
+	switch {
+	case ctx.Err() != nil:
+		err = context.Cause(ctx)
+	case step.Action == plan.Remove:
 		err = w.removeStep(ctx, step)
-	} else if err == nil {
+	default:
 		err = w.applyStep(ctx, step)
 	}
-	if err != nil {
-		return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
-	}
-	return nil
+	return stepError(step, err)
 }
 
-// lastRestarter is a handler whose effect outlasts its resource, and so must see what that followed go.
-type lastRestarter interface {
-	restartLast(context.Context, *work) error
+func stepError(step plan.Step, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", step.Type, step.ID, err)
 }
 
 func (w *work) removeStep(ctx context.Context, step plan.Step) error {
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	ctx, cancel := context.WithTimeout(ctx, machine.StepTimeout)
 	defer cancel()
-	r, due := w.record.Entries[step.Key].Resource, w.hooksAfter(step, -1)
+	r := w.Record.Entries[step.Key].Resource
+	due := w.hooksAfter(step, -1)
 	if !r.OnlyRuns() {
 		due = append(due, w.formerFollowers[r.ID]...)
 	}
-	if err := w.write(journal.Change{Entries: w.pending(step.Key, due)}); err != nil {
+	writer, err := w.StartRemoval(w.scope(), step.Key, due)
+	if err != nil {
 		return err
 	}
-	handler := handlerFor(r)
-	if err := handler.remove(ctx, w); err != nil {
+	handler := handlers.For(r)
+	if err := handler.Remove(ctx, writer); err != nil {
 		return err
 	}
-	if follower, follows := handler.(lastRestarter); follows && step.Restart {
-		if err := follower.restartLast(ctx, w); err != nil {
+	if follower, follows := handler.(handlers.Follower); follows && step.Restart {
+		if err := follower.RestartAfterRemoval(ctx, writer); err != nil {
 			return err
 		}
 	}
-	return w.write(journal.Change{Entries: map[resource.Key]*journal.Entry{step.Key: nil}})
+	return writer.Finish()
 }
 
 func (w *work) applyStep(ctx context.Context, step plan.Step) error {
-	r := w.Declaration.Resources[w.order[step.Key]]
+	order := w.order[step.Key]
+	r := w.Declaration.Resources[order]
 	ctx, cancel := w.withModuleDeadline(ctx, r.Module())
 	defer cancel()
 	if step.Action == plan.Record {
 		if err := w.awaitReady(ctx, r); err != nil {
 			return err
 		}
-		return w.amend(step.Key, func(e *journal.Entry) { e.Resource = r })
+		return w.Amend(step.Key, func(e *journal.Entry) { e.Resource = r })
 	}
 	if err := w.awaitPredecessors(ctx, r); err != nil {
 		return err
 	}
-	// Found now, this leaves a running container as it is, and not pending.
+	// Failing before the step starts leaves a running container as it is, and not pending.
 	if missing := w.missingMounts(r); len(missing) > 0 {
 		return plan.MissingMount(missing[0])
 	}
-	if err := w.write(w.intent(r, step)); err != nil {
+	due := slices.Concat(w.followers[r.ID], w.hooksAfter(step, order))
+	if w.reverting {
+		due = append(due, w.formerFollowers[r.ID]...)
+	}
+	writer, err := w.StartApply(w.scope(), r, order, due)
+	if err != nil {
 		return err
 	}
-	if err := handlerFor(r).apply(ctx, w, step); err != nil {
+	if err := w.handlers[step.Key].Apply(ctx, writer, step); err != nil {
 		return err
 	}
 	if err := w.awaitReady(ctx, r); err != nil {
 		return err
 	}
-	return w.write(w.completion(r))
-}
-
-// intent marks r as pending, and with it all that follow r, so that their restart
-// isn't lost if the apply stops in between.
-func (w *work) intent(r resource.Resource, step plan.Step) journal.Change {
-	due := slices.Concat(w.followers[r.ID], w.hooksAfter(step, w.order[r.Key()]))
-	if w.reverting {
-		due = append(due, w.formerFollowers[r.ID]...)
-	}
-	entries := w.pending(r.Key(), due)
-	entries[r.Key()].Resource, entries[r.Key()].Order = r, w.order[r.Key()]
-	entries[r.Key()].Role = w.Declaration.RoleOf(r.ID)
-	return journal.Change{Entries: entries}
-}
-
-// pending returns one entry marked as begun, and those of some others that the node has marked as due.
-func (w *work) pending(begun resource.Key, due []resource.Key) map[resource.Key]*journal.Entry {
-	entries := map[resource.Key]*journal.Entry{}
-	for _, key := range due {
-		if existing := w.record.Entries[key]; existing != nil && !existing.Pending {
-			entries[key] = new(*existing)
-			entries[key].Pending, entries[key].Due = true, true
-		}
-	}
-	entries[begun] = new(*cmp.Or(w.record.Entries[begun], &journal.Entry{}))
-	entries[begun].Pending, entries[begun].Due = true, false
-	return entries
+	return writer.Finish()
 }
 
 // hooksAfter returns the phases and probes that a step makes due, past a place in the declaration.
 func (w *work) hooksAfter(step plan.Step, place int) []resource.Key {
-	return slices.DeleteFunc(slices.Clone(w.hooks[step.Module()]), func(key resource.Key) bool { return !step.ChangesModule() || w.order[key] <= place })
-}
-
-func (w *work) completion(r resource.Resource) journal.Change {
-	entry := *w.record.Entries[r.Key()]
-	entry.Pending = false
-	change := journal.Change{Entries: map[resource.Key]*journal.Entry{r.Key(): &entry}}
-	if used, uses := r.Image(); uses {
-		image := *w.record.Images[used.Digest]
-		image.Used = true
-		change.Images = map[digest.Digest]*journal.Image{used.Digest: &image}
+	if !step.ChangesModule() {
+		return nil
 	}
-	return change
+	hooks := slices.Clone(w.hooks[step.Module()])
+	return slices.DeleteFunc(hooks, func(key resource.Key) bool { return w.order[key] <= place })
 }
 
 // withModuleDeadline starts a module's clock at its first step.
 func (w *work) withModuleDeadline(ctx context.Context, module string) (context.Context, context.CancelFunc) {
-	timeout := cmp.Or(w.Declaration.Modules[module].Timeout, resource.Duration(stepTimeout))
+	timeout := cmp.Or(w.Declaration.Modules[module].Timeout, resource.Duration(machine.StepTimeout))
 	if w.deadlines[module].IsZero() {
 		w.deadlines[module] = time.Now().Add(time.Duration(timeout))
 	}
@@ -149,4 +124,25 @@ func (w *work) awaitPredecessors(ctx context.Context, r resource.Resource) error
 		}
 	}
 	return nil
+}
+
+// cleanUpAfter runs the cleanup phase that the module of a failed step had still to come. That
+// gets the module's timeout afresh, and stays due.
+func (w *work) cleanUpAfter(ctx context.Context, failed int) {
+	module := w.Steps[failed].Module()
+	for _, r := range plan.Changing(w.Declaration.Resources, w.Steps[failed+1:]) {
+		phase, isPhase := r.Body.(*resource.Phase)
+		if !isPhase || phase.Name != resource.Cleanup || r.Module() != module || ctx.Err() != nil {
+			continue
+		}
+		delete(w.deadlines, module)
+		ctx, cancel := w.withModuleDeadline(ctx, module)
+		err := handlers.RunPhase(ctx, w.Runner(w.scope()), r, phase)
+		cancel()
+		if err != nil {
+			w.warn(fmt.Sprintf("%s failed too: %v", r.ID, err))
+		} else {
+			w.note("ran " + r.ID)
+		}
+	}
 }

@@ -13,60 +13,80 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// keep drops nothing while a revert may still need it.
+// keep stores the node's copy of the state, and tidies up unless a revert may still need what would go.
 func (n *node) keep(ctx context.Context, request protocol.Keep) error {
-	n.checkpoint()
-	if err := n.ledger.SetCopy(request.Copy); err != nil || !request.Tidy || n.record.Current().Unsettled() {
+	n.Checkpoint()
+	if err := n.Ledger.SetCopy(request.Copy); err != nil {
 		return err
 	}
-	err := errors.Join(n.disarmIfSettled(ctx), journal.FreeReserve(n.folder), n.ledger.DropFallback(), n.dropUnusedBackups(), n.dropUnusedImages(ctx, request))
+	if !request.Tidy || n.Record.Current().Unsettled() {
+		return nil
+	}
+	err := errors.Join(
+		n.disarmIfSettled(ctx),
+		journal.FreeReserve(n.Folder),
+		n.Ledger.DropFallback(),
+		n.DropUnusedBackups(),
+		n.dropUnusedImages(ctx, request),
+	)
 	if err != nil {
 		n.emit(protocol.Event{Warning: fmt.Sprintf("something unused stays until the next apply: %v", err)})
 		return nil
 	}
-	return n.write(journal.Change{Untidy: new(false)})
+	return n.Write(journal.Change{Untidy: new(false)})
 }
 
-// dropUnusedImages keeps the disk from filling. The engine keeps only what runs.
+// dropUnusedImages leaves the engine only the images in use, and the node only the blobs of its kept releases.
 func (n *node) dropUnusedImages(ctx context.Context, kept protocol.Keep) error {
-	resources := n.record.Resources()
-	keep, inUse := map[digest.Digest]bool{}, map[digest.Digest]bool{}
+	resources := n.Record.Resources()
+	keptBlobs := map[digest.Digest]bool{}
 	for _, id := range slices.Concat(resource.Blobs(resources), kept.Blobs) {
-		keep[id] = true
+		keptBlobs[id] = true
 	}
+	inUse := map[digest.Digest]bool{}
 	for _, used := range resource.Images(resources) {
 		inUse[used.Digest] = true
 	}
 	var errs []error
-	for id, image := range n.record.Images {
-		needed := inUse[id] || image.Used && slices.Contains(kept.Images, id)
-		if runnable, err := n.runnable(id); err != nil && inUse[id] {
-			return fmt.Errorf("image %s: %w", image.Name, err)
-		} else if needed = needed && err == nil; needed {
-			for _, part := range runnable.Blobs() {
-				keep[part.Digest] = true
+	for id, recorded := range n.Record.Images {
+		image, err := n.Image(id)
+		if err != nil && inUse[id] {
+			return fmt.Errorf("image %s: %w", recorded.Name, err)
+		}
+		forRollback := err == nil && recorded.Used && slices.Contains(kept.Images, id)
+		if inUse[id] || forRollback {
+			for _, part := range image.Blobs() {
+				keptBlobs[part.Digest] = true
 			}
 		}
-		if !inUse[id] && (!needed || !image.Shelved) {
-			errs = append(errs, n.unload(ctx, id, needed))
+		if !inUse[id] && (!forRollback || !recorded.Shelved) {
+			errs = append(errs, n.unload(ctx, id, forRollback))
 		}
 	}
-	_, err := n.blobs.Retain(keep)
+	_, err := n.Blobs.Retain(keptBlobs)
 	return errors.Join(append(errs, err)...)
 }
 
-// unload takes an image out of the engine, and unless it is needed, out of the ledger.
-func (n *node) unload(ctx context.Context, id digest.Digest, needed bool) error {
+// unload takes an image out of the engine, and unless a rollback needs it, out of the ledger.
+// One that the engine keeps stays in the ledger for the next try.
+func (n *node) unload(ctx context.Context, id digest.Digest, forRollback bool) error {
+	left := new(*n.Record.Images[id])
 	var err error
-	left := new(*n.record.Images[id])
-	if n.record.Engine != "" && !left.Shelved {
-		if _, err = n.connectEngine(ctx); err == nil {
-			err = n.engine.RemoveImage(ctx, n.imageTag(id))
-		}
+	if n.Record.Engine != "" && !left.Shelved {
+		err = n.removeFromEngine(ctx, resource.Image{Name: left.Name, Digest: id})
 	}
-	// One that the engine keeps is remembered for the next try.
-	if left.Used, left.Shelved = needed, err == nil; !needed && err == nil {
+	left.Used = forRollback
+	left.Shelved = err == nil
+	if !forRollback && err == nil {
 		left = nil
 	}
-	return errors.Join(err, n.write(journal.Change{Images: map[digest.Digest]*journal.Image{id: left}}))
+	return errors.Join(err, n.Write(journal.Change{Images: map[digest.Digest]*journal.Image{id: left}}))
+}
+
+func (n *node) removeFromEngine(ctx context.Context, image resource.Image) error {
+	e, err := n.Engine(ctx)
+	if err != nil {
+		return err
+	}
+	return e.RemoveImage(ctx, n.Root().ImageTag(image))
 }

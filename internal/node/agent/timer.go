@@ -16,8 +16,9 @@ import (
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/base/interrupt"
-	"github.com/outfit/outfit/internal/node/host"
+	"github.com/outfit/outfit/internal/node/engine/dockerapi"
 	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -49,12 +50,12 @@ OOMScoreAdjust=-900
 `
 )
 
-// noTimer says why the node can't have one.
-func (n *node) noTimer() string {
+// whyNoTimer says why the node can't have one.
+func (n *node) whyNoTimer() string {
 	switch {
-	case n.host.Root != "":
+	case n.Host.Root != "":
 		return "it has a root"
-	case !n.host.HasSystemd():
+	case !n.Host.HasSystemd():
 		return "it doesn't run systemd"
 	case unix.Access(string(timerUnit.UnitPath().Parent()), unix.W_OK) != nil:
 		return string(timerUnit.UnitPath().Parent()) + " can't be written"
@@ -65,26 +66,29 @@ func (n *node) noTimer() string {
 
 // arm returns once the timer runs. systemd finds a new unit without a reload.
 func (n *node) arm(ctx context.Context) error {
-	if n.noTimer() != "" {
+	if n.whyNoTimer() != "" {
 		return nil
 	}
-	err := placeSelf(string(timerProgram))
-	if err == nil {
-		err = n.host.WriteFile(timerUnit.UnitPath(), strings.NewReader(timerUnitText), unitMode, rootOwner)
-	}
-	if err == nil {
-		err = os.MkdirAll(string(timerLink.Parent()), 0o755) //nolint:gosec // as systemd makes it
-	}
-	if err == nil {
-		err = n.host.WriteLink(timerLink, string(timerUnit.UnitPath()), host.Unchanged)
-	}
-	if err != nil {
+	if err := n.installTimer(); err != nil {
 		return err
 	}
-	if n.host.Systemctl(ctx, "restart", timerUnit) == nil {
+	if err := n.Host.Systemctl(ctx, "restart", timerUnit); err == nil {
 		return nil
 	}
-	return errors.Join(n.host.Systemctl(ctx, "daemon-reload"), n.host.Systemctl(ctx, "restart", timerUnit))
+	return errors.Join(n.Host.Systemctl(ctx, "daemon-reload"), n.Host.Systemctl(ctx, "restart", timerUnit))
+}
+
+func (n *node) installTimer() error {
+	if err := placeSelf(string(timerProgram)); err != nil {
+		return err
+	}
+	if err := n.Host.WriteFile(timerUnit.UnitPath(), strings.NewReader(timerUnitText), 0o644, machine.Owner{}); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(string(timerLink.Parent()), 0o755); err != nil { //nolint:gosec // as systemd makes it
+		return err
+	}
+	return n.Host.WriteLink(timerLink, string(timerUnit.UnitPath()), machine.Unchanged)
 }
 
 // placeSelf puts this program at a path, where no later agent's arrival removes it.
@@ -96,7 +100,7 @@ func placeSelf(path string) error {
 	if filepath.Dir(filepath.Dir(self)) == filepath.Dir(path) {
 		temp := filepath.Join(filepath.Dir(path), atomicfile.TempPrefix+timerArgument)
 		_ = os.Remove(temp) // a killed run may have left it
-		if os.Link(self, temp) == nil {
+		if err := os.Link(self, temp); err == nil {
 			defer os.Remove(temp) //nolint:errcheck // renaming leaves it only if both names were one file already
 			return errors.Join(os.Rename(temp, path), atomicfile.SyncFolder(filepath.Dir(path)))
 		}
@@ -114,14 +118,17 @@ func placeSelf(path string) error {
 
 // disarmIfSettled leaves the timer of a release that is still open.
 func (n *node) disarmIfSettled(ctx context.Context) error {
-	if _, err := os.Lstat(string(timerProgram)); n.host.Root != "" || errors.Is(err, fs.ErrNotExist) || n.record.Current().Timed() {
+	if n.Host.Root != "" || n.Record.Current().Timed() {
 		return nil
 	}
-	if !n.undoing.ByTimer {
-		_ = n.host.Systemctl(ctx, "stop", timerUnit) // one that runs on finds nothing to do, and ends
+	if _, err := os.Lstat(string(timerProgram)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if !n.reverted.ByTimer {
+		_ = n.Host.Systemctl(ctx, "stop", timerUnit) // one that runs on finds nothing to do, and ends
 	}
 	for _, p := range []resource.Path{timerLink, timerUnit.UnitPath(), timerProgram} {
-		if _, err := n.host.Remove(p); err != nil {
+		if _, err := n.Host.Remove(p); err != nil {
 			return err
 		}
 	}
@@ -131,7 +138,7 @@ func (n *node) disarmIfSettled(ctx context.Context) error {
 // runTimer is the unit's program. What it prints goes to the node's own log.
 func runTimer(ctx context.Context) error {
 	var n *node
-	n = newNode("", func(event protocol.Event) {
+	n = newNode("", dockerapi.Connect, protocol.BuiltTiming(), func(event protocol.Event) {
 		if text := event.Note + event.Warning; text != "" {
 			fmt.Fprintln(os.Stderr, n.secrets.redact(text))
 		}
@@ -140,8 +147,8 @@ func runTimer(ctx context.Context) error {
 	if err := notifyReady(ctx); err != nil {
 		return err
 	}
-	for n.ledger == nil {
-		last, err := awaitSilence(ctx, n.folder, n.timing.Revert)
+	for n.Ledger == nil {
+		last, err := awaitSilence(ctx, n.Folder, n.timing.Revert)
 		if err == nil {
 			err = n.seizeAfter(ctx, last)
 		}
@@ -151,7 +158,7 @@ func runTimer(ctx context.Context) error {
 			return err
 		}
 	}
-	return n.revertUnasked(ctx)
+	return n.revertUnconfirmed(ctx)
 }
 
 func notifyReady(ctx context.Context) error {
@@ -168,12 +175,14 @@ func notifyReady(ctx context.Context) error {
 	return errors.Join(err, conn.Close())
 }
 
+// awaitSilence returns the last heartbeat, once no other has come for that long.
 func awaitSilence(ctx context.Context, folder string, silence time.Duration) (last time.Time, _ error) {
 	for heard := time.Now(); time.Since(heard) < silence; {
-		if pulse := journal.LastPulse(folder); !pulse.Equal(last) {
-			last, heard = pulse, time.Now()
+		if heartbeat := journal.LastHeartbeat(folder); !heartbeat.Equal(last) {
+			last = heartbeat
+			heard = time.Now()
 		}
-		if err := interrupt.Sleep(ctx, pulseInterval); err != nil {
+		if err := interrupt.Sleep(ctx, heartbeatInterval); err != nil {
 			return last, err
 		}
 	}
@@ -182,25 +191,27 @@ func awaitSilence(ctx context.Context, folder string, silence time.Duration) (la
 
 // seizeAfter ends the lock's holder, unless that has been heard from since.
 func (n *node) seizeAfter(ctx context.Context, last time.Time) error {
-	if err := journal.FreeReserve(n.folder); err != nil {
+	if err := journal.FreeReserve(n.Folder); err != nil {
 		return err
 	}
-	return n.seize(ctx, journal.ByTimer, func(journal.Holder) (wait, end bool) {
-		silent := journal.LastPulse(n.folder).Equal(last)
-		return silent, silent
+	return n.seize(ctx, journal.ByTimer, func(journal.Holder) lockAction {
+		if journal.LastHeartbeat(n.Folder).Equal(last) {
+			return evictHolder
+		}
+		return giveUp
 	})
 }
 
-func (n *node) revertUnasked(ctx context.Context) error {
-	n.undoing.ByTimer = true
-	current := n.record.Current()
+func (n *node) revertUnconfirmed(ctx context.Context) error {
+	n.reverted.ByTimer = true
+	current := n.Record.Current()
 	if !current.Timed() {
 		return n.disarmIfSettled(ctx)
 	}
 	if err := n.readKeys(); err != nil {
 		return err
 	}
-	n.secrets.expect(n.record.Resources()...)
+	n.secrets.expect(n.Record.Resources()...)
 	fmt.Fprintf(os.Stderr, "release %d wasn't confirmed, and nothing was heard from Outfit for %s; reverting\n", current.Number, n.timing.Revert)
 	reversion, err := n.revert(ctx, protocol.Revert{Release: current.ID})
 	if err != nil {

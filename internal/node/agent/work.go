@@ -7,49 +7,51 @@ import (
 	"sync"
 	"time"
 
+	"github.com/outfit/outfit/internal/node/change"
+	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// stepTimeout bounds what no module's timeout does: a removal, whose module may be gone,
-// Outfit's own resources, and work that must finish once it has begun.
-const stepTimeout = 10 * time.Minute
-
-// uninterrupted outlasts the connection.
-func uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
-}
-
 // work is some steps of a release or of a revert, under the node's lock.
 type work struct {
 	*node
 	protocol.Begin
+	reverting bool
 	// order is each declared resource's place in the declaration.
-	order     map[resource.Key]int
+	order map[resource.Key]int
+	// followers are the resources that have an id in their restart_on.
 	followers map[string][]resource.Key
 	// formerFollowers are as the node had them before these steps.
 	formerFollowers map[string][]resource.Key
-	reverting       bool
 	// hooks are each module's phases and probes.
 	hooks map[string][]resource.Key
-	// extractions are what Prepare found that each changing extract will write.
-	extractions      map[resource.Key]*extraction
-	prepared, opened bool
 
-	// telling keeps steps that run together from mixing their events.
-	telling   sync.Mutex
-	done      int
+	// handlers are those of the changing resources, once they are prepared.
+	handlers  map[resource.Key]handlers.Handler
+	prepared  bool
+	opened    bool
 	ready     map[resource.Key]bool
 	deadlines map[string]time.Time
+
+	// reporting guards done, and keeps commands that run at once from mixing their events.
+	reporting sync.Mutex
+	done      int
 }
 
 func newWork(n *node, begin protocol.Begin) *work {
 	w := &work{
-		node: n, Begin: begin,
-		order: map[resource.Key]int{}, followers: map[string][]resource.Key{}, hooks: map[string][]resource.Key{}, extractions: map[resource.Key]*extraction{},
-		formerFollowers: map[string][]resource.Key{}, ready: map[resource.Key]bool{}, deadlines: map[string]time.Time{},
+		node:            n,
+		Begin:           begin,
+		order:           map[resource.Key]int{},
+		followers:       map[string][]resource.Key{},
+		formerFollowers: map[string][]resource.Key{},
+		hooks:           map[string][]resource.Key{},
+		handlers:        map[resource.Key]handlers.Handler{},
+		ready:           map[resource.Key]bool{},
+		deadlines:       map[string]time.Time{},
 	}
 	for i, r := range begin.Declaration.Resources {
 		w.order[r.Key()] = i
@@ -60,7 +62,7 @@ func newWork(n *node, begin protocol.Begin) *work {
 			w.hooks[r.Module()] = append(w.hooks[r.Module()], r.Key())
 		}
 	}
-	for key, entry := range n.record.Entries {
+	for key, entry := range n.Record.Entries {
 		for _, id := range entry.Resource.RestartOn {
 			w.formerFollowers[id] = append(w.formerFollowers[id], key)
 		}
@@ -68,41 +70,35 @@ func newWork(n *node, begin protocol.Begin) *work {
 	return w
 }
 
-func (w *work) start() error {
+func (w *work) checkSteps() error {
 	for _, step := range w.Steps {
-		_, declared := w.order[step.Key]
-		if step.Action == plan.Remove && w.record.Entries[step.Key] == nil || step.Action != plan.Remove && !declared {
+		_, known := w.order[step.Key]
+		if step.Action == plan.Remove {
+			known = w.Record.Entries[step.Key] != nil
+		}
+		if !known {
 			return fmt.Errorf("the step for %s names no resource", step.ID)
 		}
 	}
-	return w.write(journal.Change{Untidy: new(true)})
+	return nil
 }
 
-// amend changes a copy of one entry and writes that.
-func (w *work) amend(key resource.Key, change func(*journal.Entry)) error {
-	entry := *w.record.Entries[key]
-	change(&entry)
-	return w.write(journal.Change{Entries: map[resource.Key]*journal.Entry{key: &entry}})
+func (w *work) scope() change.Scope {
+	return change.Scope{Declaration: w.Declaration, Reverting: w.reverting, Note: w.note, Warn: w.warn}
 }
 
-func (w *work) note(format string, args ...any) {
-	w.tell(protocol.Event{Note: fmt.Sprintf(format, args...)}, 0)
-}
+func (w *work) note(text string) { w.report(protocol.Event{Note: text}, 0) }
 
-func (w *work) warn(format string, args ...any) {
-	w.tell(protocol.Event{Warning: fmt.Sprintf(format, args...)}, 0)
-}
+func (w *work) warn(text string) { w.report(protocol.Event{Warning: text}, 0) }
 
-func (w *work) tell(event protocol.Event, finished int) {
-	w.telling.Lock()
-	defer w.telling.Unlock()
+// report sends an event, once some more steps have finished.
+func (w *work) report(event protocol.Event, finished int) {
+	w.reporting.Lock()
+	defer w.reporting.Unlock()
 	w.done += finished
 	event.Done = w.done
 	w.emit(event)
 }
-
-// changing returns the declared resources that steps will touch.
-func (w *work) changing() []resource.Resource { return plan.Changing(w.Declaration.Resources, w.Steps) }
 
 // apply stops at the first step that fails. That one stays pending, so that a revert or the
 // next apply takes it up.
@@ -114,22 +110,22 @@ func (w *work) apply(ctx context.Context, until int) error {
 		return err
 	}
 	for i := w.done; i < min(until, len(w.Steps)); i++ {
-		if err := w.take(ctx, w.Steps[i]); err != nil {
+		if err := w.runStep(ctx, w.Steps[i]); err != nil {
 			w.cleanUpAfter(ctx, i)
 			return err
 		}
-		w.tell(protocol.Event{Note: w.Steps[i].Outcome()}, 1)
+		w.report(protocol.Event{Note: w.Steps[i].Outcome()}, 1)
 	}
 	if w.done < len(w.Steps) {
 		return nil
 	}
-	return w.write(journal.Change{Entries: w.reordered()})
+	return w.Write(journal.Change{Entries: w.reordered()})
 }
 
-// reordered returns the entries whose place in the declaration has changed.
+// reordered returns the entries whose place or role in the declaration has changed.
 func (w *work) reordered() map[resource.Key]*journal.Entry {
 	moved := map[resource.Key]*journal.Entry{}
-	for key, entry := range w.record.Entries {
+	for key, entry := range w.Record.Entries {
 		role := w.Declaration.RoleOf(entry.Resource.ID)
 		if place, declared := w.order[key]; declared && (entry.Order != place || entry.Role != role) {
 			moved[key] = new(*entry)

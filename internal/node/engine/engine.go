@@ -1,139 +1,126 @@
-// Package engine drives Docker or Podman through the API that they share.
+// Package engine says what Outfit needs of a container engine. dockerapi does it with Docker and
+// Podman, and testutil/enginetest has a stand-in and the contract suite that all three pass.
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"slices"
-	"strings"
-	"syscall"
-	"time"
-
-	"github.com/moby/moby/api/types/system"
-	"github.com/moby/moby/client"
+	"io"
 
 	"github.com/outfit/outfit/internal/base/tail"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
 )
 
-// The engines.
+// The engines' names.
 const (
 	Docker = "docker"
 	Podman = "podman"
 )
 
-const (
-	dockerSocket   = "/var/run/docker.sock"
-	podmanSocket   = "/run/podman/podman.sock"
-	connectTimeout = time.Minute
-)
-
 // ErrNone means that the machine has no engine at all.
 var ErrNone = errors.New("the node has neither Docker nor Podman")
 
-// Engine is a connection to one.
-type Engine struct {
-	// Name is Docker or Podman.
-	Name string
-	api  *client.Client
-	stop func()
+// Connector finds a machine's engine. If required is not empty, only the engine of that name
+// will do, because the node's containers are there.
+type Connector func(ctx context.Context, required string) (Engine, error)
+
+// Engine is a connection to one. Removing or stopping something that isn't there is no error,
+// so that a step can be run again.
+type Engine interface {
+	// Name returns Docker or Podman.
+	Name() string
+	Images
+	Containers
+	// RemoveNetwork fails while a running container is on the network.
+	RemoveNetwork(ctx context.Context, name string) error
+	Close()
 }
 
-// Connect finds the machine's engine: the one that DOCKER_HOST or CONTAINER_HOST names,
-// else Docker, else Podman. If required is not empty, no other engine will do, because
-// the node's containers are there.
-func Connect(ctx context.Context, required string) (*Engine, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	e, err := find(ctx, required)
-	if required != "" && (errors.Is(err, ErrNone) || err == nil && e.Name != required) {
-		e.Close()
-		return nil, fmt.Errorf("the node's containers are on %s, which is not running", required)
-	}
-	return e, err
+// Images come from the node's own blobs, never from a registry.
+type Images interface {
+	// HasImage reports whether the engine has exactly the wanted layers under the tag.
+	HasImage(ctx context.Context, tag string, wanted oci.Runnable) (bool, error)
+	LoadImage(ctx context.Context, tag string, wanted oci.Runnable, blobs blob.Folder) error
+	// RemoveImage removes a tag, and the image if that was its last. It fails while a container uses the image.
+	RemoveImage(ctx context.Context, tag string) error
 }
 
-func find(ctx context.Context, required string) (*Engine, error) {
-	if address := cmp.Or(os.Getenv("DOCKER_HOST"), os.Getenv("CONTAINER_HOST")); address != "" {
-		if !strings.HasPrefix(address, "unix://") {
-			return nil, fmt.Errorf("DOCKER_HOST or CONTAINER_HOST is %s, but a node's engine must be on a unix:// socket of its own", address)
-		}
-		return dial(ctx, address)
-	}
-	if _, err := os.Stat(dockerSocket); err == nil && required != Podman {
-		return dial(ctx, "unix://"+dockerSocket)
-	}
-	if _, err := exec.LookPath("podman"); err != nil || required == Docker {
-		return nil, ErrNone
-	}
-	if os.Geteuid() == 0 {
-		if e, err := dial(ctx, "unix://"+podmanSocket); err == nil {
-			return e, nil
-		}
-	}
-	return startPodmanService(ctx)
+// Containers are known by their names.
+type Containers interface {
+	// Inspect returns the zero State for a container that isn't there.
+	Inspect(ctx context.Context, name string) (State, error)
+	// Running lists the running containers, whoever made them.
+	Running(ctx context.Context) ([]Summary, error)
+	// Create makes a container, and the network and volumes that it lacks. It fails if the name is taken.
+	Create(ctx context.Context, spec Spec) error
+	// Start fails if another container publishes one of the ports.
+	Start(ctx context.Context, name string) error
+	// Stop gives a container its stop_timeout to end.
+	Stop(ctx context.Context, name string) error
+	// Remove removes a container even if it runs, and never its volumes.
+	Remove(ctx context.Context, name string) error
+	// Wait returns once a container has ended, with an error unless it succeeded.
+	Wait(ctx context.Context, name string) error
+	// Exec runs a command in a running container, and kills the command if ctx ends first.
+	Exec(ctx context.Context, name string, command Command, output io.Writer) error
+	// Log writes some of a container's log. Following it ends when the container stops.
+	Log(ctx context.Context, name string, span tail.Span, output io.Writer) error
 }
 
-func dial(ctx context.Context, address string) (*Engine, error) {
-	api, err := client.New(client.WithHost(address))
-	if err != nil {
-		return nil, err
-	}
-	e := &Engine{Name: Docker, api: api, stop: func() {}}
-	version, err := api.ServerVersion(ctx, client.ServerVersionOptions{})
-	if err != nil {
-		e.Close()
-		return nil, fmt.Errorf("the container engine at %s doesn't answer: %w", address, err)
-	}
-	if slices.ContainsFunc(version.Components, func(c system.ComponentVersion) bool { return strings.HasPrefix(c.Name, "Podman") }) {
-		e.Name = Podman
-	}
-	return e, nil
+// Spec is a container to create. Its volumes' sources are real paths and the engine's own names.
+type Spec struct {
+	resource.Container
+	Name     string
+	ImageTag string
+	// PrivateNetwork is joined under Alias, unless the container states a network.
+	PrivateNetwork string
+	Alias          string
+	// SharedLabels go on the container, and on the network and volumes that are made for it.
+	SharedLabels map[string]string
+	// OwnLabels go on the container alone.
+	OwnLabels map[string]string
+	// Restart makes the engine start the container again when it ends, unless it was stopped.
+	Restart bool
 }
 
-// startPodmanService serves Podman's API on a private socket, for machines where
-// podman.socket is off. The shell ends the service when its input closes, which happens
-// even if the agent is killed.
-func startPodmanService(ctx context.Context) (*Engine, error) {
-	folder, err := os.MkdirTemp("", "outfit-podman-")
-	if err != nil {
-		return nil, err
-	}
-	socket := filepath.Join(folder, "api")
-	const script = `podman system service --time=0 "unix://$0/api" </dev/null & read -r _; kill $!; wait; rm -rf "$0"`
-	var output tail.Buffer
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), "/bin/sh", "-c", script, folder)
-	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr = &output, time.Second, &syscall.SysProcAttr{Setsid: true}
-	input, err := cmd.StdinPipe()
-	if err == nil {
-		err = cmd.Start()
-	}
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(folder))
-	}
-	stop := func() { _, _ = input.Close(), cmd.Wait() } // it has done its work either way
-	for ctx.Err() == nil {
-		if e, err := dial(ctx, "unix://"+socket); err == nil {
-			e.stop = stop
-			return e, nil
-		}
-		if strings.Contains(output.String(), "Error:") {
-			break
-		}
-		time.Sleep(50 * time.Millisecond)
-	}
-	stop()
-	return nil, output.Explain(errors.New("`podman system service` didn't start"))
+// Command is a program to run in a container.
+type Command struct {
+	Args []string
+	// User is USER[:GROUP], or empty for the container's own.
+	User string
+	Env  []string
 }
 
-// Close ends the connection. e may be nil.
-func (e *Engine) Close() {
-	if e != nil {
-		_ = e.api.Close() // it only drops idle connections
-		e.stop()
-	}
+// Status is the engine's word for a container's condition, such as "paused" or "created".
+type Status string
+
+// The statuses that Outfit acts on.
+const (
+	Running Status = "running"
+	Exited  Status = "exited"
+)
+
+// State is what the engine says of a container.
+type State struct {
+	Exists   bool
+	Status   Status
+	ExitCode int
+	Restarts int
+	Labels   map[string]string
+	// Ports are those that the container publishes whenever it runs.
+	Ports []resource.Port
+	// DeletedMounts has the last part of each mounted path that has since been deleted.
+	DeletedMounts []string
+}
+
+// Running reports whether the container is up.
+func (s State) Running() bool { return s.Status == Running }
+
+// Summary is a container in a list.
+type Summary struct {
+	Name   string
+	Image  string
+	Labels map[string]string
 }

@@ -9,23 +9,15 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// Owner is a user and a group by number. -1 leaves either as it is.
-type Owner struct {
-	UID int `json:"uid"`
-	GID int `json:"gid"`
-}
-
-// Unchanged is the Owner that changes nothing.
-var Unchanged = Owner{-1, -1}
-
-func ownerOf(info fs.FileInfo) Owner {
+func ownerOf(info fs.FileInfo) machine.Owner {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return Owner{int(stat.Uid), int(stat.Gid)}
+		return machine.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}
 	}
-	return Unchanged
+	return machine.Unchanged
 }
 
 // CanChangeOwners reports whether the agent runs as root.
@@ -33,9 +25,9 @@ func CanChangeOwners() bool { return os.Geteuid() == 0 }
 
 // LookupOwner resolves names on this machine. What isn't stated comes from fallback.
 // An agent that isn't root can own files only itself, so it gets Unchanged.
-func LookupOwner(stated resource.Ownership, fallback Owner) (Owner, error) {
+func LookupOwner(stated resource.Ownership, fallback machine.Owner) (machine.Owner, error) {
 	if !CanChangeOwners() {
-		return Unchanged, nil
+		return machine.Unchanged, nil
 	}
 	owner := fallback
 	var err error
@@ -77,9 +69,9 @@ func parseID(text string) (int, error) {
 	return int(id), err
 }
 
-// becoming returns how to run as USER[:GROUP], and the variables that describe that user.
+// credentialsFor returns how to run as USER[:GROUP], and the variables that describe that user.
 // A number with no account gets the group of the same number, never root's.
-func becoming(who string) (*syscall.Credential, []string, error) {
+func credentialsFor(who string) (*syscall.Credential, []string, error) {
 	name, group, _ := strings.Cut(who, ":")
 	uid, err := lookupUser(name)
 	if err != nil {
@@ -99,7 +91,8 @@ func becoming(who string) (*syscall.Credential, []string, error) {
 		}
 	}
 	if CanChangeOwners() {
-		return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), Groups: groups}, env, nil //nolint:gosec // parseID bounds them
+		//nolint:gosec // parseID bounds the numbers
+		return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), Groups: groups}, env, nil
 	}
 	if uid != os.Geteuid() || group != "" && gid != os.Getegid() {
 		return nil, nil, fmt.Errorf("only root can run a command as %s", who)

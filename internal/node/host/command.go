@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -27,18 +28,22 @@ type Command struct {
 
 // Run runs a command. When ctx ends, its whole process group is killed.
 func (h Host) Run(ctx context.Context, command Command, output io.Writer) error {
-	env, attributes := os.Environ(), &syscall.SysProcAttr{Setsid: true}
+	env := os.Environ()
+	attributes := &syscall.SysProcAttr{Setsid: true}
 	if command.User != "" {
 		var err error
-		if attributes.Credential, env, err = becoming(command.User); err != nil {
+		if attributes.Credential, env, err = credentialsFor(command.User); err != nil {
 			return err
 		}
 	}
 	// The shell finds the program, so that it is the command's own PATH that counts.
 	cmd := exec.CommandContext(ctx, "/bin/sh", append([]string{"-c", `exec "$@"`, "outfit"}, command.Args...)...)
 	cmd.Env = slices.Concat(env, []string{"PATH=" + searchPath(), "PWD=" + h.Real("/")}, command.Env)
-	cmd.Dir, cmd.SysProcAttr = h.Real("/"), attributes
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Input, output, output
+	cmd.Dir = h.Real("/")
+	cmd.SysProcAttr = attributes
+	cmd.Stdin = command.Input
+	cmd.Stdout = output
+	cmd.Stderr = output
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	// A child that stays in the background keeps the output open.
 	cmd.WaitDelay = time.Second
@@ -67,4 +72,12 @@ func searchPath() string {
 		}
 	}
 	return strings.Join(folders, ":")
+}
+
+// HasProgram reports whether Run would find it.
+func HasProgram(name string) bool {
+	return slices.ContainsFunc(filepath.SplitList(searchPath()), func(folder string) bool {
+		_, err := exec.LookPath(filepath.Join(folder, name))
+		return err == nil
+	})
 }

@@ -7,31 +7,32 @@ import (
 	"os"
 	"path"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/prometheus/procfs"
 
 	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/base/version"
 )
 
 var (
-	totalMemory = regexp.MustCompile(`(?m)^MemTotal:\s+(\d+) kB`)
-	// A default route has a destination and a mask of zeros. The kernel lists one that rejects on lo.
-	defaultRoute4 = regexp.MustCompile(`(?m)^[^\s*]+\s+0{8}(\s+\S+){5}\s+0{8}\s`)
-	defaultRoute6 = regexp.MustCompile(`(?m)^0{32} 00 .* (\S+)$`)
-	kubeletSays   = regexp.MustCompile(`Kubernetes (v\S+)`)
+	// defaultRoute6 matches a line of ipv6_route, which procfs has no reader for, and captures its interface.
+	defaultRoute6  = regexp.MustCompile(`(?m)^0{32} 00 .* (\S+)$`)
+	kubeletVersion = regexp.MustCompile(`Kubernetes (v\S+)`)
 )
 
-// Memory returns the machine's, in bytes, or 0.
+// Memory returns the machine's memory in bytes, or 0 if that can't be found out.
 func Memory() int64 {
-	info, _ := os.ReadFile("/proc/meminfo") // only Linux has it
-	var kilobytes int64
-	if match := totalMemory.FindSubmatch(info); match != nil {
-		kilobytes, _ = strconv.ParseInt(string(match[1]), 10, 64) // they are digits
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0
 	}
-	return kilobytes << 10
+	info, err := proc.Meminfo()
+	if err != nil || info.MemTotalBytes == nil {
+		return 0
+	}
+	return int64(*info.MemTotalBytes) //nolint:gosec // no machine has that much
 }
 
 // Disk returns the bytes of the file system that holds a path, or would hold it.
@@ -42,19 +43,31 @@ func (h Host) Disk(p string) (total, free int64) {
 			return 0, 0
 		}
 	}
-	return int64(stat.Blocks) * int64(stat.Bsize), int64(stat.Bavail) * int64(stat.Bsize) //nolint:gosec,unconvert // no disk is that large, and the types differ by system
+	block := int64(stat.Bsize)                                    //nolint:unconvert // its type differs by system
+	return int64(stat.Blocks) * block, int64(stat.Bavail) * block //nolint:gosec // no disk is that large
 }
 
 // HasDefaultRoute looks at IPv4 and IPv6.
-func HasDefaultRoute() bool {
-	routes4, _ := os.ReadFile("/proc/net/route") // what is missing has none
-	routes6, _ := os.ReadFile("/proc/net/ipv6_route")
-	return hasDefaultRoute(string(routes4), string(routes6))
-}
+func HasDefaultRoute() bool { return hasDefaultRoute(procfs.DefaultMountPoint) }
 
-func hasDefaultRoute(routes4, routes6 string) bool {
-	return defaultRoute4.MatchString(routes4) ||
-		slices.ContainsFunc(defaultRoute6.FindAllStringSubmatch(routes6, -1), func(route []string) bool { return route[1] != "lo" })
+func hasDefaultRoute(procFolder string) bool {
+	proc, err := procfs.NewFS(procFolder)
+	if err != nil {
+		return false
+	}
+	routes4, _ := proc.NetRoute() // a table that is missing has no routes
+	for _, route := range routes4 {
+		if route.Destination == 0 && route.Mask == 0 && route.Iface != "blackhole" {
+			return true
+		}
+	}
+	routes6, _ := os.ReadFile(path.Join(procFolder, "net/ipv6_route"))
+	for _, route := range defaultRoute6.FindAllStringSubmatch(string(routes6), -1) {
+		if route[1] != "lo" { // the kernel lists a route that rejects on lo
+			return true
+		}
+	}
+	return false
 }
 
 // Kubelet returns the version of the one on the search path.
@@ -62,9 +75,10 @@ func Kubelet(ctx context.Context) (version.Version, error) {
 	var output tail.Buffer
 	// A node's root may not exist yet, and the program is the machine's in any case.
 	err := Host{}.Run(ctx, Command{Args: []string{"kubelet", "--version"}}, &output)
-	match := kubeletSays.FindStringSubmatch(output.String())
+	match := kubeletVersion.FindStringSubmatch(output.String())
 	if err != nil || match == nil {
-		return version.Version{}, fmt.Errorf("`kubelet --version` gives no version: %s", cmp.Or(strings.Join(strings.Fields(output.String()), " "), fmt.Sprint(err)))
+		printed := strings.Join(strings.Fields(output.String()), " ")
+		return version.Version{}, fmt.Errorf("`kubelet --version` gives no version: %s", cmp.Or(printed, fmt.Sprint(err)))
 	}
 	return version.Parse(match[1])
 }

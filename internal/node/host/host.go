@@ -15,6 +15,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
@@ -27,23 +28,17 @@ type Host struct {
 }
 
 // Real returns where a node's path is on the machine.
-func (h Host) Real(p string) string { return path.Join("/", h.Root, p) }
-
-// LinkTarget returns what a link must hold to point at target on this node.
-func (h Host) LinkTarget(target string) string {
-	if h.Root != "" && path.IsAbs(target) {
-		return h.Real(path.Clean(target))
-	}
-	return target
-}
+func (h Host) Real(p string) string { return machine.Root(h.Root).Real(p) }
 
 // Identity tells machines apart, even clones of one disk.
 func (h Host) Identity() string {
-	name, _ := os.Hostname() // any part may be missing
-	machine, _ := os.ReadFile("/etc/machine-id")
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	// Any part may be missing.
+	name, _ := os.Hostname()
+	machineID, _ := os.ReadFile("/etc/machine-id")
+	boot, _ := bootID()
 	root, _ := filepath.EvalSymlinks(h.Real("/"))
-	return digest.FromString(strings.Join([]string{name, string(machine), string(boot), cmp.Or(root, h.Root)}, "\x00")).Encoded()
+	parts := []string{name, string(machineID), boot, cmp.Or(root, h.Root)}
+	return digest.FromString(strings.Join(parts, "\x00")).Encoded()
 }
 
 // inParent calls use with the folder that holds p, and p's name in it.
@@ -65,7 +60,7 @@ func (h Host) inParent(p resource.Path, use func(folder *os.Root, name string) e
 
 // openFolder walks to a folder one open handle at a time, and returns it with its path
 // free of links. Outfit runs as root, so a user who owns a folder on the way must not be
-// able to steer a write with a link: theirs is followed only to a folder of their own.
+// able to steer a write with a link: a user's link is followed only to a folder that the user owns.
 func (h Host) openFolder(p string, hops *int) (*os.Root, string, error) {
 	folder, err := os.OpenRoot(h.Real("/"))
 	reached := "/"
@@ -101,7 +96,8 @@ func (h Host) enter(parent *os.Root, at, name string, hops *int) (*os.Root, stri
 }
 
 func (h Host) follow(parent *os.Root, at, name string, linkOwner int, hops *int) (*os.Root, string, error) {
-	if *hops++; *hops > maxLinkHops {
+	*hops++
+	if *hops > maxLinkHops {
 		return nil, "", syscall.ELOOP
 	}
 	target, err := parent.Readlink(name)

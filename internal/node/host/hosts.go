@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/node/machine"
 )
 
 const (
@@ -17,25 +18,24 @@ const (
 	blockEnd   = "# END Outfit's names.\n"
 )
 
-// Hosts is a hosts file, of which Outfit owns only a block.
+// Hosts is the hosts file at a real path.
 type Hosts struct {
-	Path   string
-	Exists bool
-	// Block is what lies between Outfit's markers, and Rest is all else.
-	Block, Rest string
+	Path string
+	machine.Hosts
 }
 
 // ReadHosts takes a missing file for an empty one.
 func ReadHosts(path string) (Hosts, error) {
 	data, err := os.ReadFile(path)
-	h := Hosts{Path: path, Exists: err == nil}
+	h := Hosts{Path: path}
+	h.Exists = err == nil
 	if errors.Is(err, fs.ErrNotExist) {
 		return h, nil
 	}
 	var block, rest strings.Builder
 	inside := false
 	for line := range strings.Lines(string(data)) {
-		// Only what could be Outfit's is taken for it, so a lost marker costs nobody their lines.
+		// Only lines that look like Outfit's count as its block, so a lost end marker deletes nobody else's.
 		switch fields := strings.Fields(line); {
 		case line == blockStart || line == blockEnd:
 			inside = line == blockStart
@@ -45,7 +45,8 @@ func ReadHosts(path string) (Hosts, error) {
 			rest.WriteString(line)
 		}
 	}
-	h.Block, h.Rest = block.String(), rest.String()
+	h.Block = block.String()
+	h.Rest = rest.String()
 	return h, err
 }
 
@@ -65,16 +66,19 @@ func (h Hosts) Replace(block string) error {
 	if h.Exists && h.Block == block {
 		return nil
 	}
-	path, mode, owner := h.Path, fs.FileMode(0o644), Unchanged
+	path := h.Path
+	mode := fs.FileMode(0o644)
+	owner := machine.Unchanged
 	if info, err := os.Stat(path); err == nil {
-		if mode = info.Mode().Perm(); CanChangeOwners() {
+		mode = info.Mode().Perm()
+		if CanChangeOwners() {
 			owner = ownerOf(info)
 		}
 		if path, err = filepath.EvalSymlinks(path); err != nil {
 			return err
 		}
 	}
-	// With a name of its own, one that a killed agent left goes with the next write.
+	// The temporary name is always the same, so that one which a killed agent left is removed here.
 	tempPath := filepath.Join(filepath.Dir(path), tempName(filepath.Base(path)))
 	_ = os.Remove(tempPath)
 	temp, err := os.OpenFile(tempPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

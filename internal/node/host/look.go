@@ -9,52 +9,34 @@ import (
 	"syscall"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// Kind is what is at a path.
-type Kind string
-
-// The kinds.
-const (
-	Nothing Kind = "nothing"
-	File    Kind = "file"
-	Folder  Kind = "folder"
-	Link    Kind = "link"
-	Special Kind = "special file"
-)
-
-// Found is what is at a path, without following a link there.
-type Found struct {
-	Kind Kind          `json:"kind"`
-	Mode resource.Mode `json:"mode,omitempty"`
-	Owner
-	Target string `json:"target,omitempty"`
-}
-
 // Look returns what is at p.
-func (h Host) Look(p resource.Path) (Found, error) {
-	var found Found
+func (h Host) Look(p resource.Path) (machine.Found, error) {
+	var found machine.Found
 	err := h.inParent(p, func(folder *os.Root, name string) error {
 		info, err := folder.Lstat(name)
 		if err != nil {
 			return err
 		}
-		if found = foundOf(info); found.Kind == Link {
+		found = foundOf(info)
+		if found.Kind == machine.Link {
 			found.Target, err = folder.Readlink(name)
 		}
 		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) {
-		return Found{Kind: Nothing}, nil
+		return machine.Found{Kind: machine.Nothing}, nil
 	}
 	return found, err
 }
 
 // LookThrough is Look, but a link to a folder counts as that folder.
-func (h Host) LookThrough(p resource.Path) (Found, error) {
+func (h Host) LookThrough(p resource.Path) (machine.Found, error) {
 	found, err := h.Look(p)
-	if err != nil || found.Kind != Link {
+	if err != nil || found.Kind != machine.Link {
 		return found, err
 	}
 	err = h.inParent(p+"/.", func(folder *os.Root, _ string) error {
@@ -70,15 +52,15 @@ func (h Host) LookThrough(p resource.Path) (Found, error) {
 	return found, err
 }
 
-func foundOf(info fs.FileInfo) Found {
-	found := Found{Kind: Special, Mode: resource.ModeOf(info.Mode()), Owner: ownerOf(info)}
+func foundOf(info fs.FileInfo) machine.Found {
+	found := machine.Found{Kind: machine.Special, Mode: resource.ModeOf(info.Mode()), Owner: ownerOf(info)}
 	switch {
 	case info.Mode().IsRegular():
-		found.Kind = File
+		found.Kind = machine.File
 	case info.IsDir():
-		found.Kind = Folder
+		found.Kind = machine.Folder
 	case info.Mode()&fs.ModeSymlink != 0:
-		found.Kind = Link
+		found.Kind = machine.Link
 	}
 	return found
 }

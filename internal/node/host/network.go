@@ -6,46 +6,74 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/procfs"
+
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-var (
-	// The states are TCP's LISTEN, and that of a UDP socket with no peer.
-	boundSocket = map[string]*regexp.Regexp{
-		resource.TCP: regexp.MustCompile(`(?m)^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) \S+ 0A `),
-		resource.UDP: regexp.MustCompile(`(?m)^\s*\d+: [0-9A-F]+:([0-9A-F]{4}) \S+ 07 `),
-	}
-	sshdListens = regexp.MustCompile(`(?m)^listenaddress \S+:(\d+)`)
+// The kernel's states of a TCP socket that listens, and of a UDP socket with no peer.
+const (
+	tcpListen      = 0x0A
+	udpUnconnected = 0x07
 )
 
-// HasProgram reports whether Run would find it.
-func HasProgram(name string) bool {
-	return slices.ContainsFunc(filepath.SplitList(searchPath()), func(folder string) bool {
-		_, err := exec.LookPath(filepath.Join(folder, name))
-		return err == nil
-	})
+var sshdListens = regexp.MustCompile(`(?m)^listenaddress \S+:(\d+)`)
+
+// BoundPorts returns the ports that some process listens on.
+func BoundPorts() []resource.Socket {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil
+	}
+	// A table is missing if the kernel lacks its protocol.
+	tcp4, _ := proc.NetTCP()  //nolint:staticcheck // netlink is faster, but this is read once for a plan
+	tcp6, _ := proc.NetTCP6() //nolint:staticcheck // as above
+	udp4, _ := proc.NetUDP()
+	udp6, _ := proc.NetUDP6()
+	return slices.Concat(
+		portsInState(procfs.NetIPSocket(slices.Concat(tcp4, tcp6)), tcpListen, resource.TCP),
+		portsInState(procfs.NetIPSocket(slices.Concat(udp4, udp6)), udpUnconnected, resource.UDP),
+	)
 }
 
-// BoundPorts returns those that some process listens on.
-func BoundPorts() (ports []resource.Socket) {
-	for protocol, pattern := range boundSocket {
-		for _, table := range []string{protocol, protocol + "6"} {
-			sockets, _ := os.ReadFile("/proc/net/" + table) // only Linux has it
-			for _, match := range pattern.FindAllSubmatch(sockets, -1) {
-				if number, _ := strconv.ParseUint(string(match[1]), 16, 16); number > 0 {
-					ports = append(ports, resource.Socket{Number: uint16(number), Protocol: protocol})
-				}
-			}
+func portsInState(sockets procfs.NetIPSocket, state uint64, protocol string) []resource.Socket {
+	var ports []resource.Socket
+	for _, socket := range sockets {
+		if socket.St == state && socket.LocalPort > 0 {
+			number := uint16(socket.LocalPort) //nolint:gosec // it is a port
+			ports = append(ports, resource.Socket{Number: number, Protocol: protocol})
 		}
 	}
 	return ports
+}
+
+// Interface returns the state of a network interface.
+func Interface(name string) (machine.Interface, error) {
+	links, err := net.Interfaces()
+	if err != nil {
+		return machine.Interface{}, err
+	}
+	at := slices.IndexFunc(links, func(link net.Interface) bool { return link.Name == name })
+	if at < 0 {
+		return machine.Interface{}, nil
+	}
+	addresses, err := links[at].Addrs()
+	return machine.Interface{
+		Exists:  true,
+		Up:      links[at].Flags&net.FlagUp != 0,
+		HasIPv4: slices.ContainsFunc(addresses, isIPv4),
+	}, err
+}
+
+func isIPv4(address net.Addr) bool {
+	network, isIP := address.(*net.IPNet)
+	return isIP && network.IP.To4() != nil
 }
 
 // SSHServer returns this machine's end of the SSH connection that the agent came by, if there is one.
@@ -75,7 +103,8 @@ func SSHPorts(ctx context.Context) []uint16 {
 // one if an interface has it, and else the one that the default route starts from.
 func Reachable(preferred netip.Addr) netip.Addr {
 	assigned, _ := net.InterfaceAddrs() // then the route decides
-	if preferred.Is4() && !preferred.IsLoopback() && slices.ContainsFunc(assigned, func(a net.Addr) bool { return strings.HasPrefix(a.String(), preferred.String()+"/") }) {
+	isPreferred := func(a net.Addr) bool { return strings.HasPrefix(a.String(), preferred.String()+"/") }
+	if preferred.Is4() && !preferred.IsLoopback() && slices.ContainsFunc(assigned, isPreferred) {
 		return preferred
 	}
 	// Connecting a UDP socket only looks up the route. It sends nothing.

@@ -1,20 +1,34 @@
 package host
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/prometheus/procfs"
 )
 
-// Birth tells a process from all others that have had its id. It is empty if that can't be found out.
-func Birth(pid int) string {
-	const startTimeField = 19 // counted from after the program's name, which may hold anything
-	boot, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	stat, statErr := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if bootErr != nil || statErr != nil || len(fields) <= startTimeField {
+// StartID tells a process from all others that have had its id. It is empty if that can't be found out.
+func StartID(pid int) string {
+	boot, err := bootID()
+	if err != nil {
 		return ""
 	}
-	return fmt.Sprintf("%s-%s", bytes.TrimSpace(boot), fields[startTimeField])
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return ""
+	}
+	stat, err := process.Stat()
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprintf("%s-%d", boot, stat.Starttime)
+}
+
+func bootID() (string, error) {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return "", err
+	}
+	words, err := proc.SysctlStrings("kernel.random.boot_id")
+	return strings.Join(words, ""), err
 }

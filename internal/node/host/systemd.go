@@ -6,31 +6,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/base/tail"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
-
-// Unit is a systemd unit's state.
-type Unit struct {
-	Known bool
-	// State is such as "active" or "failed".
-	State string
-	// FileState is such as "enabled", "static" or "masked".
-	FileState string
-	// Invocation changes each time that the unit starts.
-	Invocation string
-}
-
-// Active reports whether the unit is running.
-func (u Unit) Active() bool { return u.State == "active" || u.State == "reloading" }
-
-// Enabled reports whether `systemctl enable` has nothing to add.
-func (u Unit) Enabled() bool {
-	return slices.Contains([]string{"enabled", "static", "alias", "indirect", "generated"}, u.FileState)
-}
 
 // HasSystemd reports whether systemd manages this node.
 func (h Host) HasSystemd() bool {
@@ -52,18 +33,23 @@ func (h Host) Systemctl(ctx context.Context, verb string, units ...resource.Unit
 }
 
 // Unit returns a unit's state.
-func (h Host) Unit(ctx context.Context, name resource.UnitName) (Unit, error) {
+func (h Host) Unit(ctx context.Context, name resource.UnitName) (machine.Unit, error) {
 	var output bytes.Buffer
 	args := []string{"systemctl", "show", "--property=LoadState,ActiveState,UnitFileState,InvocationID", "--", string(name)}
 	if err := h.Run(ctx, Command{Args: args}, &output); err != nil {
-		return Unit{}, fmt.Errorf("systemctl show %s: %w: %s", name, err, bytes.TrimSpace(output.Bytes()))
+		return machine.Unit{}, fmt.Errorf("systemctl show %s: %w: %s", name, err, bytes.TrimSpace(output.Bytes()))
 	}
 	properties := map[string]string{}
 	for line := range strings.Lines(output.String()) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		properties[key] = value
 	}
-	return Unit{properties["LoadState"] != "not-found", properties["ActiveState"], properties["UnitFileState"], properties["InvocationID"]}, nil
+	return machine.Unit{
+		Known:      properties["LoadState"] != "not-found",
+		State:      properties["ActiveState"],
+		FileState:  properties["UnitFileState"],
+		Invocation: properties["InvocationID"],
+	}, nil
 }
 
 // UnitLog writes some of a unit's log.

@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
@@ -39,7 +40,7 @@ func (h Host) replace(p resource.Path, create func(folder *os.Root, temp string)
 }
 
 // WriteFile puts a file at p in one step, with its owner and mode already set.
-func (h Host) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, owner Owner) error {
+func (h Host) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, owner machine.Owner) error {
 	return h.replace(p, func(folder *os.Root, temp string) error {
 		file, err := folder.OpenFile(temp, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 		if err != nil {
@@ -53,7 +54,7 @@ func (h Host) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, 
 }
 
 // WriteLink puts a symbolic link at p in one step.
-func (h Host) WriteLink(p resource.Path, target string, owner Owner) error {
+func (h Host) WriteLink(p resource.Path, target string, owner machine.Owner) error {
 	return h.replace(p, func(folder *os.Root, temp string) error {
 		if err := folder.Symlink(target, temp); err != nil {
 			return err
@@ -63,7 +64,7 @@ func (h Host) WriteLink(p resource.Path, target string, owner Owner) error {
 }
 
 // MakeFolder puts a folder at p in one step, whatever the umask.
-func (h Host) MakeFolder(p resource.Path, mode resource.Mode, owner Owner) error {
+func (h Host) MakeFolder(p resource.Path, mode resource.Mode, owner machine.Owner) error {
 	return h.replace(p, func(folder *os.Root, temp string) error {
 		if err := folder.Mkdir(temp, 0o700); err != nil {
 			return err
@@ -73,13 +74,13 @@ func (h Host) MakeFolder(p resource.Path, mode resource.Mode, owner Owner) error
 }
 
 // SetFolder changes the folder at p, or that a link there leads to. A nil mode is kept.
-func (h Host) SetFolder(p resource.Path, mode *resource.Mode, owner Owner) error {
+func (h Host) SetFolder(p resource.Path, mode *resource.Mode, owner machine.Owner) error {
 	return h.inParent(p+"/.", func(folder *os.Root, _ string) error {
 		return setFolderAttributes(folder, ".", mode, owner)
 	})
 }
 
-func setFolderAttributes(parent *os.Root, name string, mode *resource.Mode, owner Owner) error {
+func setFolderAttributes(parent *os.Root, name string, mode *resource.Mode, owner machine.Owner) error {
 	folder, err := parent.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
@@ -88,9 +89,9 @@ func setFolderAttributes(parent *os.Root, name string, mode *resource.Mode, owne
 }
 
 // setAttributes changes the owner first, because that clears the set-id bits.
-func setAttributes(file *os.File, mode *resource.Mode, owner Owner) error {
+func setAttributes(file *os.File, mode *resource.Mode, owner machine.Owner) error {
 	var err error
-	if owner != Unchanged {
+	if owner != machine.Unchanged {
 		err = file.Chown(owner.UID, owner.GID)
 	}
 	if err == nil && mode != nil {

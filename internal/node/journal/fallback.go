@@ -85,12 +85,13 @@ func checkVersion(path string, data []byte) error {
 	case format.Version > Version:
 		return fault.Invalid.Errorf("%s has format %d, and this Outfit reads %d; upgrade Outfit", path, format.Version, Version)
 	default:
-		return fault.Invalid.Errorf("%s is damaged: its key \"ledger\" is missing, or names no format that this Outfit reads; restore it from a backup", path)
+		return fault.Invalid.Errorf("%s is damaged: its key \"ledger\" is missing, or names no format that this Outfit reads; "+
+			"restore it from a backup", path)
 	}
 }
 
-// Present returns the node as it is now, to fall back to later.
-func (r *Record) Present() Fallback {
+// AsFallback returns the node as it is now, to fall back to later.
+func (r *Record) AsFallback() Fallback {
 	present := Fallback{Release: r.Current(), AppliedAt: r.AppliedAt, Applied: r.Applied()}
 	for id, image := range r.Images {
 		if image.Used {

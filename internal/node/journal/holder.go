@@ -21,8 +21,8 @@ type Holder struct {
 	Purpose string
 }
 
-// sign writes over the lock's file in place, which takes no new space on a full disk.
-func sign(folder, purpose string) error {
+// writeHolder writes over the lock's file in place, which takes no new space on a full disk.
+func writeHolder(folder, purpose string) error {
 	file, err := os.OpenFile(filepath.Join(folder, lockFile), os.O_WRONLY, 0)
 	if err != nil {
 		return err
@@ -33,18 +33,18 @@ func sign(folder, purpose string) error {
 
 // HolderOf means something only while the lock is held.
 func HolderOf(folder string) (holder Holder) {
-	signed, _ := os.ReadFile(filepath.Join(folder, lockFile))
-	_, _ = fmt.Sscan(string(signed), &holder.PID, &holder.Purpose) // one that hasn't signed yet is nobody
+	written, _ := os.ReadFile(filepath.Join(folder, lockFile))
+	_, _ = fmt.Sscan(string(written), &holder.PID, &holder.Purpose) // it stays zero until the holder has written
 	return holder
 }
 
-// Pulse shows that the lock's holder still hears from Outfit.
-func Pulse(folder string) {
+// Heartbeat shows that the lock's holder still hears from Outfit.
+func Heartbeat(folder string) {
 	_ = os.Chtimes(filepath.Join(folder, lockFile), time.Time{}, time.Now()) // if this fails, the timer runs out
 }
 
-// LastPulse is only to be compared with an earlier answer, since the clock may have been set.
-func LastPulse(folder string) time.Time {
+// LastHeartbeat is only to be compared with an earlier answer, since the clock may have been set.
+func LastHeartbeat(folder string) time.Time {
 	info, err := os.Stat(filepath.Join(folder, lockFile))
 	if err != nil {
 		return time.Time{}

@@ -101,7 +101,8 @@ func Open(folder, purpose string) (*Ledger, error) {
 	}
 	atomicfile.Sweep(folder)
 	l := &Ledger{folder: folder, lock: lock}
-	if err = sign(folder, purpose); err == nil {
+	err = writeHolder(folder, purpose)
+	if err == nil {
 		l.Record, err = Read(folder)
 	}
 	if err == nil {
@@ -122,12 +123,13 @@ func (l *Ledger) startJournal() error {
 		return err
 	}
 	_ = l.journal.Close() // there was none, or it was broken
-	l.journal, l.broken = journal, atomicfile.SyncFolder(l.folder)
+	l.journal = journal
+	l.broken = atomicfile.SyncFolder(l.folder)
 	return l.broken
 }
 
-// Mend starts a new journal if a write to this one has failed.
-func (l *Ledger) Mend() error {
+// ReopenIfBroken starts a new journal if a write to this one has failed.
+func (l *Ledger) ReopenIfBroken() error {
 	if l.broken == nil {
 		return nil
 	}
@@ -141,7 +143,8 @@ func (l *Ledger) Write(change Change) error {
 	if err != nil || l.broken != nil {
 		return cmp.Or(err, l.broken)
 	}
-	if _, l.broken = l.journal.Write(append(line, '\n')); l.broken == nil {
+	_, l.broken = l.journal.Write(append(line, '\n'))
+	if l.broken == nil {
 		l.broken = l.journal.Sync()
 	}
 	if l.broken == nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"github.com/outfit/outfit/internal/node/host"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -71,36 +71,22 @@ type Entry struct {
 	// Folder is how a directory was before the release that last set it.
 	Folder *FolderBefore `json:"folder,omitempty"`
 	// Placed is what an extract or a service wrote.
-	Placed map[resource.Path]Placed `json:"placed,omitempty"`
+	Placed map[resource.Path]machine.Placed `json:"placed,omitempty"`
 	// Unit is how a service was before Outfit managed it.
-	Unit *UnitBefore `json:"unit,omitempty"`
+	Unit *machine.UnitBefore `json:"unit,omitempty"`
 	// Loaded is the digest of a filter's table, as nft listed it once it was loaded.
 	Loaded digest.Digest `json:"loaded,omitempty"`
 }
 
-// Placed is what a path should hold.
-type Placed struct {
-	Kind   host.Kind     `json:"kind"`
-	Mode   resource.Mode `json:"mode"`
-	Digest digest.Digest `json:"digest,omitempty"`
-	Target string        `json:"target,omitempty"`
-}
-
 // FolderBefore is a folder's mode and owner before a release.
 type FolderBefore struct {
-	Release string     `json:"release"`
-	Found   host.Found `json:"found"`
-}
-
-// UnitBefore is a systemd unit's earlier state.
-type UnitBefore struct {
-	Enabled bool `json:"enabled"`
-	Active  bool `json:"active"`
+	Release string        `json:"release"`
+	Found   machine.Found `json:"found"`
 }
 
 // Claim is a path that Outfit has changed. If Before is a file, it has a backup.
 type Claim struct {
-	Before host.Found `json:"before"`
+	Before machine.Found `json:"before"`
 	// Folder means that Outfit wants a folder there.
 	Folder bool `json:"folder,omitempty"`
 }

@@ -73,7 +73,7 @@ func (c *Client) exchange(ctx context.Context, send func() error, onEvent func(E
 		case reply.Error != "":
 			return reply, cmp.Or(min(max(reply.Kind, 0), fault.Refused), fault.Failed).Errorf("%s", reply.Error)
 		case reply.Event == nil:
-			c.Standing = *cmp.Or(reply.Standing, &c.Standing)
+			c.NodeState = *cmp.Or(reply.NodeState, &c.NodeState)
 			return reply, nil
 		case onEvent != nil:
 			onEvent(*reply.Event)

@@ -118,8 +118,8 @@ type Reply struct {
 	Quote   *resource.Quote      `json:"quote,omitempty"`
 	// Reversion is set once a Revert has ended, rather than stopped before a module.
 	Reversion *resource.Reversion `json:"reversion,omitempty"`
-	// Standing comes with each answer after which Outfit may hang up.
-	Standing *Standing `json:"standing,omitempty"`
+	// NodeState comes with each answer after which Outfit may hang up.
+	NodeState *NodeState `json:"standing,omitempty"`
 }
 
 // Hello says who the node is.
@@ -137,11 +137,11 @@ type Hello struct {
 	HoldsSecrets bool                `json:"holds_secrets,omitempty"`
 	// NoTimer says why the node can't revert by itself.
 	NoTimer string `json:"no_timer,omitempty"`
-	Standing
+	NodeState
 }
 
-// Standing is where the node's ledger is.
-type Standing struct {
+// NodeState is where the node's ledger is.
+type NodeState struct {
 	Revision digest.Digest    `json:"revision"`
 	Release  resource.Release `json:"release,omitzero"`
 	// Reverted is the last release that it took back, until another is applied.

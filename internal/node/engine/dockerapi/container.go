@@ -1,0 +1,147 @@
+package dockerapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
+
+	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Inspect returns a container's state.
+func (e *Client) Inspect(ctx context.Context, name string) (engine.State, error) {
+	result, err := e.api.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
+	if err != nil {
+		return engine.State{}, unlessNotFound(err)
+	}
+	found := result.Container
+	if found.State == nil || found.Config == nil || found.HostConfig == nil {
+		return engine.State{}, fmt.Errorf("%s gave no state for the container %s", e.name, name)
+	}
+	status := engine.Status(found.State.Status)
+	if status == "stopped" { // Podman's word until it has cleaned up
+		status = engine.Exited
+	}
+	return engine.State{
+		Exists:        true,
+		Status:        status,
+		ExitCode:      found.State.ExitCode,
+		Restarts:      found.RestartCount,
+		Labels:        found.Config.Labels,
+		Ports:         publishedPorts(found.HostConfig.PortBindings),
+		DeletedMounts: deletedMounts(found.State.Pid, found.ID),
+	}, nil
+}
+
+func publishedPorts(bindings network.PortMap) []resource.Port {
+	var ports []resource.Port
+	for inside, outside := range bindings {
+		for _, binding := range outside {
+			number, err := strconv.ParseUint(binding.HostPort, 10, 16)
+			if err != nil {
+				continue // the engine chooses it, which Outfit never asks for
+			}
+			ports = append(ports, resource.Port{
+				Address:   binding.HostIP,
+				Machine:   uint16(number),
+				Container: inside.Num(),
+				Protocol:  string(inside.Proto()),
+			})
+		}
+	}
+	slices.SortFunc(ports, func(a, b resource.Port) int { return cmp.Compare(a.String(), b.String()) })
+	return ports
+}
+
+// Start starts a container.
+func (e *Client) Start(ctx context.Context, name string) error {
+	_, err := e.api.ContainerStart(ctx, name, client.ContainerStartOptions{})
+	return err
+}
+
+// Stop gives a container its stop_timeout to end, if it is there.
+func (e *Client) Stop(ctx context.Context, name string) error {
+	state, err := e.Inspect(ctx, name)
+	if err != nil || !state.Exists {
+		return err
+	}
+	if state.Status == engine.Status(container.StatePaused) {
+		if _, err := e.api.ContainerUnpause(ctx, name, client.ContainerUnpauseOptions{}); err != nil {
+			return err
+		}
+	}
+	_, err = e.api.ContainerStop(ctx, name, client.ContainerStopOptions{})
+	return unlessNotFound(err)
+}
+
+// Remove removes a container, if it is there, and never its volumes.
+func (e *Client) Remove(ctx context.Context, name string) error {
+	_, err := e.api.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true})
+	return unlessNotFound(err)
+}
+
+// Wait returns once a container has ended, with an error unless it succeeded.
+func (e *Client) Wait(ctx context.Context, name string) error {
+	waiting := e.api.ContainerWait(ctx, name, client.ContainerWaitOptions{Condition: container.WaitConditionNotRunning})
+	select {
+	case result := <-waiting.Result:
+		return exitError(int(result.StatusCode))
+	case err := <-waiting.Error:
+		return cmp.Or(context.Cause(ctx), err)
+	}
+}
+
+// Exec runs a command in a container, and kills it if ctx ends first.
+func (e *Client) Exec(ctx context.Context, name string, command engine.Command, output io.Writer) error {
+	created, err := e.api.ExecCreate(ctx, name, client.ExecCreateOptions{
+		Cmd: command.Args, User: command.User, Env: command.Env, AttachStdout: true, AttachStderr: true,
+	})
+	if err != nil {
+		return err
+	}
+	attached, err := e.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
+	if err != nil {
+		return err
+	}
+	defer attached.Close()
+	defer context.AfterFunc(ctx, attached.Close)()
+	_, _ = stdcopy.StdCopy(output, output, attached.Reader) // the exit status below decides
+	for ctx.Err() == nil {
+		state, err := e.api.ExecInspect(ctx, created.ID, client.ExecInspectOptions{})
+		if err == nil && !state.Running {
+			return exitError(state.ExitCode)
+		} else if err != nil && ctx.Err() == nil {
+			return err
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	e.killExec(context.WithoutCancel(ctx), created.ID)
+	return context.Cause(ctx)
+}
+
+// killExec signals the process itself, because the API has no call to end an exec.
+func (e *Client) killExec(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	state, err := e.api.ExecInspect(ctx, id, client.ExecInspectOptions{})
+	if err == nil && state.Running {
+		killGroup(state.PID, state.ContainerID)
+	}
+}
+
+func exitError(code int) error {
+	if code == 0 {
+		return nil
+	}
+	return fmt.Errorf("exit status %d", code)
+}

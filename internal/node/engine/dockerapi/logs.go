@@ -1,0 +1,45 @@
+package dockerapi
+
+import (
+	"context"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/client"
+
+	"github.com/outfit/outfit/internal/base/tail"
+	"github.com/outfit/outfit/internal/node/engine"
+)
+
+// Log writes some of a container's log. Following it ends when the container stops.
+func (e *Client) Log(ctx context.Context, name string, span tail.Span, output io.Writer) error {
+	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: strconv.Itoa(span.Lines), Follow: span.Follow}
+	if !span.Since.IsZero() {
+		options.Tail = "all"
+		options.Since = span.Since.Format(time.RFC3339Nano)
+	}
+	log, err := e.api.ContainerLogs(ctx, name, options)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	_, err = stdcopy.StdCopy(output, output, log)
+	return err
+}
+
+// Running lists the running containers.
+func (e *Client) Running(ctx context.Context) ([]engine.Summary, error) {
+	found, err := e.api.ContainerList(ctx, client.ContainerListOptions{})
+	var listed []engine.Summary
+	for _, c := range found.Items {
+		name := c.ID
+		if len(c.Names) > 0 {
+			name = strings.TrimPrefix(c.Names[0], "/")
+		}
+		listed = append(listed, engine.Summary{Name: name, Image: c.Image, Labels: c.Labels})
+	}
+	return listed, err
+}

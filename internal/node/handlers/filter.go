@@ -1,0 +1,129 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+
+	"github.com/outfit/outfit/internal/node/machine"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+func init() {
+	register(func(body *resource.Filter, r resource.Resource) Handler { return filter{body, r.Key()} })
+}
+
+const (
+	// filterLink is what enabling the unit would make.
+	filterLink   resource.Path = "/etc/systemd/system/sysinit.target.wants/" + resource.Path(machine.FilterUnit)
+	filterDropIn resource.Path = "/etc/systemd/system/nftables.service.d/outfit.conf"
+
+	loadFilter     = "nft -f " + string(resource.FilterPath)
+	filterUnitText = `# Written by Outfit.
+[Unit]
+Description=Load Outfit's nftables table
+DefaultDependencies=no
+RequiresMountsFor=` + string(resource.FilterPath) + `
+After=nftables.service
+Wants=network-pre.target
+Before=network-pre.target sysinit.target
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=` + loadFilter + "\n"
+	filterDropInText = `# Written by Outfit. This service flushes every table, so Outfit's is put back after it.
+[Service]
+ExecStartPost=-` + loadFilter + `
+ExecReload=-` + loadFilter + `
+ExecStopPost=-` + loadFilter + "\n"
+)
+
+type filter struct {
+	*resource.Filter
+	key resource.Key
+}
+
+// files returns what keeps the table across boots and reloads.
+func (f filter) files(node machine.Reader) []file {
+	public := func(p resource.Path, content string) file {
+		return file{File: &resource.File{Path: p, Content: content, Mode: unitMode}}
+	}
+	files := []file{public(resource.FilterPath, f.Rules)}
+	if node.HasSystemd() {
+		files = append(files, public(machine.FilterUnit.UnitPath(), filterUnitText), public(filterDropIn, filterDropInText))
+	}
+	return files
+}
+
+func (filter) link() link {
+	return link{&resource.Link{Path: filterLink, Target: resource.LinkTarget(machine.FilterUnit.UnitPath())}}
+}
+
+func (f filter) Observe(ctx context.Context, node machine.Reader) (plan.Observation, error) {
+	var observation plan.Observation
+	for _, written := range f.files(node) {
+		found, err := written.Observe(ctx, node)
+		if err != nil {
+			return observation, err
+		}
+		if written.Path == resource.FilterPath {
+			observation.Exists = found.Exists
+			observation.Text = found.Text
+		}
+		observation.Differences = append(observation.Differences, atPath(written.Path, found.Differences)...)
+	}
+	if node.HasSystemd() {
+		if found, err := f.link().Observe(ctx, node); err != nil || len(found.Differences) > 0 {
+			observation.Differences = append(observation.Differences, "it would not be loaded at boot")
+		}
+	}
+	if !node.HasProgram("nft") {
+		observation.Lacks = "nft, from the package nftables"
+	}
+	entry := node.Entry(f.key)
+	switch loaded, err := node.FilterDigest(ctx); {
+	case ctx.Err() != nil:
+		return observation, context.Cause(ctx)
+	case err != nil:
+		observation.Differences = append(observation.Differences, "the table "+resource.FilterTable+" is not loaded")
+	case entry.Exists() && loaded != entry.Loaded:
+		observation.Differences = append(observation.Differences, "the table "+resource.FilterTable+" was changed after it was loaded")
+	}
+	return observation, nil
+}
+
+// Apply loads the rules before it writes them, so that rules which the kernel refuses are never left for the next boot.
+func (f filter) Apply(ctx context.Context, node machine.Writer, step plan.Step) error {
+	if err := node.LoadFilter(ctx, f.Rules); err != nil {
+		return err
+	}
+	ctx, cancel := machine.Uninterrupted(ctx)
+	defer cancel()
+	for _, written := range f.files(node) {
+		if err := written.Apply(ctx, node, step); err != nil {
+			return err
+		}
+	}
+	if !node.HasSystemd() {
+		return nil
+	}
+	if err := f.link().Apply(ctx, node, step); err != nil {
+		return err
+	}
+	return node.ReloadSystemd(ctx)
+}
+
+func (f filter) Remove(ctx context.Context, node machine.Writer) error {
+	if node.HasSystemd() {
+		_ = node.Systemctl(ctx, "stop", machine.FilterUnit) // it runs only if the node has booted since
+	}
+	err := node.Release(filterLink, machine.FilterUnit.UnitPath(), filterDropIn, resource.FilterPath)
+	if err == nil && node.HasSystemd() {
+		err = node.ReloadSystemd(ctx)
+	}
+	if node.HasProgram("nft") {
+		err = errors.Join(err, node.DeleteFilter(ctx))
+	}
+	return err
+}

@@ -1,0 +1,49 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"time"
+)
+
+// hangUpTime is how long a connection must stay open to count.
+const hangUpTime = 500 * time.Millisecond
+
+// ProbeHTTP fails unless a URL answers with a status below 400.
+func ProbeHTTP(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	// A bare transport uses no proxy and follows no redirect.
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode >= http.StatusBadRequest {
+		return fmt.Errorf("%s answered %s", request.URL.Redacted(), response.Status)
+	}
+	return nil
+}
+
+// ProbeTCP fails unless an address accepts a connection, and keeps it open or answers.
+func ProbeTCP(ctx context.Context, address string) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	// Docker accepts on a published port whether or not the container listens, and then hangs up.
+	if err := conn.SetReadDeadline(time.Now().Add(hangUpTime)); err != nil {
+		return err
+	}
+	if _, err := conn.Read(make([]byte, 1)); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("%s accepted the connection and closed it at once", address)
+	}
+	return nil
+}

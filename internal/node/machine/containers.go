@@ -1,0 +1,51 @@
+package machine
+
+import (
+	"context"
+	"io"
+
+	"github.com/outfit/outfit/internal/base/tail"
+	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Outfit's labels on containers.
+const (
+	ProjectLabel = resource.LabelPrefix + "project"
+	ModuleLabel  = resource.LabelPrefix + "module"
+	// ResourceLabel holds the id of the resource that a container belongs to.
+	ResourceLabel = resource.LabelPrefix + "resource"
+	ImageLabel    = resource.LabelPrefix + "image"
+	// SpecLabel holds the fingerprint of the definition that a container was made from.
+	SpecLabel = resource.LabelPrefix + "spec"
+	// BootLabel marks the containers that BootUnit starts.
+	BootLabel = resource.LabelPrefix + "boot"
+)
+
+// ContainerReader looks at a node's containers, by their names in the engine.
+type ContainerReader interface {
+	// EngineName fails if the node's engine doesn't answer.
+	EngineName(ctx context.Context) (string, error)
+	Container(ctx context.Context, name string) (engine.State, error)
+	ContainerLog(ctx context.Context, name string, span tail.Span, output io.Writer) error
+	// ContainerHosts reads the hosts file that Outfit keeps for a container.
+	ContainerHosts(name string) (Hosts, error)
+}
+
+// ContainerWriter changes a node's containers. It tells whose each one is by ResourceLabel, so a
+// resource may have several. It refuses to touch a container that Outfit didn't make.
+type ContainerWriter interface {
+	// CreateContainer labels the container as the resource's own.
+	CreateContainer(ctx context.Context, spec engine.Spec) error
+	StartContainer(ctx context.Context, name string) error
+	StopContainer(ctx context.Context, name string) error
+	RemoveContainer(ctx context.Context, name string) error
+	// WaitContainer returns once a container has ended, with an error unless it succeeded.
+	WaitContainer(ctx context.Context, name string) error
+	// RemoveModuleNetwork removes the private network of the resource's module.
+	RemoveModuleNetwork(ctx context.Context) error
+	// WriteContainerHosts rewrites a container's hosts file in place, and returns its real path.
+	// The file lies in Outfit's own folder, and can always be made again from the ledger.
+	WriteContainerHosts(name string, hosts Hosts) (string, error)
+	RemoveContainerHosts(name string) error
+}

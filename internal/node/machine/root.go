@@ -1,0 +1,58 @@
+package machine
+
+import (
+	"fmt"
+	"path"
+
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+)
+
+// Root is the folder under which all of a node's paths lie. It is empty for the whole machine.
+type Root string
+
+// Real returns where a node's path is on the machine.
+func (r Root) Real(p string) string { return path.Join("/", string(r), p) }
+
+// LinkTarget returns what a link must hold to point at target on this node.
+func (r Root) LinkTarget(target string) string {
+	if r != "" && path.IsAbs(target) {
+		return r.Real(path.Clean(target))
+	}
+	return target
+}
+
+// suffix keeps apart the nodes with a root that share one engine.
+func (r Root) suffix() string {
+	if r == "" {
+		return ""
+	}
+	return "-" + ShortHash(string(r))
+}
+
+// ShortHash stands for a path in a name.
+func ShortHash(text string) string { return digest.FromString(text).Encoded()[:8] }
+
+// NetworkName returns the engine's name for a module's private network.
+func (r Root) NetworkName(module string) string { return "outfit" + r.suffix() + "_" + module }
+
+// VolumeName returns the engine's name for a module's volume. A module's name holds no
+// underscore, so two modules never arrive at the same one.
+func (r Root) VolumeName(module, volume string) string { return r.NetworkName(module) + "_" + volume }
+
+// ContainerName returns the engine's name for a resource's container, or "" for no id.
+func (r Root) ContainerName(id string) string {
+	if id == "" {
+		return ""
+	}
+	module, name := resource.SplitID(id)
+	return r.NetworkName(module) + "_" + name
+}
+
+// ImageTag returns the engine's name for an image. No registry can be at that host, so a
+// missing image is never pulled from somewhere else.
+func (r Root) ImageTag(image resource.Image) string {
+	return fmt.Sprintf("outfit.invalid/%s%s:%.16s", oci.RepositoryOf(image.Name), r.suffix(), image.Digest.Encoded())
+}

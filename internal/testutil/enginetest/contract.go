@@ -1,0 +1,251 @@
+package enginetest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/base/tail"
+	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
+	"github.com/outfit/outfit/internal/testutil/clitest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+)
+
+const (
+	contractTag     = "outfit.invalid/contract:1"
+	contractNetwork = "contract"
+)
+
+// Contract checks what Outfit relies on in an engine. The engine must be empty, and on this machine.
+// shell is a layer with /bin/sh and the commands that Fake knows.
+func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
+	blobs := blob.Folder(t.TempDir())
+	image := storeImage(blobs, shell)
+	s := suite{t, e}
+	if imagetest.Must(e.HasImage(t.Context(), contractTag, image)) {
+		t.Fatal("an empty engine has the image")
+	}
+	s.fails("creating a container of a missing image", e.Create(t.Context(), specOf("early", "exit 0")))
+	other := storeImage(blobs, imagetest.Gzip(imagetest.Tar("a=1")))
+	s.fails("loading an image with no blobs", e.LoadImage(t.Context(), contractTag, other, blob.Folder(t.TempDir())))
+	s.succeeds(e.LoadImage(t.Context(), contractTag, image, blobs))
+	if !imagetest.Must(e.HasImage(t.Context(), contractTag, image)) || imagetest.Must(e.HasImage(t.Context(), contractTag, other)) {
+		t.Fatal("the tag doesn't have exactly the loaded layers")
+	}
+	for _, part := range []struct {
+		name string
+		test func(suite)
+	}{
+		{"what is missing can be stopped and removed", suite.missing},
+		{"a container lives and ends", suite.lifeCycle},
+		{"commands run inside", suite.commands},
+		{"a job gives its status and log", suite.job},
+		{"a port has one holder", suite.ports},
+		{"volumes outlast containers", suite.storage},
+		{"a crash is restarted, and can be removed", suite.crashes},
+	} {
+		t.Run(part.name, func(t *testing.T) { part.test(suite{t, e}) })
+	}
+	s.succeeds(e.RemoveNetwork(t.Context(), contractNetwork))
+	s.succeeds(e.RemoveImage(t.Context(), contractTag))
+	if imagetest.Must(e.HasImage(t.Context(), contractTag, image)) {
+		t.Error("the removed image is still there")
+	}
+}
+
+func storeImage(blobs blob.Folder, layer imagetest.Layer) oci.Runnable {
+	manifest := imagetest.Layout(blobs).Image(runtime.GOARCH, v1.ImageConfig{Env: []string{"PATH=/bin"}}, layer)
+	return imagetest.Must(oci.Runnables(blobs.Read, manifest.Digest))[0]
+}
+
+func specOf(name, script string) engine.Spec {
+	spec := engine.Spec{Name: name, ImageTag: contractTag, PrivateNetwork: contractNetwork, Alias: name}
+	spec.Command = Shell(script)
+	spec.Network = resource.NoNetwork
+	spec.StopTimeout = new(resource.Duration(0))
+	return spec
+}
+
+type suite struct {
+	*testing.T
+	engine engine.Engine
+}
+
+func (s suite) succeeds(err error) {
+	s.Helper()
+	if err != nil {
+		s.Fatal(err)
+	}
+}
+
+func (s suite) fails(what string, err error) {
+	s.Helper()
+	if err == nil {
+		s.Errorf("%s succeeded", what)
+	}
+}
+
+func (s suite) create(spec engine.Spec) {
+	s.Helper()
+	s.succeeds(s.engine.Create(s.Context(), spec))
+	s.Cleanup(func() { s.succeeds(s.engine.Remove(context.WithoutCancel(s.Context()), spec.Name)) })
+}
+
+func (s suite) start(spec engine.Spec) {
+	s.Helper()
+	s.create(spec)
+	s.succeeds(s.engine.Start(s.Context(), spec.Name))
+}
+
+func (s suite) state(name string) engine.State {
+	return imagetest.Must(s.engine.Inspect(s.Context(), name))
+}
+
+func (s suite) exec(name, script string) error {
+	return s.engine.Exec(s.Context(), name, engine.Command{Args: Shell(script)}, io.Discard)
+}
+
+func (s suite) missing() {
+	if state := s.state("nobody"); state.Exists || state.Running() {
+		s.Errorf("got %+v", state)
+	}
+	s.succeeds(s.engine.Stop(s.Context(), "nobody"))
+	s.succeeds(s.engine.Remove(s.Context(), "nobody"))
+	s.succeeds(s.engine.RemoveNetwork(s.Context(), "nowhere"))
+	s.succeeds(s.engine.RemoveImage(s.Context(), "outfit.invalid/nothing:1"))
+	s.fails("starting", s.engine.Start(s.Context(), "nobody"))
+	s.fails("a command", s.exec("nobody", "exit 0"))
+}
+
+func (s suite) lifeCycle() {
+	spec := specOf("server", "sleep 999")
+	spec.Labels = map[resource.Label]string{"user": "1"}
+	spec.SharedLabels = map[string]string{"shared": "2"}
+	spec.OwnLabels = map[string]string{"own": "3"}
+	s.create(spec)
+	state := s.state("server")
+	if !state.Exists || state.Running() || state.Labels["user"]+state.Labels["shared"]+state.Labels["own"] != "123" {
+		s.Errorf("once created: %+v", state)
+	}
+	s.fails("taking its name", s.engine.Create(s.Context(), spec))
+	for range 2 {
+		s.succeeds(s.engine.Start(s.Context(), "server"))
+	}
+	running := imagetest.Must(s.engine.Running(s.Context()))
+	if len(running) != 1 || running[0].Name != "server" || running[0].Image != contractTag || running[0].Labels["own"] != "3" {
+		s.Errorf("running: %+v", running)
+	}
+	s.fails("removing its image", s.engine.RemoveImage(s.Context(), contractTag))
+	for range 2 {
+		s.succeeds(s.engine.Stop(s.Context(), "server"))
+	}
+	if state := s.state("server"); state.Status != engine.Exited || len(imagetest.Must(s.engine.Running(s.Context()))) > 0 {
+		s.Errorf("once stopped: %+v", state)
+	}
+	s.fails("a command in a stopped container", s.exec("server", "exit 0"))
+}
+
+func (s suite) commands() {
+	spec := specOf("shell", "sleep 999")
+	spec.Env = map[resource.EnvName]string{"OWN": "a"}
+	s.start(spec)
+	var output strings.Builder
+	command := engine.Command{Args: Shell("echo $OWN; echo $GIVEN; exit 3"), Env: []string{"GIVEN=b"}}
+	err := s.engine.Exec(s.Context(), "shell", command, &output)
+	if fmt.Sprint(err) != "exit status 3" || output.String() != "a\nb\n" {
+		s.Errorf("got %v and %q", err, &output)
+	}
+	tooLong := errors.New("too long")
+	ctx, cancel := context.WithTimeoutCause(s.Context(), 300*time.Millisecond, tooLong)
+	defer cancel()
+	s.fails("a command that hangs", s.engine.Exec(ctx, "shell", engine.Command{Args: Shell("sleep 999")}, io.Discard))
+	if !errors.Is(context.Cause(ctx), tooLong) || !s.state("shell").Running() {
+		s.Error("the command ended early, or its container ended with it")
+	}
+}
+
+func (s suite) job() {
+	s.start(specOf("job", "echo one; echo two; echo three; exit 4"))
+	if err := s.engine.Wait(s.Context(), "job"); fmt.Sprint(err) != "exit status 4" {
+		s.Errorf("got %v", err)
+	}
+	if state := s.state("job"); state.Status != engine.Exited || state.ExitCode != 4 {
+		s.Errorf("got %+v", state)
+	}
+	var log strings.Builder
+	s.succeeds(s.engine.Log(s.Context(), "job", tail.Span{Lines: 2}, &log))
+	if log.String() != "two\nthree\n" {
+		s.Errorf("the log ends with %q", &log)
+	}
+}
+
+func (s suite) ports() {
+	ports := []resource.Port{{Machine: 18080, Container: 80, Protocol: resource.TCP}}
+	for _, name := range []string{"holder", "rival"} {
+		spec := specOf(name, "sleep 999")
+		spec.Network = ""
+		spec.Ports = ports
+		s.create(spec)
+	}
+	s.succeeds(s.engine.Start(s.Context(), "holder"))
+	s.fails("taking a port that is held", s.engine.Start(s.Context(), "rival"))
+	s.fails("removing a network in use", s.engine.RemoveNetwork(s.Context(), contractNetwork))
+	s.succeeds(s.engine.Stop(s.Context(), "holder"))
+	s.succeeds(s.engine.Start(s.Context(), "rival"))
+	for _, name := range []string{"holder", "rival"} {
+		if got := s.state(name).Ports; len(got) != 1 || !got[0].Clashes(ports[0]) || got[0].Container != 80 {
+			s.Errorf("%s publishes %v", name, got)
+		}
+	}
+}
+
+func (s suite) storage() {
+	mounted := filepath.Join(s.TempDir(), "mounted")
+	imagetest.WriteFile(mounted, nil)
+	spec := specOf("store", "sleep 999")
+	spec.Volumes = []resource.Volume{{Source: "contract_data", Target: "/data"}, {Source: mounted, Target: "/mounted"}}
+	s.start(spec)
+	s.succeeds(s.exec("store", "touch /data/row; touch /own"))
+	imagetest.Check(os.Remove(mounted))
+	imagetest.WriteFile(mounted, nil)
+	if got := s.state("store").DeletedMounts; !slices.Equal(got, []string{"mounted"}) {
+		s.Errorf("the deleted mounts are %v", got)
+	}
+
+	s.succeeds(s.engine.Stop(s.Context(), "store"))
+	s.succeeds(s.engine.Start(s.Context(), "store"))
+	s.succeeds(s.exec("store", "test -e /own"))
+	if got := s.state("store").DeletedMounts; len(got) > 0 {
+		s.Errorf("after a restart, the deleted mounts are %v", got)
+	}
+
+	s.succeeds(s.engine.Remove(s.Context(), "store"))
+	s.start(spec)
+	s.succeeds(s.exec("store", "test -e /data/row"))
+	s.fails("finding a file of the removed container", s.exec("store", "test -e /own"))
+}
+
+func (s suite) crashes() {
+	spec := specOf("crash", "exit 1")
+	spec.Restart = true
+	s.start(spec)
+	clitest.Await(s.T, "a restart", func() bool { return s.state("crash").Restarts > 0 })
+	s.succeeds(s.engine.Stop(s.Context(), "crash"))
+	s.succeeds(s.engine.Remove(s.Context(), "crash"))
+	if state := s.state("crash"); state.Exists {
+		s.Errorf("got %+v", state)
+	}
+}

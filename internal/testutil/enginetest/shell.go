@@ -1,0 +1,75 @@
+package enginetest
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+)
+
+// files is a set of paths.
+type files map[string]bool
+
+// notFound is a shell's exit status for an unknown command.
+const notFound = 127
+
+// run acts out a command, or `sh -c` with commands that "; " separates:
+//
+//	echo WORDS, echo $NAME, touch PATH, test -e PATH, exit STATUS, sleep SECONDS
+//
+// A sleep never ends, and makes stays true.
+func (f *Fake) run(c *container, args, env []string, output io.Writer) (exitCode int, stays bool) {
+	script := strings.Join(args, " ")
+	if len(args) == 3 && args[0] == "sh" && args[1] == "-c" {
+		script = args[2]
+	}
+	for command := range strings.SplitSeq(script, "; ") {
+		exitCode = 0
+		switch program, argument, _ := strings.Cut(command, " "); program {
+		case "echo":
+			env := slices.Concat(resource.Environ(c.spec.Env), env)
+			words := os.Expand(argument, func(name string) string { return lookUp(name, env) })
+			_, _ = fmt.Fprintln(output, words) // a shell goes on, too
+		case "touch":
+			f.filesAt(c, argument)[argument] = true
+		case "test":
+			if p := strings.TrimPrefix(argument, "-e "); !f.filesAt(c, p)[p] {
+				exitCode = 1
+			}
+		case "exit":
+			return imagetest.Must(strconv.Atoi(argument)), false
+		case "sleep":
+			return 0, true
+		default:
+			exitCode = notFound
+		}
+	}
+	return exitCode, false
+}
+
+func lookUp(name string, env []string) string {
+	for _, variable := range slices.Backward(env) {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+// filesAt returns the volume that holds a path, or else the container's own files.
+func (f *Fake) filesAt(c *container, p string) files {
+	for _, volume := range c.spec.Volumes {
+		if resource.Path(p).Within(resource.Path(volume.Target)) {
+			return f.volumes[volume.Source]
+		}
+	}
+	return c.files
+}
+
+// Shell returns the command line of a script.
+func Shell(script string) []string { return []string{"sh", "-c", script} }
