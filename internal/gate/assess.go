@@ -110,7 +110,7 @@ func (g *Gate) askProgram(ctx context.Context, c candidate, p platform) (policy.
 	}
 	defer func() { _ = os.RemoveAll(layout) }() // it holds two small files and a link
 	a, err := g.withinTimeout(ctx, g.program, external.Image{Platform: p.Platform.String(), Manifest: p.Descriptor.Digest, Layout: layout})
-	return external.CrossCheck(a, p.inventory), err
+	return external.CrossCheck(a, p.inventory, p.Config.Config), err
 }
 
 func (g *Gate) withinTimeout(ctx context.Context, s scanner, subject external.Image) (policy.Assessment, error) {

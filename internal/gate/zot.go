@@ -40,7 +40,7 @@ func (g *Gate) askZot(ctx context.Context, c candidate, p platform) (policy.Asse
 		a, err := g.withinTimeout(ctx, zot, subject)
 		switch {
 		case err == nil:
-			return external.CrossCheckZot(a, p.inventory), memo.Set(key, "")
+			return external.CrossCheckZot(a, p.inventory, p.Config.Config), memo.Set(key, "")
 		case !errors.Is(err, external.ErrPending):
 			return a, err
 		}

@@ -29,14 +29,15 @@ var (
 	errLongContents = errors.New("its table of contents is larger than the limit of 32 MiB")
 )
 
-// rationed stops a library that would keep in memory all that it reads.
-type rationed struct {
+// limitedReaderAt stops a library that would keep in memory all that it reads.
+type limitedReaderAt struct {
 	io.ReaderAt
 	left int64
 }
 
-func (r *rationed) ReadAt(p []byte, offset int64) (int, error) {
-	if r.left -= int64(len(p)); r.left < 0 {
+func (r *limitedReaderAt) ReadAt(p []byte, offset int64) (int, error) {
+	r.left -= int64(len(p))
+	if r.left < 0 {
 		return 0, errLongContents
 	}
 	return r.ReaderAt.ReadAt(p, offset)
@@ -62,7 +63,7 @@ func (x *indexer) readArchive(content *Content, name string, file *io.SectionRea
 		return nil
 	}
 	if !format.isArchive() {
-		if isZip, err := x.holds(file, span{0, maxScriptBytes}, zipMagic); !isZip {
+		if isZip, err := x.containsMarker(file, span{0, maxScriptBytes}, zipMagic); !isZip {
 			return err
 		}
 	}
@@ -108,12 +109,12 @@ func isApplicationArchive(name string) bool {
 }
 
 func openZip(file *io.SectionReader) (*zip.Reader, error) {
-	ration := &rationed{file, maxDirectoryBytes}
-	archive, err := zip.NewReader(ration, file.Size())
+	limited := &limitedReaderAt{file, maxDirectoryBytes}
+	archive, err := zip.NewReader(limited, file.Size())
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return nil, err
 	}
-	ration.left = math.MaxInt64
+	limited.left = math.MaxInt64
 	archive.RegisterDecompressor(zip.Deflate, flate.NewReader)
 	return archive, nil
 }

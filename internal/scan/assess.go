@@ -40,7 +40,7 @@ func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 		Unseen:       slices.Clone(inv.Unseen),
 		NoAdvisories: len(inv.Installed) > 0 && db.Empty(),
 		Lifetimes:    inv.Lifetimes(),
-		Unidentified: inv.unidentifiedStart(target.Config, db),
+		Unidentified: inv.UnidentifiedStart(target.Config, func(c Command) bool { return inv.lacksOwnVersion(c.Path, db) }),
 	}
 	// Many packages share a source, and many programs a module.
 	answers := make(map[osv.Query]answer, len(inv.Installed))

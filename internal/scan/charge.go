@@ -58,8 +58,10 @@ func chargeOf(pkg Package, release Release) Charge {
 
 // add charges a package with files, if there are any.
 func (c *Charges) add(charge Charge, files []string) {
-	if files = slices.Compact(slices.Sorted(slices.Values(files))); len(files) > 0 {
-		charge.Files, charge.More = files[:min(len(files), mostFilesListed)], len(files) > mostFilesListed
+	files = slices.Compact(slices.Sorted(slices.Values(files)))
+	if len(files) > 0 {
+		charge.Files = files[:min(len(files), mostFilesListed)]
+		charge.More = len(files) > mostFilesListed
 		c.Packages = append(c.Packages, charge)
 	}
 }
@@ -99,7 +101,7 @@ func (c Charge) isIncomplete() bool {
 
 // Charged returns the packages that layers are charged with, other than those that the inventory has itself.
 func (inv Inventory) Charged(layers []v1.Descriptor) Inventory {
-	var charged survey
+	var charged collector
 	var known map[[3]string]bool
 	for i, layer := range layers {
 		charges := chargesOn(layer)
@@ -120,7 +122,8 @@ func (inv Inventory) Charged(layers []v1.Descriptor) Inventory {
 				charged.gap(fmt.Sprintf("of its donor of %s: %v", pkg.Path, err))
 				charged.Uncovered = append(charged.Uncovered, pkg)
 			} else if !known[key] {
-				known[key], charged.Installed = true, append(charged.Installed, pkg)
+				known[key] = true
+				charged.Installed = append(charged.Installed, pkg)
 			}
 		}
 	}
@@ -162,7 +165,8 @@ func (inv Inventory) With(charged Inventory) Inventory {
 			return pkg.Kind == KindProgram && slices.Contains(charged.Superseded, pkg.Path)
 		})
 	}
-	inv.Installed, inv.Uncovered = append(slices.Clip(inv.Installed), charged.Installed...), append(slices.Clip(inv.Uncovered), charged.Uncovered...)
+	inv.Installed = append(slices.Clip(inv.Installed), charged.Installed...)
+	inv.Uncovered = append(slices.Clip(inv.Uncovered), charged.Uncovered...)
 	inv.Gaps = append(slices.Clip(inv.Gaps), charged.Gaps...)
 	return inv
 }

@@ -23,14 +23,14 @@ const maxDatabaseEntries = 100_000
 // The extractors' logger is global and would write to the user's terminal.
 func init() { log.SetLogger(silent{}) }
 
-// census counts what a database holds, as a check on the extractors, which pass over a
+// entryCount counts what a database holds, as a check on the extractors, which pass over a
 // damaged entry in silence.
-type census struct {
+type entryCount struct {
 	entries, removed int
 	hasText          bool
 }
 
-func (c *census) count(format Format, line string) {
+func (c *entryCount) count(format Format, line string) {
 	c.hasText = c.hasText || strings.TrimSpace(line) != ""
 	switch key, value, _ := strings.Cut(line, ":"); {
 	case format == Apk && key == "P", format == Dpkg && strings.EqualFold(key, "Package"):
@@ -46,10 +46,11 @@ func isRemoved(status string) bool {
 }
 
 func (x *indexer) readDatabase(content *Content, name string, file *io.SectionReader) error {
-	var counted census
+	var counted entryCount
 	var files apkFiles
 	if err := x.eachLine(file, func(line string) {
-		if counted.count(content.Format, line); content.Format == Apk {
+		counted.count(content.Format, line)
+		if content.Format == Apk {
 			x.own(content, files.next(line))
 		}
 	}); err != nil {
@@ -87,12 +88,14 @@ func packageOf(found *extractor.Package) (pkg Package, installed bool) {
 	switch metadata := found.Metadata.(type) {
 	case *apkmeta.Metadata:
 		pkg = newPackage(KindApk, found.Name, found.Version)
-		pkg.Source, pkg.Architecture = cmp.Or(metadata.OriginName, pkg.Name), metadata.Architecture
+		pkg.Source = cmp.Or(metadata.OriginName, pkg.Name)
+		pkg.Architecture = metadata.Architecture
 		pkg.VendorMaintains = vendorMaintainer.MatchString(metadata.Maintainer)
 		return pkg, true
 	case *dpkgmeta.Metadata:
 		pkg = newPackage(KindDeb, found.Name, found.Version)
-		pkg.Source, pkg.SourceVersion = cmp.Or(metadata.SourceName, pkg.Name), cmp.Or(metadata.SourceVersion, pkg.Version)
+		pkg.Source = cmp.Or(metadata.SourceName, pkg.Name)
+		pkg.SourceVersion = cmp.Or(metadata.SourceVersion, pkg.Version)
 		pkg.Architecture = metadata.Architecture
 		pkg.VendorMaintains = vendorMaintainer.MatchString(metadata.Maintainer)
 		return pkg, !isRemoved(metadata.Status)

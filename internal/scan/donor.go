@@ -30,8 +30,8 @@ type Donor struct {
 	Read func(layer.Origin) (*io.SectionReader, error)
 }
 
-// donation is some of a donor's files, each with the path that it goes to.
-type donation struct {
+// tracer is some of a donor's files, each with the path that it goes to.
+type tracer struct {
 	Donor
 	dests   map[layer.Origin]string
 	charges Charges
@@ -39,26 +39,26 @@ type donation struct {
 
 // Charge returns the packages that own the files, unless a scan of the copies would find them.
 func (d Donor) Charge(dests map[layer.Origin]string) (Charges, error) {
-	given := &donation{Donor: d, dests: dests}
-	if err := given.chargeDistribution(); err != nil {
+	t := &tracer{Donor: d, dests: dests}
+	if err := t.chargeDistribution(); err != nil {
 		return Charges{}, err
 	}
 	for _, pkg := range d.Inventory.Installed {
-		if !pkg.Kind.isDistributed() && !given.speaksForItself(pkg) {
-			files, err := given.filesOfLibrary(pkg)
+		if !pkg.Kind.isDistributed() && !t.isFoundWhenCopied(pkg) {
+			files, err := t.filesOfLibrary(pkg)
 			if err != nil {
 				return Charges{}, err
 			}
-			given.charges.add(chargeOf(pkg.Package, Release{}), given.copied(files))
+			t.charges.add(chargeOf(pkg.Package, Release{}), t.copied(files))
 		}
 	}
-	given.noteUnreadLibraries()
-	given.inherit()
-	return given.charges, nil
+	t.noteUnreadLibraries()
+	t.inherit()
+	return t.charges, nil
 }
 
 // copied returns where those of the donor's paths go that are copied.
-func (d *donation) copied(names []string) (dests []string) {
+func (d *tracer) copied(names []string) (dests []string) {
 	for _, name := range names {
 		if node := d.Tree.Lookup(name); node != nil && node.Kind == layer.File && d.dests[node.Origin] != "" {
 			dests = append(dests, d.dests[node.Origin])
@@ -67,16 +67,18 @@ func (d *donation) copied(names []string) (dests []string) {
 	return dests
 }
 
-func (d *donation) pathOf(origin layer.Origin) string {
+func (d *tracer) pathOf(origin layer.Origin) string {
 	return d.Indexes[origin.Layer].Entries[origin.Index].Path
 }
 
-func (d *donation) chargeDistribution() error {
+func (d *tracer) chargeDistribution() error {
 	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return !pkg.Kind.isDistributed() })
 	if len(packages) > 0 && !d.mayBeDistributed(packages) {
 		return nil
 	}
-	lists, owned, unlisted := newFileLists(d.Donor), map[string]bool{}, []Installed{}
+	lists := newFileLists(d.Donor)
+	owned := map[string]bool{}
+	unlisted := []Installed{}
 	for _, pkg := range packages {
 		files, listed, err := lists.of(pkg)
 		if err != nil {
@@ -91,17 +93,17 @@ func (d *donation) chargeDistribution() error {
 		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), dests)
 	}
 	// Any package that doesn't list its files may own one that no other does.
-	strays := d.inSystemFolders(owned)
+	unowned := d.inSystemFolders(owned)
 	for _, pkg := range unlisted {
-		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), strays)
+		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), unowned)
 	}
-	if gap := d.databaseGap(len(packages)); gap != "" && len(strays) > 0 {
-		d.charges.Gaps = append(d.charges.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(strays), gap))
+	if gap := d.databaseGap(len(packages)); gap != "" && len(unowned) > 0 {
+		d.charges.Gaps = append(d.charges.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(unowned), gap))
 	}
 	return nil
 }
 
-func (d *donation) inSystemFolders(except map[string]bool) (dests []string) {
+func (d *tracer) inSystemFolders(except map[string]bool) (dests []string) {
 	for origin, dest := range d.dests {
 		if !except[dest] && slices.ContainsFunc(systemFolders, func(folder string) bool { return strings.HasPrefix(d.pathOf(origin), folder) }) {
 			dests = append(dests, dest)
@@ -112,15 +114,17 @@ func (d *donation) inSystemFolders(except map[string]bool) (dests []string) {
 
 // mayBeDistributed is false if each file came after the last package, under a name that nothing had before.
 // That is usual, and spares unpacking the donor's own base.
-func (d *donation) mayBeDistributed(packages []Installed) bool {
-	last, names := 0, map[string]bool{}
+func (d *tracer) mayBeDistributed(packages []Installed) bool {
+	last := 0
+	names := map[string]bool{}
 	for _, pkg := range packages {
 		if database, err := d.Tree.Resolve(pkg.Path); err == nil {
 			last = max(last, database.Origin.Layer)
 		}
 	}
 	for origin := range d.dests {
-		if names[path.Base(d.pathOf(origin))] = true; origin.Layer <= last {
+		names[path.Base(d.pathOf(origin))] = true
+		if origin.Layer <= last {
 			return true
 		}
 	}
@@ -129,7 +133,7 @@ func (d *donation) mayBeDistributed(packages []Installed) bool {
 	})
 }
 
-func (d *donation) databaseGap(packages int) string {
+func (d *tracer) databaseGap(packages int) string {
 	for _, gap := range d.Inventory.Unreadable {
 		if name, _, _ := strings.Cut(gap, " "); formatOf(name) != "" && !formatOf(name).isLanguage() {
 			return gap
@@ -142,7 +146,7 @@ func (d *donation) databaseGap(packages int) string {
 }
 
 // noteUnreadLibraries adds a gap for a copied file that a damaged description may be about.
-func (d *donation) noteUnreadLibraries() {
+func (d *tracer) noteUnreadLibraries() {
 	for _, gap := range d.Inventory.Unreadable {
 		about, _, _ := strings.Cut(gap, " can't be read: ")
 		switch format := formatOf(about); {
@@ -159,8 +163,8 @@ func (d *donation) noteUnreadLibraries() {
 	}
 }
 
-// speaksForItself reports whether a language's package is found wherever its files go.
-func (d *donation) speaksForItself(pkg Installed) bool {
+// isFoundWhenCopied reports whether a language's package is found wherever its files go.
+func (d *tracer) isFoundWhenCopied(pkg Installed) bool {
 	record, err := d.Tree.Resolve(pkg.Path)
 	if err != nil || !slices.Contains(tracedFormats, formatOf(pkg.Path)) {
 		return true
@@ -170,7 +174,7 @@ func (d *donation) speaksForItself(pkg Installed) bool {
 }
 
 // inherit passes on what the donor's own layers are charged with.
-func (d *donation) inherit() {
+func (d *tracer) inherit() {
 	byLayer := map[int][]string{}
 	for origin, dest := range d.dests {
 		byLayer[origin.Layer] = append(byLayer[origin.Layer], dest)

@@ -133,9 +133,9 @@ func (f *elfFile) find(wanted ...string) (map[string]section, error) {
 	return found, nil
 }
 
-// needlessSpans returns the code and constants of a large executable, which are most of it.
+// skippableSpans returns the code and constants of a large executable, which are most of it.
 // Go keeps its build information with the variables, and cargo-auditable outside all segments.
-func needlessSpans(head []byte) []span {
+func skippableSpans(head []byte) []span {
 	f, err := openELF(bytes.NewReader(head))
 	if err != nil || f.sections.count == 0 {
 		return nil

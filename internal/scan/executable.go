@@ -25,13 +25,13 @@ const (
 	commentSection = ".comment"
 )
 
-// holdExecutable identifies a known program as it streams past, since most of a large one isn't kept.
-func (x *indexer) holdExecutable(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
+// bufferExecutable identifies a known program as it streams past, since most of a large one isn't kept.
+func (x *indexer) bufferExecutable(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
 	identifier := program.NewIdentifier(name)
 	if identifier == nil {
-		return x.spools[0].fill(r, size, needlessSpans)
+		return x.spools[0].fill(r, size, skippableSpans)
 	}
-	file, err := x.spools[0].fill(io.TeeReader(r, identifier), size, needlessSpans)
+	file, err := x.spools[0].fill(io.TeeReader(r, identifier), size, skippableSpans)
 	if release, found := identifier.Result(); found {
 		x.add(content, newPackage(KindProgram, release.Name, release.Version))
 	}
@@ -52,14 +52,14 @@ func (x *indexer) readExecutable(content *Content, entry layer.Entry, file *io.S
 	if err != nil || len(content.Packages) > 0 {
 		return err
 	}
-	if packed, err := x.holds(file, span{0, packedWithin}, packedMarker); packed || err != nil {
+	if packed, err := x.containsMarker(file, span{0, packedWithin}, packedMarker); packed || err != nil {
 		return cmp.Or(err, errors.New("it is packed with UPX"))
 	}
 	if entry.Mode&0o111 == 0 || !mayBeProgram(entry.Path) {
 		return nil
 	}
 	content.Unseen = Program
-	isRust, err := x.holds(file, sections[commentSection].span, rustMarker)
+	isRust, err := x.containsMarker(file, sections[commentSection].span, rustMarker)
 	if isRust {
 		content.Unseen = RustProgram
 	}
@@ -69,14 +69,14 @@ func (x *indexer) readExecutable(content *Content, entry layer.Entry, file *io.S
 // readWithoutSections searches all of a file whose section table is absent or damaged.
 func (x *indexer) readWithoutSections(content *Content, file *io.SectionReader, absent bool) error {
 	all := span{0, file.Size()}
-	if isGo, err := x.holds(file, all, buildInfoMarker); err != nil {
+	if isGo, err := x.containsMarker(file, all, buildInfoMarker); err != nil {
 		return err
 	} else if isGo && absent {
 		return x.readBuildInfo(content, nil, file, nil)
 	} else if isGo {
 		return errNoBuildInfo
 	}
-	audited, err := x.holds(file, all, "\x00"+auditSection+"\x00")
+	audited, err := x.containsMarker(file, all, "\x00"+auditSection+"\x00")
 	if audited {
 		return errors.New("it is a Rust program whose audit data can't be found")
 	}
@@ -118,7 +118,7 @@ func decodeJSON[T any](r io.Reader, limit int64, document *T) error {
 	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), document)
 }
 
-func (x *indexer) holds(file *io.SectionReader, where span, marker string) (bool, error) {
+func (x *indexer) containsMarker(file *io.SectionReader, where span, marker string) (bool, error) {
 	end := min(where.end, file.Size())
 	for offset := where.start; offset < end; offset += int64(len(x.window) - len(marker)) {
 		window := x.window[:min(end-offset, int64(len(x.window)))]

@@ -88,8 +88,11 @@ func (l *fileLists) readDatabase(name string) (map[string][]string, error) {
 			return nil
 		})
 	}
-	lines, pkg, folder := bufio.NewScanner(database), "", ""
-	for lines.Buffer(nil, maxMetadataBytes); lines.Scan(); {
+	lines := bufio.NewScanner(database)
+	pkg := ""
+	folder := ""
+	lines.Buffer(nil, maxMetadataBytes)
+	for lines.Scan() {
 		switch key, value, _ := strings.Cut(lines.Text(), ":"); key {
 		case "P":
 			pkg, folder = value, ""
@@ -124,7 +127,8 @@ func siteOf(description string) string {
 
 // filesOfPython goes by the best list that the package has. With none, and no module of its name, any file may be its.
 func (d Donor) filesOfPython(pkg Installed) (files []string, _ error) {
-	folder, site := path.Dir(pkg.Path), siteOf(pkg.Path)
+	folder := path.Dir(pkg.Path)
+	site := siteOf(pkg.Path)
 	for _, list := range [][2]string{{"RECORD", site}, {"installed-files.txt", folder}} {
 		if record, err := d.open(path.Join(folder, list[0])); err != nil {
 			return nil, err
@@ -155,7 +159,9 @@ func (d Donor) under(folder string) (files []string) {
 
 func recordedFiles(site string, record io.Reader) (files []string, _ error) {
 	rows := csv.NewReader(record)
-	for rows.FieldsPerRecord, rows.LazyQuotes = -1, true; ; {
+	rows.FieldsPerRecord = -1
+	rows.LazyQuotes = true
+	for {
 		row, err := rows.Read()
 		if errors.Is(err, io.EOF) {
 			return files, nil

@@ -11,33 +11,33 @@ import (
 // packageManagers are installed outside node_modules by their own instructions.
 var packageManagers = []string{"yarn", "pnpm", "npm", "corepack"}
 
-type found struct {
+type treeFile struct {
 	name string
 	node *layer.Node
 }
 
 // readFiles lists the packages that may be at any path.
-func (s *survey) readFiles() {
-	var files, links, executables []found
+func (s *collector) readFiles() {
+	var files, links, executables []treeFile
 	// Only a distribution whose advisories are consulted can answer for a file.
-	answers := len(s.Installed) > 0 && len(s.Uncovered) == 0
+	hasAdvisories := len(s.Installed) > 0 && len(s.Uncovered) == 0
 	s.tree.Walk(func(name string, node *layer.Node) {
 		switch content := s.content(node); {
 		case node.Kind == layer.Symlink:
-			links = append(links, found{name, node})
+			links = append(links, treeFile{name, node})
 		case node.Kind == layer.Folder:
 			s.checkPythonFolder(name, node)
 		case len(content.Owned) > 0:
-			s.markOwned(content.Owned, node.Origin.Layer, answers)
+			s.markOwned(content.Owned, node.Origin.Layer, hasAdvisories)
 		case content.Format == Executable || content.Format == Archive || languageFormatOf(path.Split(name)) != "":
-			files = append(files, found{name, node})
+			files = append(files, treeFile{name, node})
 		}
 		if node.Kind == layer.File && node.Mode&0o111 != 0 {
-			executables = append(executables, found{name, node})
+			executables = append(executables, treeFile{name, node})
 		}
 	})
 	// A conda package stands for its program, and so must be listed first.
-	slices.SortStableFunc(files, func(a, b found) int { return s.turnOf(a) - s.turnOf(b) })
+	slices.SortStableFunc(files, func(a, b treeFile) int { return s.readingOrder(a) - s.readingOrder(b) })
 	for _, file := range files {
 		s.readFile(file.name, file.node)
 	}
@@ -48,7 +48,7 @@ func (s *survey) readFiles() {
 	s.listCommands(executables, links)
 }
 
-func (s *survey) turnOf(file found) int {
+func (s *collector) readingOrder(file treeFile) int {
 	if s.content(file.node).Format == CondaRecord {
 		return 0
 	}
@@ -57,21 +57,22 @@ func (s *survey) turnOf(file found) int {
 
 // markOwned trusts a language package only if its checksum is the listed one. For a program or a script,
 // it is enough that no later layer wrote it.
-func (s *survey) markOwned(files []OwnedFile, layer int, answers bool) {
+func (s *collector) markOwned(files []OwnedFile, layer int, hasAdvisories bool) {
 	for _, file := range files {
 		node, err := s.tree.Resolve(file.Path)
 		if err != nil {
 			continue
 		}
 		content := s.content(node)
-		if !content.Format.isLanguage() && node.Origin.Layer <= layer || answers && slices.Contains(content.Checksums, file.Checksum) {
+		if !content.Format.isLanguage() && node.Origin.Layer <= layer || hasAdvisories && slices.Contains(content.Checksums, file.Checksum) {
 			s.owned[node] = true
 		}
 	}
 }
 
-func (s *survey) readFile(name string, node *layer.Node) {
-	content, expected := s.content(node), languageFormatOf(path.Split(name))
+func (s *collector) readFile(name string, node *layer.Node) {
+	content := s.content(node)
+	expected := languageFormatOf(path.Split(name))
 	switch {
 	case node.Kind != layer.File, len(s.Installed) > maxInstalled:
 		return
@@ -111,7 +112,7 @@ func isPackageManager(name string, content Content) bool {
 }
 
 // followLink finds the packages that are only known as such by the name of a link to them.
-func (s *survey) followLink(name string) {
+func (s *collector) followLink(name string) {
 	if !strings.Contains(name, "/node_modules") && !isPythonFolder(name) && languageFormatOf(path.Split(name)) == "" {
 		return
 	}
@@ -134,7 +135,7 @@ func isPythonFolder(name string) bool {
 }
 
 // checkPythonFolder notices an installed package whose description was deleted.
-func (s *survey) checkPythonFolder(name string, folder *layer.Node) {
+func (s *collector) checkPythonFolder(name string, folder *layer.Node) {
 	if !strings.HasSuffix(name, ".dist-info") {
 		return
 	}

@@ -94,7 +94,8 @@ func functionNames(f *elfFile, offset int64) (span, bool) {
 		return span{}, false
 	}
 	word := func(n int) int64 { return f.word(header, fixedBytes+4*n, fixedBytes+8*n) }
-	start, end := word(wordsBefore), word(wordsBefore+1)
+	start := word(wordsBefore)
+	end := word(wordsBefore + 1)
 	isSound := header[4] == 0 && header[5] == 0 && int(header[7]) == f.pick(4, 8) &&
 		start <= mostHeaderBytes && start < end && end <= maxFunctionNameBytes
 	return span{offset + start, offset + end}, isSound
@@ -136,7 +137,7 @@ func (x *indexer) readFunctions(f *elfFile, sections map[string]section, mainPat
 	names.Split(splitAtNUL)
 	var hashes []uint32
 	previous := ""
-	for names.Scan() && len(hashes) < x.room/4 {
+	for names.Scan() && len(hashes) < x.budget/4 {
 		importPath, symbols := parseFunctionName(names.Text())
 		if importPath == "main" && mainPath != "" {
 			importPath = mainPath
@@ -150,12 +151,12 @@ func (x *indexer) readFunctions(f *elfFile, sections map[string]section, mainPat
 		}
 	}
 	// Every program has this function, so a table without it wasn't understood, or was obfuscated.
-	if names.Err() != nil || len(hashes) >= x.room/4 || !slices.Contains(hashes, symbolHash("runtime", "main")) {
+	if names.Err() != nil || len(hashes) >= x.budget/4 || !slices.Contains(hashes, symbolHash("runtime", "main")) {
 		return nil
 	}
 	slices.Sort(hashes)
 	hashes = slices.Clone(slices.Compact(hashes))
-	x.room -= 4 * len(hashes)
+	x.budget -= 4 * len(hashes)
 	return hashes
 }
 

@@ -44,7 +44,7 @@ func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, s
 		if s.flags&elf.PF_W == 0 {
 			continue
 		}
-		if marked, err := x.holds(file, s.span, buildInfoMarker); err != nil {
+		if marked, err := x.containsMarker(file, s.span, buildInfoMarker); err != nil {
 			return err
 		} else if marked {
 			return x.readBuildInfo(content, f, file, sections)
@@ -57,7 +57,7 @@ func (x *indexer) readGo(content *Content, f *elfFile, file *io.SectionReader, s
 func (x *indexer) readBuildInfo(content *Content, f *elfFile, file *io.SectionReader, sections map[string]section) error {
 	info, err := inlineBuildInfo(file, sections[buildInfoSection].span)
 	if err != nil {
-		info, err = buildinfo.Read(&rationed{file, maxDirectoryBytes})
+		info, err = buildinfo.Read(&limitedReaderAt{file, maxDirectoryBytes})
 	}
 	if err != nil {
 		return errNoBuildInfo
@@ -122,7 +122,8 @@ func inlineBuildInfo(file io.ReaderAt, section span) (*debug.BuildInfo, error) {
 		if width <= 0 || length > uint64(len(data[width:])) {
 			return nil, errNoBuildInfo
 		}
-		texts[i], data = string(data[width:][:length]), data[width:][length:]
+		texts[i] = string(data[width:][:length])
+		data = data[width:][length:]
 	}
 	version, modules := texts[0], texts[1]
 	if modules != "" { // a program built outside a module has none

@@ -52,7 +52,9 @@ func buildSetting(info *debug.BuildInfo, key string) string {
 func flagValues(flags, module string) []string {
 	var own, others []string
 	for _, match := range linkerFlag.FindAllStringSubmatch(flags, -1) {
-		importPath, variable, value := match[1], match[2], match[3]
+		importPath := match[1]
+		variable := match[2]
+		value := match[3]
 		switch {
 		case !versionVariable.MatchString(variable):
 		case importPath == "main" || isInModule(importPath, module):

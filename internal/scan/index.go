@@ -32,8 +32,8 @@ type indexer struct {
 	ctx context.Context
 	// spools holds the file being read, and then each archive nested in it.
 	spools [maxNesting + 1]spool
-	// room is what is left of maxListedBytes.
-	room int
+	// budget is what is left of maxListedBytes.
+	budget int
 	// unpackable is what may still be unpacked from the archive being read.
 	unpackable int64
 	// window is a buffer for searching and for lines.
@@ -49,7 +49,7 @@ func IndexLayer(ctx context.Context, layer io.Reader, scratch func() (*os.File, 
 }
 
 func newIndexer(ctx context.Context, scratch func() (*os.File, error)) *indexer {
-	x := &indexer{ctx: ctx, room: maxListedBytes, window: make([]byte, 64<<10)}
+	x := &indexer{ctx: ctx, budget: maxListedBytes, window: make([]byte, 64<<10)}
 	for i := range x.spools {
 		x.spools[i] = spool{scratch: scratch, inMemory: nestedInMemory}
 	}
@@ -64,7 +64,8 @@ func (x *indexer) close() {
 }
 
 func (x *indexer) index(current io.Reader) (*Index, error) {
-	files, buffered := map[int]*Content{}, bufio.NewReaderSize(nil, 16)
+	files := map[int]*Content{}
+	buffered := bufio.NewReaderSize(nil, 16)
 	entries, err := layer.ReadLayer(interrupt.Reader(x.ctx, current), func(i int, entry layer.Entry, size int64, r io.Reader) error {
 		if entry.Kind != layer.File {
 			return nil
@@ -89,7 +90,7 @@ func (x *indexer) failure() error {
 			return fmt.Errorf("using a temporary file: %w", err)
 		}
 	}
-	if x.room < 0 {
+	if x.budget < 0 {
 		return errTooManyPackages
 	}
 	return x.ctx.Err()
@@ -116,7 +117,7 @@ func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Con
 		content.Problem = fmt.Sprintf("it is larger than the limit of %d MiB", limit>>20)
 		return content, nil
 	}
-	file, err := x.hold(content, entry.Path, size, r)
+	file, err := x.buffer(content, entry.Path, size, r)
 	if err != nil {
 		return nil, err
 	}
@@ -129,9 +130,9 @@ func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Con
 	return content, nil
 }
 
-func (x *indexer) hold(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
+func (x *indexer) buffer(content *Content, name string, size int64, r io.Reader) (*io.SectionReader, error) {
 	if content.Format == Executable {
-		return x.holdExecutable(content, name, size, r)
+		return x.bufferExecutable(content, name, size, r)
 	}
 	if !content.Format.isLanguage() || !mayBeOwned(name) {
 		return x.spools[0].fill(r, size, nil)
@@ -178,11 +179,11 @@ func (x *indexer) parseUnguarded(content *Content, entry layer.Entry, file *io.S
 }
 
 func (x *indexer) add(content *Content, pkg Package) {
-	x.room -= listingBytes + len(pkg.Name) + len(pkg.Version) + len(pkg.Source) + len(pkg.SourceVersion) + len(pkg.Architecture) + len(pkg.Module)
+	x.budget -= listingBytes + len(pkg.Name) + len(pkg.Version) + len(pkg.Source) + len(pkg.SourceVersion) + len(pkg.Architecture) + len(pkg.Module)
 	for _, guess := range pkg.Guesses {
-		x.room -= len(guess)
+		x.budget -= len(guess)
 	}
-	if x.room >= 0 {
+	if x.budget >= 0 {
 		content.Packages = append(content.Packages, pkg)
 	}
 }

@@ -67,7 +67,7 @@ func TestACancelledRunGivesNoIndex(t *testing.T) {
 func TestListsPastTheLimitAreAnError(t *testing.T) {
 	for _, entry := range []string{status + one + "\n" + one, "var/lib/dpkg/info/a.md5sums=0  bin/a\n0  bin/b\n"} {
 		x := newIndexer(t.Context(), nil)
-		x.room = 2 * listingBytes
+		x.budget = 2 * listingBytes
 		if _, err := x.index(bytes.NewReader(imagetest.Tar(entry))); !errors.Is(err, errTooManyPackages) {
 			t.Errorf("%.20s: got %v", entry, err)
 		}
@@ -97,7 +97,7 @@ func fuzzFiles(f *testing.F, names []string, seeds ...string) {
 			content := &Content{Format: formatOf(name)}
 			if content.Format == "" {
 				content.Format = Executable
-				needlessSpans(data)
+				skippableSpans(data)
 			}
 			_ = x.parseUnguarded(content, layer.Entry{Path: name, Mode: 0o755}, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
 			for _, p := range content.Packages {

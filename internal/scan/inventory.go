@@ -68,7 +68,7 @@ func (inv Inventory) Ecosystems() []string {
 	return ecosystems
 }
 
-type survey struct {
+type collector struct {
 	Inventory
 	layers []*Index
 	tree   *layer.Tree
@@ -98,7 +98,7 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	if err != nil {
 		return Inventory{}, err
 	}
-	s := &survey{
+	s := &collector{
 		Inventory:  Inventory{GoPrograms: map[string]*GoProgram{}, Commands: map[string]Command{}},
 		layers:     layers,
 		tree:       tree,
@@ -118,7 +118,7 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	return s.Inventory, nil
 }
 
-func (s *survey) content(node *layer.Node) Content {
+func (s *collector) content(node *layer.Node) Content {
 	if node.Kind != layer.File {
 		return Content{}
 	}
@@ -128,7 +128,7 @@ func (s *survey) content(node *layer.Node) Content {
 	return Content{}
 }
 
-func (s *survey) release() Release {
+func (s *collector) release() Release {
 	for _, name := range releaseFiles {
 		if node, err := s.tree.Resolve(name); err == nil && node.Kind == layer.File {
 			return s.content(node).Release
@@ -137,7 +137,7 @@ func (s *survey) release() Release {
 	return Release{}
 }
 
-func (s *survey) readDatabases() {
+func (s *collector) readDatabases() {
 	names := append([]string{dpkgStatus}, apkDatabases...)
 	if folder, err := s.tree.Resolve(dpkgStatusFolder); err == nil {
 		folder.Walk(dpkgStatusFolder, func(name string, _ *layer.Node) {
@@ -175,7 +175,7 @@ func buildOf(pkg Package) build { return build{pkg.Name, pkg.Version, pkg.Archit
 
 // firstLayers returns the number of the first layer whose database lists each build.
 // Every layer that installs anything writes the whole database again.
-func (s *survey) firstLayers() map[build]int {
+func (s *collector) firstLayers() map[build]int {
 	first := map[build]int{}
 	for i, index := range slices.Backward(s.layers) {
 		for _, content := range index.Files {
@@ -190,7 +190,7 @@ func (s *survey) firstLayers() map[build]int {
 	return first
 }
 
-func (s *survey) readDatabase(name string) []Package {
+func (s *collector) readDatabase(name string) []Package {
 	node, err := s.tree.Resolve(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -207,7 +207,7 @@ func (s *survey) readDatabase(name string) []Package {
 	return s.content(node).Packages
 }
 
-func (s *survey) addDistributed(pkg Installed) {
+func (s *collector) addDistributed(pkg Installed) {
 	var err error
 	pkg.Ecosystem, err = s.Release.ecosystemOf(pkg.Package)
 	if err != nil {
@@ -222,14 +222,14 @@ func (s *survey) addDistributed(pkg Installed) {
 }
 
 // unreadable records a file's problem, if it has one.
-func (s *survey) unreadable(name, problem string) {
+func (s *collector) unreadable(name, problem string) {
 	if before := len(s.Gaps); problem != "" {
 		s.gap(name + " can't be read: " + problem)
 		s.Unreadable = append(s.Unreadable, s.Gaps[before:]...)
 	}
 }
 
-func (s *survey) gap(reason string) {
+func (s *collector) gap(reason string) {
 	if len(s.Gaps) > maxGaps || slices.Contains(s.Gaps, reason) {
 		return
 	}

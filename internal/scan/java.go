@@ -50,7 +50,8 @@ var (
 // them. Its group is a guess, so it is looked up under every likely one: a wrong group with
 // the right artifact names no package at all.
 func (x *indexer) identifyJar(content *Content, name string, archive *zip.Reader, described []Package) error {
-	artifact, version := fileExtension.ReplaceAllLiteralString(path.Base(name), ""), ""
+	artifact := fileExtension.ReplaceAllLiteralString(path.Base(name), "")
+	version := ""
 	if match := versionedJar.FindStringSubmatch(artifact); match != nil {
 		artifact, version = match[1]+match[3], match[2]+match[4]
 	}
@@ -61,7 +62,8 @@ func (x *indexer) identifyJar(content *Content, name string, archive *zip.Reader
 	content.Unseen = GuessedJar
 	manifest, err := x.readJarManifest(archive)
 	mayBeRenamed := version == ""
-	if version = cmp.Or(version, manifest["implementation-version"], manifest["bundle-version"]); version == "" {
+	version = cmp.Or(version, manifest["implementation-version"], manifest["bundle-version"])
+	if version == "" {
 		return err
 	}
 	groups := likelyGroups(artifact, manifest, archive)

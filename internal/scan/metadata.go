@@ -61,7 +61,8 @@ func (x *indexer) mavenPackage(r io.Reader) (Package, error) {
 // readFields returns the first value of each wanted key, which it compares in lower case.
 // Mail-style headers, whose separator is a colon, end at an empty line.
 func (x *indexer) readFields(r io.Reader, separator string, wanted ...string) (map[string]string, error) {
-	fields, lines := map[string]string{}, bufio.NewScanner(io.LimitReader(r, maxMetadataBytes))
+	fields := map[string]string{}
+	lines := bufio.NewScanner(io.LimitReader(r, maxMetadataBytes))
 	lines.Buffer(x.window, maxMetadataBytes)
 	for len(fields) < len(wanted) && lines.Scan() && (len(lines.Bytes()) > 0 || separator != ":") {
 		key, value, _ := strings.Cut(strings.TrimPrefix(lines.Text(), "\uFEFF"), separator)

@@ -54,7 +54,8 @@ func (x *indexer) own(content *Content, file OwnedFile) {
 			file.Checksum = ""
 		}
 	}
-	if x.room -= listingBytes + len(file.Path) + len(file.Checksum); x.room >= 0 {
+	x.budget -= listingBytes + len(file.Path) + len(file.Checksum)
+	if x.budget >= 0 {
 		content.Owned = append(content.Owned, file)
 	}
 }

@@ -15,7 +15,8 @@ type Release struct {
 
 func (r *Release) readLine(line string) {
 	key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-	switch value = fmt.Sprintf("%.100s", strings.Trim(value, `"'`)); key {
+	value = fmt.Sprintf("%.100s", strings.Trim(value, `"'`))
+	switch key {
 	case "ID":
 		r.ID = value
 	case "VERSION_ID":

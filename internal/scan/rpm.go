@@ -11,13 +11,14 @@ import (
 )
 
 func (x *indexer) readRPM(content *Content, file *io.SectionReader) error {
-	defer func() { settleSourceEpochs(content.Packages) }()
+	defer func() { inferSourceEpochs(content.Packages) }()
 	return rpmdb.Read(file, func(found rpmdb.Package) error {
 		if found.Name == "gpg-pubkey" { // a trusted key is kept as if it were a package
 			return nil
 		}
 		pkg := rpmPackage(found.Name, found.Epoch, found.Version+"-"+found.Release, found.SourceRPM)
-		pkg.Architecture, pkg.Module = found.Architecture, found.Module
+		pkg.Architecture = found.Architecture
+		pkg.Module = found.Module
 		x.add(content, pkg)
 		for name, checksum := range found.Files() {
 			x.own(content, OwnedFile{name, checksum})
@@ -48,7 +49,7 @@ func (x *indexer) readRPMManifest(content *Content, file *io.SectionReader) erro
 		pkg.Architecture = row[architecture]
 		x.add(content, pkg)
 	})
-	settleSourceEpochs(content.Packages)
+	inferSourceEpochs(content.Packages)
 	if err == nil && damaged > 0 {
 		return fmt.Errorf("only %d of its %d entries are whole", len(content.Packages), len(content.Packages)+damaged)
 	}
@@ -70,7 +71,8 @@ func rpmPackage(name string, epoch uint32, version, sourceRPM string) Package {
 	source := strings.TrimSuffix(strings.TrimSuffix(sourceRPM, ".src.rpm"), ".nosrc.rpm")
 	release := strings.LastIndexByte(source, '-')
 	if end := strings.LastIndexByte(source[:max(release, 0)], '-'); end > 0 {
-		pkg.Source, pkg.SourceVersion = source[:end], source[end+1:]
+		pkg.Source = source[:end]
+		pkg.SourceVersion = source[end+1:]
 	}
 	return pkg
 }
@@ -91,25 +93,27 @@ func SplitEpoch(version string) (epoch uint64, rest string) {
 	return 0, version
 }
 
-// settleSourceEpochs gives each source the epoch that its file name lacks. A subpackage may have
+// inferSourceEpochs gives each source the epoch that its file name lacks. A subpackage may have
 // its own, so it is taken from the packages most like the source: by name, then by version.
 // Among equals the lowest wins, which can only add findings.
-func settleSourceEpochs(packages []Package) {
+func inferSourceEpochs(packages []Package) {
 	type source struct{ name, version string }
-	type witness struct {
-		likeness int
-		epoch    uint64
+	type candidate struct {
+		similarity int
+		epoch      uint64
 	}
-	best := map[source]witness{}
+	best := map[source]candidate{}
 	for _, pkg := range packages {
 		epoch, version := SplitEpoch(pkg.Version)
-		w, key := witness{1, epoch}, source{pkg.Source, pkg.SourceVersion}
+		w := candidate{1, epoch}
+		key := source{pkg.Source, pkg.SourceVersion}
 		if version == pkg.SourceVersion {
-			if w.likeness++; pkg.Name == pkg.Source {
-				w.likeness++
+			w.similarity++
+			if pkg.Name == pkg.Source {
+				w.similarity++
 			}
 		}
-		if known := best[key]; w.likeness > known.likeness || w.likeness == known.likeness && w.epoch < known.epoch {
+		if known := best[key]; w.similarity > known.similarity || w.similarity == known.similarity && w.epoch < known.epoch {
 			best[key] = w
 		}
 	}

@@ -35,29 +35,31 @@ type spool struct {
 	failure error
 }
 
-// fill replaces the content. needless, if not nil, tells from the start of a large file which
+// fill replaces the content. skippable, if not nil, tells from the start of a large file which
 // spans not to keep. Reading those is an error, so a mistake there can't hide anything.
-func (s *spool) fill(r io.Reader, size int64, needless func(head []byte) []span) (*io.SectionReader, error) {
+func (s *spool) fill(r io.Reader, size int64, skippable func(head []byte) []span) (*io.SectionReader, error) {
 	kept := int(min(size, s.inMemory))
 	if cap(s.head) < kept {
 		s.head = make([]byte, min(8*int64(kept), s.inMemory))
 	}
-	s.head, s.skipped = s.head[:kept], nil
+	s.head = s.head[:kept]
+	s.skipped = nil
 	if _, err := io.ReadFull(r, s.head); err != nil {
 		return nil, err
 	}
 	if size <= s.inMemory {
 		return io.NewSectionReader(bytes.NewReader(s.head), 0, size), nil
 	}
-	if needless != nil {
-		s.skipped = needless(s.head)
+	if skippable != nil {
+		s.skipped = skippable(s.head)
 	}
 	return io.NewSectionReader(s, 0, size), s.keepRest(r, size)
 }
 
 func (s *spool) keepRest(r io.Reader, size int64) error {
 	if s.file == nil {
-		if s.file, s.failure = s.scratch(); s.failure != nil {
+		s.file, s.failure = s.scratch()
+		if s.failure != nil {
 			return s.failure
 		}
 		s.chunk = make([]byte, spoolWriteBytes)
@@ -70,7 +72,8 @@ func (s *spool) keepRest(r io.Reader, size int64) error {
 		if slices.ContainsFunc(s.skipped, func(gap span) bool { return gap.start <= offset && offset+int64(len(chunk)) <= gap.end }) {
 			continue
 		}
-		if _, s.failure = s.file.WriteAt(chunk, offset-s.inMemory); s.failure != nil {
+		_, s.failure = s.file.WriteAt(chunk, offset-s.inMemory)
+		if s.failure != nil {
 			return s.failure
 		}
 	}
@@ -82,7 +85,8 @@ func (s *spool) ReadAt(p []byte, offset int64) (int, error) {
 	if n == len(p) {
 		return n, nil
 	}
-	start, end := offset+int64(n), offset+int64(len(p))
+	start := offset + int64(n)
+	end := offset + int64(len(p))
 	if slices.ContainsFunc(s.skipped, func(gap span) bool { return start < gap.end && gap.start < end }) {
 		return n, errSkipped
 	}

@@ -29,11 +29,13 @@ const (
 	// Script is one that no package owns.
 	Script CommandKind = iota + 1
 	KnownCommand
+	// UpstreamCommand is a server or runtime that is known only from its executable.
+	UpstreamCommand
 	UnidentifiedCommand
 )
 
 // listCommands goes by the files and links that the image could start.
-func (s *survey) listCommands(executables, links []found) {
+func (s *collector) listCommands(executables, links []treeFile) {
 	paths := map[*layer.Node]string{}
 	for _, file := range executables {
 		paths[file.node] = file.name
@@ -47,7 +49,7 @@ func (s *survey) listCommands(executables, links []found) {
 }
 
 // addCommand notes what a file would be if the image started it under that name.
-func (s *survey) addCommand(name, target string, node *layer.Node) {
+func (s *collector) addCommand(name, target string, node *layer.Node) {
 	if !mayBeProgram(target) {
 		return
 	}
@@ -56,6 +58,8 @@ func (s *survey) addCommand(name, target string, node *layer.Node) {
 	case s.owned[node]:
 	case s.isUnidentified(target, content):
 		kind = UnidentifiedCommand
+	case s.isUpstream(target):
+		kind = UpstreamCommand
 	case content.Format != Executable:
 		kind = Script
 	}
@@ -65,16 +69,23 @@ func (s *survey) addCommand(name, target string, node *layer.Node) {
 }
 
 // isUnidentified allows for a small executable, such as python3.12 or java, whose runtime was identified in a library.
-func (s *survey) isUnidentified(name string, content Content) bool {
+func (s *collector) isUnidentified(name string, content Content) bool {
 	if content.Unseen != Program && content.Unseen != RustProgram {
 		return false
 	}
 	return !slices.ContainsFunc(program.InFile(name), func(p program.Program) bool { return s.identified[p.Name] })
 }
 
-// unidentifiedStart returns the path of the program that the image starts, if no advisory can be matched with it.
+func (s *collector) isUpstream(name string) bool {
+	return slices.ContainsFunc(program.InFile(name), func(p program.Program) bool {
+		return slices.ContainsFunc(s.Installed, func(pkg Installed) bool { return pkg.Kind == KindProgram && pkg.Name == p.Name })
+	})
+}
+
+// UnidentifiedStart returns the path of the program that the image starts, if no advisory can be matched with it.
+// unmatchable names further commands that the scanner in use can't match.
 // Programs are looked up by name alone, since an entry point's script may change the PATH.
-func (inv Inventory) unidentifiedStart(config v1.ImageConfig, db *osv.Database) string {
+func (inv Inventory) UnidentifiedStart(config v1.ImageConfig, unmatchable func(Command) bool) string {
 	line := strings.Join(slices.Concat(config.Entrypoint, config.Cmd), " ")
 	var script string
 	startsKnown := false
@@ -82,9 +93,9 @@ func (inv Inventory) unidentifiedStart(config v1.ImageConfig, db *osv.Database) 
 		command := inv.Commands[path.Base(word)]
 		switch {
 		case slices.Contains(launchers, path.Base(word)):
-		case command.Kind == UnidentifiedCommand, inv.lacksOwnVersion(command.Path, db):
+		case command.Kind == UnidentifiedCommand, unmatchable(command):
 			return command.Path
-		case command.Kind == KnownCommand:
+		case command.Kind == KnownCommand, command.Kind == UpstreamCommand:
 			startsKnown = true
 		case command.Kind == Script && script == "":
 			script = command.Path

@@ -47,7 +47,7 @@ func (r Release) ecosystemOf(pkg Package) (string, error) {
 }
 
 // addProgram lists an identified program, unless a package or another of its files stands for it.
-func (s *survey) addProgram(pkg Installed, node *layer.Node) {
+func (s *collector) addProgram(pkg Installed, node *layer.Node) {
 	name := pkg.Path
 	release, _ := pkg.upstream()
 	s.identified[release.Name] = true
@@ -78,7 +78,7 @@ func (p Package) isBuildOf(release program.Release) bool {
 }
 
 // addConda lists a conda package under the advisories that can speak for it. No feed is about conda itself.
-func (s *survey) addConda(pkg Installed) {
+func (s *collector) addConda(pkg Installed) {
 	_, isProgram := pkg.upstream()
 	switch {
 	case isProgram:
@@ -94,7 +94,7 @@ func (s *survey) addConda(pkg Installed) {
 }
 
 // dropRepeatedConda keeps a Python library only under its own metadata, where it has both that and a conda record.
-func (s *survey) dropRepeatedConda() {
+func (s *collector) dropRepeatedConda() {
 	type release struct{ name, version string }
 	releaseOf := func(pkg Installed) release { return release{osv.KeyOf(pkg.Ecosystem, pkg.Name).Name, pkg.Version} }
 	paths := map[release][]string{}

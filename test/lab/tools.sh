@@ -6,6 +6,7 @@ set -euo pipefail
 packages=(trivy=0.70.0 grype=0.110.0 osv-scanner=2.2.2 cosign=3.0.4 crane=0.21.6 gitea=1.25.5 opentofu=1.11.5)
 modules=(
 	github.com/regclient/regclient/cmd/regsync@v0.12.0
+	golang.org/x/vuln/cmd/govulncheck@v1.10.0
 	github.com/opencontainers/distribution-spec/conformance@v0.0.0-20260831232431-97274622c111
 )
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/outfit-tools

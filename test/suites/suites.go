@@ -31,6 +31,7 @@ var slowSuites = []suite{
 		files: []string{
 			"test/e2e/external_test.go",
 			"test/e2e/scanner_agreement_test.go",
+			"test/e2e/scanner_go_test.go",
 			"test/e2e/scanner_images_test.go",
 			"test/e2e/scanner_sbom_test.go",
 		},

@@ -42,14 +42,15 @@ func (l *Library) bundled() (all []*index, err error) {
 // Adopt takes each source of a bundle, unless a newer copy of it is here. The dates stay
 // those of the first sources. It changes nothing unless it can make every source whole.
 func (l *Library) Adopt(ctx context.Context, carried []Carried, from blob.Folder) error {
-	if err := l.takeTurn(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return err
 	}
-	defer l.endTurn()
+	defer l.unlock()
 	defer l.Recheck()
-	return l.writing(ctx, func() error {
+	return l.withWriteLock(ctx, func() error {
 		old, _ := l.bundled() // what can't be read is replaced, if the bundle has it whole
-		fillers, holdings := map[string]filler{}, []osv.Holding{}
+		contents := map[string]indexContent{}
+		holdings := []osv.Holding{}
 		for _, c := range carried {
 			arrived, err := openCarried(c, from)
 			if err != nil {
@@ -63,17 +64,20 @@ func (l *Library) Adopt(ctx context.Context, carried []Carried, from blob.Folder
 			}
 			if before != nil && arrived.precedes(before.label, l.options.Now()) {
 				l.options.Progress.Warn(fmt.Sprintf("the advisories from %s are older than those of an earlier import, which stay", c.Shown))
-			} else if fillers[c.name()], err = join(c, arrived, before); err != nil {
+			} else {
+				contents[c.name()], err = join(c, arrived, before)
+			}
+			if err != nil {
 				return fmt.Errorf("the advisories from %s: %w", c.Shown, err)
 			}
 			holdings = append(holdings, arrived.Holdings...)
 		}
-		return l.replaceBundled(fillers, slices.DeleteFunc(old, func(x *index) bool { return !x.isRenewedBy(holdings) }))
+		return l.replaceBundled(contents, slices.DeleteFunc(old, func(x *index) bool { return !x.isRenewedBy(holdings) }))
 	})
 }
 
-func (l *Library) replaceBundled(fillers map[string]filler, renewed []*index) error {
-	for name, fill := range fillers {
+func (l *Library) replaceBundled(contents map[string]indexContent, renewed []*index) error {
+	for name, fill := range contents {
 		if err := writeIndex(l.path(bundledSource(name), indexSuffix), fill); err != nil {
 			return err
 		}
@@ -115,7 +119,7 @@ func openCarried(c Carried, from blob.Folder) (*index, error) {
 }
 
 // join takes the parts that arrived, and the rest from the source's old index, which may be nil.
-func join(c Carried, arrived, old *index) (filler, error) {
+func join(c Carried, arrived, old *index) (indexContent, error) {
 	lacking := maps.Clone(c.Sums)
 	if err := arrived.records.Each(func(r *osv.Record) error {
 		delete(lacking, partOf(r))
@@ -129,15 +133,17 @@ func join(c Carried, arrived, old *index) (filler, error) {
 		}
 	}
 	return func(add func(*osv.Record) error) (label, error) {
-		joined, err := arrived.label, arrived.records.Each(add)
-		if joined.Bundled = &c; err == nil && len(lacking) > 0 {
+		joined := arrived.label
+		err := arrived.records.Each(add)
+		joined.Bundled = &c
+		if err == nil && len(lacking) > 0 {
 			err = eachIn(old, func(part int) bool { return lacking[part] != "" }, add)
 		}
 		return joined, err
 	}, nil
 }
 
-// standsFor reports whether a bundled index is a copy of the source.
-func (l *Library) standsFor(x *index, s source) bool {
+// isCopyOf reports whether a bundled index is a copy of the source.
+func (l *Library) isCopyOf(x *index, s source) bool {
 	return x.Bundled != nil && slices.ContainsFunc(l.origins(s), func(origin string) bool { return slices.Contains(x.Bundled.Origins, origin) })
 }

@@ -53,17 +53,18 @@ func (l *Library) origins(s source) []string {
 // Carry writes into a folder what images of these ecosystems are judged by, less what an
 // earlier bundle had.
 func (l *Library) Carry(ctx context.Context, ecosystems []string, earlier []Carried, into blob.Folder) ([]Carried, error) {
-	if err := l.takeTurn(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer l.endTurn()
-	current, _, _ := l.recall("")
+	defer l.unlock()
+	current, _, _ := l.cached("")
 	indexes, err := l.indexesFor(ctx, current, familiesOf(ecosystems))
 	var all []Carried
 	for _, x := range slices.Backward(indexes) { // the project's own sources first
 		c := Carried{Origins: l.origins(x.source), Shown: x.source.shown, Family: x.source.family}
 		if x.Bundled != nil { // it travels on, and still stands for its first source
-			if c = *x.Bundled; slices.ContainsFunc(all, c.isFor) {
+			c = *x.Bundled
+			if slices.ContainsFunc(all, c.isFor) {
 				c.Origins = append([]string{x.source.name}, c.Origins...)
 			}
 		}
@@ -93,11 +94,11 @@ func (c *Carried) fill(ctx context.Context, x *index, holdings []osv.Holding, be
 	for part := range maps.Keys(sums) {
 		c.Sums[part] = fmt.Sprintf("%016x", sums[part])
 	}
-	changed := filler(func(add func(*osv.Record) error) (label, error) {
+	changed := indexContent(func(add func(*osv.Record) error) (label, error) {
 		err := eachIn(x, func(part int) bool { return c.Sums[part] != before[part] }, add)
 		return label{Built: x.Built, Holdings: holdings, Imported: x.Imported}, err
 	})
-	written, err := into.Create("", func(out io.Writer) error { return changed.into(out) })
+	written, err := into.Create("", func(out io.Writer) error { return changed.writeTo(out) })
 	c.Index = written.Digest
 	return err
 }

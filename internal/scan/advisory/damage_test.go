@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/scan/osv"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -107,7 +108,7 @@ func TestADamagedIndexFailsAndIsThenMadeAgain(t *testing.T) {
 
 		s.change(inARecord)
 		db := s.database(s.run(source), "Go")
-		_, err := db.Match("Go", "p", "1.0.0")
+		_, err := db.Find(osv.Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})
 		s.wantError(err, "damaged")
 		s.wantError(db.Err(), "damaged", s.folder, "run the command again")
 		s.wantFlaws(s.run(source), "Go", "A")
@@ -128,7 +129,7 @@ func TestDamagedImportsFailUntilTheyAreRemoved(t *testing.T) {
 	s.change(inARecord)
 	_, updateErr := s.run().Update(t.Context(), nil)
 	_, importErr := s.run().Import(t.Context(), []string{file})
-	_, matchErr := s.database(s.run(), "Go").Match("Go", "p", "1.0.0")
+	_, matchErr := s.database(s.run(), "Go").Find(osv.Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})
 	for _, err := range []error{updateErr, importErr, matchErr} {
 		s.wantError(err, "imports.index", "remove it")
 	}

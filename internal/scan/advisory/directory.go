@@ -46,7 +46,8 @@ func (l *Library) stored(s source) (*index, bool, error) {
 		if err != nil {
 			return nil, false, err
 		}
-		l.latest[s.name], l.opened = x, append(l.opened, weak.Make(x.file))
+		l.latest[s.name] = x
+		l.opened = append(l.opened, weak.Make(x.file))
 	}
 	if x.records.Rekeyed && !s.kept {
 		return nil, false, nil
@@ -76,8 +77,8 @@ func (l *Library) markChecked(s source) error {
 	return atomicfile.WriteFile(l.path(s, checkedSuffix), []byte(l.options.Now().UTC().Format(time.RFC3339Nano)), 0o644)
 }
 
-// writing runs write as the folder's only writer, across processes.
-func (l *Library) writing(ctx context.Context, write func() error) error {
+// withWriteLock runs write as the folder's only writer, across processes.
+func (l *Library) withWriteLock(ctx context.Context, write func() error) error {
 	if err := l.prepare(); err != nil {
 		return fmt.Errorf("making the folder for advisories: %w", err)
 	}
@@ -159,8 +160,8 @@ func (l *Library) known(families []string) ([]source, error) {
 
 func named(name string) func(source) bool { return func(s source) bool { return s.name == name } }
 
-// tidy removes the files of sources that are no longer configured.
-func (l *Library) tidy(ctx context.Context) error {
+// removeUnconfigured removes the files of sources that are no longer configured.
+func (l *Library) removeUnconfigured(ctx context.Context) error {
 	files, err := l.files()
 	always := withCollections(l.sources.always)
 	unconfigured := func(file string) bool {
@@ -173,5 +174,5 @@ func (l *Library) tidy(ctx context.Context) error {
 	if err != nil || !slices.ContainsFunc(files, unconfigured) {
 		return err
 	}
-	return l.writing(ctx, func() error { return l.remove(unconfigured) })
+	return l.withWriteLock(ctx, func() error { return l.remove(unconfigured) })
 }

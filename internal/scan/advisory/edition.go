@@ -9,22 +9,24 @@ import (
 	"time"
 )
 
-// Edition is for a program that stays. It has local sources looked at again, and feeds asked for that have never
-// been had. What it returns changes whenever the records at hand do.
+// Edition returns a text that changes whenever the records on disk do, so that a long-running program knows when
+// to judge again. It checks local sources, and lets a feed that has never been fetched be tried again.
 func (l *Library) Edition(ctx context.Context) string {
 	statuses, err := l.Status(ctx)
 	for i, s := range statuses {
-		if statuses[i].Changed = false; strings.Contains(s.Source, "://") {
+		statuses[i].Changed = false
+		if strings.Contains(s.Source, "://") {
 			statuses[i].Checked = time.Time{}
 		}
-		statuses[i].Checked, statuses[i].Date = statuses[i].Checked.UTC(), s.Date.UTC()
+		statuses[i].Checked = statuses[i].Checked.UTC()
+		statuses[i].Date = s.Date.UTC()
 	}
-	if l.takeTurn(ctx) == nil {
+	if l.lock(ctx) == nil {
 		maps.DeleteFunc(l.failures, func(name string, _ failure) bool {
 			_, err := os.Stat(l.path(source{name: name}, indexSuffix))
 			return err != nil
 		})
-		l.endTurn()
+		l.unlock()
 	}
 	l.Recheck()
 	return fmt.Sprint(statuses, err)

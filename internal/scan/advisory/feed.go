@@ -32,7 +32,8 @@ func (l *Library) feed(ctx context.Context, s source) (*index, error) {
 		return x, err
 	}
 	last, repeated := l.failures[s.name]
-	if repeated = repeated && recent(last.at, l.options.Now()); !repeated {
+	repeated = repeated && recent(last.at, l.options.Now())
+	if !repeated {
 		last.err = l.refresh(ctx, s, whenDue)
 		last.at = l.options.Now()
 		if err := ctx.Err(); err != nil {
@@ -44,21 +45,21 @@ func (l *Library) feed(ctx context.Context, s source) (*index, error) {
 		l.failures[s.name] = last
 	}
 	if !found {
-		return nil, unobtainable(s, last.err)
+		return nil, unavailableError(s, last.err)
 	}
 	if !repeated {
-		l.options.Progress.Warn(notRefreshed(s, x, last.err).Error())
+		l.options.Progress.Warn(refreshError(s, x, last.err).Error())
 	}
 	return x, nil
 }
 
-func unobtainable(s source, cause error) error {
+func unavailableError(s source, cause error) error {
 	return fault.WithHint(fmt.Errorf("the advisories at %s can't be had: %w", s.shown, cause),
 		"with no route to them, run `outfit advisories import` on a copy, then pass --offline or set "+
 			"`gate.advisories: []`, which means imports only")
 }
 
-func notRefreshed(s source, old *index, cause error) error {
+func refreshError(s source, old *index, cause error) error {
 	if errors.Is(cause, errOlder) {
 		cause = fmt.Errorf("%w (if it is meant to be, remove %s)", cause, old.file.Name())
 	}

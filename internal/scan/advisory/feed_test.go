@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/base/progress"
+	"github.com/outfit/outfit/internal/scan/osv"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -94,7 +95,7 @@ func TestAFeedIsAskedAgainAfterAnHourConditionally(t *testing.T) {
 		s.wantFlaws(s.runWith(Options{Sources: []string{s.server.URL}, Offline: true}), "Go", "A")
 		s.wantFlaws(lasting, "Go", "B")
 		s.wantRequests(goFeed, rootListPath)
-		if flaws, err := first.Match("Go", "p", "2.0.0"); err != nil || len(flaws) != 1 || flaws[0].ID != "A" {
+		if flaws, err := first.Find(osv.Query{Ecosystem: "Go", Name: "p", Version: "2.0.0"}); err != nil || len(flaws) != 1 || flaws[0].ID != "A" {
 			t.Errorf("a database in use during the swap gave %v, %v", flaws, err)
 		}
 	}
@@ -195,7 +196,7 @@ func TestAVerdictDoesNotDependOnWhatElseWasJudged(t *testing.T) {
 	s.serve("/PyPI/all.zip", with(`"aliases": ["CVE-1"], "severity": [{"score": "critical"}]`, record("GHSA-1", 9, "PyPI", "Go")))
 	l := s.run(s.server.URL)
 	both, alone := s.database(l, "PyPI", "Go"), s.database(l, "Go")
-	got := fmt.Sprint(imagetest.Must(both.Match("Go", "p", "1.0.0")), imagetest.Must(alone.Match("Go", "p", "1.0.0")))
+	got := fmt.Sprint(imagetest.Must(both.Find(osv.Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})), imagetest.Must(alone.Find(osv.Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})))
 	if got != "[{CVE-1 [GHSA-1 GO-1]  critical   []}] [{CVE-1 [GO-1]  unrated   []}]" {
 		t.Errorf("got %s", got)
 	}

@@ -51,9 +51,9 @@ func list(root string) (listing, error) {
 	return l, nil
 }
 
-// settle waits out the tick of the file system's clock in which a file last changed.
+// waitForClockTick waits out the tick of the file system's clock in which a file last changed.
 // An edit within it may leave the stamp as it was, and so must come before the reading.
-func (l listing) settle() {
+func (l listing) waitForClockTick() {
 	tick := 20 * time.Millisecond
 	if l.changed.Nanosecond() == 0 {
 		tick = 2 * time.Second

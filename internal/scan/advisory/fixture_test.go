@@ -174,7 +174,7 @@ func (s *site) imports(paths ...string) []Status {
 
 func (s *site) wantFlaws(l *Library, ecosystem, want string) {
 	s.Helper()
-	flaws, err := s.database(l, ecosystem).Match(ecosystem, "p", "1.0.0")
+	flaws, err := s.database(l, ecosystem).Find(osv.Query{Ecosystem: ecosystem, Name: "p", Version: "1.0.0"})
 	var ids []string
 	for _, flaw := range flaws {
 		ids = append(ids, flaw.ID)

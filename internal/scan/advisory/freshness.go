@@ -83,7 +83,7 @@ type rootList struct {
 
 // confirm dates the feed by its mirror's root list. Trouble with that list is only a warning:
 // the feed keeps the date that it has.
-func (r *refresher) confirm(ctx context.Context, why urgency) error {
+func (r *refresher) confirm(ctx context.Context, why trigger) error {
 	x, err := r.written(r.source)
 	if err != nil {
 		return err

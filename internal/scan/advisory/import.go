@@ -19,12 +19,12 @@ func (l *Library) Import(ctx context.Context, paths []string) ([]Status, error) 
 	if len(paths) == 0 {
 		return nil, errors.New("there is nothing to import; name a folder, zip or file of OSV records")
 	}
-	if err := l.takeTurn(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer l.endTurn()
+	defer l.unlock()
 	defer l.Recheck()
-	x, err := l.importing(ctx, paths)
+	x, err := l.rebuildImports(ctx, paths)
 	if err != nil {
 		return nil, fmt.Errorf("nothing was imported: %w", err)
 	}
@@ -35,21 +35,21 @@ func (l *Library) Import(ctx context.Context, paths []string) ([]Status, error) 
 func (l *Library) imported(ctx context.Context) (*index, bool, error) {
 	x, found, err := l.stored(importsSource())
 	if found && x.records.Rekeyed {
-		x, err = l.importing(ctx, nil)
+		x, err = l.rebuildImports(ctx, nil)
 	}
 	return x, found && err == nil, err
 }
 
-// importing writes the old records and the new to a scratch index, in which the copies
+// rebuildImports writes the old records and the new to a scratch index, in which the copies
 // of each can be looked up, and keeps the current ones.
-func (l *Library) importing(ctx context.Context, paths []string) (x *index, err error) {
-	err = l.writing(ctx, func() error {
+func (l *Library) rebuildImports(ctx context.Context, paths []string) (x *index, err error) {
+	err = l.withWriteLock(ctx, func() error {
 		scratch, err := os.CreateTemp(l.options.Folder, atomicfile.TempPrefix)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = os.Remove(scratch.Name()) }() // or else the next writer does
-		if err := errors.Join(l.gather(ctx, paths).into(scratch), scratch.Close()); err != nil {
+		if err := errors.Join(l.importedContent(ctx, paths).writeTo(scratch), scratch.Close()); err != nil {
 			return err
 		}
 		all, err := openIndex(scratch.Name(), importsSource())
@@ -65,7 +65,7 @@ func (l *Library) importing(ctx context.Context, paths []string) (x *index, err 
 	return x, err
 }
 
-func (l *Library) gather(ctx context.Context, paths []string) filler {
+func (l *Library) importedContent(ctx context.Context, paths []string) indexContent {
 	return func(add func(*osv.Record) error) (label, error) {
 		old, found, err := l.stored(importsSource())
 		if err != nil {
@@ -82,7 +82,7 @@ func (l *Library) gather(ctx context.Context, paths []string) filler {
 			}
 			files = append(files, slices.Concat(listed.files, listed.collections)...)
 		}
-		in := &intake{add: add, now: l.options.Now()}
+		in := &reader{add: add, now: l.options.Now()}
 		holdings, err := in.files(ctx, files)
 		if err == nil && len(paths) > 0 && in.records == 0 {
 			err = fmt.Errorf("%s holds no OSV records", strings.Join(paths, ", "))
@@ -100,7 +100,7 @@ func (l *Library) gather(ctx context.Context, paths []string) filler {
 	}
 }
 
-func currentIn(ctx context.Context, all *index) filler {
+func currentIn(ctx context.Context, all *index) indexContent {
 	return func(add func(*osv.Record) error) (label, error) {
 		var tally osv.Tally
 		err := all.records.EachCurrent(all.Built, func(r *osv.Record) error {
@@ -114,7 +114,8 @@ func currentIn(ctx context.Context, all *index) filler {
 				h.Releases = slices.DeleteFunc(slices.Clone(h.Releases), func(release string) bool { return !slices.Contains(left.Releases, release) })
 				if len(h.Releases) > 0 {
 					h.Family = left.Family
-					result.Holdings, result.Imported[h.Family] = append(result.Holdings, h), left.Records
+					result.Holdings = append(result.Holdings, h)
+					result.Imported[h.Family] = left.Records
 				}
 			}
 		}

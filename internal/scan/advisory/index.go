@@ -42,18 +42,18 @@ func (l label) count() int {
 	return total
 }
 
-// urgency is why a source is looked at.
-type urgency int
+// trigger is why a source is looked at.
+type trigger int
 
 const (
-	whenDue urgency = iota
+	whenDue trigger = iota
 	onRequest
 )
 
-// misdated reports whether the dates should be taken again, as the clock may have been
+// needsRedating reports whether the dates should be taken again, as the clock may have been
 // wrong. One that was behind leaves no date at all, but so do records that are dated in
 // the future, and mere waiting must not make those count.
-func (l label) misdated(now time.Time, why urgency) bool {
+func (l label) needsRedating(now time.Time, why trigger) bool {
 	return slices.ContainsFunc(l.Holdings, func(h osv.Holding) bool { return h.Date.After(now) || h.Date.IsZero() && why == onRequest })
 }
 
@@ -76,7 +76,8 @@ func openIndex(path string, s source) (*index, error) {
 	}
 	x := &index{source: s, file: file}
 	failed := func(err error) error { return x.failed(s, err) }
-	if x.info, err = file.Stat(); err == nil {
+	x.info, err = file.Stat()
+	if err == nil {
 		x.records, err = osv.OpenIndex(file, size, failed)
 	}
 	if err == nil && json.Unmarshal(x.records.Label, &x.label) != nil {
@@ -114,15 +115,15 @@ func (x *index) isAt(path string) bool {
 	return err == nil && os.SameFile(info, x.info) && info.Size() == x.info.Size() && info.ModTime().Equal(x.info.ModTime())
 }
 
-// filler adds records to an index, and returns its label.
-type filler func(add func(*osv.Record) error) (label, error)
+// indexContent adds records to an index, and returns its label.
+type indexContent func(add func(*osv.Record) error) (label, error)
 
 // writeIndex replaces the file at path, unless anything fails.
-func writeIndex(path string, fill filler) error {
-	return atomicfile.Write(path, 0o644, func(out io.Writer) error { return fill.into(out) })
+func writeIndex(path string, fill indexContent) error {
+	return atomicfile.Write(path, 0o644, func(out io.Writer) error { return fill.writeTo(out) })
 }
 
-func (fill filler) into(out io.Writer) error {
+func (fill indexContent) writeTo(out io.Writer) error {
 	w := osv.NewWriter(out)
 	l, err := fill(w.Add)
 	if err != nil {

@@ -48,13 +48,13 @@ type Library struct {
 	sources sources
 	invalid error
 
-	// mu guards the current look, so that an image whose advisories are ready waits for
+	// mu guards the current snapshot, so that an image whose advisories are ready waits for
 	// no download.
-	mu   sync.Mutex
-	look *look
+	mu       sync.Mutex
+	snapshot *snapshot
 
-	// turn is held for all other work, and guards the fields below.
-	turn     chan struct{}
+	// busy is held for all other work, and guards the fields below.
+	busy     chan struct{}
 	prepared bool
 	latest   map[string]*index
 	// opened may still be read by a database that was handed out. Once none can, the
@@ -65,12 +65,12 @@ type Library struct {
 	combined map[string]combination
 }
 
-// look is what has been found since the disk was last looked at.
-type look struct {
+// snapshot caches what has been found since the sources were last checked.
+type snapshot struct {
 	began time.Time
 	// databases are by set of ecosystems, and guarded by mu.
 	databases map[string]outcome[*osv.Database]
-	// indexes are by source, and guarded by the turn.
+	// indexes are by source, and guarded by busy.
 	indexes map[string]outcome[*index]
 }
 
@@ -100,7 +100,7 @@ func Open(options Options) *Library {
 		options.Progress = progress.NewLines(io.Discard)
 	}
 	l := &Library{
-		options: options, turn: make(chan struct{}, 1),
+		options: options, busy: make(chan struct{}, 1),
 		latest: map[string]*index{}, failures: map[string]failure{}, combined: map[string]combination{},
 	}
 	l.sources, l.invalid = parseSources(options.Sources, options.DefaultFeed)
@@ -109,8 +109,8 @@ func Open(options Options) *Library {
 
 // Close ends the use of every database that For has returned.
 func (l *Library) Close() error {
-	l.turn <- struct{}{}
-	defer l.endTurn()
+	l.busy <- struct{}{}
+	defer l.unlock()
 	var err error
 	for _, opened := range l.opened {
 		if file := opened.Value(); file != nil {
@@ -128,7 +128,7 @@ func (l *Library) Close() error {
 func (l *Library) Recheck() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.look = nil
+	l.snapshot = nil
 }
 
 // For returns the advisories for an image that has packages of these ecosystems. It
@@ -137,14 +137,14 @@ func (l *Library) Recheck() {
 func (l *Library) For(ctx context.Context, ecosystems []string) (*osv.Database, error) {
 	families := familiesOf(ecosystems)
 	key := strings.Join(families, "\x00")
-	if _, found, known := l.recall(key); known {
+	if _, found, known := l.cached(key); known {
 		return found.value, found.err
 	}
-	if err := l.takeTurn(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer l.endTurn()
-	current, found, known := l.recall(key)
+	defer l.unlock()
+	current, found, known := l.cached(key)
 	if known {
 		return found.value, found.err
 	}
@@ -158,17 +158,17 @@ func (l *Library) For(ctx context.Context, ecosystems []string) (*osv.Database, 
 	return found.value, found.err
 }
 
-func (l *Library) recall(key string) (*look, outcome[*osv.Database], bool) {
+func (l *Library) cached(key string) (*snapshot, outcome[*osv.Database], bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if now := l.options.Now(); l.look == nil || !recent(l.look.began, now) {
-		l.look = &look{now, map[string]outcome[*osv.Database]{}, map[string]outcome[*index]{}}
+	if now := l.options.Now(); l.snapshot == nil || !recent(l.snapshot.began, now) {
+		l.snapshot = &snapshot{now, map[string]outcome[*osv.Database]{}, map[string]outcome[*index]{}}
 	}
-	found, known := l.look.databases[key]
-	return l.look, found, known
+	found, known := l.snapshot.databases[key]
+	return l.snapshot, found, known
 }
 
-func (l *Library) combine(ctx context.Context, current *look, key string, families []string) (*osv.Database, error) {
+func (l *Library) combine(ctx context.Context, current *snapshot, key string, families []string) (*osv.Database, error) {
 	all, err := l.indexesFor(ctx, current, families)
 	if err != nil {
 		return nil, err
@@ -176,7 +176,8 @@ func (l *Library) combine(ctx context.Context, current *look, key string, famili
 	var indexes []*osv.Index
 	var holdings []osv.Holding
 	for _, x := range all {
-		indexes, holdings = append(indexes, x.records), append(holdings, l.holdings(x)...)
+		indexes = append(indexes, x.records)
+		holdings = append(holdings, l.holdings(x)...)
 	}
 	if !l.combined[key].isOf(indexes, holdings) {
 		db := osv.Combine(indexes, holdings, l.options.Now())
@@ -196,13 +197,13 @@ func familiesOf(ecosystems []string) []string {
 	return families
 }
 
-func (l *Library) takeTurn(ctx context.Context) error {
+func (l *Library) lock(ctx context.Context) error {
 	select {
-	case l.turn <- struct{}{}:
+	case l.busy <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for the advisories: %w", ctx.Err())
 	}
 }
 
-func (l *Library) endTurn() { <-l.turn }
+func (l *Library) unlock() { <-l.busy }

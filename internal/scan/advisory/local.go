@@ -27,7 +27,7 @@ func withCollections(sources []source) []source {
 
 // local returns the index of a local source as it is now. If the source can't be read,
 // its old index doesn't stand in: it lacks whatever was being added.
-func (l *Library) local(ctx context.Context, s source, why urgency) (*index, error) {
+func (l *Library) local(ctx context.Context, s source, why trigger) (*index, error) {
 	files, err := list(s.shown)
 	if err != nil {
 		return nil, err
@@ -36,18 +36,18 @@ func (l *Library) local(ctx context.Context, s source, why urgency) (*index, err
 	current := func() (found bool) {
 		x, found, err = l.stored(s)
 		found = found && !x.records.Outdated
-		return err != nil || found && x.Stamp == files.stamp && !x.misdated(l.options.Now(), why)
+		return err != nil || found && x.Stamp == files.stamp && !x.needsRedating(l.options.Now(), why)
 	}
 	if current() {
 		return x, err
 	}
-	err = l.writing(ctx, func() error {
+	err = l.withWriteLock(ctx, func() error {
 		if current() { // another process has done it meanwhile
 			return err
 		}
-		files.settle()
+		files.waitForClockTick()
 		err := writeIndex(l.path(s, indexSuffix), func(add func(*osv.Record) error) (label, error) {
-			in := &intake{add: add, now: l.options.Now()}
+			in := &reader{add: add, now: l.options.Now()}
 			holdings, err := in.files(ctx, files.files)
 			return label{Built: in.now, Holdings: holdings, Stamp: files.stamp}, err
 		})

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/outfit/outfit/internal/scan/osv"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -146,7 +147,7 @@ func TestPublishedRecordsAreAllTaken(t *testing.T) {
 	s := newSite(t)
 	db := s.database(s.run(published))
 	for _, c := range [][4]string{{"Go", "stdlib", "1.20.0", "CVE-2023-39325"}, {"Debian:12", "openssl", "3.0.11-1~deb12u2", "CVE-2024-0727"}} {
-		flaws, err := db.Match(c[0], c[1], c[2])
+		flaws, err := db.Find(osv.Query{Ecosystem: c[0], Name: c[1], Version: c[2]})
 		found := false
 		for _, flaw := range flaws {
 			found = found || flaw.ID == c[3]

@@ -128,11 +128,11 @@ func TestAQuietFeedIsAsFreshAsItsMirror(t *testing.T) {
 
 func TestAMirrorThatStoppedGoesStale(t *testing.T) {
 	lines := append(quiet(3).lines("Go/"), line(day(9), "npm/MAL-1"))
-	misdated := append(slices.Clone(lines), line(day(25), "npm/MAL-2"))
+	needsRedating := append(slices.Clone(lines), line(day(25), "npm/MAL-2"))
 	for name, root := range map[string]http.HandlerFunc{
 		"it is left alone":             serving(listOf(lines), day(9)),
 		"its files are copied again":   serving(listOf(lines), day(19)),
-		"a line's future date arrives": serving(listOf(misdated), day(9)),
+		"a line's future date arrives": serving(listOf(needsRedating), day(9)),
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)

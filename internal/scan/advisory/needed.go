@@ -11,26 +11,27 @@ import (
 	"github.com/outfit/outfit/internal/scan/osv"
 )
 
-func (l *Library) indexesFor(ctx context.Context, current *look, families []string) ([]*index, error) {
+func (l *Library) indexesFor(ctx context.Context, current *snapshot, families []string) ([]*index, error) {
 	needed, err := l.sources.needed(families)
 	if err = errors.Join(l.invalid, err); err != nil {
 		return nil, err
 	}
-	brought, err := l.brought(ctx, families)
+	offlineIndexes, err := l.offlineIndexes(ctx, families)
 	if err != nil {
 		return nil, err
 	}
-	all := slices.Clone(brought)
+	all := slices.Clone(offlineIndexes)
 	for _, s := range needed {
 		found, known := current.indexes[s.name]
 		if !known {
-			if found.value, found.err = l.indexOf(ctx, s); ctx.Err() == nil {
+			found.value, found.err = l.indexOf(ctx, s)
+			if ctx.Err() == nil {
 				current.indexes[s.name] = found
 			}
 		}
 		if found.err == nil {
 			all = append(all, found.value)
-		} else if !slices.ContainsFunc(brought, func(x *index) bool { return l.standsIn(x, s, found.err) }) {
+		} else if !slices.ContainsFunc(offlineIndexes, func(x *index) bool { return l.canReplace(x, s, found.err) }) {
 			return nil, found.err
 		} else if !known && s.url != nil && !l.options.Offline {
 			l.options.Progress.Warn(fmt.Sprintf("the advisories at %s can't be had, so the bundle's copy stands in; --offline spares asking", s.shown))
@@ -39,8 +40,8 @@ func (l *Library) indexesFor(ctx context.Context, current *look, families []stri
 	return all, nil
 }
 
-// brought returns the imports, and what bundles have brought for these ecosystems.
-func (l *Library) brought(ctx context.Context, families []string) ([]*index, error) {
+// offlineIndexes returns the imports, and what bundles have brought for these ecosystems.
+func (l *Library) offlineIndexes(ctx context.Context, families []string) ([]*index, error) {
 	all, err := l.bundled()
 	if err != nil {
 		return nil, err
@@ -64,14 +65,14 @@ func (l *Library) indexOf(ctx context.Context, s source) (*index, error) {
 	return l.feed(ctx, s)
 }
 
-// standsIn reports whether what was brought may take the place of a source that can't be had.
-// For one that the user named, that takes a bundle's copy of it; and if it is a path, only its
-// absence will do, not a fault in it.
-func (l *Library) standsIn(brought *index, s source, cause error) bool {
-	if l.standsFor(brought, s) {
+// canReplace reports whether an import or a bundle's index may replace a source that is unavailable.
+// A source that the user named is replaced only by a bundle's copy of it, and a path only if it is
+// missing, not if it is faulty.
+func (l *Library) canReplace(offline *index, s source, cause error) bool {
+	if l.isCopyOf(offline, s) {
 		_, err := os.Lstat(s.shown)
 		return s.url != nil || errors.Is(err, fs.ErrNotExist)
 	}
 	return errors.Is(cause, errOffline) && l.options.DefaultFeed && s.public &&
-		slices.ContainsFunc(brought.Holdings, func(h osv.Holding) bool { return h.Of(s.family) })
+		slices.ContainsFunc(offline.Holdings, func(h osv.Holding) bool { return h.Of(s.family) })
 }

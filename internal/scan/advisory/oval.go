@@ -36,7 +36,7 @@ func hasOracleName(name string) bool {
 func isBzip2(name string) bool { return strings.EqualFold(path.Ext(name), ".bz2") }
 
 // oval reads one OVAL file as a collection. It also returns when the file was generated.
-func (in *intake) oval(ctx context.Context, file string, compressed bool, wrap wrapError) (*osv.Tally, time.Time, error) {
+func (in *reader) oval(ctx context.Context, file string, compressed bool, wrap wrapError) (*osv.Tally, time.Time, error) {
 	opened, err := os.Open(file)
 	if err != nil {
 		return nil, time.Time{}, wrap(err)

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/outfit/outfit/internal/scan/osv"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -21,7 +22,7 @@ func ovalSample(suffix string) []byte {
 // wantOracle checks one finding, and that the feed is dated by when Oracle generated it.
 func (s *site) wantOracle(l *Library) {
 	s.Helper()
-	flaws, err := s.database(l, oracle9).Match(oracle9, "ciphers", "1:3.0.7-27.el9")
+	flaws, err := s.database(l, oracle9).Find(osv.Query{Ecosystem: oracle9, Name: "ciphers", Version: "1:3.0.7-27.el9"})
 	if err != nil || len(flaws) != 2 || flaws[0].ID != "CVE-2099-1" || flaws[0].Severity.String() != "high" {
 		s.Errorf("found %v, %v", flaws, err)
 	}

@@ -62,7 +62,7 @@ func (r *refresher) patch(ctx context.Context, old *index, zip httpx.Validators,
 	}
 	r.options.Progress.Note(fmt.Sprintf("updating %s of %s", text.Count(found.count(), "record"), r.source.shown))
 	return writeIndex(r.path(r.source, indexSuffix), func(add func(*osv.Record) error) (label, error) {
-		in := &intake{add: add, now: r.options.Now()}
+		in := &reader{add: add, now: r.options.Now()}
 		tally := &osv.Tally{}
 		if err := r.fetchChanges(ctx, found, func(record *osv.Record) error { return in.take(record, tally) }); err != nil {
 			return label{}, err

@@ -25,9 +25,9 @@ const (
 
 var errRecordTooLarge = errors.New("it is larger than the limit of 64 MiB")
 
-// intake parses records on several cores, and hands them to add one at a time. A record
+// reader parses records on several cores, and hands them to add one at a time. A record
 // that can't be read fails the whole, as it might be the one that matters.
-type intake struct {
+type reader struct {
 	add func(*osv.Record) error
 	now time.Time
 
@@ -41,7 +41,7 @@ type intake struct {
 type parse func(*unpacker) (*osv.Record, error)
 
 // files reads local files. Each zip or OVAL file is a collection, and the loose records are another.
-func (in *intake) files(ctx context.Context, names []string) ([]osv.Holding, error) {
+func (in *reader) files(ctx context.Context, names []string) ([]osv.Holding, error) {
 	var holdings []osv.Holding
 	var loose []string
 	for _, name := range names {
@@ -82,7 +82,7 @@ func unreadable(name string) wrapError {
 	}
 }
 
-func (in *intake) loose(ctx context.Context, names []string, wrapFor func(name string) wrapError) (*osv.Tally, error) {
+func (in *reader) loose(ctx context.Context, names []string, wrapFor func(name string) wrapError) (*osv.Tally, error) {
 	return in.run(ctx, func(queue func(parse) bool) error {
 		for _, name := range names {
 			if !queue(func(u *unpacker) (*osv.Record, error) { return wrapFor(name).parse(u.file(name)) }) {
@@ -93,7 +93,7 @@ func (in *intake) loose(ctx context.Context, names []string, wrapFor func(name s
 	})
 }
 
-func (in *intake) zip(ctx context.Context, name string, wrap wrapError) (*osv.Tally, error) {
+func (in *reader) zip(ctx context.Context, name string, wrap wrapError) (*osv.Tally, error) {
 	file, size, err := openSized(name)
 	if err != nil {
 		return nil, wrap(err)
@@ -105,7 +105,8 @@ func (in *intake) zip(ctx context.Context, name string, wrap wrapError) (*osv.Ta
 			if !isRecord(m.name) || strings.HasSuffix(m.name, "/") {
 				return nil
 			}
-			if unpacked += min(m.size, maxRecordBytes); unpacked > maxUnpackedBytes {
+			unpacked += min(m.size, maxRecordBytes)
+			if unpacked > maxUnpackedBytes {
 				return errors.New("it unpacks to more than the limit of 64 GiB")
 			}
 			inside := wrapError(func(err error) error { return wrap(fmt.Errorf("%s: %w", m.name, err)) })
@@ -137,7 +138,7 @@ func (wrap wrapError) parse(data []byte, err error) (*osv.Record, error) {
 }
 
 // run takes in the records that produce queues, and tallies them as one collection.
-func (in *intake) run(ctx context.Context, produce func(queue func(parse) bool) error) (*osv.Tally, error) {
+func (in *reader) run(ctx context.Context, produce func(queue func(parse) bool) error) (*osv.Tally, error) {
 	tally := &osv.Tally{}
 	group, running := errgroup.WithContext(ctx)
 	queue := make(chan parse, 256)
@@ -161,7 +162,7 @@ func (in *intake) run(ctx context.Context, produce func(queue func(parse) bool) 
 	return tally, ctx.Err()
 }
 
-func (in *intake) drain(ctx context.Context, queue <-chan parse, tally *osv.Tally) error {
+func (in *reader) drain(ctx context.Context, queue <-chan parse, tally *osv.Tally) error {
 	u := newUnpacker()
 	for next := range queue {
 		record, err := next(u)
@@ -178,7 +179,7 @@ func (in *intake) drain(ctx context.Context, queue <-chan parse, tally *osv.Tall
 	return nil
 }
 
-func (in *intake) take(record *osv.Record, tally *osv.Tally) error {
+func (in *reader) take(record *osv.Record, tally *osv.Tally) error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.records++

@@ -21,7 +21,7 @@ type refresher struct {
 }
 
 // refresh asks for a feed, and swaps in a new index if it has changed and is sound.
-func (l *Library) refresh(ctx context.Context, s source, why urgency) error {
+func (l *Library) refresh(ctx context.Context, s source, why trigger) error {
 	if l.options.Offline {
 		return errOffline
 	}
@@ -32,10 +32,10 @@ func (l *Library) refresh(ctx context.Context, s source, why urgency) error {
 		return err
 	}
 	r := &refresher{Library: l, source: s, transport: transport}
-	return l.writing(ctx, func() error { return r.run(ctx, why) })
+	return l.withWriteLock(ctx, func() error { return r.run(ctx, why) })
 }
 
-func (r *refresher) run(ctx context.Context, why urgency) error {
+func (r *refresher) run(ctx context.Context, why trigger) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, refreshTimeout, errors.New("it took more than two hours"))
 	defer cancel()
 	now := r.options.Now()
@@ -48,7 +48,7 @@ func (r *refresher) run(ctx context.Context, why urgency) error {
 	if found && why == whenDue && recent(r.checked(r.source), now) {
 		return nil // another process has just done it
 	}
-	if found && !old.misdated(now, why) {
+	if found && !old.needsRedating(now, why) {
 		err = r.update(ctx, old)
 	} else {
 		err = r.downloadWhole(ctx, label{})
@@ -98,7 +98,7 @@ func (r *refresher) downloadWhole(ctx context.Context, have label) error {
 		return errors.Join(err, d.discard())
 	}
 	err = writeIndex(r.path(r.source, indexSuffix), func(add func(*osv.Record) error) (label, error) {
-		return r.readFeed(ctx, d.file, &intake{add: add, now: r.options.Now()}, got, have)
+		return r.readFeed(ctx, d.file, &reader{add: add, now: r.options.Now()}, got, have)
 	})
 	if err != nil && ctx.Err() != nil && d.isResumableAfter(err) {
 		return err // only the indexing was interrupted
@@ -106,7 +106,7 @@ func (r *refresher) downloadWhole(ctx context.Context, have label) error {
 	return errors.Join(err, d.discard())
 }
 
-func (r *refresher) readFeed(ctx context.Context, file string, in *intake, got httpx.Validators, have label) (label, error) {
+func (r *refresher) readFeed(ctx context.Context, file string, in *reader, got httpx.Validators, have label) (label, error) {
 	name := r.source.url.Path
 	wrap := func(err error) error { return fmt.Errorf("the download can't be read as %s: %w", formatOf(name), err) }
 	var tally *osv.Tally
@@ -130,7 +130,7 @@ func (r *refresher) readFeed(ctx context.Context, file string, in *intake, got h
 }
 
 // feedLabel describes the records that were taken in, or says why they can't replace those of have.
-func (r *refresher) feedLabel(in *intake, tally *osv.Tally, got httpx.Validators, have label) (label, error) {
+func (r *refresher) feedLabel(in *reader, tally *osv.Tally, got httpx.Validators, have label) (label, error) {
 	family := r.source.family
 	if got.LastModified.After(in.now) {
 		got.LastModified = time.Time{} // If-Modified-Since with it would never bring anything

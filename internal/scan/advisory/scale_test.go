@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/outfit/outfit/internal/scan/osv"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -26,7 +27,7 @@ func judge(tb testing.TB, l *Library, packages []string) (found int) {
 	db := imagetest.Must(l.For(tb.Context(), []string{"Debian:12"}))
 	for _, name := range packages {
 		if db.Covers("Debian:12") {
-			found += len(imagetest.Must(db.Match("Debian:12", name, "1.2.3-4+deb12u1")))
+			found += len(imagetest.Must(db.Find(osv.Query{Ecosystem: "Debian:12", Name: name, Version: "1.2.3-4+deb12u1"})))
 		}
 	}
 	return found
@@ -42,7 +43,7 @@ func TestAGeneratedFeedSaysWhatItsFactsDo(t *testing.T) {
 	}
 	db, missing := imagetest.Must(l.For(t.Context(), nil)), records
 	for fact := range imagetest.FeedFlaws(records, packages) {
-		for _, flaw := range imagetest.Must(db.Match("Debian:12", fact.Package, "0~~")) {
+		for _, flaw := range imagetest.Must(db.Find(osv.Query{Ecosystem: "Debian:12", Name: fact.Package, Version: "0~~"})) {
 			if flaw.ID == fact.ID && flaw.Fixed == fact.Fixed && flaw.Severity.String() == fact.Severity {
 				missing--
 			}

@@ -28,11 +28,11 @@ type Status struct {
 // Status describes the sources and imports. It indexes local sources that have changed,
 // and contacts nothing. With an error, it still describes the rest.
 func (l *Library) Status(ctx context.Context) ([]Status, error) {
-	if err := l.takeTurn(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer l.endTurn()
-	return l.survey(ctx, nil, func(s source) error {
+	defer l.unlock()
+	return l.describeSources(ctx, nil, func(s source) error {
 		if s.url != nil {
 			return nil
 		}
@@ -45,16 +45,16 @@ func (l *Library) Status(ctx context.Context) ([]Status, error) {
 // and indexes local sources. It makes damaged indexes again, and removes those of sources
 // that are no longer configured. One source's failure stops no other.
 func (l *Library) Update(ctx context.Context, ecosystems []string) ([]Status, error) {
-	if err := l.takeTurn(ctx); err != nil {
+	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
-	defer l.endTurn()
+	defer l.unlock()
 	defer l.Recheck()
 	if l.invalid != nil {
 		return nil, l.invalid
 	}
-	tidyErr := l.tidy(ctx)
-	statuses, err := l.survey(ctx, familiesOf(ecosystems), func(s source) error { return l.update(ctx, s) })
+	tidyErr := l.removeUnconfigured(ctx)
+	statuses, err := l.describeSources(ctx, familiesOf(ecosystems), func(s source) error { return l.update(ctx, s) })
 	if imports, found, _ := l.stored(importsSource()); found { // survey has any error
 		err = errors.Join(err, imports.records.Verify())
 	} else if err == nil && len(statuses) == 0 && l.sources.none() {
@@ -81,14 +81,14 @@ func (l *Library) update(ctx context.Context, s source) error {
 	case err == nil:
 		return nil
 	case found:
-		return notRefreshed(s, old, err)
+		return refreshError(s, old, err)
 	default:
-		return unobtainable(s, err)
+		return unavailableError(s, err)
 	}
 }
 
-// survey does some work on each known source, and describes it afterwards.
-func (l *Library) survey(ctx context.Context, families []string, work func(source) error) ([]Status, error) {
+// describeSources does some work on each known source, and describes it afterwards.
+func (l *Library) describeSources(ctx context.Context, families []string, work func(source) error) ([]Status, error) {
 	known, err := l.known(families)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,8 @@ func (l *Library) survey(ctx context.Context, families []string, work func(sourc
 		if workErr != nil && s.url == nil {
 			after = nil // the old index isn't used
 		}
-		statuses, errs = append(statuses, l.statusOf(s, after, after != before)...), append(errs, cmp.Or(workErr, err))
+		statuses = append(statuses, l.statusOf(s, after, after != before)...)
+		errs = append(errs, cmp.Or(workErr, err))
 	}
 	imports, found, err := l.imported(ctx)
 	if found {
@@ -125,7 +126,9 @@ func (l *Library) statusOf(s source, x *index, changed bool) []Status {
 	if x == nil {
 		return []Status{base}
 	}
-	if base.Checked, base.Changed = x.Built, changed; s.url != nil {
+	base.Checked = x.Built
+	base.Changed = changed
+	if s.url != nil {
 		base.Checked = l.checked(s)
 	}
 	var statuses []Status
@@ -135,7 +138,8 @@ func (l *Library) statusOf(s source, x *index, changed bool) []Status {
 		}
 		own := slices.DeleteFunc(l.holdings(x), func(h osv.Holding) bool { return !h.Of(first.Family) })
 		status := base
-		status.Ecosystem, status.Date = first.Family, osv.DateOf(own)
+		status.Ecosystem = first.Family
+		status.Date = osv.DateOf(own)
 		for _, h := range own {
 			status.Records += h.Records
 		}

@@ -65,7 +65,9 @@ func findDirectory(zip io.ReaderAt, size int64) (start, length, count int64, err
 		return 0, 0, 0, errNotZip
 	}
 	end := size - int64(len(tail)-i)
-	count, length, start = field(tail, i+10, 2), field(tail, i+12, 4), field(tail, i+16, 4)
+	count = field(tail, i+10, 2)
+	length = field(tail, i+12, 4)
+	start = field(tail, i+16, 4)
 	if i >= locatorSize && bytes.HasPrefix(tail[i-locatorSize:], []byte("PK\x06\x07")) {
 		end = field(tail, i-locatorSize+8, 8)
 		end64 := make([]byte, end64Size)
@@ -75,7 +77,9 @@ func findDirectory(zip io.ReaderAt, size int64) (start, length, count int64, err
 		if _, err := zip.ReadAt(end64, end); err != nil {
 			return 0, 0, 0, cut(err)
 		}
-		count, length, start = field(end64, 32, 8), field(end64, 40, 8), field(end64, 48, 8)
+		count = field(end64, 32, 8)
+		length = field(end64, 40, 8)
+		start = field(end64, 48, 8)
 	}
 	// With anything in between, as when two zips were joined, some members would go unread.
 	if start < 0 || length < 0 || start+length != end {
@@ -92,7 +96,8 @@ func readMember(directory io.Reader) (m member, read int64, err error) {
 	if !bytes.HasPrefix(head, []byte("PK\x01\x02")) {
 		return m, 0, errNotZip
 	}
-	name, extra := field(head, 28, 2), field(head, 30, 2)
+	name := field(head, 28, 2)
+	extra := field(head, 30, 2)
 	rest := make([]byte, name+extra+field(head, 32, 2))
 	if _, err := io.ReadFull(directory, rest); err != nil {
 		return m, 0, cut(err)
@@ -112,7 +117,8 @@ func (m *member) widen(extra []byte) {
 		if data := extra[4:end]; field(extra, 0, 2) == 1 {
 			for _, number := range []*int64{&m.size, &m.packed, &m.localHeader} {
 				if *number == 1<<32-1 && len(data) >= 8 {
-					*number, data = field(data, 0, 8), data[8:]
+					*number = field(data, 0, 8)
+					data = data[8:]
 				}
 			}
 		}
@@ -151,7 +157,8 @@ func (u *unpacker) member(zip io.ReaderAt, m member) ([]byte, error) {
 	}
 	content := io.Reader(u.packed)
 	if m.method == deflated {
-		content, err = u.inflater, u.inflater.(flate.Resetter).Reset(u.packed, nil)
+		content = u.inflater
+		err = u.inflater.(flate.Resetter).Reset(u.packed, nil)
 	} else if m.method != stored {
 		err = fmt.Errorf("it is packed by method %d, not by deflate", m.method)
 	}

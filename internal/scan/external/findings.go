@@ -72,9 +72,12 @@ func combine(id string, earlier, f policy.Finding) policy.Finding {
 		return alias == id || alias == "" || isCVE(alias)
 	})
 	slices.Sort(aliases)
-	f.ID, f.Aliases = id, slices.Compact(aliases)
-	f.Severity, f.Fixed = max(earlier.Severity, f.Severity), cmp.Or(earlier.Fixed, f.Fixed)
-	if f.Source = cmp.Or(earlier.Source, f.Source); f.Source == f.Package {
+	f.ID = id
+	f.Aliases = slices.Compact(aliases)
+	f.Severity = max(earlier.Severity, f.Severity)
+	f.Fixed = cmp.Or(earlier.Fixed, f.Fixed)
+	f.Source = cmp.Or(earlier.Source, f.Source)
+	if f.Source == f.Package {
 		f.Source = ""
 	}
 	return f

@@ -50,39 +50,44 @@ func (g *Grype) Assess(ctx context.Context, img Image) (policy.Assessment, error
 	return g.program.assess(ctx, img, g.scan)
 }
 
-func (g *Grype) scan(ctx context.Context, j *job) (survey, error) {
+func (g *Grype) scan(ctx context.Context, j *job) (tally, error) {
 	output, err := j.run(ctx, nil, "oci-dir:"+layoutLink, "--config", emptySettings,
 		"--output", "json", "--output", "cyclonedx-json="+packageListFile)
 	if err != nil {
-		return survey{}, err
+		return tally{}, err
 	}
 	report, err := parseGrypeReport(output, j.config)
 	if err != nil {
-		return survey{}, err
+		return tally{}, err
 	}
 	list, err := os.ReadFile(filepath.Join(j.folder, packageListFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return survey{}, err
+		return tally{}, err
 	}
 	packages, err := parseGrypePackages(list, j.manifest)
 	if err != nil {
-		return survey{}, err
+		return tally{}, err
 	}
-	s := survey{built: report.Descriptor.DB.Status.Built}
-	if s.findings, err = report.findings(); err != nil {
-		return survey{}, err
+	s := tally{built: report.Descriptor.DB.Status.Built}
+	s.findings, err = report.findings()
+	if err != nil {
+		return tally{}, err
 	}
 	err = countGrypePackages(ctx, &s, report, packages, grypeDatabase{j, s.built, g.known})
 	return s, err
 }
 
-func countGrypePackages(ctx context.Context, s *survey, report grypeReport, packages map[string][]string, database grypeDatabase) (err error) {
-	os, systemPackages := report.system(), 0
+func countGrypePackages(ctx context.Context, s *tally, report grypeReport, packages map[string][]string, database grypeDatabase) (err error) {
+	os := report.system()
+	systemPackages := 0
 	for _, packageType := range slices.Sorted(maps.Keys(packages)) {
-		names, ecosystem, covered := packages[packageType], languageOf(packageType).ecosystem, false
+		names := packages[packageType]
+		ecosystem := languageOf(packageType).ecosystem
+		covered := false
 		switch packageType {
 		case "deb", "apk", "rpm", "alpm", "portage":
-			if systemPackages += len(names); os.id == "" {
+			systemPackages += len(names)
+			if os.id == "" {
 				s.packages += len(names)
 				continue
 			}

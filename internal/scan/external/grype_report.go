@@ -100,7 +100,8 @@ func (m grypeMatch) finding() policy.Finding {
 		f.Aliases = append(f.Aliases, advisory.ID)
 	}
 	for _, related := range m.RelatedVulnerabilities {
-		f.Aliases, f.Severity = append(f.Aliases, related.ID), max(f.Severity, severityOf(related.Severity))
+		f.Aliases = append(f.Aliases, related.ID)
+		f.Severity = max(f.Severity, severityOf(related.Severity))
 	}
 	if len(m.Artifact.Upstreams) > 0 {
 		f.Source = m.Artifact.Upstreams[0].Name

@@ -80,7 +80,7 @@ type job struct {
 }
 
 // assess waits for its turn, and calls scan with a folder that is removed afterwards.
-func (p program) assess(ctx context.Context, img Image, scan func(context.Context, *job) (survey, error)) (policy.Assessment, error) {
+func (p program) assess(ctx context.Context, img Image, scan func(context.Context, *job) (tally, error)) (policy.Assessment, error) {
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
@@ -94,7 +94,7 @@ func (p program) assess(ctx context.Context, img Image, scan func(context.Contex
 	defer func() { _ = os.RemoveAll(folder) }() // what is left over changes no verdict
 
 	j := &job{program: p, folder: folder, manifest: img.Manifest, stderr: new(tail.Buffer)}
-	var found survey
+	var found tally
 	if err = j.prepare(img.Layout); err == nil {
 		found, err = scan(ctx, j)
 	}
@@ -131,8 +131,10 @@ func (j *job) run(ctx context.Context, env []string, args ...string) ([]byte, er
 	j.stderr = new(tail.Buffer)
 	cmd := exec.CommandContext(ctx, j.name, args...)
 	// With TMPDIR here, the layers that a killed scan had unpacked are removed too.
-	cmd.Dir, cmd.Env = j.folder, slices.Concat(j.env, env, []string{"TMPDIR=" + j.folder, "NO_COLOR=1"})
-	cmd.Stdout, cmd.Stderr = &stdout, j.stderr
+	cmd.Dir = j.folder
+	cmd.Env = slices.Concat(j.env, env, []string{"TMPDIR=" + j.folder, "NO_COLOR=1"})
+	cmd.Stdout = &stdout
+	cmd.Stderr = j.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = 5 * time.Second

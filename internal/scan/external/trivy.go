@@ -32,24 +32,24 @@ func (t *Trivy) Assess(ctx context.Context, img Image) (policy.Assessment, error
 	return t.program.assess(ctx, img, t.scan)
 }
 
-func (t *Trivy) scan(ctx context.Context, j *job) (survey, error) {
+func (t *Trivy) scan(ctx context.Context, j *job) (tally, error) {
 	cache, err := t.cacheFolder()
 	if err != nil {
-		return survey{}, err
+		return tally{}, err
 	}
 	output, err := j.run(ctx, nil, t.arguments(cache)...)
 	if err != nil {
-		return survey{}, err
+		return tally{}, err
 	}
 	report, err := parseTrivyReport(output, j.config)
 	if err != nil {
-		return survey{}, err
+		return tally{}, err
 	}
 	database, err := readTrivyDatabase(filepath.Join(cache, "db"))
 	if err != nil {
-		return survey{}, fmt.Errorf("its database in %s can't be used: %w; run `trivy clean --vuln-db`, and download it again", cache, err)
+		return tally{}, fmt.Errorf("its database in %s can't be used: %w; run `trivy clean --vuln-db`, and download it again", cache, err)
 	}
-	return report.survey(database)
+	return report.tally(database)
 }
 
 func (t *Trivy) arguments(cache string) []string {

@@ -49,9 +49,10 @@ func parseTrivyReport(data []byte, config digest.Digest) (trivyReport, error) {
 	}
 }
 
-func (r trivyReport) survey(database trivyDatabase) (s survey, err error) {
+func (r trivyReport) tally(database trivyDatabase) (s tally, err error) {
 	s.built = database.built
-	os, systemPackages := system{r.Metadata.OS.Family, r.Metadata.OS.Name}, 0
+	os := system{r.Metadata.OS.Family, r.Metadata.OS.Name}
+	systemPackages := 0
 	var reported []policy.Finding
 	for _, result := range r.Results {
 		location := result.Target
@@ -66,7 +67,8 @@ func (r trivyReport) survey(database trivyDatabase) (s survey, err error) {
 	}
 	// Trivy leaves out the packages of a distribution that it can't name, and says only "none".
 	if os.id == "none" {
-		os, systemPackages = system{}, 1
+		os = system{}
+		systemPackages = 1
 	}
 	s.noteSystem(os, systemPackages, r.Metadata.OS.EOSL)
 	s.findings, err = mergeAliases(reported)
@@ -75,14 +77,15 @@ func (r trivyReport) survey(database trivyDatabase) (s survey, err error) {
 
 // countSystem returns how many of the distribution's packages Trivy checked. It lists
 // those that other vendors built, but passes over them.
-func (r trivyResult) countSystem(s *survey, os system, database trivyDatabase) int {
+func (r trivyResult) countSystem(s *tally, os system, database trivyDatabase) int {
 	skipped := 0
 	for _, pkg := range r.Packages {
 		if pkg.Repository.Class == "third-party" {
 			skipped++
 		}
 	}
-	if s.packages += skipped; skipped > 0 {
+	s.packages += skipped
+	if skipped > 0 {
 		s.unseen = append(s.unseen, "Trivy passes over "+text.Count(skipped, "package")+" that the distribution didn't build")
 	}
 	checked := len(r.Packages) - skipped

@@ -107,7 +107,7 @@ func FuzzTrivyReport(f *testing.F) {
 		if err != nil {
 			return
 		}
-		found, err := report.survey(trivyDatabase{})
+		found, err := report.tally(trivyDatabase{})
 		if a := found.assessment(""); err == nil && len(a.Covered) > 0 {
 			t.Errorf("an empty database covers %v", a.Covered)
 		} else if err == nil && len(a.Gaps) == 0 {

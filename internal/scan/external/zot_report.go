@@ -64,7 +64,8 @@ func collectZotPages(manifest digest.Digest, fetch func(offset int) ([]byte, err
 			}
 			seen[flaw.ID] = true
 		}
-		summary, flaws = page.Summary, append(flaws, page.CVEList...)
+		summary = page.Summary
+		flaws = append(flaws, page.CVEList...)
 	}
 	if listed := zotSummaryOf(flaws); listed != summary {
 		return nil, zotMismatch(summary, listed)

@@ -13,7 +13,8 @@ func (s *search) flawsOf(record *identity) []Flaw {
 	names, ids := record.names, record.cves
 	if len(ids) == 0 {
 		names, _ = s.synonyms(names)
-		if ids = cvesIn(names); len(ids) == 0 {
+		ids = cvesIn(names)
+		if len(ids) == 0 {
 			ids = []string{slices.Min(names)}
 		}
 	}
@@ -22,7 +23,8 @@ func (s *search) flawsOf(record *identity) []Flaw {
 		aliases, rating := s.synonyms([]string{id})
 		for _, name := range names {
 			if own, fits := s.ratingAs(name, id); fits {
-				aliases, rating = append(aliases, name), max(rating, own)
+				aliases = append(aliases, name)
+				rating = max(rating, own)
 			}
 		}
 		aliases = slices.DeleteFunc(distinct(aliases), func(name string) bool { return name == id })
@@ -49,11 +51,13 @@ func (s *search) ratingAs(name, id string) (rating policy.Severity, fits bool) {
 // synonyms adds the names, and takes the highest rating, of the records that share one
 // of names and describe a single flaw.
 func (s *search) synonyms(names []string) ([]string, policy.Severity) {
-	all, rating := slices.Clone(names), policy.Unrated
+	all := slices.Clone(names)
+	rating := policy.Unrated
 	for _, name := range names {
 		for _, other := range s.current(name) {
 			if len(other.cves) <= 1 {
-				all, rating = append(all, other.names...), max(rating, other.rating)
+				all = append(all, other.names...)
+				rating = max(rating, other.rating)
 			}
 		}
 	}

@@ -71,7 +71,8 @@ type decoder struct {
 
 func (d *decoder) number() int64 {
 	n, size := binary.Varint([]byte(d.rest[:min(len(d.rest), binary.MaxVarintLen64)]))
-	if d.broken = d.broken || size <= 0; d.broken {
+	d.broken = d.broken || size <= 0
+	if d.broken {
 		return 0
 	}
 	d.rest = d.rest[size:]
@@ -80,7 +81,8 @@ func (d *decoder) number() int64 {
 
 func (d *decoder) upTo(limit int) int {
 	n := d.number()
-	if d.broken = d.broken || n < 0 || n > int64(limit); d.broken {
+	d.broken = d.broken || n < 0 || n > int64(limit)
+	if d.broken {
 		return 0
 	}
 	return int(n)
@@ -89,7 +91,8 @@ func (d *decoder) upTo(limit int) int {
 // count is of things that each take a byte or more, so it can't ask for endless memory.
 func (d *decoder) count() int {
 	n := d.upTo(len(d.rest))
-	if d.broken = d.broken || n > len(d.rest); d.broken {
+	d.broken = d.broken || n > len(d.rest)
+	if d.broken {
 		return 0
 	}
 	return n

@@ -12,8 +12,8 @@ import (
 var bugFixPrefixes = strings.Fields(`ALBA- ALEA- ELBA- ELEA- RHBA- RHEA- RLBA- RLEA- RXBA- RXEA- MGAA-
 	SUSE-RU- SUSE-OU- SUSE-FU- openSUSE-RU- openSUSE-OU- openSUSE-FU-`)
 
-// harmlessness returns why the record is about no vulnerability, or "".
-func (h hit) harmlessness() string {
+// whyHarmless returns why the record is about no vulnerability, or "".
+func (h hit) whyHarmless() string {
 	if h.notice != "" {
 		return "it is an informational notice (" + h.notice + ")"
 	}

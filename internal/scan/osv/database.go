@@ -12,8 +12,8 @@ import (
 // maxAnswers bounds the memory of a process that runs for months.
 const maxAnswers = 1 << 17
 
-// shelf is somewhere that records are kept.
-type shelf interface {
+// recordSource is somewhere that records are kept.
+type recordSource interface {
 	// about returns what records say of a package.
 	about(Key) ([]mention, error)
 	// named returns the records that go by an id or have it as an alias.
@@ -28,7 +28,7 @@ type mention struct {
 
 // Database is a set of records. It is safe for concurrent use.
 type Database struct {
-	shelves []shelf
+	sources []recordSource
 	now     time.Time
 
 	coverage func() coverage
@@ -51,7 +51,7 @@ func NewDatabase() *Database { return Combine(nil, nil, time.Time{}) }
 func Combine(indexes []*Index, holdings []Holding, now time.Time) *Database {
 	db := &Database{now: now, answers: map[Query]answer{}, coverage: sync.OnceValue(func() coverage { return coverageOf(holdings) })}
 	for _, index := range indexes {
-		db.shelves = append(db.shelves, &recalling{shelf: index})
+		db.sources = append(db.sources, &cachedSource{recordSource: index})
 	}
 	return db
 }
@@ -132,13 +132,8 @@ type Fault struct {
 
 func (f Faults) Error() string { return f[0].ID + ": " + f[0].Problem }
 
-// Match returns the flaws of one version of a package, sorted by id. With an error, which is
+// Find returns the flaws of one version of a package, sorted by id. With an error, which is
 // Faults or else Err, they may be incomplete. They are the caller's to change.
-func (db *Database) Match(ecosystem, name, version string) ([]Flaw, error) {
-	return db.Find(Query{Ecosystem: ecosystem, Name: name, Version: version})
-}
-
-// Find is Match for a package of which more is known.
 func (db *Database) Find(q Query) ([]Flaw, error) {
 	db.mu.RLock()
 	a, known := db.answers[q]
@@ -148,7 +143,7 @@ func (db *Database) Find(q Query) ([]Flaw, error) {
 		return nil, err
 	}
 	if !known {
-		a = db.work(q)
+		a = db.compute(q)
 	}
 	flaws := slices.Clone(a.flaws)
 	for i := range flaws {
@@ -159,7 +154,7 @@ func (db *Database) Find(q Query) ([]Flaw, error) {
 
 // Knows reports whether any record is about the package, in whatever version. A failure to read is left in Err.
 func (db *Database) Knows(q Query) bool {
-	s := &search{shelves: db.shelves}
+	s := &search{sources: db.sources}
 	known := len(s.mentionsOf(q)) > 0
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -167,8 +162,8 @@ func (db *Database) Knows(q Query) bool {
 	return known
 }
 
-func (db *Database) work(q Query) answer {
-	s := &search{shelves: db.shelves, now: db.now, byName: map[string][]*identity{}}
+func (db *Database) compute(q Query) answer {
+	s := &search{sources: db.sources, now: db.now, byName: map[string][]*identity{}}
 	a := s.match(q)
 	db.mu.Lock()
 	defer db.mu.Unlock()

@@ -24,7 +24,8 @@ func KeyOf(ecosystem, name string) Key {
 	if family == "pypi" {
 		name = pypiSeparators.ReplaceAllLiteralString(strings.ToLower(name), "-")
 	}
-	if release = releaseOf(family, release); release == "" {
+	release = releaseOf(family, release)
+	if release == "" {
 		return Key{family, name}
 	}
 	return Key{family + ":" + release, name}
@@ -90,7 +91,8 @@ func isDistribution(ecosystem string) bool {
 
 // subscriptionFor returns what one must pay for to get the updates of an ecosystem, or "".
 func subscriptionFor(ecosystem string) string {
-	switch ecosystem = strings.ToLower(ecosystem); {
+	ecosystem = strings.ToLower(ecosystem)
+	switch {
 	case strings.HasPrefix(ecosystem, "ubuntu:pro:"):
 		return "Ubuntu Pro"
 	case strings.HasPrefix(ecosystem, "suse:") && strings.HasSuffix(ecosystem, "-ltss"):

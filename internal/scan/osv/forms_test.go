@@ -77,7 +77,7 @@ func TestANewerCopyReplacesAnOlderInItsOwnEcosystem(t *testing.T) {
 
 func TestACallersChangesDoNotReachTheNextAnswer(t *testing.T) {
 	db := databaseOf(t, record(`"id": "GO-1", "aliases": ["CVE-1"]`, "Go", "introduced=0"))
-	flaws, _ := db.Match("Go", "p", "1.0.0")
+	flaws, _ := db.Find(Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})
 	flaws[0].ID, flaws[0].Aliases[0] = "changed", "changed"
 	if got := matched(t, db, "Go", "1.0.0"); got != "{CVE-1 [GO-1]  unrated}" {
 		t.Errorf("got %s", got)

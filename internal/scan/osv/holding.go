@@ -51,7 +51,8 @@ func (t *Tally) Add(r *Record, now time.Time) {
 	if len(r.entries) == 0 {
 		return
 	}
-	if t.records++; t.families == nil {
+	t.records++
+	if t.families == nil {
 		t.families = map[string]*Holding{}
 	}
 	for _, e := range r.entries {
@@ -60,7 +61,8 @@ func (t *Tally) Add(r *Record, now time.Time) {
 			t.families[family] = &Holding{Family: Family(e.ecosystem)}
 		}
 		h := t.families[family]
-		h.Family, h.Releases = min(h.Family, Family(e.ecosystem)), inserted(h.Releases, e.ecosystem)
+		h.Family = min(h.Family, Family(e.ecosystem))
+		h.Releases = inserted(h.Releases, e.ecosystem)
 	}
 	sum := sha256.Sum256([]byte(r.ID))
 	for _, family := range r.families {
@@ -111,7 +113,8 @@ type coverage struct {
 }
 
 func coverageOf(holdings []Holding) coverage {
-	byRelease, byFamily := map[string][]Holding{}, map[string][]Holding{}
+	byRelease := map[string][]Holding{}
+	byFamily := map[string][]Holding{}
 	for _, h := range holdings {
 		byFamily[familyOf(h.Family)] = append(byFamily[familyOf(h.Family)], h)
 		for _, release := range h.Releases {

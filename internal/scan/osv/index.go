@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 )
 
 // Index reads what a Writer wrote, a few frames at a time. It is safe for concurrent use.
@@ -52,7 +53,8 @@ func OpenIndex(from io.ReaderAt, size int64, failed func(error) error) (*Index, 
 		return nil, err
 	}
 	_, err = x.read(footer, func(d *decoder) {
-		x.Label, x.recordsEnd = []byte(d.text()), d.number()
+		x.Label = []byte(d.text())
+		x.recordsEnd = d.number()
 		x.blocks = listOf(d, func() block { return block{d.number(), posting(d.number())} })
 		x.Rekeyed = slices.Contains(listOf(d, func() bool { return probe(d.text()) != d.text() }), true)
 	})
@@ -73,7 +75,8 @@ func (x *Index) Verify() (err error) {
 func (x *Index) about(key Key) ([]mention, error) {
 	var mentions []mention
 	err := x.each(packageHash(key), func(d *decoder) {
-		at, e := d.number(), d.entry()
+		at := d.number()
+		e := d.entry()
 		if slices.Contains(e.keys(), key) {
 			mentions = append(mentions, mention{e, func() (r *identity, err error) {
 				_, err = x.read(at, func(d *decoder) { r, _ = d.identity(), d.number() })
@@ -102,7 +105,8 @@ func (x *Index) each(hash posting, decode func(*decoder)) error {
 		_, err := x.read(x.blocks[i].offset, func(d *decoder) {
 			p := posting(0)
 			for range d.count() {
-				if p += posting(d.number()); p.hash() == hash {
+				p += posting(d.number())
+				if p.hash() == hash {
 					offsets = append(offsets, p.offset())
 				}
 			}
@@ -122,8 +126,10 @@ func (x *Index) each(hash posting, decode func(*decoder)) error {
 
 func (x *Index) word(offset int64) (n int64, err error) {
 	_, err = x.read(offset, func(d *decoder) {
-		if d.broken = len(d.rest) != 8; !d.broken {
-			n, d.rest = int64(binary.BigEndian.Uint64([]byte(d.rest))), "" //nolint:gosec // the bits are kept
+		d.broken = len(d.rest) != 8
+		if !d.broken {
+			n = int64(binary.BigEndian.Uint64([]byte(d.rest)))
+			d.rest = "" //nolint:gosec // the bits are kept
 		}
 	})
 	return n, err
@@ -137,7 +143,8 @@ func (x *Index) read(offset int64, decode func(*decoder)) (int64, error) {
 		return 0, x.fail(err)
 	}
 	d := &decoder{rest: string(frame[frameHeader:])}
-	if decode(d); d.broken || d.rest != "" {
+	decode(d)
+	if d.broken || d.rest != "" {
 		return 0, x.failed(ErrDamaged)
 	}
 	return offset + int64(len(frame)), nil
@@ -169,8 +176,15 @@ func (x *Index) frame(offset int64) ([]byte, error) {
 			return nil, err
 		}
 	}
-	if frame = frame[:length]; binary.BigEndian.Uint32(frame) != checksum(offset, frame[4:]) {
+	frame = frame[:length]
+	if binary.BigEndian.Uint32(frame) != checksum(offset, frame[4:]) {
 		return nil, ErrDamaged
 	}
 	return frame, nil
+}
+
+// Holds reports whether the index has the record with this id, as modified at that time or later.
+func (x *Index) Holds(id string, modified time.Time) (bool, error) {
+	records, err := x.named(id)
+	return slices.ContainsFunc(records, func(r *identity) bool { return r.ID == id && !r.Modified.Before(modified) }), err
 }

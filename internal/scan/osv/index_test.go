@@ -79,7 +79,7 @@ func anyRecord(t *rapid.T) string {
 func answers(db *Database) (all []string) {
 	for ecosystem := range strings.FieldsSeq(someEcosystems) {
 		for version := range strings.FieldsSeq(someVersions) {
-			flaws, err := db.Match(ecosystem, "p", version)
+			flaws, err := db.Find(Query{Ecosystem: ecosystem, Name: "p", Version: version})
 			all = append(all, fmt.Sprintln(ecosystem, version, flaws, err))
 		}
 	}
@@ -133,14 +133,14 @@ func TestALookUpReadsLittleAndItsRepeatNothing(t *testing.T) {
 	data := indexBytes(records...)
 	reader := &countingReader{ReaderAt: bytes.NewReader(data)}
 	db := Combine([]*Index{must(OpenIndex(reader, int64(len(data)), unchanged))}, nil, now)
-	if flaws := must(db.Match("Go", "q5000", "1.0.0")); len(flaws) != 1 || reader.bytes > len(data)/100 {
+	if flaws := must(db.Find(Query{Ecosystem: "Go", Name: "q5000", Version: "1.0.0"})); len(flaws) != 1 || reader.bytes > len(data)/100 {
 		t.Errorf("found %v, reading %d bytes of %d", flaws, reader.bytes, len(data))
 	}
 	before := reader.bytes
-	if flaws := must(db.Match("Go", "q5000", "1.0.0")); len(flaws) != 1 || reader.bytes != before {
+	if flaws := must(db.Find(Query{Ecosystem: "Go", Name: "q5000", Version: "1.0.0"})); len(flaws) != 1 || reader.bytes != before {
 		t.Errorf("found %v, reading %d bytes more", flaws, reader.bytes-before)
 	}
-	if flaws := must(db.Match("Go", "p", "1.0.0")); len(flaws) != 1000 {
+	if flaws := must(db.Find(Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})); len(flaws) != 1000 {
 		t.Errorf("found %d flaws of 1000", len(flaws))
 	}
 }
@@ -168,11 +168,11 @@ func TestNoDamageLooksLikeFewerFlaws(t *testing.T) {
 				t.Fatalf("byte %d: it passes as sound", i)
 			}
 			db := Combine([]*Index{x}, nil, now)
-			flaws, err := db.Match("Go", "p", "1.0.0")
+			flaws, err := db.Find(Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})
 			if err == nil && fmt.Sprint(flaws) == "[{CVE-1 [GHSA-1 GO-1] 2.0.0 high}]" {
 				continue
 			}
-			if _, later := db.Match("Go", "other", "1.0.0"); !errors.Is(err, ErrDamaged) || later == nil || !errors.Is(db.Err(), ErrDamaged) {
+			if _, later := db.Find(Query{Ecosystem: "Go", Name: "other", Version: "1.0.0"}); !errors.Is(err, ErrDamaged) || later == nil || !errors.Is(db.Err(), ErrDamaged) {
 				t.Fatalf("byte %d: got %v, %v, then %v and %v", i, flaws, err, later, db.Err())
 			}
 		}
@@ -200,7 +200,7 @@ func FuzzIndex(f *testing.F) {
 			return
 		}
 		db := Combine([]*Index{x}, nil, now)
-		flaws, _ := db.Match("Go", "p", "1.0.0")
+		flaws, _ := db.Find(Query{Ecosystem: "Go", Name: "p", Version: "1.0.0"})
 		for _, err := range []error{db.Err(), x.Verify(), x.EachCurrent(now, func(*Record) error { return nil })} {
 			if err != nil && !errors.Is(err, ErrDamaged) {
 				t.Errorf("got %v", err)

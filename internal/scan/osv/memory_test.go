@@ -24,6 +24,6 @@ func inMemory(records ...*Record) *Database {
 		tally.Add(r, now)
 	}
 	db := Combine(nil, tally.Holdings(), now)
-	db.shelves = []shelf{m}
+	db.sources = []recordSource{m}
 	return db
 }

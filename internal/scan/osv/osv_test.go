@@ -50,7 +50,7 @@ func (f Flaw) String() string {
 
 func matched(t *testing.T, db *Database, ecosystem, version string) string {
 	t.Helper()
-	flaws, err := db.Match(ecosystem, "p", version)
+	flaws, err := db.Find(Query{Ecosystem: ecosystem, Name: "p", Version: version})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,7 +92,7 @@ func TestVersionsMatchInTheirEcosystemsOwnOrder(t *testing.T) {
 		{"PyPI", "introduced=0 fixed=1.0", "1.0.post1", safe},
 		{"Red Hat:enterprise_linux:9::baseos", "introduced=0 fixed=1:3.0.7-25.el9", "1:3.0.7-6.el9", "1:3.0.7-25.el9"},
 	} {
-		flaws, err := databaseOf(t, record(`"id": "X"`, c.ecosystem, c.events)).Match(c.ecosystem, "p", c.version)
+		flaws, err := databaseOf(t, record(`"id": "X"`, c.ecosystem, c.events)).Find(Query{Ecosystem: c.ecosystem, Name: "p", Version: c.version})
 		got := safe
 		if len(flaws) == 1 {
 			got = flaws[0].Fixed
@@ -189,10 +189,10 @@ func TestWhatCannotBeUnderstoodIsAnError(t *testing.T) {
 			t.Errorf("%s was taken", text)
 		}
 	}
-	if _, err := databaseOf(t, record(`"id": "X"`, "Debian:12", "introduced=0 fixed=x:1")).Match("Debian:12", "p", "1"); err == nil {
+	if _, err := databaseOf(t, record(`"id": "X"`, "Debian:12", "introduced=0 fixed=x:1")).Find(Query{Ecosystem: "Debian:12", Name: "p", Version: "1"}); err == nil {
 		t.Error("a version that can't be compared was passed over")
 	}
-	if _, err := databaseOf(t, `{"id": "X", "affected": [{"package": {"ecosystem": "go", "name": "p"}}]}`).Match("Go", "p", "1"); err == nil {
+	if _, err := databaseOf(t, `{"id": "X", "affected": [{"package": {"ecosystem": "go", "name": "p"}}]}`).Find(Query{Ecosystem: "Go", Name: "p", Version: "1"}); err == nil {
 		t.Error("a record with no versions was passed over")
 	}
 }
@@ -205,11 +205,11 @@ func TestAFaultyRangeIsAnErrorForItsOwnPackageOnly(t *testing.T) {
 		strings.Replace(record(`"id": "X"`, "Go", "introduced=0"), `"introduced"`, `"fixd": "9", "introduced"`, 1),
 	} {
 		db := databaseOf(t, text, record(`"id": "Y"`, "Go", "introduced=0"))
-		flaws, err := db.Match("Go", "p", "5.0.0")
+		flaws, err := db.Find(Query{Ecosystem: "Go", Name: "p", Version: "5.0.0"})
 		if err == nil || !strings.HasPrefix(err.Error(), "X: ") || !slices.ContainsFunc(flaws, func(f Flaw) bool { return f.ID == "Y" }) {
 			t.Errorf("%s: got %v, %v", text, flaws, err)
 		}
-		if _, err := db.Match("Go", "other", "5.0.0"); err != nil || db.Err() != nil {
+		if _, err := db.Find(Query{Ecosystem: "Go", Name: "other", Version: "5.0.0"}); err != nil || db.Err() != nil {
 			t.Errorf("%s: another package got %v, %v", text, err, db.Err())
 		}
 	}
@@ -226,7 +226,7 @@ func FuzzRecord(f *testing.F) {
 		}
 		db := inMemory(parsed)
 		for _, ecosystem := range []string{"Go", "Debian:12", "Alpine:v3.18"} {
-			flaws, _ := db.Match(ecosystem, "p", version)
+			flaws, _ := db.Find(Query{Ecosystem: ecosystem, Name: "p", Version: version})
 			if slices.ContainsFunc(flaws, func(flaw Flaw) bool { return flaw.ID == "" }) {
 				t.Errorf("a flaw has no id: %v", flaws)
 			}

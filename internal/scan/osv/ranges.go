@@ -17,7 +17,8 @@ func (e entry) affects(own, semver *order) (hit bool, fixed string, err error) {
 		}
 		inside, fix, rangeErr := r.holds(o)
 		if err = cmp.Or(err, r.validate(), rangeErr); inside {
-			hit, fixed = true, o.later(fixed, fix)
+			hit = true
+			fixed = o.later(fixed, fix)
 		}
 	}
 	return hit || slices.ContainsFunc(e.versions, own.is), fixed, err
@@ -56,7 +57,8 @@ func (r versionRange) holds(o *order) (inside bool, fixed string, err error) {
 	for _, p := range points {
 		position := 1
 		if p.version != origin {
-			if position, err = o.place(p.version); err != nil {
+			position, err = o.place(p.version)
+			if err != nil {
 				return false, "", err
 			}
 		}

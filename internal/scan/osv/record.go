@@ -153,10 +153,12 @@ func ParseRecord(data []byte) (*Record, error) {
 			r.families = append(r.families, familyOf(pkg.Ecosystem))
 		}
 	}
-	if r.families = distinct(r.families); len(r.families) > 0 {
+	r.families = distinct(r.families)
+	if len(r.families) > 0 {
 		return r, nil
 	}
-	if r.families = []string{""}; !r.withdrawn && slices.ContainsFunc(p.Affected, affected.needsAnEcosystem) {
+	r.families = []string{""}
+	if !r.withdrawn && slices.ContainsFunc(p.Affected, affected.needsAnEcosystem) {
 		return nil, fmt.Errorf("%s: it has an ECOSYSTEM range, but names no package", p.ID)
 	}
 	return r, nil

@@ -13,10 +13,10 @@ const anyPackage = "*"
 
 var errNoVersions = errors.New("it doesn't say which versions are affected")
 
-// search answers one query from all shelves. It keeps its first failure to read
+// search answers one query from all sources. It keeps its first failure to read
 // one, which voids the answer.
 type search struct {
-	shelves []shelf
+	sources []recordSource
 	now     time.Time
 	byName  map[string][]*identity
 	err     error
@@ -38,7 +38,7 @@ func (s *search) match(q Query) answer {
 	flaws := map[string]Flaw{}
 	hitsOf := map[string][]hit{}
 	for _, h := range hits {
-		h.notAffected = cmp.Or(h.harmlessness(), s.streamMismatch(q, h, mentions, own))
+		h.notAffected = cmp.Or(h.whyHarmless(), s.streamMismatch(q, h, mentions, own))
 		for _, flaw := range s.flawsOf(h.record) {
 			known := flaws[flaw.ID]
 			flaw.Aliases = distinct(append(flaw.Aliases, known.Aliases...))
@@ -114,9 +114,10 @@ func (s *search) about(key Key) []mention {
 	var all []mention
 	for _, ecosystem := range distinct([]string{key.Ecosystem, Family(key.Ecosystem)}) {
 		for _, name := range distinct([]string{key.Name, anyPackage}) {
-			for _, shelf := range s.shelves {
-				mentions, err := shelf.about(Key{ecosystem, name})
-				all, s.err = append(all, mentions...), cmp.Or(s.err, err)
+			for _, source := range s.sources {
+				mentions, err := source.about(Key{ecosystem, name})
+				all = append(all, mentions...)
+				s.err = cmp.Or(s.err, err)
 			}
 		}
 	}
@@ -126,7 +127,8 @@ func (s *search) about(key Key) []mention {
 // recordOf returns nil for an entry that a newer copy of its record has replaced.
 func (s *search) recordOf(m mention) *identity {
 	record, err := m.record()
-	if s.err = cmp.Or(s.err, err); err != nil || record.replacedIn(familyOf(m.ecosystem), s.named(record.ID), s.now) {
+	s.err = cmp.Or(s.err, err)
+	if err != nil || record.replacedIn(familyOf(m.ecosystem), s.named(record.ID), s.now) {
 		return nil
 	}
 	return record
@@ -137,9 +139,10 @@ func (s *search) named(name string) []*identity {
 	if known {
 		return all
 	}
-	for _, shelf := range s.shelves {
-		records, err := shelf.named(name)
-		all, s.err = append(all, records...), cmp.Or(s.err, err)
+	for _, source := range s.sources {
+		records, err := source.named(name)
+		all = append(all, records...)
+		s.err = cmp.Or(s.err, err)
 	}
 	s.byName[name] = all
 	return all

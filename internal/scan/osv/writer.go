@@ -57,18 +57,22 @@ func (w *Writer) Finish(label []byte) error {
 	for _, part := range w.postings {
 		slices.Sort(part)
 		for postings := range slices.Chunk(part, blockPostings) {
-			payload, previous := w.payload[:0].count(len(postings)), posting(0)
+			payload := w.payload[:0].count(len(postings))
+			previous := posting(0)
 			for _, p := range postings {
-				payload, previous = payload.number(int64(p-previous)), p
+				payload = payload.number(int64(p - previous))
+				previous = p
 			}
-			blocks, count = blocks.number(w.write(payload)).number(int64(postings[0])), count+1
+			blocks = blocks.number(w.write(payload)).number(int64(postings[0]))
+			count = count + 1
 		}
 	}
 	footer = append(footer.count(count), blocks...).count(len(w.ecosystems))
 	for _, ecosystem := range slices.Sorted(maps.Keys(w.ecosystems)) {
 		footer = footer.text(ecosystem).text(probe(ecosystem))
 	}
-	if w.write(word(w.write(footer))); w.err != nil {
+	w.write(word(w.write(footer)))
+	if w.err != nil {
 		return w.err
 	}
 	return w.out.Flush()
@@ -93,6 +97,7 @@ func (w *Writer) write(payload encoder) int64 {
 	w.frame = append(w.frame, payload...)
 	binary.BigEndian.PutUint32(w.frame, checksum(at, w.frame[4:]))
 	_, w.err = w.out.Write(w.frame)
-	w.offset, w.payload = at+int64(len(w.frame)), payload
+	w.offset = at + int64(len(w.frame))
+	w.payload = payload
 	return at
 }

@@ -39,7 +39,8 @@ func readBerkeley(database *io.SectionReader, start []byte, each func([]byte) er
 		return err
 	}
 	b := &berkeley{pages: p, order: order, overflow: make([]byte, p.size)}
-	page, overflowPages := make([]byte, p.size), 0
+	page := make([]byte, p.size)
+	overflowPages := 0
 	for number, last := int64(1), int64(order.Uint32(start[32:])); number <= last && err == nil; number++ {
 		if err := readAt(database, page, number*int64(p.size)); err != nil {
 			return err
@@ -68,7 +69,8 @@ func (b *berkeley) readBucket(page []byte, each func([]byte) error) error {
 	}
 	// Keys and values alternate, and fill the page from its end.
 	for i := 0; i < items; i += 2 {
-		key, value := int(b.order.Uint16(page[pageHeaderBytes+2*i:])), int(b.order.Uint16(page[pageHeaderBytes+2*i+2:]))
+		key := int(b.order.Uint16(page[pageHeaderBytes+2*i:]))
+		value := int(b.order.Uint16(page[pageHeaderBytes+2*i+2:]))
 		if value >= key || key+5 > len(page) {
 			return damaged("an item lies outside its page")
 		}
@@ -93,8 +95,10 @@ func (b *berkeley) readValue(item []byte) ([]byte, error) {
 	if item[0] != overflowItem || len(item) < 12 || b.order.Uint32(item[8:]) > maxHeaderBytes {
 		return nil, damaged("an item is not a package")
 	}
-	next, size := b.order.Uint32(item[4:]), int(b.order.Uint32(item[8:]))
-	for b.value = b.value[:0]; len(b.value) < size; next = b.order.Uint32(b.overflow[16:]) {
+	next := b.order.Uint32(item[4:])
+	size := int(b.order.Uint32(item[8:]))
+	b.value = b.value[:0]
+	for ; len(b.value) < size; next = b.order.Uint32(b.overflow[16:]) {
 		if err := b.take(next, b.overflow); err != nil {
 			return nil, err
 		}

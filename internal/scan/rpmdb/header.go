@@ -45,7 +45,8 @@ func (f *field) nextString() string {
 		return ""
 	}
 	text, rest, _ := bytes.Cut(f.data, []byte{0})
-	f.count, f.data = f.count-1, rest
+	f.count = f.count - 1
+	f.data = rest
 	return string(text)
 }
 
@@ -54,7 +55,8 @@ func (f *field) nextNumber() (number uint32, found bool) {
 		return 0, false
 	}
 	number = binary.BigEndian.Uint32(f.data)
-	f.count, f.data = f.count-1, f.data[4:]
+	f.count = f.count - 1
+	f.data = f.data[4:]
 	return number, true
 }
 
@@ -63,13 +65,17 @@ func parseHeader(header []byte) (pkg Package, err error) {
 		return pkg, damaged("a package's header is cut short")
 	}
 	order := binary.BigEndian
-	indexBytes, dataBytes := int64(order.Uint32(header))*indexEntryBytes, int64(order.Uint32(header[4:]))
+	indexBytes := int64(order.Uint32(header)) * indexEntryBytes
+	dataBytes := int64(order.Uint32(header[4:]))
 	if 8+indexBytes+dataBytes > int64(len(header)) {
 		return pkg, damaged("a package's header is cut short")
 	}
-	data, fields := header[8+indexBytes:][:dataBytes], map[uint32]field{}
+	data := header[8+indexBytes:][:dataBytes]
+	fields := map[uint32]field{}
 	for index := header[8:][:indexBytes]; len(index) > 0; index = index[indexEntryBytes:] {
-		tag, offset, count := order.Uint32(index), int64(order.Uint32(index[8:])), int64(order.Uint32(index[12:]))
+		tag := order.Uint32(index)
+		offset := int64(order.Uint32(index[8:]))
+		count := int64(order.Uint32(index[12:]))
 		if offset+count > dataBytes {
 			return pkg, damaged("tag %d lies outside its header", tag)
 		}
@@ -107,7 +113,8 @@ func (p Package) Files() iter.Seq2[string, string] {
 			folders = append(folders, rest.nextString())
 		}
 		for names, digests, indexes := p.names, p.digests, p.folderIndexes; names.count > 0; {
-			name, digest := names.nextString(), digests.nextString()
+			name := names.nextString()
+			digest := digests.nextString()
 			index, found := indexes.nextNumber()
 			if !found || int(index) >= len(folders) || len(folders[index]) > longestPath {
 				return

@@ -25,26 +25,33 @@ func readNDB(database *io.SectionReader, start []byte, each func([]byte) error) 
 		return damaged("its header is not one of ndb version 0")
 	}
 	slots := bufio.NewReader(io.NewSectionReader(database, ndbHeaderBytes, tableEnd))
-	slot, blob, unread := make([]byte, ndbUnit), []byte(nil), database.Size()
+	slot := make([]byte, ndbUnit)
+	blob := []byte(nil)
+	unread := database.Size()
 	for range (tableEnd - ndbHeaderBytes) / ndbUnit {
 		if _, err := io.ReadFull(slots, slot); err != nil {
 			return err
 		}
-		number, offset, size := order.Uint32(slot[4:]), int64(order.Uint32(slot[8:]))*ndbUnit, int64(order.Uint32(slot[12:]))*ndbUnit
+		number := order.Uint32(slot[4:])
+		offset := int64(order.Uint32(slot[8:])) * ndbUnit
+		size := int64(order.Uint32(slot[12:])) * ndbUnit
 		if string(slot[:4]) != "Slot" {
 			return damaged("a slot lacks its mark")
 		}
 		if offset == 0 {
 			continue
 		}
-		if unread -= size; size < 2*ndbUnit || size > maxHeaderBytes || unread < 0 {
+		unread -= size
+		if size < 2*ndbUnit || size > maxHeaderBytes || unread < 0 {
 			return damaged("package %d claims %d bytes", number, size)
 		}
 		blob = slices.Grow(blob[:0], int(size))[:size]
 		if err := readAt(database, blob, offset); err != nil {
 			return err
 		}
-		body, tail, length := blob[:size-ndbTailBytes], blob[size-ndbTailBytes:], int(order.Uint32(blob[12:]))
+		body := blob[:size-ndbTailBytes]
+		tail := blob[size-ndbTailBytes:]
+		length := int(order.Uint32(blob[12:]))
 		if order.Uint32(blob[4:]) != number || ndbUnit+length > len(body) || adler32.Checksum(body) != order.Uint32(tail) {
 			return damaged("package %d doesn't match its checksum", number)
 		}

@@ -152,7 +152,8 @@ func columnsOf(record []byte) ([][]byte, error) {
 		if serial < 0 || width > len(body) || len(columns) == maxColumns {
 			return nil, damaged("a column runs past its row")
 		}
-		columns, body = append(columns, body[:width]), body[width:]
+		columns = append(columns, body[:width])
+		body = body[width:]
 	}
 	return columns, nil
 }
@@ -160,7 +161,8 @@ func columnsOf(record []byte) ([][]byte, error) {
 // varint reads one of SQLite's numbers, or gives -1. Those of nine bytes have no use here.
 func varint(data []byte) (value int, rest []byte) {
 	for i, b := range data[:min(len(data), 8)] {
-		if value = value<<7 | int(b&0x7f); b < 0x80 {
+		value = value<<7 | int(b&0x7f)
+		if b < 0x80 {
 			return value, data[i+1:]
 		}
 	}

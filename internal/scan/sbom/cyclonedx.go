@@ -12,7 +12,8 @@ import (
 const imageID, systemID = "image", "operating-system"
 
 func (b bill) writeCycloneDX(w io.Writer) error {
-	components, held := []cdx.Component{}, []string{}
+	components := []cdx.Component{}
+	held := []string{}
 	var distributed []string
 	for _, c := range b.components {
 		components = append(components, c.cycloneDX())
@@ -25,11 +26,14 @@ func (b bill) writeCycloneDX(w io.Writer) error {
 	dependencies := []cdx.Dependency{{Ref: imageID, Dependencies: &held}}
 	if b.release.ID != "" {
 		components = append(components, cdx.Component{BOMRef: systemID, Type: cdx.ComponentTypeOS, Name: b.system(), Version: b.release.Version})
-		held, dependencies = append(held, systemID), append(dependencies, cdx.Dependency{Ref: systemID, Dependencies: &distributed})
+		held = append(held, systemID)
+		dependencies = append(dependencies, cdx.Dependency{Ref: systemID, Dependencies: &distributed})
 	}
 	document := cdx.NewBOM()
-	document.SerialNumber, document.Metadata = b.id.URN(), b.cycloneDXMetadata()
-	document.Components, document.Dependencies = &components, &dependencies
+	document.SerialNumber = b.id.URN()
+	document.Metadata = b.cycloneDXMetadata()
+	document.Components = &components
+	document.Dependencies = &dependencies
 	// Even with nothing to remark, an image may hold software that leaves no trace.
 	completeness := cdx.CompositionAggregateUnknown
 	if len(b.gaps)+len(b.unseen) > 0 {

@@ -35,11 +35,13 @@ func (b bill) writeSPDX(w io.Writer) error {
 		add(imageID, common.TypeRelationshipContains, spdxPackage(spdxSystemID, "OPERATING-SYSTEM", b.system(), b.release.Version, ""))
 	}
 	for _, c := range b.components {
-		pkg, holder := spdxPackage(c.id, "LIBRARY", c.Name, c.version(), c.purl), common.ElementID(imageID)
+		pkg := spdxPackage(c.id, "LIBRARY", c.Name, c.version(), c.purl)
+		holder := common.ElementID(imageID)
 		pkg.PackageComment = "found in " + c.Path
 		if c.isDistributed() && b.release.ID != "" {
 			// Trivy reads the source from these very words.
-			pkg.PackageSourceInfo, holder = "built package from: "+c.Source+" "+c.SourceVersion, spdxSystemID
+			pkg.PackageSourceInfo = "built package from: " + c.Source + " " + c.SourceVersion
+			holder = spdxSystemID
 		}
 		add(holder, common.TypeRelationshipContains, pkg)
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/outfit/outfit/internal/gate/policy"
 )
 
-// survey gathers what a program found, and what its database could speak for.
-type survey struct {
+// tally gathers what a program found, and what its database could speak for.
+type tally struct {
 	// built is when the database was.
 	built        time.Time
 	packages     int
@@ -22,7 +22,7 @@ type survey struct {
 }
 
 // count notes packages of an ecosystem, and whether the database has any record for that.
-func (s *survey) count(ecosystem string, packages int, hasRecords bool) {
+func (s *tally) count(ecosystem string, packages int, hasRecords bool) {
 	s.packages += packages
 	if !hasRecords {
 		s.gap("the scanner's database has no record at all for %s", ecosystem)
@@ -35,14 +35,14 @@ func (s *survey) count(ecosystem string, packages int, hasRecords bool) {
 	s.covered[ecosystem] += packages
 }
 
-func (s *survey) gap(format string, args ...any) {
+func (s *tally) gap(format string, args ...any) {
 	if gap := fmt.Sprintf(format, args...); !slices.Contains(s.gaps, gap) {
 		s.gaps = append(s.gaps, gap)
 	}
 }
 
 // noteSystem records why an operating system's packages may not have been checked.
-func (s *survey) noteSystem(os system, packages int, endOfLife bool) {
+func (s *tally) noteSystem(os system, packages int, endOfLife bool) {
 	switch {
 	case os.id == "" && packages == 0:
 		s.unseen = append(s.unseen, "the scanner recognised no operating system")
@@ -56,7 +56,7 @@ func (s *survey) noteSystem(os system, packages int, endOfLife bool) {
 	}
 }
 
-func (s *survey) assessment(platform string) policy.Assessment {
+func (s *tally) assessment(platform string) policy.Assessment {
 	if s.packages == 0 && len(s.gaps) == 0 {
 		s.gap("no package was recognised")
 	}
