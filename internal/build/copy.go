@@ -165,5 +165,5 @@ func (c composer) packageAnnotations(ctx context.Context, from *donor, dests map
 	if err != nil || packages == none {
 		return nil, err
 	}
-	return map[string]string{scan.ChargesAnnotation: packages}, nil
+	return map[string]string{scan.PackagesAnnotation: packages}, nil
 }

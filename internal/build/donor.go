@@ -157,7 +157,7 @@ func (d *donor) setAside(ctx context.Context, current int, entries map[int]bool)
 func (d *donor) owners(ctx context.Context, dests map[layer.Origin]string) (_ string, err error) {
 	inventory, known := d.builder.Indexer.Cache.Inventory(oci.Digests(d.Manifest.Layers))
 	if !known {
-		inventory, err = scan.TakeInventory(d.indexes)
+		inventory, err = scan.NewInventory(d.indexes)
 		if err != nil {
 			return "", err
 		}
@@ -168,7 +168,7 @@ func (d *donor) owners(ctx context.Context, dests map[layer.Origin]string) (_ st
 		Tree:      d.tree,
 		Inventory: inventory,
 		Read:      func(origin layer.Origin) (*io.SectionReader, error) { return d.open(ctx, origin) },
-	}.Charge(dests)
+	}.Trace(dests)
 	if err != nil {
 		return "", err
 	}

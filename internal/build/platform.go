@@ -46,7 +46,7 @@ func (c composer) composePlatform(ctx context.Context, platform oci.Platform) (b
 		return built, err
 	}
 	planner := layers.NewPlanner(base)
-	planner.Guarded = func(name string) bool { return scan.Vouches(base, name) }
+	planner.Guarded = func(name string) bool { return scan.AffectsPackageList(base, name) }
 	planned, err := planLayers(recipe, planner, inputs, inputErrs)
 	if err != nil {
 		return built, err

@@ -93,7 +93,7 @@ func (c candidate) listPlatform(ctx context.Context, r oci.Runnable) (platform, 
 	if err != nil {
 		return platform{Runnable: r}, err
 	}
-	copied := inventory.Charged(r.Manifest.Layers)
+	copied := inventory.CopiedIn(r.Manifest.Layers)
 	inventory = inventory.With(copied)
 	if r.Manifest.HasForeignLayers() {
 		inventory.Gaps = append(inventory.Gaps, "it has foreign layers, which can't be read")

@@ -73,7 +73,7 @@ func (x *indexer) readArchive(content *Content, name string, file *io.SectionRea
 	case format.isArchive(), isApplicationArchive(name), errors.Is(err, errLongContents):
 		return err
 	default: // images carry broken zips as test data, and nothing could load a library from one
-		content.Unseen = ClosedArchive
+		content.Omission = ClosedArchive
 		return nil
 	}
 	var problem error
@@ -128,7 +128,7 @@ func (x *indexer) formatOfMember(content *Content, member *zip.File) Format {
 	isJava := format == JavaArchive || format == PomProperties
 	switch {
 	case member.Flags&encryptedFlag != 0 && content.Format == Archive:
-		content.Unseen = ClosedArchive
+		content.Omission = ClosedArchive
 		return ""
 	case format == PackageJSON && !isNodeModule(name), format != "" && !isJava && content.Format == JavaArchive:
 		return ""

@@ -68,7 +68,7 @@ func TestAJarWithNoIdentityGoesByEachLikelyName(t *testing.T) {
 	} {
 		got := inventoryOf(t, []string{file})
 		name, version, _ := strings.Cut(want, " ")
-		if pkg := got.Installed[0]; pkg.Version != version || pkg.Name != name && !slices.Contains(pkg.Guesses, name) || len(got.Unseen) != 1 {
+		if pkg := got.Installed[0]; pkg.Version != version || pkg.Name != name && !slices.Contains(pkg.Guesses, name) || len(got.NotCovered) != 1 {
 			t.Errorf("want %s and a note, got %+v", want, got)
 		}
 	}

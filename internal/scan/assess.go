@@ -37,7 +37,7 @@ func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 		Platform:     target.Platform,
 		Packages:     len(inv.Installed),
 		Gaps:         slices.Clone(inv.Gaps),
-		Unseen:       slices.Clone(inv.Unseen),
+		NotCovered:   slices.Clone(inv.NotCovered),
 		NoAdvisories: len(inv.Installed) > 0 && db.Empty(),
 		Lifetimes:    inv.Lifetimes(),
 		Unidentified: inv.UnidentifiedStart(target.Config, func(c Command) bool { return inv.lacksOwnVersion(c.Path, db) }),
@@ -73,7 +73,7 @@ func (inv Inventory) addCoverage(a *policy.Assessment, db *osv.Database) {
 		counts[pkg.Ecosystem]++
 		release, isUpstream := pkg.upstream()
 		if isUpstream && db.Covers(pkg.Ecosystem) && !db.Knows(osv.Query{Ecosystem: pkg.Ecosystem, Name: release.Name}) {
-			a.Unseen = append(a.Unseen, fmt.Sprintf("%s %s, as the advisories have no record of any version of it", pkg.Name, pkg.Version))
+			a.NotCovered = append(a.NotCovered, fmt.Sprintf("%s %s, as the advisories have no record of any version of it", pkg.Name, pkg.Version))
 		}
 	}
 	for _, ecosystem := range slices.Sorted(maps.Keys(counts)) {

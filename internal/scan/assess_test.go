@@ -94,11 +94,11 @@ func TestAnAssessmentSaysWhatItDoesAndDoesNotCover(t *testing.T) {
 	got := assess(t, "Debian:12|other|1", entries...)
 	want := policy.Assessment{
 		Platform: "linux/amd64", Packages: 3,
-		Covered:   []policy.Covered{{Ecosystem: "Debian:12", Packages: 1, AdvisoryDate: got.Covered[0].AdvisoryDate}},
-		Lacking:   []policy.Covered{{Ecosystem: "PyPI", AdvisoryDate: got.Covered[0].AdvisoryDate}},
-		Gaps:      []string{"the advisories have no record at all for PyPI"},
-		Unseen:    []string{"1 program that no package owns: /tool"},
-		Lifetimes: []policy.Lifetime{{Name: "Debian 12", Ends: time.Date(2028, 7, 1, 0, 0, 0, 0, time.UTC)}},
+		Covered:    []policy.Covered{{Ecosystem: "Debian:12", Packages: 1, AdvisoryDate: got.Covered[0].AdvisoryDate}},
+		Lacking:    []policy.Covered{{Ecosystem: "PyPI", AdvisoryDate: got.Covered[0].AdvisoryDate}},
+		Gaps:       []string{"the advisories have no record at all for PyPI"},
+		NotCovered: []string{"1 program that no package owns: /tool"},
+		Lifetimes:  []policy.Lifetime{{Name: "Debian 12", Ends: time.Date(2028, 7, 1, 0, 0, 0, 0, time.UTC)}},
 	}
 	if diff := cmp.Diff(want, got) + cmp.Diff([]string{"Debian:12", "PyPI"}, inventoryOf(t, entries).Ecosystems()); diff != "" {
 		t.Error(diff)

@@ -20,14 +20,14 @@ func BenchmarkLayer(b *testing.B) {
 	}
 	index := func() *Index { return imagetest.Must(IndexLayer(b.Context(), bytes.NewReader(current), scratchIn(b))) }
 	layers, cache, chain := []*Index{index()}, Cache(b.TempDir()), []digest.Digest{lower}
-	imagetest.Check(cache.PutInventory(chain, imagetest.Must(TakeInventory(layers))))
+	imagetest.Check(cache.PutInventory(chain, imagetest.Must(NewInventory(layers))))
 	db := databaseOf(imagetest.Advisory("CVE-2099-1", "Debian:12", "openssl", "9", "high"))
 	for name, step := range map[string]func(){
 		"unpack": func() {
 			imagetest.Must(io.Copy(io.Discard, imagetest.Must(layer.Decompress(bytes.NewReader(current)))))
 		},
 		"index":     func() { index() },
-		"inventory": func() { imagetest.Must(TakeInventory(layers)) },
+		"inventory": func() { imagetest.Must(NewInventory(layers)) },
 		"again": func() {
 			inventory, _ := cache.Inventory(chain)
 			inventory.Assess(Target{}, db)

@@ -26,8 +26,8 @@ type Content struct {
 	Checksums []string
 	// Problem says why the file could not be read, in whole or in part.
 	Problem string
-	// Unseen is what the file holds that no advisory can be matched with.
-	Unseen Unseen
+	// Omission is what the file holds that no advisory can be matched with.
+	Omission Omission
 	// Go is set for a Go program.
 	Go *GoProgram
 }

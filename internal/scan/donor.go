@@ -33,28 +33,28 @@ type Donor struct {
 // tracer is some of a donor's files, each with the path that it goes to.
 type tracer struct {
 	Donor
-	dests   map[layer.Origin]string
-	charges Charges
+	dests  map[layer.Origin]string
+	traced CopiedPackages
 }
 
-// Charge returns the packages that own the files, unless a scan of the copies would find them.
-func (d Donor) Charge(dests map[layer.Origin]string) (Charges, error) {
+// Trace returns the packages that own the files, unless a scan of the copies would find them.
+func (d Donor) Trace(dests map[layer.Origin]string) (CopiedPackages, error) {
 	t := &tracer{Donor: d, dests: dests}
-	if err := t.chargeDistribution(); err != nil {
-		return Charges{}, err
+	if err := t.traceDistribution(); err != nil {
+		return CopiedPackages{}, err
 	}
 	for _, pkg := range d.Inventory.Installed {
 		if !pkg.Kind.isDistributed() && !t.isFoundWhenCopied(pkg) {
 			files, err := t.filesOfLibrary(pkg)
 			if err != nil {
-				return Charges{}, err
+				return CopiedPackages{}, err
 			}
-			t.charges.add(chargeOf(pkg.Package, Release{}), t.copied(files))
+			t.traced.add(copiedPackageOf(pkg.Package, Release{}), t.copied(files))
 		}
 	}
 	t.noteUnreadLibraries()
 	t.inherit()
-	return t.charges, nil
+	return t.traced, nil
 }
 
 // copied returns where those of the donor's paths go that are copied.
@@ -71,7 +71,7 @@ func (d *tracer) pathOf(origin layer.Origin) string {
 	return d.Indexes[origin.Layer].Entries[origin.Index].Path
 }
 
-func (d *tracer) chargeDistribution() error {
+func (d *tracer) traceDistribution() error {
 	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return !pkg.Kind.isDistributed() })
 	if len(packages) > 0 && !d.mayBeDistributed(packages) {
 		return nil
@@ -90,15 +90,15 @@ func (d *tracer) chargeDistribution() error {
 		for _, dest := range dests {
 			owned[dest] = true
 		}
-		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), dests)
+		d.traced.add(copiedPackageOf(pkg.Package, d.Inventory.Release), dests)
 	}
 	// Any package that doesn't list its files may own one that no other does.
 	unowned := d.inSystemFolders(owned)
 	for _, pkg := range unlisted {
-		d.charges.add(chargeOf(pkg.Package, d.Inventory.Release), unowned)
+		d.traced.add(copiedPackageOf(pkg.Package, d.Inventory.Release), unowned)
 	}
 	if gap := d.databaseGap(len(packages)); gap != "" && len(unowned) > 0 {
-		d.charges.Gaps = append(d.charges.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(unowned), gap))
+		d.traced.Gaps = append(d.traced.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(unowned), gap))
 	}
 	return nil
 }
@@ -158,7 +158,7 @@ func (d *tracer) noteUnreadLibraries() {
 			continue
 		}
 		if dests := d.copied(d.under(about)); len(dests) > 0 {
-			d.charges.Gaps = append(d.charges.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(dests), gap))
+			d.traced.Gaps = append(d.traced.Gaps, fmt.Sprintf("there is no telling which package of its donor owns %s: %s", slices.Min(dests), gap))
 		}
 	}
 }
@@ -173,22 +173,22 @@ func (d *tracer) isFoundWhenCopied(pkg Installed) bool {
 	return dest != "" && languageFormatOf(path.Split(dest)) == languageFormatOf(path.Split(pkg.Path)) && (pkg.Kind != KindNpm || isNodeModule(dest))
 }
 
-// inherit passes on what the donor's own layers are charged with.
+// inherit passes on what the donor's own layers' annotations record.
 func (d *tracer) inherit() {
 	byLayer := map[int][]string{}
 	for origin, dest := range d.dests {
 		byLayer[origin.Layer] = append(byLayer[origin.Layer], dest)
 	}
 	for _, layer := range slices.Sorted(maps.Keys(byLayer)) {
-		earlier := chargesOn(d.Layers[layer])
-		d.charges.Gaps = append(d.charges.Gaps, earlier.Gaps...)
-		for _, charge := range earlier.Packages {
-			if charge.More { // any file of the layer may be one of those that aren't listed
-				d.charges.add(charge, byLayer[layer])
+		earlier := copiedPackagesOf(d.Layers[layer])
+		d.traced.Gaps = append(d.traced.Gaps, earlier.Gaps...)
+		for _, pkg := range earlier.Packages {
+			if pkg.More { // any file of the layer may be one of those that aren't listed
+				d.traced.add(pkg, byLayer[layer])
 			} else {
-				d.charges.add(charge, d.copied(charge.Files))
+				d.traced.add(pkg, d.copied(pkg.Files))
 			}
 		}
 	}
-	slices.SortStableFunc(d.charges.Packages, func(a, b Charge) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(d.traced.Packages, func(a, b CopiedPackage) int { return cmp.Compare(a.Name, b.Name) })
 }

@@ -28,7 +28,7 @@ func donated(t *testing.T, layers [][]string, earlier, src, dest string) v1.Desc
 		d.Indexes = append(d.Indexes, indexOf(t, entries...))
 	}
 	if d.Tree = imagetest.Must(Merge(d.Indexes)); earlier != "" {
-		d.Layers[len(layers)-1].Annotations = map[string]string{ChargesAnnotation: earlier}
+		d.Layers[len(layers)-1].Annotations = map[string]string{PackagesAnnotation: earlier}
 	}
 	dests := map[layer.Origin]string{}
 	imagetest.Must(d.Tree.Resolve(src)).Walk("/", func(name string, node *layer.Node) {
@@ -36,22 +36,22 @@ func donated(t *testing.T, layers [][]string, earlier, src, dest string) v1.Desc
 			dests[node.Origin] = path.Join(dest, name)
 		}
 	})
-	if text := imagetest.Must(d.Charge(dests)).String(); text != "" {
-		return v1.Descriptor{Annotations: map[string]string{ChargesAnnotation: text}}
+	if text := imagetest.Must(d.Trace(dests)).String(); text != "" {
+		return v1.Descriptor{Annotations: map[string]string{PackagesAnnotation: text}}
 	}
 	return v1.Descriptor{}
 }
 
-func chargedText(own Inventory, layer v1.Descriptor) string {
-	charged := own.Charged([]v1.Descriptor{layer})
-	lines := charged.Gaps
-	for _, pkg := range charged.Installed {
+func copiedText(own Inventory, layer v1.Descriptor) string {
+	copied := own.CopiedIn([]v1.Descriptor{layer})
+	lines := copied.Gaps
+	for _, pkg := range copied.Installed {
 		lines = append(lines, fmt.Sprint(pkg.Ecosystem, " ", pkg.Source, " ", pkg.SourceVersion, " ", pkg.Path))
 	}
 	return strings.Join(lines, ", ")
 }
 
-func TestACopyIsChargedWithThePackagesThatOwnIt(t *testing.T) {
+func TestACopyIsTracedToThePackagesThatOwnIt(t *testing.T) {
 	const two = one + "\nPackage: b\nStatus: install ok installed\nArchitecture: amd64\nSource: origin (3)\nVersion: 2\n"
 	const egg = "site/X.egg-info/PKG-INFO=" + pythonX
 	programs := []string{"bin->usr/bin", "usr/bin/a=#!a", "usr/bin/b=#!b", "usr/bin/alias->b", "usr/bin/hard=>usr/bin/b", "opt/own=#!own"}
@@ -91,13 +91,13 @@ func TestACopyIsChargedWithThePackagesThatOwnIt(t *testing.T) {
 		"a jar":                 {[][]string{jar}, "/lib/j.jar", "/x.jar", ""},
 		"a jar by another name": {[][]string{jar}, "/lib/j.jar", "/x.bin", "Maven g:j 1 /x.bin"},
 	} {
-		if got := chargedText(Inventory{}, donated(t, c.layers, "", c.src, c.dest)); got != c.want {
+		if got := copiedText(Inventory{}, donated(t, c.layers, "", c.src, c.dest)); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }
 
-func TestChargesSurviveAnyNumberOfCopies(t *testing.T) {
+func TestCopiedPackagesSurviveAnyNumberOfCopies(t *testing.T) {
 	many := []string{"1=", "2=", "3=", "4=", "5="}
 	first := [][]string{{debian, status + one, "var/lib/dpkg/info/a.list=/a/1\n/a/2\n/a/3\n/a/4\n/a/5\n", "a/1=", "a/2=", "a/3=", "a/4=", "a/5="}}
 	few, all := donated(t, first, "", "/a/1", "/1"), donated(t, first, "", "/a", "/")
@@ -105,22 +105,22 @@ func TestChargesSurviveAnyNumberOfCopies(t *testing.T) {
 		earlier   v1.Descriptor
 		src, want string
 	}{{few, "/1", "Debian:12 a 1 /x"}, {few, "/5", ""}, {all, "/5", "Debian:12 a 1 /x"}} {
-		if got := chargedText(Inventory{}, donated(t, [][]string{many}, c.earlier.Annotations[ChargesAnnotation], c.src, "/x")); got != c.want {
+		if got := copiedText(Inventory{}, donated(t, [][]string{many}, c.earlier.Annotations[PackagesAnnotation], c.src, "/x")); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.src, got, c.want)
 		}
 	}
-	if got := chargedText(inventoryOf(t, first...), all); got != "" {
+	if got := copiedText(inventoryOf(t, first...), all); got != "" {
 		t.Errorf("a package that the image has itself is counted again: %s", got)
 	}
-	if got := chargedText(Inventory{}, donated(t, [][]string{many}, `{"packages": [{}]}`, "/1", "/x")); !strings.Contains(got, "can't be read") {
+	if got := copiedText(Inventory{}, donated(t, [][]string{many}, `{"packages": [{}]}`, "/1", "/x")); !strings.Contains(got, "can't be read") {
 		t.Errorf("an unreadable annotation gives %q", got)
 	}
 }
 
-func TestChargesInAnUnknownFormAreAGap(t *testing.T) {
+func TestCopiedPackagesInAnUnknownFormAreAGap(t *testing.T) {
 	const known = `{"packages":[{"kind":"deb","name":"a","version":"1","source":"s","source_version":"2","release":["debian","12",""],"files":["/x"],"more":true}]}`
 	read := func(text string) string {
-		return chargedText(Inventory{}, v1.Descriptor{Annotations: map[string]string{ChargesAnnotation: text}})
+		return copiedText(Inventory{}, v1.Descriptor{Annotations: map[string]string{PackagesAnnotation: text}})
 	}
 	for text, want := range map[string]string{known: "Debian:12 s 2 /x", `{"gaps":["a reason"]}`: "a reason"} {
 		if got := read(text); got != want {

@@ -58,10 +58,10 @@ func (x *indexer) readExecutable(content *Content, entry layer.Entry, file *io.S
 	if entry.Mode&0o111 == 0 || !mayBeProgram(entry.Path) {
 		return nil
 	}
-	content.Unseen = Program
+	content.Omission = Program
 	isRust, err := x.containsMarker(file, sections[commentSection].span, rustMarker)
 	if isRust {
-		content.Unseen = RustProgram
+		content.Omission = RustProgram
 	}
 	return err
 }

@@ -73,7 +73,7 @@ func TestARealGoBinaryIsFoundWhereverItEndsUp(t *testing.T) {
 	} {
 		got := inventoryOf(t, []string{"hidden=" + variant, "data.bin=>hidden"}, []string{".wh.hidden="})
 		unseen := []string{"1 Go module that is a program's own and has no version: /data.bin"}
-		if diff := cmp.Diff(want, got.Installed) + cmp.Diff(unseen, got.Unseen); diff != "" {
+		if diff := cmp.Diff(want, got.Installed) + cmp.Diff(unseen, got.NotCovered); diff != "" {
 			t.Errorf("%s: %q %s", name, got.Gaps, diff)
 		}
 	}
@@ -110,7 +110,7 @@ func TestRustAndOtherPrograms(t *testing.T) {
 		"a packed program":        {[][]string{{"tool=\x7fELF UPX!"}}, "", "packed with UPX"},
 		"neither Go nor Rust":     {[][]string{{"tool=\x7fELF and more"}}, "", ""},
 	}.check(t)
-	got := inventoryOf(t, []string{"tool=" + elfWith(0, false, commentSection, "rustc version 1.80.0")}).Unseen
+	got := inventoryOf(t, []string{"tool=" + elfWith(0, false, commentSection, "rustc version 1.80.0")}).NotCovered
 	if diff := cmp.Diff([]string{"1 Rust program without audit data: /tool"}, got); diff != "" {
 		t.Error(diff)
 	}

@@ -103,7 +103,7 @@ func (s *collector) readFile(name string, node *layer.Node) {
 		s.GoPrograms[name] = content.Go
 	}
 	if !s.owned[node] {
-		s.notes.add(content.Unseen, name)
+		s.notes.add(content.Omission, name)
 	}
 }
 

@@ -84,7 +84,7 @@ func (x *indexer) addMainModule(content *Content, info *debug.BuildInfo, version
 	switch module := strings.Clone(info.Main.Path); {
 	case module == "":
 	case version == "":
-		content.Unseen = UnversionedGo
+		content.Omission = UnversionedGo
 		content.Go.UnversionedModule = module
 	default:
 		x.add(content, newPackage(KindGo, module, strings.Clone(version)))

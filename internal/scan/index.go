@@ -104,7 +104,7 @@ func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Con
 	case string(start) == elf.ELFMAG:
 		format = Executable
 	case format == "" && isForeignProgram(entry.Path, string(start)):
-		return &Content{Format: Executable, Unseen: ForeignProgram}, nil
+		return &Content{Format: Executable, Omission: ForeignProgram}, nil
 	case format == "" && inPnpmStore(entry.Path) && strings.HasPrefix(string(start), "{"):
 		format = PackageJSON
 	case format == "" && mayStartArchive(string(start)) && !isSeedWheel(entry.Path):
@@ -124,7 +124,7 @@ func (x *indexer) readFile(entry layer.Entry, size int64, r *bufio.Reader) (*Con
 	if err := x.parse(content, entry, file); err != nil {
 		content.Problem = fmt.Sprintf("%.200s", err)
 	}
-	if (format == Executable || format == Archive) && len(content.Packages) == 0 && content.Problem == "" && content.Unseen == NothingUnseen {
+	if (format == Executable || format == Archive) && len(content.Packages) == 0 && content.Problem == "" && content.Omission == NoOmission {
 		return nil, nil //nolint:nilnil // nor are most libraries and scripts
 	}
 	return content, nil

@@ -27,8 +27,8 @@ type Inventory struct {
 	Gaps []string
 	// Unreadable are the gaps that are about a damaged file, and so hold for any scanner.
 	Unreadable []string
-	// Unseen notes the software that is known to be there and that no verdict speaks for.
-	Unseen []string
+	// NotCovered notes the software that is known to be there and that no verdict speaks for.
+	NotCovered []string
 	// Superseded are the paths of the identified programs that a copied package stands for.
 	Superseded []string
 	// GoPrograms are by their paths.
@@ -92,8 +92,8 @@ func Merge(layers []*Index) (*layer.Tree, error) {
 	return layer.Merge(entries)
 }
 
-// TakeInventory merges layers, lowest first, and lists what is left.
-func TakeInventory(layers []*Index) (Inventory, error) {
+// NewInventory merges layers, lowest first, and lists what is left.
+func NewInventory(layers []*Index) (Inventory, error) {
 	tree, err := Merge(layers)
 	if err != nil {
 		return Inventory{}, err
@@ -114,7 +114,7 @@ func TakeInventory(layers []*Index) (Inventory, error) {
 	if len(s.Installed) > maxInstalled {
 		return Inventory{}, errors.New("it holds more than the limit of 200,000 packages")
 	}
-	s.Unseen = s.notes.sentences()
+	s.NotCovered = s.notes.sentences()
 	return s.Inventory, nil
 }
 

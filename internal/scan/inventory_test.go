@@ -47,7 +47,7 @@ func inventoryOf(t testing.TB, layers ...[]string) Inventory {
 	for _, entries := range layers {
 		indexes = append(indexes, indexOf(t, entries...))
 	}
-	return imagetest.Must(TakeInventory(indexes))
+	return imagetest.Must(NewInventory(indexes))
 }
 
 func rpmDatabase(name string) string {
@@ -214,15 +214,15 @@ func TestWhatNoVerdictSpeaksForIsNoted(t *testing.T) {
 		"1 conda package that no feed has advisories for: zlib",
 		"1 zip file that is damaged or encrypted: /broken.zip",
 	}
-	if diff := cmp.Diff(want, got.Unseen); diff != "" || len(got.Gaps) > 0 {
+	if diff := cmp.Diff(want, got.NotCovered); diff != "" || len(got.Gaps) > 0 {
 		t.Errorf("gaps %q\n%s", got.Gaps, diff)
 	}
 }
 
 func TestAVendorsPackageIsNoted(t *testing.T) {
 	got := inventoryOf(t, imagetest.Debian("libpq5 17.2-1.pgdg120+1", "sed 4.9-1+deb12u1"))
-	if want := "1 package from a vendor's repository, which the distribution's advisories may lack: libpq5"; !slices.Equal(got.Unseen, []string{want}) {
-		t.Errorf("got %q", got.Unseen)
+	if want := "1 package from a vendor's repository, which the distribution's advisories may lack: libpq5"; !slices.Equal(got.NotCovered, []string{want}) {
+		t.Errorf("got %q", got.NotCovered)
 	}
 }
 
@@ -237,7 +237,7 @@ func TestASmallLayerCannotMakeAHugeInventory(t *testing.T) {
 		"200,000 packages": {Entries: append([]layer.Entry{{Path: "/a.jar", Kind: layer.File}}, links...), Files: map[int]*Content{0: jar}},
 		"200,000 folders":  {Entries: deep},
 	} {
-		if _, err := TakeInventory([]*Index{layer}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := NewInventory([]*Index{layer}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -59,7 +59,7 @@ func (x *indexer) identifyJar(content *Content, name string, archive *zip.Reader
 	if len(described) > 0 && (version == "" || slices.ContainsFunc(described, isThisJar)) {
 		return nil
 	}
-	content.Unseen = GuessedJar
+	content.Omission = GuessedJar
 	manifest, err := x.readJarManifest(archive)
 	mayBeRenamed := version == ""
 	version = cmp.Or(version, manifest["implementation-version"], manifest["bundle-version"])

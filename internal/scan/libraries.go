@@ -47,7 +47,7 @@ func (x *indexer) readComposerList(content *Content, r io.Reader) error {
 		case pkg.Name == "" || pkg.Version == "":
 			err = errNoIdentity
 		case strings.HasPrefix(pkg.Version, "dev-"): // a branch has no place among versions
-			content.Unseen = ComposerBranch
+			content.Omission = ComposerBranch
 		default:
 			x.add(content, newPackage(KindComposer, strings.ToLower(pkg.Name), strings.TrimPrefix(pkg.Version, "v")))
 		}

@@ -47,7 +47,7 @@ func TestChiselledUbuntuIsMatchedThroughBinaryPackagesNames(t *testing.T) {
 	}
 	inv := inventoryOf(t, []string{noble, chiselled(chiselText), "usr/bin/openssl" + cProgram})
 	got := inv.Assess(Target{}, databaseOf(record("openssl", `{"binary_name": "libssl3t64"}`)))
-	if len(got.Findings) != 1 || len(got.Gaps)+len(got.Unseen) > 0 {
+	if len(got.Findings) != 1 || len(got.Gaps)+len(got.NotCovered) > 0 {
 		t.Errorf("got %+v", got)
 	}
 	if got := inv.Assess(Target{}, databaseOf(record("glibc", ""))); !strings.Contains(fmt.Sprint(got.Gaps), "don't name binary packages") {

@@ -78,8 +78,8 @@ func languageFormatOf(folder, base string) Format {
 	}
 }
 
-// Vouches reports whether a file at that path would change which packages a tree's distribution is found to have.
-func Vouches(tree *layer.Tree, name string) bool {
+// AffectsPackageList reports whether a file at that path would change which packages a tree's distribution is found to have.
+func AffectsPackageList(tree *layer.Tree, name string) bool {
 	if tree == nil {
 		return false
 	} else if slices.Contains(releaseFiles, name) {

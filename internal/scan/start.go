@@ -70,7 +70,7 @@ func (s *collector) addCommand(name, target string, node *layer.Node) {
 
 // isUnidentified allows for a small executable, such as python3.12 or java, whose runtime was identified in a library.
 func (s *collector) isUnidentified(name string, content Content) bool {
-	if content.Unseen != Program && content.Unseen != RustProgram {
+	if content.Omission != Program && content.Omission != RustProgram {
 		return false
 	}
 	return !slices.ContainsFunc(program.InFile(name), func(p program.Program) bool { return s.identified[p.Name] })

@@ -46,11 +46,11 @@ func TestAProgramIsHeldToUpstreamUnlessTheDistributionBuiltIt(t *testing.T) {
 }
 
 func TestACopiedDistributionsProgramIsNotHeldToUpstream(t *testing.T) {
-	copied := chargeOf(newPackage(KindDeb, "redis-tools", "5:7.0.15-1~deb12u5"), Release{ID: "debian", Version: "12"})
-	var charges Charges
-	charges.add(copied, []string{"/bin/redis-server"})
+	copied := copiedPackageOf(newPackage(KindDeb, "redis-tools", "5:7.0.15-1~deb12u5"), Release{ID: "debian", Version: "12"})
+	var recorded CopiedPackages
+	recorded.add(copied, []string{"/bin/redis-server"})
 	inv := inventoryOf(t, []string{"bin/redis-server" + redisProgram})
-	inv = inv.With(inv.Charged([]v1.Descriptor{{Annotations: map[string]string{ChargesAnnotation: charges.String()}}}))
+	inv = inv.With(inv.CopiedIn([]v1.Descriptor{{Annotations: map[string]string{PackagesAnnotation: recorded.String()}}}))
 	if got := fmt.Sprint(inv.Ecosystems()); got != "[Debian:12]" {
 		t.Errorf("got %s", got)
 	}
@@ -72,7 +72,7 @@ func TestAFixInAnotherLineCountsOnlyOnceTheLineHasEnded(t *testing.T) {
 }
 
 func TestAProgramThatTheFeedLacksIsNoted(t *testing.T) {
-	got := assess(t, "Bitnami|python|1", "redis-server"+redisProgram).Unseen
+	got := assess(t, "Bitnami|python|1", "redis-server"+redisProgram).NotCovered
 	if want := "[redis 7.0.15, as the advisories have no record of any version of it]"; fmt.Sprint(got) != want {
 		t.Errorf("got %q", got)
 	}

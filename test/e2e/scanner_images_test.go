@@ -100,7 +100,7 @@ func takeInventory(t *testing.T, layers ...imagetest.Layer) scan.Inventory {
 		scratch := func() (*os.File, error) { return os.CreateTemp(t.TempDir(), "") }
 		indexes = append(indexes, imagetest.Must(scan.IndexLayer(t.Context(), bytes.NewReader(layer.Content), scratch)))
 	}
-	return imagetest.Must(scan.TakeInventory(indexes))
+	return imagetest.Must(scan.NewInventory(indexes))
 }
 
 // scannedImage writes the layout ./image:1 of a project that mirrors it, and returns the image as

@@ -188,7 +188,7 @@ func TestComposingLaundersNothing(t *testing.T) {
 	})
 }
 
-func TestAScannerThatCannotSeeAChargeDoesNotAdmit(t *testing.T) {
+func TestAScannerThatCannotSeeACopiedPackageDoesNotAdmit(t *testing.T) {
 	w, zot := withZot(t)
 	w.offerBase("1", "")
 	w.offer("donor", "1", func(string) []imagetest.Layer {
@@ -352,7 +352,7 @@ func TestOnlyAdmittedImagesArePublishedEachWithItsProvenanceAndSBOM(t *testing.T
 	})
 }
 
-func TestChargesInAnUnknownFormLeaveAnImageUnassessed(t *testing.T) {
+func TestCopiedPackagesInAnUnknownFormLeaveAnImageUnassessed(t *testing.T) {
 	w := newWorld(t, embedded)
 	plain := w.publish("plain", w.image(debian("a 1")))
 	var manifest v1.Manifest

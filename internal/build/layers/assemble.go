@@ -93,7 +93,7 @@ func (i *Image) Write(sink Sink, stated spec.ImageConfig) (manifest v1.Descripto
 	}
 	manifest, err = writeJSON(sink, v1.MediaTypeImageManifest, i.manifest)
 	if manifest.Platform = &i.config.Platform; manifest.Size > oci.MaxManifestBytes {
-		err = fmt.Errorf("its manifest, with the packages that it is charged with, would be larger than the limit of %d MiB", oci.MaxManifestBytes>>20)
+		err = fmt.Errorf("its manifest, with its list of copied packages, would be larger than the limit of %d MiB", oci.MaxManifestBytes>>20)
 	}
 	return manifest, err
 }

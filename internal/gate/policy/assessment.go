@@ -32,9 +32,9 @@ type Assessment struct {
 	// just what would lack a new release, so their age counts too.
 	Lacking           []Covered
 	InvalidAdvisories []InvalidAdvisory
-	// Unseen is what the scanner knows that it can't speak for, such as a C program that
+	// NotCovered is what the scanner knows that it can't speak for, such as a C program that
 	// no package owns. It is shown, and blocks nothing.
-	Unseen []string
+	NotCovered []string
 	// Lifetimes are those of the image's releases, where their end is known.
 	Lifetimes []Lifetime
 	// Unidentified is the path of the program that the image starts, if no package owns it

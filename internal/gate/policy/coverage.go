@@ -42,7 +42,7 @@ func coverageOf(platforms []Assessment, g grounds) Coverage {
 	})
 	c.BlindSpots = slices.Concat(g.gaps.remarks, g.endOfLife.remarks, g.unidentified)
 	c.NotCovered = append(c.NotCovered, c.BlindSpots...)
-	c.NotCovered = append(c.NotCovered, byPlatform(platforms, func(a Assessment) []string { return a.Unseen })...)
+	c.NotCovered = append(c.NotCovered, byPlatform(platforms, func(a Assessment) []string { return a.NotCovered })...)
 	if g.stale != "" {
 		c.BlindSpots = append(c.BlindSpots, g.stale)
 	}

@@ -39,7 +39,7 @@ func withSkippedEcosystems(a policy.Assessment, own scan.Inventory) policy.Asses
 	}
 	for _, ecosystem := range own.Ecosystems() {
 		if !isSystem(ecosystem) && ecosystem != upstream.Ecosystem && !covers(a, ecosystem) {
-			a.Unseen = append(a.Unseen, fmt.Sprintf("its %s packages, which the scanner passed over", ecosystem))
+			a.NotCovered = append(a.NotCovered, fmt.Sprintf("its %s packages, which the scanner passed over", ecosystem))
 		}
 	}
 	return a
@@ -51,7 +51,7 @@ func withOwnKnowledge(a policy.Assessment, own scan.Inventory, config v1.ImageCo
 	coversPrograms := covers(a, upstream.Ecosystem) || covers(a, nvd)
 	for _, pkg := range own.Installed {
 		if pkg.Ecosystem == upstream.Ecosystem && !coversPrograms {
-			a.Unseen = append(a.Unseen, fmt.Sprintf("%s %s, which only the built-in scanner holds to upstream's advisories", pkg.Name, pkg.Version))
+			a.NotCovered = append(a.NotCovered, fmt.Sprintf("%s %s, which only the built-in scanner holds to upstream's advisories", pkg.Name, pkg.Version))
 		}
 	}
 	a.Unidentified = own.UnidentifiedStart(config, func(c scan.Command) bool { return c.Kind == scan.UpstreamCommand && !coversPrograms })

@@ -25,7 +25,7 @@ func TestWhatAScannerPassesOverInSilenceIsSaid(t *testing.T) {
 		"damaged|its npm packages, which the scanner passed over": CrossCheck(covering("Debian:12"), npm, v1.ImageConfig{}),
 		"no database that we read|":                               CrossCheckZot(covering(), arch, v1.ImageConfig{}),
 	} {
-		if said := strings.Join(got.Gaps, ";") + "|" + strings.Join(got.Unseen, ";"); said != want {
+		if said := strings.Join(got.Gaps, ";") + "|" + strings.Join(got.NotCovered, ";"); said != want {
 			t.Errorf("got %q, want %q", said, want)
 		}
 	}
@@ -44,7 +44,7 @@ func TestAServerThatAScannerDoesNotIdentifyIsNamed(t *testing.T) {
 		"Trivy": CrossCheck(packagesOnly, own, config),
 		"Zot":   CrossCheckZot(packagesOnly, own, config),
 	} {
-		if got.Unidentified != server || len(got.Unseen) != 1 || !strings.HasPrefix(got.Unseen[0], "redis 7.2.4") {
+		if got.Unidentified != server || len(got.NotCovered) != 1 || !strings.HasPrefix(got.NotCovered[0], "redis 7.2.4") {
 			t.Errorf("%s: got %+v", name, got)
 		}
 		if len(got.Lifetimes) != 1 || got.Lifetimes[0].Name != "Debian 11" {
@@ -52,7 +52,7 @@ func TestAServerThatAScannerDoesNotIdentifyIsNamed(t *testing.T) {
 		}
 	}
 	byProduct := policy.Assessment{Covered: []policy.Covered{{Ecosystem: "Debian:11"}, {Ecosystem: nvd}}}
-	if got := CrossCheck(byProduct, own, config); got.Unidentified != "" || len(got.Unseen) > 0 {
+	if got := CrossCheck(byProduct, own, config); got.Unidentified != "" || len(got.NotCovered) > 0 {
 		t.Errorf("Grype: got %+v", got)
 	}
 }

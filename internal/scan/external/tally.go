@@ -12,13 +12,13 @@ import (
 // tally gathers what a program found, and what its database could speak for.
 type tally struct {
 	// built is when the database was.
-	built        time.Time
-	packages     int
-	covered      map[string]int
-	findings     []policy.Finding
-	lacking      []policy.Covered
-	lifetimes    []policy.Lifetime
-	gaps, unseen []string
+	built            time.Time
+	packages         int
+	covered          map[string]int
+	findings         []policy.Finding
+	lacking          []policy.Covered
+	lifetimes        []policy.Lifetime
+	gaps, notCovered []string
 }
 
 // count notes packages of an ecosystem, and whether the database has any record for that.
@@ -45,7 +45,7 @@ func (s *tally) gap(format string, args ...any) {
 func (s *tally) noteSystem(os system, packages int, endOfLife bool) {
 	switch {
 	case os.id == "" && packages == 0:
-		s.unseen = append(s.unseen, "the scanner recognised no operating system")
+		s.notCovered = append(s.notCovered, "the scanner recognised no operating system")
 	case os.id == "":
 		s.gap("it has a distribution's packages, but the scanner can't tell which distribution's")
 	case packages == 0:
@@ -62,7 +62,7 @@ func (s *tally) assessment(platform string) policy.Assessment {
 	}
 	a := policy.Assessment{
 		Platform: platform, Packages: s.packages, Findings: s.findings,
-		Gaps: s.gaps, Lacking: s.lacking, Unseen: s.unseen, Lifetimes: s.lifetimes,
+		Gaps: s.gaps, Lacking: s.lacking, NotCovered: s.notCovered, Lifetimes: s.lifetimes,
 	}
 	for _, ecosystem := range slices.Sorted(maps.Keys(s.covered)) {
 		a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: s.covered[ecosystem], AdvisoryDate: s.built})

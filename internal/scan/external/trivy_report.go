@@ -86,7 +86,7 @@ func (r trivyResult) countSystem(s *tally, os system, database trivyDatabase) in
 	}
 	s.packages += skipped
 	if skipped > 0 {
-		s.unseen = append(s.unseen, "Trivy passes over "+text.Count(skipped, "package")+" that the distribution didn't build")
+		s.notCovered = append(s.notCovered, "Trivy passes over "+text.Count(skipped, "package")+" that the distribution didn't build")
 	}
 	checked := len(r.Packages) - skipped
 	if checked > 0 {

@@ -40,10 +40,10 @@ func TestTrivysReportBecomesAnAssessment(t *testing.T) {
 			{ID: "GHSA-a", Package: "pad", Path: "/app/pad/package.json", Version: "1.0.0", Severity: policy.Critical},
 			{ID: "TEMP-1", Package: "sed", Path: "/var/lib/dpkg/status", Version: "4.9", Severity: policy.Unrated},
 		},
-		Covered: []policy.Covered{{Ecosystem: "Debian:12", Packages: 2, AdvisoryDate: built}, {Ecosystem: "Go", Packages: 1, AdvisoryDate: built}},
-		Gaps:    []string{"the scanner's database has no record at all for npm"},
-		Lacking: []policy.Covered{{Ecosystem: "npm", AdvisoryDate: built}},
-		Unseen:  []string{"Trivy passes over 1 package that the distribution didn't build"},
+		Covered:    []policy.Covered{{Ecosystem: "Debian:12", Packages: 2, AdvisoryDate: built}, {Ecosystem: "Go", Packages: 1, AdvisoryDate: built}},
+		Gaps:       []string{"the scanner's database has no record at all for npm"},
+		Lacking:    []policy.Covered{{Ecosystem: "npm", AdvisoryDate: built}},
+		NotCovered: []string{"Trivy passes over 1 package that the distribution didn't build"},
 	})
 	r.fails(r.trivy(`"TEMP-1"`, `""`), "both must be named")
 }

@@ -52,7 +52,7 @@ func (z *Zot) Assess(ctx context.Context, img Image) (policy.Assessment, error) 
 	}
 	return policy.Assessment{
 		Platform: img.Platform, Findings: findings,
-		Unseen: []string{"Zot tells neither which packages it checked nor how old its database is"},
+		NotCovered: []string{"Zot tells neither which packages it checked nor how old its database is"},
 	}, nil
 }
 

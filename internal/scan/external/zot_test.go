@@ -37,7 +37,7 @@ func TestZotIsPendingUntilItHasScannedThatPlatform(t *testing.T) {
 	standIn.Set(name, scannertest.ZotAnswer{PendingFor: 1})
 	isPending()
 	expect(t, r.assess(zot), policy.Assessment{
-		Platform: "linux/arm64", Unseen: []string{"Zot tells neither which packages it checked nor how old its database is"},
+		Platform: "linux/arm64", NotCovered: []string{"Zot tells neither which packages it checked nor how old its database is"},
 	})
 }
 

@@ -128,7 +128,7 @@ func (x *Indexer) Inventory(layers []v1.Descriptor, source Source) (scan.Invento
 		return inventory, nil
 	}
 	err := x.Use(layers, source, func(indexes []*scan.Index) (err error) {
-		inventory, err = scan.TakeInventory(indexes)
+		inventory, err = scan.NewInventory(indexes)
 		if err != nil {
 			return err
 		}

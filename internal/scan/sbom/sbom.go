@@ -63,7 +63,7 @@ func Write(w io.Writer, format Format, subject Subject, inv scan.Inventory) erro
 }
 
 func billOf(subject Subject, inv scan.Inventory) bill {
-	b := bill{Subject: subject, release: inv.Release, gaps: inv.Gaps, unseen: inv.Unseen}
+	b := bill{Subject: subject, release: inv.Release, gaps: inv.Gaps, unseen: inv.NotCovered}
 	for _, pkg := range slices.Concat(inv.Installed, inv.Uncovered) {
 		purl := packageURL(pkg.Package, inv.ReleaseOf(pkg))
 		sum := sha256.Sum256([]byte(purl + " " + pkg.Path))

@@ -28,7 +28,7 @@ func sample() scan.Inventory {
 		Release:   scan.Release{ID: "fedora", Version: "41"},
 		Installed: []scan.Installed{a, a, {Package: a.Package, Ecosystem: "npm", Path: "/two/package.json"}},
 		Uncovered: []scan.Installed{{Package: plain(scan.KindRPM, "bash", "5-1"), Path: "/var/lib/rpm/Packages"}},
-		Gaps:      []string{"a gap"}, Unseen: []string{"a note"},
+		Gaps:      []string{"a gap"}, NotCovered: []string{"a note"},
 	}
 }
 

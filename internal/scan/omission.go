@@ -10,12 +10,12 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 )
 
-// Unseen is a kind of software that no verdict speaks for.
-type Unseen uint8
+// Omission is a kind of software that no verdict speaks for.
+type Omission uint8
 
 // The kinds.
 const (
-	NothingUnseen Unseen = iota
+	NoOmission Omission = iota
 	Program
 	RustProgram
 	ForeignProgram
@@ -47,17 +47,17 @@ func isForeignProgram(name, start string) bool {
 }
 
 // notes counts the files of each kind, and keeps the first as an example.
-type notes map[Unseen]note
+type notes map[Omission]note
 
 type note struct {
 	count   int
 	example string
 }
 
-func (n notes) add(kind Unseen, name string) {
+func (n notes) add(kind Omission, name string) {
 	if known, seen := n[kind]; seen {
 		n[kind] = note{known.count + 1, known.example}
-	} else if kind != NothingUnseen {
+	} else if kind != NoOmission {
 		n[kind] = note{1, name}
 	}
 }

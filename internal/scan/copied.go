@@ -9,22 +9,22 @@ import (
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 )
 
-// ChargesAnnotation lists the donor's packages that own a composed layer's files. It is in the manifest so that
+// PackagesAnnotation lists the donor's packages that own a composed layer's files. It is in the manifest so that
 // it is part of the digest, and stays with the layer in images that are based on this one.
-const ChargesAnnotation = "dev.outfit.packages"
+const PackagesAnnotation = "dev.outfit.packages"
 
 // mostFilesListed keeps a manifest small.
 const mostFilesListed = 4
 
-// Charges are the value of a ChargesAnnotation.
-type Charges struct {
-	Packages []Charge `json:"packages,omitempty"`
+// CopiedPackages are the value of a PackagesAnnotation.
+type CopiedPackages struct {
+	Packages []CopiedPackage `json:"packages,omitempty"`
 	// Gaps are the reasons why there may be more.
 	Gaps []string `json:"gaps,omitempty"`
 }
 
-// Charge is a package of which a layer has some files, and no record.
-type Charge struct {
+// CopiedPackage is a package of which a layer has some files, and no record.
+type CopiedPackage struct {
 	Kind          Kind     `json:"kind"`
 	Name          string   `json:"name"`
 	Version       string   `json:"version"`
@@ -42,8 +42,8 @@ type Charge struct {
 	More  bool     `json:"more,omitempty"`
 }
 
-func chargeOf(pkg Package, release Release) Charge {
-	c := Charge{
+func copiedPackageOf(pkg Package, release Release) CopiedPackage {
+	c := CopiedPackage{
 		Kind: pkg.Kind, Name: pkg.Name, Version: pkg.Version, Source: pkg.Source, SourceVersion: pkg.SourceVersion,
 		Architecture: pkg.Architecture, Module: pkg.Module, Guesses: pkg.Guesses,
 	}
@@ -56,18 +56,18 @@ func chargeOf(pkg Package, release Release) Charge {
 	return c
 }
 
-// add charges a package with files, if there are any.
-func (c *Charges) add(charge Charge, files []string) {
+// add records a package with its copied files, if there are any.
+func (c *CopiedPackages) add(pkg CopiedPackage, files []string) {
 	files = slices.Compact(slices.Sorted(slices.Values(files)))
 	if len(files) > 0 {
-		charge.Files = files[:min(len(files), mostFilesListed)]
-		charge.More = len(files) > mostFilesListed
-		c.Packages = append(c.Packages, charge)
+		pkg.Files = files[:min(len(files), mostFilesListed)]
+		pkg.More = len(files) > mostFilesListed
+		c.Packages = append(c.Packages, pkg)
 	}
 }
 
 // String returns the annotation's value, or "" if there is nothing to say.
-func (c Charges) String() string {
+func (c CopiedPackages) String() string {
 	if len(c.Packages)+len(c.Gaps) == 0 {
 		return ""
 	}
@@ -75,62 +75,62 @@ func (c Charges) String() string {
 	return string(encoded)
 }
 
-func chargesOn(layer v1.Descriptor) Charges {
-	text, has := layer.Annotations[ChargesAnnotation]
+func copiedPackagesOf(layer v1.Descriptor) CopiedPackages {
+	text, has := layer.Annotations[PackagesAnnotation]
 	if !has {
-		return Charges{}
-	} else if c, ok := parseCharges(text); ok {
+		return CopiedPackages{}
+	} else if c, ok := parseCopiedPackages(text); ok {
 		return c
 	}
-	return Charges{Gaps: []string{fmt.Sprintf("the annotation %s of the layer %s can't be read", ChargesAnnotation, layer.Digest)}}
+	return CopiedPackages{Gaps: []string{fmt.Sprintf("the annotation %s of the layer %s can't be read", PackagesAnnotation, layer.Digest)}}
 }
 
-// parseCharges takes only what String writes. The annotation has no version, so another form must not pass for no charges.
-func parseCharges(text string) (c Charges, ok bool) {
+// parseCopiedPackages takes only what String writes. The annotation has no version, so another form must not pass for an empty list.
+func parseCopiedPackages(text string) (c CopiedPackages, ok bool) {
 	decoder := json.NewDecoder(strings.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if !json.Valid([]byte(text)) || decoder.Decode(&c) != nil { // a decoder ignores what follows the value
 		return c, false
 	}
-	return c, len(c.Packages)+len(c.Gaps) > 0 && !slices.ContainsFunc(c.Packages, Charge.isIncomplete)
+	return c, len(c.Packages)+len(c.Gaps) > 0 && !slices.ContainsFunc(c.Packages, CopiedPackage.isIncomplete)
 }
 
-func (c Charge) isIncomplete() bool {
+func (c CopiedPackage) isIncomplete() bool {
 	return slices.Contains([]string{string(c.Kind), c.Name, c.Version, c.Source, c.SourceVersion}, "") || len(c.Files) == 0
 }
 
-// Charged returns the packages that layers are charged with, other than those that the inventory has itself.
-func (inv Inventory) Charged(layers []v1.Descriptor) Inventory {
-	var charged collector
+// CopiedIn returns the packages that layers' annotations record, other than those that the inventory has itself.
+func (inv Inventory) CopiedIn(layers []v1.Descriptor) Inventory {
+	var added collector
 	var known map[[3]string]bool
 	for i, layer := range layers {
-		charges := chargesOn(layer)
-		for _, gap := range charges.Gaps {
-			charged.gap(gap)
+		recorded := copiedPackagesOf(layer)
+		for _, gap := range recorded.Gaps {
+			added.gap(gap)
 		}
-		if known == nil && len(charges.Packages) > 0 {
+		if known == nil && len(recorded.Packages) > 0 {
 			known = map[[3]string]bool{}
 			for _, pkg := range inv.Installed {
 				known[[3]string{pkg.Ecosystem, pkg.Name, pkg.Version}] = true
 			}
 		}
-		for _, c := range charges.Packages {
+		for _, c := range recorded.Packages {
 			pkg, err := c.installed()
 			pkg.Layer = i + 1
-			charged.Superseded = append(charged.Superseded, inv.programsOf(c, pkg)...)
+			added.Superseded = append(added.Superseded, inv.programsOf(c, pkg)...)
 			if key := [3]string{pkg.Ecosystem, pkg.Name, pkg.Version}; err != nil {
-				charged.gap(fmt.Sprintf("of its donor of %s: %v", pkg.Path, err))
-				charged.Uncovered = append(charged.Uncovered, pkg)
+				added.gap(fmt.Sprintf("of its donor of %s: %v", pkg.Path, err))
+				added.Uncovered = append(added.Uncovered, pkg)
 			} else if !known[key] {
 				known[key] = true
-				charged.Installed = append(charged.Installed, pkg)
+				added.Installed = append(added.Installed, pkg)
 			}
 		}
 	}
-	return charged.Inventory
+	return added.Inventory
 }
 
-func (c Charge) installed() (pkg Installed, err error) {
+func (c CopiedPackage) installed() (pkg Installed, err error) {
 	pkg = Installed{
 		Package:   Package{c.Kind, c.Name, c.Version, c.Source, c.SourceVersion, c.Architecture, c.Module, c.Guesses, c.Vendor},
 		Ecosystem: c.Kind.ecosystem(), Path: c.Files[0], Donated: true, Donor: Release{c.Release[0], c.Release[1], c.Release[2]},
@@ -143,7 +143,7 @@ func (c Charge) installed() (pkg Installed, err error) {
 
 // programsOf returns the paths of the identified programs that are a copied package's files. The package
 // stands for them: a distribution's build must not be held to upstream's version ranges.
-func (inv Inventory) programsOf(c Charge, copied Installed) (paths []string) {
+func (inv Inventory) programsOf(c CopiedPackage, copied Installed) (paths []string) {
 	for _, pkg := range inv.Installed {
 		if pkg.Kind != KindProgram || pkg.Layer != copied.Layer || !copied.Kind.isDistributed() {
 			continue
@@ -158,15 +158,15 @@ func (inv Inventory) programsOf(c Charge, copied Installed) (paths []string) {
 	return paths
 }
 
-// With returns the inventory plus what Charged gave.
-func (inv Inventory) With(charged Inventory) Inventory {
-	if len(charged.Superseded) > 0 {
+// With returns the inventory plus what CopiedIn gave.
+func (inv Inventory) With(added Inventory) Inventory {
+	if len(added.Superseded) > 0 {
 		inv.Installed = slices.DeleteFunc(slices.Clone(inv.Installed), func(pkg Installed) bool {
-			return pkg.Kind == KindProgram && slices.Contains(charged.Superseded, pkg.Path)
+			return pkg.Kind == KindProgram && slices.Contains(added.Superseded, pkg.Path)
 		})
 	}
-	inv.Installed = append(slices.Clip(inv.Installed), charged.Installed...)
-	inv.Uncovered = append(slices.Clip(inv.Uncovered), charged.Uncovered...)
-	inv.Gaps = append(slices.Clip(inv.Gaps), charged.Gaps...)
+	inv.Installed = append(slices.Clip(inv.Installed), added.Installed...)
+	inv.Uncovered = append(slices.Clip(inv.Uncovered), added.Uncovered...)
+	inv.Gaps = append(slices.Clip(inv.Gaps), added.Gaps...)
 	return inv
 }
