@@ -129,13 +129,13 @@ func (c composer) write(layer layers.Layer) (layers.Written, error) {
 	})
 }
 
-func rememberedLayer(memo *kvcache.Memo, key string) (written layers.Written) {
+func rememberedLayer(memo *kvcache.Cache, key string) (written layers.Written) {
 	_ = json.Unmarshal([]byte(memo.Get(key)), &written) // with none, it names no blob
 	return written
 }
 
 // RememberedLayers returns the digest of each layer that a memo says was made, by its key there.
-func RememberedLayers(memo *kvcache.Memo) map[string]digest.Digest {
+func RememberedLayers(memo *kvcache.Cache) map[string]digest.Digest {
 	made := map[string]digest.Digest{}
 	for _, key := range memo.Keys(layerPrefix) {
 		made[layerPrefix+key] = rememberedLayer(memo, layerPrefix+key).Descriptor.Digest

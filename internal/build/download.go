@@ -20,7 +20,7 @@ import (
 // Downloader fetches the URLs that a project names.
 type Downloader struct {
 	Blobs       blob.Folder
-	Memo        *kvcache.Memo
+	Memo        *kvcache.Cache
 	Authorities httpx.Authorities
 	Offline     bool
 	Progress    progress.Reporter

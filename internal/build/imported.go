@@ -30,7 +30,7 @@ func filesKey(name string, recipe, imported digest.Digest) string {
 }
 
 // NoteImported records that a bundle has brought a composed image, which can then stand in where an input is missing.
-func NoteImported(memo *kvcache.Memo, name string, imported digest.Digest, made Composition) error {
+func NoteImported(memo *kvcache.Cache, name string, imported digest.Digest, made Composition) error {
 	files, _ := json.Marshal(made.Files) // it is text
 	if err := memo.Set(filesKey(name, made.Recipe, imported), string(files)); err != nil {
 		return err

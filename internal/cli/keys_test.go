@@ -50,7 +50,7 @@ var stored = map[string]reflect.Type{
 	"state/node":         reflect.TypeFor[state.Node](),
 	"state/release":      reflect.TypeFor[state.Release](),
 	"state/secret":       reflect.TypeFor[state.Shared](),
-	"state/setup":        reflect.TypeFor[state.Setup](),
+	"state/setup":        reflect.TypeFor[state.RenderInputs](),
 	"node/copy":          reflect.TypeFor[journal.Copy](),
 	"node/fallback":      reflect.TypeFor[journal.Fallback](),
 	"node/ledger":        reflect.TypeFor[journal.Record](),

@@ -14,7 +14,7 @@ import (
 // knownFleet has enrolled web and db, and has forgotten lost. The node old has left the project, and new isn't enrolled.
 func knownFleet() *Fleet {
 	enrolled := func(name string) state.Node {
-		node := state.Node{History: []state.Turn{{Release: name + "-release"}}}
+		node := state.Node{History: []state.NodeRelease{{Release: name + "-release"}}}
 		node.Keys.Age = name + "-key"
 		return node
 	}

@@ -20,7 +20,7 @@ import (
 type Cache struct {
 	// Embedded holds manifests and configurations even when the images are in a registry.
 	Embedded *store.Embedded
-	Memo     *kvcache.Memo
+	Memo     *kvcache.Cache
 	Indexes  scan.Cache
 
 	// Each cache has its own limits on downloads, so that one tenant's slow upstream holds up no other.

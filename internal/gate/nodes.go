@@ -95,6 +95,6 @@ func whereHeld(s state.State, image resource.Image, holders []spec.Name) string 
 // mayRun is false if the state shows that a node has an image only in its earlier releases.
 func mayRun(s state.State, name spec.Name, image resource.Image) bool {
 	node := s.Nodes[name]
-	has := func(turn state.Turn) bool { return slices.Contains(s.Setups[turn.Setup].Images(), image) }
+	has := func(turn state.NodeRelease) bool { return slices.Contains(s.Setups[turn.Setup].Images(), image) }
 	return has(node.Confirmed()) || has(node.Latest()) || !slices.ContainsFunc(node.History, has)
 }

@@ -17,7 +17,7 @@ import (
 
 // Rewind makes a project that WithState read into today's nodes with the setups of some turns. A
 // node with none has no modules. It reads nothing but the state.
-func (p *Project) Rewind(turns map[spec.Name]state.Turn) error {
+func (p *Project) Rewind(turns map[spec.Name]state.NodeRelease) error {
 	var faults yamldoc.Faults
 	rewound, bound, modules := *p.Spec, state.State{}.Clone(), map[string]render.Module{}
 	rewound.EveryNode, rewound.Settings, rewound.Images = nil, nil, nil
@@ -55,7 +55,7 @@ func (p *Project) Rewind(turns map[spec.Name]state.Turn) error {
 }
 
 // pastOf parses each module once, however many setups have it.
-func (p *Project) pastOf(setup state.Setup, choices spec.Choices, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
+func (p *Project) pastOf(setup state.RenderInputs, choices spec.Choices, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
 	past := render.Past{Modules: map[spec.Name]render.Module{}, Settings: choices.Settings, Digests: map[string]digest.Digest{}}
 	for _, used := range setup.Images() {
 		past.Digests[used.Name] = used.Digest

@@ -16,46 +16,46 @@ import (
 	"github.com/outfit/outfit/internal/base/atomicfile"
 )
 
-// Memo is a file with a line for each fact, in which the last line for a key counts.
+// Cache is a file with a line for each fact, in which the last line for a key counts.
 // It is safe for concurrent use, by several processes too.
-type Memo struct {
+type Cache struct {
 	path  string
 	mu    sync.Mutex
 	facts map[string]string
 }
 
 // Open reads the facts in path, passing over lines that a crash tore.
-func Open(path string) (*Memo, error) {
+func Open(path string) (*Cache, error) {
 	data, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	m := &Memo{path: path, facts: map[string]string{}}
+	c := &Cache{path: path, facts: map[string]string{}}
 	for line := range bytes.Lines(data) {
 		var fact [2]string
 		if json.Unmarshal(line, &fact) == nil {
-			m.facts[fact[0]] = fact[1]
+			c.facts[fact[0]] = fact[1]
 		}
 	}
-	return m, nil
+	return c, nil
 }
 
 // Get returns a fact, or "".
-func (m *Memo) Get(key string) string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.facts[key]
+func (c *Cache) Get(key string) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.facts[key]
 }
 
 // Set records a fact. "" forgets it.
-func (m *Memo) Set(key, value string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.facts[key] == value {
+func (c *Cache) Set(key, value string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.facts[key] == value {
 		return nil
 	}
-	m.facts[key] = value
-	file, err := os.OpenFile(m.path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	c.facts[key] = value
+	file, err := os.OpenFile(c.path, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
@@ -70,11 +70,11 @@ func line(key, value string) []byte {
 }
 
 // Keys returns what follows prefix in each key that starts with it.
-func (m *Memo) Keys(prefix string) []string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
+func (c *Cache) Keys(prefix string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	var keys []string
-	for key, value := range m.facts {
+	for key, value := range c.facts {
 		if rest, found := strings.CutPrefix(key, prefix); found && value != "" {
 			keys = append(keys, rest)
 		}
@@ -83,13 +83,13 @@ func (m *Memo) Keys(prefix string) []string {
 }
 
 // Retain writes the file afresh with only the wanted facts.
-func (m *Memo) Retain(wanted func(key string) bool) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	maps.DeleteFunc(m.facts, func(key, value string) bool { return value == "" || !wanted(key) })
+func (c *Cache) Retain(wanted func(key string) bool) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	maps.DeleteFunc(c.facts, func(key, value string) bool { return value == "" || !wanted(key) })
 	var data []byte
-	for _, key := range slices.Sorted(maps.Keys(m.facts)) {
-		data = append(data, line(key, m.facts[key])...)
+	for _, key := range slices.Sorted(maps.Keys(c.facts)) {
+		data = append(data, line(key, c.facts[key])...)
 	}
-	return atomicfile.WriteFile(m.path, data, 0o600)
+	return atomicfile.WriteFile(c.path, data, 0o600)
 }

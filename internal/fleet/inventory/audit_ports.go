@@ -45,12 +45,12 @@ func auditPorts(f *fleet.Fleet, r *report.Fleet) {
 }
 
 // possibleFleets has each node's oldest possible turn first. There are several only if an apply didn't finish.
-func possibleFleets(s state.State) (fleets []map[spec.Name]state.Turn) {
+func possibleFleets(s state.State) (fleets []map[spec.Name]state.NodeRelease) {
 	for step, more := 0, true; more; step++ {
-		turns := map[spec.Name]state.Turn{}
+		turns := map[spec.Name]state.NodeRelease{}
 		more = false
 		for name, node := range s.Nodes {
-			if possible := slices.DeleteFunc(node.Possible(), func(turn state.Turn) bool { return turn.Setup == "" }); len(possible) > 0 {
+			if possible := slices.DeleteFunc(node.Possible(), func(turn state.NodeRelease) bool { return turn.Setup == "" }); len(possible) > 0 {
 				turns[name], more = possible[max(0, len(possible)-1-step)], more || step < len(possible)-1
 			}
 		}
@@ -60,7 +60,7 @@ func possibleFleets(s state.State) (fleets []map[spec.Name]state.Turn) {
 }
 
 // wiringAt includes the nodes that have left the project, since those are left as they were.
-func wiringAt(f *fleet.Fleet, turns map[spec.Name]state.Turn) (*render.Fleet, error) {
+func wiringAt(f *fleet.Fleet, turns map[spec.Name]state.NodeRelease) (*render.Fleet, error) {
 	then, stated := *f.Project, *f.Project.Spec
 	stated.Nodes, then.Spec = map[spec.Name]spec.Node{}, &stated
 	for name := range turns {

@@ -96,7 +96,7 @@ func placesInState(f *fleet.Fleet) map[resource.Image][]report.Place {
 	return places
 }
 
-func presenceAt(node state.Node, turn state.Turn) report.Presence {
+func presenceAt(node state.Node, turn state.NodeRelease) report.Presence {
 	switch {
 	case turn == node.Confirmed() && !turn.Partial:
 		return report.Running

@@ -38,7 +38,7 @@ type source struct {
 
 // Keep stores a node's render inputs in a state that Clone returned, and returns their hash.
 func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State) string {
-	setup := state.Setup{Modules: map[spec.Name]string{}, Instances: map[spec.Name]state.Use{}}
+	setup := state.RenderInputs{Modules: map[spec.Name]string{}, Instances: map[spec.Name]state.Use{}}
 	var records []spec.Name
 	for _, i := range f.machines[name].instances {
 		own := slices.DeleteFunc(slices.Clone(rendered.Resources), func(r resource.Resource) bool { return r.Module() != string(i.Module) })

@@ -79,7 +79,7 @@ func (r *Rollout) keeps(n *node, wanted []resource.Resource, image resource.Imag
 
 // runsNow reports whether a resource has the digest that it wants in the node's current release.
 // It isn't enough that the node holds the digest for a rollback, or for another resource.
-func runsNow(wanted resource.Resource, applied []plan.Applied, confirmed state.Setup) bool {
+func runsNow(wanted resource.Resource, applied []plan.Applied, confirmed state.RenderInputs) bool {
 	image, _ := wanted.Image()
 	sameDigest := func(other resource.Image) bool { return other.Digest == image.Digest }
 	for _, current := range applied {

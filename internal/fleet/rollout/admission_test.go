@@ -27,22 +27,22 @@ func TestOnlyTheResourceThatRunsADigestMayKeepIt(t *testing.T) {
 	extract := func(id string) resource.Resource {
 		return resource.Resource{ID: id, Body: &resource.Extract{Image: old, Path: "/app"}}
 	}
-	confirmedWith := func(image resource.Image) state.Setup {
-		return state.Setup{Instances: map[spec.Name]state.Use{"app": {Images: []resource.Image{image}}}}
+	confirmedWith := func(image resource.Image) state.RenderInputs {
+		return state.RenderInputs{Instances: map[spec.Name]state.Use{"app": {Images: []resource.Image{image}}}}
 	}
 	web := container("app.web", old)
 	for name, c := range map[string]struct {
 		wanted    resource.Resource
 		has       plan.Applied
-		confirmed state.Setup
+		confirmed state.RenderInputs
 		want      bool
 	}{
-		"it runs it":                  {web, plan.Applied{Resource: web}, state.Setup{}, true},
+		"it runs it":                  {web, plan.Applied{Resource: web}, state.RenderInputs{}, true},
 		"it has moved on":             {web, plan.Applied{Resource: container("app.web", fixed)}, confirmedWith(old), false},
 		"its neighbour runs it":       {web, plan.Applied{Resource: container("app.worker", old)}, confirmedWith(old), false},
 		"its restart was cut short":   {web, plan.Applied{Resource: web, Pending: true}, confirmedWith(old), true},
 		"its update was cut short":    {web, plan.Applied{Resource: web, Pending: true}, confirmedWith(fixed), false},
-		"only its id is new":          {extract("app.new"), plan.Applied{Resource: extract("app.tree")}, state.Setup{}, true},
+		"only its id is new":          {extract("app.new"), plan.Applied{Resource: extract("app.tree")}, state.RenderInputs{}, true},
 		"another module had its path": {extract("app.tree"), plan.Applied{Resource: extract("waived.tree")}, confirmedWith(old), false},
 	} {
 		if got := runsNow(c.wanted, []plan.Applied{c.has}, c.confirmed); got != c.want {

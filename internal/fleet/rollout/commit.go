@@ -56,7 +56,7 @@ func (n *nodeRun) recordEnrolment(node *state.Node) {
 	if node.Forgotten {
 		node.History = nil
 		if previous := n.planned.Previous; previous.ID != "" { // a revert may take it back there
-			node.History = []state.Turn{{Release: previous.ID, Number: previous.Number}}
+			node.History = []state.NodeRelease{{Release: previous.ID, Number: previous.Number}}
 		}
 	}
 	node.Keys = n.hello().Keys

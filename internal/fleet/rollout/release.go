@@ -31,7 +31,7 @@ func (a *applier) openRelease(next state.State) *state.Release {
 				changes[moduleChange(module, from, n.declared.Modules[module].Version)] = true
 			}
 		}
-		entry := state.Turn{Release: release.ID, Number: release.Number, Setup: a.keepSetup(n, next), Pending: true}
+		entry := state.NodeRelease{Release: release.ID, Number: release.Number, Setup: a.keepSetup(n, next), Pending: true}
 		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
 		release.Nodes = append(release.Nodes, n.name)
 	}
@@ -106,9 +106,9 @@ func (a *applier) endRelease(next state.State, outcome state.Outcome) error {
 func (a *applier) recordUntouched(n *nodeRun, next state.State) {
 	setup := a.keepSetup(n, next)
 	next.Edit(n.name, func(node *state.Node) {
-		node.History = slices.DeleteFunc(node.History, func(entry state.Turn) bool { return entry.Release == a.id })
+		node.History = slices.DeleteFunc(node.History, func(entry state.NodeRelease) bool { return entry.Release == a.id })
 		if node.Latest().Setup != setup {
-			node.History = append(node.History, state.Turn{Release: a.id, Number: a.release.Number, Setup: setup, Silent: true})
+			node.History = append(node.History, state.NodeRelease{Release: a.id, Number: a.release.Number, Setup: setup, Silent: true})
 		}
 	})
 }

@@ -27,7 +27,7 @@ const seeHistory = "`outfit history` lists the releases that are kept"
 type rollback struct {
 	number int
 	// to has every node of the project: as it was then if it returns, and otherwise as it is.
-	to map[spec.Name]state.Turn
+	to map[spec.Name]state.NodeRelease
 }
 
 // StartRollback returns the rollout that takes the named nodes, or all, back to a release. The default
@@ -43,7 +43,7 @@ func StartRollback(ctx context.Context, f *fleet.Fleet, release string, names []
 	if err != nil {
 		return nil, err
 	}
-	back := &rollback{number: wanted.Number, to: map[spec.Name]state.Turn{}}
+	back := &rollback{number: wanted.Number, to: map[spec.Name]state.NodeRelease{}}
 	for name := range f.Project.Spec.Nodes {
 		back.to[name] = s.Nodes[name].Confirmed()
 	}

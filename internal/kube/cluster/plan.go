@@ -68,14 +68,14 @@ func (c *Cluster) PlanUpgrade(ctx context.Context, aim UpgradeTarget) (*Upgrade,
 		return nil, err
 	}
 	u := &Upgrade{Context: c.Context, Changes: []string{}, aim: aim, request: upgrade.Request{Kubernetes: aim.Kubernetes, Image: aim.Image.Version, Force: aim.Force}}
-	if u.Decision = upgrade.Decide(p.Cluster, u.request); u.Kubernetes.Outcome == upgrade.Goes {
+	if u.Decision = upgrade.Decide(p.Cluster, u.request); u.Kubernetes.Outcome == upgrade.Proceed {
 		if err := u.findComponents(ctx); fault.KindOf(err) != fault.Failed {
 			return nil, err
 		} else if err != nil {
 			u.Components, u.request.NoComponents = nil, "its components can't be found: "+err.Error()
 		}
 	}
-	if u.Image.Outcome == upgrade.Goes {
+	if u.Image.Outcome == upgrade.Proceed {
 		if err := u.findImage(ctx); err != nil {
 			u.request.NoImage = "it can't be found: " + err.Error()
 		} else if u.Reference == p.Target.Image && u.Image.From != u.Image.To {
@@ -132,7 +132,7 @@ func (u *Upgrade) planPace(p present) error {
 
 // planEdits leaves the measurements alone if the image that they may be of is refused.
 func (c *Cluster) planEdits(ctx context.Context, u *Upgrade) error {
-	if u.Kubernetes.Outcome == upgrade.Goes {
+	if u.Kubernetes.Outcome == upgrade.Proceed {
 		if _, err := c.Kubeadm(ctx); err != nil {
 			return fault.WithHint(err, "Outfit upgrades Kubernetes only in clusters that kubeadm made")
 		}

@@ -27,14 +27,14 @@ type Status struct {
 
 // NodeStatus is one node's part of a Status.
 type NodeStatus struct {
-	Name         string           `json:"name"`
-	ControlPlane bool             `json:"control_plane"`
-	Ready        bool             `json:"ready"`
-	Cordoned     bool             `json:"cordoned"`
-	Kubelet      string           `json:"kubelet"`
-	ImageVersion string           `json:"image_version,omitempty"`
-	State        upgrade.Standing `json:"state"`
-	Reason       string           `json:"reason,omitempty"`
+	Name         string            `json:"name"`
+	ControlPlane bool              `json:"control_plane"`
+	Ready        bool              `json:"ready"`
+	Cordoned     bool              `json:"cordoned"`
+	Kubelet      string            `json:"kubelet"`
+	ImageVersion string            `json:"image_version,omitempty"`
+	State        upgrade.NodeState `json:"state"`
+	Reason       string            `json:"reason,omitempty"`
 }
 
 // Status goes by the nodes themselves, and so is right without an operator too.
@@ -53,11 +53,11 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 		s.Message = noOperator
 	}
 	for _, n := range p.Nodes {
-		standing := p.Target.StandingOf(n)
-		if standing == upgrade.UpToDate && p.Target.Components == "" && upgrade.Compare(n.Kubelet, p.ControlPlane) < 0 {
-			standing = upgrade.Outdated
+		state := p.Target.StateOf(n)
+		if state == upgrade.UpToDate && p.Target.Components == "" && upgrade.Compare(n.Kubelet, p.ControlPlane) < 0 {
+			state = upgrade.Outdated
 		}
-		s.Nodes = append(s.Nodes, NodeStatus{n.Name, n.ControlPlane, n.Ready, n.Cordoned, upgrade.Text(n.Kubelet), n.ImageVersion, standing, n.Mark.Reason})
+		s.Nodes = append(s.Nodes, NodeStatus{n.Name, n.ControlPlane, n.Ready, n.Cordoned, upgrade.Text(n.Kubelet), n.ImageVersion, state, n.Mark.Reason})
 	}
 	return s, nil
 }

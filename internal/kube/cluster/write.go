@@ -33,7 +33,7 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 		if written = u.nodeVersion(p); written == nil {
 			return nil
 		}
-		if u.Kubernetes.Outcome == upgrade.Goes {
+		if u.Kubernetes.Outcome == upgrade.Proceed {
 			if err := c.storeComponents(ctx, u, &created); err != nil {
 				return err
 			}
@@ -65,7 +65,7 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 func (c *Cluster) judgeAgain(u *Upgrade, p present, agreed upgrade.Decision) {
 	now := upgrade.Decide(p.Cluster, u.request)
 	for part, states := range map[*upgrade.TargetDecision][2]upgrade.TargetDecision{&u.Kubernetes: {agreed.Kubernetes, now.Kubernetes}, &u.Image: {agreed.Image, now.Image}} {
-		if states[0].Outcome != upgrade.Goes {
+		if states[0].Outcome != upgrade.Proceed {
 			continue
 		}
 		for _, override := range states[1].Overrides {
@@ -89,11 +89,11 @@ func (u *Upgrade) nodeVersion(p present) *api.NodeVersion {
 		}
 	}
 	spec := &wanted.Spec
-	if spec.Budget = cmp.Or(u.aim.Budget, spec.Budget); u.Kubernetes.Outcome == upgrade.Goes {
+	if spec.Budget = cmp.Or(u.aim.Budget, spec.Budget); u.Kubernetes.Outcome == upgrade.Proceed {
 		spec.KubernetesClusterVersion, spec.ForcedFrom = u.Kubernetes.To, u.Kubernetes.ForcedFrom
 		spec.KubernetesComponentsReference, _ = upgrade.EncodeComponents(u.aim.Kubernetes, u.Components)
 	}
-	if u.Image.Outcome == upgrade.Goes {
+	if u.Image.Outcome == upgrade.Proceed {
 		spec.Image, spec.ImageVersion, spec.ImageCommand = u.Reference, u.Image.To, takingArguments(u.aim.Image.Command)
 	}
 	if u.retry != "" {
@@ -131,7 +131,7 @@ func (c *Cluster) storeComponents(ctx context.Context, u *Upgrade, created *stri
 }
 
 func (u *Upgrade) pin() error {
-	if u.pins == nil || u.Kubernetes.Outcome != upgrade.Goes {
+	if u.pins == nil || u.Kubernetes.Outcome != upgrade.Proceed {
 		return nil
 	}
 	locked, err := u.aim.Project.ReadLock()

@@ -8,24 +8,24 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 )
 
-// Standing sums a node up.
-type Standing string
+// NodeState is how far a node is in an upgrade.
+type NodeState string
 
 // The standings.
 const (
-	UpToDate  Standing = "up-to-date"
-	Outdated  Standing = "outdated"
-	InHand    Standing = "upgrading"
-	HasFailed Standing = "failed"
+	UpToDate   NodeState = "up-to-date"
+	Outdated   NodeState = "outdated"
+	InProgress NodeState = "upgrading"
+	HasFailed  NodeState = "failed"
 )
 
-// StandingOf returns a node's standing.
-func (t Target) StandingOf(n Node) Standing {
+// StateOf returns a node's standing.
+func (t Target) StateOf(n Node) NodeState {
 	switch {
 	case n.Mark.Phase == Failed:
 		return HasFailed
 	case n.Mark.IsOut():
-		return InHand
+		return InProgress
 	case t.Needs(n):
 		return Outdated
 	default:
@@ -35,15 +35,15 @@ func (t Target) StandingOf(n Node) Standing {
 
 func (r *rollout) report() {
 	report := &r.Report
-	lists := map[Standing]*[]string{
-		UpToDate:  &report.UpToDate,
-		Outdated:  &report.Outdated,
-		InHand:    &report.Upgrading,
-		HasFailed: &report.Failed,
+	lists := map[NodeState]*[]string{
+		UpToDate:   &report.UpToDate,
+		Outdated:   &report.Outdated,
+		InProgress: &report.Upgrading,
+		HasFailed:  &report.Failed,
 	}
 	var doing, checking, ahead []string
 	for _, n := range r.next {
-		list := lists[r.Target.StandingOf(n)]
+		list := lists[r.Target.StateOf(n)]
 		*list = append(*list, n.Name)
 		report.Kubernetes = report.Kubernetes || r.Target.NeedsKubernetes(n) || n.Mark.Kubernetes != ""
 		switch hindrance := r.Jobs[n.Mark.Job].Hindrance; {

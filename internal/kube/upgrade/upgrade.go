@@ -28,7 +28,7 @@ type Outcome string
 const (
 	Skipped Outcome = "skipped"
 	Current Outcome = "current"
-	Goes    Outcome = "upgrade"
+	Proceed Outcome = "upgrade"
 	Refused Outcome = "refused"
 )
 
@@ -53,7 +53,7 @@ type Decision struct {
 }
 
 // Writes reports whether either part goes ahead.
-func (d Decision) Writes() bool { return d.Kubernetes.Outcome == Goes || d.Image.Outcome == Goes }
+func (d Decision) Writes() bool { return d.Kubernetes.Outcome == Proceed || d.Image.Outcome == Proceed }
 
 // Refuses reports whether either part is refused.
 func (d Decision) Refuses() bool {
@@ -91,7 +91,7 @@ func (h TargetDecision) finish(c Cluster, missing string, force bool) TargetDeci
 	case missing != "":
 		return TargetDecision{Outcome: Refused, From: h.From, To: h.To, Reason: missing}
 	default:
-		h.Outcome = Goes
+		h.Outcome = Proceed
 		h.Steps = nil
 		return h
 	}

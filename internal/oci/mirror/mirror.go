@@ -35,7 +35,7 @@ type Config struct {
 	// Target holds the images. It is Local, or a registry.
 	Target    store.Store
 	Local     *store.Embedded
-	Memo      *kvcache.Memo
+	Memo      *kvcache.Cache
 	Upstreams *upstream.Pool
 	// Indexer may be nil where nothing is judged.
 	Indexer Indexer

@@ -28,7 +28,7 @@ func (r attachmentRecord) covers(subject digest.Digest) bool {
 	return r.Subjects == nil || slices.Contains(r.Subjects, subject)
 }
 
-func recall(memo *kvcache.Memo, key string) (record attachmentRecord, found bool) {
+func recall(memo *kvcache.Cache, key string) (record attachmentRecord, found bool) {
 	data := []byte(memo.Get(key))
 	found = json.Unmarshal(data, &record.Attachments) == nil || json.Unmarshal(data, &record) == nil
 	return record, found
@@ -76,7 +76,7 @@ func (r attachmentRecord) updatedBy(graph oci.Graph) attachmentRecord {
 }
 
 // RememberedAttachments returns the attachments that a memo has for some images, under any name.
-func RememberedAttachments(memo *kvcache.Memo, images map[digest.Digest]bool) []oci.Attachment {
+func RememberedAttachments(memo *kvcache.Cache, images map[digest.Digest]bool) []oci.Attachment {
 	var attachments []oci.Attachment
 	for _, key := range memo.Keys(attachedPrefix) {
 		if images[digest.Digest(key[strings.LastIndexByte(key, ' ')+1:])] {

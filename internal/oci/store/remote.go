@@ -32,7 +32,7 @@ type Remote struct {
 	location  string
 	pool      *registry.Pool
 	manifests blob.Folder
-	memo      *kvcache.Memo
+	memo      *kvcache.Cache
 
 	// A goroutine takes linking before uploading.
 	linking   parallel.Locks[link]
@@ -55,7 +55,7 @@ type link struct {
 }
 
 // NewRemote returns the store under location, which is HOST or HOST/PATH.
-func NewRemote(location string, pool *registry.Pool, manifests blob.Folder, facts *kvcache.Memo) *Remote {
+func NewRemote(location string, pool *registry.Pool, manifests blob.Folder, facts *kvcache.Cache) *Remote {
 	return &Remote{
 		location: location, pool: pool, manifests: manifests, memo: facts,
 		relaying: make(parallel.Slots, parallelRequests), homes: map[string]Place{}, mistagged: map[Entry]bool{},

@@ -42,7 +42,7 @@ func (s State) CopyFor(name spec.Name) State {
 	return part
 }
 
-func carry[V Shared | Setup | Module](to, from map[string]V, key string) {
+func carry[V Shared | RenderInputs | Module](to, from map[string]V, key string) {
 	if value, found := from[key]; found {
 		to[key] = value
 	}
@@ -106,7 +106,7 @@ func (s State) adoptReleases(name spec.Name, part, before State) {
 			release.Outcome = other.Outcome
 		}
 		release.Nodes = s.Releases[id].Nodes
-		if slices.ContainsFunc(part.Nodes[name].History, func(turn Turn) bool { return turn.Release == id && !turn.Silent }) {
+		if slices.ContainsFunc(part.Nodes[name].History, func(turn NodeRelease) bool { return turn.Release == id && !turn.Silent }) {
 			release.Nodes = slices.Sorted(slices.Values(append(release.Nodes, name)))
 		}
 		s.Releases[id] = release

@@ -77,7 +77,7 @@ type (
 	}
 	setupFile struct {
 		format
-		Setup
+		RenderInputs
 	}
 	moduleFile struct {
 		format
@@ -186,7 +186,7 @@ func (s *State) take(name string, data []byte, versioned bool) error {
 			return unless(idPattern.MatchString(f.ID) && releaseName(f.Release) == name, "its number and id aren't those in its name")
 		}, func(f releaseFile) { s.Releases[f.ID] = f.Release })
 	case setupsFolder:
-		return read(data, versioned, func(f setupFile) error { return unless(f.Choices != "", "it has no choices") }, func(f setupFile) { s.Setups[stem] = f.Setup })
+		return read(data, versioned, func(f setupFile) error { return unless(f.Choices != "", "it has no choices") }, func(f setupFile) { s.Setups[stem] = f.RenderInputs })
 	case modulesFolder:
 		return read(data, versioned, func(f moduleFile) error { return unless(f.Manifest != "", "it has no manifest") }, func(f moduleFile) { s.Modules[stem] = f.Module })
 	default:

@@ -45,8 +45,8 @@ const (
 	Stopped  Outcome = "stopped"
 )
 
-// Turn is a node's part in a release.
-type Turn struct {
+// NodeRelease is a node's part in a release.
+type NodeRelease struct {
 	Release string `json:"release"`
 	Number  int    `json:"number"`
 	// Setup is left out once no kept release needs it.
@@ -84,29 +84,29 @@ func (s State) NextRelease(id string, at time.Time) Release {
 
 // Knows reports whether a release is in the node's history.
 func (n Node) Knows(release string) bool {
-	return slices.ContainsFunc(n.History, func(turn Turn) bool { return turn.Release == release })
+	return slices.ContainsFunc(n.History, func(turn NodeRelease) bool { return turn.Release == release })
 }
 
 // Latest returns the node's last turn, or a zero one.
-func (n Node) Latest() Turn {
+func (n Node) Latest() NodeRelease {
 	if len(n.History) == 0 {
-		return Turn{}
+		return NodeRelease{}
 	}
 	return n.History[len(n.History)-1]
 }
 
 // Confirmed returns the node's last turn that isn't pending, or a zero one.
-func (n Node) Confirmed() Turn {
+func (n Node) Confirmed() NodeRelease {
 	for _, turn := range slices.Backward(n.History) {
 		if !turn.Pending {
 			return turn
 		}
 	}
-	return Turn{}
+	return NodeRelease{}
 }
 
 // Possible returns the turns of which the node may have something now, latest first.
-func (n Node) Possible() (turns []Turn) {
+func (n Node) Possible() (turns []NodeRelease) {
 	for _, turn := range slices.Backward(n.History) {
 		if turns = append(turns, turn); !turn.Pending && !turn.Partial {
 			break
@@ -116,34 +116,34 @@ func (n Node) Possible() (turns []Turn) {
 }
 
 // Later returns the last turn that the node confirmed, if that came after the release that it now says it has.
-func (n Node) Later(has string) Turn {
+func (n Node) Later(has string) NodeRelease {
 	last := n.lastHeard()
-	heard := slices.IndexFunc(n.History, func(turn Turn) bool { return turn.Release == last })
+	heard := slices.IndexFunc(n.History, func(turn NodeRelease) bool { return turn.Release == last })
 	if heard < 0 || has != "" && !(Node{History: n.History[:heard]}).Knows(has) {
-		return Turn{}
+		return NodeRelease{}
 	}
 	return n.History[heard]
 }
 
 // At returns the turn that a node was at after a release, or a zero one. Merged checkouts may have used a number twice.
-func (s State) At(name spec.Name, release Release) Turn {
+func (s State) At(name spec.Name, release Release) NodeRelease {
 	for _, turn := range slices.Backward(s.Nodes[name].History) {
 		if turn.Number < release.Number || turn.Number == release.Number && s.Releases[turn.Release].compare(release) <= 0 {
 			return turn
 		}
 	}
-	return Turn{}
+	return NodeRelease{}
 }
 
 // Settle takes in which release a node says that it has, in a state that Clone returned. The pending
 // turns after that one are dropped.
 func (s State) Settle(name spec.Name, has resource.Release) {
-	if !slices.ContainsFunc(s.Nodes[name].History, func(turn Turn) bool { return turn.Pending }) {
+	if !slices.ContainsFunc(s.Nodes[name].History, func(turn NodeRelease) bool { return turn.Pending }) {
 		return
 	}
 	s.Edit(name, func(node *Node) {
-		var history []Turn
-		held := slices.IndexFunc(node.History, func(turn Turn) bool { return turn.Release == has.ID })
+		var history []NodeRelease
+		held := slices.IndexFunc(node.History, func(turn NodeRelease) bool { return turn.Release == has.ID })
 		for i, turn := range node.History {
 			if release := s.Releases[turn.Release]; turn.Pending && release.Outcome == Unfinished && (i != held || has.Stage == resource.Stopped) {
 				release.Outcome = Stopped
@@ -212,7 +212,7 @@ func (n *Node) trimHistory(needed map[string]bool) {
 	}
 	// A pending turn may yet fall back to the one before it.
 	needed[n.Confirmed().Release] = true
-	var history []Turn
+	var history []NodeRelease
 	for i, turn := range n.History {
 		if needed[turn.Release] = needed[turn.Release] || turn.Pending; !needed[turn.Release] {
 			turn.Setup = ""

@@ -14,9 +14,9 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// Setup is all that a node was rendered from, other than the state and where the nodes are. It is
+// RenderInputs is all that a node was rendered from, other than the state and where the nodes are. It is
 // filed under its Hash, so nodes and releases share it.
-type Setup struct {
+type RenderInputs struct {
 	// Choices is the text of a spec.Choices.
 	Choices string `json:"choices"`
 	// Modules has the Hash of each Module.
@@ -26,7 +26,7 @@ type Setup struct {
 	Bindings []Binding `json:"bindings,omitempty"`
 }
 
-// Use is an instance in a Setup.
+// Use is an instance in a RenderInputs.
 type Use struct {
 	Version string           `json:"version"`
 	Images  []resource.Image `json:"images,omitempty"`
@@ -71,7 +71,7 @@ func (c *Content) UnmarshalJSON(data []byte) error {
 }
 
 // Hash names a setup or a module by its content.
-func Hash[T Setup | Module](content T) string {
+func Hash[T RenderInputs | Module](content T) string {
 	data, _ := json.Marshal(content) // it is text, lists and maps
 	return digest.FromBytes(data).Encoded()[:24]
 }
@@ -99,7 +99,7 @@ func (s State) CheckSetup(hash string) error {
 }
 
 // Images returns those that a setup's instances use, each once.
-func (s Setup) Images() (images []resource.Image) {
+func (s RenderInputs) Images() (images []resource.Image) {
 	for _, name := range slices.Sorted(maps.Keys(s.Instances)) {
 		for _, used := range s.Instances[name].Images {
 			if !slices.Contains(images, used) {
@@ -129,7 +129,7 @@ func (s State) Sweep() {
 			used[turn.Setup] = true
 		}
 	}
-	maps.DeleteFunc(s.Setups, func(hash string, _ Setup) bool { return !used[hash] })
+	maps.DeleteFunc(s.Setups, func(hash string, _ RenderInputs) bool { return !used[hash] })
 	for _, setup := range s.Setups {
 		for _, module := range setup.Modules {
 			used[module] = true

@@ -19,7 +19,7 @@ type State struct {
 	Authority Authority
 	// Releases are by their ids, and Setups and Modules by their hashes. Their values are never changed in place.
 	Releases map[string]Release
-	Setups   map[string]Setup
+	Setups   map[string]RenderInputs
 	Modules  map[string]Module
 }
 
@@ -49,7 +49,7 @@ type Node struct {
 	// Applied is the outline of the declaration that it was last given.
 	Applied string `json:"applied,omitempty"`
 	// History is oldest first.
-	History []Turn `json:"history,omitempty"`
+	History []NodeRelease `json:"history,omitempty"`
 }
 
 // Guard is a port of the machine, and who a module lets in there.
@@ -79,7 +79,7 @@ func (n Node) WithoutKeys() Node {
 	forgotten := Node{Forgotten: true, ForgottenKey: n.Keys.Age, Overlay: n.Overlay, Ports: n.Ports, Bindings: n.Bindings, Secrets: n.Secrets}
 	for _, turn := range n.History {
 		if !turn.Silent {
-			forgotten.History = append(forgotten.History, Turn{Release: turn.Release, Number: turn.Number})
+			forgotten.History = append(forgotten.History, NodeRelease{Release: turn.Release, Number: turn.Number})
 		}
 	}
 	return forgotten
@@ -130,7 +130,7 @@ func (s State) Clone() State {
 	return clone
 }
 
-func cloned[V Held | Copy | Shared | Release | Setup | Module](from map[string]V) map[string]V {
+func cloned[V Held | Copy | Shared | Release | RenderInputs | Module](from map[string]V) map[string]V {
 	to := make(map[string]V, len(from))
 	maps.Copy(to, from)
 	return to
