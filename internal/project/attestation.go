@@ -28,7 +28,7 @@ func (p *Project) ReadAttestation(written spec.LocalPath) (attestation.Config, e
 	return attestation.Parse(string(written), data)
 }
 
-// Attestation reads a node's.
+// Attestation reads a node's attestation file.
 func (p *Project) Attestation(node spec.Name) (attestation.Config, error) {
 	return p.ReadAttestation(p.Spec.Nodes[node].Attestation)
 }

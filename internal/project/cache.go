@@ -46,13 +46,13 @@ func (p *Project) PruneModules() (freed int64, err error) {
 	return p.ModuleStore().Retain(keep)
 }
 
-// ModuleListings holds what servers have said of their modules.
+// ModuleListings returns the folder that caches the repositories' lists of modules and versions.
 func (p *Project) ModuleListings() string { return filepath.Join(p.Cache, "modules", "listings-v1") }
 
 // ImportedFolder is where a bundle leaves the modules of local repositories, from the project's folder.
 const ImportedFolder = spec.CacheFolder + "/modules/imported"
 
-// Imported stands in for a local repository's own folder where that doesn't exist.
+// Imported returns the folder that is read in place of a local repository's, if that doesn't exist.
 func (p *Project) Imported(repository string) string {
 	return filepath.Join(p.Folder, ImportedFolder, repository)
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// GateFlags stand in for the gate's keys, where there is no project or for one run.
+// GateFlags override keys of the `gate` block for one run, or where there is no project.
 type GateFlags struct {
 	Registry, Scanner string
 	Advisories        []string
@@ -33,7 +33,8 @@ func (f GateFlags) ApplyTo(settings *spec.Gate) error {
 		source := &settings.Advisories[i]
 		if err := source.UnmarshalText([]byte(written)); err != nil {
 			return fault.Invalid.Errorf("--advisories: %w", err)
-		} else if !source.IsURL() {
+		}
+		if !source.IsURL() {
 			*source = spec.AdvisorySource(FromHere(string(*source)))
 		}
 	}

@@ -35,7 +35,7 @@ func (i Image) Label() string {
 	return cmp.Or(string(i.Variant.Tag), "latest")
 }
 
-// Publications is empty for another name of an image, which has waivers of its own.
+// Publications returns where the image is published. An alias isn't published, since it has waivers of its own.
 func (i Image) Publications() []spec.Publication {
 	if i.Name != i.Origin {
 		return nil
@@ -50,7 +50,7 @@ func (i Image) GoesBy(name string) bool {
 
 // Images returns every image, sorted by name.
 func (p *Project) Images() []Image {
-	return p.resolveImages(new(yamldoc.Faults)) // Load has reported those
+	return p.resolveImages(new(yamldoc.Faults)) // Validate has reported the faults
 }
 
 // ImagesNamed returns the named images.
@@ -69,7 +69,8 @@ func (p *Project) ImageNamed(name string) (Image, error) {
 	found, err := p.ImagesNamed([]string{name})
 	if err != nil {
 		return Image{}, err
-	} else if len(found) > 1 {
+	}
+	if len(found) > 1 {
 		return Image{}, fault.Invalid.Errorf("%s is a matrix; name one of %s", name, text.Some(namesOf(found)))
 	}
 	return found[0], nil
@@ -82,12 +83,13 @@ func namesOf(images []Image) (names []string) {
 	return names
 }
 
-func variantsOf(name, folder string, definition spec.Image) (images []Image) {
+func imagesOf(name, folder string, definition spec.Image) (images []Image) {
 	if len(definition.Variants) == 0 {
 		return []Image{{Name: name, Origin: name, Folder: folder, Image: definition}}
 	}
 	for _, v := range definition.Variants {
-		images = append(images, Image{name + v.Suffix(), name + v.Suffix(), folder, definition, v})
+		tagged := name + v.Suffix()
+		images = append(images, Image{Name: tagged, Origin: tagged, Folder: folder, Image: definition, Variant: v})
 	}
 	return images
 }
@@ -95,19 +97,15 @@ func variantsOf(name, folder string, definition spec.Image) (images []Image) {
 func (p *Project) resolveImages(faults *yamldoc.Faults) []Image {
 	var images []Image
 	for name, definition := range p.Spec.Images {
-		images = append(images, variantsOf(string(name), p.Folder, definition)...)
-		if module, key, replaces := strings.Cut(string(name), "/"); replaces && len(p.Unread) == 0 && p.Modules != nil {
-			if declared := p.Modules[spec.Name(module)].Module; declared == nil || !declared.Source.Get("images").Has(key) {
-				faults.Addf(definition.Source.At, "a name with a / replaces a module's image, and the project has no module %s with an image %q", module, key)
-			} else if len(definition.Matrix)+len(declared.Images[spec.ImageName(key)].Matrix) > 0 {
-				faults.Addf(definition.Source.At, "a matrix can neither replace a module's image nor be replaced")
-			}
-		}
+		images = append(images, imagesOf(string(name), p.Folder, definition)...)
+		p.checkReplacement(name, definition, faults)
 	}
 	for moduleName, module := range p.Modules {
 		for key, definition := range module.Images {
-			if name := render.ImageName(moduleName, spec.ImageUse(key)); p.Spec.Images[spec.GateName(name)].Source == nil {
-				images = append(images, variantsOf(name, module.Path, definition)...)
+			name := render.ImageName(moduleName, spec.ImageUse(key))
+			replaced := p.Spec.Images[spec.GateName(name)].Source != nil
+			if !replaced {
+				images = append(images, imagesOf(name, module.Path, definition)...)
 			}
 		}
 	}
@@ -116,6 +114,22 @@ func (p *Project) resolveImages(faults *yamldoc.Faults) []Image {
 	}
 	slices.SortFunc(images, func(a, b Image) int { return cmp.Compare(a.Name, b.Name) })
 	return images
+}
+
+// checkReplacement checks a project's image that is named MODULE/KEY.
+func (p *Project) checkReplacement(name spec.GateName, definition spec.Image, faults *yamldoc.Faults) {
+	module, key, replaces := strings.Cut(string(name), "/")
+	if !replaces || len(p.Unread) > 0 || p.Modules == nil {
+		return
+	}
+	declared := p.Modules[spec.Name(module)].Module
+	switch {
+	case declared == nil || !declared.Source.Get("images").Has(key):
+		faults.Addf(definition.Source.At,
+			"a name with a / replaces a module's image, and the project has no module %s with an image %q", module, key)
+	case len(definition.Matrix) > 0 || len(declared.Images[spec.ImageName(key)].Matrix) > 0:
+		faults.Addf(definition.Source.At, "a matrix can neither replace a module's image nor be replaced")
+	}
 }
 
 // ImageAt returns the image that a `project:` source names.
@@ -138,7 +152,8 @@ func (p *Project) imageAt(source oci.Source, at yamldoc.Position, faults *yamldo
 func (p *Project) followAliases(i Image, faults *yamldoc.Faults) Image {
 	var aliases []Image
 	for i.From != nil && i.From.Transport == oci.Project {
-		at, name := i.Source.Where("from"), i.From.Location
+		at := i.Source.Where("from")
+		name := i.From.Location
 		target, exists := p.Spec.Images[spec.GateName(name)]
 		if !exists {
 			faults.Addf(at, "the project has no image %q%s", name, text.Suggest(name, p.Spec.Source.Get("images").Keys()))
@@ -149,7 +164,7 @@ func (p *Project) followAliases(i Image, faults *yamldoc.Faults) Image {
 			faults.Addf(at, "project:%s leads back to itself", name)
 			return i
 		}
-		variants := variantsOf(name, p.Folder, target)
+		variants := imagesOf(name, p.Folder, target)
 		chosen := slices.IndexFunc(variants, func(v Image) bool { return v.Name == name || v.Label() == i.From.Tag })
 		if chosen < 0 {
 			faults.Addf(at, "%s is a matrix; name one of %s", name, text.Some(namesOf(variants)))
@@ -168,7 +183,7 @@ func (p *Project) followAliases(i Image, faults *yamldoc.Faults) Image {
 
 // Parts returns the project's images that one is composed from, each once.
 func (p *Project) Parts(i Image) []Image {
-	return p.parts(i, new(yamldoc.Faults)) // Load has reported those
+	return p.parts(i, new(yamldoc.Faults)) // Validate has reported the faults
 }
 
 func (p *Project) parts(i Image, faults *yamldoc.Faults) []Image {
@@ -183,9 +198,11 @@ func (p *Project) parts(i Image, faults *yamldoc.Faults) []Image {
 }
 
 func (p *Project) checkImages(faults *yamldoc.Faults) {
-	images, cleared, published := p.resolveImages(faults), map[string]bool{}, map[string]string{}
+	images := p.resolveImages(faults)
+	acyclic := map[string]bool{}
+	published := map[string]string{}
 	for _, i := range images {
-		p.refuseCycles(i, nil, cleared, faults)
+		p.refuseCycles(i, nil, acyclic, faults)
 		for _, repository := range i.Publications() {
 			reference := string(repository) + ":" + i.Label()
 			if other := published[reference]; other != "" {
@@ -197,15 +214,16 @@ func (p *Project) checkImages(faults *yamldoc.Faults) {
 	}
 }
 
-func (p *Project) refuseCycles(i Image, trail []string, cleared map[string]bool, faults *yamldoc.Faults) {
+func (p *Project) refuseCycles(i Image, trail []string, acyclic map[string]bool, faults *yamldoc.Faults) {
 	if at := slices.Index(trail, i.Origin); at >= 0 {
 		faults.Addf(i.Source.At, "images are composed from each other: %s", strings.Join(append(trail[at:], i.Origin), " -> "))
 		return
-	} else if cleared[i.Origin] {
+	}
+	if acyclic[i.Origin] {
 		return
 	}
 	for _, part := range p.parts(i, faults) {
-		p.refuseCycles(part, append(slices.Clip(trail), i.Origin), cleared, faults)
+		p.refuseCycles(part, append(slices.Clip(trail), i.Origin), acyclic, faults)
 	}
-	cleared[i.Origin] = true
+	acyclic[i.Origin] = true
 }

@@ -20,7 +20,7 @@ import (
 type ModuleFolder struct {
 	// Path is absolute. Shown is what messages call it.
 	Path, Shown string
-	// Builtin names a module that is in Outfit itself, and has no Path.
+	// Builtin names a module that is embedded in Outfit. It has no Path.
 	Builtin spec.Name
 }
 
@@ -59,7 +59,8 @@ func (f ModuleFolder) Read(faults *yamldoc.Faults) *render.Module {
 		return nil
 	}
 	if f.Builtin != "" {
-		return &render.Module{Module: parsed, Folder: f.Shown, Read: func(name string) ([]byte, error) { return builtin.Read(f.Builtin, name) }}
+		read := func(name string) ([]byte, error) { return builtin.Read(f.Builtin, name) }
+		return &render.Module{Module: parsed, Folder: f.Shown, Read: read}
 	}
 	files := &moduleFiles{folder: f.Path, contents: map[string][]byte{}}
 	return &render.Module{Module: parsed, Folder: f.Shown, Path: f.Path, Read: files.read}
@@ -100,7 +101,8 @@ func (m *moduleFiles) read(name string) ([]byte, error) {
 	}
 	content, err := root.ReadFile(name)
 	if err == nil {
-		m.contents[name], m.total = content, m.total+info.Size()
+		m.contents[name] = content
+		m.total += info.Size()
 	}
 	return content, err
 }

@@ -31,13 +31,13 @@ type Project struct {
 	// part of the lock as it should be.
 	Modules map[spec.Name]render.Module
 	Locked  lockfile.Lock
-	// Unread are needed too, but couldn't be had. Only a project that is being checked has any.
+	// Unread are modules that are needed, but couldn't be fetched. Only a project that is being checked has any.
 	Unread    []spec.Name
 	Placement wiring.Fleet
 	Signers   []Signer
 	// State is never changed in place.
 	State state.State
-	// Wants and Warnings are what validating found each node to need, and to be unwise.
+	// Wants has the secrets and certificates that each node needs. Validate sets it, and Warnings.
 	Wants    map[spec.Name]render.Wants
 	Warnings []string
 	// Uses is what validating found in each node's declaration.
@@ -46,14 +46,15 @@ type Project struct {
 	stateAsRead map[string][]byte
 	// damaged are the state's files that Salvaged passed over.
 	damaged []string
-	held    bool
-	past    map[spec.Name]render.Past
+	// locked means that this process has the apply lock.
+	locked bool
+	past   map[spec.Name]render.Past
 }
 
 // ErrNone means that a folder holds no project.
 var ErrNone = errors.New("there is no " + File)
 
-// None stands in where there is no project: it has the default gate, and the user's own cache.
+// None returns the project that commands use outside any project: the default gate, and the user's own cache.
 func None() (*Project, error) {
 	layout, err := LayoutOf(".")
 	if err != nil {
@@ -160,7 +161,8 @@ func (p *Project) Nodes(names []string) ([]spec.Name, error) {
 	var nodes []spec.Name
 	for _, name := range names {
 		if _, exists := p.Spec.Nodes[spec.Name(name)]; !exists {
-			return nil, fault.Invalid.Errorf("there is no node %q%s", name, text.Suggest(name, slices.DeleteFunc(p.Spec.Source.Get("nodes").Keys(), yamldoc.IsExtension)))
+			known := slices.DeleteFunc(p.Spec.Source.Get("nodes").Keys(), yamldoc.IsExtension)
+			return nil, fault.Invalid.Errorf("there is no node %q%s", name, text.Suggest(name, known))
 		}
 		nodes = append(nodes, spec.Name(name))
 	}

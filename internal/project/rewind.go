@@ -15,32 +15,44 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-// Rewind makes a project that WithState read into today's nodes with the setups of some turns. A
-// node with none has no modules. It reads nothing but the state.
-func (p *Project) Rewind(turns map[spec.Name]state.NodeRelease) error {
-	var faults yamldoc.Faults
-	rewound, bound, modules := *p.Spec, state.State{}.Clone(), map[string]render.Module{}
-	rewound.EveryNode, rewound.Settings, rewound.Images = nil, nil, nil
-	rewound.Nodes, rewound.Records = map[spec.Name]spec.Node{}, map[spec.Name]spec.Record{}
+// Rewind gives today's nodes the modules and settings that they had in earlier releases. A node that
+// isn't in releases gets no modules. The project must come from WithState, and only its state is read.
+func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease) error {
+	rewound := *p.Spec
+	rewound.EveryNode = nil
+	rewound.Settings = nil
+	rewound.Images = nil
+	rewound.Nodes = map[spec.Name]spec.Node{}
+	rewound.Records = map[spec.Name]spec.Record{}
 	p.past = map[spec.Name]render.Past{}
-	// Where turns differ on a record, the latest counts.
-	for _, name := range slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(p.Spec.Nodes))), func(a, b spec.Name) int { return turns[a].Number - turns[b].Number }) {
+
+	// Oldest first, so that the latest release wins where they differ on a record.
+	names := p.NodeNames()
+	slices.SortStableFunc(names, func(a, b spec.Name) int { return releases[a].Number - releases[b].Number })
+
+	var faults yamldoc.Faults
+	bound := state.State{}.Clone()
+	modules := map[string]render.Module{}
+	for _, name := range names {
+		hash := releases[name].Setup
+		inputs := p.State.Setups[hash]
 		var choices spec.Choices
-		hash := turns[name].Setup
 		if hash != "" {
 			if err := p.State.CheckSetup(hash); err != nil {
 				return fmt.Errorf("node %s: %w", name, err)
 			}
-			choices = spec.ParseChoices(state.SetupFile(hash), p.State.Setups[hash].Choices, &faults)
+			choices = spec.ParseChoices(state.SetupFile(hash), inputs.Choices, &faults)
 		}
 		maps.Copy(rewound.Records, choices.Records)
-		rewound.Nodes[name], bound.Nodes[name] = p.Spec.Nodes[name].With(choices), state.Node{Bindings: p.State.Setups[hash].Bindings}
-		p.past[name] = p.pastOf(p.State.Setups[hash], choices, modules, &faults)
+		rewound.Nodes[name] = p.Spec.Nodes[name].With(choices)
+		bound.Nodes[name] = state.Node{Bindings: inputs.Bindings}
+		p.past[name] = p.pastOf(inputs, choices, modules, &faults)
 	}
 	if len(faults) > 0 {
 		return faults.Err()
 	}
-	p.Spec, p.Modules = &rewound, nil
+	p.Spec = &rewound
+	p.Modules = nil
 	manifests := map[spec.Name]map[spec.Name]*spec.Module{}
 	for name, past := range p.past {
 		manifests[name] = manifestsOf(past.Modules)
@@ -54,26 +66,33 @@ func (p *Project) Rewind(turns map[spec.Name]state.NodeRelease) error {
 	return faults.Err()
 }
 
-// pastOf parses each module once, however many setups have it.
-func (p *Project) pastOf(setup state.RenderInputs, choices spec.Choices, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
+// pastOf keeps the modules that it parses in parsed, by their hashes, so that nodes share them.
+func (p *Project) pastOf(inputs state.RenderInputs, choices spec.Choices, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
 	past := render.Past{Modules: map[spec.Name]render.Module{}, Settings: choices.Settings, Digests: map[string]digest.Digest{}}
-	for _, used := range setup.Images() {
+	for _, used := range inputs.Images() {
 		past.Digests[used.Name] = used.Digest
 	}
-	for name, hash := range setup.Modules {
+	for name, hash := range inputs.Modules {
 		if _, done := parsed[hash]; !done {
-			kept, file := p.State.Modules[hash], state.ModuleFile(hash)
-			parsed[hash] = render.Module{
-				Module: spec.ParseModule(file, []byte(kept.Manifest), faults), Folder: file, Blobs: kept.Blobs,
-				Read: func(name string) ([]byte, error) {
-					if content, found := kept.Files[name]; found {
-						return content, nil
-					}
-					return nil, fmt.Errorf("the release didn't keep the file %q", name)
-				},
-			}
+			parsed[hash] = p.storedModule(hash, faults)
 		}
 		past.Modules[name] = parsed[hash]
 	}
 	return past
+}
+
+func (p *Project) storedModule(hash string, faults *yamldoc.Faults) render.Module {
+	stored := p.State.Modules[hash]
+	file := state.ModuleFile(hash)
+	return render.Module{
+		Module: spec.ParseModule(file, []byte(stored.Manifest), faults),
+		Folder: file,
+		Blobs:  stored.Blobs,
+		Read: func(name string) ([]byte, error) {
+			if content, found := stored.Files[name]; found {
+				return content, nil
+			}
+			return nil, fmt.Errorf("the release didn't keep the file %q", name)
+		},
+	}
 }

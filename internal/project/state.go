@@ -2,7 +2,6 @@ package project
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,7 +27,8 @@ func (p *Project) ReadState(faults *yamldoc.Faults) {
 	if err != nil {
 		faults.Addf(yamldoc.Start(state.Folder), "%v", err)
 	}
-	p.State, p.stateAsRead = state.Parse(files, faults), files
+	p.State = state.Parse(files, faults)
+	p.stateAsRead = files
 }
 
 // WithState is Bare, and reads the state too.
@@ -58,7 +58,7 @@ func Salvaged(folder string) (*Project, error) {
 func (p *Project) Damaged() []string { return p.damaged }
 
 // BackUpState copies some of the state's files, as they were read, to a folder in the cache. It returns
-// that from the project's folder, or "" if none of them exists.
+// that folder, relative to the project's, or "" if none of them exists.
 func (p *Project) BackUpState(names []string, now time.Time) (folder string, _ error) {
 	for _, name := range names {
 		content, exists := p.stateAsRead[name]
@@ -67,20 +67,27 @@ func (p *Project) BackUpState(names []string, now time.Time) (folder string, _ e
 		}
 		folder = filepath.Join(spec.CacheFolder, "state-"+now.UTC().Format("20060102T150405.000"))
 		backup := filepath.Join(p.Folder, folder, name)
-		if err := cmp.Or(MakeCache(p.Cache), os.MkdirAll(filepath.Dir(backup), 0o750), atomicfile.WriteFile(backup, content, 0o600)); err != nil {
+		if err := MakeCache(p.Cache); err != nil {
+			return "", err
+		}
+		if err := os.MkdirAll(filepath.Dir(backup), 0o750); err != nil {
+			return "", err
+		}
+		if err := atomicfile.WriteFile(backup, content, 0o600); err != nil {
 			return "", err
 		}
 	}
 	return folder, nil
 }
 
-// Hold keeps other commands in this folder from applying, or from writing the state, until the result is closed.
+// Hold takes the apply lock, which keeps other commands in this folder from applying or writing the
+// state until the result is closed.
 func (p *Project) Hold() (io.Closer, error) {
 	if err := MakeCache(p.Cache); err != nil {
 		return nil, err
 	}
 	lock, err := p.tryApplyLock(atomicfile.TryLock)
-	p.held = err == nil
+	p.locked = err == nil
 	return lock, err
 }
 
@@ -96,14 +103,15 @@ func (p *Project) tryApplyLock(try func(path string) (io.Closer, error)) (io.Clo
 func (p *Project) stateFiles() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	for _, pattern := range state.Patterns {
-		entries, err := os.ReadDir(p.inState(path.Dir(pattern)))
+		entries, err := os.ReadDir(p.stateFilePath(path.Dir(pattern)))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 		for _, entry := range entries {
 			name := path.Join(path.Dir(pattern), entry.Name())
 			if matches, _ := path.Match(pattern, name); matches && !strings.HasPrefix(entry.Name(), ".") {
-				if files[name], err = os.ReadFile(p.inState(name)); err != nil {
+				files[name], err = os.ReadFile(p.stateFilePath(name))
+				if err != nil {
 					return nil, err
 				}
 			}
@@ -112,7 +120,7 @@ func (p *Project) stateFiles() (map[string][]byte, error) {
 	return files, nil
 }
 
-func (p *Project) inState(name string) string { return filepath.Join(p.StatePath, name) }
+func (p *Project) stateFilePath(name string) string { return filepath.Join(p.StatePath, name) }
 
 // WriteState makes next the project's State, and writes the files that differ. It refuses if
 // anything else has changed them since they were read.
@@ -122,7 +130,7 @@ func (p *Project) WriteState(next state.State) error {
 	if err := errors.Join(beforeErr, afterErr, MakeCache(p.Cache)); err != nil {
 		return err
 	}
-	if !p.held {
+	if !p.locked {
 		notApplying, err := p.tryApplyLock(atomicfile.TryShare)
 		if err != nil {
 			return err
@@ -134,9 +142,11 @@ func (p *Project) WriteState(next state.State) error {
 		return err
 	}
 	defer lock.Close()
-	if now, err := p.stateFiles(); err != nil {
+	onDisk, err := p.stateFiles()
+	if err != nil {
 		return err
-	} else if !maps.EqualFunc(now, p.stateAsRead, bytes.Equal) {
+	}
+	if !maps.EqualFunc(onDisk, p.stateAsRead, bytes.Equal) {
 		return fault.WithHint(fmt.Errorf("something else has changed %s since this command read it", state.Folder), "run the command again")
 	}
 	for _, name := range p.damaged {
@@ -145,14 +155,15 @@ func (p *Project) WriteState(next state.State) error {
 	if err := p.replaceStateFiles(before, after); err != nil {
 		return fmt.Errorf("saving the state: %w", err)
 	}
-	p.State, p.damaged = next.Clone(), nil
+	p.State = next.Clone()
+	p.damaged = nil
 	return nil
 }
 
 func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 	names := slices.Sorted(maps.Keys(after))
 	for _, pattern := range state.Patterns {
-		atomicfile.Sweep(p.inState(path.Dir(pattern))) // or git would take them in
+		atomicfile.Sweep(p.stateFilePath(path.Dir(pattern))) // or a killed run's temporary files would be committed
 		for _, name := range names {
 			if matches, _ := path.Match(pattern, name); matches && !bytes.Equal(before[name], after[name]) {
 				if err := p.writeStateFile(name, after[name]); err != nil {
@@ -163,7 +174,7 @@ func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 	}
 	for name := range before {
 		if after[name] == nil {
-			if err := errors.Join(os.Remove(p.inState(name)), atomicfile.SyncFolder(p.inState(path.Dir(name)))); err != nil {
+			if err := errors.Join(os.Remove(p.stateFilePath(name)), atomicfile.SyncFolder(p.stateFilePath(path.Dir(name)))); err != nil {
 				return err
 			}
 			delete(p.stateAsRead, name)
@@ -173,12 +184,18 @@ func (p *Project) replaceStateFiles(before, after map[string][]byte) error {
 }
 
 func (p *Project) writeStateFile(name string, content []byte) error {
-	folder := p.inState(path.Dir(name))
+	folder := p.stateFilePath(path.Dir(name))
 	if _, err := os.Stat(folder); err != nil {
-		if err := errors.Join(os.MkdirAll(folder, 0o755), atomicfile.SyncFolder(filepath.Dir(folder)), atomicfile.SyncFolder(p.inState(".")), atomicfile.SyncFolder(filepath.Dir(p.StatePath))); err != nil { //nolint:gosec // it goes into git
+		if err := os.MkdirAll(folder, 0o755); err != nil { //nolint:gosec // it goes into git
 			return err
+		}
+		// Any of the folders above it may be new too.
+		for _, parent := range []string{filepath.Dir(folder), p.StatePath, filepath.Dir(p.StatePath)} {
+			if err := atomicfile.SyncFolder(parent); err != nil {
+				return err
+			}
 		}
 	}
 	p.stateAsRead[name] = content
-	return atomicfile.WriteFile(p.inState(name), content, 0o644)
+	return atomicfile.WriteFile(p.stateFilePath(name), content, 0o644)
 }

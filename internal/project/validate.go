@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// standInAddress fills ${node:address} while validating, which must work offline.
-	standInAddress = "192.0.2.1"
-	loopback       = "127.0.0.1"
+	// placeholderAddress fills ${node:address} while validating, which must work offline.
+	placeholderAddress = "192.0.2.1"
+	loopback           = "127.0.0.1"
 )
 
 // Place works out Placement from Modules.
@@ -65,16 +65,21 @@ func (p *Project) Validate(faults *yamldoc.Faults) {
 	p.checkImages(faults)
 }
 
-// Inputs returns what rendering reads, with the facts that take no asking.
+// Inputs returns what rendering reads, with the facts that are known without contacting a node.
 func (p *Project) Inputs() render.Inputs {
 	facts := map[spec.Name]render.Facts{}
 	for name, node := range p.Spec.Nodes {
 		last := p.State.Nodes[name].Location
-		found := state.Location{Written: cmp.Or(string(node.Address), string(node.SSH)), Host: string(node.Address), SSHPorts: last.SSHPorts}
+		found := state.Location{
+			Written:  cmp.Or(string(node.Address), string(node.SSH)),
+			Host:     string(node.Address),
+			SSHPorts: last.SSHPorts,
+		}
 		if node.Local {
 			found.Host = cmp.Or(found.Host, loopback)
 		}
-		if found.Address = resource.ParseIP(found.Host); !found.Address.IsValid() && last.Written == found.Written {
+		found.Address = resource.ParseIP(found.Host)
+		if !found.Address.IsValid() && last.Written == found.Written {
 			found = last
 		}
 		facts[name] = render.Facts{Root: p.Path(node.Root), Location: found}
@@ -86,7 +91,7 @@ func (p *Project) Inputs() render.Inputs {
 func (p *Project) Wiring(faults *yamldoc.Faults) *render.Fleet {
 	in := p.Inputs()
 	for name, facts := range in.Facts {
-		facts.Host = cmp.Or(facts.Host, standInAddress)
+		facts.Host = cmp.Or(facts.Host, placeholderAddress)
 		in.Facts[name] = facts
 	}
 	return render.New(in, faults)
@@ -133,9 +138,11 @@ func (p *Project) renderAll(faults *yamldoc.Faults) {
 
 func (p *Project) checkNodeSettings(node spec.Name, faults *yamldoc.Faults) {
 	for _, pair := range p.Spec.Nodes[node].Source.Get("settings").Entries() {
-		if !yamldoc.IsExtension(pair.Key) && !slices.ContainsFunc(p.Placement.Nodes[node], func(placed *wiring.Placed) bool {
-			return string(placed.Module) == pair.Key || p.Modules[placed.Use.Module].Module == nil
-		}) {
+		mayBeUsed := slices.ContainsFunc(p.Placement.Nodes[node], func(placed *wiring.Placed) bool {
+			unread := p.Modules[placed.Use.Module].Module == nil
+			return string(placed.Module) == pair.Key || unread
+		})
+		if !mayBeUsed && !yamldoc.IsExtension(pair.Key) {
 			faults.Addf(pair.At, "these settings would do nothing: the module %s is not on node %s", pair.Key, node)
 		}
 	}

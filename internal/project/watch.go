@@ -15,7 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// Looking is cheap and works on every file system, where notifications don't.
+// Polling is cheap and works on every file system, where notifications don't.
 const watchInterval = 300 * time.Millisecond
 
 // Watcher notices edits to outfit.yaml, outfit.lock, the state, ./modules, and the local repositories that have `watch`.
@@ -38,7 +38,7 @@ func Watch(folder string) (*Watcher, error) {
 			}
 		}
 	}
-	w.seen = w.look()
+	w.seen = w.fingerprint()
 	return w, nil
 }
 
@@ -48,7 +48,7 @@ func (w *Watcher) Await(ctx context.Context) error {
 		if err := interrupt.Sleep(ctx, watchInterval); err != nil {
 			return err
 		}
-		now := w.look()
+		now := w.fingerprint()
 		if now != w.seen && now == last {
 			w.seen = now
 			return nil
@@ -57,7 +57,7 @@ func (w *Watcher) Await(ctx context.Context) error {
 	}
 }
 
-func (w *Watcher) look() uint64 {
+func (w *Watcher) fingerprint() uint64 {
 	state := fnv.New64a()
 	for _, path := range w.paths {
 		describeTree(state, path, 1)

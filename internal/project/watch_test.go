@@ -19,7 +19,8 @@ func TestOnlyARepositoryWithWatchIsFollowed(t *testing.T) {
 		"unwatched/a/module.yaml": false, "watched/.git/index": false, ".outfit/lock": false,
 	} {
 		w := imagetest.Must(Watch(folder))
-		if imagetest.WriteFile(filepath.Join(folder, file), []byte("x")); (w.look() != w.seen) != want {
+		imagetest.WriteFile(filepath.Join(folder, file), []byte("x"))
+		if (w.fingerprint() != w.seen) != want {
 			t.Errorf("%s is followed: %t", file, !want)
 		}
 	}

@@ -20,7 +20,10 @@ const (
 
 // Attestation returns the stored configuration, or the one before it.
 func (c *Cluster) Attestation(ctx context.Context, previous bool) (config attestation.Config, _ error) {
-	key := map[bool]string{false: configKey, true: backupKey}[previous]
+	key := configKey
+	if previous {
+		key = backupKey
+	}
 	_, err := c.Plan(ctx, Edit{name: joinConfig, apply: func(stored *corev1.ConfigMap) (_ []string, err error) {
 		if stored.Data[key] == "" {
 			return nil, errors.New("it has no " + key)
@@ -31,18 +34,22 @@ func (c *Cluster) Attestation(ctx context.Context, previous bool) (config attest
 	return config, err
 }
 
-type measured struct {
+type registerValue struct {
 	attestation.Register
 	attestation.Measurement
 }
 
-func (m measured) String() string {
-	return fmt.Sprintf("%d %s%s", m.Register, m.Expected, map[bool]string{true: " (warns only)"}[m.WarnOnly])
+func (m registerValue) String() string {
+	text := fmt.Sprintf("%d %s", m.Register, m.Expected)
+	if m.WarnOnly {
+		text += " (warns only)"
+	}
+	return text
 }
 
-func measurementsOf(config attestation.Config) (all []measured) {
+func measurementsOf(config attestation.Config) (all []registerValue) {
 	for _, register := range config.Registers() {
-		all = append(all, measured{attestation.Register(register), config.Measurements[attestation.Register(register)]})
+		all = append(all, registerValue{attestation.Register(register), config.Measurements[attestation.Register(register)]})
 	}
 	return all
 }
@@ -53,9 +60,11 @@ func ApplyAttestation(config attestation.Config) Edit {
 		text := stored.Data[configKey]
 		current, err := attestation.Parse(configKey, []byte(text))
 		if err != nil && text != "" {
-			current, lines = attestation.Config{}, []string{"- a configuration that Outfit can't read, which stays as the backup"}
+			current = attestation.Config{}
+			lines = []string{"- a configuration that Outfit can't read, which stays as the backup"}
 		}
-		if stored.Data[configKey] = string(config.Encode()); text != "" {
+		stored.Data[configKey] = string(config.Encode())
+		if text != "" {
 			stored.Data[backupKey] = text
 		}
 		if stored.ResourceVersion == "" {

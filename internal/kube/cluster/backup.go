@@ -1,10 +1,8 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -65,7 +63,8 @@ func (c *Cluster) BackupFolder(p *project.Project, named string) string {
 	return filepath.Join(p.Folder, DefaultBackupsFolder, fmt.Sprintf("%.100s-%s", contextName, now))
 }
 
-// Backup makes a folder that has everything or doesn't exist. Only its owner can read it, since objects may hold secrets.
+// Backup writes every CRD and its objects to a new folder, whole or not at all. Only the owner can read
+// it, since objects may hold secrets.
 func (c *Cluster) Backup(ctx context.Context, folder string) (*Backup, error) {
 	if _, err := os.Lstat(folder); err == nil {
 		return nil, fault.Invalid.Errorf("%s exists; name a new folder for the backup", folder)
@@ -83,9 +82,12 @@ func (c *Cluster) Backup(ctx context.Context, folder string) (*Backup, error) {
 	}
 	defer func() { _ = os.RemoveAll(temp) }() // it is gone if all went well
 	var objects atomic.Int64
-	err = errors.Join(os.WriteFile(filepath.Join(temp, ".gitignore"), []byte("*\n"), 0o600), parallel.Each(crds, parallelKinds, func(crd json.RawMessage) error {
-		return c.backUpKind(ctx, temp, crd, &objects)
-	}))
+	err = os.WriteFile(filepath.Join(temp, ".gitignore"), []byte("*\n"), 0o600)
+	if err == nil {
+		err = parallel.Each(crds, parallelKinds, func(crd json.RawMessage) error {
+			return c.backUpKind(ctx, temp, crd, &objects)
+		})
+	}
 	if err == nil {
 		err = atomicfile.RenameFolder(temp, folder)
 	}
@@ -128,7 +130,8 @@ func (c *Cluster) backUpKind(ctx context.Context, folder string, crd json.RawMes
 // fileName fits in 255 bytes, which an object's name alone may not.
 func fileName(namespace, name string) string {
 	const most = 240
-	if name = strings.TrimPrefix(url.PathEscape(namespace+"_"+name), "_"); len(name) > most {
+	name = strings.TrimPrefix(url.PathEscape(namespace+"_"+name), "_")
+	if len(name) > most {
 		name = fmt.Sprintf("%.200s_%.32s", name, digest.FromString(name).Encoded())
 	}
 	return name + ".yaml"
@@ -141,7 +144,10 @@ func save(path string, object json.RawMessage, apiVersion, kind string) error {
 	if err == nil {
 		data, err = yaml.JSONToYAML(data)
 	}
-	if err = cmp.Or(err, os.MkdirAll(filepath.Dir(path), 0o700)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	return os.WriteFile(path, data, 0o600)

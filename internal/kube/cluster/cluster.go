@@ -22,20 +22,20 @@ const (
 	nodeVersion  = nodeVersions + "/" + api.NodeVersionName
 )
 
-// Cluster is one that has been chosen, and maybe not yet reached.
+// Cluster is a client for one cluster.
 type Cluster struct {
 	*kube.Client
 	Progress progress.Reporter
 }
 
-// Open chooses a cluster.
+// Open reads the kubeconfig. It doesn't contact the cluster yet.
 func Open(target kube.Target, reporter progress.Reporter) (*Cluster, error) {
 	client, err := target.Connect(reporter.Warn)
 	return &Cluster{client, reporter}, err
 }
 
-// present is the cluster at one moment.
-type present struct {
+// snapshot is the cluster at one moment.
+type snapshot struct {
 	upgrade.Cluster
 	// stored is nil if there is no NodeVersion, and noCRD means that there can't be one.
 	stored *api.NodeVersion
@@ -43,19 +43,22 @@ type present struct {
 	nodes  []corev1.Node
 }
 
-func (c *Cluster) read(ctx context.Context) (p present, _ error) {
+func (c *Cluster) read(ctx context.Context) (p snapshot, _ error) {
 	controlPlane, err := c.Version(ctx)
 	if err != nil {
 		return p, err
 	}
-	// This comes before the nodes, so that a write that goes by it is refused if the rollout has moved since.
+	// The NodeVersion is read before the nodes, so that a write conflicts if the rollout has moved on since.
 	stored, err := kube.List[api.NodeVersion](ctx, c.Client, nodeVersions)
-	if p.noCRD = apierrors.IsNotFound(err); err != nil && !p.noCRD {
+	p.noCRD = apierrors.IsNotFound(err)
+	if err != nil && !p.noCRD {
 		return p, err
-	} else if len(stored) > 0 {
+	}
+	if len(stored) > 0 {
 		p.stored = &stored[0]
 	}
-	if p.nodes, err = kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes"); err != nil {
+	p.nodes, err = kube.List[corev1.Node](ctx, c.Client, "/api/v1/nodes")
+	if err != nil {
 		return p, err
 	}
 	pods, err := kube.List[corev1.Pod](ctx, c.Client, "/api/v1/namespaces/kube-system/pods?labelSelector="+kube.ControlPlanePods)
@@ -65,14 +68,17 @@ func (c *Cluster) read(ctx context.Context) (p present, _ error) {
 	return p, err
 }
 
-// errMissing is a ConfigMap's.
+// errMissing means that a ConfigMap doesn't exist.
 var errMissing = errors.New("doesn't exist")
 
-// configMap returns one of kube-system. If that is missing, it returns an empty one with errMissing.
+// configMap returns a ConfigMap of kube-system. If it is missing, it returns an empty one with errMissing.
 func (c *Cluster) configMap(ctx context.Context, name string) (*corev1.ConfigMap, error) {
 	found, err := kube.Get[corev1.ConfigMap](ctx, c.Client, configMaps+"/"+name)
 	if apierrors.IsNotFound(err) {
-		found = &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+		found = &corev1.ConfigMap{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+			ObjectMeta: metav1.ObjectMeta{Name: name},
+		}
 		err = fmt.Errorf("the ConfigMap kube-system/%s %w", name, errMissing)
 	}
 	if found != nil && found.Data == nil {

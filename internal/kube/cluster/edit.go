@@ -21,11 +21,13 @@ type Edit struct {
 }
 
 func (c *Cluster) try(ctx context.Context, e Edit) (before, after *corev1.ConfigMap, lines []string, err error) {
-	if before, err = c.configMap(ctx, e.name); err != nil && (!e.creates || !errors.Is(err, errMissing)) {
+	before, err = c.configMap(ctx, e.name)
+	if err != nil && (!e.creates || !errors.Is(err, errMissing)) {
 		return nil, nil, nil, err
 	}
 	after = before.DeepCopy()
-	if lines, err = e.apply(after); err != nil {
+	lines, err = e.apply(after)
+	if err != nil {
 		err = fmt.Errorf("the ConfigMap kube-system/%s: %w", e.name, err)
 	}
 	return before, after, lines, err
@@ -42,7 +44,8 @@ func (c *Cluster) Apply(ctx context.Context, e Edit) error {
 	var before, after *corev1.ConfigMap
 	var lines []string
 	err := kube.UntilNoConflict(ctx, func() (err error) {
-		switch before, after, lines, err = c.try(ctx, e); {
+		before, after, lines, err = c.try(ctx, e)
+		switch {
 		case err != nil || len(lines) == 0:
 			return err
 		case before.ResourceVersion == "":
@@ -54,7 +57,7 @@ func (c *Cluster) Apply(ctx context.Context, e Edit) error {
 	if err != nil || len(lines) == 0 {
 		return err
 	}
-	// Another's edit may have followed, so the test is that nothing is left to do.
+	// Someone else may have edited it since, so check only that this edit has nothing left to do.
 	stored, _, left, err := c.try(ctx, e)
 	if err == nil && len(left) > 0 && !maps.Equal(stored.Data, after.Data) {
 		return fmt.Errorf("the ConfigMap kube-system/%s was written, but doesn't read back so; a webhook or another program changes it", e.name)

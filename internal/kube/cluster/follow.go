@@ -19,9 +19,9 @@ import (
 	"github.com/outfit/outfit/internal/kube/upgrade"
 )
 
-// patience is how often a rollout is looked at, and how long each kind of silence is borne.
-type patience struct {
-	look, lookAtLease time.Duration
+// timing is how often a rollout is polled, and how long each kind of silence is tolerated.
+type timing struct {
+	poll, leasePoll time.Duration
 	// handOver allows for a lease that has yet to run out, and outage for a control-plane node's reboot.
 	handOver, outage time.Duration
 	// silence outlasts a step's usual time-out, since an operator outside a cluster has no lease to show that it lives.
@@ -30,27 +30,33 @@ type patience struct {
 
 type follower struct {
 	*Cluster
-	patience
+	timing
 	steps progress.Steps
-	// answered is the API server's last answer, and takenUp the last time that the operator wasn't behind.
-	answered, takenUp time.Time
-	pulse             pulse
+	// answered is when the API server last answered, and observed when the operator last had seen the latest spec.
+	answered, observed time.Time
+	heartbeat          heartbeat
 }
 
-// pulse is the operator's last sign of life. It goes by versions, since the cluster's clock isn't ours.
-type pulse struct {
-	status, leases   string
-	felt, leasesRead time.Time
-	warned           bool
+// heartbeat is the operator's last sign of life. It compares resource versions, since the cluster's clock isn't ours.
+type heartbeat struct {
+	status, leases       string
+	lastSeen, leasesRead time.Time
+	warned               bool
 }
 
 // Follow shows the rollout until every node is up to date, or something halts it.
 func (c *Cluster) Follow(ctx context.Context) error {
-	return c.follow(ctx, patience{look: time.Second / 2, lookAtLease: 15 * time.Second, handOver: 90 * time.Second, outage: 15 * time.Minute, silence: 35 * time.Minute})
+	return c.follow(ctx, timing{
+		poll:      time.Second / 2,
+		leasePoll: 15 * time.Second,
+		handOver:  90 * time.Second,
+		outage:    15 * time.Minute,
+		silence:   35 * time.Minute,
+	})
 }
 
-func (c *Cluster) follow(ctx context.Context, p patience) error {
-	f := &follower{Cluster: c, patience: p, takenUp: time.Now()}
+func (c *Cluster) follow(ctx context.Context, p timing) error {
+	f := &follower{Cluster: c, timing: p, observed: time.Now()}
 	defer func() {
 		if f.steps != nil {
 			f.steps.Done()
@@ -65,13 +71,13 @@ func (c *Cluster) follow(ctx context.Context, p patience) error {
 			c.Progress.Note(message)
 			said = message
 		}
-		if err := interrupt.Sleep(ctx, p.look); err != nil {
+		if err := interrupt.Sleep(ctx, p.poll); err != nil {
 			return err
 		}
 	}
 }
 
-// next looks once, and has no message if there is nothing to tell.
+// next polls once, and has no message if there is nothing to tell.
 func (f *follower) next(ctx context.Context) (message string, ended bool, _ error) {
 	stored, err := kube.Get[api.NodeVersion](ctx, f.Client, nodeVersion)
 	switch {
@@ -80,18 +86,21 @@ func (f *follower) next(ctx context.Context) (message string, ended bool, _ erro
 	case err != nil && (f.answered.IsZero() || time.Since(f.answered) > f.outage):
 		return "", true, err
 	case err != nil: // a new API server refuses too, until it has read its rules
-		f.takenUp, f.pulse.felt = time.Now(), time.Now()
-		return "the API server doesn't answer, as is usual while it is upgraded", false, nil //nolint:nilerr // borne until the outage is too long
-	case !isTakenUp(stored) && time.Since(f.takenUp) > f.handOver:
+		f.observed = time.Now()
+		f.heartbeat.lastSeen = time.Now()
+		return "the API server doesn't answer, as is usual while it is upgraded", false, nil //nolint:nilerr // tolerated until the outage is too long
+	case !isObserved(stored) && time.Since(f.observed) > f.handOver:
 		return "", true, errors.New("the NodeVersion is written, but " + noOperator)
-	case !isTakenUp(stored):
+	case !isObserved(stored):
 		f.answered = time.Now()
 		return "", false, nil
 	}
-	f.answered, f.takenUp = time.Now(), time.Now()
-	if ended, err := endOf(stored); ended {
+	f.answered = time.Now()
+	f.observed = time.Now()
+	if ended, err := finalResult(stored); ended {
 		return "", true, err
-	} else if err := f.feelPulse(ctx, stored); err != nil {
+	}
+	if err := f.checkHeartbeat(ctx, stored); err != nil {
 		return "", true, err
 	}
 	s := stored.Status
@@ -103,20 +112,24 @@ func (f *follower) next(ctx context.Context) (message string, ended bool, _ erro
 	return fmt.Sprintf("%d of %d nodes done; %s", len(s.UpToDate), total, s.Message), false, nil
 }
 
-// feelPulse warns long before it gives up, since the operator's own node may only be rebooting.
-func (f *follower) feelPulse(ctx context.Context, stored *api.NodeVersion) error {
-	p, leases := &f.pulse, f.pulse.leases
-	if time.Since(p.leasesRead) > f.lookAtLease {
-		leases, p.leasesRead = cmp.Or(f.leaseVersions(ctx), leases), time.Now()
+// checkHeartbeat warns long before it gives up, since the operator's own node may only be rebooting.
+func (f *follower) checkHeartbeat(ctx context.Context, stored *api.NodeVersion) error {
+	p, leases := &f.heartbeat, f.heartbeat.leases
+	if time.Since(p.leasesRead) > f.leasePoll {
+		leases = cmp.Or(f.leaseVersions(ctx), leases)
+		p.leasesRead = time.Now()
 	}
 	const silent = "the operator has given no sign of life for %s"
 	switch {
 	case stored.ResourceVersion != p.status || leases != p.leases:
-		p.status, p.leases, p.felt, p.warned = stored.ResourceVersion, leases, time.Now(), false
-	case time.Since(p.felt) > f.handOver && !p.warned:
+		p.status = stored.ResourceVersion
+		p.leases = leases
+		p.lastSeen = time.Now()
+		p.warned = false
+	case time.Since(p.lastSeen) > f.handOver && !p.warned:
 		p.warned = true
 		f.Progress.Warn(fmt.Sprintf(silent+"; check that it runs", f.handOver))
-	case time.Since(p.felt) > f.silence:
+	case time.Since(p.lastSeen) > f.silence:
 		return fault.WithHint(fmt.Errorf(silent, f.silence), "the upgrade goes on once it runs again, and the same command then follows it")
 	}
 	return nil
@@ -134,12 +147,14 @@ func (c *Cluster) leaseVersions(ctx context.Context) (versions string) {
 	return versions
 }
 
-func endOf(stored *api.NodeVersion) (ended bool, _ error) {
+func finalResult(stored *api.NodeVersion) (ended bool, _ error) {
 	conditions := stored.Status.Conditions
 	if !meta.IsStatusConditionTrue(conditions, api.ConditionStalled) {
 		return meta.IsStatusConditionTrue(conditions, api.ConditionReady), nil
 	}
-	switch halted := fmt.Errorf("the upgrade has halted: %s", stored.Status.Message); upgrade.Hold(meta.FindStatusCondition(conditions, api.ConditionStalled).Reason) {
+	halted := fmt.Errorf("the upgrade has halted: %s", stored.Status.Message)
+	stalled := meta.FindStatusCondition(conditions, api.ConditionStalled)
+	switch upgrade.Hold(stalled.Reason) {
 	case upgrade.NodeFailed:
 		return true, fault.WithHint(halted, "put that right, and run `outfit cluster upgrade --retry`")
 	case upgrade.Paused:

@@ -43,7 +43,7 @@ func (o operator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestFollowingWarnsOfADeadOperatorAndThenGivesUp(t *testing.T) {
-	short := patience{look: 5 * time.Millisecond, handOver: time.Nanosecond, silence: time.Second}
+	short := timing{poll: 5 * time.Millisecond, handOver: time.Nanosecond, silence: time.Second}
 	for name, o := range map[string]operator{
 		"dead":                           {},
 		"dead, with a lease not to read": {leaseIsForbidden: true},

@@ -32,7 +32,7 @@ func editKubeadm(change func(*kubeadm.Configuration) []string) Edit {
 	}}
 }
 
-// AddSANs never takes one away.
+// AddSANs returns an edit that adds SANs to the API server's certificate. It removes none.
 func AddSANs(sans []kubeadm.SAN) Edit {
 	return editKubeadm(func(configuration *kubeadm.Configuration) (lines []string) {
 		for _, added := range configuration.AddSANs(sans) {
@@ -49,10 +49,11 @@ type APIServerChange struct {
 	RemoveArgs, RemoveVolumes []string
 }
 
-// Edit returns the change as one.
+// Edit returns the change as an edit of kubeadm's ConfigMap.
 func (change APIServerChange) Edit() Edit {
 	return editKubeadm(func(configuration *kubeadm.Configuration) []string {
-		args, volumes := configuration.Args(), configuration.Volumes()
+		args := configuration.Args()
+		volumes := configuration.Volumes()
 		for _, name := range change.RemoveArgs {
 			configuration.RemoveArg(name)
 		}
@@ -69,11 +70,12 @@ func (change APIServerChange) Edit() Edit {
 	})
 }
 
-// Read adds what is to be set, and refuses two wishes for one name.
+// Read parses the arguments and volumes to set, and refuses a name that is given twice.
 func (change *APIServerChange) Read(args, volumes []string) error {
 	var names []string
 	for i, name := range change.RemoveArgs {
-		if change.RemoveArgs[i] = strings.TrimLeft(name, "-"); strings.Contains(name, "=") {
+		change.RemoveArgs[i] = strings.TrimLeft(name, "-")
+		if strings.Contains(name, "=") {
 			return fmt.Errorf("an argument is removed by its name alone, not %q", name)
 		}
 		names = append(names, "the argument "+change.RemoveArgs[i])
@@ -83,13 +85,17 @@ func (change *APIServerChange) Read(args, volumes []string) error {
 	}
 	for _, written := range args {
 		arg, err := kubeadm.ParseArg(written)
-		if change.SetArgs, names = append(change.SetArgs, arg), append(names, "the argument "+arg.Name); err != nil {
+		change.SetArgs = append(change.SetArgs, arg)
+		names = append(names, "the argument "+arg.Name)
+		if err != nil {
 			return err
 		}
 	}
 	for _, written := range volumes {
 		volume, err := kubeadm.ParseVolume(written)
-		if change.SetVolumes, names = append(change.SetVolumes, volume), append(names, "the volume "+volume.Name); err != nil {
+		change.SetVolumes = append(change.SetVolumes, volume)
+		names = append(names, "the volume "+volume.Name)
+		if err != nil {
 			return err
 		}
 	}

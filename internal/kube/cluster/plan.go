@@ -26,14 +26,14 @@ type Upgrade struct {
 	upgrade.Decision
 	Components []upgrade.Component `json:"components,omitempty"`
 	Reference  string              `json:"reference,omitempty"`
-	// Changes are to all but the two parts.
+	// Changes are those to anything but the Kubernetes version and the node image.
 	Changes []string `json:"changes"`
 	Backup  string   `json:"backup,omitempty"`
 	Written bool     `json:"written"`
 	// UnderWay means that some node has yet to reach the target.
 	UnderWay bool `json:"under_way"`
 
-	aim      UpgradeTarget
+	target   UpgradeTarget
 	request  upgrade.Request
 	edits    []Edit
 	addsSANs bool
@@ -45,34 +45,44 @@ type Upgrade struct {
 // Idle reports whether there is nothing to write.
 func (u *Upgrade) Idle() bool { return !u.Writes() && len(u.Changes) == 0 }
 
-// Refusal returns an error that names each part that is refused, or nil.
+// Refusal returns an error that names each refused part, or nil.
 func (u *Upgrade) Refusal() error {
-	var errs []error
-	for i, part := range []upgrade.TargetDecision{u.Kubernetes, u.Image} {
-		if part.Outcome != upgrade.Refused {
-			continue
-		}
-		err := fault.Refused.Errorf("%s %s is refused, and wasn't written: %s", []string{"Kubernetes", "the node image"}[i], part.To, part.Reason)
-		if len(part.Steps) > 0 {
-			err = fault.WithHint(err, "go one minor at a time: "+strings.Join(part.Steps, ", then "))
-		}
-		errs = append(errs, err)
-	}
-	return errors.Join(errs...)
+	return errors.Join(refusal("Kubernetes", u.Kubernetes), refusal("the node image", u.Image))
 }
 
-// PlanUpgrade judges both parts, and looks up what those need that pass. It writes nothing.
-func (c *Cluster) PlanUpgrade(ctx context.Context, aim UpgradeTarget) (*Upgrade, error) {
+func refusal(name string, d upgrade.TargetDecision) error {
+	if d.Outcome != upgrade.Refused {
+		return nil
+	}
+	err := fault.Refused.Errorf("%s %s is refused, and wasn't written: %s", name, d.To, d.Reason)
+	if len(d.Steps) > 0 {
+		return fault.WithHint(err, "go one minor at a time: "+strings.Join(d.Steps, ", then "))
+	}
+	return err
+}
+
+// PlanUpgrade decides on Kubernetes and on the node image, and looks up what each needs if it goes ahead.
+// It writes nothing.
+func (c *Cluster) PlanUpgrade(ctx context.Context, target UpgradeTarget) (*Upgrade, error) {
 	p, err := c.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	u := &Upgrade{Context: c.Context, Changes: []string{}, aim: aim, request: upgrade.Request{Kubernetes: aim.Kubernetes, Image: aim.Image.Version, Force: aim.Force}}
-	if u.Decision = upgrade.Decide(p.Cluster, u.request); u.Kubernetes.Outcome == upgrade.Proceed {
-		if err := u.findComponents(ctx); fault.KindOf(err) != fault.Failed {
+	u := &Upgrade{
+		Context: c.Context,
+		Changes: []string{},
+		target:  target,
+		request: upgrade.Request{Kubernetes: target.Kubernetes, Image: target.Image.Version, Force: target.Force},
+	}
+	u.Decision = upgrade.Decide(p.Cluster, u.request)
+	if u.Kubernetes.Outcome == upgrade.Proceed {
+		err := u.findComponents(ctx)
+		if fault.KindOf(err) != fault.Failed {
 			return nil, err
-		} else if err != nil {
-			u.Components, u.request.NoComponents = nil, "its components can't be found: "+err.Error()
+		}
+		if err != nil {
+			u.Components = nil
+			u.request.NoComponents = "its components can't be found: " + err.Error()
 		}
 	}
 	if u.Image.Outcome == upgrade.Proceed {
@@ -82,36 +92,45 @@ func (c *Cluster) PlanUpgrade(ctx context.Context, aim UpgradeTarget) (*Upgrade,
 			u.request.NoImage = "its reference is that of " + u.Image.From + ", so no node would be switched; name it by its digest"
 		}
 	}
-	u.Decision, u.UnderWay = upgrade.Decide(p.Cluster, u.request), len(p.UnderWay()) > 0
-	if u.refuseRestating(p.Target); ctx.Err() != nil || u.OnlyRefuses() {
+	u.Decision = upgrade.Decide(p.Cluster, u.request)
+	u.UnderWay = len(p.UnderWay()) > 0
+	u.refuseChangedTarget(p.Target)
+	if ctx.Err() != nil || u.OnlyRefuses() {
 		return u, ctx.Err()
-	} else if p.noCRD && u.Writes() {
+	}
+	if p.noCRD && u.Writes() {
 		return nil, fault.WithHint(errors.New("the cluster has no NodeVersion resource"), "install the operator's chart with upgrades.enabled=true")
 	}
-	if err := errors.Join(u.planPace(p), c.planEdits(ctx, u)); err != nil || !u.Writes() {
+	if err := errors.Join(u.planBudgetAndRetry(p), c.planEdits(ctx, u)); err != nil || !u.Writes() {
 		return u, err
 	}
-	return u, c.warnOfHolds(ctx, p)
+	return u, c.warnOfBlockers(ctx, p)
 }
 
-// refuseRestating keeps a corrected value from being dropped as "the same version".
-func (u *Upgrade) refuseRestating(stored upgrade.Target) {
+// refuseChangedTarget keeps a corrected value from being dropped as "the same version".
+func (u *Upgrade) refuseChangedTarget(stored upgrade.Target) {
 	const reason = "that is the target already, but with other %s; pass --force to replace that"
-	if name, _ := upgrade.EncodeComponents(u.aim.Kubernetes, u.aim.Components.Plain()); u.Kubernetes.Outcome == upgrade.Current && u.UnderWay &&
-		len(u.aim.Components) > 0 && stored.Components != "" && name != stored.Components {
-		u.Kubernetes.Outcome, u.Kubernetes.Reason = upgrade.Refused, fmt.Sprintf(reason, "components")
+	name, _ := upgrade.EncodeComponents(u.target.Kubernetes, u.target.Components.Plain())
+	otherComponents := len(u.target.Components) > 0 && stored.Components != "" && name != stored.Components
+	if u.Kubernetes.Outcome == upgrade.Current && u.UnderWay && otherComponents {
+		u.Kubernetes.Outcome = upgrade.Refused
+		u.Kubernetes.Reason = fmt.Sprintf(reason, "components")
 	}
-	if given := u.aim.Image; u.Image.Outcome == upgrade.Current && stored.Image != "" &&
-		(cmp.Or(given.Reference, stored.Image) != stored.Image || u.UnderWay && !slices.Equal(takingArguments(given.Command), stored.ImageCommand)) {
-		u.Image.Outcome, u.Image.Reason = upgrade.Refused, fmt.Sprintf(reason, "values for its reference or command")
+	given := u.target.Image
+	otherReference := given.Reference != "" && given.Reference != stored.Image
+	otherCommand := u.UnderWay && !slices.Equal(withReferenceArgument(given.Command), stored.ImageCommand)
+	if u.Image.Outcome == upgrade.Current && stored.Image != "" && (otherReference || otherCommand) {
+		u.Image.Outcome = upgrade.Refused
+		u.Image.Reason = fmt.Sprintf(reason, "values for its reference or command")
 	}
 }
 
-func (u *Upgrade) planPace(p present) error {
-	if before := cmp.Or(p.Target.Budget, 1); u.aim.Budget != 0 && u.aim.Budget != before && (p.stored != nil || u.Writes()) {
-		u.Changes = append(u.Changes, fmt.Sprintf("~ budget %d -> %d", before, u.aim.Budget))
+func (u *Upgrade) planBudgetAndRetry(p snapshot) error {
+	before := cmp.Or(p.Target.Budget, 1)
+	if u.target.Budget != 0 && u.target.Budget != before && (p.stored != nil || u.Writes()) {
+		u.Changes = append(u.Changes, fmt.Sprintf("~ budget %d -> %d", before, u.target.Budget))
 	}
-	if !u.aim.Retry {
+	if !u.target.Retry {
 		if u.Kubernetes.ForcedFrom != "" { // or forcing the same again would count as spent
 			u.retry = rand.Text()
 		}
@@ -126,26 +145,27 @@ func (u *Upgrade) planPace(p present) error {
 	if len(failed) == 0 || p.stored == nil {
 		return fault.Invalid.Errorf("no node has failed, so there is nothing to retry")
 	}
-	u.retry, u.Changes = rand.Text(), append(u.Changes, "~ try "+text.Some(failed)+" again")
+	u.retry = rand.Text()
+	u.Changes = append(u.Changes, "~ try "+text.Some(failed)+" again")
 	return nil
 }
 
-// planEdits leaves the measurements alone if the image that they may be of is refused.
+// planEdits leaves the attestation's measurements alone if the node image is refused, since they may be for it.
 func (c *Cluster) planEdits(ctx context.Context, u *Upgrade) error {
 	if u.Kubernetes.Outcome == upgrade.Proceed {
 		if _, err := c.Kubeadm(ctx); err != nil {
 			return fault.WithHint(err, "Outfit upgrades Kubernetes only in clusters that kubeadm made")
 		}
 	}
-	if len(u.aim.SANs) > 0 {
-		changes, err := c.planEdit(ctx, u, AddSANs(u.aim.SANs))
+	if len(u.target.SANs) > 0 {
+		changes, err := c.planEdit(ctx, u, AddSANs(u.target.SANs))
 		if err != nil {
 			return err
 		}
 		u.addsSANs = changes
 	}
-	if u.aim.Attestation != "" && u.Image.Outcome != upgrade.Refused {
-		config, err := u.aim.Project.ReadAttestation(u.aim.Attestation)
+	if u.target.Attestation != "" && u.Image.Outcome != upgrade.Refused {
+		config, err := u.target.Project.ReadAttestation(u.target.Attestation)
 		if err != nil {
 			return err
 		}
@@ -162,8 +182,8 @@ func (c *Cluster) planEdit(ctx context.Context, u *Upgrade, e Edit) (changes boo
 	return len(lines) > 0, err
 }
 
-// warnOfHolds says now what the operator would only say once it has fetched everything.
-func (c *Cluster) warnOfHolds(ctx context.Context, p present) error {
+// warnOfBlockers warns now of what would stall the rollout. The operator finds it only after every download.
+func (c *Cluster) warnOfBlockers(ctx context.Context, p snapshot) error {
 	for _, n := range p.Nodes {
 		if !n.Ready {
 			c.Progress.Warn("no node will be cordoned until " + n.Name + " is Ready, or is deleted")
@@ -177,7 +197,10 @@ func (c *Cluster) warnOfHolds(ctx context.Context, p present) error {
 	var pods []corev1.Pod
 	var bare []string
 	err = kube.Each(ctx, c.Client, "/api/v1/pods", func(pod corev1.Pod) error {
-		if pod.ManagedFields, pod.Spec = nil, (corev1.PodSpec{NodeName: pod.Spec.NodeName, Tolerations: pod.Spec.Tolerations}); leaves(&pod) && metav1.GetControllerOf(&pod) == nil {
+		// Keep only what is read, since a cluster may have very many pods.
+		pod.ManagedFields = nil
+		pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, Tolerations: pod.Spec.Tolerations}
+		if leaves(&pod) && metav1.GetControllerOf(&pod) == nil {
 			bare = append(bare, pod.Namespace+"/"+pod.Name)
 		}
 		pods = append(pods, pod)

@@ -59,7 +59,7 @@ func (c *Cluster) start(ctx context.Context, u *Upgrade, options RunOptions) err
 		return err
 	}
 	if u.Writes() || options.BackupFolder != "" {
-		made, err := c.Backup(ctx, c.BackupFolder(u.aim.Project, options.BackupFolder))
+		made, err := c.Backup(ctx, c.BackupFolder(u.target.Project, options.BackupFolder))
 		if err != nil {
 			return fmt.Errorf("%w\nnothing was written", err)
 		}

@@ -7,7 +7,7 @@ import (
 	"github.com/outfit/outfit/internal/kube/upgrade"
 )
 
-// noOperator is what holds a rollout up that nothing has taken up.
+// noOperator is the message of a rollout that no operator has seen.
 const noOperator = "no operator has taken it up; install the chart with upgrades.enabled=true"
 
 // Status is how far a cluster is.
@@ -37,17 +37,23 @@ type NodeStatus struct {
 	Reason       string            `json:"reason,omitempty"`
 }
 
-// Status goes by the nodes themselves, and so is right without an operator too.
+// Status reads the nodes themselves, and so is right without an operator too.
 func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 	p, err := c.read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s := &Status{
-		Context: c.Context, ControlPlane: upgrade.Text(p.ControlPlane), Kubernetes: upgrade.Text(p.Target.Kubernetes), Image: p.Target.Image,
-		ImageVersion: p.Target.ImageVersion, UnderWay: len(p.UnderWay()) > 0, Paused: p.Target.Paused, Nodes: []NodeStatus{},
+		Context:      c.Context,
+		ControlPlane: upgrade.Text(p.ControlPlane),
+		Kubernetes:   upgrade.Text(p.Target.Kubernetes),
+		Image:        p.Target.Image,
+		ImageVersion: p.Target.ImageVersion,
+		UnderWay:     len(p.UnderWay()) > 0,
+		Paused:       p.Target.Paused,
+		Nodes:        []NodeStatus{},
 	}
-	if s.UnderWay && p.stored != nil && isTakenUp(p.stored) {
+	if s.UnderWay && p.stored != nil && isObserved(p.stored) {
 		s.Message = p.stored.Status.Message
 	} else if s.UnderWay {
 		s.Message = noOperator
@@ -57,11 +63,20 @@ func (c *Cluster) Status(ctx context.Context) (*Status, error) {
 		if state == upgrade.UpToDate && p.Target.Components == "" && upgrade.Compare(n.Kubelet, p.ControlPlane) < 0 {
 			state = upgrade.Outdated
 		}
-		s.Nodes = append(s.Nodes, NodeStatus{n.Name, n.ControlPlane, n.Ready, n.Cordoned, upgrade.Text(n.Kubelet), n.ImageVersion, state, n.Mark.Reason})
+		s.Nodes = append(s.Nodes, NodeStatus{
+			Name:         n.Name,
+			ControlPlane: n.ControlPlane,
+			Ready:        n.Ready,
+			Cordoned:     n.Cordoned,
+			Kubelet:      upgrade.Text(n.Kubelet),
+			ImageVersion: n.ImageVersion,
+			State:        state,
+			Reason:       n.Mark.Reason,
+		})
 	}
 	return s, nil
 }
 
-func isTakenUp(stored *api.NodeVersion) bool {
+func isObserved(stored *api.NodeVersion) bool {
 	return stored.Status.ObservedGeneration == stored.Generation && stored.Status.LastHandledRetry == stored.Annotations[api.RetryAnnotation]
 }

@@ -29,8 +29,9 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 		if err != nil {
 			return err
 		}
-		c.judgeAgain(u, p, agreed)
-		if written = u.nodeVersion(p); written == nil {
+		c.decideAgain(u, p, agreed)
+		written = u.nodeVersion(p)
+		if written == nil {
 			return nil
 		}
 		if u.Kubernetes.Outcome == upgrade.Proceed {
@@ -50,7 +51,9 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 	if err = cmp.Or(err, readErr); err != nil || u.OnlyRefuses() {
 		return err
 	}
-	if u.Written, u.UnderWay = true, len(p.UnderWay()) > 0; written != nil && u.nodeVersion(p) != nil {
+	u.Written = true
+	u.UnderWay = len(p.UnderWay()) > 0
+	if written != nil && u.nodeVersion(p) != nil {
 		return errors.New("the NodeVersion was written, but doesn't read back so; a webhook or another program changes it, or its CRD is older than this Outfit")
 	}
 	for _, e := range u.edits {
@@ -61,40 +64,52 @@ func (c *Cluster) Write(ctx context.Context, u *Upgrade) error {
 	return u.pin()
 }
 
-// judgeAgain never lets a part go ahead that the plan didn't show so.
-func (c *Cluster) judgeAgain(u *Upgrade, p present, agreed upgrade.Decision) {
+// decideAgain updates the decision on each part that the agreed plan let go ahead. No other part can
+// come to go ahead.
+func (c *Cluster) decideAgain(u *Upgrade, p snapshot, agreed upgrade.Decision) {
 	now := upgrade.Decide(p.Cluster, u.request)
-	for part, states := range map[*upgrade.TargetDecision][2]upgrade.TargetDecision{&u.Kubernetes: {agreed.Kubernetes, now.Kubernetes}, &u.Image: {agreed.Image, now.Image}} {
-		if states[0].Outcome != upgrade.Proceed {
-			continue
-		}
-		for _, override := range states[1].Overrides {
-			if !slices.Contains(part.Overrides, override) {
-				c.Progress.Warn("the cluster has changed meanwhile, and --force also overrides that " + override)
-			}
-		}
-		*part = states[1]
+	if agreed.Kubernetes.Outcome == upgrade.Proceed {
+		c.warnOfNewOverrides(u.Kubernetes, now.Kubernetes)
+		u.Kubernetes = now.Kubernetes
+	}
+	if agreed.Image.Outcome == upgrade.Proceed {
+		c.warnOfNewOverrides(u.Image, now.Image)
+		u.Image = now.Image
 	}
 }
 
-// nodeVersion returns it as it should be, or nil if it needs no write.
-func (u *Upgrade) nodeVersion(p present) *api.NodeVersion {
+func (c *Cluster) warnOfNewOverrides(before, now upgrade.TargetDecision) {
+	for _, override := range now.Overrides {
+		if !slices.Contains(before.Overrides, override) {
+			c.Progress.Warn("the cluster has changed meanwhile, and --force also overrides that " + override)
+		}
+	}
+}
+
+// nodeVersion returns the NodeVersion as it should be, or nil if it needs no write.
+func (u *Upgrade) nodeVersion(p snapshot) *api.NodeVersion {
 	wanted := p.stored.DeepCopy()
 	if u.OnlyRefuses() || wanted == nil && !u.Writes() {
 		return nil
-	} else if wanted == nil {
+	}
+	if wanted == nil {
 		wanted = &api.NodeVersion{
-			TypeMeta: metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: "NodeVersion"}, ObjectMeta: metav1.ObjectMeta{Name: api.NodeVersionName},
-			Spec: api.NodeVersionSpec{KubernetesClusterVersion: upgrade.Text(p.ControlPlane), ImageVersion: p.ImageVersion().String()},
+			TypeMeta:   metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: "NodeVersion"},
+			ObjectMeta: metav1.ObjectMeta{Name: api.NodeVersionName},
+			Spec:       api.NodeVersionSpec{KubernetesClusterVersion: upgrade.Text(p.ControlPlane), ImageVersion: p.ImageVersion().String()},
 		}
 	}
 	spec := &wanted.Spec
-	if spec.Budget = cmp.Or(u.aim.Budget, spec.Budget); u.Kubernetes.Outcome == upgrade.Proceed {
-		spec.KubernetesClusterVersion, spec.ForcedFrom = u.Kubernetes.To, u.Kubernetes.ForcedFrom
-		spec.KubernetesComponentsReference, _ = upgrade.EncodeComponents(u.aim.Kubernetes, u.Components)
+	spec.Budget = cmp.Or(u.target.Budget, spec.Budget)
+	if u.Kubernetes.Outcome == upgrade.Proceed {
+		spec.KubernetesClusterVersion = u.Kubernetes.To
+		spec.ForcedFrom = u.Kubernetes.ForcedFrom
+		spec.KubernetesComponentsReference, _ = upgrade.EncodeComponents(u.target.Kubernetes, u.Components)
 	}
 	if u.Image.Outcome == upgrade.Proceed {
-		spec.Image, spec.ImageVersion, spec.ImageCommand = u.Reference, u.Image.To, takingArguments(u.aim.Image.Command)
+		spec.Image = u.Reference
+		spec.ImageVersion = u.Image.To
+		spec.ImageCommand = withReferenceArgument(u.target.Image.Command)
 	}
 	if u.retry != "" {
 		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, api.RetryAnnotation, u.retry)
@@ -105,20 +120,23 @@ func (u *Upgrade) nodeVersion(p present) *api.NodeVersion {
 	return wanted
 }
 
-// takingArguments has a shell's command take the reference as one more word, and never as syntax.
-func takingArguments(command []string) []string {
+// withReferenceArgument makes an `sh -c` command take the image's reference as an argument, so that the
+// shell never parses it.
+func withReferenceArgument(command []string) []string {
 	if len(command) == 3 && command[0] == "sh" && command[1] == "-c" {
 		return []string{"sh", "-c", strings.TrimSpace(command[2]) + ` "$@"`, "outfit"}
 	}
 	return command
 }
 
-// storeComponents compares a ConfigMap that exists, and sets created to the name of one that didn't.
+// storeComponents creates the components' ConfigMap and sets created to its name, or else verifies the one
+// that exists.
 func (c *Cluster) storeComponents(ctx context.Context, u *Upgrade, created *string) error {
-	name, data := upgrade.EncodeComponents(u.aim.Kubernetes, u.Components)
+	name, data := upgrade.EncodeComponents(u.target.Kubernetes, u.Components)
 	stored, err := c.configMap(ctx, name)
 	if errors.Is(err, errMissing) {
-		stored.Data, stored.Immutable = data, new(true)
+		stored.Data = data
+		stored.Immutable = new(true)
 		if err = kube.Create[corev1.ConfigMap](ctx, c.Client, configMaps, stored); err == nil {
 			*created = name
 			stored, err = c.configMap(ctx, name)
@@ -134,10 +152,10 @@ func (u *Upgrade) pin() error {
 	if u.pins == nil || u.Kubernetes.Outcome != upgrade.Proceed {
 		return nil
 	}
-	locked, err := u.aim.Project.ReadLock()
+	locked, err := u.target.Project.ReadLock()
 	if err != nil {
 		return err
 	}
 	locked.Components = u.pins
-	return u.aim.Project.WriteLock(locked)
+	return u.target.Project.WriteLock(locked)
 }

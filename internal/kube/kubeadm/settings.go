@@ -141,8 +141,13 @@ type Volume struct {
 
 // String returns what ParseVolume reads.
 func (v Volume) String() string {
-	options := slices.DeleteFunc([]string{map[bool]string{true: "ro"}[v.ReadOnly], v.PathType},
-		func(option string) bool { return option == "" })
+	var options []string
+	if v.ReadOnly {
+		options = append(options, "ro")
+	}
+	if v.PathType != "" {
+		options = append(options, v.PathType)
+	}
 	return strings.TrimSuffix(fmt.Sprintf("%s=%s:%s:%s", v.Name, v.HostPath, v.MountPath, strings.Join(options, ",")), ":")
 }
 

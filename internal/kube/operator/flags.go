@@ -55,7 +55,11 @@ func appendTo(list *[]string) func(string) error {
 // flags takes its defaults from whether the operator runs in a pod.
 func (s *settings) flags(inPod bool) *flag.FlagSet {
 	f := flag.NewFlagSet("outfit-operator", flag.ContinueOnError)
-	inCluster := func(value string) string { return map[bool]string{true: value}[inPod] }
+	var metricsAddress, probeAddress string
+	if inPod {
+		metricsAddress = ":8080"
+		probeAddress = ":8081"
+	}
 	f.StringVar(&s.Registry, "registry", "", "the gate's `registry`, with any path; required unless the project has gate.registry")
 	f.Func("advisories", "a `source` of OSV records: a folder, zip or URL; may be repeated (default OSV's public feeds)", appendTo(&s.Advisories))
 	f.StringVar(&s.Scanner, "scanner", "", "the `scanner`: builtin, trivy, grype or zot (default builtin)")
@@ -87,8 +91,8 @@ func (s *settings) flags(inPod bool) *flag.FlagSet {
 	f.StringVar(&s.webhook, "webhook", "", "serve the pod webhook; its Service, Secret and configurations have this `name`")
 	f.StringVar(&s.webhookAddress, "webhook-address", ":9443", "the webhook's `address`")
 	f.Func("exempt-image", "an `image` that the webhook lets pass as it is written, such as Argo's executor; may be repeated", appendTo(&s.exempt))
-	f.StringVar(&s.metricsAddress, "metrics-address", inCluster(":8080"), "the `address` of /metrics (default :8080 in a pod, else none)")
-	f.StringVar(&s.probeAddress, "probe-address", inCluster(":8081"), "the `address` of /healthz and /readyz (default :8081 in a pod, else none)")
+	f.StringVar(&s.metricsAddress, "metrics-address", metricsAddress, "the `address` of /metrics (default :8080 in a pod, else none)")
+	f.StringVar(&s.probeAddress, "probe-address", probeAddress, "the `address` of /healthz and /readyz (default :8081 in a pod, else none)")
 	f.BoolVar(&s.version, "version", false, "print the version")
 	return f
 }
@@ -128,16 +132,21 @@ func (s *settings) check(f *flag.FlagSet) error {
 	if own, err := os.ReadFile(namespaceFile); err == nil && s.ownNamespace == "" {
 		s.ownNamespace = strings.TrimSpace(string(own))
 	}
-	for problem, holds := range map[string]bool{
-		"the operator takes no arguments but flags":                               f.NArg() > 0,
-		"--executor is one of inline, job and argo":                               !slices.Contains([]string{inline, job, argo}, s.executor),
-		"Jobs need --image":                                                       runsJobs && s.image == "",
-		"outside a pod, --webhook and --leader-elect need --own-namespace":        (s.webhook != "" || s.leaderElect) && s.ownNamespace == "",
-		"an interval must be more than 0, and a deadline or time-out 1s at least": min(s.pollInterval, s.rescanInterval) <= 0 || min(s.deadline, s.drainTimeout, s.stepTimeout) < resource.Duration(time.Second),
-	} {
-		if holds {
-			errs = append(errs, errors.New(problem))
-		}
+	if f.NArg() > 0 {
+		errs = append(errs, errors.New("the operator takes no arguments but flags"))
+	}
+	if !slices.Contains([]string{inline, job, argo}, s.executor) {
+		errs = append(errs, errors.New("--executor is one of inline, job and argo"))
+	}
+	if runsJobs && s.image == "" {
+		errs = append(errs, errors.New("Jobs need --image")) //nolint:staticcheck // Job is the name of a Kubernetes kind
+	}
+	if (s.webhook != "" || s.leaderElect) && s.ownNamespace == "" {
+		errs = append(errs, errors.New("outside a pod, --webhook and --leader-elect need --own-namespace"))
+	}
+	shortestTimeout := min(s.deadline, s.drainTimeout, s.stepTimeout)
+	if min(s.pollInterval, s.rescanInterval) <= 0 || shortestTimeout < resource.Duration(time.Second) {
+		errs = append(errs, errors.New("an interval must be more than 0, and a deadline or time-out 1s at least"))
 	}
 	slices.SortFunc(errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
 	return errors.Join(errs...)

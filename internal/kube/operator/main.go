@@ -54,7 +54,7 @@ func Main() int {
 	return 0
 }
 
-// logged puts the gate's remarks into the log, and shows no progress.
+// logged puts the gate's notes and warnings into the log, and shows no progress.
 type logged struct {
 	progress.Reporter
 	logger *slog.Logger

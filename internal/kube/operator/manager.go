@@ -107,11 +107,19 @@ func (s *settings) newManager() (manager.Manager, error) {
 		return nil, err
 	}
 	return manager.New(config, manager.Options{
-		Scheme: types, Cache: s.cacheOptions(), Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
-		Metrics: metrics.Options{BindAddress: cmp.Or(s.metricsAddress, "0")}, HealthProbeBindAddress: s.probeAddress,
-		LeaderElection: s.leaderElect, LeaderElectionID: kube.OperatorLease, LeaderElectionNamespace: s.ownNamespace, LeaderElectionReleaseOnCancel: true,
+		Scheme:                        types,
+		Cache:                         s.cacheOptions(),
+		Client:                        client.Options{Cache: &client.CacheOptions{Unstructured: true}},
+		Metrics:                       metrics.Options{BindAddress: cmp.Or(s.metricsAddress, "0")},
+		HealthProbeBindAddress:        s.probeAddress,
+		LeaderElection:                s.leaderElect,
+		LeaderElectionID:              kube.OperatorLease,
+		LeaderElectionNamespace:       s.ownNamespace,
+		LeaderElectionReleaseOnCancel: true,
 		// An upgrade restarts the API server, which shouldn't cost the lease.
-		LeaseDuration: new(time.Minute), RenewDeadline: new(45 * time.Second), RetryPeriod: new(5 * time.Second),
+		LeaseDuration: new(time.Minute),
+		RenewDeadline: new(45 * time.Second),
+		RetryPeriod:   new(5 * time.Second),
 	})
 }
 
@@ -129,7 +137,8 @@ func (s *settings) cacheOptions() cache.Options {
 	if s.upgrades && s.executor == job && s.namespace != "" {
 		ofJobs.Namespaces[s.namespace] = cache.Config{}
 	}
-	if options.ByObject[&batchv1.Job{}] = ofJobs; s.executor == argo {
+	options.ByObject[&batchv1.Job{}] = ofJobs
+	if s.executor == argo {
 		options.ByObject[executor.Workflows{}.New()] = cache.ByObject{Label: own}
 	}
 	return options
@@ -138,7 +147,7 @@ func (s *settings) cacheOptions() cache.Options {
 func (s *settings) jobs() jobs.Settings {
 	settings := jobs.Settings{Image: s.image, PullSecret: s.imagePullSecret}
 	for _, name := range []string{"HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"} {
-		if value := os.Getenv(name); value != "" && !strings.Contains(value, "@") { // whoever can read a Job would have its login
+		if value := os.Getenv(name); value != "" && !strings.Contains(value, "@") { // a proxy's login would be readable in every Job
 			settings.Env = append(settings.Env, corev1.EnvVar{Name: name, Value: value})
 		}
 	}

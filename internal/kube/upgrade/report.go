@@ -11,7 +11,7 @@ import (
 // NodeState is how far a node is in an upgrade.
 type NodeState string
 
-// The standings.
+// The states.
 const (
 	UpToDate   NodeState = "up-to-date"
 	Outdated   NodeState = "outdated"
@@ -19,7 +19,7 @@ const (
 	HasFailed  NodeState = "failed"
 )
 
-// StateOf returns a node's standing.
+// StateOf returns a node's state.
 func (t Target) StateOf(n Node) NodeState {
 	switch {
 	case n.Mark.Phase == Failed:

@@ -18,7 +18,8 @@ import (
 func Imported(m *composeimport.Module, destination spec.Destination) (Draft, error) {
 	node, reach := "here", "local: true                # for another machine, write ssh: ALIAS instead"
 	if destination != "" {
-		node, reach = nodeName(destination), "ssh: "+strconv.Quote(string(destination))
+		node = nodeName(destination)
+		reach = "ssh: " + strconv.Quote(string(destination))
 	}
 	draft, err := fromTemplates("imported", "", "NEW_NAME", string(m.Name), "NEW_NODE", node, "ssh: NEW_DESTINATION", reach)
 	under := path.Join(project.ModulesFolder, string(m.Name))

@@ -12,7 +12,7 @@ import (
 // schemaFolder is in the project and in git, so that an editor needs neither a network nor Outfit.
 const schemaFolder = ".schemas"
 
-// WriteSchemas replaces a project's with this version's, and returns their paths.
+// WriteSchemas replaces a project's schemas with this version's, and returns their paths.
 func WriteSchemas(folder string) ([]string, error) {
 	schemas, err := schemaFiles()
 	if err != nil {

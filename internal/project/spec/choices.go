@@ -50,7 +50,10 @@ func ParseChoices(file, text string, faults *yamldoc.Faults) (choices Choices) {
 
 // With returns the node where it is today, with other choices.
 func (node Node) With(c Choices) Node {
-	node.Modules, node.Settings, node.Providers = slices.Concat(c.EveryNode, c.Node.Modules), c.Node.Settings, c.Node.Providers
-	node.Exposure, node.Ports = c.Node.Exposure, c.Node.Ports
+	node.Modules = slices.Concat(c.EveryNode, c.Node.Modules)
+	node.Settings = c.Node.Settings
+	node.Providers = c.Node.Providers
+	node.Exposure = c.Node.Exposure
+	node.Ports = c.Node.Ports
 	return node
 }

@@ -53,7 +53,7 @@ func (c Cluster) Official() []upgrade.Component {
 // Components are what nodes install.
 type Components []Component
 
-// Component is one of them.
+// Component is a binary or an archive that nodes install.
 type Component struct {
 	Source       *yamldoc.Node `doc:"source"`
 	URL          string        `json:"url" doc:"required"`
@@ -67,7 +67,7 @@ func (c Component) plain() upgrade.Component {
 	return upgrade.Component{URL: c.URL, Hash: c.Hash, InstallPath: c.InstallPath, Extract: c.Extract, Architecture: c.Architecture}
 }
 
-// Plain returns them as a cluster stores them.
+// Plain returns the components as a cluster stores them.
 func (all Components) Plain() (components []upgrade.Component) {
 	for _, c := range all {
 		components = append(components, c.plain())
@@ -86,14 +86,16 @@ func (all Components) check(n *yamldoc.Node, faults *yamldoc.Faults) {
 			}
 		}
 		for _, earlier := range all[:i] {
-			if c.InstallPath != "" && c.InstallPath == earlier.InstallPath && !c.Extract && (c.Architecture == "" || earlier.plain().IsFor(c.Architecture)) {
+			samePath := c.InstallPath != "" && c.InstallPath == earlier.InstallPath
+			sameNodes := c.Architecture == "" || earlier.plain().IsFor(c.Architecture)
+			if samePath && sameNodes && !c.Extract {
 				faults.Addf(c.Source.Where("install_path"), "two components are installed as %s", c.InstallPath)
 			}
 		}
 	}
 }
 
-// ParseComponents reads a file that holds only a list of them.
+// ParseComponents reads a file that holds only a list of components.
 func ParseComponents(file string, data []byte) (all Components, _ error) {
 	var faults yamldoc.Faults
 	decoder := &yamldoc.Decoder{Faults: &faults}

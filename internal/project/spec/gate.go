@@ -58,7 +58,7 @@ func (g *Gate) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	}
 }
 
-// UsesPublicFeeds reports whether advisories come from OSV, for want of other sources.
+// UsesPublicFeeds reports whether advisories come from OSV, because no other source is named.
 func (g Gate) UsesPublicFeeds() bool { return g.Advisories == nil && !g.Source.Has("advisories") }
 
 // Policy returns what the gate judges by.
@@ -89,7 +89,7 @@ func (r *GateRegistry) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Scanner is what finds an image's flaws.
+// Scanner is what finds an image's vulnerabilities.
 type Scanner string
 
 // The scanners.

@@ -94,7 +94,8 @@ func (i *Image) checkUnstatedPlatforms(v Variant, faults *yamldoc.Faults) {
 		return
 	}
 	quiet := new(yamldoc.Faults)
-	one, other := i.Recipe(v, oci.Linux("amd64"), quiet).Inputs(), i.Recipe(v, oci.Linux("arm64"), quiet).Inputs()
+	one := i.Recipe(v, oci.Linux("amd64"), quiet).Inputs()
+	other := i.Recipe(v, oci.Linux("arm64"), quiet).Inputs()
 	for n := 0; n < len(one) && len(one) == len(other); n++ {
 		if (one[n].IsBase || one[n].Image.Transport == oci.Project) && one[n].Image != other[n].Image {
 			faults.Addf(one[n].At, "this depends on the platform, so the image must list its platforms")

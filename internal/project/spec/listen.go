@@ -19,7 +19,7 @@ type Listen struct {
 	From     From          `json:"from"`
 }
 
-// DecodeListen reads one.
+// DecodeListen reads one entry.
 func DecodeListen(n *yamldoc.Node, faults *yamldoc.Faults) *Listen {
 	return decoded(&yamldoc.Decoder{Faults: faults}, n, &Listen{Source: n, Protocol: resource.TCP, From: From{Reach: FromMesh}})
 }
@@ -95,7 +95,8 @@ func (f From) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
 // UnmarshalText reads a word, or networks with commas between them.
 func (f *From) UnmarshalText(text []byte) error {
-	if *f = (From{}); !bytes.ContainsRune(text, '/') {
+	*f = (From{})
+	if !bytes.ContainsRune(text, '/') {
 		return f.Reach.UnmarshalText(text)
 	}
 	for written := range bytes.SplitSeq(text, []byte(", ")) {
@@ -110,12 +111,14 @@ func (f *From) UnmarshalText(text []byte) error {
 
 // Decode reads either form.
 func (f *From) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if *f = (From{}); n.Kind != yamldoc.List {
+	*f = (From{})
+	if n.Kind != yamldoc.List {
 		yamldoc.Decode(d, n, &f.Reach)
 		return
 	}
 	var networks []Network
-	if yamldoc.Decode(d, n, &networks); len(networks) == 0 {
+	yamldoc.Decode(d, n, &networks)
+	if len(networks) == 0 {
 		d.Faults.Addf(n.At, "the list is empty; to let nothing in from outside, write machine")
 	}
 	for _, network := range networks {

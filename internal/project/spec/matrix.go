@@ -62,17 +62,20 @@ func (i *Image) combine(faults *yamldoc.Faults) (variants []Variant) {
 	tagged := map[Tag]Variant{}
 	for _, values := range i.combinations(faults) {
 		v := Variant{Values: values}
-		yamldoc.Decode(&yamldoc.Decoder{Faults: faults}, i.filled([]string{"tag", "publish"}, faults, func(ref placeholder.Ref) (string, error) {
+		written := i.filled([]string{"tag", "publish"}, faults, func(ref placeholder.Ref) (string, error) {
 			if ref.Kind != "matrix" {
 				return "", fmt.Errorf("%s can't be filled here, since one tag has all platforms; only ${matrix:KEY} can", ref)
 			}
 			return v.value(ref)
-		}), &v)
+		})
+		yamldoc.Decode(&yamldoc.Decoder{Faults: faults}, written, &v)
 		if other, taken := tagged[v.Tag]; taken && v.Tag != "" {
 			faults.Addf(i.Source.Where("tag"), "the combinations %s and %s would both have the tag %q", other, v, v.Tag)
 			break
-		} else if v.Tag != "" || len(values) == 0 {
-			tagged[v.Tag], variants = v, append(variants, v)
+		}
+		if v.Tag != "" || len(values) == 0 {
+			tagged[v.Tag] = v
+			variants = append(variants, v)
 		}
 	}
 	return variants
@@ -142,7 +145,8 @@ type Publication string
 // UnmarshalText fills in Docker's defaults.
 func (p *Publication) UnmarshalText(text []byte) error {
 	source, err := oci.ParseSource(string(text))
-	if last := string(text[strings.LastIndexByte(string(text), '/')+1:]); err != nil || source.Transport != oci.Registry || strings.ContainsAny(last, ":@") {
+	last := string(text[strings.LastIndexByte(string(text), '/')+1:])
+	if err != nil || source.Transport != oci.Registry || strings.ContainsAny(last, ":@") {
 		return fmt.Errorf("%q is not a repository such as ghcr.io/example/app; it is published under the image's own tag", text)
 	}
 	*p = Publication(source.Location)

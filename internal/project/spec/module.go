@@ -118,7 +118,8 @@ func (m *Module) RefuseOutsidePaths(faults *yamldoc.Faults) {
 		}
 		for _, v := range i.Variants {
 			for _, input := range i.Inputs(v) {
-				if check(input.At, input.File); input.Image.IsOnDisk() {
+				check(input.At, input.File)
+				if input.Image.IsOnDisk() {
 					check(input.At, input.Image.Location)
 				}
 			}

@@ -45,7 +45,7 @@ type Registry struct {
 	PlainHTTP bool          `json:"plain_http"`
 }
 
-// Validate refuses an authority that would never be asked.
+// Validate refuses a CA file that would never be used.
 func (r *Registry) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	if r.PlainHTTP && n.Has("ca_file") {
 		faults.Addf(n.Where("ca_file"), "ca_file has no effect with plain_http; keep one of them")

@@ -35,7 +35,10 @@ type Recipe struct {
 
 // Validate refuses an image with nothing in it.
 func (r *Recipe) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
-	if copied := n.Get("copy"); n.Has("base") && n.Get("base").Text == scratch && (!n.Has("copy") || copied.Kind == yamldoc.List && len(copied.Items) == 0) {
+	onScratch := n.Has("base") && n.Get("base").Text == scratch
+	copies := n.Get("copy")
+	copiesNothing := !n.Has("copy") || copies.Kind == yamldoc.List && len(copies.Items) == 0
+	if onScratch && copiesNothing {
 		faults.Addf(n.Where("copy"), "an image on scratch needs something to copy")
 	}
 }
@@ -102,7 +105,8 @@ var copySources = []string{"file", "image", "url"}
 
 // Validate checks that there is one thing to copy, and no key that doesn't go with it.
 func (c *Copy) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
-	switch stated := slices.DeleteFunc(slices.Clone(copySources), func(key string) bool { return !n.Has(key) }); {
+	stated := slices.DeleteFunc(slices.Clone(copySources), func(key string) bool { return !n.Has(key) })
+	switch {
 	case len(stated) != 1, n.Has("file") && n.Get("file").Kind == yamldoc.Text && c.File == "":
 		faults.Addf(n.At, "a copy needs exactly one of file, image and url")
 	case n.Has("image") && !n.Has("src"):
@@ -154,10 +158,13 @@ type DownloadURL string
 
 // UnmarshalText validates the URL.
 func (u *DownloadURL) UnmarshalText(text []byte) error {
-	switch parsed, err := url.Parse(string(text)); {
-	case err == nil && parsed.User != nil, err != nil && strings.Contains(string(text), "@"): // it isn't repeated, because it may hold a password
+	parsed, err := url.Parse(string(text))
+	switch {
+	case err == nil && parsed.User != nil, err != nil && strings.Contains(string(text), "@"):
+		// The text isn't repeated, because it may hold a password.
 		return errors.New("a URL takes no login, since it goes into the lock")
-	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "https" && parsed.Scheme != "http" || strings.ContainsFunc(string(text), unicode.IsSpace):
+	case err != nil || parsed.Hostname() == "" || parsed.Scheme != "https" && parsed.Scheme != "http",
+		strings.ContainsFunc(string(text), unicode.IsSpace):
 		return fmt.Errorf("%q is not an https or http URL", text)
 	}
 	*u = DownloadURL(text)

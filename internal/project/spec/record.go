@@ -21,7 +21,8 @@ type Record struct {
 // Decode fills in the defaults.
 func (r *Record) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 	r.Escrow = true
-	if yamldoc.DecodeFields(d, n, r); r.Serves != nil && !d.Expect(r.Serves, yamldoc.Map) {
+	yamldoc.DecodeFields(d, n, r)
+	if r.Serves != nil && !d.Expect(r.Serves, yamldoc.Map) {
 		r.Serves = nil
 	}
 	if r.Serves != nil {
@@ -49,11 +50,13 @@ type Admin struct {
 
 // Decode checks the key's kind. It never repeats the text, which may be a private key.
 func (a *Admin) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if a.At = n.At; !d.Expect(n, yamldoc.Text) {
+	a.At = n.At
+	if !d.Expect(n, yamldoc.Text) {
 		return
 	}
 	var err error
-	if a.Key, err = adminKey(n.Text); err != nil {
+	a.Key, err = adminKey(n.Text)
+	if err != nil {
 		d.Faults.Addf(n.At, "%v", err)
 	}
 }

@@ -25,7 +25,7 @@ var (
 type OCISource struct {
 	Registry  RegistryHost `json:"registry" doc:"required"`
 	Namespace Namespace    `json:"namespace" doc:"required"`
-	// AuthTokenPath stands in for Docker's credentials.
+	// AuthTokenPath is used in place of Docker's credentials.
 	AuthTokenPath      Credential `json:"auth_token_path"`
 	TLSEnabled         bool       `json:"tls_enabled"`
 	InsecureSkipVerify bool       `json:"insecure_skip_verify"`
@@ -126,7 +126,8 @@ func (u *ServerURL) UnmarshalText(text []byte) error {
 		strings.HasPrefix(parsed.Host, "-") || strings.HasPrefix(parsed.User.Username(), "-") || placeholder.In(string(text)) {
 		return errors.New("this is not a whole URL, such as https://example.com/modules")
 	}
-	if _, has := parsed.User.Password(); has || parsed.User != nil && parsed.Scheme != "ssh" || parsed.RawQuery != "" || parsed.Fragment != "" {
+	_, hasPassword := parsed.User.Password()
+	if hasPassword || parsed.User != nil && parsed.Scheme != "ssh" || parsed.RawQuery != "" || parsed.Fragment != "" {
 		return errors.New("a repository's URL takes no login or query; give credentials in the keys for them")
 	}
 	u.URL = *parsed

@@ -26,7 +26,7 @@ type Repository struct {
 	Source  Source `json:"source" doc:"required"`
 }
 
-// DefaultRepository returns an entry that says nothing yet.
+// DefaultRepository returns an entry with only the defaults.
 func DefaultRepository() Repository {
 	return Repository{Type: "extensions", Enabled: true, Priority: 100, CacheTTL: resource.Duration(time.Hour)}
 }
@@ -46,9 +46,13 @@ func (r *Repository) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 
 // HoldsCredential reports whether a password or token is written out in the file.
 func (p *Project) HoldsCredential() bool {
-	return slices.ContainsFunc(p.Repositories, func(r Repository) bool {
+	inRepository := slices.ContainsFunc(p.Repositories, func(r Repository) bool {
 		return r.Source.HTTP != nil && (r.Source.HTTP.AuthHeader.isLiteral() || r.Source.HTTP.Password.isLiteral())
-	}) || slices.ContainsFunc(p.Gate.Advisories, func(s AdvisorySource) bool { return s.IsURL() && strings.ContainsAny(string(s), "@?") })
+	})
+	inFeedURL := slices.ContainsFunc(p.Gate.Advisories, func(s AdvisorySource) bool {
+		return s.IsURL() && strings.ContainsAny(string(s), "@?")
+	})
+	return inRepository || inFeedURL
 }
 
 func refuseRepeatedRepositories(repositories []Repository, faults *yamldoc.Faults) {

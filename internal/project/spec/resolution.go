@@ -16,7 +16,7 @@ type Resolution struct {
 	MaxDepth         int              `json:"max_depth"`
 }
 
-// DefaultResolution returns that of a project that says nothing of it.
+// DefaultResolution returns the settings of a project with no `resolution` block.
 func DefaultResolution() Resolution {
 	return Resolution{Strategy: Strategy(resolver.Latest), ConflictStrategy: ConflictStrategy(resolver.Stop), PinVersions: true, MaxDepth: 10}
 }

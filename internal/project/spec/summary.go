@@ -84,7 +84,8 @@ type Constraint struct {
 
 // Decode parses the range. Nothing at all means any version.
 func (c *Constraint) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if c.At = n.At; n.Kind != yamldoc.Null {
+	c.At = n.At
+	if n.Kind != yamldoc.Null {
 		yamldoc.Decode(d, n, &c.Constraint)
 	}
 }

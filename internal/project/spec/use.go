@@ -24,10 +24,14 @@ type ModuleUse struct {
 
 // Decode reads a module's name, or a map.
 func (u *ModuleUse) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if u.Source = n; n.Kind != yamldoc.Map {
+	u.Source = n
+	if n.Kind != yamldoc.Map {
 		yamldoc.Decode(d, n, &u.Name)
-	} else if yamldoc.DecodeFields(d, n, u); !n.Has("name") && !n.Has("module") {
-		d.Faults.Addf(n.At, "an instance needs a name, a module or both")
+	} else {
+		yamldoc.DecodeFields(d, n, u)
+		if !n.Has("name") && !n.Has("module") {
+			d.Faults.Addf(n.At, "an instance needs a name, a module or both")
+		}
 	}
 	if !n.Has("name") {
 		u.Name = cmp.Or(u.Name, u.Module)
@@ -37,7 +41,8 @@ func (u *ModuleUse) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 	}
 	if yamldoc.IsExtension(string(u.Name)) {
 		d.Faults.Addf(n.Where("name"), "a module's name can't start with x-, since its settings would be ignored")
-		u.Name, u.Module = "", ""
+		u.Name = ""
+		u.Module = ""
 	}
 	if u.Name == resource.OwnModule {
 		d.Faults.Addf(n.Where("name"), "the name %s is taken by Outfit's own resources; write {name: ANOTHER, module: %s}", u.Name, u.Module)
@@ -88,7 +93,8 @@ type Provider struct {
 
 // Decode reads either form.
 func (p *Provider) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if p.At = n.At; !d.Expect(n, yamldoc.Text) {
+	p.At = n.At
+	if !d.Expect(n, yamldoc.Text) {
 		return
 	}
 	node, module, both := strings.Cut(n.Text, "/")
@@ -96,7 +102,8 @@ func (p *Provider) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 		d.Faults.Addf(n.At, "%q is not a provider; write NODE, NODE/MODULE or a record's name", n.Text)
 		return
 	}
-	p.Node, p.Module = Name(node), Name(module)
+	p.Node = Name(node)
+	p.Module = Name(module)
 }
 
 // Login is what a consumer is known as to its provider.

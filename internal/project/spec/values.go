@@ -183,7 +183,8 @@ func setOneOf[Word interface {
 	~string
 	Words() []string
 }](into *Word, written []byte, what string) error {
-	word, choices := strings.ToLower(string(written)), (*into).Words()
+	word := strings.ToLower(string(written))
+	choices := (*into).Words()
 	if !slices.Contains(choices, word) {
 		return fmt.Errorf("unknown %s %q%s", what, written, text.Suggest(word, choices))
 	}

@@ -14,7 +14,7 @@ import (
 // DefaultLoginLimit is the longest login that a provider takes, unless it says otherwise.
 const DefaultLoginLimit = 63
 
-// Wiring is the keys by which a module meets others. What may hold placeholders stays undecoded.
+// Wiring is the keys that connect a module to others. What may hold placeholders stays undecoded.
 type Wiring struct {
 	Listens     []*yamldoc.Node        `json:"listens"`
 	Serves      map[Name]*yamldoc.Node `json:"serves"`
@@ -47,7 +47,7 @@ type Places struct {
 	Filtering   Filtering              `json:"filtering"`
 }
 
-// Filtering is where a module wants the machine's rule set.
+// Filtering is where a module wants the machine's firewall rules written.
 type Filtering struct {
 	Into resource.Path `json:"into" doc:"required"`
 }
@@ -65,7 +65,7 @@ func (m *Module) Places(fill func(*yamldoc.Node) *yamldoc.Node, faults *yamldoc.
 	return decoded(&yamldoc.Decoder{Faults: faults}, fill(written), &Places{})
 }
 
-// Private is PATH, or {path, owner, group, mode}.
+// Private is a file that holds a secret: PATH, or {path, owner, group, mode}.
 type Private struct {
 	Path resource.Path `json:"path" doc:"required"`
 	Mode resource.Mode `json:"mode"`
@@ -77,7 +77,8 @@ const PrivateMode resource.Mode = 0o600
 
 // Decode reads either form.
 func (p *Private) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if p.Mode = PrivateMode; n.Kind == yamldoc.Map {
+	p.Mode = PrivateMode
+	if n.Kind == yamldoc.Map {
 		yamldoc.DecodeFields(d, n, p)
 	} else {
 		yamldoc.Decode(d, n, &p.Path)
@@ -96,7 +97,9 @@ type OwnSecret struct {
 
 // Decode reads a path, a map, or nothing.
 func (s *OwnSecret) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if s.Mode, s.Escrow = PrivateMode, true; n.Kind == yamldoc.Text {
+	s.Mode = PrivateMode
+	s.Escrow = true
+	if n.Kind == yamldoc.Text {
 		yamldoc.Decode(d, n, &s.Path)
 		return
 	}
@@ -119,14 +122,15 @@ type Access struct{ resource.Access }
 
 // Decode reads a path, or a map.
 func (a *Access) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
-	if a.Mode = resource.Read; n.Kind == yamldoc.Text {
+	a.Mode = resource.Read
+	if n.Kind == yamldoc.Text {
 		yamldoc.Decode(d, n, &a.Path)
 	} else {
 		yamldoc.Decode(d, n, &a.Access)
 	}
 }
 
-// Certificate is where a module wants the node's certificate, its key and the authority's.
+// Certificate is where a module wants the node's certificate, its key and the CA's certificate.
 type Certificate struct {
 	Into      resource.Path `json:"into"`
 	Key       Private       `json:"key"`
@@ -191,7 +195,8 @@ func (m *Module) validateWiring(n *yamldoc.Node, faults *yamldoc.Faults) {
 	if n.Has("login_limit") && m.LoginLimit == 0 {
 		faults.Addf(n.Where("login_limit"), "login_limit must be more than 0")
 	}
-	if m.LoginLimit = cmp.Or(m.LoginLimit, DefaultLoginLimit); m.Computed != "" && len(m.Install) > 0 {
+	m.LoginLimit = cmp.Or(m.LoginLimit, DefaultLoginLimit)
+	if m.Computed != "" && len(m.Install) > 0 {
 		faults.Addf(n.Where("install"), "the generator %s supplies the install list; put these in a module that depends on this one", m.Computed)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// Binding is a requirement that has been answered.
+// Binding connects a consumer's requirement to the provider that meets it.
 type Binding struct {
 	Module    spec.Name     `json:"module"`
 	Provision spec.Name     `json:"provision"`
@@ -54,7 +54,8 @@ func (s State) Binding(consumer spec.Instance, provision spec.Name, provider spe
 // Bound returns the binding that a consumer was last applied with for a provision, or else one that it is joining.
 func (s State) Bound(consumer spec.Instance, provision spec.Name) (bound Binding) {
 	for _, b := range s.Nodes[consumer.Node].Bindings {
-		if b.Module == consumer.Module && b.Provision == provision && b.Stage != Left && (bound.Module == "" || bound.Stage == Joining) {
+		matches := b.Module == consumer.Module && b.Provision == provision && b.Stage != Left
+		if matches && (bound.Module == "" || bound.Stage == Joining) {
 			bound = b
 		}
 	}
@@ -72,7 +73,12 @@ func (s State) Stopped(applied []spec.Name) (next State, matters bool) {
 			matters = matters || len(node.Guards) < guards
 			for i, b := range node.Bindings {
 				matters = matters || b.Stage == Leaving || b.Former != ""
-				node.Bindings[i].Stage, node.Bindings[i].Former = map[Stage]Stage{Leaving: Left, Left: Left}[b.Stage], ""
+				node.Bindings[i].Former = ""
+				if b.Stage == Leaving || b.Stage == Left {
+					node.Bindings[i].Stage = Left
+				} else {
+					node.Bindings[i].Stage = ""
+				}
 			}
 		})
 	}
@@ -81,7 +87,8 @@ func (s State) Stopped(applied []spec.Name) (next State, matters bool) {
 
 // Withdrawn returns the state once some nodes have been applied without the consumers that had left.
 func (s State) Withdrawn(applied []spec.Name) State {
-	next, done := s.Clone(), map[spec.Name]bool{}
+	next := s.Clone()
+	done := map[spec.Name]bool{}
 	for _, name := range applied {
 		done[name] = true
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -15,26 +14,27 @@ import (
 
 // CopyFor returns the part of the state that a node keeps. It holds nothing of other nodes.
 func (s State) CopyFor(name spec.Name) State {
-	part, node := State{Authority: s.Authority}.Clone(), s.Nodes[name]
+	part := State{Authority: s.Authority}.Clone()
+	node := s.Nodes[name]
 	part.Nodes[name] = node
 	for key := range node.Copies {
-		carry(part.Shared, s.Shared, key)
+		copyKey(part.Shared, s.Shared, key)
 	}
 	had := map[spec.Name]bool{}
-	for _, turn := range node.History {
-		if release, kept := s.Releases[turn.Release]; kept {
+	for _, entry := range node.History {
+		if release, kept := s.Releases[entry.Release]; kept {
 			release.Nodes = nil
-			part.Releases[turn.Release] = release
+			part.Releases[entry.Release] = release
 		}
-		carry(part.Setups, s.Setups, turn.Setup)
-		for module := range s.Setups[turn.Setup].Instances {
+		copyKey(part.Setups, s.Setups, entry.Setup)
+		for module := range s.Setups[entry.Setup].Instances {
 			had[module] = true
 		}
-		for _, module := range s.Setups[turn.Setup].Modules {
-			carry(part.Modules, s.Modules, module)
+		for _, module := range s.Setups[entry.Setup].Modules {
+			copyKey(part.Modules, s.Modules, module)
 		}
 	}
-	for key, shared := range s.Shared { // a rollback would want those of a module that has gone
+	for key, shared := range s.Shared { // a rollback would need the secrets of a module that has been removed
 		if module, _, ofModule := strings.Cut(key, "/"); ofModule && had[spec.Name(module)] && shared.Escrow.Sealed != "" {
 			part.Shared[key] = shared
 		}
@@ -42,7 +42,7 @@ func (s State) CopyFor(name spec.Name) State {
 	return part
 }
 
-func carry[V Shared | RenderInputs | Module](to, from map[string]V, key string) {
+func copyKey[V Shared | RenderInputs | Module](to, from map[string]V, key string) {
 	if value, found := from[key]; found {
 		to[key] = value
 	}
@@ -50,9 +50,12 @@ func carry[V Shared | RenderInputs | Module](to, from map[string]V, key string) 
 
 // Fingerprint changes whenever the state does.
 func (s State) Fingerprint() digest.Digest {
-	// These two are named for their content.
-	named := slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(s.Setups)), maps.Keys(s.Modules))))
-	s.Setups, s.Modules = nil, nil
+	// These two are keyed by the hash of their content, so the keys are enough.
+	named := slices.Collect(maps.Keys(s.Setups))
+	named = slices.AppendSeq(named, maps.Keys(s.Modules))
+	slices.Sort(named)
+	s.Setups = nil
+	s.Modules = nil
 	data, _ := json.Marshal(struct { // Encode reports a failure
 		State
 		Named []string
@@ -60,9 +63,9 @@ func (s State) Fingerprint() digest.Digest {
 	return digest.FromBytes(data)
 }
 
-// Recovered returns the state with each of some nodes as its own copy has it. Where copies differ on what
-// nodes share, the one with the latest release counts. One whose release the state has, or that is behind
-// a node in known, only fills gaps, since the state may be ahead of it.
+// Recovered returns the state with each node's file restored from that node's copy, unless the node is in
+// known. Where copies differ on what nodes share, the one with the latest release wins. A copy only fills
+// gaps if the state has its release, or if it is behind a known node, since the state may be ahead of it.
 func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) State {
 	next := s.Clone()
 	number := func(name spec.Name) int { return copies[name].Nodes[name].Latest().Number }
@@ -72,7 +75,10 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 			latestKnown = max(latestKnown, number(name))
 		}
 	}
-	for _, name := range slices.SortedFunc(maps.Keys(copies), func(a, b spec.Name) int { return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a, b)) }) {
+	oldestFirst := slices.SortedFunc(maps.Keys(copies), func(a, b spec.Name) int {
+		return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a, b))
+	})
+	for _, name := range oldestFirst {
 		part := copies[name].CopyFor(name)
 		if !known[name] {
 			own := part.Nodes[name]
@@ -83,11 +89,13 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 		}
 		_, heardOf := s.Releases[part.Nodes[name].Latest().Release]
 		newer := !known[name] && !heardOf && number(name) >= latestKnown
-		if part.Authority.Certificate != "" && (next.Authority.Certificate == "" || newer && !reflect.DeepEqual(next.Authority, part.Authority)) {
+		if part.Authority.Certificate != "" && (next.Authority.Certificate == "" || newer) {
 			next.Authority = part.Authority
 		}
 		for key, shared := range part.Shared {
-			if _, had := s.Shared[key]; newer || !had && (!known[name] || next.Shared[key].ID == "" && next.Nodes[name].Copies[key].Of == shared.ID) {
+			_, had := s.Shared[key]
+			fillsGap := next.Shared[key].ID == "" && next.Nodes[name].Copies[key].Of == shared.ID
+			if newer || !had && (!known[name] || fillsGap) {
 				next.Shared[key] = shared
 			}
 		}
@@ -106,7 +114,7 @@ func (s State) adoptReleases(name spec.Name, part, before State) {
 			release.Outcome = other.Outcome
 		}
 		release.Nodes = s.Releases[id].Nodes
-		if slices.ContainsFunc(part.Nodes[name].History, func(turn NodeRelease) bool { return turn.Release == id && !turn.Silent }) {
+		if slices.ContainsFunc(part.Nodes[name].History, func(entry NodeRelease) bool { return entry.Release == id && !entry.Silent }) {
 			release.Nodes = slices.Sorted(slices.Values(append(release.Nodes, name)))
 		}
 		s.Releases[id] = release

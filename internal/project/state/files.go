@@ -2,7 +2,6 @@ package state
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -21,7 +20,7 @@ import (
 // Version is the format that this build writes and reads.
 const Version = 1
 
-// Folder is the state's, in a project.
+// Folder is the name of the state's folder in a project.
 const Folder = "outfit.state"
 
 const (
@@ -37,7 +36,14 @@ const (
 
 // Patterns match the state's files, from its folder. Their order is one in which they can
 // be written: nothing depends on a file that comes later.
-var Patterns = []string{authorityFile, secretsFolder + anyFile, modulesFolder + anyFile, setupsFolder + anyFile, releasesFolder + anyFile, nodesFolder + anyFile}
+var Patterns = []string{
+	authorityFile,
+	secretsFolder + anyFile,
+	modulesFolder + anyFile,
+	setupsFolder + anyFile,
+	releasesFolder + anyFile,
+	nodesFolder + anyFile,
+}
 
 // IsFile reports whether a name in the state's folder is one of its files.
 func IsFile(name string) bool {
@@ -58,6 +64,8 @@ type format struct {
 	Version int `json:"state"`
 }
 
+func (f format) isCurrent() bool { return f.Version == Version }
+
 type (
 	nodeFile struct {
 		format
@@ -67,7 +75,7 @@ type (
 		format
 		Shared
 	}
-	signerFile struct {
+	caFile struct {
 		format
 		Authority
 	}
@@ -86,7 +94,8 @@ type (
 )
 
 type file interface {
-	nodeFile | sharedFile | signerFile | releaseFile | setupFile | moduleFile
+	nodeFile | sharedFile | caFile | releaseFile | setupFile | moduleFile
+	isCurrent() bool
 }
 
 var idPattern = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
@@ -116,7 +125,7 @@ func (s State) Encode() (files map[string][]byte, err error) {
 		err = errors.Join(err, encode(files, path.Join(modulesFolder, hash+suffix), moduleFile{format{Version}, module}))
 	}
 	if s.Authority.Certificate != "" {
-		err = errors.Join(err, encode(files, authorityFile, signerFile{format{Version}, s.Authority}))
+		err = errors.Join(err, encode(files, authorityFile, caFile{format{Version}, s.Authority}))
 	}
 	return files, err
 }
@@ -166,49 +175,71 @@ func (s *State) add(name string, data []byte) error {
 	if json.Unmarshal(data, &found) == nil && found.Version > Version {
 		return fmt.Errorf("format %d is newer than this Outfit reads (%d); %w", found.Version, Version, errNewer)
 	}
-	if err := s.take(name, data, found.Version == Version); err != nil {
+	if err := s.decodeFile(name, data); err != nil {
 		return fmt.Errorf("the file is damaged (%w); restore it from git, or run `outfit state recover`", err)
 	}
 	return nil
 }
 
-// take changes the state only if the file is sound.
-func (s *State) take(name string, data []byte, versioned bool) error {
+// decodeFile changes the state only if the file is valid.
+func (s *State) decodeFile(name string, data []byte) error {
 	stem := strings.TrimSuffix(path.Base(name), suffix)
 	switch path.Dir(name) {
 	case nodesFolder:
 		var node spec.Name
-		return read(data, versioned, func(f nodeFile) error { return errors.Join(node.UnmarshalText([]byte(stem)), f.validate()) }, func(f nodeFile) { s.Nodes[node] = f.Node })
+		f, err := read(data, func(f nodeFile) error { return errors.Join(node.UnmarshalText([]byte(stem)), f.validate()) })
+		if err == nil {
+			s.Nodes[node] = f.Node
+		}
+		return err
 	case secretsFolder:
-		return read(data, versioned, func(f sharedFile) error { return unless(f.ID != "", "it has no id") }, func(f sharedFile) { s.Shared[strings.Replace(stem, ".", "/", 1)] = f.Shared })
+		f, err := read(data, func(f sharedFile) error { return require(f.ID != "", "it has no id") })
+		if err == nil {
+			s.Shared[strings.Replace(stem, ".", "/", 1)] = f.Shared
+		}
+		return err
 	case releasesFolder:
-		return read(data, versioned, func(f releaseFile) error {
-			return unless(idPattern.MatchString(f.ID) && releaseName(f.Release) == name, "its number and id aren't those in its name")
-		}, func(f releaseFile) { s.Releases[f.ID] = f.Release })
+		f, err := read(data, func(f releaseFile) error {
+			return require(idPattern.MatchString(f.ID) && releaseName(f.Release) == name, "its number and id aren't those in its name")
+		})
+		if err == nil {
+			s.Releases[f.ID] = f.Release
+		}
+		return err
 	case setupsFolder:
-		return read(data, versioned, func(f setupFile) error { return unless(f.Choices != "", "it has no choices") }, func(f setupFile) { s.Setups[stem] = f.RenderInputs })
+		f, err := read(data, func(f setupFile) error { return require(f.Choices != "", "it has no choices") })
+		if err == nil {
+			s.Setups[stem] = f.RenderInputs
+		}
+		return err
 	case modulesFolder:
-		return read(data, versioned, func(f moduleFile) error { return unless(f.Manifest != "", "it has no manifest") }, func(f moduleFile) { s.Modules[stem] = f.Module })
+		f, err := read(data, func(f moduleFile) error { return require(f.Manifest != "", "it has no manifest") })
+		if err == nil {
+			s.Modules[stem] = f.Module
+		}
+		return err
 	default:
-		return read(data, versioned, func(f signerFile) error {
-			return unless(f.Certificate != "" && f.Key.Sealed != "", "it lacks the certificate or the key")
-		}, func(f signerFile) { s.Authority = f.Authority })
+		f, err := read(data, func(f caFile) error {
+			return require(f.Certificate != "" && f.Key.Sealed != "", "it lacks the certificate or the key")
+		})
+		if err == nil {
+			s.Authority = f.Authority
+		}
+		return err
 	}
 }
 
-func read[T file](data []byte, versioned bool, check func(T) error, keep func(T)) error {
-	var content T
-	err := decode(data, &content)
-	if err == nil {
-		err = cmp.Or(check(content), unless(versioned, `it has no "state"`))
+func read[T file](data []byte, validate func(T) error) (content T, _ error) {
+	if err := decode(data, &content); err != nil {
+		return content, err
 	}
-	if err == nil {
-		keep(content)
+	if err := validate(content); err != nil {
+		return content, err
 	}
-	return err
+	return content, require(content.isCurrent(), `it has no "state"`)
 }
 
-func unless(holds bool, problem string) error {
+func require(holds bool, problem string) error {
 	if holds {
 		return nil
 	}

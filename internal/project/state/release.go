@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// KeptReleases is how many that were applied are kept, and at most as many that weren't.
+	// KeptReleases is how many applied releases are kept. At most as many failed ones are kept too.
 	KeptReleases = 5
-	// knownTurns is how far behind a node may be, as one that is restored from a backup is, and still be known.
-	knownTurns = 20
+	// maxHistory is how many releases a node may be behind, after a restore from a backup, and still be recognised.
+	maxHistory = 20
 )
 
 // Release is one numbered apply across the fleet.
@@ -49,13 +49,13 @@ const (
 type NodeRelease struct {
 	Release string `json:"release"`
 	Number  int    `json:"number"`
-	// Setup is left out once no kept release needs it.
+	// Setup is the hash of its RenderInputs. It is left out once no kept release needs them.
 	Setup string `json:"setup,omitempty"`
 	// Pending means that the node may or may not have it.
 	Pending bool `json:"pending,omitempty"`
-	// Silent means that only its setup changed, so the node wasn't told of the release.
+	// Silent means that only its RenderInputs changed, so the node wasn't told of the release.
 	Silent bool `json:"silent,omitempty"`
-	// Partial means that the node stopped halfway, and may still have some of the turn before.
+	// Partial means that the node stopped halfway, and may still have some of the entry before.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -72,7 +72,8 @@ func (r Release) compare(other Release) int {
 func (s State) NextRelease(id string, at time.Time) Release {
 	next := Release{Number: 1, ID: id, At: at.UTC().Truncate(time.Second), Outcome: Unfinished}
 	for _, earlier := range s.History() {
-		if next.Number = earlier.Number + 1; earlier.Outcome != Reverted {
+		next.Number = earlier.Number + 1
+		if earlier.Outcome != Reverted {
 			next.Parent = earlier.ID
 		}
 	}
@@ -84,10 +85,10 @@ func (s State) NextRelease(id string, at time.Time) Release {
 
 // Knows reports whether a release is in the node's history.
 func (n Node) Knows(release string) bool {
-	return slices.ContainsFunc(n.History, func(turn NodeRelease) bool { return turn.Release == release })
+	return slices.ContainsFunc(n.History, func(entry NodeRelease) bool { return entry.Release == release })
 }
 
-// Latest returns the node's last turn, or a zero one.
+// Latest returns the node's last entry, or a zero one.
 func (n Node) Latest() NodeRelease {
 	if len(n.History) == 0 {
 		return NodeRelease{}
@@ -95,78 +96,84 @@ func (n Node) Latest() NodeRelease {
 	return n.History[len(n.History)-1]
 }
 
-// Confirmed returns the node's last turn that isn't pending, or a zero one.
+// Confirmed returns the node's last entry that isn't pending, or a zero one.
 func (n Node) Confirmed() NodeRelease {
-	for _, turn := range slices.Backward(n.History) {
-		if !turn.Pending {
-			return turn
+	for _, entry := range slices.Backward(n.History) {
+		if !entry.Pending {
+			return entry
 		}
 	}
 	return NodeRelease{}
 }
 
-// Possible returns the turns of which the node may have something now, latest first.
-func (n Node) Possible() (turns []NodeRelease) {
-	for _, turn := range slices.Backward(n.History) {
-		if turns = append(turns, turn); !turn.Pending && !turn.Partial {
+// Possible returns the entries of which the node may have something now, latest first.
+func (n Node) Possible() (entries []NodeRelease) {
+	for _, entry := range slices.Backward(n.History) {
+		entries = append(entries, entry)
+		if !entry.Pending && !entry.Partial {
 			break
 		}
 	}
-	return turns
+	return entries
 }
 
-// Later returns the last turn that the node confirmed, if that came after the release that it now says it has.
+// Later returns the last entry that the node confirmed, if the node now reports an older release. That
+// happens when it is restored from a backup.
 func (n Node) Later(has string) NodeRelease {
-	last := n.lastHeard()
-	heard := slices.IndexFunc(n.History, func(turn NodeRelease) bool { return turn.Release == last })
-	if heard < 0 || has != "" && !(Node{History: n.History[:heard]}).Knows(has) {
+	last := n.lastNotified()
+	notified := slices.IndexFunc(n.History, func(entry NodeRelease) bool { return entry.Release == last })
+	if notified < 0 || has != "" && !(Node{History: n.History[:notified]}).Knows(has) {
 		return NodeRelease{}
 	}
-	return n.History[heard]
+	return n.History[notified]
 }
 
-// At returns the turn that a node was at after a release, or a zero one. Merged checkouts may have used a number twice.
+// At returns the entry that a node was at after a release, or a zero one. Merged checkouts may have used a number twice.
 func (s State) At(name spec.Name, release Release) NodeRelease {
-	for _, turn := range slices.Backward(s.Nodes[name].History) {
-		if turn.Number < release.Number || turn.Number == release.Number && s.Releases[turn.Release].compare(release) <= 0 {
-			return turn
+	for _, entry := range slices.Backward(s.Nodes[name].History) {
+		if entry.Number < release.Number || entry.Number == release.Number && s.Releases[entry.Release].compare(release) <= 0 {
+			return entry
 		}
 	}
 	return NodeRelease{}
 }
 
-// Settle takes in which release a node says that it has, in a state that Clone returned. The pending
-// turns after that one are dropped.
+// Settle records the release that a node reports, and drops its pending entries after that one. The state
+// must come from Clone.
 func (s State) Settle(name spec.Name, has resource.Release) {
-	if !slices.ContainsFunc(s.Nodes[name].History, func(turn NodeRelease) bool { return turn.Pending }) {
+	if !slices.ContainsFunc(s.Nodes[name].History, func(entry NodeRelease) bool { return entry.Pending }) {
 		return
 	}
 	s.Edit(name, func(node *Node) {
 		var history []NodeRelease
-		held := slices.IndexFunc(node.History, func(turn NodeRelease) bool { return turn.Release == has.ID })
-		for i, turn := range node.History {
-			if release := s.Releases[turn.Release]; turn.Pending && release.Outcome == Unfinished && (i != held || has.Stage == resource.Stopped) {
+		held := slices.IndexFunc(node.History, func(entry NodeRelease) bool { return entry.Release == has.ID })
+		for i, entry := range node.History {
+			release := s.Releases[entry.Release]
+			finished := i == held && has.Stage != resource.Stopped
+			if entry.Pending && release.Outcome == Unfinished && !finished {
 				release.Outcome = Stopped
-				s.Releases[turn.Release] = release
+				s.Releases[entry.Release] = release
 			}
-			// One before the release that it has was taken over by that.
-			if !turn.Pending || i <= held {
-				turn.Partial = turn.Partial || turn.Pending && (i < held || has.Stage == resource.Stopped)
-				turn.Pending = turn.Pending && has.Unsettled()
-				history = append(history, turn)
+			// A pending entry before the reported one was interrupted, and then superseded.
+			if !entry.Pending || i <= held {
+				entry.Partial = entry.Partial || entry.Pending && (i < held || has.Stage == resource.Stopped)
+				entry.Pending = entry.Pending && has.Unsettled()
+				history = append(history, entry)
 			}
 		}
 		node.History = history
 	})
 }
 
-// Conclude gives releases the outcome that their nodes' turns show, and then drops what the kept ones
+// Conclude gives releases the outcome that their nodes' entries show, and then drops what the kept ones
 // don't need, in a state that Clone returned.
 func (s State) Conclude() {
-	taken, pending := map[string]bool{}, map[string]bool{}
+	taken := map[string]bool{}
+	pending := map[string]bool{}
 	for _, node := range s.Nodes {
-		for _, turn := range node.History {
-			taken[turn.Release], pending[turn.Release] = true, pending[turn.Release] || turn.Pending
+		for _, entry := range node.History {
+			taken[entry.Release] = true
+			pending[entry.Release] = pending[entry.Release] || entry.Pending
 		}
 	}
 	for id, release := range s.Releases {
@@ -189,7 +196,7 @@ func (s State) Conclude() {
 	s.Sweep()
 }
 
-// trimReleases returns those that can be rolled back to.
+// trimReleases drops the oldest releases, and returns those that can still be rolled back to.
 func (s State) trimReleases() (applied []Release) {
 	others := 0
 	for _, release := range slices.Backward(s.History()) {
@@ -207,28 +214,30 @@ func (s State) trimReleases() (applied []Release) {
 
 func (n *Node) trimHistory(needed map[string]bool) {
 	possible := n.Possible()
-	for _, turn := range possible[:min(len(possible), KeptReleases)] {
-		needed[turn.Release] = true
+	for _, entry := range possible[:min(len(possible), KeptReleases)] {
+		needed[entry.Release] = true
 	}
-	// A pending turn may yet fall back to the one before it.
+	// A pending entry may yet fall back to the one before it.
 	needed[n.Confirmed().Release] = true
 	var history []NodeRelease
-	for i, turn := range n.History {
-		if needed[turn.Release] = needed[turn.Release] || turn.Pending; !needed[turn.Release] {
-			turn.Setup = ""
+	for i, entry := range n.History {
+		needed[entry.Release] = needed[entry.Release] || entry.Pending
+		if !needed[entry.Release] {
+			entry.Setup = ""
 		}
-		if needed[turn.Release] || !turn.Silent && i >= len(n.History)-knownTurns || turn.Release == n.lastHeard() {
-			history = append(history, turn)
+		recent := !entry.Silent && i >= len(n.History)-maxHistory
+		if needed[entry.Release] || recent || entry.Release == n.lastNotified() {
+			history = append(history, entry)
 		}
 	}
 	n.History = history
 }
 
-// lastHeard returns the last release that the node was told of, and so the one that it names.
-func (n Node) lastHeard() string {
-	for _, turn := range slices.Backward(n.History) {
-		if !turn.Silent && !turn.Pending {
-			return turn.Release
+// lastNotified returns the last release that the node was told of, which is the one that it reports.
+func (n Node) lastNotified() string {
+	for _, entry := range slices.Backward(n.History) {
+		if !entry.Silent && !entry.Pending {
+			return entry.Release
 		}
 	}
 	return ""

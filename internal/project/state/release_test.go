@@ -8,7 +8,9 @@ import (
 )
 
 func TestReleasesThatShareANumberAreToldApart(t *testing.T) {
-	first, ours, theirs := Release{Number: 1, ID: "first"}, Release{Number: 2, ID: "ours", At: time.Unix(1, 0)}, Release{Number: 2, ID: "theirs", At: time.Unix(2, 0)}
+	first := Release{Number: 1, ID: "first"}
+	ours := Release{Number: 2, ID: "ours", At: time.Unix(1, 0)}
+	theirs := Release{Number: 2, ID: "theirs", At: time.Unix(2, 0)}
 	merged := State{Releases: map[string]Release{"first": first, "ours": ours, "theirs": theirs}, Nodes: map[spec.Name]Node{
 		"a": {History: []NodeRelease{{Release: "first", Number: 1}, {Release: "ours", Number: 2}}},
 		"b": {History: []NodeRelease{{Release: "first", Number: 1}, {Release: "theirs", Number: 2}}},

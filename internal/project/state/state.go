@@ -11,7 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// State is a project's. Its zero value is that of a new project.
+// State is a project's state. Its zero value is that of a new project.
 type State struct {
 	Nodes map[spec.Name]Node
 	// Shared has the secrets that are the same on every node, by their names.
@@ -31,7 +31,7 @@ type Node struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 	// ForgottenKey is the age key that it had until then, if the state knew it.
 	ForgottenKey string `json:"forgotten_key,omitempty"`
-	// AttestationKey is the public part of its TPM's.
+	// AttestationKey is the public part of its TPM's attestation key.
 	AttestationKey []byte `json:"attestation_key,omitempty"`
 	// Architecture is the machine's, as Go names it. A local node has none, since it is whichever machine runs Outfit.
 	Architecture string `json:"architecture,omitempty"`
@@ -52,7 +52,7 @@ type Node struct {
 	History []NodeRelease `json:"history,omitempty"`
 }
 
-// Guard is a port of the machine, and who a module lets in there.
+// Guard is a firewall rule: a port of the machine, and the sources that a module allows.
 type Guard struct {
 	Port   resource.Socket `json:"port"`
 	Module spec.Name       `json:"module"`
@@ -74,12 +74,20 @@ type Location struct {
 // Enrolled reports whether the node's keys are known.
 func (n Node) Enrolled() bool { return n.Keys.Age != "" }
 
-// WithoutKeys returns the node as forgotten. Its history only lets the same machine be told from one enrolled since.
+// WithoutKeys returns the node as forgotten. It keeps enough history to tell the same machine from
+// one that was enrolled since.
 func (n Node) WithoutKeys() Node {
-	forgotten := Node{Forgotten: true, ForgottenKey: n.Keys.Age, Overlay: n.Overlay, Ports: n.Ports, Bindings: n.Bindings, Secrets: n.Secrets}
-	for _, turn := range n.History {
-		if !turn.Silent {
-			forgotten.History = append(forgotten.History, NodeRelease{Release: turn.Release, Number: turn.Number})
+	forgotten := Node{
+		Forgotten:    true,
+		ForgottenKey: n.Keys.Age,
+		Overlay:      n.Overlay,
+		Ports:        n.Ports,
+		Bindings:     n.Bindings,
+		Secrets:      n.Secrets,
+	}
+	for _, entry := range n.History {
+		if !entry.Silent {
+			forgotten.History = append(forgotten.History, NodeRelease{Release: entry.Release, Number: entry.Number})
 		}
 	}
 	return forgotten
@@ -112,7 +120,7 @@ type Escrow struct {
 	Sealed string   `json:"sealed"`
 }
 
-// Authority signs the nodes' certificates.
+// Authority is the CA that signs the nodes' certificates.
 type Authority struct {
 	Certificate string `json:"certificate"`
 	Key         Escrow `json:"key"`
@@ -121,10 +129,15 @@ type Authority struct {
 // Clone returns a state whose maps and lists can be changed without changing s.
 func (s State) Clone() State {
 	clone := State{Nodes: make(map[spec.Name]Node, len(s.Nodes)), Shared: cloned(s.Shared), Authority: s.Authority}
-	clone.Releases, clone.Setups, clone.Modules = cloned(s.Releases), cloned(s.Setups), cloned(s.Modules)
+	clone.Releases = cloned(s.Releases)
+	clone.Setups = cloned(s.Setups)
+	clone.Modules = cloned(s.Modules)
 	for name, node := range s.Nodes {
-		node.Bindings, node.Guards, node.History = slices.Clone(node.Bindings), slices.Clone(node.Guards), slices.Clone(node.History)
-		node.Secrets, node.Copies = cloned(node.Secrets), cloned(node.Copies)
+		node.Bindings = slices.Clone(node.Bindings)
+		node.Guards = slices.Clone(node.Guards)
+		node.History = slices.Clone(node.History)
+		node.Secrets = cloned(node.Secrets)
+		node.Copies = cloned(node.Copies)
 		clone.Nodes[name] = node
 	}
 	return clone
@@ -140,7 +153,8 @@ func cloned[V Held | Copy | Shared | Release | RenderInputs | Module](from map[s
 func (s State) Edit(name spec.Name, change func(*Node)) {
 	node := s.Nodes[name]
 	if node.Secrets == nil {
-		node.Secrets, node.Copies = map[string]Held{}, map[string]Copy{}
+		node.Secrets = map[string]Held{}
+		node.Copies = map[string]Copy{}
 	}
 	change(&node)
 	s.Nodes[name] = node

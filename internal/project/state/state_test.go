@@ -45,7 +45,8 @@ func TestWhatAMergeOrAnEditBreaksIsRefused(t *testing.T) {
 		for name, content := range files {
 			files[name] = []byte(strings.ReplaceAll(string(content), edit[0], edit[1]))
 		}
-		if Parse(files, &faults); len(faults) == 0 || !strings.Contains(faults.Err().Error(), want) {
+		Parse(files, &faults)
+		if len(faults) == 0 || !strings.Contains(faults.Err().Error(), want) {
 			t.Errorf("%q: got %v, want %s", edit, faults.Err(), want)
 		}
 	}

@@ -28,7 +28,8 @@ const maxMessage = 700
 
 // Brief returns a message on one line, and cut to what a status takes.
 func Brief(message string) string {
-	if message = strings.Join(strings.Fields(message), " "); len(message) > maxMessage {
+	message = strings.Join(strings.Fields(message), " ")
+	if len(message) > maxMessage {
 		message = message[:maxMessage] + "…"
 	}
 	return strings.ToValidUTF8(message, "")

@@ -66,23 +66,30 @@ func (t Task) Parameters() []Parameter {
 
 var candidatesPattern = regexp.MustCompile(`^(.+)/candidates/([^/]+)/([^/]+)$`)
 
+// candidatesFlag names the parameter in which each stage is given the candidates' repository.
+var candidatesFlag = map[Kind]string{Prepare: "target-repository", Promotion: "source-repository", Cleanup: "candidate-repository"}
+
 // ParseTask is the reverse of Parameters. It refuses repositories that aren't one object's own.
 func ParseTask(kind Kind, given map[string]string) (Task, error) {
 	t := Task{kind, Subject{Digest: digest.Digest(given["digest"]), Tag: given["tag"]}}
 	if err := t.Digest.Validate(); err != nil {
 		return t, fmt.Errorf("--digest: %q is not a digest", t.Digest)
-	} else if t.Tag != "" && !oci.ValidTag(t.Tag) {
+	}
+	if t.Tag != "" && !oci.ValidTag(t.Tag) {
 		return t, fmt.Errorf("--tag: %q is not a tag", t.Tag)
 	}
-	flag := map[Kind]string{Prepare: "target-repository", Promotion: "source-repository", Cleanup: "candidate-repository"}[kind]
+	flag := candidatesFlag[kind]
 	parts := candidatesPattern.FindStringSubmatch(given[flag])
 	if named, err := reference.ParseNamed(given[flag]); err != nil || parts == nil || !reference.IsNameOnly(named) {
 		return t, fmt.Errorf("--%s: %q is not REGISTRY/candidates/NAMESPACE/NAME", flag, given[flag])
 	}
-	t.Registry, t.Namespace, t.Name = parts[1], parts[2], parts[3]
+	t.Registry = parts[1]
+	t.Namespace = parts[2]
+	t.Name = parts[3]
 	if kind == Prepare {
 		var err error
-		if t.Upstream, err = Repository(given["source-repository"]); err != nil {
+		t.Upstream, err = Repository(given["source-repository"])
+		if err != nil {
 			return t, fmt.Errorf("--source-repository: %w", err)
 		}
 		return t, nil

@@ -12,7 +12,8 @@ func TestATaskReadsBackFromItsParametersAndKeepsToOneObject(t *testing.T) {
 	for _, kind := range Kinds() {
 		task := Task{kind, Subject{Registry: "r.example/candidates", Namespace: "mirror", Name: "a.b", Digest: digest.FromString("")}}
 		if kind == Prepare {
-			task.Upstream, task.Tag = "docker.io/library/a", "1"
+			task.Upstream = "docker.io/library/a"
+			task.Tag = "1"
 		}
 		given := map[string]string{}
 		for _, p := range task.Parameters() {
@@ -21,7 +22,8 @@ func TestATaskReadsBackFromItsParametersAndKeepsToOneObject(t *testing.T) {
 		if got, err := ParseTask(kind, given); err != nil || got != task {
 			t.Errorf("%+v became %+v, %v", task, got, err)
 		}
-		given["target-repository"], given["mirror-repository"] = "r.example/mirror/other/a", "r.example/mirror/other/a"
+		given["target-repository"] = "r.example/mirror/other/a"
+		given["mirror-repository"] = "r.example/mirror/other/a"
 		if _, err := ParseTask(kind, given); err == nil {
 			t.Errorf("a %s may write to another object's mirror", kind)
 		}

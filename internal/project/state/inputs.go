@@ -14,8 +14,8 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// RenderInputs is all that a node was rendered from, other than the state and where the nodes are. It is
-// filed under its Hash, so nodes and releases share it.
+// RenderInputs is all that a node was rendered from, other than the state and the nodes' addresses. The
+// state's files call it a setup. It is stored under its Hash, so nodes and releases share it.
 type RenderInputs struct {
 	// Choices is the text of a spec.Choices.
 	Choices string `json:"choices"`
@@ -26,7 +26,7 @@ type RenderInputs struct {
 	Bindings []Binding `json:"bindings,omitempty"`
 }
 
-// Use is an instance in a RenderInputs.
+// Use is a module instance in RenderInputs.
 type Use struct {
 	Version string           `json:"version"`
 	Images  []resource.Image `json:"images,omitempty"`
@@ -34,7 +34,7 @@ type Use struct {
 	Irreversible bool `json:"irreversible,omitempty"`
 }
 
-// Module is as much of one as rendering read.
+// Module is the part of a module that rendering read.
 type Module struct {
 	Manifest string             `json:"manifest"`
 	Files    map[string]Content `json:"files,omitempty"`
@@ -42,7 +42,7 @@ type Module struct {
 	Blobs map[string]digest.Digest `json:"blobs,omitempty"`
 }
 
-// Content is a file's. It is text in JSON if it is UTF-8, so that git can show it, and else base64.
+// Content is a file's content. It is text in JSON if it is UTF-8, so that git can show it, and else base64.
 type Content []byte
 
 type binaryContent struct {
@@ -98,7 +98,7 @@ func (s State) CheckSetup(hash string) error {
 	return nil
 }
 
-// Images returns those that a setup's instances use, each once.
+// Images returns the images that a setup's instances use, each once.
 func (s RenderInputs) Images() (images []resource.Image) {
 	for _, name := range slices.Sorted(maps.Keys(s.Instances)) {
 		for _, used := range s.Instances[name].Images {
@@ -112,9 +112,9 @@ func (s RenderInputs) Images() (images []resource.Image) {
 
 // Needs returns the images and large files that a node must keep for its releases.
 func (s State) Needs(node spec.Name) (images []resource.Image, blobs []digest.Digest) {
-	for _, turn := range s.Nodes[node].History {
-		images = append(images, s.Setups[turn.Setup].Images()...)
-		for _, module := range s.Setups[turn.Setup].Modules {
+	for _, entry := range s.Nodes[node].History {
+		images = append(images, s.Setups[entry.Setup].Images()...)
+		for _, module := range s.Setups[entry.Setup].Modules {
 			blobs = slices.AppendSeq(blobs, maps.Values(s.Modules[module].Blobs))
 		}
 	}
@@ -125,8 +125,8 @@ func (s State) Needs(node spec.Name) (images []resource.Image, blobs []digest.Di
 func (s State) Sweep() {
 	used := map[string]bool{}
 	for _, node := range s.Nodes {
-		for _, turn := range node.History {
-			used[turn.Setup] = true
+		for _, entry := range node.History {
+			used[entry.Setup] = true
 		}
 	}
 	maps.DeleteFunc(s.Setups, func(hash string, _ RenderInputs) bool { return !used[hash] })

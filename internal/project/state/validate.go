@@ -20,19 +20,23 @@ func (n Node) validate() error {
 		return errors.New("one of its keys is missing or cut short")
 	case n.Address.Zone() != "" || n.Overlay.IsValid() && !n.Overlay.Is4():
 		return errors.New("an address is of the wrong kind")
-	case slices.ContainsFunc(n.Bindings, func(b Binding) bool {
-		return b.Module == "" || b.Provision == "" || b.Provider.Module == "" || b.Login == "" || !slices.Contains([]Stage{"", Joining, Leaving, Left}, b.Stage)
-	}):
+	case slices.ContainsFunc(n.Bindings, Binding.isIncomplete):
 		return errors.New("a binding is incomplete")
 	}
 	return nil
 }
 
-// refuseDuplicates finds what two branches gave out, each by itself.
+func (b Binding) isIncomplete() bool {
+	knownStage := slices.Contains([]Stage{"", Joining, Leaving, Left}, b.Stage)
+	return b.Module == "" || b.Provision == "" || b.Provider.Module == "" || b.Login == "" || !knownStage
+}
+
+// refuseDuplicates finds an address or port that two git branches each assigned, and a merge brought together.
 func (s *State) refuseDuplicates(faults *yamldoc.Faults) {
 	addresses := map[netip.Addr]spec.Name{}
 	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
-		node, at := s.Nodes[name], yamldoc.Start(NodeFile(name))
+		node := s.Nodes[name]
+		at := yamldoc.Start(NodeFile(name))
 		if other, taken := addresses[node.Overlay]; taken && node.Overlay.IsValid() {
 			faults.Addf(at, `the nodes %s and %s both have the overlay address %s; delete "overlay" from one of their files`, other, name, node.Overlay)
 		}
@@ -50,19 +54,23 @@ func (s *State) refuseDuplicates(faults *yamldoc.Faults) {
 	}
 }
 
-// Gaps returns an error for each file that others show to be missing. Going on without one would mint live secrets anew.
+// Gaps returns an error for each file that is missing though another refers to it. Going on without
+// one would replace secrets that are in use.
 func (s State) Gaps() error {
 	gaps := map[string]string{}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(s.Nodes))) {
 		for key := range s.Nodes[name].Copies {
 			if _, found := s.Shared[key]; !found {
-				gaps[path.Join(Folder, sharedName(key))] = fmt.Sprintf("node %s holds that secret\n  hint: pull or restore the file, or run `outfit state recover`; to replace the secret instead, set or rotate %s", name, key)
+				gaps[path.Join(Folder, sharedName(key))] = fmt.Sprintf("node %s holds that secret\n"+
+					"  hint: pull or restore the file, or run `outfit state recover`; to replace the secret instead, set or rotate %s", name, key)
 			}
 		}
 		for _, b := range s.Nodes[name].Bindings {
 			if _, found := s.Nodes[b.Provider.Node]; !found && b.Credential != "" && b.Stage != Left {
-				gaps[NodeFile(b.Provider.Node)] = fmt.Sprintf("%s/%s has a credential from %s\n  hint: pull or restore the file, or run `outfit state recover`; if you renamed the node, "+
-					"change its name in the other nodes' files too; if it is gone, run `outfit node forget %s`", name, b.Module, b.Provider, b.Provider.Node)
+				gaps[NodeFile(b.Provider.Node)] = fmt.Sprintf("%s/%s has a credential from %s\n"+
+					"  hint: pull or restore the file, or run `outfit state recover`; if you renamed the node, "+
+					"change its name in the other nodes' files too; if it is gone, run `outfit node forget %s`",
+					name, b.Module, b.Provider, b.Provider.Node)
 			}
 		}
 	}

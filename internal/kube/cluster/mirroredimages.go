@@ -17,14 +17,17 @@ import (
 	"github.com/outfit/outfit/internal/project"
 )
 
-// MirroredImages returns one for each of a project's images that comes from a registry, with its pin, policy and waivers.
+// MirroredImages returns an object for each of a project's images that comes from a registry, with its pin,
+// policy and waivers.
 func MirroredImages(p *project.Project, pins pin.Pins, namespace string, warn func(string)) ([]api.MirroredImage, error) {
-	objects, taken := []api.MirroredImage{}, map[string]string{}
+	objects := []api.MirroredImage{}
+	taken := map[string]string{}
 	for _, i := range p.Images() {
 		if i.From == nil || i.From.Transport != oci.Registry {
 			warn(fmt.Sprintf("image %s is left out, since no registry has it; publish it, and list what is published", i.Name))
 			continue
-		} else if err := pins.Unresolved[i.Origin]; err != nil {
+		}
+		if err := pins.Unresolved[i.Origin]; err != nil {
 			return nil, fmt.Errorf("image %s: %w", i.Name, err)
 		}
 		name := objectName(i.Name)
@@ -36,7 +39,9 @@ func MirroredImages(p *project.Project, pins pin.Pins, namespace string, warn fu
 			TypeMeta:   metav1.TypeMeta{APIVersion: api.GroupVersion.String(), Kind: "MirroredImage"},
 			ObjectMeta: metav1.ObjectMeta{Name: name, Namespace: namespace, Labels: map[string]string{"outfit.dev/project": string(p.Spec.Name)}},
 			Spec: api.MirroredImageSpec{
-				Upstream: i.From.Location, Digests: []api.Digest{{Digest: pins.Lock.Images[i.Origin].Digest.String(), Tag: i.From.Tag}}, Policy: policyOf(p, i),
+				Upstream: i.From.Location,
+				Digests:  []api.Digest{{Digest: pins.Lock.Images[i.Origin].Digest.String(), Tag: i.From.Tag}},
+				Policy:   policyOf(p, i),
 			},
 		})
 	}

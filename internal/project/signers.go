@@ -11,7 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// Signer is an entry of gate.signatures with its keys, any of which will do.
+// Signer is an entry of gate.signatures with its keys, of which any one may have signed.
 type Signer struct {
 	spec.Signature
 	Keys []cosign.Key
@@ -42,7 +42,8 @@ func readKeys(path string) ([]cosign.Key, error) {
 	for rest := yamldoc.UTF8(data); len(keys) == 0 || bytes.Contains(rest, []byte("-----BEGIN")); {
 		one := rest
 		if block, after := pem.Decode(rest); block != nil {
-			one, rest = pem.EncodeToMemory(block), after
+			one = pem.EncodeToMemory(block)
+			rest = after
 		}
 		key, err := cosign.ParseKey(one)
 		if err != nil {

@@ -42,17 +42,20 @@ func Example(folder string) (Draft, error) {
 	return fromTemplates("example", "", "NEW_NAME", nameFor(folder))
 }
 
-// Module returns one in ./modules, where there must be nothing of that name yet.
+// Module returns a new module in ./modules, where there must be nothing of that name yet.
 func Module(folder, name string) (Draft, error) {
 	under := path.Join(project.ModulesFolder, name)
-	if entries, err := os.ReadDir(filepath.Join(folder, under)); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", filepath.Join(folder, under)), "choose another name")
+	target := filepath.Join(folder, under)
+	entries, err := os.ReadDir(target)
+	if len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.WithHint(fault.Invalid.Errorf("%s is already there, so nothing was written", target), "choose another name")
 	}
 	return fromTemplates("module", under, "NEW_NAME", name)
 }
 
 func fromTemplates(kind, under string, replacements ...string) (Draft, error) {
-	draft, fill := Draft{}, strings.NewReplacer(replacements...)
+	draft := Draft{}
+	fill := strings.NewReplacer(replacements...)
 	return draft, fs.WalkDir(templates, kind, func(template string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -69,8 +72,8 @@ func fromTemplates(kind, under string, replacements ...string) (Draft, error) {
 }
 
 // Write returns the files that it wrote. If any of them is there already it writes none, except that
-// a .gitignore and the schemas are left as they are. admin gives the public key for `admins`, and is
-// called only once that is settled.
+// a .gitignore and the schemas are left as they are. admin gives the public key for `admins`. It may
+// create a key, so it is called only once nothing is in the way.
 func (d Draft) Write(folder string, admin func() string) ([]string, error) {
 	schemas, err := schemaFiles()
 	if err != nil {
@@ -103,7 +106,8 @@ func (d Draft) write(folder string) ([]string, error) {
 		target := filepath.Join(folder, name)
 		if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil { //nolint:gosec // ordinary source folders
 			return nil, err
-		} else if err := atomicfile.WriteFile(target, d[name].content, d[name].mode); err != nil {
+		}
+		if err := atomicfile.WriteFile(target, d[name].content, d[name].mode); err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +119,8 @@ func nameFor(folder string) string { return label(filepath.Base(project.FromHere
 // label makes a DNS label of any text.
 func label(text, otherwise string) string {
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text), "-"), "-")
-	if name = strings.TrimRight(name[:min(len(name), 63)], "-"); name == "" || name == "null" {
+	name = strings.TrimRight(name[:min(len(name), 63)], "-")
+	if name == "" || name == "null" {
 		return otherwise
 	}
 	return name

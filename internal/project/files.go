@@ -9,7 +9,7 @@ import (
 )
 
 // NamedFiles returns the absolute paths of the files that the project can't do without,
-// beside its modules: keys, authorities, ssh_config, and what images are composed from.
+// beside its modules: keys, CA files, ssh_config, and what images are composed from.
 func (p *Project) NamedFiles() []string {
 	paths := []string{p.Path(p.Spec.SSHConfig)}
 	for _, stated := range p.Spec.Registries {
@@ -20,10 +20,9 @@ func (p *Project) NamedFiles() []string {
 	}
 	for _, i := range p.Images() {
 		for _, input := range i.Inputs(i.Variant) {
-			// What lies in a module goes with it.
-			if path := Resolve(i.Folder, input.File); input.File == "" {
-				continue
-			} else if i.Folder == p.Folder || !strings.HasPrefix(path+"/", i.Folder+"/") {
+			path := Resolve(i.Folder, input.File)
+			inModule := i.Folder != p.Folder && strings.HasPrefix(path+"/", i.Folder+"/")
+			if !inModule {
 				paths = append(paths, path)
 			}
 		}
