@@ -117,7 +117,10 @@ func TestARevertRestartsTheContainersThatGaveUpTheirPorts(t *testing.T) {
 			return []resource.Resource{s.container("m.a", serves, 2), s.container("m.b", crashes, 3), s.container("n.c", serves, 1)}
 		},
 		"a new one takes a port": func(s site) []resource.Resource {
-			return []resource.Resource{s.container("m.a", serves, 1), s.container("m.new", crashes, 2), s.container("m.b", serves, 4), s.container("n.c", serves, 3)}
+			return []resource.Resource{
+				s.container("m.a", serves, 1), s.container("m.new", crashes, 2),
+				s.container("m.b", serves, 4), s.container("n.c", serves, 3),
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -54,7 +54,8 @@ func (v *Value) UnmarshalText(text []byte) error {
 
 // Validate refuses a configuration that any machine would meet.
 func (c *Config) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
-	if n.Has("measurements") && !slices.ContainsFunc(slices.Collect(maps.Values(c.Measurements)), func(m Measurement) bool { return !m.WarnOnly }) {
+	isEnforced := func(m Measurement) bool { return !m.WarnOnly }
+	if n.Has("measurements") && !slices.ContainsFunc(slices.Collect(maps.Values(c.Measurements)), isEnforced) {
 		faults.Addf(n.Where("measurements"), "no register is enforced, so any machine would pass; set warnOnly to false for one at least")
 	}
 }
@@ -70,11 +71,11 @@ func Parse(file string, data []byte) (c Config, _ error) {
 
 // Encode returns the same bytes for equal configurations.
 func (c Config) Encode() []byte {
-	data, _ := json.MarshalIndent(c, "", "  ") // it has only text and truths
+	data, _ := json.MarshalIndent(c, "", "  ") // strings and booleans always encode
 	return append(data, '\n')
 }
 
-// Registers returns those that it speaks of, in order.
+// Registers returns those that the configuration lists, in order.
 func (c Config) Registers() (registers []uint) {
 	for _, register := range slices.Sorted(maps.Keys(c.Measurements)) {
 		registers = append(registers, uint(register))

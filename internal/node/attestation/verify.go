@@ -41,12 +41,18 @@ func (c Config) Read(quote resource.Quote, key, nonce []byte) (readings []Readin
 	}
 	var registers []attest.PCR
 	for _, register := range c.Registers() {
-		value, measurement := quote.Values[register], c.Measurements[Register(register)]
+		value := quote.Values[register]
+		measurement := c.Measurements[Register(register)]
 		if len(value) != crypto.SHA256.Size() { // or bytes could be moved from one register to the next
 			return nil, fmt.Errorf("its quote lacks register %d", register)
 		}
 		registers = append(registers, attest.PCR{Index: int(register), Digest: value, DigestAlg: crypto.SHA256})
-		readings = append(readings, Reading{Register(register), measurement.Expected, Value(hex.EncodeToString(value)), measurement.WarnOnly})
+		readings = append(readings, Reading{
+			Register: Register(register),
+			Expected: measurement.Expected,
+			Actual:   Value(hex.EncodeToString(value)),
+			WarnOnly: measurement.WarnOnly,
+		})
 	}
 	if err := public.VerifyAll([]attest.Quote{{Quote: quote.Attested, Signature: quote.Signature}}, registers, nonce); err != nil {
 		return nil, fmt.Errorf("its quote isn't a fresh one of these registers: %w", err)

@@ -18,14 +18,19 @@ import (
 func (n *Node) Engine(ctx context.Context) (engine.Engine, error) {
 	n.engineLock.Lock()
 	defer n.engineLock.Unlock()
-	if n.engine == nil && n.engineErr == nil {
-		required := ""
-		if slices.ContainsFunc(n.Record.Resources(), resource.Resource.NeedsEngine) {
-			required = n.Record.Engine
-		}
-		n.engine, n.engineErr = n.options.Connect(ctx, required)
+	if n.engine != nil || n.engineErr != nil {
+		return n.engine, n.engineErr
 	}
-	return n.engine, n.engineErr
+	required := ""
+	if slices.ContainsFunc(n.Record.Resources(), resource.Resource.NeedsEngine) {
+		required = n.Record.Engine
+	}
+	connected, err := n.options.Connect(ctx, required)
+	n.engine = connected
+	if ctx.Err() == nil { // a probe's short deadline says nothing of the engine
+		n.engineErr = err
+	}
+	return connected, err
 }
 
 // DisconnectEngine is for when the engine's service may have been restarted or repaired.

@@ -3,6 +3,7 @@ package change
 import (
 	"bytes"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -162,4 +163,22 @@ func TestTheEngineThatHasTheNodesContainersIsRequired(t *testing.T) {
 	n.DisconnectEngine()
 	_, err := n.Engine(t.Context())
 	requireError(t, err, "containers are on podman")
+}
+
+func TestAnEngineThatIsDownIsAskedOnceUnlessTheCallerGaveUp(t *testing.T) {
+	n, _ := newNode(t)
+	tries := 0
+	n.options.Connect = func(context.Context, string) (engine.Engine, error) {
+		tries++
+		return nil, errors.New("no answer")
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, ctx := range []context.Context{ended, t.Context(), t.Context()} {
+		_, err := n.Engine(ctx)
+		requireError(t, err, "no answer")
+	}
+	if tries != 2 {
+		t.Errorf("it was asked %d times", tries)
+	}
 }

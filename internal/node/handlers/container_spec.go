@@ -46,7 +46,8 @@ func containerSpec(ctx context.Context, node machine.Writer, r resource.Resource
 			spec.Volumes[i].Source = root.Real(volume.Source)
 		}
 	}
-	if spec.Env, err = fillEnv(node, c.Env, r.Secrets()); err != nil {
+	spec.Env, err = fillEnv(node, c.Env, r.Secrets())
+	if err != nil {
 		return spec, err
 	}
 	err = mountHosts(ctx, node, &spec)

@@ -32,7 +32,8 @@ func LookupOwner(stated resource.Ownership, fallback machine.Owner) (machine.Own
 	owner := fallback
 	var err error
 	if stated.Owner != "" {
-		if owner.UID, err = lookupUser(string(stated.Owner)); err != nil {
+		owner.UID, err = lookupUser(string(stated.Owner))
+		if err != nil {
 			return owner, err
 		}
 	}
@@ -77,16 +78,19 @@ func credentialsFor(who string) (*syscall.Credential, []string, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	gid, env := uid, []string{"HOME=/"}
+	gid := uid
+	env := []string{"HOME=/"}
 	var groups []uint32
 	if account, err := user.LookupId(strconv.Itoa(uid)); err == nil {
 		env = []string{"HOME=" + account.HomeDir, "USER=" + account.Username, "LOGNAME=" + account.Username}
-		if gid, groups, err = groupsOf(account); err != nil {
+		gid, groups, err = groupsOf(account)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	if group != "" {
-		if gid, err = lookupGroup(group); err != nil {
+		gid, err = lookupGroup(group)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

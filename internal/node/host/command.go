@@ -32,7 +32,8 @@ func (h Host) Run(ctx context.Context, command Command, output io.Writer) error 
 	attributes := &syscall.SysProcAttr{Setsid: true}
 	if command.User != "" {
 		var err error
-		if attributes.Credential, env, err = credentialsFor(command.User); err != nil {
+		attributes.Credential, env, err = credentialsFor(command.User)
+		if err != nil {
 			return err
 		}
 	}

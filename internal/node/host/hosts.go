@@ -74,7 +74,8 @@ func (h Hosts) Replace(block string) error {
 		if CanChangeOwners() {
 			owner = ownerOf(info)
 		}
-		if path, err = filepath.EvalSymlinks(path); err != nil {
+		path, err = filepath.EvalSymlinks(path)
+		if err != nil {
 			return err
 		}
 	}
@@ -101,7 +102,8 @@ func (h Hosts) Overwrite(block string) error {
 		return err
 	}
 	content := h.with(block)
-	if _, err = file.WriteString(content); err == nil {
+	_, err = file.WriteString(content)
+	if err == nil {
 		err = errors.Join(file.Truncate(int64(len(content))), file.Chmod(0o644), file.Sync())
 	}
 	return errors.Join(err, file.Close())

@@ -46,7 +46,8 @@ func (h Host) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, 
 		if err != nil {
 			return err
 		}
-		if _, err = io.Copy(file, content); err == nil {
+		_, err = io.Copy(file, content)
+		if err == nil {
 			err = setAttributes(file, &mode, owner)
 		}
 		return errors.Join(err, file.Close())

@@ -50,7 +50,8 @@ func Read(folder string) (Record, error) {
 		return record, err
 	}
 	path = filepath.Join(folder, journalFile)
-	if data, err = os.ReadFile(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	data, err = os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return record, err
 	}
 	// A last line with no end was torn by a crash, before its change was made.

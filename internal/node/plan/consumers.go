@@ -11,7 +11,8 @@ import (
 // keepConsumers adds those that providers have gained, since one may be running with its login. A provider
 // that didn't finish its own change has served none of them, and may have failed because of one.
 func keepConsumers(before, now []Applied) []Applied {
-	was, is := byKey(before), byKey(now)
+	was := byKey(before)
+	is := byKey(now)
 	unfinished := map[string]bool{}
 	newGrants := map[string][]Applied{}
 	for _, a := range now {
@@ -55,7 +56,8 @@ func withNewcomers(before, now resource.Body) resource.Body {
 	} else if fields == nil {
 		return before
 	}
-	given, restored := slices.Clone(later), false
+	given := slices.Clone(later)
+	restored := false
 	for _, entry := range earlier {
 		at := slices.IndexFunc(given, func(other receivedEntry) bool { return other.consumer == entry.consumer })
 		if at < 0 {

@@ -16,7 +16,8 @@ import (
 
 // changedFields names each key that differs. Texts are left to the diff.
 func changedFields(before, after resource.Resource) []string {
-	was, now := comparableFields(before), comparableFields(after)
+	was := comparableFields(before)
+	now := comparableFields(after)
 	keys := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(now))
 	slices.Sort(keys)
 	var changes []string
@@ -62,7 +63,7 @@ func secretChanges(before, after resource.Resource) (changes []string) {
 // spread replaces a map by its entries, so that each is compared by itself.
 func spread(fields map[string]json.RawMessage, key string) {
 	var entries map[string]json.RawMessage
-	if json.Unmarshal(fields[key], &entries) != nil {
+	if err := json.Unmarshal(fields[key], &entries); err != nil {
 		return
 	}
 	delete(fields, key)

@@ -38,7 +38,8 @@ type Machine struct {
 
 // Unmet returns each of the modules' needs that the machine doesn't meet.
 func Unmet(modules map[string]resource.Module, snapshot Snapshot) error {
-	machine, names := snapshot.Machine, slices.Sorted(maps.Keys(modules))
+	machine := snapshot.Machine
+	names := slices.Sorted(maps.Keys(modules))
 	var errs []error
 	for _, name := range names {
 		for _, lack := range machine.lacks(modules[name].Needs) {

@@ -49,7 +49,11 @@ func TestSteps(t *testing.T) {
 		}
 		var steps []string
 		for _, step := range Make(c.wanted, snapshot) {
-			steps = append(steps, fmt.Sprintf("%s %s%s", step.Action, step.ID, map[bool]string{true: "!"}[step.Restart]))
+			described := fmt.Sprintf("%s %s", step.Action, step.ID)
+			if step.Restart {
+				described += "!"
+			}
+			steps = append(steps, described)
 		}
 		if got := strings.Join(steps, ", "); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

@@ -11,7 +11,8 @@ import (
 // can't be reverted as they are, and with no consumer withdrawn. modules are the failed release's.
 func Fallback(before, now []Applied, modules map[string]resource.Module) (fallback []Applied, kept []string) {
 	stays := keptModules(changedModules(before, now), modules)
-	was, is := byKey(before), byKey(now)
+	was := byKey(before)
+	is := byKey(now)
 	before = slices.Clone(before)
 	for i, a := range before {
 		// Work that was pending before the release, and that the release finished, isn't pending again.
@@ -68,7 +69,8 @@ func byKey(applied []Applied) map[resource.Key]Applied {
 
 // Touched returns the keys of the resources that were added, removed, changed, begun on or displaced between two moments.
 func Touched(before, now []Applied) map[resource.Key]bool {
-	touched, was := map[resource.Key]bool{}, byKey(before)
+	touched := map[resource.Key]bool{}
+	was := byKey(before)
 	for _, a := range now {
 		key := a.Resource.Key()
 		if earlier, existed := was[key]; !existed || a.touchedSince(earlier) {
@@ -101,7 +103,8 @@ func changedModules(before, now []Applied) map[string]bool {
 		now[i].Pending = a.Pending && !a.Due
 		now[i].DisplacedBy = ""
 	}
-	touched, changed := Touched(before, now), map[string]bool{}
+	touched := Touched(before, now)
+	changed := map[string]bool{}
 	for _, a := range slices.Concat(before, now) {
 		if touched[a.Resource.Key()] {
 			changed[a.Resource.Module()] = true
@@ -133,12 +136,16 @@ func replace(before, now []Applied, chosen func(Applied) bool) (merged []Applied
 // Undisturbed returns the resources that a revert puts back in the ledger without running them: each command that
 // the release only forgot, and the phases and probes of a module whose pre-install failed before anything changed.
 func Undisturbed(fallback, now []Applied) []Applied {
-	was, is := byKey(fallback), byKey(now)
+	was := byKey(fallback)
+	is := byKey(now)
 	touched := Touched(fallback, now)
-	refused, changed := map[string]bool{}, map[string]bool{}
+	refused := map[string]bool{}
+	changed := map[string]bool{}
 	for _, a := range slices.Concat(fallback, now) {
-		key, module := a.Resource.Key(), a.Resource.Module()
-		earlier, later := was[key].Resource.Body, is[key].Resource.Body
+		key := a.Resource.Key()
+		module := a.Resource.Module()
+		earlier := was[key].Resource.Body
+		later := is[key].Resource.Body
 		switch phase, isPhase := a.Resource.Body.(*resource.Phase); {
 		case !touched[key], a.Resource.OnlyRuns() && later == nil:
 		case isPhase && phase.Name == resource.PreInstall:
@@ -158,12 +165,14 @@ func Undisturbed(fallback, now []Applied) []Applied {
 // Undo returns the steps back to a fallback. It leaves alone what is as it was there, drifted or
 // unfinished as that may be, so the snapshot need observe only what Touched names.
 func Undo(fallback []Applied, snapshot Snapshot) []Step {
-	touched, was := Touched(fallback, snapshot.Applied), byKey(fallback)
+	touched := Touched(fallback, snapshot.Applied)
+	was := byKey(fallback)
 	snapshot.Applied = slices.Clone(snapshot.Applied)
 	for i, a := range snapshot.Applied {
 		snapshot.Applied[i].Pending = a.Pending && touched[a.Resource.Key()]
 	}
-	restored, is := map[string]bool{}, byKey(snapshot.Applied)
+	restored := map[string]bool{}
+	is := byKey(snapshot.Applied)
 	for _, a := range snapshot.Applied {
 		restored[a.Resource.ID] = touched[a.Resource.Key()] && !a.Resource.OnlyRuns()
 	}

@@ -41,7 +41,8 @@ func Greet(ctx context.Context, conn io.ReadWriteCloser) (*Client, error) {
 
 func (c *Client) beat(ctx context.Context) {
 	for interrupt.Sleep(ctx, BuiltTiming().Heartbeat) == nil {
-		if c.locked(func() error { return Write(c.conn, Request{Heartbeat: true}) }) != nil {
+		err := c.locked(func() error { return Write(c.conn, Request{Heartbeat: true}) })
+		if err != nil {
 			return // the next request reports it
 		}
 	}
@@ -68,12 +69,15 @@ func (c *Client) exchange(ctx context.Context, send func() error, onEvent func(E
 	err := c.locked(send)
 	for err == nil {
 		var reply Reply
-		switch reply, err = Read[Reply](c.conn); {
+		reply, err = Read[Reply](c.conn)
+		switch {
 		case err != nil:
 		case reply.Error != "":
-			return reply, cmp.Or(min(max(reply.Kind, 0), fault.Refused), fault.Failed).Errorf("%s", reply.Error)
+			return reply, errorOf(reply)
 		case reply.Event == nil:
-			c.NodeState = *cmp.Or(reply.NodeState, &c.NodeState)
+			if reply.NodeState != nil {
+				c.NodeState = *reply.NodeState
+			}
 			return reply, nil
 		case onEvent != nil:
 			onEvent(*reply.Event)
@@ -84,6 +88,15 @@ func (c *Client) exchange(ctx context.Context, send func() error, onEvent func(E
 		return Reply{}, UnansweredError{context.Cause(ctx)}
 	}
 	return Reply{}, UnansweredError{fmt.Errorf("the connection to the agent ended: %w", err)}
+}
+
+// errorOf keeps the kind, which becomes an exit code, within those that an agent may give.
+func errorOf(reply Reply) error {
+	kind := min(reply.Kind, fault.Refused)
+	if kind <= 0 {
+		kind = fault.Failed
+	}
+	return kind.Errorf("%s", reply.Error)
 }
 
 // UnansweredError means that the connection ended before the agent said how a request went.

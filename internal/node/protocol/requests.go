@@ -42,12 +42,14 @@ func (c *Client) report(ctx context.Context, request Request) (Report, error) {
 // Enrol has the node make its keys, and puts the public ones into the Hello.
 func (c *Client) Enrol(ctx context.Context, enrol Enrol) error {
 	reply, err := c.call(ctx, Request{Enrol: &enrol}, nil)
-	if err == nil && (reply.Keys == nil || !reply.Keys.Whole()) {
-		return errors.New("the agent sent no keys")
-	} else if err == nil {
-		c.Keys = *reply.Keys
+	if err != nil {
+		return err
 	}
-	return err
+	if reply.Keys == nil || !reply.Keys.Whole() {
+		return errors.New("the agent sent no keys")
+	}
+	c.Keys = *reply.Keys
+	return nil
 }
 
 // Begin returns the blobs that the node lacks.

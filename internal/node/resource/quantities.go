@@ -73,9 +73,11 @@ func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil
 
 // UnmarshalText reads a duration that isn't negative.
 func (d *Duration) UnmarshalText(text []byte) error {
-	written, scale := string(text), time.Duration(1)
+	written := string(text)
+	scale := time.Duration(1)
 	if days, ok := strings.CutSuffix(written, "d"); ok && isDecimal(days) {
-		written, scale = days+"h", 24
+		written = days + "h"
+		scale = 24
 	} else if isDecimal(written) {
 		written += "s"
 	}
@@ -119,9 +121,11 @@ func (c NanoCPUs) MarshalText() ([]byte, error) {
 
 // UnmarshalText reads 1.5 or 1500m.
 func (c *NanoCPUs) UnmarshalText(text []byte) error {
-	written, scale := string(text), 1e9
+	written := string(text)
+	scale := 1e9
 	if milli, ok := strings.CutSuffix(written, "m"); ok {
-		written, scale = milli, 1e6
+		written = milli
+		scale = 1e6
 	}
 	count, err := strconv.ParseFloat(written, 64)
 	if err != nil || !isDecimal(written) || count*scale < 1e7 || count*scale > 1e13 {

@@ -22,11 +22,23 @@ const Device = "/dev/tpmrm0"
 // signs only what the TPM itself attests. Changing the template would unenrol every node.
 func keyTemplate() tpm2.TPMTPublic {
 	return tpm2.TPMTPublic{
-		Type: tpm2.TPMAlgECC, NameAlg: tpm2.TPMAlgSHA256,
-		ObjectAttributes: tpm2.TPMAObject{FixedTPM: true, FixedParent: true, SensitiveDataOrigin: true, UserWithAuth: true, NoDA: true, Restricted: true, SignEncrypt: true},
+		Type:    tpm2.TPMAlgECC,
+		NameAlg: tpm2.TPMAlgSHA256,
+		ObjectAttributes: tpm2.TPMAObject{
+			FixedTPM:            true,
+			FixedParent:         true,
+			SensitiveDataOrigin: true,
+			UserWithAuth:        true,
+			NoDA:                true,
+			Restricted:          true,
+			SignEncrypt:         true,
+		},
 		Parameters: tpm2.NewTPMUPublicParms(tpm2.TPMAlgECC, &tpm2.TPMSECCParms{
 			CurveID: tpm2.TPMECCNistP256,
-			Scheme:  tpm2.TPMTECCScheme{Scheme: tpm2.TPMAlgECDSA, Details: tpm2.NewTPMUAsymScheme(tpm2.TPMAlgECDSA, &tpm2.TPMSSigSchemeECDSA{HashAlg: tpm2.TPMAlgSHA256})},
+			Scheme: tpm2.TPMTECCScheme{
+				Scheme:  tpm2.TPMAlgECDSA,
+				Details: tpm2.NewTPMUAsymScheme(tpm2.TPMAlgECDSA, &tpm2.TPMSSigSchemeECDSA{HashAlg: tpm2.TPMAlgSHA256}),
+			},
 		}),
 		Unique: tpm2.NewTPMUPublicID(tpm2.TPMAlgECC, &tpm2.TPMSECCPoint{X: tpm2.TPM2BECCParameter{Buffer: []byte("outfit")}}),
 	}
@@ -43,7 +55,8 @@ func open(path string) (transport.TPMCloser, error) {
 }
 
 func selection(registers ...uint) tpm2.TPMLPCRSelection {
-	return tpm2.TPMLPCRSelection{PCRSelections: []tpm2.TPMSPCRSelection{{Hash: tpm2.TPMAlgSHA256, PCRSelect: tpm2.PCClientCompatible.PCRs(registers...)}}}
+	bank := tpm2.TPMSPCRSelection{Hash: tpm2.TPMAlgSHA256, PCRSelect: tpm2.PCClientCompatible.PCRs(registers...)}
+	return tpm2.TPMLPCRSelection{PCRSelections: []tpm2.TPMSPCRSelection{bank}}
 }
 
 // Quote answers a challenge with the TPM at a path, and leaves nothing in it.
@@ -72,12 +85,15 @@ func Quote(path string, challenge resource.Challenge) (_ *resource.Quote, err er
 		quote.Values[register] = read.PCRValues.Digests[0].Buffer
 	}
 	signed, err := tpm2.Quote{
-		SignHandle: tpm2.NamedHandle{Handle: key.ObjectHandle, Name: key.Name}, QualifyingData: tpm2.TPM2BData{Buffer: challenge.Nonce},
-		InScheme: tpm2.TPMTSigScheme{Scheme: tpm2.TPMAlgNull}, PCRSelect: selection(challenge.Registers...),
+		SignHandle:     tpm2.NamedHandle{Handle: key.ObjectHandle, Name: key.Name},
+		QualifyingData: tpm2.TPM2BData{Buffer: challenge.Nonce},
+		InScheme:       tpm2.TPMTSigScheme{Scheme: tpm2.TPMAlgNull},
+		PCRSelect:      selection(challenge.Registers...),
 	}.Execute(device)
 	if err != nil {
 		return nil, fmt.Errorf("its TPM gives no quote: %w", err)
 	}
-	quote.Attested, quote.Signature = signed.Quoted.Bytes(), tpm2.Marshal(signed.Signature)
+	quote.Attested = signed.Quoted.Bytes()
+	quote.Signature = tpm2.Marshal(signed.Signature)
 	return quote, nil
 }

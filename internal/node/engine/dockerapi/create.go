@@ -54,8 +54,14 @@ func (e *Client) Create(ctx context.Context, spec engine.Spec) error {
 
 func containerConfig(s engine.Spec) *container.Config {
 	config := &container.Config{
-		Image: s.ImageTag, Cmd: s.Command, Entrypoint: s.Entrypoint, Env: resource.Environ(s.Env),
-		User: s.User, WorkingDir: string(s.Workdir), Labels: map[string]string{}, ExposedPorts: network.PortSet{},
+		Image:        s.ImageTag,
+		Cmd:          s.Command,
+		Entrypoint:   s.Entrypoint,
+		Env:          resource.Environ(s.Env),
+		User:         s.User,
+		WorkingDir:   string(s.Workdir),
+		Labels:       map[string]string{},
+		ExposedPorts: network.PortSet{},
 	}
 	for key, value := range s.Labels {
 		config.Labels[string(key)] = value
@@ -73,11 +79,16 @@ func containerConfig(s engine.Spec) *container.Config {
 
 func hostConfig(s engine.Spec, engineName string) *container.HostConfig {
 	config := &container.HostConfig{
-		NetworkMode: container.NetworkMode(cmp.Or(string(s.Network), s.PrivateNetwork)),
-		ExtraHosts:  texts(s.Hosts), CapAdd: texts(s.CapAdd), CapDrop: texts(s.CapDrop),
-		Privileged: s.Privileged, ReadonlyRootfs: s.ReadOnly, ShmSize: int64(s.ShmSize),
-		PortBindings: network.PortMap{}, Tmpfs: map[string]string{},
-		Resources: container.Resources{Memory: int64(s.Memory), NanoCPUs: int64(s.CPUs)},
+		NetworkMode:    container.NetworkMode(cmp.Or(string(s.Network), s.PrivateNetwork)),
+		ExtraHosts:     texts(s.Hosts),
+		CapAdd:         texts(s.CapAdd),
+		CapDrop:        texts(s.CapDrop),
+		Privileged:     s.Privileged,
+		ReadonlyRootfs: s.ReadOnly,
+		ShmSize:        int64(s.ShmSize),
+		PortBindings:   network.PortMap{},
+		Tmpfs:          map[string]string{},
+		Resources:      container.Resources{Memory: int64(s.Memory), NanoCPUs: int64(s.CPUs)},
 	}
 	if s.Restart {
 		config.RestartPolicy.Name = container.RestartPolicyUnlessStopped

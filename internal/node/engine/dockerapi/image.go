@@ -15,7 +15,6 @@ import (
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
-	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/oci"
@@ -23,15 +22,13 @@ import (
 	"github.com/outfit/outfit/internal/oci/layer"
 )
 
-// HasImage reports whether the engine has wanted's very layers under the tag.
+// HasImage reports whether the engine has exactly the wanted layers under the tag.
 func (e *Client) HasImage(ctx context.Context, tag string, wanted oci.Runnable) (bool, error) {
 	found, err := e.api.ImageInspect(ctx, tag)
-	if errdefs.IsNotFound(err) {
-		return false, nil
+	if err != nil {
+		return false, unlessNotFound(err)
 	}
-	return err == nil && slices.EqualFunc(found.RootFS.Layers, wanted.Config.RootFS.DiffIDs, func(have string, want digest.Digest) bool {
-		return have == want.String()
-	}), err
+	return slices.Equal(found.RootFS.Layers, texts(wanted.Config.RootFS.DiffIDs)), nil
 }
 
 // LoadImage gives the engine an image from the node's own blobs, so it needs no registry.
