@@ -220,6 +220,11 @@ type DigestStatus struct {
 	//
 	// +optional
 	Message string `json:"message,omitempty"`
+	// WaitsForRegistry means that it is retiring, and that the registry last said that
+	// it is part of another image or awaits garbage collection.
+	//
+	// +optional
+	WaitsForRegistry bool `json:"waitsForRegistry,omitempty"`
 	// +optional
 	Prepare *Attempt `json:"prepare,omitempty"`
 	// +optional

@@ -470,6 +470,11 @@ spec:
                     verdict:
                       description: Verdict is the reason for the last scan's.
                       type: string
+                    waitsForRegistry:
+                      description: |-
+                        WaitsForRegistry means that it is retiring, and that the registry last said that
+                        it is part of another image or awaits garbage collection.
+                      type: boolean
                   required:
                   - digest
                   - scan

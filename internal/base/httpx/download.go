@@ -3,6 +3,7 @@ package httpx
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -160,6 +161,9 @@ var quotedSecrets = regexp.MustCompile(`\?[^\s"]*|[^\s"/]*@`)
 
 // withoutSecrets removes the URL that net/http quotes in its errors.
 func withoutSecrets(err error) error {
+	if untrusted, is := errors.AsType[*tls.CertificateVerificationError](err); is {
+		return untrusted // it has no URL, and IsUntrusted needs its type
+	}
 	if quoting, quotes := errors.AsType[*url.Error](err); quotes {
 		return errors.New(quotedSecrets.ReplaceAllString(quoting.Err.Error(), ""))
 	}

@@ -3,12 +3,12 @@
 package httpx
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
 )
 
@@ -33,9 +33,15 @@ func WithAuthorityHint(message, host string) error {
 	return fmt.Errorf("%s; for a private authority, set registries: {%q: {ca_file: FILE}}", message, host)
 }
 
+// IsUntrusted reports whether a server's certificate failed verification.
+func IsUntrusted(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return untrusted
+}
+
 // ExplainDistrust adds that hint to an error about a certificate, and returns any other as it is.
 func ExplainDistrust(err error, host string) error {
-	if err != nil && strings.Contains(err.Error(), "x509:") {
+	if IsUntrusted(err) {
 		return WithAuthorityHint(err.Error(), host)
 	}
 	return err

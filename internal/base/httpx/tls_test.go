@@ -2,6 +2,7 @@ package httpx
 
 import (
 	"encoding/pem"
+	"errors"
 	"io"
 	"log"
 	"net/http"
@@ -46,5 +47,21 @@ func TestAnAuthorityHoldsForItsHostAndWhereThatLeads(t *testing.T) {
 		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestOnlyAnUntrustedCertificateGetsTheHint(t *testing.T) {
+	server := httptest.NewTLSServer(http.NotFoundHandler())
+	defer server.Close()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL+"?token=secret", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = new(http.Client).Do(request) //nolint:bodyclose // there is no response
+	if got := ExplainDistrust(withoutSecrets(err), "host").Error(); !strings.Contains(got, "ca_file") || strings.Contains(got, "secret") {
+		t.Errorf("got %s", got)
+	}
+	if other := errors.New("no file named x509: here"); !errors.Is(ExplainDistrust(other, "host"), other) {
+		t.Error("another error got the hint")
 	}
 }

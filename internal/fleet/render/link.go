@@ -22,17 +22,17 @@ func (n *node) link() {
 	l := links{n, map[string]int{}, map[resource.Path]int{}}
 	l.index()
 	for i := range n.out.Resources {
-		resource := &n.out.Resources[i]
-		resource.RestartOn = l.followed(*resource)
-		for _, id := range resource.RestartOn {
+		r := &n.out.Resources[i]
+		r.RestartOn = l.followed(*r)
+		for _, id := range r.RestartOn {
 			l.earlier(i, l.sources[i], "restart_on", id)
 		}
 		l.checkParents(i)
 		l.checkAccess(i)
 		mounted := l.mountedFiles(i)
 		for _, id := range mounted {
-			if resource.Body.Type() == "container" && !slices.Contains(resource.RestartOn, id) {
-				resource.RestartOn = append(resource.RestartOn, id)
+			if resource.Is[*resource.Container](*r) && !slices.Contains(r.RestartOn, id) {
+				r.RestartOn = append(r.RestartOn, id)
 			}
 		}
 		l.checkRunContainers(i)
@@ -140,7 +140,7 @@ func (l links) checkRunContainers(i int) {
 		if source.Kind == yamldoc.List { // a phase's steps
 			source = source.Items[step]
 		}
-		if target, found := l.earlier(i, source, "container", run.Container); found && l.out.Resources[target].Body.Type() != "container" {
+		if target, found := l.earlier(i, source, "container", run.Container); found && !resource.Is[*resource.Container](l.out.Resources[target]) {
 			l.faults.Addf(source.Where("container"), "%s is not a container", run.Container)
 		}
 	}
@@ -177,7 +177,7 @@ func (l links) mountedFiles(i int) []string {
 		other := l.out.Resources[owner]
 		if owner > i {
 			l.faults.Addf(l.sources[i].Where("volumes"), "%s is mounted before %s makes it; list that first", source, other.ID)
-		} else if other.Body.Type() != "directory" {
+		} else if !resource.Is[*resource.Directory](other) {
 			ids = append(ids, other.ID)
 		}
 	}
@@ -187,7 +187,7 @@ func (l links) mountedFiles(i int) []string {
 // writerOf finds the resource at a path, or the extract that the path is in.
 func (l links) writerOf(path resource.Path) (int, bool) {
 	for at := path; len(at) > 1; at = at.Parent() {
-		if owner, managed := l.byPath[at]; managed && (at == path || l.out.Resources[owner].Body.Type() == "extract") {
+		if owner, managed := l.byPath[at]; managed && (at == path || resource.Is[*resource.Extract](l.out.Resources[owner])) {
 			return owner, true
 		}
 	}

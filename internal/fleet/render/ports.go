@@ -232,8 +232,7 @@ func (m *installer) Publish(source *yamldoc.Node, ports []resource.Port) {
 // usesHostNetwork reports whether the module runs a program that binds the machine's own ports.
 func (m *installer) usesHostNetwork() bool {
 	return slices.ContainsFunc(m.out.Resources, func(r resource.Resource) bool {
-		c, isContainer := r.Body.(*resource.Container)
-		return r.Module() == string(m.Module) && (r.Body.Type() == "service" || isContainer && c.Network == "host")
+		return r.Module() == string(m.Module) && r.ListensOnMachine()
 	})
 }
 

@@ -77,7 +77,7 @@ func (s *webServer) explain(err error) error {
 	switch message := httpx.Redact(err.Error()); {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled
-	case strings.Contains(message, "x509:"):
+	case httpx.IsUntrusted(err):
 		return httpx.WithAuthorityHint(message, s.home.Host)
 	default:
 		return errors.New(message)

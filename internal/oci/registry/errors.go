@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"oras.land/oras-go/v2/errdef"
 	"oras.land/oras-go/v2/registry/remote/auth"
@@ -59,7 +58,7 @@ func (r *Repository) explain(err error) error {
 		return denial
 	case errors.Is(err, http.ErrSchemeMismatch):
 		return fmt.Errorf("%s; if that is intended, set registries: {%q: {plain_http: true}}", message, host)
-	case strings.Contains(message, "x509:"):
+	case httpx.IsUntrusted(err):
 		return httpx.WithAuthorityHint(message, host)
 	case errors.Is(err, ErrUnavailable), httpx.IsBusy(status), httpx.IsTransient(err, 1), status == 0 && isTransport(err):
 		return explained{message, ErrUnavailable}

@@ -85,7 +85,7 @@ func (s *step) cleanupBlocker(d *api.DigestStatus) string {
 	case s.Users[d.Digest] != "":
 		return "is still used by the pod " + s.Users[d.Digest]
 	case answer.PartOf != "":
-		return isPartOf + abbreviate(answer.PartOf)
+		return "stays while it is part of " + abbreviate(answer.PartOf)
 	case !answered || answer.Unavailable != "":
 		return "is being looked for in the registry"
 	default:

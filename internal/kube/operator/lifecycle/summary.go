@@ -17,12 +17,6 @@ import (
 // maxMessages is how many digests an object's message mentions.
 const maxMessages = 3
 
-// These messages come from the registry's answers, and are kept while a question is asked again.
-const (
-	awaitsCollection = "awaits the registry's garbage collection"
-	isPartOf         = "stays while it is part of "
-)
-
 // priority is how much a digest's condition matters to its object. Greater matters more.
 type priority int
 
@@ -97,10 +91,10 @@ func (s *step) conditionOfRetiring(d *api.DigestStatus) condition {
 	case d.Unavailable != "":
 		return condition{delayed, "Unavailable", "can't be looked for in the registry: " + d.Unavailable}
 	// While a question is being asked again, as after a restart, the last message stays.
-	case !answered && (d.Message == awaitsCollection || strings.HasPrefix(d.Message, isPartOf)):
+	case !answered && d.WaitsForRegistry:
 		return condition{retiring, "Retiring", d.Message}
 	case answered && hasPhase(d.Cleanup, api.PhaseSucceeded):
-		return condition{retiring, "Retiring", awaitsCollection}
+		return condition{retiring, "Retiring", "awaits the registry's garbage collection"}
 	default:
 		return condition{inProgress, "Progressing", "is being cleaned up"}
 	}
@@ -113,6 +107,7 @@ func (s *step) summarise() {
 	for d := range s.digests {
 		own := s.conditionOf(d)
 		d.Message = own.message
+		d.WaitsForRegistry = own.priority == retiring && !d.Served && s.Users[d.Digest] == ""
 		if own.priority > settled {
 			notable = append(notable, condition{own.priority, own.reason, short(d) + ": " + own.message})
 		}
