@@ -39,7 +39,7 @@ var printed = map[string]jsonReport{
 	"module-search": &searchReport{}, "node-attest": &attestReport{}, "node-forget": &forgetReport{}, "node-list": &nodesReport{},
 	"outdated": &outdatedReport{}, "prune": &pruneReport{}, "render": &renderReport{}, "render-kubernetes": &objectsReport{},
 	"report": &fleetReport{}, "secret": &secretsReport{}, "serve": &serveReport{}, "stage": &stageReport{},
-	"state-recover": &recoveryReport{}, "status": &statusReport{}, "version": &versionReport{}, "why-image": &sightingsReport{},
+	"state-recover": &recoveryReport{}, "status": &statusReport{}, "version": &versionReport{}, "why-image": &imagesReport{},
 	"why-module": &whyReport{}, "why-port": &portsReport{}, "waive": &waiveReport{},
 }
 

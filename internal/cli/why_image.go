@@ -24,14 +24,15 @@ import (
 // advisoryID matches an advisory's id, such as CVE-2024-0727 or GHSA-9v9h-cgj8-h64p.
 var advisoryID = regexp.MustCompile(`^([A-Z]{2,}[A-Za-z0-9]*|cve|ghsa)-(.*[-:].+|\d+)$`)
 
-type sightingsReport struct {
-	Images []sighted `json:"images"`
+type imagesReport struct {
+	Images []imageAnswer `json:"images"`
 	// Unjudged are the images that may be affected too.
-	Unjudged []sighted `json:"unjudged"`
+	Unjudged []imageAnswer `json:"unjudged"`
 	failure
 }
 
-type sighted struct {
+// imageAnswer is what `why` says of one image.
+type imageAnswer struct {
 	Name     string           `json:"name"`
 	Digest   digest.Digest    `json:"digest"`
 	Verdict  policy.Verdict   `json:"verdict"`
@@ -48,8 +49,8 @@ type sighted struct {
 	judgement policy.Judgement
 }
 
-func sightedOf(s inventory.ImageUsage) sighted {
-	return sighted{
+func imageAnswerOf(s inventory.ImageUsage) imageAnswer {
+	return imageAnswer{
 		Name: s.Name, Digest: s.Digest, Verdict: s.Verdict, Reason: s.Reason,
 		Nodes: append([]report.Place{}, s.Places...), judgement: s.Judgement,
 	}
@@ -61,31 +62,31 @@ func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) erro
 	if err != nil {
 		return err
 	}
-	report := &sightingsReport{Images: []sighted{}, Unjudged: []sighted{}}
+	report := &imagesReport{Images: []imageAnswer{}, Unjudged: []imageAnswer{}}
 	a.report = report
-	var doubtful strings.Builder
+	var notRuledOut strings.Builder
 	var errs []error
 	for _, image := range images {
-		found := sightedOf(image)
+		found := imageAnswerOf(image)
 		found.Packages = image.Find(name)
 		found.Findings = findingsOf(image.Findings, name)
 		switch {
 		case len(found.Packages)+len(found.Findings) > 0:
 			report.Images = append(report.Images, found)
-			a.print(sightedText(found))
+			a.print(answerText(found))
 		case !image.Judged():
 			report.Unjudged = append(report.Unjudged, found)
-			errs = append(errs, fmt.Errorf("there is no telling whether %s has it: %s", sightedName(found), image.Reason))
+			errs = append(errs, fmt.Errorf("there is no telling whether %s has it: %s", answerName(found), image.Reason))
 		case len(image.BlindSpots) > 0:
 			found.NotCovered = image.BlindSpots
 			report.Unjudged = append(report.Unjudged, found)
-			fmt.Fprintf(&doubtful, "%s could not be ruled out: %s\n", sightedName(found), strings.Join(found.NotCovered, "; "))
-			doubtful.WriteString(placesText(found.Nodes))
+			fmt.Fprintf(&notRuledOut, "%s could not be ruled out: %s\n", answerName(found), strings.Join(found.NotCovered, "; "))
+			notRuledOut.WriteString(placesText(found.Nodes))
 		case len(image.NotCovered) > 0:
-			a.progress.Warn(fmt.Sprintf("%s may have it where no scan reaches: %s", sightedName(found), strings.Join(image.NotCovered, "; ")))
+			a.progress.Warn(fmt.Sprintf("%s may have it where no scan reaches: %s", answerName(found), strings.Join(image.NotCovered, "; ")))
 		}
 	}
-	a.print(doubtful.String())
+	a.print(notRuledOut.String())
 	switch {
 	case len(report.Images) > 0 || len(errs) > 0:
 		return errors.Join(errs...)
@@ -115,20 +116,20 @@ func findingsOf(findings []policy.Finding, name string) []policy.Finding {
 	})
 }
 
-func sightedName(s sighted) string {
+func answerName(s imageAnswer) string {
 	if s.Digest == "" {
 		return s.Name
 	}
 	return resource.Image{Name: s.Name, Digest: s.Digest}.Short()
 }
 
-func sightedText(s sighted) string {
+func answerText(s imageAnswer) string {
 	var packages []string
 	for _, p := range s.Packages {
 		packages = append(packages, fmt.Sprintf("    %s %s\t%s\n", p.Name, p.Version, p.Path))
 	}
 	slices.Sort(packages)
-	return fmt.Sprintf("%s is %s: %s\n", sightedName(s), s.Verdict, s.Reason) +
+	return fmt.Sprintf("%s is %s: %s\n", answerName(s), s.Verdict, s.Reason) +
 		aligned(slices.Compact(packages)) + findingsText(s.judgement, s.Findings) + placesText(s.Nodes)
 }
 

@@ -18,11 +18,12 @@ type whyReport struct {
 
 func (a *app) whyModule(p *project.Project, name string) error {
 	reasons, err := module.Why(p, name)
-	if err == nil {
-		a.report = &whyReport{Module: reasons}
-		a.print(reasonsText(reasons))
+	if err != nil {
+		return err
 	}
-	return err
+	a.report = &whyReport{Module: reasons}
+	a.print(reasonsText(reasons))
+	return nil
 }
 
 func reasonsText(r module.Reasons) string {
@@ -39,9 +40,10 @@ func reasonsText(r module.Reasons) string {
 		if presence.Instance != r.Name {
 			reason = fmt.Sprintf("as %s, %s", presence.Instance, reason)
 		}
-		if nodes[reason] = append(nodes[reason], presence.Node); len(nodes[reason]) == 1 {
+		if nodes[reason] == nil {
 			reasons = append(reasons, reason)
 		}
+		nodes[reason] = append(nodes[reason], presence.Node)
 	}
 	for _, reason := range reasons {
 		fmt.Fprintf(&out, "on %s: %s\n", text.Some(nodes[reason]), reason)

@@ -30,25 +30,37 @@ func (a *app) whyPort(p *project.Project, written string) error {
 	if err != nil {
 		return err
 	}
-	wiring, report := p.Wiring(new(yamldoc.Faults)), &portsReport{Ports: []render.PortUse{}} // loading has reported those
+	anyProtocol := !strings.Contains(written, "/")
+	isAsked := func(use render.PortUse) bool {
+		sameNumber := use.Port.Number == asked.Number || use.Listen.Number == asked.Number
+		return sameNumber && (anyProtocol || use.Port.Protocol == asked.Protocol)
+	}
+	wired := p.Wiring(new(yamldoc.Faults)) // loading has reported the faults
+	report := &portsReport{Ports: []render.PortUse{}}
+	a.report = report
 	for _, node := range nodes {
-		for _, use := range wiring.Ports(node) {
-			if (use.Port.Number == asked.Number || use.Listen.Number == asked.Number) && (use.Port.Protocol == asked.Protocol || !strings.Contains(written, "/")) {
+		for _, use := range wired.Ports(node) {
+			if isAsked(use) {
 				report.Ports = append(report.Ports, use)
 				a.print(portText(use))
 			}
 		}
 	}
-	if a.report = report; len(report.Ports) == 0 {
+	if len(report.Ports) == 0 {
 		a.printf("No module opens the port %s on any node.\n", written)
 	}
 	return nil
 }
 
+var portChoices = map[wiring.Choice]string{
+	wiring.ByHand: "as written",
+	wiring.Fixed:  "fixed by the node's ports",
+	wiring.Public: "which is never moved",
+	wiring.Own:    "which was free",
+	wiring.Moved:  "which has been moved, and stays there",
+}
+
 func portText(use render.PortUse) string {
-	how := map[wiring.Choice]string{
-		wiring.ByHand: "as written", wiring.Fixed: "fixed by the node's ports", wiring.Public: "which is never moved",
-		wiring.Own: "which was free", wiring.Moved: "which has been moved, and stays there",
-	}[use.Choice]
-	return fmt.Sprintf("on %s: %s is %s's port %s, %s\n  open to %s\n", use.Node, use.Port, use.Module, use.Listen, how, use.Audience())
+	return fmt.Sprintf("on %s: %s is %s's port %s, %s\n  open to %s\n",
+		use.Node, use.Port, use.Module, use.Listen, portChoices[use.Choice], use.Audience())
 }

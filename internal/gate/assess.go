@@ -40,6 +40,7 @@ func (g *Gate) assessAll(ctx context.Context, subject inventoried) ([]policy.Ass
 		if err != nil {
 			return nil, err
 		}
+		a.Findings = g.annotate(subject.image, p, a.Findings)
 		assessments = append(assessments, a)
 	}
 	return assessments, nil
@@ -59,6 +60,7 @@ func (g *Gate) assess(ctx context.Context, c candidate, p platform) (policy.Asse
 	if err != nil {
 		return a, err
 	}
+	a.Findings = p.inventory.Locate(a.Findings)
 	return g.supplement(ctx, a, p)
 }
 

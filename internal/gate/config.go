@@ -6,6 +6,7 @@ import (
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/gate/vex"
 	"github.com/outfit/outfit/internal/oci/mirror"
 	"github.com/outfit/outfit/internal/oci/registry"
 	"github.com/outfit/outfit/internal/project"
@@ -22,6 +23,7 @@ type Config struct {
 	Cache   string
 	Hosts   map[string]registry.Settings
 	Signers []project.Signer
+	VEX     []vex.Document
 	// Images is nil for a gate that is only asked about references.
 	Images Images
 }
@@ -45,6 +47,7 @@ func ConfigOf(p *project.Project) Config {
 		Cache:    p.Cache,
 		Hosts:    p.Hosts(),
 		Signers:  p.Signers,
+		VEX:      p.VEX,
 		Images:   p,
 	}
 }

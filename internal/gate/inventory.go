@@ -6,6 +6,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/build"
+	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/mirror"
 	"github.com/outfit/outfit/internal/scan"
@@ -60,6 +61,15 @@ func imagesOf(candidates ...candidate) []mirror.Image {
 type inventoried struct {
 	candidate
 	platforms []platform
+}
+
+// lifetimes returns as much of each platform's assessment as takes no advisories.
+func (i inventoried) lifetimes() []policy.Assessment {
+	var assessments []policy.Assessment
+	for _, p := range i.platforms {
+		assessments = append(assessments, policy.Assessment{Platform: p.Platform.String(), Lifetimes: p.inventory.Lifetimes()})
+	}
+	return assessments
 }
 
 // platform is one runnable image and its packages. Config has its entrypoint, environment and history.

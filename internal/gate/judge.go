@@ -68,6 +68,7 @@ func (g *Gate) judge(ctx context.Context, subject inventoried, by policy.Policy)
 		r.Judgement = by.Judge(image.Names(), assessments, g.Now())
 	} else {
 		r = r.failed(err)
+		r.Judgement = r.WithEndOfLife(subject.lifetimes(), g.Now())
 	}
 	if errors.Is(err, external.ErrPending) {
 		r.Verdict = policy.Pending
@@ -85,7 +86,7 @@ func (g *Gate) judge(ctx context.Context, subject inventoried, by policy.Policy)
 	return r
 }
 
-// Unused returns the waivers and required signatures that matched nothing in results,
+// Unused returns the waivers, required signatures and VEX files that matched nothing in results,
 // which must cover all of the project's images.
 func (g *Gate) Unused(results []Result) []string {
 	var unused []string
@@ -102,5 +103,5 @@ func (g *Gate) Unused(results []Result) []string {
 			unused = append(unused, fmt.Sprintf("gate.signatures names %s, which matches no image, so nothing is checked against %s", s.Image, s.Key))
 		}
 	}
-	return unused
+	return append(unused, g.unusedVEX(results)...)
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // NamedFiles returns the absolute paths of the files that the project can't do without,
-// beside its modules: keys, CA files, ssh_config, and what images are composed from.
+// beside its modules: keys, VEX and CA files, ssh_config, and what images are composed from.
 func (p *Project) NamedFiles() []string {
 	paths := []string{p.Path(p.Spec.SSHConfig)}
 	for _, stated := range p.Spec.Registries {
@@ -17,6 +17,9 @@ func (p *Project) NamedFiles() []string {
 	}
 	for _, signer := range p.Signers {
 		paths = append(paths, p.Path(signer.Key))
+	}
+	for _, file := range p.Spec.Gate.VEX {
+		paths = append(paths, p.Path(file))
 	}
 	for _, i := range p.Images() {
 		for _, input := range i.Inputs(i.Variant) {

@@ -17,6 +17,7 @@ import (
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/fleet/wiring"
+	"github.com/outfit/outfit/internal/gate/vex"
 	"github.com/outfit/outfit/internal/oci/registry"
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -35,6 +36,7 @@ type Project struct {
 	Unread    []spec.Name
 	Placement wiring.Fleet
 	Signers   []Signer
+	VEX       []vex.Document
 	// State is never changed in place.
 	State state.State
 	// Wants has the secrets and certificates that each node needs. Validate sets it, and Warnings.
@@ -99,12 +101,15 @@ func Bare(folder string) (*Project, error) {
 	}
 	if p.Spec != nil {
 		p.loadSigners(&faults)
+		p.loadVEX(&faults)
 	}
 	return p, faults.Err()
 }
 
-// readDocument reads just past the size limit, which is enough to refuse the file.
-func readDocument(path string) ([]byte, error) {
+func readDocument(path string) ([]byte, error) { return readUpTo(path, yamldoc.MaxBytes) }
+
+// readUpTo reads just past a size limit, which is enough to refuse the file.
+func readUpTo(path string, limit int64) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
 	}
@@ -113,7 +118,7 @@ func readDocument(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return io.ReadAll(io.LimitReader(file, yamldoc.MaxBytes+1))
+	return io.ReadAll(io.LimitReader(file, limit+1))
 }
 
 // Path returns the absolute form of a path written in outfit.yaml.

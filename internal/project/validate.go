@@ -62,6 +62,7 @@ func (p *Project) Validate(faults *yamldoc.Faults) {
 	p.checkAttestations(faults)
 	p.checkAdmins(faults)
 	p.loadSigners(faults)
+	p.loadVEX(faults)
 	p.checkImages(faults)
 }
 

@@ -123,10 +123,10 @@ func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Flaw, now ti
 		Fixed:       flaw.Fixed,
 		Severity:    flaw.Severity,
 		NotAffected: cmp.Or(flaw.NotAffected, inv.notAffected(pkg, flaw)),
-		Layer:       policy.Layer{Number: pkg.Layer},
 	}
 	if pkg.Kind == KindMaven { // the advisory has settled which guess was right
 		finding.Package = q.Name
+		pkg.Name = q.Name
 	} else if pkg.Source != pkg.Name {
 		finding.Source = pkg.Source
 	}
@@ -140,7 +140,7 @@ func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Flaw, now ti
 			finding.FixNote = fmt.Sprintf("%s has one, but the supported line %s doesn't", flaw.Fixed, line)
 		}
 	}
-	return finding
+	return inv.located(finding, pkg)
 }
 
 // notAffected returns why a flaw in a package's source isn't in what the image has of it, or "".

@@ -14,6 +14,8 @@ import (
 
 // GoProgram is what decides which advisories apply to a Go program.
 type GoProgram struct {
+	// Module is the path of its main module. ModuleVersion is empty if that has none.
+	Module, ModuleVersion string
 	// UnversionedModule is the path of its main module, if that has no version.
 	UnversionedModule string
 	// OS and Architecture are empty if it doesn't say.

@@ -81,7 +81,10 @@ func (x *indexer) readBuildInfo(content *Content, f *elfFile, file *io.SectionRe
 }
 
 func (x *indexer) addMainModule(content *Content, info *debug.BuildInfo, version string) {
-	switch module := strings.Clone(info.Main.Path); {
+	module := strings.Clone(info.Main.Path)
+	content.Go.Module = module
+	content.Go.ModuleVersion = strings.Clone(version)
+	switch {
 	case module == "":
 	case version == "":
 		content.Omission = UnversionedGo

@@ -24,11 +24,13 @@ import (
 
 // image FOLDER:TAG ENTRY... writes an image into a layout, and sets $DIGEST and $LAYER (its
 // last). Entries are those of imagetest.Tar, and also: debian:NAME=VERSION[,...] for a
-// package list, + to start another layer, and @ARCHITECTURE to start another platform.
+// package list, cmd:PROGRAM for what it starts, + to start another layer, and @ARCHITECTURE
+// to start another platform. In a file's content, <ELF> makes it a program.
 func image(ts *testscript.TestScript, neg bool, args []string) {
 	usage(ts, neg, len(args) >= 2, "image FOLDER:TAG ENTRY...")
 	folder, tag, _ := strings.Cut(args[0], ":")
 	layout, architecture := imagetest.Layout(ts.MkAbs(folder)), runtime.GOARCH
+	var config v1.ImageConfig
 	var entries []string
 	var layers []imagetest.Layer
 	var platforms []v1.Descriptor
@@ -36,8 +38,11 @@ func image(ts *testscript.TestScript, neg bool, args []string) {
 		if packages, ok := strings.CutPrefix(arg, "debian:"); ok {
 			entries = append(entries, imagetest.Debian(strings.Split(strings.ReplaceAll(packages, "=", " "), ",")...)...)
 			continue
+		} else if program, ok := strings.CutPrefix(arg, "cmd:"); ok {
+			config.Cmd = []string{program}
+			continue
 		} else if arg != "+" && arg[0] != '@' {
-			entries = append(entries, strings.ReplaceAll(arg, `\n`, "\n"))
+			entries = append(entries, strings.NewReplacer(`\n`, "\n", "<ELF>", "\x7fELF").Replace(arg))
 			continue
 		}
 		if len(entries) > 0 {
@@ -45,7 +50,7 @@ func image(ts *testscript.TestScript, neg bool, args []string) {
 			ts.Setenv("LAYER", digest.FromBytes(layers[len(layers)-1].Content).Encoded())
 		}
 		if arg[0] == '@' && len(layers) > 0 {
-			platforms, layers = append(platforms, layout.Image(architecture, v1.ImageConfig{}, layers...)), nil
+			platforms, layers = append(platforms, layout.Image(architecture, config, layers...)), nil
 		}
 		if arg[0] == '@' {
 			architecture = arg[1:]

@@ -55,6 +55,9 @@ func policyOf(g spec.Gate) report.Policy {
 	for _, signature := range g.Signatures {
 		p.Signed = append(p.Signed, signature.Image)
 	}
+	for _, file := range g.VEX {
+		p.VEX = append(p.VEX, string(file))
+	}
 	return p
 }
 

@@ -54,6 +54,8 @@ type Policy struct {
 	MaxAdvisoryAge string `json:"max_advisory_age"`
 	// Signed has the patterns of the images that must be.
 	Signed []string `json:"signed"`
+	// VEX has the files whose statements count.
+	VEX []string `json:"vex,omitempty"`
 }
 
 // Node is a machine of the project or of its state.

@@ -23,13 +23,13 @@ type Assessment struct {
 	Findings []Finding
 	// Gaps are the reasons why the findings may be incomplete.
 	Gaps []string
-	// NoAdvisories means that there were packages and no advisories whatever. No waiver
-	// covers that, or a checkout without the feeds would turn the gate off.
+	// NoAdvisories means that there were packages and no advisories at all. No waiver
+	// covers that, since a checkout without the feeds would then turn the gate off.
 	NoAdvisories bool
 	// Covered is sorted by ecosystem.
 	Covered []Covered
-	// Lacking are the ecosystems that have no records, each with a gap. Old advisories are
-	// just what would lack a new release, so their age counts too.
+	// Lacking are the ecosystems that have no records, each with a gap. The cause may be
+	// that the advisories predate a release, so their age is checked too.
 	Lacking           []Covered
 	InvalidAdvisories []InvalidAdvisory
 	// NotCovered is what the scanner knows that it can't speak for, such as a C program that
@@ -69,6 +69,7 @@ func (f Finding) mergedWith(other Finding) Finding {
 	f.Severity = max(f.Severity, other.Severity)
 	f.Aliases = sortedSet(slices.Concat(f.Aliases, other.Aliases))
 	f.PURL = cmp.Or(f.PURL, other.PURL)
+	f.ProgramPURL = cmp.Or(f.ProgramPURL, other.ProgramPURL)
 	f.Layer = cmp.Or(f.Layer, other.Layer)
 	if other.NotAffected == "" {
 		f.NotAffected = ""

@@ -30,6 +30,10 @@ type Finding struct {
 	FixNote string `json:"fix_note,omitempty"`
 	// PURL is the package URL of the installed package, if that is known.
 	PURL string `json:"purl,omitempty"`
+	// ProgramPURL is that of the Go program that the package is linked into, if any.
+	ProgramPURL string `json:"-"`
+	// VEXFile is the one that NotAffected comes from, if any.
+	VEXFile string `json:"-"`
 	// Layer is the one that brought the package, if the scanner knows.
 	Layer Layer `json:"layer,omitzero"`
 }
@@ -41,8 +45,6 @@ type Layer struct {
 	Digest digest.Digest `json:"digest,omitempty"`
 	// CreatedBy is the start of the build step that made the layer.
 	CreatedBy string `json:"created_by,omitempty"`
-	// DiffID is how Trivy and Grype name a layer.
-	DiffID digest.Digest `json:"-"`
 }
 
 // String returns "layer 2 (RUN apt-get install curl)", or "" for a layer that isn't known.

@@ -28,7 +28,7 @@ func endsOfLife(platforms []Assessment, now time.Time) []string {
 				dated = append(dated, fmt.Sprintf("end of life: %s has had no security updates since %s", l.Name, DayOf(l.Ends)))
 			}
 		}
-		// An undated remark is another scanner's word on a release that a dated one describes better.
+		// If two scanners report the release, keep the remark that has a date.
 		if len(dated) > 0 {
 			return dated
 		}

@@ -181,8 +181,7 @@ func (g grounds) unwaivable(blocking []Finding) string {
 	return g.stale
 }
 
-// invalidAdvisoriesIn leaves out only those with a waiver for the vulnerability or its package,
-// since any of them might be the very one that blocks.
+// invalidAdvisoriesIn returns the unreadable records that no waiver covers. Any of them might have blocked.
 func invalidAdvisoriesIn(platforms []Assessment, waivers *waiverSet) []InvalidAdvisory {
 	var unwaived []InvalidAdvisory
 	for _, platform := range platforms {
@@ -220,6 +219,7 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 	// Malware does its harm by being there, whatever a scanner or a VEX statement says of its use.
 	if f.IsMalware() {
 		f.NotAffected = ""
+		f.VEXFile = ""
 	}
 	if f.NotAffected != "" {
 		return f
@@ -230,16 +230,18 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 	return f
 }
 
-// worstFirst puts blocking findings first, and those that don't apply last.
+// worstFirst puts blocking findings first, malware before all, and those that don't apply last.
 func worstFirst(a, b Finding) int {
 	rank := func(f Finding) int {
 		switch {
-		case f.Blocking:
+		case f.Blocking && f.IsMalware():
 			return 0
-		case f.NotAffected == "":
+		case f.Blocking:
 			return 1
-		default:
+		case f.NotAffected == "":
 			return 2
+		default:
+			return 3
 		}
 	}
 	if order := cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.CountsAs, a.CountsAs), cmp.Compare(b.Severity, a.Severity)); order != 0 {

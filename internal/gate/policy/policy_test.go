@@ -200,6 +200,9 @@ func TestReasons(t *testing.T) {
 		"MAL-1 (low) in p 1, malware; remove it": {
 			amd64(Finding{ID: "MAL-1", Severity: Low, Package: "p", Version: "1", NotAffected: "x"}),
 		},
+		"MAL-1 (low) in p 1, malware; remove it; and 1 more at or above high": {
+			amd64(unrated, Finding{ID: "MAL-1", Severity: Low, Package: "p", Version: "1"}),
+		},
 		"CVE-1 (high) in p 1, fixed in 2 (needs Ubuntu Pro)": {
 			amd64(Finding{ID: "CVE-1", Severity: High, Package: "p", Version: "1", Fixed: "2", FixNote: "needs Ubuntu Pro"}),
 		},

@@ -106,7 +106,7 @@ func (u Upgrade) String() string {
 	findings := text.Count(len(u.Clears), "finding")
 	switch {
 	case u.To != "":
-		return fmt.Sprintf("upgrade %s to %s clears %s", u.Package, u.To, findings)
+		return fmt.Sprintf("upgrade %s to %s clears %s", u.Package, u.target(), findings)
 	case u.Findings[0].IsMalware():
 		return fmt.Sprintf("remove %s, which is malware", u.Package)
 	default:
@@ -114,7 +114,17 @@ func (u Upgrade) String() string {
 	}
 }
 
-// Layers returns those that brought the package, lowest first. Of each number it has one platform's.
+// target returns To, with any note on that fix.
+func (u Upgrade) target() string {
+	for _, f := range u.Findings {
+		if f.FixNote != "" && f.nearestFix() == u.To {
+			return fmt.Sprintf("%s (%s)", u.To, f.FixNote)
+		}
+	}
+	return u.To
+}
+
+// Layers returns those that brought the package, lowest first. Where platforms share a number, the first stands for all.
 func (u Upgrade) Layers() []Layer {
 	var layers []Layer
 	for _, f := range u.Findings {

@@ -30,18 +30,22 @@ type Image struct {
 // scores are the middles of the CVSS ranges that code scanning sorts by.
 var scores = map[policy.Severity]string{policy.Low: "2.0", policy.Medium: "5.5", policy.High: "8.0", policy.Critical: "9.5"}
 
-// log is a run being made.
+// log is a SARIF run that is being written.
 type log struct {
 	*sarif.Run
+	// rules has each rule's index, and worst its highest severity in any image.
 	rules map[string]int
 	worst map[string]policy.Severity
 }
 
-// Write has a result for each finding and for each image that isn't accepted, so that no results means
-// that all is well. A failure of the command itself is given as an image that failed, since with no result
-// code scanning would close every alert and show nothing in their place.
+// Write returns a log with a result for each finding, and for each image that isn't accepted. Code scanning
+// closes every alert on an empty log, so a caller that failed as a whole must pass an image that failed.
 func Write(images []Image) ([]byte, error) {
-	l := &log{sarif.NewRunWithInformationURI("Outfit", home), map[string]int{}, map[string]policy.Severity{}}
+	l := &log{
+		Run:   sarif.NewRunWithInformationURI("Outfit", home),
+		rules: map[string]int{},
+		worst: map[string]policy.Severity{},
+	}
 	l.Tool.Driver.WithVersion(version.Outfit)
 	invocation := sarif.NewInvocation().WithExecutionSuccessful(true)
 	for _, i := range images {
@@ -49,7 +53,8 @@ func Write(images []Image) ([]byte, error) {
 			invocation.WithExecutionSuccessful(false)
 		}
 		for _, remark := range slices.Concat(i.NotCovered, i.Warnings) {
-			invocation.AddToolExecutionNotification(sarif.NewNotification().WithLevel(sarif.LevelWarning).WithMessage(message("%s: %s", i.Name, remark)))
+			warning := sarif.NewNotification().WithLevel(sarif.LevelWarning).WithMessage(message("%s: %s", i.Name, remark))
+			invocation.AddToolExecutionNotification(warning)
 		}
 		l.addImage(i)
 	}
@@ -94,7 +99,8 @@ func (l *log) addFinding(i Image, f policy.Finding) {
 	rule.WithProperties(properties)
 
 	where := f.Package + "\n" + f.Path
-	text := fmt.Sprintf("%s has %s (%s) in %s %s at %s, on %s: %s", i.subject(), f.ID, f.Rating(), f.Package, f.Version, f.Path, f.Platform, f.Remedy())
+	text := fmt.Sprintf("%s has %s (%s) in %s %s at %s, on %s: %s",
+		i.subject(), f.ID, f.Rating(), f.Package, f.Version, f.Path, f.Platform, f.Remedy())
 	if f.NotAffected != "" {
 		// The same finding may apply on another platform, and that alert must stay open.
 		where += "\nnot affected"
@@ -134,7 +140,7 @@ func levelOf(f policy.Finding) string {
 func (l *log) rule(id, title, help string) *sarif.ReportingDescriptor {
 	if _, has := l.rules[id]; !has {
 		l.rules[id] = len(l.Tool.Driver.Rules)
-		text := sarif.NewMultiformatMessageString().WithText(plain.Replace(title))
+		text := sarif.NewMultiformatMessageString().WithText(escaper.Replace(title))
 		l.Tool.Driver.AddRule(sarif.NewReportingDescriptor().WithID(id).WithShortDescription(text).WithHelpURI(help))
 	}
 	return l.Tool.Driver.Rules[l.rules[id]]
@@ -142,11 +148,18 @@ func (l *log) rule(id, title, help string) *sarif.ReportingDescriptor {
 
 // add leaves the digest and the version out of the fingerprint, so that an alert lasts until the vulnerability is gone.
 func (l *log) add(i Image, rule, level, where string, text *sarif.Message) *sarif.Result {
-	place := sarif.NewPhysicalLocation().WithArtifactLocation(sarif.NewArtifactLocation().WithURI((&url.URL{Path: i.At.File}).String())).
+	file := url.URL{Path: i.At.File}
+	place := sarif.NewPhysicalLocation().
+		WithArtifactLocation(sarif.NewArtifactLocation().WithURI(file.String())).
 		WithRegion(sarif.NewRegion().WithStartLine(i.At.Line).WithStartColumn(i.At.Column))
-	result := sarif.NewResult().WithRuleID(rule).WithRuleIndex(l.rules[rule]).WithLevel(level).WithMessage(text).
+	fingerprint := fmt.Sprintf("%x", sha256.Sum256([]byte(i.Name+"\n"+rule+"\n"+where)))
+	result := sarif.NewResult().
+		WithRuleID(rule).
+		WithRuleIndex(l.rules[rule]).
+		WithLevel(level).
+		WithMessage(text).
 		AddLocation(sarif.NewLocation().WithPhysicalLocation(place)).
-		WithPartialFingerprints(map[string]string{"outfit/v1": fmt.Sprintf("%x", sha256.Sum256([]byte(i.Name+"\n"+rule+"\n"+where)))})
+		WithPartialFingerprints(map[string]string{"outfit/v1": fingerprint})
 	l.Results = append(l.Results, result)
 	return result
 }
@@ -158,9 +171,9 @@ func (i Image) subject() string {
 	return i.Name + "@" + i.Digest.String()
 }
 
-// plain keeps an image's or an advisory's text from being read as a link or an argument's place.
-var plain = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
+// escaper keeps an image's or an advisory's text from being read as a link or a placeholder.
+var escaper = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
 
 func message(format string, args ...any) *sarif.Message {
-	return sarif.NewMessage().WithText(plain.Replace(fmt.Sprintf(format, args...)))
+	return sarif.NewMessage().WithText(escaper.Replace(fmt.Sprintf(format, args...)))
 }

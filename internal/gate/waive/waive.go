@@ -137,7 +137,7 @@ func requireWaivable(results []gate.Result) error {
 
 // edit works out the new file, and checks that it is a valid project with the new waivers.
 func (c *Change) edit(path string) (err error) {
-	// Replacing a link would part it from the file that it names.
+	// Write to a symbolic link's target, so that the link stays one.
 	if c.path, err = filepath.EvalSymlinks(path); err != nil {
 		return err
 	}
@@ -148,7 +148,8 @@ func (c *Change) edit(path string) (err error) {
 	for _, w := range c.Waivers {
 		entries = append(entries, Entry(w))
 	}
-	if c.after, err = yamldoc.Append(project.File, c.before, []string{"gate", "waivers"}, entries); err == nil {
+	c.after, err = yamldoc.Append(project.File, c.before, []string{"gate", "waivers"}, entries)
+	if err == nil {
 		err = c.check()
 	}
 	if err == nil {

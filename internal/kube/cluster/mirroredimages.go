@@ -48,6 +48,9 @@ func MirroredImages(p *project.Project, pins pin.Pins, namespace string, warn fu
 	if len(p.Signers) > 0 {
 		warn("a MirroredImage can't require a signature; give gate.signatures to the operator, with each image's upstream repository in place of its name")
 	}
+	if len(p.VEX) > 0 {
+		warn("a MirroredImage can't hold VEX statements; give gate.vex and its files to the operator")
+	}
 	return objects, nil
 }
 

@@ -29,6 +29,7 @@ type Gate struct {
 	OnlyFixable     bool              `json:"only_fixable"`
 	Unrated         policy.Severity   `json:"unrated"`
 	Signatures      []Signature       `json:"signatures"`
+	VEX             []LocalPath       `json:"vex"`
 	Waivers         []Waiver          `json:"waivers"`
 }
 

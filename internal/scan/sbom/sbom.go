@@ -6,11 +6,14 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/opencontainers/go-digest"
+	"github.com/package-url/packageurl-go"
 
 	"github.com/outfit/outfit/internal/scan"
 )
@@ -33,6 +36,10 @@ type Subject struct {
 	Platform string
 	// Created is the document's date.
 	Created time.Time
+}
+
+func (s Subject) packageURL() string {
+	return packageurl.NewPackageURL(packageurl.TypeOCI, "", strings.ToLower(path.Base(s.Name)), s.Digest.String(), nil, "").ToString()
 }
 
 // bill is what both formats say.
@@ -65,7 +72,7 @@ func Write(w io.Writer, format Format, subject Subject, inv scan.Inventory) erro
 func billOf(subject Subject, inv scan.Inventory) bill {
 	b := bill{Subject: subject, release: inv.Release, gaps: inv.Gaps, unseen: inv.NotCovered}
 	for _, pkg := range slices.Concat(inv.Installed, inv.Uncovered) {
-		purl := packageURL(pkg.Package, inv.ReleaseOf(pkg))
+		purl := pkg.PURL(inv.ReleaseOf(pkg))
 		sum := sha256.Sum256([]byte(purl + " " + pkg.Path))
 		b.components = append(b.components, component{pkg, fmt.Sprintf("package-%x", sum[:12]), purl})
 	}
@@ -96,7 +103,7 @@ func (c component) isDistributed() bool {
 // version is written as the package's own tools write it.
 func (c component) version() string {
 	if c.Kind == scan.KindGo {
-		return goVersion(c.Package)
+		return c.GoVersion()
 	}
 	return c.Version
 }

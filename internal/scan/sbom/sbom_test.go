@@ -61,7 +61,7 @@ func TestPackageURLs(t *testing.T) {
 		"pkg:npm/%40scope/a@1.0.0":            {plain(scan.KindNpm, "@scope/a", "1.0.0"), debian},
 		"pkg:maven/org.example/thing@1.Final": {plain(scan.KindMaven, "org.example:thing", "1.Final"), debian},
 	} {
-		if got := packageURL(c.pkg, c.release); got != want {
+		if got := c.pkg.PURL(c.release); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

@@ -49,6 +49,17 @@ func TestOneObjectsWaiversNeverReachAnother(t *testing.T) {
 	}
 }
 
+func TestAStatusSaysWhyAFindingDoesNotApplyAndCountsItApart(t *testing.T) {
+	ruledOut := policy.Finding{ID: "CVE-1", Package: "p", Severity: policy.Critical, NotAffected: "it is for Windows"}
+	findings := []policy.Finding{{ID: "CVE-2", Blocking: true}, ruledOut, ruledOut}
+	if got := notApplicable(findings); !slices.Equal(got, []string{"CVE-1 in p doesn't apply: it is for Windows"}) {
+		t.Errorf("it says %q", got)
+	}
+	if got := count(findings); got != (api.Findings{Unrated: 1, Blocking: 1, NotAffected: 2}) {
+		t.Errorf("it counts %+v", got)
+	}
+}
+
 // apiServer has some pods, and an object at the version "2".
 type apiServer struct {
 	client.Client

@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -165,8 +166,19 @@ func (o *oracle) ask(ctx context.Context, t topic) lifecycle.Answer {
 	case e.Verdict == policy.Unassessed:
 		e.Reason = "unassessed: " + e.Reason
 	}
-	e.Reason = strings.Join(append([]string{e.Reason}, e.Warnings...), "; ")
+	e.Reason = strings.Join(slices.Concat([]string{e.Reason}, e.Warnings, notApplicable(e.Findings)), "; ")
 	return lifecycle.Answer{Untagged: e.Untagged, Accepted: e.Accepted(), Verdict: stage.Brief(e.Reason), Findings: count(e.Findings)}
+}
+
+// notApplicable says why each such finding doesn't apply. It comes last in a message, which may be cut short.
+func notApplicable(findings []policy.Finding) []string {
+	var remarks []string
+	for _, f := range findings {
+		if f.NotAffected != "" {
+			remarks = append(remarks, fmt.Sprintf("%s in %s doesn't apply: %s", f.ID, f.Package, f.NotAffected))
+		}
+	}
+	return slices.Compact(remarks)
 }
 
 func count(findings []policy.Finding) (counts api.Findings) {

@@ -1,0 +1,53 @@
+package scan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/gate/policy"
+)
+
+// located adds to a finding its package's URL, layer and program.
+func (inv Inventory) located(f policy.Finding, pkg Installed) policy.Finding {
+	f.PURL = pkg.PURL(inv.ReleaseOf(pkg))
+	f.Layer = policy.Layer{Number: pkg.Layer}
+	if built := inv.GoPrograms[pkg.Path]; built != nil && built.Module != "" && pkg.Kind == KindGo {
+		f.ProgramPURL = newPackage(KindGo, built.Module, built.ModuleVersion).PURL(Release{})
+	}
+	return f
+}
+
+// Locate does for another scanner's findings what Assess does for its own. It leaves
+// a finding as it is unless exactly one of the inventory's packages can be meant.
+func (inv Inventory) Locate(findings []policy.Finding) []policy.Finding {
+	byName := map[string][]Installed{}
+	for _, pkg := range slices.Concat(inv.Installed, inv.Uncovered) {
+		name := strings.ToLower(pkg.Name)
+		byName[name] = append(byName[name], pkg)
+		if _, artifact, found := strings.Cut(name, ":"); found { // Grype leaves out a Maven group
+			byName[artifact] = append(byName[artifact], pkg)
+		}
+	}
+	findings = slices.Clone(findings)
+	for i, f := range findings {
+		var meant []Installed
+		for _, pkg := range byName[strings.ToLower(f.Package)] {
+			if pkg.mayHave(f) {
+				meant = append(meant, pkg)
+			}
+		}
+		if len(meant) == 1 {
+			findings[i] = inv.located(f, meant[0])
+		}
+	}
+	return findings
+}
+
+// mayHave allows for how scanners differ in writing versions, and in where they place a distribution's package.
+func (pkg Installed) mayHave(f policy.Finding) bool {
+	plain := func(version string) string {
+		return strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(version, "go"), "v"), "0:")
+	}
+	samePlace := f.Path == "" || f.Path == pkg.Path || pkg.Kind.isDistributed() && !pkg.Donated
+	return samePlace && plain(f.Version) == plain(pkg.Version)
+}
