@@ -28,7 +28,7 @@ func TestWaitingIsLimitedOnlyWhereTheUserSetNoLimit(t *testing.T) {
 		{"none", "300", "no", connect},
 		{"5", "60", "yes", ""},
 	} {
-		flags := missingLimits(map[string]string{"connecttimeout": c.timeout, "serveraliveinterval": c.interval, "batchmode": c.batch})
+		flags := missingTimeouts(map[string]string{"connecttimeout": c.timeout, "serveraliveinterval": c.interval, "batchmode": c.batch})
 		if got := strings.Join(flags, " "); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
