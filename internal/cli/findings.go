@@ -36,6 +36,9 @@ func upgradeHeading(upgrade policy.Upgrade) string {
 	if layers := upgrade.Layers(); len(layers) > 0 {
 		heading += ", from " + text.Some(layers)
 	}
+	if running := upgrade.Running(); running > 0 {
+		heading += fmt.Sprintf("; %d already running", running)
+	}
 	return heading + "\n"
 }
 
@@ -56,7 +59,7 @@ func upgradeRows(j policy.Judgement, upgrade policy.Upgrade, everything bool) []
 		if everything {
 			effect = effectOf(shown)
 		}
-		rows = append(rows, "  "+findingRow(shown, effect, platformRemark(j, findings...)))
+		rows = append(rows, "  "+findingRow(shown, effect, platformRemark(j, findings...), runningRemark(shown)))
 	}
 	return rows
 }
@@ -98,6 +101,13 @@ func platformRemark(j policy.Judgement, findings ...policy.Finding) string {
 		return "only on " + platforms
 	}
 	return ""
+}
+
+func runningRemark(f policy.Finding) string {
+	if len(f.RunningOn) == 0 {
+		return ""
+	}
+	return "already runs on " + text.Some(f.RunningOn)
 }
 
 // shortened replaces the end of a long list by a count, in a format with one %d.

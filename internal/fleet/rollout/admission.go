@@ -66,8 +66,7 @@ func heldHint(image resource.Image, gaining []*node) string {
 
 // keeps reports whether each wanted resource that uses an image has its digest on the node now.
 func (r *Rollout) keeps(n *node, wanted []resource.Resource, image resource.Image) bool {
-	s := r.inputs.State
-	confirmed := s.Setups[s.Nodes[n.name].Confirmed().Setup]
+	confirmed := r.confirmedInputs(n)
 	for _, item := range wanted {
 		used, _ := item.Image()
 		if used == image && !runsNow(item, n.applied, confirmed) {
@@ -75,6 +74,12 @@ func (r *Rollout) keeps(n *node, wanted []resource.Resource, image resource.Imag
 		}
 	}
 	return true
+}
+
+// confirmedInputs returns those of the last release that the node confirmed.
+func (r *Rollout) confirmedInputs(n *node) state.RenderInputs {
+	s := r.inputs.State
+	return s.Setups[s.Nodes[n.name].Confirmed().Setup]
 }
 
 // runsNow reports whether a resource has the digest that it wants in the node's current release.

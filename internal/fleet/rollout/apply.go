@@ -125,6 +125,7 @@ func (a *applier) admitAgain(ctx context.Context) error {
 	if err := a.fleet.Gate.Promote(ctx, a.images); err != nil {
 		return err
 	}
+	a.images = a.markRunning(ctx, a.images)
 	return a.admit(a.images, a.plan.draft.rendering)
 }
 

@@ -32,7 +32,7 @@ type planner struct {
 }
 
 // Plan works out what an apply would do. It changes no resource and no state. It calls onVerdicts
-// as soon as the images are judged. With an error, it still returns as much as it found out.
+// before it inspects any node. With an error, it still returns as much as it found out.
 func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Plan, error) {
 	p := &planner{Rollout: r, inspected: map[spec.Name]NodePlan{}}
 	err := p.run(ctx, onVerdicts)
@@ -48,10 +48,19 @@ func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Pla
 func (p *planner) run(ctx context.Context, onVerdicts func([]gate.Result)) error {
 	if p.rollback != nil {
 		p.plan.Restores = p.rollback.number
-	} else if err := p.judge(ctx, onVerdicts); err != nil {
+	} else if err := p.judge(ctx); err != nil {
 		return err
 	}
+	// A rejection waits for the facts, since it says what the nodes already run.
+	rejected := slices.ContainsFunc(p.plan.Images, func(image gate.Result) bool { return len(image.Blocking()) > 0 })
+	if !rejected {
+		onVerdicts(p.plan.Images)
+	}
 	surveyErr := p.gatherFacts(ctx, p.plan.Images)
+	if rejected {
+		p.plan.Images = p.markRunning(ctx, p.plan.Images)
+		onVerdicts(p.plan.Images)
+	}
 	if err := p.draft(); err != nil {
 		return errors.Join(err, surveyErr)
 	}
@@ -68,7 +77,7 @@ func (p *planner) run(ctx context.Context, onVerdicts func([]gate.Result)) error
 	return p.warn(ctx)
 }
 
-func (p *planner) judge(ctx context.Context, onVerdicts func([]gate.Result)) error {
+func (p *planner) judge(ctx context.Context) error {
 	if err := p.askArchitectures(ctx); err != nil {
 		return err
 	}
@@ -77,7 +86,6 @@ func (p *planner) judge(ctx context.Context, onVerdicts func([]gate.Result)) err
 		return err
 	}
 	p.plan.Images = images
-	onVerdicts(images)
 	return nil
 }
 
@@ -99,9 +107,11 @@ func (p *planner) draft() error {
 // all that they can, so once more is enough.
 func (p *planner) replanIfStale(ctx context.Context, onVerdicts func([]gate.Result)) error {
 	if p.staleArchitecture {
-		if err := p.judge(ctx, onVerdicts); err != nil {
+		if err := p.judge(ctx); err != nil {
 			return err
 		}
+		p.plan.Images = p.markRunning(ctx, p.plan.Images)
+		onVerdicts(p.plan.Images)
 	}
 	if !p.staleFacts && !p.staleArchitecture {
 		return nil

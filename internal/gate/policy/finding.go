@@ -36,6 +36,8 @@ type Finding struct {
 	VEXFile string `json:"-"`
 	// Layer is the one that brought the package, if the scanner knows.
 	Layer Layer `json:"layer,omitzero"`
+	// RunningOn names the nodes that already run a blocking finding. Only a plan or an apply sets it.
+	RunningOn []string `json:"running_on,omitempty"`
 }
 
 // Layer is one of an image's layers.
