@@ -67,8 +67,19 @@ func (r *reader) requireProject(name spec.Name) error {
 	return nil
 }
 
-// Write is for the results of mirroring all of the project's images. The file appears whole or not at all.
-func (e *Export) Write(ctx context.Context, pins lockfile.Lock, results []gate.Result) (_ Summary, err error) {
+// Run locks and mirrors all of the project's images, calls onVerdicts, and writes the bundle if all are accepted.
+func (e *Export) Run(ctx context.Context, onVerdicts func([]gate.Result)) (Summary, error) {
+	// No platforms are named, since the other site's nodes may be of any.
+	pins, results, err := e.gate.LockAndMirror(ctx, e.project, e.project.Images(), nil)
+	if err != nil {
+		return Summary{}, err
+	}
+	onVerdicts(results)
+	return e.write(ctx, pins.Lock, results)
+}
+
+// write is for the results of mirroring all of the project's images. The file appears whole or not at all.
+func (e *Export) write(ctx context.Context, pins lockfile.Lock, results []gate.Result) (_ Summary, err error) {
 	cargo, err := e.gate.Export(results)
 	if err != nil {
 		return Summary{}, fault.WithHint(err, "a bundle holds only admitted images, so none was written")

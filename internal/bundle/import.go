@@ -38,9 +38,9 @@ type Imported struct {
 	manifest *manifest
 }
 
-// Departures returns a sentence for each local module and composed image that the project
+// departures returns a sentence for each local module and composed image that the project
 // now has otherwise than the bundle does.
-func (i Imported) Departures(p *project.Project, results []gate.Result) (sentences []string) {
+func (i Imported) departures(p *project.Project, results []gate.Result) (sentences []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.Modules)) {
 		repository, own := p.Locked.Modules[string(name)].Repository, p.Modules[name]
 		bundled, err := pack.Digest(filepath.Join(p.Imported(repository), string(name)))

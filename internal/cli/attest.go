@@ -1,21 +1,15 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/inventory"
-	"github.com/outfit/outfit/internal/node/attestation"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
 
@@ -39,10 +33,10 @@ func (a *app) attestCommand() *cobra.Command {
 			if err != nil {
 				return err
 			} else if record {
-				return a.recordAttestation(command.Context(), f, names, force)
+				return a.recordAttestation(command.Context(), f, names[0], force)
 			}
 			results, err := inventory.Attest(command.Context(), f, names)
-			a.tellAttested(results)
+			a.showAttested(results)
 			return err
 		},
 	}
@@ -51,11 +45,17 @@ func (a *app) attestCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) tellAttested(results []fleet.Attested) {
-	a.report = &attestReport{Nodes: append([]fleet.Attested{}, results...)}
+func (a *app) showAttested(results []fleet.Attested) {
+	a.report = &attestReport{Nodes: orEmpty(results)}
 	for _, r := range results {
-		if matching := slices.DeleteFunc(slices.Clone(r.Registers), func(r attestation.Reading) bool { return !r.Matches() }); r.Passed {
-			a.printf("%s: attested, %d of %s as expected\n", r.Name, len(matching), text.Count(len(r.Registers), "register"))
+		matching := 0
+		for _, reading := range r.Registers {
+			if reading.Matches() {
+				matching++
+			}
+		}
+		if r.Passed {
+			a.printf("%s: attested, %d of %s as expected\n", r.Name, matching, text.Count(len(r.Registers), "register"))
 		}
 		if r.Enrolled {
 			a.printf("%s: its TPM's key is now enrolled; commit %s\n", r.Name, state.Folder)
@@ -63,28 +63,17 @@ func (a *app) tellAttested(results []fleet.Attested) {
 	}
 }
 
-func (a *app) recordAttestation(ctx context.Context, f *fleet.Fleet, names []string, force bool) error {
-	nodes, err := f.Project.Nodes(names)
+func (a *app) recordAttestation(ctx context.Context, f *fleet.Fleet, node string, force bool) error {
+	recording, err := inventory.Record(ctx, f, node, force)
 	if err != nil {
 		return err
 	}
-	name, stated := nodes[0], f.Project.Spec.Nodes[nodes[0]].Attestation
-	file := cmp.Or(stated, spec.LocalPath(name+".attestation.json"))
-	if _, err := os.Lstat(f.Project.Path(file)); err == nil && !force {
-		return fault.WithHint(fault.Invalid.Errorf("%s exists", file), "pass --force to replace it")
-	}
-	config, results, err := inventory.Record(ctx, f, name)
-	if err == nil {
-		err = atomicfile.WriteFile(f.Project.Path(file), config.Encode(), 0o644)
-	}
-	if err != nil {
-		return err
-	}
-	a.tellAttested(results)
-	a.report = &attestReport{Nodes: results, File: string(file)}
-	a.printf("Wrote %s. It is only as good as the node is now.\n", file)
-	if stated == "" {
-		a.printf("To enforce it, give the node `attestation: %s` in %s.\n", file, project.File)
+	nodes := []fleet.Attested{recording.Node}
+	a.showAttested(nodes)
+	a.report = &attestReport{Nodes: nodes, File: string(recording.File)}
+	a.printf("Wrote %s. It is only as good as the node is now.\n", recording.File)
+	if !recording.Enforced {
+		a.printf("To enforce it, give the node `attestation: %s` in %s.\n", recording.File, project.File)
 	}
 	return nil
 }

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -70,11 +68,11 @@ func (a *app) exportBundle(ctx context.Context, file, since string) error {
 	if err != nil {
 		return err
 	}
-	pins, results, err := a.mirrorImages(ctx, p.Images(), nil) // the other site's nodes may be of any platform
-	if err != nil {
-		return err
-	}
-	summary, err := export.Write(ctx, pins.Lock, results)
+	var results []gate.Result
+	summary, err := export.Run(ctx, func(verdicts []gate.Result) {
+		results = verdicts
+		a.showMirrored(verdicts)
+	})
 	if err != nil {
 		return err
 	}
@@ -83,19 +81,37 @@ func (a *app) exportBundle(ctx context.Context, file, since string) error {
 		return err
 	}
 	a.report = &exportReport{summary, file, info.Size(), mirrorReport{Images: results}}
-	a.printf("Wrote %s (%s) for %s.\nIts digest is %s\n", file, units.HumanSize(float64(info.Size())), bundleText(summary, len(results)), summary.Digest)
+	a.printf("Wrote %s (%s) for %s.\n", file, units.HumanSize(float64(info.Size())), bundleText(summary, len(results)))
+	a.printf("Its digest is %s\n", summary.Digest)
 	return nil
 }
 
 func bundleText(s bundle.Summary, images int) string {
-	return fmt.Sprintf("%s, %s and %s of advisories", text.Count(len(s.Modules), "module"), text.Count(images, "image"), text.Count(len(s.Advisories), "source"))
+	return fmt.Sprintf("%s, %s and %s of advisories",
+		text.Count(len(s.Modules), "module"), text.Count(images, "image"), text.Count(len(s.Advisories), "source"))
 }
 
 func (a *app) importBundle(ctx context.Context, file string, expected digest.Digest) error {
-	imported, err := bundle.Import(ctx, a.folder, file, expected, gate.Options{Locked: a.locked, Progress: a.progress, Now: time.Now})
+	options := gate.Options{Locked: a.locked, Progress: a.progress, Now: time.Now}
+	imported, err := bundle.Import(ctx, a.folder, file, expected, options)
 	if err != nil {
 		return err
 	}
+	a.showImported(imported)
+	admission, err := imported.Admit(ctx, a.folder, options)
+	a.project = admission.Project
+	a.report = &importReport{imported, mirrorReport{Images: orEmpty(admission.Images)}}
+	a.showVerdicts(admission.Images)
+	for _, warning := range admission.Warnings {
+		a.progress.Warn(warning)
+	}
+	if err != nil {
+		a.progress.Note("the bundle is imported, but the project can't be applied from it as it stands")
+	}
+	return err
+}
+
+func (a *app) showImported(imported bundle.Imported) {
 	for _, change := range imported.Changes {
 		a.progress.Note("lock: " + change.String())
 	}
@@ -106,30 +122,8 @@ func (a *app) importBundle(ctx context.Context, file string, expected digest.Dig
 		a.progress.Note("removed " + text.Some(imported.Removed))
 	}
 	if len(imported.Kept) > 0 {
-		a.progress.Warn(fmt.Sprintf("these differ from the bundle's, and stay as they are: %s; to take the bundle's, move them away and import again, from the last whole bundle on",
-			text.Some(imported.Kept)))
+		a.progress.Warn(fmt.Sprintf("these differ from the bundle's, and stay as they are: %s; "+
+			"to take the bundle's, move them away and import again, from the last whole bundle on", text.Some(imported.Kept)))
 	}
 	a.printf("Imported %s, exported %s.\n", imported.Digest, imported.Exported.Format(time.RFC3339))
-	report := &importReport{imported, mirrorReport{Images: []gate.Result{}}}
-	defer func() { a.report = report }()
-
-	// The other site's verdicts are no evidence here.
-	a.offline, a.locked = true, true
-	p, err := a.open(ctx)
-	if errors.Is(err, project.ErrNone) {
-		a.progress.Warn(fmt.Sprintf("the bundle has no %s; put the project's here, and run `outfit apply --offline`", project.File))
-		return nil
-	}
-	if err == nil {
-		var results []gate.Result
-		_, results, err = a.mirrorImages(ctx, p.Images(), a.gate.PlatformsOf(p))
-		report.Images, err = append(report.Images, results...), cmp.Or(err, gate.Refusal(results))
-		for _, departure := range imported.Departures(p, results) {
-			a.progress.Warn(departure)
-		}
-	}
-	if err != nil {
-		a.progress.Note("the bundle is imported, but the project can't be applied from it as it stands")
-	}
-	return err
 }

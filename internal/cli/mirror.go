@@ -13,7 +13,6 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/project"
 )
 
@@ -50,17 +49,21 @@ func (a *app) mirror(ctx context.Context, names []string, publish bool) error {
 	}
 	if publish && a.gate.Offline {
 		return fault.Invalid.Errorf("--publish contacts a registry, so it doesn't go with --offline")
-	} else if publish && !slices.ContainsFunc(images, func(i project.Image) bool { return len(i.Publications()) > 0 }) {
+	}
+	publishable := slices.ContainsFunc(images, func(i project.Image) bool { return len(i.Publications()) > 0 })
+	if publish && !publishable {
 		return fault.Invalid.Errorf("there is nothing to publish: none of these images has `publish`")
 	}
 	nodes := a.gate.PlatformsOf(p)
 	if publish {
 		nodes = nil // anyone may pull what is published, on any platform
 	}
-	_, results, err := a.mirrorImages(ctx, images, nodes)
+	_, results, err := a.gate.LockAndMirror(ctx, p, images, nodes)
 	if err != nil {
 		return err
-	} else if publish {
+	}
+	a.showMirrored(results)
+	if publish {
 		if err := a.publishImages(ctx, images, results); err != nil {
 			return errors.Join(gate.Refusal(results), err)
 		}
@@ -95,14 +98,7 @@ func (a *app) publishImages(ctx context.Context, images []project.Image, results
 	return err
 }
 
-// mirrorImages locks, mirrors, and shows the verdicts.
-func (a *app) mirrorImages(ctx context.Context, images []project.Image, nodes gate.NodePlatforms) (pins pin.Pins, results []gate.Result, err error) {
-	if pins, err = a.pinner().Lock(ctx, images); err == nil {
-		results, err = a.gate.Mirror(ctx, pins, images, nodes)
-	}
-	if err == nil {
-		a.report = &mirrorReport{Images: results}
-		a.showVerdicts(results)
-	}
-	return pins, results, err
+func (a *app) showMirrored(results []gate.Result) {
+	a.report = &mirrorReport{Images: results}
+	a.showVerdicts(results)
 }

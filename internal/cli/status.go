@@ -11,7 +11,6 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
-	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project"
 )
@@ -34,42 +33,39 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func (a *app) status(ctx context.Context, names []string, check bool) error {
-	p, unloaded := a.withModules(ctx)
-	var err error
+	p, loadErr := a.withModules(ctx)
+	if loadErr == nil {
+		return a.statusOf(ctx, p, names, check)
+	}
 	// A half-edited module, or a repository that is down, must not hide the nodes.
-	if unloaded != nil {
-		if p, err = project.WithState(a.folder); err != nil || a.locked || ctx.Err() != nil {
-			return unloaded
-		}
+	p, err := project.WithState(a.folder)
+	if err != nil || a.locked || ctx.Err() != nil {
+		return loadErr
 	}
-	if err = a.openGate(ctx, p); err == nil {
-		err = a.requireCurrentLock(ctx)
+	if err := a.statusOf(ctx, p, names, check); err != nil {
+		return errors.Join(loadErr, err)
 	}
-	var f *fleet.Fleet
-	if err == nil {
-		f, err = a.fleetOf(ctx, p)
-	}
-	if err == nil {
-		err = a.showStatus(ctx, f, names, check)
-	}
-	if err == nil {
-		return unloaded
-	}
-	return errors.Join(unloaded, err)
+	return loadErr
 }
 
-func (a *app) showStatus(ctx context.Context, f *fleet.Fleet, names []string, check bool) error {
+func (a *app) statusOf(ctx context.Context, p *project.Project, names []string, check bool) error {
+	if err := a.openGate(ctx, p); err != nil {
+		return err
+	}
+	if err := a.requireCurrentLock(ctx); err != nil {
+		return err
+	}
+	f, err := a.fleetOf(ctx, p)
+	if err != nil {
+		return err
+	}
 	status, err := inventory.Status(ctx, f, names)
 	if status.Nodes == nil {
 		return err
 	}
 	a.report = &statusReport{FleetStatus: status}
-	var problems []string
 	for _, node := range status.Nodes {
 		a.print(nodeStatusText(node))
-		if node.State != inventory.OK {
-			problems = append(problems, fmt.Sprintf("node %s is %s", node.Name, node.State))
-		}
 	}
 	if len(status.Nodes) == 0 {
 		a.print("The project has no nodes.\n")
@@ -77,12 +73,7 @@ func (a *app) showStatus(ctx context.Context, f *fleet.Fleet, names []string, ch
 		a.print("\n")
 	}
 	a.showVerdicts(status.Images)
-	for _, image := range status.Images {
-		if !image.Accepted() {
-			problems = append(problems, image.Summary())
-		}
-	}
-	if err == nil && check && len(problems) > 0 {
+	if problems := status.Problems(); err == nil && check && len(problems) > 0 {
 		return fault.Differs.Errorf("%s", strings.Join(problems, "\n"))
 	}
 	return err
@@ -92,7 +83,8 @@ func nodeStatusText(node inventory.NodeStatus) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%s: %s", node.Name, node.State)
 	if !node.AppliedAt.IsZero() {
-		fmt.Fprintf(&out, " (%s, release %d, last applied %s)", text.Count(len(node.Resources), "resource"), node.Release.Number, node.AppliedAt.Format(time.RFC3339))
+		fmt.Fprintf(&out, " (%s, release %d, last applied %s)",
+			text.Count(len(node.Resources), "resource"), node.Release.Number, node.AppliedAt.Format(time.RFC3339))
 	}
 	out.WriteString("\n")
 	for _, note := range node.Notes {

@@ -21,6 +21,19 @@ import (
 	"github.com/outfit/outfit/internal/project"
 )
 
+// LockAndMirror pins some of a project's images, saves the lock, and mirrors them.
+func (g *Gate) LockAndMirror(ctx context.Context, p *project.Project, images []project.Image, nodes NodePlatforms) (pin.Pins, []Result, error) {
+	pins, err := g.Pinner(p).Lock(ctx, images)
+	if err != nil {
+		return pins, nil, err
+	}
+	results, err := g.Mirror(ctx, pins, images, nodes)
+	if err != nil {
+		return pins, nil, err
+	}
+	return pins, results, nil
+}
+
 // Promote judges each image again, against the advisories and waivers as they stand
 // now, and brings the accepted ones into the mirror. It updates results.
 func (g *Gate) Promote(ctx context.Context, results []Result) error {

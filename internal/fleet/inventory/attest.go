@@ -1,11 +1,14 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
+	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/fleet"
@@ -26,7 +29,8 @@ func Attest(ctx context.Context, f *fleet.Fleet, names []string) ([]fleet.Attest
 		if f.Project.Spec.Nodes[name].Attestation != "" {
 			nodes = append(nodes, name)
 		} else if len(names) > 0 {
-			return nil, fault.WithHint(fault.Invalid.Errorf("the node %s has no attestation", name), fmt.Sprintf("start one with `outfit node attest %s --record`", name))
+			return nil, fault.WithHint(fault.Invalid.Errorf("the node %s has no attestation", name),
+				fmt.Sprintf("start one with `outfit node attest %s --record`", name))
 		}
 	}
 	if len(nodes) == 0 {
@@ -35,21 +39,45 @@ func Attest(ctx context.Context, f *fleet.Fleet, names []string) ([]fleet.Attest
 	return visitTPMs(ctx, f, nodes, f.Attest)
 }
 
-// Record returns a node's present measurements as a configuration, and enrols its key if it has none.
-func Record(ctx context.Context, f *fleet.Fleet, name spec.Name) (attestation.Config, []fleet.Attested, error) {
+// Recording is a node's present measurements, written as its attestation file.
+type Recording struct {
+	Node fleet.Attested
+	File spec.LocalPath
+	// Enforced means that the project already names the file.
+	Enforced bool
+}
+
+// Record writes a node's attestation file, and enrols its TPM's key if it has none. Only force replaces a file.
+func Record(ctx context.Context, f *fleet.Fleet, node string, force bool) (Recording, error) {
+	names, err := f.Project.Nodes([]string{node})
+	if err != nil {
+		return Recording{}, err
+	}
+	configured := f.Project.Spec.Nodes[names[0]].Attestation
+	file := cmp.Or(configured, spec.LocalPath(names[0]+".attestation.json"))
+	if _, err := os.Lstat(f.Project.Path(file)); err == nil && !force {
+		return Recording{}, fault.WithHint(fault.Invalid.Errorf("%s exists", file), "pass --force to replace it")
+	}
 	config := attestation.Starting()
-	results, err := visitTPMs(ctx, f, []spec.Name{name}, func(ctx context.Context, client *protocol.Client, a *fleet.Attested) error {
+	results, err := visitTPMs(ctx, f, names, func(ctx context.Context, client *protocol.Client, a *fleet.Attested) error {
 		err := f.Quote(ctx, client, config, a)
 		for i, reading := range a.Registers {
-			a.Registers[i].Expected, config.Measurements[reading.Register] = reading.Actual, attestation.Measurement{Expected: reading.Actual, WarnOnly: reading.WarnOnly}
+			a.Registers[i].Expected = reading.Actual
+			config.Measurements[reading.Register] = attestation.Measurement{Expected: reading.Actual, WarnOnly: reading.WarnOnly}
 		}
 		a.Passed = err == nil
 		return err
 	})
-	return config, results, err
+	if err != nil {
+		return Recording{}, err
+	}
+	recording := Recording{Node: results[0], File: file, Enforced: configured != ""}
+	return recording, atomicfile.WriteFile(f.Project.Path(file), config.Encode(), 0o644)
 }
 
-func visitTPMs(ctx context.Context, f *fleet.Fleet, names []spec.Name, check func(context.Context, *protocol.Client, *fleet.Attested) error) ([]fleet.Attested, error) {
+type tpmCheck func(context.Context, *protocol.Client, *fleet.Attested) error
+
+func visitTPMs(ctx context.Context, f *fleet.Fleet, names []spec.Name, check tpmCheck) ([]fleet.Attested, error) {
 	visit := func(result *fleet.Attested) error {
 		client, err := f.Connect(ctx, result.Name, ssh.Options{})
 		if err != nil {

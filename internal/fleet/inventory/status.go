@@ -53,6 +53,22 @@ type FleetStatus struct {
 	Images []gate.Result `json:"images"`
 }
 
+// Problems has a sentence for each node that isn't ok, and each image that isn't accepted.
+func (s FleetStatus) Problems() []string {
+	var problems []string
+	for _, node := range s.Nodes {
+		if node.State != OK {
+			problems = append(problems, fmt.Sprintf("node %s is %s", node.Name, node.State))
+		}
+	}
+	for _, image := range s.Images {
+		if !image.Accepted() {
+			problems = append(problems, image.Summary())
+		}
+	}
+	return problems
+}
+
 // NodeStatus is one node's part of a FleetStatus.
 type NodeStatus struct {
 	Name      spec.Name        `json:"name"`
