@@ -35,7 +35,9 @@ type Site struct {
 	log    strings.Builder
 	// Progress writes to the log.
 	Progress progress.Reporter
-	gate     *gate.Gate
+	// Alone opens the gate for a caller that has the cache's lock.
+	Alone bool
+	gate  *gate.Gate
 }
 
 // New returns an empty site. Its project's gate should read the folder "advisories".
@@ -120,7 +122,7 @@ func (s *Site) fleetOf(p *project.Project, err error) *fleet.Fleet {
 		s.t.Fatal(err)
 	}
 	s.Close()
-	s.gate = imagetest.Must(gate.Open(s.t.Context(), gate.ConfigOf(p), gate.Options{Progress: s.Progress, Now: time.Now}))
+	s.gate = imagetest.Must(gate.Open(s.t.Context(), gate.ConfigOf(p), gate.Options{Alone: s.Alone, Progress: s.Progress, Now: time.Now}))
 	vault := &secret.Vault{Project: p, Keys: &admin.Keyring{}, Progress: s.Progress, Now: time.Now}
 	return fleet.New(s.gate, vault, imagetest.Must(ssh.OwnAgents()))
 }
