@@ -79,34 +79,54 @@ func (e *Export) Run(ctx context.Context, onVerdicts func([]gate.Result)) (Summa
 }
 
 // write is for the results of mirroring all of the project's images. The file appears whole or not at all.
-func (e *Export) write(ctx context.Context, pins lockfile.Lock, results []gate.Result) (_ Summary, err error) {
-	cargo, err := e.gate.Export(results)
+func (e *Export) write(ctx context.Context, lock lockfile.Lock, results []gate.Result) (_ Summary, err error) {
+	images, err := e.gate.Export(results)
 	if err != nil {
 		return Summary{}, fault.WithHint(err, "a bundle holds only admitted images, so none was written")
 	}
-	if e.staging, err = stage(e.project.Cache); err != nil {
+	e.manifest, err = e.newManifest(lock, images.Images)
+	if err != nil {
+		return Summary{}, err
+	}
+	e.staging, err = stage(e.project.Cache)
+	if err != nil {
 		return Summary{}, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(string(e.staging))) }()
-	encoded, err := pins.Encode()
-	e.manifest = &manifest{
-		Format: format, Project: e.project.Spec.Name, Exported: e.gate.Now().UTC().Truncate(time.Millisecond), Since: e.base.digest, Lock: string(encoded), lock: pins,
-		Files: map[string]file{}, Modules: map[digest.Digest]digest.Digest{}, Images: cargo.Images,
-		ImageBlobs: map[digest.Digest]int64{}, Contents: map[digest.Digest]int64{},
-	}
-	for _, b := range cargo.Blobs {
-		e.manifest.ImageBlobs[b.Digest] = b.Size
-		if _, had := e.base.ImageBlobs[b.Digest]; !had {
-			e.carry(b.Digest, b.Size, func() (io.ReadCloser, error) { return cargo.Open(ctx, b) })
-		}
-	}
-	if err := errors.Join(err, e.addModules(), e.addFiles(), e.addAdvisories(ctx, cargo.Ecosystems)); err != nil {
+	e.addImages(ctx, images)
+	if err := errors.Join(e.addModules(), e.addFiles(), e.addAdvisories(ctx, images.Ecosystems)); err != nil {
 		return Summary{}, err
 	}
 	transfer := e.manifest.announce("writing", e.gate.Progress)
 	defer transfer.Done()
 	err = atomicfile.Write(e.path, 0o600, func(to io.Writer) error { return e.manifest.write(ctx, to, e.openers, transfer) })
 	return e.manifest.summary(), err
+}
+
+func (e *Export) newManifest(lock lockfile.Lock, images []gate.Exported) (*manifest, error) {
+	encoded, err := lock.Encode()
+	return &manifest{
+		Format:     formatFor(images),
+		Project:    e.project.Spec.Name,
+		Exported:   e.gate.Now().UTC().Truncate(time.Millisecond),
+		Since:      e.base.digest,
+		Lock:       string(encoded),
+		Files:      map[string]file{},
+		Modules:    map[digest.Digest]digest.Digest{},
+		Images:     images,
+		ImageBlobs: map[digest.Digest]int64{},
+		Contents:   map[digest.Digest]int64{},
+		lock:       lock,
+	}, err
+}
+
+func (e *Export) addImages(ctx context.Context, images *gate.ExportSet) {
+	for _, b := range images.Blobs {
+		e.manifest.ImageBlobs[b.Digest] = b.Size
+		if _, had := e.base.ImageBlobs[b.Digest]; !had {
+			e.include(b.Digest, b.Size, func() (io.ReadCloser, error) { return images.Open(ctx, b) })
+		}
+	}
 }
 
 // stage makes a temporary folder on the cache's disk.
@@ -118,13 +138,14 @@ func stage(cache string) (blob.Folder, error) {
 	return blob.Folder(folder), err
 }
 
-func (e *Export) carry(id digest.Digest, size int64, open opener) {
-	e.manifest.Contents[id], e.openers[id] = size, open
+func (e *Export) include(id digest.Digest, size int64, open opener) {
+	e.manifest.Contents[id] = size
+	e.openers[id] = open
 }
 
-func (e *Export) carryStaged(id digest.Digest) {
+func (e *Export) includeStaged(id digest.Digest) {
 	size, _ := e.staging.Size(id) // opening it reports its absence
-	e.carry(id, size, func() (io.ReadCloser, error) { return e.staging.Open(id) })
+	e.include(id, size, func() (io.ReadCloser, error) { return e.staging.Open(id) })
 }
 
 // addModules packs those from servers. The others travel as files.
@@ -140,8 +161,9 @@ func (e *Export) addModules() error {
 		if err != nil {
 			return fmt.Errorf("packing the module %s: %w", name, err)
 		}
-		if e.manifest.Modules[pin.Digest] = packed.Digest; e.base.Modules[pin.Digest] == "" {
-			e.carryStaged(packed.Digest)
+		e.manifest.Modules[pin.Digest] = packed.Digest
+		if e.base.Modules[pin.Digest] == "" {
+			e.includeStaged(packed.Digest)
 		}
 	}
 	return nil
@@ -155,7 +177,7 @@ func (e *Export) addAdvisories(ctx context.Context, ecosystems []string) (err er
 		e.manifest.Advisories, err = e.gate.Advisories.Carry(ctx, ecosystems, e.base.Advisories, e.staging)
 	}
 	for _, carried := range e.manifest.Advisories {
-		e.carryStaged(carried.Index)
+		e.includeStaged(carried.Index)
 	}
 	return err
 }

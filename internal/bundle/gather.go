@@ -50,7 +50,7 @@ func (e *Export) addFiles() error {
 // addOwn adds a file or tree at its own place in the project.
 func (e *Export) addOwn(from string) error {
 	name, err := filepath.Rel(e.project.Folder, from)
-	if err != nil || !mayCarry(name) {
+	if err != nil || !mayInclude(name) {
 		e.leaveOut(from, "it is outside the project")
 		return nil //nolint:nilerr // that has been said
 	}
@@ -79,9 +79,9 @@ func (e *Export) addTree(from, name string) error {
 		switch {
 		case err != nil:
 			return err
-		case !mayCarry(at) && entry.IsDir():
+		case !mayInclude(at) && entry.IsDir():
 			return fs.SkipDir
-		case !mayCarry(at) || found == e.path:
+		case !mayInclude(at) || found == e.path:
 			return nil
 		case e.project.IsToken(found):
 			e.leaveOut(found, "it is a repository's token")
@@ -92,9 +92,10 @@ func (e *Export) addTree(from, name string) error {
 			return fmt.Errorf("%s: %w", found, err)
 		}
 		f.Tree = f.isFolder()
+		e.manifest.Files[at] = f
 		// The project's file always travels, so that a site can go back to it from any bundle.
-		if e.manifest.Files[at] = f; f.Digest != "" && (e.base.Files[at] != f || at == project.File) {
-			e.carry(f.Digest, size, func() (io.ReadCloser, error) { return os.Open(found) })
+		if f.Digest != "" && (e.base.Files[at] != f || at == project.File) {
+			e.include(f.Digest, size, func() (io.ReadCloser, error) { return os.Open(found) })
 		}
 		return nil
 	})

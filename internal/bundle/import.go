@@ -42,7 +42,8 @@ type Imported struct {
 // now has otherwise than the bundle does.
 func (i Imported) departures(p *project.Project, results []gate.Result) (sentences []string) {
 	for _, name := range slices.Sorted(maps.Keys(p.Modules)) {
-		repository, own := p.Locked.Modules[string(name)].Repository, p.Modules[name]
+		repository := p.Locked.Modules[string(name)].Repository
+		own := p.Modules[name]
 		bundled, err := pack.Digest(filepath.Join(p.Imported(repository), string(name)))
 		if err != nil {
 			continue
@@ -61,19 +62,20 @@ func (i Imported) departures(p *project.Project, results []gate.Result) (sentenc
 	return sentences
 }
 
-type importing struct {
+type importer struct {
 	*reader
 	project *project.Project
 	gate    *gate.Gate
 	staging blob.Folder
-	files   placing
+	files   placer
 }
 
 // Import verifies a whole bundle, and only then gives its content to the project in a
 // folder, which may be empty. expected may be "". The images become candidates.
 func Import(ctx context.Context, folder, path string, expected digest.Digest, options gate.Options) (result Imported, err error) {
-	i := &importing{}
-	if i.reader, err = open(ctx, path); err != nil {
+	i := &importer{}
+	i.reader, err = open(ctx, path)
+	if err != nil {
 		return result, err
 	}
 	defer i.Close()
@@ -91,7 +93,8 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 		return result, err
 	}
 	defer held.Close()
-	options.Alone, options.Offline = true, true
+	options.Alone = true
+	options.Offline = true
 	if i.gate, err = gate.Open(ctx, gate.DefaultConfig(i.project.Folder, i.project.Cache), options); err != nil {
 		return result, err
 	}
@@ -99,12 +102,14 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 	if err := i.run(ctx); err != nil {
 		return result, err
 	}
-	result.Summary, result.Placement, result.manifest = i.summary(), i.files.shown(), i.manifest
+	result.Summary = i.summary()
+	result.Placement = i.files.shown()
+	result.manifest = i.manifest
 	return result, nil
 }
 
 // openProject returns how its lock would change.
-func (i *importing) openProject(folder string) ([]lockfile.Change, error) {
+func (i *importer) openProject(folder string) ([]lockfile.Change, error) {
 	var faults yamldoc.Faults
 	own, err := project.Read(folder, &faults)
 	if err == nil && (own.Spec == nil || own.Spec.Name == "") {
@@ -126,7 +131,7 @@ func (i *importing) openProject(folder string) ([]lockfile.Change, error) {
 }
 
 // run writes the lock last, so that an import that is cut short leaves the old one usable.
-func (i *importing) run(ctx context.Context) (err error) {
+func (i *importer) run(ctx context.Context) (err error) {
 	if err := project.SweepCache(i.project.Cache); err != nil {
 		return err
 	}
@@ -136,14 +141,15 @@ func (i *importing) run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(string(i.staging))) }()
 	transfer := i.announce("verifying", i.gate.Progress)
 	err = i.unpack(i.staging, transfer)
-	if transfer.Done(); err != nil {
+	transfer.Done()
+	if err != nil {
 		return err
 	}
 	if i.files.root, err = os.OpenRoot(i.project.Folder); err != nil {
 		return err
 	}
 	defer i.files.root.Close()
-	for _, step := range []func(context.Context) error{i.planFiles, i.checkWhole, i.takeAdvisories, i.takeModules, i.takeImages, i.takeFiles} {
+	for _, step := range []func(context.Context) error{i.planFiles, i.checkWhole, i.importAdvisories, i.importModules, i.importImages, i.importFiles} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -151,28 +157,29 @@ func (i *importing) run(ctx context.Context) (err error) {
 	return i.project.WriteLock(i.lock)
 }
 
-func (i *importing) planFiles(context.Context) error {
-	if data, err := os.ReadFile(filepath.Join(i.project.Cache, placedFile)); err != nil || json.Unmarshal(data, &i.files.placed) != nil {
+func (i *importer) planFiles(context.Context) error {
+	data, err := os.ReadFile(filepath.Join(i.project.Cache, placedFile))
+	if err != nil || json.Unmarshal(data, &i.files.placed) != nil {
 		i.files.placed = nil
 	}
 	i.files.wanted = i.Files
 	return i.files.plan()
 }
 
-func (i *importing) carries(id digest.Digest) bool {
+func (i *importer) includes(id digest.Digest) bool {
 	_, listed := i.Contents[id]
 	return listed
 }
 
 // checkWhole makes sure that what the bundle leaves out is here.
-func (i *importing) checkWhole(context.Context) error {
+func (i *importer) checkWhole(context.Context) error {
 	for id, size := range i.ImageBlobs {
-		if !i.carries(id) && !i.gate.Embedded.Blobs.Has(v1.Descriptor{Digest: id, Size: size}) {
+		if !i.includes(id) && !i.gate.Embedded.Blobs.Has(v1.Descriptor{Digest: id, Size: size}) {
 			return i.partial(fmt.Errorf("it leaves out %s, which this project doesn't have", id))
 		}
 	}
 	for name, pin := range i.lock.Modules {
-		if pin.Digest == "" || i.carries(i.Modules[pin.Digest]) {
+		if pin.Digest == "" || i.includes(i.Modules[pin.Digest]) {
 			continue
 		}
 		if _, err := i.project.ModuleStore().Open(pin.Digest); err != nil {
@@ -180,14 +187,14 @@ func (i *importing) checkWhole(context.Context) error {
 		}
 	}
 	for _, name := range i.files.Written {
-		if id := i.Files[name].Digest; id != "" && !i.carries(id) {
+		if id := i.Files[name].Digest; id != "" && !i.includes(id) {
 			return i.partial(fmt.Errorf("it leaves out %s, which this project doesn't have", name))
 		}
 	}
 	return nil
 }
 
-func (i *importing) partial(cause error) error {
+func (i *importer) partial(cause error) error {
 	err := fault.Invalid.Errorf("nothing was imported from %s: %w", i.path, cause)
 	if i.Since == "" {
 		return err
@@ -195,7 +202,7 @@ func (i *importing) partial(cause error) error {
 	return fault.WithHint(err, fmt.Sprintf("first import the bundle that it was made since, %s, or export one without --since", i.Since))
 }
 
-func (i *importing) takeAdvisories(ctx context.Context) error {
+func (i *importer) importAdvisories(ctx context.Context) error {
 	err := i.gate.Advisories.Adopt(ctx, i.Advisories, i.staging)
 	if errors.Is(err, advisory.ErrPartial) {
 		return i.partial(err)
@@ -203,26 +210,29 @@ func (i *importing) takeAdvisories(ctx context.Context) error {
 	return err
 }
 
-func (i *importing) takeModules(context.Context) error {
+func (i *importer) importModules(context.Context) error {
 	for name, pin := range i.lock.Modules {
-		if packed := i.Modules[pin.Digest]; i.carries(packed) {
-			if err := i.staging.Use(packed, func(content io.Reader) error {
-				id, err := i.project.ModuleStore().Add(content)
-				if err == nil && id != pin.Digest {
-					err = fault.Invalid.Errorf("it is locked as %s, and the bundle has %s", pin.Digest, id)
-				}
-				return err
-			}); err != nil {
-				return fmt.Errorf("module %s: %w", name, err)
+		packed := i.Modules[pin.Digest]
+		if !i.includes(packed) {
+			continue
+		}
+		err := i.staging.Use(packed, func(content io.Reader) error {
+			id, err := i.project.ModuleStore().Add(content)
+			if err == nil && id != pin.Digest {
+				return fault.Invalid.Errorf("it is locked as %s, and the bundle has %s", pin.Digest, id)
 			}
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("module %s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-func (i *importing) takeImages(ctx context.Context) error {
+func (i *importer) importImages(ctx context.Context) error {
 	for id := range i.ImageBlobs {
-		if i.carries(id) {
+		if i.includes(id) {
 			if err := i.gate.Embedded.Blobs.Adopt(i.staging, id); err != nil {
 				return err
 			}
@@ -236,8 +246,8 @@ func (i *importing) takeImages(ctx context.Context) error {
 	return nil
 }
 
-func (i *importing) takeFiles(context.Context) error {
-	if err := i.files.carryOut(i.staging); err != nil {
+func (i *importer) importFiles(context.Context) error {
+	if err := i.files.apply(i.staging); err != nil {
 		return err
 	}
 	data, err := json.Marshal(i.Files)

@@ -26,8 +26,19 @@ import (
 	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
-// format is the one that this build writes and reads.
-const format = 1
+const (
+	// wholeFormat is that of a bundle whose images all have every platform.
+	wholeFormat = 1
+	// partialFormat keeps out programs that would look for the platforms that stayed behind.
+	partialFormat = 2
+)
+
+func formatFor(images []gate.Exported) int {
+	if slices.ContainsFunc(images, func(image gate.Exported) bool { return len(image.Omitted) > 0 }) {
+		return partialFormat
+	}
+	return wholeFormat
+}
 
 // manifest describes the whole project, even in a bundle that carries only a part of it. It
 // names everything by digest, so its own digest stands for the bundle.
@@ -75,7 +86,14 @@ type Summary struct {
 }
 
 func (m *manifest) summary() Summary {
-	s := Summary{m.digest, m.Since, m.Project, m.Exported, append([]string{}, slices.Sorted(maps.Keys(m.lock.Modules))...), []string{}}
+	s := Summary{
+		Digest:     m.digest,
+		Since:      m.Since,
+		Project:    m.Project,
+		Exported:   m.Exported,
+		Modules:    append([]string{}, slices.Sorted(maps.Keys(m.lock.Modules))...),
+		Advisories: []string{},
+	}
 	for _, carried := range m.Advisories {
 		s.Advisories = append(s.Advisories, carried.Shown)
 	}
@@ -85,13 +103,14 @@ func (m *manifest) summary() Summary {
 func parseManifest(data []byte) (*manifest, error) {
 	m := &manifest{digest: digest.FromBytes(data)}
 	err := json.Unmarshal(data, m)
-	if m.Format > format {
-		return nil, fault.Invalid.Errorf("it has format %d, and this Outfit reads %d; upgrade Outfit", m.Format, format)
+	if m.Format > partialFormat {
+		return nil, fault.Invalid.Errorf("it has format %d, and this Outfit reads %d; upgrade Outfit", m.Format, partialFormat)
 	}
 	if err == nil {
 		m.lock, err = lockfile.Parse(project.LockFile, []byte(m.Lock))
 	}
-	if err = cmp.Or(err, m.validate()); err != nil {
+	err = cmp.Or(err, m.validate())
+	if err != nil {
 		return nil, fault.Invalid.Errorf("its manifest is not valid: %s", err.Error()) // which isn't a fault in this project's lock
 	}
 	return m, nil
@@ -102,7 +121,7 @@ func (m *manifest) validate() error {
 	var errs []error
 	digests := slices.Concat(slices.Collect(maps.Keys(m.Contents)), slices.Collect(maps.Keys(m.ImageBlobs)), slices.Collect(maps.Keys(m.Modules)))
 	for name, f := range m.Files {
-		if !mayCarry(name) || !f.isFolder() && leadsToImported(name) {
+		if !mayInclude(name) || !f.isFolder() && leadsToImported(name) {
 			errs = append(errs, fmt.Errorf("the file %q reaches outside the project", name))
 		}
 		if parent, listed := m.Files[path.Dir(name)]; path.Dir(name) != "." && (!listed || !parent.isFolder()) {
@@ -114,12 +133,13 @@ func (m *manifest) validate() error {
 			errs = append(errs, new(spec.ImageUse).UnmarshalText([]byte(part)))
 		}
 		for _, a := range i.Attachments {
-			if digests = append(digests, a.Subject); a.Tag != "" && a.Subject.Validate() == nil && !slices.Contains(oci.CosignTags(a.Subject), a.Tag) {
+			digests = append(digests, a.Subject)
+			if a.Tag != "" && a.Subject.Validate() == nil && !slices.Contains(oci.CosignTags(a.Subject), a.Tag) {
 				errs = append(errs, fmt.Errorf("%q is not the tag of a signature", a.Tag))
 			}
 		}
 	}
-	if m.Format != format || slices.ContainsFunc(m.Advisories, func(c advisory.Carried) bool { return len(c.Origins) == 0 }) {
+	if m.Format < wholeFormat || slices.ContainsFunc(m.Advisories, func(c advisory.Carried) bool { return len(c.Origins) == 0 }) {
 		errs = append(errs, errors.New("a key is missing"))
 	}
 	for _, id := range digests {
@@ -128,8 +148,8 @@ func (m *manifest) validate() error {
 	return errors.Join(errs...)
 }
 
-// mayCarry leaves git's files and the lock alone, and of the cache all but what stands in for local repositories.
-func mayCarry(name string) bool {
+// mayInclude leaves git's files and the lock alone, and of the cache all but what stands in for local repositories.
+func mayInclude(name string) bool {
 	if !fs.ValidPath(name) || name == "." {
 		return false
 	}

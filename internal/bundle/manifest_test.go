@@ -10,7 +10,7 @@ import (
 const start = `{"bundle": 1, "project": "p", "lock": "{\"lock\": 1}", `
 
 var refused = map[string]string{
-	`{"bundle": 2, "files": []}`:                                            "upgrade Outfit",
+	`{"bundle": 3, "files": []}`:                                            "upgrade Outfit",
 	`{}`:                                                                    "not valid",
 	start + `"files": {"../out": {}}}`:                                      "reaches outside",
 	start + `"files": {"/etc": {}}}`:                                        "reaches outside",

@@ -26,7 +26,7 @@ type Placement struct {
 	Kept []string `json:"kept"`
 }
 
-type placing struct {
+type placer struct {
 	Placement
 	root *os.Root
 	// wanted are the bundle's files, and placed those of the last one.
@@ -40,22 +40,26 @@ func (f file) sameContent(other file) bool { return f.Digest == other.Digest && 
 
 func isImported(name string) bool { return strings.HasPrefix(name, project.ImportedFolder+"/") }
 
-func (p *placing) isOurs(name string, found file) bool {
+func (p *placer) isOurs(name string, found file) bool {
 	last, listed := p.placed[name]
 	return listed && found.sameContent(last) || isImported(name)
 }
 
-func (p *placing) plan() error {
+func (p *placer) plan() error {
 	p.planRemovals()
 	for _, name := range slices.Sorted(maps.Keys(p.wanted)) {
 		found, _, err := describe(p.root.FS(), name)
-		switch next := p.wanted[name]; {
+		next := p.wanted[name]
+		switch {
 		case slices.ContainsFunc(p.Kept, func(kept string) bool { return strings.HasPrefix(name, kept+"/") }):
+			// The site has something else in its folder's place.
 		case errors.Is(err, fs.ErrNotExist) || p.removed[name] || p.removed[path.Dir(name)]:
-			p.Written, p.removed[name] = append(p.Written, name), true
+			p.Written = append(p.Written, name)
+			p.removed[name] = true
 		case err != nil:
 			return fmt.Errorf("%s: %w", name, err)
 		case found.sameContent(next) && (next.Mode == p.placed[name].Mode || !p.isOurs(name, found) || next.isFolder()):
+			// It is up to date.
 		case p.isOurs(name, found) && found.isFolder() == next.isFolder():
 			p.Written = append(p.Written, name)
 		default:
@@ -67,35 +71,43 @@ func (p *placing) plan() error {
 
 // planRemovals goes from the leaves up. A site with a project file of its own may still use
 // what the bundle no longer names, so there it only keeps the remaining trees in step.
-func (p *placing) planRemovals() {
+func (p *placer) planRemovals() {
 	own, _, err := describe(p.root.FS(), project.File)
 	follows := err != nil || p.isOurs(project.File, own) || own.sameContent(p.wanted[project.File])
 	p.removed = map[string]bool{}
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(p.placed))) {
 		found, _, err := describe(p.root.FS(), name)
 		next, stays := p.wanted[name]
-		switch inside, _ := fs.ReadDir(p.root.FS(), name); { // only a folder's count
+		switch {
 		case err != nil || !p.isOurs(name, found) || name == project.File || stays && next.isFolder() == found.isFolder():
+			// It is gone already, has been edited, or is still wanted.
 		case !follows && !isImported(name) && !p.isInTree(name):
-		case !found.isFolder() || !slices.ContainsFunc(inside, func(e fs.DirEntry) bool { return !p.removed[path.Join(name, e.Name())] }):
-			p.Removed, p.removed[name] = append(p.Removed, name), true
+			// The site's own project file may name it.
+		case !found.isFolder() || p.willBeEmpty(name):
+			p.Removed = append(p.Removed, name)
+			p.removed[name] = true
 		}
 	}
 }
 
-func (p *placing) isInTree(name string) bool {
+func (p *placer) willBeEmpty(folder string) bool {
+	inside, _ := fs.ReadDir(p.root.FS(), folder) // removing it reports why it can't be read
+	return !slices.ContainsFunc(inside, func(e fs.DirEntry) bool { return !p.removed[path.Join(folder, e.Name())] })
+}
+
+func (p *placer) isInTree(name string) bool {
 	return name != "." && (p.wanted[name].Tree || p.isInTree(path.Dir(name)))
 }
 
 // shown leaves out folders and the cache.
-func (p *placing) shown() Placement {
+func (p *placer) shown() Placement {
 	among := func(names []string, files map[string]file) []string {
 		return slices.DeleteFunc(append([]string{}, names...), func(name string) bool { return files[name].isFolder() || isImported(name) })
 	}
 	return Placement{among(p.Written, p.wanted), among(p.Removed, p.placed), append([]string{}, p.Kept...)}
 }
 
-func (p *placing) carryOut(from blob.Folder) error {
+func (p *placer) apply(from blob.Folder) error {
 	for _, name := range p.Removed {
 		if err := p.root.Remove(name); err != nil {
 			return err
@@ -109,8 +121,9 @@ func (p *placing) carryOut(from blob.Folder) error {
 	return nil
 }
 
-func (p *placing) place(name string, from blob.Folder) error {
-	f, temp := p.wanted[name], path.Join(path.Dir(name), atomicfile.TempPrefix+"bundle")
+func (p *placer) place(name string, from blob.Folder) error {
+	f := p.wanted[name]
+	temp := path.Join(path.Dir(name), atomicfile.TempPrefix+"bundle")
 	if f.isFolder() {
 		return cmp.Or(p.root.MkdirAll(name, 0o700), p.root.Chmod(name, f.Mode.FileMode().Perm()|0o700))
 	}

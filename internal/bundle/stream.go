@@ -70,14 +70,21 @@ func (m *manifest) write(ctx context.Context, to io.Writer, openers map[digest.D
 		_, err := io.Copy(entries, interrupt.Reader(ctx, content))
 		return err
 	}
-	err = cmp.Or(add(manifestEntry, int64(len(data)), bytes.NewReader(data)), add(digestEntry, int64(len(m.digest)), strings.NewReader(m.digest.String())))
-	for _, id := range slices.Sorted(maps.Keys(m.Contents)) {
-		var content io.ReadCloser
-		if err == nil {
-			content, err = openers[id]()
+	addBlob := func(id digest.Digest, size int64) error {
+		content, err := openers[id]()
+		if err != nil {
+			return err
 		}
+		defer content.Close()
+		return add(blobEntry(id), size, io.TeeReader(blob.Verify(content, id, size), counter))
+	}
+	err = cmp.Or(
+		add(manifestEntry, int64(len(data)), bytes.NewReader(data)),
+		add(digestEntry, int64(len(m.digest)), strings.NewReader(m.digest.String())),
+	)
+	for _, id := range slices.Sorted(maps.Keys(m.Contents)) {
 		if err == nil {
-			err = cmp.Or(add(blobEntry(id), m.Contents[id], io.TeeReader(blob.Verify(content, id, m.Contents[id]), counter)), content.Close())
+			err = addBlob(id, m.Contents[id])
 		}
 	}
 	return cmp.Or(err, entries.Close(), packed.Close())
@@ -108,12 +115,11 @@ func open(ctx context.Context, name string) (_ *reader, err error) {
 		err = errors.New("its manifest doesn't match its digest")
 	}
 	if err != nil {
-		err = r.damaged(err)
-	} else if r.manifest, err = parseManifest(data); err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
+		return nil, errors.Join(r.damaged(err), r.Close())
 	}
+	r.manifest, err = parseManifest(data)
 	if err != nil {
-		return nil, errors.Join(err, r.Close())
+		return nil, errors.Join(fmt.Errorf("%s: %w", name, err), r.Close())
 	}
 	return r, nil
 }

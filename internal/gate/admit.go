@@ -39,6 +39,7 @@ func (g *Gate) LockAndMirror(ctx context.Context, p *project.Project, images []p
 func (g *Gate) Promote(ctx context.Context, results []Result) error {
 	g.Advisories.Recheck()
 	copy(results, parallel.Map(results, parallelImages, func(r Result) Result { return g.admit(ctx, r.subject) }))
+	g.forgetFailures(results...)
 	return ctx.Err()
 }
 

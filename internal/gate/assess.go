@@ -20,7 +20,8 @@ type scanner interface {
 
 // newProgram returns nil for a scanner that isn't a program.
 func newProgram(name spec.Scanner, offline bool) scanner {
-	switch options := (external.Options{Offline: offline}); name {
+	options := external.Options{Offline: offline}
+	switch name {
 	case spec.Trivy:
 		return external.NewTrivy(options)
 	case spec.Grype:
@@ -91,7 +92,8 @@ func (g *Gate) assessHere(ctx context.Context, p platform) (policy.Assessment, e
 	db := osv.NewDatabase()
 	if ecosystems := p.inventory.Ecosystems(); len(ecosystems) > 0 {
 		var err error
-		if db, err = g.Advisories.For(ctx, ecosystems); err != nil {
+		db, err = g.Advisories.For(ctx, ecosystems)
+		if err != nil {
 			return policy.Assessment{}, err
 		}
 	}

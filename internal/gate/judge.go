@@ -38,7 +38,15 @@ func (g *Gate) pass(
 	results := parallel.Map(candidates, parallelImages, func(c candidate) Result {
 		return conclude(c.store(counted).listPackages(counted))
 	})
+	g.forgetFailures(results...)
 	return results, ctx.Err()
+}
+
+// forgetFailures ends a call. The images of one call share a failure to read the advisories, but the next call tries again.
+func (g *Gate) forgetFailures(results ...Result) {
+	if slices.ContainsFunc(results, func(r Result) bool { return r.err != nil }) {
+		g.Advisories.Recheck()
+	}
 }
 
 // planDeclared composes those of the project's images that need it, and finds the manifests of all.
@@ -50,7 +58,12 @@ func (g *Gate) planDeclared(ctx context.Context, pins pin.Pins, images []project
 	return parallel.Map(images, parallelImages, func(declared project.Image) candidate {
 		pinned, err := builder.Build(ctx, declared)
 		pinned.Pinned = g.withPlatforms(session, pinned.Pinned, used[declared.Origin])
-		return session.plan(ctx, pinned, err)
+		c := session.plan(ctx, pinned, err)
+		if c.err != nil && g.cameInPart(c.image.Pinned) {
+			c.err = fmt.Errorf("%w; a bundle brought only some of its platforms, and gate.registry needs all: "+
+				"export it from a project that has a gate.registry too", c.err)
+		}
+		return c
 	})
 }
 

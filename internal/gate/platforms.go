@@ -79,6 +79,12 @@ func (g *Gate) lacksPlatform(entry store.Entry) bool {
 	return err != nil || slices.ContainsFunc(omitted, isWanted)
 }
 
+// cameInPart reports whether an image must be copied whole, but the embedded store has it as a candidate with only some platforms.
+func (g *Gate) cameInPart(image mirror.Pinned) bool {
+	partial, _ := g.Embedded.Partial(store.Candidates) // this only explains another error
+	return image.AllPlatforms && slices.ContainsFunc(partial, func(e store.Entry) bool { return e.Digest == image.Digest })
+}
+
 func sortedPlatforms(platforms []oci.Platform) []oci.Platform {
 	return slices.Compact(slices.SortedFunc(slices.Values(platforms), oci.Platform.Compare))
 }

@@ -25,6 +25,7 @@ func (g *Gate) Review(ctx context.Context, held []resource.Image, nodes NodePlat
 	results := parallel.Map(candidates, parallelImages, func(c candidate) Result {
 		return g.judge(ctx, c.listPackages(counted), g.policy)
 	})
+	g.forgetFailures(results...)
 	return results, ctx.Err()
 }
 

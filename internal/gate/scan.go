@@ -92,7 +92,9 @@ func (g *Gate) Scan(ctx context.Context, s Subject, nodes NodePlatforms, named [
 			subject.err = subject.image.NoPlatform(wanted)
 		}
 	}
-	return g.judge(ctx, subject, g.policy), ctx.Err()
+	result := g.judge(ctx, subject, g.policy)
+	g.forgetFailures(result)
+	return result, ctx.Err()
 }
 
 // Contents are the packages of one platform of an image.

@@ -35,7 +35,7 @@ func (g *Gate) NewSession(w Workspace) *Session {
 	var target store.Store = w.Cache.Embedded
 	if w.Registry != "" {
 		s.Remote = store.NewRemote(w.Registry, w.Registries, w.Cache.Embedded.Blobs, w.Cache.Memo)
-		s.Remote.Wary = w.Shared
+		s.Remote.Shared = w.Shared
 		target = s.Remote
 	}
 	s.Prepare = g.Prepare

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -36,8 +37,7 @@ func CosignTags(subject digest.Digest) []string {
 
 // AsReferrer returns the descriptor by which a list of referrers names m.
 func (m Manifest) AsReferrer(descriptor v1.Descriptor) v1.Descriptor {
-	if descriptor.ArtifactType, descriptor.Annotations = m.ArtifactType, m.Annotations; m.ArtifactType == "" {
-		descriptor.ArtifactType = m.Config.MediaType
-	}
+	descriptor.ArtifactType = cmp.Or(m.ArtifactType, m.Config.MediaType)
+	descriptor.Annotations = m.Annotations
 	return descriptor
 }

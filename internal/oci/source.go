@@ -66,7 +66,8 @@ func parseLocal(transport Transport, text string) (Source, error) {
 		if err != nil {
 			return Source{}, fmt.Errorf("%q is not a digest: %w", text[i+1:], err)
 		}
-		source.Digest, text = pin, text[:i]
+		source.Digest = pin
+		text = text[:i]
 	}
 	source.Location, source.Tag, _ = strings.Cut(text, ":")
 	if source.Location == "" {

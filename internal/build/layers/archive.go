@@ -24,7 +24,8 @@ var errNoArchive = errors.New("it is no zip or tar; to copy the download as it i
 // AsLayer writes a zip, or a tar that is plain, gzip, zstd, xz or bzip2, as a plain layer. So an archive is read
 // like a donor, and within the same limits.
 func AsLayer(w io.Writer, archive *io.SectionReader) error {
-	layer, buffered := &unpacking{tar.NewWriter(w), map[string]bool{}}, bufio.NewReaderSize(io.NewSectionReader(archive, 0, archive.Size()), 256<<10)
+	layer := &layerWriter{tar.NewWriter(w), map[string]bool{}}
+	buffered := bufio.NewReaderSize(io.NewSectionReader(archive, 0, archive.Size()), 256<<10)
 	start, _ := buffered.Peek(len(xzMagic)) // reading on repeats an error
 	var err error
 	if bytes.HasPrefix(start, []byte("PK\x03\x04")) || bytes.HasPrefix(start, []byte("PK\x05\x06")) {
@@ -38,14 +39,14 @@ func AsLayer(w io.Writer, archive *io.SectionReader) error {
 	return layer.Close()
 }
 
-// unpacking is a layer that an archive's entries go into, and the links among them so far.
-type unpacking struct {
+// layerWriter is a layer that an archive's entries go into, and the links among them so far.
+type layerWriter struct {
 	*tar.Writer
 	links map[string]bool
 }
 
 // leadsOutside reports whether a link climbs out of the archive, or an entry would be written through a link.
-func (u *unpacking) leadsOutside(found *tar.Header) bool {
+func (u *layerWriter) leadsOutside(found *tar.Header) bool {
 	name := path.Clean(found.Name)
 	for parent := path.Dir(name); parent != "." && parent != "/"; parent = path.Dir(parent) {
 		if u.links[parent] {
@@ -58,7 +59,7 @@ func (u *unpacking) leadsOutside(found *tar.Header) bool {
 
 const xzMagic = "\xfd7zXZ\x00"
 
-func copyTar(current *unpacking, packed io.Reader, start []byte) (err error) {
+func copyTar(out *layerWriter, packed io.Reader, start []byte) (err error) {
 	switch {
 	case bytes.HasPrefix(start, []byte(xzMagic)):
 		packed, err = xz.NewReader(packed)
@@ -87,13 +88,13 @@ func copyTar(current *unpacking, packed io.Reader, start []byte) (err error) {
 		case header.Typeflag == tar.TypeGNUSparse:
 			header.Typeflag = tar.TypeReg
 		}
-		if err := copyEntry(current, header, archive); err != nil {
+		if err := copyEntry(out, header, archive); err != nil {
 			return err
 		}
 	}
 }
 
-func copyZip(layer *unpacking, content *io.SectionReader) error {
+func copyZip(layer *layerWriter, content *io.SectionReader) error {
 	archive, err := zip.NewReader(content, content.Size())
 	if err != nil {
 		return err
@@ -106,7 +107,7 @@ func copyZip(layer *unpacking, content *io.SectionReader) error {
 	return nil
 }
 
-func copyZipped(layer *unpacking, file *zip.File) error {
+func copyZipped(layer *layerWriter, file *zip.File) error {
 	const unix, macOS, longestTarget = 3, 19, 4096
 	content, err := file.Open()
 	if err != nil {
@@ -126,9 +127,11 @@ func copyZipped(layer *unpacking, file *zip.File) error {
 		header.Typeflag = tar.TypeDir
 	case fs.ModeSymlink:
 		target, err := io.ReadAll(io.LimitReader(content, longestTarget+1))
-		if header.Typeflag, header.Linkname = tar.TypeSymlink, string(target); err != nil {
+		if err != nil {
 			return fmt.Errorf("the entry %q: %w", file.Name, err)
 		}
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname = string(target)
 	case 0:
 		header.Size = file.FileInfo().Size()
 	default:
@@ -137,9 +140,9 @@ func copyZipped(layer *unpacking, file *zip.File) error {
 	return copyEntry(layer, header, content)
 }
 
-func copyEntry(current *unpacking, found *tar.Header, content io.Reader) error {
+func copyEntry(out *layerWriter, found *tar.Header, content io.Reader) error {
 	switch {
-	case escapes(found.Name), found.Typeflag == tar.TypeLink && escapes(found.Linkname), current.leadsOutside(found):
+	case escapes(found.Name), found.Typeflag == tar.TypeLink && escapes(found.Linkname), out.leadsOutside(found):
 		return fmt.Errorf("the entry %q reaches outside the archive", found.Name)
 	case strings.Contains("/"+found.Name, "/.wh."), found.Typeflag == tar.TypeSymlink && found.Linkname == "":
 		return fmt.Errorf("the entry %q can't be in an image", found.Name)
@@ -151,9 +154,9 @@ func copyEntry(current *unpacking, found *tar.Header, content io.Reader) error {
 	if found.Typeflag == tar.TypeReg {
 		header.Size = found.Size
 	}
-	err := current.WriteHeader(header)
+	err := out.WriteHeader(header)
 	if err == nil && found.Typeflag == tar.TypeReg {
-		_, err = io.Copy(current, content)
+		_, err = io.Copy(out, content)
 	}
 	if err != nil {
 		return fmt.Errorf("the entry %q: %w", found.Name, err)

@@ -61,7 +61,8 @@ func (i *Image) Inherit(name string, pin digest.Digest, base oci.Manifest, confi
 	variant := i.config.Variant
 	if err := json.Unmarshal(config, &i.config); err != nil {
 		return fmt.Errorf("its configuration is not valid: %w", err)
-	} else if len(i.config.RootFS.DiffIDs) != len(base.Layers) {
+	}
+	if len(i.config.RootFS.DiffIDs) != len(base.Layers) {
 		return fmt.Errorf("its configuration lists %d layers, and its manifest %d", len(i.config.RootFS.DiffIDs), len(base.Layers))
 	}
 	i.config.Variant = cmp.Or(variant, i.config.Variant)
@@ -80,7 +81,8 @@ func (i *Image) Inherit(name string, pin digest.Digest, base oci.Manifest, confi
 // Add puts a layer on top.
 func (i *Image) Add(layer Written, purpose string, annotations map[string]string) {
 	layer.Descriptor.Annotations = annotations
-	i.manifest.Layers, i.config.RootFS.DiffIDs = append(i.manifest.Layers, layer.Descriptor), append(i.config.RootFS.DiffIDs, layer.DiffID)
+	i.manifest.Layers = append(i.manifest.Layers, layer.Descriptor)
+	i.config.RootFS.DiffIDs = append(i.config.RootFS.DiffIDs, layer.DiffID)
 	i.config.History = append(i.config.History, v1.History{Created: &i.created, CreatedBy: "outfit: " + purpose})
 }
 
@@ -92,7 +94,8 @@ func (i *Image) Write(sink Sink, stated spec.ImageConfig) (manifest v1.Descripto
 		return manifest, err
 	}
 	manifest, err = writeJSON(sink, v1.MediaTypeImageManifest, i.manifest)
-	if manifest.Platform = &i.config.Platform; manifest.Size > oci.MaxManifestBytes {
+	manifest.Platform = &i.config.Platform
+	if manifest.Size > oci.MaxManifestBytes {
 		err = fmt.Errorf("its manifest, with its list of copied packages, would be larger than the limit of %d MiB", oci.MaxManifestBytes>>20)
 	}
 	return manifest, err
@@ -101,25 +104,29 @@ func (i *Image) Write(sink Sink, stated spec.ImageConfig) (manifest v1.Descripto
 // override does as a Dockerfile would: a new entrypoint drops the base's cmd, which was meant for another program.
 func (c *runConfig) override(stated spec.ImageConfig) {
 	if stated.Entrypoint != nil {
-		c.Entrypoint, c.Cmd = *stated.Entrypoint, nil
+		c.Entrypoint = *stated.Entrypoint
+		c.Cmd = nil
 	}
 	if stated.Cmd != nil {
 		c.Cmd = *stated.Cmd
 	}
-	c.User, c.WorkingDir = cmp.Or(stated.User, c.User), cmp.Or(string(stated.Workdir), c.WorkingDir)
+	c.User = cmp.Or(stated.User, c.User)
+	c.WorkingDir = cmp.Or(string(stated.Workdir), c.WorkingDir)
 	c.Env = append(slices.DeleteFunc(c.Env, func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")
 		_, overridden := stated.Env[resource.EnvName(name)]
 		return overridden
 	}), resource.Environ(stated.Env)...)
-	labels, ports := map[string]string{}, map[string]struct{}{}
+	labels := map[string]string{}
+	ports := map[string]struct{}{}
 	maps.Copy(labels, c.Labels)
 	maps.Copy(labels, stated.Labels)
 	maps.Copy(ports, c.ExposedPorts)
 	for _, port := range stated.Ports {
 		ports[string(port)] = struct{}{}
 	}
-	c.Labels, c.ExposedPorts = labels, ports
+	c.Labels = labels
+	c.ExposedPorts = ports
 }
 
 // Join returns the only manifest, or else an index of them all.
@@ -147,10 +154,16 @@ func Attach(sink Sink, subject v1.Descriptor, mediaType string, annotations map[
 		return attachment, err
 	}
 	attachment.Manifest, err = writeJSON(sink, v1.MediaTypeImageManifest, v1.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: v1.MediaTypeImageManifest, ArtifactType: mediaType, Annotations: annotations,
-		Config: empty, Layers: []v1.Descriptor{document}, Subject: &v1.Descriptor{MediaType: subject.MediaType, Digest: subject.Digest, Size: subject.Size},
+		Versioned:    specs.Versioned{SchemaVersion: 2},
+		MediaType:    v1.MediaTypeImageManifest,
+		ArtifactType: mediaType,
+		Annotations:  annotations,
+		Config:       empty,
+		Layers:       []v1.Descriptor{document},
+		Subject:      &v1.Descriptor{MediaType: subject.MediaType, Digest: subject.Digest, Size: subject.Size},
 	})
-	attachment.Manifest.ArtifactType, attachment.Manifest.Annotations = mediaType, annotations
+	attachment.Manifest.ArtifactType = mediaType
+	attachment.Manifest.Annotations = annotations
 	return attachment, err
 }
 

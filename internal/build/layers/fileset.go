@@ -58,7 +58,8 @@ func FromTree(tree *layer.Tree, src string, content func(layer.Origin) Content) 
 	root.Walk("/", func(name string, node *layer.Node) {
 		found := item{path: strings.TrimSuffix(name, "/"), header: headerOf(node)}
 		if node.Kind == layer.File {
-			found.Content, found.origin = content(node.Origin), &node.Origin
+			found.Content = content(node.Origin)
+			found.origin = &node.Origin
 		} else if node.Kind == layer.Special && err == nil {
 			err = fmt.Errorf("%s is not a file, folder or link", path.Join(src, name))
 		}
@@ -74,7 +75,9 @@ func headerOf(node *layer.Node) tar.Header {
 	case node.Kind == layer.Folder:
 		header.Typeflag = tar.TypeDir
 	case node.Kind == layer.Symlink:
-		header.Typeflag, header.Linkname, header.Mode = tar.TypeSymlink, node.Target, 0o777
+		header.Typeflag = tar.TypeSymlink
+		header.Linkname = node.Target
+		header.Mode = 0o777
 	case attributes.Capabilities != "":
 		header.PAXRecords = map[string]string{layer.CapabilitiesRecord: attributes.Capabilities}
 	}
@@ -94,7 +97,8 @@ func FromDisk(files fs.FS, root string) (FileSet, error) {
 			return fmt.Errorf("it holds the store, %s, which would make a new image each time; name a folder within it", name)
 		}
 		local, err := describe(files, name, found)
-		if local.path = strings.TrimPrefix(name, root); root == "." && name != root {
+		local.path = strings.TrimPrefix(name, root)
+		if root == "." && name != root {
 			local.path = "/" + name
 		}
 		set.items = append(set.items, local)
@@ -150,7 +154,8 @@ type unchanged struct {
 
 func (u *unchanged) Read(p []byte) (int, error) {
 	n, err := u.ReadCloser.Read(p)
-	if _, _ = u.verifier.Write(p[:n]); errors.Is(err, io.EOF) && !u.verifier.Verified() { // a hash takes all
+	_, _ = u.verifier.Write(p[:n]) // writing to a hash can't fail
+	if errors.Is(err, io.EOF) && !u.verifier.Verified() {
 		err = fmt.Errorf("%s changed while it was being read", u.name)
 	}
 	return n, err

@@ -55,7 +55,8 @@ func NewPlanner(base *layer.Tree) *Planner {
 
 // Copy plans a copy entry's layer.
 func (p *Planner) Copy(entry spec.Copy, set FileSet) (Layer, error) {
-	root, alone := string(entry.Dest), set.items[0].header.Typeflag != tar.TypeDir
+	root := string(entry.Dest)
+	alone := set.items[0].header.Typeflag != tar.TypeDir
 	if alone && entry.IntoFolder() {
 		root = path.Join(root, set.name)
 	}
@@ -72,11 +73,13 @@ func (p *Planner) Copy(entry spec.Copy, set FileSet) (Layer, error) {
 	for _, member := range current.members {
 		if member.header.Typeflag != tar.TypeSymlink {
 			continue
-		} else if _, err := p.follow("/" + member.header.Name); errors.Is(err, layer.ErrLinkLoop) {
+		}
+		if _, err := p.follow("/" + member.header.Name); errors.Is(err, layer.ErrLinkLoop) {
 			return Layer{}, err
 		}
 	}
-	current.Dest, current.alone = landed, alone
+	current.Dest = landed
+	current.alone = alone
 	return current, nil
 }
 
@@ -91,7 +94,8 @@ func withStated(header tar.Header, entry spec.Copy) tar.Header {
 	if header.Typeflag == tar.TypeReg && entry.Mode != nil {
 		header.Mode = int64(*entry.Mode)
 	}
-	header.Uid, header.Gid = entry.Owner, entry.Group
+	header.Uid = entry.Owner
+	header.Gid = entry.Group
 	return header
 }
 
@@ -120,9 +124,8 @@ func (p *Planner) Dangles(name resource.Location) bool {
 }
 
 func (p *Planner) finish(purpose string) Layer {
-	layer := Layer{Purpose: purpose, Donated: map[layer.Origin]string{}, members: slices.SortedFunc(maps.Values(p.layer), func(a, b item) int {
-		return cmp.Compare(a.header.Name, b.header.Name)
-	})}
+	byName := func(a, b item) int { return cmp.Compare(a.header.Name, b.header.Name) }
+	layer := Layer{Purpose: purpose, Donated: map[layer.Origin]string{}, members: slices.SortedFunc(maps.Values(p.layer), byName)}
 	clear(p.layer)
 	for i := range layer.members {
 		switch m := &layer.members[i]; {
@@ -130,7 +133,10 @@ func (p *Planner) finish(purpose string) Layer {
 		case layer.Donated[*m.origin] == "":
 			layer.Donated[*m.origin] = "/" + m.header.Name
 		default:
-			m.header.Typeflag, m.header.Linkname, m.header.Size, m.Content = tar.TypeLink, layer.Donated[*m.origin][1:], 0, Content{}
+			m.header.Typeflag = tar.TypeLink
+			m.header.Linkname = layer.Donated[*m.origin][1:]
+			m.header.Size = 0
+			m.Content = Content{}
 		}
 	}
 	return layer
@@ -138,9 +144,11 @@ func (p *Planner) finish(purpose string) Layer {
 
 // at returns what is at a path with no link on the way to it.
 func (p *Planner) at(name string) (header tar.Header, exists bool) {
-	if header, exists = p.placed[name]; exists {
+	header, exists = p.placed[name]
+	if exists {
 		return header, true
-	} else if node := p.base.Lookup(name); node != nil {
+	}
+	if node := p.base.Lookup(name); node != nil {
 		return headerOf(node), true
 	}
 	return header, false
@@ -163,16 +171,18 @@ func (p *Planner) follow(name string) (string, error) {
 func (p *Planner) landing(dest string, member tar.Header) (string, error) {
 	target, err := p.follow(dest)
 	there, exists := p.at(target)
-	if exists = exists && err == nil; member.Typeflag == tar.TypeDir {
+	exists = exists && err == nil
+	if member.Typeflag == tar.TypeDir {
 		if exists && there.Typeflag != tar.TypeDir {
 			err = fmt.Errorf("%s is already a file in the image, so a folder can't go there", dest)
 		}
 		return target, err
 	}
 	folder, err := p.follow(path.Dir(dest))
-	if parent, hasParent := p.at(folder); err != nil {
+	if err != nil {
 		return "", err
-	} else if hasParent && parent.Typeflag != tar.TypeDir {
+	}
+	if parent, hasParent := p.at(folder); hasParent && parent.Typeflag != tar.TypeDir {
 		return "", fmt.Errorf("%s lies under %s, which is not a folder in the image", dest, folder)
 	}
 	landed := path.Join(folder, path.Base(dest))
@@ -191,9 +201,11 @@ func (p *Planner) landing(dest string, member tar.Header) (string, error) {
 // place adds a member and its parents. A parent that is there already is repeated as it was, or an overlay
 // would reset its mode and owner.
 func (p *Planner) place(dest string, member item) (landed string, err error) {
-	if landed, err = p.landing(dest, member.header); err != nil || landed == "/" {
+	landed, err = p.landing(dest, member.header)
+	if err != nil || landed == "/" {
 		return landed, err
-	} else if strings.Contains(landed, "/.wh.") {
+	}
+	if strings.Contains(landed, "/.wh.") {
 		return "", fmt.Errorf("%s can't be a file's path in an image", dest)
 	}
 	for parent := path.Dir(landed); parent != "/" && p.layer[parent].header.Name == ""; parent = path.Dir(parent) {
@@ -217,5 +229,6 @@ func (p *Planner) set(name string, member item) {
 	if member.header.Typeflag == tar.TypeDir {
 		member.header.Name += "/"
 	}
-	p.placed[name], p.layer[name] = member.header, member
+	p.placed[name] = member.header
+	p.layer[name] = member
 }

@@ -48,14 +48,15 @@ type Source struct {
 	Digest digest.Digest `json:"digest,omitempty"`
 	Src    string        `json:"src,omitempty"`
 	Dest   string        `json:"dest,omitempty"`
-	// Via is where From had it from, if that was composed too.
+	// Via are the sources of From's own layers, if From was composed too.
 	Via []Source `json:"via,omitempty"`
 }
 
 // Of narrows the source to one path of its layer. If Via then has several, it came by one of them.
 func (s Source) Of(name string) Source {
 	if within, inside := cutFolder(name, s.Dest); inside {
-		if s.Dest = name; s.Src != "" {
+		s.Dest = name
+		if s.Src != "" {
 			s.Src = path.Join(s.Src, within)
 		} else if s.Kind == FromLocal && within != "" {
 			s.Src = within[1:]
@@ -68,7 +69,9 @@ func (s Source) Of(name string) Source {
 	var possible []Source
 	for _, via := range slices.Backward(s.Via) {
 		_, inside := cutFolder(name, via.Dest)
-		if narrowed := via.Of(name); (inside || via.Dest == "" || len(s.Via) == 1) && !slices.ContainsFunc(possible, narrowed.equal) {
+		mayCover := inside || via.Dest == "" || len(s.Via) == 1
+		narrowed := via.Of(name)
+		if mayCover && !slices.ContainsFunc(possible, narrowed.equal) {
 			possible = append(possible, narrowed)
 		}
 		if via.Dest == name {
@@ -131,7 +134,9 @@ func NewProvenance(matrix map[string]string, created time.Time) Provenance {
 func (p Provenance) Attach(sink Sink, name string, root v1.Descriptor) (oci.Attachment, error) {
 	s := statement{Type: "https://in-toto.io/Statement/v1", Subject: []resourceDescriptor{resourceOf(name, root.Digest)}, PredicateType: predicateType}
 	definition := &s.Predicate.BuildDefinition
-	definition.BuildType, definition.ExternalParameters, s.Predicate.RunDetails.Builder.ID = buildType, p, builder
+	definition.BuildType = buildType
+	definition.ExternalParameters = p
+	s.Predicate.RunDetails.Builder.ID = builder
 	var inputs [][2]string
 	for _, layers := range p.Layers {
 		for _, source := range layers {
@@ -159,7 +164,8 @@ func ParseProvenance(data []byte) (Provenance, error) {
 	var s statement
 	if err := json.Unmarshal(data, &s); err != nil {
 		return Provenance{}, fmt.Errorf("its provenance is not valid: %w", err)
-	} else if s.Predicate.BuildDefinition.BuildType != buildType {
+	}
+	if s.Predicate.BuildDefinition.BuildType != buildType {
 		return Provenance{}, errors.New("its provenance is of another kind")
 	}
 	return s.Predicate.BuildDefinition.ExternalParameters, nil

@@ -24,7 +24,7 @@ type Sink func(mediaType string, fill func(io.Writer) error) (v1.Descriptor, err
 type Written struct {
 	Descriptor v1.Descriptor `json:"descriptor"`
 	DiffID     digest.Digest `json:"diff_id"`
-	// Programs has the path of one for each thing that its programs are built for.
+	// Programs has the path of one program for each architecture or system that the layer has programs for.
 	Programs map[string]string `json:"programs,omitempty"`
 }
 
@@ -52,12 +52,15 @@ func (l Layer) Write(sink Sink, modified time.Time) (written Written, err error)
 }
 
 func (l Layer) writeTar(w io.Writer, modified time.Time, programs map[string]string) error {
-	archive, buffer := tar.NewWriter(w), bufio.NewReaderSize(nil, 128<<10)
+	archive := tar.NewWriter(w)
+	buffer := bufio.NewReaderSize(nil, 128<<10)
 	for _, m := range l.members {
-		m.header.ModTime, m.header.Format = modified, tar.FormatPAX
+		m.header.ModTime = modified
+		m.header.Format = tar.FormatPAX
 		if err := archive.WriteHeader(&m.header); err != nil {
 			return err
-		} else if m.Open == nil {
+		}
+		if m.Open == nil {
 			continue
 		}
 		target, err := m.writeContent(archive, buffer)

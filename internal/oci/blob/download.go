@@ -34,51 +34,55 @@ type Download struct {
 
 // Receive starts verifying content into the folder's disk, and closes it at its end.
 func (f Folder) Receive(ctx context.Context, blob v1.Descriptor, content io.ReadCloser, counter io.Writer) (*Download, error) {
-	a := &Download{blob: blob, done: make(chan struct{}), progress: sync.NewCond(new(sync.Mutex))}
+	d := &Download{blob: blob, done: make(chan struct{}), progress: sync.NewCond(new(sync.Mutex))}
 	var err error
-	if a.path, err = f.path(blob.Digest); err == nil {
-		a.file, err = f.prepare(a.path)
+	d.path, err = f.path(blob.Digest)
+	if err == nil {
+		d.file, err = f.prepare(d.path)
 	}
 	if err != nil {
 		return nil, errors.Join(err, content.Close())
 	}
 	go func() {
-		defer close(a.done)
+		defer close(d.done)
 		defer content.Close()
-		_, err := io.CopyBuffer(io.MultiWriter(a.file, counter, announcer{a}), Verify(interrupt.Reader(ctx, content), blob.Digest, blob.Size), make([]byte, copyBuffer))
-		a.announce(0, cmp.Or(err, io.EOF))
+		verified := Verify(interrupt.Reader(ctx, content), blob.Digest, blob.Size)
+		_, err := io.CopyBuffer(io.MultiWriter(d.file, counter, announcer{d}), verified, make([]byte, copyBuffer))
+		d.announce(0, cmp.Or(err, io.EOF))
 	}()
-	return a, nil
+	return d, nil
 }
 
-func (a *Download) announce(more int, ended error) {
-	a.progress.L.Lock()
-	defer a.progress.L.Unlock()
-	a.written, a.ended = a.written+int64(more), ended
-	a.progress.Broadcast()
+func (d *Download) announce(more int, ended error) {
+	d.progress.L.Lock()
+	defer d.progress.L.Unlock()
+	d.written += int64(more)
+	d.ended = ended
+	d.progress.Broadcast()
 }
 
 type announcer struct{ *Download }
 
-func (a announcer) Write(p []byte) (int, error) {
-	a.announce(len(p), nil)
+func (d announcer) Write(p []byte) (int, error) {
+	d.announce(len(p), nil)
 	return len(p), nil
 }
 
 // Done is closed when the content has ended, well or badly.
-func (a *Download) Done() <-chan struct{} { return a.done }
+func (d *Download) Done() <-chan struct{} { return d.done }
 
 // Wait returns nil once the whole blob has arrived and is what its descriptor says.
-func (a *Download) Wait() error {
-	if <-a.done; a.ended != io.EOF { //nolint:errorlint // a wrapped EOF is a broken stream
-		return a.ended
+func (d *Download) Wait() error {
+	<-d.done
+	if d.ended != io.EOF { //nolint:errorlint // a wrapped EOF is a broken stream
+		return d.ended
 	}
 	return nil
 }
 
 // Reader returns the content from its start. The last byte is held back until the blob is
 // verified, so nobody can be sent all of a wrong one.
-func (a *Download) Reader() io.Reader { return &follower{Download: a} }
+func (d *Download) Reader() io.Reader { return &follower{Download: d} }
 
 type follower struct {
 	*Download
@@ -111,27 +115,27 @@ func (f *follower) await() (int64, error) {
 }
 
 // Keep waits for the blob and puts it in the folder. Readers may carry on.
-func (a *Download) Keep() error {
-	if err := a.Wait(); err != nil || a.path == "" {
+func (d *Download) Keep() error {
+	if err := d.Wait(); err != nil || d.path == "" {
 		return err
 	}
-	if err := a.file.Sync(); err != nil {
+	if err := d.file.Sync(); err != nil {
 		return err
 	}
-	if err := os.Rename(a.file.Name(), a.path); err != nil {
+	if err := os.Rename(d.file.Name(), d.path); err != nil {
 		return err
 	}
-	folder := filepath.Dir(a.path)
-	a.path = ""
+	folder := filepath.Dir(d.path)
+	d.path = ""
 	return atomicfile.SyncFolder(folder)
 }
 
 // Close waits for the content to end, and drops it unless it was kept.
-func (a *Download) Close() error {
-	<-a.done
-	err := a.file.Close()
-	if a.path != "" {
-		err = errors.Join(err, os.Remove(a.file.Name()))
+func (d *Download) Close() error {
+	<-d.done
+	err := d.file.Close()
+	if d.path != "" {
+		err = errors.Join(err, os.Remove(d.file.Name()))
 	}
 	return err
 }

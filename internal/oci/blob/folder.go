@@ -153,9 +153,11 @@ func (f Folder) Create(mediaType string, fill func(io.Writer) error) (v1.Descrip
 	if err != nil {
 		return v1.Descriptor{}, err
 	}
-	digester, blob := digest.Canonical.Digester(), v1.Descriptor{MediaType: mediaType}
+	digester := digest.Canonical.Digester()
+	blob := v1.Descriptor{MediaType: mediaType}
 	buffered := bufio.NewWriterSize(io.MultiWriter(temp, digester.Hash()), copyBuffer)
-	if err = cmp.Or(fill(buffered), buffered.Flush()); err == nil {
+	err = cmp.Or(fill(buffered), buffered.Flush())
+	if err == nil {
 		blob.Digest = digester.Digest()
 		blob.Size, err = temp.Seek(0, io.SeekCurrent)
 	}

@@ -43,7 +43,8 @@ func Verify(read oci.Read, subject digest.Digest, attachments []oci.Attachment, 
 		if attachment.Subject != subject {
 			continue
 		}
-		if s.examine(attachment.Manifest); s.found[fits] > 0 {
+		s.examine(attachment.Manifest)
+		if s.found[fits] > 0 {
 			return nil
 		}
 	}
@@ -69,7 +70,8 @@ func (s *search) examine(attached v1.Descriptor) {
 		return
 	}
 	for _, layer := range manifest.Layers {
-		if s.examineLayer(layer); s.found[fits] > 0 {
+		s.examineLayer(layer)
+		if s.found[fits] > 0 {
 			return
 		}
 	}

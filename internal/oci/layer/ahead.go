@@ -75,9 +75,12 @@ func (a *aheadReader) Seek(offset int64, whence int) (int64, error) {
 		return 0, errors.ErrUnsupported
 	}
 	// As with a file, it is the Read that follows which reports an early end.
-	for end, more := a.position+offset, true; more && a.position < end; {
+	end := a.position + offset
+	for a.position < end {
 		skipped, _ := a.take(end - a.position)
-		more = len(skipped) > 0
+		if len(skipped) == 0 {
+			break
+		}
 	}
 	return a.position, nil
 }
@@ -91,11 +94,13 @@ func (a *aheadReader) take(limit int64) ([]byte, error) {
 		if a.current.data != nil {
 			a.emptied <- a.current.data[:0]
 		}
-		a.current, a.offset = <-a.filled, 0
+		a.current = <-a.filled
+		a.offset = 0
 	}
 	data := a.current.data[a.offset:]
 	data = data[:min(int64(len(data)), limit)]
-	a.offset, a.position = a.offset+len(data), a.position+int64(len(data))
+	a.offset += len(data)
+	a.position += int64(len(data))
 	return data, nil
 }
 

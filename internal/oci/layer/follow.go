@@ -22,10 +22,12 @@ func Follow(p string, readLink func(step, rest string) (target string, isLink bo
 			here = step
 		case hops == MaxLinkHops:
 			return "", fmt.Errorf("%s: %w", p, ErrLinkLoop)
-		case path.IsAbs(target):
-			hops, here, rest = hops+1, "/", target+"/"+rest
 		default:
-			hops, rest = hops+1, target+"/"+rest
+			hops++
+			rest = target + "/" + rest
+			if path.IsAbs(target) {
+				here = "/"
+			}
 		}
 	}
 	return here, nil

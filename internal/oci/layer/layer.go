@@ -27,15 +27,17 @@ type limits struct {
 	bytes, entries, names int64
 }
 
-func (l *limits) charge(header *tar.Header) error {
+func (l *limits) spend(header *tar.Header) error {
 	if header.Size > l.bytes {
 		return errTooLarge
 	}
 	l.bytes -= header.Size
-	if l.entries--; l.entries < 0 {
+	l.entries--
+	if l.entries < 0 {
 		return errTooMany
 	}
-	if l.names -= int64(len(header.Name) + len(header.Linkname)); l.names < 0 {
+	l.names -= int64(len(header.Name) + len(header.Linkname))
+	if l.names < 0 {
 		return errTooLong
 	}
 	return nil
@@ -86,7 +88,12 @@ const CapabilitiesRecord = "SCHILY.xattr.security.capability"
 func attributesOf(header *tar.Header) *Attributes {
 	const longestCapabilities = 64 // they take 24 bytes
 	capabilities := header.PAXRecords[CapabilitiesRecord]
-	found := Attributes{header.Uid, header.Gid, header.Mode & 0o7000, strings.Clone(capabilities[:min(len(capabilities), longestCapabilities)])}
+	found := Attributes{
+		UID:          header.Uid,
+		GID:          header.Gid,
+		SpecialBits:  header.Mode & 0o7000,
+		Capabilities: strings.Clone(capabilities[:min(len(capabilities), longestCapabilities)]),
+	}
 	if found == (Attributes{}) {
 		return nil
 	}
@@ -118,7 +125,7 @@ func readLayer(r io.Reader, left limits, visit Visit) ([]Entry, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if err := left.charge(header); err != nil {
+		if err := left.spend(header); err != nil {
 			return nil, err
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader {
@@ -149,9 +156,11 @@ func entryOf(header *tar.Header) (Entry, error) {
 	case tar.TypeDir:
 		entry.Kind = Folder
 	case tar.TypeSymlink:
-		entry.Kind, entry.Target = Symlink, strings.Clone(header.Linkname) // or it would keep its whole extended header in memory
+		entry.Kind = Symlink
+		entry.Target = strings.Clone(header.Linkname) // or it would keep its whole extended header in memory
 	case tar.TypeLink:
-		entry.Kind, entry.Target = Hardlink, path.Clean("/"+header.Linkname)
+		entry.Kind = Hardlink
+		entry.Target = path.Clean("/" + header.Linkname)
 	}
 	return entry, nil
 }

@@ -105,7 +105,8 @@ func (t *Tree) whiteout(p string) {
 	}
 	parent := t.root
 	for part := range strings.FieldsFuncSeq(folder, func(r rune) bool { return r == '/' }) {
-		if parent = parent.children[part]; parent == nil {
+		parent = parent.children[part]
+		if parent == nil {
 			return
 		}
 	}
@@ -164,7 +165,8 @@ func (t *Tree) RealPath(p string) (string, error) {
 
 // Lookup is Resolve, but doesn't follow a link at the end of p. It returns nil if nothing is there.
 func (t *Tree) Lookup(p string) *Node {
-	if p = path.Clean(p); p == "/" {
+	p = path.Clean(p)
+	if p == "/" {
 		return t.root
 	}
 	parent, _ := t.Resolve(path.Dir(p)) // a nil parent has no child
@@ -179,7 +181,8 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 	const usualDepth = 16
 	trail := append(make([]*Node, 0, usualDepth), t.root)
 	for hops, rest := 0, p; rest != ""; {
-		here, name := trail[len(trail)-1], ""
+		here := trail[len(trail)-1]
+		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := here.children[name]
 		switch {
@@ -187,7 +190,8 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 		case name == "..":
 			trail = trail[:max(len(trail)-1, 1)]
 		case next != nil && next.Kind == Symlink && (layer == readOnly || next.Origin.Layer == layer):
-			if hops++; hops > MaxLinkHops {
+			hops++
+			if hops > MaxLinkHops {
 				return nil, ErrLinkLoop
 			}
 			if path.IsAbs(next.Target) {
@@ -195,7 +199,8 @@ func (t *Tree) walk(p string, layer int) (*Node, error) {
 			}
 			rest = next.Target + "/" + rest
 		case layer != readOnly && (next == nil || next.Kind != Folder):
-			if t.implied++; t.implied > maxImplied {
+			t.implied++
+			if t.implied > maxImplied {
 				return nil, errTooManyImplied
 			}
 			here.children[name] = newFolder()

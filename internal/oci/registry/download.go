@@ -73,7 +73,8 @@ type resuming struct {
 func (d *resuming) Read(p []byte) (int, error) {
 	for {
 		n, err := d.content.Read(p)
-		if d.offset += int64(n); n > 0 {
+		d.offset += int64(n)
+		if n > 0 {
 			d.tries = 0
 			return n, nil // a body repeats its error
 		}
@@ -87,7 +88,8 @@ func (d *resuming) Read(p []byte) (int, error) {
 }
 
 func (d *resuming) resume(cause error) error {
-	if d.tries++; d.tries == httpx.MaxTries || d.ctx.Err() != nil || !httpx.IsTransient(cause, d.tries) {
+	d.tries++
+	if d.tries == httpx.MaxTries || d.ctx.Err() != nil || !httpx.IsTransient(cause, d.tries) {
 		return cause
 	}
 	_ = d.content.Close() // it is broken already

@@ -44,7 +44,8 @@ func (r *Repository) explain(err error) error {
 	if err == nil {
 		return nil
 	}
-	message, host := httpx.Redact(err.Error()), r.remote.Reference.Registry
+	message := httpx.Redact(err.Error())
+	host := r.remote.Reference.Registry
 	switch status := statusOf(err); {
 	case errors.Is(err, context.Canceled):
 		return context.Canceled

@@ -77,7 +77,8 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 		if err != nil {
 			return nil, err
 		}
-		repository.Client, repository.PlainHTTP = h.client, h.plainHTTP
+		repository.Client = h.client
+		repository.PlainHTTP = h.plainHTTP
 		if o.own {
 			repository.Client = &owner{client: h.client, repository: repository.Reference}
 		}
@@ -85,7 +86,7 @@ func (p *Pool) open(ctx context.Context, o opening) (*Repository, error) {
 		repository.ReferrerListMaxPages = httpx.MaxPages
 		// Many registries refuse deletion, and an old list of referrers harms nothing.
 		repository.SkipReferrersGC = true
-		return &Repository{remote: repository, host: h, mayGlance: !o.own && !p.options.Thorough}, nil
+		return &Repository{remote: repository, host: h, trustsTagList: !o.own && !p.options.Thorough}, nil
 	})
 }
 
@@ -110,7 +111,11 @@ type host struct {
 func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	settings := p.options.Settings[name]
 	transport, err := httpx.NewTransport(name, httpx.Options{
-		Authorities: Authorities(p.options.Settings), SkipVerify: settings.SkipVerify, Say: p.options.Say, Patience: p.options.Patience, FirstBackOff: p.options.FirstBackOff,
+		Authorities:  Authorities(p.options.Settings),
+		SkipVerify:   settings.SkipVerify,
+		Say:          p.options.Say,
+		Patience:     p.options.Patience,
+		FirstBackOff: p.options.FirstBackOff,
 	})
 	if err != nil {
 		return nil, err
@@ -120,11 +125,15 @@ func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 	// The library keeps credentials from following a redirect to another origin.
 	client := &auth.Client{Client: &http.Client{Transport: transport}, Cache: auth.NewCache()}
 	client.SetUserAgent("outfit")
-	if h.client = client; settings.Token != "" {
-		h.client, h.loginHint = withToken(client, h.origin(name), settings.Token), "the token at auth_token_path"
+	h.client = client
+	if settings.Token != "" {
+		h.client = withToken(client, h.origin(name), settings.Token)
+		h.loginHint = "the token at auth_token_path"
 		return h, nil
-	} else if p.options.Logins != nil {
-		client.Credential, h.loginHint = p.options.Logins.credential, "the object's pullSecrets"
+	}
+	if p.options.Logins != nil {
+		client.Credential = p.options.Logins.credential
+		h.loginHint = "the object's pullSecrets"
 		return h, nil
 	}
 	logins, err := credentials.NewStoreFromDocker(credentials.StoreOptions{})
@@ -136,7 +145,8 @@ func (p *Pool) newHost(ctx context.Context, name string) (*host, error) {
 }
 
 func (h *host) origin(name string) string {
-	if name = (registry.Reference{Registry: name}).Host(); h.plainHTTP {
+	name = registry.Reference{Registry: name}.Host()
+	if h.plainHTTP {
 		return "http://" + name
 	}
 	return "https://" + name

@@ -31,7 +31,8 @@ func (o *owner) Do(request *http.Request) (*http.Response, error) {
 		if !isDenial(status) {
 			return response, err
 		}
-		if o.denied.Store(true); err == nil {
+		o.denied.Store(true)
+		if err == nil {
 			_ = response.Body.Close() // the second answer is the one to report
 		}
 	}

@@ -23,12 +23,12 @@ import (
 // Repository is one repository of a registry. It is safe for concurrent use. What it
 // lacks is oci.ErrNotFound, and callers verify what it returns.
 type Repository struct {
-	remote  *remote.Repository
-	host    *host
-	forbids sync.Once
-	// mayGlance lets one list of tags stand for the whole run.
-	mayGlance bool
-	glances   parallel.Once[struct{}, glance]
+	remote        *remote.Repository
+	host          *host
+	warnForbidden sync.Once
+	// trustsTagList lets one list of tags stand for the whole run.
+	trustsTagList bool
+	overviews     parallel.Once[struct{}, overview]
 }
 
 // Path returns the repository's name within its registry.

@@ -23,9 +23,9 @@ import (
 // Embedded is a Store in an OCI layout. It keeps referrers as a registry without an API
 // for them does, under the fallback tag.
 type Embedded struct {
-	Blobs    blob.Folder
-	index    *index
-	arriving parallel.Locks[digest.Digest]
+	Blobs       blob.Folder
+	index       *index
+	downloading parallel.Locks[digest.Digest]
 }
 
 // OpenEmbedded returns the store in folder, which need not exist yet.
@@ -87,7 +87,7 @@ func (s *Embedded) Knows(b v1.Descriptor) bool { return s.Blobs.Has(b) }
 
 // Put implements Store.
 func (s *Embedded) Put(_ context.Context, _ Place, b v1.Descriptor, fetch Fetch) error {
-	defer s.arriving.Take(b.Digest)()
+	defer s.downloading.Take(b.Digest)()
 	if s.Blobs.Has(b) {
 		return nil
 	}

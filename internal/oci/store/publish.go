@@ -51,15 +51,20 @@ func NewPublisher(pool *registry.Pool, manifests blob.Folder, gate *Remote) *Pub
 }
 
 // Publish writes the entry's tag last, so that it never names an image without its referrers.
-func (p *Publisher) Publish(ctx context.Context, location string, entry Entry, graph oci.Graph, open func(v1.Descriptor) (io.ReadCloser, error)) (receipt Receipt, _ error) {
+func (p *Publisher) Publish(
+	ctx context.Context, location string, entry Entry, graph oci.Graph, open func(v1.Descriptor) (io.ReadCloser, error),
+) (receipt Receipt, _ error) {
 	target, err := p.pool.OpenOwn(ctx, location)
 	if err != nil {
 		return receipt, err
 	}
-	if receipt.Before, err = target.Resolve(ctx, entry.Tag); err != nil && !errors.Is(err, oci.ErrNotFound) {
+	receipt.Before, err = target.Resolve(ctx, entry.Tag)
+	if err != nil && !errors.Is(err, oci.ErrNotFound) {
 		return receipt, err
-	} else if receipt.Before == entry.Digest {
-		if receipt.Unchanged, err = holdsGraph(ctx, target, graph); receipt.Unchanged || err != nil {
+	}
+	if receipt.Before == entry.Digest {
+		receipt.Unchanged, err = holdsGraph(ctx, target, graph)
+		if receipt.Unchanged || err != nil {
 			return receipt, err
 		}
 	}
@@ -71,7 +76,8 @@ func (p *Publisher) Publish(ctx context.Context, location string, entry Entry, g
 			return open(b)
 		})
 	})
-	if receipt.Uploaded = uploaded.Load(); err == nil {
+	receipt.Uploaded = uploaded.Load()
+	if err == nil {
 		err = pushManifests(ctx, target, p.manifests, waves([]string{entry.Tag}, graph))
 	}
 	if err != nil {

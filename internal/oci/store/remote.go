@@ -25,9 +25,9 @@ const parallelRequests = 8
 
 // Remote is a Store in a registry.
 type Remote struct {
-	// Wary takes the registry's word for a blob only if the memo has seen it stored. Asking makes some
-	// registries link it in from any repository, which may be another tenant's.
-	Wary bool
+	// Shared means that other tenants use the registry. Then a blob is asked for only if the memo has seen
+	// it stored, because asking makes some registries link it in from any repository.
+	Shared bool
 
 	location  string
 	pool      *registry.Pool
@@ -57,8 +57,13 @@ type link struct {
 // NewRemote returns the store under location, which is HOST or HOST/PATH.
 func NewRemote(location string, pool *registry.Pool, manifests blob.Folder, facts *kvcache.Cache) *Remote {
 	return &Remote{
-		location: location, pool: pool, manifests: manifests, memo: facts,
-		relaying: make(parallel.Slots, parallelRequests), homes: map[string]Place{}, mistagged: map[Entry]bool{},
+		location:  location,
+		pool:      pool,
+		manifests: manifests,
+		memo:      facts,
+		relaying:  make(parallel.Slots, parallelRequests),
+		homes:     map[string]Place{},
+		mistagged: map[Entry]bool{},
 	}
 }
 
@@ -84,8 +89,7 @@ func (r *Remote) listedKey(entry Entry) string {
 // Find implements Store. It first asks where the image was last time, so that one request
 // is enough when nothing has changed.
 func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
-	tagged, candidate := entry.In(Mirror), entry.In(Candidates)
-	for _, probe := range []Entry{tagged, candidate} {
+	for _, probe := range []Entry{entry.In(Mirror), entry.In(Candidates)} {
 		if r.memo.Get(r.listedKey(probe)) == "" {
 			continue
 		}
@@ -96,7 +100,7 @@ func (r *Remote) Find(ctx context.Context, entry Entry) (Area, error) {
 			return "", err
 		}
 	}
-	return r.search(ctx, tagged)
+	return r.search(ctx, entry.In(Mirror))
 }
 
 // search goes by the keep tags, since an image's own tag could be another tool's work.
@@ -150,7 +154,8 @@ func (r *Remote) Whole(ctx context.Context, entry Entry, graph oci.Graph, thorou
 	}
 	r.mu.Unlock()
 	var err error
-	if whole && (thorough || len(graph.Attachments) > 0 && r.memo.Get(r.listedKey(entry)) != fingerprint(graph)) {
+	hasNewAttachments := len(graph.Attachments) > 0 && r.memo.Get(r.listedKey(entry)) != fingerprint(graph)
+	if whole && (thorough || hasNewAttachments) {
 		whole, err = r.holdsAll(ctx, entry, graph)
 	}
 	if err != nil || !whole {
@@ -177,7 +182,8 @@ func (r *Remote) holdsAll(ctx context.Context, entry Entry, graph oci.Graph) (bo
 	if err != nil {
 		return false, err
 	}
-	return holdsGraph(ctx, repository, graph, func() (bool, error) { return resolvesTo(ctx, repository, oci.KeepTag(entry.Digest), entry.Digest) })
+	isKept := func() (bool, error) { return resolvesTo(ctx, repository, oci.KeepTag(entry.Digest), entry.Digest) }
+	return holdsGraph(ctx, repository, graph, isKept)
 }
 
 // holdsGraph asks for every blob, manifest and attachment, beside any further checks.

@@ -31,7 +31,7 @@ func (r *Remote) home(b v1.Descriptor) (home Place, seen bool) {
 	return parsePlace(r.memo.Get(r.homeKey(b))), false
 }
 
-func (r *Remote) settle(b v1.Descriptor, home Place) error {
+func (r *Remote) noteHome(b v1.Descriptor, home Place) error {
 	r.mu.Lock()
 	r.homes[r.homeKey(b)] = home
 	r.mu.Unlock()
@@ -78,14 +78,14 @@ func (r *Remote) mountOrUpload(ctx context.Context, target *registry.Repository,
 	if home.Name != "" && home != place {
 		switch err := r.mount(ctx, target, b, home); {
 		case err == nil && !seen:
-			return r.settle(b, place)
+			return r.noteHome(b, place)
 		case !errors.Is(err, oci.ErrNotFound):
 			return err
 		}
 	}
 	var held bool
 	var err error
-	if !isCheapToUpload(b) && (!r.Wary || home.Name != "") {
+	if !isCheapToUpload(b) && (!r.Shared || home.Name != "") {
 		held, err = target.HasBlob(ctx, b)
 	}
 	if err == nil && !held {
@@ -94,7 +94,7 @@ func (r *Remote) mountOrUpload(ctx context.Context, target *registry.Repository,
 	if err != nil {
 		return err
 	}
-	return r.settle(b, place)
+	return r.noteHome(b, place)
 }
 
 // isCheapToUpload reports whether uploading a blob costs no more than asking for it: an image's
@@ -111,7 +111,7 @@ func (r *Remote) upload(ctx context.Context, target *registry.Repository, place 
 	// Noted first, so that a run killed just after the upload leaves word of it. The size
 	// is not yet proven, so a run that goes by this note asks for it.
 	err = r.memo.Set(r.namesKey()+place.Name, "used")
-	if err == nil && !r.Wary {
+	if err == nil && !r.Shared {
 		err = r.memo.Set(r.homeKey(b), place.String())
 	}
 	if err != nil {

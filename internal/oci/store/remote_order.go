@@ -18,13 +18,14 @@ type push struct {
 
 func pushManifests(ctx context.Context, repository *registry.Repository, manifests blob.Folder, ordered [][]push) error {
 	for _, wave := range ordered {
-		if err := parallel.Each(wave, parallelRequests, func(p push) error {
+		err := parallel.Each(wave, parallelRequests, func(p push) error {
 			content, err := manifests.Read(p.node.Descriptor.Digest, oci.MaxManifestBytes)
 			if err != nil {
 				return err
 			}
 			return repository.PutManifest(ctx, p.node, content, p.reference)
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -34,14 +35,16 @@ func pushManifests(ctx context.Context, repository *registry.Repository, manifes
 // waves orders an image's pushes: children before indexes, subjects before what is attached
 // to them, and the image's own tags last. Those of one wave can go at once.
 func waves(tags []string, graph oci.Graph) [][]push {
-	root, untagged := graph.Image[len(graph.Image)-1], graph.Image
+	root := graph.Image[len(graph.Image)-1]
+	untagged := graph.Image
 	if len(graph.Attachments) == 0 {
 		untagged = untagged[:len(untagged)-1]
 	}
 	ordered := slices.Concat(byDigest(untagged), byDigest(graph.Attached))
 	var cosigned []push
 	for _, a := range graph.Attachments {
-		if at := slices.IndexFunc(graph.Attached, func(n oci.Node) bool { return n.Descriptor.Digest == a.Manifest.Digest }); a.Tag != "" {
+		if a.Tag != "" {
+			at := slices.IndexFunc(graph.Attached, func(n oci.Node) bool { return n.Descriptor.Digest == a.Manifest.Digest })
 			cosigned = append(cosigned, push{graph.Attached[at], a.Tag})
 		}
 	}
@@ -56,7 +59,8 @@ func waves(tags []string, graph oci.Graph) [][]push {
 func byDigest(nodes []oci.Node) [][]push {
 	ordered := make([][]push, 1)
 	for _, node := range nodes {
-		if p := (push{node, node.Descriptor.Digest.String()}); node.Manifest.IsIndex() || node.Manifest.Subject != nil {
+		p := push{node, node.Descriptor.Digest.String()}
+		if node.Manifest.IsIndex() || node.Manifest.Subject != nil {
 			ordered = append(ordered, []push{p})
 		} else {
 			ordered[0] = append(ordered[0], p)

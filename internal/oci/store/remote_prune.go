@@ -19,7 +19,9 @@ import (
 // the same path may be another project's.
 func (r *Remote) Entries(ctx context.Context, names []string) ([]Entry, error) {
 	var places []Place
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(r.memo.Keys(r.namesKey()), names...)))) {
+	names = append(r.memo.Keys(r.namesKey()), names...)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
 		places = append(places, Place{Candidates, name}, Place{Mirror, name})
 	}
 	entries, errs := parallel.Try(places, parallelRequests, func(place Place) ([]Entry, error) { return r.entriesIn(ctx, place) })
@@ -58,25 +60,26 @@ func (r *Remote) entriesIn(ctx context.Context, place Place) (entries []Entry, _
 	for _, id := range listed {
 		entries = append(entries, Entry{Place: place, Digest: id})
 	}
-	for _, id := range r.memo.Keys(r.doomedKey(place)) {
-		if entry := (Entry{Place: place, Digest: digest.Digest(strings.TrimSuffix(id, doomedSuffix))}); !slices.Contains(entries, entry) {
+	for _, id := range r.memo.Keys(r.orphanKey(place)) {
+		entry := Entry{Place: place, Digest: digest.Digest(strings.TrimSuffix(id, orphanSuffix))}
+		if !slices.Contains(entries, entry) {
 			entries = append(entries, entry)
 		}
 	}
 	return entries, err
 }
 
-// doomedKey starts the memo's key for a manifest that no tag leads to any more, but that
+// orphanKey starts the memo's key for a manifest that no tag leads to any more, but that
 // hasn't been deleted yet. The suffix keeps the key from being swept with its digest.
-func (r *Remote) doomedKey(place Place) string {
+func (r *Remote) orphanKey(place Place) string {
 	return fmt.Sprintf("doomed %s %s ", r.location, place)
 }
 
-const doomedSuffix = " still"
+const orphanSuffix = " still"
 
-func (r *Remote) noteDoomed(place Place, fact string, manifests ...digest.Digest) (err error) {
+func (r *Remote) noteOrphans(place Place, fact string, manifests ...digest.Digest) (err error) {
 	for _, id := range manifests {
-		err = cmp.Or(err, r.memo.Set(r.doomedKey(place)+id.String()+doomedSuffix, fact))
+		err = cmp.Or(err, r.memo.Set(r.orphanKey(place)+id.String()+orphanSuffix, fact))
 	}
 	return err
 }
@@ -88,31 +91,31 @@ func (r *Remote) Remove(ctx context.Context, entry Entry, graph oci.Graph, spare
 	if err != nil {
 		return err
 	}
-	rest, err := under(ctx, repository, graph, spared)
+	rest, err := manifestsToDelete(ctx, repository, graph, spared)
 	if err != nil {
 		return err
 	}
 	rest = slices.DeleteFunc(rest, func(id digest.Digest) bool { return id == entry.Digest })
-	if err := r.noteDoomed(entry.Place, "yes", rest...); err != nil {
+	if err := r.noteOrphans(entry.Place, "yes", rest...); err != nil {
 		return err
 	}
 	for _, id := range append([]digest.Digest{entry.Digest}, rest...) {
 		err := repository.Delete(ctx, id)
 		if id == entry.Digest && errors.Is(err, registry.ErrRetained) {
-			return errors.Join(err, r.noteDoomed(entry.Place, "", rest...))
+			return errors.Join(err, r.noteOrphans(entry.Place, "", rest...))
 		}
 		if err != nil {
 			return err
 		}
-		if err := r.noteDoomed(entry.Place, "", id); err != nil {
+		if err := r.noteOrphans(entry.Place, "", id); err != nil {
 			return err
 		}
 	}
 	return r.memo.Set(r.listedKey(entry), "")
 }
 
-// under returns an image's manifests that aren't spared, each before those that it names, and its lists of referrers.
-func under(ctx context.Context, repository *registry.Repository, graph oci.Graph, spared map[digest.Digest]bool) (manifests []digest.Digest, _ error) {
+// manifestsToDelete returns an image's manifests that aren't spared, each before those that it names, and its lists of referrers.
+func manifestsToDelete(ctx context.Context, repository *registry.Repository, graph oci.Graph, spared map[digest.Digest]bool) (manifests []digest.Digest, _ error) {
 	add := func(id digest.Digest) {
 		if !spared[id] && !slices.Contains(manifests, id) {
 			manifests = append(manifests, id)

@@ -58,12 +58,13 @@ func (e Entry) In(area Area) Entry {
 	return e
 }
 
-// tags has the one that is written last, and so proves the rest, at its end.
+// tags returns the entry's tags in the order of writing. If the last is there, so is all of the image.
 func (e Entry) tags() []string {
-	if keep := oci.KeepTag(e.Digest); e.Area != Mirror || cmp.Or(e.Tag, keep) == keep {
+	keep := oci.KeepTag(e.Digest)
+	if e.Area != Mirror || cmp.Or(e.Tag, keep) == keep {
 		return []string{keep}
 	}
-	return []string{oci.KeepTag(e.Digest), e.Tag}
+	return []string{keep, e.Tag}
 }
 
 // Fetch starts a blob's download, or returns the one under way.

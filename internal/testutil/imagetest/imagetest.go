@@ -111,7 +111,12 @@ func (l Layout) Blob(mediaType string, content []byte) v1.Descriptor {
 
 // Image stores an image for Linux on an architecture.
 func (l Layout) Image(architecture string, config v1.ImageConfig, layers ...Layer) v1.Descriptor {
-	described := v1.Image{Platform: v1.Platform{OS: "linux", Architecture: architecture}, Config: config, RootFS: v1.RootFS{Type: "layers"}}
+	return l.ImageFor(v1.Platform{OS: "linux", Architecture: architecture}, config, layers...)
+}
+
+// ImageFor stores an image for any platform.
+func (l Layout) ImageFor(platform v1.Platform, config v1.ImageConfig, layers ...Layer) v1.Descriptor {
+	described := v1.Image{Platform: platform, Config: config, RootFS: v1.RootFS{Type: "layers"}}
 	var stored []v1.Descriptor
 	for _, layer := range layers {
 		stored = append(stored, l.Blob(layer.MediaType, layer.Content))

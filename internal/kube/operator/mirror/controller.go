@@ -37,7 +37,7 @@ type reconciler struct {
 	live     client.Reader
 	executor executor.Executor
 	inline   *executor.Inline
-	oracle   *oracle
+	scans    *scanQueue
 	recorder events.EventRecorder
 	metrics  *counters
 
@@ -55,6 +55,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		r.forget(request.NamespacedName)
 		return reconcile.Result{}, nil
 	case err != nil, r.memoryOf(object).superseded == object.ResourceVersion:
+		// A stale cache brings another event once it has caught up.
 	case !controllerutil.ContainsFinalizer(object, finalizer):
 		err = r.changeFinalizer(ctx, object, controllerutil.AddFinalizer)
 	default:
@@ -69,7 +70,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 }
 
 func (r *reconciler) changeFinalizer(ctx context.Context, object *api.MirroredImage, change func(client.Object, string) bool) error {
-	before, m := object.DeepCopy(), r.memoryOf(object)
+	before := object.DeepCopy()
+	m := r.memoryOf(object)
 	change(object, finalizer)
 	err := r.client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	if err == nil {
@@ -90,8 +92,12 @@ func (r *reconciler) step(ctx context.Context, object *api.MirroredImage) (after
 	m := r.memoryOf(object)
 	judgedBy, overruled := effectivePolicy(r.Policy, object.Spec.Policy, r.AllowLoosening)
 	observed := lifecycle.Observations{
-		Now: time.Now(), Answers: m.inquiries.answers(), Refusal: m.refusal, Overruled: overruled,
-		Repository: r.subjectOf(object, "", "").Mirror(), MaxBackOff: r.maxBackOff(),
+		Now:        time.Now(),
+		Answers:    m.watches.answers(),
+		Refusal:    m.refusal,
+		Overruled:  overruled,
+		Repository: r.subjectOf(object, "", "").Mirror(),
+		MaxBackOff: r.maxBackOff(),
 	}
 	if observed.Work, err = r.executor.Observe(ctx, object); err != nil {
 		return 0, err
@@ -100,20 +106,23 @@ func (r *reconciler) step(ctx context.Context, object *api.MirroredImage) (after
 		return 0, err
 	}
 	status, actions := lifecycle.Next(object, observed)
-	if current, err := r.store(ctx, object, status, actions); err != nil || !current {
+	current, err := r.store(ctx, object, status, actions)
+	if err != nil || !current {
 		return 0, err
 	}
 	r.announce(ctx, object, actions.Events)
-	m.inquiries.keepOnly(actions.Ask)
+	m.watches.keepOnly(actions.Ask)
 	for _, question := range actions.Ask {
-		if m.inquiries[question] == nil {
-			m.inquiries[question] = r.oracle.inquire(ctx, topicOf(r.subjectOf(object, question.Digest, question.Tag), question, object, judgedBy))
+		if m.watches[question] == nil {
+			subject := r.subjectOf(object, question.Digest, question.Tag)
+			m.watches[question] = r.scans.watch(ctx, topicOf(subject, question, object, judgedBy))
 		}
 	}
 	if actions.Poll {
 		after = r.PollInterval
 	}
-	if wait := max(time.Until(actions.Wake), time.Millisecond); !actions.Wake.IsZero() && (after == 0 || wait < after) {
+	wait := max(time.Until(actions.Wake), time.Millisecond)
+	if !actions.Wake.IsZero() && (after == 0 || wait < after) {
 		after = wait
 	}
 	return after, r.act(ctx, object, actions)
@@ -122,12 +131,14 @@ func (r *reconciler) step(ctx context.Context, object *api.MirroredImage) (after
 // store reports whether the actions rest on the object as it really is. Acting on an older one could start
 // an attempt again, or clean away work whose end isn't recorded.
 func (r *reconciler) store(ctx context.Context, object *api.MirroredImage, status api.MirroredImageStatus, actions lifecycle.Actions) (current bool, _ error) {
-	m, before := r.memoryOf(object), object.ResourceVersion
+	m := r.memoryOf(object)
+	before := object.ResourceVersion
 	if !equality.Semantic.DeepEqual(status, object.Status) {
 		object.Status = status
 		if err := r.client.Status().Update(ctx, object); err != nil {
 			return false, client.IgnoreNotFound(err)
-		} else if object.ResourceVersion != before {
+		}
+		if object.ResourceVersion != before {
 			m.superseded = before
 		}
 		return true, nil
@@ -148,7 +159,8 @@ func (r *reconciler) act(ctx context.Context, object *api.MirroredImage, actions
 	}
 	if start := actions.Start; start != nil {
 		log.FromContext(ctx).Info("starting an attempt", "attempt", start.Name, "digest", start.Digest)
-		if err := r.executor.Start(ctx, object, start.Name, stage.Task{Kind: start.Stage, Subject: r.subjectOf(object, start.Digest, start.Tag)}); err != nil {
+		task := stage.Task{Kind: start.Stage, Subject: r.subjectOf(object, start.Digest, start.Tag)}
+		if err := r.executor.Start(ctx, object, start.Name, task); err != nil {
 			r.memoryOf(object).refusal = map[string]string{start.Name: stage.Brief(err.Error())}
 			return fmt.Errorf("starting %s: %s", start.Name, err.Error()) // a quota's conflict mustn't pass for the object's own
 		}
@@ -166,8 +178,9 @@ func (r *reconciler) announce(ctx context.Context, object *api.MirroredImage, ha
 		if event.Warning {
 			kind = corev1.EventTypeWarning
 		}
-		// Events that differ only in their message would be merged.
-		r.recorder.Eventf(object, nil, kind, event.Reason, fmt.Sprint("Step", i+1), "%s", strings.ToValidUTF8(event.Message[:min(len(event.Message), maxEventBytes)], ""))
+		message := strings.ToValidUTF8(event.Message[:min(len(event.Message), maxEventBytes)], "")
+		action := fmt.Sprint("Step", i+1) // events that differ only in their message would be merged
+		r.recorder.Eventf(object, nil, kind, event.Reason, action, "%s", message)
 		r.metrics.events.WithLabelValues(event.Reason).Inc()
 		log.FromContext(ctx).Info(event.Message, "reason", event.Reason)
 	}

@@ -13,7 +13,7 @@ type memory struct {
 	// superseded is the version that this process last replaced, which its cache may still show.
 	superseded string
 	refusal    map[string]string
-	inquiries  inquiries
+	watches    watches
 }
 
 func (r *reconciler) memoryOf(object *api.MirroredImage) *memory {
@@ -27,7 +27,7 @@ func (r *reconciler) memoryOf(object *api.MirroredImage) *memory {
 	r.forget(key)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.memories[key] = &memory{uid: object.UID, inquiries: inquiries{}}
+	r.memories[key] = &memory{uid: object.UID, watches: watches{}}
 	return r.memories[key]
 }
 
@@ -36,7 +36,7 @@ func (r *reconciler) forget(key types.NamespacedName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if m := r.memories[key]; m != nil {
-		m.inquiries.keepOnly(nil)
+		m.watches.keepOnly(nil)
 	}
 	delete(r.memories, key)
 }

@@ -16,17 +16,23 @@ import (
 type counters struct{ attempts, events *prometheus.CounterVec }
 
 func registerMetrics(ctx context.Context, cache client.Reader) (*counters, error) {
+	attempts := prometheus.CounterOpts{Name: "outfit_attempts_total", Help: "Attempts that were started."}
+	events := prometheus.CounterOpts{Name: "outfit_events_total", Help: "Events of MirroredImages."}
 	c := &counters{
-		prometheus.NewCounterVec(prometheus.CounterOpts{Name: "outfit_attempts_total", Help: "Attempts that were started."}, []string{"stage"}),
-		prometheus.NewCounterVec(prometheus.CounterOpts{Name: "outfit_events_total", Help: "Events of MirroredImages."}, []string{"reason"}),
+		attempts: prometheus.NewCounterVec(attempts, []string{"stage"}),
+		events:   prometheus.NewCounterVec(events, []string{"reason"}),
 	}
 	digests := prometheus.NewDesc("outfit_digests", "Digests in the status of MirroredImages.", []string{"namespace", "scan", "served"}, nil)
-	return c, errors.Join(metrics.Registry.Register(c.attempts), metrics.Registry.Register(c.events), metrics.Registry.Register(
-		prometheus.CollectorFunc(func(into chan<- prometheus.Metric) {
-			for labels, n := range countDigests(ctx, cache) {
-				into <- prometheus.MustNewConstMetric(digests, prometheus.GaugeValue, n, labels[:]...)
-			}
-		})))
+	gauges := prometheus.CollectorFunc(func(into chan<- prometheus.Metric) {
+		for labels, n := range countDigests(ctx, cache) {
+			into <- prometheus.MustNewConstMetric(digests, prometheus.GaugeValue, n, labels[:]...)
+		}
+	})
+	return c, errors.Join(
+		metrics.Registry.Register(c.attempts),
+		metrics.Registry.Register(c.events),
+		metrics.Registry.Register(gauges),
+	)
 }
 
 // countDigests has nothing until the cache has started.

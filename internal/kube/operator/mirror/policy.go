@@ -28,7 +28,8 @@ func effectivePolicy(own policy.Policy, wished api.Policy, mayLoosen bool) (_ po
 		}
 	}
 	if len(wished.Waivers) > 0 && !mayLoosen {
-		refused, wished.Waivers = append(refused, "waivers"), nil
+		refused = append(refused, "waivers")
+		wished.Waivers = nil
 	}
 	own.Waivers = slices.Clip(own.Waivers)
 	for _, w := range wished.Waivers {

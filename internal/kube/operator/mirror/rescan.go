@@ -16,8 +16,9 @@ import (
 func (r *reconciler) keepCurrent(ctx context.Context) error {
 	edition := func() string { return r.Gate.Refresh(ctx) + time.Now().UTC().Format(time.DateOnly) }
 	// The first look renews too, since a question may have been answered before it.
-	last, rescanned := "", time.Now()
-	for ended := false; !ended; ended = interrupt.Sleep(ctx, r.PollInterval) != nil {
+	last := ""
+	rescanned := time.Now()
+	for ctx.Err() == nil {
 		due := time.Since(rescanned) >= r.RescanInterval
 		if due {
 			rescanned = time.Now()
@@ -25,10 +26,12 @@ func (r *reconciler) keepCurrent(ctx context.Context) error {
 				log.FromContext(ctx).Error(err, "the cache couldn't be swept")
 			}
 		}
-		if now := edition(); due || now != last {
+		now := edition()
+		if due || now != last {
 			last = now
-			r.oracle.renew()
+			r.scans.renew()
 		}
+		_ = interrupt.Sleep(ctx, r.PollInterval) // it fails only when ctx has ended
 	}
 	return nil
 }

@@ -30,8 +30,12 @@ type Options struct {
 	AllowLoosening bool
 	// Kind is nil for the inline executor.
 	Kind executor.Kind
-	// PollInterval is for what gives no notice, and RescanInterval for what can't even be looked at.
-	PollInterval, RescanInterval, Deadline time.Duration
+	// PollInterval is how often to look for changes that send no event, such as new advisories.
+	PollInterval time.Duration
+	// RescanInterval is how often every digest is judged again, changed or not.
+	RescanInterval time.Duration
+	// Deadline bounds one attempt or scan.
+	Deadline time.Duration
 }
 
 func (o Options) maxBackOff() time.Duration { return 5 * o.PollInterval }
@@ -46,9 +50,13 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		}
 	}
 	r := &reconciler{
-		Options: options, client: mgr.GetClient(), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder("outfit-operator"),
-		inline: &executor.Inline{Gate: options.Gate, Secrets: mgr.GetAPIReader(), Deadline: options.Deadline, Changed: wake},
-		oracle: newOracle(options, wake), memories: map[types.NamespacedName]*memory{},
+		Options:  options,
+		client:   mgr.GetClient(),
+		live:     mgr.GetAPIReader(),
+		recorder: mgr.GetEventRecorder("outfit-operator"),
+		inline:   &executor.Inline{Gate: options.Gate, Secrets: mgr.GetAPIReader(), Deadline: options.Deadline, Changed: wake},
+		scans:    newScanQueue(options, wake),
+		memories: map[types.NamespacedName]*memory{},
 	}
 	toRequest := func(_ context.Context, key types.NamespacedName) []reconcile.Request {
 		return []reconcile.Request{{NamespacedName: key}}
@@ -59,12 +67,14 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 			MaxConcurrentReconciles: parallelObjects,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second/10, options.maxBackOff()),
 		})
-	if r.executor = r.inline; options.Kind != nil {
+	r.executor = r.inline
+	if options.Kind != nil {
 		remote := &executor.Remote{Kind: options.Kind, Client: r.client, Live: r.live, Inline: r.inline}
 		if err := remote.Index(ctx, mgr.GetFieldIndexer()); err != nil {
 			return err
 		}
-		r.executor, builder = remote, builder.Owns(options.Kind.New())
+		r.executor = remote
+		builder = builder.Owns(options.Kind.New())
 	}
 	var err error
 	if r.metrics, err = registerMetrics(ctx, r.client); err != nil {

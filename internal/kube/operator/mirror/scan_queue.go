@@ -21,8 +21,8 @@ import (
 
 const parallelQuestions = 8
 
-// oracle puts the life cycle's questions to the gate, outside any reconcile, and keeps their answers current.
-type oracle struct {
+// scanQueue puts the life cycle's questions to the gate, outside any reconcile, and keeps their answers current.
+type scanQueue struct {
 	Options
 	wake func(types.NamespacedName)
 	// Repeats have slots of their own, so that a rescan of everything holds up no new digest.
@@ -32,25 +32,28 @@ type oracle struct {
 	renewed chan struct{}
 }
 
-func newOracle(options Options, wake func(types.NamespacedName)) *oracle {
-	return &oracle{
-		Options: options, wake: wake, renewed: make(chan struct{}),
-		first: make(chan struct{}, parallelQuestions), repeats: make(chan struct{}, parallelQuestions),
+func newScanQueue(options Options, wake func(types.NamespacedName)) *scanQueue {
+	return &scanQueue{
+		Options: options,
+		wake:    wake,
+		renewed: make(chan struct{}),
+		first:   make(chan struct{}, parallelQuestions),
+		repeats: make(chan struct{}, parallelQuestions),
 	}
 }
 
 // renew has every question asked again.
-func (o *oracle) renew() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	close(o.renewed)
-	o.renewed = make(chan struct{})
+func (q *scanQueue) renew() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	close(q.renewed)
+	q.renewed = make(chan struct{})
 }
 
-func (o *oracle) nextRenewal() <-chan struct{} {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.renewed
+func (q *scanQueue) nextRenewal() <-chan struct{} {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.renewed
 }
 
 // topic is a question with all that it takes to answer it.
@@ -58,8 +61,8 @@ type topic struct {
 	lifecycle.Topic
 	subject stage.Subject
 	policy  policy.Policy
-	// lastWord is the scan right before a promotion.
-	lastWord bool
+	// beforePromotion marks the scan that decides a promotion, which goes by the newest advisories.
+	beforePromotion bool
 	// served makes even the first answer a repeat, as after a restart.
 	served bool
 	others []digest.Digest
@@ -67,10 +70,10 @@ type topic struct {
 
 func topicOf(subject stage.Subject, q lifecycle.Question, object *api.MirroredImage, by policy.Policy) topic {
 	active := lifecycle.Active(&object.Status)
-	t := topic{Topic: q.Topic, subject: subject, policy: by, lastWord: active != nil && active.WorkflowName == q.After}
+	t := topic{Topic: q.Topic, subject: subject, policy: by, beforePromotion: active != nil && active.WorkflowName == q.After}
 	for _, d := range object.Status.Digests {
 		if d.Digest == q.Digest {
-			t.served = d.Served && !t.lastWord
+			t.served = d.Served && !t.beforePromotion
 		} else if q.Topic == lifecycle.Remains {
 			t.others = append(t.others, digest.Digest(d.Digest))
 		}
@@ -78,86 +81,106 @@ func topicOf(subject stage.Subject, q lifecycle.Question, object *api.MirroredIm
 	return t
 }
 
-type inquiry struct {
+type watch struct {
 	cancel context.CancelFunc
 	answer atomic.Pointer[lifecycle.Answer]
 }
 
-type inquiries map[lifecycle.Question]*inquiry
+type watches map[lifecycle.Question]*watch
 
-func (all inquiries) answers() map[lifecycle.Question]lifecycle.Answer {
+func (all watches) answers() map[lifecycle.Question]lifecycle.Answer {
 	answers := map[lifecycle.Question]lifecycle.Answer{}
-	for question, i := range all {
-		if answer := i.answer.Load(); answer != nil {
+	for question, w := range all {
+		if answer := w.answer.Load(); answer != nil {
 			answers[question] = *answer
 		}
 	}
 	return answers
 }
 
-func (all inquiries) keepOnly(asked []lifecycle.Question) {
-	for question, i := range all {
+func (all watches) keepOnly(asked []lifecycle.Question) {
+	for question, w := range all {
 		if !slices.Contains(asked, question) {
-			i.cancel()
+			w.cancel()
 			delete(all, question)
 		}
 	}
 }
 
-func (o *oracle) inquire(ctx context.Context, t topic) *inquiry {
-	i := &inquiry{}
-	ctx, i.cancel = context.WithCancel(ctx)
-	go o.pursue(ctx, t, i)
-	return i
+func (q *scanQueue) watch(ctx context.Context, t topic) *watch {
+	w := &watch{}
+	ctx, w.cancel = context.WithCancel(ctx)
+	go q.poll(ctx, t, w)
+	return w
 }
 
-func (o *oracle) pursue(ctx context.Context, t topic, i *inquiry) {
-	for slots, outages := map[bool]chan struct{}{false: o.first, true: o.repeats}[t.served], 0; ; slots = o.repeats {
+// poll asks a question until ctx ends, and wakes its object whenever the answer changes.
+func (q *scanQueue) poll(ctx context.Context, t topic, w *watch) {
+	slots := q.first
+	if t.served {
+		slots = q.repeats
+	}
+	outages := 0
+	for {
 		select {
 		case slots <- struct{}{}:
 		case <-ctx.Done():
 			return
 		}
-		renewal := o.nextRenewal()
-		answer := o.ask(ctx, t)
-		if <-slots; ctx.Err() != nil {
+		renewal := q.nextRenewal()
+		answer := q.ask(ctx, t)
+		<-slots
+		if ctx.Err() != nil {
 			return
 		}
-		if last := i.answer.Swap(&answer); last == nil || *last != answer {
-			o.wake(types.NamespacedName{Namespace: t.subject.Namespace, Name: t.subject.Name})
+		last := w.answer.Swap(&answer)
+		if last == nil || *last != answer {
+			q.wake(types.NamespacedName{Namespace: t.subject.Namespace, Name: t.subject.Name})
 		}
-		var again <-chan time.Time
-		if outages++; answer.Unavailable != "" {
-			again = time.After(lifecycle.BackOff(outages, o.maxBackOff()))
-		} else if outages = 0; t.Topic == lifecycle.Remains {
-			again = time.After(o.PollInterval)
+		if answer.Unavailable == "" {
+			outages = 0
+		} else {
+			outages++
 		}
 		select {
-		case <-again:
+		case <-q.retryTimer(t, outages):
 		case <-renewal:
 		case <-ctx.Done():
 			return
 		}
+		slots = q.repeats
 	}
 }
 
-func (o *oracle) ask(ctx context.Context, t topic) lifecycle.Answer {
-	ctx, cancel := context.WithTimeout(ctx, o.Deadline)
+// retryTimer is nil for an answer that stands until the next renewal.
+func (q *scanQueue) retryTimer(t topic, outages int) <-chan time.Time {
+	switch {
+	case outages > 0:
+		return time.After(lifecycle.BackOff(outages, q.maxBackOff()))
+	case t.Topic == lifecycle.Remains:
+		return time.After(q.PollInterval)
+	default:
+		return nil
+	}
+}
+
+func (q *scanQueue) ask(ctx context.Context, t topic) lifecycle.Answer {
+	ctx, cancel := context.WithTimeout(ctx, q.Deadline)
 	defer cancel()
 	area := store.Candidates
 	switch {
 	case t.Topic == lifecycle.Remains:
-		remains, partOf, err := o.Gate.Remains(ctx, t.subject, t.others)
+		remains, partOf, err := q.Gate.Remains(ctx, t.subject, t.others)
 		if err != nil {
 			return lifecycle.Answer{Unavailable: stage.Brief(err.Error())}
 		}
 		return lifecycle.Answer{Absent: !remains, PartOf: partOf.String()}
 	case t.Topic == lifecycle.Mirrored:
 		area = store.Mirror
-	case t.lastWord:
-		o.Gate.RecheckAdvisories()
+	case t.beforePromotion:
+		q.Gate.RecheckAdvisories()
 	}
-	e := o.Gate.Examine(ctx, t.subject, area, t.policy, t.lastWord || area == store.Mirror)
+	e := q.Gate.Examine(ctx, t.subject, area, t.policy, t.beforePromotion || area == store.Mirror)
 	switch {
 	case e.Absent:
 		return lifecycle.Answer{Absent: true}
