@@ -38,7 +38,7 @@ func (i Imported) Admit(ctx context.Context, folder string, options gate.Options
 		return Admission{}, err
 	}
 	defer g.Close()
-	_, results, err := g.LockAndMirror(ctx, p, p.Images(), g.PlatformsOf(p))
+	_, results, err := g.LockAndMirror(ctx, p, p.Images(), nil) // every platform that the bundle brought
 	admission := Admission{Project: p, Images: results, Warnings: i.departures(p, results)}
 	if err != nil {
 		return admission, err

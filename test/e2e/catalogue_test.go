@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"archive/tar"
+	"compress/gzip"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -24,9 +26,8 @@ set -e
 password=$(cat "$POSTGRES_PASSWORD_FILE")
 usermod --uid 999 postgres
 install -d -o postgres -m 700 "$PGDATA" /run/postgresql
-as_postgres="setpriv --reuid postgres --regid postgres --init-groups"
-[ -s "$PGDATA/PG_VERSION" ] || $as_postgres initdb --no-sync --pwfile="$POSTGRES_PASSWORD_FILE"
-exec $as_postgres "$@"
+[ -s "$PGDATA/PG_VERSION" ] || gosu postgres initdb --no-sync --pwfile="$POSTGRES_PASSWORD_FILE"
+exec gosu postgres "$@"
 `
 	redisEntrypoint = `#!/bin/sh
 set -e
@@ -35,34 +36,60 @@ exec setpriv --reuid redis --regid redis --clear-groups "$@"
 `
 )
 
-// catalogueImages is a layout with the tags postgres, redis and caddy.
-var catalogueImages = sync.OnceValue(func() imagetest.Layout {
-	layout := imagetest.Layout(imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "images-")))
-	build := func(tag string, root imagetest.Layer, entrypoint string, config v1.ImageConfig) {
-		config.Env = append(config.Env, "PATH=/usr/local/bin:/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin")
-		layers := []imagetest.Layer{root}
-		if entrypoint != "" {
-			config.Entrypoint = []string{"docker-entrypoint.sh"}
-			layers = append(layers, imagetest.Gzip(imagetest.Tar("usr/local/bin/docker-entrypoint.sh="+entrypoint)))
-		}
-		layout.Tag(tag, layout.Image(runtime.GOARCH, config, layers...))
+// labImages are stand-ins for official images, by their tags in a layout.
+type labImages struct {
+	layout imagetest.Layout
+	byTag  map[string]imagetest.Official
+}
+
+// catalogueImages has the tags postgres, redis and caddy. As in the official images, no package owns gosu or the servers in /usr/local.
+var catalogueImages = sync.OnceValue(func() labImages {
+	images := labImages{
+		layout: imagetest.Layout(imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "images-"))),
+		byTag:  map[string]imagetest.Official{},
 	}
+	build := func(tag string, root imagetest.Layer, config v1.ImageConfig, files ...string) {
+		config.Env = append(config.Env, "PATH=/usr/local/bin:/usr/lib/postgresql/15/bin:/usr/sbin:/usr/bin")
+		images.byTag[tag] = images.layout.Official(config, root, imagetest.Gzip(imagetest.Tar(files...)))
+		images.layout.Tag(tag, images.byTag[tag].Index)
+	}
+	entrypoint := []string{"docker-entrypoint.sh"}
 	servers := debian(serversRoot)
-	build("postgres", debian(postgresRoot), postgresEntrypoint, v1.ImageConfig{Env: []string{"PGDATA=/var/lib/postgresql/data"}, StopSignal: "SIGINT"})
-	build("redis", servers, redisEntrypoint, v1.ImageConfig{WorkingDir: "/data"})
-	build("caddy", servers, "", v1.ImageConfig{Env: []string{"XDG_CONFIG_HOME=/config", "XDG_DATA_HOME=/data"}})
-	return layout
+	build("postgres", debian(postgresRoot),
+		v1.ImageConfig{Entrypoint: entrypoint, Cmd: []string{"postgres"}, Env: []string{"PGDATA=/var/lib/postgresql/data"}, StopSignal: "SIGINT"},
+		"usr/local/bin/docker-entrypoint.sh="+postgresEntrypoint,
+		"usr/local/bin/gosu="+string(imagetest.Must(os.ReadFile(gosuPath))),
+		"usr/local/bin/postgres="+fileIn(postgresRoot, "./usr/lib/postgresql/15/bin/postgres"))
+	build("redis", servers,
+		v1.ImageConfig{Entrypoint: entrypoint, WorkingDir: "/data"},
+		"usr/local/bin/docker-entrypoint.sh="+redisEntrypoint)
+	build("caddy", servers,
+		v1.ImageConfig{Cmd: []string{"caddy"}, Env: []string{"XDG_CONFIG_HOME=/config", "XDG_DATA_HOME=/data"}},
+		"usr/local/bin/caddy="+fileIn(serversRoot, "./usr/bin/caddy"))
+	return images
 })
+
+// fileIn returns a file of one of the lab's root file systems.
+func fileIn(root, name string) string {
+	file := imagetest.Must(os.Open(root))
+	defer file.Close()
+	archive := tar.NewReader(imagetest.Must(gzip.NewReader(file)))
+	for {
+		if imagetest.Must(archive.Next()).Name == name {
+			return string(imagetest.Must(io.ReadAll(archive)))
+		}
+	}
+}
 
 var catalogue = imagetest.Must(filepath.Abs("../../catalogue"))
 
-// inLab returns the keys that take a project to the lab, with its modules' images replaced: NAME=TAG.
-func (p *project) inLab(images ...string) string {
+// inLab returns the keys that take a project to the lab, with its modules' images replaced: NAME=TAG in a repository.
+func (p *project) inLab(repository string, images ...string) string {
 	p.write("advisories/go.json", string(imagetest.Advisory("SAMPLE-0002", "Go", "example.com/not-linked", "1.0.0", "high")))
 	keys := fmt.Sprintf("ssh_config: %s\ngate: {advisories: [advisories]}\nimages:\n", sshConfig)
 	for _, image := range images {
 		name, tag, _ := strings.Cut(image, "=")
-		keys += fmt.Sprintf("  %s: oci:%s:%s\n", name, catalogueImages(), tag)
+		keys += fmt.Sprintf("  %s: %s:%s\n", name, repository, tag)
 	}
 	return keys
 }
@@ -97,7 +124,7 @@ repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
 %snodes:
   a: {ssh: %s, modules: [redis, client]}
   b: {ssh: %s, modules: [client, {name: second, module: client}]}
-`, catalogue, p.inLab("redis/server=redis", "client/client=redis"), server.name, other.name))
+`, catalogue, p.inLab("oci:"+string(catalogueImages().layout), "redis/server=redis", "client/client=redis"), server.name, other.name))
 	p.apply().Exits(0)
 	p.settled()
 

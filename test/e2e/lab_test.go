@@ -25,6 +25,7 @@ var (
 	sshConfig    = labtest.SSHConfig()
 	postgresRoot = os.Getenv("LAB_POSTGRES")
 	serversRoot  = os.Getenv("LAB_SERVERS")
+	gosuPath     = os.Getenv("LAB_GOSU")
 	busyboxPath  = filepath.Join(os.Getenv("LAB_BASE"), "bin/busybox")
 	engines      = []string{"docker", "podman"}
 	lastHost     atomic.Int32

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/outfit/outfit/internal/testutil/clitest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 const containersScript = `for c in $($engine ps -q); do $engine inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}' $c; done | sort`
@@ -47,20 +49,45 @@ func refused(t *testing.T, h *host, port int) {
 type shop struct {
 	*project
 	edge, db, web *host
+	upstream      *registrytest.Registry
 	// said is all that Outfit has printed, and secrets are all that the nodes have held.
 	said    strings.Builder
 	secrets map[string]bool
 }
 
+var shopTags = []string{"postgres", "caddy"}
+
 func newShop(t *testing.T, databaseEngine, otherEngine string) *shop {
 	s := &shop{project: newProject(t), edge: boot(t, databaseEngine), db: boot(t, databaseEngine), web: boot(t, otherEngine), secrets: map[string]bool{}}
+	s.upstream = registrytest.Docker(t)
+	images := catalogueImages()
+	for _, tag := range shopTags {
+		s.upstream.Push(images.layout, images.byTag[tag].Index, "library", tag)
+	}
 	imagetest.Check(os.CopyFS(s.folder, os.DirFS("../../examples/shop")))
 	s.edit("outfit.yaml", "../../catalogue", catalogue)
-	s.edit("outfit.yaml", "every_node:", s.inLab("postgres/server=postgres", "shop/app=postgres", "proxy/server=caddy")+"every_node:")
+	s.edit("outfit.yaml", "every_node:", s.inLab(s.upstream.Host+"/library", "postgres/server=postgres", "shop/app=postgres", "proxy/server=caddy")+"every_node:")
+	s.advise()
 	s.edit("outfit.yaml", "ssh: edge.example.com", "ssh: "+s.edge.name)
 	s.edit("outfit.yaml", "ssh: db1.example.com", "ssh: admin@"+s.db.name)
 	s.edit("outfit.yaml", "ssh: web1.example.com", "ssh: "+s.web.name)
 	return s
+}
+
+// absentSymbol is a critical flaw in each Go program's standard library, in a function that gosu and Caddy don't contain.
+const absentSymbol = `{"id": "SAMPLE-0003", "modified": %q, "database_specific": {"severity": "critical"}, "affected": [{
+	"package": {"ecosystem": "Go", "name": "stdlib"},
+	"ranges": [{"type": "SEMVER", "events": [{"introduced": "0"}, {"fixed": "1.99.0"}]}],
+	"ecosystem_specific": {"imports": [{"path": "debug/plan9obj", "symbols": ["NewFile"]}]}}]}`
+
+// advise adds advisories that the default policy must not block. SHOP_ADVISORIES names further sources, of any age.
+func (s *shop) advise() {
+	s.write("advisories/symbol.json", fmt.Sprintf(absentSymbol, time.Now().Add(-time.Hour).UTC().Format(time.RFC3339)))
+	s.write("advisories/platform.json", string(imagetest.Advisory("SAMPLE-0004", "Debian:12", "only-on-riscv64", "2", "critical")))
+	s.write("advisories/server.json", string(imagetest.Advisory("SAMPLE-0005", "Bitnami", "postgresql", "15.99.0", "medium")))
+	if sources := filepath.SplitList(os.Getenv("SHOP_ADVISORIES")); len(sources) > 0 {
+		s.edit("outfit.yaml", "[advisories]", "[advisories, "+strings.Join(sources, ", ")+"], max_advisory_age: 'off'")
+	}
 }
 
 func (s *shop) hosts() []*host { return []*host{s.edge, s.db, s.web} }
@@ -115,6 +142,7 @@ func TestTheShop(t *testing.T) {
 			}
 			s.run("plan").Says("new binding: web1/shop gets database from db1/postgres, as web1_shop", "mint the secret web1/shop/database")
 			s.run("apply", "--yes").Says("Applied")
+			s.onlyTheHostsPlatformWasFetched()
 			s.run("report").Says("<td>web1/shop </td><td>database </td><td>db1/postgres </td>", "its consumers, on web1")
 			s.eachAppHasItsOwnLogin()
 			s.trafficTakesTheOverlay()
@@ -127,6 +155,19 @@ func TestTheShop(t *testing.T) {
 			s.noSecretShows()
 			s.itComesBackAfterAPowerCut()
 		})
+	}
+}
+
+func (s *shop) onlyTheHostsPlatformWasFetched() {
+	s.t.Log("of ten platforms only the hosts' was fetched, and its programs in /usr/local were judged")
+	s.run("scan", "postgres/server").Says("SAMPLE-0003", "SAMPLE-0005", "weren't judged", "linux/riscv64", "windows/amd64").Lacks("SAMPLE-0004")
+	s.run("why", "SAMPLE-0003", "--json").Says("/usr/local/bin/gosu")
+	s.run("why", "SAMPLE-0005", "--json").Says("/usr/local/bin/postgres")
+	requests := fmt.Sprint(s.upstream.Take())
+	for _, tag := range shopTags {
+		if fetched := catalogueImages().byTag[tag].PlatformsIn(requests); !slices.Equal(fetched, []string{imagetest.Native}) {
+			s.t.Errorf("of %s, the platforms %v were fetched", tag, fetched)
+		}
 	}
 }
 

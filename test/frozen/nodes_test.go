@@ -74,7 +74,7 @@ func TestTheFleetIsReportedAsItWas(t *testing.T) {
 		same[whereabouts](s, "printed/why-flaw.json", s.shop("why", "CVE-2020-0001", "--json").Stdout)
 		s.keepsValues("printed/why-port.json", s.shop("why", "5432", "--json").Stdout)
 		s.keepsValues("printed/why-module.json", s.shop("why", "issue", "--json").Stdout)
-		s.keepsValues("printed/why-file.json", s.shop("why", "app/tool:/opt/tool/latest", "--json").Stdout)
+		s.keepsValues("printed/why-file.json", s.onBothPlatforms("shop", "why", "app/tool:/opt/tool/latest", "--json").Stdout)
 		s.keepsValues("printed/history.json", s.shop("history", "--json").Stdout)
 		s.keepsValues("printed/secret-list.json", s.shop("secret", "list", "--json").Stdout)
 		s.keepsValues("printed/node-list.json", s.shop("node", "list", "--json").Stdout)

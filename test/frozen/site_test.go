@@ -70,6 +70,15 @@ func (s *site) replace(name, old, replacement string) {
 	s.write(name, strings.ReplaceAll(s.read(name), old, replacement))
 }
 
+// onBothPlatforms runs a command that must succeed, and has it judge the platform that no node uses too, as 0.1.0 did.
+func (s *site) onBothPlatforms(project string, args ...string) clitest.Result {
+	s.t.Helper()
+	file := project + "/outfit.yaml"
+	defer s.write(file, s.read(file))
+	s.replace(file, "\ngate:\n", "\ngate:\n  platforms: [linux/amd64, linux/arm64]\n")
+	return s.outfit(project, args...).Exits(0)
+}
+
 // holds checks the contents of files, by their names.
 func (s *site) holds(want map[string]string) {
 	s.t.Helper()

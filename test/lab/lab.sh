@@ -12,7 +12,7 @@
 #
 # CMD finds this script at $LAB, ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with
 # PostgreSQL at $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
-# The hosts' disks are in the user's cache, or in the folder $LAB_DISKS.
+# Debian's gosu is at $LAB_GOSU. The hosts' disks are in the user's cache, or in the folder $LAB_DISKS.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -26,6 +26,7 @@ base=$cache/host-$(sha256sum <<<"$host_packages" | cut -c1-12)
 postgres=$cache/postgresql-15.tar.gz
 servers=$cache/redis-caddy.tar.gz
 cni=$cache/cni
+gosu=$cache/gosu
 
 fail() {
 	echo "lab: $*" >&2
@@ -74,12 +75,17 @@ prepare() {
 	fi
 	build_debian "$postgres" postgresql-15
 	build_debian "$servers" redis-server,caddy
-	if [ ! -d "$cni" ]; then
-		rm -rf --one-file-system "$cni.part"
-		mmdebstrap --quiet --mode=root --variant=extract --include=containernetworking-plugins bookworm "$cni.part"
-		mv "$cni.part/usr/lib/cni" "$cni"
-		rm -rf --one-file-system "$cni.part"
-	fi
+	extract "$cni" containernetworking-plugins usr/lib/cni
+	extract "$gosu" gosu usr/sbin/gosu
+}
+
+# extract TO PACKAGE PATH takes one file or folder out of a Debian package.
+extract() {
+	[ ! -e "$1" ] || return 0
+	rm -rf --one-file-system "$1.part"
+	mmdebstrap --quiet --mode=root --variant=extract --include="$2" bookworm "$1.part"
+	mv "$1.part/$3" "$1"
+	rm -rf --one-file-system "$1.part"
 }
 
 build_debian() {
@@ -91,14 +97,14 @@ build_debian() {
 
 with() {
 	need_root
-	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] && [ -d "$cni" ] || fail "run \`$0 prepare\` first"
+	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] && [ -d "$cni" ] && [ -f "$gosu" ] || fail "run \`$0 prepare\` first"
 	local tree
 	PATH=$("${self%/*}/tools.sh"):$PATH
 	LAB_KUBERNETES=$("${self%/*}/kubernetes-tools.sh")
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "${LAB_DISKS:-$cache}/run-XXXXXX")
-	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base
+	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base LAB_GOSU=$gosu
 	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
 	trap 'kill_cgroup "$LAB_CGROUP"; leave_controllers "$LAB_RUN"/h*/controllers; rm -rf --one-file-system "$LAB_RUN"' EXIT
 	trap 'exit 130' INT TERM

@@ -153,13 +153,13 @@ func (h *host) origin(name string) string {
 }
 
 // askOnce runs a credential helper once for a burst of requests, since it may prompt. It
-// asks again later, since what it gave may expire.
+// asks again after a failure, and after a minute, since what it gave may expire.
 func askOnce(logins credentials.Store) auth.CredentialFunc {
 	type asking struct {
 		host  string
 		epoch time.Duration
 	}
-	var answers parallel.Once[asking, auth.Credential]
+	var answers parallel.Cache[asking, auth.Credential]
 	start := time.Now()
 	return func(ctx context.Context, host string) (auth.Credential, error) {
 		return answers.Get(asking{host, time.Since(start).Truncate(time.Minute)}, func() (auth.Credential, error) {
