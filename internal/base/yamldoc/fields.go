@@ -59,7 +59,7 @@ func (d *Decoder) fields(n *Node, v reflect.Value) {
 	}
 }
 
-// Key is one that a struct takes.
+// Key describes a key that a struct accepts.
 type Key struct {
 	Name     string
 	Type     reflect.Type

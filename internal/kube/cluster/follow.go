@@ -137,7 +137,8 @@ func (f *follower) checkHeartbeat(ctx context.Context, stored *api.NodeVersion) 
 
 // leaseVersions changes whenever an operator renews its lease. It is "" if none can be read, which leaves the status to go by.
 func (c *Cluster) leaseVersions(ctx context.Context) (versions string) {
-	leases, err := kube.List[metav1.PartialObjectMetadata](ctx, c.Client, "/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name="+kube.OperatorLease)
+	const path = "/apis/coordination.k8s.io/v1/leases?fieldSelector=metadata.name=" + kube.OperatorLease
+	leases, err := kube.List[metav1.PartialObjectMetadata](ctx, c.Client, path)
 	if err != nil {
 		return ""
 	}

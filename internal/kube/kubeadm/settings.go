@@ -39,7 +39,7 @@ func (c *Configuration) SANs() []string {
 	return names
 }
 
-// AddSANs adds some, and returns those that are new. If there are none, it changes nothing.
+// AddSANs adds SANs, and returns those that are new. If there are none, it changes nothing.
 func (c *Configuration) AddSANs(sans []SAN) (added []string) {
 	var entries []*yaml.Node
 	known := map[SAN]bool{"": true}

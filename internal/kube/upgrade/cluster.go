@@ -73,7 +73,7 @@ func (c Cluster) newestServer() version.Version {
 // Force changes whenever a version is forced anew.
 func (t Target) Force() string { return Text(t.ForcedFrom) + " " + t.Components + " " + t.Retry }
 
-// NeedsImage goes by the reference.
+// NeedsImage reports whether a node runs another image reference than the target.
 func (t Target) NeedsImage(n Node) bool { return t.Image != "" && n.Image != t.Image }
 
 // Needs reports whether a node has yet to be upgraded.

@@ -53,7 +53,7 @@ func (c *sourceCache) inheritedWaivers() waivers {
 // clash is a requirement that can't be met beside some that rank higher, kept among them.
 type clash struct{ kept, lost *requirement }
 
-// clashes returns those among a proof's requirements, a list for each module that has any.
+// clashes returns the requirements in a proof that clash, grouped by module.
 func (s *search) clashes(facts []*clause) (all [][]clash) {
 	demands := map[*module][]*requirement{}
 	for _, fact := range facts {

@@ -28,7 +28,7 @@ type Module struct {
 	Notes    []Note
 }
 
-// File is one that a service mounted.
+// File is a file that a service mounted.
 type File struct {
 	Content []byte
 	Mode    fs.FileMode

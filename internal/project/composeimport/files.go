@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// A file with more secrets than this is one as a whole.
+	// A file with more secrets than this becomes a single secret.
 	mostSecrets   = 20
 	largestSecret = 1 << 20
 

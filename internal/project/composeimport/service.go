@@ -27,7 +27,7 @@ var (
 		ports privileged read_only shm_size stop_grace_period tmpfs working_dir`)
 )
 
-// service is one being translated.
+// service is a Compose service that is being translated.
 type service struct {
 	*translation
 	config types.ServiceConfig

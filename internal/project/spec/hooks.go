@@ -18,12 +18,12 @@ type PhaseStep struct {
 	Required  bool          `json:"required"`
 }
 
-// DecodePhaseStep reads one.
+// DecodePhaseStep reads an entry of `phases`.
 func DecodePhaseStep(n *yamldoc.Node, faults *yamldoc.Faults) *PhaseStep {
 	return decoded(&yamldoc.Decoder{Faults: faults}, n, &PhaseStep{Source: n, Required: true})
 }
 
-// PhaseName is one of decl.PhaseNames.
+// PhaseName is one of resource.PhaseNames.
 type PhaseName string
 
 // UnmarshalText validates the name.
@@ -41,10 +41,14 @@ type Probe struct {
 	resource.Thresholds
 }
 
-// DecodeProbe reads one.
+// DecodeProbe reads a probe, and fills in its defaults.
 func DecodeProbe(n *yamldoc.Node, faults *yamldoc.Faults) *Probe {
 	return decoded(&yamldoc.Decoder{Faults: faults}, n, &Probe{Thresholds: resource.Thresholds{
-		Interval: resource.Duration(30 * time.Second), Timeout: resource.Duration(10 * time.Second), Retries: 3, SuccessThreshold: 1, FailureThreshold: 3,
+		Interval:         resource.Duration(30 * time.Second),
+		Timeout:          resource.Duration(10 * time.Second),
+		Retries:          3,
+		SuccessThreshold: 1,
+		FailureThreshold: 3,
 	}})
 }
 
@@ -55,7 +59,10 @@ func (p *Probe) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 		faults.Addf(n.Where("container"), "only a command runs in a container; http and tcp are probed from the node")
 	}
 	for key, isZero := range map[string]bool{
-		"interval": p.Interval == 0, "timeout": p.Timeout == 0, "success_threshold": p.SuccessThreshold == 0, "failure_threshold": p.FailureThreshold == 0,
+		"interval":          p.Interval == 0,
+		"timeout":           p.Timeout == 0,
+		"success_threshold": p.SuccessThreshold == 0,
+		"failure_threshold": p.FailureThreshold == 0,
 	} {
 		if isZero {
 			faults.Addf(n.Where(key), "%s must be more than 0", key)

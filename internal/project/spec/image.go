@@ -73,7 +73,7 @@ func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	i.checkStatedDigests(faults)
 }
 
-// checkStatedDigests refuses one beside a tag that varies, which it would overrule.
+// checkStatedDigests refuses a digest beside a tag that varies with the matrix, since the digest would win.
 func (i *Image) checkStatedDigests(faults *yamldoc.Faults) {
 	first := map[yamldoc.Position]oci.Source{}
 	for _, v := range i.Variants {
@@ -88,7 +88,8 @@ func (i *Image) checkStatedDigests(faults *yamldoc.Faults) {
 	}
 }
 
-// checkUnstatedPlatforms refuses what would have to be known in order to know the platforms, or to rule out a cycle.
+// checkUnstatedPlatforms refuses a base or a project's image that varies by platform, unless the platforms are
+// listed. Those are needed to find the platforms, and to rule out a cycle.
 func (i *Image) checkUnstatedPlatforms(v Variant, faults *yamldoc.Faults) {
 	if len(i.Platforms) > 0 {
 		return
@@ -103,12 +104,13 @@ func (i *Image) checkUnstatedPlatforms(v Variant, faults *yamldoc.Faults) {
 	}
 }
 
-// Recipes returns a combination's for each platform that is listed, or else for this machine's architecture. The
+// Recipes returns a combination's recipe for each listed platform, or else for this machine's. The
 // platforms that a base adds differ from that only in what is copied from files, URLs and other registries.
 func (i *Image) Recipes(v Variant, faults *yamldoc.Faults) (recipes []Recipe) {
 	if i.Base == nil {
 		return nil
-	} else if len(i.Platforms) == 0 {
+	}
+	if len(i.Platforms) == 0 {
 		return []Recipe{i.Recipe(v, oci.Linux(runtime.GOARCH), faults)}
 	}
 	for _, platform := range i.Platforms {
@@ -117,9 +119,9 @@ func (i *Image) Recipes(v Variant, faults *yamldoc.Faults) (recipes []Recipe) {
 	return recipes
 }
 
-// Inputs returns those of Recipes.
+// Inputs returns the inputs of all of a combination's recipes.
 func (i *Image) Inputs(v Variant) (inputs []Input) {
-	for _, recipe := range i.Recipes(v, new(yamldoc.Faults)) { // Validate has reported those
+	for _, recipe := range i.Recipes(v, new(yamldoc.Faults)) { // Validate has reported the faults
 		inputs = append(inputs, recipe.Inputs()...)
 	}
 	return inputs
@@ -128,7 +130,7 @@ func (i *Image) Inputs(v Variant) (inputs []Input) {
 // Recipe returns what a combination holds on one platform.
 func (i *Image) Recipe(v Variant, platform oci.Platform, faults *yamldoc.Faults) Recipe {
 	recipe := Recipe{Platform: platform}
-	yamldoc.Decode(&yamldoc.Decoder{Faults: faults}, i.filled(recipeKeys, faults, func(ref placeholder.Ref) (string, error) {
+	written := i.filled(recipeKeys, faults, func(ref placeholder.Ref) (string, error) {
 		switch {
 		case ref == placeholder.Ref{Kind: "platform", Name: "os"}:
 			return platform.OS, nil
@@ -139,7 +141,8 @@ func (i *Image) Recipe(v Variant, platform oci.Platform, faults *yamldoc.Faults)
 		default:
 			return "", fmt.Errorf("%s can't be filled in an image; only ${platform:os}, ${platform:arch} and ${matrix:KEY} can", ref)
 		}
-	}), &recipe)
+	})
+	yamldoc.Decode(&yamldoc.Decoder{Faults: faults}, written, &recipe)
 	return recipe
 }
 

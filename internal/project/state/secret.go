@@ -21,7 +21,7 @@ const (
 	RecordKey Kind = "record"
 )
 
-// Secret is one that a module on a node wants.
+// Secret identifies a secret that a module on a node needs.
 type Secret struct {
 	Kind Kind
 	// Instance is the module that wants it. For a credential that is the consumer, whichever end asks.

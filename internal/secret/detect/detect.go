@@ -17,7 +17,7 @@ var (
 	// The first folder is in lower case, so that base64 which starts with a slash isn't taken for a path.
 	pathPattern = regexp.MustCompile(`^(\.\.?/[\w./-]*|(file://)?/[a-z0-9_-]*[./][\w./-]+)$`)
 
-	// A password is one whatever stands beside it, and a key or a token may be public, or a count.
+	// A password is secret in any name. A key or a token isn't always: it may be public, or a count.
 	passwordWord = regexp.MustCompile(`PASSW|PASSPHRASE|SECRET|CREDENTIAL|(PASS|PWD)$|^(PW|SALT|PEPPER|PSK|MASTERAUTH)$`)
 	keyWord      = regexp.MustCompile(`TOKEN$|^PAT$|^(` + keyKinds + `)?KEYS?$`)
 	kindOfKey    = regexp.MustCompile(`(` + keyKinds + `)KEYS?$`)
@@ -65,7 +65,7 @@ func IsSecret(name, value string) bool {
 	}
 }
 
-// namesSecret is IsSecret for a name inside a text, where most keys are a map's and most tokens a parser's.
+// namesSecret is IsSecret for a name inside a text, where "key" and "token" seldom mean a secret.
 func namesSecret(name, value string) bool {
 	if !IsSecret(name, value) {
 		return false

@@ -59,7 +59,7 @@ type Question struct {
 	After      string
 }
 
-// Answer is the gate's.
+// Answer is the gate's reply to a Question.
 type Answer struct {
 	// Unavailable says why there is no answer.
 	Unavailable string

@@ -53,7 +53,8 @@ func (r *reconciler) drain(ctx context.Context, node string) (string, error) {
 
 // evict doesn't wait as the server asks, since the next reconcile tries again.
 func (r *reconciler) evict(ctx context.Context, eviction *policyv1.Eviction) error {
-	return r.core.Post().Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error()
+	request := r.core.Post().Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction")
+	return request.Body(eviction).MaxRetries(0).Do(ctx).Error()
 }
 
 // blockingBudgets names the budgets that would hold the drain of any outdated node for ever.
