@@ -67,10 +67,12 @@ func (a *app) advisoriesCommand() *cobra.Command {
 }
 
 func (a *app) showAdvisories(p *project.Project, statuses []advisory.Status) {
-	report, limit := &advisoriesReport{Advisories: []advisoryStatus{}}, time.Duration(p.Spec.Gate.MaxAdvisoryAge)
+	report := &advisoriesReport{Advisories: []advisoryStatus{}}
+	limit := time.Duration(p.Spec.Gate.MaxAdvisoryAge)
 	var rows []string
 	for _, status := range statuses {
-		stale, dated := limit > 0 && a.gate.Now().Sub(status.Date) > limit, "undated"
+		stale := limit > 0 && a.gate.Now().Sub(status.Date) > limit
+		dated := "undated"
 		if !status.Date.IsZero() {
 			dated = "dated " + status.Date.UTC().Format(time.DateOnly)
 		}

@@ -83,16 +83,16 @@ func (a *app) open(ctx context.Context) (*project.Project, error) {
 // openAsLocked is open, for a command that never writes the lock but honours --locked.
 func (a *app) openAsLocked(ctx context.Context, load loader) (*project.Project, error) {
 	p, err := load(ctx)
-	if err == nil {
-		err = a.openGate(ctx, p)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := a.openGate(ctx, p); err != nil {
 		return nil, err
 	}
 	return p, a.requireCurrentLock(ctx)
 }
 
-// orNone does without a project, unless -C said that there is one.
+// orNone returns an empty project if there is none, unless -C named one.
 func (a *app) orNone(p *project.Project, err error) (*project.Project, error) {
 	if errors.Is(err, project.ErrNone) && a.folder == "." {
 		return project.None()
@@ -117,22 +117,21 @@ func (a *app) withoutModules(ctx context.Context) (*project.Project, error) {
 
 // openIfAny is open, for a command that can do without a project.
 func (a *app) openIfAny(ctx context.Context, load loader, overrides project.GateFlags) (*project.Project, error) {
-	p, err := a.orNone(load(ctx))
-	if err == nil {
-		err = overrides.ApplyTo(&p.Spec.Gate)
-	}
-	if err == nil {
-		err = a.openGate(ctx, p)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return p, a.requireCurrentLock(ctx)
+	return a.openAsLocked(ctx, func(ctx context.Context) (*project.Project, error) {
+		p, err := a.orNone(load(ctx))
+		if err != nil {
+			return nil, err
+		}
+		return p, overrides.ApplyTo(&p.Spec.Gate)
+	})
 }
 
 func (a *app) openGate(ctx context.Context, p *project.Project) (err error) {
 	options := a.gateOptions
-	options.Offline, options.Locked, options.Progress, options.Now = a.offline, a.locked, a.progress, time.Now
+	options.Offline = a.offline
+	options.Locked = a.locked
+	options.Progress = a.progress
+	options.Now = time.Now
 	a.project = p
 	a.gate, err = gate.Open(ctx, gate.ConfigOf(p), options)
 	return err
@@ -178,7 +177,7 @@ func (a *app) fleetOf(ctx context.Context, p *project.Project) (*fleet.Fleet, er
 func (a *app) vaultOf(ctx context.Context, p *project.Project) *secret.Vault {
 	keys := &admin.Keyring{}
 	if isTerminal(a.stdin) {
-		keys.Passphrase = func(path string) ([]byte, error) { return a.askUnseen(ctx, "Passphrase for "+path) }
+		keys.Passphrase = func(path string) ([]byte, error) { return a.askHidden(ctx, "Passphrase for "+path) }
 	}
 	return &secret.Vault{Project: p, Keys: keys, Progress: a.progress, Now: time.Now}
 }

@@ -32,7 +32,8 @@ func (a *app) attestCommand() *cobra.Command {
 			f, err := a.openBareFleet(command.Context(), project.WithState)
 			if err != nil {
 				return err
-			} else if record {
+			}
+			if record {
 				return a.recordAttestation(command.Context(), f, names[0], force)
 			}
 			results, err := inventory.Attest(command.Context(), f, names)

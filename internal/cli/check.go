@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -30,33 +31,38 @@ func (a *app) checkCommand() *cobra.Command {
 		Example: "  outfit check\n  outfit check --locked --json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			a.offline = true
-			p, err := module.Check(command.Context(), a.folder, a.moduleOptions())
-			result := &checkReport{Valid: err == nil && p.State.Gaps() == nil, Faults: yamldoc.Faults{}, Unchecked: []spec.Name{}}
-			a.report = result
-			result.Faults.Absorb(err)
-			if err == nil {
-				err = cmp.Or(p.State.Gaps(), a.requireCurrentLock(command.Context()))
-			}
-			if err != nil {
-				return err
-			}
-			for _, warning := range slices.Compact(slices.Sorted(slices.Values(p.Warnings))) {
-				a.progress.Warn(warning)
-			}
-			for _, listed := range a.vaultOf(command.Context(), p).List() {
-				if listed.Status == secret.Missing && listed.Kind != state.FleetWide {
-					a.progress.Warn(fmt.Sprintf("the secret %s hasn't been supplied; `outfit secret set %[1]s` reads it from standard input", listed.Name))
-				}
-			}
-			extent := ""
-			if result.Unchecked = append(result.Unchecked, p.Unread...); len(p.Unread) > 0 {
-				extent = " as far as can be told offline"
-				a.progress.Warn(fmt.Sprintf("not checked, for want of a repository: %s; `outfit lock` fetches and checks them", text.Some(p.Unread)))
-			}
-			a.printf("%s is valid%s: %s, %s, %s\n", p.Spec.Name, extent,
-				text.Count(len(p.Spec.Nodes), "node"), text.Count(len(p.Modules), "module"), text.Count(len(p.Images()), "image"))
-			return nil
+			return a.check(command.Context())
 		},
 	}
+}
+
+func (a *app) check(ctx context.Context) error {
+	a.offline = true
+	p, err := module.Check(ctx, a.folder, a.moduleOptions())
+	result := &checkReport{Valid: err == nil && p.State.Gaps() == nil, Faults: yamldoc.Faults{}, Unchecked: []spec.Name{}}
+	a.report = result
+	result.Faults.Absorb(err)
+	if err == nil {
+		err = cmp.Or(p.State.Gaps(), a.requireCurrentLock(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	for _, warning := range slices.Compact(slices.Sorted(slices.Values(p.Warnings))) {
+		a.progress.Warn(warning)
+	}
+	for _, listed := range a.vaultOf(ctx, p).List() {
+		if listed.Status == secret.Missing && listed.Kind != state.FleetWide {
+			a.progress.Warn(fmt.Sprintf("the secret %s hasn't been supplied; `outfit secret set %[1]s` reads it from standard input", listed.Name))
+		}
+	}
+	extent := ""
+	result.Unchecked = append(result.Unchecked, p.Unread...)
+	if len(p.Unread) > 0 {
+		extent = " as far as can be told offline"
+		a.progress.Warn(fmt.Sprintf("not checked, for want of a repository: %s; `outfit lock` fetches and checks them", text.Some(p.Unread)))
+	}
+	a.printf("%s is valid%s: %s, %s, %s\n", p.Spec.Name, extent,
+		text.Count(len(p.Spec.Nodes), "node"), text.Count(len(p.Modules), "module"), text.Count(len(p.Images()), "image"))
+	return nil
 }

@@ -33,7 +33,9 @@ func (a *app) clusterCommand() *cobra.Command {
 	command.PersistentFlags().StringVar(&a.target.Context, "context", "", "the kubeconfig's `context` (default cluster.context, or its current one)")
 	var folder string
 	backup := &cobra.Command{
-		Use: "backup", Short: "Save every CRD and its objects to files", Args: cobra.NoArgs,
+		Use:     "backup",
+		Short:   "Save every CRD and its objects to files",
+		Args:    cobra.NoArgs,
 		Example: "  outfit cluster backup -o before-upgrade",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, p *project.Project, _ []string) error {
 			made, err := c.Backup(ctx, c.BackupFolder(p, folder))
@@ -47,8 +49,11 @@ func (a *app) clusterCommand() *cobra.Command {
 	}
 	backup.Flags().StringVarP(&folder, "output", "o", "", "a new `folder` (default one in "+cluster.DefaultBackupsFolder+")")
 	command.AddCommand(&cobra.Command{
-		Use: "status", Short: "Show the target versions, each node's, and what holds an upgrade up",
-		Example: "  outfit cluster status --context prod", Args: cobra.NoArgs, RunE: a.withCluster(a.clusterStatus),
+		Use:     "status",
+		Short:   "Show the target versions, each node's, and what holds an upgrade up",
+		Example: "  outfit cluster status --context prod",
+		Args:    cobra.NoArgs,
+		RunE:    a.withCluster(a.clusterStatus),
 	}, a.upgradeCommand(), a.sansCommand(), a.kubeadmCommand(), a.clusterAttestationCommand(), backup)
 	return command
 }

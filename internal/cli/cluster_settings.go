@@ -76,7 +76,9 @@ func (a *app) edit(ctx context.Context, c *cluster.Cluster, e cluster.Edit, yes 
 func (a *app) sansCommand() *cobra.Command {
 	command := group("sans", "List and add names for the API server's certificate")
 	command.AddCommand(&cobra.Command{
-		Use: "list", Short: "List the extra SANs in kubeadm's configuration", Args: cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the extra SANs in kubeadm's configuration",
+		Args:    cobra.NoArgs,
 		Example: "  outfit cluster sans list",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			configuration, err := c.Kubeadm(ctx)
@@ -90,7 +92,9 @@ func (a *app) sansCommand() *cobra.Command {
 			return nil
 		}),
 	}, &cobra.Command{
-		Use: "add NAME...", Short: "Add DNS names or IP addresses, without asking", Args: cobra.MinimumNArgs(1),
+		Use:     "add NAME...",
+		Short:   "Add DNS names or IP addresses, without asking",
+		Args:    cobra.MinimumNArgs(1),
 		Example: "  outfit cluster sans add api.example.com 192.0.2.10",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, names []string) error {
 			sans := make([]kubeadm.SAN, len(names))
@@ -110,12 +114,15 @@ func (a *app) kubeadmCommand() *cobra.Command {
 	var args, volumes []string
 	var yes bool
 	command := &cobra.Command{
-		Use: "kubeadm", Short: "Show, set or remove the API server's extra arguments and volumes", Args: cobra.NoArgs,
+		Use:     "kubeadm",
+		Short:   "Show, set or remove the API server's extra arguments and volumes",
+		Args:    cobra.NoArgs,
 		Example: "  outfit cluster kubeadm --set-arg audit-log-path=/var/log/audit/api.log --set-volume audit=/var/log/audit:/var/log/audit",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			if len(args)+len(volumes)+len(change.RemoveArgs)+len(change.RemoveVolumes) == 0 {
 				return a.showKubeadm(ctx, c)
-			} else if err := change.Read(args, volumes); err != nil {
+			}
+			if err := change.Read(args, volumes); err != nil {
 				return fault.Invalid.Errorf("%w", err)
 			}
 			return a.edit(ctx, c, change.Edit(), yes,
@@ -135,7 +142,8 @@ func (a *app) showKubeadm(ctx context.Context, c *cluster.Cluster) error {
 	if err != nil {
 		return err
 	}
-	report, text := &kubeadmReport{Args: configuration.Args(), Volumes: configuration.Volumes()}, ""
+	report := &kubeadmReport{Args: configuration.Args(), Volumes: configuration.Volumes()}
+	text := ""
 	for _, arg := range report.Args {
 		text += "argument " + arg.String() + "\n"
 	}
@@ -151,7 +159,9 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 	const kept = "The configuration before it, if there was one, is kept for `outfit cluster attestation restore`.\n"
 	var yes bool
 	apply := &cobra.Command{
-		Use: "apply FILE", Short: "Store an attestation configuration, and keep the last as the backup", Args: cobra.ExactArgs(1),
+		Use:     "apply FILE",
+		Short:   "Store an attestation configuration, and keep the last as the backup",
+		Args:    cobra.ExactArgs(1),
 		Example: "  outfit cluster attestation apply cluster.attestation.json",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, args []string) error {
 			here := &project.Project{Layout: project.Layout{Folder: project.FromHere(".")}}
@@ -163,7 +173,9 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 		}),
 	}
 	restore := &cobra.Command{
-		Use: "restore", Short: "Swap the stored attestation configuration and its backup", Args: cobra.NoArgs,
+		Use:     "restore",
+		Short:   "Swap the stored attestation configuration and its backup",
+		Args:    cobra.NoArgs,
 		Example: "  outfit cluster attestation restore",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			config, err := c.Attestation(ctx, true)
@@ -177,7 +189,9 @@ func (a *app) clusterAttestationCommand() *cobra.Command {
 	restore.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
 	command := group("attestation", "Show, store and restore the cluster's attestation configuration")
 	command.AddCommand(&cobra.Command{
-		Use: "get", Short: "Print the stored attestation configuration", Args: cobra.NoArgs,
+		Use:     "get",
+		Short:   "Print the stored attestation configuration",
+		Args:    cobra.NoArgs,
 		Example: "  outfit cluster attestation get > cluster.attestation.json",
 		RunE: a.withCluster(func(ctx context.Context, c *cluster.Cluster, _ *project.Project, _ []string) error {
 			config, err := c.Attestation(ctx, false)

@@ -27,35 +27,40 @@ type names func(p *project.Project, args []string) []string
 
 // argumentNames are by command. One that isn't here takes files, or nothing.
 var argumentNames = map[string]names{
-	"lock":           together(moduleNames, imageNames),
+	"lock":           anyOf(moduleNames, imageNames),
 	"mirror":         imageNames,
-	"render":         inTurn(nodeNames),
+	"render":         byPosition(nodeNames),
 	"plan":           nodeNames,
 	"apply":          nodeNames,
 	"status":         nodeNames,
 	"rollback":       nodeNames,
-	"logs":           inTurn(nodeNames, instanceNames),
-	"why":            inTurn(together(moduleNames, imageNames)),
-	"secret set":     inTurn(secretNames(true)),
-	"secret rotate":  inTurn(secretNames(false)),
-	"node forget":    inTurn(enrolledNames),
+	"logs":           byPosition(nodeNames, instanceNames),
+	"why":            byPosition(anyOf(moduleNames, imageNames)),
+	"secret set":     byPosition(secretNames(true)),
+	"secret rotate":  byPosition(secretNames(false)),
+	"node forget":    byPosition(enrolledNames),
 	"node attest":    nodeNames,
-	"module publish": inTurn(moduleNames),
-	"scan":           inTurn(imageNames),
+	"module publish": byPosition(moduleNames),
+	"scan":           byPosition(imageNames),
 	"waive":          imageNames,
-	"sbom":           inTurn(imageNames),
+	"sbom":           byPosition(imageNames),
 }
 
 // addCompletion gives a command and those under it their arguments' and flags' choices.
 func (a *app) addCompletion(command *cobra.Command) {
 	path := strings.TrimPrefix(command.CommandPath(), "outfit ")
+	takesFiles := strings.Contains(command.Use, " FILE") || strings.Contains(command.Use, " PATH")
 	if list, has := argumentNames[path]; has {
 		command.ValidArgsFunction = a.completing(list)
-	} else if !strings.Contains(command.Use, " FILE") && !strings.Contains(command.Use, " PATH") && command.ValidArgs == nil || path == "init" {
+	} else if !takesFiles && command.ValidArgs == nil || path == "init" {
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	among := func(words ...string) cobra.CompletionFunc {
 		return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+	}
+	destinations := repositoryNames
+	if path == "rollback" {
+		destinations = releaseNumbers
 	}
 	flags := map[string]cobra.CompletionFunc{
 		"directory":  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
@@ -63,7 +68,7 @@ func (a *app) addCompletion(command *cobra.Command) {
 		"scanner":    among(spec.Builtin.Words()...),
 		"format":     among(string(sbom.CycloneDX), string(sbom.SPDX)),
 		"type":       among(slices.Concat(spec.ModuleType("").Words(), spec.RepositoryType("").Words())...),
-		"to":         a.completing(map[bool]names{true: releaseNumbers, false: repositoryNames}[path == "rollback"]),
+		"to":         a.completing(destinations),
 	}
 	for flag, complete := range flags {
 		if command.LocalFlags().Lookup(flag) != nil {
@@ -81,7 +86,7 @@ func (a *app) completing(list names) cobra.CompletionFunc {
 		if strings.HasPrefix(start, "archive:") || strings.HasPrefix(start, "oci:") {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
-		p := a.asFarAsReadable(command.Context())
+		p := a.loadLeniently(command.Context())
 		if p == nil || p.Spec == nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
@@ -93,8 +98,8 @@ func (a *app) completing(list names) cobra.CompletionFunc {
 	}
 }
 
-// asFarAsReadable is offline and silent, and puts up with a project that is being edited.
-func (a *app) asFarAsReadable(ctx context.Context) *project.Project {
+// loadLeniently loads the project offline and silently, and tolerates a project that is being edited.
+func (a *app) loadLeniently(ctx context.Context) *project.Project {
 	options := a.moduleOptions()
 	options.Progress = progress.NewLines(io.Discard)
 	p, _ := module.Check(ctx, a.folder, options)
@@ -104,7 +109,7 @@ func (a *app) asFarAsReadable(ctx context.Context) *project.Project {
 	return p
 }
 
-func together(lists ...names) names {
+func anyOf(lists ...names) names {
 	return func(p *project.Project, args []string) (all []string) {
 		for _, list := range lists {
 			all = append(all, list(p, args)...)
@@ -113,7 +118,7 @@ func together(lists ...names) names {
 	}
 }
 
-func inTurn(lists ...names) names {
+func byPosition(lists ...names) names {
 	return func(p *project.Project, args []string) []string {
 		if len(args) >= len(lists) {
 			return nil

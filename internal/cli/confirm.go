@@ -23,9 +23,11 @@ func (a *app) confirm(ctx context.Context, plan, question, done string) error {
 	}
 	a.tell(question + " [y/N] ")
 	line, _ := awaitInput(ctx, func() ([]byte, error) { return bufio.NewReader(a.stdin).ReadBytes('\n') }) // no answer is a no
-	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer == "y" || answer == "yes" {
+	answer := strings.ToLower(strings.TrimSpace(string(line)))
+	if answer == "y" || answer == "yes" {
 		return nil
-	} else if ctx.Err() != nil {
+	}
+	if ctx.Err() != nil {
 		a.tell("\n")
 	}
 	return fmt.Errorf("nothing was %s", done)
@@ -50,8 +52,8 @@ func awaitInput(ctx context.Context, read func() ([]byte, error)) ([]byte, error
 	}
 }
 
-// askUnseen reads a line from the terminal without showing it.
-func (a *app) askUnseen(ctx context.Context, what string) ([]byte, error) {
+// askHidden reads a line from the terminal without showing it.
+func (a *app) askHidden(ctx context.Context, what string) ([]byte, error) {
 	terminal := int(a.stdin.Fd())
 	before, err := term.GetState(terminal)
 	if err != nil {

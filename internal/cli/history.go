@@ -27,7 +27,7 @@ func (a *app) historyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			releases := append([]state.Release{}, p.State.History()...)
+			releases := orEmpty(p.State.History())
 			a.report = &historyReport{Releases: releases}
 			a.print(historyText(releases))
 			return nil
@@ -45,7 +45,8 @@ func historyText(releases []state.Release) string {
 		if r.Restores > 0 {
 			changes = strings.TrimSuffix(fmt.Sprintf("rollback to %d: %s", r.Restores, changes), ": -")
 		}
-		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, r.At.Format(time.RFC3339), r.Outcome, someOrDash(r.Nodes), changes))
+		at := r.At.Format(time.RFC3339)
+		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, at, r.Outcome, someOrDash(r.Nodes), changes))
 	}
 	return aligned(rows)
 }

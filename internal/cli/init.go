@@ -86,7 +86,8 @@ func (a *app) writeDraft(draft scaffold.Draft) (*initReport, error) {
 }
 
 func (a *app) showWritten(written *initReport, files []string) {
-	a.report, written.Files = written, files
+	a.report = written
+	written.Files = files
 	for i, file := range files {
 		if i == mostFilesShown && len(files) > i+1 {
 			a.printf("wrote %s\n", text.Count(len(files)-i, "more file"))

@@ -62,7 +62,8 @@ func (a *app) importCompose(ctx context.Context, flags importFlags, hasSSH bool)
 	} else if flags.seal {
 		err = a.sealFound(ctx, p, imported.Secrets)
 	}
-	if a.print(a.secretsText(imported.Secrets)); err == nil {
+	a.print(a.secretsText(imported.Secrets))
+	if err == nil {
 		a.print(a.nextText(m.Name, destination))
 	}
 	return err
@@ -73,7 +74,8 @@ func (a *app) sealFound(ctx context.Context, p *project.Project, secrets []impor
 	for i, secret := range secrets {
 		if strings.TrimSpace(secret.Value) == "" {
 			continue
-		} else if _, err := v.Set(secret.Name, secret.Value); err != nil {
+		}
+		if _, err := v.Set(secret.Name, secret.Value); err != nil {
 			return fmt.Errorf("sealing %s: %w", secret.Name, err)
 		}
 		secrets[i].Sealed = true
@@ -115,7 +117,8 @@ func (a *app) nextText(module spec.Name, destination spec.Destination) string {
 	if where == "" {
 		where = "this machine; for another, give the node an `ssh` in " + project.File
 	}
-	return fmt.Sprintf("\nRead %s/%s/module.yaml. Then `%s apply` runs it on %s.\n", filepath.Join(a.folder, project.ModulesFolder), module, a.invocation(), where)
+	modules := filepath.Join(a.folder, project.ModulesFolder)
+	return fmt.Sprintf("\nRead %s/%s/module.yaml. Then `%s apply` runs it on %s.\n", modules, module, a.invocation(), where)
 }
 
 // invocation is how to call Outfit for this project.

@@ -26,7 +26,8 @@ func (a *app) lockCommand() *cobra.Command {
 			if len(names) > 0 && !update {
 				return fault.Invalid.Errorf("lock takes names only with --update")
 			}
-			a.locked, a.update = a.locked || check, lockfile.Update{All: update && len(names) == 0, Names: names}
+			a.locked = a.locked || check
+			a.update = lockfile.Update{All: update && len(names) == 0, Names: names}
 			return a.lock(command.Context())
 		},
 	}

@@ -36,7 +36,8 @@ func (a *app) logsCommand() *cobra.Command {
 func (a *app) logs(ctx context.Context, node string, wanted protocol.Logs) error {
 	if wanted.Follow && a.json {
 		return fault.Invalid.Errorf("--follow never ends, so it doesn't go with --json")
-	} else if wanted.Lines < 0 {
+	}
+	if wanted.Lines < 0 {
 		return fault.Invalid.Errorf("--lines can't be negative")
 	}
 	f, err := a.openBareFleet(ctx, project.WithState)
@@ -50,7 +51,10 @@ func (a *app) logs(ctx context.Context, node string, wanted protocol.Logs) error
 	err = inventory.Logs(reading, f, node, wanted, func(line protocol.Line) {
 		if a.json {
 			report.Lines = append(report.Lines, line)
-		} else if a.printf("%s | %s\n", line.Resource, line.Text); a.outputErr != nil {
+			return
+		}
+		a.printf("%s | %s\n", line.Resource, line.Text)
+		if a.outputErr != nil {
 			stop() // as in `outfit logs -f | head`
 		}
 	})

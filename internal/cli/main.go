@@ -78,11 +78,15 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 	flags.BoolVar(&a.offline, "offline", false, "contact no repository, upstream or advisory feed")
 	flags.BoolVar(&a.locked, "locked", false, "fail rather than change outfit.lock")
 	cobra.EnableCommandSorting = false // they stand in the order in which they are used
-	addUnder(root, "From a project to its nodes:", a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(), a.renderCommand(),
+	addUnder(root, "From a project to its nodes:",
+		a.initCommand(), a.checkCommand(), a.lockCommand(), a.mirrorCommand(), a.renderCommand(),
 		a.planCommand(), a.applyCommand(), a.rollbackCommand())
-	addUnder(root, "Seeing what is there:", a.statusCommand(), a.historyCommand(), a.logsCommand(), a.whyCommand(), a.outdatedCommand(), a.reportCommand())
-	addUnder(root, "Secrets, state and modules:", a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand())
-	addUnder(root, "Images:", a.scanCommand(), a.waiveCommand(), a.sbomCommand(), a.advisoriesCommand(), a.serveCommand(), a.pruneCommand())
+	addUnder(root, "Seeing what is there:",
+		a.statusCommand(), a.historyCommand(), a.logsCommand(), a.whyCommand(), a.outdatedCommand(), a.reportCommand())
+	addUnder(root, "Secrets, state and modules:",
+		a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand())
+	addUnder(root, "Images:",
+		a.scanCommand(), a.waiveCommand(), a.sbomCommand(), a.advisoriesCommand(), a.serveCommand(), a.pruneCommand())
 	addUnder(root, "Kubernetes:", a.clusterCommand(), a.stageCommand())
 	root.AddCommand(a.schemasCommand(), a.completionCommand(), a.versionCommand())
 	a.addCompletion(root)
@@ -106,11 +110,16 @@ func addUnder(root *cobra.Command, title string, commands ...*cobra.Command) {
 
 // group returns a command that only has others under it.
 func group(use, short string) *cobra.Command {
-	return &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
-		var names []string
-		for _, under := range command.Commands() {
-			names = append(names, under.Name())
-		}
-		return fault.Invalid.Errorf("%s needs %s", use, text.Either(names))
-	}}
+	return &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			var names []string
+			for _, under := range command.Commands() {
+				names = append(names, under.Name())
+			}
+			return fault.Invalid.Errorf("%s needs %s", use, text.Either(names))
+		},
+	}
 }

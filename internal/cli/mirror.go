@@ -43,7 +43,8 @@ func (a *app) mirror(ctx context.Context, names []string, publish bool) error {
 	}
 	images := p.Images()
 	if len(names) > 0 {
-		if images, err = p.ImagesNamed(names); err != nil {
+		images, err = p.ImagesNamed(names)
+		if err != nil {
 			return err
 		}
 	}

@@ -57,9 +57,8 @@ func (a *app) searchCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, words []string) error {
 			query := module.Query{Words: words}
 			for _, label := range types {
-				if (query.ModuleType != "" || query.ModuleType.UnmarshalText([]byte(label)) != nil) &&
-					(query.RepositoryType != "" || query.RepositoryType.UnmarshalText([]byte(label)) != nil) {
-					return fault.Invalid.Errorf("--type %s: give one type of module (taskserv, provider, cluster), one of repository (core, extensions, platform, workspace), or one of each", label)
+				if err := addType(&query, label); err != nil {
+					return err
 				}
 			}
 			return a.search(command.Context(), query)
@@ -67,6 +66,22 @@ func (a *app) searchCommand() *cobra.Command {
 	}
 	command.Flags().StringSliceVar(&types, "type", nil, "only modules of this `type`, or from a repository of this type")
 	return command
+}
+
+// addType takes a label for a type of module or of repository, whichever the query still lacks.
+func addType(query *module.Query, label string) error {
+	if query.ModuleType == "" {
+		if err := query.ModuleType.UnmarshalText([]byte(label)); err == nil {
+			return nil
+		}
+	}
+	if query.RepositoryType == "" {
+		if err := query.RepositoryType.UnmarshalText([]byte(label)); err == nil {
+			return nil
+		}
+	}
+	return fault.Invalid.Errorf("--type %s: give one type of module (taskserv, provider, cluster), "+
+		"one of repository (core, extensions, platform, workspace), or one of each", label)
 }
 
 func (a *app) search(ctx context.Context, query module.Query) error {
@@ -82,7 +97,8 @@ func (a *app) search(ctx context.Context, query module.Query) error {
 		if m.HiddenBy != "" {
 			from += fmt.Sprintf(" (hidden by %s)", m.HiddenBy)
 		}
-		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", m.Name, m.Version, from, m.Type, strings.Join(strings.Fields(m.Description), " ")))
+		description := strings.Join(strings.Fields(m.Description), " ")
+		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\t%s\n", m.Name, m.Version, from, m.Type, description))
 	}
 	if len(matches) > 0 {
 		a.print(aligned(rows))

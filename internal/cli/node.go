@@ -50,7 +50,7 @@ func (a *app) nodeCommand() *cobra.Command {
 	return command
 }
 
-// withState does without the modules, so that a repository that is down can't keep a lost node trusted.
+// withState loads the project without its modules, so that a repository that is down can't keep a lost node trusted.
 func (a *app) withState(ctx context.Context) (*project.Project, error) {
 	if a.locked {
 		return a.openAsLocked(ctx, a.withModules)
@@ -63,23 +63,29 @@ func (a *app) listNodes(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	nodes, rows := secret.Nodes(p), []string{"NAME\tSTATE\tADDRESS\tOVERLAY\tCERTIFICATE ENDS\tKEY\n"}
+	nodes := secret.Nodes(p)
+	rows := []string{"NAME\tSTATE\tADDRESS\tOVERLAY\tCERTIFICATE ENDS\tKEY\n"}
 	a.report = &nodesReport{Nodes: nodes}
 	orDash := func(address netip.Addr) string {
-		return map[bool]string{true: address.String(), false: "-"}[address.IsValid()]
+		if !address.IsValid() {
+			return "-"
+		}
+		return address.String()
 	}
 	for _, node := range nodes {
-		standing, ends, key := "not enrolled", "-", "-"
+		status := "not enrolled"
+		ends := "-"
+		key := "-"
 		if node.Enrolled {
-			standing, key = "enrolled", node.Key
+			status, key = "enrolled", node.Key
 		}
 		if !node.InProject {
-			standing += ", not in the project"
+			status += ", not in the project"
 		}
 		if !node.Certificate.IsZero() {
 			ends = node.Certificate.Format(time.DateOnly)
 		}
-		rows = append(rows, strings.Join([]string{string(node.Name), standing, orDash(node.Address), orDash(node.Overlay), ends, key}, "\t")+"\n")
+		rows = append(rows, tableRow(string(node.Name), status, orDash(node.Address), orDash(node.Overlay), ends, key))
 	}
 	if len(nodes) == 0 {
 		rows = []string{"The project has no nodes.\n"}
@@ -98,7 +104,8 @@ func (a *app) forgetNode(ctx context.Context, name spec.Name, yes bool) error {
 		return err
 	}
 	text := forgettingText(forgetting)
-	if a.print(text); !yes && isTerminal(a.stdin) {
+	a.print(text)
+	if !yes && isTerminal(a.stdin) {
 		if err := a.confirm(ctx, text, "Forget it?", "forgotten"); err != nil {
 			return err
 		}

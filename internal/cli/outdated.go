@@ -49,7 +49,8 @@ func outdatedText(lags []module.Lag, moved []pin.Moved) string {
 	var tables []string
 	rows := []string{"MODULE\tCURRENT\tWANTED\tLATEST\tREPOSITORY\n"}
 	for _, lag := range lags {
-		wanted, notes := lag.Wanted.String(), []string{}
+		wanted := lag.Wanted.String()
+		notes := []string{}
 		if lag.Wanted.IsZero() {
 			wanted = "none"
 		} else if lag.Commit != "" {

@@ -55,14 +55,16 @@ func (a *app) writeReport() {
 		encoder := json.NewEncoder(a.stdout)
 		encoder.SetEscapeHTML(false)
 		encoder.SetIndent("", "  ")
-		a.outputErr, a.reported = cmp.Or(a.outputErr, encoder.Encode(a.report)), true
+		a.outputErr = cmp.Or(a.outputErr, encoder.Encode(a.report))
+		a.reported = true
 	}
 }
 
 // writeDocument prints JSON in someone else's format, in place of a report.
 func (a *app) writeDocument(document []byte) {
 	_, err := a.stdout.Write(document)
-	a.outputErr, a.reported = cmp.Or(a.outputErr, err), true
+	a.outputErr = cmp.Or(a.outputErr, err)
+	a.reported = true
 }
 
 // writeOutput writes a document to a file that the user named, or for - prints it.
@@ -77,7 +79,7 @@ func (a *app) writeOutput(file string, document []byte) error {
 		return os.WriteFile(path, document, 0o644) //nolint:gosec // it holds no secret
 	}
 	err := atomicfile.WriteFile(path, document, 0o644)
-	if cause, named := errors.AsType[*fs.PathError](err); named { // by a temporary file
+	if cause, named := errors.AsType[*fs.PathError](err); named { // the path in it is a temporary file's
 		return fmt.Errorf("writing %s: %w", file, cause.Err)
 	}
 	return err
@@ -85,12 +87,17 @@ func (a *app) writeOutput(file string, document []byte) error {
 
 // errorText leaves faults at the start of their lines, where editors look for a position.
 func errorText(err error) string {
-	if faults, ok := errors.AsType[*yamldoc.FaultsError](err); ok && faults.Error() == err.Error() {
-		return err.Error() + "\nerror: " + text.Count(len(faults.Faults), "fault") + "\n"
-	} else if ok && strings.HasPrefix(err.Error(), faults.Error()+"\n") {
-		return strings.Replace(err.Error(), faults.Error()+"\n", faults.Error()+"\nerror: ", 1) + "\n"
+	message := err.Error()
+	if faults, hasFaults := errors.AsType[*yamldoc.FaultsError](err); hasFaults {
+		listed := faults.Error() + "\n"
+		if message == faults.Error() {
+			return listed + "error: " + text.Count(len(faults.Faults), "fault") + "\n"
+		}
+		if rest, leads := strings.CutPrefix(message, listed); leads {
+			return listed + "error: " + rest + "\n"
+		}
 	}
-	return "error: " + err.Error() + "\n"
+	return "error: " + message + "\n"
 }
 
 // finish writes the report and the error, and returns the exit code.

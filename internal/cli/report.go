@@ -28,7 +28,8 @@ func (a *app) reportCommand() *cobra.Command {
 		Use:   "report",
 		Short: "Write one HTML page of what runs where, and why it was admitted",
 		Long: "Write one self-contained HTML page of the nodes, their modules and wiring, each image's verdict, findings,\n" +
-			"waivers and provenance, the open ports and the releases. It goes by the project and its state, and\nholds no secret or setting. It fetches images and advisories as `mirror` does, and contacts no node.",
+			"waivers and provenance, the open ports and the releases. It goes by the project and its state, and\n" +
+			"holds no secret or setting. It fetches images and advisories as `mirror` does, and contacts no node.",
 		Example: "  outfit report -o fleet.html\n  outfit report --json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -75,7 +76,8 @@ func (a *app) writePage(ctx context.Context, file string) error {
 	}
 	if file != "" && file != "-" {
 		a.report = &fleetReport{Fleet: found, File: file}
-		a.printf("Wrote %s: %s, %s, %s.\n", file, text.Count(len(found.Nodes), "node"), text.Count(len(found.Images), "image"), text.Count(len(found.Releases), "release"))
+		a.printf("Wrote %s: %s, %s, %s.\n", file,
+			text.Count(len(found.Nodes), "node"), text.Count(len(found.Images), "image"), text.Count(len(found.Releases), "release"))
 	}
 	if len(found.Gaps) > 0 {
 		return errors.New("the report is incomplete, and says so:\n  " + strings.Join(found.Gaps, "\n  "))

@@ -46,12 +46,13 @@ func (a *app) withSARIF(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-// verdictsForSARIF adds one for an error that says more than the verdicts do.
+// verdictsForSARIF returns the command's verdicts, and a further one for an error that they don't explain.
 func (a *app) verdictsForSARIF(err error) (images []sarif.Image) {
 	var results []gate.Result
 	var declared []project.Image
 	if verdicts, judged := a.report.(*mirrorReport); judged {
-		results, declared = verdicts.Images, a.project.Images()
+		results = verdicts.Images
+		declared = a.project.Images()
 	}
 	for _, r := range results {
 		at := yamldoc.Start(r.Name)
@@ -63,7 +64,8 @@ func (a *app) verdictsForSARIF(err error) (images []sarif.Image) {
 	if refusal := gate.Refusal(results); err != nil && (refusal == nil || refusal.Error() != err.Error()) {
 		var faults yamldoc.Faults
 		at := yamldoc.Start(project.File)
-		if faults.Absorb(err); len(faults) > 0 {
+		faults.Absorb(err)
+		if len(faults) > 0 {
 			at = faults[0].Position
 		}
 		images = append(images, sarif.Image{Name: "the command", At: a.inCheckout(at), Judgement: policy.Failure(err)})
@@ -71,7 +73,8 @@ func (a *app) verdictsForSARIF(err error) (images []sarif.Image) {
 	return images
 }
 
-// inCheckout counts a path from here, as code scanning does. For a module from a repository it is the lock's.
+// inCheckout makes a position relative to the working directory, as code scanning expects.
+// A module from a repository has no file there, so its position is the lock's.
 func (a *app) inCheckout(at yamldoc.Position) yamldoc.Position {
 	folder := project.FromHere(a.folder)
 	if _, err := os.Stat(project.Resolve(folder, at.File)); err != nil && at.File != project.File {

@@ -14,7 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/secret"
 )
 
-const largestSecret = 1 << 20
+const maxSecretSize = 1 << 20
 
 type secretsReport struct {
 	Secrets []secret.Entry `json:"secrets"`
@@ -81,11 +81,11 @@ func (a *app) setSecret(ctx context.Context, v *secret.Vault, args []string) err
 }
 
 func (a *app) readSecret(ctx context.Context, name string) (string, error) {
-	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.stdin, largestSecret+1)) }
+	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(a.stdin, maxSecretSize+1)) }
 	var data []byte
 	var err error
 	if isTerminal(a.stdin) {
-		data, err = a.askUnseen(ctx, name)
+		data, err = a.askHidden(ctx, name)
 	} else {
 		data, err = awaitInput(ctx, read)
 	}
@@ -96,7 +96,7 @@ func (a *app) readSecret(ctx context.Context, name string) (string, error) {
 	switch {
 	case err != nil:
 		return "", fmt.Errorf("reading the secret: %w", err)
-	case len(data) > largestSecret:
+	case len(data) > maxSecretSize:
 		return "", fault.Invalid.Errorf("the secret is past the limit of 1 MiB, so nothing was set")
 	case strings.TrimSpace(value) == "":
 		return "", fault.Invalid.Errorf("standard input is empty, so nothing was set")
@@ -118,7 +118,8 @@ func (a *app) rotateSecret(_ context.Context, v *secret.Vault, args []string) er
 }
 
 func (a *app) listSecrets(_ context.Context, v *secret.Vault, _ []string) error {
-	entries, rows := append([]secret.Entry{}, v.List()...), []string{"NAME\tKIND\tSTATUS\tSEALED TO\n"}
+	entries := orEmpty(v.List())
+	rows := []string{"NAME\tKIND\tSTATUS\tSEALED TO\n"}
 	a.report = &secretsReport{Secrets: entries}
 	for _, entry := range entries {
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s\t%s\n", entry.Name, entry.Kind, entry.Status, holdersText(entry)))

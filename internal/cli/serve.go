@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	servePatience = time.Minute
+	serveTimeout = time.Minute
 	// serveGrace is how long downloads may go on after the signal to stop.
 	serveGrace = 5 * time.Second
 )
@@ -47,7 +47,8 @@ func (a *app) serve(ctx context.Context, address string) error {
 		return err
 	}
 	if p.Spec.Gate.Registry != "" {
-		return fault.Invalid.Errorf("this project's images are in gate.registry, not the embedded store; pull them from %s/mirror", p.Spec.Gate.Registry)
+		return fault.Invalid.Errorf("this project's images are in gate.registry, not the embedded store; pull them from %s/mirror",
+			p.Spec.Gate.Registry)
 	}
 	if err := a.admitOtherPlatforms(ctx); err != nil {
 		return err
@@ -68,7 +69,7 @@ func (a *app) serve(ctx context.Context, address string) error {
 	a.report = &serveReport{Address: listener.Addr().String(), Repositories: repositories}
 	a.writeReport()
 
-	server := &http.Server{Handler: registry, ReadHeaderTimeout: servePatience, IdleTimeout: servePatience}
+	server := &http.Server{Handler: registry, ReadHeaderTimeout: serveTimeout, IdleTimeout: serveTimeout}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {

@@ -31,15 +31,17 @@ type stageFlags struct {
 	authorities            []string
 }
 
+var stageSummaries = map[stage.Kind]string{
+	stage.Prepare:   "Copy a digest from upstream to the candidates",
+	stage.Promotion: "Copy a digest from the candidates to the mirror; the operator judges it before and after",
+	stage.Cleanup:   "Delete a digest from the candidates and the mirror",
+}
+
 func (a *app) stageCommand() *cobra.Command {
 	command := group("stage", "Do one stage for the operator, in a Job or a Workflow")
 	for _, kind := range stage.Kinds() {
 		var flags stageFlags
-		one := &cobra.Command{Use: string(kind), Args: cobra.NoArgs, Short: map[stage.Kind]string{
-			stage.Prepare:   "Copy a digest from upstream to the candidates",
-			stage.Promotion: "Copy a digest from the candidates to the mirror; the operator judges it before and after",
-			stage.Cleanup:   "Delete a digest from the candidates and the mirror",
-		}[kind]}
+		one := &cobra.Command{Use: string(kind), Args: cobra.NoArgs, Short: stageSummaries[kind]}
 		given := map[string]*string{}
 		for _, p := range (stage.Task{Kind: kind}).Parameters() {
 			given[p.Name] = one.Flags().String(p.Name, "", "the "+strings.ReplaceAll(p.Name, "-", " "))
@@ -71,7 +73,8 @@ func (a *app) endStage(outcome stage.Outcome, err error, report string) error {
 	} else {
 		a.print("Done.\n")
 	}
-	if a.report = (&stageReport{Outcome: outcome}); report != "" {
+	a.report = &stageReport{Outcome: outcome}
+	if report != "" {
 		err = errors.Join(err, os.WriteFile(report, []byte(outcome.String()), 0o600))
 	}
 	return err
@@ -81,7 +84,8 @@ func (a *app) runStage(ctx context.Context, kind stage.Kind, values map[string]s
 	task, err := stage.ParseTask(kind, values)
 	if err != nil {
 		return none, fault.Invalid.Errorf("%w", err)
-	} else if err := a.refuseProjectFlags(); err != nil {
+	}
+	if err := a.refuseProjectFlags(); err != nil {
 		return none, err
 	}
 	logins, lacking := stage.ReadLogins(flags.pullSecrets, os.ReadFile, registry.CheckLogin)
@@ -117,7 +121,9 @@ func (f stageFlags) hosts(folder string) (map[string]registry.Settings, error) {
 	}
 	for i, written := range f.authorities {
 		name, pem, _ := strings.Cut(written, "=")
-		if _, stated := settings[name]; host.UnmarshalText([]byte(name)) != nil || pem == "" || stated {
+		_, repeated := settings[name]
+		err := host.UnmarshalText([]byte(name))
+		if err != nil || pem == "" || repeated {
 			return nil, fault.Invalid.Errorf("--ca takes HOST=PEM, once for a host that --plain-http doesn't name")
 		}
 		file := filepath.Join(folder, fmt.Sprintf("ca-%d.pem", i))

@@ -32,7 +32,13 @@ func (a *app) versionCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			v := &versionReport{Version: version.Outfit, Commit: commit(), Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH, Agents: agents.Platforms()}
+			v := &versionReport{
+				Version:  version.Outfit,
+				Commit:   commit(),
+				Go:       runtime.Version(),
+				Platform: runtime.GOOS + "/" + runtime.GOARCH,
+				Agents:   agents.Platforms(),
+			}
 			a.report = v
 			a.printf("outfit %s\n", v.Version)
 			if v.Commit != "" {

@@ -16,18 +16,20 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// anewPatience bounds one try at a new connection, to a node whose logins may now hang.
-const anewPatience = time.Minute
+// reconnectTimeout bounds one try at a new connection, to a node whose logins may now hang.
+const reconnectTimeout = time.Minute
 
 // Connect reaches a node's agent.
 func (f *Fleet) Connect(ctx context.Context, name spec.Name, options ssh.Options) (*protocol.Client, error) {
-	defer f.dialing.Take()()
-	options.Agents, options.Transfer = f.Agents, func(size int64) progress.Transfer {
+	release := f.dialing.Take()
+	defer release()
+	options.Agents = f.Agents
+	options.Transfer = func(size int64) progress.Transfer {
 		return f.Progress.Transfer(fmt.Sprintf("%s: sending the agent", name), size)
 	}
 	if options.Anew {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, anewPatience, fmt.Errorf("no answer in %s", anewPatience))
+		ctx, cancel = context.WithTimeoutCause(ctx, reconnectTimeout, fmt.Errorf("no answer in %s", reconnectTimeout))
 		defer cancel()
 	}
 	var conn io.ReadWriteCloser
@@ -70,12 +72,14 @@ func serveInProcess(ctx context.Context, root string) io.ReadWriteCloser {
 	ended := make(chan error, 1)
 	go func() {
 		err := agent.Serve(ctx, root, requests, repliesEnd)
-		_, _ = requests.Close(), repliesEnd.Close() // a pipe's Close can't fail
+		_ = requests.Close() // a pipe's Close can't fail
+		_ = repliesEnd.Close()
 		ended <- err
 	}()
 	// Waiting for the agent lets the step in hand end before the program does.
 	return inProcess{replies, requestsEnd, sync.OnceValue(func() error {
-		_, _ = requestsEnd.Close(), replies.Close()
+		_ = requestsEnd.Close()
+		_ = replies.Close()
 		return <-ended
 	})}
 }

@@ -95,8 +95,8 @@ func (f *Fleet) hasUnknownRelease(name spec.Name, hello protocol.Hello) bool {
 	}
 }
 
-// ReleaseRemark says how a node's last release ended, unless that was well.
-func ReleaseRemark(hello protocol.Hello) string {
+// ReleaseNote says how a node's last release ended, unless that was well.
+func ReleaseNote(hello protocol.Hello) string {
 	switch has := hello.Release; {
 	case has.Timed() && hello.NoTimer == "":
 		return fmt.Sprintf("release %d isn't confirmed; unless an apply is at work on it, the node reverts it within a minute", has.Number)

@@ -23,32 +23,47 @@ import (
 // Audit says what the state has on each node, what the next apply would add, and what the gate
 // makes of it all today. It contacts no node.
 func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
-	sightings, err := ListImages(ctx, f, func(resource.Image) bool { return true })
+	usages, err := ListImages(ctx, f, func(resource.Image) bool { return true })
 	if err != nil {
 		return nil, err
 	}
 	p := f.Project
 	r := &report.Fleet{
-		Project: p.Spec.Name, At: f.Gate.Now().UTC().Truncate(time.Second), Outfit: version.Outfit, Policy: policyOf(p.Spec.Gate),
-		Nodes: []report.Node{}, Wires: []report.Wire{}, Images: []report.Image{}, Ports: []report.Port{},
-		Releases: append([]state.Release{}, p.State.History()...), Gaps: []string{},
+		Project:  p.Spec.Name,
+		At:       f.Gate.Now().UTC().Truncate(time.Second),
+		Outfit:   version.Outfit,
+		Policy:   policyOf(p.Spec.Gate),
+		Nodes:    []report.Node{},
+		Wires:    []report.Wire{},
+		Images:   []report.Image{},
+		Ports:    []report.Port{},
+		Releases: append([]state.Release{}, p.State.History()...),
+		Gaps:     []string{},
 	}
 	if err := p.State.Gaps(); err != nil {
 		r.Gaps = append(r.Gaps, err.Error())
 	}
 	for _, node := range secret.Nodes(p) {
-		r.Nodes, r.Wires = append(r.Nodes, auditNode(f, node)), append(r.Wires, wiresOf(f, node.Name)...)
+		r.Nodes = append(r.Nodes, auditNode(f, node))
+		r.Wires = append(r.Wires, wiresOf(f, node.Name)...)
 	}
-	for _, s := range sightings {
+	for _, s := range usages {
 		auditImage(ctx, f, r, s)
 	}
-	r.Waivers = waiversOf(p.Spec.Gate, sightings, r.At)
+	r.Waivers = waiversOf(p.Spec.Gate, usages, r.At)
 	auditPorts(f, r)
 	return r, ctx.Err()
 }
 
 func policyOf(g spec.Gate) report.Policy {
-	p := report.Policy{Scanner: g.Scanner, RejectAtOrAbove: g.RejectAtOrAbove, OnlyFixable: g.OnlyFixable, Unrated: g.Unrated, MaxAdvisoryAge: "off", Signed: []string{}}
+	p := report.Policy{
+		Scanner:         g.Scanner,
+		RejectAtOrAbove: g.RejectAtOrAbove,
+		OnlyFixable:     g.OnlyFixable,
+		Unrated:         g.Unrated,
+		MaxAdvisoryAge:  "off",
+		Signed:          []string{},
+	}
 	if g.MaxAdvisoryAge != 0 && g.Scanner != spec.Zot {
 		p.MaxAdvisoryAge = resource.Duration(g.MaxAdvisoryAge).String()
 	}
@@ -64,8 +79,15 @@ func policyOf(g spec.Gate) report.Policy {
 func auditNode(f *fleet.Fleet, enrolment secret.Enrolment) report.Node {
 	p, name := f.Project, enrolment.Name
 	held := p.State.Nodes[name]
-	node := report.Node{Name: name, Site: p.Spec.Nodes[name].Site, InProject: enrolment.InProject, Release: held.Confirmed().Number, Modules: []report.Module{}}
-	if node.Address = cmp.Or(held.Host, string(p.Spec.Nodes[name].Address)); held.Address.IsValid() {
+	node := report.Node{
+		Name:      name,
+		Site:      p.Spec.Nodes[name].Site,
+		InProject: enrolment.InProject,
+		Release:   held.Confirmed().Number,
+		Modules:   []report.Module{},
+	}
+	node.Address = cmp.Or(held.Host, string(p.Spec.Nodes[name].Address))
+	if held.Address.IsValid() {
 		node.Address = held.Address.String()
 	}
 	add := func(module report.Module) {
@@ -91,7 +113,12 @@ func wiresOf(f *fleet.Fleet, node spec.Name) (wires []report.Wire) {
 		if !slices.ContainsFunc(wires, func(w report.Wire) bool {
 			return w.Consumer.Module == module && w.Provision == provision && w.Provider == provider
 		}) {
-			wires = append(wires, report.Wire{Consumer: spec.Instance{Node: node, Module: module}, Provision: provision, Provider: provider, Presence: presence})
+			wires = append(wires, report.Wire{
+				Consumer:  spec.Instance{Node: node, Module: module},
+				Provision: provision,
+				Provider:  provider,
+				Presence:  presence,
+			})
 		}
 	}
 	held := f.Project.State.Nodes[node]
@@ -109,7 +136,14 @@ func wiresOf(f *fleet.Fleet, node spec.Name) (wires []report.Wire) {
 }
 
 func auditImage(ctx context.Context, f *fleet.Fleet, r *report.Fleet, s ImageUsage) {
-	i := report.Image{Name: s.Name, Digest: s.Digest, InProject: s.Declared, Judgement: s.Judgement, Places: append([]report.Place{}, s.Places...), Provenance: []report.Origin{}}
+	i := report.Image{
+		Name:       s.Name,
+		Digest:     s.Digest,
+		InProject:  s.Declared,
+		Judgement:  s.Judgement,
+		Places:     append([]report.Place{}, s.Places...),
+		Provenance: []report.Origin{},
+	}
 	layers, err := s.Layers(ctx)
 	i.Provenance = originsOf(layers)
 	name := strings.TrimSuffix(resource.Image{Name: s.Name, Digest: s.Digest}.Short(), "@")
@@ -130,23 +164,35 @@ func originsOf(layers []build.Layer) []report.Origin {
 		if last := len(origins) - 1; last >= 0 && origins[last].Platform == layer.Platform && reflect.DeepEqual(origins[last].Source, layer.Source) {
 			origins[last].Last = layer.Number
 		} else {
-			origins = append(origins, report.Origin{Platform: layer.Platform, First: layer.Number, Last: layer.Number, Source: layer.Source})
+			origins = append(origins, report.Origin{
+				Platform: layer.Platform,
+				First:    layer.Number,
+				Last:     layer.Number,
+				Source:   layer.Source,
+			})
 		}
 	}
 	return origins
 }
 
-func waiversOf(g spec.Gate, sightings []ImageUsage, now time.Time) []report.Waiver {
+func waiversOf(g spec.Gate, usages []ImageUsage, now time.Time) []report.Waiver {
 	waivers := []report.Waiver{}
 	for _, w := range g.Policy().Waivers {
 		matches := []string{}
-		for _, s := range sightings {
+		for _, s := range usages {
 			if slices.Contains(s.UsedWaivers, w) {
 				matches = append(matches, s.Name)
 			}
 		}
 		waivers = append(waivers, report.Waiver{
-			Image: w.Image, ID: w.ID, Package: w.Package, Path: w.Path, Until: w.Until.String(), Reason: w.Reason, InForce: w.InForce(now), Matches: slices.Compact(matches),
+			Image:   w.Image,
+			ID:      w.ID,
+			Package: w.Package,
+			Path:    w.Path,
+			Until:   w.Until.String(),
+			Reason:  w.Reason,
+			InForce: w.InForce(now),
+			Matches: slices.Compact(matches),
 		})
 	}
 	return waivers

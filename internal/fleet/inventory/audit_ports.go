@@ -15,12 +15,14 @@ import (
 
 // auditPorts wires the nodes as each release that they may have did, since the project may have moved on.
 func auditPorts(f *fleet.Fleet, r *report.Fleet) {
-	held, ports := f.Project.State.Nodes, map[spec.Name][]report.Port{}
+	held := f.Project.State.Nodes
+	ports := map[spec.Name][]report.Port{}
 	add := func(wiring *render.Fleet, node spec.Name, presence report.Presence) {
 		for _, use := range wiring.Ports(node) {
-			if !slices.ContainsFunc(ports[node], func(p report.Port) bool {
+			listed := slices.ContainsFunc(ports[node], func(p report.Port) bool {
 				return p.Instance == use.Instance && p.Port == use.Port && p.From == use.From && slices.Equal(p.Sources, use.Sources)
-			}) {
+			})
+			if !listed {
 				ports[node] = append(ports[node], report.Port{PortUse: use, Presence: presence})
 			}
 		}
@@ -51,7 +53,8 @@ func possibleFleets(s state.State) (fleets []map[spec.Name]state.NodeRelease) {
 		more = false
 		for name, node := range s.Nodes {
 			if possible := slices.DeleteFunc(node.Possible(), func(turn state.NodeRelease) bool { return turn.Setup == "" }); len(possible) > 0 {
-				turns[name], more = possible[max(0, len(possible)-1-step)], more || step < len(possible)-1
+				turns[name] = possible[max(0, len(possible)-1-step)]
+				more = more || step < len(possible)-1
 			}
 		}
 		fleets = append(fleets, turns)
@@ -62,12 +65,19 @@ func possibleFleets(s state.State) (fleets []map[spec.Name]state.NodeRelease) {
 // wiringAt includes the nodes that have left the project, since those are left as they were.
 func wiringAt(f *fleet.Fleet, turns map[spec.Name]state.NodeRelease) (*render.Fleet, error) {
 	then, stated := *f.Project, *f.Project.Spec
-	stated.Nodes, then.Spec = map[spec.Name]spec.Node{}, &stated
+	stated.Nodes = map[spec.Name]spec.Node{}
+	then.Spec = &stated
 	for name := range turns {
 		// The state doesn't say whether a local one had a root, so it is taken for unfiltered.
-		node := spec.Node{Source: &yamldoc.Node{Kind: yamldoc.Map, At: yamldoc.Start(state.Folder)}, Local: true, Root: spec.LocalPath(spec.CacheFolder + "/departed/" + name)}
+		node := spec.Node{
+			Source: &yamldoc.Node{Kind: yamldoc.Map, At: yamldoc.Start(state.Folder)},
+			Local:  true,
+			Root:   spec.LocalPath(spec.CacheFolder + "/departed/" + name),
+		}
 		if written := then.State.Nodes[name].Written; written != "" {
-			node.Local, node.Root, node.SSH = false, "", spec.Destination(written)
+			node.Local = false
+			node.Root = ""
+			node.SSH = spec.Destination(written)
 		}
 		stated.Nodes[name] = node
 	}

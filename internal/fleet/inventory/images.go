@@ -25,8 +25,8 @@ type ImageUsage struct {
 	Places   []report.Place
 }
 
-// ListImages judges the images of the kept releases and of the project, as far as they are wanted. It goes
-// by the state, and contacts no node. A composed image is asked about before it has a digest.
+// ListImages judges the wanted images of the kept releases and of the project. It goes
+// by the state, and contacts no node. A composed image has no digest yet when wanted is called.
 func ListImages(ctx context.Context, f *fleet.Fleet, wanted func(resource.Image) bool) ([]ImageUsage, error) {
 	places := placesInState(f)
 	maps.DeleteFunc(places, func(i resource.Image, _ []report.Place) bool { return !wanted(i) })
@@ -34,26 +34,27 @@ func ListImages(ctx context.Context, f *fleet.Fleet, wanted func(resource.Image)
 	if err != nil {
 		return nil, err
 	}
-	declared, err := f.Gate.Judge(ctx, pins, slices.DeleteFunc(f.Project.Images(), func(i project.Image) bool {
+	images := slices.DeleteFunc(f.Project.Images(), func(i project.Image) bool {
 		return !wanted(resource.Image{Name: i.Name, Digest: pins.Lock.Images[i.Origin].Digest})
-	}), declaredPlatforms(f, places))
+	})
+	declared, err := f.Gate.Judge(ctx, pins, images, declaredPlatforms(f, places))
 	if err != nil {
 		return nil, err
 	}
-	var sightings []ImageUsage
+	var usages []ImageUsage
 	users := plannedUsers(f)
 	for _, result := range declared {
 		key := resource.Image{Name: result.Name, Digest: result.Digest}
-		sightings = append(sightings, ImageUsage{result, true, withPlanned(places[key], users[result.Name])})
+		usages = append(usages, ImageUsage{result, true, withPlanned(places[key], users[result.Name])})
 		delete(places, key)
 	}
 	earlier := fleet.SortedImages(slices.Collect(maps.Keys(places)))
 	results, err := f.Gate.Review(ctx, earlier, platformsAt(f, places))
 	for i, result := range results {
-		sightings = append(sightings, ImageUsage{result, false, places[earlier[i]]})
+		usages = append(usages, ImageUsage{result, false, places[earlier[i]]})
 	}
-	slices.SortStableFunc(sightings, func(a, b ImageUsage) int { return cmp.Compare(a.Name, b.Name) })
-	return sightings, err
+	slices.SortStableFunc(usages, func(a, b ImageUsage) int { return cmp.Compare(a.Name, b.Name) })
+	return usages, err
 }
 
 // platformsAt returns those of the nodes that have each image.
@@ -76,16 +77,28 @@ func declaredPlatforms(f *fleet.Fleet, places map[resource.Image][]report.Place)
 
 // placesInState has each module once for an image, by its latest release with it.
 func placesInState(f *fleet.Fleet) map[resource.Image][]report.Place {
-	s, places := f.Project.State, map[resource.Image][]report.Place{}
+	s := f.Project.State
+	places := map[resource.Image][]report.Place{}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
-		seen := map[[2]string]int{}
+		type use struct {
+			module spec.Name
+			image  resource.Image
+		}
+		seen := map[use]int{}
 		for _, turn := range slices.Backward(s.Nodes[node].History) {
-			presence, instances := presenceAt(s.Nodes[node], turn), s.Setups[turn.Setup].Instances
+			presence := presenceAt(s.Nodes[node], turn)
+			instances := s.Setups[turn.Setup].Instances
 			for _, module := range slices.Sorted(maps.Keys(instances)) {
 				for _, used := range instances[module].Images {
-					place, key := report.Place{Instance: spec.Instance{Node: node, Module: module}, Presence: presence, Release: turn.Number}, [2]string{string(module), used.String()}
+					place := report.Place{
+						Instance: spec.Instance{Node: node, Module: module},
+						Presence: presence,
+						Release:  turn.Number,
+					}
+					key := use{module, used}
 					if at, listed := seen[key]; !listed {
-						seen[key], places[used] = len(places[used]), append(places[used], place)
+						seen[key] = len(places[used])
+						places[used] = append(places[used], place)
 					} else if presence == report.Running {
 						places[used][at] = place
 					}
@@ -109,7 +122,8 @@ func presenceAt(node state.Node, turn state.NodeRelease) report.Presence {
 
 // plannedUsers returns the modules that would use each image, by its name.
 func plannedUsers(f *fleet.Fleet) map[string][]spec.Instance {
-	quiet, users := new(yamldoc.Faults), map[string][]spec.Instance{} // loading has reported those
+	users := map[string][]spec.Instance{}
+	quiet := new(yamldoc.Faults) // loading has reported those
 	wiring := f.Project.Wiring(quiet)
 	for _, node := range slices.Sorted(maps.Keys(f.Project.Spec.Nodes)) {
 		for _, r := range wiring.Node(node, quiet).Resources {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -84,7 +83,7 @@ func confirmPrune(ctx context.Context, f *fleet.Fleet, shown *prune.Plan, confir
 func planPrune(ctx context.Context, f *fleet.Fleet) (*prune.Plan, error) {
 	var mu sync.Mutex
 	var held []resource.Image
-	err := fleet.EachNode(allNodes(f), func(name spec.Name) error {
+	err := fleet.EachNode(f.Project.NodeNames(), func(name spec.Name) error {
 		images, err := heldBy(ctx, f, name)
 		mu.Lock()
 		defer mu.Unlock()
@@ -104,7 +103,8 @@ func heldBy(ctx context.Context, f *fleet.Fleet, name spec.Name) ([]resource.Ima
 	client, err := f.Connect(ctx, name, ssh.Options{UnlessFresh: true})
 	if errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[name].Confirmed().Release == "" {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	defer client.Close()
@@ -120,5 +120,3 @@ func heldBy(ctx context.Context, f *fleet.Fleet, name spec.Name) ([]resource.Ima
 	}
 	return client.Held, nil
 }
-
-func allNodes(f *fleet.Fleet) []spec.Name { return slices.Sorted(maps.Keys(f.Project.Spec.Nodes)) }

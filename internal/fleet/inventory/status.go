@@ -109,7 +109,8 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 	if err != nil {
 		return FleetStatus{}, err
 	}
-	status := FleetStatus{Nodes: parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name) })}
+	var status FleetStatus
+	status.Nodes = parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name) })
 	var held []resource.Image
 	var errs []error
 	platforms := gate.NodePlatforms{}
@@ -122,7 +123,8 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 			errs = append(errs, fmt.Errorf("node %s: %s", node.Name, node.Error))
 		}
 	}
-	if status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held), platforms); err == nil {
+	status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held), platforms)
+	if err == nil {
 		err = f.Gate.WarnOfSuperseded(ctx, f.Project, targets, status.Images)
 	}
 	return status, errors.Join(append(errs, err)...)
@@ -136,15 +138,18 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 	hello, report, err := askStatus(ctx, f, name)
 	switch {
 	case errors.Is(err, ssh.ErrFresh) && f.Project.State.Nodes[name].Enrolled():
-		status.State, status.Error = Unknown, f.CheckKeys(name, hello).Error()
+		status.State = Unknown
+		status.Error = f.CheckKeys(name, hello).Error()
 		return status
 	case errors.Is(err, ssh.ErrFresh):
 		return status
 	case err != nil:
-		status.State, status.Error = Unknown, err.Error()
+		status.State = Unknown
+		status.Error = err.Error()
 		return status
 	}
-	if status.AppliedAt = report.AppliedAt; !report.AppliedAt.IsZero() {
+	status.AppliedAt = report.AppliedAt
+	if !report.AppliedAt.IsZero() {
 		status.State = OK
 	}
 	var resources []resource.Resource
@@ -153,10 +158,13 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 		if resource.State == Unknown && status.Error == "" {
 			status.Error = fmt.Sprintf("%s %s: %s", resource.Type, resource.ID, resource.Problems[0])
 		}
-		status.State, status.Resources = worse(status.State, resource.State), append(status.Resources, resource)
+		status.State = worse(status.State, resource.State)
+		status.Resources = append(status.Resources, resource)
 		resources = append(resources, applied.Resource)
 	}
-	status.Images, status.Unmanaged, status.Notes = append(status.Images, resource.Images(resources)...), report.Unmanaged, report.Notes
+	status.Images = append(status.Images, resource.Images(resources)...)
+	status.Unmanaged = report.Unmanaged
+	status.Notes = report.Notes
 	status.noteRelease(hello, f.CheckRelease(name, hello))
 	status.compareWith(f.Project.State)
 	status.noteCertificates(report.Applied, f.Vault.Now())
@@ -164,20 +172,24 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 }
 
 func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
-	if s.Release, s.Reverted = hello.Release, hello.Reverted; s.Release.Unsettled() || s.Release.Stage == resource.Stopped {
+	s.Release = hello.Release
+	s.Reverted = hello.Reverted
+	if s.Release.Unsettled() || s.Release.Stage == resource.Stopped {
 		s.State = worse(s.State, Unfinished)
 	}
-	if remark := fleet.ReleaseRemark(hello); remark != "" {
+	if remark := fleet.ReleaseNote(hello); remark != "" {
 		s.Notes = append(s.Notes, remark)
 	}
 	if unknown != nil {
-		s.State, s.Notes = worse(s.State, Ahead), append(s.Notes, unknown.Error())
+		s.State = worse(s.State, Ahead)
+		s.Notes = append(s.Notes, unknown.Error())
 	}
 }
 
 func (s *NodeStatus) compareWith(known state.State) {
 	if later := known.Nodes[s.Name].Later(s.Release.ID); later.Release != "" {
-		s.State, s.Notes = worse(s.State, Behind), append(s.Notes, fmt.Sprintf("it once had release %d, as if it has been restored from a backup; apply it", later.Number))
+		s.State = worse(s.State, Behind)
+		s.Notes = append(s.Notes, fmt.Sprintf("it once had release %d, as if it has been restored from a backup; apply it", later.Number))
 	} else if known.Releases[s.Release.ID].Outcome == state.Stopped && s.Release.Stage == resource.Applied {
 		s.Notes = append(s.Notes, fmt.Sprintf("it has release %d, which stopped before every node had it", s.Release.Number))
 	}
@@ -216,7 +228,8 @@ func resourceStatus(applied plan.Applied, report protocol.Report) ResourceStatus
 	key := applied.Resource.Key()
 	status := ResourceStatus{ID: applied.Resource.ID, Type: applied.Resource.Body.Type(), State: OK}
 	add := func(found State, problem string) {
-		if status.State = worse(status.State, found); !slices.Contains(status.Problems, problem) {
+		status.State = worse(status.State, found)
+		if !slices.Contains(status.Problems, problem) {
 			status.Problems = append(status.Problems, problem)
 		}
 	}

@@ -35,7 +35,7 @@ type applier struct {
 	release *state.Release
 	// next is the state as it is to be saved.
 	next state.State
-	// lastWave is the plan's, for as long as nothing that it stands on has changed.
+	// lastWave is the plan's render of the last wave, or nil once minting has outdated that.
 	lastWave *rendering
 }
 
@@ -48,7 +48,7 @@ type nodeRun struct {
 	phase    phase
 	// due are the steps that the node is given now: those before the last wave, or that wave's.
 	due []plan.Step
-	// dueDone counts those that are done, and stagedAt was that count when the connection was given the rest.
+	// dueDone counts the due steps that are done. stagedAt is that count when the connection was last staged.
 	dueDone  int
 	stagedAt int
 	// done counts the finished steps of all waves.
@@ -214,7 +214,7 @@ func (a *applier) succeed(ctx context.Context) error {
 	if err := a.endRelease(done, state.Applied); err != nil {
 		return err
 	}
-	a.handOutCopies(ctx, a.runs, true)
+	a.updateStateCopies(ctx, a.runs, true)
 	return nil
 }
 

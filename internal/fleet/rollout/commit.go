@@ -15,11 +15,11 @@ import (
 // commit enrols the new nodes, mints what is wanted and saves the state with the release, before
 // anything that depends on it is sent.
 func (a *applier) commit(ctx context.Context) error {
-	newcomers := filter(a.runs, func(n *nodeRun) bool { return !a.isEnrolled(n.name) })
-	if err := eachNode(newcomers, func(n *nodeRun) error { return a.enrol(ctx, n) }); err != nil {
+	newNodes := filter(a.runs, func(n *nodeRun) bool { return !a.isEnrolled(n.name) })
+	if err := eachNode(newNodes, func(n *nodeRun) error { return a.enrol(ctx, n) }); err != nil {
 		return err
 	}
-	for _, n := range newcomers {
+	for _, n := range newNodes {
 		a.next.Edit(n.name, n.recordEnrolment)
 	}
 	for _, n := range a.runs {
@@ -38,7 +38,7 @@ func (a *applier) commit(ctx context.Context) error {
 		return err
 	}
 	a.release = release
-	if len(newcomers) == 0 && work.Idle() {
+	if len(newNodes) == 0 && work.Idle() {
 		return nil
 	}
 	return a.replaceStandIns()
@@ -73,7 +73,7 @@ func (a *applier) replaceStandIns() error {
 	}
 	for _, n := range a.runs {
 		if err := requireAsPlanned(n.planned, n.declared, final.nodes[n.name]); err != nil {
-			return n.blame(err)
+			return n.recordError(err)
 		}
 		n.declared = final.nodes[n.name]
 	}

@@ -67,8 +67,8 @@ func (r *Rollout) askArchitectures(ctx context.Context) error {
 		return n.architecture == "" && len(r.fleet.Project.Uses[n.name].Images) > 0
 	})
 	return eachNode(unknown, func(n *node) error {
-		if len(unknown) > mostKeptOpen {
-			defer n.hangUp()
+		if len(unknown) > maxKeptOpen {
+			defer n.disconnect()
 		}
 		err := n.connect(ctx, ssh.Options{UnlessFresh: true})
 		if fresh, isFresh := errors.AsType[ssh.FreshError](err); isFresh {
@@ -101,8 +101,8 @@ func (r *Rollout) gatherFacts(ctx context.Context, images []gate.Result) error {
 func (r *Rollout) survey(ctx context.Context, nodes []*node, options ssh.Options) error {
 	var merging sync.Mutex
 	return eachNode(nodes, func(n *node) error {
-		if len(nodes) > mostKeptOpen {
-			defer n.hangUp()
+		if len(nodes) > maxKeptOpen {
+			defer n.disconnect()
 		}
 		err := n.connect(ctx, options)
 		if errors.Is(err, ssh.ErrFresh) {

@@ -15,7 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-// fail brings every node that the release has touched to rest, and says where that left the fleet.
+// fail reverts or stops every node that the release has touched, and says where that left the fleet.
 // committed is the state from before the last wave.
 func (a *applier) fail(ctx context.Context, cause error, committed state.State) error {
 	touched := filter(a.runs, func(n *nodeRun) bool { return n.phase.touched() })
@@ -23,7 +23,7 @@ func (a *applier) fail(ctx context.Context, cause error, committed state.State) 
 		interrupted := ctx.Err() != nil && n.phase != applied
 		if interrupted || isUnanswered(n.failure) {
 			n.phase = cutOff
-			n.hangUp()
+			n.disconnect()
 		}
 	}
 	if ctx.Err() != nil { // the state has the release as unfinished, and the next command takes it from there
@@ -44,7 +44,7 @@ func (a *applier) fail(ctx context.Context, cause error, committed state.State) 
 	}
 	a.warnOfOldSecrets()
 	reachable := filter(touched, func(n *nodeRun) bool { return n.phase.outcome() != CutOff })
-	a.handOutCopies(ctx, reachable, false)
+	a.updateStateCopies(ctx, reachable, false)
 	return fault.WithHint(cause, a.recoveryHint(whyStopped))
 }
 
@@ -91,7 +91,7 @@ func (a *applier) recoveryHint(whyStopped string) string {
 	}
 }
 
-// stop confirms nodes as they are. It returns those that take no new connection, which can't be left so.
+// stop confirms nodes as they are. It returns those that take no new connection, which must be reverted instead.
 func (a *applier) stop(ctx context.Context, nodes []*nodeRun) (unreachable []*nodeRun) {
 	unfinished := filter(nodes, func(n *nodeRun) bool { return n.phase != applied })
 	visitAll(unfinished, func(n *nodeRun) {
@@ -162,7 +162,7 @@ func (n *nodeRun) revert(ctx context.Context, request protocol.Revert) {
 	reversion, err := n.requestRevert(ctx, request)
 	if err != nil {
 		n.phase = cutOff
-		n.hangUp()
+		n.disconnect()
 		if !isLockedOut(n.failure) { // whose own error says as much
 			n.warnf("it can't be told to revert: %v", err)
 		}
@@ -189,7 +189,7 @@ func (l *link) requestRevert(ctx context.Context, request protocol.Revert) (*res
 		if !isUnanswered(err) {
 			return reversion, err
 		}
-		l.hangUp()
+		l.disconnect()
 	}
 	if err := l.connect(ctx, ssh.Options{}); err != nil {
 		return nil, err

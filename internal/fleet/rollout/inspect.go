@@ -74,7 +74,7 @@ func (n *node) notes(planned NodePlan, modules map[string]resource.Module) []str
 	if planned.engineOnly {
 		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")
 	}
-	if remark := fleet.ReleaseRemark(hello); remark != "" {
+	if remark := fleet.ReleaseNote(hello); remark != "" {
 		notes = append(notes, remark)
 	}
 	if len(planned.Steps) > 0 && hello.NoTimer != "" {

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// mostKeptOpen is how many changing nodes keep their connection, and so their lock, throughout an
+	// maxKeptOpen is how many changing nodes keep their connection, and so their lock, throughout an
 	// apply. The others are visited for each wave, and refuse if anything has changed them in between.
-	mostKeptOpen = 32
-	// confirmPatience allows for an sshd that is restarting.
-	confirmPatience = 15 * time.Second
+	maxKeptOpen = 32
+	// confirmTimeout allows for an sshd that is restarting.
+	confirmTimeout = 15 * time.Second
 )
 
 // access is how far the open connection has come. Each level includes those before it.
@@ -104,14 +104,14 @@ func (l *link) lock(ctx context.Context, release string) error {
 		err = l.client.Lock(ctx, protocol.Lock{Release: release, Revision: l.revision})
 	}
 	if err != nil {
-		l.hangUp()
+		l.disconnect()
 		return err
 	}
 	l.access = trusted
 	return nil
 }
 
-func (l *link) hangUp() {
+func (l *link) disconnect() {
 	if l.client != nil {
 		l.lastHello = l.client.Hello
 		l.client.Close()
@@ -125,7 +125,7 @@ func (l *link) endVisit() {
 		l.revision = l.client.Revision
 	}
 	if !l.keepOpen {
-		l.hangUp()
+		l.disconnect()
 	}
 }
 
@@ -158,7 +158,7 @@ func (l *link) confirm(ctx context.Context, release resource.Release) error {
 			fresh.Close()
 			return nil
 		}
-		l.hangUp()
+		l.disconnect()
 		l.client = fresh
 	}
 	if err := l.connect(ctx, ssh.Options{}); err != nil {
@@ -184,7 +184,7 @@ func (l *link) logInAgain(ctx context.Context) (*protocol.Client, error) {
 			fresh.Close()
 			return nil, fmt.Errorf("%s now leads to another machine", l.spec().SSH)
 		}
-		if err == nil || time.Since(began) > confirmPatience {
+		if err == nil || time.Since(began) > confirmTimeout {
 			return fresh, err
 		}
 		if interrupt.Sleep(ctx, time.Second) != nil {

@@ -41,7 +41,7 @@ func TestOnlyAConnectionThatIsQuotedAndLockedIsSparedAnotherQuote(t *testing.T) 
 		if spared && err != nil || !spared && (err == nil || err.Error() != "no TPM") {
 			t.Errorf("with access %d: got %v", level, err)
 		}
-		l.hangUp()
+		l.disconnect()
 		if l.access != unlocked {
 			t.Errorf("access %d outlasts the connection", level)
 		}

@@ -20,31 +20,31 @@ type node struct {
 	err error
 }
 
-// blame records a node's failure, and returns it under the node's name.
-func (n *node) blame(err error) error {
+// recordError keeps a node's failure, and returns it under the node's name.
+func (n *node) recordError(err error) error {
 	if err != nil {
 		n.err = err
 	}
 	return fleet.NodeError(n.name, err)
 }
 
-type blamable interface{ blame(error) error }
+type errorRecorder interface{ recordError(error) error }
 
 // eachNode runs work for all nodes, and returns every failure under its node's name.
-func eachNode[N blamable](nodes []N, work func(N) error) error {
+func eachNode[N errorRecorder](nodes []N, work func(N) error) error {
 	return inBatches(nodes, fleet.ParallelNodes, work)
 }
 
-func inBatches[N blamable](nodes []N, batch int, work func(N) error) error {
-	return errors.Join(parallel.Map(nodes, batch, func(n N) error { return n.blame(work(n)) })...)
+func inBatches[N errorRecorder](nodes []N, batch int, work func(N) error) error {
+	return errors.Join(parallel.Map(nodes, batch, func(n N) error { return n.recordError(work(n)) })...)
 }
 
 // visitAll is eachNode for work that deals with its own failures.
-func visitAll[N blamable](nodes []N, work func(N)) {
+func visitAll[N errorRecorder](nodes []N, work func(N)) {
 	visitInBatches(nodes, fleet.ParallelNodes, work)
 }
 
-func visitInBatches[N blamable](nodes []N, batch int, work func(N)) {
+func visitInBatches[N errorRecorder](nodes []N, batch int, work func(N)) {
 	_ = inBatches(nodes, batch, func(n N) error { // nothing below fails
 		work(n)
 		return nil

@@ -150,7 +150,7 @@ func (p *planner) record(n *node, planned NodePlan, machine plan.Machine) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inspected[n.name] = planned
-	if p.purpose == ToApply && planned.takesPart() && !n.keepOpen && p.keptOpen < mostKeptOpen {
+	if p.purpose == ToApply && planned.takesPart() && !n.keepOpen && p.keptOpen < maxKeptOpen {
 		n.keepOpen = true
 		p.keptOpen++
 	}
@@ -171,7 +171,7 @@ func (p *planner) record(n *node, planned NodePlan, machine plan.Machine) {
 func (p *planner) check(ctx context.Context) error {
 	d := p.plan.draft
 	err := errors.Join(
-		p.refuseTwins(),
+		p.refuseDuplicateMachines(),
 		d.requireAddresses(),
 		eachNode(p.nodes, p.checkNode),
 		p.planLastWave(),
@@ -188,7 +188,7 @@ func (p *planner) check(ctx context.Context) error {
 	return err
 }
 
-func (p *planner) refuseTwins() error {
+func (p *planner) refuseDuplicateMachines() error {
 	machines := map[string]spec.Name{}
 	for _, n := range p.nodes {
 		identity := n.hello().Identity

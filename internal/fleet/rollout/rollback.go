@@ -18,8 +18,8 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-// reviewPatience keeps a store that is down from holding a rollback up.
-const reviewPatience = 10 * time.Second
+// reviewTimeout keeps a store that is down from holding a rollback up.
+const reviewTimeout = 10 * time.Second
 
 const seeHistory = "`outfit history` lists the releases that are kept"
 
@@ -157,7 +157,7 @@ func (p *planner) warnOfReturningImages(ctx context.Context) {
 			platforms.Add(image, n.architecture)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
+	ctx, cancel := context.WithTimeout(ctx, reviewTimeout)
 	defer cancel()
 	results, _ := p.fleet.Gate.Review(ctx, fleet.SortedImages(returning), platforms) // each result has its own failure
 	for _, result := range results {

@@ -97,7 +97,7 @@ func Start(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose)
 
 // Close ends the connections, and so the nodes' locks.
 func (r *Rollout) Close() {
-	visitAll(r.nodes, (*node).hangUp)
+	visitAll(r.nodes, (*node).disconnect)
 	if r.folderLock != nil {
 		_ = r.folderLock.Close() // it ends with the process in any case
 	}

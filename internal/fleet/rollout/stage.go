@@ -17,15 +17,15 @@ import (
 	"github.com/outfit/outfit/internal/oci"
 )
 
-// shipment is the images and large files that one node's steps need.
-type shipment struct {
+// payload is the images and large files that one node's steps need.
+type payload struct {
 	// manifests has the node's platform of each image.
 	manifests map[digest.Digest]v1.Descriptor
 	blobs     []v1.Descriptor
 	open      map[digest.Digest]func() (io.ReadCloser, error)
 }
 
-func (s *shipment) add(blob v1.Descriptor, open func() (io.ReadCloser, error)) {
+func (s *payload) add(blob v1.Descriptor, open func() (io.ReadCloser, error)) {
 	if s.open[blob.Digest] == nil {
 		s.blobs = append(s.blobs, v1.Descriptor{Digest: blob.Digest, Size: blob.Size})
 		s.open[blob.Digest] = open
@@ -38,7 +38,7 @@ func (a *applier) stageAll(ctx context.Context, nodes []*nodeRun) error {
 		err := a.stage(ctx, n)
 		n.endVisit()
 		if err != nil && !n.phase.touched() {
-			n.hangUp()
+			n.disconnect()
 		}
 		return err
 	})
@@ -51,7 +51,7 @@ func (a *applier) stage(ctx context.Context, n *nodeRun) error {
 	}
 	n.access = trusted // whatever it was given before is replaced
 	steps := n.due[n.dueDone:]
-	needed, err := a.shipmentFor(ctx, n, plan.Changing(n.declared.Resources, steps))
+	needed, err := a.payloadFor(ctx, n, plan.Changing(n.declared.Resources, steps))
 	if err != nil {
 		return err
 	}
@@ -81,8 +81,8 @@ func (a *applier) stage(ctx context.Context, n *nodeRun) error {
 	return nil
 }
 
-func (a *applier) shipmentFor(ctx context.Context, n *nodeRun, changing []resource.Resource) (*shipment, error) {
-	s := &shipment{
+func (a *applier) payloadFor(ctx context.Context, n *nodeRun, changing []resource.Resource) (*payload, error) {
+	s := &payload{
 		manifests: map[digest.Digest]v1.Descriptor{},
 		open:      map[digest.Digest]func() (io.ReadCloser, error){},
 	}
@@ -111,8 +111,8 @@ func (a *applier) shipmentFor(ctx context.Context, n *nodeRun, changing []resour
 	return s, nil
 }
 
-// send gives the node those of a shipment's blobs that it has asked for.
-func (l *link) send(ctx context.Context, s *shipment, missing []v1.Descriptor) error {
+// send gives the node those of a payload's blobs that it has asked for.
+func (l *link) send(ctx context.Context, s *payload, missing []v1.Descriptor) error {
 	if len(missing) == 0 {
 		return nil
 	}

@@ -21,23 +21,23 @@ func encodeCopy(part state.State) (journal.Copy, error) {
 	return encoded, nil
 }
 
-// handOutCopies brings the nodes' copies of the state up to date. With tidy, they also drop what no
+// updateStateCopies brings the nodes' copies of the state up to date. With tidy, they also drop what no
 // kept release needs. It visits only the nodes that have something to do, and a failure only warns.
-func (a *applier) handOutCopies(ctx context.Context, nodes []*nodeRun, tidy bool) {
+func (a *applier) updateStateCopies(ctx context.Context, nodes []*nodeRun, tidy bool) {
 	visitAll(nodes, func(n *nodeRun) {
-		defer n.hangUp()
+		defer n.disconnect()
 		part := a.next.CopyFor(n.name)
 		needsTidying := tidy && n.hello().Untidy
 		if n.hello().Copy == part.Fingerprint() && !needsTidying {
 			return
 		}
-		if err := a.handOutCopy(ctx, n, part, tidy); err != nil {
+		if err := a.updateStateCopy(ctx, n, part, tidy); err != nil {
 			n.warnf("its copy of the state stays behind until the next apply: %v", err)
 		}
 	})
 }
 
-func (a *applier) handOutCopy(ctx context.Context, n *nodeRun, part state.State, tidy bool) error {
+func (a *applier) updateStateCopy(ctx context.Context, n *nodeRun, part state.State, tidy bool) error {
 	encoded, err := encodeCopy(part)
 	if err != nil {
 		return err
