@@ -34,7 +34,7 @@ func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
 		Outfit:   version.Outfit,
 		Policy:   policyOf(p.Spec.Gate),
 		Nodes:    []report.Node{},
-		Wires:    []report.Wire{},
+		Bindings: []report.Binding{},
 		Images:   []report.Image{},
 		Ports:    []report.Port{},
 		Releases: append([]state.Release{}, p.State.History()...),
@@ -45,7 +45,7 @@ func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
 	}
 	for _, node := range secret.Nodes(p) {
 		r.Nodes = append(r.Nodes, auditNode(f, node))
-		r.Wires = append(r.Wires, wiresOf(f, node.Name)...)
+		r.Bindings = append(r.Bindings, bindingsOf(f, node.Name)...)
 	}
 	for _, s := range usages {
 		auditImage(ctx, f, r, s)
@@ -108,12 +108,12 @@ func auditNode(f *fleet.Fleet, enrolment secret.Enrolment) report.Node {
 	return node
 }
 
-func wiresOf(f *fleet.Fleet, node spec.Name) (wires []report.Wire) {
+func bindingsOf(f *fleet.Fleet, node spec.Name) (bindings []report.Binding) {
 	add := func(module, provision spec.Name, provider spec.Instance, presence report.Presence) {
-		if !slices.ContainsFunc(wires, func(w report.Wire) bool {
+		if !slices.ContainsFunc(bindings, func(w report.Binding) bool {
 			return w.Consumer.Module == module && w.Provision == provision && w.Provider == provider
 		}) {
-			wires = append(wires, report.Wire{
+			bindings = append(bindings, report.Binding{
 				Consumer:  spec.Instance{Node: node, Module: module},
 				Provision: provision,
 				Provider:  provider,
@@ -132,7 +132,7 @@ func wiresOf(f *fleet.Fleet, node spec.Name) (wires []report.Wire) {
 			add(placed.Module, b.Provision, b.Provider, report.Planned)
 		}
 	}
-	return wires
+	return bindings
 }
 
 func auditImage(ctx context.Context, f *fleet.Fleet, r *report.Fleet, s ImageUsage) {

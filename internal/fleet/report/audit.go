@@ -21,7 +21,7 @@ type Fleet struct {
 	Outfit   string          `json:"outfit"`
 	Policy   Policy          `json:"policy"`
 	Nodes    []Node          `json:"nodes"`
-	Wires    []Wire          `json:"bindings"`
+	Bindings []Binding       `json:"bindings"`
 	Images   []Image         `json:"images"`
 	Waivers  []Waiver        `json:"waivers"`
 	Ports    []Port          `json:"ports"`
@@ -76,8 +76,8 @@ type Module struct {
 	Presence Presence  `json:"presence"`
 }
 
-// Wire is a requirement and its answer.
-type Wire struct {
+// Binding joins a consumer to its provider.
+type Binding struct {
 	Consumer  spec.Instance `json:"consumer"`
 	Provision spec.Name     `json:"provision"`
 	Provider  spec.Instance `json:"provider"`

@@ -95,7 +95,7 @@ func draw(f *Fleet) diagram {
 		return nil
 	}
 	arrows := map[arrow]*arrow{}
-	for _, w := range f.Wires {
+	for _, w := range f.Bindings {
 		key := arrow{from: rowOf(w.Consumer), Provision: w.Provision}
 		if key.from != nil {
 			key.to = rowOf(w.Provider)
@@ -137,7 +137,7 @@ func (d *diagram) group(f *Fleet) map[spec.Instance]*box {
 		b = bySignature[signature.String()]
 		b.Members = append(b.Members, node.Name)
 	}
-	d.trim(f.Wires)
+	d.trim(f.Bindings)
 	boxes := map[spec.Instance]*box{}
 	for _, b := range d.Boxes {
 		for _, name := range b.Members {
@@ -164,13 +164,13 @@ func refusedInstances(images []Image) map[Place]bool {
 }
 
 // trim keeps the boxes that stand for the most nodes and consumers.
-func (d *diagram) trim(wires []Wire) {
+func (d *diagram) trim(bindings []Binding) {
 	if len(d.Boxes) <= mostBoxes {
 		return
 	}
 	consumers := map[spec.Name]int{}
 	weights := map[*box]int{}
-	for _, w := range wires {
+	for _, w := range bindings {
 		consumers[w.Provider.Node]++
 	}
 	for _, b := range d.Boxes {

@@ -72,8 +72,8 @@ func TestThePageRunsOnlyItsOwnScript(t *testing.T) {
 
 func TestAProviderIsDrawnToTheRightOfItsConsumer(t *testing.T) {
 	d := draw(&Fleet{
-		Nodes: []Node{nodeWith("a", "db"), nodeWith("b", "web"), nodeWith("c", "alone")},
-		Wires: []Wire{{Consumer: on("b", "web"), Provision: "database", Provider: on("a", "db"), Presence: Planned}},
+		Nodes:    []Node{nodeWith("a", "db"), nodeWith("b", "web"), nodeWith("c", "alone")},
+		Bindings: []Binding{{Consumer: on("b", "web"), Provision: "database", Provider: on("a", "db"), Presence: Planned}},
 	})
 	db, web, alone := d.Boxes[0], d.Boxes[1], d.Boxes[2]
 	if db.X < web.X+boxWidth || alone.Y < web.Y+web.Height {
@@ -86,8 +86,8 @@ func TestAProviderIsDrawnToTheRightOfItsConsumer(t *testing.T) {
 
 func TestNodesThatServeEachOtherAreStillDrawn(t *testing.T) {
 	d := draw(&Fleet{
-		Nodes: []Node{nodeWith("a", "x"), nodeWith("b", "y")},
-		Wires: []Wire{{Consumer: on("a", "x"), Provider: on("b", "y")}, {Consumer: on("b", "y"), Provider: on("a", "x")}},
+		Nodes:    []Node{nodeWith("a", "x"), nodeWith("b", "y")},
+		Bindings: []Binding{{Consumer: on("a", "x"), Provider: on("b", "y")}, {Consumer: on("b", "y"), Provider: on("a", "x")}},
 	})
 	if len(d.Arrows) != 2 || d.Boxes[0].X == d.Boxes[1].X {
 		t.Errorf("got %+v", d)
@@ -99,7 +99,7 @@ func TestALargeFleetIsGroupedAndThenTrimmed(t *testing.T) {
 	for i := range 100 {
 		name := spec.Name(fmt.Sprint("web", i))
 		f.Nodes = append(f.Nodes, nodeWith(name, "web"))
-		f.Wires = append(f.Wires, Wire{Consumer: on(name, "web"), Provider: on("db", "db"), Presence: Running})
+		f.Bindings = append(f.Bindings, Binding{Consumer: on(name, "web"), Provider: on("db", "db"), Presence: Running})
 	}
 	d := draw(f)
 	if len(d.Boxes) != 2 || len(d.Arrows) != 1 || d.Arrows[0].Count != 100 {
