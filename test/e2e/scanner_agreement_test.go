@@ -134,6 +134,8 @@ func explanation(m match, onlyOurs bool, inventory scan.Inventory) string {
 		return "osv-scanner pairs a source's name with the binary package's version"
 	case onlyOurs && slices.Contains([]string{"/opt/grype", "/opt/osv-scanner", "/opt/trivy"}, m.path):
 		return "osv-scanner can't read a Go program whose segments were reordered"
+	case m == matchOf(m.record, "github.com/anchore/grype", "/opt/mended"):
+		return "osv-scanner doesn't read a Go program's own version from its linker flags"
 	case onlyOurs && is(func(pkg scan.Installed) bool { return pkg.Kind == scan.KindMaven && len(pkg.Guesses) > 0 }):
 		return "Outfit tries more names for a jar with no Maven identity"
 	default:

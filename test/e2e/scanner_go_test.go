@@ -110,6 +110,7 @@ func govulncheck(t *testing.T, database, program string) []string {
 func TestScannerMissesNothingThatGovulncheckFinds(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
+	imagetest.Check(os.RemoveAll(filepath.Join(p.folder, "advisories"))) // govulncheck wants each file named by its id
 	programs := []string{installedAt(t, "regsync"), installedAt(t, "govulncheck"), installedAt(t, "conformance")}
 	records := publishedGoRecords()
 	files := slices.Clone(programs)
