@@ -72,7 +72,7 @@ func TestARealGoBinaryIsFoundWhereverItEndsUp(t *testing.T) {
 		"with sections renamed":  strings.NewReplacer(".go.buildinfo\x00", ".xx.xxxxxxxxx\x00", ".gopclntab\x00", ".xxxxxxxxx\x00").Replace(program),
 	} {
 		got := inventoryOf(t, []string{"hidden=" + variant, "data.bin=>hidden"}, []string{".wh.hidden="})
-		unseen := []string{"1 Go module that is a program's own and has no version: /data.bin"}
+		unseen := []string{"1 Go module built as a program with no version: /data.bin"}
 		if diff := cmp.Diff(want, got.Installed) + cmp.Diff(unseen, got.NotCovered); diff != "" {
 			t.Errorf("%s: %q %s", name, got.Gaps, diff)
 		}

@@ -212,7 +212,7 @@ func TestWhatNoVerdictSpeaksForIsNoted(t *testing.T) {
 		"1 Java archive with no Maven identity: /app.jar",
 		"1 list of PHP packages with a branch in place of a version: /vendor/composer/installed.json",
 		"1 conda package that no feed has advisories for: zlib",
-		"1 zip file that is damaged or encrypted: /broken.zip",
+		"1 zip file that can't be opened: /broken.zip",
 	}
 	if diff := cmp.Diff(want, got.NotCovered); diff != "" || len(got.Gaps) > 0 {
 		t.Errorf("gaps %q\n%s", got.Gaps, diff)

@@ -34,9 +34,9 @@ var phrases = [...]struct{ noun, rest string }{
 	GuessedJar:     {"Java archive", "with no Maven identity"},
 	ComposerBranch: {"list", "of PHP packages with a branch in place of a version"},
 	CondaPackage:   {"conda package", "that no feed has advisories for"},
-	UnversionedGo:  {"Go module", "that is a program's own and has no version"},
+	UnversionedGo:  {"Go module", "built as a program with no version"},
 	VendorPackage:  {"package", "from a vendor's repository, which the distribution's advisories may lack"},
-	ClosedArchive:  {"zip file", "that is damaged or encrypted"},
+	ClosedArchive:  {"zip file", "that can't be opened"},
 }
 
 // isForeignProgram recognises Windows and macOS programs by their first four bytes, except
