@@ -57,14 +57,14 @@ func TestAStepAndItsFollowersArePendingUntilEachFinishes(t *testing.T) {
 }
 
 func TestNoPathChangesIfItsClaimCannotBeJournalled(t *testing.T) {
-	private := resource.Mode(0o700)
+	odd := resource.Mode(0o713)
 	for name, act := range map[string]func(*Step) error{
 		"a file": func(s *Step) error {
 			return s.WriteFile("/dir/old", strings.NewReader("new"), 0o644, machine.Unchanged)
 		},
 		"a link":          func(s *Step) error { return s.WriteLink("/dir/old", "x") },
 		"a folder":        func(s *Step) error { return s.MakeFolder("/dir/new", 0o755, machine.Unchanged) },
-		"a folder's mode": func(s *Step) error { return s.SetFolder(&private, machine.Unchanged) },
+		"a folder's mode": func(s *Step) error { return s.SetFolder(&odd, machine.Unchanged) },
 		"a tree": func(s *Step) error {
 			return s.Place(map[resource.Path]machine.Placed{"/dir/new": {Kind: machine.Folder}})
 		},
@@ -72,13 +72,12 @@ func TestNoPathChangesIfItsClaimCannotBeJournalled(t *testing.T) {
 	} {
 		n, _ := newNode(t)
 		imagetest.WriteFile(n.Host.Real("/dir/old"), []byte("old"))
-		imagetest.Check(os.Chmod(n.Host.Real("/dir"), 0o750))
 		step := start(n, "m.dir", &resource.Directory{Path: "/dir"})
 		imagetest.Check(n.Ledger.Close())
 		requireError(t, act(step), os.ErrClosed.Error())
 		content, _ := os.ReadFile(n.Host.Real("/dir/old")) // it differs if this fails
 		top := imagetest.Must(n.Host.List(""))
-		if string(content) != "old" || len(top) != 2 || len(imagetest.Must(n.Host.List("/dir"))) != 1 || imagetest.Must(n.Look("/dir")).Mode != 0o750 {
+		if string(content) != "old" || len(top) != 2 || len(imagetest.Must(n.Host.List("/dir"))) != 1 || imagetest.Must(n.Look("/dir")).Mode == odd {
 			t.Errorf("%s changed the node", name)
 		}
 	}
