@@ -22,7 +22,7 @@ func parse(line string) (*settings, error) {
 }
 
 func TestAFlagThatIsMissingOrWouldDoNothingIsRefused(t *testing.T) {
-	for line, want := range map[string]string{
+	for line, want := range map[string]string{ //nolint:gosec // these flags name a Secret, and hold none
 		"": "",
 		"--executor JOB --image i --registry-secret s": "",
 		"--executor argo --prepare-template t":         "",

@@ -27,8 +27,8 @@ var (
 	two = "sha256:" + strings.Repeat("2", 64)
 )
 
-func served(digest, tag string) api.DigestStatus {
-	return api.DigestStatus{Digest: digest, Tag: tag, Served: true, Scan: api.ScanAccepted}
+func served(digest string) api.DigestStatus {
+	return api.DigestStatus{Digest: digest, Tag: "1", Served: true, Scan: api.ScanAccepted}
 }
 
 func mirrored(name string, digests ...api.DigestStatus) api.MirroredImage {
@@ -42,13 +42,13 @@ func mirrored(name string, digests ...api.DigestStatus) api.MirroredImage {
 }
 
 func TestAnImageIsAdmittedOnlyByAServedDigest(t *testing.T) {
-	current := mirrored("web", served(one, "1"))
-	moved := mirrored("web", served(one, "1"))
+	current := mirrored("web", served(one))
+	moved := mirrored("web", served(one))
 	moved.Status.Repository = "old.example.com/mirror/shop/web"
 	rejected := api.DigestStatus{Digest: two, Tag: "1", Message: "is rejected"}
-	retiring := served(two, "1")
+	retiring := served(two)
 	retiring.Retiring = true
-	vulnerable := served(one, "1")
+	vulnerable := served(one)
 	vulnerable.Scan = api.ScanRejected
 	type objects = []api.MirroredImage
 	for name, c := range map[string]struct {
@@ -59,7 +59,7 @@ func TestAnImageIsAdmittedOnlyByAServedDigest(t *testing.T) {
 		"by tag":                        {"nginx:1", objects{current}, one, ""},
 		"by its full name":              {"docker.io/library/nginx@" + one, objects{current}, one, ""},
 		"in the mirror":                 {mirror + ":1", objects{current}, one, ""},
-		"while its update is rejected":  {"nginx:1", objects{mirrored("web", rejected, served(one, "1"))}, one, ""},
+		"while its update is rejected":  {"nginx:1", objects{mirrored("web", rejected, served(one))}, one, ""},
 		"beside a retiring digest":      {"nginx:1", objects{mirrored("old", retiring), current}, one, ""},
 		"served, and now vulnerable":    {"nginx:1", objects{mirrored("web", vulnerable)}, one, "would now be refused"},
 		"with another digest":           {"nginx:1@" + two, objects{current}, "", "no MirroredImage"},
@@ -69,7 +69,7 @@ func TestAnImageIsAdmittedOnlyByAServedDigest(t *testing.T) {
 		"from the candidates":           {registry + "/candidates/shop/web:1", objects{current}, "", "no MirroredImage"},
 		"rejected":                      {"nginx:1", objects{mirrored("web", rejected)}, "", "it is rejected"},
 		"served from an older registry": {"nginx:1", objects{moved}, "", "isn't served"},
-		"with a tag that two claim":     {"nginx:1", objects{current, mirrored("www", served(two, "1"))}, "", "different digests"},
+		"with a tag that two claim":     {"nginx:1", objects{current, mirrored("www", served(two))}, "", "different digests"},
 		"malformed":                     {"nginx::", objects{current}, "", "not an image reference"},
 	} {
 		got := decideImage(kube.ImageUse{Image: c.image}, c.objects, registry)
@@ -87,7 +87,7 @@ type lister struct {
 }
 
 func (l lister) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
-	list.(*api.MirroredImageList).Items = []api.MirroredImage{mirrored("web", served(one, "1"))}
+	list.(*api.MirroredImageList).Items = []api.MirroredImage{mirrored("web", served(one))}
 	return l.err
 }
 
