@@ -48,7 +48,7 @@ func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
 		r.Bindings = append(r.Bindings, bindingsOf(f, node.Name)...)
 	}
 	for _, s := range usages {
-		auditImage(ctx, f, r, s)
+		auditImage(ctx, r, s)
 	}
 	r.Waivers = waiversOf(p.Spec.Gate, usages, r.At)
 	auditPorts(f, r)
@@ -135,7 +135,7 @@ func bindingsOf(f *fleet.Fleet, node spec.Name) (bindings []report.Binding) {
 	return bindings
 }
 
-func auditImage(ctx context.Context, f *fleet.Fleet, r *report.Fleet, s ImageUsage) {
+func auditImage(ctx context.Context, r *report.Fleet, s ImageUsage) {
 	i := report.Image{
 		Name:       s.Name,
 		Digest:     s.Digest,
