@@ -84,7 +84,7 @@ func TestADownloadIsHeldToItsHashAndFetchedOnce(t *testing.T) {
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		requests.Add(1)
-		fmt.Fprint(w, "tool")
+		imagetest.Must(fmt.Fprint(w, "tool"))
 	}))
 	defer server.Close()
 	s := fleettest.New(t)

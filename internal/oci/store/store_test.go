@@ -98,8 +98,8 @@ func (f *fixture) expectIn(graph oci.Graph, want Area) {
 	}
 }
 
-func (f *fixture) isWhole(area Area, graph oci.Graph) bool {
-	return imagetest.Must(f.Whole(f.t.Context(), entryOf(area, graph), graph, true))
+func (f *fixture) wholeInMirror(graph oci.Graph) bool {
+	return imagetest.Must(f.Whole(f.t.Context(), entryOf(Mirror, graph), graph, true))
 }
 
 func TestAnImageIsListedOnlyOnceItIsWhole(t *testing.T) {
@@ -115,7 +115,7 @@ func TestAnImageIsListedOnlyOnceItIsWhole(t *testing.T) {
 		f.expectIn(graph, Candidates)
 		imagetest.Check(f.store(candidate.In(Mirror), graph))
 		f.expectIn(graph, Mirror)
-		if !f.isWhole(Mirror, graph) || f.fetches.Load() != 3 {
+		if !f.wholeInMirror(graph) || f.fetches.Load() != 3 {
 			f.t.Errorf("it isn't whole, or its 3 blobs took %d downloads", f.fetches.Load())
 		}
 	})
@@ -146,7 +146,7 @@ func TestRemovingAnImageSparesWhatAnotherShares(t *testing.T) {
 		imagetest.Check(f.Remove(f.t.Context(), entryOf(Mirror, going), going, map[digest.Digest]bool{shared.Digest: true}))
 		f.expectIn(going, "")
 		entries := imagetest.Must(f.Entries(f.t.Context(), []string{"app"}))
-		if !slices.Equal(entries, []Entry{entryOf(Mirror, staying)}) || !f.isWhole(Mirror, staying) {
+		if !slices.Equal(entries, []Entry{entryOf(Mirror, staying)}) || !f.wholeInMirror(staying) {
 			f.t.Errorf("the store lists %v, or has lost a part of that", entries)
 		}
 	})
@@ -180,10 +180,10 @@ func TestEachPlaceListsOnlyThePlatformsThatItWasGiven(t *testing.T) {
 
 	reopened := imagetest.Must(OpenEmbedded(string(f.local.Blobs)))
 	f.Store = reopened
-	if !f.isWhole(Mirror, on("386")) || !f.isWhole(Mirror, on("s390x")) {
+	if !f.wholeInMirror(on("386")) || !f.wholeInMirror(on("s390x")) {
 		t.Error("the mirror has lost a platform")
 	}
-	if f.isWhole(Mirror, on("riscv64")) {
+	if f.wholeInMirror(on("riscv64")) {
 		t.Error("a candidate's platform passes for the mirror's, since its blobs are in the folder")
 	}
 	const indexAndTwoWithAttestations = 5
