@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -168,6 +169,32 @@ func TestExternalScannersFindFlawsInAGoProgram(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 		expectVerdict(t, s.offline(t, time.Now(), debianFlaws...), img, policy.Unassessed, "no record at all for Go")
+	})
+}
+
+func TestExternalScannersFindingsGetALayerAndYieldToVEX(t *testing.T) {
+	withEachScanner(t, func(t *testing.T, s realScanner) {
+		p := newProject(t)
+		agent := imagetest.Must(os.ReadFile(builtOutfit + "-agent-linux-" + runtime.GOARCH))
+		layout := imagetest.Layout(filepath.Join(p.folder, "image"))
+		layout.Tag("1", layout.Image(runtime.GOARCH, v1.ImageConfig{},
+			imagetest.Plain(imagetest.Tar(flawedDebian()...)),
+			imagetest.Plain(imagetest.Tar("opt/agent="+string(agent)))))
+		p.write("outfit.yaml", "outfit: 1\nname: lab\nimages: {app: 'oci:image:1'}\ngate: {scanner: "+s.name+"}\n")
+		inGo := scannertest.Flaw{ID: "CVE-2099-0004", Package: "stdlib", Fixed: "1.99.0", Severity: "critical", Go: true}
+		env := s.database(t.TempDir(), time.Now().Add(-time.Hour), slices.Values([]scannertest.Flaw{debianFlaws[0], inGo}))
+		scan := slices.Concat(env, []string{builtOutfit, "-C", p.folder, "scan", "app", "--offline"})
+
+		clitest.Execute(t, "env", scan...).Exits(3).Says(
+			"upgrade openssl to 3.0.13-1 clears 1 finding, from layer 1 (",
+			"upgrade stdlib to 1.99.0 clears 1 finding, from layer 2 (")
+
+		p.write("vex.json", `{"@context": "https://openvex.dev/ns/v0.2.0", "timestamp": "2026-01-01T00:00:00Z", "statements": [
+			{"vulnerability": {"name": "CVE-2099-0001"}, "status": "fixed", "products": [{"@id": "pkg:deb/debian/libssl3@3.0.11-1"}]},
+			{"vulnerability": {"name": "CVE-2099-0004"}, "status": "fixed", "products": [
+				{"@id": "pkg:golang/github.com/outfit/outfit", "subcomponents": [{"@id": "pkg:golang/stdlib"}]}]}]}`)
+		p.edit("outfit.yaml", "gate: {", "gate: {vex: [vex.json], ")
+		clitest.Execute(t, "env", scan...).Exits(0).Says("(2 not applicable)")
 	})
 }
 
