@@ -17,10 +17,10 @@ func TestABuildStepIsShownWithoutItsArguments(t *testing.T) {
 		"COPY app /app # buildkit":              "COPY app /app",
 		"/bin/sh -c #(nop)  ADD file:abc in / ": "ADD file:abc in /",
 		"/bin/sh -c apk add curl":               "RUN apk add curl",
-		"RUN |2 TOKEN=secret B=c d /bin/sh -c set -eux; \t\tmake # buildkit": "RUN set -eux; make",
-		"RUN |1 TOKEN=secret /bin/bash -o pipefail -c make":                  "RUN make",
-		"RUN |1 TOKEN=secret make install":                                   "RUN",
-		strings.Repeat("é", 49):                                              strings.Repeat("é", 48) + "...",
+		"RUN |2 ARG=hidden B=c d /bin/sh -c set -eux; \t\tmake # buildkit": "RUN set -eux; make",
+		"RUN |1 ARG=hidden /bin/bash -o pipefail -c make":                  "RUN make",
+		"RUN |1 ARG=hidden make install":                                   "RUN",
+		strings.Repeat("é", 49):                                            strings.Repeat("é", 48) + "...",
 	} {
 		if got := stepText(createdBy); got != want {
 			t.Errorf("%q: got %q, want %q", createdBy, got, want)

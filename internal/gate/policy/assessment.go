@@ -75,9 +75,10 @@ func (f Finding) mergedWith(other Finding) Finding {
 		f.NotAffected = ""
 	}
 	// A note belongs to its own fix.
-	if f.Fixed == other.Fixed {
+	switch f.Fixed {
+	case other.Fixed:
 		f.FixNote = cmp.Or(f.FixNote, other.FixNote)
-	} else if f.Fixed == "" {
+	case "":
 		f.Fixed = other.Fixed
 		f.FixNote = other.FixNote
 	}
