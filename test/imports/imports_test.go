@@ -2,8 +2,10 @@
 package imports
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -148,9 +150,17 @@ func TestThePackageMapNamesEveryPackage(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range slices.Concat(layers...) {
-		if !strings.Contains(string(page), "`"+name+"`") {
-			t.Errorf("docs/architecture.md doesn't name %s", name)
+	for layer, names := range layers {
+		for _, name := range names {
+			part, below, _ := strings.Cut(name, "/")
+			row := regexp.MustCompile("(?m)^\\| \\**`" + part + "`.*").FindString(string(page))
+			quoted := "`" + cmp.Or(below, part) + "`"
+			if !strings.Contains(row, quoted) {
+				t.Errorf("docs/architecture.md doesn't name %s", name)
+			}
+			if isBold := strings.Contains(row, "**"+quoted+"**"); isBold != (layer == 0) {
+				t.Errorf("docs/architecture.md is wrong about whether %s is in the core", name)
+			}
 		}
 	}
 }
