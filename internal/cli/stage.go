@@ -14,7 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
-	"github.com/outfit/outfit/internal/kube/operator/stages"
+	"github.com/outfit/outfit/internal/kube/operator/worker"
 	"github.com/outfit/outfit/internal/oci/registry"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -102,7 +102,7 @@ func (a *app) runStage(ctx context.Context, kind stage.Kind, values map[string]s
 	if err != nil {
 		return none, err
 	}
-	runner, err := stages.Open(ctx, config, gate.Options{Offline: a.offline, CopyOnly: true, Progress: a.progress, Now: time.Now})
+	runner, err := worker.Open(ctx, config, gate.Options{Offline: a.offline, CopyOnly: true, Progress: a.progress, Now: time.Now})
 	if err != nil {
 		return none, err
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
-	"github.com/outfit/outfit/internal/kube/operator/stages"
+	"github.com/outfit/outfit/internal/kube/operator/worker"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
@@ -49,9 +49,9 @@ func (w *world) refuseTogether(images int64) {
 }
 
 // runner opens the gate as the operator does.
-func (w *world) runner() *stages.Runner {
+func (w *world) runner() *worker.Runner {
 	w.t.Setenv("DOCKER_CONFIG", w.t.TempDir()) // none of this machine's logins
-	runner := imagetest.Must(stages.Open(w.t.Context(), gate.DefaultConfig(w.folder, w.folder), gate.Options{CopyOnly: true, Progress: progress.NewLines(io.Discard), Now: time.Now}))
+	runner := imagetest.Must(worker.Open(w.t.Context(), gate.DefaultConfig(w.folder, w.folder), gate.Options{CopyOnly: true, Progress: progress.NewLines(io.Discard), Now: time.Now}))
 	w.t.Cleanup(func() { imagetest.Check(runner.Close()) })
 	return runner
 }

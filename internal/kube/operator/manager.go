@@ -39,12 +39,12 @@ import (
 	"github.com/outfit/outfit/internal/kube/operator/mirror"
 	"github.com/outfit/outfit/internal/kube/operator/rollout"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
-	"github.com/outfit/outfit/internal/kube/operator/stages"
 	"github.com/outfit/outfit/internal/kube/operator/webhook"
+	"github.com/outfit/outfit/internal/kube/operator/worker"
 )
 
 func (s *settings) run(ctx context.Context, config gate.Config, reporter progress.Reporter) error {
-	runner, err := stages.Open(ctx, config, gate.Options{Progress: reporter, Now: time.Now})
+	runner, err := worker.Open(ctx, config, gate.Options{Progress: reporter, Now: time.Now})
 	if err != nil {
 		return err
 	}

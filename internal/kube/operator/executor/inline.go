@@ -14,7 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/kube/operator/lifecycle"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
-	"github.com/outfit/outfit/internal/kube/operator/stages"
+	"github.com/outfit/outfit/internal/kube/operator/worker"
 	"github.com/outfit/outfit/internal/oci/registry"
 )
 
@@ -23,7 +23,7 @@ const parallelAttempts = 8
 
 // Inline runs attempts in this process. They end with it, and their successors fetch nothing again that was stored.
 type Inline struct {
-	Gate *stages.Runner
+	Gate *worker.Runner
 	// Secrets reads from the API server, since a cache would need the right to list every Secret.
 	Secrets  client.Reader
 	Deadline time.Duration

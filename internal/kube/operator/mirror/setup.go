@@ -17,14 +17,14 @@ import (
 	api "github.com/outfit/outfit/api/v1alpha1"
 	"github.com/outfit/outfit/internal/gate/policy"
 	"github.com/outfit/outfit/internal/kube/operator/executor"
-	"github.com/outfit/outfit/internal/kube/operator/stages"
+	"github.com/outfit/outfit/internal/kube/operator/worker"
 )
 
 const parallelObjects = 8
 
 // Options are the operator's settings.
 type Options struct {
-	Gate           *stages.Runner
+	Gate           *worker.Runner
 	Registry       string
 	Policy         policy.Policy
 	AllowLoosening bool

@@ -1,6 +1,6 @@
-// Package stages does the operator's work on images, for many tenants at once: it runs each stage, and
+// Package worker does the operator's work on images, for many tenants at once: it runs each stage, and
 // has the gate judge a digest where it lies.
-package stages
+package worker
 
 import (
 	"context"
