@@ -82,7 +82,8 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 	if expected != "" && expected != i.digest {
 		return result, fault.Refused.Errorf("%s is not the bundle that was expected\n  expected: %s\n  found:    %s", path, expected, i.digest)
 	}
-	if result.Changes, err = i.openProject(folder); err != nil {
+	result.Changes, err = i.openProject(folder)
+	if err != nil {
 		return result, err
 	}
 	if options.Locked && len(result.Changes) > 0 {
@@ -95,7 +96,8 @@ func Import(ctx context.Context, folder, path string, expected digest.Digest, op
 	defer held.Close()
 	options.Alone = true
 	options.Offline = true
-	if i.gate, err = gate.Open(ctx, gate.DefaultConfig(i.project.Folder, i.project.Cache), options); err != nil {
+	i.gate, err = gate.Open(ctx, gate.DefaultConfig(i.project.Folder, i.project.Cache), options)
+	if err != nil {
 		return result, err
 	}
 	defer i.gate.Close()
@@ -135,7 +137,8 @@ func (i *importer) run(ctx context.Context) (err error) {
 	if err := project.SweepCache(i.project.Cache); err != nil {
 		return err
 	}
-	if i.staging, err = stage(i.project.Cache); err != nil {
+	i.staging, err = stage(i.project.Cache)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(string(i.staging))) }()
@@ -145,7 +148,8 @@ func (i *importer) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if i.files.root, err = os.OpenRoot(i.project.Folder); err != nil {
+	i.files.root, err = os.OpenRoot(i.project.Folder)
+	if err != nil {
 		return err
 	}
 	defer i.files.root.Close()

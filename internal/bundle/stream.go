@@ -101,7 +101,8 @@ type reader struct {
 
 func open(ctx context.Context, name string) (_ *reader, err error) {
 	r := &reader{path: name}
-	if r.file, err = os.Open(name); err != nil {
+	r.file, err = os.Open(name)
+	if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
 	r.unpacked, _ = zstd.NewReader(interrupt.Reader(ctx, r.file), zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(1)) // the options are valid

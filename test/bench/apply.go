@@ -42,7 +42,9 @@ func (f folder) write(name, format string, args ...any) {
 }
 
 func (b *bench) templatesForOutfit() command {
-	f, install, nodes := folder(b.TempDir()), "", ""
+	f := folder(b.TempDir())
+	install := ""
+	nodes := ""
 	for i := range templatedFiles {
 		f.write(fmt.Sprint("modules/app/", i, ".tmpl"), templateText, i, "{{ .node.name }}", "{{ .settings.workers }}")
 		install += fmt.Sprintf("  - {id: f%d, type: file, path: /etc/app/%[1]d.conf, source: %[1]d.tmpl, template: go}\n", i)
@@ -105,15 +107,19 @@ func applyBesideAnsible(b *bench) {
 	b.target(times[1].wall >= 15*times[0].wall, "%.0f times as fast as Ansible; at least 15", times[1].wall.Seconds()/times[0].wall.Seconds())
 
 	heading("The same, with no change")
-	ours, theirs := median("outfit apply", again["outfit apply"]), median("ansible-playbook", again["ansible-playbook"])
+	ours := median("outfit apply", again["outfit apply"])
+	theirs := median("ansible-playbook", again["ansible-playbook"])
 	b.target(theirs.wall >= 50*ours.wall, "%.0f times as fast as Ansible; at least 50", theirs.wall.Seconds()/ours.wall.Seconds())
 }
 
 func updateOneLayer(b *bench) {
 	heading("Update one layer of an image on a host")
 	b.boot(1)
-	p, parts := b.newProject(1000), b.corpus.parts()
-	f, layout, base := folder(p.folder), imagetest.Layout(filepath.Join(p.folder, "upstream")), parts[0].layer(1, "base")
+	p := b.newProject(1000)
+	parts := b.corpus.parts()
+	f := folder(p.folder)
+	layout := imagetest.Layout(filepath.Join(p.folder, "upstream"))
+	base := parts[0].layer(1, "base")
 	f.write("outfit.yaml", "outfit: 1\nname: bench\nssh_config: %s\ngate: {advisories: [advisories]}\nnodes: {h1: {ssh: h1, modules: [app]}}", sshConfig)
 	f.write("modules/app/module.yaml", "name: app\nversion: 1.0.0\nimages: {app: \"oci:../../upstream:1\"}\ninstall: [{id: a, type: extract, image: app, src: /etc/os-release, path: /opt/release}]")
 	received := func() (bytes int) {

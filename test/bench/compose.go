@@ -54,7 +54,8 @@ func (r builder) build() command {
 
 func composeBesideBuildah(b *bench) {
 	heading("Compose the PostgreSQL image with OpenTofu from a donor")
-	registry, layout := registrytest.Docker(b), imagetest.Layout(b.TempDir())
+	registry := registrytest.Docker(b)
+	layout := imagetest.Layout(b.TempDir())
 	tofu := imagetest.Gzip(imagetest.Tar("usr/local/bin/tofu=" + string(imagetest.Must(os.ReadFile(imagetest.Must(exec.LookPath("tofu")))))))
 	registry.Push(layout, withHistory(layout, b.corpus.postgres), "postgres", "15")
 	registry.Push(layout, layout.Image(runtime.GOARCH, v1.ImageConfig{}, tofu), "tofu", "1")
@@ -71,7 +72,8 @@ func composeBesideBuildah(b *bench) {
 	b.target(ratio >= 2, "%.2f times as fast cold; at least 2", ratio)
 
 	// Each round makes a new image, with a label of its own.
-	warmed, edition := b.newBuilder(containerfile), 0
+	warmed := b.newBuilder(containerfile)
+	edition := 0
 	b.measure(warmed.build())
 	relabel := func(path, format string) {
 		text := string(imagetest.Must(os.ReadFile(path)))
@@ -91,7 +93,9 @@ func composeBesideBuildah(b *bench) {
 
 func composeAMatrix(b *bench) {
 	const versions, bases = 7, 2
-	registry, layout, parts := registrytest.Docker(b), imagetest.Layout(b.TempDir()), b.corpus.parts()
+	registry := registrytest.Docker(b)
+	layout := imagetest.Layout(b.TempDir())
+	parts := b.corpus.parts()
 	var distinct int64
 	offer := func(name string, tag int, content part) {
 		var platforms []v1.Descriptor
@@ -133,7 +137,8 @@ func sizeOf(folder string) (bytes int64, large int) {
 	imagetest.Check(filepath.WalkDir(folder, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			size := imagetest.Must(entry.Info()).Size()
-			if bytes += size; size > 1e6 {
+			bytes += size
+			if size > 1e6 {
 				large++
 			}
 		}

@@ -36,7 +36,9 @@ func (b *bench) slowRegistry() *registrytest.Registry {
 }
 
 func (b *bench) publish(images, repeats int) *published {
-	p, parts, layout := &published{Registry: b.slowRegistry()}, b.corpus.parts(), imagetest.Layout(b.TempDir())
+	p := &published{Registry: b.slowRegistry()}
+	parts := b.corpus.parts()
+	layout := imagetest.Layout(b.TempDir())
 	bases := map[string]imagetest.Layer{}
 	for i := range images {
 		var platforms []v1.Descriptor
@@ -145,7 +147,8 @@ func copyImages(b *bench) {
 	heading("The same, with nothing changed")
 	target.Take()
 	b.measure(pr.command("mirror"))
-	upstream, mirror := len(p.Take()), len(target.Take())
+	upstream := len(p.Take())
+	mirror := len(target.Take())
 	b.race(contender{"outfit mirror (judges each again)", func(b *bench) sample { return b.measure(pr.command("mirror")).says("accepted", corpusImages) }},
 		contender{"regsync", func(b *bench) sample { return b.measure(p.regsync(b, target)...) }})
 	b.target(upstream == 0 && mirror <= corpusImages, "%d requests upstream and %d to the mirror; none, and at most one an image", upstream, mirror)

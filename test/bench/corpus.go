@@ -54,18 +54,21 @@ type part struct {
 
 func newCorpus(root string) *corpus {
 	packed := imagetest.Must(os.ReadFile(root))
-	c, digester := new(corpus), digest.Canonical.Digester()
+	c := new(corpus)
+	digester := digest.Canonical.Digester()
 	plain := io.TeeReader(imagetest.Must(gzip.NewReader(bytes.NewReader(packed))), digester.Hash())
 	for archive := tar.NewReader(plain); ; {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
 		}
-		if imagetest.Check(err); header.Size > largestFile || header.Typeflag == tar.TypeLink {
+		imagetest.Check(err)
+		if header.Size > largestFile || header.Typeflag == tar.TypeLink {
 			continue
 		}
 		f := file{header, imagetest.Must(io.ReadAll(archive))}
-		if c.files = append(c.files, f); path.Clean(header.Name) == "var/lib/dpkg/status" {
+		c.files = append(c.files, f)
+		if path.Clean(header.Name) == "var/lib/dpkg/status" {
 			c.status = string(f.content)
 		}
 	}
@@ -125,7 +128,8 @@ func pack(files []file, folder string, size int) part {
 
 // layer repeats a part, and ends with a file that gives it a digest of its own.
 func (p part) layer(repeats int, unique string) imagetest.Layer {
-	end, digester := imagetest.Tar("opt/"+unique+"="+unique), digest.Canonical.Digester()
+	end := imagetest.Tar("opt/" + unique + "=" + unique)
+	digester := digest.Canonical.Digester()
 	for _, plain := range append(slices.Repeat([][]byte{p.plain}, repeats), end) {
 		digester.Hash().Write(plain)
 	}

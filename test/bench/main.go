@@ -28,7 +28,8 @@ func main() {
 	rounds := flag.Int("rounds", 5, "how often to run each program; the median counts")
 	outfit := flag.String("outfit", "bin/outfit", "the program to measure")
 	toRender := flag.String("render", "", "render this project's nodes, and do nothing else")
-	if flag.Parse(); *toRender != "" {
+	flag.Parse()
+	if *toRender != "" {
 		fmt.Println(len(renderAll(load(*toRender))), "nodes rendered")
 		return
 	}
@@ -76,7 +77,8 @@ func heading(format string, args ...any) { fmt.Printf("\n"+format+"\n", args...)
 func (b *bench) target(holds bool, format string, args ...any) {
 	verdict := "holds "
 	if !holds {
-		verdict, *b.missed = "MISSED", true
+		verdict = "MISSED"
+		*b.missed = true
 	}
 	fmt.Printf("  %s  %s\n", verdict, fmt.Sprintf(format, args...))
 }

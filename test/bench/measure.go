@@ -49,7 +49,9 @@ func (c command) run(folder string) sample {
 	defer report.Close()
 	cmd := exec.CommandContext(context.Background(), "/usr/bin/time", append([]string{"-f", "%M", "-o", report.Name(), "env"}, c...)...)
 	var stdout, stderr bytes.Buffer
-	cmd.Dir, cmd.Stdout, cmd.Stderr = folder, &stdout, &stderr
+	cmd.Dir = folder
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); err != nil {
 		panic(fmt.Sprintf("%v: %v\n%.2000s%.2000s", c, err, &stdout, &stderr))
 	}

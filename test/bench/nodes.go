@@ -63,7 +63,8 @@ func openLocks() (count int) {
 }
 
 func applyToManyNodes(b *bench) {
-	again, locked := map[int][]sample{}, map[int]int{}
+	again := map[int][]sample{}
+	locked := map[int]int{}
 	var contenders []contender
 	for _, nodes := range []int{100, 1000} {
 		contenders = append(contenders, contender{fmt.Sprint(nodes, " nodes"), func(b *bench) (first sample) {

@@ -41,8 +41,11 @@ func reconcileObjects(b *bench) {
 }
 
 func (b *bench) reconcile(objects int) perDigest {
-	ctx, layout := context.Background(), imagetest.Layout(b.TempDir())
-	server, upstream, mirror := kubetest.Start(b, filepath.Dir(filepath.Dir(b.outfit)), kubetest.Tool("kube-apiserver")), registrytest.Olareg(b), registrytest.Olareg(b)
+	ctx := context.Background()
+	layout := imagetest.Layout(b.TempDir())
+	server := kubetest.Start(b, filepath.Dir(filepath.Dir(b.outfit)), kubetest.Tool("kube-apiserver"))
+	upstream := registrytest.Olareg(b)
+	mirror := registrytest.Olareg(b)
 	base := imagetest.Gzip(imagetest.Tar(imagetest.Debian("libssl3 3.0.9")...))
 	for i := range objects {
 		object := &api.MirroredImage{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("app", i), Namespace: "default"}}
@@ -63,12 +66,14 @@ func (b *bench) reconcile(objects int) perDigest {
 			if object.Name != "" {
 				time.Sleep(100 * time.Millisecond)
 			}
-			if imagetest.Check(server.Get(ctx, client.ObjectKey{Namespace: "default", Name: fmt.Sprint("app", i)}, &object)); time.Since(start) > 20*time.Minute {
+			imagetest.Check(server.Get(ctx, client.ObjectKey{Namespace: "default", Name: fmt.Sprint("app", i)}, &object))
+			if time.Since(start) > 20*time.Minute {
 				panic(fmt.Sprintf("%+v", object.Status))
 			}
 		}
 	}
-	wall, digests := time.Since(start), float64(objects*digestsPerObject)
+	wall := time.Since(start)
+	digests := float64(objects * digestsPerObject)
 	time.Sleep(3 * time.Second) // for the last events
 	requests := len(operator.Take())
 	time.Sleep(5 * time.Second)

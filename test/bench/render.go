@@ -54,7 +54,8 @@ func load(folder string) *files.Project {
 // renderAll holds every declaration at once, as an apply does.
 func renderAll(p *files.Project) map[spec.Name]render.Rendered {
 	var faults yamldoc.Faults
-	wiring, rendered := render.New(p.Inputs(), &faults), map[spec.Name]render.Rendered{}
+	wiring := render.New(p.Inputs(), &faults)
+	rendered := map[spec.Name]render.Rendered{}
 	for name := range p.Spec.Nodes {
 		rendered[name] = wiring.Node(name, &faults)
 	}

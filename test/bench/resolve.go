@@ -105,7 +105,8 @@ func solveGraphs(b *bench) {
 				b.wanting(g, b.serveIndex(g)).coldLock(fmt.Sprintf("outfit lock, cold, %d modules", modules), len(g.Modules)))
 		}
 		times := b.race(contenders...)
-		alone, whole := times[2].wall.Seconds()/times[0].wall.Seconds(), times[3].wall.Seconds()/times[1].wall.Seconds()
+		alone := times[2].wall.Seconds() / times[0].wall.Seconds()
+		whole := times[3].wall.Seconds() / times[1].wall.Seconds()
 		growth := fmt.Sprintf("ten times the modules take the solver %.1f times as long, and the lock %.1f", alone, whole)
 		if shape.levels == 10 {
 			b.target(max(alone, whole) <= mostGrowth, "%s; at most %d", growth, mostGrowth)
@@ -132,17 +133,20 @@ func lockAtADistance(b *bench) {
 	var projects []project
 	var contenders []contender
 	for _, size := range []struct{ modules, levels int }{{20, 10}, {100, 10}, {100, 5}, {100, 20}} {
-		g, namespace := resolvetest.Ordinary(size.modules, 5, size.levels), fmt.Sprintf("graph-%d-%d", size.modules, size.levels)
+		g := resolvetest.Ordinary(size.modules, 5, size.levels)
+		namespace := fmt.Sprintf("graph-%d-%d", size.modules, size.levels)
 		publishGraph(g, registry.Host, namespace)
 		p := b.wanting(g, fmt.Sprintf("{type: oci, oci: {registry: %q, namespace: %s}}", registry.Host, namespace))
-		projects, contenders = append(projects, p), append(contenders, p.coldLock(fmt.Sprintf("%d modules, %d deep", size.modules, size.levels), size.modules))
+		projects = append(projects, p)
+		contenders = append(contenders, p.coldLock(fmt.Sprintf("%d modules, %d deep", size.modules, size.levels), size.modules))
 	}
 	registry.Inject(registrytest.Delay(latency))
 	times := b.race(contenders...)
 	registry.Take()
 	contenders[1].run(b)
 	inTurn := time.Duration(len(registry.Take())) * latency
-	wider, deeper := times[1].wall.Seconds()/times[0].wall.Seconds(), times[3].wall.Seconds()/times[2].wall.Seconds()
+	wider := times[1].wall.Seconds() / times[0].wall.Seconds()
+	deeper := times[3].wall.Seconds() / times[2].wall.Seconds()
 	b.target(wider <= 2, "five times the modules at one depth take %.2f times as long; at most 2. One request at a time would take %.1f s", wider, inTurn.Seconds())
 	b.target(deeper <= 4, "four times the depth takes %.2f times as long; at most 4", deeper)
 	current := b.measure(projects[1].command("lock")).says("up to date", 1)

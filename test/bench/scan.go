@@ -50,9 +50,12 @@ func (t trivy) command(image ...string) command {
 
 func scanPostgres(b *bench) {
 	heading("Scan the PostgreSQL image (%d MB) from a registry, cold", len(b.corpus.postgres.Content)/1e6)
-	registry, layout := registrytest.Docker(b), imagetest.Layout(b.TempDir())
+	registry := registrytest.Docker(b)
+	layout := imagetest.Layout(b.TempDir())
 	registry.Push(layout, layout.Image(runtime.GOARCH, v1.ImageConfig{}, b.corpus.postgres), "postgres", "15")
-	reference, pr, peer := registry.Host+"/postgres:15", b.newProject(fewRecords), b.newTrivy(fewRecords)
+	reference := registry.Host + "/postgres:15"
+	pr := b.newProject(fewRecords)
+	peer := b.newTrivy(fewRecords)
 	outfit := func(args ...string) func(*bench) sample {
 		return func(b *bench) sample {
 			pr.declare("", []string{reference})
@@ -77,7 +80,8 @@ func scanPostgres(b *bench) {
 func (c *corpus) variant(n int) imagetest.Layer {
 	seen := n
 	return imagetest.Gzip(imagetest.Tar("var/lib/dpkg/status=" + versionLine.ReplaceAllStringFunc(c.status, func(line string) string {
-		if seen++; seen%10 == 0 {
+		seen++
+		if seen%10 == 0 {
 			return fmt.Sprintf("%s+v%d", line, n)
 		}
 		return line
@@ -86,14 +90,18 @@ func (c *corpus) variant(n int) imagetest.Layer {
 
 func judgeAgain(b *bench) {
 	heading("Judge %d stored images again, after a new advisory, against %d records", storedImages, feedRecords)
-	pr, peer, layout := b.newProject(feedRecords), b.newTrivy(feedRecords), imagetest.Layout(b.TempDir())
+	pr := b.newProject(feedRecords)
+	peer := b.newTrivy(feedRecords)
+	layout := imagetest.Layout(b.TempDir())
 	base := layout.Blob(b.corpus.postgres.MediaType, b.corpus.postgres.Content)
-	layers, references := []digest.Digest{base.Digest}, []string{}
+	layers := []digest.Digest{base.Digest}
+	references := []string{}
 	for i := range storedImages {
 		own := b.corpus.variant(i)
 		config := fmt.Appendf(nil, `{"os": "linux", "architecture": "amd64", "rootfs": {"type": "layers", "diff_ids": [%q, %q]}}`, b.corpus.postgres.DiffID, own.DiffID)
 		manifest := layout.Manifest(layout.Blob(v1.MediaTypeImageConfig, config), base, layout.Blob(own.MediaType, own.Content))
-		layers, references = append(layers, digest.FromBytes(own.Content)), append(references, fmt.Sprintf("oci:%s@%s", layout, manifest.Digest))
+		layers = append(layers, digest.FromBytes(own.Content))
+		references = append(references, fmt.Sprintf("oci:%s@%s", layout, manifest.Digest))
 		if i == 0 {
 			layout.Tag("first", manifest)
 		}

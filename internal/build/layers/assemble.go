@@ -90,7 +90,8 @@ func (i *Image) Add(layer Written, purpose string, annotations map[string]string
 func (i *Image) Write(sink Sink, stated spec.ImageConfig) (manifest v1.Descriptor, err error) {
 	i.config.Created = &i.created
 	i.config.Config.override(stated)
-	if i.manifest.Config, err = writeJSON(sink, v1.MediaTypeImageConfig, i.config); err != nil {
+	i.manifest.Config, err = writeJSON(sink, v1.MediaTypeImageConfig, i.config)
+	if err != nil {
 		return manifest, err
 	}
 	manifest, err = writeJSON(sink, v1.MediaTypeImageManifest, i.manifest)

@@ -138,10 +138,12 @@ func requireWaivable(results []gate.Result) error {
 // edit works out the new file, and checks that it is a valid project with the new waivers.
 func (c *Change) edit(path string) (err error) {
 	// Write to a symbolic link's target, so that the link stays one.
-	if c.path, err = filepath.EvalSymlinks(path); err != nil {
+	c.path, err = filepath.EvalSymlinks(path)
+	if err != nil {
 		return err
 	}
-	if c.before, err = os.ReadFile(c.path); err != nil {
+	c.before, err = os.ReadFile(c.path)
+	if err != nil {
 		return err
 	}
 	var entries []yamldoc.Record

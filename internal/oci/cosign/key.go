@@ -65,7 +65,9 @@ func parseBlock(block *pem.Block) (public crypto.PublicKey, err error) {
 // signed reports whether k made signature over message. Cosign's versions differ in the
 // hash that they use with the larger curves, and in whether they hash before Ed25519.
 func (k Key) signed(message, signature []byte) bool {
-	sum256, sum384, sum512 := sha256.Sum256(message), sha512.Sum384(message), sha512.Sum512(message)
+	sum256 := sha256.Sum256(message)
+	sum384 := sha512.Sum384(message)
+	sum512 := sha512.Sum512(message)
 	switch public := k.public.(type) {
 	case *ecdsa.PublicKey:
 		bits := public.Params().BitSize

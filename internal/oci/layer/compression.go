@@ -58,7 +58,8 @@ func decompress(r io.Reader, limit int64) (io.ReadCloser, error) {
 	unpacked := io.NopCloser(buffered)
 	switch Sniff(start) {
 	case Gzip:
-		if unpacked, err = gzip.NewReader(buffered); err != nil {
+		unpacked, err = gzip.NewReader(buffered)
+		if err != nil {
 			return nil, err
 		}
 	case Zstd:

@@ -68,7 +68,8 @@ func (r *Repository) describe(ctx context.Context, reference string) (v1.Descrip
 	if err != nil && !isTransport(err) && !errors.Is(err, errdef.ErrNotFound) && !httpx.IsBusy(statusOf(err)) {
 		// A HEAD has no body to explain a refusal, and some registries answer it with no digest.
 		var content io.ReadCloser
-		if manifest, content, err = r.remote.FetchReference(ctx, reference); err == nil {
+		manifest, content, err = r.remote.FetchReference(ctx, reference)
+		if err == nil {
 			err = content.Close()
 		}
 	}

@@ -180,7 +180,8 @@ func (s *Embedded) Remove(_ context.Context, entry Entry, graph oci.Graph, spare
 // Excerpt makes a layout that lists one manifest and shares the store's blobs, for another
 // program to read. The caller removes it.
 func (s *Embedded) Excerpt(manifest v1.Descriptor) (folder string, err error) {
-	if folder, err = os.MkdirTemp("", "outfit-"); err != nil {
+	folder, err = os.MkdirTemp("", "outfit-")
+	if err != nil {
 		return "", err
 	}
 	blobs, err := filepath.Abs(filepath.Join(string(s.Blobs), v1.ImageBlobsDir))

@@ -98,7 +98,8 @@ func (s *saved) manifest(entry savedImage) (digest.Digest, error) {
 		Config: s.add(v1.MediaTypeImageConfig, configData), Layers: make([]v1.Descriptor, len(entry.Layers)),
 	}
 	for i, name := range entry.Layers {
-		if manifest.Layers[i], err = s.layer(name, config.RootFS.DiffIDs[i]); err != nil {
+		manifest.Layers[i], err = s.layer(name, config.RootFS.DiffIDs[i])
+		if err != nil {
 			return "", err
 		}
 	}

@@ -37,7 +37,8 @@ func (p *Pool) openTar(name string) (*tarFile, error) {
 		return nil, fmt.Errorf("not a tar archive: %w", err)
 	}
 	if layer.Sniff(start) != layer.Plain {
-		if file, err = p.unpack(file); err != nil {
+		file, err = p.unpack(file)
+		if err != nil {
 			return nil, err
 		}
 	}

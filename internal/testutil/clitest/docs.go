@@ -22,7 +22,8 @@ func Blocks(file string) (blocks []Block) {
 		case isFence && open == nil:
 			open = &Block{Language: language, Heading: heading, Line: i + 1}
 		case isFence:
-			blocks, open = append(blocks, *open), nil
+			blocks = append(blocks, *open)
+			open = nil
 		case open != nil:
 			open.Text += line
 		case strings.HasPrefix(line, "#"):

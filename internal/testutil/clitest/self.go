@@ -24,7 +24,8 @@ func Main(m *testing.M, main func() int) {
 // nothing off loopback, and none of this machine's logins or engines.
 func Outfit(t *testing.T, folder string, env []string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), imagetest.Must(os.Executable()), args...)
-	cmd.Dir, cmd.Env = folder, append([]string{
+	cmd.Dir = folder
+	cmd.Env = append([]string{
 		beOutfit + "=1", "HOME=" + filepath.Join(folder, "home"), "PATH=" + filepath.Join(folder, "bin") + ":" + os.Getenv("PATH"),
 		"GORACE=atexit_sleep_ms=0", "HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY=127.0.0.1", "DOCKER_HOST=unix:///nonexistent/engine.sock",
 	}, env...)

@@ -49,9 +49,11 @@ func FeedFlaws(records int, packages []string) iter.Seq[FeedFlaw] {
 				flaw.Package = packages[n%len(packages)]
 				switch n / len(packages) {
 				case 0:
-					flaw.Fixed, flaw.Severity = "", "low"
+					flaw.Fixed = ""
+					flaw.Severity = "low"
 				case 1:
-					flaw.Fixed, flaw.Severity = "99:1.0-1", "medium"
+					flaw.Fixed = "99:1.0-1"
+					flaw.Severity = "medium"
 				}
 			}
 			if !yield(flaw) {

@@ -42,11 +42,16 @@ func Tar(entries ...string) []byte {
 		name, content, _ := strings.Cut(entry, "=")
 		header := &tar.Header{Name: name, Mode: 0o644, Typeflag: tar.TypeReg}
 		if link, target, isLink := strings.Cut(name, "->"); isLink {
-			header.Name, header.Linkname, header.Typeflag = link, target, tar.TypeSymlink
+			header.Name = link
+			header.Linkname = target
+			header.Typeflag = tar.TypeSymlink
 		} else if target, isHard := strings.CutPrefix(content, ">"); isHard {
-			header.Linkname, header.Typeflag, content = target, tar.TypeLink, ""
+			header.Linkname = target
+			header.Typeflag = tar.TypeLink
+			content = ""
 		} else if strings.HasSuffix(name, "/") {
-			header.Typeflag, header.Mode = tar.TypeDir, 0o755
+			header.Typeflag = tar.TypeDir
+			header.Mode = 0o755
 		} else if strings.HasPrefix(content, "#!") || strings.HasPrefix(content, "\x7fELF") {
 			header.Mode = 0o755
 		}

@@ -67,7 +67,8 @@ func (s *Server) Install(owner registrytest.Owner, release, values string, prepa
 		defer log.Close()
 		for ctx.Err() == nil {
 			cmd := exec.CommandContext(ctx, filepath.Join(s.Repository, "bin/outfit-operator"), args...)
-			cmd.Env, cmd.Stderr = []string{"KUBECONFIG=" + o.Kubeconfig, "HOME=" + o.Folder, "PATH=" + filepath.Join(o.Folder, "bin") + ":" + os.Getenv("PATH")}, log
+			cmd.Env = []string{"KUBECONFIG=" + o.Kubeconfig, "HOME=" + o.Folder, "PATH=" + filepath.Join(o.Folder, "bin") + ":" + os.Getenv("PATH")}
+			cmd.Stderr = log
 			if cmd.Start() == nil {
 				o.process.Store(cmd.Process)
 				o.Starts.Add(1)
@@ -100,8 +101,10 @@ const Writes = `^(POST|PUT|PATCH|DELETE) `
 
 // KillAfterWrite lets a write through, and kills the operator before it has the answer.
 func (o *Operator) KillAfterWrite(w http.ResponseWriter, r *http.Request, next http.Handler) {
-	process, answer := o.Process(), httptest.NewRecorder()
-	if next.ServeHTTP(answer, r); answer.Code < http.StatusBadRequest {
+	process := o.Process()
+	answer := httptest.NewRecorder()
+	next.ServeHTTP(answer, r)
+	if answer.Code < http.StatusBadRequest {
 		_ = process.Kill() // another write may have done that
 		panic(http.ErrAbortHandler)
 	}

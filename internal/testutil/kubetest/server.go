@@ -74,7 +74,9 @@ func (s *Server) Door(owner registrytest.Owner, user string) Door {
 	config := rest.CopyConfig(s.Config)
 	config.Impersonate.UserName = user
 	forward := httputil.NewSingleHostReverseProxy(imagetest.Must(url.Parse(config.Host)))
-	forward.Transport, forward.FlushInterval, forward.ErrorLog = imagetest.Must(rest.TransportFor(config)), -1, log.New(io.Discard, "", 0)
+	forward.Transport = imagetest.Must(rest.TransportFor(config))
+	forward.FlushInterval = -1
+	forward.ErrorLog = log.New(io.Discard, "", 0)
 	d := Door{registrytest.NewProxy(owner, forward), filepath.Join(owner.TempDir(), "kubeconfig")}
 	imagetest.WriteFile(d.Kubeconfig, Kubeconfig("http://"+d.Host))
 	return d
@@ -89,9 +91,12 @@ func Kubeconfig(server string) []byte {
 func Objects(text []byte) (objects []*unstructured.Unstructured) {
 	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); ; {
 		var document json.RawMessage
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
 			return objects
-		} else if imagetest.Check(err); len(document) > 0 && string(document) != "null" {
+		}
+		imagetest.Check(err)
+		if len(document) > 0 && string(document) != "null" {
 			object := &unstructured.Unstructured{}
 			imagetest.Check(object.UnmarshalJSON(document))
 			objects = append(objects, object)
@@ -112,6 +117,7 @@ func (s *Server) Put(ctx context.Context, text string) error {
 // Chart returns the chart's objects for a release in a namespace of the same name.
 func (s *Server) Chart(ctx context.Context, release, values string) []byte {
 	cmd := exec.CommandContext(ctx, Tool("helm"), "template", release, filepath.Join(s.Repository, "deploy/chart"), "--namespace", release, "--values", "-")
-	cmd.Stdin, cmd.Stderr = strings.NewReader(values), os.Stderr
+	cmd.Stdin = strings.NewReader(values)
+	cmd.Stderr = os.Stderr
 	return imagetest.Must(cmd.Output())
 }

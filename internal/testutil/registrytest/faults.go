@@ -14,7 +14,8 @@ const Always = 1 << 30
 
 // On applies a fault to the first few requests whose line matches, and passes the rest on.
 func On(pattern string, times int64, fault Fault) Fault {
-	matcher, count := regexp.MustCompile(pattern), new(atomic.Int64)
+	matcher := regexp.MustCompile(pattern)
+	count := new(atomic.Int64)
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if matcher.MatchString(line(r)) && count.Add(1) <= times {
 			fault(w, r, next)

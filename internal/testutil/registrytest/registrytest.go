@@ -108,13 +108,16 @@ func (r *Registry) Repository(path string) *remote.Repository { return Plain(r.b
 // Plain returns a client for a repository that is served over plain HTTP.
 func Plain(host, path string) *remote.Repository {
 	repository := imagetest.Must(remote.NewRepository(host + "/" + path))
-	repository.PlainHTTP, repository.SkipReferrersGC, repository.Client = true, true, http.DefaultClient
+	repository.PlainHTTP = true
+	repository.SkipReferrersGC = true
+	repository.Client = http.DefaultClient
 	return repository
 }
 
 // Push copies a manifest and all that it names out of a layout, and tags it unless tag is "".
 func (r *Registry) Push(layout imagetest.Layout, manifest v1.Descriptor, path, tag string) {
-	ctx, target := context.Background(), r.Repository(path)
+	ctx := context.Background()
+	target := r.Repository(path)
 	imagetest.Check(oras.CopyGraph(ctx, oci.NewStorageFromFS(os.DirFS(string(layout))), target, manifest, oras.DefaultCopyGraphOptions))
 	if tag != "" {
 		imagetest.Check(target.Tag(ctx, manifest, tag))

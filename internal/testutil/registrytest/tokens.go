@@ -75,7 +75,8 @@ func (t *Tokens) issue(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	token, granted := rand.Text(), []string{}
+	token := rand.Text()
+	granted := []string{}
 	for _, scope := range r.URL.Query()["scope"] {
 		cut := strings.LastIndexByte(scope, ':') + 1
 		for action := range strings.SplitSeq(scope[cut:], ",") {

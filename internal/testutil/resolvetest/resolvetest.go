@@ -73,7 +73,8 @@ func name(level, column int) string { return fmt.Sprintf("m%d-%d", level, column
 // major version, and follows the others' majors. One dependency in ten lags a major behind
 // but also takes the current one, and one in fifty holds its module to an older minor.
 func Ordinary(modules, versions, levels int) *Graph {
-	g, width := New(), modules/levels
+	g := New()
+	width := modules / levels
 	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // it must repeat
 	for i := range width * levels {
 		level, column := i/width, i%width

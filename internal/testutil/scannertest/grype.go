@@ -51,7 +51,9 @@ func GrypeDB(folder string, built time.Time, flaws iter.Seq[Flaw]) []string {
 	defer func() { imagetest.Check(os.RemoveAll(draft)) }()
 	run := func(input, program string, args ...string) {
 		cmd := exec.CommandContext(context.Background(), program, args...)
-		cmd.Dir, cmd.Env, cmd.Stdin = draft, append(os.Environ(), env...), strings.NewReader(input)
+		cmd.Dir = draft
+		cmd.Env = append(os.Environ(), env...)
+		cmd.Stdin = strings.NewReader(input)
 		if output, err := cmd.CombinedOutput(); err != nil {
 			panic(fmt.Sprintf("%s: %v\n%s", cmd, err, output))
 		}

@@ -65,11 +65,13 @@ func putAdvisory(tx *bbolt.Tx, flaw Flaw) {
 	source := "go::Made up"
 	switch {
 	case !flaw.Go:
-		source, advisory.FixedVersion = "debian 12", flaw.Fixed
+		source = "debian 12"
+		advisory.FixedVersion = flaw.Fixed
 	case flaw.Fixed == "":
 		advisory.VulnerableVersions = []string{">=0"}
 	default:
-		advisory.VulnerableVersions, advisory.PatchedVersions = []string{"<" + flaw.Fixed}, []string{flaw.Fixed}
+		advisory.VulnerableVersions = []string{"<" + flaw.Fixed}
+		advisory.PatchedVersions = []string{flaw.Fixed}
 	}
 	put(imagetest.Must(bucket(tx, source).CreateBucketIfNotExists([]byte(flaw.Package))), flaw.ID, advisory)
 	if sources := bucket(tx, "data-source"); sources.Get([]byte(source)) == nil {

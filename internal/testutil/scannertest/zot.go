@@ -125,7 +125,8 @@ func (a ZotAnswer) page(asked zotVariables, scanned bool) zotPage {
 	if !scanned {
 		return page
 	}
-	order, worst := []string{"NONE", "UNKNOWN", "LOW", "MEDIUM", "HIGH", "CRITICAL"}, 0
+	order := []string{"NONE", "UNKNOWN", "LOW", "MEDIUM", "HIGH", "CRITICAL"}
+	worst := 0
 	for _, flaw := range slices.SortedStableFunc(slices.Values(a.Flaws), func(a, b Flaw) int { return cmp.Compare(a.ID, b.ID) }) {
 		if n := len(page.CVEList); n == 0 || page.CVEList[n-1].ID != flaw.ID {
 			page.CVEList = append(page.CVEList, zotCVE{ID: flaw.ID, Severity: flaw.upperSeverity()})
@@ -135,7 +136,8 @@ func (a ZotAnswer) page(asked zotVariables, scanned bool) zotPage {
 		last.PackageList = append(last.PackageList, zotPackage{flaw.Package, "Not Specified", "1.0", cmp.Or(flaw.Fixed, "Not Specified")})
 	}
 	count := len(page.CVEList)
-	page.Summary.MaxSeverity, page.Summary.Count = order[worst], count
+	page.Summary.MaxSeverity = order[worst]
+	page.Summary.Count = count
 	page.CVEList = page.CVEList[min(asked.Offset, count):min(asked.Offset+cmp.Or(a.PageSize, asked.Limit, count), count)]
 	return page
 }

@@ -99,10 +99,12 @@ func (r *reconciler) step(ctx context.Context, object *api.MirroredImage) (after
 		Repository: r.subjectOf(object, "", "").Mirror(),
 		MaxBackOff: r.maxBackOff(),
 	}
-	if observed.Work, err = r.executor.Observe(ctx, object); err != nil {
+	observed.Work, err = r.executor.Observe(ctx, object)
+	if err != nil {
 		return 0, err
 	}
-	if observed.Users, err = r.usersOf(ctx, object, observed.Repository); err != nil {
+	observed.Users, err = r.usersOf(ctx, object, observed.Repository)
+	if err != nil {
 		return 0, err
 	}
 	status, actions := lifecycle.Next(object, observed)

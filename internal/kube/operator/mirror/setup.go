@@ -77,7 +77,8 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		builder = builder.Owns(options.Kind.New())
 	}
 	var err error
-	if r.metrics, err = registerMetrics(ctx, r.client); err != nil {
+	r.metrics, err = registerMetrics(ctx, r.client)
+	if err != nil {
 		return err
 	}
 	if err := indexPods(ctx, mgr.GetFieldIndexer(), options.Registry); err != nil {
