@@ -174,7 +174,7 @@ func (e *Export) addAdvisories(ctx context.Context, ecosystems []string) (err er
 		e.gate.Progress.Warn(fmt.Sprintf("%s's own database is not in the bundle; the other site needs that too", scanner))
 	}
 	if len(ecosystems) > 0 {
-		e.manifest.Advisories, err = e.gate.Advisories.Carry(ctx, ecosystems, e.base.Advisories, e.staging)
+		e.manifest.Advisories, err = e.gate.Advisories.Export(ctx, ecosystems, e.base.Advisories, e.staging)
 	}
 	for _, carried := range e.manifest.Advisories {
 		e.includeStaged(carried.Index)

@@ -56,7 +56,7 @@ type manifest struct {
 	Modules    map[digest.Digest]digest.Digest `json:"modules"`
 	Images     []gate.Exported                 `json:"images"`
 	ImageBlobs map[digest.Digest]int64         `json:"image_blobs"`
-	Advisories []advisory.Carried              `json:"advisories"`
+	Advisories []advisory.Exported             `json:"advisories"`
 	// Contents are the blobs that follow the manifest, and their sizes.
 	Contents map[digest.Digest]int64 `json:"contents"`
 
@@ -139,7 +139,7 @@ func (m *manifest) validate() error {
 			}
 		}
 	}
-	if m.Format < wholeFormat || slices.ContainsFunc(m.Advisories, func(c advisory.Carried) bool { return len(c.Origins) == 0 }) {
+	if m.Format < wholeFormat || slices.ContainsFunc(m.Advisories, func(c advisory.Exported) bool { return len(c.Origins) == 0 }) {
 		errs = append(errs, errors.New("a key is missing"))
 	}
 	for _, id := range digests {

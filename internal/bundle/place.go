@@ -70,7 +70,7 @@ func (p *placer) plan() error {
 }
 
 // planRemovals goes from the leaves up. A site with a project file of its own may still use
-// what the bundle no longer names, so there it only keeps the remaining trees in step.
+// what the bundle no longer names, so there files are removed only from the trees that the bundle still has.
 func (p *placer) planRemovals() {
 	own, _, err := describe(p.root.FS(), project.File)
 	follows := err != nil || p.isOurs(project.File, own) || own.sameContent(p.wanted[project.File])

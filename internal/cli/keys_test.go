@@ -54,7 +54,7 @@ var stored = map[string]reflect.Type{
 	"node/copy":          reflect.TypeFor[journal.Copy](),
 	"node/fallback":      reflect.TypeFor[journal.Fallback](),
 	"node/ledger":        reflect.TypeFor[journal.Record](),
-	"bundle/advisories":  reflect.TypeFor[advisory.Carried](),
+	"bundle/advisories":  reflect.TypeFor[advisory.Exported](),
 	"bundle/image":       reflect.TypeFor[gate.Exported](),
 	"cluster/components": reflect.TypeFor[upgrade.Component](),
 	"cluster/join":       reflect.TypeFor[attestation.Config](),

@@ -59,7 +59,7 @@ func (g *Gate) admit(ctx context.Context, subject inventoried) Result {
 	return r
 }
 
-// Restore asks the mirror for every part of some images that it has, and admits again those that have lost any.
+// Restore verifies that mirrored images are whole, and admits the incomplete ones again.
 // It adds no platform to an image.
 func (g *Gate) Restore(ctx context.Context, pins pin.Pins, images []project.Image) error {
 	session := g.Session()
@@ -82,7 +82,7 @@ func (g *Gate) LacksPlatforms() (bool, error) {
 	return slices.ContainsFunc(partial, g.lacksPlatform), err
 }
 
-// AdmitOtherPlatforms is Mirror, as if there were no nodes, for those of the locked images that the mirror has in part.
+// AdmitOtherPlatforms judges and admits the missing Linux platforms of the locked images that are mirrored in part.
 func (g *Gate) AdmitOtherPlatforms(ctx context.Context) ([]Result, error) {
 	lock, err := g.config.Images.ReadLock()
 	if err != nil {

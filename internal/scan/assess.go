@@ -27,7 +27,7 @@ type Target struct {
 }
 
 type answer struct {
-	flaws []osv.Flaw
+	flaws []osv.Vulnerability
 	err   error
 }
 
@@ -54,7 +54,7 @@ func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 			}
 			faults, _ := errors.AsType[osv.Faults](found.err) // any other error is the database's own
 			for _, fault := range faults {
-				finding := inv.findingIn(pkg, q, osv.Flaw{ID: fault.ID, Aliases: fault.Aliases}, target.Now)
+				finding := inv.findingIn(pkg, q, osv.Vulnerability{ID: fault.ID, Aliases: fault.Aliases}, target.Now)
 				a.InvalidAdvisories = append(a.InvalidAdvisories, policy.InvalidAdvisory{Finding: finding, Problem: fault.Problem})
 			}
 			earlier := len(a.Findings)
@@ -113,7 +113,7 @@ func withFinding(findings []policy.Finding, start, end int, finding policy.Findi
 	return findings
 }
 
-func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Flaw, now time.Time) policy.Finding {
+func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Vulnerability, now time.Time) policy.Finding {
 	finding := policy.Finding{
 		ID:          flaw.ID,
 		Aliases:     flaw.Aliases,
@@ -144,11 +144,11 @@ func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Flaw, now ti
 }
 
 // notAffected returns why a flaw in a package's source isn't in what the image has of it, or "".
-func (inv Inventory) notAffected(pkg Installed, flaw osv.Flaw) string {
+func (inv Inventory) notAffected(pkg Installed, flaw osv.Vulnerability) string {
 	switch {
 	case pkg.Kind == KindGo:
 		return inv.GoPrograms[pkg.Path].notAffected(pkg.Name, flaw.Imports)
-	case pkg.Kind.isDistributed() && kernelHeaders.MatchString(pkg.Name):
+	case pkg.Kind.isOSPackage() && kernelHeaders.MatchString(pkg.Name):
 		return "it has only the kernel's headers, and a container runs on its host's kernel"
 	default:
 		return ""

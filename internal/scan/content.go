@@ -86,7 +86,7 @@ const (
 	KindProgram Kind = "generic"
 )
 
-func (k Kind) isDistributed() bool { return k == KindDeb || k == KindApk || k == KindRPM }
+func (k Kind) isOSPackage() bool { return k == KindDeb || k == KindApk || k == KindRPM }
 
 // ecosystem is empty for conda's packages and a distribution's, as theirs depends on more.
 func (k Kind) ecosystem() string {

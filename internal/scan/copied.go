@@ -50,7 +50,7 @@ func copiedPackageOf(pkg Package, release Release) CopiedPackage {
 	if _, isUpstream := pkg.upstream(); isUpstream && pkg.VendorMaintains {
 		c.Vendor = !vendorVersion.MatchString(pkg.Version)
 	}
-	if pkg.Kind.isDistributed() {
+	if pkg.Kind.isOSPackage() {
 		c.Release = [3]string{release.ID, release.Version, release.Title}
 	}
 	return c
@@ -145,7 +145,7 @@ func (c CopiedPackage) installed() (pkg Installed, err error) {
 // stands for them: a distribution's build must not be held to upstream's version ranges.
 func (inv Inventory) programsOf(c CopiedPackage, copied Installed) (paths []string) {
 	for _, pkg := range inv.Installed {
-		if pkg.Kind != KindProgram || pkg.Layer != copied.Layer || !copied.Kind.isDistributed() {
+		if pkg.Kind != KindProgram || pkg.Layer != copied.Layer || !copied.Kind.isOSPackage() {
 			continue
 		}
 		release, _ := pkg.upstream()

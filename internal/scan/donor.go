@@ -44,7 +44,7 @@ func (d Donor) Trace(dests map[layer.Origin]string) (CopiedPackages, error) {
 		return CopiedPackages{}, err
 	}
 	for _, pkg := range d.Inventory.Installed {
-		if !pkg.Kind.isDistributed() && !t.isFoundWhenCopied(pkg) {
+		if !pkg.Kind.isOSPackage() && !t.isFoundWhenCopied(pkg) {
 			files, err := t.filesOfLibrary(pkg)
 			if err != nil {
 				return CopiedPackages{}, err
@@ -72,8 +72,8 @@ func (d *tracer) pathOf(origin layer.Origin) string {
 }
 
 func (d *tracer) traceDistribution() error {
-	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return !pkg.Kind.isDistributed() })
-	if len(packages) > 0 && !d.mayBeDistributed(packages) {
+	packages := slices.DeleteFunc(slices.Concat(d.Inventory.Installed, d.Inventory.Uncovered), func(pkg Installed) bool { return !pkg.Kind.isOSPackage() })
+	if len(packages) > 0 && !d.mayBeFromOSPackage(packages) {
 		return nil
 	}
 	lists := newFileLists(d.Donor)
@@ -112,9 +112,9 @@ func (d *tracer) inSystemFolders(except map[string]bool) (dests []string) {
 	return dests
 }
 
-// mayBeDistributed is false if each file came after the last package, under a name that nothing had before.
+// mayBeFromOSPackage is false if every file has a new name, and was added after the last OS package.
 // That is usual, and spares unpacking the donor's own base.
-func (d *tracer) mayBeDistributed(packages []Installed) bool {
+func (d *tracer) mayBeFromOSPackage(packages []Installed) bool {
 	last := 0
 	names := map[string]bool{}
 	for _, pkg := range packages {

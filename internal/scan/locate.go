@@ -48,6 +48,6 @@ func (pkg Installed) mayHave(f policy.Finding) bool {
 	plain := func(version string) string {
 		return strings.TrimPrefix(strings.TrimPrefix(strings.TrimPrefix(version, "go"), "v"), "0:")
 	}
-	samePlace := f.Path == "" || f.Path == pkg.Path || pkg.Kind.isDistributed() && !pkg.Donated
+	samePlace := f.Path == "" || f.Path == pkg.Path || pkg.Kind.isOSPackage() && !pkg.Donated
 	return samePlace && plain(f.Version) == plain(pkg.Version)
 }

@@ -65,13 +65,11 @@ func languageFormatOf(folder, base string) Format {
 		return JavaArchive
 	case extension == ".gemspec" && strings.Contains(folder, "/specifications/"):
 		return Gemspec
-	case extension != ".json":
-		return ""
 	case base == "installed.json" && strings.HasSuffix(folder, "/composer/"):
 		return ComposerList
 	case strings.HasSuffix(base, ".deps.json"):
 		return DotNetList
-	case strings.HasSuffix(folder, "/conda-meta/"):
+	case extension == ".json" && strings.HasSuffix(folder, "/conda-meta/"):
 		return CondaRecord
 	default:
 		return ""

@@ -17,7 +17,7 @@ func (inv Inventory) queries(pkg Installed, platform string) []osv.Query {
 		own.OtherName = strings.ToLower(pkg.Name)
 	case pkg.Path == chiselManifest, pkg.Donated && pkg.Donor.ID == "ubuntu" && pkg.Source == pkg.Name: // the donor may be chiselled
 		own.OtherName = pkg.Name
-	case pkg.Kind.isDistributed():
+	case pkg.Kind.isOSPackage():
 		return inv.ReleaseOf(pkg).distribution().queries(pkg, platform)
 	}
 	queries := []osv.Query{own}

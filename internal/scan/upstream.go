@@ -31,7 +31,7 @@ func (p Package) upstream() (program.Release, bool) {
 	switch {
 	case p.Kind == KindProgram:
 		return program.Release{Name: p.Name, Version: p.Version}, true
-	case p.Kind == KindConda && len(p.Guesses) == 0, p.Kind.isDistributed() && p.isFromVendor():
+	case p.Kind == KindConda && len(p.Guesses) == 0, p.Kind.isOSPackage() && p.isFromVendor():
 		return program.InPackage(p.Name, p.Version)
 	default:
 		return program.Release{}, false
@@ -63,7 +63,7 @@ func (s *collector) addProgram(pkg Installed, node *layer.Node) {
 			return theirs == release
 		}
 		// Slim images drop the lists of their packages' files, and then the version must tell.
-		return inSystemFolder && other.Kind.isDistributed() && !other.isFromVendor() && other.isBuildOf(release)
+		return inSystemFolder && other.Kind.isOSPackage() && !other.isFromVendor() && other.isBuildOf(release)
 	}
 	if !slices.ContainsFunc(s.Installed, accountsForIt) && !slices.ContainsFunc(s.Uncovered, accountsForIt) {
 		s.Installed = append(s.Installed, pkg)

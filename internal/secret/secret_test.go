@@ -87,7 +87,7 @@ func (s *site) vault() *Vault {
 // apply does what an apply does for secrets: it enrols the nodes, and saves the work that they need.
 func (s *site) apply(nodes ...spec.Name) (*Work, error) {
 	v := s.vault()
-	next := v.Renewing(v.Project.State, nodes)
+	next := v.WithoutDueCertificates(v.Project.State, nodes)
 	wants := map[spec.Name]render.Wants{}
 	for _, name := range nodes {
 		wants[name] = v.Project.Wants[name]

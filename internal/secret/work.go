@@ -32,9 +32,9 @@ type Work struct {
 	opened map[string]string
 }
 
-// Renewing returns the state without the certificates that these nodes need issued again: those that are
+// WithoutDueCertificates returns the state without the certificates that these nodes need issued again: those that are
 // wrong or expired, and those in the last third of their life if this user can open the CA's key.
-func (v *Vault) Renewing(s state.State, nodes []spec.Name) state.State {
+func (v *Vault) WithoutDueCertificates(s state.State, nodes []spec.Name) state.State {
 	s = s.Clone()
 	for _, name := range nodes {
 		node := s.Nodes[name]
@@ -55,8 +55,8 @@ func (v *Vault) Renewing(s state.State, nodes []spec.Name) state.State {
 	return s
 }
 
-// Survey finds the secrets and certificates that some nodes want and the state lacks. Those nodes count as
-// enrolled, and so does any for which isAbsent is false.
+// Survey finds the secrets and certificates that some nodes want and the state lacks. It treats the nodes
+// in wants as enrolled, and any other node too unless isAbsent.
 func (v *Vault) Survey(s state.State, wants map[spec.Name]render.Wants, isAbsent func(spec.Name) bool) (*Work, error) {
 	w := &Work{
 		Minted: []string{},

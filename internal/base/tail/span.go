@@ -10,5 +10,5 @@ type Span struct {
 	Follow bool
 }
 
-// Explaining returns the span that is shown with an error.
-func Explaining() Span { return Span{Lines: keptLines} }
+// ErrorContext returns the span that is shown with an error.
+func ErrorContext() Span { return Span{Lines: keptLines} }

@@ -110,7 +110,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		}
 		n.install(i)
 	}
-	n.link()
+	n.crossCheck()
 	n.dropUnusedNames()
 	return n.out
 }

@@ -183,7 +183,7 @@ func (n *nodeRun) revert(ctx context.Context, request protocol.Revert) {
 }
 
 // requestRevert tries a new connection if the open one turns out to be dead.
-func (l *link) requestRevert(ctx context.Context, request protocol.Revert) (*resource.Reversion, error) {
+func (l *connection) requestRevert(ctx context.Context, request protocol.Revert) (*resource.Reversion, error) {
 	if l.client != nil {
 		reversion, err := l.client.Revert(ctx, request, l.show)
 		if !isUnanswered(err) {

@@ -11,7 +11,7 @@ import (
 
 // node is one target of a rollout.
 type node struct {
-	link
+	connection
 	// architecture is the one that its images are judged for, or "" while that is unknown.
 	architecture string
 	// applied are its resources, as it last reported them.

@@ -76,11 +76,11 @@ func Start(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose)
 	}
 	for _, name := range targets {
 		platform, _ := f.Project.Platform(name)
-		r.nodes = append(r.nodes, &node{link: newLink(f, name), architecture: platform.Architecture})
+		r.nodes = append(r.nodes, &node{connection: newConnection(f, name), architecture: platform.Architecture})
 	}
 	r.lookUpAddresses(ctx)
 	if purpose != toRender {
-		r.inputs.State = f.Vault.Renewing(f.Project.State, targets)
+		r.inputs.State = f.Vault.WithoutDueCertificates(f.Project.State, targets)
 		r.markAbsent()
 	}
 	if err := r.requireSuppliedSecrets(); err != nil {

@@ -23,7 +23,7 @@ func (r *Rollout) markRunning(ctx context.Context, verdicts []gate.Result) []gat
 		running := r.findingsRunning(ctx, verdict)
 		marked[i].Judgement = verdict.WithRunning(func(f policy.Finding) (names []string) {
 			for _, n := range r.nodes {
-				if slices.ContainsFunc(running[n], f.SameFlaw) {
+				if slices.ContainsFunc(running[n], f.SameVulnerability) {
 					names = append(names, string(n.name))
 				}
 			}

@@ -18,7 +18,7 @@ import (
 
 var errEngineOnly = errors.New("the engine's service runs again, but the containers have not been looked at")
 
-// wave has, for each node that takes part in it, how many of its due steps are done afterwards.
+// wave maps each node that takes part in it to the index of the step at which the wave ends.
 type wave map[*nodeRun]int
 
 // runWaves puts each module after its providers, on whichever nodes they are.

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// SameFlaw reports whether two findings are one vulnerability in one source package, in whichever version and file.
-func (f Finding) SameFlaw(other Finding) bool {
+// SameVulnerability reports whether two findings are one vulnerability in one source package, in whichever version and file.
+func (f Finding) SameVulnerability(other Finding) bool {
 	if cmp.Or(f.Source, f.Package) != cmp.Or(other.Source, other.Package) {
 		return false
 	}

@@ -13,7 +13,7 @@ func TestAFlawIsTheSameAcrossVersionsAliasesAndBinaryPackages(t *testing.T) {
 		{Finding{ID: "CVE-2", Package: "openssl"}, false},
 		{Finding{ID: "DSA-1", Package: "curl"}, false},
 	} {
-		if f.SameFlaw(c.other) != c.want || c.other.SameFlaw(f) != c.want {
+		if f.SameVulnerability(c.other) != c.want || c.other.SameVulnerability(f) != c.want {
 			t.Errorf("%+v: want %t", c.other, c.want)
 		}
 	}

@@ -74,10 +74,10 @@ func (s *search) explain(facts []*clause, obstacle string) error {
 // group joins the facts that differ only in their author's version.
 func group(facts []*clause) map[*module][]*statement {
 	statements := map[*module][]*statement{}
-	same := map[waiverKey]*statement{}
+	same := map[overrideKey]*statement{}
 	for _, fact := range facts {
 		var author candidate
-		var key waiverKey
+		var key overrideKey
 		made := &statement{about: fact}
 		switch {
 		case fact.need != nil:
@@ -86,7 +86,7 @@ func group(facts []*clause) map[*module][]*statement {
 			made.on = fact.need.on
 		case fact.unusable != nil:
 			author = *fact.unusable
-			key = waiverKey{by: fact.unusable.name, constraint: fact.unusable.reason()}
+			key = overrideKey{by: fact.unusable.name, constraint: fact.unusable.reason()}
 		default:
 			continue
 		}

@@ -8,42 +8,43 @@ import (
 	"slices"
 )
 
-// waivers are the requirements that a conflict strategy has set aside. One covers each
+// overrides are the requirements that a conflict strategy has set aside. One covers each
 // version of its author that has the same constraint.
-type waivers map[waiverKey]*waiver
+type overrides map[overrideKey]*override
 
-type waiverKey struct{ by, on, constraint string }
+type overrideKey struct{ by, on, constraint string }
 
-type waiver struct {
-	// kept are what it lost to, and also allows.
+type override struct {
+	// kept are the requirements that won over it.
 	kept []Requirement
+	// also are the further versions that it now allows.
 	also set
 	// notChosen are the requirements that it gave way to earlier, and that then weren't in the solution.
 	notChosen []Requirement
 }
 
-func (r *requirement) key() waiverKey { return waiverKey{r.By, r.on.name, r.Constraint.String()} }
+func (r *requirement) key() overrideKey { return overrideKey{r.By, r.on.name, r.Constraint.String()} }
 
-func (w waivers) allows(need *requirement) set {
+func (w overrides) allows(need *requirement) set {
 	if waived, found := w[need.key()]; found {
 		return need.holds.or(waived.also)
 	}
 	return need.holds
 }
 
-func (w waivers) add(key waiverKey, kept Requirement, also set) {
+func (w overrides) add(key overrideKey, kept Requirement, also set) {
 	if w[key] == nil {
-		w[key] = &waiver{also: also}
+		w[key] = &override{also: also}
 	}
 	w[key].kept = append(w[key].kept, kept)
 	w[key].also = w[key].also.or(also)
 }
 
-func (c *sourceCache) inheritedWaivers() waivers {
-	inherited := waivers{}
+func (c *sourceCache) inheritedWaivers() overrides {
+	inherited := overrides{}
 	for _, o := range c.Overruled {
 		if m, known := c.modules[o.Module]; known {
-			inherited.add(waiverKey{o.Dropped.By, o.Module, o.Dropped.Constraint.String()},
+			inherited.add(overrideKey{o.Dropped.By, o.Module, o.Dropped.Constraint.String()},
 				o.Kept, c.reach(m, o.Kept.Constraint).holds)
 		}
 	}
@@ -88,7 +89,7 @@ func (s *search) clashesAmong(ranked []*requirement) (found []clash) {
 		}); i >= 0 {
 			kept = holders[i]
 		}
-		if kept.by != need.by && !s.attainable(kept).within(s.waivers.allows(need)) {
+		if kept.by != need.by && !s.attainable(kept).within(s.overrides.allows(need)) {
 			found = append(found, clash{kept, need})
 		}
 	}
@@ -101,7 +102,7 @@ func (s *search) attainable(need *requirement) set {
 	for _, demand := range need.on.demands {
 		eligible = eligible.or(demand.supports)
 	}
-	return s.waivers.allows(need).and(eligible)
+	return s.overrides.allows(need).and(eligible)
 }
 
 func (r *requirement) priority() int {
@@ -128,7 +129,7 @@ func (s *search) overrule(facts []*clause) (settled bool, obstacle string) {
 	}
 	for _, clashes := range s.clashes(facts) {
 		for _, c := range clashes {
-			if before := s.waivers[c.lost.key()]; before != nil && c.kept.isAmong(before.notChosen) {
+			if before := s.overrides[c.lost.key()]; before != nil && c.kept.isAmong(before.notChosen) {
 				continue
 			}
 			if s.ConflictStrategy == KeepHighestPriority && c.kept.priority() == c.lost.priority() {
@@ -136,7 +137,7 @@ func (s *search) overrule(facts []*clause) (settled bool, obstacle string) {
 					KeepHighestPriority, c.kept.Author(), c.lost.Author()))
 				continue
 			}
-			s.waivers.add(c.lost.key(), c.kept.Requirement, s.attainable(c.kept))
+			s.overrides.add(c.lost.key(), c.kept.Requirement, s.attainable(c.kept))
 			settled = true
 		}
 		if settled {
@@ -147,7 +148,7 @@ func (s *search) overrule(facts []*clause) (settled bool, obstacle string) {
 }
 
 // overruled returns the requirements that the chosen versions don't meet. It is false, and
-// has withdrawn the waiver, if the requirement that one gave way to isn't there.
+// has withdrawn the override, if the requirement that one gave way to isn't there.
 func (s *search) overruled(chosen []*module) (all []Overrule, sound bool) {
 	for _, m := range chosen {
 		active := m.activeDemands()
@@ -155,12 +156,12 @@ func (s *search) overruled(chosen []*module) (all []Overrule, sound bool) {
 			if need.holds.has(m.chosen) {
 				continue
 			}
-			waived := s.waivers[need.key()]
+			waived := s.overrides[need.key()]
 			winner := slices.IndexFunc(active, func(other *requirement) bool {
 				return other.holds.has(m.chosen) && other.isAmong(waived.kept)
 			})
 			if winner < 0 {
-				*waived = waiver{also: m.only(), notChosen: append(waived.notChosen, waived.kept...)}
+				*waived = override{also: m.only(), notChosen: append(waived.notChosen, waived.kept...)}
 				return nil, false
 			}
 			all = append(all, Overrule{need.Requirement, active[winner].Requirement, m.name})

@@ -7,7 +7,7 @@ import "slices"
 type search struct {
 	*sourceCache
 	trail
-	waivers     waivers
+	overrides   overrides
 	preferences preferences
 	// granted counts the preferences that had been dealt with when each level began. The last entry is for now.
 	granted []int
@@ -52,7 +52,7 @@ func (s *search) clauseOf(need *requirement) *clause {
 	if need.by != nil {
 		c.with(need.by, need.by.only(need.at))
 	}
-	return c.with(need.on, need.on.anything.without(s.waivers.allows(need))).register()
+	return c.with(need.on, need.on.anything.without(s.overrides.allows(need))).register()
 }
 
 // decide takes one step further.

@@ -18,10 +18,10 @@ func Solve(ctx context.Context, source Source, problem Problem) (Solution, error
 		return Solution{}, err
 	}
 	preferences := c.preferences()
-	waivers := c.inheritedWaivers()
+	overrides := c.inheritedWaivers()
 	whole := false
 	for {
-		s := &search{sourceCache: c, preferences: preferences, waivers: waivers}
+		s := &search{sourceCache: c, preferences: preferences, overrides: overrides}
 		proof, err := s.run()
 		if err != nil {
 			return Solution{}, err

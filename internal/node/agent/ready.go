@@ -61,7 +61,7 @@ func (w *work) awaitReady(ctx context.Context, r resource.Resource) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 	defer cancel()
 	var log tail.Buffer
-	_ = workload.Log(ctx, w.Node, tail.Explaining(), &log) // it only adds detail
+	_ = workload.Log(ctx, w.Node, tail.ErrorContext(), &log) // it only adds detail
 	return log.Explain(fmt.Errorf("it didn't become ready: %w", err))
 }
 

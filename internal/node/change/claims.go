@@ -85,9 +85,9 @@ func (s *Step) Disown(p resource.Path) error {
 	return s.writeClaims(map[resource.Path]*journal.Claim{p: nil})
 }
 
-// Release implements machine.Writer. It goes deepest first, and also removes the folders
+// Restore implements machine.Writer. It goes deepest first, and also removes the folders
 // above the paths that Outfit made and that are now empty.
-func (s *Step) Release(paths ...resource.Path) error {
+func (s *Step) Restore(paths ...resource.Path) error {
 	if len(paths) == 0 {
 		return nil
 	}
@@ -149,7 +149,7 @@ func (s *Step) pathsOfOthers() (written, mounted map[resource.Path]bool) {
 func (s *Step) restore(p resource.Path, claim *journal.Claim) (bool, error) {
 	disk := s.node.Host
 	before := restorable(claim.Before)
-	found, err := disk.Look(p)
+	found, err := disk.Lstat(p)
 	switch {
 	case err != nil:
 		return false, err
@@ -205,7 +205,7 @@ func (n *Node) WillBeFreed(p resource.Path, folder bool, found machine.Found) bo
 	// p couldn't be reached, perhaps because a file of Outfit's is where a folder must be.
 	for parent := p.Parent(); parent != "/"; parent = parent.Parent() {
 		if claim := n.Record.Claims[parent]; claim != nil && !claim.Folder {
-			now, err := n.Host.Look(parent)
+			now, err := n.Host.Lstat(parent)
 			return err == nil && now.Kind == machine.File && claim.Before.Kind == machine.Nothing
 		}
 	}

@@ -14,11 +14,11 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// Look implements machine.Reader.
-func (n *Node) Look(p resource.Path) (machine.Found, error) { return n.Host.Look(p) }
+// Lstat implements machine.Reader.
+func (n *Node) Lstat(p resource.Path) (machine.Found, error) { return n.Host.Lstat(p) }
 
-// LookThrough implements machine.Reader.
-func (n *Node) LookThrough(p resource.Path) (machine.Found, error) { return n.Host.LookThrough(p) }
+// StatFolder implements machine.Reader.
+func (n *Node) StatFolder(p resource.Path) (machine.Found, error) { return n.Host.StatFolder(p) }
 
 // Read implements machine.Reader.
 func (n *Node) Read(p resource.Path, use func(io.Reader) error) error { return n.Host.Read(p, use) }
@@ -104,7 +104,7 @@ func (s *Step) recordFolder(p resource.Path) error {
 	if s.Reverting() || s.hasRecordedFolder() {
 		return nil
 	}
-	found, err := s.LookThrough(p)
+	found, err := s.StatFolder(p)
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (s *Step) RevertFolder() error {
 		return nil
 	}
 	p, _ := s.resource.Path()
-	found, err := s.LookThrough(p)
+	found, err := s.StatFolder(p)
 	if err != nil || found.Kind != machine.Folder {
 		return err
 	}
@@ -148,7 +148,7 @@ func (s *Step) Place(next map[resource.Path]machine.Placed) error {
 			gone = append(gone, p)
 		}
 	}
-	if err := s.Release(gone...); err != nil {
+	if err := s.Restore(gone...); err != nil {
 		return err
 	}
 	if err := s.amend(func(e *journal.Entry) { e.Placed = next }); err != nil {

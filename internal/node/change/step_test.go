@@ -77,7 +77,7 @@ func TestNoPathChangesIfItsClaimCannotBeJournalled(t *testing.T) {
 		requireError(t, act(step), os.ErrClosed.Error())
 		content, _ := os.ReadFile(n.Host.Real("/dir/old")) // it differs if this fails
 		top := imagetest.Must(n.Host.List(""))
-		if string(content) != "old" || len(top) != 2 || len(imagetest.Must(n.Host.List("/dir"))) != 1 || imagetest.Must(n.Look("/dir")).Mode == odd {
+		if string(content) != "old" || len(top) != 2 || len(imagetest.Must(n.Host.List("/dir"))) != 1 || imagetest.Must(n.Lstat("/dir")).Mode == odd {
 			t.Errorf("%s changed the node", name)
 		}
 	}

@@ -122,7 +122,7 @@ func compareContent(node machine.Reader, p resource.Path, found machine.Found, w
 
 func isPublic(node machine.Reader, p resource.Path, found machine.Found) bool {
 	for parent := p.Parent(); parent != "/"; parent = parent.Parent() {
-		if folder, err := node.LookThrough(parent); err != nil || folder.Mode&0o001 == 0 {
+		if folder, err := node.StatFolder(parent); err != nil || folder.Mode&0o001 == 0 {
 			return false
 		}
 	}

@@ -36,7 +36,7 @@ func needsBootUnit(ctx context.Context, node machine.Reader) bool {
 }
 
 func hasBootUnit(node machine.Reader) bool {
-	enabled, err := node.Look(bootUnitLink)
+	enabled, err := node.Lstat(bootUnitLink)
 	if err != nil || enabled.Kind != machine.Link {
 		return false
 	}

@@ -49,5 +49,5 @@ func (d directory) Remove(_ context.Context, node machine.Writer) error {
 	if d.Keep {
 		return node.Disown(d.Path)
 	}
-	return node.Release(d.Path)
+	return node.Restore(d.Path)
 }

@@ -32,7 +32,7 @@ type extract struct {
 }
 
 func (e *extract) Observe(_ context.Context, node machine.Reader) (plan.Observation, error) {
-	found, err := node.Look(e.Path)
+	found, err := node.Lstat(e.Path)
 	if err != nil && !node.WillBeFreed(e.Path, false, found) {
 		return plan.Observation{}, err
 	}
@@ -143,5 +143,5 @@ func (v *verifiedReader) Read(buffer []byte) (int, error) {
 
 func (e *extract) Remove(_ context.Context, node machine.Writer) error {
 	paths := slices.Collect(maps.Keys(node.Entry(e.key).Placed))
-	return node.Release(append(paths, e.Path)...)
+	return node.Restore(append(paths, e.Path)...)
 }

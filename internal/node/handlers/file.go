@@ -78,4 +78,4 @@ func (f file) Apply(_ context.Context, node machine.Writer, _ plan.Step) error {
 	return write(strings.NewReader(content))
 }
 
-func (f file) Remove(_ context.Context, node machine.Writer) error { return node.Release(f.Path) }
+func (f file) Remove(_ context.Context, node machine.Writer) error { return node.Restore(f.Path) }

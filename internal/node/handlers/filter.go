@@ -118,7 +118,7 @@ func (f filter) Remove(ctx context.Context, node machine.Writer) error {
 	if node.HasSystemd() {
 		_ = node.Systemctl(ctx, "stop", machine.FilterUnit) // it runs only if the node has booted since
 	}
-	err := node.Release(filterLink, machine.FilterUnit.UnitPath(), filterDropIn, resource.FilterPath)
+	err := node.Restore(filterLink, machine.FilterUnit.UnitPath(), filterDropIn, resource.FilterPath)
 	if err == nil && node.HasSystemd() {
 		err = node.ReloadSystemd(ctx)
 	}

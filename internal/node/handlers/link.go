@@ -21,4 +21,4 @@ func (l link) Apply(_ context.Context, node machine.Writer, _ plan.Step) error {
 	return node.WriteLink(l.Path, node.Root().LinkTarget(string(l.Target)))
 }
 
-func (l link) Remove(_ context.Context, node machine.Writer) error { return node.Release(l.Path) }
+func (l link) Remove(_ context.Context, node machine.Writer) error { return node.Restore(l.Path) }

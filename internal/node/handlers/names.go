@@ -106,7 +106,7 @@ func (s names) Remove(_ context.Context, node machine.Writer) error {
 	case hosts.Rest != "": // others have written to the file that Outfit made
 		return node.Disown(machine.HostsPath)
 	default:
-		return node.Release(machine.HostsPath)
+		return node.Restore(machine.HostsPath)
 	}
 }
 

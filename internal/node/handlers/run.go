@@ -90,7 +90,7 @@ func (r run) inThrowaway(ctx context.Context, node machine.Writer, output io.Wri
 	}
 	ctx, cancel := machine.Uninterrupted(ctx)
 	defer cancel()
-	_ = node.ContainerLog(ctx, spec.Name, tail.Explaining(), output) // it only adds detail
+	_ = node.ContainerLog(ctx, spec.Name, tail.ErrorContext(), output) // it only adds detail
 	return errors.Join(err, node.RemoveContainer(ctx, spec.Name))
 }
 

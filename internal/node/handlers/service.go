@@ -124,7 +124,7 @@ func (s service) Apply(ctx context.Context, node machine.Writer, step plan.Step)
 	resetFailed(ctx, node, s.Name)
 	if err := node.Systemctl(ctx, verb, s.Name); err != nil {
 		var log tail.Buffer
-		_ = s.Log(ctx, node, tail.Explaining(), &log) // it only adds detail
+		_ = s.Log(ctx, node, tail.ErrorContext(), &log) // it only adds detail
 		return log.Explain(err)
 	}
 	return nil
@@ -157,7 +157,7 @@ func (s service) enable(ctx context.Context, node machine.Writer, changed bool) 
 
 // hasWrittenUnit is false for a unit that is a link, which `systemctl disable` would delete.
 func (s service) hasWrittenUnit(node machine.Reader) bool {
-	found, err := node.Look(s.Name.UnitPath())
+	found, err := node.Lstat(s.Name.UnitPath())
 	return err == nil && found.Kind == machine.File && node.Claimed(s.Name.UnitPath())
 }
 

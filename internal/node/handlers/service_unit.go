@@ -38,7 +38,7 @@ func retireUnit(ctx context.Context, node machine.Writer, name resource.UnitName
 	}
 	if len(files) > 0 {
 		resetFailed(ctx, node, name)
-		if err := node.Release(files...); err != nil {
+		if err := node.Restore(files...); err != nil {
 			return err
 		}
 		if err := node.ReloadSystemd(ctx); err != nil {

@@ -21,7 +21,7 @@ import (
 // Version is the format that this build writes and reads.
 const Version = 1
 
-// Record is the whole account.
+// Record is a node's stored state: its resources, its releases and its backups.
 type Record struct {
 	Version int `json:"ledger"`
 	Change

@@ -12,10 +12,10 @@ import (
 
 // FileReader looks at a node's files.
 type FileReader interface {
-	// Look returns what is at p, without following a link there.
-	Look(p resource.Path) (Found, error)
-	// LookThrough is Look, but a link to a folder counts as that folder.
-	LookThrough(p resource.Path) (Found, error)
+	// Lstat returns what is at p, without following a link there.
+	Lstat(p resource.Path) (Found, error)
+	// StatFolder is Lstat, but a link to a folder counts as that folder.
+	StatFolder(p resource.Path) (Found, error)
 	// Read hands the content of the regular file at p to use.
 	Read(p resource.Path, use func(io.Reader) error) error
 	// Access fails unless the agent may use a path in that mode.
@@ -41,8 +41,8 @@ type FileWriter interface {
 	// Place journals all the paths that the resource holds from now on, releases those that it
 	// held before and no longer does, makes the folders, and claims the rest.
 	Place(map[resource.Path]Placed) error
-	// Release puts back what was at each path, unless another resource needs the path.
-	Release(paths ...resource.Path) error
+	// Restore puts back what was at each path, unless another resource needs the path.
+	Restore(paths ...resource.Path) error
 	// Disown leaves a path as it is, and forgets what was there before.
 	Disown(p resource.Path) error
 }
@@ -58,10 +58,10 @@ type Placed struct {
 // LookFor returns what is at p. It fails if a folder, or else a file or link, can't take
 // that place without losing what is there.
 func LookFor(node Reader, p resource.Path, folder bool) (Found, error) {
-	look := node.Look
+	look := node.Lstat
 	replaceable := []Kind{Nothing, File, Link}
 	if folder {
-		look = node.LookThrough
+		look = node.StatFolder
 		replaceable = []Kind{Nothing, Folder}
 	}
 	found, err := look(p)

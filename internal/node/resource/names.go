@@ -3,7 +3,7 @@ package resource
 // NamesID is the id of a node's one Names.
 const NamesID = OwnModule + ".names"
 
-// Names are the mesh's, which the machine and its containers resolve.
+// Names are the mesh's entries in the hosts files of the machine and its containers.
 type Names struct {
 	// Hosts are lines of a hosts file.
 	Hosts string `json:"hosts"`

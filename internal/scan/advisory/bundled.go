@@ -41,7 +41,7 @@ func (l *Library) bundled() (all []*index, err error) {
 
 // Adopt takes each source of a bundle, unless a newer copy of it is here. The dates stay
 // those of the first sources. It changes nothing unless it can make every source whole.
-func (l *Library) Adopt(ctx context.Context, carried []Carried, from blob.Folder) error {
+func (l *Library) Adopt(ctx context.Context, carried []Exported, from blob.Folder) error {
 	if err := l.lock(ctx); err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (l *Library) Adopt(ctx context.Context, carried []Carried, from blob.Folder
 		contents := map[string]indexContent{}
 		holdings := []osv.Holding{}
 		for _, c := range carried {
-			arrived, err := openCarried(c, from)
+			arrived, err := openExported(c, from)
 			if err != nil {
 				return err
 			}
@@ -105,11 +105,11 @@ func (l label) precedes(other label, now time.Time) bool {
 // isRenewedBy reports whether a source that bundles no longer bring has a successor under another name.
 func (l label) isRenewedBy(holdings []osv.Holding) bool {
 	return len(l.Holdings) > 0 && !slices.ContainsFunc(l.Holdings, func(own osv.Holding) bool {
-		return !slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Renews(own) })
+		return !slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Supersedes(own) })
 	})
 }
 
-func openCarried(c Carried, from blob.Folder) (*index, error) {
+func openExported(c Exported, from blob.Folder) (*index, error) {
 	file, err := from.OpenUnverified(c.Index) // it was verified on its way there
 	if err != nil {
 		return nil, err
@@ -119,7 +119,7 @@ func openCarried(c Carried, from blob.Folder) (*index, error) {
 }
 
 // join takes the parts that arrived, and the rest from the source's old index, which may be nil.
-func join(c Carried, arrived, old *index) (indexContent, error) {
+func join(c Exported, arrived, old *index) (indexContent, error) {
 	lacking := maps.Clone(c.Sums)
 	if err := arrived.records.Each(func(r *osv.Record) error {
 		delete(lacking, partOf(r))

@@ -234,9 +234,9 @@ func (s *site) wantSent(path string, most int) {
 }
 
 // bundle takes what one library has for an ecosystem to another, less what an earlier bundle had.
-func (s *site) bundle(from, to *Library, earlier []Carried, ecosystem string) []Carried {
+func (s *site) bundle(from, to *Library, earlier []Exported, ecosystem string) []Exported {
 	blobs := blob.Folder(s.TempDir())
-	carried := imagetest.Must(from.Carry(s.Context(), []string{ecosystem}, earlier, blobs))
+	carried := imagetest.Must(from.Export(s.Context(), []string{ecosystem}, earlier, blobs))
 	imagetest.Check(to.Adopt(s.Context(), carried, blobs))
 	return carried
 }

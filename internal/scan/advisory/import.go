@@ -94,7 +94,7 @@ func (l *Library) importedContent(ctx context.Context, paths []string) indexCont
 			if earlier.Date.After(in.now) { // the clock was wrong, and any edition corrects it
 				earlier.Date = time.Time{}
 			}
-			return slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Renews(earlier) })
+			return slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Supersedes(earlier) })
 		})
 		return label{Built: in.now, Holdings: append(kept, holdings...)}, old.records.Each(add)
 	}

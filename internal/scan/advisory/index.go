@@ -30,7 +30,7 @@ type label struct {
 	DownloadedWhole time.Time `json:"downloaded_whole,omitzero"`
 	// Imported counts each ecosystem's records, as the holdings of imports may overlap.
 	Imported map[string]int `json:"imported,omitempty"`
-	Bundled  *Carried       `json:"bundled,omitempty"`
+	Bundled  *Exported      `json:"bundled,omitempty"`
 }
 
 // count returns how many current records the index has.

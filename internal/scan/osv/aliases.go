@@ -9,7 +9,7 @@ import (
 
 // flawsOf splits a record into one flaw per CVE, so that waiving one of a bulletin's
 // CVEs doesn't waive the rest.
-func (s *search) flawsOf(record *identity) []Flaw {
+func (s *search) flawsOf(record *identity) []Vulnerability {
 	names, ids := record.names, record.cves
 	if len(ids) == 0 {
 		names, _ = s.synonyms(names)
@@ -18,7 +18,7 @@ func (s *search) flawsOf(record *identity) []Flaw {
 			ids = []string{slices.Min(names)}
 		}
 	}
-	var flaws []Flaw
+	var flaws []Vulnerability
 	for _, id := range ids {
 		aliases, rating := s.synonyms([]string{id})
 		for _, name := range names {
@@ -28,7 +28,7 @@ func (s *search) flawsOf(record *identity) []Flaw {
 			}
 		}
 		aliases = slices.DeleteFunc(distinct(aliases), func(name string) bool { return name == id })
-		flaws = append(flaws, Flaw{ID: id, Aliases: aliases, Severity: max(rating, record.rating)})
+		flaws = append(flaws, Vulnerability{ID: id, Aliases: aliases, Severity: max(rating, record.rating)})
 	}
 	return flaws
 }

@@ -25,7 +25,7 @@ func (h hit) whyHarmless() string {
 }
 
 // conclude completes a flaw from the entries that matched. If any applies, the others have no say.
-func (s *search) conclude(flaw Flaw, hits []hit, mentions []mention, own *order) Flaw {
+func (s *search) conclude(flaw Vulnerability, hits []hit, mentions []mention, own *order) Vulnerability {
 	if applying := slices.DeleteFunc(slices.Clone(hits), func(h hit) bool { return h.notAffected != "" }); len(applying) > 0 {
 		hits = applying
 	}
@@ -78,7 +78,7 @@ func (s *search) distributionsRating(id string, hits []hit) policy.Severity {
 
 // importsOf returns the Go packages that a flaw is confined to, or nil if any part of the module may have it.
 // GitHub's records list no packages, so they defer to the Go record for the same flaw and module.
-func (s *search) importsOf(flaw Flaw, hits []hit, mentions []mention) []GoImport {
+func (s *search) importsOf(flaw Vulnerability, hits []hit, mentions []mention) []GoImport {
 	var deciding []entry
 	for _, h := range hits {
 		if len(h.imports) > 0 || !strings.HasPrefix(h.record.ID, "GHSA-") {
@@ -98,7 +98,7 @@ func (s *search) importsOf(flaw Flaw, hits []hit, mentions []mention) []GoImport
 	return imports
 }
 
-func (s *search) goEntriesOf(flaw Flaw, mentions []mention) []entry {
+func (s *search) goEntriesOf(flaw Vulnerability, mentions []mention) []entry {
 	var entries []entry
 	for _, m := range mentions {
 		record := s.recordOf(m)

@@ -39,7 +39,7 @@ type Database struct {
 }
 
 type answer struct {
-	flaws []Flaw
+	flaws []Vulnerability
 	err   error
 }
 
@@ -104,8 +104,8 @@ type Query struct {
 	Stream string
 }
 
-// Flaw is one vulnerability, however many records describe it.
-type Flaw struct {
+// Vulnerability is one vulnerability, however many records describe it.
+type Vulnerability struct {
 	// ID is the CVE, if there is one.
 	ID       string
 	Aliases  []string
@@ -134,7 +134,7 @@ func (f Faults) Error() string { return f[0].ID + ": " + f[0].Problem }
 
 // Find returns the flaws of one version of a package, sorted by id. With an error, which is
 // Faults or else Err, they may be incomplete. They are the caller's to change.
-func (db *Database) Find(q Query) ([]Flaw, error) {
+func (db *Database) Find(q Query) ([]Vulnerability, error) {
 	db.mu.RLock()
 	a, known := db.answers[q]
 	err := db.err

@@ -28,8 +28,8 @@ type Holding struct {
 // Of reports whether h is for the ecosystem, in whatever release.
 func (h Holding) Of(ecosystem string) bool { return familyOf(h.Family) == familyOf(ecosystem) }
 
-// Renews reports whether h is an edition of other that is at least as recent.
-func (h Holding) Renews(other Holding) bool {
+// Supersedes reports whether h is an edition of other that is at least as recent.
+func (h Holding) Supersedes(other Holding) bool {
 	shared := 0
 	for _, hash := range other.Sample {
 		if _, found := slices.BinarySearch(h.Sample, hash); found {
@@ -88,9 +88,8 @@ func (t *Tally) All() []Holding {
 	return all
 }
 
-// Holdings returns the ecosystems that the collection speaks for. If all its records
-// name one ecosystem, it is that one's feed, and what some of them say of a second is
-// no account of the second.
+// Holdings returns the ecosystems that the collection speaks for. If all its records name one ecosystem,
+// it is that one's feed, and doesn't cover other ecosystems that some of its records mention.
 func (t *Tally) Holdings() []Holding {
 	all := t.All()
 	if own := slices.DeleteFunc(slices.Clone(all), func(h Holding) bool { return h.Records < t.records }); len(own) > 0 {
@@ -148,7 +147,7 @@ func DateOf(holdings []Holding) time.Time {
 		})
 		date := largest.Date
 		for _, h := range holdings {
-			if h.Date.After(date) && h.Renews(largest) {
+			if h.Date.After(date) && h.Supersedes(largest) {
 				date = h.Date
 			}
 		}

@@ -37,7 +37,7 @@ func databaseOf(t *testing.T, records ...string) *Database {
 }
 
 // String leaves out what most flaws lack.
-func (f Flaw) String() string {
+func (f Vulnerability) String() string {
 	text := fmt.Sprintf("{%s %s %s %s", f.ID, f.Aliases, f.Fixed, f.Severity)
 	if more := f.Subscription + f.NotAffected; more != "" {
 		text += " " + more
@@ -206,7 +206,7 @@ func TestAFaultyRangeIsAnErrorForItsOwnPackageOnly(t *testing.T) {
 	} {
 		db := databaseOf(t, text, record(`"id": "Y"`, "Go", "introduced=0"))
 		flaws, err := db.Find(Query{Ecosystem: "Go", Name: "p", Version: "5.0.0"})
-		if err == nil || !strings.HasPrefix(err.Error(), "X: ") || !slices.ContainsFunc(flaws, func(f Flaw) bool { return f.ID == "Y" }) {
+		if err == nil || !strings.HasPrefix(err.Error(), "X: ") || !slices.ContainsFunc(flaws, func(f Vulnerability) bool { return f.ID == "Y" }) {
 			t.Errorf("%s: got %v, %v", text, flaws, err)
 		}
 		if _, err := db.Find(Query{Ecosystem: "Go", Name: "other", Version: "5.0.0"}); err != nil || db.Err() != nil {
@@ -227,7 +227,7 @@ func FuzzRecord(f *testing.F) {
 		db := inMemory(parsed)
 		for _, ecosystem := range []string{"Go", "Debian:12", "Alpine:v3.18"} {
 			flaws, _ := db.Find(Query{Ecosystem: ecosystem, Name: "p", Version: version})
-			if slices.ContainsFunc(flaws, func(flaw Flaw) bool { return flaw.ID == "" }) {
+			if slices.ContainsFunc(flaws, func(flaw Vulnerability) bool { return flaw.ID == "" }) {
 				t.Errorf("a flaw has no id: %v", flaws)
 			}
 		}

@@ -35,7 +35,7 @@ func (s *search) match(q Query) answer {
 	own := newOrder(q.Ecosystem, q.Version)
 	mentions := s.mentionsOf(q)
 	hits, faults := s.hitsAmong(mentions, own)
-	flaws := map[string]Flaw{}
+	flaws := map[string]Vulnerability{}
 	hitsOf := map[string][]hit{}
 	for _, h := range hits {
 		h.notAffected = cmp.Or(h.whyHarmless(), s.streamMismatch(q, h, mentions, own))

@@ -17,7 +17,7 @@ func (b bill) writeCycloneDX(w io.Writer) error {
 	var distributed []string
 	for _, c := range b.components {
 		components = append(components, c.cycloneDX())
-		if c.isDistributed() && b.release.ID != "" {
+		if c.isOSPackage() && b.release.ID != "" {
 			distributed = append(distributed, c.id)
 		} else {
 			held = append(held, c.id)
@@ -68,7 +68,7 @@ func (c component) cycloneDX() cdx.Component {
 		out.Group, out.Name, _ = strings.Cut(c.Name, ":")
 	}
 	// Trivy ignores a URL's upstream, and would look a library up under its own name.
-	if c.isDistributed() {
+	if c.isOSPackage() {
 		out.Properties = &[]cdx.Property{
 			{Name: "aquasecurity:trivy:SrcName", Value: c.Source},
 			{Name: "aquasecurity:trivy:SrcVersion", Value: c.SourceVersion},

@@ -96,7 +96,7 @@ func (b bill) system() string {
 	return cmp.Or(map[string]string{"rhel": "redhat", "almalinux": "alma", "mariner": "cbl-mariner", "amzn": "amazon", "ol": "oracle"}[b.release.ID], b.release.ID)
 }
 
-func (c component) isDistributed() bool {
+func (c component) isOSPackage() bool {
 	return c.Kind == scan.KindDeb || c.Kind == scan.KindApk || c.Kind == scan.KindRPM
 }
 

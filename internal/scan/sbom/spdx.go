@@ -38,7 +38,7 @@ func (b bill) writeSPDX(w io.Writer) error {
 		pkg := spdxPackage(c.id, "LIBRARY", c.Name, c.version(), c.purl)
 		holder := common.ElementID(imageID)
 		pkg.PackageComment = "found in " + c.Path
-		if c.isDistributed() && b.release.ID != "" {
+		if c.isOSPackage() && b.release.ID != "" {
 			// Trivy reads the source from these very words.
 			pkg.PackageSourceInfo = "built package from: " + c.Source + " " + c.SourceVersion
 			holder = spdxSystemID

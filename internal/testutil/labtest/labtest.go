@@ -14,8 +14,8 @@ import (
 	"github.com/outfit/outfit/internal/testutil/clitest"
 )
 
-// patience makes a failure of one test out of a command that hangs.
-const patience = 8 * time.Minute
+// commandTimeout keeps a command that hangs from failing more than its own test.
+const commandTimeout = 8 * time.Minute
 
 // Require ends a test program that wasn't started inside the lab.
 func Require() {
@@ -34,7 +34,7 @@ func SSHConfig() string { return filepath.Join(os.Getenv("LAB_RUN"), "ssh_config
 // lab doesn't end with the test's context, since cleanups use it too.
 func lab(t *testing.T, command string, host int, args ...string) clitest.Result {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), commandTimeout)
 	defer cancel()
 	return clitest.Run(t, exec.CommandContext(ctx, Script(), append([]string{command, strconv.Itoa(host)}, args...)...))
 }

@@ -20,7 +20,7 @@ var errAbsent = errors.New("it isn't there")
 
 // Examination is what one area has of a digest, and unless that is Absent, its verdict.
 type Examination struct {
-	// Absent is also an image that a thorough look finds to lack a part.
+	// Absent means missing or, after a thorough check, incomplete.
 	Absent, Untagged bool
 	gate.Result
 }

@@ -20,8 +20,8 @@ import (
 // carries only the parts that have changed.
 const parts = 4096
 
-// Carried is one source's records on their way to another site.
-type Carried struct {
+// Exported is one source's records on their way to another site.
+type Exported struct {
 	// Origins are the names by which a project there may know the source. They hold no credential.
 	Origins []string `json:"origins"`
 	Shown   string   `json:"shown"`
@@ -33,9 +33,9 @@ type Carried struct {
 	Index digest.Digest `json:"index"`
 }
 
-func (c Carried) name() string { return nameOf(bundledKind, c.Origins[0]) }
+func (c Exported) name() string { return nameOf(bundledKind, c.Origins[0]) }
 
-func (c Carried) isFor(other Carried) bool { return c.Origins[0] == other.Origins[0] }
+func (c Exported) isFor(other Exported) bool { return c.Origins[0] == other.Origins[0] }
 
 func partOf(r *osv.Record) int {
 	sum := sha256.Sum256([]byte(r.ID))
@@ -50,18 +50,18 @@ func (l *Library) origins(s source) []string {
 	return []string{s.name}
 }
 
-// Carry writes into a folder what images of these ecosystems are judged by, less what an
+// Export writes into a folder what images of these ecosystems are judged by, less what an
 // earlier bundle had.
-func (l *Library) Carry(ctx context.Context, ecosystems []string, earlier []Carried, into blob.Folder) ([]Carried, error) {
+func (l *Library) Export(ctx context.Context, ecosystems []string, earlier []Exported, into blob.Folder) ([]Exported, error) {
 	if err := l.lock(ctx); err != nil {
 		return nil, err
 	}
 	defer l.unlock()
 	current, _, _ := l.cached("")
 	indexes, err := l.indexesFor(ctx, current, familiesOf(ecosystems))
-	var all []Carried
+	var all []Exported
 	for _, x := range slices.Backward(indexes) { // the project's own sources first
-		c := Carried{Origins: l.origins(x.source), Shown: x.source.shown, Family: x.source.family}
+		c := Exported{Origins: l.origins(x.source), Shown: x.source.shown, Family: x.source.family}
 		if x.Bundled != nil { // it travels on, and still stands for its first source
 			c = *x.Bundled
 			if slices.ContainsFunc(all, c.isFor) {
@@ -80,8 +80,8 @@ func (l *Library) Carry(ctx context.Context, ecosystems []string, earlier []Carr
 	return all, err
 }
 
-func (c *Carried) fill(ctx context.Context, x *index, holdings []osv.Holding, before map[int]string, into blob.Folder) error {
-	// Adding makes a part's hash the same in whatever order its records come.
+func (c *Exported) fill(ctx context.Context, x *index, holdings []osv.Holding, before map[int]string, into blob.Folder) error {
+	// Summing the records' hashes makes a part's hash independent of their order.
 	sums := map[int]uint64{}
 	if err := x.records.Each(func(r *osv.Record) error {
 		sum := r.Sum()

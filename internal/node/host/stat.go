@@ -13,8 +13,8 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// Look returns what is at p.
-func (h Host) Look(p resource.Path) (machine.Found, error) {
+// Lstat returns what is at p.
+func (h Host) Lstat(p resource.Path) (machine.Found, error) {
 	var found machine.Found
 	err := h.inParent(p, func(folder *os.Root, name string) error {
 		info, err := folder.Lstat(name)
@@ -33,9 +33,9 @@ func (h Host) Look(p resource.Path) (machine.Found, error) {
 	return found, err
 }
 
-// LookThrough is Look, but a link to a folder counts as that folder.
-func (h Host) LookThrough(p resource.Path) (machine.Found, error) {
-	found, err := h.Look(p)
+// StatFolder is Lstat, but a link to a folder counts as that folder.
+func (h Host) StatFolder(p resource.Path) (machine.Found, error) {
+	found, err := h.Lstat(p)
 	if err != nil || found.Kind != machine.Link {
 		return found, err
 	}

@@ -39,8 +39,8 @@ const (
 	staged
 )
 
-// link is Outfit's side of one node, across its connections.
-type link struct {
+// connection is Outfit's side of one node, across its SSH sessions.
+type connection struct {
 	fleet *fleet.Fleet
 	name  spec.Name
 	// client is nil while no connection is open, and lastHello is then what the last one said.
@@ -54,13 +54,13 @@ type link struct {
 	attested fleet.Attested
 }
 
-func newLink(f *fleet.Fleet, name spec.Name) link {
-	return link{fleet: f, name: name, attested: fleet.Attested{Name: name}}
+func newConnection(f *fleet.Fleet, name spec.Name) connection {
+	return connection{fleet: f, name: name, attested: fleet.Attested{Name: name}}
 }
 
-func (l *link) spec() spec.Node { return l.fleet.Project.Spec.Nodes[l.name] }
+func (l *connection) spec() spec.Node { return l.fleet.Project.Spec.Nodes[l.name] }
 
-func (l *link) hello() protocol.Hello {
+func (l *connection) hello() protocol.Hello {
 	if l.client != nil {
 		return l.client.Hello
 	}
@@ -68,12 +68,12 @@ func (l *link) hello() protocol.Hello {
 }
 
 // holds reports whether the node has a digest's blobs, for its resources or for a rollback.
-func (l *link) holds(id digest.Digest) bool {
+func (l *connection) holds(id digest.Digest) bool {
 	return slices.ContainsFunc(l.hello().Held, func(held resource.Image) bool { return held.Digest == id })
 }
 
 // connect does nothing if the connection is open.
-func (l *link) connect(ctx context.Context, options ssh.Options) error {
+func (l *connection) connect(ctx context.Context, options ssh.Options) error {
 	if l.client != nil {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (l *link) connect(ctx context.Context, options ssh.Options) error {
 
 // connectAndAttest comes before a connection is given a declaration, which has sealed secrets,
 // or the lock, without which no release arrives.
-func (l *link) connectAndAttest(ctx context.Context) error {
+func (l *connection) connectAndAttest(ctx context.Context) error {
 	if err := l.connect(ctx, ssh.Options{}); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (l *link) connectAndAttest(ctx context.Context) error {
 }
 
 // lock makes the connection trusted, or else closes it.
-func (l *link) lock(ctx context.Context, release string) error {
+func (l *connection) lock(ctx context.Context, release string) error {
 	if l.access >= trusted {
 		return nil
 	}
@@ -111,7 +111,7 @@ func (l *link) lock(ctx context.Context, release string) error {
 	return nil
 }
 
-func (l *link) disconnect() {
+func (l *connection) disconnect() {
 	if l.client != nil {
 		l.lastHello = l.client.Hello
 		l.client.Close()
@@ -120,7 +120,7 @@ func (l *link) disconnect() {
 	l.access = unlocked
 }
 
-func (l *link) endVisit() {
+func (l *connection) endVisit() {
 	if l.client != nil {
 		l.revision = l.client.Revision
 	}
@@ -146,7 +146,7 @@ func isUnanswered(err error) bool {
 
 // confirm shows that the node can still be reached, and then has it stop its timer. A node that
 // stays connected between two waves keeps its timer running.
-func (l *link) confirm(ctx context.Context, release resource.Release) error {
+func (l *connection) confirm(ctx context.Context, release resource.Release) error {
 	betweenWaves := release.Stage == resource.Paused && l.keepOpen
 	if !l.spec().Local {
 		// The old connection stays open until the new one is, since it may be the only way in.
@@ -176,7 +176,7 @@ func (l *link) confirm(ctx context.Context, release resource.Release) error {
 	return nil
 }
 
-func (l *link) logInAgain(ctx context.Context) (*protocol.Client, error) {
+func (l *connection) logInAgain(ctx context.Context) (*protocol.Client, error) {
 	began := time.Now()
 	for {
 		fresh, err := l.fleet.Connect(ctx, l.name, ssh.Options{Anew: true})
@@ -194,7 +194,7 @@ func (l *link) logInAgain(ctx context.Context) (*protocol.Client, error) {
 }
 
 // show passes a node's notes and warnings on to the user.
-func (l *link) show(event protocol.Event) {
+func (l *connection) show(event protocol.Event) {
 	if event.Note != "" {
 		l.fleet.Progress.Note(fmt.Sprintf("%s: %s", l.name, event.Note))
 	}
@@ -203,6 +203,6 @@ func (l *link) show(event protocol.Event) {
 	}
 }
 
-func (l *link) warnf(format string, args ...any) {
+func (l *connection) warnf(format string, args ...any) {
 	l.fleet.Progress.Warn(fmt.Sprintf("%s: %s", l.name, fmt.Sprintf(format, args...)))
 }

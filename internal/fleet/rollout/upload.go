@@ -112,7 +112,7 @@ func (a *applier) payloadFor(ctx context.Context, n *nodeRun, changing []resourc
 }
 
 // send gives the node those of a payload's blobs that it has asked for.
-func (l *link) send(ctx context.Context, s *payload, missing []v1.Descriptor) error {
+func (l *connection) send(ctx context.Context, s *payload, missing []v1.Descriptor) error {
 	if len(missing) == 0 {
 		return nil
 	}

@@ -9,17 +9,17 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// links is what is known of a node's resources as a whole. Values index the resources.
-type links struct {
+// resourceIndex is what is known of a node's resources as a whole. Values index the resources.
+type resourceIndex struct {
 	*node
 	byID   map[string]int
 	byPath map[resource.Path]int
 }
 
-// link checks the resources against each other, and makes containers follow the
+// crossCheck checks the resources against each other, and makes containers follow the
 // files that they mount.
-func (n *node) link() {
-	l := links{n, map[string]int{}, map[resource.Path]int{}}
+func (n *node) crossCheck() {
+	l := resourceIndex{n, map[string]int{}, map[resource.Path]int{}}
 	l.index()
 	for i := range n.out.Resources {
 		r := &n.out.Resources[i]
@@ -40,7 +40,7 @@ func (n *node) link() {
 	l.checkPorts()
 }
 
-func (l links) index() {
+func (l resourceIndex) index() {
 	services := map[resource.UnitName]int{}
 	for i, item := range l.out.Resources {
 		if first, taken := claim(l.byID, item.ID, i); taken {
@@ -63,7 +63,7 @@ func (l links) index() {
 }
 
 // followed returns r's restart_on with its aliases resolved.
-func (l links) followed(r resource.Resource) (ids []string) {
+func (l resourceIndex) followed(r resource.Resource) (ids []string) {
 	for _, id := range r.RestartOn {
 		_, exists := l.byID[id]
 		if meant, isAlias := l.aliases[id]; isAlias {
@@ -77,7 +77,7 @@ func (l links) followed(r resource.Resource) (ids []string) {
 	return ids
 }
 
-func (l links) checkAccess(i int) {
+func (l resourceIndex) checkAccess(i int) {
 	access, isAccess := l.out.Resources[i].Body.(*resource.Access)
 	if !isAccess {
 		return
@@ -99,14 +99,14 @@ func claim[K ~string](owners map[K]int, key K, i int) (first int, taken bool) {
 	return first, taken
 }
 
-func (l links) clash(i, first int, key, what string) {
+func (l resourceIndex) clash(i, first int, key, what string) {
 	l.faults.Addf(l.sources[i].Where(key), "%s and %s (%s) both %s",
 		l.out.Resources[i].ID, l.out.Resources[first].ID, l.sources[first].At, what)
 }
 
 // earlier finds the resource that key of resource i names. The node applies in the
 // order given, so one that comes later could not take effect.
-func (l links) earlier(i int, source *yamldoc.Node, key, id string) (int, bool) {
+func (l resourceIndex) earlier(i int, source *yamldoc.Node, key, id string) (int, bool) {
 	target, exists := l.byID[id]
 	at := source.Where(key)
 	ownPrefix := l.out.Resources[i].Module() + "."
@@ -124,7 +124,7 @@ func (l links) earlier(i int, source *yamldoc.Node, key, id string) (int, bool) 
 	return 0, false
 }
 
-func (l links) suggestOwn(prefix, id string) string {
+func (l resourceIndex) suggestOwn(prefix, id string) string {
 	var own []string
 	for known := range l.byID {
 		if short, ok := strings.CutPrefix(known, prefix); ok && !strings.Contains(short, ":") {
@@ -134,7 +134,7 @@ func (l links) suggestOwn(prefix, id string) string {
 	return text.Suggest(strings.TrimPrefix(id, prefix), own)
 }
 
-func (l links) checkRunContainers(i int) {
+func (l resourceIndex) checkRunContainers(i int) {
 	for step, run := range l.out.Resources[i].Runs() {
 		source := l.sources[i]
 		if source.Kind == yamldoc.List { // a phase's steps
@@ -147,7 +147,7 @@ func (l links) checkRunContainers(i int) {
 }
 
 // checkParents refuses a path under a file, or under a link that would come too late.
-func (l links) checkParents(i int) {
+func (l resourceIndex) checkParents(i int) {
 	path, writes := l.out.Resources[i].Path()
 	for parent := path.Parent(); writes && len(parent) > 1; parent = parent.Parent() {
 		owner, managed := l.byPath[parent]
@@ -167,7 +167,7 @@ func (l links) checkParents(i int) {
 
 // mountedFiles returns the resources whose files resource i mounts by themselves.
 // Replacing such a file leaves a running container with the old one.
-func (l links) mountedFiles(i int) []string {
+func (l resourceIndex) mountedFiles(i int) []string {
 	var ids []string
 	for _, source := range l.out.Resources[i].Mounts() {
 		owner, managed := l.writerOf(source)
@@ -185,7 +185,7 @@ func (l links) mountedFiles(i int) []string {
 }
 
 // writerOf finds the resource at a path, or the extract that the path is in.
-func (l links) writerOf(path resource.Path) (int, bool) {
+func (l resourceIndex) writerOf(path resource.Path) (int, bool) {
 	for at := path; len(at) > 1; at = at.Parent() {
 		if owner, managed := l.byPath[at]; managed && (at == path || resource.Is[*resource.Extract](l.out.Resources[owner])) {
 			return owner, true
@@ -194,7 +194,7 @@ func (l links) writerOf(path resource.Path) (int, bool) {
 	return 0, false
 }
 
-func (l links) checkPorts() {
+func (l resourceIndex) checkPorts() {
 	type published struct {
 		port resource.Port
 		by   int

@@ -34,7 +34,7 @@ func TestOnlyAConnectionThatIsQuotedAndLockedIsSparedAnotherQuote(t *testing.T) 
 	p.Spec.Nodes = map[spec.Name]spec.Node{"web": {Attestation: "web.json"}}
 	imagetest.WriteFile(filepath.Join(p.Folder, "web.json"), []byte(`{"measurements": {"4": {"expected": "`+strings.Repeat("ab", 32)+`"}}}`))
 	for level, spared := range map[access]bool{unlocked: false, locked: false, trusted: true, staged: true} {
-		l := newLink(&fleet.Fleet{Project: p}, "web")
+		l := newConnection(&fleet.Fleet{Project: p}, "web")
 		l.client = withoutTPM(t)
 		l.access = level
 		err := l.lock(t.Context(), "release")
