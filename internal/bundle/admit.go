@@ -38,7 +38,11 @@ func (i Imported) Admit(ctx context.Context, folder string, options gate.Options
 		return Admission{}, err
 	}
 	defer g.Close()
-	_, results, err := g.LockAndMirror(ctx, p, p.Images(), nil) // every platform that the bundle brought
+	brought, err := g.PlatformsBrought(i.manifest.Images)
+	if err != nil {
+		return Admission{}, err
+	}
+	_, results, err := g.LockAndMirror(ctx, p, p.Images(), brought)
 	admission := Admission{Project: p, Images: results, Warnings: i.departures(p, results)}
 	if err != nil {
 		return admission, err

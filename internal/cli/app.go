@@ -32,6 +32,8 @@ type app struct {
 	gateOptions gate.Options
 	update      lockfile.Update
 	target      kube.Target
+	// platformsNamed means that a flag chose the platforms to judge.
+	platformsNamed bool
 
 	// started is false while an error can only be about the command line.
 	started bool

@@ -31,6 +31,7 @@ func (a *app) scanCommand() *cobra.Command {
 }
 
 func (a *app) scan(ctx context.Context, written string, flags project.GateFlags, platforms []string) error {
+	a.platformsNamed = len(platforms) > 0
 	named := make([]oci.Platform, len(platforms))
 	for i, platform := range platforms {
 		if err := named[i].UnmarshalText([]byte(platform)); err != nil {

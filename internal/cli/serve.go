@@ -84,22 +84,22 @@ func (a *app) serve(ctx context.Context, address string) error {
 }
 
 // admitOtherPlatforms has the gate judge the platforms that no node uses, since anyone may pull from the server.
-// What can't be admitted only draws a warning: it isn't served, and the rest is.
+// An image that isn't accepted only draws a warning: no platform is added, and those that were admitted before are served.
 func (a *app) admitOtherPlatforms(ctx context.Context) error {
-	lacking, err := a.gate.LacksPlatforms()
-	if err != nil || !lacking {
+	hasOthers, err := a.gate.HasOtherPlatforms(ctx)
+	if err != nil || !hasOthers {
 		return err
 	}
 	p, err := a.withModules(ctx)
 	if err != nil {
-		a.progress.Warn(fmt.Sprintf("some images are served only for the nodes' platforms, because the modules can't be read: %v", err))
+		a.progress.Warn(fmt.Sprintf("images are served only for the platforms that were admitted before, because the modules can't be read: %v", err))
 		return ctx.Err()
 	}
 	a.close()
 	if err := a.openGate(ctx, p); err != nil {
 		return err
 	}
-	results, err := a.gate.AdmitOtherPlatforms(ctx)
+	results, err := a.gate.AdmitAllPlatforms(ctx)
 	if err != nil {
 		return err
 	}

@@ -95,12 +95,19 @@ func ecosystemsText(ecosystems []policy.Covered) string {
 
 // waiverHint points to `outfit waive`. That takes only the project's images, so another gets entries to paste.
 func (a *app) waiverHint(result gate.Result) string {
+	if result.MissingFeeds != "" {
+		return "    " + result.MissingFeeds + "\n"
+	}
 	if len(result.NeededWaivers) == 0 || result.Unwaivable != "" {
 		return ""
 	}
 	terms := waive.SuggestedTerms(time.Now())
 	if slices.ContainsFunc(a.project.Images(), func(i project.Image) bool { return i.Name == result.Name }) {
-		return fmt.Sprintf("    To admit it as it is: outfit waive %s --until %s --reason '%s'\n", result.Name, terms.Until, terms.Reason)
+		command := "outfit waive " + result.Name
+		if len(a.project.Spec.Nodes) > 0 && (a.platformsNamed || result.JudgedAllPlatforms()) {
+			command += " --all-platforms"
+		}
+		return fmt.Sprintf("    To admit it as it is: %s --until %s --reason '%s'\n", command, terms.Until, terms.Reason)
 	}
 	var rows []string
 	for _, w := range terms.For(result) {

@@ -24,7 +24,7 @@ type waiveReport struct {
 
 func (a *app) waiveCommand() *cobra.Command {
 	var until, reason string
-	var yes bool
+	var yes, allPlatforms bool
 	command := &cobra.Command{
 		Use:   "waive IMAGE... --until DATE --reason TEXT",
 		Short: "Add waivers to outfit.yaml for the findings that block some images today",
@@ -40,21 +40,26 @@ func (a *app) waiveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.waive(command.Context(), names, terms, yes)
+			return a.waive(command.Context(), names, terms, allPlatforms, yes)
 		},
 	}
 	command.Flags().StringVar(&until, "until", "", "the waivers' last `day`, as YYYY-MM-DD in UTC")
 	command.Flags().StringVar(&reason, "reason", "", "why it is safe to run the images as they are, as `text`")
+	command.Flags().BoolVar(&allPlatforms, "all-platforms", false, "also for the platforms that no node uses, as a bundle or serve needs")
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask")
 	return command
 }
 
-func (a *app) waive(ctx context.Context, names []string, terms waive.Terms, yes bool) error {
+func (a *app) waive(ctx context.Context, names []string, terms waive.Terms, allPlatforms, yes bool) error {
 	p, err := a.open(ctx)
 	if err != nil {
 		return err
 	}
-	change, err := waive.Prepare(ctx, p, a.gate, names, terms)
+	nodes := a.gate.PlatformsOf(p)
+	if allPlatforms {
+		nodes = nil
+	}
+	change, err := waive.Prepare(ctx, p, a.gate, names, nodes, terms)
 	if err != nil {
 		return err
 	}

@@ -76,19 +76,20 @@ func (g *Gate) Restore(ctx context.Context, pins pin.Pins, images []project.Imag
 	})...)
 }
 
-// LacksPlatforms reports whether the embedded mirror has an image without a platform that would be judged if there were no nodes.
-func (g *Gate) LacksPlatforms() (bool, error) {
-	partial, err := g.Embedded.Partial(store.Mirror)
-	return slices.ContainsFunc(partial, g.lacksPlatform), err
+// HasOtherPlatforms reports whether the embedded mirror has an image that a verdict for the nodes may not cover.
+func (g *Gate) HasOtherPlatforms(ctx context.Context) (bool, error) {
+	entries, err := g.multiPlatformEntries(ctx)
+	return len(entries) > 0, err
 }
 
-// AdmitOtherPlatforms judges and admits the missing Linux platforms of the locked images that are mirrored in part.
-func (g *Gate) AdmitOtherPlatforms(ctx context.Context) ([]Result, error) {
+// AdmitAllPlatforms judges every Linux platform of the locked images that the mirror has for several, or has
+// in part. It admits the missing platforms of those that it accepts.
+func (g *Gate) AdmitAllPlatforms(ctx context.Context) ([]Result, error) {
 	lock, err := g.config.Images.ReadLock()
 	if err != nil {
 		return nil, err
 	}
-	partial, err := g.Embedded.Partial(store.Mirror)
+	entries, err := g.multiPlatformEntries(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,8 +98,7 @@ func (g *Gate) AdmitOtherPlatforms(ctx context.Context) ([]Result, error) {
 	defer builder.Close()
 	images := slices.DeleteFunc(g.config.Images.Images(), func(declared project.Image) bool {
 		pinned, err := builder.Build(ctx, declared)
-		entry := store.Entry{Place: pinned.In(store.Mirror).Place, Digest: pinned.Digest}
-		return err != nil || !slices.Contains(partial, entry) || !g.lacksPlatform(entry)
+		return err != nil || !entries[store.Entry{Place: pinned.In(store.Mirror).Place, Digest: pinned.Digest}]
 	})
 	return g.Mirror(ctx, pins, images, nil)
 }

@@ -1,6 +1,8 @@
 package gate
 
 import (
+	"context"
+	"fmt"
 	"slices"
 
 	"github.com/outfit/outfit/internal/build"
@@ -68,15 +70,46 @@ func (g *Gate) withMirroredPlatforms(s *Session, image mirror.Pinned) mirror.Pin
 		return image
 	}
 	listed, _, _ := g.Embedded.Platforms(image.In(store.Mirror)) // an index that is lost is fetched again
-	image.Selection = slices.DeleteFunc(listed, func(p oci.Platform) bool { return p.OS != "linux" })
+	image.Selection = onlyLinux(listed)
 	return image
 }
 
-// lacksPlatform reports whether an image is listed without a platform that would be judged if there were no nodes.
-func (g *Gate) lacksPlatform(entry store.Entry) bool {
-	listed, omitted, err := g.Embedded.Platforms(entry)
-	isWanted := oci.Selection(g.config.Settings.Platforms).Among(slices.Concat(listed, omitted))
-	return err != nil || slices.ContainsFunc(omitted, isWanted)
+// multiPlatformEntries returns the embedded mirror's images that have more than one Linux platform, listed or not.
+func (g *Gate) multiPlatformEntries(ctx context.Context) (map[store.Entry]bool, error) {
+	entries, err := g.Embedded.Entries(ctx, nil)
+	found := map[store.Entry]bool{}
+	for _, entry := range entries {
+		if entry.Area != store.Mirror {
+			continue
+		}
+		listed, omitted, err := g.Embedded.Platforms(entry)
+		if err != nil || len(onlyLinux(slices.Concat(listed, omitted))) > 1 {
+			found[store.Entry{Place: entry.Place, Digest: entry.Digest}] = true
+		}
+	}
+	return found, err
+}
+
+// PlatformsBrought returns those of the imported images that came without some Linux platform.
+func (g *Gate) PlatformsBrought(images []Exported) (NodePlatforms, error) {
+	brought := NodePlatforms{}
+	for _, image := range images {
+		if len(image.Omitted) == 0 {
+			continue
+		}
+		listed, omitted, err := g.Embedded.Platforms(mirror.NewPinned(image.Name, image.Digest).In(store.Candidates))
+		if err != nil {
+			return nil, fmt.Errorf("image %s: %w", image.Name, err)
+		}
+		if len(onlyLinux(omitted)) > 0 {
+			brought[resource.Image{Name: image.Name}] = onlyLinux(listed)
+		}
+	}
+	return brought, nil
+}
+
+func onlyLinux(platforms []oci.Platform) []oci.Platform {
+	return slices.DeleteFunc(platforms, func(p oci.Platform) bool { return p.OS != "linux" })
 }
 
 // cameInPart reports whether an image must be copied whole, but the embedded store has it as a candidate with only some platforms.

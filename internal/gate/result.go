@@ -53,6 +53,12 @@ func (r Result) Trace(ctx context.Context, path string) ([]build.File, error) {
 	return r.subject.session.Trace(ctx, r.subject.image, path)
 }
 
+// JudgedAllPlatforms reports whether the verdict is for several platforms, whichever of them the nodes use.
+func (r Result) JudgedAllPlatforms() bool {
+	image := r.subject.image
+	return len(image.Selection) == 0 && len(image.Platforms) > 1 && !image.AllPlatforms
+}
+
 // Accepted reports whether the image may be promoted and reach new nodes.
 func (r Result) Accepted() bool { return r.Verdict == policy.Accepted }
 

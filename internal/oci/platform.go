@@ -19,6 +19,11 @@ var variantPattern = regexp.MustCompile(`^(v\d+(\.\d+)?|power\d+|rva\d+u64)?$`)
 // baselineVariants are the variants that every machine of an architecture runs.
 var baselineVariants = map[string]string{"amd64": "v1", "arm64": "v8", "arm": "v6"}
 
+// architectureAliases are the other spellings that container engines accept.
+var architectureAliases = map[string]string{
+	"x86_64": "amd64", "x86-64": "amd64", "aarch64": "arm64", "i386": "386", "armhf": "arm", "armel": "arm",
+}
+
 // Platform is OS/ARCHITECTURE[/VARIANT].
 type Platform struct {
 	OS, Architecture, Variant string
@@ -27,9 +32,18 @@ type Platform struct {
 // Linux returns Linux on an architecture as Go names it.
 func Linux(architecture string) Platform { return Platform{OS: "linux", Architecture: architecture} }
 
-// PlatformOf is the reverse of OCI.
+// PlatformOf reads a platform as leniently as an engine does, so that an odd spelling can't keep an image from being judged.
 func PlatformOf(p v1.Platform) Platform {
-	return Platform{cmp.Or(p.OS, unknown), cmp.Or(p.Architecture, unknown), p.Variant}
+	architecture := strings.ToLower(p.Architecture)
+	variant := strings.ToLower(p.Variant)
+	if variant != "" && strings.Trim(variant, "0123456789") == "" {
+		variant = "v" + variant
+	}
+	return Platform{
+		OS:           cmp.Or(strings.ToLower(p.OS), unknown),
+		Architecture: cmp.Or(architectureAliases[architecture], architecture, unknown),
+		Variant:      variant,
+	}
 }
 
 // OCI returns p as the image specification spells it.

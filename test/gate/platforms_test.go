@@ -3,6 +3,7 @@ package gate
 import (
 	"fmt"
 	"net/http"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -114,4 +115,44 @@ func TestABundleCarriesEachLinuxPlatformAndNoOther(t *testing.T) {
 	site = w.site()
 	site.gate = append(site.gate, "registry: "+registrytest.Olareg(t).Host+"/shop")
 	site.receive(exported, "--offline").Exits(1).Says("a bundle brought only some of its platforms")
+}
+
+func TestAPlatformThatIsSpelledOddlyIsStillJudged(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		flawed := w.layout.Image("amd64", v1.ImageConfig{}, debian("a 1", "flawed 1"))
+		flawed.Platform = &v1.Platform{OS: "Linux", Architecture: "x86_64"}
+		w.publish("app", w.layout.Index(flawed, w.layout.Image("amd64", v1.ImageConfig{}, debian("a 1"))))
+		w.advise("SAMPLE-2", "flawed")
+		w.gate = append(w.gate, "platforms: [linux/amd64]")
+		w.outfit("mirror").Exits(3).Says("SAMPLE-2")
+	})
+}
+
+func TestServeWarnsOfAPlatformThatItHoldsAndNoNodeUses(t *testing.T) {
+	w := newWorld(t, embedded)
+	w.official(true)
+	w.export()
+	w.advise("SAMPLE-2", "only-on-riscv64")
+	w.outfit("mirror").Exits(0)
+	// The address fails only after the images have been judged.
+	w.outfit("serve", "--listen", "nowhere:").Exits(2).Says("SAMPLE-2")
+}
+
+func TestTheHintOfARejectedBundleWaivesItsOtherPlatforms(t *testing.T) {
+	w := newWorld(t, embedded)
+	w.official(true)
+	w.advise("SAMPLE-2", "only-on-riscv64")
+	w.outfit("bundle", "export", filepath.Join(t.TempDir(), "b")).Exits(3).Says("outfit waive app --all-platforms --until")
+	terms := []string{"--until", "2999-01-01", "--reason", "unused", "--yes"}
+	w.outfit(append([]string{"waive", "app"}, terms...)...).Exits(0).Says("Nothing blocks")
+	w.outfit(append([]string{"waive", "app", "--all-platforms"}, terms...)...).Exits(0).Says("id: SAMPLE-2")
+}
+
+func TestASiteAdmitsTheLinuxPlatformsThatABundleBrought(t *testing.T) {
+	w := newWorld(t, embedded)
+	image := w.official(false)
+	site := w.site()
+	w.gate = append(w.gate, "platforms: ["+imagetest.Native+"]")
+	site.receive(w.export(), "--offline").Exits(0).Says("weren't judged: linux/386")
+	w.fetched(image, imagetest.Native)
 }

@@ -52,6 +52,8 @@ type Judgement struct {
 	NeededWaivers []Waiver `json:"-"`
 	// Unwaivable says why Outfit offers no waivers for the image: they wouldn't admit it, or it holds malware.
 	Unwaivable string `json:"-"`
+	// MissingFeeds says what to do if the image is unassessed because the advisories lack one of its ecosystems.
+	MissingFeeds string `json:"-"`
 }
 
 // Failure is the judgement of an image that could not be copied or scanned.
@@ -93,7 +95,10 @@ func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Jud
 	j.Upgrades = upgradesFor(blocking)
 	j.Verdict, j.Reason = p.decide(j, g)
 	j.NeededWaivers = g.neededWaivers(blocking)
-	j.Unwaivable = g.unwaivable(blocking)
+	if g.gaps.blocks() && !g.noAdvisories {
+		j.MissingFeeds = missingFeedsAdvice(platforms)
+	}
+	j.Unwaivable = cmp.Or(g.unwaivable(blocking), j.MissingFeeds)
 	j.UsedWaivers = waivers.used()
 	j.Warnings = slices.Concat(waivers.expiryWarnings(), endOfLifeWarnings(platforms, now))
 	return j
@@ -165,6 +170,22 @@ func (g grounds) neededWaivers(blocking []Finding) []Waiver {
 		needed = append(needed, Waiver{ID: UnassessedID})
 	}
 	return slices.Compact(needed)
+}
+
+// missingFeedsAdvice keeps a feed that was merely forgotten from being waived by a command, which would leave its packages unchecked.
+func missingFeedsAdvice(platforms []Assessment) string {
+	var ecosystems []string
+	for _, platform := range platforms {
+		for _, lacking := range platform.Lacking {
+			ecosystems = append(ecosystems, lacking.Ecosystem)
+		}
+	}
+	if len(ecosystems) == 0 {
+		return ""
+	}
+	slices.Sort(ecosystems)
+	return fmt.Sprintf("Add advisories for %s to gate.advisories, or import them. Only if none exist, write a waiver with `id: unassessed`.",
+		strings.Join(slices.Compact(ecosystems), ", "))
 }
 
 func (g grounds) unwaivable(blocking []Finding) string {

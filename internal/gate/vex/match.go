@@ -34,6 +34,8 @@ func matchIf(condition bool) match {
 type component struct {
 	purls   []packageurl.PackageURL
 	digests []digest.Digest
+	// hasCPE means that it may be narrowed to a version in a way that Outfit can't check.
+	hasCPE bool
 }
 
 type product struct {
@@ -74,6 +76,9 @@ func (c component) isImage(image Image) match {
 		if !byDigest {
 			result = min(result, fitsName(purl, image))
 		}
+	}
+	if c.hasCPE && !byDigest {
+		return min(result, possible)
 	}
 	return result
 }
@@ -118,6 +123,8 @@ func namesIn(purl packageurl.PackageURL) []string {
 	location := purl.Qualifiers.Map()["repository_url"]
 	location = strings.TrimSuffix(strings.TrimPrefix(location, "https://"), "/")
 	switch {
+	case location == "" && purl.Type == packageurl.TypeDocker:
+		return []string{fullRepository(name)}
 	case location == "":
 		return []string{name, fullRepository(name)}
 	case strings.HasSuffix(location, "/"+name):
@@ -147,7 +154,7 @@ func (c component) isPackage(installedPURL string) match {
 	}
 	// Outfit doesn't hash packages, so only a version can say which build is meant.
 	hasVersion := slices.ContainsFunc(c.purls, func(purl packageurl.PackageURL) bool { return purl.Version != "" })
-	if len(c.digests) > 0 && !hasVersion {
+	if (len(c.digests) > 0 || c.hasCPE) && !hasVersion {
 		return min(result, possible)
 	}
 	return result

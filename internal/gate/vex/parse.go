@@ -52,11 +52,11 @@ type (
 		Justification   string            `json:"justification"`
 		ImpactStatement string            `json:"impact_statement"`
 		Timestamp       string            `json:"timestamp"`
+		LastUpdated     string            `json:"last_updated"`
 
 		// The rest is for people.
 		ID                       string `json:"@id"`
 		Version                  int    `json:"version"`
-		LastUpdated              string `json:"last_updated"`
 		Supplier                 string `json:"supplier"`
 		StatusNotes              string `json:"status_notes"`
 		ActionStatement          string `json:"action_statement"`
@@ -180,7 +180,18 @@ func (s statementJSON) parse(documentTimestamp string) (parsed statement, err er
 		parsed.products = append(parsed.products, p)
 	}
 	parsed.excuse, err = s.excuse()
-	return parsed, err
+	if err != nil || parsed.excuse != "" || s.LastUpdated == "" {
+		return parsed, err
+	}
+	// A statement may have been edited to withdraw another. In doubt, the finding applies.
+	updated, err := time.Parse(time.RFC3339, s.LastUpdated)
+	if err != nil {
+		return parsed, fmt.Errorf("last_updated %q is not written as 2027-03-01T12:00:00Z", s.LastUpdated)
+	}
+	if updated.After(parsed.time) {
+		parsed.time = updated
+	}
+	return parsed, nil
 }
 
 func (s statementJSON) excuse() (string, error) {
@@ -226,6 +237,7 @@ func (c componentJSON) parse() (parsed component, _ error) {
 	if c.ID == "" && len(c.Identifiers)+len(c.Hashes) == 0 {
 		return parsed, errors.New("a product or subcomponent needs an @id, identifiers or hashes")
 	}
+	parsed.hasCPE = c.Identifiers["cpe22"] != "" || c.Identifiers["cpe23"] != ""
 	var purls, digests []string
 	if strings.HasPrefix(c.ID, "pkg:") {
 		purls = append(purls, c.ID)

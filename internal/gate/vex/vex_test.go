@@ -76,9 +76,12 @@ func TestAProductNamesAnImageOrAPackage(t *testing.T) {
 		id("pkg:oci/redis") + `, "hashes": {"md5": "00"}`: false,
 		id("pkg:npm/x@1") + ", " + hash(index):            false,
 
-		id("pkg:oci/redis"):        true,
-		id("pkg:oci/cache/server"): true,
-		id("pkg:oci/server"):       false,
+		id("pkg:oci/redis"):           true,
+		id("pkg:oci/cache/server"):    true,
+		id("pkg:docker/cache/server"): false,
+		id("pkg:oci/redis") + `, "identifiers": {"cpe23": "cpe:2.3:a:redis:redis:9"}`:              false,
+		id("pkg:deb/debian/libssl3") + `, "identifiers": {"cpe23": "cpe:2.3:a:openssl:openssl:9"}`: false,
+		id("pkg:oci/server"): false,
 		id("pkg:oci/redis?repository_url=index.docker.io/library/redis"):         true,
 		id("pkg:oci/redis?repository_url=docker.io/library"):                     true,
 		id("pkg:oci/redis?repository_url=ghcr.io/library/redis"):                 false,
@@ -166,13 +169,14 @@ func TestTheLatestStatementCounts(t *testing.T) {
 		documents []string
 		want      string
 	}{
-		"only affected":       {[]string{documentWith(stating("affected", image))}, ""},
-		"withdrawn":           {[]string{documentWith(stating("affected", image, later), fixed)}, ""},
-		"investigated again":  {[]string{documentWith(stating("under_investigation", image, later)), documentWith(fixed)}, ""},
-		"fixed since":         {[]string{documentWith(), documentWith(fixed, stating("affected", image, earlier))}, "2.json states fixed"},
-		"at the same time":    {[]string{documentWith(fixed, stating("affected", image))}, ""},
-		"another is affected": {[]string{documentWith(fixed, stating("affected", id("pkg:oci/nginx"), later))}, "1.json states fixed"},
-		"this may be":         {[]string{documentWith(fixed, stating("affected", id("pkg:deb/debian/libssl3?distro=bookworm"), later))}, ""},
+		"only affected":        {[]string{documentWith(stating("affected", image))}, ""},
+		"withdrawn":            {[]string{documentWith(stating("affected", image, later), fixed)}, ""},
+		"investigated again":   {[]string{documentWith(stating("under_investigation", image, later)), documentWith(fixed)}, ""},
+		"fixed since":          {[]string{documentWith(), documentWith(fixed, stating("affected", image, earlier))}, "2.json states fixed"},
+		"withdrawn by an edit": {[]string{documentWith(fixed, stating("affected", image, earlier, `"last_updated": "2027-01-03T00:00:00Z"`))}, ""},
+		"at the same time":     {[]string{documentWith(fixed, stating("affected", image))}, ""},
+		"another is affected":  {[]string{documentWith(fixed, stating("affected", id("pkg:oci/nginx"), later))}, "1.json states fixed"},
+		"this may be":          {[]string{documentWith(fixed, stating("affected", id("pkg:deb/debian/libssl3?distro=bookworm"), later))}, ""},
 		"with its reasons": {
 			[]string{documentWith(stating("not_affected", image, `"justification": "component_not_present"`, `"impact_statement": "no\n\u001b TLS"`))},
 			"1.json states not_affected (component_not_present): no TLS",

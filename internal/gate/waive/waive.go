@@ -88,8 +88,8 @@ type Change struct {
 	before, after []byte
 }
 
-// Prepare judges the named images, and promotes none. It fails unless waivers would admit them all.
-func Prepare(ctx context.Context, p *project.Project, g *gate.Gate, names []string, terms Terms) (*Change, error) {
+// Prepare judges the named images for those platforms, and promotes none. It fails unless waivers would admit them all.
+func Prepare(ctx context.Context, p *project.Project, g *gate.Gate, names []string, nodes gate.NodePlatforms, terms Terms) (*Change, error) {
 	images, err := p.ImagesNamed(names)
 	if err != nil {
 		return nil, err
@@ -98,7 +98,7 @@ func Prepare(ctx context.Context, p *project.Project, g *gate.Gate, names []stri
 	if err != nil {
 		return nil, err
 	}
-	results, err := g.Judge(ctx, pins, images, g.PlatformsOf(p))
+	results, err := g.Judge(ctx, pins, images, nodes)
 	if err != nil {
 		return nil, err
 	}
