@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/gate/policy"
 )
 
@@ -16,17 +17,19 @@ const (
 )
 
 // upgradesText lists the blocking findings under the change that clears them. With everything it leaves none out.
-func upgradesText(j policy.Judgement, everything bool) string {
+func upgradesText(result gate.Result, everything bool) string {
+	j := result.Judgement
+	listsAll := "`outfit scan " + strings.ReplaceAll(result.Name, "%", "%%") + "` lists all\n"
 	var groups []string
 	for _, upgrade := range j.Upgrades {
 		rows := upgradeRows(j, upgrade, everything)
 		if !everything {
-			rows = shortened(rows, mostFindingsShown, "      ... and %d more; `outfit scan` lists all\n")
+			rows = shortened(rows, mostFindingsShown, "      ... and %d more; "+listsAll)
 		}
 		groups = append(groups, upgradeHeading(upgrade)+aligned(rows))
 	}
 	if !everything {
-		groups = shortened(groups, mostUpgradesShown, "    ... and %d more packages; `outfit scan` lists all\n")
+		groups = shortened(groups, mostUpgradesShown, "    ... and %d more packages; "+listsAll)
 	}
 	return strings.Join(groups, "")
 }

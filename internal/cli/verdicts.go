@@ -48,7 +48,7 @@ func (a *app) verdictText(result gate.Result, everything bool) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%-10s  %s  %s\n", result.Verdict, name, result.Reason)
 	out.WriteString(coverageText(result.Judgement))
-	out.WriteString(upgradesText(result.Judgement, everything))
+	out.WriteString(upgradesText(result, everything))
 	if everything {
 		out.WriteString(findingsText(result.Judgement, result.Findings[len(result.Blocking()):]))
 	}
@@ -93,16 +93,18 @@ func ecosystemsText(ecosystems []policy.Covered) string {
 	return strings.Join(parts, ", ")
 }
 
-// waiverHint points to `outfit waive`. That takes only the project's images, so another gets entries to paste.
+// waiverHint points to `outfit waive`. That takes only the project's locked images, so another gets entries to paste.
 func (a *app) waiverHint(result gate.Result) string {
-	if result.MissingFeeds != "" {
+	switch {
+	case result.MissingFeeds != "":
 		return "    " + result.MissingFeeds + "\n"
-	}
-	if len(result.NeededWaivers) == 0 || result.Unwaivable != "" {
+	case len(result.NeededWaivers) == 0, result.Unwaivable != "" && strings.Contains(result.Reason, result.Unwaivable):
 		return ""
+	case result.Unwaivable != "":
+		return "    No waiver is offered: " + result.Unwaivable + "\n"
 	}
 	terms := waive.SuggestedTerms(time.Now())
-	if slices.ContainsFunc(a.project.Images(), func(i project.Image) bool { return i.Name == result.Name }) {
+	if !result.OnlyHeld && slices.ContainsFunc(a.project.Images(), func(i project.Image) bool { return i.Name == result.Name }) {
 		command := "outfit waive " + result.Name
 		if len(a.project.Spec.Nodes) > 0 && (a.platformsNamed || result.JudgedAllPlatforms()) {
 			command += " --all-platforms"

@@ -66,7 +66,7 @@ func (a *app) waive(ctx context.Context, names []string, terms waive.Terms, allP
 	report := &waiveReport{Waivers: change.Waivers}
 	a.report = report
 	if len(change.Waivers) == 0 {
-		a.printf("Nothing blocks %s, so there is nothing to waive.\n", text.Some(names))
+		a.printf("Nothing blocks %s, so there is nothing to waive. To extend a waiver, change its `until` in %s.\n", text.Some(names), project.File)
 		return nil
 	}
 	plan := waiversText(change.Waivers)

@@ -26,7 +26,12 @@ func (g *Gate) NoteNode(node spec.Name, architecture string, held []resource.Ima
 	}
 	// A full disk here must not stop a repair there.
 	_ = g.Memo.Set(heldKey(node), string(images))
-	_ = g.Memo.Set(architectureKey(node), architecture)
+	g.NoteArchitecture(node, architecture)
+}
+
+// NoteArchitecture remembers that alone, as of a node that has no agent yet.
+func (g *Gate) NoteArchitecture(node spec.Name, architecture string) {
+	_ = g.Memo.Set(architectureKey(node), architecture) // without it, every platform is judged
 }
 
 func (g *Gate) heldBy(node spec.Name) (held []resource.Image) {

@@ -21,6 +21,8 @@ type Result struct {
 	Digest  digest.Digest `json:"digest"`
 	Scanner spec.Scanner  `json:"scanner"`
 	policy.Judgement
+	// OnlyHeld means that nodes hold the digest, and the lock may pin another under its name.
+	OnlyHeld bool `json:"-"`
 
 	subject inventoried
 	// mirrored is set by admit, if the mirror has the image.

@@ -22,8 +22,11 @@ func (g *Gate) Review(ctx context.Context, held []resource.Image, nodes NodePlat
 	copier := g.Session().Copier
 	counted, done := copier.Announce(ctx, "reading", imagesOf(candidates...), copier.NeedsIndex)
 	defer done()
+	lock, _ := g.config.Images.ReadLock() // without it, no digest counts as pinned
 	results := parallel.Map(candidates, parallelImages, func(c candidate) Result {
-		return g.judge(ctx, c.listPackages(counted), g.policy)
+		r := g.judge(ctx, c.listPackages(counted), g.policy)
+		r.OnlyHeld = lock.Images[c.image.Origin].Digest != r.Digest
+		return r
 	})
 	g.forgetFailures(results...)
 	return results, ctx.Err()

@@ -80,7 +80,7 @@ func (inv Inventory) addCoverage(a *policy.Assessment, db *osv.Database) {
 		if db.Covers(ecosystem) {
 			a.Covered = append(a.Covered, policy.Covered{Ecosystem: ecosystem, Packages: counts[ecosystem], AdvisoryDate: db.Date(ecosystem)})
 		} else {
-			a.Gaps = append(a.Gaps, "the advisories have no record at all for "+ecosystem)
+			a.Gaps = append(a.Gaps, "the advisories have no record at all for "+ecosystem+inv.whyNeeded(ecosystem))
 			a.Lacking = append(a.Lacking, policy.Covered{Ecosystem: ecosystem, AdvisoryDate: db.LackingSince(ecosystem)})
 		}
 	}
@@ -91,6 +91,15 @@ func (inv Inventory) addCoverage(a *policy.Assessment, db *osv.Database) {
 			a.Gaps = append(a.Gaps, "it is chiselled, and the advisories for "+ecosystem+" don't name binary packages; import Ubuntu's feed again")
 		}
 	}
+}
+
+// whyNeeded explains the one feed whose name doesn't say what in the image it is for.
+func (inv Inventory) whyNeeded(ecosystem string) string {
+	i := slices.IndexFunc(inv.Installed, func(pkg Installed) bool { return pkg.Ecosystem == ecosystem })
+	if ecosystem != program.Ecosystem || i < 0 {
+		return ""
+	}
+	return fmt.Sprintf(", the feed that judges %s %s", inv.Installed[i].Name, inv.Installed[i].Version)
 }
 
 // withFinding adds a finding, or merges it with the same one in findings[start:end], which the package has under another name.

@@ -130,3 +130,10 @@ func TestKernelHeadersDoNotApplyAndAFindingHasItsLayer(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAMissingUpstreamFeedIsExplained(t *testing.T) {
+	got := assess(t, "npm|x|1", "redis-server"+redisProgram).Gaps
+	if want := "[the advisories have no record at all for Bitnami, the feed that judges redis 7.0.15]"; fmt.Sprint(got) != want {
+		t.Errorf("got %q", got)
+	}
+}

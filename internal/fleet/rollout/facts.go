@@ -73,7 +73,10 @@ func (r *Rollout) askArchitectures(ctx context.Context) error {
 		err := n.connect(ctx, ssh.Options{UnlessFresh: true})
 		if fresh, isFresh := errors.AsType[ssh.FreshError](err); isFresh {
 			n.architecture = fresh.Architecture
-			return nil
+			// If the rollout is refused, `outfit waive` must judge the same platforms.
+			err := r.fleet.Gate.Prepare()
+			r.fleet.Gate.NoteArchitecture(n.name, n.architecture)
+			return err
 		}
 		n.architecture = n.hello().Architecture
 		return err
