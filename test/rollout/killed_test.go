@@ -72,6 +72,19 @@ func (f fleet) requireConverging(start fleet, want map[string]string) {
 	f.outfit("history").Exits(0).Lacks("unfinished")
 }
 
+func TestTheNextApplyFoldsInAJournalThatWasLeftAtTheVeryEnd(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t)
+	f.declare("one", "db=db")
+	f.outfit("apply", "--yes").Exits(0)
+	want := f.files("db")
+	f.write("db/var/lib/outfit/journal", "{}\n")
+	f.outfit("apply", "--yes").Exits(0)
+	if diff := cmp.Diff(want, f.files("db")); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestARollbackUndoesWhatAKilledApplyLeft(t *testing.T) {
 	t.Parallel()
 	start := changing(t)

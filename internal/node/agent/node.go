@@ -90,12 +90,13 @@ func (n *node) hello() (protocol.Reply, error) {
 
 func (n *node) state() (*protocol.NodeState, error) {
 	revision, err := n.Record.Revision()
+	wasKilled := n.Ledger == nil && journal.HasJournal(n.Folder)
 	state := &protocol.NodeState{
 		Revision: revision,
 		Release:  n.Record.Current().Release,
 		Reverted: n.Record.Reverted,
 		Copy:     n.Record.Copy,
-		Untidy:   n.Record.Untidy != nil && *n.Record.Untidy,
+		Untidy:   wasKilled || n.Record.Untidy != nil && *n.Record.Untidy,
 	}
 	for id, image := range n.Record.Images {
 		if image.Used {

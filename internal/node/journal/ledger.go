@@ -63,6 +63,12 @@ func Read(folder string) (Record, error) {
 	return record, nil
 }
 
+// HasJournal reports whether a run has the ledger in folder open, or was killed before it closed it.
+func HasJournal(folder string) bool {
+	_, err := os.Lstat(filepath.Join(folder, journalFile))
+	return err == nil
+}
+
 // Stamp changes whenever the record in folder does, and costs no reading.
 func Stamp(folder string) (stamp string) {
 	for _, name := range []string{RecordFile, journalFile} {

@@ -150,7 +150,7 @@ type NodeState struct {
 	Held []resource.Image `json:"held,omitempty"`
 	// Copy is the fingerprint of its copy of the state.
 	Copy digest.Digest `json:"copy,omitempty"`
-	// Untidy means that it has something left from a release that didn't end with Keep and Tidy.
+	// Untidy means that it has something left from a release that didn't end with Keep and Tidy, or from an agent that was killed.
 	Untidy bool `json:"untidy,omitempty"`
 }
 
