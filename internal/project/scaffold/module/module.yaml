@@ -9,7 +9,7 @@ description: What it installs, in one line
 settings:
   greeting: Hello              # null would mean that the project must set it
 
-# images: {server: "nginx:1.27"}
+# images: {server: "nginx:stable"}
 
 install:
   - {id: config, type: file, path: /etc/NEW_NAME/NEW_NAME.conf, source: files/config, template: true}
