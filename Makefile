@@ -37,15 +37,31 @@ demo:
 test:
 	go test -timeout=25m $(TESTFLAGS) ./...
 
-# The race detector compiles all that it links again, so it gets only the packages with goroutines or locks, and
-# the suites that drive those through the command line. The operator's would add all of Kubernetes' client.
+# The race detector compiles all that it links again, so it gets only the packages with goroutines or locks.
+# The operator's would add all of Kubernetes' client.
 CONCURRENT_FILES = $(shell grep -rlE --include='*.go' '^\s*go [a-z]|\.Go\b|parallel\.[A-Z]|sync\.(RW)?Mutex' internal)
 CONCURRENT = $(filter-out internal/kube/operator/% internal/testutil/%,$(sort $(dir $(CONCURRENT_FILES))))
-RACE_PACKAGES = $(addprefix ./,$(CONCURRENT) test/gate test/modules test/rollout)
+
+# It also slows each start of the program, so of the command line's tests it gets those that do many things at once.
+RACE_TESTS = \
+	TestEachBlobIsFetchedOnceAndTheRestAreMounts \
+	TestAMatrixReadsEachInputOnceAndRebuildsOnlyWhatMoved \
+	TestATokenThatExpiresMidTransferIsRenewed \
+	TestABrokenDownloadResumes \
+	TestABadImageFailsAloneAndDamagesNothing \
+	TestDeliveriesRefusedAsIncompleteAreRetriedInTurn \
+	TestTheOperatorsTenantsRetryDeliveriesInTurn \
+	TestServeShowsTheMirrorAndNeverACandidate \
+	TestABundleBringsEveryPlatformAndSignatureAndIsJudgedAgain \
+	TestApplyAloneResolvesFetchesAndInstalls \
+	TestWatchPlansAgainWhenAWatchedFileChanges \
+	TestAFleetThatIsTooLargeToHoldIsAppliedAndRevertedAllTheSame \
+	TestNoMoreNodesChangeAtOnceThanTheBatch
 
 # It needs a C compiler.
 race:
-	CGO_ENABLED=1 go test -race -timeout=25m $(TESTFLAGS) $(RACE_PACKAGES)
+	CGO_ENABLED=1 go test -race -timeout=25m $(TESTFLAGS) $(addprefix ./,$(CONCURRENT))
+	CGO_ENABLED=1 go test -race -timeout=25m -run "^($$(echo $(RACE_TESTS) | tr ' ' '|'))$$" $(TESTFLAGS) ./test/gate ./test/modules ./test/rollout
 
 race-build:
 	CGO_ENABLED=1 go build -race ./internal/cli

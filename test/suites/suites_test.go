@@ -25,11 +25,12 @@ var (
 
 // taggedTests reads the files as text, so that it shares no mistake with findLabTests.
 func taggedTests() (tests []labTest) {
-	imagetest.Check(filepath.WalkDir(".", func(file string, _ fs.DirEntry, err error) error {
+	checkout := os.DirFS(".")
+	imagetest.Check(fs.WalkDir(checkout, ".", func(file string, _ fs.DirEntry, err error) error {
 		if !strings.HasSuffix(file, "_test.go") {
 			return err
 		}
-		source := string(imagetest.Must(os.ReadFile(file)))
+		source := string(imagetest.Must(fs.ReadFile(checkout, file)))
 		if needsLab.MatchString(source) {
 			for _, match := range testFunction.FindAllStringSubmatch(source, -1) {
 				tests = append(tests, labTest{name: match[1], file: file})

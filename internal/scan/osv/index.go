@@ -128,8 +128,8 @@ func (x *Index) word(offset int64) (n int64, err error) {
 	_, err = x.read(offset, func(d *decoder) {
 		d.broken = len(d.rest) != 8
 		if !d.broken {
-			n = int64(binary.BigEndian.Uint64([]byte(d.rest)))
-			d.rest = "" //nolint:gosec // the bits are kept
+			n = int64(binary.BigEndian.Uint64([]byte(d.rest))) //nolint:gosec // the bits are kept
+			d.rest = ""
 		}
 	})
 	return n, err
