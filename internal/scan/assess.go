@@ -62,6 +62,7 @@ func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 				a.Findings = withFinding(a.Findings, first, earlier, inv.findingIn(pkg, q, flaw, target.Now))
 			}
 		}
+		inv.locate(a.Findings[first:], pkg)
 	}
 	inv.addCoverage(&a, db)
 	return a
@@ -71,7 +72,7 @@ func (inv Inventory) addCoverage(a *policy.Assessment, db *osv.Database) {
 	counts := map[string]int{}
 	for _, pkg := range inv.Installed {
 		counts[pkg.Ecosystem]++
-		release, isUpstream := pkg.upstream()
+		release, isUpstream := pkg.judgedAsUpstream()
 		if isUpstream && db.Covers(pkg.Ecosystem) && !db.Knows(osv.Query{Ecosystem: pkg.Ecosystem, Name: release.Name}) {
 			a.NotCovered = append(a.NotCovered, fmt.Sprintf("%s %s, as the advisories have no record of any version of it", pkg.Name, pkg.Version))
 		}
@@ -143,13 +144,13 @@ func (inv Inventory) findingIn(pkg Installed, q osv.Query, flaw osv.Vulnerabilit
 		finding.FixNote = "needs " + flaw.Subscription
 	}
 	// Upstream decides which of the lines that it supports need a fix, and leaving one isn't an update.
-	if release, isUpstream := pkg.upstream(); isUpstream && flaw.Fixed != "" {
+	if release, isUpstream := pkg.judgedAsUpstream(); isUpstream && flaw.Fixed != "" {
 		if line, supported := release.SupportedLine(now); supported && !program.InLine(flaw.Fixed, line) {
 			finding.Fixed = ""
 			finding.FixNote = fmt.Sprintf("%s has one, but the supported line %s doesn't", flaw.Fixed, line)
 		}
 	}
-	return inv.located(finding, pkg)
+	return finding
 }
 
 // notAffected returns why a flaw in a package's source isn't in what the image has of it, or "".

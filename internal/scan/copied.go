@@ -149,9 +149,9 @@ func (inv Inventory) programsOf(c CopiedPackage, copied Installed) (paths []stri
 			continue
 		}
 		release, _ := pkg.upstream()
-		_, judgedAsUpstream := copied.upstream()
+		_, isUpstream := copied.upstream()
 		isItsFile := slices.Contains(c.Files, pkg.Path) || c.More && copied.isBuildOf(release)
-		if isItsFile && (judgedAsUpstream || !copied.isFromVendor()) {
+		if isItsFile && (isUpstream || !copied.isFromVendor()) {
 			paths = append(paths, pkg.Path)
 		}
 	}

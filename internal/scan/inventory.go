@@ -33,8 +33,10 @@ type Inventory struct {
 	Superseded []string
 	// GoPrograms are by their paths.
 	GoPrograms map[string]*GoProgram
-	// Commands are what the image could start, by their files' names.
+	// Commands are what the image could start, by their files' names, except for those in PlainCommands.
 	Commands map[string]Command
+	// PlainCommands are the names, each between slashes, of the hundreds that are known and aren't Go programs.
+	PlainCommands string
 }
 
 // Installed is a package and the file that records it.

@@ -7,14 +7,21 @@ import (
 	"github.com/outfit/outfit/internal/gate/policy"
 )
 
-// located adds to a finding its package's URL, layer and program.
-func (inv Inventory) located(f policy.Finding, pkg Installed) policy.Finding {
-	f.PURL = pkg.PURL(inv.ReleaseOf(pkg))
-	f.Layer = policy.Layer{Number: pkg.Layer}
-	if built := inv.GoPrograms[pkg.Path]; built != nil && built.Module != "" && pkg.Kind == KindGo {
-		f.ProgramPURL = newPackage(KindGo, built.Module, built.ModuleVersion).PURL(Release{})
+// locate adds to one package's findings its URL, layer and program. A URL is slow to make, so they share it.
+func (inv Inventory) locate(findings []policy.Finding, pkg Installed) {
+	if len(findings) == 0 {
+		return
 	}
-	return f
+	purl := pkg.PURL(inv.ReleaseOf(pkg))
+	programPURL := ""
+	if built := inv.GoPrograms[pkg.Path]; built != nil && built.Module != "" && pkg.Kind == KindGo {
+		programPURL = newPackage(KindGo, built.Module, built.ModuleVersion).PURL(Release{})
+	}
+	for i := range findings {
+		findings[i].PURL = purl
+		findings[i].ProgramPURL = programPURL
+		findings[i].Layer = policy.Layer{Number: pkg.Layer}
+	}
 }
 
 // Locate does for another scanner's findings what Assess does for its own. It leaves
@@ -37,7 +44,7 @@ func (inv Inventory) Locate(findings []policy.Finding) []policy.Finding {
 			}
 		}
 		if len(meant) == 1 {
-			findings[i] = inv.located(f, meant[0])
+			inv.locate(findings[i:i+1], meant[0])
 		}
 	}
 	return findings

@@ -9,7 +9,7 @@ import (
 // queries returns each name and version by which advisories may know a package.
 func (inv Inventory) queries(pkg Installed, platform string) []osv.Query {
 	own := osv.Query{Ecosystem: pkg.Ecosystem, Name: pkg.Name, Version: pkg.Version}
-	release, isUpstream := pkg.upstream()
+	release, isUpstream := pkg.judgedAsUpstream()
 	switch {
 	case isUpstream:
 		return []osv.Query{{Ecosystem: pkg.Ecosystem, Name: release.Name, Version: release.Version}}

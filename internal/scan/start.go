@@ -46,6 +46,22 @@ func (s *collector) listCommands(executables, links []treeFile) {
 			s.addCommand(link.name, paths[target], target)
 		}
 	}
+	var plain []string
+	for name, command := range s.Commands {
+		if command.Kind == KnownCommand && s.GoPrograms[command.Path] == nil {
+			plain = append(plain, name)
+			delete(s.Commands, name)
+		}
+	}
+	slices.Sort(plain)
+	s.PlainCommands = "/" + strings.Join(plain, "/") + "/"
+}
+
+func (inv Inventory) command(name string) Command {
+	if strings.Contains(inv.PlainCommands, "/"+name+"/") {
+		return Command{Kind: KnownCommand}
+	}
+	return inv.Commands[name]
 }
 
 // addCommand notes what a file would be if the image started it under that name.
@@ -90,7 +106,7 @@ func (inv Inventory) UnidentifiedStart(config v1.ImageConfig, unmatchable func(C
 	var script string
 	startsKnown := false
 	for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\n;&|()'\"", c) }) {
-		command := inv.Commands[path.Base(word)]
+		command := inv.command(path.Base(word))
 		switch {
 		case slices.Contains(launchers, path.Base(word)):
 		case command.Kind == UnidentifiedCommand, unmatchable(command):

@@ -38,6 +38,14 @@ func (p Package) upstream() (program.Release, bool) {
 	}
 }
 
+// judgedAsUpstream is upstream for a package that has its ecosystem. That spares most packages the patterns.
+func (pkg Installed) judgedAsUpstream() (program.Release, bool) {
+	if pkg.Ecosystem != program.Ecosystem {
+		return program.Release{}, false
+	}
+	return pkg.upstream()
+}
+
 // ecosystemOf returns the advisories that judge a deb, apk or RPM package on this release.
 func (r Release) ecosystemOf(pkg Package) (string, error) {
 	if _, isUpstream := pkg.upstream(); isUpstream {
