@@ -27,6 +27,7 @@ type Target struct {
 }
 
 type answer struct {
+	query osv.Query
 	flaws []osv.Vulnerability
 	err   error
 }
@@ -42,16 +43,12 @@ func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 		Lifetimes:    inv.Lifetimes(),
 		Unidentified: inv.UnidentifiedStart(target.Config, func(c Command) bool { return inv.lacksOwnVersion(c.Path, db) }),
 	}
-	// Many packages share a source, and many programs a module.
-	answers := make(map[osv.Query]answer, len(inv.Installed))
-	for _, pkg := range inv.Installed {
+	answers, count := inv.lookUp(target.Platform, db)
+	a.Findings = slices.Grow(a.Findings, count)
+	for i, pkg := range inv.Installed {
 		first := len(a.Findings)
-		for _, q := range inv.queries(pkg, target.Platform) {
-			found, asked := answers[q]
-			if !asked {
-				found.flaws, found.err = db.Find(q)
-				answers[q] = found
-			}
+		for _, found := range answers[i] {
+			q := found.query
 			faults, _ := errors.AsType[osv.Faults](found.err) // any other error is the database's own
 			for _, fault := range faults {
 				finding := inv.findingIn(pkg, q, osv.Vulnerability{ID: fault.ID, Aliases: fault.Aliases}, target.Now)
@@ -66,6 +63,26 @@ func (inv Inventory) Assess(target Target, db *osv.Database) policy.Assessment {
 	}
 	inv.addCoverage(&a, db)
 	return a
+}
+
+// lookUp returns the answers to each package's queries, and how many vulnerabilities they have in all.
+func (inv Inventory) lookUp(platform string, db *osv.Database) (answers [][]*answer, count int) {
+	answers = make([][]*answer, len(inv.Installed))
+	// Many packages share a source, and many programs a module.
+	asked := make(map[osv.Query]*answer, len(inv.Installed))
+	for i, pkg := range inv.Installed {
+		for _, q := range inv.queries(pkg, platform) {
+			found := asked[q]
+			if found == nil {
+				found = &answer{query: q}
+				found.flaws, found.err = db.Find(q)
+				asked[q] = found
+			}
+			answers[i] = append(answers[i], found)
+			count += len(found.flaws)
+		}
+	}
+	return answers, count
 }
 
 func (inv Inventory) addCoverage(a *policy.Assessment, db *osv.Database) {

@@ -3,19 +3,53 @@ package scan
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/outfit/outfit/internal/gate/policy"
 )
 
-// locate adds to one package's findings its URL, layer and program. A URL is slow to make, so they share it.
+// maxCachedPURLs bounds the memory of a process that runs for months.
+const maxCachedPURLs = 1 << 14
+
+type purlKey struct {
+	kind                                                       Kind
+	name, version, source, sourceVersion, architecture, module string
+	release                                                    Release
+}
+
+// purls spares making a URL again for each image that has the package, which took a quarter of judging 1,000 images.
+var purls = struct {
+	sync.Mutex
+	known map[purlKey]string
+}{known: map[purlKey]string{}}
+
+func cachedPURL(pkg Package, release Release) string {
+	key := purlKey{pkg.Kind, pkg.Name, pkg.Version, pkg.Source, pkg.SourceVersion, pkg.Architecture, pkg.Module, release}
+	purls.Lock()
+	purl, known := purls.known[key]
+	purls.Unlock()
+	if known {
+		return purl
+	}
+	purl = pkg.PURL(release)
+	purls.Lock()
+	defer purls.Unlock()
+	if len(purls.known) >= maxCachedPURLs {
+		clear(purls.known)
+	}
+	purls.known[key] = purl
+	return purl
+}
+
+// locate adds to one package's findings its URL, layer and program.
 func (inv Inventory) locate(findings []policy.Finding, pkg Installed) {
 	if len(findings) == 0 {
 		return
 	}
-	purl := pkg.PURL(inv.ReleaseOf(pkg))
+	purl := cachedPURL(pkg.Package, inv.ReleaseOf(pkg))
 	programPURL := ""
 	if built := inv.GoPrograms[pkg.Path]; built != nil && built.Module != "" && pkg.Kind == KindGo {
-		programPURL = newPackage(KindGo, built.Module, built.ModuleVersion).PURL(Release{})
+		programPURL = cachedPURL(newPackage(KindGo, built.Module, built.ModuleVersion), Release{})
 	}
 	for i := range findings {
 		findings[i].PURL = purl

@@ -70,7 +70,7 @@ func scanPostgres(b *bench) {
 	findings := strings.Count(times[0].output, `"blocking"`)
 	times[2].says(`"VulnerabilityID"`, findings)
 	ratio := times[2].wall.Seconds() / max(times[0].wall, times[1].wall).Seconds()
-	b.target(ratio >= 2, "the slower of the two is %.2f times as fast, with the same %d findings; at least 2", ratio, findings)
+	b.target(ratio >= 2.5, "the slower of the two is %.2f times as fast, with the same %d findings; at least 2.5", ratio, findings)
 	memory := max(times[0].megabytes, times[1].megabytes)
 	b.target(memory < times[2].megabytes, "%.0f MB of memory; less than Trivy's %.0f", memory, times[2].megabytes)
 }
