@@ -48,12 +48,26 @@ func (a *app) verdictText(result gate.Result, everything bool) string {
 	var out strings.Builder
 	fmt.Fprintf(&out, "%-10s  %s  %s\n", result.Verdict, name, result.Reason)
 	out.WriteString(coverageText(result.Judgement))
+	out.WriteString(waivedText(result.Findings))
 	out.WriteString(upgradesText(result, everything))
 	if everything {
 		out.WriteString(findingsText(result.Judgement, result.Findings[len(result.Blocking()):]))
 	}
 	out.WriteString(a.waiverHint(result))
 	return out.String()
+}
+
+func waivedText(findings []policy.Finding) string {
+	waived := 0
+	for _, f := range findings {
+		if f.Waived {
+			waived++
+		}
+	}
+	if waived == 0 {
+		return ""
+	}
+	return fmt.Sprintf("    waived: %s\n", text.Count(waived, "finding"))
 }
 
 // coverageText adds up the platforms, and leaves out what the reason has said.

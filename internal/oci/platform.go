@@ -69,7 +69,7 @@ func (p Platform) variant() string { return cmp.Or(p.Variant, baselineVariants[p
 func (p *Platform) UnmarshalText(text []byte) error {
 	parts := append(strings.Split(strings.ToLower(string(text)), "/"), "")
 	if len(parts) < 3 || len(parts) > 4 || parts[0] != "linux" || !variantPattern.MatchString(parts[2]) {
-		return fmt.Errorf("%q is not a Linux platform such as linux/amd64", text)
+		return fmt.Errorf("%q is not a platform such as linux/amd64; only Linux is supported", text)
 	}
 	var architecture resource.Architecture
 	if err := architecture.UnmarshalText([]byte(parts[1])); err != nil {

@@ -307,23 +307,14 @@ func acceptance(j Judgement) string {
 		return packages + ", no findings"
 	}
 	reason := fmt.Sprintf("%s, %s, none blocking", packages, text.Count(len(j.Findings), "finding"))
-	var waived, notAffected int
+	notAffected := 0
 	for _, f := range j.Findings {
 		if f.NotAffected != "" {
 			notAffected++
-		} else if f.Waived {
-			waived++
 		}
 	}
-	var excused []string
-	if waived > 0 {
-		excused = append(excused, fmt.Sprintf("%d waived", waived))
-	}
 	if notAffected > 0 {
-		excused = append(excused, fmt.Sprintf("%d not applicable", notAffected))
-	}
-	if len(excused) > 0 {
-		reason += " (" + strings.Join(excused, ", ") + ")"
+		reason += fmt.Sprintf(" (%d not applicable)", notAffected)
 	}
 	return reason
 }
