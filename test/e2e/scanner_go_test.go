@@ -158,3 +158,15 @@ func TestScannerMissesNothingThatGovulncheckFinds(t *testing.T) {
 		}
 	}
 }
+
+// The made-up record stands in for go-git's published ones where there is no copy of the Go database.
+func TestOutfitsOwnProgramsPassItsGate(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("advisories/go-git.json", string(imagetest.Advisory("SAMPLE-1", "Go", "github.com/go-git/go-git/v5", "5.19.1", "high")))
+	if published, err := os.ReadFile(filepath.Join(publishedRecords, "go.zip")); err == nil {
+		p.write("advisories/go.zip", string(published))
+	}
+	p.scannedImage([]imagetest.Layer{realFiles(t, imagetest.Must(filepath.Glob(builtOutfit+"*"))...)})
+	p.outfit("mirror").Exits(0).Says("covered: Go")
+}
