@@ -86,7 +86,7 @@ func TestADamagedFileIsRefusedUntilItIsSalvagedAndBackedUp(t *testing.T) {
 
 func TestANewerStateIsNotSalvaged(t *testing.T) {
 	folder := folderWith(t, "")
-	imagetest.WriteFile(filepath.Join(folder, state.Folder, "nodes", "a.json"), []byte(`{"state": 2}`))
+	imagetest.WriteFile(filepath.Join(folder, state.Folder, "nodes", "a.json"), []byte(`{"state": 3}`))
 	_, err := Salvaged(folder)
 	wantError(t, err, "upgrade Outfit")
 }

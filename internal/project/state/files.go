@@ -17,8 +17,9 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// Version is the format that this build writes and reads.
-const Version = 1
+// Version is the format that this build writes. It reads each earlier one too: format 2 only added keys,
+// which an Outfit that knows only format 1 would take for damage.
+const Version = 2
 
 // Folder is the name of the state's folder in a project.
 const Folder = "outfit.state"
@@ -64,7 +65,7 @@ type format struct {
 	Version int `json:"state"`
 }
 
-func (f format) isCurrent() bool { return f.Version == Version }
+func (f format) isKnown() bool { return f.Version >= 1 && f.Version <= Version }
 
 type (
 	nodeFile struct {
@@ -95,7 +96,7 @@ type (
 
 type file interface {
 	nodeFile | sharedFile | caFile | releaseFile | setupFile | moduleFile
-	isCurrent() bool
+	isKnown() bool
 }
 
 var idPattern = regexp.MustCompile(`^[0-9a-f]{1,64}$`)
@@ -236,7 +237,7 @@ func read[T file](data []byte, validate func(T) error) (content T, _ error) {
 	if err := validate(content); err != nil {
 		return content, err
 	}
-	return content, require(content.isCurrent(), `it has no "state"`)
+	return content, require(content.isKnown(), `it has no "state"`)
 }
 
 func require(holds bool, problem string) error {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"strings"
@@ -24,7 +25,11 @@ func version1() map[string][]byte {
 func TestTheFirstFormatOpensWhole(t *testing.T) {
 	var faults yamldoc.Faults
 	written := imagetest.Must(Parse(version1(), &faults).Encode())
-	if diff := cmp.Diff(version1(), written); diff != "" || len(faults) > 0 {
+	want := version1()
+	for name, content := range want {
+		want[name] = bytes.Replace(content, []byte(`"state": 1,`), []byte(`"state": 2,`), 1)
+	}
+	if diff := cmp.Diff(want, written); diff != "" || len(faults) > 0 {
 		t.Errorf("%v\n%s", faults.Err(), diff)
 	}
 }
