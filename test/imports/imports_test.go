@@ -21,7 +21,7 @@ var layers = [][]string{
 		kube/upgrade module/resolver node/attestation node/plan node/resource oci oci/cosign oci/layer
 		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect`),
 	strings.Fields(`
-		base/atomicfile base/httpx base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
+		base/atomicfile base/httpx base/ignore base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
 		module/builtin module/pack module/repository node/change node/engine node/engine/dockerapi node/handlers
 		node/host node/journal node/machine node/protocol node/tpm
 		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
