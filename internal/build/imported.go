@@ -51,8 +51,7 @@ func (c composer) fromBundle(recipe digest.Digest) (_ Composition, edited string
 		return Composition{}, ""
 	}
 	for _, file := range slices.Sorted(maps.Keys(files)) {
-		local, err := c.readLocal(file)
-		if !errors.Is(err, fs.ErrNotExist) && local.source.Digest != files[file] {
+		if c.isEdited(file, files[file]) {
 			return Composition{}, file
 		}
 	}
@@ -62,6 +61,17 @@ func (c composer) fromBundle(recipe digest.Digest) (_ Composition, edited string
 	}
 	warning := spec.DownloadURL(missing.String()).Public() + " isn't here, so this is the image that a bundle brought"
 	return Composition{digest: imported, Files: files, Warnings: []string{warning}}, ""
+}
+
+// isEdited reports whether a local input is here, and isn't what a bundle's image was made from.
+func (c composer) isEdited(file string, bundled digest.Digest) bool {
+	local, err := c.readLocal(file)
+	if errors.Is(err, fs.ErrNotExist) || local.source.Digest == bundled {
+		return false
+	}
+	// A bundle from 0.1.0 has the digest of a folder with nothing left out.
+	whole, err := fromDisk(project.Resolve(c.image.Folder, file), nil)
+	return err != nil || whole.Digest() != bundled
 }
 
 // missingInput returns an input that one of an imported image's platforms needs, and that isn't on this machine.

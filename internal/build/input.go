@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/base/ignore"
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/build/layers"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/layer"
@@ -62,12 +65,23 @@ func (c composer) readInput(ctx context.Context, entry spec.Copy, platform oci.P
 func (c composer) readLocal(written string) (copyInput, error) {
 	path := project.Resolve(c.image.Folder, written)
 	files, err := c.localFiles.Get(path, func() (layers.FileSet, error) {
-		return layers.FromDisk(os.DirFS(filepath.Dir(path)), filepath.Base(path))
+		omitted, err := ignore.FromImage(path)
+		if err != nil {
+			return layers.FileSet{}, err
+		}
+		if len(omitted) > 0 {
+			c.Copier.Progress.Note(fmt.Sprintf("copying %s: left out %s", written, text.Some(omitted)))
+		}
+		return fromDisk(path, omitted)
 	})
 	if err != nil {
 		return copyInput{}, invalid(err)
 	}
 	return copyInput{files: files, source: layers.Source{Kind: layers.FromLocal, From: written, Digest: files.Digest()}}, nil
+}
+
+func fromDisk(path string, omitted ignore.Omitted) (layers.FileSet, error) {
+	return layers.FromDisk(os.DirFS(filepath.Dir(path)), filepath.Base(path), omitted.Has)
 }
 
 func (c composer) readDownload(ctx context.Context, entry spec.Copy, platform oci.Platform) (copyInput, error) {

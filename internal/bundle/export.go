@@ -7,12 +7,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/ignore"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/module/pack"
 	"github.com/outfit/outfit/internal/oci/blob"
@@ -30,6 +32,13 @@ type Export struct {
 	base, manifest *manifest
 	staging        blob.Folder
 	openers        map[digest.Digest]opener
+	packer         *ignore.Packer
+	leftOut        []string
+}
+
+// LeftOut returns the paths that ignore files kept out of the bundle, once Run has written it.
+func (e *Export) LeftOut() []string {
+	return append([]string{}, slices.Compact(slices.Sorted(slices.Values(e.leftOut)))...)
 }
 
 // NewExport checks the two files, before any work is done. since may be empty.
@@ -155,7 +164,7 @@ func (e *Export) addModules() error {
 			continue
 		}
 		packed, err := e.staging.Create("", func(to io.Writer) error {
-			_, err := pack.Pack(to, e.project.Modules[spec.Name(name)].Path)
+			_, err := pack.Pack(to, e.project.Modules[spec.Name(name)].Path, nil) // its locked digest covers every file
 			return err
 		})
 		if err != nil {

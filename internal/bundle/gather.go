@@ -8,9 +8,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"github.com/outfit/outfit/internal/base/ignore"
 	"github.com/outfit/outfit/internal/module/repository"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
@@ -21,6 +24,13 @@ import (
 // addFiles adds outfit.yaml, the local modules, and the files that those two name, but no credential.
 func (e *Export) addFiles() error {
 	p := e.project
+	own, err := repository.Folder(p.Path(project.ModulesFolder)).Names()
+	if err != nil {
+		return err
+	}
+	if e.packer, err = packerOf(p, own); err != nil {
+		return err
+	}
 	var errs []error
 	if p.Spec.HoldsCredential() {
 		e.gate.Progress.Warn(project.File + " holds a credential, so it is left out; take it across yourself, or write ${env:NAME} in the credential's place")
@@ -37,20 +47,40 @@ func (e *Export) addFiles() error {
 			errs = append(errs, e.addTree(p.Modules[spec.Name(name)].Path, path.Join(project.ImportedFolder, pin.Repository, name)))
 		}
 	}
-	own, err := repository.Folder(p.Path(project.ModulesFolder)).Names()
 	for _, name := range own {
 		errs = append(errs, e.addOwn(filepath.Join(p.Folder, project.ModulesFolder, string(name))))
 	}
 	for _, named := range p.NamedFiles() {
 		errs = append(errs, e.addOwn(named))
 	}
-	return errors.Join(append(errs, err)...)
+	return errors.Join(errs...)
+}
+
+// packerOf spares what the project's modules name, and what any version of some in ./modules does.
+func packerOf(p *project.Project, own []spec.Name) (*ignore.Packer, error) {
+	var folders []string
+	for _, module := range p.Modules {
+		if module.Path != "" {
+			folders = append(folders, module.Path)
+		}
+	}
+	modules := p.Path(project.ModulesFolder)
+	for _, name := range own {
+		copies, err := repository.Folder(modules).Copies(name)
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range copies {
+			folders = append(folders, filepath.Join(modules, c.Path))
+		}
+	}
+	return p.Packer(slices.Compact(slices.Sorted(slices.Values(folders)))...)
 }
 
 // addOwn adds a file or tree at its own place in the project.
 func (e *Export) addOwn(from string) error {
 	name, err := filepath.Rel(e.project.Folder, from)
-	if err != nil || !mayInclude(name) {
+	if err != nil || name != "." && !mayInclude(name) {
 		e.leaveOut(from, "it is outside the project")
 		return nil //nolint:nilerr // that has been said
 	}
@@ -70,18 +100,33 @@ func (e *Export) addFolder(name string) {
 // addTree follows from itself if it is a link, and no link under it.
 func (e *Export) addTree(from, name string) error {
 	e.addFolder(path.Dir(name))
-	from, err := filepath.EvalSymlinks(from)
+	shown, err := filepath.Rel(e.project.Folder, from)
 	if err != nil {
 		return err
 	}
+	from, err = filepath.EvalSymlinks(from)
+	if err != nil {
+		return err
+	}
+	omitted, err := e.packer.Omitted(from)
+	if err != nil {
+		return err
+	}
+	for _, inside := range omitted {
+		e.leftOut = append(e.leftOut, strings.TrimPrefix(shown+"/"+inside, "./"))
+	}
 	return filepath.WalkDir(from, func(found string, entry fs.DirEntry, err error) error {
-		at := path.Join(name, found[len(from):])
+		inside := strings.TrimPrefix(found[len(from):], "/")
+		at := path.Join(name, inside)
+		travels := mayInclude(at) && !omitted.Has(inside)
 		switch {
-		case err != nil:
+		case err != nil || at == ".": // an image may be composed from the project's whole folder
 			return err
-		case !mayInclude(at) && entry.IsDir():
+		case at == project.File && e.project.Spec.HoldsCredential():
+			return nil
+		case !travels && entry.IsDir():
 			return fs.SkipDir
-		case !mayInclude(at) || found == e.path:
+		case !travels || found == e.path:
 			return nil
 		case e.project.IsToken(found):
 			e.leaveOut(found, "it is a repository's token")

@@ -44,11 +44,7 @@ func (i Imported) departures(p *project.Project, results []gate.Result) (sentenc
 	for _, name := range slices.Sorted(maps.Keys(p.Modules)) {
 		repository := p.Locked.Modules[string(name)].Repository
 		own := p.Modules[name]
-		bundled, err := pack.Digest(filepath.Join(p.Imported(repository), string(name)))
-		if err != nil {
-			continue
-		}
-		if here, _ := pack.Digest(own.Path); here != bundled { // one that has no digest differs
+		if differs(p, own.Path, filepath.Join(p.Imported(repository), string(name))) {
 			sentences = append(sentences, fmt.Sprintf("%s differs from the bundle's copy, which isn't used while the folder of repository %s exists", own.Folder, repository))
 		}
 	}
@@ -60,6 +56,21 @@ func (i Imported) departures(p *project.Project, results []gate.Result) (sentenc
 		}
 	}
 	return sentences
+}
+
+// differs reports whether a bundle has a copy of a module, and that isn't what a bundle would take from its folder here.
+func differs(p *project.Project, folder, imported string) bool {
+	if _, err := os.Stat(imported); err != nil || folder == imported {
+		return false
+	}
+	packer, err := p.Packer(folder)
+	if err != nil {
+		return true
+	}
+	omitted, omitErr := packer.Omitted(folder)
+	here, hereErr := pack.DigestWithout(folder, omitted)
+	bundled, bundledErr := pack.DigestWithout(imported, omitted)
+	return errors.Join(omitErr, hereErr, bundledErr) != nil || here != bundled
 }
 
 type importer struct {

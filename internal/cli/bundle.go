@@ -21,6 +21,8 @@ type exportReport struct {
 	bundle.Summary
 	File string `json:"file"`
 	Size int64  `json:"size"`
+	// LeftOut are the paths that ignore files kept out.
+	LeftOut []string `json:"left_out"`
 	mirrorReport
 }
 
@@ -80,7 +82,10 @@ func (a *app) exportBundle(ctx context.Context, file, since string) error {
 	if err != nil {
 		return err
 	}
-	a.report = &exportReport{summary, file, info.Size(), mirrorReport{Images: results}}
+	for _, name := range export.LeftOut() {
+		a.progress.Note("left out " + name)
+	}
+	a.report = &exportReport{summary, file, info.Size(), export.LeftOut(), mirrorReport{Images: results}}
 	a.printf("Wrote %s (%s) for %s.\n", file, units.HumanSize(float64(info.Size())), bundleText(summary, len(results)))
 	a.printf("Its digest is %s\n", summary.Digest)
 	return nil

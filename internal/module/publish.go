@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/ignore"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/base/version"
 	"github.com/outfit/outfit/internal/base/yamldoc"
@@ -32,6 +33,8 @@ type Publication struct {
 	To      string          `json:"to"`
 	// Published is false if the very same content was there already.
 	Published bool `json:"published"`
+	// LeftOut are the paths in the module's folder that weren't packed.
+	LeftOut []string `json:"left_out"`
 }
 
 // Publish validates and packs a module, and adds it to a repository. module is a name in
@@ -47,11 +50,24 @@ func Publish(ctx context.Context, p *project.Project, module, to string, options
 		return Publication{}, fault.Invalid.Errorf("%s lies inside the module, and would become part of it; publish to another folder",
 			to)
 	}
-	packed, err := packFolder(folder)
+	omitted, err := omittedFrom(p, folder)
 	if err != nil {
 		return Publication{}, err
 	}
-	result := Publication{Name: packed.Summary.Name, Version: packed.Summary.Version, Digest: packed.Digest, To: to}
+	for _, name := range omitted {
+		options.Progress.Note("left out " + name)
+	}
+	packed, err := packFolder(folder, omitted)
+	if err != nil {
+		return Publication{}, err
+	}
+	result := Publication{
+		Name:    packed.Summary.Name,
+		Version: packed.Summary.Version,
+		Digest:  packed.Digest,
+		To:      to,
+		LeftOut: append([]string{}, omitted...),
+	}
 	existing, err := destination.Publish(ctx, packed)
 	if err != nil {
 		return result, fmt.Errorf("publishing %s %s to %s: %w", result.Name, result.Version, to, err)
@@ -82,13 +98,21 @@ func locate(p *project.Project, module string) project.ModuleFolder {
 	return project.ModuleFolder{Path: project.FromHere(module), Shown: filepath.Clean(module)}
 }
 
-func packFolder(folder project.ModuleFolder) (repository.Package, error) {
+func omittedFrom(p *project.Project, folder project.ModuleFolder) (ignore.Omitted, error) {
 	if _, err := os.Stat(filepath.Join(folder.Path, pack.Manifest)); err != nil {
-		return repository.Package{}, fault.WithHint(fault.Invalid.Errorf("there is no %s in %s", pack.Manifest, folder.Shown),
+		return nil, fault.WithHint(fault.Invalid.Errorf("there is no %s in %s", pack.Manifest, folder.Shown),
 			"name a module in ./modules, or the folder that holds its "+pack.Manifest+", such as modules/web/1.0.0")
 	}
+	packer, err := p.Packer(folder.Path)
+	if err != nil {
+		return nil, err
+	}
+	return packer.Omitted(folder.Path)
+}
+
+func packFolder(folder project.ModuleFolder, omitted ignore.Omitted) (repository.Package, error) {
 	var packed bytes.Buffer
-	if _, err := pack.Pack(&packed, folder.Path); err != nil {
+	if _, err := pack.Pack(&packed, folder.Path, omitted); err != nil {
 		return repository.Package{}, fmt.Errorf("packing %s: %w", folder.Shown, err)
 	}
 	// What is validated is what others will get, without the files that packing leaves out.

@@ -11,16 +11,7 @@ import (
 // NamedFiles returns the absolute paths of the files that the project can't do without,
 // beside its modules: keys, VEX and CA files, ssh_config, and what images are composed from.
 func (p *Project) NamedFiles() []string {
-	paths := []string{p.Path(p.Spec.SSHConfig)}
-	for _, stated := range p.Spec.Registries {
-		paths = append(paths, p.Path(stated.CAFile))
-	}
-	for _, signer := range p.Signers {
-		paths = append(paths, p.Path(signer.Key))
-	}
-	for _, file := range p.Spec.Gate.VEX {
-		paths = append(paths, p.Path(file))
-	}
+	paths := p.settingFiles()
 	for _, i := range p.Images() {
 		for _, input := range i.Inputs(i.Variant) {
 			path := Resolve(i.Folder, input.File)
@@ -32,6 +23,21 @@ func (p *Project) NamedFiles() []string {
 	}
 	slices.Sort(paths)
 	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool { return path == "" })
+}
+
+// settingFiles returns the named files that no image is made from.
+func (p *Project) settingFiles() []string {
+	paths := []string{p.Path(p.Spec.SSHConfig)}
+	for _, stated := range p.Spec.Registries {
+		paths = append(paths, p.Path(stated.CAFile))
+	}
+	for _, signer := range p.Signers {
+		paths = append(paths, p.Path(signer.Key))
+	}
+	for _, file := range p.Spec.Gate.VEX {
+		paths = append(paths, p.Path(file))
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
 // IsToken reports whether a file is at some repository's auth_token_path.

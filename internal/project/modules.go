@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -63,7 +65,7 @@ func (f ModuleFolder) Read(faults *yamldoc.Faults) *render.Module {
 		return &render.Module{Module: parsed, Folder: f.Shown, Read: read}
 	}
 	files := &moduleFiles{folder: f.Path, contents: map[string][]byte{}}
-	return &render.Module{Module: parsed, Folder: f.Shown, Path: f.Path, Read: files.read}
+	return &render.Module{Module: parsed, Folder: f.Shown, Path: f.Path, Read: files.read, Sources: files.names}
 }
 
 // moduleFiles reads each of a module's files once, so that all nodes get the same
@@ -73,6 +75,12 @@ type moduleFiles struct {
 	mu       sync.Mutex
 	contents map[string][]byte
 	total    int64
+}
+
+func (m *moduleFiles) names() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Keys(m.contents))
 }
 
 func (m *moduleFiles) read(name string) ([]byte, error) {

@@ -70,7 +70,7 @@ func (r *repository) sendWithOutfit(to string) func(_, _, folder string) {
 
 func packed(folder string) []byte {
 	var out bytes.Buffer
-	imagetest.Must(pack.Pack(&out, folder))
+	imagetest.Must(pack.Pack(&out, folder, nil))
 	return out.Bytes()
 }
 

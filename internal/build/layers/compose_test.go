@@ -123,7 +123,7 @@ func planned(recipe spec.Recipe, base *layer.Tree, donor layered) (layers []Laye
 		var set FileSet
 		var err error
 		if entry.File != "" {
-			set, err = FromDisk(files, entry.File)
+			set, err = FromDisk(files, entry.File, omitsNothing)
 		} else {
 			set, err = FromTree(donor.tree, string(entry.Src), donor.at)
 		}
@@ -339,7 +339,7 @@ func TestLayersHaveOneKeyOnlyIfTheyHaveOneDigest(t *testing.T) {
 func TestAFileThatChangesMidwayIsAnError(t *testing.T) {
 	for _, later := range []string{"ab", "abd", "abcd"} {
 		changing := fstest.MapFS{"f": {Data: []byte("abc")}}
-		layer := imagetest.Must(NewPlanner(nil).Copy(recipeOf("copy: [{file: f, dest: /f}]").Copy[0], imagetest.Must(FromDisk(changing, "f"))))
+		layer := imagetest.Must(NewPlanner(nil).Copy(recipeOf("copy: [{file: f, dest: /f}]").Copy[0], imagetest.Must(FromDisk(changing, "f", omitsNothing))))
 		changing["f"] = &fstest.MapFile{Data: []byte(later)}
 		if _, err := layer.Write(new(listing).store, time.Unix(0, 0)); err == nil || !strings.Contains(err.Error(), "changed while it was being read") {
 			t.Errorf("%s: got %v", later, err)
@@ -367,3 +367,5 @@ func TestAConfigurationOverridesOnlyWhatItStates(t *testing.T) {
 		}
 	}
 }
+
+func omitsNothing(string) bool { return false }

@@ -84,8 +84,8 @@ func headerOf(node *layer.Node) tar.Header {
 	return header
 }
 
-// FromDisk reads a local file or folder through, to know its content.
-func FromDisk(files fs.FS, root string) (FileSet, error) {
+// FromDisk reads a local file or folder through, to know its content. omits is asked about each path in the folder.
+func FromDisk(files fs.FS, root string, omits func(name string) bool) (FileSet, error) {
 	set := FileSet{name: path.Base(root)}
 	err := fs.WalkDir(files, root, func(name string, found fs.DirEntry, err error) error {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok && name == root {
@@ -93,14 +93,20 @@ func FromDisk(files fs.FS, root string) (FileSet, error) {
 		} else if err != nil {
 			return err
 		}
-		if path.Base(name) == spec.CacheFolder {
-			return fmt.Errorf("it holds the store, %s, which would make a new image each time; name a folder within it", name)
+		at := strings.TrimPrefix(name, root)
+		if root == "." && name != root {
+			at = "/" + name
+		}
+		switch omitted := at != "" && omits(at[1:]); {
+		case omitted && found.IsDir():
+			return fs.SkipDir
+		case omitted:
+			return nil
+		case path.Base(name) == spec.CacheFolder:
+			return fmt.Errorf("it holds the store, %s, which would make a new image each time; name a folder within it, or list the store in its .dockerignore", name)
 		}
 		local, err := describe(files, name, found)
-		local.path = strings.TrimPrefix(name, root)
-		if root == "." && name != root {
-			local.path = "/" + name
-		}
+		local.path = at
 		set.items = append(set.items, local)
 		return err
 	})

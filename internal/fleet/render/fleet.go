@@ -27,6 +27,8 @@ type Module struct {
 	Path string
 	// Read returns one of the module's files, and never anything outside the module.
 	Read func(name string) ([]byte, error)
+	// Sources returns the names that Read has been given so far. Only a module with a Path has it.
+	Sources func() []string
 	// Blobs are the files of an earlier release that only the nodes still have.
 	Blobs map[string]digest.Digest
 }

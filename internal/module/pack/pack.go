@@ -9,14 +9,16 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/base/ignore"
 )
 
 // Pack writes a module's folder as a gzipped tar, and returns the digest of its content.
 // The same content gives the same bytes, on any machine at any time.
-func Pack(to io.Writer, folder string) (digest.Digest, error) {
+func Pack(to io.Writer, folder string, omitted ignore.Omitted) (digest.Digest, error) {
 	packed := gzip.NewWriter(to)
 	files := tar.NewWriter(packed)
-	id, err := visit(folder, func(e entry) (io.Writer, error) {
+	id, err := visit(folder, omitted, func(e entry) (io.Writer, error) {
 		header := &tar.Header{
 			Name:    e.name,
 			Size:    e.size,

@@ -80,7 +80,7 @@ func TestPackingGivesTheSameBytesWhateverTheTimesAndModes(t *testing.T) {
 		file := filepath.Join(store.Path(id), "a.b")
 		imagetest.Check(errors.Join(os.Chmod(file, mode), os.Chtimes(file, time.Time{}, time.Unix(int64(mode), 0))))
 		var packed bytes.Buffer
-		if got := imagetest.Must(Pack(&packed, store.Path(id))); got != id {
+		if got := imagetest.Must(Pack(&packed, store.Path(id), nil)); got != id {
 			t.Errorf("packing gives the content %s, not %s", got, id)
 		}
 		if got := digest.FromBytes(packed.Bytes()); got != "sha256:4e6e586af7d42372a75d2f1f84db8373834ca4ad802eaea7536b93a4e8f6e14d" {
@@ -172,7 +172,7 @@ func TestTheLimitsAreNamed(t *testing.T) {
 	folder := t.TempDir()
 	imagetest.WriteFile(filepath.Join(folder, Manifest), nil)
 	imagetest.Check(os.Truncate(filepath.Join(folder, Manifest), MaxBytes+1))
-	if _, err := Pack(io.Discard, folder); !errors.Is(err, errTooLarge) {
+	if _, err := Pack(io.Discard, folder, nil); !errors.Is(err, errTooLarge) {
 		t.Errorf("packing: %v", err)
 	}
 }
@@ -199,7 +199,7 @@ func FuzzWhatIsUnpackedPacksToTheSameContent(f *testing.F) {
 			return
 		}
 		var packed bytes.Buffer
-		imagetest.Must(Pack(&packed, imagetest.Must(store.Open(id))))
+		imagetest.Must(Pack(&packed, imagetest.Must(store.Open(id)), nil))
 		if again, err := store.Add(&packed); again != id {
 			t.Errorf("%s became %s: %v", id, again, err)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/ignore"
 )
 
 // Manifest is the file that every module has.
@@ -45,16 +46,17 @@ type entry struct {
 func isLeftOut(base string) bool { return base == ".git" || base == ".outfit" || base == ".DS_Store" }
 
 // list returns a module's entries, sorted by name, once it has checked them all.
-func list(root *os.Root) ([]entry, error) {
+func list(root *os.Root, omitted ignore.Omitted) ([]entry, error) {
 	var entries []entry
 	var total int64
 	err := fs.WalkDir(root.FS(), ".", func(name string, found fs.DirEntry, err error) error {
+		leftOut := isLeftOut(path.Base(name)) || omitted.Has(name)
 		switch {
 		case err != nil:
 			return err
-		case found.IsDir() && isLeftOut(found.Name()):
+		case found.IsDir() && leftOut:
 			return fs.SkipDir
-		case found.IsDir() || isLeftOut(found.Name()):
+		case found.IsDir() || leftOut:
 			return nil
 		}
 		e, err := describe(root, name)
@@ -102,17 +104,22 @@ func describe(root *os.Root, name string) (entry, error) {
 // each entry, in the order of their names. KIND is file, executable or link, and HASH is
 // the hexadecimal SHA-256 of the file or of the link's target.
 func Digest(folder string) (digest.Digest, error) {
-	return visit(folder, func(entry) (io.Writer, error) { return io.Discard, nil })
+	return DigestWithout(folder, nil)
+}
+
+// DigestWithout returns the digest that a module has once some of its files are left out.
+func DigestWithout(folder string, omitted ignore.Omitted) (digest.Digest, error) {
+	return visit(folder, omitted, func(entry) (io.Writer, error) { return io.Discard, nil })
 }
 
 // visit copies each entry's content to where begin says, and returns the digest of it all.
-func visit(folder string, begin func(entry) (io.Writer, error)) (digest.Digest, error) {
+func visit(folder string, omitted ignore.Omitted, begin func(entry) (io.Writer, error)) (digest.Digest, error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return "", err
 	}
 	defer root.Close()
-	entries, err := list(root)
+	entries, err := list(root, omitted)
 	if err != nil {
 		return "", err
 	}

@@ -28,7 +28,7 @@ func packageWith(t *testing.T, content string) Package {
 	imagetest.WriteFile(filepath.Join(folder, pack.Manifest), []byte("{name: app, version: 1.0.0}"))
 	imagetest.WriteFile(filepath.Join(folder, "file"), []byte(content))
 	var archive bytes.Buffer
-	id := imagetest.Must(pack.Pack(&archive, folder))
+	id := imagetest.Must(pack.Pack(&archive, folder, nil))
 	return Package{Summary: spec.Summary{Format: spec.Format, Name: "app", Version: firstRelease.Version}, Archive: archive.Bytes(), Digest: id}
 }
 
