@@ -73,7 +73,7 @@ func (m *installer) Image(source *yamldoc.Node, key spec.ImageUse) resource.Imag
 
 // File returns a file with its content read and filled.
 func (m *installer) File(r *spec.File) *resource.File {
-	file := &resource.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership}
+	file := &resource.File{Path: r.Path, Mode: r.Mode, Ownership: r.Ownership, Seed: r.Seed}
 	content := r.Content
 	fromSource := r.Source.Get("source") != nil && r.Source.Get("source").Kind == yamldoc.Text && !r.Source.Has("content")
 	var read []byte
@@ -82,6 +82,9 @@ func (m *installer) File(r *spec.File) *resource.File {
 		return file
 	} else if fromSource {
 		read, content = m.readSource(r)
+	}
+	if r.Path == resource.HostsPath {
+		content = m.besideNames(r, content)
 	}
 	if !fromSource || r.Template.Fill {
 		content, file.Secrets = m.placeSecrets(content, "")
@@ -99,6 +102,17 @@ func (m *installer) File(r *spec.File) *resource.File {
 		m.out.sources = append(m.out.sources, source{m.Use.Module, r.From, read, file.Blob})
 	}
 	return file
+}
+
+// besideNames readies the content of /etc/hosts for the block of names that the node adds after it.
+func (m *installer) besideNames(r *spec.File, content string) string {
+	if strings.Contains(content, resource.NamesMarker) {
+		m.node.faults.Addf(r.Source.At, "leave Outfit's block of names out of %s; Outfit adds the current one", r.Path)
+	}
+	if content == "" || strings.HasSuffix(content, "\n") {
+		return content
+	}
+	return content + "\n"
 }
 
 // readSource returns a file as it is in the module, and with its template filled.

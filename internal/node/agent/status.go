@@ -28,6 +28,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err != nil {
 		report.Notes = append(report.Notes, "its other containers can't be listed: "+err.Error())
 	}
+	report.Notes = append(report.Notes, n.savedNotes()...)
 	report.Failing = n.failing(ctx, resources)
 	return report, nil
 }

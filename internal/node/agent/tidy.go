@@ -27,6 +27,7 @@ func (n *node) keep(ctx context.Context, request protocol.Keep) error {
 		journal.FreeReserve(n.Folder),
 		n.Ledger.DropFallback(),
 		n.DropUnusedBackups(),
+		n.DropXattrs(),
 		n.dropUnusedImages(ctx, request),
 	)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -38,6 +38,9 @@ func (s *Step) claimFiles(paths ...resource.Path) error {
 	if err != nil {
 		return err
 	}
+	if err := s.recordXattrs(paths...); err != nil {
+		return err
+	}
 	return s.claim(false, paths...)
 }
 
@@ -57,8 +60,15 @@ func (s *Step) claim(folders bool, paths ...resource.Path) error {
 			if err := s.node.backUp(p); err != nil {
 				return fmt.Errorf("backing up %s: %w", p, err)
 			}
+			s.adopted[p] = true
 		}
 		claims[p] = &journal.Claim{Before: found, Folder: folders}
+		if found.Kind != machine.Nothing {
+			claims[p].Xattrs, err = s.node.Host.Xattrs(p, folders)
+			if err != nil {
+				return err
+			}
+		}
 	}
 	return s.writeClaims(claims)
 }
@@ -72,16 +82,17 @@ func (s *Step) writeClaims(claims map[resource.Path]*journal.Claim) error {
 }
 
 func (n *Node) backUp(p resource.Path) error {
-	return n.Host.Read(p, func(content io.Reader) error {
-		return atomicfile.Write(n.backupPath(p), 0o600, func(backup io.Writer) error {
-			_, err := io.Copy(backup, content)
-			return err
-		})
-	})
+	return n.Read(p, func(content io.Reader) error { return writePrivate(n.backupPath(p), content) })
 }
 
 // Disown implements machine.Writer.
 func (s *Step) Disown(p resource.Path) error {
+	if written, _ := s.pathsOfOthers(); written[p] && !s.declares(p) {
+		return nil // the claim is that resource's
+	}
+	if err := s.saveBackup(p); err != nil {
+		return err
+	}
 	return s.writeClaims(map[resource.Path]*journal.Claim{p: nil})
 }
 
@@ -102,13 +113,18 @@ func (s *Step) Restore(paths ...resource.Path) error {
 		}
 	}
 	written, mounted := s.pathsOfOthers()
+	going := slices.DeleteFunc(slices.Sorted(maps.Keys(candidates)), func(p resource.Path) bool {
+		return claims[p] == nil || written[p] || claims[p].Folder && mounted[p]
+	})
+	if err := s.recordXattrs(going...); err != nil {
+		return err
+	}
 	released := map[resource.Path]*journal.Claim{}
-	for _, p := range slices.Backward(slices.Sorted(maps.Keys(candidates))) {
-		claim := claims[p]
-		if claim == nil || written[p] || claim.Folder && mounted[p] {
-			continue
+	for _, p := range slices.Backward(going) {
+		if err := s.saveIfEdited(p); err != nil {
+			return err
 		}
-		restored, err := s.restore(p, claim)
+		restored, err := s.restore(p, claims[p])
 		if err != nil {
 			return err
 		}
@@ -155,12 +171,14 @@ func (s *Step) restore(p resource.Path, claim *journal.Claim) (bool, error) {
 		return false, err
 	case before.Kind == machine.Nothing && found.Kind != machine.Nothing && claim.Folder != (found.Kind == machine.Folder):
 		return true, nil // someone has put their own in its place
+	case before.Kind == machine.Nothing && s.node.withOwnLines(p, "") != "":
+		return false, host.ReplaceText(disk.Real(string(p)), s.node.withOwnLines(p, "")) // it goes with those lines
 	case before.Kind == machine.Nothing:
 		return disk.Remove(p)
 	case before.Kind == machine.Folder && found.Kind != machine.Folder && found.Kind != machine.Link:
 		return true, nil
 	case before.Kind == machine.Folder:
-		return true, disk.SetFolder(p, &before.Mode, before.Owner)
+		return true, errors.Join(disk.AddFolderXattrs(p, claim.Xattrs), disk.SetFolder(p, &before.Mode, before.Owner))
 	case found.Kind == machine.Folder:
 		return false, fmt.Errorf("the %s that was at %s can't be put back, because a folder is there now; move that away", before.Kind, p)
 	}
@@ -168,14 +186,22 @@ func (s *Step) restore(p resource.Path, claim *journal.Claim) (bool, error) {
 		return false, err
 	}
 	if before.Kind == machine.Link {
-		return true, disk.WriteLink(p, before.Target, before.Owner)
+		return true, s.writeLink(p, before.Target, before.Owner, claim.Xattrs)
 	}
 	backup, err := os.Open(s.node.backupPath(p))
 	if err != nil {
 		return false, fmt.Errorf("putting back %s: %w", p, err)
 	}
 	defer backup.Close()
-	return true, disk.WriteFile(p, backup, before.Mode, before.Owner)
+	metadata := host.FileMetadata{Mode: before.Mode, Owner: before.Owner, Xattrs: claim.Xattrs}
+	if claim.Xattrs == nil {
+		present, err := disk.Xattrs(p, false)
+		if err != nil {
+			return false, err
+		}
+		metadata.Xattrs = present.ForNewContent().WithoutGrants()
+	}
+	return true, s.writeFile(p, backup, metadata)
 }
 
 // DropUnusedBackups also removes those that a killed run made and never claimed.

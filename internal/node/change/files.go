@@ -1,6 +1,7 @@
 package change
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -20,9 +21,6 @@ func (n *Node) Lstat(p resource.Path) (machine.Found, error) { return n.Host.Lst
 // StatFolder implements machine.Reader.
 func (n *Node) StatFolder(p resource.Path) (machine.Found, error) { return n.Host.StatFolder(p) }
 
-// Read implements machine.Reader.
-func (n *Node) Read(p resource.Path, use func(io.Reader) error) error { return n.Host.Read(p, use) }
-
 // Access implements machine.Reader.
 func (n *Node) Access(p resource.Location, mode resource.AccessMode) error {
 	needed := uint32(unix.R_OK)
@@ -39,10 +37,14 @@ func (*Node) LookupOwner(stated resource.Ownership, fallback machine.Owner) (mac
 
 // WriteFile implements machine.Writer.
 func (s *Step) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, owner machine.Owner) error {
+	xattrs, err := s.inheritedXattrs(p, owner)
+	if err != nil {
+		return err
+	}
 	if err := s.occupy(p); err != nil {
 		return err
 	}
-	return s.node.Host.WriteFile(p, content, mode, owner)
+	return s.writeFile(p, content, host.FileMetadata{Mode: mode, Owner: owner, Xattrs: xattrs})
 }
 
 // WriteLink implements machine.Writer.
@@ -50,7 +52,14 @@ func (s *Step) WriteLink(p resource.Path, target string) error {
 	if err := s.occupy(p); err != nil {
 		return err
 	}
-	return s.node.Host.WriteLink(p, target, machine.Unchanged)
+	return s.writeLink(p, target, machine.Unchanged, s.revertedXattrs(p, machine.Link))
+}
+
+func (s *Step) writeLink(p resource.Path, target string, owner machine.Owner, xattrs host.Xattrs) error {
+	if err := s.node.Host.WriteLink(p, target, owner); err != nil {
+		return err
+	}
+	return s.node.Host.AddLinkXattrs(p, xattrs)
 }
 
 // occupy gets p ready to be replaced by a file or link.
@@ -58,7 +67,10 @@ func (s *Step) occupy(p resource.Path) error {
 	if err := s.makeParents(p); err != nil {
 		return err
 	}
-	return s.claimFiles(p)
+	if err := s.claimFiles(p); err != nil {
+		return err
+	}
+	return s.saveIfEdited(p)
 }
 
 func (s *Step) makeParents(p resource.Path) error {
@@ -80,7 +92,10 @@ func (s *Step) MakeFolder(p resource.Path, mode resource.Mode, owner machine.Own
 	if err := s.claim(true, p); err != nil {
 		return err
 	}
-	return s.node.Host.MakeFolder(p, mode, owner)
+	if err := s.node.Host.MakeFolder(p, mode, owner); err != nil {
+		return err
+	}
+	return s.node.Host.AddFolderXattrs(p, s.revertedXattrs(p, machine.Folder))
 }
 
 // SetFolder implements machine.Writer.
@@ -92,7 +107,7 @@ func (s *Step) SetFolder(mode *resource.Mode, owner machine.Owner) error {
 	if err := s.claim(true, p); err != nil {
 		return err
 	}
-	if err := s.recordFolder(p); err != nil {
+	if err := errors.Join(s.recordFolder(p), s.recordXattrs(p)); err != nil {
 		return err
 	}
 	return s.node.Host.SetFolder(p, mode, owner)
@@ -127,6 +142,9 @@ func (s *Step) RevertFolder() error {
 	if err != nil || found.Kind != machine.Folder {
 		return err
 	}
+	if err := s.node.Host.AddFolderXattrs(p, s.revertedXattrs(p, machine.Folder)); err != nil {
+		return err
+	}
 	before := restorable(s.entry().Folder.Found)
 	return s.node.Host.SetFolder(p, &before.Mode, before.Owner)
 }
@@ -151,7 +169,14 @@ func (s *Step) Place(next map[resource.Path]machine.Placed) error {
 	if err := s.Restore(gone...); err != nil {
 		return err
 	}
-	if err := s.amend(func(e *journal.Entry) { e.Placed = next }); err != nil {
+	if err := s.saveIntruders(next); err != nil {
+		return err
+	}
+	err := s.amend(func(e *journal.Entry) {
+		e.Former = withFormer(e.Former, placedContent(e.Placed), placedContent(next))
+		e.Placed = next
+	})
+	if err != nil {
 		return err
 	}
 	var leaves []resource.Path

@@ -8,6 +8,7 @@ import (
 
 	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/machine"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // hostsFolder has a hosts file for each container.
@@ -18,7 +19,7 @@ func readHosts(path string) (machine.Hosts, error) {
 	return file.Hosts, err
 }
 
-func (n *Node) nodeHostsPath() string { return n.Host.Real(string(machine.HostsPath)) }
+func (n *Node) nodeHostsPath() string { return n.Host.Real(string(resource.HostsPath)) }
 
 func (n *Node) containerHostsPath(name string) string {
 	return filepath.Join(n.Folder, hostsFolder, name)
@@ -28,7 +29,7 @@ func (n *Node) containerHostsPath(name string) string {
 func (n *Node) NodeHosts() (machine.Hosts, error) { return readHosts(n.nodeHostsPath()) }
 
 // MachineHosts implements machine.Reader.
-func (*Node) MachineHosts() (machine.Hosts, error) { return readHosts(string(machine.HostsPath)) }
+func (*Node) MachineHosts() (machine.Hosts, error) { return readHosts(string(resource.HostsPath)) }
 
 // ContainerHosts implements machine.Reader.
 func (n *Node) ContainerHosts(name string) (machine.Hosts, error) {
@@ -43,7 +44,7 @@ func (s *Step) SetNodeHosts(block string) error {
 		return err
 	}
 	if !file.Exists {
-		if err := s.occupy(machine.HostsPath); err != nil {
+		if err := s.occupy(resource.HostsPath); err != nil {
 			return err
 		}
 	}

@@ -24,6 +24,8 @@ type Step struct {
 	runner
 	resource resource.Resource
 	removing bool
+	// adopted are the files that were someone else's until this step claimed them.
+	adopted map[resource.Path]bool
 }
 
 var _ machine.Writer = (*Step)(nil)
@@ -33,13 +35,14 @@ var _ machine.Writer = (*Step)(nil)
 func (n *Node) StartApply(scope Scope, r resource.Resource, order int, due []resource.Key) (*Step, error) {
 	entries := n.pending(r.Key(), due)
 	own := entries[r.Key()]
+	own.Former = withFormer(own.Former, n.declaredContent(own.Resource), n.declaredContent(r))
 	own.Resource = r
 	own.Order = order
 	own.Role = scope.Declaration.RoleOf(r.ID)
 	if err := n.Write(journal.Change{Entries: entries}); err != nil {
 		return nil, err
 	}
-	return &Step{runner: newRunner(n, scope), resource: r}, nil
+	return &Step{runner: newRunner(n, scope), resource: r, adopted: map[resource.Path]bool{}}, nil
 }
 
 // StartRemoval is StartApply for a resource that is to leave the ledger.
@@ -48,7 +51,7 @@ func (n *Node) StartRemoval(scope Scope, key resource.Key, due []resource.Key) (
 	if err := n.Write(journal.Change{Entries: n.pending(key, due)}); err != nil {
 		return nil, err
 	}
-	return &Step{runner: newRunner(n, scope), resource: r, removing: true}, nil
+	return &Step{runner: newRunner(n, scope), resource: r, removing: true, adopted: map[resource.Path]bool{}}, nil
 }
 
 // pending returns copies of the entries: one marked as begun, and those of due that the node has marked as due.
@@ -76,6 +79,7 @@ func (s *Step) Finish() error {
 	entry := *s.entry()
 	entry.Pending = false
 	entry.DisplacedBy = ""
+	entry.Former = nil
 	change := journal.Change{Entries: map[resource.Key]*journal.Entry{key: &entry}}
 	if used, uses := s.resource.Image(); uses {
 		image := *s.node.Record.Images[used.Digest]

@@ -49,7 +49,7 @@ func (c container) staleMount(node machine.Reader, state engine.State) resource.
 		}
 	}
 	if slices.Contains(state.DeletedMounts, c.name(node)) { // its hosts file is named after it
-		return machine.HostsPath
+		return resource.HostsPath
 	}
 	return ""
 }

@@ -6,15 +6,18 @@ import (
 	"io"
 	"strings"
 
-	"github.com/opencontainers/go-digest"
-
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
 func init() {
-	register(func(body *resource.File, r resource.Resource) Handler { return file{body, r.Key()} })
+	register(func(body *resource.File, r resource.Resource) Handler {
+		if body.Seed {
+			return seed{file{body, r.Key()}}
+		}
+		return file{body, r.Key()}
+	})
 }
 
 // rootOwner owns the files that state no owner.
@@ -26,10 +29,10 @@ type file struct {
 }
 
 func (f file) Observe(_ context.Context, node machine.Reader) (plan.Observation, error) {
-	want := wanted{kind: machine.File, mode: &f.Mode, owner: rootOwner, digest: filledDigest(node, f.File)}
+	want := wanted{kind: machine.File, mode: &f.Mode, owner: rootOwner, digest: f.FilledDigest(node.OpenSecret)}
 	before, applied := node.Entry(f.key).Resource.Body.(*resource.File)
 	if applied {
-		want.lastWritten = filledDigest(node, before)
+		want.lastWritten = before.FilledDigest(node.OpenSecret)
 	} else {
 		before = &resource.File{}
 	}
@@ -37,18 +40,6 @@ func (f file) Observe(_ context.Context, node machine.Reader) (plan.Observation,
 		want.unfilled = &before.Content
 	}
 	return compareOwned(node, f.Path, want, f.Ownership)
-}
-
-// filledDigest is empty, and so equals no file's, if a secret can't be opened.
-func filledDigest(node machine.Reader, f *resource.File) digest.Digest {
-	if len(f.Secrets) == 0 {
-		return f.Digest()
-	}
-	content, err := resource.FillSecrets(f.Content, "", f.Secrets, node.OpenSecret)
-	if err != nil {
-		return ""
-	}
-	return digest.FromString(content)
 }
 
 // Prepare verifies a large file's blob, which may have lain on the node for several releases.

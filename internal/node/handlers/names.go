@@ -67,7 +67,7 @@ func (s names) Observe(_ context.Context, node machine.Reader) (plan.Observation
 	}
 	observation := plan.Observation{Text: &hosts.Block}
 	if hosts.Block != s.Hosts {
-		observation.Differences = []string{"the names in " + string(machine.HostsPath) + " differ"}
+		observation.Differences = []string{"the names in " + string(resource.HostsPath) + " differ"}
 	}
 	for name, block := range s.containerBlocks(node) {
 		if own, err := node.ContainerHosts(name); err == nil && own.Exists && own.Block != block {
@@ -101,18 +101,18 @@ func (s names) Remove(_ context.Context, node machine.Writer) error {
 		err = node.SetNodeHosts("")
 	}
 	switch {
-	case err != nil || !node.Claimed(machine.HostsPath):
+	case err != nil || !node.Claimed(resource.HostsPath):
 		return err
 	case hosts.Rest != "": // others have written to the file that Outfit made
-		return node.Disown(machine.HostsPath)
+		return node.Disown(resource.HostsPath)
 	default:
-		return node.Restore(machine.HostsPath)
+		return node.Restore(resource.HostsPath)
 	}
 }
 
 // takesNames leaves out a container with no network, or with a hosts file of its own.
 func takesNames(c resource.Container) bool {
-	coversHosts := func(v resource.Volume) bool { return machine.HostsPath.Within(resource.Path(v.Target)) }
+	coversHosts := func(v resource.Volume) bool { return resource.HostsPath.Within(resource.Path(v.Target)) }
 	return c.Network != resource.NoNetwork && !slices.ContainsFunc(c.Volumes, coversHosts)
 }
 
@@ -159,6 +159,6 @@ func mountHosts(ctx context.Context, node machine.Writer, spec *engine.Spec) err
 		return err
 	}
 	spec.Hosts = nil
-	spec.Volumes = append(spec.Volumes, resource.Volume{Source: source, Target: resource.Location(machine.HostsPath), Options: "z"})
+	spec.Volumes = append(spec.Volumes, resource.Volume{Source: source, Target: resource.Location(resource.HostsPath), Options: "z"})
 	return nil
 }

@@ -2,19 +2,16 @@ package host
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 
-	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/node/machine"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 const (
-	blockStart = "# BEGIN Outfit's names. The next apply undoes any edit between these lines.\n"
+	blockStart = resource.NamesMarker + " The next apply undoes any edit between these lines.\n"
 	blockEnd   = "# END Outfit's names.\n"
 )
 
@@ -27,14 +24,20 @@ type Hosts struct {
 // ReadHosts takes a missing file for an empty one.
 func ReadHosts(path string) (Hosts, error) {
 	data, err := os.ReadFile(path)
-	h := Hosts{Path: path}
+	h := ParseHosts(string(data))
+	h.Path = path
 	h.Exists = err == nil
 	if errors.Is(err, fs.ErrNotExist) {
 		return h, nil
 	}
+	return h, err
+}
+
+// ParseHosts parts Outfit's block from the rest.
+func ParseHosts(text string) (h Hosts) {
 	var block, rest strings.Builder
 	inside := false
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(text) {
 		// Only lines that look like Outfit's count as its block, so a lost end marker deletes nobody else's.
 		switch fields := strings.Fields(line); {
 		case line == blockStart || line == blockEnd:
@@ -47,10 +50,11 @@ func ReadHosts(path string) (Hosts, error) {
 	}
 	h.Block = block.String()
 	h.Rest = rest.String()
-	return h, err
+	return h
 }
 
-func (h Hosts) with(block string) string {
+// With returns the file's text with another block.
+func (h Hosts) With(block string) string {
 	switch {
 	case block == "":
 		return h.Rest
@@ -61,50 +65,13 @@ func (h Hosts) with(block string) string {
 	}
 }
 
-// Replace gives the file another block in one step, unless the file is itself a mount.
+// Replace gives the file another block.
 func (h Hosts) Replace(block string) error {
 	if h.Exists && h.Block == block {
 		return nil
 	}
-	path := h.Path
-	mode := fs.FileMode(0o644)
-	owner := machine.Unchanged
-	if info, err := os.Stat(path); err == nil {
-		mode = info.Mode().Perm()
-		if CanChangeOwners() {
-			owner = ownerOf(info)
-		}
-		path, err = filepath.EvalSymlinks(path)
-		if err != nil {
-			return err
-		}
-	}
-	// The temporary name is always the same, so that one which a killed agent left is removed here.
-	tempPath := filepath.Join(filepath.Dir(path), tempName(filepath.Base(path)))
-	_ = os.Remove(tempPath)
-	temp, err := os.OpenFile(tempPath, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err == nil {
-		err = atomicfile.Commit(temp, path, func() error {
-			_, err := io.WriteString(temp, h.with(block))
-			return errors.Join(err, temp.Chown(owner.UID, owner.GID), temp.Chmod(mode))
-		})
-	}
-	if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EROFS) {
-		return h.Overwrite(block)
-	}
-	return err
+	return ReplaceText(h.Path, h.With(block))
 }
 
 // Overwrite is Replace for a file that something has mounted. It is never empty in between.
-func (h Hosts) Overwrite(block string) error {
-	file, err := os.OpenFile(h.Path, os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	content := h.with(block)
-	_, err = file.WriteString(content)
-	if err == nil {
-		err = errors.Join(file.Truncate(int64(len(content))), file.Chmod(0o644), file.Sync())
-	}
-	return errors.Join(err, file.Close())
-}
+func (h Hosts) Overwrite(block string) error { return OverwriteText(h.Path, h.With(block), sharedMode) }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/opencontainers/go-digest"
+	"golang.org/x/sys/unix"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/node/machine"
@@ -41,6 +42,11 @@ func (h Host) replace(p resource.Path, create func(folder *os.Root, temp string)
 
 // WriteFile puts a file at p in one step, with its owner and mode already set.
 func (h Host) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, owner machine.Owner) error {
+	return h.WriteFileWith(p, content, FileMetadata{Mode: mode, Owner: owner})
+}
+
+// WriteFileWith is WriteFile with extended attributes too.
+func (h Host) WriteFileWith(p resource.Path, content io.Reader, metadata FileMetadata) error {
 	return h.replace(p, func(folder *os.Root, temp string) error {
 		file, err := folder.OpenFile(temp, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 		if err != nil {
@@ -48,7 +54,7 @@ func (h Host) WriteFile(p resource.Path, content io.Reader, mode resource.Mode, 
 		}
 		_, err = io.Copy(file, content)
 		if err == nil {
-			err = setAttributes(file, &mode, owner)
+			err = metadata.applyTo(file)
 		}
 		return errors.Join(err, file.Close())
 	})
@@ -61,6 +67,18 @@ func (h Host) WriteLink(p resource.Path, target string, owner machine.Owner) err
 			return err
 		}
 		return folder.Lchown(temp, owner.UID, owner.GID)
+	})
+}
+
+// Link gives the file at p a second name, at a real path on the same file system.
+func (h Host) Link(p resource.Path, to string) error {
+	return h.inParent(p, func(folder *os.Root, name string) error {
+		handle, err := folder.Open(".")
+		if err != nil {
+			return err
+		}
+		defer handle.Close()
+		return unix.Linkat(int(handle.Fd()), name, unix.AT_FDCWD, to, 0)
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -47,6 +48,8 @@ type Change struct {
 	Entries map[resource.Key]*Entry  `json:"entries,omitempty"`
 	Claims  map[resource.Path]*Claim `json:"claims,omitempty"`
 	Images  map[digest.Digest]*Image `json:"images,omitempty"`
+	// Xattrs are for a revert, and go once the release has ended.
+	Xattrs map[resource.Path]*XattrsBefore `json:"xattrs,omitempty"`
 }
 
 // Release is the one that the node has, and what it says of its modules.
@@ -72,6 +75,8 @@ type Entry struct {
 	Folder *FolderBefore `json:"folder,omitempty"`
 	// Placed is what an extract or a service wrote.
 	Placed map[resource.Path]machine.Placed `json:"placed,omitempty"`
+	// Former has the digests of what its earlier definitions wrote, while it is pending.
+	Former map[resource.Path][]digest.Digest `json:"former,omitempty"`
 	// Unit is how a service was before Outfit managed it.
 	Unit *machine.UnitBefore `json:"unit,omitempty"`
 	// Loaded is the digest of a filter's table, as nft listed it once it was loaded.
@@ -84,9 +89,18 @@ type FolderBefore struct {
 	Found   machine.Found `json:"found"`
 }
 
+// XattrsBefore are the extended attributes that a path had before a release changed or removed it.
+type XattrsBefore struct {
+	Release string       `json:"release"`
+	Kind    machine.Kind `json:"kind"`
+	Xattrs  host.Xattrs  `json:"xattrs"`
+}
+
 // Claim is a path that Outfit has changed. If Before is a file, it has a backup.
 type Claim struct {
 	Before machine.Found `json:"before"`
+	// Xattrs are nil if Outfit 0.1.0 made the claim.
+	Xattrs host.Xattrs `json:"xattrs,omitzero"`
 	// Folder means that Outfit wants a folder there.
 	Folder bool `json:"folder,omitempty"`
 }
@@ -105,6 +119,7 @@ type Image struct {
 func newRecord() Record {
 	return Record{Version, Change{
 		Entries: map[resource.Key]*Entry{}, Claims: map[resource.Path]*Claim{}, Images: map[digest.Digest]*Image{},
+		Xattrs: map[resource.Path]*XattrsBefore{},
 	}}
 }
 
@@ -123,9 +138,10 @@ func (r *Record) apply(change Change) {
 	update(r.Entries, change.Entries)
 	update(r.Claims, change.Claims)
 	update(r.Images, change.Images)
+	update(r.Xattrs, change.Xattrs)
 }
 
-func update[K comparable, V Entry | Claim | Image](into, changes map[K]*V) {
+func update[K comparable, V Entry | Claim | Image | XattrsBefore](into, changes map[K]*V) {
 	for key, value := range changes {
 		if value == nil {
 			delete(into, key)

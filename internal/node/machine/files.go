@@ -16,8 +16,11 @@ type FileReader interface {
 	Lstat(p resource.Path) (Found, error)
 	// StatFolder is Lstat, but a link to a folder counts as that folder.
 	StatFolder(p resource.Path) (Found, error)
-	// Read hands the content of the regular file at p to use.
+	// Read hands the content of the regular file at p to use. It leaves out the lines that Outfit keeps
+	// in one of the machine's own files, such as /etc/hosts, and Writer.WriteFile keeps those lines.
 	Read(p resource.Path, use func(io.Reader) error) error
+	// IsAsWritten reports whether p is a file with just the content that Outfit gave it.
+	IsAsWritten(p resource.Path) (bool, error)
 	// Access fails unless the agent may use a path in that mode.
 	Access(p resource.Location, mode resource.AccessMode) error
 	// WillBeFreed reports whether what LookFor found in the way is Outfit's own, from a resource
@@ -29,6 +32,7 @@ type FileReader interface {
 
 // FileWriter changes a node's files. Before it first changes a path it claims the path: it backs
 // up what is there, and journals that. It makes missing parent folders in the same way.
+// Before it overwrites or removes a file that something else has changed since, it saves a copy.
 type FileWriter interface {
 	WriteFile(p resource.Path, content io.Reader, mode resource.Mode, owner Owner) error
 	WriteLink(p resource.Path, target string) error
@@ -43,7 +47,7 @@ type FileWriter interface {
 	Place(map[resource.Path]Placed) error
 	// Restore puts back what was at each path, unless another resource needs the path.
 	Restore(paths ...resource.Path) error
-	// Disown leaves a path as it is, and forgets what was there before.
+	// Disown leaves a path as it is, and saves a copy of a file that was there before.
 	Disown(p resource.Path) error
 }
 

@@ -20,9 +20,6 @@ const (
 	FilterUnit resource.UnitName = "outfit-filter.service"
 )
 
-// HostsPath is the hosts file, of a node or of a container.
-const HostsPath resource.Path = "/etc/hosts"
-
 // SystemReader looks at a node's systemd and network.
 type SystemReader interface {
 	HasProgram(name string) bool

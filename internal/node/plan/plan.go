@@ -15,6 +15,8 @@ type Snapshot struct {
 	Applied []Applied `json:"applied"`
 	// Observed compares each declared resource with the node.
 	Observed map[resource.Key]Observation `json:"observed"`
+	// Copies says, for a plan, where a step on each resource would save files that were changed on the node.
+	Copies map[resource.Key][]string `json:"copies,omitempty"`
 	// EngineDown says why the engine that holds the node's containers doesn't answer.
 	EngineDown string `json:"engine_down,omitempty"`
 	// Machine is filled in for a plan, not for a status.
@@ -95,7 +97,9 @@ type Step struct {
 // Make returns the steps that bring a node to the wanted resources. Removals come first,
 // newest first, so that nothing new meets an old holder of its port, volume or path.
 func Make(wanted []resource.Resource, snapshot Snapshot) []Step {
-	return between(wanted, snapshot, false)
+	steps := between(wanted, snapshot, false)
+	noteCopies(steps, snapshot.Copies)
+	return steps
 }
 
 // between is Make. When undoing, a resource is also restarted by those that it followed only in the failed release.
@@ -233,6 +237,10 @@ func stepFor(r resource.Resource, before *Applied, found Observation, woken []st
 		step.Reasons = changedFields(before.Resource, r)
 		step.Notices = newNotices(before.Resource, r)
 		step.Rotates = len(before.Resource.Secrets()) > 0 && len(secretChanges(before.Resource, r)) > 0
+		if keepsSeed(*before, r, found) {
+			step.Action = Record
+			step.Reasons = append(step.Reasons, seedStays)
+		}
 	case before.Pending:
 		step.Action = Repair
 		step.Reasons = append([]string{"an earlier apply left it unfinished"}, found.Differences...)
@@ -262,7 +270,9 @@ func creation(r resource.Resource, found Observation) Step {
 	step.Diff = textDiff(r, found)
 	// A unit that the node already runs may not have seen what it now follows.
 	step.Restart = len(r.RestartOn) > 0
-	if _, writes := r.Path(); writes && found.Exists {
+	if r.IsSeed() && found.Exists {
+		step.Reasons = []string{seedStays}
+	} else if _, writes := r.Path(); writes && found.Exists {
 		const adopted = "it is already there, and is put back as it was when the resource goes"
 		step.Reasons = append([]string{adopted}, found.Differences...)
 	}

@@ -16,6 +16,26 @@ type File struct {
 	Mode    Mode          `json:"mode"`
 	Ownership
 	Secrets []Secret `json:"secrets,omitempty"`
+	// Seed means that the file is written only where there is none, and then belongs to a program.
+	Seed bool `json:"seed,omitempty"`
+}
+
+// IsSeed reports whether r is a file with Seed.
+func (r Resource) IsSeed() bool {
+	file, isFile := r.Body.(*File)
+	return isFile && file.Seed
+}
+
+// FilledDigest is Digest with the secrets filled in. It is empty, and so equals no file's, if one can't be opened.
+func (f *File) FilledDigest(open func(Secret) (string, error)) digest.Digest {
+	if len(f.Secrets) == 0 {
+		return f.Digest()
+	}
+	content, err := FillSecrets(f.Content, "", f.Secrets, open)
+	if err != nil {
+		return ""
+	}
+	return digest.FromString(content)
 }
 
 // Digest returns the digest of the file's content, with no secret filled in.
@@ -42,5 +62,12 @@ func (f *File) secrets() []Secret { return f.Secrets }
 func (f *File) text() (string, bool) { return f.Content, f.Blob == "" }
 
 func (*File) textKeys() []string { return []string{"content", "blob"} }
+
+func (f *File) removalNote() string {
+	if f.Seed {
+		return "it is a seed, so it stays if it has been changed"
+	}
+	return ""
+}
 
 func (f *File) mayCreate(p Path) bool { return f.Path.Within(p) }

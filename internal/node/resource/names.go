@@ -3,6 +3,12 @@ package resource
 // NamesID is the id of a node's one Names.
 const NamesID = OwnModule + ".names"
 
+// HostsPath is the hosts file, of a node or of a container.
+const HostsPath Path = "/etc/hosts"
+
+// NamesMarker starts Outfit's block in a hosts file.
+const NamesMarker = "# BEGIN Outfit's names."
+
 // Names are the mesh's entries in the hosts files of the machine and its containers.
 type Names struct {
 	// Hosts are lines of a hosts file.

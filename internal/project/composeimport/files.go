@@ -65,13 +65,14 @@ func (t *translation) place(key string, volume types.ServiceVolumeConfig, inHome
 		return placement{path: source}
 	}
 	if !volume.ReadOnly {
-		t.note(key, "is taken for configuration, so an apply undoes what the service writes there")
+		t.note(key, "is taken for configuration and written once, since the service may change it; if it doesn't, drop `seed: true`, so that your edits reach the node")
 	}
 	placed := placement{path: path.Join(t.folder(), "files", placeholder.Escape(name))}
 	for _, inner := range slices.Sorted(maps.Keys(files)) {
+		entry := installEntry{Seed: t.isMountedWritable(filepath.Join(volume.Source, inner))}
 		if files[inner].Mode.IsDir() {
 			t.addFolder(path.Join("files", name, inner))
-		} else if id := t.addFile(path.Join("files", name, inner), files[inner], installEntry{}); inner != "." {
+		} else if id := t.addFile(path.Join("files", name, inner), files[inner], entry); inner != "." {
 			placed.follow = append(placed.follow, id)
 		}
 	}

@@ -49,6 +49,7 @@ type installEntry struct {
 	Mode     string `yaml:"mode,omitempty"`
 	Owner    string `yaml:"owner,omitempty"`
 	Group    string `yaml:"group,omitempty"`
+	Seed     bool   `yaml:"seed,omitempty"`
 
 	Image       string            `yaml:"image,omitempty"`
 	Entrypoint  []string          `yaml:"entrypoint,omitempty,flow"`

@@ -43,6 +43,19 @@ func (t *translation) isWritten(source string, files map[string]File) bool {
 	return false
 }
 
+// isMountedWritable reports whether any service may write to a file.
+func (t *translation) isMountedWritable(name string) bool {
+	for _, config := range t.Services {
+		for _, volume := range config.Volumes {
+			covers := name == volume.Source || strings.HasPrefix(name, volume.Source+"/") && volume.Source != t.WorkingDir
+			if covers && volume.Type == types.VolumeTypeBind && !volume.ReadOnly {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func isConfiguration(target string, files map[string]File) bool {
 	if single, is := files["."]; is {
 		return configurationFile.MatchString(target) && len(single.Content) > 0 && isText(string(single.Content)) &&

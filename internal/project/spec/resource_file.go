@@ -19,6 +19,7 @@ type File struct {
 	Template Template      `json:"template"`
 	Mode     resource.Mode `json:"mode"`
 	resource.Ownership
+	Seed bool `json:"seed"`
 }
 
 // Validate checks that the content comes from one place.
