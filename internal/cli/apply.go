@@ -20,12 +20,14 @@ const mostRestoredShown = 10
 type rolloutFlags struct {
 	yes       bool
 	batch     int
+	allAtOnce bool
 	onFailure string
 }
 
 func (f *rolloutFlags) addTo(command *cobra.Command) {
 	command.Flags().BoolVarP(&f.yes, "yes", "y", false, "don't ask; needed without a terminal")
-	command.Flags().IntVar(&f.batch, "batch", rollout.DefaultBatch, "change `N` nodes at a time")
+	command.Flags().IntVar(&f.batch, "batch", rollout.DefaultBatch, "change at most `N` nodes at a time")
+	command.Flags().BoolVar(&f.allAtOnce, "all-at-once", false, "restart a module's running copies together, not one first and then half at a time")
 	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
 }
 
@@ -65,6 +67,7 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 		return err
 	}
 	defer r.Close()
+	r.AllAtOnce = flags.allAtOnce
 	p, err := a.plan(ctx, r)
 	if err != nil {
 		return err
@@ -97,7 +100,7 @@ func outcomesText(result rollout.Result) string {
 		progress := fmt.Sprintf("%d of %s", node.Done, text.Count(len(node.Steps), "change"))
 		switch node.Outcome {
 		case rollout.Applied:
-			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, text.Count(len(node.Steps), "change"))
+			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, text.Count(len(node.Steps)-node.LeftOut, "change"))
 		case rollout.Reverted:
 			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous))
 		case rollout.Stopped:
@@ -110,12 +113,26 @@ func outcomesText(result rollout.Result) string {
 		case rollout.Skipped:
 			fmt.Fprintf(&out, "%s: not started\n", node.Name)
 		case rollout.Unchanged:
+			if len(node.Faults) > 0 {
+				fmt.Fprintf(&out, "%s: no changes\n", node.Name)
+			}
 		}
+		out.WriteString(setbacksText(node))
 		if node.Reverted != nil {
 			out.WriteString(restoredText(node.Reverted.Restored) + unrestoredText(*node.Reverted))
 		}
 	}
 	return out.String()
+}
+
+func setbacksText(node rollout.NodeResult) (text string) {
+	for _, id := range node.Faults {
+		text += fmt.Sprintf("  still failing: %s\n", id)
+	}
+	for _, hold := range node.Held {
+		text += fmt.Sprintf("  held back: %s, because %s\n", hold.Module, hold.Reason)
+	}
+	return text
 }
 
 func restoredTo(previous resource.Release) string {

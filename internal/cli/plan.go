@@ -100,7 +100,22 @@ func planText(p rollout.Plan) string {
 	if p.Idle() {
 		return out.String() + "\nNothing to do.\n"
 	}
-	return out.String() + "\nPlan: " + changesText(p.Changes()) + ".\n"
+	return out.String() + orderText(p.Order) + "\nPlan: " + changesText(p.Changes()) + ".\n"
+}
+
+func orderText(order []rollout.Sequence) string {
+	if len(order) == 0 {
+		return ""
+	}
+	var out strings.Builder
+	for _, sequence := range order {
+		var turns []string
+		for _, nodes := range sequence.Turns {
+			turns = append(turns, text.Some(nodes))
+		}
+		fmt.Fprintf(&out, "  %s: %s\n", sequence.Module, strings.Join(turns, ", then "))
+	}
+	return "order:\n" + out.String()
 }
 
 func wiringText(p rollout.Plan) string {

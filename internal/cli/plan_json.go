@@ -19,6 +19,7 @@ type rolloutReport struct {
 	Issued   []string            `json:"issued"`
 	Admins   secret.AdminChanges `json:"admins"`
 	Behind   []spec.Name         `json:"behind"`
+	Order    []rollout.Sequence  `json:"order,omitempty"`
 	Release  *state.Release      `json:"release,omitempty"`
 	Restores int                 `json:"restores,omitempty"`
 	failure
@@ -33,6 +34,8 @@ type rolloutNode struct {
 	Done     int                 `json:"done,omitempty"`
 	Error    string              `json:"error,omitempty"`
 	FailedAt string              `json:"failed_at,omitempty"`
+	Faults   []string            `json:"faults,omitempty"`
+	Held     []rollout.Hold      `json:"held,omitempty"`
 	Reverted *resource.Reversion `json:"reverted,omitempty"`
 }
 
@@ -66,6 +69,7 @@ func planReport(p rollout.Plan) *rolloutReport {
 		Issued:   orEmpty(p.Issued),
 		Admins:   secret.AdminChanges{Added: orEmpty(p.Admins.Added), Removed: orEmpty(p.Admins.Removed)},
 		Behind:   orEmpty(p.Behind),
+		Order:    p.Order,
 		Restores: p.Restores,
 	}
 	for _, change := range p.Bindings {
@@ -110,6 +114,8 @@ func applyReport(p rollout.Plan, result rollout.Result) *rolloutReport {
 		node := plannedNode(applied.NodePlan)
 		node.Outcome = applied.Outcome
 		node.Done = applied.Done
+		node.Faults = applied.Faults
+		node.Held = applied.Held
 		node.Reverted = applied.Reverted
 		if applied.FailedAt != nil {
 			node.FailedAt = applied.FailedAt.ID

@@ -38,7 +38,7 @@ func (f *Fleet) Connect(ctx context.Context, name spec.Name, options ssh.Options
 	case !node.Local:
 		conn, err = f.target(name).Start(ctx, options)
 	case node.Root != "" || os.Geteuid() == 0:
-		conn = serveInProcess(ctx, f.Project.Path(node.Root))
+		conn = serveInProcess(ctx, f.Local, f.Project.Path(node.Root))
 	default:
 		conn, err = ssh.StartHere(ctx, options)
 	}
@@ -66,12 +66,12 @@ type inProcess struct {
 
 func (c inProcess) Close() error { return c.close() }
 
-func serveInProcess(ctx context.Context, root string) io.ReadWriteCloser {
+func serveInProcess(ctx context.Context, server agent.Server, root string) io.ReadWriteCloser {
 	requests, requestsEnd := io.Pipe()
 	replies, repliesEnd := io.Pipe()
 	ended := make(chan error, 1)
 	go func() {
-		err := agent.Serve(ctx, root, requests, repliesEnd)
+		err := server.Serve(ctx, root, requests, repliesEnd)
 		_ = requests.Close() // a pipe's Close can't fail
 		_ = repliesEnd.Close()
 		ended <- err

@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/node/agent"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -29,6 +30,8 @@ type Fleet struct {
 	Vault    *secret.Vault
 	Agents   *ssh.Agents
 	Progress progress.Reporter
+	// Local serves the local nodes that need no other process.
+	Local agent.Server
 
 	// dialing is taken while a connection is being made.
 	dialing parallel.Slots
@@ -42,6 +45,7 @@ func New(g *gate.Gate, v *secret.Vault, agents *ssh.Agents) *Fleet {
 		Vault:    v,
 		Agents:   agents,
 		Progress: v.Progress,
+		Local:    agent.BuiltServer(),
 		dialing:  make(parallel.Slots, ParallelNodes),
 	}
 }

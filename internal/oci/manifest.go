@@ -108,18 +108,20 @@ func HasRootFS(config []byte) bool {
 // Runnable is one platform of an image.
 type Runnable struct {
 	// Descriptor describes the platform's manifest.
-	Descriptor v1.Descriptor
-	Manifest   Manifest
-	Config     v1.Image
-	Platform   Platform
+	Descriptor  v1.Descriptor
+	Manifest    Manifest
+	Config      v1.Image
+	Platform    Platform
+	Healthcheck Healthcheck
 }
 
-// Configure fills in Config and Platform from the configuration that the manifest names.
+// Configure fills in Config, Platform and Healthcheck from the configuration that the manifest names.
 func (r *Runnable) Configure(config []byte) error {
 	if err := json.Unmarshal(config, &r.Config); err != nil {
 		return fmt.Errorf("the configuration %s is not valid: %w", r.Manifest.Config.Digest, err)
 	}
 	r.Platform = PlatformOf(r.Config.Platform)
+	r.Healthcheck = HealthcheckOf(config)
 	return nil
 }
 

@@ -24,7 +24,7 @@ type project struct {
 }
 
 func newProject(t *testing.T) *project {
-	p := &project{t, t.TempDir(), builtOutfit}
+	p := &project{t, t.TempDir(), built(t, buildUnwatchedOutfit)}
 	p.write("advisories/unrelated.json", string(imagetest.Advisory("SAMPLE-0000", "Debian:12", "not-installed", "1", "high")))
 	return p
 }

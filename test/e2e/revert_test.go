@@ -198,7 +198,7 @@ func TestADiskThatFillsHalfwayIsReverted(t *testing.T) {
 func TestOfTwoAppliesThatRaceOneWinsAndTheOtherMintsNothing(t *testing.T) {
 	t.Parallel()
 	h := boot(t, "none")
-	mine, theirs := newProject(t), &project{t, t.TempDir(), builtOutfit}
+	mine, theirs := newProject(t), &project{t, t.TempDir(), built(t, buildUnwatchedOutfit)}
 	mine.only(h, "app")
 	mine.module("app", "own_secrets: {key: {path: /etc/key}}\ninstall: ["+heldStep+"]")
 	imagetest.Check(os.CopyFS(theirs.folder, os.DirFS(mine.folder)))

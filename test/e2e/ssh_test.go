@@ -147,7 +147,7 @@ func TestAnApplyThatIsKilledHoldsNoLockAndIsFinishedByTheNext(t *testing.T) {
 	result := p.applyInBackground(ctx)
 	h.await("test -e /started")
 	p.apply().Exits(1).Says("another apply is running in this project's folder")
-	other := &project{t, t.TempDir(), builtOutfit}
+	other := &project{t, t.TempDir(), built(t, buildUnwatchedOutfit)}
 	imagetest.Check(os.CopyFS(other.folder, os.DirFS(p.folder)))
 	other.apply().Exits(1).Says("another apply is running on this node")
 	kill()

@@ -37,6 +37,9 @@ type applier struct {
 	next state.State
 	// lastWave is the plan's render of the last wave, or nil once minting has outdated that.
 	lastWave *rendering
+	outages  *outages
+	// onlyFaults means that the release stopped short because of faults, and that none of its own steps failed.
+	onlyFaults bool
 }
 
 // nodeRun is one node's way through an apply.
@@ -57,39 +60,51 @@ type nodeRun struct {
 	failure   error
 	failedAt  *plan.Step
 	reversion *resource.Reversion
+	setbacks
 }
 
 // Apply runs the steps of a plan that this rollout made, as a release if there are any. Once a node
 // fails, no further node is started, nothing is withdrawn, and the nodes that were changed go back.
 func (r *Rollout) Apply(ctx context.Context, p Plan, options Options) (Result, error) {
+	a := r.newApplier(p, options)
+	a.next = p.draft.next.Clone()
+	err := a.run(ctx)
+	return a.result(), err
+}
+
+func (r *Rollout) newApplier(p Plan, options Options) *applier {
 	a := &applier{
 		Rollout:  r,
 		Options:  options,
 		plan:     p,
 		images:   slices.Clone(p.Images),
-		next:     p.draft.next.Clone(),
 		lastWave: p.lastWave,
 	}
 	for i, planned := range p.Nodes {
 		n := &nodeRun{node: r.nodes[i], planned: planned, declared: p.draft.nodes[planned.Name], due: planned.mainSteps()}
+		n.skipped = map[resource.Key]bool{}
 		if planned.takesPart() {
 			n.phase = waiting
 		}
 		a.runs = append(a.runs, n)
 	}
-	err := a.run(ctx)
-	return a.result(), err
+	a.outages = newOutages(a.runs)
+	return a
 }
 
 func (a *applier) result() Result {
 	result := Result{Images: a.images, Release: a.release}
 	for _, n := range a.runs {
 		planned := n.planned
-		planned.Err = n.err
+		planned.Err = errors.Join(n.faultErr, n.err)
+		skipped := filter(planned.Steps[:n.done], func(step plan.Step) bool { return n.skipped[step.Key] })
 		result.Nodes = append(result.Nodes, NodeResult{
 			NodePlan: planned,
 			Outcome:  n.phase.outcome(),
-			Done:     n.done,
+			Done:     n.done - len(skipped),
+			LeftOut:  len(skipped),
+			Faults:   n.faults,
+			Held:     n.held,
 			FailedAt: n.failedAt,
 			Reverted: n.reversion,
 			HasTimer: n.hello().NoTimer == "",
@@ -108,13 +123,14 @@ func (a *applier) run(ctx context.Context) error {
 	}
 	committed := a.next
 	err := a.runWaves(ctx, busy)
-	if err == nil {
+	if err == nil && !a.isIncomplete() {
 		err = a.runLastWave(ctx)
 	}
-	if err != nil {
-		return a.fail(ctx, err, committed)
+	if err != nil || a.isIncomplete() {
+		a.onlyFaults = err == nil
+		return a.fail(ctx, errors.Join(a.faultsError(), err), committed)
 	}
-	return a.succeed(ctx)
+	return a.succeedDespiteFaults(ctx)
 }
 
 // admitAgain goes by the advisories and waivers of this moment, since the user may have looked at the plan for a long time.
@@ -190,6 +206,9 @@ func (n *nodeRun) replanLastWave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	plan.MarkUpkeep(steps, n.declared.Resources, report.Snapshot)
+	// What failed or was held back in an earlier wave isn't tried again.
+	steps = filter(steps, func(step plan.Step) bool { return !step.Upkeep || !n.skipped[step.Key] })
 	for i := range steps {
 		steps[i].Last = true
 	}

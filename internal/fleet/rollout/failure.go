@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
 
@@ -65,6 +66,9 @@ func (a *applier) warnOfOldSecrets() {
 
 // reasonToStop returns why nothing is to be reverted, or "".
 func (a *applier) reasonToStop() string {
+	if a.onlyFaults {
+		return "the release broke nothing"
+	}
 	for _, n := range a.runs {
 		if n.failedAt != nil && n.declared.Modules[n.failedAt.Module()].Irreversible {
 			return fmt.Sprintf("the module %s says `revert: false`", n.failedAt.Module())
@@ -82,6 +86,9 @@ func (a *applier) reasonToStop() string {
 func (a *applier) recoveryHint(whyStopped string) string {
 	const choices = "fix the cause and apply again, or run `outfit rollback`"
 	switch {
+	case a.onlyFaults:
+		return "that was broken before this release, so nothing was reverted; mend it and apply again, " +
+			"or apply the nodes that were held back by name"
 	case a.release != nil && a.release.Outcome == state.Reverted:
 		return "every node is back at its last release; fix the cause and apply again"
 	case whyStopped != "":
@@ -125,15 +132,23 @@ func (a *applier) revert(ctx context.Context, nodes []*nodeRun) {
 			finalWave[n] = number
 		}
 	}
+	unrestored := map[string]spec.Name{}
 	for _, number := range slices.Sorted(maps.Keys(waves)) {
 		due := filter(waves[number], func(n *nodeRun) bool { return n.phase == reverting })
-		visitInBatches(due, a.Batch, func(n *nodeRun) {
-			request := protocol.Revert{Release: a.id, Previous: n.planned.Previous.ID}
-			if number < finalWave[n] {
-				request.Later = a.modulesAfter(n, number)
+		for _, group := range a.groups(a.revertTurns(due, number)) {
+			visitInBatches(group, a.Batch, func(n *nodeRun) {
+				request := protocol.Revert{Release: a.id, Previous: n.planned.Previous.ID}
+				if number < finalWave[n] {
+					request.Later = a.modulesAfter(n, number)
+				}
+				if !a.keepsServing(ctx, n, number, unrestored) {
+					n.revert(ctx, request)
+				}
+			})
+			for _, n := range group {
+				n.noteUnrestored(unrestored)
 			}
-			n.revert(ctx, request)
-		})
+		}
 	}
 }
 

@@ -40,7 +40,14 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 		Previous:   has,
 		unsettled:  has.Unsettled() || has.Stage == resource.Stopped || lagging,
 		engineOnly: report.EngineDown != "",
+		running:    runningModules(declared.Declaration, report.Snapshot, steps),
 	}
+	// What an unfinished release left to repair is that release's change, and this one takes it over.
+	if !has.Unsettled() {
+		plan.MarkUpkeep(steps, declared.Resources, report.Snapshot)
+	}
+	reverted := n.hello().Reverted
+	planned.keepsStopped = has.Stage == resource.Stopped && (reverted == nil || reverted.Release.ID != has.ID)
 	planned.Notes = slices.Concat(report.Notes, declared.Notes, n.notes(planned, declared.Modules))
 	return planned, nil
 }
@@ -50,6 +57,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 func stepsFor(declaration resource.Declaration, snapshot plan.Snapshot) ([]plan.Step, error) {
 	wanted := declaration.Resources
 	steps := plan.Make(wanted, snapshot)
+	plan.MarkInterruptions(steps, snapshot)
 	if snapshot.EngineDown != "" {
 		steps = plan.ToReviveEngine(wanted, snapshot, steps)
 		if len(steps) == 0 {

@@ -24,8 +24,12 @@ type Plan struct {
 	Behind []spec.Name
 	// Restores is the number of the release that a rollback returns to.
 	Restores int
+	// Order has the modules whose copies change in turns.
+	Order []Sequence
 
 	draft draft
+	// running counts the targets on which each module has something running.
+	running map[copies]int
 	// lastWave is what the nodes get once all that is leaving has stopped, or nil if that changes nothing.
 	lastWave *rendering
 }
@@ -46,6 +50,12 @@ type NodePlan struct {
 	unsettled bool
 	// engineOnly means that the steps only revive the node's engine.
 	engineOnly bool
+	// keepsStopped means that the node has a release that failed and wasn't reverted, so a fault may be that release's doing.
+	keepsStopped bool
+	// running are the modules with a container or service that is up.
+	running []string
+	// failing is known only of the modules where it matters.
+	failing failures
 }
 
 // Changes returns how many steps there are, and on how many nodes.

@@ -42,6 +42,9 @@ func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Pla
 		planned.Err = n.err
 		p.plan.Nodes = append(p.plan.Nodes, planned)
 	}
+	if err == nil {
+		p.plan.Order = r.newApplier(p.plan, Options{}).order()
+	}
 	return p.plan, err
 }
 
@@ -72,6 +75,9 @@ func (p *planner) run(ctx context.Context, onVerdicts func([]gate.Result)) error
 		return err
 	}
 	if err := p.check(ctx); err != nil {
+		return err
+	}
+	if err := p.checkHealth(ctx); err != nil {
 		return err
 	}
 	return p.warn(ctx)

@@ -34,6 +34,11 @@ type NodeResult struct {
 	// Done counts the steps that finished, and FailedAt is the one that didn't, if any.
 	Done     int
 	FailedAt *plan.Step
+	// LeftOut counts the steps that were passed over because of faults.
+	LeftOut int
+	// Faults are the resources that fail though the release didn't change them, and Held what was left out because of any node's.
+	Faults []string
+	Held   []Hold
 	// Reverted is what the node took back.
 	Reverted *resource.Reversion
 	// HasTimer means that the node reverts by itself a release that it hasn't confirmed.

@@ -27,6 +27,9 @@ import (
 // Rollout is one command's session with some nodes: their connections, and what is known of them.
 // Call Plan and then, if wanted, Apply. Close it in either case.
 type Rollout struct {
+	// AllAtOnce lets the running copies of a module change together. Set it before Plan.
+	AllAtOnce bool
+
 	fleet *fleet.Fleet
 	// id is the release's, if there comes to be one.
 	id      string

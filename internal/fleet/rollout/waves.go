@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -18,33 +19,68 @@ import (
 
 var errEngineOnly = errors.New("the engine's service runs again, but the containers have not been looked at")
 
-// wave maps each node that takes part in it to the index of the step at which the wave ends.
-type wave map[*nodeRun]int
+// wave has, for each node that takes part in it, which of its due steps it runs.
+type wave struct {
+	spans map[*nodeRun]span
+	// retires means that its nodes lose providers whose consumers have moved away by then.
+	retires bool
+}
 
-// runWaves puts each module after its providers, on whichever nodes they are.
-func (a *applier) runWaves(ctx context.Context, nodes []*nodeRun) error {
-	waves := map[int]wave{0: {}}
+// span is the index of a first step, and that of the step after the last.
+type span struct{ from, until int }
+
+func (w wave) stepsOf(n *nodeRun) []plan.Step { return n.due[w.spans[n].from:w.spans[n].until] }
+
+// waves puts each module after its providers, on whichever nodes they are.
+func (a *applier) waves(nodes []*nodeRun) []wave {
+	spans := map[int]map[*nodeRun]span{0: {}}
 	retiring := a.retiring()
 	for _, n := range nodes {
 		if len(n.due) == 0 { // it only has an earlier release to settle
-			waves[0][n] = 0
+			spans[0][n] = span{}
 		}
 		for i, number := range waveNumbers(a.inputs.Placement.Nodes[n.name], n.due) {
 			if retiring[n.name] {
 				number = math.MaxInt
 			}
-			if waves[number] == nil {
-				waves[number] = wave{}
+			if spans[number] == nil {
+				spans[number] = map[*nodeRun]span{}
 			}
-			waves[number][n] = i + 1
+			s, begun := spans[number][n]
+			if !begun {
+				s.from = i
+			}
+			s.until = i + 1
+			spans[number][n] = s
 		}
 	}
-	for _, number := range slices.Sorted(maps.Keys(waves)) {
-		if err := a.runWave(ctx, waves[number]); err != nil {
-			return err
+	var waves []wave
+	for _, number := range slices.Sorted(maps.Keys(spans)) {
+		waves = append(waves, wave{spans: spans[number], retires: number == math.MaxInt})
+	}
+	return waves
+}
+
+func (a *applier) runWaves(ctx context.Context, nodes []*nodeRun) error {
+	for _, w := range a.waves(nodes) {
+		if w.retires && a.isIncomplete() { // a consumer that was held back still needs its old provider
+			return nil
+		}
+		for _, group := range a.groups(a.turns(w)) {
+			if err := a.runGroup(ctx, w, group); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+func (a *applier) turns(w wave) [][]*nodeRun {
+	nodes := filter(a.runs, func(n *nodeRun) bool {
+		_, takesPart := w.spans[n]
+		return takesPart
+	})
+	return a.inTurns(nodes, func(n *nodeRun) errand { return a.errandFor(n, w.stepsOf(n)) })
 }
 
 // retiring returns the nodes that go after all others: they lose a provider whose consumers are
@@ -96,18 +132,17 @@ func waveNumbers(modules []*wiring.Placed, steps []plan.Step) []int {
 	return numbers
 }
 
-// runWave starts no further node once one has failed.
-func (a *applier) runWave(ctx context.Context, w wave) error {
-	nodes := filter(a.runs, func(n *nodeRun) bool {
-		_, takesPart := w[n]
-		return takesPart
-	})
+// runGroup starts no further node once one has failed.
+func (a *applier) runGroup(ctx context.Context, w wave, nodes []*nodeRun) error {
+	if err := a.recheckSuspects(ctx, w, nodes); err != nil {
+		return err
+	}
 	var failed atomic.Bool
 	return inBatches(nodes, a.Batch, func(n *nodeRun) error {
 		if failed.Load() {
 			return nil
 		}
-		n.failure = a.visit(ctx, n, w[n])
+		n.failure = a.visit(ctx, n, w.spans[n].until)
 		if n.failure != nil {
 			failed.Store(true)
 		}
@@ -117,17 +152,24 @@ func (a *applier) runWave(ctx context.Context, w wave) error {
 
 // visit runs a node's due steps until that many are done, and confirms them.
 func (a *applier) visit(ctx context.Context, n *nodeRun, until int) error {
+	a.holdBack(n, until)
+	anyToRun := slices.ContainsFunc(n.due[n.dueDone:until], func(step plan.Step) bool { return !n.skipped[step.Key] })
+	if !anyToRun && !n.phase.touched() && !n.planned.unsettled {
+		n.done += until - n.dueDone
+		n.dueDone = until
+		return nil
+	}
 	if n.access < staged {
 		if err := a.stage(ctx, n); err != nil {
 			return err
 		}
 	}
 	n.phase = changing
-	if err := n.runSteps(ctx, until); err != nil {
+	if err := a.runPastFaults(ctx, n, until); err != nil {
 		return err
 	}
 	stage := resource.Applied
-	if until < len(n.due) {
+	if until < len(n.due) || n.incomplete {
 		stage = resource.Paused
 	} else if n.planned.engineOnly {
 		return errEngineOnly
@@ -135,13 +177,14 @@ func (a *applier) visit(ctx context.Context, n *nodeRun, until int) error {
 	if err := n.confirm(ctx, resource.Release{ID: a.id, Stage: stage}); err != nil {
 		return err
 	}
-	if n.done == len(n.planned.Steps) {
+	if n.done == len(n.planned.Steps) && !n.incomplete {
 		n.phase = applied
 	}
 	return nil
 }
 
-func (n *nodeRun) runSteps(ctx context.Context, until int) error {
+// runSteps returns, with an error, the resource that failed, if the node named one.
+func (n *nodeRun) runSteps(ctx context.Context, until int) (culprit resource.Key, _ error) {
 	bar := n.fleet.Progress.Steps(string(n.name), len(n.planned.Steps))
 	defer bar.Done()
 	doneBeforeDue := n.done - n.dueDone
@@ -151,9 +194,12 @@ func (n *nodeRun) runSteps(ctx context.Context, until int) error {
 		n.done = doneBeforeDue + n.dueDone
 		bar.Reach(n.done, event.Starting)
 		n.show(event)
+		culprit = cmp.Or(event.Failed, culprit)
 	})
-	if err != nil && n.dueDone < until {
+	if step, hasStep := n.stepFor(culprit); hasStep {
+		n.failedAt = &step
+	} else if err != nil && n.dueDone < until {
 		n.failedAt = &n.due[n.dueDone]
 	}
-	return err
+	return culprit, err
 }

@@ -116,6 +116,9 @@ func (n *node) observe(ctx context.Context, r resource.Resource) plan.Observatio
 		observation.Obstacle = err.Error()
 	}
 	observation.MissingMounts = n.missingMounts(r)
+	if observation.Obstacle == "" {
+		n.observeWorkload(ctx, r, &observation)
+	}
 	return observation
 }
 

@@ -15,85 +15,142 @@ import (
 
 const (
 	probeTimeout = 10 * time.Second
-	// mostCrashes is how many probes may find a workload down or restarted. It ends the
-	// wait for one that keeps dying, long before its module's timeout.
-	mostCrashes = 10
 	// quietWait is how long a wait lasts before the user is told of it.
 	quietWait = 3 * time.Second
+	// leastPatience, in times of Timing.Startup, is how long a check gets to pass where no module's timeout says.
+	leastPatience = 3
 )
+
+// readiness is how a workload shows that it serves.
+type readiness struct {
+	// check is nil if it need only run.
+	check *resource.Check
+	// timeout is for one try.
+	timeout time.Duration
+	// fromImage means that the check is the image's own.
+	fromImage bool
+	// patience is how long the check may fail. With none, it may until the module's timeout.
+	patience time.Duration
+}
 
 func workloadOf(r resource.Resource) (_ handlers.Workload, isWorkload bool) {
 	workload, isWorkload := handlers.For(r).(handlers.Workload)
 	return workload, isWorkload
 }
 
-// probe checks once that a workload runs, and passes its check if it has one.
-func (n *node) probe(ctx context.Context, workload handlers.Workload, check *resource.Check) (handlers.WorkloadState, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no answer in %s", probeTimeout))
-	defer cancel()
-	state, err := workload.State(ctx, n.Node)
-	switch {
-	case err != nil:
-		return state, err
-	case state.Problem != "":
-		return state, errors.New(state.Problem)
-	case check == nil:
-		return state, nil
+// readinessOf returns r's `ready`, or else its image's health check. Outfit runs that itself, because
+// an engine waits a whole interval before the first try, and Podman runs none without systemd.
+func (n *node) readinessOf(r resource.Resource) readiness {
+	declared := readiness{check: r.Ready, timeout: probeTimeout}
+	if r.Ready.IsNone() {
+		declared.check = nil
 	}
-	if err := workload.Check(ctx, n.Node, *check); err != nil {
-		return state, fmt.Errorf("its check fails: %w", err)
+	used, usesImage := r.Image()
+	if r.Ready != nil || !usesImage {
+		return declared
 	}
-	return state, nil
+	image, _ := n.Image(used.Digest) // no step gets this far without the image, and a status does without its check
+	own := image.Healthcheck
+	if len(own.Command) == 0 {
+		return declared
+	}
+	return readiness{
+		check:     &resource.Check{Command: own.Command},
+		timeout:   own.Timeout,
+		fromImage: true,
+		patience:  max(own.Patience, leastPatience*n.timing.Startup),
+	}
 }
 
-// awaitReady waits until a workload has stayed up from one probe to the next, and passes
-// its check. An error has the end of the workload's log.
-func (w *work) awaitReady(ctx context.Context, r resource.Resource) error {
-	workload, isWorkload := workloadOf(r)
-	if !isWorkload {
+func (n *node) stateOf(ctx context.Context, workload handlers.Workload) (handlers.WorkloadState, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no answer in %s", probeTimeout))
+	defer cancel()
+	return workload.State(ctx, n.Node)
+}
+
+// probe checks once that a workload runs, and passes its check if it has one.
+func (n *node) probe(ctx context.Context, workload handlers.Workload, ready readiness) (handlers.WorkloadState, error) {
+	state, err := n.stateOf(ctx, workload)
+	switch {
+	case err != nil:
+		return handlers.WorkloadState{}, err
+	case state.Problem != "":
+		return state, errors.New(state.Problem)
+	case ready.check == nil:
+		return state, nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, ready.timeout, fmt.Errorf("no answer in %s", ready.timeout))
+	defer cancel()
+	switch err := workload.Check(ctx, n.Node, *ready.check); {
+	case err == nil:
+		return state, nil
+	case ready.fromImage:
+		return state, fmt.Errorf("its image's health check, which a `ready` would replace, fails: %w", err)
+	default:
+		return state, fmt.Errorf("its check fails: %w", err)
+	}
+}
+
+// exitBetween says how a workload has exited since an earlier look, which may be the zero state.
+// A restart that someone asked for is no exit.
+func exitBetween(last, now handlers.WorkloadState) error {
+	switch {
+	case now.Problem != "":
+		return errors.New(now.Problem)
+	case last.Start != "" && now.Start != last.Start && now.Restarts > 0:
+		return errors.New("it exited, and was restarted")
+	default:
 		return nil
 	}
-	err := w.poll(ctx, workload, r)
+}
+
+// awaitReady waits until a workload has stayed up from one probe to the next, and passes its check.
+func (w *work) awaitReady(ctx context.Context, r resource.Resource) (*watched, error) {
+	workload, _ := workloadOf(r) // only workloads are waited for
+	subject := &watched{resource: r, workload: workload, readiness: w.readinessOf(r), begun: time.Now()}
+	err := w.guarded(ctx, func(ctx context.Context) error {
+		if err := w.poll(ctx, subject); err != nil {
+			return w.withLog(ctx, subject, fmt.Errorf("it didn't become ready: %w", err))
+		}
+		return nil
+	})
 	w.ready[r.Key()] = err == nil
-	if err == nil {
-		return nil
-	}
+	subject.upSince = time.Now()
+	return subject, err
+}
+
+// withLog adds the end of a workload's log to its failure.
+func (w *work) withLog(ctx context.Context, subject *watched, err error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 	defer cancel()
 	var log tail.Buffer
-	_ = workload.Log(ctx, w.Node, tail.ErrorContext(), &log) // it only adds detail
-	return log.Explain(fmt.Errorf("it didn't become ready: %w", err))
+	_ = subject.workload.Log(ctx, w.Node, tail.ErrorContext(), &log) // it only adds detail
+	return log.Explain(err)
 }
 
-func (w *work) poll(ctx context.Context, workload handlers.Workload, r resource.Resource) error {
-	var (
-		last    handlers.WorkloadState
-		lastErr error
-		crashes int
-		told    bool
-	)
-	began := time.Now()
-	for try := 0; ; try++ {
-		state, err := w.probe(ctx, workload, r.Ready)
+// poll probes a workload until it passes without having restarted since the last look. An exit ends the wait at once.
+func (w *work) poll(ctx context.Context, subject *watched) error {
+	var lastErr error
+	told := false
+	for began := time.Now(); ; {
+		state, err := w.probe(ctx, subject.workload, subject.readiness)
 		if ctx.Err() != nil {
 			return errors.Join(context.Cause(ctx), lastErr)
 		}
-		steady := try > 0 && state == last
-		if err == nil && steady {
+		if exit := exitBetween(subject.state, state); exit != nil && !w.isExcused(subject, state) {
+			return exit
+		}
+		if err == nil && state.Start == subject.state.Start {
 			return nil
 		}
-		restarted := try > 0 && last.Problem == "" && !steady
-		if state.Problem != "" || restarted {
-			crashes++
-		}
-		if crashes >= mostCrashes {
-			return cmp.Or(err, errors.New("it keeps restarting"))
+		if patience := subject.readiness.patience; err != nil && patience > 0 && time.Since(began) > patience {
+			return err
 		}
 		if !told && time.Since(began) > quietWait {
-			w.note("waiting for " + r.ID + " to be ready")
+			w.note("waiting for " + subject.resource.ID + " to be ready")
 			told = true
 		}
-		last = state
+		subject.state = cmp.Or(state, subject.state) // a look that failed says nothing
 		lastErr = err
 		_ = interrupt.Sleep(ctx, w.timing.Probe) // the next probe reports it
 	}

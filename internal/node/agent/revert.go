@@ -24,6 +24,11 @@ type revertProgress struct {
 	halted []string
 }
 
+func (p *revertProgress) fail(key resource.Key, why string) {
+	p.failed = append(p.failed, key)
+	p.Failed = append(p.Failed, why)
+}
+
 func (p *revertProgress) forgetFailures() {
 	p.Failed = nil
 	p.failed = nil
@@ -137,7 +142,7 @@ func (n *node) undo(ctx context.Context, fallback journal.Fallback, later []stri
 	w := n.planRevert(ctx, fallback)
 	for _, step := range w.Steps {
 		if step.Action != plan.Remove && slices.Contains(later, step.Module()) {
-			return w, false, nil
+			return w, false, w.watchRestored(ctx)
 		}
 		if !slices.Contains(n.reverted.failed, step.Key) {
 			w.undoStep(ctx, step)
@@ -146,7 +151,19 @@ func (n *node) undo(ctx context.Context, fallback journal.Fallback, later []stri
 			return w, false, err
 		}
 	}
-	return w, true, nil
+	return w, true, w.watchRestored(ctx)
+}
+
+// watchRestored counts each workload that doesn't stay up as a failure of the revert.
+func (w *work) watchRestored(ctx context.Context) error {
+	for {
+		err := w.watch(ctx, w.watched)
+		failure, isWorkloads := errors.AsType[workloadError](err)
+		if !isWorkloads || ctx.Err() != nil {
+			return err
+		}
+		w.reverted.fail(failure.key, w.secrets.redact(w.noteExit(err).Error()))
+	}
 }
 
 // undoStep runs a step, and adds its outcome to the revert's progress.
@@ -167,8 +184,10 @@ func (w *work) undoStep(ctx context.Context, step plan.Step) {
 	if step.Class() == resource.PhaseHook {
 		progress.halted = append(progress.halted, step.Module())
 	}
-	progress.failed = append(progress.failed, step.Key)
-	progress.Failed = append(progress.Failed, w.secrets.redact(err.Error()))
+	if step.OnWorkload() {
+		w.skipped[step.Key] = true // so that nothing waits for it again
+	}
+	progress.fail(step.Key, w.secrets.redact(w.noteExit(err).Error()))
 }
 
 // prepareUndo prepares one step at a time, since an earlier one may have brought the engine back.

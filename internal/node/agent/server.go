@@ -17,6 +17,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/kube/nodeupgrade"
 	"github.com/outfit/outfit/internal/kube/upgrade"
+	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/engine/dockerapi"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/tpm"
@@ -46,7 +47,7 @@ func Main() int {
 	if os.Args[len(os.Args)-1] == timerArgument {
 		err = runTimer(ctx)
 	} else {
-		err = serve(ctx, "", os.Stdin, os.Stdout, true)
+		err = BuiltServer().serve(ctx, "", os.Stdin, os.Stdout, true)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "outfit-agent:", err)
@@ -55,14 +56,23 @@ func Main() int {
 	return 0
 }
 
-// Serve answers requests from this very process for the node under root, until its input ends.
-func Serve(ctx context.Context, root string, in io.Reader, out io.Writer) error {
-	return serve(ctx, root, in, out, false)
+// Server is the agent, and what it finds its engine with.
+type Server struct {
+	Connect engine.Connector
+	Timing  protocol.Timing
 }
 
-func serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote bool) error {
+// BuiltServer returns the agent of this program. Only tests make another.
+func BuiltServer() Server { return Server{Connect: dockerapi.Connect, Timing: protocol.BuiltTiming()} }
+
+// Serve answers requests from this very process for the node under root, until its input ends.
+func (s Server) Serve(ctx context.Context, root string, in io.Reader, out io.Writer) error {
+	return s.serve(ctx, root, in, out, false)
+}
+
+func (s Server) serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote bool) error {
 	var n *node
-	n = newNode(root, dockerapi.Connect, protocol.BuiltTiming(), func(event protocol.Event) {
+	n = newNode(root, s.Connect, s.Timing, func(event protocol.Event) {
 		_ = protocol.Write(out, n.secrets.redactReply(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
 	})
 	defer n.close()
@@ -148,6 +158,9 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		reply.Report, err = n.inspect(ctx, *request.Inspect)
 	case request.Status:
 		reply.Report, err = n.status(ctx)
+	case request.Health != nil:
+		reply.Report, err = n.health(ctx, request.Health)
+		return reply, err
 	case request.Lock != nil:
 		return reply, n.lock(*request.Lock)
 	case request.Confirm != nil:
@@ -167,6 +180,9 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		err = errors.New("the request is unknown, or came before begin")
 	case request.Prepare:
 		err = n.work.prepare(ctx)
+	case request.Skip != nil:
+		n.work.skip(request.Skip)
+		return reply, nil
 	case request.Apply != nil:
 		return reply, n.work.apply(ctx, *request.Apply)
 	default:

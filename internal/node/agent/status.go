@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/node/engine"
-	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/protocol"
-	"github.com/outfit/outfit/internal/node/resource"
 )
 
 func (n *node) status(ctx context.Context) (*protocol.Report, error) {
@@ -31,33 +27,6 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	report.Notes = append(report.Notes, n.savedNotes()...)
 	report.Failing = n.failing(ctx, resources)
 	return report, nil
-}
-
-// failing probes the workloads, and then runs the modules' health checks all at once.
-func (n *node) failing(ctx context.Context, resources []resource.Resource) map[resource.Key]string {
-	failing := map[resource.Key]string{}
-	var checks []handlers.HealthCheck
-	var checkKeys []resource.Key
-	for _, r := range resources {
-		switch handler := handlers.For(r).(type) {
-		case handlers.Workload:
-			if _, err := n.probe(ctx, handler, r.Ready); err != nil {
-				failing[r.Key()] = err.Error()
-			}
-		case handlers.HealthCheck:
-			checks = append(checks, handler)
-			checkKeys = append(checkKeys, r.Key())
-		}
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, observeTimeout, fmt.Errorf("it hasn't passed in %s", observeTimeout))
-	defer cancel()
-	errs := parallel.Map(checks, len(checks), func(check handlers.HealthCheck) error { return check.Probe(ctx, n.Node) })
-	for i, err := range errs {
-		if err != nil {
-			failing[checkKeys[i]] = err.Error()
-		}
-	}
-	return failing
 }
 
 // unmanaged lists the running containers that Outfit didn't make. A node with a root has none,

@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -66,10 +67,7 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	ctx, cancel := w.withModuleDeadline(ctx, r.Module())
 	defer cancel()
 	if step.Action == plan.Record {
-		if err := w.awaitReady(ctx, r); err != nil {
-			return err
-		}
-		return w.Amend(step.Key, func(e *journal.Entry) { e.Resource = r })
+		return w.recordStep(ctx, step, r)
 	}
 	if err := w.awaitPredecessors(ctx, r); err != nil {
 		return err
@@ -86,13 +84,36 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if err != nil {
 		return err
 	}
-	if err := w.handlers[step.Key].Apply(ctx, writer, step); err != nil {
+	if err := w.runHandler(ctx, writer, step); err != nil {
 		return err
 	}
-	if err := w.awaitReady(ctx, r); err != nil {
+	if err := w.awaitStarted(ctx, step, r); err != nil {
 		return err
 	}
 	return writer.Finish()
+}
+
+func (w *work) recordStep(ctx context.Context, step plan.Step, r resource.Resource) error {
+	if step.OnWorkload() {
+		if _, err := w.awaitReady(ctx, r); err != nil {
+			return err
+		}
+	}
+	return w.Amend(step.Key, func(e *journal.Entry) { e.Resource = r })
+}
+
+// runHandler keeps a module's probe from waiting out its timeout for a workload that is dead.
+func (w *work) runHandler(ctx context.Context, writer machine.Writer, step plan.Step) error {
+	handler := w.handlers[step.Key]
+	check, isCheck := handler.(handlers.HealthCheck)
+	switch {
+	case !isCheck:
+		return handler.Apply(ctx, writer, step)
+	case w.hasSkippedWorkload(step.Module()):
+		return check.Probe(ctx, writer)
+	default:
+		return w.guarded(ctx, func(ctx context.Context) error { return handler.Apply(ctx, writer, step) })
+	}
 }
 
 // hooksAfter returns the phases and probes that a step makes due, past a place in the declaration.
@@ -119,8 +140,14 @@ func (w *work) awaitPredecessors(ctx context.Context, r resource.Resource) error
 		if earlier.Ready == nil || w.ready[earlier.Key()] || earlier.Module() != r.Module() {
 			continue
 		}
-		if err := w.awaitReady(ctx, earlier); err != nil {
-			return fmt.Errorf("it comes after %s, and %w", earlier.ID, err)
+		err := errors.New("that isn't ready")
+		if !w.skipped[earlier.Key()] {
+			_, err = w.awaitReady(ctx, earlier)
+		}
+		if _, isAnothers := errors.AsType[workloadError](err); isAnothers {
+			return err
+		} else if err != nil {
+			return workloadError{error: fmt.Errorf("it comes after %s, and %w", earlier.ID, err), key: earlier.Key()}
 		}
 	}
 	return nil

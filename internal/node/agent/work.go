@@ -35,6 +35,10 @@ type work struct {
 	opened    bool
 	ready     map[resource.Key]bool
 	deadlines map[string]time.Time
+	// skipped are the resources whose steps Outfit has given up on.
+	skipped      map[resource.Key]bool
+	watched      []*watched
+	disturbances []disturbance
 
 	// reporting guards done, and keeps commands that run at once from mixing their events.
 	reporting sync.Mutex
@@ -52,6 +56,7 @@ func newWork(n *node, begin protocol.Begin) *work {
 		handlers:        map[resource.Key]handlers.Handler{},
 		ready:           map[resource.Key]bool{},
 		deadlines:       map[string]time.Time{},
+		skipped:         map[resource.Key]bool{},
 	}
 	for i, r := range begin.Declaration.Resources {
 		w.order[r.Key()] = i
@@ -109,17 +114,52 @@ func (w *work) apply(ctx context.Context, until int) error {
 	if err := w.open(ctx); err != nil {
 		return err
 	}
-	for i := w.done; i < min(until, len(w.Steps)); i++ {
-		if err := w.runStep(ctx, w.Steps[i]); err != nil {
-			w.cleanUpAfter(ctx, i)
+	if err := w.excuseSkippedRepairs(); err != nil {
+		return err
+	}
+	for w.done < min(until, len(w.Steps)) {
+		if err := w.nextStep(ctx); err != nil {
 			return err
 		}
-		w.report(protocol.Event{Note: w.Steps[i].Outcome()}, 1)
+	}
+	if err := w.watch(ctx, w.watched); err != nil {
+		return w.failed(ctx, "", err)
 	}
 	if w.done < len(w.Steps) {
 		return nil
 	}
 	return w.Write(journal.Change{Entries: w.reordered()})
+}
+
+func (w *work) nextStep(ctx context.Context) error {
+	step := w.Steps[w.done]
+	if w.skipped[step.Key] {
+		w.report(protocol.Event{}, 1)
+		return nil
+	}
+	if !step.Upkeep {
+		if err := w.watchRepairs(ctx); err != nil {
+			return w.failed(ctx, "", err)
+		}
+	}
+	if err := w.runStep(ctx, step); err != nil {
+		w.cleanUpAfter(ctx, w.done)
+		return w.failed(ctx, step.Key, err)
+	}
+	w.report(protocol.Event{Note: step.Outcome()}, 1)
+	return nil
+}
+
+// failed tells Outfit which resource a failure is of: that of the step in hand, unless err names another.
+func (w *work) failed(ctx context.Context, key resource.Key, err error) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	if failure, isWorkloads := errors.AsType[workloadError](err); isWorkloads {
+		key = failure.key
+	}
+	w.report(protocol.Event{Failed: key}, 0)
+	return w.noteExit(err)
 }
 
 // reordered returns the entries whose place or role in the declaration has changed.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -100,6 +101,8 @@ type Status string
 const (
 	Running Status = "running"
 	Exited  Status = "exited"
+	// Restarting has ended, and the engine is about to start it again.
+	Restarting Status = "restarting"
 )
 
 // State is what the engine says of a container.
@@ -107,6 +110,9 @@ type State struct {
 	Exists   bool
 	Status   Status
 	ExitCode int
+	// Started is when the container last started. Restarts counts how often the engine has
+	// started it again by itself, since it was last told to start it.
+	Started  time.Time
 	Restarts int
 	Labels   map[string]string
 	// Ports are those that the container publishes whenever it runs.

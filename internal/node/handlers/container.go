@@ -6,7 +6,6 @@ import (
 	"io"
 	"path"
 	"slices"
-	"strconv"
 
 	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/node/engine"
@@ -81,6 +80,8 @@ func containerProblem(state engine.State) string {
 		return ""
 	case state.Status == engine.Exited:
 		return fmt.Sprintf("it is stopped (exit status %d)", state.ExitCode)
+	case state.Status == engine.Restarting:
+		return fmt.Sprintf("it is restarting (exit status %d)", state.ExitCode)
 	default:
 		return "it is " + string(state.Status)
 	}
@@ -229,7 +230,12 @@ func discardContainer(ctx context.Context, node machine.Writer, id string) error
 
 func (c container) State(ctx context.Context, node machine.Reader) (WorkloadState, error) {
 	state, err := inspectOwn(ctx, node, c.resource.ID)
-	return WorkloadState{Problem: containerProblem(state), Start: strconv.Itoa(state.Restarts)}, err
+	return WorkloadState{
+		Problem:  containerProblem(state),
+		Start:    fmt.Sprint(state.Started.UnixNano(), "/", state.Restarts),
+		Started:  state.Started,
+		Restarts: state.Restarts,
+	}, err
 }
 
 func (c container) Check(ctx context.Context, node machine.Reader, check resource.Check) error {

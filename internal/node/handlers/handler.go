@@ -6,6 +6,7 @@ package handlers
 import (
 	"context"
 	"io"
+	"time"
 
 	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/node/machine"
@@ -42,11 +43,17 @@ type WorkloadState struct {
 	Problem string
 	// Start changes each time that the workload starts.
 	Start string
+	// Started is when it last did so. Restarts counts the times that it exited and was started again,
+	// since it was last told to start.
+	Started  time.Time
+	Restarts int
 }
 
 // HealthCheck is a Handler that `outfit status` runs.
 type HealthCheck interface {
+	// Probe tries the check until one of its thresholds is met, and Try only once.
 	Probe(ctx context.Context, node machine.Reader) error
+	Try(ctx context.Context, node machine.Reader) error
 }
 
 // Follower is a Handler whose effect outlasts its resource. When it is removed together with what

@@ -42,7 +42,7 @@ func (p probe) repeat(ctx context.Context, node machine.Reader, untilTimeout boo
 	var lastErr error
 	var passes, failures int
 	for {
-		err := p.try(ctx, node)
+		err := p.Try(ctx, node)
 		if ctx.Err() != nil {
 			return errors.Join(context.Cause(ctx), lastErr)
 		}
@@ -66,7 +66,7 @@ func (p probe) repeat(ctx context.Context, node machine.Reader, untilTimeout boo
 	}
 }
 
-func (p probe) try(ctx context.Context, node machine.Reader) error {
+func (p probe) Try(ctx context.Context, node machine.Reader) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(p.body.Timeout), fmt.Errorf("no answer in %s", p.body.Timeout))
 	defer cancel()
 	return node.Check(ctx, p.body.Check, node.Root().ContainerName(p.body.Container))

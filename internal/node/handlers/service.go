@@ -188,7 +188,7 @@ func (s service) RestartAfterRemoval(ctx context.Context, node machine.Writer) e
 
 func (s service) State(ctx context.Context, node machine.Reader) (WorkloadState, error) {
 	unit, err := node.Unit(ctx, s.Name)
-	return WorkloadState{Problem: unitProblem(unit), Start: unit.Invocation}, err
+	return WorkloadState{Problem: unitProblem(unit), Start: unit.Invocation, Started: unit.Started, Restarts: unit.Restarts}, err
 }
 
 func (service) Check(ctx context.Context, node machine.Reader, check resource.Check) error {

@@ -6,7 +6,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/node/machine"
@@ -35,7 +39,8 @@ func (h Host) Systemctl(ctx context.Context, verb string, units ...resource.Unit
 // Unit returns a unit's state.
 func (h Host) Unit(ctx context.Context, name resource.UnitName) (machine.Unit, error) {
 	var output bytes.Buffer
-	args := []string{"systemctl", "show", "--property=LoadState,ActiveState,UnitFileState,InvocationID", "--", string(name)}
+	const wanted = "LoadState,ActiveState,UnitFileState,InvocationID,ActiveEnterTimestampMonotonic,NRestarts"
+	args := []string{"systemctl", "show", "--property=" + wanted, "--", string(name)}
 	if err := h.Run(ctx, Command{Args: args}, &output); err != nil {
 		return machine.Unit{}, fmt.Errorf("systemctl show %s: %w: %s", name, err, bytes.TrimSpace(output.Bytes()))
 	}
@@ -44,12 +49,25 @@ func (h Host) Unit(ctx context.Context, name resource.UnitName) (machine.Unit, e
 		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
 		properties[key] = value
 	}
+	restarts, _ := strconv.Atoi(properties["NRestarts"]) // only a service has any
 	return machine.Unit{
 		Known:      properties["LoadState"] != "not-found",
 		State:      properties["ActiveState"],
 		FileState:  properties["UnitFileState"],
 		Invocation: properties["InvocationID"],
+		Started:    fromMonotonic(properties["ActiveEnterTimestampMonotonic"]),
+		Restarts:   restarts,
 	}, nil
+}
+
+// fromMonotonic reads systemd's microseconds since the boot. Its other form of a time is in the machine's own zone.
+func fromMonotonic(microseconds string) time.Time {
+	var now unix.Timespec
+	then, err := strconv.ParseInt(microseconds, 10, 64)
+	if err != nil || unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) != nil {
+		return time.Time{}
+	}
+	return time.Now().Add(time.Duration(then)*time.Microsecond - time.Duration(now.Nano()))
 }
 
 // UnitLog writes some of a unit's log.

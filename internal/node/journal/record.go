@@ -81,6 +81,8 @@ type Entry struct {
 	Unit *machine.UnitBefore `json:"unit,omitempty"`
 	// Loaded is the digest of a filter's table, as nft listed it once it was loaded.
 	Loaded digest.Digest `json:"loaded,omitempty"`
+	// Recovered names the start of a workload that had been restarted, and that an apply then saw stay up.
+	Recovered string `json:"recovered,omitempty"`
 }
 
 // FolderBefore is a folder's mode and owner before a release.

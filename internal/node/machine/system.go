@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -79,6 +80,10 @@ type Unit struct {
 	FileState string
 	// Invocation changes each time that the unit starts.
 	Invocation string
+	// Started is when it last became active. Restarts counts how often systemd has started it
+	// again by itself, since it was last told to start it.
+	Started  time.Time
+	Restarts int
 }
 
 // Active reports whether the unit is running.

@@ -43,6 +43,8 @@ type Observation struct {
 	// Exists means that something is in the resource's place.
 	Exists      bool     `json:"exists,omitempty"`
 	Differences []string `json:"differences,omitempty"`
+	// Running means that the resource is a container or service, and is up.
+	Running bool `json:"running,omitempty"`
 	// Text is the present content of a file or unit that differs, if that may be shown.
 	Text *string `json:"text,omitempty"`
 	// MissingMounts are the paths that it mounts and that the node lacks.
@@ -86,6 +88,10 @@ type Step struct {
 	Restart bool `json:"restart,omitempty"`
 	// Last means that it waits until all nodes have done their other steps.
 	Last bool `json:"last,omitempty"`
+	// Upkeep means that the release changes nothing of the resource: the step repairs it, or only follows a repair.
+	Upkeep bool `json:"upkeep,omitempty"`
+	// Interrupts means that the step may stop a container or service that is running and is to go on serving.
+	Interrupts bool `json:"-"`
 	// Rotates means that a secret that the resource had gets a new value.
 	Rotates bool `json:"-"`
 	// RunsEngine means that the resource is the service of a container engine.

@@ -21,7 +21,7 @@ import (
 )
 
 // Version must be the same at both ends.
-const Version = 5
+const Version = 6
 
 // Request has exactly one field set.
 type Request struct {
@@ -32,6 +32,8 @@ type Request struct {
 	// Status compares the node with what it was last given, and runs its checks.
 	Status bool  `json:"status,omitempty"`
 	Logs   *Logs `json:"logs,omitempty"`
+	// Health tries the checks of some modules, once each.
+	Health []string `json:"health,omitempty"`
 	// Recall asks for the node's copy of the state.
 	Recall bool `json:"recall,omitempty"`
 	// Quote asks the node's TPM.
@@ -50,7 +52,10 @@ type Request struct {
 	Blob *v1.Descriptor `json:"blob,omitempty"`
 	// Prepare gets the images ready, so that no step waits or fails for one.
 	Prepare bool `json:"prepare,omitempty"`
-	// Apply runs steps until that many are done. The first arms the node's timer.
+	// Skip has Apply pass over these resources' steps.
+	Skip []resource.Key `json:"skip,omitempty"`
+	// Apply runs steps until that many are done, and watches what they started. The first arms the node's
+	// timer. After a failure, another goes on from the step that didn't finish.
 	Apply *int  `json:"apply,omitempty"`
 	Keep  *Keep `json:"keep,omitempty"`
 }
@@ -154,11 +159,11 @@ type NodeState struct {
 	Untidy bool `json:"untidy,omitempty"`
 }
 
-// Report is the answer to Inspect and Status.
+// Report is the answer to Inspect, Status and Health.
 type Report struct {
 	plan.Snapshot
 	AppliedAt time.Time `json:"applied_at,omitzero"`
-	// Failing says, for Status, why a resource's check doesn't pass.
+	// Failing says, for Status and Health, why a resource's check doesn't pass.
 	Failing map[resource.Key]string `json:"failing,omitempty"`
 	// Unmanaged are, for Status, the running containers that Outfit didn't make.
 	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
@@ -181,6 +186,8 @@ type Event struct {
 	Note     string `json:"note,omitempty"`
 	Warning  string `json:"warning,omitempty"`
 	Log      *Line  `json:"log,omitempty"`
+	// Failed comes before an Apply's error. It is the step's resource, or a workload that the step waited for or that has exited.
+	Failed resource.Key `json:"failed,omitempty"`
 }
 
 // Line is one of a resource's log.

@@ -23,6 +23,11 @@ func (c *Client) Status(ctx context.Context) (Report, error) {
 	return c.report(ctx, Request{Status: true})
 }
 
+// Health tries the checks of some modules, once each. It fills in only the report's Failing.
+func (c *Client) Health(ctx context.Context, modules []string) (Report, error) {
+	return c.report(ctx, Request{Health: modules})
+}
+
 func (c *Client) report(ctx context.Context, request Request) (Report, error) {
 	reply, err := c.call(ctx, request, nil)
 	if err != nil {
@@ -77,6 +82,12 @@ func (c *Client) Send(ctx context.Context, blob v1.Descriptor, content io.Reader
 // Prepare gets the images ready.
 func (c *Client) Prepare(ctx context.Context, onEvent func(Event)) error {
 	_, err := c.call(ctx, Request{Prepare: true}, onEvent)
+	return err
+}
+
+// Skip has Apply pass over some resources' steps.
+func (c *Client) Skip(ctx context.Context, keys []resource.Key) error {
+	_, err := c.call(ctx, Request{Skip: keys}, nil)
 	return err
 }
 

@@ -12,6 +12,10 @@ type Timing struct {
 	Probe time.Duration
 	// Retry is the pause before a failed command is run again.
 	Retry time.Duration
+	// Watch is how long a workload must stay up, once it is ready, before its node confirms.
+	Watch time.Duration
+	// Startup is how long a workload with no check is taken to need before it serves.
+	Startup time.Duration
 }
 
 // timingProfile is set only by the linker, and only for tests, so that nothing can shorten a release's waits.
@@ -19,18 +23,23 @@ var timingProfile string
 
 // BuiltTiming returns the timing that this program was built with.
 func BuiltTiming() Timing {
-	if timingProfile == "test" {
-		return Timing{
-			Heartbeat: time.Second,
-			Revert:    10 * time.Second,
-			Probe:     time.Second / 4,
-			Retry:     time.Second / 10,
-		}
-	}
-	return Timing{
+	timing := Timing{
 		Heartbeat: 5 * time.Second,
 		Revert:    30 * time.Second,
 		Probe:     time.Second,
 		Retry:     time.Second,
+		Watch:     5 * time.Second,
+		Startup:   10 * time.Second,
 	}
+	switch timingProfile {
+	case "unwatched":
+		timing.Watch = 0
+	case "test":
+		timing.Heartbeat = time.Second
+		timing.Revert = 10 * time.Second
+		timing.Probe = time.Second / 4
+		timing.Retry = time.Second / 10
+		timing.Watch = 0
+	}
+	return timing
 }

@@ -8,6 +8,9 @@ type Check struct {
 	TCP     Address  `json:"tcp,omitempty"`
 }
 
+// IsNone reports whether the check is empty, and is there only to turn an image's own health check off.
+func (c *Check) IsNone() bool { return c != nil && len(c.Command) == 0 && c.HTTP == "" && c.TCP == "" }
+
 // Probe is a module's readiness probe, or one of its health checks.
 type Probe struct {
 	Check

@@ -77,8 +77,12 @@ func (s *service) addHealthCheck() {
 	h := s.config.HealthCheck
 	test := healthTest(s.config)
 	if test == nil {
-		if h != nil && !h.Disable && len(h.Test) == 0 {
-			s.note(s.key("healthcheck"), "not translated, since it has no test, and an image's own isn't used")
+		switch {
+		case h == nil:
+		case h.Disable || len(h.Test) > 0:
+			s.out.Healthcheck = new(false)
+		default:
+			s.note(s.key("healthcheck"), "not translated, since it has no test; the image's own check is used, with the image's timing")
 		}
 		return
 	}

@@ -78,6 +78,8 @@ var services = [][2]string{
 	{`devices: [/dev/a, "/dev/b:/dev/c:r"], cap_add: [NET_ADMIN], init: true, stop_grace_period: 90s, mem_limit: 1g, cpus: 0.25`,
 		"devices: ['/dev/a:/dev/a:rwm', '/dev/b:/dev/c:r']\n    cap_add: [NET_ADMIN]\n    init: true\n    memory: 1024Mi\n    cpus: '0.25'\n    stop_timeout: 1m30s\n"},
 	{`healthcheck: {test: "a || exit 1", start_period: 20m}`, "timeout: 30m0s"},
+	{`healthcheck: {disable: true}`, "healthcheck: false"},
+	{`healthcheck: {test: [NONE]}`, "healthcheck: false"},
 	{`healthcheck: {interval: 1s}`, "it has no test"},
 	{`init: true`, "didn't always restart a; here a container must stay up"},
 	{`scale: 3`, "not 3 times"},

@@ -74,6 +74,7 @@ type installEntry struct {
 	CPUs        string            `yaml:"cpus,omitempty"`
 	StopTimeout string            `yaml:"stop_timeout,omitempty"`
 	Ready       *check            `yaml:"ready,omitempty,flow"`
+	Healthcheck *bool             `yaml:"healthcheck,omitempty"`
 	RestartOn   []string          `yaml:"restart_on,omitempty,flow"`
 }
 

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/outfit/outfit/internal/base/yamldoc"
@@ -17,8 +18,9 @@ type Container struct {
 	Entrypoint Command  `json:"entrypoint"`
 	Hosts      Hosts    `json:"hosts"`
 	resource.ContainerOptions
-	Ready     *Check      `json:"ready"`
-	RestartOn []Reference `json:"restart_on"`
+	Ready       *Check      `json:"ready"`
+	Healthcheck *bool       `json:"healthcheck"`
+	RestartOn   []Reference `json:"restart_on"`
 }
 
 // Validate refuses what an engine would drop or fail on.
@@ -28,6 +30,9 @@ func (c *Container) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	}
 	if len(c.Command) > 0 && n.Has("entrypoint") && n.Get("entrypoint").Kind == yamldoc.Text {
 		faults.Addf(n.Where("entrypoint"), "an entrypoint for sh -c would ignore the command; write the entrypoint as a list")
+	}
+	if c.Ready != nil && c.Healthcheck != nil && *c.Healthcheck {
+		faults.Addf(n.Where("healthcheck"), "ready replaces the image's own health check; remove one of the two")
 	}
 	var targets []resource.Location
 	for _, tmpfs := range c.Tmpfs {
@@ -47,7 +52,11 @@ func (c *Container) Declare(d Declarer) resource.Resource {
 		ContainerOptions: c.ContainerOptions,
 		Secrets:          d.EnvSecrets(c.Source, c.Env, true),
 	}
-	return resource.Resource{Body: body, Ready: c.Ready.Declared(), RestartOn: qualifyAll(d, c.RestartOn)}
+	ready := c.Ready.Declared()
+	if c.Healthcheck != nil && !*c.Healthcheck {
+		ready = cmp.Or(ready, &resource.Check{})
+	}
+	return resource.Resource{Body: body, Ready: ready, RestartOn: qualifyAll(d, c.RestartOn)}
 }
 
 func refuseSharedTargets(n *yamldoc.Node, targets []resource.Location, volumes []resource.Volume, faults *yamldoc.Faults) {

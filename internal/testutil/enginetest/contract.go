@@ -56,6 +56,7 @@ func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
 		{"a port has one holder", suite.ports},
 		{"volumes outlast containers", suite.storage},
 		{"a crash is restarted, and can be removed", suite.crashes},
+		{"restarts are counted from the last start that was asked for", suite.restarts},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(suite{t, e}) })
 	}
@@ -247,5 +248,32 @@ func (s suite) crashes() {
 	s.succeeds(s.engine.Remove(s.Context(), "crash"))
 	if state := s.state("crash"); state.Exists {
 		s.Errorf("got %+v", state)
+	}
+}
+
+func (s suite) restarts() {
+	// The container crashes until its volume has a file.
+	volumes := []resource.Volume{{Source: "contract_cure", Target: "/data"}}
+	spec := specOf("patient", "test -e /data/cure && sleep 999")
+	spec.Volumes = volumes
+	spec.Restart = true
+	before := time.Now()
+	s.start(spec)
+	first := s.state("patient")
+	clitest.Await(s.T, "a later start", func() bool {
+		state := s.state("patient")
+		return state.Restarts > first.Restarts && state.Started.After(first.Started)
+	})
+	if first.Started.Before(before) {
+		s.Errorf("it was started after %s, and says %s", before, first.Started)
+	}
+	cure := specOf("cure", "touch /data/cure")
+	cure.Volumes = volumes
+	s.start(cure)
+	s.succeeds(s.engine.Wait(s.Context(), "cure"))
+	s.succeeds(s.engine.Stop(s.Context(), "patient"))
+	s.succeeds(s.engine.Start(s.Context(), "patient"))
+	if state := s.state("patient"); !state.Running() || state.Restarts != 0 {
+		s.Errorf("once it is told to start: %+v", state)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
@@ -38,13 +39,11 @@ type Fake struct {
 
 var _ engine.Engine = (*Fake)(nil)
 
-// restarting is the status of a container that keeps ending, and that the engine keeps starting.
-const restarting engine.Status = "restarting"
-
 type container struct {
 	spec     engine.Spec
 	status   engine.Status
 	exitCode int
+	started  time.Time
 	restarts int
 	log      bytes.Buffer
 	files    files
@@ -84,6 +83,25 @@ func (f *Fake) Spec(name string) engine.Spec {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.containers[name].spec
+}
+
+// Crash acts as if a running container had ended at some time, and the engine had started it again at once.
+func (f *Fake) Crash(name string, at time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.containers[name].started = at
+	f.containers[name].restarts++
+}
+
+// Break makes a running container exit each time that it starts, from now until it is removed.
+func (f *Fake) Break(name string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c := f.containers[name]
+	c.spec.Command = Shell("echo broken; exit 1")
+	c.spec.Entrypoint = nil
+	c.status = engine.Restarting
+	c.exitCode = 1
 }
 
 // Contents lists the containers, images and networks, in order. Volumes aren't listed.
@@ -169,13 +187,15 @@ func (f *Fake) Inspect(_ context.Context, name string) (engine.State, error) {
 	if c == nil {
 		return engine.State{}, nil
 	}
-	if c.status == restarting {
+	if c.status == engine.Restarting {
+		c.started = time.Now()
 		c.restarts++
 	}
 	return engine.State{
 		Exists:        true,
 		Status:        c.status,
 		ExitCode:      c.exitCode,
+		Started:       c.started,
 		Restarts:      c.restarts,
 		Labels:        c.labels(),
 		Ports:         c.spec.Ports,
@@ -234,12 +254,14 @@ func (f *Fake) Start(ctx context.Context, name string) error {
 			return err
 		}
 		c.ended = make(chan struct{})
+		c.started = time.Now()
+		c.restarts = 0
 		exitCode, stays := f.run(c, slices.Concat(c.spec.Entrypoint, c.spec.Command), nil, &c.log)
 		switch {
 		case stays:
 			c.status = engine.Running
 		case c.spec.Restart:
-			c.status = restarting
+			c.status = engine.Restarting
 			c.exitCode = exitCode
 		default:
 			c.end(exitCode)
@@ -366,7 +388,7 @@ func exitError(code int) error {
 	return fmt.Errorf("exit status %d", code)
 }
 
-func (c *container) isUp() bool { return c.status == engine.Running || c.status == restarting }
+func (c *container) isUp() bool { return c.status == engine.Running || c.status == engine.Restarting }
 
 func (c *container) end(exitCode int) {
 	c.status = engine.Exited

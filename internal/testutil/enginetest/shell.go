@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,12 +21,12 @@ const notFound = 127
 
 // run acts out a command, or `sh -c` with commands that "; " separates:
 //
-//	echo WORDS, echo $NAME, touch PATH, test -e PATH, exit STATUS, sleep SECONDS
+//	echo WORDS, echo $NAME, touch PATH, test -e PATH, test -e PATH && sleep SECONDS, exit STATUS, sleep SECONDS
 //
 // A sleep never ends, and makes stays true.
 func (f *Fake) run(c *container, args, env []string, output io.Writer) (exitCode int, stays bool) {
 	script := strings.Join(args, " ")
-	if len(args) == 3 && args[0] == "sh" && args[1] == "-c" {
+	if len(args) == 3 && path.Base(args[0]) == "sh" && args[1] == "-c" {
 		script = args[2]
 	}
 	for command := range strings.SplitSeq(script, "; ") {
@@ -38,8 +39,11 @@ func (f *Fake) run(c *container, args, env []string, output io.Writer) (exitCode
 		case "touch":
 			f.filesAt(c, argument)[argument] = true
 		case "test":
-			if p := strings.TrimPrefix(argument, "-e "); !f.filesAt(c, p)[p] {
+			p, _, thenSleeps := strings.Cut(strings.TrimPrefix(argument, "-e "), " && sleep ")
+			if !f.filesAt(c, p)[p] {
 				exitCode = 1
+			} else if thenSleeps {
+				return 0, true
 			}
 		case "exit":
 			return imagetest.Must(strconv.Atoi(argument)), false

@@ -22,9 +22,11 @@ import (
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/module"
+	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/secret"
 	"github.com/outfit/outfit/internal/secret/admin"
+	"github.com/outfit/outfit/internal/testutil/enginetest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -37,7 +39,9 @@ type Site struct {
 	Progress progress.Reporter
 	// Alone opens the gate for a caller that has the cache's lock.
 	Alone bool
-	gate  *gate.Gate
+	// Engine, if set, is the one that all nodes share. Their agents then wait only for moments.
+	Engine *enginetest.Fake
+	gate   *gate.Gate
 }
 
 // New returns an empty site. Its project's gate should read the folder "advisories".
@@ -124,7 +128,12 @@ func (s *Site) fleetOf(p *project.Project, err error) *fleet.Fleet {
 	s.Close()
 	s.gate = imagetest.Must(gate.Open(s.t.Context(), gate.ConfigOf(p), gate.Options{Alone: s.Alone, Progress: s.Progress, Now: time.Now}))
 	vault := &secret.Vault{Project: p, Keys: &admin.Keyring{}, Progress: s.Progress, Now: time.Now}
-	return fleet.New(s.gate, vault, imagetest.Must(ssh.OwnAgents()))
+	f := fleet.New(s.gate, vault, imagetest.Must(ssh.OwnAgents()))
+	if s.Engine != nil {
+		f.Local.Connect = s.Engine.Connect
+		f.Local.Timing = protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond, Watch: 5 * time.Millisecond}
+	}
+	return f
 }
 
 // Close ends the last command.

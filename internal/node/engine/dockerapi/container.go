@@ -32,10 +32,12 @@ func (e *Client) Inspect(ctx context.Context, name string) (engine.State, error)
 	if status == "stopped" { // Podman's word until it has cleaned up
 		status = engine.Exited
 	}
+	started, _ := time.Parse(time.RFC3339Nano, found.State.StartedAt) // one that has never run may have no time
 	return engine.State{
 		Exists:        true,
 		Status:        status,
 		ExitCode:      found.State.ExitCode,
+		Started:       started,
 		Restarts:      found.RestartCount,
 		Labels:        found.Config.Labels,
 		Ports:         publishedPorts(found.HostConfig.PortBindings),

@@ -1,0 +1,73 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+)
+
+// restartsToUndo returns the steps of a wave that a node has begun, and whose undoing restarts a workload that it had before.
+func (a *applier) restartsToUndo(n *nodeRun, waveNumber int) []plan.Step {
+	steps := n.planned.Steps
+	var restarts []plan.Step
+	for i, number := range waveNumbers(a.inputs.Placement.Nodes[n.name], steps)[:min(n.done+1, len(steps))] {
+		step := steps[i]
+		hadIt := step.Interrupts || step.StartsWorkload() && step.Action != plan.Create
+		if number == waveNumber && hadIt && isChange(step) && !n.skipped[step.Key] {
+			restarts = append(restarts, step)
+		}
+	}
+	return restarts
+}
+
+// revertTurns paces a revert as a release is paced. The copies that failed go back first, and together.
+func (a *applier) revertTurns(nodes []*nodeRun, waveNumber int) [][]*nodeRun {
+	return a.inTurns(nodes, func(n *nodeRun) errand {
+		e := errand{broken: n.failure != nil}
+		for _, module := range modulesOf(a.restartsToUndo(n, waveNumber)) {
+			if n.failedAt != nil && n.failedAt.Module() == module {
+				e.mends = append(e.mends, a.copiesOf(n.name, module)...)
+			} else {
+				e.interrupts = append(e.interrupts, a.copiesOf(n.name, module)...)
+			}
+		}
+		e.interrupts = distinct(e.interrupts)
+		return e
+	})
+}
+
+// noteUnrestored adds the workloads that worked on a node before the release, and that its revert couldn't bring back.
+func (n *nodeRun) noteUnrestored(unrestored map[string]spec.Name) {
+	if n.reversion == nil {
+		return
+	}
+	for _, step := range n.planned.Steps {
+		names := func(failure string) bool { return strings.HasPrefix(failure, step.Type+" "+step.ID+": ") }
+		if step.Interrupts && !n.planned.failing.includes(step.ID) && slices.ContainsFunc(n.reversion.Failed, names) {
+			unrestored[step.ID] = n.name
+		}
+	}
+}
+
+// keepsServing leaves a node on the failed release if it has a working copy whose old version no longer
+// starts elsewhere, as after a migration. Reverting would take that copy down too.
+func (a *applier) keepsServing(ctx context.Context, n *nodeRun, waveNumber int, unrestored map[string]spec.Name) bool {
+	rotates := slices.ContainsFunc(n.planned.Steps, func(step plan.Step) bool { return step.Rotates })
+	hasBegun := a.wavesBegun(n)[0] < waveNumber
+	if len(unrestored) == 0 || n.failure != nil || rotates || hasBegun {
+		return false
+	}
+	for _, step := range a.restartsToUndo(n, waveNumber) {
+		other := unrestored[step.ID]
+		if other != "" && n.confirm(ctx, resource.Release{ID: a.id, Stage: resource.Stopped}) == nil {
+			n.warnf("it keeps release %d, because the earlier %s didn't come back on %s", a.release.Number, step.ID, other)
+			n.phase = stopped
+			return true
+		}
+	}
+	return false
+}
