@@ -84,7 +84,7 @@ func (f *Fleet) hasUnknownRelease(name spec.Name, hello protocol.Hello) bool {
 	// With another key than the one that was forgotten, it has been enrolled since.
 	forgotten := own.Forgotten && (own.ForgottenKey == "" || own.ForgottenKey == hello.Keys.Age)
 	switch {
-	case id == "" || forgotten || own.Knows(id):
+	case id == "" || forgotten || own.HasHad(hello.Release):
 		return false
 	case hello.Project != string(f.Project.Spec.Name): // it was emptied and handed over
 		return false

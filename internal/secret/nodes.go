@@ -70,6 +70,7 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 		for i, b := range node.Bindings {
 			if b.Credential != "" && (consumer == name || b.Provider.Node == name) {
 				node.Bindings[i].Credential = ""
+				node.Bindings[i].Changed = state.Succeeding(b.Changed, time.Time{}) // or a recovery would bring it back
 				f.Rotated = append(f.Rotated, fmt.Sprintf("%s/%s/%s", consumer, b.Module, b.Provision))
 			}
 		}
@@ -98,7 +99,7 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 func (f *Forgetting) dropSecrets(node *state.Node, stays bool) {
 	for key, held := range node.Secrets {
 		if name := fmt.Sprintf("%s/%s", f.Node, key); held.Escrow.Sealed != "" && stays {
-			node.Secrets[key] = state.Held{Escrow: held.Escrow}
+			node.Secrets[key] = state.Held{Escrow: held.Escrow, Changed: held.Changed}
 			f.Kept = append(f.Kept, name)
 		} else {
 			f.Lost = append(f.Lost, name)

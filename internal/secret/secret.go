@@ -60,7 +60,9 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 	escrow := state.Escrow{}
 	if first.Kind == state.Credential {
 		ends := slices.Compact([]string{s.Nodes[first.Node].Keys.Age, s.Nodes[first.Provider.Node].Keys.Age})
-		s.Binding(first.Instance, spec.Name(first.Name), first.Provider).Credential, err = seal.ToNodes(value, ends...)
+		binding := s.Binding(first.Instance, spec.Name(first.Name), first.Provider)
+		binding.Changed = state.Succeeding(binding.Changed, v.Now())
+		binding.Credential, err = seal.ToNodes(value, ends...)
 		return err
 	}
 	if first.Escrow {
@@ -70,10 +72,12 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 		}
 	}
 	if first.IsShared() {
+		changed := state.Succeeding(s.Shared[first.Key()].Changed, v.Now())
 		s.DropShared(first.Key())
-		s.Shared[first.Key()] = state.Shared{ID: seal.Mint()[:12], Supplied: first.IsSupplied(), Escrow: escrow}
+		s.Shared[first.Key()] = state.Shared{ID: seal.Mint()[:12], Supplied: first.IsSupplied(), Escrow: escrow, Changed: changed}
 	} else {
-		s.Edit(first.Node, func(node *state.Node) { node.Secrets[first.Key()] = state.Held{Escrow: escrow} })
+		changed := state.Succeeding(s.Nodes[first.Node].Secrets[first.Key()].Changed, v.Now())
+		s.Edit(first.Node, func(node *state.Node) { node.Secrets[first.Key()] = state.Held{Escrow: escrow, Changed: changed} })
 	}
 	for _, use := range uses {
 		if s.Nodes[use.Node].Enrolled() && err == nil {
@@ -90,7 +94,9 @@ func sealToNode(s state.State, secret state.Secret, value string) error {
 		if key := secret.Key(); secret.IsShared() {
 			node.Copies[key] = state.Copy{Of: s.Shared[key].ID, Sealed: sealed}
 		} else {
-			node.Secrets[key] = state.Held{Sealed: sealed, Escrow: node.Secrets[key].Escrow}
+			held := node.Secrets[key]
+			held.Sealed = sealed
+			node.Secrets[key] = held
 		}
 	})
 	return err

@@ -216,9 +216,9 @@ func (w *Work) dropUnwanted(s state.State) {
 			key := secret.Key()
 			keys[key] = keys[key] || secret.IsShared()
 			if shared := s.Shared[key]; secret.IsShared() && !secret.Escrow {
-				s.Shared[key] = state.Shared{ID: shared.ID, Supplied: shared.Supplied}
+				s.Shared[key] = state.Shared{ID: shared.ID, Supplied: shared.Supplied, Changed: shared.Changed}
 			} else if secret.Kind == state.Own && !secret.Escrow {
-				s.Nodes[name].Secrets[key] = state.Held{Sealed: s.Sealed(secret)}
+				s.Nodes[name].Secrets[key] = state.Held{Sealed: s.Sealed(secret), Changed: s.Nodes[name].Secrets[key].Changed}
 			}
 		}
 		maps.DeleteFunc(s.Nodes[name].Copies, func(key string, _ state.Copy) bool {

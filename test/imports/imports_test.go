@@ -19,7 +19,8 @@ var layers = [][]string{
 		base/fault base/parallel base/tail base/text base/version base/yamldoc build/layers fleet/mesh fleet/render
 		fleet/report fleet/wiring gate/policy gate/sarif gate/vex kube/kubeadm kube/operator/lifecycle kube/operator/stage
 		kube/upgrade module/resolver node/attestation node/plan node/resource oci oci/cosign oci/layer
-		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect`),
+		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect
+		secret/redact`),
 	strings.Fields(`
 		base/atomicfile base/httpx base/ignore base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
 		module/builtin module/pack module/repository node/change node/engine node/engine/dockerapi node/handlers

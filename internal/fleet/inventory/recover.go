@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -44,6 +45,8 @@ type nodeCopy struct {
 	hello protocol.Hello
 	// state is nil if the node has no copy that may be used.
 	state *state.State
+	// applied are its resources, if it has such a copy.
+	applied []plan.Applied
 }
 
 // Recover rebuilds the state from the nodes' copies. It changes no node, and nothing unless all answer.
@@ -65,10 +68,12 @@ func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
 	copies := map[spec.Name]state.State{}
 	// known has the nodes whose release the state already has.
 	known := map[spec.Name]bool{}
+	byName := map[spec.Name]nodeCopy{}
 	for i, name := range names {
+		byName[name] = answers[i]
 		own := f.Project.State.Nodes[name]
 		release := answers[i].hello.Release
-		known[name] = own.Enrolled() && (release.ID == "" || own.Knows(release.ID))
+		known[name] = own.Enrolled() && (release.ID == "" || own.HasHad(release))
 		if answers[i].state != nil {
 			copies[name] = *answers[i].state
 		}
@@ -80,13 +85,14 @@ func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
 		hasCopy := answers[i].state != nil
 		if hasCopy {
 			next.Settle(name, release)
+			takeNewerGrants(next, name, byName)
 		}
 		recovery.Nodes = append(recovery.Nodes, Recovered{
 			Name:      name,
 			Release:   release,
 			Restored:  hasCopy && !known[name],
 			Forgotten: next.Nodes[name].Forgotten,
-			Later:     next.Nodes[name].Later(release.ID).Number,
+			Later:     next.Nodes[name].Later(release).Number,
 		})
 	}
 	next.Conclude()
@@ -122,10 +128,13 @@ func fetchCopy(ctx context.Context, f *fleet.Fleet, name spec.Name) (nodeCopy, e
 	// It may have been applied under another name.
 	own := slices.Collect(maps.Values(part.Nodes))[0]
 	part.Nodes = map[spec.Name]state.Node{name: own}
-	if own.Keys.Equal(client.Keys) {
-		answer.state = &part
+	if !own.Keys.Equal(client.Keys) {
+		return answer, nil
 	}
-	return answer, nil
+	answer.state = &part
+	report, err := client.Inspect(ctx, resource.Declaration{Version: resource.Version})
+	answer.applied = report.Applied
+	return answer, err
 }
 
 // decodeCopy returns a state with exactly one node.

@@ -33,7 +33,7 @@ const (
 	Unfinished State = "unfinished"
 	// Ahead has a release that the state doesn't.
 	Ahead State = "ahead"
-	// Behind lacks a release that it once had.
+	// Behind lacks a release that it once had, or has a secret that has been replaced.
 	Behind    State = "behind"
 	Unhealthy State = "unhealthy"
 	// Unknown could not be looked at.
@@ -167,6 +167,9 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 	status.Notes = report.Notes
 	status.noteRelease(hello, f.CheckRelease(name, hello))
 	status.compareWith(f.Project.State)
+	if f.CheckRelease(name, hello) == nil { // or else it is the state that has the old ones
+		status.noteReplacedSecrets(report.Applied, f.Project.State)
+	}
 	status.noteCertificates(report.Applied, f.Vault.Now())
 	return status
 }
@@ -187,7 +190,7 @@ func (s *NodeStatus) noteRelease(hello protocol.Hello, unknown error) {
 }
 
 func (s *NodeStatus) compareWith(known state.State) {
-	if later := known.Nodes[s.Name].Later(s.Release.ID); later.Release != "" {
+	if later := known.Nodes[s.Name].Later(s.Release); later.Release != "" {
 		s.State = worse(s.State, Behind)
 		s.Notes = append(s.Notes, fmt.Sprintf("it once had release %d, as if it has been restored from a backup; apply it", later.Number))
 	} else if known.Releases[s.Release.ID].Outcome == state.Stopped && s.Release.Stage == resource.Applied {

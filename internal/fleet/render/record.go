@@ -112,8 +112,9 @@ func (r *recording) live(b *binding) state.Binding {
 		Values:    b.values.JSON(),
 		Stage:     state.Joining,
 	}
-	if b.granted() {
-		live.Credential = r.State.Sealed(b.credential())
+	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && b.granted() {
+		live.Credential = earlier.Credential
+		live.Changed = earlier.Changed
 	}
 	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && earlier.InUse() {
 		live.Stage = ""

@@ -33,7 +33,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 		return NodePlan{}, err
 	}
 	has := n.hello().Release
-	lagging := r.inputs.State.Nodes[n.name].Later(has.ID).Release != ""
+	lagging := r.inputs.State.Nodes[n.name].Later(has).Release != ""
 	planned := NodePlan{
 		Name:       n.name,
 		Steps:      steps,

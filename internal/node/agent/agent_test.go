@@ -116,6 +116,7 @@ func (r release) connect(root string) *node {
 	timing := protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond}
 	n := newNode(root, connector, timing, func(protocol.Event) {})
 	n.boundPorts = func() []resource.Socket { return nil }
+	imagetest.Check(n.readKeys())
 	return n
 }
 

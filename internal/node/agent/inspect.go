@@ -26,7 +26,7 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 	if err := n.readRecord(); err != nil {
 		return nil, err
 	}
-	n.secrets.expect(declaration.Resources...)
+	n.secrets.expectDeclared(declaration)
 	report, err := n.observeAll(ctx, declaration.Resources)
 	if err != nil {
 		return nil, err
@@ -144,6 +144,9 @@ func (n *node) limitations(resources []resource.Resource) []string {
 	}
 	if n.ConnectedEngine() == engine.Podman && !n.HasSystemd() {
 		notes = append(notes, "its containers won't start at boot: Podman needs a systemd unit for that")
+	}
+	if why := n.whyNoTimer(); why != "" && len(n.volatile(resources)) > 0 {
+		notes = append(notes, "its files on a tmpfs are gone from a boot until the next apply, because "+why)
 	}
 	if !n.HasSystemd() && slices.ContainsFunc(resources, resource.Is[*resource.Filter]) {
 		notes = append(notes, "its ports won't be filtered after a boot: that needs a systemd unit")

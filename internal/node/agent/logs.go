@@ -85,7 +85,7 @@ func (n *node) expectNewSecrets(stamp *string) error {
 		if err != nil {
 			return err
 		}
-		n.secrets.expect(record.Resources()...)
+		n.secrets.expectApplied(record.Applied())
 		*stamp = now
 	}
 	return nil

@@ -38,7 +38,11 @@ type node struct {
 }
 
 func newNode(root string, connect engine.Connector, timing protocol.Timing, emit func(protocol.Event)) *node {
-	secrets := &secrets{known: map[resource.Secret]string{}}
+	secrets := &secrets{
+		known:  map[resource.Secret]string{},
+		files:  map[privateFile]bool{},
+		folder: machine.Root(root).Real(string(resource.StateFolder)),
+	}
 	return &node{
 		Node: change.NewNode(change.Options{
 			Root:       machine.Root(root),
@@ -60,9 +64,7 @@ func (n *node) close() {
 
 func (n *node) readRecord() error {
 	err := n.ReadRecord()
-	for _, entry := range n.Record.Entries {
-		n.secrets.expect(entry.Resource)
-	}
+	n.secrets.expectApplied(n.Record.Applied())
 	return err
 }
 
@@ -96,7 +98,7 @@ func (n *node) state() (*protocol.NodeState, error) {
 		Release:  n.Record.Current().Release,
 		Reverted: n.Record.Reverted,
 		Copy:     n.Record.Copy,
-		Untidy:   wasKilled || n.Record.Untidy != nil && *n.Record.Untidy,
+		Untidy:   wasKilled || n.Record.Untidy != nil && *n.Record.Untidy || len(n.lostAtBoot()) > 0,
 	}
 	for id, image := range n.Record.Images {
 		if image.Used {
@@ -121,7 +123,7 @@ func (n *node) begin(begin protocol.Begin) ([]v1.Descriptor, error) {
 	if begin.Declaration.Version != resource.Version {
 		return nil, fmt.Errorf("the declaration has format %d, and this agent reads %d", begin.Declaration.Version, resource.Version)
 	}
-	n.secrets.expect(begin.Declaration.Resources...)
+	n.secrets.expectDeclared(begin.Declaration)
 	for _, r := range begin.Declaration.Resources {
 		if slices.ContainsFunc(r.Secrets(), func(s resource.Secret) bool { return !s.Minted() }) {
 			return nil, fmt.Errorf("%s has a secret that hasn't been sealed", r.ID)

@@ -22,6 +22,10 @@ func (w *work) open(ctx context.Context) error {
 	if err := w.setFallback(); err != nil {
 		return err
 	}
+	if err := w.provideForBoot(w.Declaration.Resources); err != nil {
+		return fmt.Errorf("installing the unit that puts files back on a tmpfs: %w", err)
+	}
+	w.rememberSecrets()
 	w.Checkpoint()
 	if err := w.Ledger.SetCopy(w.Copy); err != nil {
 		return err

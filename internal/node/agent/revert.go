@@ -122,7 +122,7 @@ func (n *node) planRevert(ctx context.Context, fallback journal.Fallback) *work 
 		Resources: plan.Resources(fallback.Applied),
 		Roles:     map[string]resource.Role{},
 	}
-	n.secrets.expect(declaration.Resources...)
+	n.secrets.expectApplied(fallback.Applied)
 	snapshot := plan.Snapshot{Applied: n.Record.Applied(), Observed: map[resource.Key]plan.Observation{}}
 	touched := plan.Touched(fallback.Applied, snapshot.Applied)
 	for _, a := range fallback.Applied {

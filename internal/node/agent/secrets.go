@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 
@@ -17,12 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/secret/seal"
 )
 
-const (
-	keysFile = "keys.json"
-	redacted = "[secret]"
-	// shortestRedacted keeps a secret of a letter or two from garbling every message.
-	shortestRedacted = 4
-)
+const keysFile = "keys.json"
 
 // secrets opens what is sealed to the node, and keeps it out of all that the agent says.
 type secrets struct {
@@ -30,7 +23,13 @@ type secrets struct {
 	// keys is nil until the node is enrolled.
 	keys *seal.NodeKeys
 	// known has each secret that the node has or is to get, by what identifies its value. One that isn't open yet is "".
-	known    map[resource.Secret]string
+	known map[resource.Secret]string
+	files map[privateFile]bool
+	// former is the content of rememberedFile in folder, or nil until that is read.
+	former []string
+	folder string
+	// rekeyed means that the file is sealed to a key that the node no longer has.
+	rekeyed  bool
 	redactor *strings.Replacer
 }
 
@@ -55,12 +54,21 @@ func (n *node) enrol(request protocol.Enrol) (*resource.PublicKeys, error) {
 		return nil, err
 	}
 	if n.secrets.keys == nil || request.Afresh {
-		n.secrets.openAll() // while the old keys can, so that these secrets are still redacted
+		n.rememberSecrets() // while the old keys can open them
 		if err := n.writeKeys(); err != nil {
 			return nil, fmt.Errorf("making the node's keys: %w", err)
 		}
+		n.secrets.rekeyed = true
+		n.rememberSecrets()
 	}
 	return &n.secrets.keys.Public, nil
+}
+
+// rememberSecrets only warns of a failure, since a full disk must not hold up the release that frees it.
+func (n *node) rememberSecrets() {
+	if err := n.secrets.remember(); err != nil {
+		n.emit(protocol.Event{Warning: "once its secrets are replaced, `outfit logs` may show the old values: " + err.Error()})
+	}
 }
 
 func (n *node) writeKeys() error {
@@ -118,66 +126,6 @@ func (s *secrets) openLocked(secret resource.Secret) (string, error) {
 	s.known[secret] = value
 	s.redactor = nil
 	return value, nil
-}
-
-func (s *secrets) openAll() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.redactor = s.newRedactor()
-}
-
-func (s *secrets) redact(text string) string {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.redactor == nil {
-		s.redactor = s.newRedactor()
-	}
-	return s.redactor.Replace(text)
-}
-
-// newRedactor replaces each line of a secret by itself, since output is indented and cut to its last lines.
-func (s *secrets) newRedactor() *strings.Replacer {
-	var lines, pairs []string
-	for _, secret := range slices.Collect(maps.Keys(s.known)) {
-		value, _ := s.openLocked(secret) // what the node can't open, it can't leak
-		for line := range strings.Lines(value) {
-			lines = append(lines, strings.ToValidUTF8(strings.TrimSpace(line), "?"))
-		}
-	}
-	// The longest go first, since one may be the start of another.
-	slices.SortFunc(lines, func(a, b string) int { return len(b) - len(a) })
-	for _, line := range lines {
-		if len(line) >= shortestRedacted {
-			pairs = append(pairs, line, redacted)
-		}
-	}
-	return strings.NewReplacer(pairs...)
-}
-
-// redactReply redacts each part of a reply that may hold what a command printed or a file contains.
-func (s *secrets) redactReply(reply protocol.Reply) protocol.Reply {
-	clean := func(text *string) {
-		if text != nil && *text != "" {
-			*text = s.redact(*text)
-		}
-	}
-	clean(&reply.Error)
-	if reply.Event != nil {
-		clean(&reply.Event.Note)
-		clean(&reply.Event.Warning)
-		if reply.Event.Log != nil {
-			clean(&reply.Event.Log.Text)
-		}
-	}
-	if reply.Report != nil {
-		for key, failing := range reply.Report.Failing {
-			reply.Report.Failing[key] = s.redact(failing)
-		}
-		for _, observation := range reply.Report.Observed {
-			clean(observation.Text)
-		}
-	}
-	return reply
 }
 
 // check makes sure that the node can open what a resource holds, as far as that has been minted.

@@ -1,6 +1,6 @@
 // Package agent is Outfit's side on a node: it observes resources and applies steps for
-// as long as one connection lasts. The steps come from a plan. The one thing that it
-// does unasked is to revert a release that is never confirmed.
+// as long as one connection lasts. The steps come from a plan. Unasked, it only reverts
+// a release that is never confirmed, and at boot puts back the files that were on a tmpfs.
 package agent
 
 import (
@@ -27,7 +27,8 @@ var errDisconnected = errors.New("the connection from Outfit ended")
 
 // Invoked reports whether a program's arguments ask it to be the agent.
 func Invoked(args []string) bool {
-	return slices.Equal(args[1:], []string{"agent"}) || slices.Equal(args[1:], []string{"agent", timerArgument}) || isUpgrade(args)
+	isUnit := slices.Equal(args[1:], []string{"agent", timerArgument}) || slices.Equal(args[1:], []string{"agent", restoreArgument})
+	return slices.Equal(args[1:], []string{"agent"}) || isUnit || isUpgrade(args)
 }
 
 func isUpgrade(args []string) bool {
@@ -35,7 +36,7 @@ func isUpgrade(args []string) bool {
 }
 
 // Main serves the whole machine over standard input and output, and returns an exit code.
-// Given the arguments for that, it is the node's timer or a step of a cluster's upgrade.
+// Given the arguments for that, it is the node's timer, its unit at boot, or a step of a cluster's upgrade.
 func Main() int {
 	// With SIGPIPE handled, a lost connection lets the running step end cleanly.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
@@ -44,9 +45,12 @@ func Main() int {
 		return nodeupgrade.Main(ctx, os.Args[3])
 	}
 	var err error
-	if os.Args[len(os.Args)-1] == timerArgument {
+	switch os.Args[len(os.Args)-1] {
+	case timerArgument:
 		err = runTimer(ctx)
-	} else {
+	case restoreArgument:
+		err = runRestore(ctx)
+	default:
 		err = BuiltServer().serve(ctx, "", os.Stdin, os.Stdout, true)
 	}
 	if err != nil {

@@ -20,6 +20,11 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, r := range n.lostAtBoot() {
+		found := report.Observed[r.Key()]
+		found.Differences = append(found.Differences, "a reboot would lose it, as "+string(restoreUnit)+" is missing; `outfit apply` installs that")
+		report.Observed[r.Key()] = found
+	}
 	report.Unmanaged, err = n.unmanaged(ctx)
 	if err != nil {
 		report.Notes = append(report.Notes, "its other containers can't be listed: "+err.Error())

@@ -211,7 +211,7 @@ func (n *node) revertUnconfirmed(ctx context.Context) error {
 	if err := n.readKeys(); err != nil {
 		return err
 	}
-	n.secrets.expect(n.Record.Resources()...)
+	n.secrets.expectApplied(n.Record.Applied())
 	fmt.Fprintf(os.Stderr, "release %d wasn't confirmed, and nothing was heard from Outfit for %s; reverting\n", current.Number, n.timing.Revert)
 	reversion, err := n.revert(ctx, protocol.Revert{Release: current.ID})
 	if err != nil {

@@ -92,6 +92,8 @@ type Step struct {
 	Upkeep bool `json:"upkeep,omitempty"`
 	// Interrupts means that the step may stop a container or service that is running and is to go on serving.
 	Interrupts bool `json:"-"`
+	// Wakes are the containers and services that read a file whose secret gets a new value.
+	Wakes []resource.Key `json:"wakes,omitempty"`
 	// Rotates means that a secret that the resource had gets a new value.
 	Rotates bool `json:"-"`
 	// RunsEngine means that the resource is the service of a container engine.
@@ -117,6 +119,7 @@ func between(wanted []resource.Resource, snapshot Snapshot, undoing bool) []Step
 	}
 	changed := map[string]bool{}
 	own := make([]Step, len(wanted))
+	rotated := findRotations(wanted, snapshot)
 	for i, r := range wanted {
 		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
 		if before := applied[r.Key()]; before != nil {
@@ -127,10 +130,11 @@ func between(wanted []resource.Resource, snapshot Snapshot, undoing bool) []Step
 				}
 			}
 		}
-		own[i] = stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], woken)
+		own[i] = stepFor(r, applied[r.Key()], snapshot.Observed[r.Key()], rotated.wake(r, woken))
 		changed[r.ID] = own[i].Action != "" && own[i].Action != Record
 	}
 	wakeHooks(wanted, own, steps)
+	own = rotated.arrange(own)
 	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
 }
 

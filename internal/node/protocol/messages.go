@@ -156,6 +156,7 @@ type NodeState struct {
 	// Copy is the fingerprint of its copy of the state.
 	Copy digest.Digest `json:"copy,omitempty"`
 	// Untidy means that it has something left from a release that didn't end with Keep and Tidy, or from an agent that was killed.
+	// It also means that it lacks the unit which puts files back on a tmpfs.
 	Untidy bool `json:"untidy,omitempty"`
 }
 

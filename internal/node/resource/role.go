@@ -1,6 +1,6 @@
 package resource
 
-// Role is what Outfit generated a resource for. It is stored beside the resource, not in it,
+// Role is what Outfit generated a resource for, or why it treats one specially. It is stored beside the resource, not in it,
 // so that the resource's JSON keeps its bytes.
 type Role struct {
 	Kind RoleKind `json:"kind"`
@@ -22,4 +22,6 @@ const (
 	ConsumerList RoleKind = "consumer-list"
 	// Certificate is the node's certificate, or that of the project's CA.
 	Certificate RoleKind = "certificate"
+	// PrivateFile is a module's file whose content is never shown.
+	PrivateFile RoleKind = "private"
 )

@@ -3,6 +3,7 @@ package state
 import (
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -21,7 +22,9 @@ type Binding struct {
 	Values json.RawMessage `json:"values,omitempty"`
 	// Credential is sealed to both ends.
 	Credential string `json:"credential,omitempty"`
-	Stage      Stage  `json:"stage,omitempty"`
+	// Changed is when the credential was minted, or dropped.
+	Changed time.Time `json:"changed,omitzero"`
+	Stage   Stage     `json:"stage,omitempty"`
 }
 
 // InUse reports whether the consumer was last applied with it.

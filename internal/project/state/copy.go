@@ -66,6 +66,7 @@ func (s State) Fingerprint() digest.Digest {
 // Recovered returns the state with each node's file restored from that node's copy, unless the node is in
 // known. Where copies differ on what nodes share, the one with the latest release wins. A copy only fills
 // gaps if the state has its release, or if it is behind a known node, since the state may be ahead of it.
+// Whatever the releases say, each secret gets the newest value that the state or any copy has.
 func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) State {
 	next := s.Clone()
 	number := func(name spec.Name) int { return copies[name].Nodes[name].Latest().Number }
@@ -100,6 +101,17 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 			}
 		}
 		next.adoptReleases(name, part, s)
+	}
+	next = next.Clone() // a restored node still shares its maps with its copy
+	sources := []State{s}
+	for _, name := range oldestFirst {
+		sources = append(sources, copies[name].CopyFor(name))
+	}
+	for _, source := range sources {
+		next.takeNewerSecrets(source)
+	}
+	for _, source := range sources {
+		next.takeCurrentCopies(source)
 	}
 	next.Conclude()
 	return next

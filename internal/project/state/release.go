@@ -13,7 +13,7 @@ import (
 const (
 	// KeptReleases is how many applied releases are kept. At most as many failed ones are kept too.
 	KeptReleases = 5
-	// maxHistory is how many releases a node may be behind, after a restore from a backup, and still be recognised.
+	// maxHistory is how many of a node's releases are known by their ids. Older ones are known by their numbers.
 	maxHistory = 20
 )
 
@@ -119,10 +119,14 @@ func (n Node) Possible() (entries []NodeRelease) {
 
 // Later returns the last entry that the node confirmed, if the node now reports an older release. That
 // happens when it is restored from a backup.
-func (n Node) Later(has string) NodeRelease {
+func (n Node) Later(has resource.Release) NodeRelease {
 	last := n.lastNotified()
 	notified := slices.IndexFunc(n.History, func(entry NodeRelease) bool { return entry.Release == last })
-	if notified < 0 || has != "" && !(Node{History: n.History[:notified]}).Knows(has) {
+	if notified < 0 {
+		return NodeRelease{}
+	}
+	dropped := !n.Knows(has.ID) && n.HasHad(has)
+	if has.ID != "" && !dropped && !(Node{History: n.History[:notified]}).Knows(has.ID) {
 		return NodeRelease{}
 	}
 	return n.History[notified]

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -97,6 +98,8 @@ func (n Node) WithoutKeys() Node {
 type Held struct {
 	Sealed string `json:"sealed,omitempty"`
 	Escrow Escrow `json:"escrow,omitzero"`
+	// Changed is when it got its value.
+	Changed time.Time `json:"changed,omitzero"`
 }
 
 // Copy is a shared secret, sealed to one node.
@@ -112,6 +115,8 @@ type Shared struct {
 	ID       string `json:"id"`
 	Supplied bool   `json:"supplied,omitempty"`
 	Escrow   Escrow `json:"escrow,omitzero"`
+	// Changed is when it got its value.
+	Changed time.Time `json:"changed,omitzero"`
 }
 
 // Escrow is a secret that is sealed to the admins.

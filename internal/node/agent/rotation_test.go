@@ -1,0 +1,69 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/secret/seal"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+)
+
+// enrol gives the node keys, and returns the one that its secrets are sealed to.
+func (s site) enrol(afresh bool) string {
+	n := s.connect(s.root)
+	defer n.close()
+	imagetest.Must(n.hello())
+	imagetest.Check(n.openLedger("enrol"))
+	return imagetest.Must(n.enrol(protocol.Enrol{Afresh: afresh})).Age
+}
+
+// shop is a secret, and a container that mounts its folder.
+func (s site) shop(key, password string) []resource.Resource {
+	secret := resource.Secret{Name: "password", Sealed: imagetest.Must(seal.ToNodes(password, key))}
+	file := &resource.File{Path: "/etc/shop/password", Content: secret.Placeholder(), Mode: 0o600, Secrets: []resource.Secret{secret}}
+	app := s.container("m.app", serves)
+	app.Body.(*resource.Container).Volumes = []resource.Volume{{Source: "/etc/shop", Target: "/run/shop", Options: "ro"}}
+	return []resource.Resource{{ID: "m.password", Body: file}, app}
+}
+
+func TestARotationThatIsKilledAtAnyPointStillOwesItsRestart(t *testing.T) {
+	t.Parallel()
+	restartsApp := func(step plan.Step) bool { return step.ID == "m.app" && step.Restart }
+	for checkpoint, restarted := 1, false; !restarted; checkpoint++ {
+		s := newSite(t)
+		key := s.enrol(false)
+		s.apply(s.shop(key, "the-old-one")...)
+		rotated := s.with(s.shop(key, "the-new-one")...)
+		n, forward, _ := rotated.stage(t, s.root)
+		n.emit = func(event protocol.Event) { restarted = restarted || event.Starting == "m.app" }
+		if killedAt(t, n, checkpoint, forward[:2]...) && !restarted {
+			t.Fatal("the rotation restarted nothing")
+		}
+		if _, begin := rotated.plan(t.Context(), s.connect(s.root)); !restarted && !slices.ContainsFunc(begin.Steps, restartsApp) {
+			t.Fatalf("killed at %d, the next apply only has %+v", checkpoint, begin.Steps)
+		}
+	}
+}
+
+func TestFormerSecretsStayRedactedThroughNewKeys(t *testing.T) {
+	s := newSite(t)
+	key := s.enrol(false)
+	s.apply(s.shop(key, "TOKEN=the-first")...)
+	s.apply(s.shop(key, "the-second")...)
+	s.apply(s.shop(s.enrol(true), "the-third")...)
+	s.apply()
+	n := s.connect(s.root)
+	imagetest.Must(n.hello())
+	if got := n.secrets.redact("the-first the-second the-third the-rest"); got != "[secret] [secret] [secret] the-rest" {
+		t.Errorf("got %q", got)
+	}
+	if stored := imagetest.Must(os.ReadFile(filepath.Join(n.Folder, rememberedFile))); strings.Contains(string(stored), "the-") {
+		t.Errorf("they are stored in the clear: %s", stored)
+	}
+}
