@@ -135,6 +135,7 @@ func (a *app) openGate(ctx context.Context, p *project.Project) (err error) {
 	options.Progress = a.progress
 	options.Now = time.Now
 	a.project = p
+	p.Warn = a.progress.Warn
 	a.gate, err = gate.Open(ctx, gate.ConfigOf(p), options)
 	return err
 }

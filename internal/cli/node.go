@@ -110,6 +110,7 @@ func (a *app) forgetNode(ctx context.Context, name spec.Name, yes bool) error {
 			return err
 		}
 	}
+	p.Warn = a.progress.Warn
 	if err := forgetting.Save(p); err != nil {
 		return err
 	}

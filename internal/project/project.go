@@ -45,6 +45,12 @@ type Project struct {
 	// Uses is what validating found in each node's declaration.
 	Uses map[spec.Name]Uses
 
+	// Warn tells the user what writing the state has found. It may be nil.
+	Warn func(text string)
+
+	// stored is the state on the disk, if SealState has made State another.
+	stored      *state.State
+	sweeper     *sweeper
 	stateAsRead map[string][]byte
 	// damaged are the state's files that Salvaged passed over.
 	damaged []string

@@ -17,7 +17,8 @@ import (
 
 // Rewind gives today's nodes the modules and settings that they had in earlier releases. A node that
 // isn't in releases gets no modules. The project must come from WithState, and only its state is read.
-func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease) error {
+// A private file that isn't among opened is blank.
+func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease, opened state.Opened) error {
 	rewound := *p.Spec
 	rewound.EveryNode = nil
 	rewound.Settings = nil
@@ -46,7 +47,7 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease) error {
 		maps.Copy(rewound.Records, choices.Records)
 		rewound.Nodes[name] = p.Spec.Nodes[name].With(choices)
 		bound.Nodes[name] = state.Node{Bindings: inputs.Bindings}
-		p.past[name] = p.pastOf(inputs, choices, modules, &faults)
+		p.past[name] = p.pastOf(inputs, choices, opened, modules, &faults)
 	}
 	if len(faults) > 0 {
 		return faults.Err()
@@ -67,29 +68,37 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease) error {
 }
 
 // pastOf keeps the modules that it parses in parsed, by their hashes, so that nodes share them.
-func (p *Project) pastOf(inputs state.RenderInputs, choices spec.Choices, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
+func (p *Project) pastOf(inputs state.RenderInputs, choices spec.Choices, opened state.Opened, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
 	past := render.Past{Modules: map[spec.Name]render.Module{}, Settings: choices.Settings, Digests: map[string]digest.Digest{}}
 	for _, used := range inputs.Images() {
 		past.Digests[used.Name] = used.Digest
 	}
 	for name, hash := range inputs.Modules {
 		if _, done := parsed[hash]; !done {
-			parsed[hash] = p.storedModule(hash, faults)
+			parsed[hash] = p.storedModule(hash, opened, faults)
 		}
 		past.Modules[name] = parsed[hash]
 	}
 	return past
 }
 
-func (p *Project) storedModule(hash string, faults *yamldoc.Faults) render.Module {
-	stored := p.State.Modules[hash]
+func (p *Project) storedModule(hash string, opened state.Opened, faults *yamldoc.Faults) render.Module {
+	private, whole := opened.PrivatePart(p.State.Modules[hash])
+	stored := p.State.Modules[hash].With(private)
 	file := state.ModuleFile(hash)
 	return render.Module{
-		Module: spec.ParseModule(file, []byte(stored.Manifest), faults),
-		Folder: file,
-		Blobs:  stored.Blobs,
+		Module:     spec.ParseModule(file, []byte(stored.Manifest), faults),
+		Folder:     file,
+		Blobs:      stored.Blobs,
+		Incomplete: !whole,
+		WhyPrivate: func(name string) string {
+			if private.Has(name) || name == render.ManifestName && private.Manifest != "" {
+				return "it was in that release"
+			}
+			return ""
+		},
 		Read: func(name string) ([]byte, error) {
-			if content, found := stored.Files[name]; found {
+			if content, found := stored.Files[name]; found || !whole {
 				return content, nil
 			}
 			return nil, fmt.Errorf("the release didn't keep the file %q", name)

@@ -2,6 +2,7 @@ package project
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -122,10 +123,11 @@ func (p *Project) stateFiles() (map[string][]byte, error) {
 
 func (p *Project) stateFilePath(name string) string { return filepath.Join(p.StatePath, name) }
 
-// WriteState makes next the project's State, and writes the files that differ. It refuses if
+// WriteState makes next the project's State, with its private files sealed, and writes the files that differ. It refuses if
 // anything else has changed them since they were read.
 func (p *Project) WriteState(next state.State) error {
-	before, beforeErr := p.State.Encode()
+	next = p.Sealed(next)
+	before, beforeErr := cmp.Or(p.stored, &p.State).Encode()
 	after, afterErr := next.Encode()
 	if err := errors.Join(beforeErr, afterErr, MakeCache(p.Cache)); err != nil {
 		return err
@@ -156,7 +158,9 @@ func (p *Project) WriteState(next state.State) error {
 		return fmt.Errorf("saving the state: %w", err)
 	}
 	p.State = next.Clone()
+	p.stored = nil
 	p.damaged = nil
+	p.warnOfExposed()
 	return nil
 }
 

@@ -43,6 +43,10 @@ func manifestsOf(modules map[spec.Name]render.Module) map[spec.Name]*spec.Module
 
 // Validate checks the project as a whole, once it has its Modules, and places them.
 func (p *Project) Validate(faults *yamldoc.Faults) {
+	for name, module := range p.Modules {
+		module.WhyPrivate = p.privacyIn(module.Path)
+		p.Modules[name] = module
+	}
 	p.Place(faults)
 	p.renderAll(faults)
 	onANode := map[spec.Name]bool{}
@@ -101,12 +105,13 @@ func (p *Project) Wiring(faults *yamldoc.Faults) *render.Fleet {
 // Uses is what a node's declaration has, whatever the node's facts and the images' digests.
 type Uses struct {
 	// Images are names at the gate.
-	Images []string
+	Images  []string
+	Private render.PrivateOrigins
 }
 
-func usesOf(resources []resource.Resource) Uses {
-	var uses Uses
-	for _, image := range resource.Images(resources) {
+func usesOf(rendered render.Rendered) Uses {
+	uses := Uses{Private: rendered.Private}
+	for _, image := range resource.Images(rendered.Resources) {
 		uses.Images = append(uses.Images, image.Name)
 	}
 	return uses
@@ -124,7 +129,7 @@ func (p *Project) renderAll(faults *yamldoc.Faults) {
 	all := parallel.Map(names, runtime.GOMAXPROCS(0), func(name spec.Name) findings {
 		var faults yamldoc.Faults
 		rendered := wiring.Node(name, &faults)
-		return findings{rendered.Wants, usesOf(rendered.Resources), rendered.Warnings, faults}
+		return findings{rendered.Wants, usesOf(rendered), rendered.Warnings, faults}
 	})
 	p.Wants = map[spec.Name]render.Wants{}
 	p.Uses = map[spec.Name]Uses{}

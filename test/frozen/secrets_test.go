@@ -2,7 +2,12 @@ package frozen
 
 import (
 	"crypto/x509"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
+
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
 // escrowed are the secrets that the admin's key opens, by their files on the nodes.
@@ -49,6 +54,33 @@ func TestTheAdminsKeyGivesNewMachinesTheirSecretsAndACertificate(t *testing.T) {
 		s.holds(escrowed)
 		if _, err := s.certificate("nodes/db/etc/store/tls.crt").Verify(x509.VerifyOptions{DNSName: "db.internal", Roots: roots}); err != nil {
 			t.Errorf("the frozen authority doesn't vouch for the new certificate: %v", err)
+		}
+	})
+}
+
+func TestAPrivateFileLeavesTheStateAndStillRollsBack(t *testing.T) {
+	eachVersion(t, func(t *testing.T, s *site) {
+		inTheClear := func() (files []string) {
+			kept := imagetest.Must(filepath.Glob(s.path("shop/outfit.state/releases/*/*")))
+			for _, file := range append(kept, s.path("nodes/web/var/lib/outfit/state.json")) {
+				if strings.Contains(string(imagetest.Must(os.ReadFile(file))), "edition, as") {
+					files = append(files, file)
+				}
+			}
+			return files
+		}
+		if len(inTheClear()) < 2 {
+			t.Fatal("the fixture doesn't have the template")
+		}
+		imagetest.Check(os.Chmod(s.path("shop/modules/app/app.conf"), 0o600))
+		s.shop("apply", "--yes").Says("web: no changes", "replace each key or password in them:\n  app: app.conf")
+		s.shop("apply", "--yes").Lacks("in the clear")
+		s.remove("shop/modules")
+		s.remove(adminKey)
+		s.shop("rollback", "--to", "1", "--yes").Lacks("edition, as").Lacks("in the clear")
+		s.holds(edition("first"))
+		if files := inTheClear(); len(files) > 0 {
+			t.Errorf("it is still in %v", files)
 		}
 	})
 }

@@ -82,7 +82,7 @@ func wiringAt(f *fleet.Fleet, turns map[spec.Name]state.NodeRelease) (*render.Fl
 		stated.Nodes[name] = node
 	}
 	maps.Copy(stated.Nodes, f.Project.Spec.Nodes)
-	if err := then.Rewind(turns); err != nil {
+	if err := then.Rewind(turns, nil); err != nil {
 		return nil, err
 	}
 	return then.Wiring(new(yamldoc.Faults)), nil // rewinding has reported those

@@ -96,7 +96,7 @@ func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
 		})
 	}
 	next.Conclude()
-	err := replaceState(f, next, &recovery)
+	err := replaceState(f, f.Project.Sealed(next), &recovery)
 	return recovery, err
 }
 

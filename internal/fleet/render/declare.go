@@ -120,6 +120,8 @@ func (m *installer) readSource(r *spec.File) ([]byte, string) {
 	data, err := m.module.Read(r.From)
 	content := string(data)
 	name := path.Join(m.module.Folder, r.From)
+	m.private = r.Template.Fill && m.whyPrivate(r, content) != ""
+	defer func() { m.private = false }()
 	switch {
 	case err != nil:
 		m.node.faults.Addf(r.Source.Where("source"), "%v", err)

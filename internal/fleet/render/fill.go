@@ -25,6 +25,8 @@ type filler struct {
 	settings *settings
 
 	inSetting bool
+	// private says that a private template is being filled.
+	private bool
 	// marked says that a secret has been met since takesSecrets was set.
 	takesSecrets, marked bool
 	portsRead            []*listen
@@ -159,7 +161,8 @@ func (f *filler) parse(text string, at yamldoc.Position) (placeholder.Template, 
 		}
 		text = strings.Replace(text, match[0], "${port:"+number, 1)
 	}
-	return placeholder.Parse(text)
+	template, err := placeholder.Parse(text)
+	return template, f.unlessPrivate(err)
 }
 
 // lookupAll records a fault for every placeholder in template that can't be filled,

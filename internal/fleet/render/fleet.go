@@ -31,6 +31,10 @@ type Module struct {
 	Sources func() []string
 	// Blobs are the files of an earlier release that only the nodes still have.
 	Blobs map[string]digest.Digest
+	// WhyPrivate says what makes one of its files private, apart from its content and its use, or returns "". It may be nil.
+	WhyPrivate func(name string) string
+	// Incomplete means that it is from an earlier release, and has blanks for its private files.
+	Incomplete bool
 }
 
 // ImageName returns the name at the gate of one of a module's images.

@@ -78,11 +78,11 @@ func (m *installer) generate(id string, source *yamldoc.Node, body resource.Body
 	return id
 }
 
-func (m *installer) setRole(id string, role resource.Role) {
-	if m.out.Roles == nil {
-		m.out.Roles = map[string]resource.Role{}
+func (n *node) setRole(id string, role resource.Role) {
+	if n.out.Roles == nil {
+		n.out.Roles = map[string]resource.Role{}
 	}
-	m.out.Roles[id] = role
+	n.out.Roles[id] = role
 }
 
 func (m *installer) sourceOf(key, name string) *yamldoc.Node {

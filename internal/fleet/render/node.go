@@ -24,6 +24,11 @@ type Rendered struct {
 	Provisional bool
 	// Notes are about this node, and Warnings about modules.
 	Notes, Warnings []string
+	// WhyPrivate has a reason for each file whose content is private, by its id. Private is where their content is from.
+	WhyPrivate map[string]string
+	Private    PrivateOrigins
+	// Incomplete means that blanks stand for some private files, so the node must not be given this.
+	Incomplete bool
 
 	sources []source
 }
@@ -42,6 +47,8 @@ type node struct {
 	out    Rendered
 	// sources[i] is where out.Resources[i] was written.
 	sources []*yamldoc.Node
+	// origins are those of the modules' own files.
+	origins []fileOrigin
 	// aliases map an id in restart_on to the resources that it stands for, if that isn't just the one.
 	aliases map[string][]string
 	// rules is the machine's rule set, if it has one.
@@ -97,7 +104,9 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 				Modules:   map[string]resource.Module{},
 				Resources: []resource.Resource{},
 			},
-			Blobs: map[digest.Digest][]byte{},
+			Blobs:      map[digest.Digest][]byte{},
+			WhyPrivate: map[string]string{},
+			Private:    PrivateOrigins{},
 		},
 	}
 	n.addNames()
@@ -110,6 +119,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		}
 		n.install(i)
 	}
+	n.markPrivate()
 	n.crossCheck()
 	n.dropUnusedNames()
 	return n.out
@@ -154,7 +164,7 @@ func (n *node) install(i *instance) {
 	if n.overlay != nil && n.overlay.instance == i {
 		m.addOverlay()
 	}
-	for _, entry := range i.module.Install {
+	for place, entry := range i.module.Install {
 		item := spec.DecodeResource(m.fillResource(entry), n.faults)
 		if item == nil {
 			// Its id still exists for those that follow it.
@@ -162,11 +172,18 @@ func (n *node) install(i *instance) {
 			continue
 		}
 		n.add(item.Head().Source, m.declare(item))
+		if file, isFile := item.(*spec.File); isFile {
+			m.notePrivacy(place, file, n.out.Resources[len(n.out.Resources)-1])
+		}
 	}
 	m.addPhases(phases, resource.PhaseNames[1:]...)
 	m.addProbes()
 	m.checkPortsRead()
 	m.warnOfExposed()
+	if i.module.Incomplete { // a private template may be what reads a setting
+		n.out.Incomplete = true
+		return
+	}
 	own.refuseUnread(n.faults)
 }
 

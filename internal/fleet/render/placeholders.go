@@ -32,8 +32,8 @@ func (f *filler) value(ref placeholder.Ref, at yamldoc.Position) (*yamldoc.Node,
 	case "matrix", "platform", "env":
 		return nil, fmt.Errorf("%s can't be filled in a module's resources", ref)
 	default:
-		return nil, fmt.Errorf("unknown placeholder %s (write $%s for the literal text)%s", ref, ref,
-			text.Suggest(ref.Kind, []string{"setting", "node", "module", "port", "bound", "secret"}))
+		return nil, f.unlessPrivate(fmt.Errorf("unknown placeholder %s (write $%s for the literal text)%s", ref, ref,
+			text.Suggest(ref.Kind, []string{"setting", "node", "module", "port", "bound", "secret"})))
 	}
 }
 

@@ -36,8 +36,11 @@ type source struct {
 	blob digest.Digest
 }
 
+// Sealer returns a module with its private part sealed.
+type Sealer func(public, private state.Module) state.Module
+
 // Keep stores a node's render inputs in a state that Clone returned, and returns their hash.
-func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State) string {
+func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal Sealer) string {
 	setup := state.RenderInputs{Modules: map[spec.Name]string{}, Instances: map[spec.Name]state.Use{}}
 	var records []spec.Name
 	for _, i := range f.machines[name].instances {
@@ -58,7 +61,11 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State) string
 				records = append(records, b.Provider.Module)
 			}
 		}
-		module := keptModule(i, rendered.sources)
+		kept := keptModule(i, rendered.sources)
+		module, private := kept.Split(append(kept.PrivateOrigins(i.module), rendered.Private[i.Use.Module]...))
+		if !private.IsEmpty() {
+			module = seal(module, private)
+		}
 		hash := state.Hash(module)
 		setup.Modules[i.Use.Module] = hash
 		into.Modules[hash] = module
@@ -72,7 +79,7 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State) string
 	return hash
 }
 
-func keptModule(i *instance, sources []source) state.Module {
+func keptModule(i *instance, sources []source) Kept {
 	module := state.Module{Manifest: i.module.Source.Flow(), Files: map[string]state.Content{}, Blobs: map[string]digest.Digest{}}
 	for _, read := range sources {
 		if read.module == i.Use.Module && read.blob != "" {
@@ -81,7 +88,7 @@ func keptModule(i *instance, sources []source) state.Module {
 			module.Files[read.name] = read.content
 		}
 	}
-	return module
+	return Kept{Module: module, install: i.module.Install, root: i.module.Source}
 }
 
 // prerequisites returns the modules on an instance's node that it depends on or is served by, however indirectly.

@@ -145,6 +145,8 @@ func (m *installer) reportTemplate(file string, err error) {
 	}
 	if _, ran := errors.AsType[template.ExecError](err); ran {
 		message = fmt.Sprintf("node %s: %s: %s", m.name, m.Module, message)
+	} else if m.private {
+		message = errInPrivateFile.Error()
 	}
 	m.node.faults.Addf(at, "%s", message)
 }

@@ -212,6 +212,7 @@ func (n *nodeRun) replanLastWave(ctx context.Context) error {
 	for i := range steps {
 		steps[i].Last = true
 	}
+	steps = withholdDiffs(steps, n.declared, report.Applied)
 	n.due = steps
 	n.planned.Steps = append(n.planned.mainSteps(), steps...)
 	n.planned.engineOnly = report.EngineDown != ""
@@ -228,7 +229,7 @@ func (n *nodeRun) replanLastWave(ctx context.Context) error {
 func (a *applier) succeed(ctx context.Context) error {
 	done := a.next.Withdrawn(a.targets())
 	for _, n := range a.runs {
-		done.Edit(n.name, func(node *state.Node) { node.Applied = n.declared.Outline() })
+		done.Edit(n.name, func(node *state.Node) { node.Applied = n.outline(*node) })
 	}
 	if err := a.endRelease(done, state.Applied); err != nil {
 		return err

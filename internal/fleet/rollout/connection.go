@@ -15,6 +15,7 @@ import (
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 const (
@@ -52,10 +53,12 @@ type connection struct {
 	// keepOpen keeps the connection between visits.
 	keepOpen bool
 	attested fleet.Attested
+	// opened are the private files that the node has opened, or that have been sealed to it.
+	opened state.Opened
 }
 
 func newConnection(f *fleet.Fleet, name spec.Name) connection {
-	return connection{fleet: f, name: name, attested: fleet.Attested{Name: name}}
+	return connection{fleet: f, name: name, attested: fleet.Attested{Name: name}, opened: state.Opened{}}
 }
 
 func (l *connection) spec() spec.Node { return l.fleet.Project.Spec.Nodes[l.name] }

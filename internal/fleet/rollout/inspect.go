@@ -36,7 +36,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 	lagging := r.inputs.State.Nodes[n.name].Later(has).Release != ""
 	planned := NodePlan{
 		Name:       n.name,
-		Steps:      steps,
+		Steps:      withholdDiffs(steps, declared, report.Applied),
 		Previous:   has,
 		unsettled:  has.Unsettled() || has.Stage == resource.Stopped || lagging,
 		engineOnly: report.EngineDown != "",

@@ -142,6 +142,9 @@ func (p *planner) inspectAll(ctx context.Context) error {
 		if err := p.fleet.CheckNewcomer(n.name, n.hello()); err != nil {
 			return err
 		}
+		if err := p.openKept(ctx, n, declared); err != nil {
+			return err
+		}
 		planned, err := p.planNode(n, declared, report)
 		if err != nil {
 			return err
@@ -238,7 +241,7 @@ func (p *planner) planLastWave() error {
 	for name, planned := range p.inspected {
 		if !planned.engineOnly {
 			afterwards := plan.Afterwards(p.plan.draft.nodes[name].Resources, last.nodes[name].Resources)
-			planned.Steps = append(planned.Steps, afterwards...)
+			planned.Steps = append(planned.Steps, withholdDiffs(afterwards, last.nodes[name], nil)...)
 			p.inspected[name] = planned
 		}
 	}

@@ -56,7 +56,7 @@ func moduleChange(name, from, to string) string {
 // keepSetup files what a node was rendered from in the state, and returns its hash.
 func (a *applier) keepSetup(n *nodeRun, into state.State) string {
 	if a.rollback == nil {
-		return a.plan.draft.wiring.Keep(n.name, n.declared, into)
+		return a.plan.draft.wiring.Keep(n.name, n.declared, into, n.sealer(into))
 	}
 	// Concluding earlier releases may have dropped the setup that a rollback returns to.
 	hash := a.rollback.to[n.name].Setup

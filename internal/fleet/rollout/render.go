@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -41,7 +42,7 @@ func (r *Rollout) render(s state.State) (rendering, error) {
 	for _, n := range r.nodes {
 		out.nodes[n.name] = out.wiring.Node(n.name, &faults)
 	}
-	return out, faults.Err()
+	return out, cmp.Or(faults.Err(), out.requireComplete())
 }
 
 func (r *Rollout) makeDraft() (draft, error) {
@@ -111,6 +112,7 @@ func (r *Rollout) findBehind(p Plan) []spec.Name {
 		wiring = r.wiringFor(final, &ignored)
 	}
 	return filter(others, func(name spec.Name) bool {
-		return wiring.Node(name, &ignored).Outline() != wiring.State.Nodes[name].Applied
+		declared := wiring.Node(name, &ignored)
+		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(declared.Outline())
 	})
 }

@@ -34,6 +34,7 @@ type rollback struct {
 // release is the last at which any of them had another setup. The fleet's project must have no modules
 // read, and gets those of that release.
 func StartRollback(ctx context.Context, f *fleet.Fleet, release string, names []string) (*Rollout, error) {
+	f.Project.SealState()
 	s := f.Project.State
 	chosen, err := f.Project.Nodes(names)
 	if err != nil {
@@ -72,7 +73,11 @@ func StartRollback(ctx context.Context, f *fleet.Fleet, release string, names []
 	if len(addedLater) > 0 {
 		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", wanted.Number, text.Some(addedLater)))
 	}
-	if err := f.Project.Rewind(back.to); err != nil {
+	opened, err := openForRollback(ctx, f, targets, back.to)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Project.Rewind(back.to, opened); err != nil {
 		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, wanted.Number)
 	}
 	r, err := Start(ctx, f, targets, ToApply)

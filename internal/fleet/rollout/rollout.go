@@ -69,6 +69,9 @@ func Start(ctx context.Context, f *fleet.Fleet, names []string, purpose Purpose)
 	if err := f.Project.State.Gaps(); err != nil {
 		return nil, err
 	}
+	if purpose == ToApply {
+		f.Project.SealState()
+	}
 	r := &Rollout{
 		fleet:   f,
 		id:      newReleaseID(),
@@ -106,7 +109,7 @@ func (r *Rollout) Close() {
 	}
 }
 
-// Render returns a node's declaration, and the verdicts on its images. It fails unless all are accepted.
+// Render returns a node's declaration without its private files, and the verdicts on its images. It fails unless all are accepted.
 func Render(ctx context.Context, f *fleet.Fleet, name string) (resource.Declaration, []gate.Result, error) {
 	r, err := Start(ctx, f, []string{name}, toRender)
 	if err != nil {
@@ -128,7 +131,7 @@ func Render(ctx context.Context, f *fleet.Fleet, name string) (resource.Declarat
 	if err := d.requireAddresses(); err != nil {
 		f.Progress.Warn(err.Error())
 	}
-	return d.nodes[r.nodes[0].name].Declaration, images, nil
+	return d.nodes[r.nodes[0].name].Shown(), images, nil
 }
 
 func newReleaseID() string {

@@ -50,6 +50,11 @@ func (a *applier) updateStateCopy(ctx context.Context, n *nodeRun, part state.St
 	if err := n.lock(ctx, a.id); err != nil {
 		return err
 	}
+	private, err := n.privateBlobs(ctx, a.next)
+	if err != nil {
+		return err
+	}
+	keep.Blobs = append(keep.Blobs, private...)
 	if err := n.client.Keep(ctx, keep, n.show); err != nil {
 		return err
 	}

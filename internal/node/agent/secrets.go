@@ -128,6 +128,17 @@ func (s *secrets) openLocked(secret resource.Secret) (string, error) {
 	return value, nil
 }
 
+// openFiles returns the private files of kept releases. It opens no secret, so no value ever leaves the node.
+func (s *secrets) openFiles(sealed []string) [][]byte {
+	documents := make([][]byte, len(sealed))
+	for i, text := range sealed {
+		if s.keys != nil {
+			documents[i], _ = s.keys.OpenFiles(text) // Outfit says so if it needs one that is empty
+		}
+	}
+	return documents
+}
+
 // check makes sure that the node can open what a resource holds, as far as that has been minted.
 func (s *secrets) check(r resource.Resource) error {
 	for _, secret := range r.Secrets() {

@@ -152,6 +152,9 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 	case request.Recall:
 		reply.Copy, err = n.stateCopy()
 		return reply, err
+	case len(request.OpenFiles) > 0:
+		reply.Files = n.secrets.openFiles(request.OpenFiles)
+		return reply, nil
 	case request.Quote != nil:
 		reply.Quote, err = tpm.Quote(n.Host.Real(tpm.Device), *request.Quote)
 		if err != nil {

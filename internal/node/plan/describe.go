@@ -73,19 +73,18 @@ func spread(fields map[string]json.RawMessage, key string) {
 }
 
 // textDiff shows how a text changes from what the node really has.
-func textDiff(r resource.Resource, found Observation) string {
+func textDiff(r resource.Resource, found Observation) (diff, present string) {
 	wanted, shown := r.Text()
 	if !shown {
-		return ""
+		return "", ""
 	}
-	present := ""
 	if found.Text != nil {
 		present = *found.Text
 	} else if found.Exists {
-		return ""
+		return "", ""
 	}
 	path, _ := r.Path()
-	return udiff.Unified(string(path), string(path), present, wanted)
+	return udiff.Unified(string(path), string(path), present, wanted), present
 }
 
 // newNotices leaves out what the resource could do before, unless that is a new command.

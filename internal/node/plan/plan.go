@@ -83,6 +83,8 @@ type Step struct {
 	// Notices are the powers over the machine that the resource gains.
 	Notices []string `json:"notices,omitempty"`
 	Diff    string   `json:"diff,omitempty"`
+	// Replaces is the text that the diff starts from.
+	Replaces string `json:"-"`
 	// Restart means that a container or service must start afresh even if it looks right. A removal with it
 	// restarts or reruns its resource once more, now that what that follows is back as it was.
 	Restart bool `json:"restart,omitempty"`
@@ -270,14 +272,14 @@ func stepFor(r resource.Resource, before *Applied, found Observation, woken []st
 	if len(woken) > 0 {
 		step.Reasons = append(step.Reasons, "it follows "+text.Some(woken))
 	}
-	step.Diff = textDiff(r, found)
+	step.Diff, step.Replaces = textDiff(r, found)
 	return step
 }
 
 func creation(r resource.Resource, found Observation) Step {
 	step := newStep(Create, r)
 	step.Notices = r.Notices()
-	step.Diff = textDiff(r, found)
+	step.Diff, step.Replaces = textDiff(r, found)
 	// A unit that the node already runs may not have seen what it now follows.
 	step.Restart = len(r.RestartOn) > 0
 	if r.IsSeed() && found.Exists {

@@ -36,6 +36,8 @@ type Request struct {
 	Health []string `json:"health,omitempty"`
 	// Recall asks for the node's copy of the state.
 	Recall bool `json:"recall,omitempty"`
+	// OpenFiles asks for the private files of kept releases, which are sealed to the node.
+	OpenFiles []string `json:"open_files,omitempty"`
 	// Quote asks the node's TPM.
 	Quote *resource.Challenge `json:"quote,omitempty"`
 
@@ -121,6 +123,8 @@ type Reply struct {
 	Missing []v1.Descriptor      `json:"missing,omitempty"`
 	Copy    *journal.Copy        `json:"copy,omitempty"`
 	Quote   *resource.Quote      `json:"quote,omitempty"`
+	// Files has an answer for each text of OpenFiles, which is empty if the node can't open that.
+	Files [][]byte `json:"files,omitempty"`
 	// Reversion is set once a Revert has ended, rather than stopped before a module.
 	Reversion *resource.Reversion `json:"reversion,omitempty"`
 	// NodeState comes with each answer after which Outfit may hang up.

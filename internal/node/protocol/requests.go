@@ -109,6 +109,18 @@ func (c *Client) Recall(ctx context.Context) (*journal.Copy, error) {
 	return reply.Copy, err
 }
 
+// OpenFiles returns what each sealed text holds, or nothing for one that the node can't open.
+func (c *Client) OpenFiles(ctx context.Context, sealed []string) ([][]byte, error) {
+	reply, err := c.call(ctx, Request{OpenFiles: sealed}, nil)
+	if err != nil {
+		return nil, err
+	}
+	if len(reply.Files) != len(sealed) {
+		return nil, errors.New("the agent didn't answer for each of the private files")
+	}
+	return reply.Files, nil
+}
+
 // Quote returns the TPM's answer, unverified.
 func (c *Client) Quote(ctx context.Context, challenge resource.Challenge) (resource.Quote, error) {
 	reply, err := c.call(ctx, Request{Quote: &challenge}, nil)

@@ -71,3 +71,6 @@ func (f *File) removalNote() string {
 }
 
 func (f *File) mayCreate(p Path) bool { return f.Path.Within(p) }
+
+// IsPrivate reports whether the mode keeps other users from reading a file.
+func (m Mode) IsPrivate() bool { return m&0o004 == 0 }

@@ -40,6 +40,9 @@ type Module struct {
 	Files    map[string]Content `json:"files,omitempty"`
 	// Blobs are the files that are large or not text. Only the nodes keep those.
 	Blobs map[string]digest.Digest `json:"blobs,omitempty"`
+	// Sealed has its private files, which only its node can open. Each text is another Module. If that has a
+	// manifest, it is the real one, and this one has blanks for some files' content.
+	Sealed []string `json:"sealed,omitempty"`
 }
 
 // Content is a file's content. It is text in JSON if it is UTF-8, so that git can show it, and else base64.
@@ -110,7 +113,7 @@ func (s RenderInputs) Images() (images []resource.Image) {
 	return images
 }
 
-// Needs returns the images and large files that a node must keep for its releases.
+// Needs returns the images and large files that a node must keep for its releases, but for the private ones.
 func (s State) Needs(node spec.Name) (images []resource.Image, blobs []digest.Digest) {
 	for _, entry := range s.Nodes[node].History {
 		images = append(images, s.Setups[entry.Setup].Images()...)

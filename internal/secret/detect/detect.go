@@ -82,14 +82,14 @@ func namesSecret(name, value string) bool {
 
 // IsSecretFile reports whether all of a file is a secret.
 func IsSecretFile(name string, content []byte) bool {
+	return len(bytes.TrimSpace(content)) > 0 && (privateKey.Match(content) || isSecretName(name))
+}
+
+func isSecretName(name string) bool {
 	base := path.Base(name)
 	extension := path.Ext(name)
-	switch {
-	case len(bytes.TrimSpace(content)) == 0:
-		return false
-	case privateKey.Match(content), slices.Contains(keyExtensions, extension), slices.Contains(keyFiles, base):
+	if slices.Contains(keyExtensions, extension) || slices.Contains(keyFiles, base) {
 		return true
-	default:
-		return (extension == "" || extension == base || extension == ".txt") && IsSecret(strings.TrimSuffix(base, ".txt"), "")
 	}
+	return (extension == "" || extension == base || extension == ".txt") && IsSecret(strings.TrimSuffix(base, ".txt"), "")
 }
