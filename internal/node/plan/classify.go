@@ -44,10 +44,13 @@ func MarkUpkeep(steps []Step, wanted []resource.Resource, snapshot Snapshot) {
 	}
 	changed := map[string]bool{}
 	changedModules := map[string]bool{}
+	var readers []resource.Key
 	for i, step := range steps {
+		readers = append(readers, step.Wakes...)
 		before := had[step.Key].Resource
 		after := declared[step.Key]
 		followsChange := slices.ContainsFunc(slices.Concat(before.RestartOn, after.RestartOn), func(id string) bool { return changed[id] })
+		followsChange = followsChange || slices.Contains(readers, step.Key)
 		sameBody := step.Action == Repair || step.Action == Restart
 		if sameBody && !followsChange && step.Module() != resource.OwnModule && len(changedFields(before, after)) == 0 {
 			steps[i].Upkeep = true

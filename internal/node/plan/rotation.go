@@ -33,7 +33,9 @@ func findRotations(wanted []resource.Resource, snapshot Snapshot) (found rotatio
 
 // getsNewValue is false for a secret that was only sealed again, since its file is right already.
 func getsNewValue(file resource.Resource, before Applied, found Observation) bool {
-	if before.Resource.Body == nil || len(found.Differences) == 0 {
+	body, _ := file.Body.(*resource.File) // the caller has checked that
+	// A seed's content is never compared.
+	if before.Resource.Body == nil || len(found.Differences) == 0 && !body.Seed {
 		return false
 	}
 	for _, was := range before.Resource.Secrets() {

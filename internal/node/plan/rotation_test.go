@@ -59,8 +59,13 @@ func TestANewSecretRestartsWhatReadsIt(t *testing.T) {
 			snapshot.Observed[secretFile("m.key", "").Key()] = Observation{Exists: true, Differences: []string{"its content differs"}}
 		}
 		var ids []string
-		for _, step := range Make(with("new"), snapshot) {
+		steps := Make(with("new"), snapshot)
+		MarkUpkeep(steps, with("new"), snapshot)
+		for _, step := range steps {
 			ids = append(ids, step.ID)
+			if step.Upkeep {
+				t.Errorf("%s: a failure of %s would revert nothing", name, step.ID)
+			}
 		}
 		if got, want := strings.Join(ids, " "), strings.TrimSpace("m.key "+c.want); got != want {
 			t.Errorf("%s: the steps are %q, want %q", name, got, want)
