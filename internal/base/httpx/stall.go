@@ -13,10 +13,14 @@ import (
 // which it may first have to hash or move.
 const uploadPatienceFactor = 5
 
+// LeastProgress is how many bytes a download must bring while it is waited on for as long as the patience lasts.
+// Otherwise a server that sends a byte now and then would be waited on for ever.
+const LeastProgress = 32 << 10
+
 var errStalled = errors.New("the connection stalled")
 
-// stallGuard ends a request on which nothing moves. Its timer runs only while waiting for the
-// server, not while waiting for the upload's source or for the caller to read the response.
+// stallGuard ends a request on which next to nothing moves. Its timer runs only while waiting for
+// the server, not while waiting for the upload's source or for the caller to read the response.
 type stallGuard struct {
 	next     http.RoundTripper
 	patience time.Duration
@@ -43,7 +47,7 @@ func (g stallGuard) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, w.explain(err)
 	}
-	response.Body = watchedDownload{response.Body, w, cancel}
+	response.Body = &watchedDownload{body: response.Body, watch: w, cancel: cancel}
 	return response, nil
 }
 
@@ -77,16 +81,26 @@ type watchedDownload struct {
 	body io.ReadCloser
 	*watch
 	cancel context.CancelCauseFunc
+	// waited and received count since the download last made progress.
+	waited   time.Duration
+	received int
 }
 
-func (d watchedDownload) Read(p []byte) (int, error) {
-	d.timer.Reset(d.patience)
-	defer d.timer.Stop()
+func (d *watchedDownload) Read(p []byte) (int, error) {
+	start := time.Now()
+	d.timer.Reset(d.patience - d.waited)
 	n, err := d.body.Read(p)
+	d.timer.Stop()
+	d.waited += time.Since(start)
+	d.received += n
+	if d.received >= LeastProgress {
+		d.waited = 0
+		d.received = 0
+	}
 	return n, d.explain(err)
 }
 
-func (d watchedDownload) Close() error {
+func (d *watchedDownload) Close() error {
 	defer d.cancel(nil)
 	return d.body.Close()
 }

@@ -23,7 +23,7 @@ type Options struct {
 	SkipVerify  bool
 	// Say tells the user of a wait.
 	Say func(line string)
-	// Patience is how long a connection may stay silent, by default a minute.
+	// Patience is how long a connection may stay silent or merely trickle, by default a minute.
 	Patience time.Duration
 	// FirstBackOff is the first wait before a retry, by default a quarter of a second.
 	FirstBackOff time.Duration

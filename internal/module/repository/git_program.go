@@ -74,7 +74,7 @@ func newGitProgram(config spec.GiteaSource, options Options) (*gitProgram, error
 	}
 	settings := []string{
 		"http.lowSpeedLimit",
-		"1",
+		"500",
 		"http.lowSpeedTime",
 		"60",
 		"maintenance.auto",

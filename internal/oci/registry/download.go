@@ -66,16 +66,20 @@ type resuming struct {
 	open       func(offset int64) (io.ReadCloser, error)
 	content    io.ReadCloser
 	offset     int64
-	// tries counts the breaks since the last byte.
-	tries int
+	// tries counts the breaks since the download was at the offset progressed.
+	tries      int
+	progressed int64
 }
 
 func (d *resuming) Read(p []byte) (int, error) {
 	for {
 		n, err := d.content.Read(p)
 		d.offset += int64(n)
-		if n > 0 {
+		if d.offset-d.progressed >= httpx.LeastProgress {
 			d.tries = 0
+			d.progressed = d.offset
+		}
+		if n > 0 {
 			return n, nil // a body repeats its error
 		}
 		if err == nil || err == io.EOF { // a wrapped EOF is a broken stream

@@ -58,6 +58,35 @@ func TestAStalledConnectionTimesOutAndIsTriedAgain(t *testing.T) {
 	}
 }
 
+func TestATrickleIsNotWaitedOnForEver(t *testing.T) {
+	server, _, r := start(t, 300*time.Millisecond)
+	trickle := func(bytes int) registrytest.Fault {
+		return func(w http.ResponseWriter, request *http.Request, _ http.Handler) {
+			offset := 0
+			if _, err := fmt.Sscanf(request.Header.Get("Range"), "bytes=%d-", &offset); err == nil {
+				w.Header().Set("Content-Range", fmt.Sprintf("bytes %d-%d/%d", offset, len(content)-1, len(content)))
+				w.Header().Set("Content-Length", fmt.Sprint(len(content)-offset))
+				w.WriteHeader(http.StatusPartialContent)
+			} else {
+				w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+			}
+			for sent := 0; sent < bytes && request.Context().Err() == nil; sent++ {
+				_, _ = w.Write(content[offset+sent:][:1])
+				_ = http.NewResponseController(w).Flush()
+				time.Sleep(20 * time.Millisecond)
+			}
+		}
+	}
+	server.Inject(trickle(len(content) / 2))
+	if err := download(t, r); err == nil || !strings.Contains(err.Error(), "the connection stalled") {
+		t.Errorf("a byte now and then: %v", err)
+	}
+	server.Inject(trickle(1))
+	if err := download(t, r); err == nil || !strings.Contains(err.Error(), "the download broke off") {
+		t.Errorf("a byte for each connection: %v", err)
+	}
+}
+
 func TestASlowSourceOrReaderIsNoStall(t *testing.T) {
 	const patience = 2 * time.Second
 	server, _, r := start(t, patience)
