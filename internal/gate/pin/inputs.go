@@ -137,7 +137,7 @@ func (p inputPinner) pin(ctx context.Context, i project.Image, in spec.Input) (d
 	case build.StatedPin(in) != "":
 		return build.StatedPin(in), nil
 	case !p.isStale(i, in.Image) && (kept != "" || p.Locked):
-		return kept, nil
+		return p.keepUnlessRebuilt(ctx, build.Locate(i.Folder, in.Image), kept)
 	case in.URL != "":
 		return p.downloads.Get(ctx, in.URL)
 	default:

@@ -138,7 +138,7 @@ func (p *pass) digestOf(ctx context.Context, i project.Image) (digest.Digest, er
 	case p.isStale(i, *i.From), !fits && !p.Locked:
 		return p.resolve(ctx, build.SourceOf(i))
 	case fits:
-		return earlier.Digest, nil
+		return p.keepUnlessRebuilt(ctx, build.SourceOf(i), earlier.Digest)
 	default:
 		return "", nil
 	}

@@ -1,9 +1,12 @@
 package pin_test
 
 import (
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/gate/pin"
@@ -11,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
+	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
 const images = "copied: 'oci:layout:a', composed: {base: 'oci:layout:b', links: {/x: app}}"
@@ -30,12 +34,29 @@ func locked(t *testing.T) (s *fleettest.Site, before, after [2]digest.Digest) {
 }
 
 func digestsIn(pins pin.Pins) [2]digest.Digest {
-	return [2]digest.Digest{pins.Lock.Images["copied"].Digest, pins.Lock.Images["composed"].Inputs["oci:layout:b"]}
+	digests := [2]digest.Digest{pins.Lock.Images["copied"].Digest}
+	for _, base := range pins.Lock.Images["composed"].Inputs {
+		digests[1] = base
+	}
+	return digests
 }
 
-func TestAPinMovesOnlyWhenAsked(t *testing.T) {
-	s, before, after := locked(t)
-	pinner := pinnerOf(s, images)
+func TestARegistrysPinMovesOnlyWhenAsked(t *testing.T) {
+	s := fleettest.New(t)
+	upstream := registrytest.Olareg(t)
+	layout := imagetest.Layout(t.TempDir())
+	push := func(edition string) (digests [2]digest.Digest) {
+		for i, tag := range []string{"a", "b"} {
+			manifest := layout.Image(runtime.GOARCH, v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar(tag+"="+edition)))
+			upstream.Push(layout, manifest, "app", tag)
+			digests[i] = manifest.Digest
+		}
+		return digests
+	}
+	before := push("old")
+	pinner := pinnerOf(s, strings.ReplaceAll(images, "oci:layout", upstream.Host+"/app"))
+	imagetest.Must(pinner.Lock(t.Context(), nil))
+	after := push("new")
 	for _, c := range []struct {
 		update lockfile.Update
 		want   [2]digest.Digest

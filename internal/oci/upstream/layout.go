@@ -108,7 +108,7 @@ func nameFits(name, wanted string) bool {
 func (l *local) Manifest(_ context.Context, id digest.Digest) (io.ReadCloser, error) {
 	content, err := l.open(id)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w; if the image was rebuilt, run `outfit lock --update`", id, oci.ErrNotFound)
+		return nil, fmt.Errorf("%s: %w", id, oci.ErrNotFound)
 	}
 	return content, err
 }
