@@ -26,7 +26,7 @@ func databaseOf(records ...[]byte) *osv.Database {
 	}
 	imagetest.Check(w.Finish(nil))
 	index := imagetest.Must(osv.OpenIndex(bytes.NewReader(written.Bytes()), int64(written.Len()), func(err error) error { return err }))
-	return osv.Combine([]*osv.Index{index}, tally.Holdings(), time.Now())
+	return osv.Combine([]*osv.Index{index}, tally.Summaries(), time.Now())
 }
 
 // assess judges the entries against one record, given as "ecosystem|name|fixed".

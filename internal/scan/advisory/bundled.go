@@ -50,7 +50,7 @@ func (l *Library) Adopt(ctx context.Context, carried []Exported, from blob.Folde
 	return l.withWriteLock(ctx, func() error {
 		old, _ := l.bundled() // what can't be read is replaced, if the bundle has it whole
 		contents := map[string]indexContent{}
-		holdings := []osv.Holding{}
+		summaries := []osv.Summary{}
 		for _, c := range carried {
 			arrived, err := openExported(c, from)
 			if err != nil {
@@ -70,9 +70,9 @@ func (l *Library) Adopt(ctx context.Context, carried []Exported, from blob.Folde
 			if err != nil {
 				return fmt.Errorf("the advisories from %s: %w", c.Shown, err)
 			}
-			holdings = append(holdings, arrived.Holdings...)
+			summaries = append(summaries, arrived.Summaries...)
 		}
-		return l.replaceBundled(contents, slices.DeleteFunc(old, func(x *index) bool { return !x.isRenewedBy(holdings) }))
+		return l.replaceBundled(contents, slices.DeleteFunc(old, func(x *index) bool { return !x.isRenewedBy(summaries) }))
 	})
 }
 
@@ -91,7 +91,7 @@ func (l *Library) replaceBundled(contents map[string]indexContent, renewed []*in
 // that is still to come doesn't count.
 func (l label) precedes(other label, now time.Time) bool {
 	newest := func(of label) (date time.Time) {
-		for _, h := range of.Holdings {
+		for _, h := range of.Summaries {
 			if h.Date.After(date) && !h.Date.After(now) {
 				date = h.Date
 			}
@@ -103,9 +103,9 @@ func (l label) precedes(other label, now time.Time) bool {
 }
 
 // isRenewedBy reports whether a source that bundles no longer bring has a successor under another name.
-func (l label) isRenewedBy(holdings []osv.Holding) bool {
-	return len(l.Holdings) > 0 && !slices.ContainsFunc(l.Holdings, func(own osv.Holding) bool {
-		return !slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Supersedes(own) })
+func (l label) isRenewedBy(summaries []osv.Summary) bool {
+	return len(l.Summaries) > 0 && !slices.ContainsFunc(l.Summaries, func(own osv.Summary) bool {
+		return !slices.ContainsFunc(summaries, func(h osv.Summary) bool { return h.Supersedes(own) })
 	})
 }
 

@@ -72,7 +72,7 @@ func (l *Library) Export(ctx context.Context, ecosystems []string, earlier []Exp
 		if i := slices.IndexFunc(earlier, c.isFor); i >= 0 {
 			before = earlier[i].Sums
 		}
-		if err := c.fill(ctx, x, l.holdings(x), before, into); err != nil {
+		if err := c.fill(ctx, x, l.summaries(x), before, into); err != nil {
 			return nil, fmt.Errorf("the advisories from %s: %w", c.Shown, err)
 		}
 		all = append(all, c)
@@ -80,7 +80,7 @@ func (l *Library) Export(ctx context.Context, ecosystems []string, earlier []Exp
 	return all, err
 }
 
-func (c *Exported) fill(ctx context.Context, x *index, holdings []osv.Holding, before map[int]string, into blob.Folder) error {
+func (c *Exported) fill(ctx context.Context, x *index, summaries []osv.Summary, before map[int]string, into blob.Folder) error {
 	// Summing the records' hashes makes a part's hash independent of their order.
 	sums := map[int]uint64{}
 	if err := x.records.Each(func(r *osv.Record) error {
@@ -96,7 +96,7 @@ func (c *Exported) fill(ctx context.Context, x *index, holdings []osv.Holding, b
 	}
 	changed := indexContent(func(add func(*osv.Record) error) (label, error) {
 		err := eachIn(x, func(part int) bool { return c.Sums[part] != before[part] }, add)
-		return label{Built: x.Built, Holdings: holdings, Imported: x.Imported}, err
+		return label{Built: x.Built, Summaries: summaries, Imported: x.Imported}, err
 	})
 	written, err := into.Create("", func(out io.Writer) error { return changed.writeTo(out) })
 	c.Index = written.Digest

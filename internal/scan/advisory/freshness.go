@@ -57,20 +57,20 @@ func (l *Library) confirmedDate(x *index) time.Time {
 	return c.Date
 }
 
-// holdings returns an index's holdings with the dates that their age is counted from.
-func (l *Library) holdings(x *index) []osv.Holding {
-	return freshened(x.Holdings, l.confirmedDate(x), l.options.Now())
+// summaries returns an index's summaries with the dates that their age is counted from.
+func (l *Library) summaries(x *index) []osv.Summary {
+	return freshened(x.Summaries, l.confirmedDate(x), l.options.Now())
 }
 
-// freshened returns holdings of which none is older than date, unless that is in the future.
-func freshened(holdings []osv.Holding, date, now time.Time) []osv.Holding {
-	holdings = slices.Clone(holdings)
-	for i, h := range holdings {
+// freshened returns summaries of which none is older than date, unless that is in the future.
+func freshened(summaries []osv.Summary, date, now time.Time) []osv.Summary {
+	summaries = slices.Clone(summaries)
+	for i, h := range summaries {
 		if date.After(h.Date) && !date.After(now) {
-			holdings[i].Date = date.UTC()
+			summaries[i].Date = date.UTC()
 		}
 	}
-	return holdings
+	return summaries
 }
 
 // rootList is what the start of a mirror's root list says about one feed.

@@ -83,20 +83,20 @@ func (l *Library) importedContent(ctx context.Context, paths []string) indexCont
 			files = append(files, slices.Concat(listed.files, listed.collections)...)
 		}
 		in := &reader{add: add, now: l.options.Now()}
-		holdings, err := in.files(ctx, files)
+		summaries, err := in.files(ctx, files)
 		if err == nil && len(paths) > 0 && in.records == 0 {
 			err = fmt.Errorf("%s holds no OSV records", strings.Join(paths, ", "))
 		}
 		if err != nil || !found {
-			return label{Built: in.now, Holdings: holdings}, err
+			return label{Built: in.now, Summaries: summaries}, err
 		}
-		kept := slices.DeleteFunc(slices.Clone(old.Holdings), func(earlier osv.Holding) bool {
+		kept := slices.DeleteFunc(slices.Clone(old.Summaries), func(earlier osv.Summary) bool {
 			if earlier.Date.After(in.now) { // the clock was wrong, and any edition corrects it
 				earlier.Date = time.Time{}
 			}
-			return slices.ContainsFunc(holdings, func(h osv.Holding) bool { return h.Supersedes(earlier) })
+			return slices.ContainsFunc(summaries, func(h osv.Summary) bool { return h.Supersedes(earlier) })
 		})
-		return label{Built: in.now, Holdings: append(kept, holdings...)}, old.records.Each(add)
+		return label{Built: in.now, Summaries: append(kept, summaries...)}, old.records.Each(add)
 	}
 }
 
@@ -110,11 +110,11 @@ func currentIn(ctx context.Context, all *index) indexContent {
 		result := label{Built: all.Built, Imported: map[string]int{}}
 		// A release whose records have all been withdrawn is no longer covered.
 		for _, left := range tally.All() {
-			for _, h := range all.Holdings {
+			for _, h := range all.Summaries {
 				h.Releases = slices.DeleteFunc(slices.Clone(h.Releases), func(release string) bool { return !slices.Contains(left.Releases, release) })
 				if len(h.Releases) > 0 {
 					h.Family = left.Family
-					result.Holdings = append(result.Holdings, h)
+					result.Summaries = append(result.Summaries, h)
 					result.Imported[h.Family] = left.Records
 				}
 			}

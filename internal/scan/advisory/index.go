@@ -19,8 +19,8 @@ import (
 
 // label is what an index says of itself. It is swapped with the records, as one file.
 type label struct {
-	Built    time.Time     `json:"built"`
-	Holdings []osv.Holding `json:"holdings"`
+	Built     time.Time     `json:"built"`
+	Summaries []osv.Summary `json:"holdings"`
 	// Stamp is that of a local source's files.
 	Stamp string `json:"stamp,omitempty"`
 	// Newest is the date of a feed's newest record.
@@ -28,7 +28,7 @@ type label struct {
 	Validators httpx.Validators `json:"validators,omitzero"`
 	// DownloadedWhole is when a feed was last downloaded, rather than patched.
 	DownloadedWhole time.Time `json:"downloaded_whole,omitzero"`
-	// Imported counts each ecosystem's records, as the holdings of imports may overlap.
+	// Imported counts each ecosystem's records, as the summaries of imports may overlap.
 	Imported map[string]int `json:"imported,omitempty"`
 	Bundled  *Exported      `json:"bundled,omitempty"`
 }
@@ -36,7 +36,7 @@ type label struct {
 // count returns how many current records the index has.
 func (l label) count() int {
 	total := 0
-	for _, h := range l.Holdings {
+	for _, h := range l.Summaries {
 		total += h.Records
 	}
 	return total
@@ -54,7 +54,7 @@ const (
 // wrong. One that was behind leaves no date at all, but so do records that are dated in
 // the future, and mere waiting must not make those count.
 func (l label) needsRedating(now time.Time, why trigger) bool {
-	return slices.ContainsFunc(l.Holdings, func(h osv.Holding) bool { return h.Date.After(now) || h.Date.IsZero() && why == onRequest })
+	return slices.ContainsFunc(l.Summaries, func(h osv.Summary) bool { return h.Date.After(now) || h.Date.IsZero() && why == onRequest })
 }
 
 // index is an open file of records. It stays readable when another takes its name.

@@ -80,15 +80,15 @@ type outcome[T any] struct {
 }
 
 type combination struct {
-	indexes  []*osv.Index
-	holdings []osv.Holding
-	db       *osv.Database
+	indexes   []*osv.Index
+	summaries []osv.Summary
+	db        *osv.Database
 }
 
 // isOf reports whether the database can be used again for these indexes, with these dates.
-func (c combination) isOf(indexes []*osv.Index, holdings []osv.Holding) bool {
-	sameDate := func(a, b osv.Holding) bool { return a.Date.Equal(b.Date) }
-	return c.db != nil && c.db.Err() == nil && slices.Equal(c.indexes, indexes) && slices.EqualFunc(c.holdings, holdings, sameDate)
+func (c combination) isOf(indexes []*osv.Index, summaries []osv.Summary) bool {
+	sameDate := func(a, b osv.Summary) bool { return a.Date.Equal(b.Date) }
+	return c.db != nil && c.db.Err() == nil && slices.Equal(c.indexes, indexes) && slices.EqualFunc(c.summaries, summaries, sameDate)
 }
 
 // Open returns a library. It reads nothing yet.
@@ -174,14 +174,14 @@ func (l *Library) combine(ctx context.Context, current *snapshot, key string, fa
 		return nil, err
 	}
 	var indexes []*osv.Index
-	var holdings []osv.Holding
+	var summaries []osv.Summary
 	for _, x := range all {
 		indexes = append(indexes, x.records)
-		holdings = append(holdings, l.holdings(x)...)
+		summaries = append(summaries, l.summaries(x)...)
 	}
-	if !l.combined[key].isOf(indexes, holdings) {
-		db := osv.Combine(indexes, holdings, l.options.Now())
-		l.combined[key] = combination{indexes: indexes, holdings: holdings, db: db}
+	if !l.combined[key].isOf(indexes, summaries) {
+		db := osv.Combine(indexes, summaries, l.options.Now())
+		l.combined[key] = combination{indexes: indexes, summaries: summaries, db: db}
 	}
 	return l.combined[key].db, nil
 }

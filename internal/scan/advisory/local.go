@@ -48,8 +48,8 @@ func (l *Library) local(ctx context.Context, s source, why trigger) (*index, err
 		files.waitForClockTick()
 		err := writeIndex(l.path(s, indexSuffix), func(add func(*osv.Record) error) (label, error) {
 			in := &reader{add: add, now: l.options.Now()}
-			holdings, err := in.files(ctx, files.files)
-			return label{Built: in.now, Holdings: holdings, Stamp: files.stamp}, err
+			summaries, err := in.files(ctx, files.files)
+			return label{Built: in.now, Summaries: summaries, Stamp: files.stamp}, err
 		})
 		if err == nil {
 			x, err = l.written(s)

@@ -76,8 +76,8 @@ func (s *site) publish(e export, alive time.Time) {
 	s.publishLists(e, alive)
 }
 
-// indexed returns the hash of each record of the Go feed, and its holdings.
-func (s *site) indexed(l *Library) (map[string][32]byte, []osv.Holding) {
+// indexed returns the hash of each record of the Go feed, and its summaries.
+func (s *site) indexed(l *Library) (map[string][32]byte, []osv.Summary) {
 	s.database(l, "Go")
 	x := imagetest.Must(l.written(l.sources.mirrors[0].feed("Go")))
 	sums := map[string][32]byte{}
@@ -88,7 +88,7 @@ func (s *site) indexed(l *Library) (map[string][32]byte, []osv.Holding) {
 		sums[r.ID] = r.Sum()
 		return nil
 	}))
-	return sums, l.holdings(x)
+	return sums, l.summaries(x)
 }
 
 // wantAsAWholeDownload compares the site's index with that of a site that has never seen the mirror.
@@ -97,9 +97,9 @@ func (s *site) wantAsAWholeDownload() {
 	newcomer := newSite(s.T)
 	newcomer.now = s.now
 	newcomer.handlers = s.handlers
-	gotSums, gotHoldings := s.indexed(s.run(s.server.URL))
-	wantSums, wantHoldings := newcomer.indexed(newcomer.run(newcomer.server.URL))
-	if diff := cmp.Diff(wantSums, gotSums) + cmp.Diff(wantHoldings, gotHoldings); diff != "" {
+	gotSums, gotSummaries := s.indexed(s.run(s.server.URL))
+	wantSums, wantSummaries := newcomer.indexed(newcomer.run(newcomer.server.URL))
+	if diff := cmp.Diff(wantSums, gotSums) + cmp.Diff(wantSummaries, gotSummaries); diff != "" {
 		s.Errorf("the index differs from a whole download's:\n%s", diff)
 	}
 }

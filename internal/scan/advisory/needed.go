@@ -74,5 +74,5 @@ func (l *Library) canReplace(offline *index, s source, cause error) bool {
 		return s.url != nil || errors.Is(err, fs.ErrNotExist)
 	}
 	return errors.Is(cause, errOffline) && l.options.DefaultFeed && s.public &&
-		slices.ContainsFunc(offline.Holdings, func(h osv.Holding) bool { return h.Of(s.family) })
+		slices.ContainsFunc(offline.Summaries, func(h osv.Summary) bool { return h.Of(s.family) })
 }

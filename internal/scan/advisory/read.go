@@ -41,8 +41,8 @@ type reader struct {
 type parse func(*unpacker) (*osv.Record, error)
 
 // files reads local files. Each zip or OVAL file is a collection, and the loose records are another.
-func (in *reader) files(ctx context.Context, names []string) ([]osv.Holding, error) {
-	var holdings []osv.Holding
+func (in *reader) files(ctx context.Context, names []string) ([]osv.Summary, error) {
+	var summaries []osv.Summary
 	var loose []string
 	for _, name := range names {
 		var tally *osv.Tally
@@ -60,10 +60,10 @@ func (in *reader) files(ctx context.Context, names []string) ([]osv.Holding, err
 		if err != nil {
 			return nil, err
 		}
-		holdings = append(holdings, freshened(tally.Holdings(), generated, in.now)...)
+		summaries = append(summaries, freshened(tally.Summaries(), generated, in.now)...)
 	}
 	tally, err := in.loose(ctx, loose, unreadable)
-	return append(holdings, tally.Holdings()...), err
+	return append(summaries, tally.Summaries()...), err
 }
 
 func formatOf(name string) string {

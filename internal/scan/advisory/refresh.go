@@ -124,7 +124,7 @@ func (r *refresher) readFeed(ctx context.Context, file string, in *reader, got h
 		return label{}, err
 	}
 	result, err := r.feedLabel(in, tally, got, have)
-	result.Holdings = freshened(result.Holdings, generated, in.now)
+	result.Summaries = freshened(result.Summaries, generated, in.now)
 	result.DownloadedWhole = in.now
 	return result, err
 }
@@ -135,21 +135,21 @@ func (r *refresher) feedLabel(in *reader, tally *osv.Tally, got httpx.Validators
 	if got.LastModified.After(in.now) {
 		got.LastModified = time.Time{} // If-Modified-Since with it would never bring anything
 	}
-	holdings := tally.Holdings()
+	summaries := tally.Summaries()
 	if family != "" {
-		holdings = slices.DeleteFunc(tally.All(), func(h osv.Holding) bool { return !h.Of(family) })
+		summaries = slices.DeleteFunc(tally.All(), func(h osv.Summary) bool { return !h.Of(family) })
 	}
-	for i := range holdings {
-		holdings[i].Downloaded = true
+	for i := range summaries {
+		summaries[i].Downloaded = true
 	}
 	result := label{
 		Built:      in.now,
-		Holdings:   freshened(holdings, got.LastModified, in.now),
+		Summaries:  freshened(summaries, got.LastModified, in.now),
 		Newest:     in.newest,
 		Validators: got,
 	}
 	switch {
-	case family != "" && len(holdings) == 0:
+	case family != "" && len(summaries) == 0:
 		return label{}, fmt.Errorf("the download holds no records for %s", family)
 	case in.records == 0:
 		return label{}, errors.New("the download holds no records")

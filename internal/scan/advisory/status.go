@@ -132,11 +132,11 @@ func (l *Library) statusOf(s source, x *index, changed bool) []Status {
 		base.Checked = l.checked(s)
 	}
 	var statuses []Status
-	for _, first := range x.Holdings {
+	for _, first := range x.Summaries {
 		if slices.ContainsFunc(statuses, func(done Status) bool { return first.Of(done.Ecosystem) }) {
 			continue
 		}
-		own := slices.DeleteFunc(l.holdings(x), func(h osv.Holding) bool { return !h.Of(first.Family) })
+		own := slices.DeleteFunc(l.summaries(x), func(h osv.Summary) bool { return !h.Of(first.Family) })
 		status := base
 		status.Ecosystem = first.Family
 		status.Date = osv.DateOf(own)

@@ -46,10 +46,10 @@ type answer struct {
 // NewDatabase returns an empty database.
 func NewDatabase() *Database { return Combine(nil, nil, time.Time{}) }
 
-// Combine returns the records of indexes, which hold what holdings say, as they stand
+// Combine returns the records of indexes, which hold what summaries say, as they stand
 // at now. It reads nothing yet.
-func Combine(indexes []*Index, holdings []Holding, now time.Time) *Database {
-	db := &Database{now: now, answers: map[Query]answer{}, coverage: sync.OnceValue(func() coverage { return coverageOf(holdings) })}
+func Combine(indexes []*Index, summaries []Summary, now time.Time) *Database {
+	db := &Database{now: now, answers: map[Query]answer{}, coverage: sync.OnceValue(func() coverage { return coverageOf(summaries) })}
 	for _, index := range indexes {
 		db.sources = append(db.sources, &cachedSource{recordSource: index})
 	}

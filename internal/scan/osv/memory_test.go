@@ -23,7 +23,7 @@ func inMemory(records ...*Record) *Database {
 		}
 		tally.Add(r, now)
 	}
-	db := Combine(nil, tally.Holdings(), now)
+	db := Combine(nil, tally.Summaries(), now)
 	db.sources = []recordSource{m}
 	return db
 }

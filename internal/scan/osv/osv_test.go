@@ -171,7 +171,7 @@ func TestCoverageIsByReleaseAndAgeIgnoresTheFuture(t *testing.T) {
 
 func TestAFreshReleaseDoesNotDateAStaleOne(t *testing.T) {
 	old, fresh := time.Date(2023, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	db := Combine(nil, []Holding{
+	db := Combine(nil, []Summary{
 		{Family: "Debian", Releases: []string{"Debian:12"}, Records: 9, Date: old, Sample: []uint32{1}},
 		{Family: "Debian", Releases: []string{"Debian:13"}, Records: 10, Date: fresh, Sample: []uint32{2}},
 	}, fresh)

@@ -11,8 +11,8 @@ import (
 
 const sampleSize = 64
 
-// Holding is what one collection of records, such as a zip, has for one ecosystem.
-type Holding struct {
+// Summary counts and dates the records that one collection, such as a zip, has for one ecosystem.
+type Summary struct {
 	// Family and Releases are spelled as the records have them.
 	Family   string   `json:"family"`
 	Releases []string `json:"releases"`
@@ -26,10 +26,10 @@ type Holding struct {
 }
 
 // Of reports whether h is for the ecosystem, in whatever release.
-func (h Holding) Of(ecosystem string) bool { return familyOf(h.Family) == familyOf(ecosystem) }
+func (h Summary) Of(ecosystem string) bool { return familyOf(h.Family) == familyOf(ecosystem) }
 
 // Supersedes reports whether h is an edition of other that is at least as recent.
-func (h Holding) Supersedes(other Holding) bool {
+func (h Summary) Supersedes(other Summary) bool {
 	shared := 0
 	for _, hash := range other.Sample {
 		if _, found := slices.BinarySearch(h.Sample, hash); found {
@@ -39,9 +39,9 @@ func (h Holding) Supersedes(other Holding) bool {
 	return h.Of(other.Family) && 2*shared > len(other.Sample) && !h.Date.Before(other.Date)
 }
 
-// Tally works out the holdings of one collection. Its zero value is ready for use.
+// Tally works out the summaries of one collection. Its zero value is ready for use.
 type Tally struct {
-	families map[string]*Holding
+	families map[string]*Summary
 	records  int
 }
 
@@ -53,12 +53,12 @@ func (t *Tally) Add(r *Record, now time.Time) {
 	}
 	t.records++
 	if t.families == nil {
-		t.families = map[string]*Holding{}
+		t.families = map[string]*Summary{}
 	}
 	for _, e := range r.entries {
 		family := familyOf(e.ecosystem)
 		if t.families[family] == nil {
-			t.families[family] = &Holding{Family: Family(e.ecosystem)}
+			t.families[family] = &Summary{Family: Family(e.ecosystem)}
 		}
 		h := t.families[family]
 		h.Family = min(h.Family, Family(e.ecosystem))
@@ -79,20 +79,20 @@ func (t *Tally) Add(r *Record, now time.Time) {
 	}
 }
 
-// All returns a holding for each ecosystem that any record names, sorted.
-func (t *Tally) All() []Holding {
-	var all []Holding
+// All returns a summary for each ecosystem that any record names, sorted.
+func (t *Tally) All() []Summary {
+	var all []Summary
 	for _, family := range slices.Sorted(maps.Keys(t.families)) {
 		all = append(all, *t.families[family])
 	}
 	return all
 }
 
-// Holdings returns the ecosystems that the collection speaks for. If all its records name one ecosystem,
+// Summaries returns the ecosystems that the collection speaks for. If all its records name one ecosystem,
 // it is that one's feed, and doesn't cover other ecosystems that some of its records mention.
-func (t *Tally) Holdings() []Holding {
+func (t *Tally) Summaries() []Summary {
 	all := t.All()
-	if own := slices.DeleteFunc(slices.Clone(all), func(h Holding) bool { return h.Records < t.records }); len(own) > 0 {
+	if own := slices.DeleteFunc(slices.Clone(all), func(h Summary) bool { return h.Records < t.records }); len(own) > 0 {
 		return own
 	}
 	return all
@@ -107,14 +107,14 @@ func inserted[T cmp.Ordered](sorted []T, value T) []T {
 }
 
 type coverage struct {
-	// releases are dated by the holdings that have them, and families by all of theirs.
+	// releases are dated by the summaries that have them, and families by all of theirs.
 	releases, families map[string]time.Time
 }
 
-func coverageOf(holdings []Holding) coverage {
-	byRelease := map[string][]Holding{}
-	byFamily := map[string][]Holding{}
-	for _, h := range holdings {
+func coverageOf(summaries []Summary) coverage {
+	byRelease := map[string][]Summary{}
+	byFamily := map[string][]Summary{}
+	for _, h := range summaries {
 		byFamily[familyOf(h.Family)] = append(byFamily[familyOf(h.Family)], h)
 		for _, release := range h.Releases {
 			key := KeyOf(release, "").Ecosystem
@@ -124,29 +124,29 @@ func coverageOf(holdings []Holding) coverage {
 	return coverage{datesOf(byRelease), datesOf(byFamily)}
 }
 
-func datesOf(grouped map[string][]Holding) map[string]time.Time {
+func datesOf(grouped map[string][]Summary) map[string]time.Time {
 	dates := map[string]time.Time{}
-	for key, holdings := range grouped {
-		dates[key] = DateOf(holdings)
+	for key, summaries := range grouped {
+		dates[key] = DateOf(summaries)
 	}
 	return dates
 }
 
-// DateOf dates one ecosystem by its largest holding or its largest download, whichever
+// DateOf dates one ecosystem by its largest summary or its largest download, whichever
 // is older, each in its newest edition. So a few fresh records of one's own freshen
 // nothing, and a few old ones age nothing.
-func DateOf(holdings []Holding) time.Time {
-	downloads := slices.DeleteFunc(slices.Clone(holdings), func(h Holding) bool { return !h.Downloaded })
+func DateOf(summaries []Summary) time.Time {
+	downloads := slices.DeleteFunc(slices.Clone(summaries), func(h Summary) bool { return !h.Downloaded })
 	var dates []time.Time
-	for _, among := range [][]Holding{holdings, downloads} {
+	for _, among := range [][]Summary{summaries, downloads} {
 		if len(among) == 0 {
 			continue
 		}
-		largest := slices.MaxFunc(among, func(a, b Holding) int {
+		largest := slices.MaxFunc(among, func(a, b Summary) int {
 			return cmp.Or(cmp.Compare(a.Records, b.Records), a.Date.Compare(b.Date), slices.Compare(a.Sample, b.Sample))
 		})
 		date := largest.Date
-		for _, h := range holdings {
+		for _, h := range summaries {
 			if h.Date.After(date) && h.Supersedes(largest) {
 				date = h.Date
 			}
