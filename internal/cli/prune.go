@@ -3,11 +3,14 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/gate/prune"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -51,10 +54,28 @@ func (a *app) prune(ctx context.Context, yes bool) error {
 	if len(result.Images) == 0 {
 		a.print("There is no image to remove.\n")
 	}
+	a.print(leftText(result.Left))
 	if result.Freed > 0 {
 		a.printf("Freed %s.\n", units.HumanSize(float64(result.Freed)))
 	}
 	return err
+}
+
+// leftText counts the images that were left, by who needs them.
+func leftText(left []prune.Left) string {
+	counts := map[string]int{}
+	for _, image := range left {
+		reason := "that no project claims; --json lists them"
+		if len(image.Projects) > 0 {
+			reason = "in use by project " + strings.Join(image.Projects, " and ")
+		}
+		counts[reason]++
+	}
+	var out strings.Builder
+	for _, reason := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(&out, "Left %s %s.\n", text.Count(counts[reason], "image"), reason)
+	}
+	return out.String()
 }
 
 func pruneText(plan *prune.Plan) string {

@@ -16,6 +16,8 @@ import (
 
 // Config is all that a gate knows of whoever uses it.
 type Config struct {
+	// Project is the name under which images are claimed in a registry. It is empty if there is no project.
+	Project string
 	// Settings are the gate block of outfit.yaml. Relative paths in them start in Folder.
 	Settings spec.Gate
 	Folder   string
@@ -42,6 +44,7 @@ func DefaultConfig(folder, cache string) Config {
 // ConfigOf returns that of a project's gate.
 func ConfigOf(p *project.Project) Config {
 	return Config{
+		Project:  string(p.Spec.Name),
 		Settings: p.Spec.Gate,
 		Folder:   p.Folder,
 		Cache:    p.Cache,

@@ -29,7 +29,7 @@ func (w *world) export(flags ...string) bundle {
 
 // site is a project with nothing but what bundles bring, and a gate of its own in the embedded store.
 func (w *world) site() *world {
-	return &world{t: w.t, folder: w.t.TempDir(), images: w.images, gate: slices.Clone(w.gate[:1])}
+	return &world{t: w.t, project: w.project, folder: w.t.TempDir(), images: w.images, gate: slices.Clone(w.gate[:1])}
 }
 
 func (w *world) receive(b bundle, flags ...string) clitest.Result {

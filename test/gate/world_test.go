@@ -48,7 +48,8 @@ type world struct {
 	// registry is nil for the embedded store.
 	registry *registrytest.Registry
 
-	images map[string]string
+	project string
+	images  map[string]string
 	// gate and rest are further lines of outfit.yaml, inside that block and after it.
 	gate []string
 	rest string
@@ -62,7 +63,7 @@ func newWorld(t *testing.T, b backEnd) *world {
 
 // newSerialWorld is for a test that sets its own process's environment.
 func newSerialWorld(t *testing.T, b backEnd) *world {
-	w := &world{t: t, folder: t.TempDir(), layout: imagetest.Layout(t.TempDir()), upstream: b.start(t), images: map[string]string{}}
+	w := &world{t: t, project: "shop", folder: t.TempDir(), layout: imagetest.Layout(t.TempDir()), upstream: b.start(t), images: map[string]string{}}
 	if w.gate = []string{"advisories: [advisories]"}; !b.embedded {
 		w.registry = b.start(t)
 		w.gate = append(w.gate, "registry: "+w.registry.Host+"/shop")
@@ -128,7 +129,7 @@ func (w *world) local(name string, manifest v1.Descriptor) {
 }
 
 func (w *world) command(args ...string) *exec.Cmd {
-	project := "outfit: 1\nname: shop\ngate:\n  " + strings.Join(w.gate, "\n  ") + "\nimages:\n"
+	project := "outfit: 1\nname: " + w.project + "\ngate:\n  " + strings.Join(w.gate, "\n  ") + "\nimages:\n"
 	for _, name := range slices.Sorted(maps.Keys(w.images)) {
 		project += fmt.Sprintf("  %s: %q\n", name, w.images[name])
 	}

@@ -29,7 +29,7 @@ type needs struct {
 
 // NewPlan finds the images that neither the lock nor any of the held ones reaches.
 func NewPlan(ctx context.Context, g *gate.Gate, own *project.Project, held []resource.Image) (*Plan, error) {
-	p := &Plan{Images: []*Candidate{}, gate: g, project: own, wanted: map[digest.Digest]bool{}}
+	p := &Plan{Images: []*Candidate{}, Left: []Left{}, gate: g, project: own, wanted: map[digest.Digest]bool{}}
 	locked, err := p.lockedImages(ctx)
 	if err != nil {
 		return nil, err
@@ -146,6 +146,13 @@ func (p *Plan) lastComposed(ctx context.Context, image build.Image) (id digest.D
 	return id, err
 }
 
+// leave lists an image once, though both areas may have it.
+func (p *Plan) leave(e store.Entry) {
+	if !slices.ContainsFunc(p.Left, func(l Left) bool { return l.Name == e.Name && l.Digest == e.Digest }) {
+		p.Left = append(p.Left, Left{Name: e.Name, Digest: e.Digest, Projects: p.claims.Others(e)})
+	}
+}
+
 func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 	needed := n.byName()
 	entries, err := s.Entries(ctx, slices.Collect(maps.Keys(needed)))
@@ -154,6 +161,16 @@ func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 	}
 	anywhere := n.underAnyName(entries)
 	isTarget := s == p.gate.Session().Copier.Target
+	remote, isRemote := s.(*store.Remote)
+	if isRemote {
+		p.claims, err = remote.Claims(ctx, slices.Collect(maps.Keys(needed)))
+		if err != nil {
+			return err
+		}
+		for name, digests := range needed {
+			p.claims.Keep(name, digests...)
+		}
+	}
 	staying := map[store.Place][]digest.Digest{}
 	unneeded := map[store.Place][]store.Entry{}
 	for _, e := range entries {
@@ -161,9 +178,16 @@ func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 		if declared != nil && isTarget && e.Area == store.Mirror {
 			p.mirrored = append(p.mirrored, *declared)
 		}
-		if anywhere[e.Digest] || slices.Contains(needed[e.Name], e.Digest) {
+		switch {
+		case anywhere[e.Digest] || slices.Contains(needed[e.Name], e.Digest):
 			staying[e.Place] = append(staying[e.Place], e.Digest)
-		} else {
+			if isRemote {
+				p.claims.Keep(e.Name, e.Digest)
+			}
+		case isRemote && !p.claims.IsOnlyOurs(e):
+			staying[e.Place] = append(staying[e.Place], e.Digest)
+			p.leave(e)
+		default:
 			unneeded[e.Place] = append(unneeded[e.Place], e)
 		}
 	}

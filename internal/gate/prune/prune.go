@@ -45,15 +45,26 @@ type Candidate struct {
 	spared map[digest.Digest]bool
 }
 
+// Left is an image in the gate's registry that this project doesn't need, but may not remove.
+type Left struct {
+	Name   string        `json:"name"`
+	Digest digest.Digest `json:"digest"`
+	// Projects are the others that claim it. If there are none, nothing shows who put it there.
+	Projects []string `json:"projects"`
+}
+
 // Plan is what a prune would remove, and then what it did.
 type Plan struct {
 	Images []*Candidate `json:"images"`
+	Left   []Left       `json:"left"`
 	// Freed counts the bytes that went from the project's own folder.
 	Freed int64 `json:"freed"`
 
 	gate    *gate.Gate
 	project *project.Project
 	pins    pin.Pins
+	// claims is nil without a registry.
+	claims *store.Claims
 	// wanted is every digest that stays, and mirrored the project's images that are in the mirror.
 	wanted   map[digest.Digest]bool
 	mirrored []project.Image
@@ -73,11 +84,24 @@ func (p *Plan) Within(agreed *Plan) error {
 // that the mirror still has all of the locked images that it had, and admits again what is missing.
 func (p *Plan) Run(ctx context.Context) error {
 	errs := parallel.Map(p.Images, parallelRemovals, func(c *Candidate) error { return p.remove(ctx, c) })
-	errs = append(errs, p.gate.Restore(ctx, p.pins, p.mirrored))
+	errs = append(errs, p.withdrawClaims(ctx), p.gate.Restore(ctx, p.pins, p.mirrored))
 	ofImages, imagesErr := Sweep(p.gate.Cache, p.wanted)
 	ofModules, modulesErr := p.project.PruneModules()
 	p.Freed = ofImages + ofModules
 	return errors.Join(append(errs, imagesErr, modulesErr, project.SweepCache(p.project.Cache))...)
+}
+
+// withdrawClaims comes after the removals, so that an image that is still there remains the project's to remove.
+func (p *Plan) withdrawClaims(ctx context.Context) error {
+	if p.claims == nil {
+		return nil
+	}
+	for _, c := range p.Images {
+		if c.Outcome != Removed {
+			p.claims.Keep(c.Name, c.Digest)
+		}
+	}
+	return p.claims.WithdrawRest(ctx)
 }
 
 func (p *Plan) remove(ctx context.Context, c *Candidate) error {

@@ -26,8 +26,10 @@ var (
 	ErrUncollected = fmt.Errorf("%w: it agreed, but still serves", ErrRetained)
 	// ErrUnavailable means that the registry gave no answer, or said that it can't for now.
 	ErrUnavailable = errors.New("the registry is unavailable")
+	// ErrRefused means that the registry understood a request, and won't do it.
+	ErrRefused = errors.New("the registry refuses")
 
-	errForbidden = errors.New("forbidden")
+	errForbidden = fmt.Errorf("%w: forbidden", ErrRefused)
 )
 
 // explained has a message that is safe to show, and hides the error that it came from.
@@ -52,7 +54,7 @@ func (r *Repository) explain(err error) error {
 	case errors.Is(err, errdef.ErrNotFound), errors.Is(err, oci.ErrNotFound):
 		return explained{message, oci.ErrNotFound}
 	case errors.Is(err, auth.ErrBasicCredentialNotFound), isDenial(status):
-		denial := explained{message: message + "; check the name, and " + r.host.loginHint}
+		denial := explained{message: message + "; check the name, and " + r.host.loginHint, kind: ErrRefused}
 		if status == http.StatusForbidden {
 			denial.kind = errForbidden
 		}
@@ -63,6 +65,8 @@ func (r *Repository) explain(err error) error {
 		return httpx.WithAuthorityHint(message, host)
 	case errors.Is(err, ErrUnavailable), httpx.IsBusy(status), httpx.IsTransient(err, 1), status == 0 && isTransport(err):
 		return explained{message, ErrUnavailable}
+	case isRefusal(err):
+		return explained{message, ErrRefused}
 	default:
 		return errors.New(message)
 	}

@@ -80,8 +80,8 @@ func (r *Repository) PutManifest(ctx context.Context, node oci.Node, content []b
 	case hasCode(err, errcode.ErrorCodeManifestBlobUnknown, errcode.ErrorCodeBlobUnknown, errcode.ErrorCodeManifestUnknown):
 		return explained{fmt.Sprintf("%v: %v", ErrIncomplete, r.explain(err)), ErrIncomplete}
 	case isRefusal(err) && !isDenial(statusOf(err)):
-		return fmt.Errorf("%s refuses the manifest %s, whose types are %s, and Outfit converts nothing: %w",
-			r.remote.Reference.Registry, node.Descriptor.Digest, strings.Join(typesIn(node), ", "), r.explain(err))
+		return explained{fmt.Sprintf("%s refuses the manifest %s, whose types are %s, and Outfit converts nothing: %v",
+			r.remote.Reference.Registry, node.Descriptor.Digest, strings.Join(typesIn(node), ", "), r.explain(err)), ErrRefused}
 	default:
 		return r.explain(err)
 	}

@@ -28,6 +28,9 @@ type Remote struct {
 	// Shared means that other tenants use the registry. Then a blob is asked for only if the memo has seen
 	// it stored, because asking makes some registries link it in from any repository.
 	Shared bool
+	// Project, if set, claims each image that it uses. Warn is told if the registry refuses that.
+	Project string
+	Warn    func(message string)
 
 	location  string
 	pool      *registry.Pool
@@ -40,6 +43,9 @@ type Remote struct {
 	// linked has each link that Put has made.
 	linked   sync.Map
 	relaying parallel.Slots
+	claiming parallel.Locks[string]
+	// refusedClaim keeps the warning to one.
+	refusedClaim sync.Once
 
 	mu sync.Mutex
 	// homes are where this run has seen each blob, by its key in the memo.
@@ -161,6 +167,9 @@ func (r *Remote) Whole(ctx context.Context, entry Entry, graph oci.Graph, thorou
 	if err != nil || !whole {
 		return false, err
 	}
+	if err := r.claim(ctx, entry, graph, thorough); err != nil {
+		return false, err
+	}
 	return true, r.remember(entry, graph)
 }
 
@@ -229,6 +238,9 @@ func (r *Remote) PutManifests(ctx context.Context, entry Entry, graph oci.Graph)
 	}
 	if listed, err := r.Lists(ctx, entry); err != nil || !listed {
 		return cmp.Or(err, fmt.Errorf("%s/%s took %s, but doesn't give that digest back", r.location, entry.Place, entry.Digest))
+	}
+	if err := r.claim(ctx, entry, graph, entry.Area == Candidates); err != nil {
+		return err
 	}
 	r.mu.Lock()
 	delete(r.mistagged, entry)

@@ -19,9 +19,7 @@ import (
 // the same path may be another project's.
 func (r *Remote) Entries(ctx context.Context, names []string) ([]Entry, error) {
 	var places []Place
-	names = append(r.memo.Keys(r.namesKey()), names...)
-	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range r.withUsedNames(names) {
 		places = append(places, Place{Candidates, name}, Place{Mirror, name})
 	}
 	entries, errs := parallel.Try(places, parallelRequests, func(place Place) ([]Entry, error) { return r.entriesIn(ctx, place) })
@@ -31,6 +29,13 @@ func (r *Remote) Entries(ctx context.Context, names []string) ([]Entry, error) {
 		}
 	}
 	return slices.Concat(entries...), nil
+}
+
+// withUsedNames adds the names that this cache has stored images under.
+func (r *Remote) withUsedNames(names []string) []string {
+	names = append(r.memo.Keys(r.namesKey()), names...)
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Listed returns the images that a place keeps.
