@@ -44,7 +44,9 @@ install:
 		if password == old {
 			t.Fatal("the secret is the old one")
 		}
-		p.outfit("logs", "one", "app").Exits(0).Says("using [secret]").Lacks(old).Lacks(password)
+		logs := p.outfit("logs", "one", "app").Exits(0).Says("using [secret]")
+		logs.Lacks(old)
+		logs.Lacks(password)
 
 		// A node that 0.1.0 applied has no such unit. It gets one with nothing restarted.
 		h.run("rm /etc/systemd/system/sysinit.target.wants/outfit-restore.service")

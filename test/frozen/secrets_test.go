@@ -77,7 +77,9 @@ func TestAPrivateFileLeavesTheStateAndStillRollsBack(t *testing.T) {
 		s.shop("apply", "--yes").Lacks("in the clear")
 		s.remove("shop/modules")
 		s.remove(adminKey)
-		s.shop("rollback", "--to", "1", "--yes").Lacks("edition, as").Lacks("in the clear")
+		back := s.shop("rollback", "--to", "1", "--yes")
+		back.Lacks("edition, as")
+		back.Lacks("in the clear")
 		s.holds(edition("first"))
 		if files := inTheClear(); len(files) > 0 {
 			t.Errorf("it is still in %v", files)
