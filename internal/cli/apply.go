@@ -22,6 +22,7 @@ type rolloutFlags struct {
 	batch     int
 	allAtOnce bool
 	onFailure string
+	abandon   abandonFlag
 }
 
 func (f *rolloutFlags) addTo(command *cobra.Command) {
@@ -29,6 +30,7 @@ func (f *rolloutFlags) addTo(command *cobra.Command) {
 	command.Flags().IntVar(&f.batch, "batch", rollout.DefaultBatch, "change at most `N` nodes at a time")
 	command.Flags().BoolVar(&f.allAtOnce, "all-at-once", false, "restart a module's running copies together, not one first and then half at a time")
 	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
+	f.abandon.addTo(command)
 }
 
 func (f *rolloutFlags) options() (rollout.Options, error) {
@@ -62,12 +64,17 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 	if err != nil {
 		return err
 	}
+	abandoned, err := flags.abandon.modules()
+	if err != nil {
+		return err
+	}
 	r, err := start()
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	r.AllAtOnce = flags.allAtOnce
+	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil {
 		return err

@@ -16,6 +16,7 @@ import (
 
 func (a *app) planCommand() *cobra.Command {
 	var check, watch bool
+	var abandon abandonFlag
 	command := &cobra.Command{
 		Use:     "plan [NODE...]",
 		Short:   "Show what apply would change, with diffs",
@@ -25,22 +26,28 @@ func (a *app) planCommand() *cobra.Command {
 				return fault.Invalid.Errorf("--watch never ends, so it goes with neither --check nor --json")
 			}
 			if watch {
-				return a.watch(command.Context(), func() error { return a.showPlan(command.Context(), names, false) })
+				return a.watch(command.Context(), func() error { return a.showPlan(command.Context(), names, abandon, false) })
 			}
-			return a.showPlan(command.Context(), names, check)
+			return a.showPlan(command.Context(), names, abandon, check)
 		},
 	}
 	command.Flags().BoolVar(&check, "check", false, "exit 4 if anything would change")
 	command.Flags().BoolVar(&watch, "watch", false, "plan again whenever the project, its modules or a watched repository changes")
+	abandon.addTo(command)
 	return command
 }
 
-func (a *app) showPlan(ctx context.Context, names []string, check bool) error {
+func (a *app) showPlan(ctx context.Context, names []string, abandon abandonFlag, check bool) error {
+	abandoned, err := abandon.modules()
+	if err != nil {
+		return err
+	}
 	r, err := a.startRollout(ctx, names, rollout.ToPlan)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
+	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil || !check || p.Idle() {
 		return err
@@ -84,6 +91,7 @@ func planText(p rollout.Plan) string {
 	}
 	var out strings.Builder
 	out.WriteString(wiringText(p))
+	out.WriteString(abandonedText(p))
 	for _, node := range p.Nodes {
 		if len(node.Steps) == 0 {
 			fmt.Fprintf(&out, "%s: no changes\n", node.Name)
@@ -95,6 +103,9 @@ func planText(p rollout.Plan) string {
 		}
 		for _, step := range node.Steps {
 			out.WriteString(stepText(step))
+		}
+		for _, change := range node.Volumes {
+			out.WriteString(volumeChangeText(change))
 		}
 	}
 	if p.Idle() {

@@ -5,6 +5,7 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret"
@@ -12,16 +13,17 @@ import (
 
 // rolloutReport is the document of plan, apply and rollback.
 type rolloutReport struct {
-	Images   []gate.Result       `json:"images"`
-	Nodes    []rolloutNode       `json:"nodes"`
-	Bindings []rolloutBinding    `json:"bindings"`
-	Minted   []string            `json:"minted"`
-	Issued   []string            `json:"issued"`
-	Admins   secret.AdminChanges `json:"admins"`
-	Behind   []spec.Name         `json:"behind"`
-	Order    []rollout.Sequence  `json:"order,omitempty"`
-	Release  *state.Release      `json:"release,omitempty"`
-	Restores int                 `json:"restores,omitempty"`
+	Images    []gate.Result       `json:"images"`
+	Nodes     []rolloutNode       `json:"nodes"`
+	Bindings  []rolloutBinding    `json:"bindings"`
+	Minted    []string            `json:"minted"`
+	Issued    []string            `json:"issued"`
+	Admins    secret.AdminChanges `json:"admins"`
+	Behind    []spec.Name         `json:"behind"`
+	Order     []rollout.Sequence  `json:"order,omitempty"`
+	Abandoned []spec.Instance     `json:"abandoned,omitempty"`
+	Release   *state.Release      `json:"release,omitempty"`
+	Restores  int                 `json:"restores,omitempty"`
 	failure
 }
 
@@ -29,6 +31,7 @@ type rolloutNode struct {
 	Name spec.Name `json:"name"`
 	// Steps is null if the node was never inspected.
 	Steps    []rolloutStep       `json:"steps"`
+	Volumes  []volume.Change     `json:"volumes,omitempty"`
 	Notes    []string            `json:"notes,omitempty"`
 	Outcome  rollout.Outcome     `json:"outcome,omitempty"`
 	Done     int                 `json:"done,omitempty"`
@@ -62,15 +65,16 @@ type rolloutBinding struct {
 
 func planReport(p rollout.Plan) *rolloutReport {
 	report := &rolloutReport{
-		Images:   orEmpty(p.Images),
-		Nodes:    []rolloutNode{},
-		Bindings: []rolloutBinding{},
-		Minted:   orEmpty(p.Minted),
-		Issued:   orEmpty(p.Issued),
-		Admins:   secret.AdminChanges{Added: orEmpty(p.Admins.Added), Removed: orEmpty(p.Admins.Removed)},
-		Behind:   orEmpty(p.Behind),
-		Order:    p.Order,
-		Restores: p.Restores,
+		Images:    orEmpty(p.Images),
+		Nodes:     []rolloutNode{},
+		Bindings:  []rolloutBinding{},
+		Minted:    orEmpty(p.Minted),
+		Issued:    orEmpty(p.Issued),
+		Admins:    secret.AdminChanges{Added: orEmpty(p.Admins.Added), Removed: orEmpty(p.Admins.Removed)},
+		Behind:    orEmpty(p.Behind),
+		Order:     p.Order,
+		Restores:  p.Restores,
+		Abandoned: p.Abandoned,
 	}
 	for _, change := range p.Bindings {
 		report.Bindings = append(report.Bindings, rolloutBinding(change))
@@ -82,7 +86,7 @@ func planReport(p rollout.Plan) *rolloutReport {
 }
 
 func plannedNode(planned rollout.NodePlan) rolloutNode {
-	node := rolloutNode{Name: planned.Name, Notes: planned.Notes}
+	node := rolloutNode{Name: planned.Name, Notes: planned.Notes, Volumes: planned.Volumes}
 	if planned.Steps != nil {
 		node.Steps = []rolloutStep{}
 	}

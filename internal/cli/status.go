@@ -101,6 +101,9 @@ func nodeStatusText(node inventory.NodeStatus) string {
 	for _, held := range node.Images {
 		fmt.Fprintf(&out, "  holds %s\n", held.Short())
 	}
+	for _, v := range node.Volumes {
+		out.WriteString(volumeStatusText(v))
+	}
 	for _, c := range node.Certificates {
 		if day := c.Ends.UTC().Format(time.DateOnly); time.Now().After(c.Ends) {
 			fmt.Fprintf(&out, "  the certificate %s expired on %s\n", c.ID, day)

@@ -188,6 +188,13 @@ func Supports(results []Result, image resource.Image, wanted oci.Platform) error
 	return err
 }
 
+// ConfigFor returns how an image in results runs on a platform. It says nothing of the verdict.
+func ConfigFor(results []Result, image resource.Image, wanted oci.Platform) (config v1.ImageConfig, known bool) {
+	r, _ := resultOf(results, image)
+	runnable, err := oci.Choose(r.subject.image.Platforms, wanted)
+	return runnable.Config.Config, err == nil
+}
+
 func resultOf(results []Result, image resource.Image) (Result, bool) {
 	at := slices.IndexFunc(results, func(r Result) bool { return r.Name == image.Name && r.Digest == image.Digest })
 	if at < 0 {

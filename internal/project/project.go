@@ -48,7 +48,7 @@ type Project struct {
 	// Warn tells the user what writing the state has found. It may be nil.
 	Warn func(text string)
 
-	// stored is the state on the disk, if SealState has made State another.
+	// stored is the state on the disk, if SealState or a rename has made State another.
 	stored      *state.State
 	sweeper     *sweeper
 	stateAsRead map[string][]byte

@@ -59,6 +59,7 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease, opened state.
 		manifests[name] = manifestsOf(past.Modules)
 	}
 	p.Placement = wiring.PlaceEach(p.Spec, func(node spec.Name) map[spec.Name]*spec.Module { return manifests[node] }, bound, &faults)
+	p.followRenames(&faults)
 	p.renderAll(&faults)
 	p.checkRoots(&faults)
 	if p.Placement.Partial && len(faults) == 0 {

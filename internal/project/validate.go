@@ -30,7 +30,7 @@ func (p *Project) Place(faults *yamldoc.Faults) {
 	for _, name := range p.Unread {
 		manifests[name] = nil
 	}
-	p.Placement = wiring.Place(p.Spec, manifests, p.State, faults)
+	p.Placement = wiring.Place(p.Spec, manifests, p.stateForPlacing(), faults)
 }
 
 func manifestsOf(modules map[spec.Name]render.Module) map[spec.Name]*spec.Module {
@@ -48,6 +48,7 @@ func (p *Project) Validate(faults *yamldoc.Faults) {
 		p.Modules[name] = module
 	}
 	p.Place(faults)
+	p.followRenames(faults)
 	p.renderAll(faults)
 	onANode := map[spec.Name]bool{}
 	for name := range p.Spec.Nodes {

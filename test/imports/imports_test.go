@@ -18,7 +18,7 @@ var layers = [][]string{
 	strings.Fields(`
 		base/fault base/parallel base/tail base/text base/version base/yamldoc build/layers fleet/mesh fleet/render
 		fleet/report fleet/wiring gate/policy gate/sarif gate/vex kube/kubeadm kube/operator/lifecycle kube/operator/stage
-		kube/upgrade module/resolver node/attestation node/plan node/resource oci oci/cosign oci/layer
+		kube/upgrade module/resolver node/attestation node/plan node/resource node/volume oci oci/cosign oci/layer
 		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect
 		secret/redact`),
 	strings.Fields(`

@@ -83,6 +83,7 @@ type NodeStatus struct {
 	// Certificates are those of its resources, and Unmanaged the running containers that Outfit didn't make.
 	Certificates []Certificate        `json:"certificates,omitempty"`
 	Unmanaged    []protocol.Unmanaged `json:"unmanaged,omitempty"`
+	Volumes      []VolumeStatus       `json:"volumes,omitempty"`
 	Notes        []string             `json:"notes,omitempty"`
 }
 
@@ -164,6 +165,7 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 	}
 	status.Images = append(status.Images, resource.Images(resources)...)
 	status.Unmanaged = report.Unmanaged
+	status.Volumes = volumeStatuses(report.Volumes)
 	status.Notes = report.Notes
 	status.noteRelease(hello, f.CheckRelease(name, hello))
 	status.compareWith(f.Project.State)

@@ -76,7 +76,7 @@ func (i *instance) login() spec.Login {
 	if i.Module == i.Use.Module { // a second instance must differ from the first
 		name = cmp.Or(string(i.module.Slug), name)
 	}
-	return cmp.Or(i.Use.Login, spec.Login(strings.ReplaceAll(fmt.Sprintf("%s_%s", i.Node, name), "-", "_")))
+	return cmp.Or(i.Use.Login, i.fleet.State.Nodes[i.Node].Renamed[i.Module].Login, spec.Login(strings.ReplaceAll(fmt.Sprintf("%s_%s", i.Node, name), "-", "_")))
 }
 
 // fillMap fills an entry of serves or contributes.

@@ -33,6 +33,9 @@ func (m *installer) addGenerated() {
 		}
 	}
 	for place, access := range places.Accesses {
+		if access.Shared && m.declaresFolder(resource.Path(access.Path)) {
+			continue // the module makes the folder itself, and only says that it is shared
+		}
 		m.generate(fmt.Sprintf("access-%d", place+1), places.Source.Get("accesses").Items[place], &access.Access)
 	}
 	for _, provision := range slices.Sorted(maps.Keys(places.Secrets)) {

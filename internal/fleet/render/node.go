@@ -20,6 +20,7 @@ type Rendered struct {
 	// Blobs has the content of the files that aren't inline.
 	Blobs map[digest.Digest][]byte
 	Wants
+	Data Data
 	// Provisional means that something stands in for a key or a certificate that doesn't exist yet.
 	Provisional bool
 	// Notes are about this node, and Warnings about modules.
@@ -56,11 +57,11 @@ type node struct {
 	withLeavingConsumers bool
 }
 
-// Outline changes when the declaration does, other than in its images' digests.
+// Outline changes when the declaration does, other than in its images' digests and the engine's names for its volumes.
 func (r Rendered) Outline() string {
 	hash := digest.Canonical.Digester()
 	for _, resource := range r.Resources {
-		text, _ := resource.MarshalJSON() // it can't fail
+		text, _ := resource.WithVolumeNames(nil).MarshalJSON() // it can't fail
 		if image, _ := resource.Image(); image.Digest != "" {
 			text = bytes.Replace(text, []byte(image.String()), []byte(image.Name+"@"), 1)
 		}
@@ -107,6 +108,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 			Blobs:      map[digest.Digest][]byte{},
 			WhyPrivate: map[string]string{},
 			Private:    PrivateOrigins{},
+			Data:       newData(),
 		},
 	}
 	n.addNames()
@@ -155,7 +157,8 @@ func (n *node) install(i *instance) {
 	}
 	if !i.module.Revert {
 		declared.Irreversible = true
-		declared.Prerequisites = i.prerequisites()
+		// Bringing an earlier name back would start a second server on the same volumes.
+		declared.Prerequisites = append(i.prerequisites(), i.formerNames()...)
 	}
 	n.out.Modules[string(i.Module)] = declared
 	m.addGenerated()
@@ -178,6 +181,7 @@ func (n *node) install(i *instance) {
 	}
 	m.addPhases(phases, resource.PhaseNames[1:]...)
 	m.addProbes()
+	m.addData()
 	m.checkPortsRead()
 	m.warnOfExposed()
 	if i.module.Incomplete { // a private template may be what reads a setting

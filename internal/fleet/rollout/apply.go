@@ -231,6 +231,7 @@ func (a *applier) succeed(ctx context.Context) error {
 	for _, n := range a.runs {
 		done.Edit(n.name, func(node *state.Node) { node.Applied = n.outline(*node) })
 	}
+	a.recordDepartures(done)
 	if err := a.endRelease(done, state.Applied); err != nil {
 		return err
 	}

@@ -48,6 +48,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 	}
 	reverted := n.hello().Reverted
 	planned.keepsStopped = has.Stage == resource.Stopped && (reverted == nil || reverted.Release.ID != has.ID)
+	planned.Volumes = n.volumeChanges(declared, planned)
 	planned.Notes = slices.Concat(report.Notes, declared.Notes, n.notes(planned, declared.Modules))
 	return planned, nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/volume"
 )
 
 // node is one target of a rollout.
@@ -16,6 +17,9 @@ type node struct {
 	architecture string
 	// applied are its resources, as it last reported them.
 	applied []plan.Applied
+	// inventory is what it last said of its data, and volumes is where the plan puts each declared one.
+	inventory volume.Inventory
+	volumes   volume.Assignment
 	// err is its last failure.
 	err error
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/secret"
 )
@@ -22,6 +23,8 @@ type Plan struct {
 	Admins secret.AdminChanges
 	// Behind are the other nodes that this leaves needing an apply.
 	Behind []spec.Name
+	// Abandoned are the modules whose data the user gives up.
+	Abandoned []spec.Instance
 	// Restores is the number of the release that a rollback returns to.
 	Restores int
 	// Order has the modules whose copies change in turns.
@@ -40,6 +43,8 @@ type NodePlan struct {
 	// Steps is nil if the node was never inspected.
 	Steps []plan.Step
 	Notes []string
+	// Volumes says what the steps do with the node's data.
+	Volumes []volume.Change
 	// Err is why the node can't be planned.
 	Err error
 	// Previous is the release that the node has.

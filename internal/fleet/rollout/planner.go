@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
@@ -22,6 +23,9 @@ import (
 type planner struct {
 	*Rollout
 	plan Plan
+	// departed and inventories are worked out when first needed. The latter are of nodes that aren't targets.
+	departed    []departure
+	inventories map[spec.Name]*volume.Inventory
 	// mu guards the rest, and the rollout's facts, while nodes are inspected.
 	mu        sync.Mutex
 	inspected map[spec.Name]NodePlan
@@ -129,13 +133,12 @@ func (p *planner) replanIfStale(ctx context.Context, onVerdicts func([]gate.Resu
 }
 
 func (p *planner) inspectAll(ctx context.Context) error {
-	return eachNode(p.nodes, func(n *node) error {
+	err := eachNode(p.nodes, func(n *node) error {
 		if n.err != nil { // its survey failed, which is reported along with the other nodes' failures
 			return n.err
 		}
 		defer n.endVisit()
-		declared := p.plan.draft.nodes[n.name]
-		report, err := n.inspect(ctx, declared.Declaration)
+		declared, report, err := p.inspectWithVolumes(ctx, n, p.plan.draft.nodes[n.name])
 		if err != nil {
 			return err
 		}
@@ -152,6 +155,10 @@ func (p *planner) inspectAll(ctx context.Context) error {
 		p.record(n, planned, report.Machine)
 		return nil
 	})
+	for _, n := range p.nodes {
+		p.plan.draft.nodes[n.name] = p.plan.draft.nodes[n.name].WithVolumeNames(n.volumes.Names())
+	}
+	return err
 }
 
 // record takes in one node's inspection.
@@ -181,6 +188,7 @@ func (p *planner) check(ctx context.Context) error {
 	d := p.plan.draft
 	err := errors.Join(
 		p.refuseDuplicateMachines(),
+		p.checkData(ctx),
 		d.requireAddresses(),
 		eachNode(p.nodes, p.checkNode),
 		p.planLastWave(),

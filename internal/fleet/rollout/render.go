@@ -40,7 +40,7 @@ func (r *Rollout) render(s state.State) (rendering, error) {
 	var faults yamldoc.Faults
 	out := rendering{wiring: r.wiringFor(s, &faults), nodes: map[spec.Name]render.Rendered{}}
 	for _, n := range r.nodes {
-		out.nodes[n.name] = out.wiring.Node(n.name, &faults)
+		out.nodes[n.name] = out.wiring.Node(n.name, &faults).WithVolumeNames(n.volumes.Names())
 	}
 	return out, cmp.Or(faults.Err(), out.requireComplete())
 }

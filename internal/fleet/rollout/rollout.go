@@ -40,6 +40,8 @@ type Rollout struct {
 	named bool
 	// rollback is nil unless the nodes return to an earlier release.
 	rollback *rollback
+	// abandoning are the modules that --abandon-data names.
+	abandoning []spec.Instance
 	// inputs gain facts and digests as those are gathered.
 	inputs render.Inputs
 	// folderLock keeps out other applies from this checkout.

@@ -41,7 +41,8 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 	}
 	report.Notes = n.limitations(declaration.Resources)
 	report.Machine = n.facts(ctx, declaration)
-	return report, nil
+	report.Volumes, err = n.takeInventory(ctx, declaration, entriesForPlan)
+	return report, err
 }
 
 func noteMissingPrograms(declaration resource.Declaration, observed map[resource.Key]plan.Observation) {

@@ -219,6 +219,7 @@ func (w *work) endRevert(ctx context.Context, current journal.Release, fallback 
 		AppliedAt: fallback.AppliedAt,
 		Reverted:  &reversion,
 		Entries:   w.reordered(),
+		Volumes:   w.unrecordedVolumes(),
 		Images:    w.imagesToUnmark(fallback),
 	})
 	if err != nil {

@@ -19,7 +19,9 @@ import (
 	"github.com/outfit/outfit/internal/kube/upgrade"
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/engine/dockerapi"
+	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/node/tpm"
 )
 
@@ -62,12 +64,15 @@ func Main() int {
 
 // Server is the agent, and what it finds its engine with.
 type Server struct {
-	Connect engine.Connector
-	Timing  protocol.Timing
+	Connect    engine.Connector
+	Timing     protocol.Timing
+	BoundPorts func() []resource.Socket
 }
 
 // BuiltServer returns the agent of this program. Only tests make another.
-func BuiltServer() Server { return Server{Connect: dockerapi.Connect, Timing: protocol.BuiltTiming()} }
+func BuiltServer() Server {
+	return Server{Connect: dockerapi.Connect, Timing: protocol.BuiltTiming(), BoundPorts: host.BoundPorts}
+}
 
 // Serve answers requests from this very process for the node under root, until its input ends.
 func (s Server) Serve(ctx context.Context, root string, in io.Reader, out io.Writer) error {
@@ -79,6 +84,7 @@ func (s Server) serve(ctx context.Context, root string, in io.Reader, out io.Wri
 	n = newNode(root, s.Connect, s.Timing, func(event protocol.Event) {
 		_ = protocol.Write(out, n.secrets.redactReply(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
 	})
+	n.boundPorts = s.BoundPorts
 	defer n.close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

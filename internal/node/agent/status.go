@@ -9,6 +9,7 @@ import (
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
 )
 
 func (n *node) status(ctx context.Context) (*protocol.Report, error) {
@@ -30,6 +31,10 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 		report.Notes = append(report.Notes, "its other containers can't be listed: "+err.Error())
 	}
 	report.Notes = append(report.Notes, n.savedNotes()...)
+	report.Volumes, err = n.takeInventory(ctx, resource.Declaration{}, entriesForStatus)
+	if err != nil {
+		report.Notes = append(report.Notes, err.Error())
+	}
 	report.Failing = n.failing(ctx, resources)
 	return report, nil
 }

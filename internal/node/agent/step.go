@@ -45,6 +45,9 @@ func (w *work) removeStep(ctx context.Context, step plan.Step) error {
 	if !r.OnlyRuns() {
 		due = append(due, w.formerFollowers[r.ID]...)
 	}
+	if err := w.recordVolumes(r); err != nil {
+		return err
+	}
 	writer, err := w.StartRemoval(w.scope(), step.Key, due)
 	if err != nil {
 		return err
@@ -79,6 +82,9 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	due := slices.Concat(w.followers[r.ID], step.Wakes, w.hooksAfter(step, order))
 	if w.reverting {
 		due = append(due, w.formerFollowers[r.ID]...)
+	}
+	if err := w.recordVolumes(r); err != nil {
+		return err
 	}
 	writer, err := w.StartApply(w.scope(), r, order, due)
 	if err != nil {

@@ -128,7 +128,7 @@ func (w *work) apply(ctx context.Context, until int) error {
 	if w.done < len(w.Steps) {
 		return nil
 	}
-	return w.Write(journal.Change{Entries: w.reordered()})
+	return w.Write(journal.Change{Entries: w.reordered(), Volumes: w.unrecordedVolumes()})
 }
 
 func (w *work) nextStep(ctx context.Context) error {

@@ -34,6 +34,8 @@ type Engine interface {
 	Name() string
 	Images
 	Containers
+	// Volumes lists the engine's volumes, whoever made them.
+	Volumes(ctx context.Context) ([]Volume, error)
 	// RemoveNetwork fails while a running container is on the network.
 	RemoveNetwork(ctx context.Context, name string) error
 	Close()
@@ -129,4 +131,20 @@ type Summary struct {
 	Name   string
 	Image  string
 	Labels map[string]string
+	Mounts []Mount
+}
+
+// Mount is one of the engine's volumes in a container, or else a path of the machine.
+type Mount struct {
+	Volume   string
+	Path     string
+	Writable bool
+}
+
+// Volume is one that the engine keeps.
+type Volume struct {
+	Name   string
+	Labels map[string]string
+	// Path is the folder that holds its files, or "" if they are on a device or a share.
+	Path string
 }

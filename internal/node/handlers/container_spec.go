@@ -1,16 +1,17 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
 )
 
 // containerSpec puts r's container into the engine's terms, and writes its hosts file.
@@ -34,17 +35,9 @@ func containerSpec(ctx context.Context, node machine.Writer, r resource.Resource
 	if spec.Restart && root == "" {
 		spec.OwnLabels[machine.BootLabel] = "true"
 	}
-	anonymous, err := anonymousVolumes(name, c, image)
+	spec.Volumes, err = engineMounts(root, r, image)
 	if err != nil {
 		return spec, err
-	}
-	spec.Volumes = slices.Concat(c.Volumes, anonymous)
-	for i, volume := range spec.Volumes {
-		if volume.Named() {
-			spec.Volumes[i].Source = root.VolumeName(module, volume.Source)
-		} else {
-			spec.Volumes[i].Source = root.Real(volume.Source)
-		}
 	}
 	spec.Env, err = fillEnv(node, c.Env, r.Secrets())
 	if err != nil {
@@ -54,28 +47,20 @@ func containerSpec(ctx context.Context, node machine.Writer, r resource.Resource
 	return spec, err
 }
 
-// anonymousVolumes names the volumes that only the image declares. Left to the engine, each
-// new container would get an empty one, and the data would seem lost.
-func anonymousVolumes(containerName string, c resource.Container, image machine.Image) ([]resource.Volume, error) {
-	mounted := map[resource.Location]bool{}
-	for _, volume := range c.Volumes {
-		mounted[volume.Target] = true
-	}
-	for _, tmpfs := range c.Tmpfs {
-		mounted[tmpfs.Target] = true
-	}
-	var volumes []resource.Volume
-	for _, declared := range slices.Sorted(maps.Keys(image.Config.Config.Volumes)) {
-		if strings.Contains(declared, ":") {
-			return nil, fmt.Errorf("the image declares the volume %q, which can't be mounted", declared)
-		}
-		target := resource.Location(path.Clean("/" + declared))
-		if !mounted[target] {
-			mounted[target] = true
-			volumes = append(volumes, resource.Volume{Source: containerName + "." + machine.ShortHash(string(target)), Target: target})
+// engineMounts returns r's mounts, and those that only its image declares, by real paths and the engine's names.
+func engineMounts(root machine.Root, r resource.Resource, image machine.Image) ([]resource.Volume, error) {
+	mounts := slices.Concat(r.Volumes(), volume.Implicit(r, volume.Targets(image.Config.Config.Volumes)))
+	for i, mount := range mounts {
+		switch {
+		case strings.Contains(string(mount.Target), ":"):
+			return nil, fmt.Errorf("the image declares the volume %q, which can't be mounted", mount.Target)
+		case mount.Named():
+			mounts[i].Source = cmp.Or(r.VolumeNames()[mount.Source], root.VolumeName(r.Module(), mount.Source))
+		default:
+			mounts[i].Source = root.Real(mount.Source)
 		}
 	}
-	return volumes, nil
+	return mounts, nil
 }
 
 // fillEnv returns the variables with their secrets filled in.

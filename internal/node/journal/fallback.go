@@ -80,7 +80,7 @@ func checkVersion(path string, data []byte) error {
 	}
 	readable := json.Unmarshal(data, &format) == nil // if not, the caller says how it is damaged
 	switch {
-	case !readable || format.Version == Version:
+	case !readable || format.Version >= 1 && format.Version <= Version:
 		return nil
 	case format.Version > Version:
 		return fault.Invalid.Errorf("%s has format %d, and this Outfit reads %d; upgrade Outfit", path, format.Version, Version)

@@ -66,7 +66,7 @@ func TestOnlyANewerFormatAsksForAnUpgrade(t *testing.T) {
 		copyFile:     func(folder string) error { _, err := ReadCopy(folder); return err },
 		fallbackFile: func(folder string) error { _, err := (&Ledger{folder: folder}).Fallback(); return err },
 	} {
-		for content, newer := range map[string]bool{`{"ledger": 2}`: true, `{"ledger": 0}`: false, `{"ledger": -1}`: false, `{}`: false, `null`: false} {
+		for content, newer := range map[string]bool{`{"ledger": 3}`: true, `{"ledger": 0}`: false, `{"ledger": -1}`: false, `{}`: false, `null`: false} {
 			folder := t.TempDir()
 			imagetest.WriteFile(filepath.Join(folder, name), []byte(content))
 			err := read(folder)

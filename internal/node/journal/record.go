@@ -17,10 +17,12 @@ import (
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
 )
 
-// Version is the format that this build writes and reads.
-const Version = 1
+// Version is the format that this build writes. It reads format 1 too: format 2 only added keys, but an
+// Outfit that ignored them would start a renamed module's containers on empty volumes.
+const Version = 2
 
 // Record is a node's stored state: its resources, its releases and its backups.
 type Record struct {
@@ -50,6 +52,8 @@ type Change struct {
 	Images  map[digest.Digest]*Image `json:"images,omitempty"`
 	// Xattrs are for a revert, and go once the release has ended.
 	Xattrs map[resource.Path]*XattrsBefore `json:"xattrs,omitempty"`
+	// Volumes are by their Source. One stays here when nothing uses it any more.
+	Volumes map[string]*volume.Volume `json:"volumes,omitempty"`
 }
 
 // Release is the one that the node has, and what it says of its modules.
@@ -121,7 +125,8 @@ type Image struct {
 func newRecord() Record {
 	return Record{Version, Change{
 		Entries: map[resource.Key]*Entry{}, Claims: map[resource.Path]*Claim{}, Images: map[digest.Digest]*Image{},
-		Xattrs: map[resource.Path]*XattrsBefore{},
+		Xattrs:  map[resource.Path]*XattrsBefore{},
+		Volumes: map[string]*volume.Volume{},
 	}}
 }
 
@@ -141,9 +146,10 @@ func (r *Record) apply(change Change) {
 	update(r.Claims, change.Claims)
 	update(r.Images, change.Images)
 	update(r.Xattrs, change.Xattrs)
+	update(r.Volumes, change.Volumes)
 }
 
-func update[K comparable, V Entry | Claim | Image | XattrsBefore](into, changes map[K]*V) {
+func update[K comparable, V Entry | Claim | Image | XattrsBefore | volume.Volume](into, changes map[K]*V) {
 	for key, value := range changes {
 		if value == nil {
 			delete(into, key)

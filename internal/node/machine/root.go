@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -29,11 +30,8 @@ func (r Root) suffix() string {
 	if r == "" {
 		return ""
 	}
-	return "-" + ShortHash(string(r))
+	return "-" + digest.FromString(string(r)).Encoded()[:8]
 }
-
-// ShortHash stands for a path in a name.
-func ShortHash(text string) string { return digest.FromString(text).Encoded()[:8] }
 
 // NetworkName returns the engine's name for a module's private network.
 func (r Root) NetworkName(module string) string { return "outfit" + r.suffix() + "_" + module }
@@ -41,6 +39,13 @@ func (r Root) NetworkName(module string) string { return "outfit" + r.suffix() +
 // VolumeName returns the engine's name for a module's volume. A module's name holds no
 // underscore, so two modules never arrive at the same one.
 func (r Root) VolumeName(module, volume string) string { return r.NetworkName(module) + "_" + volume }
+
+// SplitVolumeName is the reverse of VolumeName. It reports false for a name that this node never gives.
+func (r Root) SplitVolumeName(name string) (module, volume string, ok bool) {
+	rest, isOwn := strings.CutPrefix(name, r.NetworkName(""))
+	module, volume, ok = strings.Cut(rest, "_")
+	return module, volume, ok && isOwn
+}
 
 // ContainerName returns the engine's name for a resource's container, or "" for no id.
 func (r Root) ContainerName(id string) string {

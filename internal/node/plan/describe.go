@@ -28,6 +28,8 @@ func changedFields(before, after resource.Resource) []string {
 			changes = append(changes, "its content changes")
 		case key == "secrets":
 			changes = append(changes, secretChanges(before, after)...)
+		case key == "volume_names":
+			changes = append(changes, "its volumes are others in the engine")
 		case key == "restart_on":
 			changes = append(changes, "what it follows changes")
 		case key == "steps":

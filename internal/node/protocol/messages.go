@@ -18,6 +18,7 @@ import (
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
 )
 
 // Version must be the same at both ends.
@@ -172,6 +173,8 @@ type Report struct {
 	Failing map[resource.Key]string `json:"failing,omitempty"`
 	// Unmanaged are, for Status, the running containers that Outfit didn't make.
 	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
+	// Volumes says where the node's data is.
+	Volumes volume.Inventory `json:"volumes,omitzero"`
 	// Notes are what the node can't do as other nodes would.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -9,7 +9,8 @@ type Container struct {
 	Entrypoint []string `json:"entrypoint,omitempty"`
 	Hosts      []Host   `json:"hosts,omitempty"`
 	ContainerOptions
-	Secrets []Secret `json:"secrets,omitempty"`
+	VolumeNames VolumeNames `json:"volume_names,omitempty"`
+	Secrets     []Secret    `json:"secrets,omitempty"`
 }
 
 // ContainerOptions are the keys that pass from a module to the node as they are.
@@ -54,10 +55,6 @@ func (c *Container) mayCreate(p Path) bool {
 	return slices.ContainsFunc(c.Volumes, func(v Volume) bool {
 		return !v.Named() && p != Path(v.Source) && p.Within(Path(v.Source))
 	})
-}
-
-func (*Container) removalNote() string {
-	return "its volumes stay, but one with another id or module may not find them"
 }
 
 func (c *Container) notices() []string {

@@ -23,6 +23,8 @@ type Declaration struct {
 	Resources []Resource        `json:"resources"`
 	// Roles has the resources that aren't Ordinary, by id.
 	Roles map[string]Role `json:"roles,omitempty"`
+	// ImageVolumes is set for an inspection, since the node may not have the images yet.
+	ImageVolumes ImageVolumes `json:"image_volumes,omitempty"`
 }
 
 // RoleOf returns the role of the resource with an id.

@@ -21,8 +21,14 @@ type Volume struct {
 	Options string
 }
 
+// IsVolumeName reports whether a module may give a volume that name.
+func IsVolumeName(name string) bool { return volumePattern.MatchString(name) }
+
 // Named reports whether the source is a volume's name.
 func (v Volume) Named() bool { return !strings.HasPrefix(v.Source, "/") }
+
+// ReadOnly reports whether the container can't write to it.
+func (v Volume) ReadOnly() bool { return slices.Contains(strings.Split(v.Options, ","), "ro") }
 
 func (v Volume) String() string { return joinParts(v.Source, string(v.Target), v.Options) }
 

@@ -8,13 +8,14 @@ import (
 
 // Run is a command on the node, in a declared container, or in a throwaway one.
 type Run struct {
-	Command   []string           `json:"command"`
-	User      string             `json:"user,omitempty"`
-	Env       map[EnvName]string `json:"env,omitempty"`
-	Container string             `json:"container,omitempty"`
-	Image     Image              `json:"image,omitzero"`
-	Volumes   []Volume           `json:"volumes,omitempty"`
-	Secrets   []Secret           `json:"secrets,omitempty"`
+	Command     []string           `json:"command"`
+	User        string             `json:"user,omitempty"`
+	Env         map[EnvName]string `json:"env,omitempty"`
+	Container   string             `json:"container,omitempty"`
+	Image       Image              `json:"image,omitzero"`
+	Volumes     []Volume           `json:"volumes,omitempty"`
+	VolumeNames VolumeNames        `json:"volume_names,omitempty"`
+	Secrets     []Secret           `json:"secrets,omitempty"`
 }
 
 // Type returns "run".

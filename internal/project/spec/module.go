@@ -21,6 +21,9 @@ type Module struct {
 	Source *yamldoc.Node `doc:"source"`
 	Summary
 
+	// RenamedFrom is the name that the module had.
+	RenamedFrom Name `json:"renamed_from"`
+
 	// These describe the module to its readers and decide nothing.
 	Author     string       `json:"author" doc:"blank"`
 	License    string       `json:"license" doc:"blank"`
@@ -33,8 +36,9 @@ type Module struct {
 
 	resource.Needs
 
-	Settings *yamldoc.Node       `json:"settings"`
-	Images   map[ImageName]Image `json:"images"`
+	Settings *yamldoc.Node              `json:"settings"`
+	Images   map[ImageName]Image        `json:"images"`
+	Volumes  map[VolumeName]NamedVolume `json:"volumes"`
 	// Install stays undecoded until placeholders are filled, since one may stand for
 	// a value of any type. Each entry then becomes a Resource.
 	Install    []*yamldoc.Node   `json:"install"`

@@ -26,6 +26,8 @@ type Declarer interface {
 	EnvSecrets(source *yamldoc.Node, env map[resource.EnvName]string, inContainer bool) []resource.Secret
 	// File returns a file with its content read and filled.
 	File(*File) *resource.File
+	// RenamedFrom notes the id that a resource had, if that isn't empty.
+	RenamedFrom(*Header, ID)
 	// RequireWholeMachine refuses the resource on a node that has a root.
 	RequireWholeMachine(*Header, resource.Body)
 }

@@ -21,6 +21,7 @@ type Container struct {
 	Ready       *Check      `json:"ready"`
 	Healthcheck *bool       `json:"healthcheck"`
 	RestartOn   []Reference `json:"restart_on"`
+	RenamedFrom ID          `json:"renamed_from"`
 }
 
 // Validate refuses what an engine would drop or fail on.
@@ -43,6 +44,7 @@ func (c *Container) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 
 // Declare returns what a node is told.
 func (c *Container) Declare(d Declarer) resource.Resource {
+	d.RenamedFrom(&c.Header, c.RenamedFrom)
 	d.Publish(c.Source, c.Ports)
 	body := &resource.Container{
 		Image:            d.Image(c.Source, c.Image),

@@ -10,13 +10,14 @@ func init() { registerResource(&resource.Run{}, func() Resource { return &Run{} 
 // Run is a resource of type run.
 type Run struct {
 	Header
-	Command   Command                     `json:"command" doc:"required"`
-	User      string                      `json:"user"`
-	Env       map[resource.EnvName]string `json:"env"`
-	RestartOn []Reference                 `json:"restart_on"`
-	Container Reference                   `json:"container"`
-	Image     ImageUse                    `json:"image"`
-	Volumes   []resource.Volume           `json:"volumes"`
+	Command     Command                     `json:"command" doc:"required"`
+	User        string                      `json:"user"`
+	Env         map[resource.EnvName]string `json:"env"`
+	RestartOn   []Reference                 `json:"restart_on"`
+	Container   Reference                   `json:"container"`
+	Image       ImageUse                    `json:"image"`
+	Volumes     []resource.Volume           `json:"volumes"`
+	RenamedFrom ID                          `json:"renamed_from"`
 }
 
 // Validate checks that the command runs in one place.
@@ -27,11 +28,15 @@ func (r *Run) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	if n.Has("volumes") && !n.Has("image") {
 		faults.Addf(n.Where("volumes"), "a run takes volumes only with an image")
 	}
+	if n.Has("renamed_from") && !n.Has("image") {
+		faults.Addf(n.Where("renamed_from"), "a run takes renamed_from only with an image, whose volumes it keeps")
+	}
 	refuseSharedTargets(n, nil, r.Volumes, faults)
 }
 
 // Declare returns what a node is told.
 func (r *Run) Declare(d Declarer) resource.Resource {
+	d.RenamedFrom(&r.Header, r.RenamedFrom)
 	body := &resource.Run{
 		Command:   r.Command,
 		User:      r.User,

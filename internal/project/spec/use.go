@@ -20,6 +20,8 @@ type ModuleUse struct {
 	Module    Name              `json:"module"`
 	Login     Login             `json:"login"`
 	Providers map[Name]Provider `json:"providers"`
+	// RenamedFrom is the name that it had on the node.
+	RenamedFrom Name `json:"renamed_from"`
 }
 
 // Decode reads a module's name, or a map.

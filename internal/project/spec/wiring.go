@@ -118,7 +118,11 @@ func (s *OwnSecret) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 func (s OwnSecret) File() Private { return Private{s.Path, s.Mode, s.Ownership} }
 
 // Access is an entry of a module's accesses.
-type Access struct{ resource.Access }
+type Access struct {
+	resource.Access
+	// Shared means that someone else's containers write there too.
+	Shared bool `json:"shared"`
+}
 
 // Decode reads a path, or a map.
 func (a *Access) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
@@ -126,7 +130,7 @@ func (a *Access) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 	if n.Kind == yamldoc.Text {
 		yamldoc.Decode(d, n, &a.Path)
 	} else {
-		yamldoc.Decode(d, n, &a.Access)
+		yamldoc.DecodeFields(d, n, a)
 	}
 }
 

@@ -47,6 +47,9 @@ type Node struct {
 	Secrets     map[string]Held `json:"secrets,omitempty"`
 	Copies      map[string]Copy `json:"copies,omitempty"`
 	Certificate string          `json:"certificate,omitempty"`
+	// Renamed has its modules that had other names, and Departed those that have left data behind.
+	Renamed  map[spec.Name]Renamed  `json:"renamed,omitempty"`
+	Departed map[spec.Name]Departed `json:"departed,omitempty"`
 	// Applied is the outline of the declaration that it was last given.
 	Applied string `json:"applied,omitempty"`
 	// History is oldest first.
@@ -85,6 +88,7 @@ func (n Node) WithoutKeys() Node {
 		Ports:        n.Ports,
 		Bindings:     n.Bindings,
 		Secrets:      n.Secrets,
+		Renamed:      n.Renamed,
 	}
 	for _, entry := range n.History {
 		if !entry.Silent {
@@ -141,6 +145,8 @@ func (s State) Clone() State {
 		node.Bindings = slices.Clone(node.Bindings)
 		node.Guards = slices.Clone(node.Guards)
 		node.History = slices.Clone(node.History)
+		node.Renamed = maps.Clone(node.Renamed)
+		node.Departed = maps.Clone(node.Departed)
 		node.Secrets = cloned(node.Secrets)
 		node.Copies = cloned(node.Copies)
 		clone.Nodes[name] = node

@@ -55,6 +55,7 @@ func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
 		{"a job gives its status and log", suite.job},
 		{"a port has one holder", suite.ports},
 		{"volumes outlast containers", suite.storage},
+		{"volumes and their writers are listed", suite.volumes},
 		{"a crash is restarted, and can be removed", suite.crashes},
 		{"restarts are counted from the last start that was asked for", suite.restarts},
 	} {
@@ -237,6 +238,43 @@ func (s suite) storage() {
 	s.start(spec)
 	s.succeeds(s.exec("store", "test -e /data/row"))
 	s.fails("finding a file of the removed container", s.exec("store", "test -e /own"))
+}
+
+func (s suite) volumes() {
+	written, read := s.TempDir(), s.TempDir()
+	spec := specOf("writer", "sleep 999")
+	spec.SharedLabels = map[string]string{"shared": "1"}
+	spec.Volumes = []resource.Volume{
+		{Source: "contract_listed", Target: "/data"},
+		{Source: "contract_read", Target: "/other", Options: "ro"},
+		{Source: written, Target: "/written"},
+		{Source: read, Target: "/read", Options: "ro"},
+	}
+	s.start(spec)
+	s.succeeds(s.exec("writer", "touch /data/row"))
+	mounts := imagetest.Must(s.engine.Running(s.Context()))[0].Mounts
+	for _, want := range []engine.Mount{
+		{Volume: "contract_listed", Writable: true}, {Volume: "contract_read"}, {Path: written, Writable: true}, {Path: read},
+	} {
+		if !slices.Contains(mounts, want) {
+			s.Errorf("the mounts %+v lack %+v", mounts, want)
+		}
+	}
+
+	s.succeeds(s.engine.Remove(s.Context(), "writer"))
+	volumes := imagetest.Must(s.engine.Volumes(s.Context()))
+	at := slices.IndexFunc(volumes, func(v engine.Volume) bool { return v.Name == "contract_listed" })
+	if at < 0 || volumes[at].Labels["shared"] != "1" {
+		s.Fatalf("the volumes are %+v", volumes)
+	}
+	_, err := os.Stat(filepath.Join(volumes[at].Path, "row"))
+	s.succeeds(err)
+
+	// A volume keeps its files for a container with other labels, at another path.
+	spec.SharedLabels = map[string]string{"shared": "2"}
+	spec.Volumes = []resource.Volume{{Source: "contract_listed", Target: "/moved"}}
+	s.start(spec)
+	s.succeeds(s.exec("writer", "test -e /moved/row"))
 }
 
 func (s suite) crashes() {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -29,12 +31,15 @@ type Fake struct {
 	// An error refuses the change.
 	Before func(verb, name string) error
 
+	// VolumeFolder, if set, holds the volumes' files. Otherwise they are in memory, and have no Path.
+	VolumeFolder string
+
 	mu         sync.Mutex
 	name       string
 	images     map[string][]digest.Digest
 	containers map[string]*container
 	networks   map[string]bool
-	volumes    map[string]files
+	volumes    map[string]*volume
 }
 
 var _ engine.Engine = (*Fake)(nil)
@@ -60,7 +65,7 @@ func NewFake(name string) *Fake {
 		images:     map[string][]digest.Digest{},
 		containers: map[string]*container{},
 		networks:   map[string]bool{},
-		volumes:    map[string]files{},
+		volumes:    map[string]*volume{},
 	}
 }
 
@@ -210,7 +215,7 @@ func (f *Fake) Running(context.Context) ([]engine.Summary, error) {
 	var running []engine.Summary
 	for name, c := range f.containers {
 		if c.status == engine.Running {
-			running = append(running, engine.Summary{Name: name, Image: c.spec.ImageTag, Labels: c.labels()})
+			running = append(running, engine.Summary{Name: name, Image: c.spec.ImageTag, Labels: c.labels(), Mounts: c.listedMounts()})
 		}
 	}
 	return running, nil
@@ -230,11 +235,7 @@ func (f *Fake) Create(ctx context.Context, spec engine.Spec) error {
 		if c.network() != "" {
 			f.networks[c.network()] = true
 		}
-		for _, volume := range spec.Volumes {
-			if f.volumes[volume.Source] == nil {
-				f.volumes[volume.Source] = files{}
-			}
-		}
+		f.createVolumes(spec)
 		f.containers[spec.Name] = c
 		return nil
 	})
@@ -287,7 +288,9 @@ func (f *Fake) attach(c *container) error {
 			continue
 		}
 		source, err := os.Open(volume.Source)
-		if err != nil {
+		if errors.Is(err, syscall.ENXIO) { // a socket can be mounted, though not opened
+			continue
+		} else if err != nil {
 			return err
 		}
 		c.mounts = append(c.mounts, source)

@@ -37,10 +37,10 @@ func (f *Fake) run(c *container, args, env []string, output io.Writer) (exitCode
 			words := os.Expand(argument, func(name string) string { return lookUp(name, env) })
 			_, _ = fmt.Fprintln(output, words) // a shell goes on, too
 		case "touch":
-			f.filesAt(c, argument)[argument] = true
+			f.touch(c, argument)
 		case "test":
 			p, _, thenSleeps := strings.Cut(strings.TrimPrefix(argument, "-e "), " && sleep ")
-			if !f.filesAt(c, p)[p] {
+			if !f.exists(c, p) {
 				exitCode = 1
 			} else if thenSleeps {
 				return 0, true
@@ -63,16 +63,6 @@ func lookUp(name string, env []string) string {
 		}
 	}
 	return ""
-}
-
-// filesAt returns the volume that holds a path, or else the container's own files.
-func (f *Fake) filesAt(c *container, p string) files {
-	for _, volume := range c.spec.Volumes {
-		if resource.Path(p).Within(resource.Path(volume.Target)) {
-			return f.volumes[volume.Source]
-		}
-	}
-	return c.files
 }
 
 // Shell returns the command line of a script.

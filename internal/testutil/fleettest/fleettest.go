@@ -23,6 +23,7 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/node/protocol"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/secret"
 	"github.com/outfit/outfit/internal/secret/admin"
@@ -131,6 +132,7 @@ func (s *Site) fleetOf(p *project.Project, err error) *fleet.Fleet {
 	f := fleet.New(s.gate, vault, imagetest.Must(ssh.OwnAgents()))
 	if s.Engine != nil {
 		f.Local.Connect = s.Engine.Connect
+		f.Local.BoundPorts = func() []resource.Socket { return nil } // the stand-in binds none
 		f.Local.Timing = protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond, Watch: 5 * time.Millisecond}
 	}
 	return f

@@ -1,0 +1,38 @@
+package inventory
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/node/volume"
+)
+
+// VolumeStatus is a volume on a node, or a folder that holds a module's data.
+type VolumeStatus struct {
+	// Kind is "volume" or "folder".
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Module string `json:"module"`
+	// Source is the engine's name for it, or the folder's path.
+	Source string      `json:"source"`
+	Size   volume.Size `json:"size"`
+	// UsedBy has the ids of its resources. It is empty once they have gone.
+	UsedBy []string `json:"used_by"`
+}
+
+// volumeStatuses leaves out a folder that is empty or has no user: it is then the node's own business.
+func volumeStatuses(inventory volume.Inventory) []VolumeStatus {
+	var statuses []VolumeStatus
+	for _, held := range inventory.Held {
+		if !held.Exists || held.IsFolder() && (!held.InUse || !held.HasData()) {
+			continue
+		}
+		status := VolumeStatus{Kind: held.Kind(), Name: held.Label(), Module: held.Module, Source: held.Source, Size: held.Size, UsedBy: []string{}}
+		for _, mount := range held.Mounts {
+			if held.InUse && !slices.Contains(status.UsedBy, mount.Resource) {
+				status.UsedBy = append(status.UsedBy, mount.Resource)
+			}
+		}
+		statuses = append(statuses, status)
+	}
+	return statuses
+}

@@ -1,0 +1,263 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/host"
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/machine"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/volume"
+)
+
+// A volume's size is counted up to this many entries, and for this long.
+const (
+	entriesForPlan   = 2_000
+	entriesForStatus = 50_000
+	measureTimeout   = 2 * time.Second
+
+	parallelMeasures = 8
+)
+
+// imageVolumes adds, to those that are known, the volumes of the resources' images that the node holds.
+func (n *node) imageVolumes(resources []resource.Resource, known resource.ImageVolumes) resource.ImageVolumes {
+	all := resource.ImageVolumes{}
+	maps.Copy(all, known)
+	for _, r := range resources {
+		used, usesImage := r.Image()
+		if _, done := all[used.Digest]; done || !usesImage || !r.NeedsEngine() {
+			continue
+		}
+		if image, err := n.Image(used.Digest); err == nil { // no container is made from an image that can't be read
+			all[used.Digest] = volume.Targets(image.Config.Config.Volumes)
+		}
+	}
+	return all
+}
+
+// volumesOf returns the volumes of some resources, with the names that the ledger remembers for them.
+func (n *node) volumesOf(resources []resource.Resource) []volume.Volume {
+	used := volume.Used(resources, n.imageVolumes(resources, nil), n.Root().VolumeName)
+	for i, v := range used {
+		if recorded := n.Record.Volumes[v.Source]; recorded != nil {
+			used[i] = v.After(*recorded)
+		}
+	}
+	return used
+}
+
+// recordVolumes journals the volumes that are in use, before a step on r can end that use. So the
+// ledger goes on knowing whose data each holds, also if 0.1.0 made it.
+func (w *work) recordVolumes(r resource.Resource) error {
+	if !r.NeedsEngine() && !resource.Is[*resource.Directory](r) && !resource.Is[*resource.Service](r) {
+		return nil
+	}
+	if volumes := w.unrecordedVolumes(); len(volumes) > 0 {
+		return w.Write(journal.Change{Volumes: volumes})
+	}
+	return nil
+}
+
+// unrecordedVolumes returns those in use that the ledger lacks, or has otherwise. Within a release a
+// volume loses no mount, so that one whose resources go one by one is remembered with all of them.
+func (w *work) unrecordedVolumes() map[string]*volume.Volume {
+	volumes := map[string]*volume.Volume{}
+	for _, v := range w.volumesOf(w.Record.Resources()) {
+		v.Release = w.Record.Current().Number
+		recorded := w.Record.Volumes[v.Source]
+		if recorded == nil || !recorded.Includes(v) {
+			volumes[v.Source] = &v
+		}
+	}
+	return volumes
+}
+
+// takeInventory finds the node's volumes, and the folders of a declaration. It counts up to limit entries of each.
+func (n *node) takeInventory(ctx context.Context, declaration resource.Declaration, limit int) (volume.Inventory, error) {
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	present := n.Record.Resources()
+	all := slices.Concat(present, declaration.Resources)
+	inventory := volume.Inventory{ImageVolumes: n.imageVolumes(all, declaration.ImageVolumes)}
+	wanted := volume.Used(declaration.Resources, inventory.ImageVolumes, n.Root().VolumeName)
+
+	held := map[string]volume.Held{}
+	for _, v := range wanted {
+		if v.IsFolder() {
+			held[v.Source] = volume.Held{Volume: v}
+		}
+	}
+	for source, v := range n.Record.Volumes {
+		held[source] = volume.Held{Volume: *v, Known: true}
+	}
+	for _, v := range n.volumesOf(present) {
+		held[v.Source] = volume.Held{Volume: v, Known: true, InUse: true}
+	}
+
+	var listed map[string]engine.Volume
+	if n.Record.Engine != "" || slices.ContainsFunc(all, resource.Resource.NeedsEngine) {
+		var err error
+		listed, inventory.Writers, err = n.askEngine(ctx, len(wanted) > 0)
+		if err != nil {
+			return inventory, fmt.Errorf("listing its volumes: %w", err)
+		}
+	}
+	for name, found := range listed {
+		module, own, isOurs := n.Root().SplitVolumeName(name)
+		if _, has := held[name]; isOurs && !has {
+			// 0.1.0 left it behind, or someone made it ready for a module.
+			v := volume.Volume{Source: name, Module: module, Name: own}
+			held[name] = volume.Held{Volume: v, Known: found.Labels[machine.ModuleLabel] != ""}
+		}
+	}
+
+	measuring, stop := context.WithTimeout(ctx, measureTimeout)
+	defer stop()
+	look := volumeLook{root: n.Root(), listed: listed, wanted: wanted, limit: limit, managed: n.managedFiles()}
+	inventory.Held = parallel.Map(slices.Sorted(maps.Keys(held)), parallelMeasures, func(source string) volume.Held {
+		return look.at(measuring, held[source])
+	})
+	return inventory, nil
+}
+
+// askEngine returns no volumes, and no error, if the engine can't be reached. Its resources report that.
+func (n *node) askEngine(ctx context.Context, forWriters bool) (map[string]engine.Volume, []volume.Writer, error) {
+	e, err := n.Engine(ctx)
+	if errors.Is(err, engine.ErrNone) {
+		return map[string]engine.Volume{}, nil, nil
+	} else if err != nil {
+		return nil, nil, nil //nolint:nilerr // see above
+	}
+	volumes, err := e.Volumes(ctx)
+	listed := map[string]engine.Volume{}
+	for _, v := range volumes {
+		listed[v.Name] = v
+	}
+	if err != nil || !forWriters {
+		return listed, nil, err
+	}
+	running, err := e.Running(ctx)
+	var writers []volume.Writer
+	for _, c := range running {
+		for _, mount := range c.Mounts {
+			if mount.Volume != "" {
+				mount.Path = listed[mount.Volume].Path
+			}
+			if mount.Writable && !n.isOwnContainer(c) {
+				writers = append(writers, volume.Writer{Container: c.Name, Volume: mount.Volume, Path: resolvedPath(n.Root(), mount.Path)})
+			}
+		}
+	}
+	slices.SortStableFunc(writers, func(a, b volume.Writer) int { return strings.Compare(a.Container, b.Container) })
+	return listed, writers, err
+}
+
+func (n *node) isOwnContainer(c engine.Summary) bool {
+	id := c.Labels[machine.ResourceLabel]
+	return c.Name == n.Root().ContainerName(id) && slices.ContainsFunc(n.Record.Resources(), func(r resource.Resource) bool { return r.ID == id })
+}
+
+// resolvedPath follows the links in a real path, and returns it as the node's resources would write it.
+func resolvedPath(root machine.Root, real string) string {
+	if real == "" {
+		return ""
+	}
+	resolved := host.Resolve(real)
+	if root == "" {
+		return resolved
+	}
+	if below, err := filepath.Rel(host.Resolve(string(root)), resolved); err == nil && filepath.IsLocal(below) {
+		return filepath.Join("/", below)
+	}
+	return resolved
+}
+
+// managedFiles returns the real paths of the files that Outfit has written, which are no data.
+func (n *node) managedFiles() map[string]bool {
+	managed := map[string]bool{}
+	for p := range n.Record.Claims {
+		managed[n.Root().Real(string(p))] = true
+	}
+	for _, r := range n.Record.Resources() {
+		if p, _ := r.Path(); r.IsSeed() { // it belongs to a program
+			delete(managed, n.Root().Real(string(p)))
+		}
+	}
+	return managed
+}
+
+// volumeLook measures volumes.
+type volumeLook struct {
+	root machine.Root
+	// listed is nil if the engine didn't answer.
+	listed  map[string]engine.Volume
+	wanted  []volume.Volume
+	limit   int
+	managed map[string]bool
+}
+
+func (l volumeLook) at(ctx context.Context, h volume.Held) volume.Held {
+	folder := l.root.Real(h.Source)
+	if !h.IsFolder() {
+		found, exists := l.listed[h.Source]
+		if !exists && l.listed != nil {
+			return h
+		}
+		folder = found.Path
+	}
+	h.Path = resolvedPath(l.root, folder)
+	info, err := os.Stat(folder)
+	h.Exists = !h.IsFolder() || !errors.Is(err, fs.ErrNotExist)
+	switch {
+	case !h.Exists:
+	case err != nil:
+		h.Size.Partial = true
+	case info.IsDir():
+		h.Size = l.measure(ctx, folder)
+		h.Covered = l.covered(ctx, h, folder)
+	default:
+		h.File = info.Mode().IsRegular()
+		h.Special = !h.File
+	}
+	return h
+}
+
+// measure gives even the last of many volumes the moment that it takes to tell that it is empty.
+func (l volumeLook) measure(ctx context.Context, folder string) volume.Size {
+	const entries, timeout = 64, 500 * time.Millisecond
+	isManaged := func(path string) bool { return l.managed[path] }
+	size := host.Measure(ctx, folder, l.limit, isManaged)
+	if size.Files > 0 || ctx.Err() == nil {
+		return size
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	defer cancel()
+	return host.Measure(ctx, folder, entries, isManaged)
+}
+
+// covered returns the wanted targets below one of h's own, if h has data there.
+func (l volumeLook) covered(ctx context.Context, h volume.Held, folder string) []resource.Location {
+	var covered []resource.Location
+	for _, v := range l.wanted {
+		for _, wanted := range v.Mounts {
+			for _, present := range h.Mounts {
+				below, isBelow := strings.CutPrefix(string(wanted.Target), string(present.Target)+"/")
+				if h.InUse && isBelow && present.Target != "" && !l.measure(ctx, filepath.Join(folder, below)).IsEmpty() {
+					covered = append(covered, wanted.Target)
+				}
+			}
+		}
+	}
+	return covered
+}

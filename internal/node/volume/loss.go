@@ -1,0 +1,241 @@
+package volume
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/node/resource"
+)
+
+// Loss is a volume that a resource would start on, while the data that seems to be its own lies in another.
+type Loss struct {
+	Wanted Assigned
+	// Data is the other volume. It is zero if the node that has it couldn't be asked.
+	Data Held
+	// Module is the one that Data belongs to.
+	Module string
+	Cause  Cause
+	// StillMounted means that some resource goes on using Data.
+	StillMounted bool
+}
+
+// Cause is what seems to have happened.
+type Cause int
+
+// The causes.
+const (
+	// Remounted is a change of a resource's own mounts.
+	Remounted Cause = iota
+	// ImageMoved means that a new image declares its volume at another path.
+	ImageMoved
+	// Covered means that the wanted volume is mounted over a part of the other.
+	Covered
+	ResourceRenamed
+	ModuleRenamed
+	// Moved means that the data is on another node.
+	Moved
+)
+
+// Context is what the project knows of a node's modules.
+type Context struct {
+	// Definitions has the name of what each module is an instance of, for those that the node has or had.
+	Definitions map[string]string
+	// Abandoned are the modules whose data the user has given up.
+	Abandoned map[string]bool
+	// Rollback means that going back to older data is what the user wants.
+	Rollback bool
+}
+
+// Losses returns those whose data is on the same node. Each volume with data is named once.
+func (a Assignment) Losses(c Context) []Loss {
+	var losses []Loss
+	for _, held := range a.inventory.Held {
+		if !held.Known || !held.HasData() {
+			continue
+		}
+		for _, v := range a.Volumes {
+			if v.Source == held.Source || !v.lacksDataOf(held, c) {
+				continue
+			}
+			if loss, found := a.lossOf(v, held, c); found {
+				losses = append(losses, loss)
+				break
+			}
+		}
+	}
+	return losses
+}
+
+// lacksDataOf reports whether v is empty, or is a volume that was last used before held. A user who
+// has filled a folder or a volume by hand has moved the data.
+func (v Assigned) lacksDataOf(held Held, c Context) bool {
+	found := v.Found
+	if found.File || found.Special {
+		return false
+	}
+	outdated := !v.IsFolder() && found.Known && !found.InUse && held.isNewerThan(found)
+	return !found.HasData() || outdated && !c.Rollback
+}
+
+func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
+	for _, m := range v.Mounts {
+		if v.Found.InUse && slices.ContainsFunc(v.Found.Mounts, func(present Mount) bool { return a.renames.samePlace(m, present) }) {
+			continue // it is there already
+		}
+		for _, earlier := range held.mounts() {
+			pair := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
+			if cause, related := a.relate(pair, c); related {
+				return Loss{Wanted: v, Data: held, Module: earlier.Module(), Cause: cause, StillMounted: !a.strands(held)}, true
+			}
+		}
+	}
+	return Loss{}, false
+}
+
+// pair is a mount that is wanted, and an earlier one of a volume with data.
+type pair struct {
+	wanted  Volume
+	mount   Mount
+	held    Held
+	earlier Mount
+}
+
+func (p pair) sameTarget() bool { return p.mount.Target != "" && p.mount.Target == p.earlier.Target }
+
+func (p pair) sameImage() bool { return p.mount.Image != "" && p.mount.Image == p.earlier.Image }
+
+// looksAlike reports whether the mounts of two modules are those of one program. Names alone count only
+// while the earlier one is in use, since unrelated modules share names such as "data".
+func (p pair) looksAlike() bool {
+	_, name := resource.SplitID(p.mount.Resource)
+	_, earlierName := resource.SplitID(p.earlier.Resource)
+	sameNames := name == earlierName && p.wanted.Name == p.held.Name && p.mount.Target == p.earlier.Target
+	return p.sameTarget() && p.sameImage() || p.held.InUse && sameNames
+}
+
+// relate says whether the earlier mount's data is what the wanted one should have.
+func (a Assignment) relate(p pair, c Context) (Cause, bool) {
+	module := p.mount.Module()
+	earlierModule := p.earlier.Module()
+	stranded := a.strands(p.held)
+	switch {
+	case a.renames.sameResource(p.mount, p.earlier):
+		return a.relateWithinResource(p)
+	case !stranded:
+		return 0, false
+	case slices.Contains(a.renames.lineage(module), earlierModule):
+		bothVolumes := !p.wanted.IsFolder() && !p.held.IsFolder()
+		sameChange := p.held.InUse && (p.sameTarget() || p.sameImage() && bothVolumes)
+		return ResourceRenamed, sameChange || p.looksAlike()
+	case c.Abandoned[earlierModule] && !p.held.InUse:
+		return 0, false
+	case a.declares(earlierModule):
+		return ResourceRenamed, p.held.InUse && p.sameTarget() && p.sameImage()
+	default:
+		sameDefinition := c.Definitions[module] == c.Definitions[earlierModule] && !isSystemFolder(p.held.Source)
+		return ModuleRenamed, a.arrives(module) && !a.wasRestored(module) && sameDefinition || p.looksAlike()
+	}
+}
+
+func (a Assignment) relateWithinResource(p pair) (Cause, bool) {
+	current := p.held.InUse || a.arrives(p.mount.Module())
+	switch {
+	case p.mount.Target == p.earlier.Target:
+		return Remounted, p.held.InUse || a.strands(p.held)
+	case p.held.InUse && slices.Contains(p.held.Covered, p.mount.Target):
+		return Covered, true
+	case p.wanted.Implicit && p.earlier.ImageVolume && !a.imageDeclares(p.mount, p.earlier.Target):
+		return ImageMoved, current
+	default:
+		return Remounted, current && a.strands(p.held)
+	}
+}
+
+func (a Assignment) imageDeclares(m Mount, target resource.Location) bool {
+	return slices.Contains(a.inventory.ImageVolumes[m.Image], target)
+}
+
+func (a Assignment) declares(module string) bool {
+	return slices.ContainsFunc(a.resources, func(r resource.Resource) bool { return r.Module() == module })
+}
+
+// arrives reports whether a module uses no volume on the node now.
+func (a Assignment) arrives(module string) bool {
+	lineage := a.renames.lineage(module)
+	return !slices.ContainsFunc(a.inventory.Held, func(held Held) bool {
+		return held.InUse && slices.ContainsFunc(held.Mounts, func(m Mount) bool { return slices.Contains(lineage, m.Module()) })
+	})
+}
+
+// of returns the volumes that a module uses.
+func (a Assignment) of(module string) []Assigned {
+	return slices.DeleteFunc(slices.Clone(a.Volumes), func(v Assigned) bool {
+		return !slices.ContainsFunc(v.Mounts, func(m Mount) bool { return m.Module() == module })
+	})
+}
+
+// wasRestored reports whether someone has put data in place for a module.
+func (a Assignment) wasRestored(module string) bool {
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool {
+		return v.Found.HasData() && (v.IsFolder() || !v.Found.Known) && !isSystemFolder(v.Source)
+	})
+}
+
+// Arrivals returns the modules that begin to use volumes on the node, in order.
+func (a Assignment) Arrivals() []string {
+	var modules []string
+	for _, v := range a.Volumes {
+		if !slices.Contains(modules, v.Module) && a.arrives(v.Module) {
+			modules = append(modules, v.Module)
+		}
+	}
+	return modules
+}
+
+// MayLack reports whether any of a module's volumes could be without its data.
+func (a Assignment) MayLack(module string) bool {
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.lacksDataOf(Held{InUse: true}, Context{}) })
+}
+
+// Departed is a module that the project no longer puts on another node.
+type Departed struct {
+	Module string
+	// Running means that it hasn't been removed there yet.
+	Running bool
+	// Same means that it is the arriving module by name, or another instance that gives way to it.
+	Same bool
+	// Data is what it has there. That is only known if Asked.
+	Data  []Held
+	Asked bool
+}
+
+// LossTo returns the loss of a module that arrives without the data that it has on another node.
+func (a Assignment) LossTo(module string, from Departed, c Context) (Loss, bool) {
+	whole := from.Same && !a.wasRestored(module)
+	for _, v := range a.of(module) {
+		if !from.Asked && whole && v.lacksDataOf(Held{InUse: from.Running}, c) && !a.holdsDeclaredFiles(v) {
+			return Loss{Wanted: v, Module: from.Module, Cause: Moved}, true
+		}
+		for _, held := range from.Data {
+			alike := anyMounts(v.Volume, held, func(m, earlier Mount) bool {
+				p := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
+				return from.Same && m.Target == earlier.Target || from.Running && p.looksAlike()
+			})
+			if (alike || whole && !a.hasData(module)) && v.lacksDataOf(held, c) {
+				return Loss{Wanted: v, Data: held, Module: from.Module, Cause: Moved}, true
+			}
+		}
+	}
+	return Loss{}, false
+}
+
+func (a Assignment) hasData(module string) bool {
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.Found.HasData() && !isSystemFolder(v.Source) })
+}
+
+// holdsDeclaredFiles reports whether v is a file that Outfit writes, or a folder for such files.
+func (a Assignment) holdsDeclaredFiles(v Assigned) bool {
+	return v.IsFolder() && slices.ContainsFunc(a.resources, func(r resource.Resource) bool {
+		p, writes := r.Path()
+		return writes && !resource.Is[*resource.Directory](r) && within(string(p), v.Source)
+	})
+}

@@ -1,0 +1,74 @@
+package volume
+
+import (
+	"path"
+	"slices"
+)
+
+// Writer is a writable mount of a running container that isn't one of the node's resources.
+type Writer struct {
+	Container string `json:"container"`
+	// Volume is the engine's name, if it mounts one of the engine's volumes.
+	Volume string `json:"volume,omitempty"`
+	// Path is where the mount's source is on the node, with every link followed.
+	Path string `json:"path,omitempty"`
+}
+
+// Clash is a new writable mount that someone else's container writes too.
+type Clash struct {
+	Wanted   Assigned
+	Resource string
+	Writer   Writer
+}
+
+// Clashes returns those of the mounts that their modules don't have yet. shared has, by module, the
+// paths that it shares on purpose.
+func (a Assignment) Clashes(shared map[string][]string) []Clash {
+	var clashes []Clash
+	for _, v := range a.Volumes {
+		for _, m := range v.Mounts {
+			isShared := func(p string) bool { return p == "/" || within(v.Source, p) || within(v.Found.Path, p) }
+			if m.Target == "" || m.ReadOnly || a.writes(m.Module(), v.Found) || slices.ContainsFunc(shared[m.Module()], isShared) {
+				continue
+			}
+			for _, writer := range a.inventory.Writers {
+				isNamed := func(c Clash) bool { return c.Wanted.Source == v.Source && c.Writer.Container == writer.Container }
+				if writer.overlaps(v) && !slices.ContainsFunc(clashes, isNamed) {
+					clashes = append(clashes, Clash{Wanted: v, Resource: m.Resource, Writer: writer})
+				}
+			}
+		}
+	}
+	return clashes
+}
+
+// writes reports whether one of a module's containers has a writable mount of the same place now.
+func (a Assignment) writes(module string, found Held) bool {
+	lineage := a.renames.lineage(module)
+	isOwn := func(m Mount) bool { return m.Target != "" && !m.ReadOnly && slices.Contains(lineage, m.Module()) }
+	return slices.ContainsFunc(a.inventory.Held, func(held Held) bool {
+		same := held.Source == found.Source || held.Path != "" && held.Path == found.Path
+		return same && held.InUse && slices.ContainsFunc(held.Mounts, isOwn)
+	})
+}
+
+// overlaps reports whether both write the same files. A mount of a system folder, or of all of an engine's
+// volumes, is a tool's view of the machine, and isn't taken for writing all that lies below it.
+func (w Writer) overlaps(v Assigned) bool {
+	own := v.Found.Path
+	switch {
+	case w.Volume == v.Source:
+		return true
+	case own == "" || w.Path == "" || v.Found.Special || holdsNoData(own):
+		return false
+	case own == w.Path:
+		return true
+	case within(own, w.Path):
+		return !isEngineStorage(own) && !isSystemFolder(w.Path)
+	default:
+		return within(w.Path, own) && !isEngineStorage(w.Path) && !isSystemFolder(own) && !isSystemFolder(v.Source)
+	}
+}
+
+// isEngineStorage reports whether a folder is where Docker or Podman keeps a volume's files.
+func isEngineStorage(folder string) bool { return path.Base(folder) == "_data" }

@@ -1,0 +1,222 @@
+package state
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/outfit/outfit/internal/project/spec"
+)
+
+// Renamed is what a module on a node has from its earlier names.
+type Renamed struct {
+	// From is oldest first.
+	From []FormerName `json:"from"`
+	// Login is the one that it had before its first rename. Its providers keep its data under that.
+	Login spec.Login `json:"login,omitempty"`
+}
+
+// FormerName is one that a module had.
+type FormerName struct {
+	Name spec.Name `json:"name"`
+	// Until is the number of the first release that could have the next name.
+	Until int `json:"until"`
+	// Reused means that another module on the node has had the name since.
+	Reused bool `json:"reused,omitempty"`
+}
+
+// FormerNames returns a module's earlier names on the node that no other has taken.
+func (n Node) FormerNames(module spec.Name) []spec.Name {
+	var names []spec.Name
+	for _, former := range n.Renamed[module].From {
+		if !former.Reused {
+			names = append(names, former.Name)
+		}
+	}
+	return names
+}
+
+// successor returns the name that a module has been given since, or "".
+func (n Node) successor(name spec.Name) spec.Name {
+	for _, later := range slices.Sorted(maps.Keys(n.Renamed)) {
+		if slices.Contains(n.FormerNames(later), name) {
+			return later
+		}
+	}
+	return ""
+}
+
+// Naming is a module's name on a node, and its renamed_from.
+type Naming struct {
+	Name spec.Name
+	From spec.Name
+}
+
+// BlockedRename is one whose old name the node still has, or has given to another module too.
+type BlockedRename struct {
+	Node spec.Name
+	Naming
+}
+
+// FollowRenames returns the state with each renamed module's secrets, ports and bindings under its new
+// name. A module that gets an earlier name back, as in a rollback, is followed too. It may return s itself.
+func (s State) FollowRenames(modules map[spec.Name][]Naming) (State, []BlockedRename) {
+	next := s
+	cloned := false
+	edit := func() State {
+		if !cloned {
+			next = s.Clone()
+			cloned = true
+		}
+		return next
+	}
+	var blocked []BlockedRename
+	for _, node := range slices.Sorted(maps.Keys(modules)) {
+		stays := func(name spec.Name) bool {
+			return slices.ContainsFunc(modules[node], func(n Naming) bool { return n.Name == name })
+		}
+		for _, naming := range modules[node] {
+			own := next.Nodes[node]
+			switch later := own.successor(naming.Name); {
+			case later != "" && stays(later):
+				edit().markReused(node, later, naming.Name)
+			case later != "":
+				edit().rename(node, later, naming.Name)
+			case naming.From == "" || next.isOn(node, naming.Name) || !next.wasOn(node, naming.From):
+			case !stays(naming.From) && !stays(own.successor(naming.From)):
+				edit().rename(node, cmp.Or(own.successor(naming.From), naming.From), naming.Name)
+			case !s.hasRenamed(naming):
+				blocked = append(blocked, BlockedRename{node, naming})
+			}
+		}
+	}
+	return next, blocked
+}
+
+// isOn reports whether a node has, or may have, a module of its own by a name.
+func (s State) isOn(node spec.Name, module spec.Name) bool {
+	_, renamed := s.Nodes[node].Renamed[module]
+	return renamed || s.Runs(node, module)
+}
+
+func (s State) wasOn(node spec.Name, module spec.Name) bool {
+	_, had := s.ModulesOn(node)[module]
+	for key := range s.Nodes[node].Secrets {
+		had = had || strings.HasPrefix(key, string(module)+"/")
+	}
+	return had || s.Nodes[node].successor(module) != ""
+}
+
+// hasRenamed reports whether some node has been through a rename, so that its renamed_from is only left over.
+func (s State) hasRenamed(naming Naming) bool {
+	for _, node := range s.Nodes {
+		if slices.ContainsFunc(node.Renamed[naming.Name].From, func(f FormerName) bool { return f.Name == naming.From }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s State) markReused(node, module, name spec.Name) {
+	s.Edit(node, func(n *Node) {
+		renamed := n.Renamed[module]
+		renamed.From = slices.Clone(renamed.From)
+		for i, former := range renamed.From {
+			renamed.From[i].Reused = former.Reused || former.Name == name
+		}
+		n.Renamed[module] = renamed
+	})
+}
+
+// rename changes a state that Clone returned.
+func (s State) rename(node, from, to spec.Name) {
+	until := s.NextRelease("", time.Time{}).Number
+	s.Edit(node, func(n *Node) {
+		renamed, before := n.Renamed[from]
+		renamed.From = slices.DeleteFunc(slices.Clone(renamed.From), func(f FormerName) bool { return f.Name == to })
+		renamed.From = append(renamed.From, FormerName{Name: from, Until: until})
+		for _, b := range n.Bindings {
+			if !before && b.Module == from && b.InUse() {
+				renamed.Login = b.Login
+			}
+		}
+		if n.Renamed == nil {
+			n.Renamed = map[spec.Name]Renamed{}
+		}
+		delete(n.Renamed, from)
+		n.Renamed[to] = renamed
+		delete(n.Departed, from)
+		n.renameAssignments(from, to)
+	})
+	s.renameShared(node, from, to)
+	s.renameBindings(spec.Instance{Node: node, Module: from}, spec.Instance{Node: node, Module: to})
+}
+
+// renamedKey returns a secret's key under a module's new name, if the secret is that module's.
+func renamedKey(key string, from, to spec.Name) (string, bool) {
+	name, isOwn := strings.CutPrefix(key, string(from)+"/")
+	return string(to) + "/" + name, isOwn
+}
+
+func (n *Node) renameAssignments(from, to spec.Name) {
+	if ports, has := n.Ports[from]; has {
+		n.Ports = maps.Clone(n.Ports)
+		delete(n.Ports, from)
+		n.Ports[to] = ports
+	}
+	for i, guard := range n.Guards {
+		if guard.Module == from {
+			n.Guards[i].Module = to
+		}
+	}
+	for key, held := range maps.Clone(n.Secrets) {
+		if renamed, isOwn := renamedKey(key, from, to); isOwn {
+			delete(n.Secrets, key)
+			n.Secrets[renamed] = held
+		}
+	}
+}
+
+// renameShared keeps a value that the new name has already, since other nodes may use that. The old name's
+// goes with its last user, so that no rollback can bring it back once it has been replaced.
+func (s State) renameShared(node, from, to spec.Name) {
+	copies := s.Nodes[node].Copies
+	for key, shared := range maps.Clone(s.Shared) {
+		renamed, isOwn := renamedKey(key, from, to)
+		if !isOwn {
+			continue
+		}
+		if _, exists := s.Shared[renamed]; !exists {
+			s.Shared[renamed] = shared
+		}
+		if own, has := copies[key]; has && own.Of == s.Shared[renamed].ID {
+			copies[renamed] = own
+		}
+		delete(copies, key)
+		if !s.IsCopied(key) {
+			delete(s.Shared, key)
+		}
+	}
+}
+
+func (s State) renameBindings(from, to spec.Instance) {
+	for name := range s.Nodes {
+		s.Edit(name, func(node *Node) {
+			// What is left of an earlier module by the new name would be taken for this one's.
+			node.Bindings = slices.DeleteFunc(node.Bindings, func(b Binding) bool {
+				return b.Stage == Left && (b.Provider == to || name == to.Node && b.Module == to.Module)
+			})
+			for i, b := range node.Bindings {
+				if name == from.Node && b.Module == from.Module {
+					node.Bindings[i].Module = to.Module
+				}
+				if b.Provider == from {
+					node.Bindings[i].Provider = to
+					node.Bindings[i].Implied = false
+				}
+			}
+		})
+	}
+}

@@ -1,0 +1,361 @@
+package data
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/inventory"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/testutil/fleettest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+)
+
+func edit(body string) func(site) { return func(s site) { s.Module("db", body) } }
+
+func listed(modules string) func(site) { return func(s site) { s.Declare("a="+modules, "b") } }
+
+// forgetVolumes leaves a node's ledger as 0.1.0 wrote it.
+func (s site) forgetVolumes(node string) {
+	path := node + "/var/lib/outfit/ledger.json"
+	var ledger map[string]json.RawMessage
+	imagetest.Check(json.Unmarshal([]byte(s.Read(path)), &ledger))
+	delete(ledger, "volumes")
+	s.Write(path, string(imagetest.Must(json.Marshal(ledger))))
+}
+
+func TestAChangeWithinANodeKeepsTheDataOrIsRefused(t *testing.T) {
+	implicit := install("data", container("server"))
+	bound := install("plain", folder("files", "/srv/${module:name}"), container("server", mounts("/srv/${module:name}:/data")))
+	for name, c := range map[string]struct {
+		before string
+		// refused is a change that must be refused with a message, and kept one after which the row is at a place.
+		refused func(site)
+		says    string
+		kept    func(site)
+		at      string
+	}{
+		"an instance is renamed": {
+			database, listed("{name: store, module: db}"), "`renamed_from: db`",
+			listed("{name: store, module: db, renamed_from: db}"), "store.server:/data",
+		},
+		"a module is renamed with its folder": {
+			implicit, func(s site) {
+				s.Module("store", implicit)
+				s.Declare("a=store", "b")
+			}, "`renamed_from: db`",
+			func(s site) { s.Module("store", "renamed_from: db\n"+implicit) }, "store.server:/data",
+		},
+		"a module is renamed and gets a new image": {
+			database, func(s site) {
+				s.Module("store", install("other", container("server", mounts("data:/data"))))
+				s.Declare("a=store", "b")
+			}, "`renamed_from: db`",
+			listed("{name: store, renamed_from: db}"), "store.server:/data",
+		},
+		"a container with its image's volume is renamed": {
+			implicit, edit(install("data", container("main"))), "`renamed_from: server`",
+			edit(install("data", container("main", "renamed_from: server"))), "db.main:/data",
+		},
+		"a container with a named volume is renamed": {
+			before: database, kept: edit(install("plain", container("main", mounts("data:/data")))), at: "db.main:/data",
+		},
+		"a volume is renamed": {
+			database, edit(install("plain", container("server", mounts("rows:/data")))), "{rows: {renamed_from: data}}",
+			edit("volumes: {rows: {renamed_from: data}}\n" + install("plain", container("server", mounts("rows:/data")))), "db.server:/data",
+		},
+		"a volume, its container and its path are renamed": {
+			database, edit(install("plain", container("main", mounts("rows:/rows")))), "{rows: {renamed_from: data}}",
+			edit("volumes: {rows: {renamed_from: data}}\n" + install("plain", container("main", mounts("rows:/rows")))), "db.main:/rows",
+		},
+		"a container goes to another module": {
+			database, func(s site) {
+				s.Module("db", install("other", container("web")))
+				s.Module("store", database)
+				s.Declare("a=db, store", "b")
+			}, "{data: {renamed_from: db/data}}",
+			func(s site) { s.Module("store", "volumes: {data: {renamed_from: db/data}}\n"+database) }, "store.server:/data",
+		},
+		"the image's volume gets a name": {
+			before: implicit, kept: edit(install("data", container("server", mounts("rows:/data")))), at: "db.server:/data",
+		},
+		"the image's volume loses its name": {
+			before: install("data", container("server", mounts("rows:/data"))), kept: edit(implicit), at: "db.server:/data",
+		},
+		"a new image moves its volume": {
+			implicit, edit(install("moved", container("server"))), "{NAME: {renamed_from: /data}}",
+			edit("volumes: {rows: {renamed_from: /data}}\n" + install("moved", container("server", mounts("rows:/moved")))), "db.server:/moved",
+		},
+		"a new image moves its volume away from a named one": {
+			install("data", container("server", mounts("rows:/data"))), edit(install("moved", container("server", mounts("rows:/data")))), `"rows:/moved"`,
+			edit(install("moved", container("server", mounts("rows:/moved")))), "db.server:/moved",
+		},
+		"a volume is mounted elsewhere": {
+			before: database, kept: edit(install("plain", container("server", mounts("data:/rows")))), at: "db.server:/rows",
+		},
+		"a volume is mounted away from where the image wants it": {
+			before:  install("data", container("server", mounts("rows:/data"))),
+			refused: edit(install("data", container("server", mounts("rows:/typo")))), says: `"rows:/data"`,
+		},
+		"a volume becomes a folder": {
+			database, edit(bound), "copy its files into /srv/db",
+			func(s site) { s.Write("a/srv/db/row", "") }, "db.server:/data",
+		},
+		"a folder becomes a volume": {before: bound, refused: edit(database), says: "in the folder /srv/db"},
+		"a module's folder is named after it": {
+			bound, listed("{name: store, module: db, renamed_from: db}"), "copy its files into /srv/store",
+			func(s site) { s.Write("a/srv/store/row", "") }, "store.server:/data",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := withRow(t, c.before)
+			s.forgetVolumes("a")
+			s.settled()
+			if c.refused != nil {
+				c.refused(s)
+				s.refuses(c.says)
+				s.refuses("--abandon-data a/db")
+			}
+			if c.kept == nil {
+				s.apply("a/db")
+				s.lacks("a/db.server:/data/row")
+				s.settled()
+				s.rollBack("1")
+				s.has("a/db.server:/data/row")
+				return
+			}
+			c.kept(s)
+			if p := s.apply(); slices.ContainsFunc(changes(p), func(line string) bool { return strings.HasPrefix(line, "create") }) {
+				t.Errorf("the plan has %q", changes(p))
+			}
+			s.has("a/" + c.at + "/row")
+			s.settled()
+			s.rollBack("1")
+			s.has("a/db.server:/data/row")
+			s.apply()
+			s.has("a/" + c.at + "/row")
+		})
+	}
+}
+
+func TestAVolumeIsNotMountedOverData(t *testing.T) {
+	s := withRow(t, database)
+	s.write("a/db.server:/data/rows/1")
+	s.Module("db", install("nested", container("server", mounts("data:/data"))))
+	s.refuses("under /data/rows")
+	s.Module("db", install("plain", container("server", mounts("data:/data", "logs:/data/logs"))))
+	s.requireChanges(s.apply(), "create db/logs")
+}
+
+func TestAThrowawayContainerKeepsItsVolumesToo(t *testing.T) {
+	s := newSite(t)
+	job := func(id, script, keys string) string {
+		return install("data", "{id: "+id+", type: run, image: box, command: '"+script+"', "+keys+"}")
+	}
+	s.Module("db", job("seed", "touch /data/row", ""))
+	s.Declare("a=db")
+	s.requireChanges(s.apply(), "create db.seed:/data")
+	s.Module("db", job("check", "test -e /data/row", ""))
+	s.refuses("`renamed_from: seed`")
+	s.Module("db", job("check", "test -e /data/row", "renamed_from: seed"))
+	s.requireChanges(s.apply(), "rename db.check:/data")
+	s.settled()
+}
+
+func TestRenamesAddUpAndOutlastTheirKeys(t *testing.T) {
+	s := withRow(t, database)
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	s.requireChanges(s.apply(), "rename store/data")
+	s.Declare("a={name: vault, module: db, renamed_from: store}")
+	s.Module("db", "volumes: {rows: {renamed_from: data}}\n"+install("plain", container("server", mounts("rows:/data"))))
+	s.apply()
+	s.Declare("a={name: vault, module: db}")
+	s.Module("db", install("plain", container("server", mounts("rows:/data"))))
+	s.settled()
+	s.has("a/vault.server:/data/row")
+
+	s.rollBack("2")
+	s.has("a/store.server:/data/row")
+	s.apply()
+	s.Declare("a")
+	s.requireChanges(s.apply(), "leave vault/rows")
+	s.Declare("a={name: vault, module: db}")
+	s.requireChanges(s.apply(), "reuse vault/rows")
+	s.has("a/vault.server:/data/row")
+}
+
+func TestARenameInTwoAppliesIsFoundToo(t *testing.T) {
+	s := withRow(t, install("data", container("server")))
+	s.forgetVolumes("a")
+	s.Declare("a")
+	s.apply()
+	s.Declare("a={name: store, module: db}")
+	s.refuses("`renamed_from: db`")
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	s.apply()
+	s.has("a/store.server:/data/row")
+}
+
+func TestAVolumeThatTheFirstReleaseOfOutfitLeftBehindIsFound(t *testing.T) {
+	s := withRow(t, database)
+	s.Declare("a")
+	s.apply()
+	s.forgetVolumes("a")
+	s.Declare("a={name: store, module: db}")
+	s.refuses("`renamed_from: db`")
+	s.Declare("a=db")
+	s.requireChanges(s.apply(), "reuse db/data")
+	s.has("a/db.server:/data/row")
+}
+
+func TestAnOldNameGoesToANewModuleWithoutTheData(t *testing.T) {
+	s := withRow(t, database)
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	s.apply()
+	s.Declare("a={name: store, module: db, renamed_from: db}, db")
+	s.requireChanges(s.apply(), "create db/data")
+	s.lacks("a/db.server:/data/row")
+	s.has("a/store.server:/data/row")
+	s.settled()
+	fleettest.RequireError(t, s.tryRollBack("1"), fault.Refused, "another has taken its name")
+	s.rollBack("2")
+	s.has("a/store.server:/data/row")
+}
+
+func TestAFailedRenameGoesBackToTheData(t *testing.T) {
+	const check = "{id: check, type: run, command: 'test ! -e ill-${module:name}'}"
+	body := "own_secrets: {admin: /admin}\n" + install("plain", container("server", mounts("data:/data")), check)
+	s := withRow(t, body)
+	password := s.Read("a/admin")
+	s.Write("a/ill-store", "")
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	_, err := s.try()
+	fleettest.RequireError(t, err, fault.Failed, "store.check")
+	s.has("a/db.server:/data/row")
+
+	s.Declare("a=db", "b")
+	s.settled()
+	s.Remove("a/ill-store")
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	s.apply()
+	s.has("a/store.server:/data/row")
+	if s.Read("a/admin") != password {
+		t.Error("the password has changed")
+	}
+}
+
+func TestAFailedRenameThatCannotBeRevertedRunsOneServer(t *testing.T) {
+	const check = "{id: check, type: run, command: 'test ${module:name} = db'}"
+	s := withRow(t, "revert: false\n"+install("plain", container("server", mounts("data:/data")), check))
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	_, err := s.try()
+	fleettest.RequireError(t, err, fault.Failed, "store.check")
+	s.has("a/store.server:/data/row")
+	if running := imagetest.Must(s.Engine.Running(t.Context())); len(running) != 1 {
+		t.Errorf("running: %+v", running)
+	}
+}
+
+func TestAFailedApplyAbandonsNothing(t *testing.T) {
+	s := withRow(t, database)
+	fresh := "{id: server, type: container, image: box, command: 'touch /data/fresh; sleep 999', volumes: ['rows:/data']}"
+	s.Module("db", install("plain", fresh, "{id: check, type: run, command: 'false'}"))
+	_, err := s.try("a/db")
+	fleettest.RequireError(t, err, fault.Failed, "db.check")
+	s.has("a/db.server:/data/row")
+	s.Module("db", install("plain", fresh))
+	s.refuses("would start on older data")
+}
+
+func TestARenamedModuleKeepsItsSecretsPortAndLogin(t *testing.T) {
+	s := newSite(t)
+	s.Module("db", `provides: [database]
+listens: [{port: 45432, from: anywhere}]
+grants: {database: "/${module:name}/grants"}
+receives: {database: /received}
+own_secrets: {admin: /admin, cluster: {path: /cluster, shared: true}}
+`+install("plain", container("server", mounts("data:/data"), `ports: ["45432"]`)))
+	s.Module("web", "requires: [database]\nsecrets: {database: /secret}\nbinds: {database: /binding}")
+	s.Declare("a=db", "b=web")
+	s.apply()
+	held := func() []string {
+		return []string{s.Read("a/admin"), s.Read("a/cluster"), s.Read("b/secret"), s.Read("b/binding")}
+	}
+	before := held()
+	requireSame := func(grant string) {
+		t.Helper()
+		if !slices.Equal(held(), before) || s.Read(grant) != before[2] || !strings.Contains(s.Read("a/received"), `"b_web"`) {
+			t.Fatalf("got %q and %s, want %q", held(), s.Read("a/received"), before)
+		}
+	}
+
+	s.Declare("a={name: store, module: db, renamed_from: db}", "b={name: shop, module: web, renamed_from: web}")
+	if p := s.apply(); len(p.Minted)+len(p.Bindings) > 0 {
+		t.Errorf("the plan mints %v and binds %v", p.Minted, p.Bindings)
+	}
+	requireSame("a/store/grants/b.shop.secret")
+	s.Declare("a={name: store, module: db}", "b={name: shop, module: web}")
+	s.settled()
+	s.rollBack("1")
+	requireSame("a/db/grants/b.web.secret")
+	s.apply("a")
+	s.apply()
+	requireSame("a/store/grants/b.shop.secret")
+	if shared := s.OpenBare(project.WithState).Project.State.Shared; len(shared) != 1 {
+		t.Errorf("the state has %d shared secrets", len(shared))
+	}
+}
+
+func TestOrdinaryChangesAreNotRefused(t *testing.T) {
+	cache := install("other", container("main", mounts("data:/data")))
+	for name, c := range map[string]struct {
+		change func(site)
+		want   []string
+	}{
+		"a copy on another node": {func(s site) { s.Declare("a=db", "b=db") }, []string{"create db/data"}},
+		"a second instance":      {listed("db, {name: test, module: db}"), []string{"create test/data"}},
+		"a new image":            {edit(install("other", container("server", mounts("data:/data")))), nil},
+		"a second volume":        {edit(install("plain", container("server", mounts("data:/data", "logs:/logs")))), []string{"create db/logs"}},
+		"a removal":              {listed(""), []string{"leave db/data"}},
+		"an image that begins to declare the volume": {edit(install("data", container("server", mounts("data:/data")))), nil},
+		"another module in its place": {func(s site) {
+			s.Module("cache", cache)
+			s.Declare("a=cache", "b")
+		}, []string{"create cache/data", "leave db/data"}},
+		"another module on another node": {func(s site) {
+			s.Module("cache", cache)
+			s.Declare("a", "b=cache")
+		}, []string{"leave db/data", "create cache/data"}},
+		"a rename with no data": {func(s site) {
+			imagetest.Check(os.Remove(s.Path("volumes/" + s.root("a").VolumeName("db", "data") + "/row")))
+			s.Declare("a={name: store, module: db}", "b")
+		}, []string{"create store/data"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := withRow(t, database)
+			c.change(s)
+			s.requireChanges(s.apply(), c.want...)
+			s.settled()
+		})
+	}
+}
+
+func TestStatusListsVolumesWithTheirSizes(t *testing.T) {
+	s := withRow(t, install("plain", container("server", mounts("data:/data", "logs:/logs"))))
+	s.Write("volumes/"+s.root("a").VolumeName("db", "logs")+"/today", "12345")
+	s.Module("db", database)
+	s.apply()
+	got := imagetest.Must(inventory.Status(t.Context(), s.Open(), []string{"a"})).Nodes[0].Volumes
+	if len(got) != 2 {
+		t.Fatalf("got %+v", got)
+	}
+	if data := got[0]; data.Name != "db/data" || data.Size.Files != 1 || !slices.Equal(data.UsedBy, []string{"db.server"}) {
+		t.Errorf("got %+v", data)
+	}
+	if logs := got[1]; logs.Name != "db/logs" || logs.Size.Bytes != 5 || len(logs.UsedBy) > 0 {
+		t.Errorf("got %+v", logs)
+	}
+}

@@ -1,0 +1,115 @@
+package data
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/testutil/enginetest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+)
+
+// stranger starts a container that isn't Outfit's, with a mount in the terms of node a and its module db.
+func (s site) stranger(mount string) {
+	theirs := engine.Spec{Name: "compose-db-1", ImageTag: "theirs"}
+	theirs.Command = enginetest.Shell("sleep 999")
+	theirs.Network = resource.NoNetwork
+	var volume resource.Volume
+	imagetest.Check(volume.UnmarshalText([]byte(mount)))
+	if volume.Named() {
+		volume.Source = s.root("a").VolumeName("db", volume.Source)
+	} else {
+		volume.Source = s.root("a").Real(volume.Source)
+	}
+	theirs.Volumes = []resource.Volume{volume}
+	imagetest.Check(s.Engine.LoadImage(s.t.Context(), theirs.ImageTag, oci.Runnable{}, ""))
+	imagetest.Check(s.Engine.Create(s.t.Context(), theirs))
+	imagetest.Check(s.Engine.Start(s.t.Context(), theirs.Name))
+}
+
+func newSharedSite(t *testing.T) site {
+	s := newSite(t)
+	for _, file := range []string{"srv/stack/pg/base/1", "srv/stack/pg2/1", "srv/app.db", "run/pg/lock", "etc/localtime"} {
+		s.Write("a/"+file, "")
+	}
+	imagetest.Check(os.Symlink("stack/pg", s.Path("a/srv/link")))
+	imagetest.Check(syscall.Mknod(s.Path("a/srv/socket"), syscall.S_IFSOCK|0o600, 0))
+	s.Declare("a=db")
+	return s
+}
+
+func TestANewMountIsRefusedWhileAStrangerWritesThere(t *testing.T) {
+	for _, c := range []struct {
+		theirs, ours string
+		refused      bool
+	}{
+		{"/srv/stack/pg:/d", "/srv/stack/pg:/d", true},
+		{"/srv/link:/d", "/srv/stack/pg:/d", true},
+		{"/srv/stack/pg:/d", "/srv/link:/d", true},
+		{"/srv/stack:/d", "/srv/stack/pg:/d", true},
+		{"/srv/stack/pg/base:/d", "/srv/link:/d", true},
+		{"/srv/app.db:/d", "/srv/app.db:/d", true},
+		{"data:/d", "data:/d", true},
+		{"/srv/stack/pg2:/d", "/srv/stack/pg:/d", false},
+		{"/srv/stack/pg:/d:ro", "/srv/stack/pg:/d", false},
+		{"/srv/stack/pg:/d", "/srv/stack/pg:/d:ro", false},
+		{"/:/host", "/srv/stack/pg:/d", false},
+		{"/srv/stack/pg:/d", "/:/host", false},
+		{"/run/pg:/d", "/run/pg:/d", false},
+		{"/etc/localtime:/d", "/etc/localtime:/d", false},
+		{"/srv/stack:/d", "data:/d", false},
+	} {
+		t.Run(fmt.Sprint(c.theirs, " and ", c.ours), func(t *testing.T) {
+			s := newSharedSite(t)
+			s.stranger(c.theirs)
+			s.Module("db", install("plain", container("server", mounts(c.ours))))
+			if c.refused {
+				s.refuses("the container compose-db-1")
+				imagetest.Check(s.Engine.Stop(t.Context(), "compose-db-1"))
+			}
+			s.apply()
+		})
+	}
+}
+
+func TestASocketIsNeverRefused(t *testing.T) {
+	s := newSharedSite(t)
+	s.stranger("/srv/socket:/s")
+	s.Module("db", install("plain", container("server", mounts("/srv/socket:/s"))))
+	s.apply()
+}
+
+func TestASharedAccessAllowsASecondWriter(t *testing.T) {
+	s := newSharedSite(t)
+	s.stranger("/srv/stack/pg:/d")
+	body := install("plain", folder("files", "/srv/stack/pg"), container("server", mounts("/srv/stack/pg:/d")))
+	for _, accesses := range []string{"[/srv/stack]", "[{path: /srv/stack/pg2, shared: true}]"} {
+		s.Module("db", "accesses: "+accesses+"\n"+body)
+		s.refuses("accesses: [{path: /srv/stack/pg, shared: true}]")
+	}
+	s.Module("db", "accesses: [{path: /srv/stack/pg, shared: true}]\n"+body)
+	s.apply()
+	s.settled()
+}
+
+func TestARepairAnUpdateARenameAndARollbackAreNotRefusedForAStranger(t *testing.T) {
+	s := newSharedSite(t)
+	s.Module("db", install("plain", container("server", mounts("/srv/stack/pg:/d"))))
+	s.apply()
+	s.stranger("/srv/stack/pg:/d")
+	imagetest.Check(s.Engine.Remove(t.Context(), s.root("a").ContainerName("db.server")))
+	s.apply()
+	s.Module("db", install("other", container("main", mounts("/srv/link:/d"))))
+	s.apply()
+	s.Declare("a={name: store, module: db, renamed_from: db}")
+	s.apply()
+	s.Module("db", install("other", container("main", mounts("/srv/link:/d:ro"))))
+	s.apply()
+	s.Module("db", install("other", container("main", mounts("/srv/link:/d"))))
+	s.refuses("compose-db-1")
+	s.rollBack("4")
+}
