@@ -145,7 +145,7 @@ func (p *planner) inspectAll(ctx context.Context) error {
 		if err := p.fleet.CheckNewcomer(n.name, n.hello()); err != nil {
 			return err
 		}
-		if err := p.openKept(ctx, n, declared); err != nil {
+		if err := p.openKept(ctx, n); err != nil {
 			return err
 		}
 		planned, err := p.planNode(n, declared, report)

@@ -78,8 +78,8 @@ func (l *connection) open(ctx context.Context, modules []state.Module) error {
 }
 
 // openKept comes before a release, which can then tell private files that are as they were.
-func (r *Rollout) openKept(ctx context.Context, n *node, declared render.Rendered) error {
-	if r.purpose != ToApply || r.rollback != nil || len(declared.WhyPrivate) == 0 {
+func (r *Rollout) openKept(ctx context.Context, n *node) error {
+	if r.purpose != ToApply || r.rollback != nil {
 		return nil
 	}
 	s := r.inputs.State

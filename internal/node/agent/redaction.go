@@ -13,6 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/secret/detect"
 	"github.com/outfit/outfit/internal/secret/redact"
 	"github.com/outfit/outfit/internal/secret/seal"
 )
@@ -31,7 +32,7 @@ func (s *secrets) expectPrivate(resources []resource.Resource, roleOf func(id st
 	defer s.mu.Unlock()
 	for _, r := range resources {
 		file, isFile := r.Body.(*resource.File)
-		if !isFile || roleOf(r.ID).Kind != resource.PrivateFile {
+		if !isFile || !isPrivate(file, roleOf(r.ID)) {
 			continue
 		}
 		if private := (privateFile{file.Path, file.Content}); !s.files[private] {
@@ -39,6 +40,11 @@ func (s *secrets) expectPrivate(resources []resource.Resource, roleOf func(id st
 			s.redactor = nil
 		}
 	}
+}
+
+// isPrivate also goes by the file itself, since a ledger from 0.1.0 has no such role.
+func isPrivate(file *resource.File, role resource.Role) bool {
+	return role.Kind == resource.PrivateFile || file.Mode.IsPrivate() && len(file.Secrets) == 0 || detect.HoldsKey([]byte(file.Content))
 }
 
 type privateFile struct {

@@ -67,3 +67,13 @@ func TestFormerSecretsStayRedactedThroughNewKeys(t *testing.T) {
 		t.Errorf("they are stored in the clear: %s", stored)
 	}
 }
+
+func TestAPrivateFileWithNoRoleIsRedactedByItsMode(t *testing.T) {
+	s := newSite(t)
+	s.apply(resource.Resource{ID: "m.conf", Body: &resource.File{Path: "/conf", Content: "password = hunter2\n", Mode: 0o600}})
+	n := s.connect(s.root)
+	imagetest.Must(n.hello())
+	if got := n.secrets.redact("wrong password hunter2"); got != "wrong password [secret]" {
+		t.Errorf("got %q", got)
+	}
+}
