@@ -28,6 +28,9 @@ func (a *applier) commit(ctx context.Context) error {
 			a.next.Edit(n.name, func(node *state.Node) { node.Architecture = n.architecture })
 		}
 	}
+	if err := a.escrowAll(ctx); err != nil {
+		return err
+	}
 	work := a.plan.draft.work
 	next, err := work.Do(a.next)
 	if err != nil {

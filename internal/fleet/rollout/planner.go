@@ -278,6 +278,7 @@ func (p *planner) checkOthers(ctx context.Context) error {
 // warn says what the user should know of a sound plan.
 func (p *planner) warn(ctx context.Context) error {
 	p.warnOfWiring(p.plan.draft.rendering)
+	p.noteEscrows()
 	p.plan.Behind = p.findBehind(p.plan)
 	if len(p.plan.Behind) > 0 {
 		p.fleet.Progress.Warn(fmt.Sprintf("this leaves other nodes behind the project; apply %s too", text.Some(p.plan.Behind)))

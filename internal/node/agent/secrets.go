@@ -128,7 +128,15 @@ func (s *secrets) openLocked(secret resource.Secret) (string, error) {
 	return value, nil
 }
 
-// openFiles returns the private files of kept releases. It opens no secret, so no value ever leaves the node.
+func (s *secrets) reseal(request protocol.Reseal) (string, error) {
+	value, err := s.open(resource.Secret{Sealed: request.Sealed})
+	if err != nil {
+		return "", err
+	}
+	return seal.ToNodes(value, request.To)
+}
+
+// openFiles returns the private files of kept releases. It opens nothing else that is sealed to the node.
 func (s *secrets) openFiles(sealed []string) [][]byte {
 	documents := make([][]byte, len(sealed))
 	for i, text := range sealed {

@@ -184,6 +184,8 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		err = errors.New("the request is unknown, or came before the lock")
 	case request.Enrol != nil:
 		reply.Keys, err = n.enrol(*request.Enrol)
+	case request.Reseal != nil:
+		reply.Resealed, err = n.secrets.reseal(*request.Reseal)
 	case request.Keep != nil:
 		err = n.keep(ctx, *request.Keep)
 	case request.Begin != nil:

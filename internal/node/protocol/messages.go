@@ -49,8 +49,9 @@ type Request struct {
 	Revert  *Revert           `json:"revert,omitempty"`
 
 	// The rest need the lock.
-	Enrol *Enrol `json:"enrol,omitempty"`
-	Begin *Begin `json:"begin,omitempty"`
+	Enrol  *Enrol  `json:"enrol,omitempty"`
+	Reseal *Reseal `json:"reseal,omitempty"`
+	Begin  *Begin  `json:"begin,omitempty"`
 	// Blob is followed by that many bytes.
 	Blob *v1.Descriptor `json:"blob,omitempty"`
 	// Prepare gets the images ready, so that no step waits or fails for one.
@@ -80,6 +81,12 @@ type Lock struct {
 type Enrol struct {
 	// Afresh replaces those that it has.
 	Afresh bool `json:"afresh,omitempty"`
+}
+
+// Reseal has the node seal one of its secrets to another age key, so that the secret can be escrowed.
+type Reseal struct {
+	Sealed string `json:"sealed"`
+	To     string `json:"to"`
 }
 
 // Begin is the work to come. A release may have several.
@@ -124,6 +131,8 @@ type Reply struct {
 	Missing []v1.Descriptor      `json:"missing,omitempty"`
 	Copy    *journal.Copy        `json:"copy,omitempty"`
 	Quote   *resource.Quote      `json:"quote,omitempty"`
+	// Resealed answers Reseal.
+	Resealed string `json:"resealed,omitempty"`
 	// Files has an answer for each text of OpenFiles, which is empty if the node can't open that.
 	Files [][]byte `json:"files,omitempty"`
 	// Reversion is set once a Revert has ended, rather than stopped before a module.

@@ -57,6 +57,12 @@ func (c *Client) Enrol(ctx context.Context, enrol Enrol) error {
 	return nil
 }
 
+// Reseal returns one of the node's secrets, sealed to another key.
+func (c *Client) Reseal(ctx context.Context, reseal Reseal) (string, error) {
+	reply, err := c.call(ctx, Request{Reseal: &reseal}, nil)
+	return reply.Resealed, err
+}
+
 // Begin returns the blobs that the node lacks.
 func (c *Client) Begin(ctx context.Context, begin Begin) ([]v1.Descriptor, error) {
 	reply, err := c.call(ctx, Request{Begin: &begin}, nil)
