@@ -202,11 +202,10 @@ func (n *nodeRun) replanLastWave(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	steps, err := stepsFor(n.declared.Declaration, report.Snapshot)
+	steps, _, err := stepsFor(n.declared.Declaration, report.Snapshot, false) // a blocked repair fails as a step
 	if err != nil {
 		return err
 	}
-	plan.MarkUpkeep(steps, n.declared.Resources, report.Snapshot)
 	// What failed or was held back in an earlier wave isn't tried again.
 	steps = filter(steps, func(step plan.Step) bool { return !step.Upkeep || !n.skipped[step.Key] })
 	for i := range steps {

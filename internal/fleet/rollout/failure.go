@@ -87,8 +87,7 @@ func (a *applier) recoveryHint(whyStopped string) string {
 	const choices = "fix the cause and apply again, or run `outfit rollback`"
 	switch {
 	case a.onlyFaults:
-		return "that was broken before this release, so nothing was reverted; mend it and apply again, " +
-			"or apply the nodes that were held back by name"
+		return "that was broken before this release, so nothing was reverted; mend it, and apply again to finish"
 	case a.release != nil && a.release.Outcome == state.Reverted:
 		return "every node is back at its last release; fix the cause and apply again"
 	case whyStopped != "":

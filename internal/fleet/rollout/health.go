@@ -64,6 +64,16 @@ func (r *Rollout) placed(node spec.Name, module string) *wiring.Placed {
 	return nil
 }
 
+// refuseBlockedRepairs stops an apply that has nothing to do but upkeep, some of which can't succeed. One with a change goes ahead.
+func (p *planner) refuseBlockedRepairs() error {
+	for _, planned := range p.inspected {
+		if slices.ContainsFunc(planned.Steps, isChange) {
+			return nil
+		}
+	}
+	return eachNode(p.nodes, func(n *node) error { return p.inspected[n.name].blockedRepairs })
+}
+
 // checkHealth counts the running copies of each module, and finds out what fails already where that
 // decides the order or the blame. A node with neither question is asked nothing.
 func (p *planner) checkHealth(ctx context.Context) error {

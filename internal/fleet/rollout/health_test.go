@@ -292,6 +292,24 @@ func TestAFailedCommandOrCheckThatOnlyFollowsARepairRevertsNoFix(t *testing.T) {
 	}
 }
 
+func TestARepairThatLacksItsMountStandsInNoFixsWay(t *testing.T) {
+	f := newFarm(t, "a=srv", "b=plain")
+	f.Module("srv", "images: {box: 'oci:../../layout:1'}\ninstall: [{id: main, type: container, image: box, command: sleep 1, volumes: ['/disk:/disk']}]")
+	f.Write("a/disk/file", "")
+	f.apply()
+	imagetest.Check(f.Engine.Stop(t.Context(), f.nameOf("a", "srv.main")))
+	f.Remove("a/disk")
+	_, err := f.plan()
+	fleettest.RequireError(t, err, fault.Failed, "node a: container srv.main: its mount /disk is missing")
+
+	f.edition("two")
+	result, err := f.applyWide()
+	fleettest.RequireError(t, err, fault.Failed, "node a: container srv.main: its mount /disk is missing")
+	f.requireStarts("")
+	f.requireFile("b/conf", "two")
+	f.requireApplied(result.Release, "b")
+}
+
 func TestARevertLeavesAFaultAlone(t *testing.T) {
 	f := newFarm(t, "a=srv,plain")
 	f.apply()

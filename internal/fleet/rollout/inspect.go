@@ -28,11 +28,11 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (p
 
 // planNode works out the steps of a node that has just been inspected.
 func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Report) (NodePlan, error) {
-	steps, err := stepsFor(declared.Declaration, report.Snapshot)
+	has := n.hello().Release
+	steps, blockedRepairs, err := stepsFor(declared.Declaration, report.Snapshot, has.Unsettled())
 	if err != nil {
 		return NodePlan{}, err
 	}
-	has := n.hello().Release
 	lagging := r.inputs.State.Nodes[n.name].Later(has).Release != ""
 	planned := NodePlan{
 		Name:       n.name,
@@ -42,10 +42,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 		engineOnly: report.EngineDown != "",
 		running:    runningModules(declared.Declaration, report.Snapshot, steps),
 	}
-	// What an unfinished release left to repair is that release's change, and this one takes it over.
-	if !has.Unsettled() {
-		plan.MarkUpkeep(steps, declared.Resources, report.Snapshot)
-	}
+	planned.blockedRepairs = blockedRepairs
 	reverted := n.hello().Reverted
 	planned.keepsStopped = has.Stage == resource.Stopped && (reverted == nil || reverted.Release.ID != has.ID)
 	planned.Volumes = n.volumeChanges(declared, planned)
@@ -55,22 +52,27 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 
 // stepsFor returns the steps that bring a node to a declaration, or what is in their way. While
 // the node's engine is down, they only go as far as the engine's own service.
-func stepsFor(declaration resource.Declaration, snapshot plan.Snapshot) ([]plan.Step, error) {
+func stepsFor(declaration resource.Declaration, snapshot plan.Snapshot, takesOver bool) (steps []plan.Step, blockedRepairs, err error) {
 	wanted := declaration.Resources
-	steps := plan.Make(wanted, snapshot)
+	steps = plan.Make(wanted, snapshot)
 	plan.MarkInterruptions(steps, snapshot)
+	// What an unfinished release left to repair is a change of the release that takes it over.
+	if !takesOver {
+		plan.MarkUpkeep(steps, wanted, snapshot)
+	}
 	if snapshot.EngineDown != "" {
 		steps = plan.ToReviveEngine(wanted, snapshot, steps)
 		if len(steps) == 0 {
-			return nil, fault.WithHint(errors.New(snapshot.EngineDown),
+			return nil, nil, fault.WithHint(errors.New(snapshot.EngineDown),
 				"start it on the node, or declare its unit as a service; the steps up to that service then run first")
 		}
 		wanted = plan.Changing(wanted, steps)
 	}
-	if err := errors.Join(plan.Unmet(declaration.Modules, snapshot), plan.Obstacles(wanted, snapshot, steps)); err != nil {
-		return nil, err
+	blockedRepairs, err = plan.Obstacles(wanted, snapshot, steps)
+	if err := errors.Join(plan.Unmet(declaration.Modules, snapshot), err); err != nil {
+		return nil, nil, errors.Join(err, blockedRepairs)
 	}
-	return steps, nil
+	return steps, blockedRepairs, nil
 }
 
 // notes are what a user should know before the node is changed.
@@ -79,6 +81,9 @@ func (n *node) notes(planned NodePlan, modules map[string]resource.Module) []str
 	hello := n.hello()
 	if n.attested.Enrolled {
 		notes = append(notes, "its TPM's key is new, and an apply enrols it")
+	}
+	if planned.blockedRepairs != nil {
+		notes = append(notes, "a repair will fail, which reverts nothing: "+planned.blockedRepairs.Error())
 	}
 	if planned.engineOnly {
 		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")

@@ -57,6 +57,8 @@ type NodePlan struct {
 	engineOnly bool
 	// keepsStopped means that the node has a release that failed and wasn't reverted, so a fault may be that release's doing.
 	keepsStopped bool
+	// blockedRepairs says what the node lacks for steps that are only upkeep.
+	blockedRepairs error
 	// running are the modules with a container or service that is up.
 	running []string
 	// failing is known only of the modules where it matters.

@@ -192,6 +192,7 @@ func (p *planner) check(ctx context.Context) error {
 		d.requireAddresses(),
 		eachNode(p.nodes, p.checkNode),
 		p.planLastWave(),
+		p.refuseBlockedRepairs(),
 		p.checkOthers(ctx),
 	)
 	if err != nil {

@@ -9,8 +9,13 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// Obstacles returns why steps can't be run, naming each cause once.
-func Obstacles(wanted []resource.Resource, snapshot Snapshot, steps []Step) error {
+// Obstacles returns why steps can't be run, naming each cause once. What only upkeep lacks is returned apart,
+// since it need not stand in the way of the other steps.
+func Obstacles(wanted []resource.Resource, snapshot Snapshot, steps []Step) (ofUpkeep, err error) {
+	upkeep := map[resource.Key]bool{}
+	for _, step := range steps {
+		upkeep[step.Key] = step.Upkeep
+	}
 	changing := map[resource.Key]bool{}
 	for _, r := range Changing(wanted, steps) {
 		changing[r.Key()] = true
@@ -23,16 +28,23 @@ func Obstacles(wanted []resource.Resource, snapshot Snapshot, steps []Step) erro
 		if !observed {
 			found.Obstacle = "the agent didn't report on it"
 		}
+		onlyLacks := found.Obstacle == "" && upkeep[r.Key()]
 		if changing[r.Key()] {
 			found.Obstacle = cmp.Or(missingMount(found, earlier), found.Obstacle, unprepared(r, found, earlier))
 			earlier = append(earlier, r)
 		}
-		if !seen[found.Obstacle] {
+		if seen[found.Obstacle] {
+			continue
+		}
+		obstacle := fmt.Errorf("%s %s: %s", r.Body.Type(), r.ID, found.Obstacle)
+		if onlyLacks {
+			ofUpkeep = errors.Join(ofUpkeep, obstacle)
+		} else {
 			seen[found.Obstacle] = true
-			errs = append(errs, fmt.Errorf("%s %s: %s", r.Body.Type(), r.ID, found.Obstacle))
+			errs = append(errs, obstacle)
 		}
 	}
-	return errors.Join(errs...)
+	return ofUpkeep, errors.Join(errs...)
 }
 
 // missingMount names a mounted path that the node lacks, and that none of the earlier changes could make.
