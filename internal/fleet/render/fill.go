@@ -169,11 +169,18 @@ func (f *filler) parse(text string, at yamldoc.Position) (placeholder.Template, 
 // not just the first.
 func (f *filler) lookupAll(at yamldoc.Position, template placeholder.Template) placeholder.Lookup {
 	values := map[placeholder.Ref]string{}
+	size := 0
 	for _, ref := range template.Refs {
 		if value, err := f.text(ref, at); err == nil {
 			values[ref] = value
+			size += len(value)
 		} else if !errors.Is(err, errReported) {
 			f.faults.Addf(at, "%v", err)
+		}
+		if size > maxFilled {
+			f.faults.Addf(at, "%v", errFilledTooLarge)
+			clear(values)
+			break
 		}
 	}
 	return func(ref placeholder.Ref) (string, error) {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -68,8 +69,8 @@ type Inputs struct {
 	Past map[spec.Name]Past
 }
 
-// Fleet is what the nodes' declarations share: addresses, ports and bindings. It is never
-// changed once it is made, so nodes can be rendered at once.
+// Fleet is what the nodes' declarations share: addresses, ports and bindings. Rendering
+// changes none of that, so nodes can be rendered at once.
 type Fleet struct {
 	Inputs
 	Warnings []string
@@ -78,6 +79,8 @@ type Fleet struct {
 	machines  map[spec.Name]*machine
 	instances map[spec.Instance]*instance
 	mesh      *mesh.Mesh
+	// overruns has the error of each template that went past a limit, by its file, so that no further node waits for it.
+	overruns sync.Map
 }
 
 // machine is a node's part of a Fleet.

@@ -1,8 +1,6 @@
 package render
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,13 +13,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/outfit/outfit/internal/base/yamldoc"
-	"github.com/outfit/outfit/internal/project/placeholder"
 )
 
-// textFunction fills a stretch of a template's own text.
-const textFunction = "outfitText"
-
-var errChangedSecret = errors.New("the template quotes or changes a setting that holds a secret, which only the node can fill; print it as it is")
+var errChangedSecret = errors.New("the template quotes or changes a setting that holds a secret, or looks into it; only the node knows the secret, so print it as it is")
 
 var templateError = regexp.MustCompile(`(?s)^template: file:(\d+):(?:(\d+):)? (?:executing "[^"]*" )?(?:at <fail .*>: error calling fail: )?(.*)$`)
 
@@ -35,6 +29,10 @@ func (m *installer) fillLines(at yamldoc.Position, content string) string {
 		} else if text, err := template.Fill(m.lookupAll(at, template)); err == nil {
 			filled.WriteString(text)
 		}
+		if filled.Len() > len(content)+maxFilled {
+			m.node.faults.Addf(at, "%v", errFilledTooLarge)
+			return ""
+		}
 		at.Line++
 	}
 	return filled.String()
@@ -43,64 +41,59 @@ func (m *installer) fillLines(at yamldoc.Position, content string) string {
 // runTemplate fills placeholders in the template's own text, and never in what its actions
 // print: that may be a consumer's.
 func (m *installer) runTemplate(file, content string) string {
-	var texts []*parse.TextNode
-	functions := template.FuncMap{
-		"json":  toJSON,
-		"shell": toShell,
-		"matches": func(pattern string, value any) (bool, error) {
-			return regexp.MatchString(`\A(?:`+pattern+`)\z`, fmt.Sprint(value))
-		},
-		"fail": func(parts ...any) (string, error) { return "", errors.New(fmt.Sprint(parts...)) },
-		textFunction: func(i int) string {
-			return m.fillLines(yamldoc.Position{File: file, Line: 1 + strings.Count(content[:texts[i].Pos], "\n")}, string(texts[i].Text))
-		},
+	if strings.Count(content, "{{") > maxActions {
+		m.node.faults.Addf(yamldoc.Start(file), "%v", errTooManyActions)
+		return ""
 	}
-	parsed, err := template.New("file").Option("missingkey=error").Funcs(functions).Parse(content)
+	consumers := 0
+	for _, bindings := range m.consumersOf {
+		consumers += len(bindings)
+	}
+	used := newBudget(consumers)
+	parsed, err := template.New("file").Option("missingkey=error").Funcs(newFunctions(used)).Parse(content)
 	if err != nil {
 		m.reportTemplate(file, err)
 		return ""
 	}
-	for _, defined := range parsed.Templates() {
-		deferTexts(defined.Root, &texts, functions)
-	}
 	data, complete := m.templateData()
-	var out strings.Builder
 	if !complete {
 		return ""
 	}
-	if err := parsed.Execute(&out, data); err != nil {
+	if earlier, overran := m.fleet.overruns.Load(file); overran {
+		m.reportTemplate(file, earlier.(error))
+		return ""
+	}
+	in := &instrumenter{hasSecrets: m.marked}
+	for _, defined := range parsed.Templates() {
+		in.instrument(defined.Root)
+	}
+	parsed.Funcs(used.meters()).Funcs(template.FuncMap{textFunction: m.textFiller(file, content, in.texts)})
+	if err := parsed.Execute(used, data); err != nil {
+		// With consumers that are leaving, the node is rendered again without them.
+		if _, overran := errors.AsType[limitError](err); overran && !m.hasLeavingConsumers {
+			m.fleet.overruns.Store(file, err)
+		}
 		m.reportTemplate(file, err)
-	} else if text := out.String(); m.marked && strings.Count(text, markWord) != strings.Count(text, markOpen) {
+		return ""
+	}
+	text := used.output.String()
+	if m.marked && strings.Count(text, markWord) != strings.Count(text, markOpen) {
 		m.node.faults.Addf(yamldoc.Start(file), "%v", errChangedSecret)
 	} else if strings.Contains(text, "<no value>") && !strings.Contains(content, "<no value>") {
 		m.node.faults.Addf(yamldoc.Start(file), "node %s: %s: the template prints something that has no value; test it with `with` or `or` first", m.name, m.Module)
 	}
-	return out.String()
+	return text
 }
 
-// deferTexts turns each text that has placeholders into a call, so that only those which are reached are filled.
-func deferTexts(list *parse.ListNode, texts *[]*parse.TextNode, functions template.FuncMap) {
-	if list == nil {
-		return
-	}
-	for place, node := range list.Nodes {
-		var branch parse.BranchNode
-		switch node := node.(type) {
-		case *parse.IfNode:
-			branch = node.BranchNode
-		case *parse.RangeNode:
-			branch = node.BranchNode
-		case *parse.WithNode:
-			branch = node.BranchNode
-		case *parse.TextNode:
-			if bytes.Contains(node.Text, []byte("${")) {
-				call := template.Must(template.New("").Funcs(functions).Parse(fmt.Sprintf("{{%s %d}}", textFunction, len(*texts))))
-				list.Nodes[place] = call.Root.Nodes[0]
-				*texts = append(*texts, node)
-			}
+// textFiller returns the function that fills one of a template's texts. It does so once, however often a loop comes by.
+func (m *installer) textFiller(file, content string, texts []*parse.TextNode) func(int) string {
+	filled := map[int]string{}
+	return func(i int) string {
+		if _, done := filled[i]; !done {
+			at := yamldoc.Position{File: file, Line: 1 + strings.Count(content[:texts[i].Pos], "\n")}
+			filled[i] = m.fillLines(at, string(texts[i].Text))
 		}
-		deferTexts(branch.List, texts, functions)
-		deferTexts(branch.ElseList, texts, functions)
+		return filled[i]
 	}
 }
 
@@ -143,26 +136,15 @@ func (m *installer) reportTemplate(file string, err error) {
 		at.Column = column + 1
 		message = match[3]
 	}
-	if _, ran := errors.AsType[template.ExecError](err); ran {
-		message = fmt.Sprintf("node %s: %s: %s", m.name, m.Module, message)
+	if errors.Is(err, errChangedSecret) {
+		message = errChangedSecret.Error()
+	}
+	if limit, overran := errors.AsType[limitError](err); overran {
+		message = limit.Error() // it names no node, so that it is reported once for all
+	} else if _, ran := errors.AsType[template.ExecError](err); ran {
+		message = fmt.Sprintf("node %s: %s: %s", m.name, m.Module, withoutAddedCalls(message))
 	} else if m.private {
 		message = errInPrivateFile.Error()
 	}
 	m.node.faults.Addf(at, "%s", message)
-}
-
-func toShell(value any) (string, error) {
-	switch text := fmt.Sprint(value); {
-	case value == nil:
-		return "", errors.New("there is no value")
-	case strings.Contains(text, markOpen):
-		return "", errChangedSecret
-	default:
-		return placeholder.ShellQuote(text), nil
-	}
-}
-
-func toJSON(value any) (string, error) {
-	data, err := json.Marshal(value)
-	return string(data), err
 }
