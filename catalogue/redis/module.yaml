@@ -1,5 +1,5 @@
 name: redis
-version: 1.0.0
+version: 1.0.1
 description: Redis, with a user and a prefix of keys for each consumer
 tags: [key-value]
 provides: [cache]

@@ -16,7 +16,7 @@ consumer() {
 
 consumers() {
 	: # there may be none
-{{- range .given.cache}}
+{{- range $i, $consumer := .given.cache}}
 {{- $prefix := or (index .values "prefix") (print .as ":")}}
 {{- if eq .as "default"}}{{fail "the user default is the admin; give " .node "/" .from " another login"}}{{end}}
 {{- if not (matches `[\w.:/-]+` $prefix)}}{{fail .node "/" .from " asks for the prefix " (json $prefix) ", which may hold only letters, digits and _ . : / -"}}{{end}}
@@ -24,7 +24,15 @@ consumers() {
 {{- if and (ne .as $asker.as) (not (index .values "prefix")) (or (matches (print $prefix ".*") (print .as ":")) (matches (print .as ":.*") $prefix))}}
 {{- fail $asker.node "/" $asker.from " asks for the prefix " (json $prefix) ", which overlaps the keys of " .node "/" .from}}
 {{- end}}{{end}}{{end}}
+{{- /* Consumers may share a login, and Redis doesn't start with a user that is listed twice. */}}
+{{- $first := true}}
+{{- range slice $.given.cache 0 $i}}{{if eq .as $consumer.as}}{{$first = false}}
+{{- if ne (print (or (index .values "prefix") (print .as ":"))) (print $prefix)}}
+{{- fail .node "/" .from " and " $consumer.node "/" $consumer.from " share the login " .as ", so they must ask for the same prefix"}}
+{{- end}}{{end}}{{end}}
+{{- if $first}}
 	consumer {{shell .as}} {{shell $prefix}} {{.node}}.{{.from}}
+{{- end}}
 {{- end}}
 }
 

@@ -39,6 +39,9 @@ func (a *app) checkCommand() *cobra.Command {
 func (a *app) check(ctx context.Context) error {
 	a.offline = true
 	p, err := module.Check(ctx, a.folder, a.moduleOptions())
+	if err == nil {
+		err = p.Switches.Err()
+	}
 	result := &checkReport{Valid: err == nil && p.State.Gaps() == nil, Faults: yamldoc.Faults{}, Unchecked: []spec.Name{}}
 	a.report = result
 	result.Faults.Absorb(err)

@@ -135,6 +135,10 @@ func (p *Project) renderAll(faults *yamldoc.Faults) {
 	p.Wants = map[spec.Name]render.Wants{}
 	p.Uses = map[spec.Name]Uses{}
 	p.Warnings = slices.Clone(wiring.Warnings)
+	p.Switches = nil
+	for _, unasked := range wiring.Switches {
+		p.Switches = append(p.Switches, unasked.Fault)
+	}
 	for i, found := range all {
 		p.Wants[names[i]] = found.wants
 		p.Uses[names[i]] = found.uses

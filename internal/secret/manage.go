@@ -172,12 +172,25 @@ func (v *Vault) Rotate(word string) ([]Entry, error) {
 			"`outfit secret list` names them")
 	}
 	var rotated []Entry
+	accounts := v.accountsIn(s)
+	done := map[string]bool{}
 	for _, name := range names {
 		uses := known[name]
 		if uses[0].IsSupplied() {
 			return nil, fault.WithHint(fault.Invalid.Errorf("the secret %s is supplied, so Outfit can't mint it", name),
 				"`outfit secret set "+name+"` replaces it")
-		} else if !s.Exists(uses[0]) && !s.IsCopied(name) {
+		} else if !s.Exists(uses[0]) && !s.IsCopied(name) || done[name] {
+			continue
+		}
+		if uses[0].Kind == state.Credential {
+			sharing := accounts.sharing(s, uses[0])
+			if err := v.store(s, sharing, seal.Mint()); err != nil {
+				return nil, fmt.Errorf("sealing %s: %w", name, err)
+			}
+			for _, credential := range sharing {
+				rotated = append(rotated, describe(s, []state.Secret{credential}))
+				done[credential.String()] = true
+			}
 			continue
 		}
 		// Without an escrow, only an apply can reach the nodes that aren't enrolled yet.

@@ -66,10 +66,15 @@ type Forgetting struct {
 func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 	_, inProject := p.Spec.Nodes[name]
 	f := &Forgetting{Node: name, Rotated: []string{}, Lost: []string{}, Kept: []string{}, next: p.State.Clone()}
+	held := map[state.Password]bool{} // which consumers on other nodes may share
+	for _, b := range p.State.Nodes[name].Bindings {
+		held[b.Password()] = true
+	}
 	for consumer, node := range f.next.Nodes {
 		for i, b := range node.Bindings {
-			if b.Credential != "" && (consumer == name || b.Provider.Node == name) {
+			if b.Credential != "" && (held[b.Password()] || b.Provider.Node == name) {
 				node.Bindings[i].Credential = ""
+				node.Bindings[i].CopyOf = ""
 				node.Bindings[i].Changed = state.Succeeding(b.Changed, time.Time{}) // or a recovery would bring it back
 				f.Rotated = append(f.Rotated, fmt.Sprintf("%s/%s/%s", consumer, b.Module, b.Provision))
 			}

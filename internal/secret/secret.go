@@ -9,7 +9,6 @@ import (
 
 	"github.com/outfit/outfit/internal/base/progress"
 	"github.com/outfit/outfit/internal/project"
-	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret/admin"
 	"github.com/outfit/outfit/internal/secret/seal"
@@ -54,16 +53,12 @@ func (v *Vault) isLive(credential state.Secret) bool {
 }
 
 // store gives a secret a new value, and seals it to each enrolled node that uses it. All of uses have the
-// same name.
+// same name, or are the credentials of one login.
 func (v *Vault) store(s state.State, uses []state.Secret, value string) (err error) {
 	first := uses[0]
 	escrow := state.Escrow{}
 	if first.Kind == state.Credential {
-		ends := slices.Compact([]string{s.Nodes[first.Node].Keys.Age, s.Nodes[first.Provider.Node].Keys.Age})
-		binding := s.Binding(first.Instance, spec.Name(first.Name), first.Provider)
-		binding.Changed = state.Succeeding(binding.Changed, v.Now())
-		binding.Credential, err = seal.ToNodes(value, ends...)
-		return err
+		return v.storeCredentials(s, uses, value)
 	}
 	if first.Escrow {
 		escrow, err = v.escrow(value)

@@ -26,8 +26,10 @@ type Work struct {
 	wants map[spec.Name]render.Wants
 	// fresh are the secrets with no value yet. escrowed have one, which isn't sealed to their node yet.
 	fresh, escrowed []state.Secret
-	certified       []spec.Name
-	authority       bool
+	// joining are the credentials that get the password which their login already has.
+	joining   []state.Secret
+	certified []spec.Name
+	authority bool
 	// opened has the plaintext of each escrow, by its sealed text.
 	opened map[string]string
 }
@@ -68,6 +70,7 @@ func (v *Vault) Survey(s state.State, wants map[spec.Name]render.Wants, isAbsent
 	}
 	var errs []error
 	seen := map[string]bool{}
+	minted := map[state.Account]bool{}
 	for _, node := range slices.Sorted(maps.Keys(wants)) {
 		for _, secret := range wants[node].Secrets {
 			if s.Sealed(secret) != "" {
@@ -77,6 +80,8 @@ func (v *Vault) Survey(s state.State, wants map[spec.Name]render.Wants, isAbsent
 				errs = append(errs, err)
 			} else if s.Exists(secret) {
 				w.escrowed = append(w.escrowed, secret)
+			} else if secret.Kind == state.Credential && !seen[secret.String()] {
+				w.surveyCredential(s, secret, minted)
 			} else if !seen[secret.String()] {
 				w.fresh = append(w.fresh, secret)
 				w.Minted = append(w.Minted, secret.String())
@@ -123,7 +128,7 @@ func checkDeliverable(s state.State, secret state.Secret, isAbsent func(spec.Nam
 }
 
 // Idle reports whether the work changes nothing that a node is given.
-func (w *Work) Idle() bool { return len(w.Minted)+len(w.Issued)+len(w.escrowed) == 0 }
+func (w *Work) Idle() bool { return len(w.Minted)+len(w.Issued)+len(w.escrowed)+len(w.joining) == 0 }
 
 // MintsShared reports whether it makes the authority, or a secret that is the same on every node.
 func (w *Work) MintsShared() bool {
@@ -174,8 +179,13 @@ func (w *Work) seal(s state.State) error {
 			return fmt.Errorf("sealing %s: %w", secret, err)
 		}
 	}
+	accounts := v.accountsIn(s)
 	for _, secret := range w.fresh {
-		if err := v.store(s, append([]state.Secret{secret}, wanted[secret.String()]...), seal.Mint()); err != nil {
+		uses := append([]state.Secret{secret}, wanted[secret.String()]...)
+		if secret.Kind == state.Credential {
+			uses = accounts.sharing(s, secret)
+		}
+		if err := v.store(s, uses, seal.Mint()); err != nil {
 			return fmt.Errorf("sealing %s: %w", secret, err)
 		}
 	}

@@ -150,6 +150,12 @@ repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
 	server.expect(users, "a_client b_client default")
 	server.expect(containersScript, before)
 
+	t.Log("a consumer on another machine that states the same login has the same keys")
+	p.edit("outfit.yaml", "modules: [client]", "modules: [{name: client, login: b_client}]")
+	p.edit("outfit.yaml", "[redis, client]", "[redis, client, {name: copy, module: client, login: b_client}]")
+	p.apply().Exits(0).Lacks("mint the secret")
+	server.expect(strings.Replace(asConsumer("b_client", "get b_client:k"), "outfit_client", "outfit_copy", 1), "far")
+
 	t.Log("the users and the data outlast a new admin password, which restarts it")
 	p.outfit("secret", "rotate", "redis/admin").Exits(0)
 	p.apply().Exits(0).Says("restarted container redis.server")

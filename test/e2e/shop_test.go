@@ -152,6 +152,7 @@ func TestTheShop(t *testing.T) {
 			s.aRotationReachesBothEnds()
 			s.aFourthNodeRestartsNothing()
 			s.removingAnAppEndsItsLogin()
+			s.copiesShareOneDatabase()
 			s.noSecretShows()
 			s.itComesBackAfterAPowerCut()
 		})
@@ -274,6 +275,35 @@ func (s *shop) removingAnAppEndsItsLogin() {
 	s.visit(s.edge.address, "shop").Says("200")
 	s.restartedNothing(before.String())
 	s.settled()
+}
+
+func (s *shop) copiesShareOneDatabase() {
+	s.t.Log("a second copy behind the host name must share the login, and then has the first one's rows")
+	const (
+		first  = "      - {name: shop, login: web1_shop}\n"
+		second = "      - {login: web1_shop, name: shop}\n"
+		count  = `psql -Atc "select current_user, count(*) from visits"`
+	)
+	rows := s.web.run(inShop(count))
+	before := s.web.containers()
+	s.edit("outfit.yaml", "      - postgres\n", "      - postgres\n      - {name: shop}\n")
+	s.outfit("apply", "--yes").Exits(2).Says("share the route shop.example.com", "{name: shop, login: web1_shop}")
+	s.edit("outfit.yaml", "      - shop\n", first)
+	s.edit("outfit.yaml", "      - {name: shop}\n", second)
+	s.run("apply", "--yes").Lacks("mint the secret")
+	s.db.expect(inShop(count), rows)
+	s.web.expect(inShop(count), rows)
+	s.web.expect(containersScript, before)
+
+	s.t.Log("the login and the rows outlive the copy that had them first")
+	s.edit("outfit.yaml", "    modules:\n"+first, "    modules: []\n")
+	s.run("apply", "--yes")
+	s.db.expect(inShop(count), rows)
+	s.edit("outfit.yaml", second, "")
+	s.edit("outfit.yaml", "    modules: []\n", "    modules: [shop]\n")
+	s.run("apply", "--yes")
+	s.web.expect(inShop(count), rows)
+	s.db.expect(asPostgres("postgres", "select count(*) from pg_database where datname like '%shop'"), "1")
 }
 
 func (s *shop) noSecretShows() {

@@ -30,6 +30,7 @@ func takeNewerGrants(next state.State, consumer spec.Name, answers map[spec.Name
 				continue
 			}
 			bindings[i].Credential = granted[0].Sealed
+			bindings[i].CopyOf = "" // if the login is shared, the next apply gives all its consumers a new password
 			bindings[i].Changed = state.Succeeding(b.Changed, time.Time{})
 		}
 	}

@@ -2,7 +2,6 @@ package render
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -67,16 +66,10 @@ func (f *Fleet) bind(faults *yamldoc.Faults) {
 		}
 	})
 	f.each(func(i *instance) { i.checkLogins(faults) })
+	f.checkCopies(faults)
+	f.choosePasswords()
 	f.addLeavingConsumers()
 	f.each((*instance).sortConsumers)
-}
-
-func (i *instance) login() spec.Login {
-	name := string(i.Module)
-	if i.Module == i.Use.Module { // a second instance must differ from the first
-		name = cmp.Or(string(i.module.Slug), name)
-	}
-	return cmp.Or(i.Use.Login, i.fleet.State.Nodes[i.Node].Renamed[i.Module].Login, spec.Login(strings.ReplaceAll(fmt.Sprintf("%s_%s", i.Node, name), "-", "_")))
 }
 
 // fillMap fills an entry of serves or contributes.

@@ -11,30 +11,6 @@ import (
 	"github.com/outfit/outfit/internal/project/state"
 )
 
-// checkLogins refuses logins that are too long for a provider, or that two consumers share.
-// A provider that grants
-// nothing and states no limit has no use for logins.
-func (i *instance) checkLogins(faults *yamldoc.Faults) {
-	holders := map[spec.Login]spec.Instance{}
-	for _, provision := range slices.Sorted(maps.Keys(i.consumersOf)) {
-		for _, b := range i.consumersOf[provision] {
-			consumer := i.fleet.instances[b.consumer]
-			at := cmp.Or(consumer.Use.Source, consumer.machine.config.Source).Where("login")
-			if len(b.login) > i.module.LoginLimit && (b.granted() || i.module.Source.Has("login_limit")) {
-				faults.Addf(at, "node %s: %s's login for %s, %s, has %d characters, and %s takes %d; give the module a shorter slug, or this instance a login",
-					consumer.Node, consumer.Module, provision, b.login, len(b.login), i.Instance, i.module.LoginLimit)
-			}
-			if other, taken := holders[b.login]; taken && other != b.consumer && b.granted() {
-				faults.Addf(at, "node %s: %s's login for %s, %s, is that of %s too; give the module another slug, or this instance a login",
-					consumer.Node, consumer.Module, provision, b.login, other)
-			} else if b.granted() {
-				holders[b.login] = b.consumer
-				i.logins[b.login] = true
-			}
-		}
-	}
-}
-
 // isLive reports whether the project still has a binding that the state does.
 func (f *Fleet) isLive(node spec.Name, earlier state.Binding) bool {
 	consumer := f.instances[spec.Instance{Node: node, Module: earlier.Module}]
@@ -60,22 +36,26 @@ func (f *Fleet) addLeavingConsumers() {
 				login:    cmp.Or(earlier.Former, earlier.Login),
 				leaving:  true,
 			}
-			var mayBeInUse bool
-			if f.isLive(node, earlier) { // only its login may be changing
-				mayBeInUse = leaving.granted() && earlier.InUse()
-			} else {
-				mayBeInUse = f.stageOnceGone(node, earlier) != state.Left
-			}
-			if !mayBeInUse {
-				continue
-			}
-			// A login that a consumer has now can have only that one's password.
-			if !leaving.granted() || earlier.Credential != "" && !provider.logins[leaving.login] {
+			if f.staysListed(leaving, earlier) {
 				leaving.values = yamldoc.FromJSON(earlier.Values)
 				provider.machine.hasLeavingConsumers = true
 				provider.consumersOf[earlier.Provision] = append(provider.consumersOf[earlier.Provision], leaving)
 			}
 		}
+	}
+}
+
+// staysListed reports whether a provider keeps a binding that the state has. A login that a consumer has
+// now can have only that one's password.
+func (f *Fleet) staysListed(leaving *binding, earlier state.Binding) bool {
+	taken := leaving.provider.logins[leaving.login]
+	switch node := leaving.consumer.Node; {
+	case f.isLive(node, earlier): // only its login may be changing
+		return leaving.granted() && earlier.InUse() && !taken
+	case f.stageOnceGone(node, earlier) == state.Left:
+		return false
+	default:
+		return !leaving.granted() || earlier.Credential != "" && (!taken || f.keepsCredential(leaving))
 	}
 }
 

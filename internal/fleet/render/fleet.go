@@ -74,11 +74,14 @@ type Inputs struct {
 type Fleet struct {
 	Inputs
 	Warnings []string
+	// Switches are the placement's, and those of logins.
+	Switches []wiring.Switch
 
 	names     []spec.Name
 	machines  map[spec.Name]*machine
 	instances map[spec.Instance]*instance
 	mesh      *mesh.Mesh
+	passwords map[state.Account]state.Password
 	// overruns has the error of each template that went past a limit, by its file, so that no further node waits for it.
 	overruns sync.Map
 }
@@ -123,6 +126,7 @@ type instance struct {
 func New(in Inputs, faults *yamldoc.Faults) *Fleet {
 	f := &Fleet{
 		Inputs:    in,
+		Switches:  slices.Clone(in.Placement.Switches),
 		names:     slices.Sorted(maps.Keys(in.Project.Nodes)),
 		machines:  map[spec.Name]*machine{},
 		instances: map[spec.Instance]*instance{},

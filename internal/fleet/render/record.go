@@ -112,9 +112,15 @@ func (r *recording) live(b *binding) state.Binding {
 		Values:    b.values.JSON(),
 		Stage:     state.Joining,
 	}
+	if b.granted() {
+		live.CopyOf = r.passwords[b.account()]
+	}
 	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && b.granted() {
-		live.Credential = earlier.Credential
 		live.Changed = earlier.Changed
+		if r.sealed(b.credential()) != "" {
+			live.Credential = earlier.Credential
+			live.CopyOf = earlier.CopyOf
+		}
 	}
 	if earlier := r.State.Binding(b.consumer, b.Provision, b.Provider); earlier != nil && earlier.InUse() {
 		live.Stage = ""

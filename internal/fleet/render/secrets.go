@@ -86,7 +86,7 @@ func (m *installer) awaitsRecordKey(b *binding) bool {
 // want notes that the node needs a secret, and returns a place for it.
 func (m *installer) want(name string, secret state.Secret) resource.Secret {
 	m.out.Secrets = append(m.out.Secrets, secret)
-	return resource.Secret{Name: name, Sealed: m.fleet.State.Sealed(secret)}
+	return resource.Secret{Name: name, Sealed: m.fleet.sealed(secret)}
 }
 
 func (m *installer) nodeKey(name string, key resource.NodeKey) resource.Secret {

@@ -56,6 +56,7 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal S
 				Provision: b.Provision,
 				Provider:  b.Provider,
 				Implied:   b.Implied,
+				Login:     i.unwrittenLogin(),
 			})
 			if b.Provider.IsRecord() {
 				records = append(records, b.Provider.Module)

@@ -86,7 +86,7 @@ var (
 var unwirable = []wiringCase{
 	{on("modules: [pg, {name: a-long-name, module: app}]"), "", "", "node a: a-long-name's login for database, a_a_long_name, has 13 characters, and a/pg takes 12; give the module a shorter slug"},
 	{on("modules: [pg, app, m]"), "requires: [database], slug: app", "", "node a: m's login for database, a_app, is that of a/app too; give the module another slug"},
-	{on("modules: [pg, {name: app, login: x}]", "modules: [{name: app, login: x}]"), "", "", "node b: app's login for database, x, is that of a/app too"},
+	{on("modules: [pg, app]", "modules: [{name: app, login: a_app}]"), "", "", "node b: app's login for database, a_app, is that of a/app too"},
 	{on(`modules: [{name: app, login: "x'"}, pg]`), "", "", "the login"},
 	{on("modules: [{name: web, providers: {database: a}}]"), "", "", "web doesn't ask for database"},
 	{on("modules: [{name: web, module: pg}, m]"), "dependencies: {web: '*'}", "", "web is the name of an instance of pg, and of one of web"},

@@ -36,6 +36,9 @@ func (a *applier) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := a.shareCredentials(ctx, next); err != nil {
+		return err
+	}
 	release := a.openRelease(next)
 	if err := a.save(next); err != nil {
 		return err

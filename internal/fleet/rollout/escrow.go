@@ -38,7 +38,7 @@ func (a *applier) escrowAll(ctx context.Context) error {
 					return "", err
 				}
 				defer n.endVisit()
-				return n.client.Reseal(ctx, protocol.Reseal{Sealed: sealed, To: key})
+				return n.client.Reseal(ctx, protocol.Reseal{Sealed: sealed, To: []string{key}})
 			})
 			if err != nil {
 				return n.recordError(err)

@@ -187,6 +187,7 @@ func (p *planner) record(n *node, planned NodePlan, machine plan.Machine) {
 func (p *planner) check(ctx context.Context) error {
 	d := p.plan.draft
 	err := errors.Join(
+		p.refuseSwitches(d),
 		p.refuseDuplicateMachines(),
 		p.checkData(ctx),
 		d.requireAddresses(),

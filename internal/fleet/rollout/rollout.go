@@ -126,7 +126,7 @@ func Render(ctx context.Context, f *fleet.Fleet, name string) (resource.Declarat
 	if err != nil {
 		return resource.Declaration{}, nil, err
 	}
-	if err := gate.Refusal(images); err != nil {
+	if err := cmp.Or(gate.Refusal(images), r.refuseSwitches(d)); err != nil {
 		return resource.Declaration{}, images, err
 	}
 	r.warnOfWiring(d.rendering)

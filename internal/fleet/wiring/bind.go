@@ -20,6 +20,7 @@ func (p *placing) bind(node spec.Name) (optional []edge) {
 		if consumer.Use.Source != nil {
 			p.refuseUnusedChoices(consumer.Use.Providers, consumer.module.Asks(), string(consumer.Module)+" doesn't ask")
 		}
+		p.keepLogin(consumer)
 		for i, use := range slices.Concat(consumer.module.Requires, consumer.module.Optional) {
 			required := i < len(consumer.module.Requires)
 			provider := p.answer(consumer, use, required)
@@ -61,16 +62,9 @@ func (p *placing) choice(consumer *Placed, provision spec.Name) (spec.Provider, 
 	return choice, chosen
 }
 
-// preferred returns the provider that needs no choosing, if there is one: the one that has
-// answered so far, a record that the consumer manages, or what was installed for this very provision.
-func (p *placing) preferred(consumer *Placed, provision spec.Name, candidates []*Placed, chosen bool) *Placed {
-	earlier := p.earlier.Bound(consumer.Instance, provision)
-	if kept := p.placed[earlier.Provider]; kept != nil && kept != consumer && slices.Contains(kept.offers(), provision) {
-		available := !kept.implied || kept.Node == consumer.Node
-		if slices.Contains(candidates, kept) || !chosen && available {
-			return kept
-		}
-	}
+// preferred returns the provider that needs no choosing, if there is one: a record that the
+// consumer manages, or what was installed for this very provision.
+func (p *placing) preferred(consumer *Placed, provision spec.Name, candidates []*Placed) *Placed {
 	for _, candidate := range candidates {
 		if candidate.isImpliedBy(provision) || candidate.IsRecord() && p.project.Records[candidate.Module].ManagedBy(consumer.Instance) {
 			return candidate
@@ -85,7 +79,20 @@ func (p *placing) answer(consumer *Placed, use spec.Use, required bool) *Placed 
 	if chosen {
 		candidates = p.chosenBy(choice, consumer, use.Name)
 	}
-	switch preferred := p.preferred(consumer, use.Name, candidates, chosen); {
+	if kept := p.kept(consumer, use.Name, candidates, chosen); kept != nil {
+		return kept
+	}
+	provider := p.pick(consumer, use, required, candidates)
+	if provider != nil && !p.Partial {
+		p.checkSwitch(consumer, use.Name, provider)
+	}
+	return provider
+}
+
+// pick answers a requirement that no provider has answered so far, or says why it can't.
+func (p *placing) pick(consumer *Placed, use spec.Use, required bool, candidates []*Placed) *Placed {
+	choice, chosen := p.choice(consumer, use.Name)
+	switch preferred := p.preferred(consumer, use.Name, candidates); {
 	case preferred != nil:
 		return preferred
 	case len(candidates) == 1:

@@ -31,6 +31,9 @@ type Placed struct {
 	// By depends on it or requires it.
 	By       *Placed
 	Bindings []Binding
+	// KeptLogin is the one that it had, if it states none. If there is no telling which that is, PossibleLogins has them.
+	KeptLogin      spec.Login
+	PossibleLogins []spec.Login
 	// Wave is higher than that of all that it needs on other nodes, and never falls along a node's order.
 	Wave int
 
@@ -55,6 +58,7 @@ type Fleet struct {
 	// Unanswered are the requirements with no provider, in the order in which they were met.
 	// A module with the same name might answer each.
 	Unanswered []spec.Name
+	Switches   []Switch
 	// Partial means that some modules are unknown, so absence proves nothing.
 	Partial bool
 }
@@ -69,7 +73,10 @@ type placing struct {
 	placed  map[spec.Instance]*Placed
 	// shared has the providers that answer other nodes. An implied one doesn't, so that no
 	// node's answers depend on what another happens to lack.
-	shared map[spec.Name][]*Placed
+	shared    map[spec.Name][]*Placed
+	namesakes map[spec.Name]namesakes
+	// stating has the consumers that state each login.
+	stating map[spec.Login][]spec.Instance
 }
 
 // Place puts modules on the project's nodes, and keeps to the earlier bindings. One that is nil
@@ -97,6 +104,7 @@ func PlaceEach(project *spec.Project, modules func(node spec.Name) map[spec.Name
 	for _, node := range nodes {
 		p.addImplied(node)
 	}
+	p.readHistory()
 	var optional []edge
 	for _, node := range nodes {
 		optional = append(optional, p.bind(node)...)
@@ -174,21 +182,23 @@ func (p *placing) addDependencies(node spec.Name, first int) {
 }
 
 // addImplied installs, for a requirement, the module with the same name. It does so if no other
-// module provides that, or if this one has been the provider so far.
+// module provides that, if this one has been the provider so far, or if `providers` names it.
 func (p *placing) addImplied(node spec.Name) {
 	for i := 0; i < len(p.Nodes[node]); i++ {
 		consumer := p.Nodes[node][i]
 		for _, required := range consumer.module.Requires {
-			if _, chosen := p.choice(consumer, required.Name); chosen {
+			choice, chosen := p.choice(consumer, required.Name)
+			itself := choice.Node == node && choice.Module == required.Name && p.placed[spec.Instance{Node: node, Module: required.Name}] == nil
+			if chosen && !itself {
 				continue
 			}
-			earlier := p.earlier.Bound(consumer.Instance, required.Name)
+			wanted := itself || p.earlier.Bound(consumer.Instance, required.Name).Implied
 			_, exists := p.modules(node)[required.Name]
-			if exists && (earlier.Implied || len(p.candidates(consumer, required.Name)) == 0) {
+			if exists && (wanted || len(p.candidates(consumer, required.Name)) == 0) {
 				first := len(p.Nodes[node])
 				p.add(node, defaultUse(required.Name), Requirement, consumer)
 				p.addDependencies(node, first)
-			} else if earlier.Implied {
+			} else if wanted {
 				p.leaveUnanswered(required.Name)
 			}
 		}

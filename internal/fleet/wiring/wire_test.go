@@ -145,7 +145,7 @@ func TestProvidersComeInEarlierWaves(t *testing.T) {
 	}
 }
 
-func TestABindingStaysUntilItsProviderGoesOrTheUserMovesIt(t *testing.T) {
+func TestABindingStaysUntilTheUserMovesIt(t *testing.T) {
 	bound := func(module, provision spec.Name, provider spec.Instance, implied bool) state.State {
 		return state.State{Nodes: map[spec.Name]state.Node{"a": {Bindings: []state.Binding{{Module: module, Provision: provision, Provider: provider, Implied: implied}}}}}
 	}
@@ -157,11 +157,11 @@ func TestABindingStaysUntilItsProviderGoesOrTheUserMovesIt(t *testing.T) {
 		{toB, "modules: [app, mysql]", "modules: [postgres]", "a: app<b/postgres mysql; b: postgres"},
 		{toB, "modules: [app], providers: {database: b}", "modules: [postgres, pooler]", "a: app<b/postgres; b: postgres pooler<b/postgres"},
 		{toB, "modules: [app, mysql], providers: {database: a}", "modules: [postgres]", "a: mysql app<a/mysql; b: postgres"},
-		{toB, "modules: [app]", "modules: [mysql]", "a: app<b/mysql; b: mysql"},
+		{toB, "modules: [app], providers: {database: b/mysql}", "modules: [mysql]", "a: app<b/mysql; b: mysql"},
 		// What was installed for it holds its data, so it stays too.
 		{bound("web", "cache", spec.Instance{Node: "a", Module: "cache"}, true), "modules: [web]", "modules: [cache]", "a: base cache web<a/cache; b: base cache"},
 	} {
-		if fleet, err := placeAfter(t, c.earlier, "", map[string]string{"a": c.a, "b": c.b}); describe(fleet) != c.want || err != nil {
+		if fleet, err := placeAfter(t, c.earlier, "", map[string]string{"a": c.a, "b": c.b}); describe(fleet) != c.want || err != nil || len(fleet.Switches) > 0 {
 			t.Errorf("got %s, want %s: %v", describe(fleet), c.want, err)
 		}
 	}

@@ -133,7 +133,7 @@ func (s *secrets) reseal(request protocol.Reseal) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return seal.ToNodes(value, request.To)
+	return seal.ToNodes(value, request.To...)
 }
 
 // openFiles returns the private files of kept releases. It opens nothing else that is sealed to the node.

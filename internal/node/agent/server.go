@@ -161,6 +161,9 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 	case len(request.OpenFiles) > 0:
 		reply.Files = n.secrets.openFiles(request.OpenFiles)
 		return reply, nil
+	case request.Reseal != nil:
+		reply.Resealed, err = n.secrets.reseal(*request.Reseal)
+		return reply, err
 	case request.Quote != nil:
 		reply.Quote, err = tpm.Quote(n.Host.Real(tpm.Device), *request.Quote)
 		if err != nil {
@@ -184,8 +187,6 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		err = errors.New("the request is unknown, or came before the lock")
 	case request.Enrol != nil:
 		reply.Keys, err = n.enrol(*request.Enrol)
-	case request.Reseal != nil:
-		reply.Resealed, err = n.secrets.reseal(*request.Reseal)
 	case request.Keep != nil:
 		err = n.keep(ctx, *request.Keep)
 	case request.Begin != nil:

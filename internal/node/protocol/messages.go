@@ -39,6 +39,7 @@ type Request struct {
 	Recall bool `json:"recall,omitempty"`
 	// OpenFiles asks for the private files of kept releases, which are sealed to the node.
 	OpenFiles []string `json:"open_files,omitempty"`
+	Reseal    *Reseal  `json:"reseal,omitempty"`
 	// Quote asks the node's TPM.
 	Quote *resource.Challenge `json:"quote,omitempty"`
 
@@ -49,9 +50,8 @@ type Request struct {
 	Revert  *Revert           `json:"revert,omitempty"`
 
 	// The rest need the lock.
-	Enrol  *Enrol  `json:"enrol,omitempty"`
-	Reseal *Reseal `json:"reseal,omitempty"`
-	Begin  *Begin  `json:"begin,omitempty"`
+	Enrol *Enrol `json:"enrol,omitempty"`
+	Begin *Begin `json:"begin,omitempty"`
 	// Blob is followed by that many bytes.
 	Blob *v1.Descriptor `json:"blob,omitempty"`
 	// Prepare gets the images ready, so that no step waits or fails for one.
@@ -77,16 +77,17 @@ type Lock struct {
 	Revision digest.Digest `json:"revision"`
 }
 
+// Reseal has the node open a secret that is sealed to it, and seal that to other age keys: to escrow
+// it, or for a further consumer of a login. It changes nothing on the node.
+type Reseal struct {
+	Sealed string   `json:"sealed"`
+	To     []string `json:"to"`
+}
+
 // Enrol has the node make its keys.
 type Enrol struct {
 	// Afresh replaces those that it has.
 	Afresh bool `json:"afresh,omitempty"`
-}
-
-// Reseal has the node seal one of its secrets to another age key, so that the secret can be escrowed.
-type Reseal struct {
-	Sealed string `json:"sealed"`
-	To     string `json:"to"`
 }
 
 // Begin is the work to come. A release may have several.

@@ -57,9 +57,12 @@ func (c *Client) Enrol(ctx context.Context, enrol Enrol) error {
 	return nil
 }
 
-// Reseal returns one of the node's secrets, sealed to another key.
+// Reseal returns one of the node's secrets, sealed to other keys.
 func (c *Client) Reseal(ctx context.Context, reseal Reseal) (string, error) {
 	reply, err := c.call(ctx, Request{Reseal: &reseal}, nil)
+	if reply.Resealed == "" {
+		return "", cmp.Or(err, errors.New("the agent sent no secret"))
+	}
 	return reply.Resealed, err
 }
 

@@ -22,6 +22,8 @@ type Binding struct {
 	Values json.RawMessage `json:"values,omitempty"`
 	// Credential is sealed to both ends.
 	Credential string `json:"credential,omitempty"`
+	// CopyOf is the password that the credential holds, or is to hold, if another consumer of the login had it first.
+	CopyOf Password `json:"copy_of,omitempty"`
 	// Changed is when the credential was minted, or dropped.
 	Changed time.Time `json:"changed,omitzero"`
 	Stage   Stage     `json:"stage,omitempty"`

@@ -22,7 +22,7 @@ type RenderInputs struct {
 	// Modules has the Hash of each Module.
 	Modules   map[spec.Name]string `json:"modules,omitempty"`
 	Instances map[spec.Name]Use    `json:"instances,omitempty"`
-	// Bindings have only their module, provision and provider, and whether that was implied.
+	// Bindings have only their module, provision and provider, whether that was implied, and a login that was neither stated nor derived.
 	Bindings []Binding `json:"bindings,omitempty"`
 }
 

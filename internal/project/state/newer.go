@@ -38,6 +38,7 @@ func (s State) takeNewerSecrets(other State) {
 			}
 			ours.Changed = b.Changed
 			ours.Credential = b.Credential
+			ours.CopyOf = b.CopyOf
 			if s.hasOtherKeys(other, name) || s.hasOtherKeys(other, b.Provider.Node) {
 				ours.Credential = "" // one end couldn't open it, so the next apply mints a third
 			}

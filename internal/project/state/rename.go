@@ -14,8 +14,6 @@ import (
 type Renamed struct {
 	// From is oldest first.
 	From []FormerName `json:"from"`
-	// Login is the one that it had before its first rename. Its providers keep its data under that.
-	Login spec.Login `json:"login,omitempty"`
 }
 
 // FormerName is one that a module had.
@@ -134,14 +132,9 @@ func (s State) markReused(node, module, name spec.Name) {
 func (s State) rename(node, from, to spec.Name) {
 	until := s.NextRelease("", time.Time{}).Number
 	s.Edit(node, func(n *Node) {
-		renamed, before := n.Renamed[from]
+		renamed := n.Renamed[from]
 		renamed.From = slices.DeleteFunc(slices.Clone(renamed.From), func(f FormerName) bool { return f.Name == to })
 		renamed.From = append(renamed.From, FormerName{Name: from, Until: until})
-		for _, b := range n.Bindings {
-			if !before && b.Module == from && b.InUse() {
-				renamed.Login = b.Login
-			}
-		}
 		if n.Renamed == nil {
 			n.Renamed = map[spec.Name]Renamed{}
 		}
