@@ -32,6 +32,9 @@ func (r *run) resolve(faults *yamldoc.Faults) (*choice, error) {
 		chosen, err = v.choose()
 	}
 	if err == nil {
+		err = chosen.refuseFallThrough()
+	}
+	if err == nil {
 		return chosen, nil
 	}
 	reported := faults.Absorb(err)

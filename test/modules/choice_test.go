@@ -124,8 +124,10 @@ func TestAModuleComesFromTheHighestRepositoryThatHasItsName(t *testing.T) {
 	w.installs("app", "public 9.0.0")
 	public.keys = "priority: 101, enabled: false"
 	w.installs("app", "core 1.0.0")
-	w.write("modules/app/module.yml", "")
+	w.write("modules/app/left-over", "")
 	w.refuses(0, "check").Says("warning: modules/app has no module.yaml", "so app comes from core")
+	w.write("modules/app/module.yml", "")
+	w.refuses(2, "check").Says("modules/app/module.yml would be passed over for the app in repository core")
 	w.write("modules/app/module.yaml", "{name: app, version: 0.1.0-dev}")
 	if w.locks("app 0.1.0-dev, tool 0.5.0"); w.lock().Modules["app"].Digest != "" {
 		t.Error("a local module has a digest")

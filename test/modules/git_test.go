@@ -60,6 +60,18 @@ var plainGit = kind{"git", func(r *repository) {
 // with adds keys to the source's block.
 func (r *repository) with(keys string) { r.source = strings.Replace(r.source, "}}", ", "+keys+"}}", 1) }
 
+func TestAModuleThatAGitServerStopsShowingIsNotTakenFromALowerRepository(t *testing.T) {
+	w := newWorld(t, gitKind)
+	w.core.publish("app 1.0.0")
+	w.add("public", plainGit, "priority: 1").publish("app 9.0.0")
+	w.on = "app"
+	w.locks("app 1.0.0")
+	w.core.source = strings.Replace(w.core.source, "organization: ", "organization: mis", 1)
+	w.refuses(1, "lock", "--update").Says("app is locked from repository core, which no longer shows it")
+	imagetest.Check(os.Remove(w.path("outfit.lock")))
+	w.locks("app 9.0.0")
+}
+
 func TestABranchIsLockedToItsCommit(t *testing.T) {
 	w := newWorld(t, gitKind)
 	commit := func(note string, refs ...string) string {
