@@ -82,6 +82,8 @@ type Fleet struct {
 	instances map[spec.Instance]*instance
 	mesh      *mesh.Mesh
 	passwords map[state.Account]state.Password
+	// localPorts are those of all the local nodes.
+	localPorts map[resource.Socket]bool
 	// overruns has the error of each template that went past a limit, by its file, so that no further node waits for it.
 	overruns sync.Map
 }
@@ -135,6 +137,7 @@ func New(in Inputs, faults *yamldoc.Faults) *Fleet {
 		f.addMachine(name, faults)
 	}
 	f.joinMesh(faults)
+	f.findLocalPorts()
 	for _, name := range f.names {
 		f.assignPorts(f.machines[name], faults)
 	}

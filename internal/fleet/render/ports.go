@@ -37,6 +37,9 @@ func (f *Fleet) assignPorts(m *machine, faults *yamldoc.Faults) {
 		Busy:     slices.Clone(m.Busy),
 		Earlier:  f.State.Nodes[m.name].Ports,
 	}
+	if m.config.Local {
+		ports.Neighbours = f.localPorts
+	}
 	var claims []*wiring.Claim
 	if m.overlay != nil {
 		claims = append(claims, &m.overlay.port)
@@ -59,6 +62,9 @@ func (f *Fleet) assignPorts(m *machine, faults *yamldoc.Faults) {
 	}
 	ports.AssignPorts(claims, faults)
 	for _, c := range claims {
+		if m.config.Local {
+			f.localPorts[c.Machine()] = true
+		}
 		if had := ports.Earlier[c.Module][c.Listen]; c.Choice == wiring.Moved && had != 0 && had != c.Number {
 			f.warn("node %s: %s moves from the port %d to %d, since another module must have that", m.name, c.Module, had, c.Number)
 		}
@@ -67,7 +73,25 @@ func (f *Fleet) assignPorts(m *machine, faults *yamldoc.Faults) {
 	m.refuseUnusedOverrides("ports", faults)
 }
 
+// findLocalPorts starts from those that the local nodes were last given. They all share this machine.
+func (f *Fleet) findLocalPorts() {
+	f.localPorts = map[resource.Socket]bool{}
+	for name, m := range f.machines {
+		for module, ports := range f.State.Nodes[name].Ports {
+			if !m.config.Local || f.instances[spec.Instance{Node: name, Module: module}] == nil {
+				continue
+			}
+			for listen, number := range ports {
+				f.localPorts[resource.Socket{Number: number, Protocol: listen.Protocol}] = true
+			}
+		}
+	}
+}
+
 func (i *instance) readListens(faults *yamldoc.Faults) {
+	inContainer := slices.ContainsFunc(i.module.Install, func(entry *yamldoc.Node) bool {
+		return strings.EqualFold(textOf(entry.Get("type")), "container")
+	})
 	for _, entry := range i.module.Listens {
 		stated := spec.DecodeListen(i.filler(faults).fillPlain(entry), faults)
 		if stated.Port == 0 {
@@ -76,9 +100,10 @@ func (i *instance) readListens(faults *yamldoc.Faults) {
 			faults.Addf(entry.At, "the port %s is listed twice", stated.Socket())
 		} else {
 			i.listens = append(i.listens, &listen{Claim: wiring.Claim{
-				Module: i.Module,
-				Listen: stated.Socket(),
-				At:     entry.At,
+				Module:      i.Module,
+				Listen:      stated.Socket(),
+				At:          entry.At,
+				InContainer: inContainer,
 			}, from: stated.From})
 		}
 	}

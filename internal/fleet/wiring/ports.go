@@ -35,6 +35,8 @@ type Claim struct {
 	At     yamldoc.Position
 	// Published means that a container engine binds the port, so nothing else may have it.
 	Published bool
+	// InContainer means that its module has one, and so binds the port even on a node with a root.
+	InContainer bool
 	// Number and Choice are set by the caller if the port can't move, and AssignPorts fills in the rest.
 	Number uint16
 	Choice Choice
@@ -51,8 +53,10 @@ type Machine struct {
 	// Reserved are published by hand, and by which module.
 	Reserved map[resource.Socket]spec.Name
 	// Busy are held by something other than Outfit's containers.
-	Busy    []resource.Socket
-	Earlier map[spec.Name]map[resource.Socket]uint16
+	Busy []resource.Socket
+	// Neighbours are those of all the nodes on the same machine.
+	Neighbours map[resource.Socket]bool
+	Earlier    map[spec.Name]map[resource.Socket]uint16
 }
 
 // AssignPorts gives each claim the port that it must have, else the one that it had, else
@@ -69,7 +73,7 @@ func (m Machine) AssignPorts(claims []*Claim, faults *yamldoc.Faults) {
 	}
 	give := func(c *Claim, number uint16, evenIfBusy bool) {
 		socket := resource.Socket{Number: number, Protocol: c.Listen.Protocol}
-		if c.Choice != "" || number == 0 || taken[socket] != "" || c.Published && !evenIfBusy && slices.Contains(m.Busy, socket) {
+		if c.Choice != "" || number == 0 || taken[socket] != "" || !evenIfBusy && m.isBusy(c, socket) {
 			return
 		}
 		taken[socket] = c.Module
@@ -93,6 +97,10 @@ func (m Machine) AssignPorts(claims []*Claim, faults *yamldoc.Faults) {
 			faults.Addf(c.At, "node %s has no port left for %s; fix one under the node's ports", m.Node, c.Module)
 		}
 	}
+}
+
+func (m Machine) isBusy(c *Claim, socket resource.Socket) bool {
+	return c.Published && slices.Contains(m.Busy, socket) || c.InContainer && m.Neighbours[socket]
 }
 
 // spareOffset leaves the protocol out, so that one number for TCP and UDP moves as one.
