@@ -97,7 +97,7 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 	if p.Restores > 0 {
 		a.printf("The nodes are back at release %d. The project's files are unchanged, so the next apply goes forward again.\n", p.Restores)
 	}
-	return nil
+	return passedOverError(result)
 }
 
 func outcomesText(result rollout.Result) string {

@@ -39,6 +39,7 @@ var argumentNames = map[string]names{
 	"secret set":     byPosition(secretNames(true)),
 	"secret rotate":  byPosition(secretNames(false)),
 	"node forget":    byPosition(enrolledNames),
+	"node empty":     deletedNames,
 	"node attest":    nodeNames,
 	"module publish": byPosition(moduleNames),
 	"scan":           byPosition(imageNames),
@@ -137,6 +138,13 @@ func texts(all iter.Seq[spec.Name]) (found []string) {
 func nodeNames(p *project.Project, _ []string) []string { return texts(maps.Keys(p.Spec.Nodes)) }
 
 func enrolledNames(p *project.Project, _ []string) []string { return texts(maps.Keys(p.State.Nodes)) }
+
+func deletedNames(p *project.Project, _ []string) (found []string) {
+	for _, deleted := range p.DeletedNodes() {
+		found = append(found, string(deleted.Name))
+	}
+	return found
+}
 
 func moduleNames(p *project.Project, _ []string) []string {
 	found := texts(maps.Keys(p.Modules))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -41,8 +42,8 @@ func historyText(releases []state.Release) string {
 	}
 	rows := []string{"RELEASE\tID\tAT\tOUTCOME\tNODES\tCHANGES\n"}
 	for _, r := range releases {
-		changes := someOrDash(r.Modules)
-		if r.Restores > 0 {
+		changes := cmp.Or(strings.Join(r.Changes(), "; "), "-")
+		if r.IsRollback() {
 			changes = strings.TrimSuffix(fmt.Sprintf("rollback to %d: %s", r.Restores, changes), ": -")
 		}
 		at := r.At.Format(time.RFC3339)

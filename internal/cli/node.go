@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,7 +27,7 @@ type forgetReport struct {
 }
 
 func (a *app) nodeCommand() *cobra.Command {
-	command := group("node", "List enrolled nodes, forget lost ones, and attest them")
+	command := group("node", "List and attest nodes, empty deleted ones, and forget lost ones")
 	var yes bool
 	forget := &cobra.Command{
 		Use:   "forget NODE",
@@ -39,14 +40,14 @@ func (a *app) nodeCommand() *cobra.Command {
 			return a.forgetNode(command.Context(), spec.Name(args[0]), yes)
 		},
 	}
-	forget.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; it only asks on a terminal")
+	forget.Flags().BoolVarP(&yes, "yes", "y", false, "don't ask; needed without a terminal if a deleted node still has modules")
 	command.AddCommand(&cobra.Command{
 		Use:     "list",
 		Short:   "List the nodes of the project and of its state",
 		Example: "  outfit node list",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return a.listNodes(command.Context()) },
-	}, forget, a.attestCommand())
+	}, a.emptyCommand(), forget, a.attestCommand())
 	return command
 }
 
@@ -104,8 +105,12 @@ func (a *app) forgetNode(ctx context.Context, name spec.Name, yes bool) error {
 		return err
 	}
 	text := forgettingText(forgetting)
+	running := slices.IndexFunc(p.DeletedNodes(), func(deleted project.DeletedNode) bool { return deleted.Name == name })
+	if running >= 0 {
+		text += stillRunningText(p.DeletedNodes()[running])
+	}
 	a.print(text)
-	if !yes && isTerminal(a.stdin) {
+	if !yes && (isTerminal(a.stdin) || running >= 0) {
 		if err := a.confirm(ctx, text, "Forget it?", "forgotten"); err != nil {
 			return err
 		}

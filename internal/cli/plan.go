@@ -49,8 +49,14 @@ func (a *app) showPlan(ctx context.Context, names []string, abandon abandonFlag,
 	defer r.Close()
 	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
-	if err != nil || !check || p.Idle() {
+	if err != nil || !check {
 		return err
+	}
+	if p.Idle() && len(names) == 0 && len(p.Deleted) > 0 {
+		return fault.Differs.Errorf("node %s has left the project, and still runs modules", p.Deleted[0].Name)
+	}
+	if p.Idle() {
+		return nil
 	}
 	steps, nodes := p.Changes()
 	if steps == 0 {
@@ -86,10 +92,15 @@ func changesText(steps, nodes int) string {
 }
 
 func planText(p rollout.Plan) string {
-	if len(p.Nodes) == 0 {
+	if len(p.Nodes)+len(p.Deleted) == 0 {
 		return "The project has no nodes, so there is nothing to do.\n"
 	}
 	var out strings.Builder
+	if len(p.Undoes) == 1 {
+		fmt.Fprintf(&out, "This undoes release %d.\n", p.Undoes[0])
+	} else if len(p.Undoes) > 1 {
+		fmt.Fprintf(&out, "This undoes the releases %s, which were one change.\n", text.Some(p.Undoes))
+	}
 	out.WriteString(wiringText(p))
 	out.WriteString(abandonedText(p))
 	for _, node := range p.Nodes {
@@ -107,6 +118,12 @@ func planText(p rollout.Plan) string {
 		for _, change := range node.Volumes {
 			out.WriteString(volumeChangeText(change))
 		}
+	}
+	for _, deleted := range p.Deleted {
+		fmt.Fprintf(&out, "%s: deleted\n  note: %s\n", deleted.Name, deleted)
+	}
+	if p.Idle() && len(p.Deleted)+len(p.Behind) > 0 {
+		return out.String() + "\nNothing to do here, but not every node is as the project says.\n"
 	}
 	if p.Idle() {
 		return out.String() + "\nNothing to do.\n"

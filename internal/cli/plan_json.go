@@ -6,6 +6,7 @@ import (
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/node/volume"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret"
@@ -13,17 +14,19 @@ import (
 
 // rolloutReport is the document of plan, apply and rollback.
 type rolloutReport struct {
-	Images    []gate.Result       `json:"images"`
-	Nodes     []rolloutNode       `json:"nodes"`
-	Bindings  []rolloutBinding    `json:"bindings"`
-	Minted    []string            `json:"minted"`
-	Issued    []string            `json:"issued"`
-	Admins    secret.AdminChanges `json:"admins"`
-	Behind    []spec.Name         `json:"behind"`
-	Order     []rollout.Sequence  `json:"order,omitempty"`
-	Abandoned []spec.Instance     `json:"abandoned,omitempty"`
-	Release   *state.Release      `json:"release,omitempty"`
-	Restores  int                 `json:"restores,omitempty"`
+	Images    []gate.Result         `json:"images"`
+	Nodes     []rolloutNode         `json:"nodes"`
+	Bindings  []rolloutBinding      `json:"bindings"`
+	Minted    []string              `json:"minted"`
+	Issued    []string              `json:"issued"`
+	Admins    secret.AdminChanges   `json:"admins"`
+	Behind    []spec.Name           `json:"behind"`
+	Order     []rollout.Sequence    `json:"order,omitempty"`
+	Abandoned []spec.Instance       `json:"abandoned,omitempty"`
+	Release   *state.Release        `json:"release,omitempty"`
+	Restores  int                   `json:"restores,omitempty"`
+	Undoes    []int                 `json:"undoes,omitempty"`
+	Deleted   []project.DeletedNode `json:"deleted,omitempty"`
 	failure
 }
 
@@ -40,6 +43,8 @@ type rolloutNode struct {
 	Faults   []string            `json:"faults,omitempty"`
 	Held     []rollout.Hold      `json:"held,omitempty"`
 	Reverted *resource.Reversion `json:"reverted,omitempty"`
+	// PassedOver are the failures of the commands that a rollback went on past.
+	PassedOver []string `json:"passed_over,omitempty"`
 }
 
 type rolloutStep struct {
@@ -75,6 +80,8 @@ func planReport(p rollout.Plan) *rolloutReport {
 		Order:     p.Order,
 		Restores:  p.Restores,
 		Abandoned: p.Abandoned,
+		Undoes:    p.Undoes,
+		Deleted:   p.Deleted,
 	}
 	for _, change := range p.Bindings {
 		report.Bindings = append(report.Bindings, rolloutBinding(change))
@@ -121,6 +128,7 @@ func applyReport(p rollout.Plan, result rollout.Result) *rolloutReport {
 		node.Faults = applied.Faults
 		node.Held = applied.Held
 		node.Reverted = applied.Reverted
+		node.PassedOver = applied.PassedOver
 		if applied.FailedAt != nil {
 			node.FailedAt = applied.FailedAt.ID
 		}

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -38,14 +37,12 @@ func (a *app) status(ctx context.Context, names []string, check bool) error {
 		return a.statusOf(ctx, p, names, check)
 	}
 	// A half-edited module, or a repository that is down, must not hide the nodes.
-	p, err := project.WithState(a.folder)
+	p, _, err := project.EvenIfBroken(a.folder)
 	if err != nil || a.locked || ctx.Err() != nil {
 		return loadErr
 	}
-	if err := a.statusOf(ctx, p, names, check); err != nil {
-		return errors.Join(loadErr, err)
-	}
-	return loadErr
+	a.progress.Warn("the project can't be loaded, so the nodes are compared only with the state and the lock:\n" + loadErr.Error())
+	return a.statusOf(ctx, p, names, check)
 }
 
 func (a *app) statusOf(ctx context.Context, p *project.Project, names []string, check bool) error {

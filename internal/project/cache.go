@@ -10,6 +10,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -30,6 +31,9 @@ func MakeCache(cache string) error {
 func (p *Project) ModuleStore() pack.Store {
 	return pack.Store(filepath.Join(p.Cache, "modules", "content"))
 }
+
+// LargeFiles holds the modules' files that kept releases know only by their digests.
+func (p *Project) LargeFiles() blob.Folder { return blob.Folder(filepath.Join(p.Cache, "files")) }
 
 // PruneModules removes the fetched modules that the project doesn't need and its lock doesn't name.
 func (p *Project) PruneModules() (freed int64, err error) {

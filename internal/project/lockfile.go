@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/project/lockfile"
 )
@@ -18,6 +20,24 @@ func (p *Project) ReadLock() (lockfile.Lock, error) {
 		return lockfile.Lock{}, err
 	}
 	return lockfile.Parse(LockFile, data)
+}
+
+// LockedDigests returns the digests that a lock pins, by the images' names. A composed image has none.
+func (p *Project) LockedDigests(lock lockfile.Lock) map[string]digest.Digest {
+	origins := map[string]string{}
+	for name := range lock.Images {
+		origins[name] = name
+	}
+	for _, image := range p.Images() {
+		origins[image.Name] = image.Origin
+	}
+	digests := map[string]digest.Digest{}
+	for name, origin := range origins {
+		if pinned := lock.Images[origin].Digest; pinned != "" {
+			digests[name] = pinned
+		}
+	}
+	return digests
 }
 
 // HasLock reports whether the project has a lock file.

@@ -37,6 +37,8 @@ type Project struct {
 	Placement wiring.Fleet
 	Signers   []Signer
 	VEX       []vex.Document
+	// GateIsBroken means that EvenIfBroken passed over a fault of the gate, so its verdicts aren't the project's.
+	GateIsBroken bool
 	// State is never changed in place.
 	State state.State
 	// Wants has the secrets and certificates that each node needs. Validate sets it, and Warnings.

@@ -29,7 +29,8 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease, opened state.
 
 	// Oldest first, so that the latest release wins where they differ on a record.
 	names := p.NodeNames()
-	slices.SortStableFunc(names, func(a, b spec.Name) int { return releases[a].Number - releases[b].Number })
+	order := p.State.Order()
+	slices.SortStableFunc(names, func(a, b spec.Name) int { return order.Compare(releases[a], releases[b]) })
 
 	var faults yamldoc.Faults
 	bound := state.State{}.Clone()
@@ -47,7 +48,9 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease, opened state.
 		maps.Copy(rewound.Records, choices.Records)
 		rewound.Nodes[name] = p.Spec.Nodes[name].With(choices)
 		bound.Nodes[name] = state.Node{Bindings: inputs.Bindings}
-		p.past[name] = p.pastOf(inputs, choices, opened, modules, &faults)
+		past := p.pastOf(inputs, choices, opened, modules, &faults)
+		past.Ports = p.portsAt(name, releases[name])
+		p.past[name] = past
 	}
 	if len(faults) > 0 {
 		return faults.Err()
@@ -66,6 +69,29 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease, opened state.
 		return errors.New("a node would need a module that its release didn't keep")
 	}
 	return faults.Err()
+}
+
+// portsAt returns the ports that a node had in a release. Format 1 didn't keep those, so there a
+// port is today's, unless that comes from a `ports` entry.
+func (p *Project) portsAt(name spec.Name, entry state.NodeRelease) state.Ports {
+	if entry.Ports != nil {
+		return entry.Ports
+	}
+	node := p.State.Nodes[name]
+	latest := node.Latest().Setup
+	if latest == "" || latest == entry.Setup {
+		return node.Ports
+	}
+	// A setup that can't be read fixes no port.
+	fixed := spec.ParseChoices(state.SetupFile(latest), p.State.Setups[latest].Choices, new(yamldoc.Faults)).Node.Ports
+	ports := state.Ports{}
+	for module, listens := range node.Ports {
+		ports[module] = maps.Clone(listens)
+		for listen := range fixed[module] {
+			delete(ports[module], listen)
+		}
+	}
+	return ports
 }
 
 // pastOf keeps the modules that it parses in parsed, by their hashes, so that nodes share them.

@@ -71,10 +71,13 @@ func TestAnAdvisoryIsTracedFixedAndPruned(t *testing.T) {
 	s.outfit("why", "CVE-2031-0001").Exits(0).Says("libflaw", "runs in web, as of release 1, on one, two").Lacks("idle")
 
 	t.Log("the first fix is broken, and reverts by itself")
-	s.publish("1.1", "www/misplaced.html=fixed")
+	broken := s.publish("1.1", "www/misplaced.html=fixed")
 	s.outfit("lock", "--update").Exits(0)
 	s.apply().Exits(1).Says("404", "Release 2 is reverted")
 	s.serves("flawed")
+	for _, h := range s.hosts {
+		h.expect("find /var/lib/outfit -name "+broken.Encoded()+" -o -name fallback.json -o -name reserve; $engine images -q | wc -l", "1")
+	}
 	s.outfit("why", "CVE-2031-0001").Exits(0).Says("runs in web, as of release 1, on one, two")
 
 	t.Log("the second rolls out, and only its own layer, configuration and manifest travel")

@@ -98,6 +98,37 @@ func TestAChangeAppliesAndEachFrozenReleaseComesBack(t *testing.T) {
 	})
 }
 
+func TestTheLastFrozenChangeIsUndone(t *testing.T) {
+	eachVersion(t, func(_ *testing.T, s *site) {
+		s.changeEdition("second", "third")
+		s.shop("apply", "--yes", "--locked")
+		for _, name := range []string{"second", "first"} {
+			s.shop("rollback", "--yes")
+			s.holds(edition(name))
+		}
+		s.outfit("shop", "rollback", "--yes").Exits(3).Says("no earlier release")
+	})
+}
+
+func TestADeletedNodeIsReportedAndEmptiedOnceTheStateCanReachIt(t *testing.T) {
+	eachVersion(t, func(_ *testing.T, s *site) {
+		s.shop("status", "web").Lacks("differs from the project", "the project has")
+		whole := s.read("shop/outfit.yaml")
+		deleteWeb := func() {
+			s.replace("shop/outfit.yaml", "  web: {local: true, root: ../nodes/web, modules: [app]}\n", "")
+			s.replace("shop/outfit.yaml", "settings: {app: {edition: second}}", "")
+		}
+		deleteWeb()
+		s.outfit("shop", "status", "--check", "--offline").Exits(4).Says("web: deleted")
+		s.outfit("shop", "node", "empty", "web", "--yes", "--offline").Exits(3).Says("put the node back")
+		s.write("shop/outfit.yaml", whole)
+		s.shop("apply", "web", "--yes", "--locked")
+		deleteWeb()
+		s.shop("node", "empty", "web", "--yes", "--offline")
+		s.holds(map[string]string{"nodes/web/etc/motd": "the machine's own\n"})
+	})
+}
+
 func TestRemovingModulesPutsBackWhatWasThere(t *testing.T) {
 	eachVersion(t, func(t *testing.T, s *site) {
 		s.replace("shop/outfit.yaml", "every_node: [motd]", "")

@@ -111,9 +111,9 @@ func placesInState(f *fleet.Fleet) map[resource.Image][]report.Place {
 
 func presenceAt(node state.Node, turn state.NodeRelease) report.Presence {
 	switch {
-	case turn == node.Confirmed() && !turn.Partial:
+	case turn.Release == node.Confirmed().Release && !turn.Partial:
 		return report.Running
-	case slices.Contains(node.Possible(), turn):
+	case slices.ContainsFunc(node.Possible(), func(possible state.NodeRelease) bool { return possible.Release == turn.Release }):
 		return report.Unconfirmed
 	default:
 		return report.Kept

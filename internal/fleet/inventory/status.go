@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
@@ -28,7 +29,11 @@ type State string
 const (
 	OK         State = "ok"
 	NotApplied State = "not-applied"
-	Drifted    State = "drifted"
+	// Outdated lacks what the project has given other nodes, or runs another digest than the lock's.
+	Outdated State = "outdated"
+	// Deleted has left the project, and still has modules.
+	Deleted State = "deleted"
+	Drifted State = "drifted"
 	// Unfinished was left half done by an apply that stopped.
 	Unfinished State = "unfinished"
 	// Ahead has a release that the state doesn't.
@@ -40,7 +45,7 @@ const (
 	Unknown State = "unknown"
 )
 
-var statesByRank = []State{OK, NotApplied, Drifted, Behind, Ahead, Unfinished, Unhealthy, Unknown}
+var statesByRank = []State{OK, NotApplied, Outdated, Deleted, Drifted, Behind, Ahead, Unfinished, Unhealthy, Unknown}
 
 func worse(a, b State) State {
 	return statesByRank[max(slices.Index(statesByRank, a), slices.Index(statesByRank, b))]
@@ -111,7 +116,11 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 		return FleetStatus{}, err
 	}
 	var status FleetStatus
-	status.Nodes = parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name) })
+	expected := expectationOf(f.Project)
+	status.Nodes = parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name, expected) })
+	if len(names) == 0 {
+		status.Nodes = append(status.Nodes, deletedStatuses(f.Project)...)
+	}
 	var held []resource.Image
 	var errs []error
 	platforms := gate.NodePlatforms{}
@@ -124,6 +133,10 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 			errs = append(errs, fmt.Errorf("node %s: %s", node.Name, node.Error))
 		}
 	}
+	if f.Project.GateIsBroken && len(held) > 0 {
+		status.Images = []gate.Result{}
+		return status, errors.Join(append(errs, fault.Invalid.Errorf("the nodes' images can't be judged until the gate's faults are fixed"))...)
+	}
 	status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held), platforms)
 	if err == nil {
 		err = f.Gate.WarnOfSuperseded(ctx, f.Project, targets, status.Images)
@@ -131,9 +144,10 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 	return status, errors.Join(append(errs, err)...)
 }
 
-func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus {
+func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected expectation) NodeStatus {
 	status := NodeStatus{Name: name, State: NotApplied, Resources: []ResourceStatus{}, Images: []resource.Image{}}
-	if len(f.Project.Placement.Nodes[name]) == 0 {
+	listsNone := len(f.Project.Spec.EveryNode)+len(f.Project.Spec.Nodes[name].Modules) == 0
+	if listsNone && len(f.Project.Placement.Nodes[name]) == 0 {
 		status.State = OK // there is nothing to apply
 	}
 	hello, report, err := askStatus(ctx, f, name)
@@ -171,6 +185,9 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) NodeStatus 
 	status.compareWith(f.Project.State)
 	if f.CheckRelease(name, hello) == nil { // or else it is the state that has the old ones
 		status.noteReplacedSecrets(report.Applied, f.Project.State)
+	}
+	if !report.AppliedAt.IsZero() || f.Project.State.Nodes[name].Enrolled() {
+		status.compareWithProject(expected, resources)
 	}
 	status.noteCertificates(report.Applied, f.Vault.Now())
 	return status

@@ -35,7 +35,7 @@ func (f *Fleet) assignPorts(m *machine, faults *yamldoc.Faults) {
 		Node:     m.name,
 		Reserved: map[resource.Socket]spec.Name{},
 		Busy:     slices.Clone(m.Busy),
-		Earlier:  f.State.Nodes[m.name].Ports,
+		Earlier:  f.of(m.name).Ports,
 	}
 	if m.config.Local {
 		ports.Neighbours = f.localPorts

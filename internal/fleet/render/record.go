@@ -61,6 +61,7 @@ func (r *recording) recordMachine(m *machine) {
 		node.Ports = nil
 		node.Guards = r.guards(m)
 		node.Location = m.Location
+		node.Reach = state.Reach{SSH: m.config.SSH, Local: m.config.Local, Root: string(m.config.Root)}
 		for _, i := range m.instances {
 			for _, l := range i.listens {
 				if node.Ports == nil {

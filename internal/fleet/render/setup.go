@@ -18,13 +18,15 @@ type Past struct {
 	Modules  map[spec.Name]Module
 	Settings map[spec.Name]*yamldoc.Node
 	Digests  map[string]digest.Digest
+	// Ports are those that its modules keep, if they can.
+	Ports state.Ports
 }
 
 func (in Inputs) of(node spec.Name) Past {
 	if in.Past != nil {
 		return in.Past[node]
 	}
-	return Past{in.Modules, in.Project.Settings, in.Digests}
+	return Past{in.Modules, in.Project.Settings, in.Digests, in.State.Nodes[node].Ports}
 }
 
 // source is a module's file that a declaration was made from.

@@ -61,6 +61,10 @@ type nodeRun struct {
 	failedAt  *plan.Step
 	reversion *resource.Reversion
 	setbacks
+	// begun means that it may have been sent blobs.
+	begun bool
+	// passedOver are the failures of the commands that a rollback went on past.
+	passedOver []string
 }
 
 // Apply runs the steps of a plan that this rollout made, as a release if there are any. Once a node
@@ -99,15 +103,16 @@ func (a *applier) result() Result {
 		planned.Err = errors.Join(n.faultErr, n.err)
 		skipped := filter(planned.Steps[:n.done], func(step plan.Step) bool { return n.skipped[step.Key] })
 		result.Nodes = append(result.Nodes, NodeResult{
-			NodePlan: planned,
-			Outcome:  n.phase.outcome(),
-			Done:     n.done - len(skipped),
-			LeftOut:  len(skipped),
-			Faults:   n.faults,
-			Held:     n.held,
-			FailedAt: n.failedAt,
-			Reverted: n.reversion,
-			HasTimer: n.hello().NoTimer == "",
+			NodePlan:   planned,
+			Outcome:    n.phase.outcome(),
+			Done:       n.done - len(skipped),
+			LeftOut:    len(skipped),
+			Faults:     n.faults,
+			Held:       n.held,
+			FailedAt:   n.failedAt,
+			Reverted:   n.reversion,
+			HasTimer:   n.hello().NoTimer == "",
+			PassedOver: n.passedOver,
 		})
 	}
 	return result
@@ -157,7 +162,8 @@ func (a *applier) prepare(ctx context.Context, busy []*nodeRun) error {
 		err = a.stageAll(ctx, busy)
 	}
 	if err != nil && a.release != nil {
-		return errors.Join(err, a.abandonRelease())
+		err = errors.Join(err, a.abandonRelease())
+		a.tidyAfterFailure(ctx)
 	}
 	return err
 }
@@ -234,7 +240,8 @@ func (a *applier) succeed(ctx context.Context) error {
 	if err := a.endRelease(done, state.Applied); err != nil {
 		return err
 	}
-	a.updateStateCopies(ctx, a.runs, true)
+	a.keepLargeFiles()
+	a.updateStateCopies(ctx, a.runs)
 	return nil
 }
 

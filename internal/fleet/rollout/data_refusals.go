@@ -99,7 +99,7 @@ func (p *planner) refuseReusedNames(n *node) error {
 	}
 	for module, renamed := range p.inputs.State.Nodes[n.name].Renamed {
 		for _, former := range renamed.From {
-			if former.Reused && p.placed(n.name, string(former.Name)) != nil && p.rollback.to[n.name].Number < former.Until {
+			if former.Reused && p.placed(n.name, string(former.Name)) != nil && p.rollback.entries[n.name].Number < former.Until {
 				err := fault.Refused.Errorf("the module %s of that release has been renamed to %s, and another has taken its name", former.Name, module)
 				return fault.WithHint(err, fmt.Sprintf("give %s the settings and version that it had then, and apply that", module))
 			}

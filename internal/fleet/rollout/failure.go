@@ -44,8 +44,7 @@ func (a *applier) fail(ctx context.Context, cause error, committed state.State) 
 		return errors.Join(cause, err)
 	}
 	a.warnOfOldSecrets()
-	reachable := filter(touched, func(n *nodeRun) bool { return n.phase.outcome() != CutOff })
-	a.updateStateCopies(ctx, reachable, false)
+	a.tidyAfterFailure(ctx)
 	return fault.WithHint(cause, a.recoveryHint(whyStopped))
 }
 

@@ -124,16 +124,16 @@ func TestACheckoutThatLacksTheNodesReleaseIsRefused(t *testing.T) {
 	s.requireFile("a/conf", "two")
 }
 
-func TestARollbackLeavesALaterNodeItsModules(t *testing.T) {
+func TestARollbackToAReleaseLeavesALaterNodeItsModules(t *testing.T) {
 	s := newSite(t)
 	s.Declare("a=plain")
 	s.apply()
 	_, err := s.rollBack("")
-	fleettest.RequireError(t, err, fault.Invalid, "there is no earlier release")
+	fleettest.RequireError(t, err, fault.Refused, "there is no earlier release")
 	s.edition("two")
 	s.Declare("a=plain", "b=plain")
 	s.apply()
-	result := imagetest.Must(s.rollBack(""))
+	result := imagetest.Must(s.rollBack("1"))
 	s.requireOutcomes(result, Applied, Unchanged)
 	s.requireFile("a/conf", "one")
 	s.requireFile("b/conf", "two")

@@ -34,6 +34,7 @@ func (r *Rollout) judgeImages(ctx context.Context) ([]gate.Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.lock = pins.Lock
 	r.inputs.Digests = map[string]digest.Digest{}
 	for _, result := range results {
 		r.inputs.Digests[result.Name] = result.Digest
@@ -65,14 +66,13 @@ func (r *Rollout) imageUsers() map[string][]*node {
 
 // checkImages fails if the node can't be given one of the images of its resources.
 func (r *Rollout) checkImages(n *node, resources []resource.Resource, verdicts []gate.Result) error {
+	if r.rollback != nil { // findLostBlobs sees to those
+		return nil
+	}
 	var errs []error
 	for _, image := range resource.Images(resources) {
 		accepted := slices.ContainsFunc(verdicts, func(v gate.Result) bool { return v.Name == image.Name && v.Accepted() })
-		switch {
-		case n.holds(image.Digest) && !accepted: // its own copy serves
-		case r.rollback != nil:
-			errs = append(errs, r.rollback.lostImageError(image))
-		default:
+		if accepted || !n.holds(image.Digest) { // otherwise its own copy serves
 			errs = append(errs, gate.Supports(verdicts, image, oci.Linux(n.hello().Architecture)))
 		}
 	}

@@ -41,6 +41,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 		unsettled:  has.Unsettled() || has.Stage == resource.Stopped || lagging,
 		engineOnly: report.EngineDown != "",
 		running:    runningModules(declared.Declaration, report.Snapshot, steps),
+		lost:       report.Lost,
 	}
 	planned.blockedRepairs = blockedRepairs
 	reverted := n.hello().Reverted

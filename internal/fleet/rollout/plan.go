@@ -1,11 +1,14 @@
 package rollout
 
 import (
+	"github.com/opencontainers/go-digest"
+
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/node/volume"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/secret"
 )
@@ -25,14 +28,19 @@ type Plan struct {
 	Behind []spec.Name
 	// Abandoned are the modules whose data the user gives up.
 	Abandoned []spec.Instance
-	// Restores is the number of the release that a rollback returns to.
+	// Deleted are the nodes that have left the project, and still have modules.
+	Deleted []project.DeletedNode
+	// Restores is the number of the release that a rollback returns to, and Undoes are those of the change that it undoes.
 	Restores int
+	Undoes   []int
 	// Order has the modules whose copies change in turns.
 	Order []Sequence
 
 	draft draft
 	// running counts the targets on which each module has something running.
 	running map[copies]int
+	// fromStore are the images that a rollback sends again, because a node has lost them.
+	fromStore []gate.Result
 	// lastWave is what the nodes get once all that is leaving has stopped, or nil if that changes nothing.
 	lastWave *rendering
 }
@@ -63,6 +71,8 @@ type NodePlan struct {
 	running []string
 	// failing is known only of the modules where it matters.
 	failing failures
+	// lost are the declaration's images and large files that the node doesn't have whole.
+	lost []digest.Digest
 }
 
 // Changes returns how many steps there are, and on how many nodes.

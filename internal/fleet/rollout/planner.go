@@ -54,7 +54,10 @@ func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Pla
 
 func (p *planner) run(ctx context.Context, onVerdicts func([]gate.Result)) error {
 	if p.rollback != nil {
-		p.plan.Restores = p.rollback.number
+		p.plan.Restores = p.rollback.Release.Number
+		for _, release := range p.rollback.Undoes {
+			p.plan.Undoes = append(p.plan.Undoes, release.Number)
+		}
 	} else if err := p.judge(ctx); err != nil {
 		return err
 	}
@@ -199,6 +202,9 @@ func (p *planner) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := errors.Join(p.refuseIdleRollback(), p.findLostBlobs(ctx)); err != nil {
+		return err
+	}
 	err = d.work.Unlock(d.next)
 	if err != nil && p.purpose == ToPlan {
 		p.fleet.Progress.Warn("an apply would stop, because " + err.Error())
@@ -281,6 +287,7 @@ func (p *planner) checkOthers(ctx context.Context) error {
 func (p *planner) warn(ctx context.Context) error {
 	p.warnOfWiring(p.plan.draft.rendering)
 	p.noteEscrows()
+	p.plan.Deleted = p.findDeleted()
 	p.plan.Behind = p.findBehind(p.plan)
 	if len(p.plan.Behind) > 0 {
 		p.fleet.Progress.Warn(fmt.Sprintf("this leaves other nodes behind the project; apply %s too", text.Some(p.plan.Behind)))

@@ -117,7 +117,7 @@ func (n *nodeRun) outline(file state.Node) string {
 
 // privateBlobs returns the large or binary private files that the node must keep for its releases.
 func (l *connection) privateBlobs(ctx context.Context, s state.State) (blobs []digest.Digest, _ error) {
-	modules := s.SealedModules(s.Nodes[l.name].History...)
+	modules := s.SealedModules(filter(s.Nodes[l.name].History, func(entry state.NodeRelease) bool { return !entry.Partial })...)
 	err := l.open(ctx, modules)
 	for _, module := range modules {
 		private, _ := l.opened.PrivatePart(module) // what the node can't open, no rollback can use

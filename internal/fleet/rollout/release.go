@@ -1,12 +1,8 @@
 package rollout
 
 import (
-	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/node/resource"
-	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 )
 
@@ -22,44 +18,42 @@ func (a *applier) openRelease(next state.State) *state.Release {
 	}
 	release := next.NextRelease(a.id, a.fleet.Vault.Now())
 	release.Restores = a.plan.Restores
-	changes := map[string]bool{}
-	for _, n := range takingPart {
-		before := next.Setups[next.Nodes[n.name].Latest().Setup]
-		for _, step := range n.planned.Steps {
-			if module := step.Module(); module != resource.OwnModule {
-				from := before.Instances[spec.Name(module)].Version
-				changes[moduleChange(module, from, n.declared.Modules[module].Version)] = true
-			}
-		}
-		entry := state.NodeRelease{Release: release.ID, Number: release.Number, Setup: a.keepSetup(n, next), Pending: true}
-		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
-		release.Nodes = append(release.Nodes, n.name)
+	if a.rollback == nil {
+		release.Project = a.projectFingerprint()
+		release.Behind = a.plan.Behind
 	}
-	release.Modules = slices.Sorted(maps.Keys(changes))
+	for _, n := range takingPart {
+		entry := a.entryFor(n, release, next)
+		entry.Pending = true
+		entry.Work = workOf(n)
+		describe(&release, n, next.Setups[next.Nodes[n.name].Latest().Setup], next.Setups[entry.Setup])
+		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
+	}
 	next.Releases[release.ID] = release
 	return &release
 }
 
-func moduleChange(name, from, to string) string {
-	switch {
-	case to == "":
-		return name + " removed"
-	case from == "":
-		return fmt.Sprintf("%s %s added", name, to)
-	case from != to:
-		return fmt.Sprintf("%s %s -> %s", name, from, to)
-	default:
-		return name + " " + to
+// entryFor returns a node's part in a release, and files its setup in the state.
+func (a *applier) entryFor(n *nodeRun, release state.Release, into state.State) state.NodeRelease {
+	entry := state.NodeRelease{Release: release.ID, Number: release.Number, Setup: a.keepSetup(n, into), Ports: into.Nodes[n.name].Ports}
+	if a.rollback != nil {
+		entry.Restores = a.rollback.entries[n.name].Release
 	}
+	// A machine that replaces a forgotten one takes over its modules, so no rollback should empty it.
+	entry.Joined = len(into.Nodes[n.name].History) == 0 && len(n.applied) == 0 && !a.inputs.State.Nodes[n.name].Forgotten
+	return entry
 }
 
 // keepSetup files what a node was rendered from in the state, and returns its hash.
 func (a *applier) keepSetup(n *nodeRun, into state.State) string {
+	if a.emptying || a.rollback != nil && slices.Contains(a.rollback.Emptied, n.name) {
+		return into.KeepNoModules()
+	}
 	if a.rollback == nil {
 		return a.plan.draft.wiring.Keep(n.name, n.declared, into, n.sealer(into))
 	}
 	// Concluding earlier releases may have dropped the setup that a rollback returns to.
-	hash := a.rollback.to[n.name].Setup
+	hash := a.rollback.entries[n.name].Setup
 	into.Setups[hash] = a.inputs.State.Setups[hash]
 	for _, module := range into.Setups[hash].Modules {
 		into.Modules[module] = a.inputs.State.Modules[module]
@@ -82,6 +76,9 @@ func (a *applier) abandonRelease() error {
 // endRelease saves what became of each node, in a state that Clone returned.
 func (a *applier) endRelease(next state.State, outcome state.Outcome) error {
 	if a.release == nil {
+		if a.emptying {
+			a.recordEmptied(next)
+		}
 		return a.save(next)
 	}
 	for _, n := range a.runs {
@@ -104,13 +101,15 @@ func (a *applier) endRelease(next state.State, outcome state.Outcome) error {
 
 // recordUntouched keeps a setup that changed none of the node's resources, since it may have changed what the node tells others.
 func (a *applier) recordUntouched(n *nodeRun, next state.State) {
-	setup := a.keepSetup(n, next)
 	next.Edit(n.name, func(node *state.Node) {
 		node.History = slices.DeleteFunc(node.History, func(entry state.NodeRelease) bool { return entry.Release == a.id })
-		if node.Latest().Setup != setup {
-			node.History = append(node.History, state.NodeRelease{Release: a.id, Number: a.release.Number, Setup: setup, Silent: true})
-		}
 	})
+	entry := a.entryFor(n, *a.release, next)
+	entry.Silent = true
+	goesBack := a.rollback != nil && entry.Restores != next.Current(n.name).Release
+	if goesBack || next.Nodes[n.name].Latest().Setup != entry.Setup {
+		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
+	}
 }
 
 // restoreAssignments gives the nodes the ports and the address that they are back at.

@@ -9,6 +9,7 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret"
@@ -113,6 +114,19 @@ func (r *Rollout) findBehind(p Plan) []spec.Name {
 	}
 	return filter(others, func(name spec.Name) bool {
 		declared := wiring.Node(name, &ignored)
-		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(declared.Outline())
+		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(declared.Outline()) || r.hasOtherDigest(name)
+	})
+}
+
+// hasOtherDigest reports whether a node that isn't a target runs a digest that the project has moved on from.
+func (r *Rollout) hasOtherDigest(name spec.Name) bool {
+	if r.rollback != nil {
+		return false
+	}
+	s := r.inputs.State
+	wanted := r.fleet.Project.LockedDigests(r.lock)
+	maps.Copy(wanted, r.inputs.Digests) // which has the composed ones too
+	return slices.ContainsFunc(s.Setups[s.Nodes[name].Confirmed().Setup].Images(), func(image resource.Image) bool {
+		return wanted[image.Name] != "" && wanted[image.Name] != image.Digest
 	})
 }

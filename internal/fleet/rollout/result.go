@@ -41,6 +41,8 @@ type NodeResult struct {
 	Held   []Hold
 	// Reverted is what the node took back.
 	Reverted *resource.Reversion
+	// PassedOver are the failures of the commands that a rollback went on past.
+	PassedOver []string
 	// HasTimer means that the node reverts by itself a release that it hasn't confirmed.
 	HasTimer bool
 }

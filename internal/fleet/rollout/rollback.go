@@ -21,18 +21,16 @@ import (
 // reviewTimeout keeps a store that is down from holding a rollback up.
 const reviewTimeout = 10 * time.Second
 
-const seeHistory = "`outfit history` lists the releases that are kept"
-
-// rollback is where a rollout returns to. It passes no gate: a node gets back only the images that it still holds.
+// rollback is where a rollout returns to. It passes no gate: a node gets back the images that it ran.
 type rollback struct {
-	number int
-	// to has every node of the project: as it was then if it returns, and otherwise as it is.
-	to map[spec.Name]state.NodeRelease
+	state.Return
+	// entries has every node of the project: as it was then if it returns, and otherwise as it is.
+	// That of a node which is emptied has no setup.
+	entries map[spec.Name]state.NodeRelease
 }
 
-// StartRollback returns the rollout that takes the named nodes, or all, back to a release. The default
-// release is the last at which any of them had another setup. The fleet's project must have no modules
-// read, and gets those of that release.
+// StartRollback returns the rollout that takes the named nodes, or all, back to a release. By default it
+// undoes their last change. The fleet's project must have no modules read, and gets those of that release.
 func StartRollback(ctx context.Context, f *fleet.Fleet, release string, names []string) (*Rollout, error) {
 	f.Project.SealState()
 	s := f.Project.State
@@ -40,96 +38,97 @@ func StartRollback(ctx context.Context, f *fleet.Fleet, release string, names []
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := chooseRelease(s, release, chosen)
+	wanted, err := chooseReturn(s, release, chosen, len(names) == 0)
 	if err != nil {
 		return nil, err
 	}
-	back := &rollback{number: wanted.Number, to: map[spec.Name]state.NodeRelease{}}
+	back := &rollback{Return: wanted, entries: map[spec.Name]state.NodeRelease{}}
 	for name := range f.Project.Spec.Nodes {
-		back.to[name] = s.Nodes[name].Confirmed()
+		back.entries[name] = s.Current(name)
 	}
-	var targets []string
-	var addedLater []spec.Name
-	anyReturns := false
-	for _, name := range chosen {
-		then := s.At(name, wanted)
-		now := back.to[name]
-		switch {
-		case then.Setup != "":
-			back.to[name] = then
-			anyReturns = true
-			targets = append(targets, string(name))
-		case now.Setup != "":
-			addedLater = append(addedLater, name)
-			// A newcomer that stopped halfway would only fail again, and take the rollback with it.
-			if !now.Partial {
-				targets = append(targets, string(name))
-			}
-		}
+	maps.Copy(back.entries, wanted.To)
+	for _, name := range wanted.Emptied {
+		back.entries[name] = state.NodeRelease{Release: wanted.Release.ID, Number: wanted.Release.Number}
 	}
-	if !anyReturns {
-		return nil, fault.Invalid.Errorf("release %d had none of these nodes", wanted.Number)
-	}
-	if len(addedLater) > 0 {
-		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", wanted.Number, text.Some(addedLater)))
-	}
-	opened, err := openForRollback(ctx, f, targets, back.to)
+	targets := back.targets(s, chosen)
+	opened, err := openForRollback(ctx, f, targets, back.entries)
 	if err != nil {
 		return nil, err
 	}
-	if err := f.Project.Rewind(back.to, opened); err != nil {
-		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, wanted.Number)
+	if err := f.Project.Rewind(back.entries, opened); err != nil {
+		return nil, fmt.Errorf("%w\nrelease %d can't be wired with today's nodes, so nothing was changed", err, wanted.Release.Number)
 	}
 	r, err := Start(ctx, f, targets, ToApply)
 	if err != nil {
 		return nil, err
 	}
 	r.rollback = back
+	if len(wanted.Later) > 0 {
+		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there stay as they are", wanted.Release.Number, text.Some(wanted.Later)))
+	}
+	if len(wanted.Emptied) > 0 {
+		f.Progress.Warn(fmt.Sprintf("release %d didn't have %s; the modules there are removed, and their volumes stay",
+			wanted.Release.Number, text.Some(wanted.Emptied)))
+	}
 	return r, nil
 }
 
-// chooseRelease finds the release with a number or id, or the default one for "".
-func chooseRelease(s state.State, wanted string, nodes []spec.Name) (state.Release, error) {
+// targets returns the nodes that go back, and those that may have to follow, as a provider does whose consumer goes.
+func (b *rollback) targets(s state.State, chosen []spec.Name) (targets []string) {
+	for _, name := range chosen {
+		_, returns := b.To[name]
+		now := b.entries[name]
+		// A node that stopped halfway at the setup that it keeps would only fail again, and take the rollback with it.
+		failed := now.Partial && !repeatsSetup(s.Nodes[name], now)
+		if returns || slices.Contains(b.Emptied, name) || now.Setup != "" && !failed {
+			targets = append(targets, string(name))
+		}
+	}
+	return targets
+}
+
+// repeatsSetup reports whether a node once had all of an entry's setup.
+func repeatsSetup(node state.Node, entry state.NodeRelease) bool {
+	return slices.ContainsFunc(node.History, func(other state.NodeRelease) bool {
+		return other.Setup == entry.Setup && !other.Partial && !other.Pending
+	})
+}
+
+// chooseReturn goes to the release with a number or id, or for "" to before the last change.
+func chooseReturn(s state.State, wanted string, nodes []spec.Name, all bool) (state.Return, error) {
 	if wanted == "" {
-		return lastDifferentRelease(s, nodes)
+		return s.UndoLast(nodes, all)
 	}
 	found := filter(s.History(), func(r state.Release) bool { return r.ID == wanted || strconv.Itoa(r.Number) == wanted })
 	var err error
-	hint := seeHistory
+	hint := state.SeeHistory
 	switch {
 	case len(found) == 0:
 		err = fault.Invalid.Errorf("there is no release %q, or it is no longer kept", wanted)
 	case len(found) > 1:
 		err = fault.Invalid.Errorf("two checkouts each made a release %s", wanted)
-		hint = "name one by its id; " + seeHistory
+		hint = "name one by its id; " + hint
 	case found[0].Outcome != state.Applied:
 		err = fault.Invalid.Errorf("release %d is %s, so the fleet never had it", found[0].Number, found[0].Outcome)
 	default:
-		return found[0], nil
+		return s.ReturnTo(found[0], nodes)
 	}
-	return state.Release{}, fault.WithHint(err, hint)
+	return state.Return{}, fault.WithHint(err, hint)
 }
 
-func lastDifferentRelease(s state.State, nodes []spec.Name) (state.Release, error) {
-	for _, release := range slices.Backward(s.History()) {
-		changedSince := func(name spec.Name) bool {
-			then := s.At(name, release)
-			latest := s.Nodes[name].Latest()
-			outcome := s.Releases[latest.Release].Outcome
-			// A release that failed is what is to be undone, even if it changed no setup that a node had.
-			failed := then != latest && (outcome == state.Stopped || outcome == state.Unfinished)
-			return failed || then.Setup != "" && then.Setup != latest.Setup
-		}
-		if release.Outcome == state.Applied && slices.ContainsFunc(nodes, changedSince) {
-			return release, nil
+// refuseIdleRollback is for a change whose setups differ, though nothing on the nodes does but perhaps a secret.
+func (p *planner) refuseIdleRollback() error {
+	if p.rollback == nil || len(p.rollback.Undoes) == 0 {
+		return nil
+	}
+	for name, planned := range p.inspected {
+		if planned.takesPart() || p.inputs.State.Nodes[name].Latest().Pending {
+			return nil
 		}
 	}
-	return state.Release{}, fault.WithHint(fault.Invalid.Errorf("there is no earlier release to go back to"), seeHistory)
-}
-
-func (b *rollback) lostImageError(image resource.Image) error {
-	err := fmt.Errorf("it no longer has the image %s of release %d", image.Short(), b.number)
-	return fault.WithHint(err, "put the project back as it was then, and apply that")
+	last := p.rollback.Undoes[len(p.rollback.Undoes)-1]
+	err := fault.Refused.Errorf("undoing release %d would change nothing on the nodes, and a rollback never brings back an old secret", last.Number)
+	return fault.WithHint(err, state.GoFurther)
 }
 
 // warnOfMigratedData names the modules with `revert: false`, then or now, that a rollback changes.

@@ -21,6 +21,7 @@ import (
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
@@ -44,6 +45,10 @@ type Rollout struct {
 	abandoning []spec.Instance
 	// inputs gain facts and digests as those are gathered.
 	inputs render.Inputs
+	// lock is the project's, once the images are pinned.
+	lock lockfile.Lock
+	// emptying means that the nodes have left the project.
+	emptying bool
 	// folderLock keeps out other applies from this checkout.
 	folderLock io.Closer
 	// wire starts each render of the fleet. It is a field so that a test can count them.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
@@ -59,10 +60,12 @@ func (a *applier) stage(ctx context.Context, n *nodeRun) error {
 	if err != nil {
 		return err
 	}
+	n.begun = true
 	missing, err := n.client.Begin(ctx, protocol.Begin{
 		Release:     resource.Release{ID: a.id, Number: a.release.Number},
 		Declaration: n.declared.Declaration,
 		Steps:       steps,
+		Rollback:    a.rollback != nil,
 		Copy:        stateCopy,
 		Manifests:   needed.manifests,
 		Blobs:       needed.blobs,
@@ -88,7 +91,7 @@ func (a *applier) payloadFor(ctx context.Context, n *nodeRun, changing []resourc
 	}
 	for _, image := range resource.Images(changing) {
 		ungated := a.rollback != nil || a.keeps(n.node, changing, image)
-		admitted, err := gate.AdmittedFor(a.images, image, oci.Linux(n.architecture), ungated)
+		admitted, err := gate.AdmittedFor(slices.Concat(a.images, a.plan.fromStore), image, oci.Linux(n.architecture), ungated)
 		if err != nil && ungated && n.holds(image.Digest) {
 			continue // the node has its own copy
 		}
@@ -100,12 +103,15 @@ func (a *applier) payloadFor(ctx context.Context, n *nodeRun, changing []resourc
 			s.add(blob, func() (io.ReadCloser, error) { return admitted.Open(ctx, blob) })
 		}
 	}
+	cache := a.fleet.Project.LargeFiles()
 	for _, id := range resource.Blobs(changing) {
 		// One that only the node still has is checked there.
 		if content, atHand := n.declared.Blobs[id]; atHand {
 			s.add(v1.Descriptor{Digest: id, Size: int64(len(content))}, func() (io.ReadCloser, error) {
 				return io.NopCloser(bytes.NewReader(content)), nil
 			})
+		} else if size, stored := cache.Size(id); stored {
+			s.add(v1.Descriptor{Digest: id, Size: size}, func() (io.ReadCloser, error) { return cache.Open(id) })
 		}
 	}
 	return s, nil

@@ -195,6 +195,9 @@ func (n *nodeRun) runSteps(ctx context.Context, until int) (culprit resource.Key
 		bar.Reach(n.done, event.Starting)
 		n.show(event)
 		culprit = cmp.Or(event.Failed, culprit)
+		if event.PassedOver != "" && !slices.Contains(n.passedOver, event.PassedOver) {
+			n.passedOver = append(n.passedOver, event.PassedOver)
+		}
 	})
 	if step, hasStep := n.stepFor(culprit); hasStep {
 		n.failedAt = &step

@@ -133,7 +133,7 @@ func (r release) stage(t *testing.T, root string) (_ *node, forward []protocol.R
 	}
 	return n, []protocol.Request{
 		{Prepare: true}, {Apply: new(len(begin.Steps))},
-		{Confirm: &resource.Release{ID: lock.Release, Stage: resource.Applied}}, {Keep: &protocol.Keep{Tidy: true}},
+		{Confirm: &resource.Release{ID: lock.Release, Stage: resource.Applied}}, {Keep: &protocol.Keep{}},
 	}, protocol.Request{Revert: &protocol.Revert{Release: lock.Release, Previous: n.Record.Current().ID}}
 }
 

@@ -40,6 +40,7 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 		}
 	}
 	report.Notes = n.limitations(declaration.Resources)
+	report.Lost = n.lostBlobs(declaration.Resources)
 	report.Machine = n.facts(ctx, declaration)
 	report.Volumes, err = n.takeInventory(ctx, declaration, entriesForPlan)
 	return report, err

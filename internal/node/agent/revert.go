@@ -196,11 +196,19 @@ func (w *work) prepareUndo(ctx context.Context, step plan.Step) error {
 		return nil
 	}
 	r := w.Declaration.Resources[w.order[step.Key]]
-	phase, isPhase := r.Body.(*resource.Phase)
-	if isPhase && phase.Name != resource.Cleanup && slices.Contains(w.reverted.halted, step.Module()) {
-		return errors.New("it wasn't run, because an earlier phase failed")
+	if err := refuseAfterFailedPhase(r, w.reverted.halted); err != nil {
+		return err
 	}
 	return w.prepareResource(ctx, r)
+}
+
+// refuseAfterFailedPhase lets only cleanup follow a phase that has failed. halted are the modules of those.
+func refuseAfterFailedPhase(r resource.Resource, halted []string) error {
+	phase, isPhase := r.Body.(*resource.Phase)
+	if isPhase && phase.Name != resource.Cleanup && slices.Contains(halted, r.Module()) {
+		return errors.New("it wasn't run, because an earlier phase failed")
+	}
+	return nil
 }
 
 // endRevert journals the outcome. A node that isn't wholly back keeps the failed release, as

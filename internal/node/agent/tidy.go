@@ -19,7 +19,7 @@ func (n *node) keep(ctx context.Context, request protocol.Keep) error {
 	if err := n.Ledger.SetCopy(request.Copy); err != nil {
 		return err
 	}
-	if !request.Tidy || n.Record.Current().Unsettled() {
+	if n.Record.Current().Unsettled() {
 		return nil
 	}
 	err := errors.Join(

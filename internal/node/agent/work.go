@@ -39,6 +39,8 @@ type work struct {
 	skipped      map[resource.Key]bool
 	watched      []*watched
 	disturbances []disturbance
+	// halted has the modules of which a phase has failed in a rollback.
+	halted []string
 
 	// reporting guards done, and keeps commands that run at once from mixing their events.
 	reporting sync.Mutex
@@ -141,6 +143,9 @@ func (w *work) nextStep(ctx context.Context) error {
 		if err := w.watchRepairs(ctx); err != nil {
 			return w.failed(ctx, "", err)
 		}
+	}
+	if w.Rollback && isCommand(step) {
+		return w.tryCommand(ctx, step)
 	}
 	if err := w.runStep(ctx, step); err != nil {
 		w.cleanUpAfter(ctx, w.done)

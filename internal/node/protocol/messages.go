@@ -95,6 +95,8 @@ type Begin struct {
 	Release     resource.Release     `json:"release"`
 	Declaration resource.Declaration `json:"declaration"`
 	Steps       []plan.Step          `json:"steps"`
+	// Rollback has the node go on past a command that fails, as a revert does.
+	Rollback bool `json:"rollback,omitempty"`
 	// Copy is kept before any secret in it is put to use.
 	Copy journal.Copy `json:"copy"`
 	// Manifests has this platform's manifest for each image, except those that the node holds.
@@ -115,10 +117,9 @@ type Revert struct {
 // Keep ends a release, or brings the node's copy of the state up to date.
 type Keep struct {
 	Copy journal.Copy `json:"copy"`
-	// Images and Blobs are what the kept releases need. With Tidy, the node drops all else that it doesn't use.
+	// Images and Blobs are what the kept releases need. The node drops all else that it doesn't use.
 	Images []digest.Digest `json:"images,omitempty"`
 	Blobs  []digest.Digest `json:"blobs,omitempty"`
-	Tidy   bool            `json:"tidy,omitempty"`
 }
 
 // Reply is an event, an error, or the answer to a request.
@@ -170,7 +171,7 @@ type NodeState struct {
 	Held []resource.Image `json:"held,omitempty"`
 	// Copy is the fingerprint of its copy of the state.
 	Copy digest.Digest `json:"copy,omitempty"`
-	// Untidy means that it has something left from a release that didn't end with Keep and Tidy, or from an agent that was killed.
+	// Untidy means that it has something left from a release that didn't end with Keep, or from an agent that was killed.
 	// It also means that it lacks the unit which puts files back on a tmpfs.
 	Untidy bool `json:"untidy,omitempty"`
 }
@@ -179,6 +180,8 @@ type NodeState struct {
 type Report struct {
 	plan.Snapshot
 	AppliedAt time.Time `json:"applied_at,omitzero"`
+	// Lost are, for Inspect, the declaration's images and large files that the node doesn't have whole.
+	Lost []digest.Digest `json:"lost,omitempty"`
 	// Failing says, for Status and Health, why a resource's check doesn't pass.
 	Failing map[resource.Key]string `json:"failing,omitempty"`
 	// Unmanaged are, for Status, the running containers that Outfit didn't make.
@@ -206,6 +209,8 @@ type Event struct {
 	Log      *Line  `json:"log,omitempty"`
 	// Failed comes before an Apply's error. It is the step's resource, or a workload that the step waited for or that has exited.
 	Failed resource.Key `json:"failed,omitempty"`
+	// PassedOver is the failure of a command that a rollback goes on past.
+	PassedOver string `json:"passed_over,omitempty"`
 }
 
 // Line is one of a resource's log.

@@ -25,6 +25,8 @@ type NodeChoices struct {
 	Ports     map[Name]map[resource.Socket]PortNumber `json:"ports"`
 }
 
+var nodeChoices = []string{"modules", "settings", "providers", "exposure", "ports"}
+
 // ChoicesOf returns the text of a node's Choices, given its instances and the records that they use.
 func (p *Project) ChoicesOf(node Name, instances, records []Name) string {
 	among := func(names ...Name) func(string) bool {
@@ -34,7 +36,7 @@ func (p *Project) ChoicesOf(node Name, instances, records []Name) string {
 		{Key: "every_node", Value: p.Source.Get("every_node")},
 		{Key: "settings", Value: p.Source.Get("settings").Only(among(instances...))},
 		{Key: "records", Value: p.Source.Get("records").Only(among(records...))},
-		{Key: "node", Value: p.Nodes[node].Source.Only(among("modules", "settings", "providers", "exposure", "ports"))},
+		{Key: "node", Value: p.Nodes[node].Source.Only(func(key string) bool { return slices.Contains(nodeChoices, key) })},
 	}}
 	choices.Pairs = slices.DeleteFunc(choices.Pairs, func(pair yamldoc.Pair) bool { return pair.Value == nil })
 	return choices.Flow()

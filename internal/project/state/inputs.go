@@ -113,9 +113,30 @@ func (s RenderInputs) Images() (images []resource.Image) {
 	return images
 }
 
+// KeepNoModules stores the RenderInputs of a node that has none, in a state that Clone returned, and returns their hash.
+func (s State) KeepNoModules() string {
+	none := RenderInputs{Choices: "{}"}
+	hash := Hash(none)
+	s.Setups[hash] = none
+	return hash
+}
+
+// PresentModules returns those of which a node may have something now.
+func (s State) PresentModules(node spec.Name) (modules []spec.Name) {
+	for _, entry := range s.Nodes[node].Possible() {
+		modules = slices.AppendSeq(modules, maps.Keys(s.Setups[entry.Setup].Instances))
+	}
+	slices.Sort(modules)
+	return slices.Compact(modules)
+}
+
 // Needs returns the images and large files that a node must keep for its releases, but for the private ones.
+// No rollback returns to a release at which the node stopped halfway.
 func (s State) Needs(node spec.Name) (images []resource.Image, blobs []digest.Digest) {
 	for _, entry := range s.Nodes[node].History {
+		if entry.Partial {
+			continue
+		}
 		images = append(images, s.Setups[entry.Setup].Images()...)
 		for _, module := range s.Setups[entry.Setup].Modules {
 			blobs = slices.AppendSeq(blobs, maps.Values(s.Modules[module].Blobs))

@@ -1,36 +1,77 @@
 package state
 
 import (
-	"cmp"
-	"maps"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
+	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
-)
-
-const (
-	// KeptReleases is how many applied releases are kept. At most as many failed ones are kept too.
-	KeptReleases = 5
-	// maxHistory is how many of a node's releases are known by their ids. Older ones are known by their numbers.
-	maxHistory = 20
 )
 
 // Release is one numbered apply across the fleet.
 type Release struct {
 	Number int `json:"number"`
 	// ID is random, so two checkouts never give out the same one.
-	ID      string    `json:"id"`
-	Parent  string    `json:"parent,omitempty"`
-	At      time.Time `json:"at"`
-	Outcome Outcome   `json:"outcome"`
+	ID     string    `json:"id"`
+	Parent string    `json:"parent,omitempty"`
+	At     time.Time `json:"at"`
+	// Clock orders releases, since two checkouts may use the same numbers. It is the time in milliseconds,
+	// but always past that of each release that the checkout knew. Format 1 has none.
+	Clock   int64   `json:"clock,omitempty"`
+	Outcome Outcome `json:"outcome"`
+	// Project is the same for two applies of the same project, whichever nodes they were for. A rollback has none.
+	Project string `json:"project,omitempty"`
 	// Restores is the number of the release that a rollback returned to.
 	Restores int `json:"restores,omitempty"`
 	// Nodes and Modules are those that it was to change. A module comes with its versions.
-	Nodes   []spec.Name `json:"nodes,omitempty"`
-	Modules []string    `json:"modules,omitempty"`
+	Nodes   []spec.Name   `json:"nodes,omitempty"`
+	Modules []string      `json:"modules,omitempty"`
+	Images  []ImageChange `json:"images,omitempty"`
+	// Secrets are the modules in which it replaced a secret or a certificate.
+	Secrets []string `json:"secrets,omitempty"`
+	// Behind are the nodes that it wasn't for, and that it left needing an apply.
+	Behind []spec.Name `json:"behind,omitempty"`
 }
+
+// ImageChange is a digest that a release brought to a node. From is empty if the node didn't use the image.
+type ImageChange struct {
+	Name string        `json:"name"`
+	From digest.Digest `json:"from,omitempty"`
+	To   digest.Digest `json:"to"`
+}
+
+// String returns the image's name and its digests, shortened.
+func (c ImageChange) String() string {
+	if c.From == "" {
+		return fmt.Sprintf("%s %.19s", c.Name, c.To)
+	}
+	return fmt.Sprintf("%s %.19s -> %.19s", c.Name, c.From, c.To)
+}
+
+// Changes lists what the release changed, for a reader.
+func (r Release) Changes() []string {
+	var changes []string
+	if len(r.Modules) > 0 {
+		changes = append(changes, text.Some(r.Modules))
+	}
+	for _, image := range r.Images {
+		changes = append(changes, "image "+image.String())
+	}
+	if len(r.Secrets) > 0 {
+		changes = append(changes, "replaced a secret in "+text.Some(r.Secrets))
+	}
+	if len(r.Behind) > 0 {
+		changes = append(changes, fmt.Sprintf("left %s behind", text.Some(r.Behind)))
+	}
+	return changes
+}
+
+// IsRollback reports whether the release took nodes back.
+func (r Release) IsRollback() bool { return r.Restores > 0 }
 
 // Outcome is what became of a release.
 type Outcome string
@@ -57,22 +98,37 @@ type NodeRelease struct {
 	Silent bool `json:"silent,omitempty"`
 	// Partial means that the node stopped halfway, and may still have some of the entry before.
 	Partial bool `json:"partial,omitempty"`
+	// Joined means that the node had nothing of the project before.
+	Joined bool `json:"joined,omitempty"`
+	// Work is empty unless the node's steps were of one of the kinds below.
+	Work Work `json:"work,omitempty"`
+	// Restores is the id of the release that a rollback returned the node to.
+	Restores string `json:"restores,omitempty"`
+	// Ports are those that the node was given, which the Setup alone doesn't decide. They go when that does.
+	Ports Ports `json:"ports,omitempty"`
 }
 
-// History returns the releases, oldest first.
-func (s State) History() []Release {
-	return slices.SortedFunc(maps.Values(s.Releases), Release.compare)
-}
+// Work is what a node's steps did, where its RenderInputs don't show that.
+type Work string
 
-func (r Release) compare(other Release) int {
-	return cmp.Or(cmp.Compare(r.Number, other.Number), r.At.Compare(other.At), cmp.Compare(r.ID, other.ID))
-}
+// The kinds of work.
+const (
+	// Repair only undid drift, or finished an earlier release.
+	Repair Work = "repair"
+	// Rotation replaced a secret or a certificate, whatever else it did.
+	Rotation Work = "rotation"
+)
+
+// whole reports whether the node is known to have had all of the entry.
+func (e NodeRelease) whole() bool { return !e.Pending && !e.Partial }
 
 // NextRelease returns the one that follows all that are known.
 func (s State) NextRelease(id string, at time.Time) Release {
-	next := Release{Number: 1, ID: id, At: at.UTC().Truncate(time.Second), Outcome: Unfinished}
+	next := Release{Number: 1, ID: id, At: at.UTC().Truncate(time.Second), Clock: at.UnixMilli(), Outcome: Unfinished}
+	clocks := s.clocks()
 	for _, earlier := range s.History() {
-		next.Number = earlier.Number + 1
+		next.Number = max(next.Number, earlier.Number+1)
+		next.Clock = max(next.Clock, clocks[earlier.ID]+1)
 		if earlier.Outcome != Reverted {
 			next.Parent = earlier.ID
 		}
@@ -110,7 +166,7 @@ func (n Node) Confirmed() NodeRelease {
 func (n Node) Possible() (entries []NodeRelease) {
 	for _, entry := range slices.Backward(n.History) {
 		entries = append(entries, entry)
-		if !entry.Pending && !entry.Partial {
+		if entry.whole() {
 			break
 		}
 	}
@@ -130,16 +186,6 @@ func (n Node) Later(has resource.Release) NodeRelease {
 		return NodeRelease{}
 	}
 	return n.History[notified]
-}
-
-// At returns the entry that a node was at after a release, or a zero one. Merged checkouts may have used a number twice.
-func (s State) At(name spec.Name, release Release) NodeRelease {
-	for _, entry := range slices.Backward(s.Nodes[name].History) {
-		if entry.Number < release.Number || entry.Number == release.Number && s.Releases[entry.Release].compare(release) <= 0 {
-			return entry
-		}
-	}
-	return NodeRelease{}
 }
 
 // Settle records the release that a node reports, and drops its pending entries after that one. The state
@@ -188,53 +234,8 @@ func (s State) Conclude() {
 		}
 		s.Releases[id] = release
 	}
-	kept := s.trimReleases()
-	for name, node := range s.Nodes {
-		needed := map[string]bool{}
-		for _, release := range kept {
-			needed[s.At(name, release).Release] = true
-		}
-		node.trimHistory(needed)
-		s.Nodes[name] = node
-	}
+	s.trim()
 	s.Sweep()
-}
-
-// trimReleases drops the oldest releases, and returns those that can still be rolled back to.
-func (s State) trimReleases() (applied []Release) {
-	others := 0
-	for _, release := range slices.Backward(s.History()) {
-		switch {
-		case len(applied) == KeptReleases, release.Outcome != Applied && others == KeptReleases:
-			delete(s.Releases, release.ID)
-		case release.Outcome == Applied:
-			applied = append(applied, release)
-		default:
-			others++
-		}
-	}
-	return applied
-}
-
-func (n *Node) trimHistory(needed map[string]bool) {
-	possible := n.Possible()
-	for _, entry := range possible[:min(len(possible), KeptReleases)] {
-		needed[entry.Release] = true
-	}
-	// A pending entry may yet fall back to the one before it.
-	needed[n.Confirmed().Release] = true
-	var history []NodeRelease
-	for i, entry := range n.History {
-		needed[entry.Release] = needed[entry.Release] || entry.Pending
-		if !needed[entry.Release] {
-			entry.Setup = ""
-		}
-		recent := !entry.Silent && i >= len(n.History)-maxHistory
-		if needed[entry.Release] || recent || entry.Release == n.lastNotified() {
-			history = append(history, entry)
-		}
-	}
-	n.History = history
 }
 
 // lastNotified returns the last release that the node was told of, which is the one that it reports.

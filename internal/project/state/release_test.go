@@ -15,8 +15,9 @@ func TestReleasesThatShareANumberAreToldApart(t *testing.T) {
 		"a": {History: []NodeRelease{{Release: "first", Number: 1}, {Release: "ours", Number: 2}}},
 		"b": {History: []NodeRelease{{Release: "first", Number: 1}, {Release: "theirs", Number: 2}}},
 	}}
+	order := merged.Order()
 	for want, release := range map[string]Release{"first first": first, "ours first": ours, "ours theirs": theirs} {
-		if got := merged.At("a", release).Release + " " + merged.At("b", release).Release; got != want {
+		if got := order.At(merged.Nodes["a"], release).Release + " " + order.At(merged.Nodes["b"], release).Release; got != want {
 			t.Errorf("after %s the nodes are at %s, want %s", release.ID, got, want)
 		}
 	}

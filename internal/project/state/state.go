@@ -36,11 +36,12 @@ type Node struct {
 	AttestationKey []byte `json:"attestation_key,omitempty"`
 	// Architecture is the machine's, as Go names it. A local node has none, since it is whichever machine runs Outfit.
 	Architecture string `json:"architecture,omitempty"`
+	// Reach is kept so that the node can still be emptied once it has left the project.
+	Reach Reach `json:"reach,omitzero"`
 	Location
 	Overlay netip.Addr `json:"overlay,omitzero"`
-	// Ports has the machine's port for each of a module's listens.
-	Ports  map[spec.Name]map[resource.Socket]uint16 `json:"ports,omitempty"`
-	Guards []Guard                                  `json:"guards,omitempty"`
+	Ports   Ports      `json:"ports,omitempty"`
+	Guards  []Guard    `json:"guards,omitempty"`
 	// Bindings are those of the node's consumers.
 	Bindings []Binding `json:"bindings,omitempty"`
 	// Secrets are its own, by MODULE/NAME, and Copies are those of Shared that it has.
@@ -54,6 +55,16 @@ type Node struct {
 	Applied string `json:"applied,omitempty"`
 	// History is oldest first.
 	History []NodeRelease `json:"history,omitempty"`
+}
+
+// Ports has the machine's port for each of a module's listens.
+type Ports = map[spec.Name]map[resource.Socket]uint16
+
+// Reach is how outfit.yaml last said to reach a node.
+type Reach struct {
+	SSH   spec.Destination `json:"ssh,omitempty"`
+	Local bool             `json:"local,omitempty"`
+	Root  string           `json:"root,omitempty"`
 }
 
 // Guard is a firewall rule: a port of the machine, and the sources that a module allows.
