@@ -3,6 +3,7 @@ package data
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/outfit/outfit/internal/base/fault"
@@ -105,4 +106,12 @@ func TestAbandoningWhatIsNotLeftBehindIsAnError(t *testing.T) {
 	s.apply("a/db")
 	s.Declare("a", "b=db")
 	s.apply()
+}
+
+func TestARenamedNodeHasLeftNoDataBehind(t *testing.T) {
+	s := withRow(t, database)
+	s.Declare("first=db", "b=db")
+	s.Write("outfit.yaml", strings.Replace(s.Read("outfit.yaml"), "root: first", "root: a", 1))
+	s.requireChanges(s.apply(), "create db/data")
+	s.has("a/db.server:/data/row")
 }

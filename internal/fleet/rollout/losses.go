@@ -81,6 +81,9 @@ func (p *planner) departures() []departure {
 	s := p.inputs.State
 	p.departed = []departure{}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
+		if p.isRenamedNode(node) {
+			continue
+		}
 		modules := s.ModulesOn(node)
 		for _, module := range slices.Sorted(maps.Keys(modules)) {
 			if p.placed(node, string(module)) != nil {
@@ -95,6 +98,17 @@ func (p *planner) departures() []departure {
 		}
 	}
 	return p.departed
+}
+
+// isRenamedNode reports whether a node has left the project only in that its machine has another name there.
+func (p *planner) isRenamedNode(name spec.Name) bool {
+	nodes := p.inputs.State.Nodes
+	if _, inProject := p.fleet.Project.Spec.Nodes[name]; inProject || !nodes[name].Enrolled() {
+		return false
+	}
+	keys := nodes[name].Keys
+	return slices.ContainsFunc(p.fleet.Project.NodeNames(), func(other spec.Name) bool { return nodes[other].Keys.Equal(keys) }) ||
+		slices.ContainsFunc(p.nodes, func(n *node) bool { return n.hello().Keys.Equal(keys) })
 }
 
 // dataOf returns what a module has on its node, under any of its names, if the node can be asked.

@@ -30,6 +30,9 @@ const (
 	parallelMeasures = 8
 )
 
+// hangTimeout is for the calls on a file system that nothing can interrupt.
+const hangTimeout = 2 * measureTimeout
+
 // imageVolumes adds, to those that are known, the volumes of the resources' images that the node holds.
 func (n *node) imageVolumes(resources []resource.Resource, known resource.ImageVolumes) resource.ImageVolumes {
 	all := resource.ImageVolumes{}
@@ -126,9 +129,24 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 	defer stop()
 	look := volumeLook{root: n.Root(), listed: listed, wanted: wanted, limit: limit, managed: n.managedFiles()}
 	inventory.Held = parallel.Map(slices.Sorted(maps.Keys(held)), parallelMeasures, func(source string) volume.Held {
-		return look.at(measuring, held[source])
+		unknown := held[source]
+		unknown.Exists = true
+		unknown.Size.Partial = true
+		return unlessHung(unknown, func() volume.Held { return look.at(measuring, held[source]) })
 	})
 	return inventory, nil
+}
+
+// unlessHung returns what look does, or a fallback if that never comes back, as from a share whose server has gone.
+func unlessHung[T string | volume.Held](fallback T, look func() T) T {
+	found := make(chan T, 1)
+	go func() { found <- look() }()
+	select {
+	case result := <-found:
+		return result
+	case <-time.After(hangTimeout):
+		return fallback
+	}
 }
 
 // askEngine returns no volumes, and no error, if the engine can't be reached. Its resources report that.
@@ -149,13 +167,14 @@ func (n *node) askEngine(ctx context.Context, forWriters bool) (map[string]engin
 	}
 	running, err := e.Running(ctx)
 	var writers []volume.Writer
-	for _, c := range running {
+	for _, c := range slices.DeleteFunc(running, n.isOwnContainer) {
 		for _, mount := range c.Mounts {
 			if mount.Volume != "" {
 				mount.Path = listed[mount.Volume].Path
 			}
-			if mount.Writable && !n.isOwnContainer(c) {
-				writers = append(writers, volume.Writer{Container: c.Name, Volume: mount.Volume, Path: resolvedPath(n.Root(), mount.Path)})
+			if mount.Writable {
+				path := unlessHung(mount.Path, func() string { return resolvedPath(n.Root(), mount.Path) })
+				writers = append(writers, volume.Writer{Container: c.Name, Volume: mount.Volume, Path: path})
 			}
 		}
 	}
