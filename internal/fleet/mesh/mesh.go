@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/project/spec"
@@ -36,6 +37,8 @@ type Mesh struct {
 	Network netip.Prefix
 	// Hosts has a line for each node whose address is known.
 	Hosts string
+	// Reserved has the overlay's network, and the /24 around each node's private IPv4 address.
+	Reserved []netip.Prefix
 
 	members map[spec.Name]*Member
 	// These are all nodes' addresses, as a node on the overlay sees them and as any other does.
@@ -56,10 +59,25 @@ func New(members []Member, network netip.Prefix) *Mesh {
 		}
 	}
 	m.Hosts = hosts.String()
+	m.Reserved = reserved(members, network)
 	m.allFromOverlay = m.sourcesOf(true, all)
 	m.allFromOutside = m.sourcesOf(false, all)
 	m.topology = m.findTopology(all)
 	return m
+}
+
+func reserved(members []Member, overlay netip.Prefix) []netip.Prefix {
+	var networks []netip.Prefix
+	if overlay.IsValid() {
+		networks = append(networks, overlay)
+	}
+	for _, member := range members {
+		if member.Address.Is4() && member.Address.IsPrivate() {
+			networks = append(networks, netip.PrefixFrom(member.Address, 24).Masked())
+		}
+	}
+	slices.SortFunc(networks, netip.Prefix.Compare)
+	return slices.Compact(networks)
 }
 
 // Member returns one of the nodes.

@@ -104,6 +104,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 				Root:      f.Facts[name].Root,
 				Modules:   map[string]resource.Module{},
 				Resources: []resource.Resource{},
+				Reserved:  f.mesh.Reserved,
 			},
 			Blobs:      map[digest.Digest][]byte{},
 			WhyPrivate: map[string]string{},

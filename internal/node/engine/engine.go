@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/netip"
 	"time"
 
 	"github.com/outfit/outfit/internal/base/tail"
@@ -57,6 +58,7 @@ type Containers interface {
 	// Running lists the running containers, whoever made them.
 	Running(ctx context.Context) ([]Summary, error)
 	// Create makes a container, and the network and volumes that it lacks. It fails if the name is taken.
+	// A log file that neither the spec nor the engine limits gets a limit.
 	Create(ctx context.Context, spec Spec) error
 	// Start fails if another container publishes one of the ports.
 	Start(ctx context.Context, name string) error
@@ -80,6 +82,8 @@ type Spec struct {
 	// PrivateNetwork is joined under Alias, unless the container states a network.
 	PrivateNetwork string
 	Alias          string
+	// Reserved are networks that a new PrivateNetwork must not overlap, beside those that the machine has.
+	Reserved []netip.Prefix
 	// SharedLabels go on the container, and on the network and volumes that are made for it.
 	SharedLabels map[string]string
 	// OwnLabels go on the container alone.

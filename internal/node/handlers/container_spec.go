@@ -28,6 +28,7 @@ func containerSpec(ctx context.Context, node machine.Writer, r resource.Resource
 		ImageTag:       image.Tag,
 		PrivateNetwork: root.NetworkName(module),
 		Alias:          name,
+		Reserved:       node.Declaration().Reserved,
 		Restart:        resource.Is[*resource.Container](r),
 		SharedLabels:   map[string]string{machine.ProjectLabel: node.Declaration().Project, machine.ModuleLabel: module},
 		OwnLabels:      map[string]string{machine.ImageLabel: c.Image.String(), machine.SpecLabel: resource.Fingerprint(r.Body).String()},

@@ -33,7 +33,17 @@ type ContainerOptions struct {
 	Memory      Bytes              `json:"memory,omitempty"`
 	CPUs        NanoCPUs           `json:"cpus,omitempty"`
 	StopTimeout *Duration          `json:"stop_timeout,omitempty"`
+	Logging     Logging            `json:"logging,omitzero"`
 }
+
+// Logging is where an engine sends a container's output. What isn't stated is the engine's default.
+type Logging struct {
+	Driver  string            `json:"driver,omitempty"`
+	Options map[string]string `json:"options,omitempty"`
+}
+
+// IsZero reports whether nothing is stated.
+func (l Logging) IsZero() bool { return l.Driver == "" && len(l.Options) == 0 }
 
 // Type returns "container".
 func (*Container) Type() string { return "container" }

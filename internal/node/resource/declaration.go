@@ -4,6 +4,7 @@ package resource
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/opencontainers/go-digest"
@@ -21,6 +22,8 @@ type Declaration struct {
 	Root      string            `json:"root,omitempty"`
 	Modules   map[string]Module `json:"modules"`
 	Resources []Resource        `json:"resources"`
+	// Reserved are the private networks of the overlay and of the nodes, which no module's own may overlap.
+	Reserved []netip.Prefix `json:"reserved,omitempty"`
 	// Roles has the resources that aren't Ordinary, by id.
 	Roles map[string]Role `json:"roles,omitempty"`
 	// ImageVolumes is set for an inspection, since the node may not have the images yet.

@@ -82,6 +82,8 @@ var services = [][2]string{
 	{`healthcheck: {test: [NONE]}`, "healthcheck: false"},
 	{`healthcheck: {interval: 1s}`, "it has no test"},
 	{`init: true`, "didn't always restart a; here a container must stay up"},
+	{`logging: {driver: json-file, options: {max-size: 1m, max-file: 2}}`, "logging: {driver: json-file, options: {max-file: '2', max-size: 1m}}\n"},
+	{`logging: {driver: splunk, options: {splunk-token: abc123}}`, "splunk-token: left out"},
 	{`scale: 3`, "not 3 times"},
 	{`networks: {default: {aliases: [b]}}`, "networks.default.aliases: not translated"},
 	{`security_opt: [no-new-privileges], ulimits: {nofile: 10}`, "security_opt: not translated\n#   services.a.ulimits: not translated"},

@@ -73,9 +73,15 @@ type installEntry struct {
 	Memory      string            `yaml:"memory,omitempty"`
 	CPUs        string            `yaml:"cpus,omitempty"`
 	StopTimeout string            `yaml:"stop_timeout,omitempty"`
+	Logging     logging           `yaml:"logging,omitempty,flow"`
 	Ready       *check            `yaml:"ready,omitempty,flow"`
 	Healthcheck *bool             `yaml:"healthcheck,omitempty"`
 	RestartOn   []string          `yaml:"restart_on,omitempty,flow"`
+}
+
+type logging struct {
+	Driver  string            `yaml:"driver,omitempty"`
+	Options map[string]string `yaml:"options,omitempty"`
 }
 
 type check struct {

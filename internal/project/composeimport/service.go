@@ -23,7 +23,7 @@ var (
 	// and `attach` need nothing: a module's containers reach all of each other's ports, and none is attached.
 	everyServiceKeys = strings.Fields(`attach build command configs container_name depends_on entrypoint env_file environment expose image
 		links networks profiles restart scale secrets user volumes`)
-	containerKeys = strings.Fields(`cap_add cap_drop cpus deploy devices extra_hosts healthcheck init label_file labels mem_limit network_mode
+	containerKeys = strings.Fields(`cap_add cap_drop cpus deploy devices extra_hosts healthcheck init label_file labels logging mem_limit network_mode
 		ports privileged read_only shm_size stop_grace_period tmpfs working_dir`)
 )
 
@@ -65,6 +65,7 @@ func (t *translation) addService(config types.ServiceConfig) {
 		s.addPorts()
 		s.addOptions()
 		s.addLimits()
+		s.addLogging()
 		s.addHealthCheck()
 		t.noteUnsupported("services."+config.Name, config, slices.Concat(everyServiceKeys, containerKeys)...)
 	}
@@ -226,6 +227,24 @@ func (s *service) addLabels() {
 		} else if written := s.plain(key, name, new(resource.Label)); written != "" &&
 			(value == "" || s.plain(key, value, nil) != "") {
 			s.out.Labels[written] = placeholder.Escape(value)
+		}
+	}
+}
+
+func (s *service) addLogging() {
+	stated := s.config.Logging
+	if stated == nil {
+		return
+	}
+	s.noteUnsupported(s.key("logging"), stated, "driver", "options")
+	s.out.Logging = logging{Driver: s.plain(s.key("logging.driver"), stated.Driver, nil), Options: map[string]string{}}
+	for _, name := range slices.Sorted(maps.Keys(stated.Options)) {
+		key := s.key("logging.options." + name)
+		value := stated.Options[name]
+		if value != "" && detect.IsSecret(name, value) {
+			s.note(key, "left out, since it seems to hold a secret; put it in the engine's own log options")
+		} else if written := s.plain(key, name, nil); written != "" && s.plain(key, value, nil) != "" {
+			s.out.Logging.Options[written] = placeholder.Escape(value)
 		}
 	}
 }

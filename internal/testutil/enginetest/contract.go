@@ -53,6 +53,7 @@ func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
 		{"a container lives and ends", suite.lifeCycle},
 		{"commands run inside", suite.commands},
 		{"a job gives its status and log", suite.job},
+		{"output goes to the stated log driver", suite.logging},
 		{"a port has one holder", suite.ports},
 		{"volumes outlast containers", suite.storage},
 		{"volumes and their writers are listed", suite.volumes},
@@ -191,6 +192,23 @@ func (s suite) job() {
 	s.succeeds(s.engine.Log(s.Context(), "job", tail.Span{Lines: 2}, &log))
 	if log.String() != "two\nthree\n" {
 		s.Errorf("the log ends with %q", &log)
+	}
+}
+
+func (s suite) logging() {
+	spec := specOf("quiet", "echo said")
+	spec.Logging.Driver = "no-such-driver"
+	s.fails("an unknown driver", s.engine.Create(s.Context(), spec))
+	for driver, want := range map[string]string{"none": "", "json-file": "said\n"} {
+		spec.Name = "logs-to-" + driver
+		spec.Logging.Driver = driver
+		s.start(spec)
+		s.succeeds(s.engine.Wait(s.Context(), spec.Name))
+		var log strings.Builder
+		err := s.engine.Log(s.Context(), spec.Name, tail.Span{Lines: 1}, &log)
+		if log.String() != want || want != "" && err != nil {
+			s.Errorf("with %s, the log has %q: %v", driver, &log, err)
+		}
 	}
 }
 

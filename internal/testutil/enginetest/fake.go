@@ -230,6 +230,9 @@ func (f *Fake) Create(ctx context.Context, spec engine.Spec) error {
 		if _, has := f.images[spec.ImageTag]; !has {
 			return fmt.Errorf("no such image: %s", spec.ImageTag)
 		}
+		if !slices.Contains([]string{"", "none", "json-file", "journald"}, spec.Logging.Driver) {
+			return fmt.Errorf("no such log driver: %s", spec.Logging.Driver)
+		}
 		c := &container{spec: spec, status: "created", files: files{}, ended: make(chan struct{})}
 		close(c.ended)
 		if c.network() != "" {
@@ -373,6 +376,9 @@ func (f *Fake) Log(ctx context.Context, name string, span tail.Span, output io.W
 	c := f.containers[name]
 	if c == nil {
 		return errNoContainer(name)
+	}
+	if c.spec.Logging.Driver == "none" {
+		return fmt.Errorf("the container %s keeps no log", name)
 	}
 	lines := slices.Collect(strings.Lines(c.log.String()))
 	if span.Since.IsZero() {

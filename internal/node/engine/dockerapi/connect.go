@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -33,6 +34,8 @@ type Client struct {
 	api  *client.Client
 	// stop ends the Podman service that was started for this client.
 	stop func()
+	// defaultLogIsEndless is set once a container with the engine's own logging has been seen to have no limit.
+	defaultLogIsEndless atomic.Bool
 }
 
 // Name returns engine.Docker or engine.Podman.

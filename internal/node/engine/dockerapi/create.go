@@ -24,7 +24,7 @@ import (
 func (e *Client) Create(ctx context.Context, spec engine.Spec) error {
 	options := client.ContainerCreateOptions{Name: spec.Name, Config: containerConfig(spec), HostConfig: hostConfig(spec, e.name)}
 	if spec.Network == "" {
-		if err := e.ensureNetwork(ctx, spec.PrivateNetwork, spec.SharedLabels); err != nil {
+		if err := e.ensureNetwork(ctx, spec); err != nil {
 			return fmt.Errorf("making the network %s: %w", spec.PrivateNetwork, err)
 		}
 		options.NetworkingConfig = &network.NetworkingConfig{
@@ -39,6 +39,10 @@ func (e *Client) Create(ctx context.Context, spec engine.Spec) error {
 			return fmt.Errorf("making the volume %s: %w", volume.Source, err)
 		}
 	}
+	return e.createWithLogLimit(ctx, options)
+}
+
+func (e *Client) createContainer(ctx context.Context, options client.ContainerCreateOptions) error {
 	created, err := e.api.ContainerCreate(ctx, options)
 	if err != nil {
 		return err
@@ -46,7 +50,7 @@ func (e *Client) Create(ctx context.Context, spec engine.Spec) error {
 	// An engine that can't enforce a limit only warns, and drops it.
 	for _, warning := range created.Warnings {
 		if strings.Contains(warning, "discarded") {
-			return errors.Join(fmt.Errorf("%s can't run it as declared: %s", e.name, warning), e.Remove(ctx, spec.Name))
+			return errors.Join(fmt.Errorf("%s can't run it as declared: %s", e.name, warning), e.Remove(ctx, options.Name))
 		}
 	}
 	return nil
@@ -88,6 +92,7 @@ func hostConfig(s engine.Spec, engineName string) *container.HostConfig {
 		ShmSize:        int64(s.ShmSize),
 		PortBindings:   network.PortMap{},
 		Tmpfs:          map[string]string{},
+		LogConfig:      container.LogConfig{Type: s.Logging.Driver, Config: s.Logging.Options},
 		Resources:      container.Resources{Memory: int64(s.Memory), NanoCPUs: int64(s.CPUs)},
 	}
 	if s.Restart {

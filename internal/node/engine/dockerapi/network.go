@@ -4,32 +4,79 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
+	"slices"
 
 	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 	"github.com/opencontainers/go-digest"
 
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-func (e *Client) ensureNetwork(ctx context.Context, name string, labels map[string]string) error {
-	if _, err := e.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{}); !errdefs.IsNotFound(err) {
+// subnetTries allows for others that take a subnet at the same moment.
+const subnetTries = 3
+
+// ensureNetwork leaves a network that is there as it is.
+func (e *Client) ensureNetwork(ctx context.Context, spec engine.Spec) error {
+	_, err := e.api.NetworkInspect(ctx, spec.PrivateNetwork, client.NetworkInspectOptions{})
+	if !errdefs.IsNotFound(err) {
 		return err
 	}
-	// The filter knows containers by this name. An engine's own could be any bridge's.
-	bridge := resource.BridgePrefix + digest.FromString(name).Encoded()[:10]
-	if e.name == engine.Podman {
-		return e.createPodmanNetwork(ctx, podmanNetwork{Name: name, Driver: "bridge", Interface: bridge, DNS: true, Labels: labels})
+	if e.hasSuitablePools(ctx, spec.Reserved) && e.createNetwork(ctx, spec, netip.Prefix{}) == nil {
+		return nil
 	}
-	_, err := e.api.NetworkCreate(ctx, name, client.NetworkCreateOptions{
-		Driver: "bridge", Labels: labels, Options: map[string]string{"com.docker.network.bridge.name": bridge},
-	})
+	taken, err := e.subnets(ctx)
+	if err != nil {
+		return err
+	}
+	taken = slices.Concat(taken, spec.Reserved, host.Networks())
+	for range subnetTries {
+		subnet, found := freeSubnet(taken)
+		if !found {
+			return errors.New("the node's routes and networks leave no private subnet free")
+		}
+		if err = e.createNetwork(ctx, spec, subnet); err == nil {
+			return nil
+		}
+		taken = append(taken, subnet)
+	}
 	return err
+}
+
+// createNetwork leaves the subnet to the engine if it is the zero Prefix.
+func (e *Client) createNetwork(ctx context.Context, spec engine.Spec, subnet netip.Prefix) error {
+	// The filter knows containers by this name. An engine's own could be any bridge's.
+	bridge := resource.BridgePrefix + digest.FromString(spec.PrivateNetwork).Encoded()[:10]
+	if e.name == engine.Podman {
+		wanted := podmanNetwork{Name: spec.PrivateNetwork, Driver: "bridge", Interface: bridge, DNS: true, Labels: spec.SharedLabels}
+		if subnet.IsValid() {
+			wanted.Subnets = []podmanSubnet{{subnet}}
+		}
+		return e.createPodmanNetwork(ctx, wanted)
+	}
+	options := client.NetworkCreateOptions{
+		Driver:  "bridge",
+		Labels:  spec.SharedLabels,
+		Options: map[string]string{"com.docker.network.bridge.name": bridge},
+	}
+	if subnet.IsValid() {
+		options.IPAM = &network.IPAM{Config: []network.IPAMConfig{{Subnet: subnet, Gateway: subnet.Addr().Next()}}}
+	}
+	_, err := e.api.NetworkCreate(ctx, spec.PrivateNetwork, options)
+	return err
+}
+
+type podmanSubnet struct {
+	Subnet netip.Prefix `json:"subnet"`
 }
 
 type podmanNetwork struct {
@@ -38,12 +85,13 @@ type podmanNetwork struct {
 	Interface string            `json:"network_interface"`
 	DNS       bool              `json:"dns_enabled"`
 	Labels    map[string]string `json:"labels"`
+	Subnets   []podmanSubnet    `json:"subnets,omitempty"`
 }
 
 // createPodmanNetwork takes Podman's own API. A network made through Docker's is so isolated
 // that no container on another can reach even its published ports.
-func (e *Client) createPodmanNetwork(ctx context.Context, network podmanNetwork) error {
-	body, err := json.Marshal(network)
+func (e *Client) createPodmanNetwork(ctx context.Context, wanted podmanNetwork) error {
+	body, err := json.Marshal(wanted)
 	if err != nil {
 		return err
 	}
