@@ -187,7 +187,7 @@ func TestADiskThatFillsHalfwayIsReverted(t *testing.T) {
 	p.module("app", fmt.Sprintf(module, "two", "cat /dev/zero > /srv/app/hog || true"))
 	p.apply().Exits(1).Says("no space left on device", "Release 2 is reverted")
 	h.expect("cat /srv/app/early /srv/app/late; ls -A /srv/app", "oneoneearly\nhog\nlate")
-	p.outfit("status", "--check").Exits(0)
+	p.outfit("status", "--check").Exits(4).Says("is full").Lacks("file app.")
 
 	h.run("rm /srv/app/hog")
 	p.module("app", fmt.Sprintf(module, "two", "true"))

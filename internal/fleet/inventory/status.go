@@ -180,7 +180,10 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected ex
 	status.Images = append(status.Images, resource.Images(resources)...)
 	status.Unmanaged = report.Unmanaged
 	status.Volumes = volumeStatuses(report.Volumes)
-	status.Notes = report.Notes
+	status.Notes = slices.Concat(report.FullDisks, report.Notes)
+	if len(report.FullDisks) > 0 {
+		status.State = worse(status.State, Unhealthy)
+	}
 	status.noteRelease(hello, f.CheckRelease(name, hello))
 	status.compareWith(f.Project.State)
 	if f.CheckRelease(name, hello) == nil { // or else it is the state that has the old ones

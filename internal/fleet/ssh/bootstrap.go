@@ -56,10 +56,10 @@ type Options struct {
 }
 
 // bootstrap returns a script that says what the machine is, takes the agent if it lacks
-// one with the hash that it is told, and becomes that agent. It is one line with no single
-// quote, backslash or exclamation mark, so that any login shell passes it on unchanged.
+// one with the hash that it is told, and becomes that agent. On a full disk, the reserve and other agents make room for it.
+// The script is one line with no single quote, backslash or exclamation mark, so that any login shell passes it on unchanged.
 func bootstrap(home string) string {
-	return strings.NewReplacer("\n", " ", "\t", "", "HOME", home, "LEDGER", journal.RecordFile, "MARKER", marker).Replace(`set -e;
+	return strings.NewReplacer("\n", " ", "\t", "", "HOME", home, "LEDGER", journal.RecordFile, "RESERVE", journal.ReserveFile, "MARKER", marker).Replace(`set -e;
 		state=fresh; if [ -e "HOME/LEDGER" ]; then state=applied; fi;
 		echo; echo MARKER $(uname -s) $(uname -m) $state;
 		read -r sum size || exit 0;
@@ -69,6 +69,10 @@ func bootstrap(home string) string {
 			umask 077; part="$agent.$$"; trap "rm -f $part" EXIT;
 			mkdir -p "HOME/agent" || exit 1;
 			find "HOME/agent" -type f -mtime +7 -exec rm -f {} +;
+			room=$((size / 1024 + 64));
+			fits() { set -- $(df -Pk "HOME" 2>/dev/null | tail -n 1); [ "${4:-$room}" -ge "$room" ]; };
+			fits || truncate -c -s "-${room}K" "HOME/RESERVE" 2>/dev/null || true;
+			fits || rm -f "HOME/RESERVE" "HOME"/agent/*;
 			echo MARKER send;
 			head -c "$size" >"$part" || exit 1;
 			intact "$part" || { echo the agent arrived damaged >&2; exit 1; };

@@ -39,8 +39,8 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 			report.EngineDown = err.Error()
 		}
 	}
-	report.Notes = n.limitations(declaration.Resources)
 	report.Lost = n.lostBlobs(declaration.Resources)
+	report.Notes = append(n.limitations(declaration.Resources), n.fullDisks()...)
 	report.Machine = n.facts(ctx, declaration)
 	report.Volumes, err = n.takeInventory(ctx, declaration, entriesForPlan)
 	return report, err

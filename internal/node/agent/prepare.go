@@ -80,6 +80,9 @@ func (w *work) prepareEngine(ctx context.Context, r resource.Resource) error {
 		return err
 	}
 	if kept := *w.Record.Images[used.Digest]; kept.Shelved {
+		if err := w.MakeRoomForImage(); err != nil {
+			return err
+		}
 		kept.Shelved = false
 		if err := w.Write(journal.Change{Images: map[digest.Digest]*journal.Image{used.Digest: &kept}}); err != nil {
 			return err

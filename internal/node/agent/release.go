@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
 	"github.com/outfit/outfit/internal/node/journal"
@@ -16,7 +17,9 @@ func (w *work) open(ctx context.Context) error {
 	if w.opened {
 		return nil
 	}
-	if err := w.arm(ctx); err != nil {
+	if err := w.arm(ctx); errors.Is(err, syscall.ENOSPC) {
+		w.warn("a full disk leaves no room for the timer, so the node won't revert this release by itself: " + err.Error())
+	} else if err != nil {
 		return fmt.Errorf("arming the timer that reverts the node: %w", err)
 	}
 	if err := w.setFallback(); err != nil {
@@ -30,7 +33,7 @@ func (w *work) open(ctx context.Context) error {
 	if err := w.Ledger.SetCopy(w.Copy); err != nil {
 		return err
 	}
-	if err := w.Ledger.Reserve(w.Declaration); err != nil {
+	if err := w.ReserveFor(w.Declaration); err != nil {
 		return fmt.Errorf("setting disk space aside for a revert: %w", err)
 	}
 	release := journal.Release{Release: w.Release, Modules: w.Declaration.Modules}
@@ -63,7 +66,7 @@ func (n *node) confirm(ctx context.Context, release resource.Release) error {
 	if release.Timed() {
 		return fmt.Errorf("a release can't be confirmed as %s", release.Stage)
 	}
-	if err := errors.Join(journal.FreeReserve(n.Folder), n.takeOver(ctx, release.ID)); err != nil {
+	if err := n.takeOver(ctx, release.ID); err != nil {
 		return err
 	}
 	n.work = nil

@@ -38,7 +38,7 @@ func (p *revertProgress) forgetFailures() {
 // revert takes a release back, and returns nil if it stops before one of the later modules. It goes on
 // past a step that fails, since the next may be the one that lets the user back in.
 func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.Reversion, error) {
-	if err := errors.Join(journal.FreeReserve(n.Folder), n.takeOver(ctx, request.Release)); err != nil {
+	if err := errors.Join(n.FreeReserve(), n.takeOver(ctx, request.Release)); err != nil {
 		return nil, err
 	}
 	n.work = nil

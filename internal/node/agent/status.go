@@ -35,6 +35,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err != nil {
 		report.Notes = append(report.Notes, err.Error())
 	}
+	report.FullDisks = n.fullDisks()
 	report.Failing = n.failing(ctx, resources)
 	return report, nil
 }

@@ -25,7 +25,6 @@ func (n *node) keep(ctx context.Context, request protocol.Keep) error {
 	err := errors.Join(
 		n.disarmIfSettled(ctx),
 		n.provideForBoot(nil),
-		journal.FreeReserve(n.Folder),
 		n.Ledger.DropFallback(),
 		n.DropUnusedBackups(),
 		n.DropXattrs(),

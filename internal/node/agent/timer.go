@@ -191,7 +191,7 @@ func awaitSilence(ctx context.Context, folder string, silence time.Duration) (la
 
 // seizeAfter ends the lock's holder, unless that has been heard from since.
 func (n *node) seizeAfter(ctx context.Context, last time.Time) error {
-	if err := journal.FreeReserve(n.Folder); err != nil {
+	if err := n.FreeReserve(); err != nil {
 		return err
 	}
 	return n.seize(ctx, journal.ByTimer, func(journal.Holder) lockAction {

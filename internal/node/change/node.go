@@ -45,6 +45,7 @@ type Node struct {
 	Checkpoint func()
 
 	options Options
+	reserve reserve
 
 	// engineLock guards the connection, since checks and logs run at once.
 	engineLock sync.Mutex
@@ -78,6 +79,7 @@ func (n *Node) ReadRecord() error {
 
 // Lock takes the node's lock, opens its ledger, and clears away what a killed agent left.
 func (n *Node) Lock(purpose string) error {
+	n.drawOnReserve()
 	if n.Ledger != nil {
 		return n.Ledger.ReopenIfBroken()
 	}
@@ -102,7 +104,8 @@ func (n *Node) Lock(purpose string) error {
 // Close gives up the lock and the engine.
 func (n *Node) Close() {
 	if n.Ledger != nil {
-		_ = n.Ledger.Close() // the journal has all that compacting it would have saved
+		_ = n.restoreReserve() // the next connection tries again
+		_ = n.Ledger.Close()   // the journal has all that compacting it would have saved
 	}
 	n.DisconnectEngine()
 }
@@ -111,6 +114,9 @@ func (n *Node) Close() {
 func (n *Node) Write(change journal.Change) error {
 	n.Checkpoint()
 	defer n.Checkpoint()
+	if n.reserve.diskWasFull {
+		journal.DrawOnReserve(n.Folder) // what filled the disk may still be writing
+	}
 	return n.Ledger.Write(change)
 }
 

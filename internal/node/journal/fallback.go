@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,15 +14,11 @@ import (
 	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/node/plan"
-	"github.com/outfit/outfit/internal/node/resource"
 )
 
 const (
 	fallbackFile = "fallback.json"
 	copyFile     = "state.json"
-	reserveFile  = "reserve"
-
-	leastReserve = 256 << 10
 )
 
 // Fallback is what a node goes back to if the release in hand fails.
@@ -132,26 +127,6 @@ func (l *Ledger) SetCopy(next Copy) error {
 	}
 	return l.Write(Change{Copy: next.Fingerprint})
 }
-
-// Reserve sets disk space aside, so that a release which fills the disk can still be reverted.
-func (l *Ledger) Reserve(coming resource.Declaration) error {
-	// A revert writes the record, the fallback, the journal and the files.
-	const copies = 4
-	present, err := json.Marshal(l.Record)
-	declared, _ := json.Marshal(coming) // it has just been read as JSON
-	if err != nil {
-		return err
-	}
-	filler := make([]byte, leastReserve+copies*(len(present)+len(declared)))
-	_, _ = rand.Read(filler) // which can't fail, and can't be compressed
-	if err := os.WriteFile(filepath.Join(l.folder, reserveFile), filler, 0o600); err != nil {
-		return errors.Join(err, FreeReserve(l.folder))
-	}
-	return nil
-}
-
-// FreeReserve needs no lock, since taking that may need the space.
-func FreeReserve(folder string) error { return remove(folder, reserveFile) }
 
 func remove(folder, name string) error {
 	if err := os.Remove(filepath.Join(folder, name)); !errors.Is(err, fs.ErrNotExist) {

@@ -188,6 +188,8 @@ type Report struct {
 	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
 	// Volumes says where the node's data is.
 	Volumes volume.Inventory `json:"volumes,omitzero"`
+	// FullDisks has, for Status, a sentence for each of the node's disks that is full.
+	FullDisks []string `json:"full_disks,omitempty"`
 	// Notes are what the node can't do as other nodes would.
 	Notes []string `json:"notes,omitempty"`
 }

@@ -105,6 +105,9 @@ func dial(ctx context.Context, address string) (*Client, error) {
 // even if the agent is killed.
 func startPodmanService(ctx context.Context) (*Client, error) {
 	folder, err := os.MkdirTemp("", "outfit-podman-")
+	if errors.Is(err, syscall.ENOSPC) {
+		folder, err = os.MkdirTemp("/run", "outfit-podman-")
+	}
 	if err != nil {
 		return nil, err
 	}
