@@ -94,6 +94,7 @@ func TestAListensFromIsAlwaysEnforced(t *testing.T) {
 		for damage, drift := range map[string]string{"delete table inet outfit": "is not loaded", "flush chain inet outfit inbound": "was changed"} {
 			h.run("nft " + damage)
 			open(t, h, 81)
+			refused(t, h, 80)
 			p.outfit("status", "--check").Exits(4).Says(drift)
 			p.apply().Exits(0).Says("repaired filter outfit.filter", "Applied 1 change")
 		}

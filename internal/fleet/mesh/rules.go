@@ -39,7 +39,7 @@ type ruleSet struct {
 func (m *Mesh) Rules(filter Filter) string {
 	r := &ruleSet{Filter: filter, mesh: m, declared: map[string]bool{}}
 	r.chain("containers", "", func() {
-		for _, bridges := range []string{resource.BridgePrefix + "*", "docker0", "podman*", "cni-podman*"} {
+		for _, bridges := range resource.ContainerBridges {
 			r.add("iifname %q accept", bridges)
 		}
 	})

@@ -171,7 +171,10 @@ func (m *machine) firewall() *instance {
 }
 
 func (i *instance) needsFilter() bool {
-	return len(i.listens) > 0 || i.places.Filtering.Into != "" || i.module.Computed != ""
+	closedByFirewall := i.machine.firewall() != nil && slices.ContainsFunc(i.machine.explicitPorts, func(port explicitPort) bool {
+		return port.by == i.Module && !port.Address.IsLoopback()
+	})
+	return closedByFirewall || len(i.listens) > 0 || i.places.Filtering.Into != "" || i.module.Computed != ""
 }
 
 // ruleSet returns the machine's one rule set, or "" if it would block nothing.

@@ -123,6 +123,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		n.install(i)
 	}
 	n.markPrivate()
+	n.guardWorkloads()
 	n.crossCheck()
 	n.dropUnusedNames()
 	return n.out

@@ -151,7 +151,7 @@ func (n *node) limitations(resources []resource.Resource) []string {
 		notes = append(notes, "its files on a tmpfs are gone from a boot until the next apply, because "+why)
 	}
 	if !n.HasSystemd() && slices.ContainsFunc(resources, resource.Is[*resource.Filter]) {
-		notes = append(notes, "its ports won't be filtered after a boot: that needs a systemd unit")
+		notes = append(notes, "after a boot, the containers that its filter guards won't start until the next apply: loading the filter needs a systemd unit")
 	}
 	return notes
 }

@@ -2,24 +2,35 @@ package change
 
 import (
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/node/host"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
 // isShared reports whether Outfit keeps lines of its own in a file that a module may write too.
 // Those lines are hidden from whoever reads the file, and added for whoever writes it.
-func isShared(p resource.Path) bool { return p == resource.HostsPath }
+func isShared(p resource.Path) bool { return p == resource.HostsPath || p == machine.NftablesConfig }
 
-func withoutOwnLines(_ resource.Path, text string) string { return host.ParseHosts(text).Rest }
+func withoutOwnLines(p resource.Path, text string) string {
+	if p == machine.NftablesConfig {
+		return host.WithoutFilterInclude(text)
+	}
+	return host.ParseHosts(text).Rest
+}
 
 func (n *Node) withOwnLines(p resource.Path, text string) string {
-	if p != resource.HostsPath {
+	switch {
+	case p == resource.HostsPath:
+		present, _ := n.NodeHosts() // if it can't be read, the names show as drift
+		return host.ParseHosts(text).With(present.Block)
+	case p == machine.NftablesConfig && slices.ContainsFunc(n.Record.Resources(), resource.Is[*resource.Filter]):
+		return host.WithFilterInclude(text)
+	default:
 		return text
 	}
-	present, _ := n.NodeHosts() // if it can't be read, the names show as drift
-	return host.ParseHosts(text).With(present.Block)
 }
 
 // Read implements machine.Reader.

@@ -37,7 +37,7 @@ func inspectOwn(ctx context.Context, node machine.Reader, id string) (engine.Sta
 
 // isCurrent goes by a label, because engines report the same container differently.
 func (c container) isCurrent(state engine.State) bool {
-	return state.Labels[machine.SpecLabel] == resource.Fingerprint(c.Container).String()
+	return state.Labels[machine.SpecLabel] == resource.Fingerprint(c.Container).String() && c.publishesAsDeclared(state)
 }
 
 // staleMount returns a mounted path that was deleted or replaced on the node, while the container keeps the old one.
@@ -62,6 +62,8 @@ func (c container) Observe(ctx context.Context, node machine.Reader) (plan.Obser
 	switch stale := c.staleMount(node, state); {
 	case !state.Running():
 		observation.Differences = []string{containerProblem(state)}
+	case !c.publishesAsDeclared(state):
+		observation.Differences = []string{"it must be replaced, because a port is opened to other machines or closed to them"}
 	case !c.isCurrent(state):
 		observation.Differences = []string{"it was made from another definition"}
 	case stale != "":
@@ -94,6 +96,9 @@ func (c container) Apply(ctx context.Context, node machine.Writer, step plan.Ste
 	}
 	spec, err := containerSpec(ctx, node, c.resource, *c.Container)
 	if err != nil {
+		return err
+	}
+	if err := c.guard(ctx, node, &spec); err != nil {
 		return err
 	}
 	// Once the old container is stopped, a lost connection must not leave the node with none.
@@ -190,6 +195,9 @@ func removeFromEngine(ctx context.Context, node machine.Writer, r resource.Resou
 		return err
 	}
 	if err := node.RemoveContainerHosts(node.Root().ContainerName(r.ID)); err != nil {
+		return err
+	}
+	if err := node.RemoveContainerGuard(node.Root().ContainerName(r.ID)); err != nil {
 		return err
 	}
 	var networkInUse, bootUnitInUse bool

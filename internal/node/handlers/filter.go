@@ -3,6 +3,8 @@ package handlers
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
@@ -16,7 +18,7 @@ func init() {
 const (
 	// filterLink is what enabling the unit would make.
 	filterLink   resource.Path = "/etc/systemd/system/sysinit.target.wants/" + resource.Path(machine.FilterUnit)
-	filterDropIn resource.Path = "/etc/systemd/system/nftables.service.d/outfit.conf"
+	filterDropIn resource.Path = "/etc/systemd/system/" + resource.Path(resource.NftablesUnit) + ".d/outfit.conf"
 
 	loadFilter     = "nft -f " + string(resource.FilterPath)
 	filterUnitText = `# Written by Outfit.
@@ -49,9 +51,12 @@ func (f filter) files(node machine.Reader) []file {
 	public := func(p resource.Path, content string) file {
 		return file{File: &resource.File{Path: p, Content: content, Mode: unitMode}}
 	}
-	files := []file{public(resource.FilterPath, f.Rules)}
+	files := []file{public(resource.FilterPath, f.Script())}
 	if node.HasSystemd() {
-		files = append(files, public(machine.FilterUnit.UnitPath(), filterUnitText), public(filterDropIn, filterDropInText))
+		files = append(files, public(machine.FilterUnit.UnitPath(), f.unitText()), public(filterDropIn, filterDropInText))
+		for _, p := range slices.Sorted(maps.Keys(f.unitGuards())) {
+			files = append(files, public(p, unitGuardText))
+		}
 	}
 	return files
 }
@@ -81,6 +86,13 @@ func (f filter) Observe(ctx context.Context, node machine.Reader) (plan.Observat
 	if !node.HasProgram("nft") {
 		observation.Lacks = "nft, from the package nftables"
 	}
+	if len(f.MachinePorts) > 0 && !node.HasProgram("ip") {
+		observation.Lacks = "ip, from the package iproute2"
+	}
+	unguarded, err := f.guardDifferences(node)
+	if err != nil {
+		return observation, err
+	}
 	entry := node.Entry(f.key)
 	switch loaded, err := node.FilterDigest(ctx); {
 	case ctx.Err() != nil:
@@ -89,17 +101,22 @@ func (f filter) Observe(ctx context.Context, node machine.Reader) (plan.Observat
 		observation.Differences = append(observation.Differences, "the table "+resource.FilterTable+" is not loaded")
 	case entry.Exists() && loaded != entry.Loaded:
 		observation.Differences = append(observation.Differences, "the table "+resource.FilterTable+" was changed after it was loaded")
+	default:
+		observation.Differences = append(observation.Differences, unguarded...)
 	}
 	return observation, nil
 }
 
 // Apply loads the rules before it writes them, so that rules which the kernel refuses are never left for the next boot.
 func (f filter) Apply(ctx context.Context, node machine.Writer, step plan.Step) error {
-	if err := node.LoadFilter(ctx, f.Rules); err != nil {
+	if err := node.LoadFilter(ctx, f.Script()); err != nil {
 		return err
 	}
 	ctx, cancel := machine.Uninterrupted(ctx)
 	defer cancel()
+	if err := f.applyGuards(ctx, node); err != nil {
+		return err
+	}
 	for _, written := range f.files(node) {
 		if err := written.Apply(ctx, node, step); err != nil {
 			return err
@@ -118,7 +135,12 @@ func (f filter) Remove(ctx context.Context, node machine.Writer) error {
 	if node.HasSystemd() {
 		_ = node.Systemctl(ctx, "stop", machine.FilterUnit) // it runs only if the node has booted since
 	}
-	err := node.Restore(filterLink, machine.FilterUnit.UnitPath(), filterDropIn, resource.FilterPath)
+	paths := []resource.Path{filterLink, machine.FilterUnit.UnitPath(), filterDropIn, resource.FilterPath}
+	err := errors.Join(
+		node.DropGuards(),
+		node.Restore(slices.AppendSeq(paths, maps.Keys(node.Entry(f.key).Placed))...),
+		node.SetMachineAddress(ctx, false),
+	)
 	if err == nil && node.HasSystemd() {
 		err = node.ReloadSystemd(ctx)
 	}

@@ -166,11 +166,12 @@ type system struct {
 	// failing is the call that fails.
 	failing string
 
-	systemd bool
-	unit    machine.Unit
-	table   string
-	link    machine.Interface
-	peers   []string
+	systemd           bool
+	unit              machine.Unit
+	table             string
+	hasMachineAddress bool
+	link              machine.Interface
+	peers             []string
 }
 
 func (s *system) call(verb string) error {
@@ -250,6 +251,15 @@ func (s *system) LoadFilter(_ context.Context, rules string) error {
 }
 
 func (s *system) DeleteFilter(context.Context) error { return s.call("delete") }
+
+func (s *system) HasAddress(address netip.Addr) bool {
+	return address.IsLoopback() || s.hasMachineAddress
+}
+
+func (s *system) SetMachineAddress(_ context.Context, present bool) error {
+	s.hasMachineAddress = present
+	return nil
+}
 
 func (s *system) Interface(string) (machine.Interface, error) { return s.link, nil }
 

@@ -99,12 +99,16 @@ func SSHPorts(ctx context.Context) []uint16 {
 	return slices.DeleteFunc(slices.Compact(ports), func(port uint16) bool { return port == 0 })
 }
 
+// HasAddress reports whether an interface has an address.
+func HasAddress(address netip.Addr) bool {
+	assigned, _ := net.InterfaceAddrs() // then it has none
+	return slices.ContainsFunc(assigned, func(a net.Addr) bool { return strings.HasPrefix(a.String(), address.String()+"/") })
+}
+
 // Reachable returns an address by which a bridged container gets to this machine: the given
 // one if an interface has it, and else the one that the default route starts from.
 func Reachable(preferred netip.Addr) netip.Addr {
-	assigned, _ := net.InterfaceAddrs() // then the route decides
-	isPreferred := func(a net.Addr) bool { return strings.HasPrefix(a.String(), preferred.String()+"/") }
-	if preferred.Is4() && !preferred.IsLoopback() && slices.ContainsFunc(assigned, isPreferred) {
+	if preferred.Is4() && !preferred.IsLoopback() && HasAddress(preferred) {
 		return preferred
 	}
 	// Connecting a UDP socket only looks up the route. It sends nothing.

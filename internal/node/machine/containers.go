@@ -18,6 +18,8 @@ const (
 	ImageLabel    = resource.LabelPrefix + "image"
 	// SpecLabel holds the fingerprint of the definition that a container was made from.
 	SpecLabel = resource.LabelPrefix + "spec"
+	// MachinePortsLabel lists the ports that are published for the machine alone. Outfit 0.1.0 didn't set it.
+	MachinePortsLabel = resource.LabelPrefix + "machine-ports"
 	// BootLabel marks the containers that BootUnit starts.
 	BootLabel = resource.LabelPrefix + "boot"
 )

@@ -36,6 +36,7 @@ type Reader interface {
 	LedgerReader
 	FileReader
 	SystemReader
+	GuardReader
 	ContainerReader
 }
 
@@ -57,6 +58,7 @@ type Writer interface {
 	Runner
 	FileWriter
 	SystemWriter
+	GuardWriter
 	ContainerWriter
 }
 

@@ -244,7 +244,8 @@ func stepFor(r resource.Resource, before *Applied, found Observation, woken []st
 	step := newStep("", r)
 	step.Restart = len(woken) > 0 || before.Pending
 	switch {
-	case resource.Fingerprint(before.Resource.Body) != resource.Fingerprint(r.Body):
+	case resource.Fingerprint(before.Resource.Body) != resource.Fingerprint(r.Body),
+		len(found.Differences) > 0 && !resource.SameBody(before.Resource.Body, r.Body):
 		step.Action = Update
 		step.Reasons = changedFields(before.Resource, r)
 		step.Notices = newNotices(before.Resource, r)

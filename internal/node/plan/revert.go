@@ -53,7 +53,7 @@ func portsOf(applied []Applied, modules map[string]bool) []resource.Port {
 	var ports []resource.Port
 	for _, a := range applied {
 		if modules[a.Resource.Module()] {
-			ports = append(ports, a.Resource.Ports()...)
+			ports = append(ports, a.Resource.PublishedPorts()...)
 		}
 	}
 	return ports

@@ -11,6 +11,8 @@ type Container struct {
 	ContainerOptions
 	VolumeNames VolumeNames `json:"volume_names,omitempty"`
 	Secrets     []Secret    `json:"secrets,omitempty"`
+	// MachinePorts are those of Ports that are for the machine alone, by the machine's number.
+	MachinePorts []Socket `json:"machine_ports,omitempty"`
 }
 
 // ContainerOptions are the keys that pass from a module to the node as they are.
@@ -47,6 +49,13 @@ func (l Logging) IsZero() bool { return l.Driver == "" && len(l.Options) == 0 }
 
 // Type returns "container".
 func (*Container) Type() string { return "container" }
+
+// fingerprinted leaves out MachinePorts, so that a container which Outfit 0.1.0 made runs on.
+func (c *Container) fingerprinted() Body {
+	plain := *c
+	plain.MachinePorts = nil
+	return &plain
+}
 
 func (*Container) class() Class { return Installed }
 

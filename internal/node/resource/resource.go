@@ -50,10 +50,16 @@ func SplitID(id string) (module, name string) {
 	return module, name
 }
 
-// Fingerprint changes exactly when the body does.
+// Fingerprint changes when the body does, other than in keys whose handler compares them with the node itself.
 func Fingerprint(body Body) digest.Digest {
+	if partly, ok := body.(interface{ fingerprinted() Body }); ok {
+		body = partly.fingerprinted()
+	}
 	return digest.FromBytes(encode(body))
 }
+
+// SameBody also compares the keys that Fingerprint leaves out.
+func SameBody(a, b Body) bool { return bytes.Equal(encode(a), encode(b)) }
 
 // Fields returns the JSON of each of r's keys, for comparing and showing.
 func (r Resource) Fields() map[string]json.RawMessage {

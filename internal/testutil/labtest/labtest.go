@@ -52,6 +52,12 @@ func Reboot(t *testing.T, host int) {
 	lab(t, "reboot", host).Exits(0)
 }
 
+// RebootWithFailure is Reboot for a host on which a unit must fail.
+func RebootWithFailure(t *testing.T, host int, unit string) {
+	t.Helper()
+	lab(t, "reboot", host).Exits(1).Says("booted with failures", unit)
+}
+
 // Try runs a script on a host, apart from SSH.
 func Try(t *testing.T, host int, script string, env ...string) clitest.Result {
 	t.Helper()

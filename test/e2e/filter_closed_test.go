@@ -1,0 +1,100 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"sync"
+	"testing"
+
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/outfit/outfit/internal/testutil/labtest"
+)
+
+const guardedServers = boxImages + `
+listens:
+  - {port: 80, from: machine}
+  - {port: 81, from: mesh}
+  - {port: 82, from: machine}
+  - {port: 83, from: machine}
+install:
+  - {id: local, type: container, image: box, stop_timeout: 0, command: [httpd, -f, -p, "80"], ports: ["80"]}
+  - {id: meshed, type: container, image: box, stop_timeout: 0, command: [httpd, -f, -p, "81"], ports: ["81"]}
+  - {id: direct, type: container, image: box, stop_timeout: 0, command: [httpd, -f, -p, "82"], network: host}
+  - {id: unit, type: service, name: guarded, unit: "[Service]\nExecStart=/bin/busybox httpd -f -p 83 -h /srv"}
+`
+
+const publicServer = boxImages + `
+listens: [{port: 84, from: anywhere}]
+install: [{id: idle, type: container, image: box, stop_timeout: 0, command: [httpd, -f, -p, "84"], ports: ["84"]}]
+`
+
+func TestTheFilterFailsClosed(t *testing.T) {
+	t.Parallel()
+	onEachEngine(t, func(t *testing.T, h *host) {
+		p := newProject(t)
+		p.box(v1.ImageConfig{})
+		p.module("servers", guardedServers)
+		p.module("visitor", publicServer)
+		p.only(h, "servers, visitor")
+		config := h.run("cat /etc/nftables.conf")
+		p.apply().Exits(0)
+		closed := func(ports ...int) {
+			t.Helper()
+			var tries sync.WaitGroup // each may wait for its timeout
+			for _, port := range ports {
+				tries.Go(func() { refused(t, h, port) })
+			}
+			tries.Wait()
+		}
+		reachedFromWithin := func() {
+			t.Helper()
+			for _, address := range []string{"127.0.0.1", "localhost", h.name, "one.internal"} {
+				h.run(dial(address + ":80"))
+			}
+			h.run(inVisitor(dial("one.internal:80")))
+			h.run(`$engine exec outfit_servers_meshed sh -c "busybox ` + dial(h.address+":80") + `"`)
+		}
+		reachedFromWithin()
+		if h.engine == "docker" {
+			h.run(dial("[" + h.address6() + "]:80"))
+		}
+
+		t.Log("a reload of the machine's own rules, by hand too, leaves the table")
+		h.run("nft -f /etc/nftables.conf")
+		closed(80, 81, 82, 83)
+
+		t.Log("a port for the machine needs no rule")
+		h.run("nft flush ruleset")
+		open(t, h, 83)
+		closed(80)
+
+		t.Log("after a boot without nft, only what needs no rule starts")
+		h.run("mv /usr/sbin/nft /root; sync")
+		labtest.RebootWithFailure(t, h.number, "outfit-filter.service")
+		h.await(dial("127.0.0.1:84"))
+		closed(80, 81, 82, 83)
+		h.expect("$engine ps --format '{{.Names}}'; systemctl is-active guarded || true", "outfit_visitor_idle\ninactive")
+		p.outfit("status", "--check").Exits(4).Says("is not loaded")
+
+		t.Log("an apply brings them back")
+		h.run("mv /root/nft /usr/sbin")
+		p.apply().Exits(0)
+		reachedFromWithin()
+		h.run(dial("127.0.0.1:81") + " && " + dial("127.0.0.1:82") + " && " + dial("127.0.0.1:83"))
+
+		t.Log("a port can be opened, and only a container on the machine's own addresses is replaced for that")
+		p.edit("outfit.yaml", "modules:", "exposure: {servers: {80: anywhere, 81: anywhere, 82: anywhere, 83: anywhere}}, modules:")
+		opened := p.apply().Exits(0).Says("updated container servers.local")
+		for _, untouched := range []string{"container servers.meshed", "container servers.direct", "service servers.unit"} {
+			opened.Lacks(untouched)
+		}
+		h.expect("cat /etc/nftables.conf; ip -o address show dev lo | grep 169.254 || true", config)
+		h.run("rm -r /run/outfit-filter; $engine restart outfit_servers_meshed; systemctl restart guarded")
+		for _, port := range []int{80, 81} {
+			if !answers(t, h.address, port) {
+				t.Errorf("the port %d doesn't answer", port)
+			}
+		}
+	})
+}
