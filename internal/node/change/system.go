@@ -43,12 +43,8 @@ func (n *Node) FilterDigest(ctx context.Context) (digest.Digest, error) {
 func (*Node) Interface(name string) (machine.Interface, error) { return host.Interface(name) }
 
 // WireGuardPeers implements machine.Reader.
-func (n *Node) WireGuardPeers(ctx context.Context, name string) ([]string, error) {
-	var output strings.Builder
-	if err := n.Host.Run(ctx, host.Command{Args: []string{"wg", "show", name, "peers"}}, &output); err != nil {
-		return nil, err
-	}
-	return strings.Fields(output.String()), nil
+func (n *Node) WireGuardPeers(ctx context.Context, name string) (map[string]machine.Peer, error) {
+	return n.Host.WireGuardPeers(ctx, name)
 }
 
 // BridgeAddress implements machine.Reader.

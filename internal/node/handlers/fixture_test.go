@@ -171,7 +171,7 @@ type system struct {
 	table             string
 	hasMachineAddress bool
 	link              machine.Interface
-	peers             []string
+	peers             map[string]machine.Peer
 }
 
 func (s *system) call(verb string) error {
@@ -263,7 +263,9 @@ func (s *system) SetMachineAddress(_ context.Context, present bool) error {
 
 func (s *system) Interface(string) (machine.Interface, error) { return s.link, nil }
 
-func (s *system) WireGuardPeers(context.Context, string) ([]string, error) { return s.peers, nil }
+func (s *system) WireGuardPeers(context.Context, string) (map[string]machine.Peer, error) {
+	return s.peers, nil
+}
 
 func (*system) BridgeAddress(netip.Addr) netip.Addr { return netip.MustParseAddr("192.0.2.9") }
 

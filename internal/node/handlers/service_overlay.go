@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,16 +50,44 @@ func overlayPeerDrift(ctx context.Context, node machine.Reader) (string, error) 
 	if err != nil {
 		return "doesn't answer wg", context.Cause(ctx)
 	}
-	var configured []string
-	for line := range strings.Lines(config) {
-		if key, isKey := strings.CutPrefix(line, "PublicKey = "); isKey {
-			configured = append(configured, strings.TrimSpace(key))
+	configured := configuredPeers(config)
+	keys := slices.Sorted(maps.Keys(configured))
+	listed := " than " + string(resource.OverlayConfig) + " lists"
+	if !slices.Equal(keys, slices.Sorted(maps.Keys(peers))) {
+		return "has other peers" + listed, nil
+	}
+	for _, key := range keys {
+		wanted := configured[key]
+		switch peer := peers[key]; {
+		case !slices.Equal(peer.AllowedIPs, wanted.AllowedIPs):
+			return "routes other addresses to a peer" + listed, nil
+		// WireGuard itself follows a peer that answers from elsewhere, as through a NAT.
+		case wanted.Endpoint != "" && peer.Endpoint != wanted.Endpoint && !peer.Connected:
+			return "dials a peer at " + peer.Endpoint + ", not " + wanted.Endpoint, nil
 		}
 	}
-	slices.Sort(configured)
-	slices.Sort(peers)
-	if slices.Equal(slices.Compact(configured), peers) {
-		return "", nil
+	return "", nil
+}
+
+// configuredPeers reads a file that Outfit wrote, in which each peer's key comes first.
+func configuredPeers(config string) map[string]machine.Peer {
+	peers := map[string]machine.Peer{}
+	var key string
+	for line := range strings.Lines(config) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), " = ")
+		if name == "PublicKey" {
+			key = value
+		}
+		peer := peers[key]
+		switch name {
+		case "AllowedIPs":
+			peer.AllowedIPs = slices.Sorted(strings.SplitSeq(value, ", "))
+		case "Endpoint":
+			peer.Endpoint = value
+		}
+		if key != "" {
+			peers[key] = peer
+		}
 	}
-	return "has other peers than " + string(resource.OverlayConfig) + " lists", nil
+	return peers
 }

@@ -66,7 +66,7 @@ func TestAServiceThatCannotRunSaysWhy(t *testing.T) {
 func TestTheOverlayDriftsWhileItsUnitStaysActive(t *testing.T) {
 	f := withUnit(t, "active", "enabled")
 	overlay := declare("outfit.overlay", &resource.Service{Name: resource.OverlayUnit})
-	f.write(string(resource.OverlayConfig), "PublicKey = b\nPublicKey = a\n")
+	f.write(string(resource.OverlayConfig), "PublicKey = b\nAllowedIPs = 10.0.0.3/32, 10.0.0.2/32\nEndpoint = 192.0.2.2:1\nPublicKey = a\n")
 	const prefix = "the interface " + resource.OverlayInterface
 	for difference, link := range map[string]machine.Interface{
 		" is missing":           {},
@@ -77,9 +77,16 @@ func TestTheOverlayDriftsWhileItsUnitStaysActive(t *testing.T) {
 		f.differs(overlay, prefix+difference)
 	}
 	f.system.link = machine.Interface{Exists: true, Up: true, HasIPv4: true}
-	f.system.peers = []string{"a", "b"}
+	routes := []string{"10.0.0.2/32", "10.0.0.3/32"}
+	f.system.peers = map[string]machine.Peer{"a": {Endpoint: "192.0.2.9:1"}, "b": {AllowedIPs: routes, Endpoint: "192.0.2.2:1"}}
 	f.differs(overlay)
-	f.system.peers = []string{"a"}
+	f.system.peers["b"] = machine.Peer{AllowedIPs: routes, Endpoint: "192.0.2.3:1", Connected: true}
+	f.differs(overlay)
+	f.system.peers["b"] = machine.Peer{AllowedIPs: routes, Endpoint: "192.0.2.3:1"}
+	f.differs(overlay, prefix+" dials a peer at 192.0.2.3:1, not 192.0.2.2:1")
+	f.system.peers["b"] = machine.Peer{AllowedIPs: routes[:1], Endpoint: "192.0.2.2:1"}
+	f.differs(overlay, prefix+" routes other addresses to a peer than "+string(resource.OverlayConfig)+" lists")
+	delete(f.system.peers, "b")
 	f.differs(overlay, prefix+" has other peers than "+string(resource.OverlayConfig)+" lists")
 	imagetest.Check(f.try(overlay, plan.Step{}))
 	f.called("daemon-reload restart")

@@ -30,8 +30,8 @@ type SystemReader interface {
 	// FilterDigest returns the digest of Outfit's nftables table as the kernel has it.
 	FilterDigest(ctx context.Context) (digest.Digest, error)
 	Interface(name string) (Interface, error)
-	// WireGuardPeers returns the public keys of an interface's peers.
-	WireGuardPeers(ctx context.Context, name string) ([]string, error)
+	// WireGuardPeers returns an interface's peers, by their public keys.
+	WireGuardPeers(ctx context.Context, name string) (map[string]Peer, error)
 	// BridgeAddress returns one by which a bridged container reaches this machine: preferred, if that will do.
 	BridgeAddress(preferred netip.Addr) netip.Addr
 	// NodeHosts reads the node's hosts file. MachineHosts reads the one outside the node's root, which an engine uses.
@@ -69,6 +69,15 @@ type Interface struct {
 	Exists  bool
 	Up      bool
 	HasIPv4 bool
+}
+
+// Peer is one of a WireGuard interface.
+type Peer struct {
+	// AllowedIPs are in order.
+	AllowedIPs []string
+	Endpoint   string
+	// Connected means that its session is recent enough to carry traffic.
+	Connected bool
 }
 
 // Unit is a systemd unit's state.
