@@ -23,7 +23,7 @@ func (h Host) nearestFolder(p resource.Path) (folder string, device uint64) {
 		p = p.Parent()
 		var found unix.Stat_t
 		if err := unix.Stat(h.Real(string(p)), &found); err == nil || p == "/" {
-			return h.Real(string(p)), uint64(found.Dev) //nolint:gosec,unconvert // its type depends on the platform
+			return h.Real(string(p)), uint64(found.Dev) //nolint:unconvert // its type depends on the platform
 		}
 	}
 }

@@ -12,8 +12,8 @@ func secretFile(id, sealed string) resource.Resource {
 	return resource.Resource{ID: id, Body: &resource.File{Path: "/etc/shop/password", Content: "${secret:password}", Secrets: secrets}}
 }
 
-func mounting(id, source string, follows ...string) resource.Resource {
-	return container(id, resource.ContainerOptions{Volumes: []resource.Volume{{Source: source, Target: "/in"}}}, follows...)
+func mounting(id, source string) resource.Resource {
+	return container(id, resource.ContainerOptions{Volumes: []resource.Volume{{Source: source, Target: "/in"}}})
 }
 
 func unit(id, text string) resource.Resource {

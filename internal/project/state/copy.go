@@ -79,8 +79,10 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 	oldestFirst := slices.SortedFunc(maps.Keys(copies), func(a, b spec.Name) int {
 		return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a, b))
 	})
+	sources := []State{s}
 	for _, name := range oldestFirst {
 		part := copies[name].CopyFor(name)
+		sources = append(sources, part)
 		if !known[name] {
 			own := part.Nodes[name]
 			if key := s.Nodes[name].AttestationKey; key != nil { // a node mustn't choose the key that it is held to
@@ -102,17 +104,7 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 		}
 		next.adoptReleases(name, part, s)
 	}
-	next = next.Clone() // a restored node still shares its maps with its copy
-	sources := []State{s}
-	for _, name := range oldestFirst {
-		sources = append(sources, copies[name].CopyFor(name))
-	}
-	for _, source := range sources {
-		next.takeNewerSecrets(source)
-	}
-	for _, source := range sources {
-		next.takeCurrentCopies(source)
-	}
+	next = next.withNewestSecrets(sources)
 	next.Conclude()
 	return next
 }

@@ -18,6 +18,18 @@ func Succeeding(earlier, now time.Time) time.Time {
 	return earlier.Add(time.Millisecond)
 }
 
+// withNewestSecrets returns the state with each secret's newest value among some others.
+func (s State) withNewestSecrets(others []State) State {
+	next := s.Clone()
+	for _, other := range others {
+		next.takeNewerSecrets(other)
+	}
+	for _, other := range others {
+		next.takeCurrentCopies(other)
+	}
+	return next
+}
+
 // takeNewerSecrets gives each secret the value that another state has for it, if that is the newer one. A value from
 // 0.1.0 has no time, and is older than any that has. The state must come from Clone.
 func (s State) takeNewerSecrets(other State) {
