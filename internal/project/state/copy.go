@@ -69,16 +69,20 @@ func (s State) Fingerprint() digest.Digest {
 // Whatever the releases say, each secret gets the newest value that the state or any copy has.
 func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) State {
 	next := s.Clone()
-	number := func(name spec.Name) int { return copies[name].Nodes[name].Latest().Number }
-	latestKnown := 0
-	for name := range copies {
+	byLatestRelease := func(a, b spec.Name) int {
+		latestOfA, latestOfB := copies[a].Nodes[a].Latest(), copies[b].Nodes[b].Latest()
+		return cmp.Or(
+			cmp.Compare(copies[a].clocks()[latestOfA.Release], copies[b].clocks()[latestOfB.Release]),
+			cmp.Compare(latestOfA.Number, latestOfB.Number),
+		)
+	}
+	oldestFirst := slices.SortedStableFunc(slices.Values(slices.Sorted(maps.Keys(copies))), byLatestRelease)
+	var latestKnown spec.Name
+	for _, name := range oldestFirst {
 		if known[name] {
-			latestKnown = max(latestKnown, number(name))
+			latestKnown = name
 		}
 	}
-	oldestFirst := slices.SortedFunc(maps.Keys(copies), func(a, b spec.Name) int {
-		return cmp.Or(cmp.Compare(number(a), number(b)), cmp.Compare(a, b))
-	})
 	sources := []State{s}
 	for _, name := range oldestFirst {
 		part := copies[name].CopyFor(name)
@@ -91,7 +95,7 @@ func (s State) Recovered(copies map[spec.Name]State, known map[spec.Name]bool) S
 			next.Nodes[name] = own
 		}
 		_, heardOf := s.Releases[part.Nodes[name].Latest().Release]
-		newer := !known[name] && !heardOf && number(name) >= latestKnown
+		newer := !known[name] && !heardOf && (latestKnown == "" || byLatestRelease(name, latestKnown) >= 0)
 		if part.Authority.Certificate != "" && (next.Authority.Certificate == "" || newer) {
 			next.Authority = part.Authority
 		}

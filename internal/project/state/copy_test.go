@@ -46,6 +46,22 @@ func TestRecoveryTakesWhatNodesShareFromTheLatestRelease(t *testing.T) {
 	}
 }
 
+func TestRecoveryOrdersForkedReleasesByTheirClocks(t *testing.T) {
+	at := func(s State, clock int64) State {
+		for id, release := range s.Releases {
+			release.Clock = clock
+			s.Releases[id] = release
+		}
+		return s
+	}
+	for _, number := range []int{2, 3} {
+		copies := map[spec.Name]State{"a": at(sharing("a", 2, "new"), 200), "b": at(sharing("b", number, "old"), 100)}
+		if got := (State{}).Recovered(copies, nil); got.Shared["app/key"].ID != "new" || got.Authority.Certificate != "new" {
+			t.Errorf("against release %d: got %+v", number, got)
+		}
+	}
+}
+
 func TestRecoveryKeepsTheEnrolledAttestationKey(t *testing.T) {
 	s := State{Nodes: map[spec.Name]Node{"a": {AttestationKey: []byte("enrolled")}}}
 	fromNode := State{Nodes: map[spec.Name]Node{"a": {AttestationKey: []byte("another")}}}
