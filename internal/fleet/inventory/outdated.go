@@ -83,10 +83,15 @@ func (s *NodeStatus) compareWithProject(e expectation, has []resource.Resource) 
 		differs = true
 	}
 	since := state.NodeRelease{Release: e.last.ID, Number: e.last.Number}
-	leftBehind := slices.Contains(e.last.Behind, s.Name) && e.order.Compare(latest, since) < 0
-	if leftBehind && (differs || e.wiring == nil) {
-		s.Notes = append(s.Notes, fmt.Sprintf("release %d was only for %s, and left it behind the project", e.last.Number, text.Some(e.last.Nodes)))
-		outdated = true
+	if e.order.Compare(latest, since) < 0 && (differs || e.wiring == nil) {
+		switch {
+		case slices.Contains(e.last.Behind, s.Name):
+			s.Notes = append(s.Notes, fmt.Sprintf("release %d was only for %s, and left it behind the project", e.last.Number, text.Some(e.last.Nodes)))
+			outdated = true
+		case slices.Contains(e.last.Nodes, s.Name) && e.last.Outcome == state.Stopped:
+			s.Notes = append(s.Notes, fmt.Sprintf("release %d stopped, and only other nodes have it", e.last.Number))
+			outdated = true
+		}
 	}
 	if outdated {
 		s.State = worse(s.State, Outdated)
