@@ -31,6 +31,7 @@ func (w *work) tryCommand(ctx context.Context, step plan.Step) error {
 		return nil
 	}
 	if ctx.Err() != nil {
+		w.cleanUpAfter(ctx, w.done)
 		return err
 	}
 	if step.Class() == resource.PhaseHook {

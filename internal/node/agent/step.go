@@ -159,13 +159,25 @@ func (w *work) awaitPredecessors(ctx context.Context, r resource.Resource) error
 	return nil
 }
 
+// interruptedCleanup is how long a cleanup phase may keep the node's lock once Outfit has gone.
+const interruptedCleanup = 10 * time.Second
+
 // cleanUpAfter runs the cleanup phase that the module of a failed step had still to come. That
 // gets the module's timeout afresh, and stays due.
 func (w *work) cleanUpAfter(ctx context.Context, failed int) {
 	module := w.Steps[failed].Module()
+	if ctx.Err() != nil {
+		begun := slices.ContainsFunc(w.Record.Ordered(), func(e *journal.Entry) bool { return e.Resource.Module() == module && e.Pending })
+		if !begun {
+			return
+		}
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), interruptedCleanup)
+		defer cancel()
+	}
 	for _, r := range plan.Changing(w.Declaration.Resources, w.Steps[failed+1:]) {
 		phase, isPhase := r.Body.(*resource.Phase)
-		if !isPhase || phase.Name != resource.Cleanup || r.Module() != module || ctx.Err() != nil {
+		if !isPhase || phase.Name != resource.Cleanup || r.Module() != module {
 			continue
 		}
 		delete(w.deadlines, module)
