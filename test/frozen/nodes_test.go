@@ -112,7 +112,7 @@ func TestTheLastFrozenChangeIsUndone(t *testing.T) {
 
 func TestADeletedNodeIsReportedAndEmptiedOnceTheStateCanReachIt(t *testing.T) {
 	eachVersion(t, func(_ *testing.T, s *site) {
-		s.shop("status", "web").Lacks("differs from the project", "the project has")
+		s.shop("status", "web").Lacks("differs from the project").Lacks("the project has")
 		whole := s.read("shop/outfit.yaml")
 		deleteWeb := func() {
 			s.replace("shop/outfit.yaml", "  web: {local: true, root: ../nodes/web, modules: [app]}\n", "")
