@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -228,7 +229,8 @@ func (p Policy) weighAll(platforms []Assessment, waivers *waiverSet) []Finding {
 			findings = append(findings, p.weigh(finding, waivers))
 		}
 	}
-	slices.SortFunc(findings, worstFirst)
+	// Unlike slices.SortFunc, this copies no finding for a comparison.
+	sort.Slice(findings, func(a, b int) bool { return worstFirst(&findings[a], &findings[b]) < 0 })
 	return findings
 }
 
@@ -252,23 +254,27 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 }
 
 // worstFirst puts blocking findings first, malware before all, and those that don't apply last.
-func worstFirst(a, b Finding) int {
-	rank := func(f Finding) int {
-		switch {
-		case f.Blocking && f.IsMalware():
-			return 0
-		case f.Blocking:
-			return 1
-		case f.NotAffected == "":
-			return 2
-		default:
-			return 3
-		}
-	}
+func worstFirst(a, b *Finding) int {
 	if order := cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.CountsAs, a.CountsAs), cmp.Compare(b.Severity, a.Severity)); order != 0 {
 		return order
 	}
-	return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Package, b.Package), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Platform, b.Platform))
+	if a.ID != b.ID {
+		return strings.Compare(a.ID, b.ID)
+	}
+	return cmp.Or(strings.Compare(a.Package, b.Package), strings.Compare(a.Path, b.Path), strings.Compare(a.Platform, b.Platform))
+}
+
+func rank(f *Finding) int {
+	switch {
+	case f.Blocking && f.IsMalware():
+		return 0
+	case f.Blocking:
+		return 1
+	case f.NotAffected == "":
+		return 2
+	default:
+		return 3
+	}
 }
 
 // Blocking returns the findings that block, which come first.

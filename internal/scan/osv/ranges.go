@@ -50,7 +50,7 @@ func (r versionRange) holds(o *order) (inside bool, fixed string, err error) {
 	if below, err := r.belowALimit(o); !below {
 		return false, "", err
 	}
-	points, err := r.points(o)
+	points, err := r.appendPoints(make([]point, 0, 4), o) // most ranges have two, which then stay on the stack
 	if err != nil {
 		return false, "", err
 	}
@@ -95,8 +95,8 @@ func (r versionRange) belowALimit(o *order) (bool, error) {
 	return !limited, nil
 }
 
-// points returns the range's events in order, which its publisher need not keep.
-func (r versionRange) points(o *order) (points []point, err error) {
+// appendPoints adds the range's events in order, which its publisher need not keep.
+func (r versionRange) appendPoints(points []point, o *order) (_ []point, err error) {
 	compare := func(a, b point) int {
 		switch {
 		case a.version == b.version:

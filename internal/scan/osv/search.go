@@ -116,7 +116,11 @@ func (s *search) about(key Key) []mention {
 		for _, name := range distinct([]string{key.Name, anyPackage}) {
 			for _, source := range s.sources {
 				mentions, err := source.about(Key{ecosystem, name})
-				all = append(all, mentions...)
+				if len(all) == 0 {
+					all = slices.Clip(mentions) // the source may share them, so they are copied only to add more
+				} else {
+					all = append(all, mentions...)
+				}
 				s.err = cmp.Or(s.err, err)
 			}
 		}
