@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/build"
+	"github.com/outfit/outfit/internal/build/layers"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
@@ -98,5 +100,28 @@ func TestADownloadIsHeldToItsHashAndFetchedOnce(t *testing.T) {
 	}
 	if _, err := compose(t, s, expecting("another")); err == nil || !strings.Contains(err.Error(), "its hash is wrong") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAnImageThatTheFirstReleaseBundledWithAnIgnoredFileStillStandsIn(t *testing.T) {
+	const recipe = "{base: scratch, copy: [{file: app, dest: /app}, {file: tool, dest: /tool}]}"
+	s := fleettest.New(t)
+	s.Write("app/main", "one")
+	s.Write("app/.env", "packed")
+	s.Write("tool", "")
+	bundled := imagetest.Must(compose(t, s, recipe))
+	f := s.Open()
+	whole := imagetest.Must(layers.FromDisk(os.DirFS(f.Project.Folder), "app", func(string) bool { return false }))
+	bundled.Files["app"] = whole.Digest()
+	imagetest.Check(f.Gate.Prepare())
+	imagetest.Check(build.NoteImported(f.Gate.Memo, "app", bundled.Digest, bundled.Composition))
+
+	s.Remove("tool")
+	if again, err := compose(t, s, recipe); again.Digest != bundled.Digest {
+		t.Errorf("it is %s, and the bundle brought %s: %v", again.Digest, bundled.Digest, err)
+	}
+	s.Write("app/main", "two")
+	if _, err := compose(t, s, recipe); err == nil || !strings.Contains(err.Error(), "app has changed") {
+		t.Errorf("after an edit: %v", err)
 	}
 }

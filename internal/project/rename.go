@@ -18,12 +18,18 @@ func (p *Project) RenamedFrom(use spec.ModuleUse) spec.Name {
 	return use.RenamedFrom
 }
 
-// stateForPlacing follows the renames of the modules that the project lists, so that each keeps its providers and consumers.
+// stateForPlacing follows the renames of the modules that the project lists, and of those that an earlier placement
+// added to them, so that each keeps its providers and consumers.
 func (p *Project) stateForPlacing() state.State {
 	listed := map[spec.Name][]state.Naming{}
 	for name, node := range p.Spec.Nodes {
 		for _, use := range slices.Concat(node.Modules, p.Spec.EveryNode) {
 			listed[name] = append(listed[name], state.Naming{Name: use.Name, From: p.RenamedFrom(use)})
+		}
+		for _, placed := range p.Placement.Nodes[name] {
+			if placed.By != nil {
+				listed[name] = append(listed[name], state.Naming{Name: placed.Module, From: p.RenamedFrom(placed.Use)})
+			}
 		}
 	}
 	followed, _ := p.State.FollowRenames(listed) // followRenames reports those that are blocked
