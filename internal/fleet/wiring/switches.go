@@ -74,6 +74,9 @@ func (p *placing) checkSwitch(consumer *Placed, provision spec.Name, provider *P
 		problem += ", which no longer provides it"
 	default:
 		problem += ", which is no longer in the project"
+		if old.Node == provider.Node && !old.IsRecord() {
+			back += fmt.Sprintf(", or if it was renamed, give %s renamed_from: %s", provider.Module, old.Module)
+		}
 	}
 	p.addSwitch(consumer, provision, provider, problem, back)
 }

@@ -68,7 +68,7 @@ func TestAConsumerChangesProviderOnlyWhenProvidersSaysSo(t *testing.T) {
 		"and the module of that name would do":           {"", "[web]; [cache]", "[web]; []", "write providers: {cache: a/cache}"},
 		"and the requirement is optional":                {"", "[postgres]; [prometheus]", "[postgres]; [metrics]", "has had metrics from b/prometheus"},
 		"its provider moves":                             {"", "[app]; [postgres]", "[app]; []; [postgres]", gone},
-		"its provider is renamed":                        {"", "[app]; [postgres]", "[app]; " + renamed, gone},
+		"its provider is renamed":                        {"", "[app]; [postgres]", "[app]; " + renamed, "give pg renamed_from: postgres"},
 		"its provider stops providing":                   {"", "[app]; [postgres]", "[app]; [{name: postgres, module: base}, mysql]", "which no longer provides it"},
 		"both move":                                      {"", "[app, postgres]", "; [app, postgres]", "node b: app has had database from a/postgres"},
 		"it moves from one provider's node to another's": {"", "[app, postgres]; [mysql]", "[postgres]; [app, mysql]", "write providers: {database: a/postgres}, or to use b/mysql"},
