@@ -112,7 +112,9 @@ func TestTheLastFrozenChangeIsUndone(t *testing.T) {
 
 func TestADeletedNodeIsReportedAndEmptiedOnceTheStateCanReachIt(t *testing.T) {
 	eachVersion(t, func(_ *testing.T, s *site) {
-		s.shop("status", "web").Lacks("differs from the project").Lacks("the project has")
+		status := s.shop("status", "web")
+		status.Lacks("differs from the project")
+		status.Lacks("the project has")
 		whole := s.read("shop/outfit.yaml")
 		deleteWeb := func() {
 			s.replace("shop/outfit.yaml", "  web: {local: true, root: ../nodes/web, modules: [app]}\n", "")
