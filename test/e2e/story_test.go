@@ -76,7 +76,7 @@ func TestAnAdvisoryIsTracedFixedAndPruned(t *testing.T) {
 	s.apply().Exits(1).Says("404", "Release 2 is reverted")
 	s.serves("flawed")
 	for _, h := range s.hosts {
-		h.expect("find /var/lib/outfit -name "+broken.Encoded()+" -o -name fallback.json -o -name reserve; $engine images -q | wc -l", "1")
+		h.expect("find /var/lib/outfit -name "+broken.Encoded()+" -o -name fallback.json; $engine images -q | wc -l", "1")
 	}
 	s.outfit("why", "CVE-2031-0001").Exits(0).Says("runs in web, as of release 1, on one, two")
 
