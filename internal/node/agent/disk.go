@@ -15,6 +15,7 @@ func (n *node) fullDisks() []string {
 	if n.Host.Root == "" && slices.ContainsFunc(resources, resource.Resource.NeedsEngine) {
 		paths = append(paths, host.EngineFolders()...)
 	}
+	own := len(paths)
 	for _, r := range resources {
 		if p, writes := r.Path(); writes {
 			paths = append(paths, n.Host.Real(string(p)))
@@ -25,5 +26,5 @@ func (n *node) fullDisks() []string {
 			}
 		}
 	}
-	return host.FullDisks(paths)
+	return unlessHung(host.FullDisks(paths[:own]), func() []string { return host.FullDisks(paths) })
 }

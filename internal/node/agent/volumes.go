@@ -138,7 +138,7 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 }
 
 // unlessHung returns what look does, or a fallback if that never comes back, as from a share whose server has gone.
-func unlessHung[T string | volume.Held](fallback T, look func() T) T {
+func unlessHung[T string | []string | volume.Held](fallback T, look func() T) T {
 	found := make(chan T, 1)
 	go func() { found <- look() }()
 	select {
