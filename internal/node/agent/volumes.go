@@ -188,11 +188,11 @@ func (n *node) isOwnContainer(c engine.Summary) bool {
 }
 
 // resolvedPath follows the links in a real path, and returns it as the node's resources would write it.
-func resolvedPath(root machine.Root, real string) string {
-	if real == "" {
+func resolvedPath(root machine.Root, realPath string) string {
+	if realPath == "" {
 		return ""
 	}
-	resolved := host.Resolve(real)
+	resolved := host.Resolve(realPath)
 	if root == "" {
 		return resolved
 	}

@@ -104,7 +104,7 @@ func (m *measurement) count(path string) error {
 
 func deviceOf(info fs.FileInfo) uint64 {
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return uint64(stat.Dev) //nolint:unconvert,gosec // its type differs between systems
+		return uint64(stat.Dev) //nolint:unconvert // its type differs between systems
 	}
 	return 0
 }

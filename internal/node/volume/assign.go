@@ -88,36 +88,7 @@ type Assignment struct {
 func Assign(resources []resource.Resource, inventory Inventory, renames Renames, namer Namer) Assignment {
 	a := Assignment{inventory: inventory, renames: renames, resources: resources, namer: namer}
 	wanted := Used(resources, inventory.ImageVolumes, namer)
-	declared := map[string]bool{}
-	for _, v := range wanted {
-		declared[v.Key()] = true
-	}
-	taken := map[string]bool{}
-	// latest returns the most recently used of the volumes that match, and that nothing else has a claim to.
-	latest := func(v Volume, matches func(Volume, Held) bool) (best Held) {
-		for _, held := range inventory.Held {
-			free := !held.IsFolder() && !taken[held.Source] && (held.Key() == v.Key() || !declared[held.Key()])
-			if free && held.InUse && held.Key() == v.Key() {
-				return held
-			}
-			if free && matches(v, held) && (best.Source == "" || held.isNewerThan(best)) {
-				best = held
-			}
-		}
-		return best
-	}
-	found := make([]Held, len(wanted))
-	for _, matches := range []func(Volume, Held) bool{renames.names, renames.implies} {
-		for i, v := range wanted {
-			if v.IsFolder() || found[i].InUse || found[i].HasData() {
-				continue
-			}
-			if held := latest(v, matches); held.Source != "" {
-				found[i] = held
-				taken[held.Source] = true
-			}
-		}
-	}
+	found := a.match(wanted)
 	for i, v := range wanted {
 		switch {
 		case v.IsFolder():
@@ -130,6 +101,46 @@ func Assign(resources []resource.Resource, inventory Inventory, renames Renames,
 		a.Volumes = append(a.Volumes, Assigned{Volume: v, Found: found[i]})
 	}
 	return a
+}
+
+// match returns the held volume for each wanted one, or a zero one. What the declaration names goes before what it implies.
+func (a Assignment) match(wanted []Volume) []Held {
+	declared := map[string]bool{}
+	for _, v := range wanted {
+		declared[v.Key()] = true
+	}
+	taken := map[string]bool{}
+	found := make([]Held, len(wanted))
+	for _, matches := range []func(Volume, Held) bool{a.renames.names, a.renames.implies} {
+		for i, v := range wanted {
+			if v.IsFolder() || found[i].InUse || found[i].HasData() {
+				continue
+			}
+			held := a.latest(v, func(held Held) bool {
+				unclaimed := !taken[held.Source] && (held.Key() == v.Key() || !declared[held.Key()])
+				return unclaimed && matches(v, held)
+			})
+			if held.Source != "" {
+				found[i] = held
+				taken[held.Source] = true
+			}
+		}
+	}
+	return found
+}
+
+// latest returns the volume that v uses now, or else the most recently used of those that fit.
+func (a Assignment) latest(v Volume, fits func(Held) bool) (best Held) {
+	for _, held := range a.inventory.Held {
+		switch {
+		case held.IsFolder() || !fits(held):
+		case held.InUse && held.Key() == v.Key():
+			return held
+		case best.Source == "" || held.isNewerThan(best):
+			best = held
+		}
+	}
+	return best
 }
 
 // unusedName returns a volume's default name, unless a renamed volume has kept that.

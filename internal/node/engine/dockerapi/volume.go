@@ -33,10 +33,12 @@ func (e *Client) Volumes(ctx context.Context) ([]engine.Volume, error) {
 func mountsOf(points []container.MountPoint) []engine.Mount {
 	var mounts []engine.Mount
 	for _, point := range points {
-		if point.Type == mount.TypeVolume {
+		switch point.Type {
+		case mount.TypeVolume:
 			mounts = append(mounts, engine.Mount{Volume: point.Name, Writable: point.RW})
-		} else if point.Type == mount.TypeBind {
+		case mount.TypeBind:
 			mounts = append(mounts, engine.Mount{Path: point.Source, Writable: point.RW})
+		default: // the other kinds hold nothing that lasts
 		}
 	}
 	return mounts
