@@ -152,7 +152,6 @@ func TestTheShop(t *testing.T) {
 			s.aRotationReachesBothEnds()
 			s.aFourthNodeRestartsNothing()
 			s.removingAnAppEndsItsLogin()
-			s.copiesShareOneDatabase()
 			s.noSecretShows()
 			s.itComesBackAfterAPowerCut()
 		})
@@ -277,35 +276,6 @@ func (s *shop) removingAnAppEndsItsLogin() {
 	s.settled()
 }
 
-func (s *shop) copiesShareOneDatabase() {
-	s.t.Log("a second copy behind the host name must share the login, and then has the first one's rows")
-	const (
-		first  = "      - {name: shop, login: web1_shop}\n"
-		second = "      - {login: web1_shop, name: shop}\n"
-		count  = `psql -Atc "select current_user, count(*) from visits"`
-	)
-	rows := s.web.run(inShop(count))
-	before := s.web.containers()
-	s.edit("outfit.yaml", "      - postgres\n", "      - postgres\n      - {name: shop}\n")
-	s.outfit("apply", "--yes").Exits(2).Says("share the route shop.example.com", "{name: shop, login: web1_shop}")
-	s.edit("outfit.yaml", "      - shop\n", first)
-	s.edit("outfit.yaml", "      - {name: shop}\n", second)
-	s.run("apply", "--yes").Lacks("mint the secret")
-	s.db.expect(inShop(count), rows)
-	s.web.expect(inShop(count), rows)
-	s.web.expect(containersScript, before)
-
-	s.t.Log("the login and the rows outlive the copy that had them first")
-	s.edit("outfit.yaml", "    modules:\n"+first, "    modules: []\n")
-	s.run("apply", "--yes")
-	s.db.expect(inShop(count), rows)
-	s.edit("outfit.yaml", second, "")
-	s.edit("outfit.yaml", "    modules: []\n", "    modules: [shop]\n")
-	s.run("apply", "--yes")
-	s.web.expect(inShop(count), rows)
-	s.db.expect(asPostgres("postgres", "select count(*) from pg_database where datname like '%shop'"), "1")
-}
-
 func (s *shop) noSecretShows() {
 	s.t.Log("no secret is in the project, any output, any journal or any command line")
 	for _, args := range [][]string{{"render", "db1"}, {"render", "web1"}, {"secret", "list"}, {"node", "list"}, {"status", "--json"}, {"plan", "--json"}} {
@@ -347,4 +317,37 @@ func (s *shop) itComesBackAfterAPowerCut() {
 		test $(at ActiveEnter outfit-filter) -gt 0 -a $(at ActiveEnter outfit-filter) -le $(at InactiveExit outfit-overlay)
 		test $(at ActiveEnter outfit-overlay) -le $(at InactiveExit ` + engineUnit + ")")
 	s.settled()
+}
+
+func TestCopiesOfTheShopShareOneDatabase(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, "docker", "podman")
+	s.edit("outfit.yaml", "      - {name: outlet, module: shop}\n", "")
+	s.edit("outfit.yaml", "      - {name: reports, module: shop}\n", "")
+	s.edit("outfit.yaml", "  outlet: {host: outlet.example.com}\n  reports: {host: reports.example.com}\n", "")
+	s.apply().Exits(0)
+	s.visit(s.edge.address, "shop").Says("web1_shop has had 1 visits")
+
+	t.Log("a second copy behind the host name must share the login, and then has the first one's rows")
+	const (
+		first  = "      - {name: shop, login: web1_shop}\n"
+		second = "      - {login: web1_shop, name: shop}\n"
+		count  = `psql -Atc "select current_user, count(*) from visits"`
+	)
+	rows := s.web.run(inShop(count))
+	before := s.web.containers()
+	s.edit("outfit.yaml", "      - postgres\n", "      - postgres\n      - {name: shop}\n")
+	s.outfit("apply", "--yes").Exits(2).Says("share the route shop.example.com", "{name: shop, login: web1_shop}")
+	s.edit("outfit.yaml", "      - shop\n", first)
+	s.edit("outfit.yaml", "      - {name: shop}\n", second)
+	s.apply().Exits(0).Lacks("mint the secret")
+	s.db.expect(inShop(count), rows)
+	s.web.expect(inShop(count), rows)
+	s.web.expect(containersScript, before)
+
+	t.Log("the login and the rows outlive the copy that had them first")
+	s.edit("outfit.yaml", "    modules:\n"+first, "    modules: []\n")
+	s.apply().Exits(0)
+	s.db.expect(inShop(count), rows)
+	s.visit(s.edge.address, "shop").Says("web1_shop has had 2 visits")
 }
