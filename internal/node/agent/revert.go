@@ -92,7 +92,8 @@ func (n *node) beginRevert(ctx context.Context, current journal.Release) (journa
 	if fallback.Settled {
 		return fallback, nil
 	}
-	fallback.Applied, fallback.Kept = plan.Fallback(fallback.Applied, n.Record.Applied(), current.Modules)
+	modules := n.withHandovers(current.Modules, plan.Resources(fallback.Applied))
+	fallback.Applied, fallback.Kept = plan.Fallback(fallback.Applied, n.Record.Applied(), modules)
 	fallback.Settled = true
 	if err := n.reinstate(fallback.Applied); err != nil {
 		return fallback, err
@@ -133,6 +134,7 @@ func (n *node) planRevert(ctx context.Context, fallback journal.Fallback) *work 
 	}
 	w := newWork(n, protocol.Begin{Declaration: declaration, Steps: plan.Undo(fallback.Applied, snapshot)})
 	w.reverting = true
+	w.kept = fallback.Kept
 	return w
 }
 
@@ -196,7 +198,7 @@ func (w *work) prepareUndo(ctx context.Context, step plan.Step) error {
 		return nil
 	}
 	r := w.Declaration.Resources[w.order[step.Key]]
-	if err := refuseAfterFailedPhase(r, w.reverted.halted); err != nil {
+	if err := cmp.Or(refuseAfterFailedPhase(r, w.reverted.halted), w.refuseTakenData(r)); err != nil {
 		return err
 	}
 	return w.prepareResource(ctx, r)

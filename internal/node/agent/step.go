@@ -86,8 +86,12 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if err := w.recordVolumes(r); err != nil {
 		return err
 	}
+	former := w.formerWriters(r)
 	writer, err := w.StartApply(w.scope(), r, order, due)
 	if err != nil {
+		return err
+	}
+	if err := stopFormerWriters(ctx, writer, r.ID, former); err != nil {
 		return err
 	}
 	if err := w.runHandler(ctx, writer, step); err != nil {

@@ -35,6 +35,8 @@ type work struct {
 	opened    bool
 	ready     map[resource.Key]bool
 	deadlines map[string]time.Time
+	// kept are the modules that a revert leaves as they are.
+	kept []string
 	// skipped are the resources whose steps Outfit has given up on.
 	skipped      map[resource.Key]bool
 	watched      []*watched

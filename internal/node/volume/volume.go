@@ -50,6 +50,8 @@ func (m Mount) Module() string {
 	return module
 }
 
+func (m Mount) writes() bool { return m.Target != "" && !m.ReadOnly }
+
 // IsFolder reports whether v is a path of the node, rather than one of the engine's volumes.
 func (v Volume) IsFolder() bool { return strings.HasPrefix(v.Source, "/") }
 

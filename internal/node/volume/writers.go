@@ -28,7 +28,7 @@ func (a Assignment) Clashes(shared map[string][]string) []Clash {
 	for _, v := range a.Volumes {
 		for _, m := range v.Mounts {
 			isShared := func(p string) bool { return p == "/" || within(v.Source, p) || within(v.Found.Path, p) }
-			if m.Target == "" || m.ReadOnly || a.writes(m.Module(), v.Found) || slices.ContainsFunc(shared[m.Module()], isShared) {
+			if !m.writes() || a.writes(m.Module(), v.Found) || slices.ContainsFunc(shared[m.Module()], isShared) {
 				continue
 			}
 			for _, writer := range a.inventory.Writers {
@@ -45,7 +45,7 @@ func (a Assignment) Clashes(shared map[string][]string) []Clash {
 // writes reports whether one of a module's containers has a writable mount of the same place now.
 func (a Assignment) writes(module string, found Held) bool {
 	lineage := a.renames.lineage(module)
-	isOwn := func(m Mount) bool { return m.Target != "" && !m.ReadOnly && slices.Contains(lineage, m.Module()) }
+	isOwn := func(m Mount) bool { return m.writes() && slices.Contains(lineage, m.Module()) }
 	return slices.ContainsFunc(a.inventory.Held, func(held Held) bool {
 		same := held.Source == found.Source || held.Path != "" && held.Path == found.Path
 		return same && held.InUse && slices.ContainsFunc(held.Mounts, isOwn)
