@@ -2,6 +2,7 @@ package data
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -357,5 +358,102 @@ func TestStatusListsVolumesWithTheirSizes(t *testing.T) {
 	}
 	if logs := got[1]; logs.Name != "db/logs" || logs.Size.Bytes != 5 || len(logs.UsedBy) > 0 {
 		t.Errorf("got %+v", logs)
+	}
+}
+
+func TestAToolThatMountsTheDataHidesNoRename(t *testing.T) {
+	own := install("plain", folder("files", "/srv/${module:name}"), container("server", mounts("/srv/${module:name}:/data")))
+	for _, watched := range []string{"/srv", "/srv/db"} {
+		t.Run(watched, func(t *testing.T) {
+			s := withRow(t, own)
+			s.Module("backup", install("other", container("tool", mounts(watched+":/source"))))
+			s.Declare("a=db, backup")
+			s.apply()
+			s.Declare("a={name: store, module: db}, backup")
+			s.refuses("copy its files into /srv/store")
+			s.Write("a/srv/store/row", "")
+			s.apply()
+			s.settled()
+		})
+	}
+}
+
+func TestAFullShareDoesNotPassForCopiedData(t *testing.T) {
+	withShare := func(tag string) string {
+		return install(tag, container("server", mounts("data:/data", "/mnt/media:/media")))
+	}
+	start := func(t *testing.T) site {
+		s := newSite(t)
+		s.Write("a/mnt/media/film", "")
+		s.Write("b/mnt/media/film", "")
+		s.Module("db", withShare("plain"))
+		s.Declare("a=db", "b")
+		s.apply()
+		s.write("a/db.server:/data/row")
+		return s
+	}
+	t.Run("in a move from a deleted node", func(t *testing.T) {
+		s := start(t)
+		s.Declare("b=db")
+		s.refuses("--abandon-data a/db")
+	})
+	t.Run("in a rename with a new image", func(t *testing.T) {
+		s := start(t)
+		s.Declare("a", "b")
+		s.apply()
+		s.Module("db", withShare("other"))
+		s.Declare("a={name: store, module: db}", "b")
+		s.refuses("`renamed_from: db`")
+	})
+}
+
+func TestARenameOnManyNodesIsRefusedOnceForEach(t *testing.T) {
+	s := newSite(t)
+	s.Module("db", database)
+	var before, after []string
+	for _, node := range []string{"a", "b", "c"} {
+		before = append(before, node+"=db")
+		after = append(after, node+"={name: store, module: db}")
+	}
+	s.Declare(before...)
+	s.apply()
+	for _, node := range []string{"a", "b", "c"} {
+		s.write(node + "/db.server:/data/row")
+	}
+	s.Declare(after...)
+	_, err := s.try()
+	if count := strings.Count(fmt.Sprint(err), "would start on"); count != 3 {
+		t.Errorf("got %d refusals: %v", count, err)
+	}
+	_, err = s.try("a/db")
+	if count := strings.Count(fmt.Sprint(err), "would start on"); count != 2 {
+		t.Errorf("got %d refusals: %v", count, err)
+	}
+}
+
+func TestARenamedConsumerGetsNoNewDatabaseUnasked(t *testing.T) {
+	for name, c := range map[string]struct{ listed, login string }{
+		"with renamed_from":   {"{name: shop, module: web, renamed_from: web}", "b_web"},
+		"with its old login":  {"{name: shop, module: web, login: b_web}", "b_web"},
+		"with a new login":    {"{name: shop, module: web, login: b_shop}", "b_shop"},
+		"as another module":   {"wiki", "b_wiki"},
+		"beside the old name": {"web, {name: shop, module: web}", "b_shop"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.Module("db", "provides: [database]\nlistens: [{port: 45432, from: anywhere}]\ngrants: {database: /grants}\nreceives: {database: /received}")
+			for _, consumer := range []string{"web", "wiki"} {
+				s.Module(consumer, "requires: [database]\nsecrets: {database: '/${module:name}.secret'}")
+			}
+			s.Declare("a=db", "b=web")
+			s.apply()
+			s.Declare("a=db", "b={name: shop, module: web}")
+			s.refuses("renamed_from: web")
+			s.Declare("a=db", "b="+c.listed)
+			s.apply()
+			if received := s.Read("a/received"); !strings.Contains(received, `"`+c.login+`"`) {
+				t.Errorf("got %s", received)
+			}
+		})
 	}
 }

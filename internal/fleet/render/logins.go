@@ -75,13 +75,19 @@ func (i *instance) mayShareLogin(other *instance) bool {
 }
 
 // checkMove refuses a new login for a consumer that may be any of several that have left other nodes, or one of several that take one's place.
+// So it does for one that may only have been renamed.
 func (i *instance) checkMove(b *binding) {
-	if len(i.PossibleLogins) == 0 {
+	if len(i.PossibleLogins) == 0 || i.Replaces != "" && i.PossibleLogins[0] == b.login {
 		return
 	}
 	message := fmt.Sprintf("node %s: %s has left other nodes, where it got %s as %s, and there is no telling whose data this copy is to have; "+
 		"write %s, or to start with no data, %s",
 		i.Node, i.Module, b.Provision, text.Either(i.PossibleLogins), i.withLogin(i.PossibleLogins[0]), i.withLogin(b.login))
+	if i.Replaces != "" {
+		message = fmt.Sprintf("node %s: %s takes the place of %s, which got %s as %s, and would start without its data; "+
+			"if it was renamed, give it renamed_from: %[3]s, or to start with no data, write %[6]s",
+			i.Node, i.Module, i.Replaces, b.Provision, i.PossibleLogins[0], i.withLogin(b.login))
+	}
 	i.fleet.Switches = append(i.fleet.Switches, wiring.Switch{
 		Consumer: i.Instance,
 		Binding:  b.Binding,

@@ -23,6 +23,41 @@ type loss struct {
 	owner spec.Instance
 }
 
+// losses takes data that a module misses on its own node for renamed, and not for moved to any other.
+func (p *planner) losses(ctx context.Context, nodes []*node) []loss {
+	p.inventories = map[spec.Name]*volume.Inventory{}
+	for _, n := range p.nodes {
+		p.inventories[n.name] = &n.inventory
+	}
+	var losses []loss
+	for _, n := range nodes {
+		losses = append(losses, p.localLosses(n)...)
+	}
+	missedAtHome := map[spec.Instance]bool{}
+	for _, l := range losses {
+		missedAtHome[l.owner] = true
+	}
+	for _, n := range nodes {
+		losses = append(losses, p.movedLosses(ctx, n, missedAtHome)...)
+	}
+	return losses
+}
+
+// withoutRepeats keeps a move only if it names a new owner or a new node, since each of many arrivals may be any departure.
+func withoutRepeats(losses []loss) []loss {
+	owners := map[spec.Instance]bool{}
+	nodes := map[*node]bool{}
+	var distinct []loss
+	for _, l := range losses {
+		if l.Cause != volume.Moved || !owners[l.owner] || !nodes[l.at] {
+			distinct = append(distinct, l)
+		}
+		owners[l.owner] = true
+		nodes[l.at] = true
+	}
+	return distinct
+}
+
 func (p *planner) localLosses(n *node) []loss {
 	if len(n.volumes.Volumes) == 0 || len(p.inspected[n.name].Steps) == 0 {
 		return nil
@@ -43,7 +78,7 @@ func (p *planner) localLosses(n *node) []loss {
 }
 
 // movedLosses finds the modules that come to a node, and leave their data on another.
-func (p *planner) movedLosses(ctx context.Context, n *node) []loss {
+func (p *planner) movedLosses(ctx context.Context, n *node, except map[spec.Instance]bool) []loss {
 	var losses []loss
 	for _, module := range n.volumes.Arrivals() {
 		if !n.volumes.MayLack(module) {
@@ -52,7 +87,7 @@ func (p *planner) movedLosses(ctx context.Context, n *node) []loss {
 		arriving := p.placed(n.name, module)
 		for _, d := range p.departures() {
 			same := d.Module == arriving.Module || d.Module == p.fleet.Project.RenamedFrom(arriving.Use) || d.running && d.of == arriving.Use.Module
-			if d.Node == n.name || d.abandoned || !same && !d.running {
+			if d.Node == n.name || d.abandoned || except[d.Instance] || !same && !d.running {
 				continue
 			}
 			from := volume.Departed{Module: string(d.Module), Running: d.running, Same: same}
@@ -125,15 +160,9 @@ func (p *planner) dataOf(ctx context.Context, owner spec.Instance) (data []volum
 
 // inventoryOf returns nil for a node that has left the project, or doesn't answer.
 func (p *planner) inventoryOf(ctx context.Context, name spec.Name) *volume.Inventory {
-	if at := slices.IndexFunc(p.nodes, func(n *node) bool { return n.name == name }); at >= 0 {
-		return &p.nodes[at].inventory
-	}
 	_, inProject := p.fleet.Project.Spec.Nodes[name]
 	if inventory, done := p.inventories[name]; done || !inProject {
 		return inventory
-	}
-	if p.inventories == nil {
-		p.inventories = map[spec.Name]*volume.Inventory{}
 	}
 	p.inventories[name] = nil
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)

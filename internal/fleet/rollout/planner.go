@@ -23,7 +23,7 @@ import (
 type planner struct {
 	*Rollout
 	plan Plan
-	// departed and inventories are worked out when first needed. The latter are of nodes that aren't targets.
+	// departed and inventories are worked out when first needed.
 	departed    []departure
 	inventories map[spec.Name]*volume.Inventory
 	// mu guards the rest, and the rollout's facts, while nodes are inspected.

@@ -3,7 +3,6 @@ package rollout
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
@@ -62,20 +61,16 @@ func (n *node) volumeChanges(declared render.Rendered, planned NodePlan) []volum
 
 // checkData refuses a plan that would hide a module's data, or have two programs write the same.
 func (p *planner) checkData(ctx context.Context) error {
-	var losses []loss
+	nodes := filter(p.nodes, func(n *node) bool { return !p.inspected[n.name].engineOnly })
 	var errs []error
-	for _, n := range p.nodes {
-		if p.inspected[n.name].engineOnly {
-			continue
-		}
-		losses = slices.Concat(losses, p.localLosses(n), p.movedLosses(ctx, n))
+	for _, n := range nodes {
 		errs = append(errs, n.recordError(p.refuseClashes(n)), n.recordError(p.refuseReusedNames(n)))
 	}
-	losses, err := p.abandon(ctx, losses)
+	losses, err := p.abandon(ctx, p.losses(ctx, nodes))
 	if err != nil {
 		return err
 	}
-	for _, l := range losses {
+	for _, l := range withoutRepeats(losses) {
 		errs = append(errs, l.at.recordError(p.refusal(l)))
 	}
 	return errors.Join(errs...)

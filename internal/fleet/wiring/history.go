@@ -112,6 +112,10 @@ func (p *placing) keepLogin(consumer *Placed) {
 	}
 	var logins []spec.Login
 	origins := p.origins(consumer)
+	if len(origins) == 0 {
+		p.noteReplaced(consumer)
+		return
+	}
 	for _, earlier := range origins {
 		if login := p.loginOf(earlier); login != "" && !p.staysWithOthers(earlier, login) && !slices.Contains(logins, login) {
 			logins = append(logins, login)
@@ -121,6 +125,23 @@ func (p *placing) keepLogin(consumer *Placed) {
 		consumer.KeptLogin = logins[0]
 	} else {
 		consumer.PossibleLogins = logins
+	}
+}
+
+// noteReplaced finds the consumer that a new one may be, if it was renamed without renamed_from.
+func (p *placing) noteReplaced(consumer *Placed) {
+	for _, b := range p.earlier.Nodes[consumer.Node].Bindings {
+		earlier := spec.Instance{Node: consumer.Node, Module: b.Module}
+		movesAway := p.namesakes[b.Module].arriving > 0
+		if b.Credential == "" || !b.InUse() || p.placed[earlier] != nil || movesAway {
+			continue
+		}
+		login := p.loginOf(earlier)
+		if p.earlier.ModulesOn(consumer.Node)[b.Module] == consumer.Use.Module && len(p.stating[login]) == 0 {
+			consumer.Replaces = b.Module
+			consumer.PossibleLogins = []spec.Login{login}
+			return
+		}
 	}
 }
 

@@ -34,6 +34,8 @@ type Placed struct {
 	// KeptLogin is the one that it had, if it states none. If there is no telling which that is, PossibleLogins has them.
 	KeptLogin      spec.Login
 	PossibleLogins []spec.Login
+	// Replaces is set if PossibleLogins are those of another instance of its module, which leaves the node as it comes.
+	Replaces spec.Name
 	// Wave is higher than that of all that it needs on other nodes, and never falls along a node's order.
 	Wave int
 

@@ -231,7 +231,10 @@ func (a Assignment) Changes(changing []resource.Resource) []Change {
 
 // strands reports whether nothing that is declared uses a held volume.
 func (a Assignment) strands(held Held) bool {
-	return !slices.ContainsFunc(a.Volumes, func(v Assigned) bool {
-		return v.Source == held.Source || v.IsFolder() && (within(v.Source, held.Source) || within(held.Source, v.Source))
-	})
+	return !slices.ContainsFunc(a.Volumes, func(v Assigned) bool { return v.reaches(held) })
+}
+
+// reaches reports whether v is a held volume, or a folder above or below it.
+func (v Assigned) reaches(held Held) bool {
+	return v.Source == held.Source || v.IsFolder() && (within(v.Source, held.Source) || within(held.Source, v.Source))
 }

@@ -78,8 +78,8 @@ func (v Assigned) lacksDataOf(held Held, c Context) bool {
 
 func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
 	for _, m := range v.Mounts {
-		if v.Found.InUse && slices.ContainsFunc(v.Found.Mounts, func(present Mount) bool { return a.renames.samePlace(m, present) }) {
-			continue // it is there already
+		if a.isInPlace(v, m) {
+			continue
 		}
 		for _, earlier := range held.mounts() {
 			pair := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
@@ -89,6 +89,21 @@ func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
 		}
 	}
 	return Loss{}, false
+}
+
+// isInPlace reports whether one of v's mounts is there already.
+func (a Assignment) isInPlace(v Assigned, m Mount) bool {
+	return v.Found.InUse && slices.ContainsFunc(v.Found.Mounts, func(present Mount) bool { return a.renames.samePlace(m, present) })
+}
+
+// parts reports whether a module gives a held volume up, and no other takes it over. One that has been
+// mounting it all along, as a backup tool does, takes nothing over.
+func (a Assignment) parts(module string, held Held) bool {
+	return !slices.ContainsFunc(a.Volumes, func(v Assigned) bool {
+		return v.reaches(held) && slices.ContainsFunc(v.Mounts, func(m Mount) bool {
+			return !a.isInPlace(v, m) || slices.Contains(a.renames.lineage(m.Module()), module)
+		})
+	})
 }
 
 // pair is a mount that is wanted, and an earlier one of a volume with data.
@@ -116,11 +131,10 @@ func (p pair) looksAlike() bool {
 func (a Assignment) relate(p pair, c Context) (Cause, bool) {
 	module := p.mount.Module()
 	earlierModule := p.earlier.Module()
-	stranded := a.strands(p.held)
 	switch {
 	case a.renames.sameResource(p.mount, p.earlier):
 		return a.relateWithinResource(p)
-	case !stranded:
+	case !a.parts(earlierModule, p.held):
 		return 0, false
 	case slices.Contains(a.renames.lineage(module), earlierModule):
 		bothVolumes := !p.wanted.IsFolder() && !p.held.IsFolder()
@@ -140,13 +154,13 @@ func (a Assignment) relateWithinResource(p pair) (Cause, bool) {
 	current := p.held.InUse || a.arrives(p.mount.Module())
 	switch {
 	case p.mount.Target == p.earlier.Target:
-		return Remounted, p.held.InUse || a.strands(p.held)
+		return Remounted, p.held.InUse || a.parts(p.earlier.Module(), p.held)
 	case p.held.InUse && slices.Contains(p.held.Covered, p.mount.Target):
 		return Covered, true
 	case p.wanted.Implicit && p.earlier.ImageVolume && !a.imageDeclares(p.mount, p.earlier.Target):
 		return ImageMoved, current
 	default:
-		return Remounted, current && a.strands(p.held)
+		return Remounted, current && a.parts(p.earlier.Module(), p.held)
 	}
 }
 
@@ -173,10 +187,19 @@ func (a Assignment) of(module string) []Assigned {
 	})
 }
 
-// wasRestored reports whether someone has put data in place for a module.
+// wasRestored reports whether someone has put data in place for a module. A folder that it only mounts,
+// such as a share, may always have had files.
 func (a Assignment) wasRestored(module string) bool {
 	return slices.ContainsFunc(a.of(module), func(v Assigned) bool {
-		return v.Found.HasData() && (v.IsFolder() || !v.Found.Known) && !isSystemFolder(v.Source)
+		isOwn := !v.IsFolder() || a.declaresFolder(module, v.Source)
+		return v.Found.HasData() && !v.Found.Known && isOwn && !isSystemFolder(v.Source)
+	})
+}
+
+func (a Assignment) declaresFolder(module, folder string) bool {
+	return slices.ContainsFunc(a.resources, func(r resource.Resource) bool {
+		directory, isDirectory := r.Body.(*resource.Directory)
+		return isDirectory && r.Module() == module && string(directory.Path) == folder
 	})
 }
 
