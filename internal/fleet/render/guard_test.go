@@ -19,6 +19,7 @@ func TestTheFilterKnowsWhatReliesOnIt(t *testing.T) {
 		"[{port: 80, from: machine}, {port: 81, from: machine}, {port: 82}]": "{[m.bridged] [] [80 8081]}",
 		"[{port: 80, from: [10.0.0.0/8]}]":                                   "{[m.bridged] [] []}",
 		"[{port: 80, from: anywhere}, {port: 90, from: machine}]":            "{[m.direct] [app.service] []}",
+		"[{port: 80, from: anywhere}, {port: 90, from: mesh}]":               "{[m.direct] [app.service] []}",
 		"[{port: 80, from: anywhere}, {port: 22}]":                           "{[] [] []}",
 		"[{port: 80, from: anywhere}]\nfiltering: {into: /rules}":            "{[m.bridged] [] []}",
 	} {

@@ -64,12 +64,19 @@ func (r *Rollout) placed(node spec.Name, module string) *wiring.Placed {
 	return nil
 }
 
-// refuseBlockedRepairs stops an apply that has nothing to do but upkeep, some of which can't succeed. One with a change goes ahead.
-func (p *planner) refuseBlockedRepairs() error {
+func (p *planner) hasChange() bool {
 	for _, planned := range p.inspected {
 		if slices.ContainsFunc(planned.Steps, isChange) {
-			return nil
+			return true
 		}
+	}
+	return false
+}
+
+// refuseBlockedRepairs stops an apply that has nothing to do but upkeep, some of which can't succeed. One with a change goes ahead.
+func (p *planner) refuseBlockedRepairs() error {
+	if p.hasChange() {
+		return nil
 	}
 	return eachNode(p.nodes, func(n *node) error { return p.inspected[n.name].blockedRepairs })
 }
@@ -77,6 +84,7 @@ func (p *planner) refuseBlockedRepairs() error {
 // checkHealth counts the running copies of each module, and finds out what fails already where that
 // decides the order or the blame. A node with neither question is asked nothing.
 func (p *planner) checkHealth(ctx context.Context) error {
+	p.plan.hasChange = p.hasChange()
 	p.plan.running = map[copies]int{}
 	interrupted := map[copies]bool{}
 	for name, planned := range p.inspected {
@@ -100,6 +108,9 @@ func (p *planner) checkHealth(ctx context.Context) error {
 			return interrupted[all] && p.plan.running[all] > 1 && !p.AllAtOnce
 		})
 		modules := slices.Concat(paced, modulesToExonerate(planned.mainSteps(), p.plan.draft.nodes[n.name].Resources))
+		if p.plan.hasChange {
+			modules = append(modules, modulesOf(filter(planned.Steps, func(step plan.Step) bool { return step.Upkeep }))...)
+		}
 		if len(modules) == 0 {
 			return nil
 		}
@@ -125,6 +136,23 @@ func modulesToExonerate(steps []plan.Step, declared []resource.Resource) []strin
 		hasUnchanged[r.Module()] = hasUnchanged[r.Module()] || r.Ready != nil && !hasStep[r.Key()]
 	}
 	return modulesOf(filter(steps, func(step plan.Step) bool { return !step.Upkeep && hasUnchanged[step.Module()] }))
+}
+
+// failedBefore returns the unchanged resources that ran and failed their checks when the plan was made. It leaves out a
+// module with something stopped, which may be slow to start, and returns none if no change would be kept waiting.
+func (a *applier) failedBefore(n *nodeRun) []resource.Key {
+	if !a.plan.hasChange {
+		return nil
+	}
+	starting := modulesOf(filter(n.due, func(step plan.Step) bool { return step.StartsWorkload() && (isChange(step) || !step.Interrupts) }))
+	var keys []resource.Key
+	for _, r := range n.declared.Resources {
+		step, hasStep := n.stepFor(r.Key())
+		if n.planned.failing[r.ID] != "" && (!hasStep || step.Upkeep) && !slices.Contains(starting, r.Module()) {
+			keys = append(keys, r.Key())
+		}
+	}
+	return keys
 }
 
 // ask makes a request that changes nothing. It leaves the connection as it was, and so the revision that the plan went by.

@@ -39,6 +39,8 @@ type Plan struct {
 	draft draft
 	// running counts the targets on which each module has something running.
 	running map[copies]int
+	// hasChange means that some step is more than upkeep.
+	hasChange bool
 	// fromStore are the images that a rollback sends again, because a node has lost them.
 	fromStore []gate.Result
 	// lastWave is what the nodes get once all that is leaving has stopped, or nil if that changes nothing.

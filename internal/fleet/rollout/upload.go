@@ -62,13 +62,14 @@ func (a *applier) stage(ctx context.Context, n *nodeRun) error {
 	}
 	n.begun = true
 	missing, err := n.client.Begin(ctx, protocol.Begin{
-		Release:     resource.Release{ID: a.id, Number: a.release.Number},
-		Declaration: n.declared.Declaration,
-		Steps:       steps,
-		Rollback:    a.rollback != nil,
-		Copy:        stateCopy,
-		Manifests:   needed.manifests,
-		Blobs:       needed.blobs,
+		Release:      resource.Release{ID: a.id, Number: a.release.Number},
+		Declaration:  n.declared.Declaration,
+		Steps:        steps,
+		Rollback:     a.rollback != nil,
+		FailedBefore: a.failedBefore(n),
+		Copy:         stateCopy,
+		Manifests:    needed.manifests,
+		Blobs:        needed.blobs,
 	})
 	if err != nil {
 		return err

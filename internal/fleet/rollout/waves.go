@@ -56,7 +56,7 @@ func (a *applier) waves(nodes []*nodeRun) []wave {
 	}
 	var waves []wave
 	for _, number := range slices.Sorted(maps.Keys(spans)) {
-		waves = append(waves, wave{spans: spans[number], retires: number == math.MaxInt})
+		waves = append(waves, a.mendFirst(wave{spans: spans[number], retires: number == math.MaxInt})...)
 	}
 	return waves
 }

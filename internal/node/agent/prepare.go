@@ -14,6 +14,7 @@ import (
 )
 
 // prepare does all that could fail because of an image or a blob, before anything is stopped.
+// A repair that can't be prepared fails only as its own step, so that it stands in no change's way.
 func (w *work) prepare(ctx context.Context) error {
 	changing := plan.Changing(w.Declaration.Resources, w.Steps)
 	line := journal.Change{Images: map[digest.Digest]*journal.Image{}}
@@ -33,7 +34,11 @@ func (w *work) prepare(ctx context.Context) error {
 		return err
 	}
 	for _, r := range changing {
-		if err := w.prepareResource(ctx, r); err != nil {
+		err := w.prepareResource(ctx, r)
+		isUpkeep := slices.ContainsFunc(w.Steps, func(step plan.Step) bool { return step.Key == r.Key() && step.Upkeep })
+		if err != nil && isUpkeep && ctx.Err() == nil {
+			w.unprepared[r.Key()] = err
+		} else if err != nil {
 			return fmt.Errorf("%s %s: %w", r.Body.Type(), r.ID, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/outfit/outfit/internal/base/interrupt"
@@ -108,6 +109,9 @@ func exitBetween(last, now handlers.WorkloadState) error {
 func (w *work) awaitReady(ctx context.Context, r resource.Resource) (*watched, error) {
 	workload, _ := workloadOf(r) // only workloads are waited for
 	subject := &watched{resource: r, workload: workload, readiness: w.readinessOf(r), begun: time.Now()}
+	if slices.Contains(w.FailedBefore, r.Key()) {
+		subject.readiness.patience = w.shortPatience()
+	}
 	err := w.guarded(ctx, func(ctx context.Context) error {
 		if err := w.poll(ctx, subject); err != nil {
 			return w.withLog(ctx, subject, fmt.Errorf("it didn't become ready: %w", err))
@@ -117,6 +121,11 @@ func (w *work) awaitReady(ctx context.Context, r resource.Resource) (*watched, e
 	w.ready[r.Key()] = err == nil
 	subject.upSince = time.Now()
 	return subject, err
+}
+
+// shortPatience is for a check that has had its module's timeout before.
+func (n *node) shortPatience() time.Duration {
+	return max(leastPatience*n.timing.Startup, n.timing.Probe)
 }
 
 // withLog adds the end of a workload's log to its failure.

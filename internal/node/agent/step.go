@@ -72,6 +72,9 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if step.Action == plan.Record {
 		return w.recordStep(ctx, step, r)
 	}
+	if err := w.unprepared[step.Key]; err != nil {
+		return err
+	}
 	if err := w.awaitPredecessors(ctx, r); err != nil {
 		return err
 	}
@@ -112,14 +115,14 @@ func (w *work) recordStep(ctx context.Context, step plan.Step, r resource.Resour
 	return w.Amend(step.Key, func(e *journal.Entry) { e.Resource = r })
 }
 
-// runHandler keeps a module's probe from waiting out its timeout for a workload that is dead.
+// runHandler keeps a module's probe from waiting out its timeout for a workload that is dead, or when it failed before.
 func (w *work) runHandler(ctx context.Context, writer machine.Writer, step plan.Step) error {
 	handler := w.handlers[step.Key]
 	check, isCheck := handler.(handlers.HealthCheck)
 	switch {
 	case !isCheck:
 		return handler.Apply(ctx, writer, step)
-	case w.hasSkippedWorkload(step.Module()):
+	case w.hasSkippedWorkload(step.Module()), slices.Contains(w.FailedBefore, step.Key):
 		return check.Probe(ctx, writer)
 	default:
 		return w.guarded(ctx, func(ctx context.Context) error { return handler.Apply(ctx, writer, step) })

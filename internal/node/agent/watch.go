@@ -150,7 +150,7 @@ func (w *work) watch(ctx context.Context, subjects []*watched) error {
 // endWatch probes the workloads for the last time. A check that has stopped passing gets a while to pass again.
 func (w *work) endWatch(ctx context.Context, subjects []*watched) error {
 	err := parallel.Each(subjects, parallelProbes, func(subject *watched) error {
-		subject.readiness.patience = max(leastPatience*w.timing.Startup, w.timing.Probe)
+		subject.readiness.patience = w.shortPatience()
 		if err := w.poll(ctx, subject); err != nil {
 			return w.blame(ctx, subject, err)
 		}

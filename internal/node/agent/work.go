@@ -41,6 +41,8 @@ type work struct {
 	skipped      map[resource.Key]bool
 	watched      []*watched
 	disturbances []disturbance
+	// unprepared says why a repair can't be run.
+	unprepared map[resource.Key]error
 	// halted has the modules of which a phase has failed in a rollback.
 	halted []string
 
@@ -61,6 +63,7 @@ func newWork(n *node, begin protocol.Begin) *work {
 		ready:           map[resource.Key]bool{},
 		deadlines:       map[string]time.Time{},
 		skipped:         map[resource.Key]bool{},
+		unprepared:      map[resource.Key]error{},
 	}
 	for i, r := range begin.Declaration.Resources {
 		w.order[r.Key()] = i

@@ -97,6 +97,8 @@ type Begin struct {
 	Steps       []plan.Step          `json:"steps"`
 	// Rollback has the node go on past a command that fails, as a revert does.
 	Rollback bool `json:"rollback,omitempty"`
+	// FailedBefore are the unchanged resources whose checks failed when the plan was made. No change waits long for them.
+	FailedBefore []resource.Key `json:"failed_before,omitempty"`
 	// Copy is kept before any secret in it is put to use.
 	Copy journal.Copy `json:"copy"`
 	// Manifests has this platform's manifest for each image, except those that the node holds.
