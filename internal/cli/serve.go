@@ -13,13 +13,17 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci/serve"
+	"github.com/outfit/outfit/internal/oci/store"
 )
 
 const (
 	serveTimeout = time.Minute
 	// serveGrace is how long downloads may go on after the signal to stop.
 	serveGrace = 5 * time.Second
+	// serveReview is how often the images are judged again, which is as often as a feed is checked.
+	serveReview = time.Hour
 )
 
 type serveReport struct {
@@ -54,6 +58,10 @@ func (a *app) serve(ctx context.Context, address string) error {
 		return err
 	}
 	registry := serve.New(a.gate.Embedded, a.progress.Warn)
+	withheld := map[store.Entry]string{}
+	if err := a.withholdRefused(ctx, registry, withheld); err != nil {
+		return err
+	}
 	repositories, err := registry.Repositories()
 	if err != nil {
 		return err
@@ -72,19 +80,60 @@ func (a *app) serve(ctx context.Context, address string) error {
 	server := &http.Server{Handler: registry, ReadHeaderTimeout: serveTimeout, IdleTimeout: serveTimeout}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), serveGrace)
-		defer cancel()
-		_ = server.Shutdown(grace) // what is left ends with the program
-		return nil
+	for {
+		select {
+		case err := <-failed:
+			return err
+		case <-time.After(serveReview):
+			if err := a.judgeServedAgain(ctx, registry, withheld); err != nil && ctx.Err() == nil {
+				a.progress.Warn(fmt.Sprintf("the images can't be judged again, so their last verdicts stand: %v", err))
+			}
+		case <-ctx.Done():
+			shutDown(ctx, server)
+			return nil
+		}
 	}
 }
 
+func shutDown(ctx context.Context, server *http.Server) {
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), serveGrace)
+	defer cancel()
+	_ = server.Shutdown(grace) // what is left ends with the program
+}
+
+// judgeServedAgain goes by the policy and waivers that the project has now.
+func (a *app) judgeServedAgain(ctx context.Context, registry *serve.Registry, withheld map[store.Entry]string) error {
+	a.close()
+	if _, err := a.openAsLocked(ctx, a.withoutModules); err != nil {
+		return err
+	}
+	return a.withholdRefused(ctx, registry, withheld)
+}
+
+// withholdRefused updates withheld by today's verdicts, and tells the registry. An image that can't be judged stays as it was.
+func (a *app) withholdRefused(ctx context.Context, registry *serve.Registry, withheld map[store.Entry]string) error {
+	verdicts, err := a.gate.ReviewMirror(ctx)
+	if err != nil {
+		return errors.Join(err, a.gate.Refresh())
+	}
+	for entry, result := range verdicts {
+		name := resource.Image{Name: entry.Name, Digest: entry.Digest}.Short()
+		switch {
+		case result.Accepted():
+			delete(withheld, entry)
+		case !result.Judged():
+			a.progress.Warn(fmt.Sprintf("%s can't be judged, so its last verdict stands: %s", name, result.Reason))
+		case withheld[entry] == "":
+			withheld[entry] = fmt.Sprintf("%s is now %s: %s", name, result.Verdict, result.Reason)
+			a.progress.Warn(withheld[entry] + "\n  It isn't served until it is accepted again.")
+		}
+	}
+	registry.Withhold(withheld)
+	return a.gate.Refresh() // or a prune would wait for the server to stop
+}
+
 // admitOtherPlatforms has the gate judge the platforms that no node uses, since anyone may pull from the server.
-// An image that isn't accepted only draws a warning: no platform is added, and those that were admitted before are served.
+// An image that isn't accepted only draws a warning: no platform is added.
 func (a *app) admitOtherPlatforms(ctx context.Context) error {
 	hasOthers, err := a.gate.HasOtherPlatforms(ctx)
 	if err != nil || !hasOthers {
@@ -105,10 +154,10 @@ func (a *app) admitOtherPlatforms(ctx context.Context) error {
 	}
 	for _, result := range results {
 		if !result.Accepted() {
-			a.progress.Warn(result.Summary() + "\n  It is served only for the platforms that were admitted before.")
+			a.progress.Warn(result.Summary() + "\n  No further platform of it is admitted.")
 		}
 	}
-	return a.gate.Refresh() // or a prune would wait for the server to stop
+	return nil
 }
 
 // listen keeps to loopback unless the address names a host, even for ":5000".

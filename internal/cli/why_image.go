@@ -28,6 +28,8 @@ type imagesReport struct {
 	Images []imageAnswer `json:"images"`
 	// Unjudged are the images that may be affected too.
 	Unjudged []imageAnswer `json:"unjudged"`
+	// UnknownID means that no advisory at hand names the flaw.
+	UnknownID bool `json:"unknown_id,omitempty"`
 	failure
 }
 
@@ -95,7 +97,30 @@ func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) erro
 	case len(report.Unjudged) > 0:
 		a.printf("No scan found %s, but %d of %s could not be ruled out.\n", name, len(report.Unjudged), text.Count(len(images), "image"))
 	default:
-		a.printf("By the advisories at hand, %s is in none of the %s of the project and its kept releases.\n", name, text.Count(len(images), "image"))
+		return a.sayInNone(ctx, name, images, report)
+	}
+	return nil
+}
+
+// sayInNone tells a flaw that was ruled out from an id that nothing is known of.
+func (a *app) sayInNone(ctx context.Context, id string, images []inventory.ImageUsage, answer *imagesReport) error {
+	var judged []gate.Result
+	for _, image := range images {
+		judged = append(judged, image.Result)
+	}
+	if prefix, rest, _ := strings.Cut(id, "-"); prefix == "cve" || prefix == "ghsa" {
+		id = strings.ToUpper(prefix) + "-" + rest
+	}
+	unknown, err := a.gate.LacksAdvisory(ctx, id, judged)
+	if err != nil {
+		return err
+	}
+	answer.UnknownID = unknown
+	all := text.Count(len(images), "image") + " of the project and its kept releases"
+	if unknown {
+		a.printf("No advisory for the %s names %s. It is mistyped, too new for the feeds, or about other software.\n", all, id)
+	} else {
+		a.printf("By the advisories at hand, %s is in none of the %s.\n", id, all)
 	}
 	return nil
 }

@@ -11,7 +11,9 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/mirror"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/scan/advisory"
 )
 
@@ -30,6 +32,48 @@ func (g *Gate) Review(ctx context.Context, held []resource.Image, nodes NodePlat
 	})
 	g.forgetFailures(results...)
 	return results, ctx.Err()
+}
+
+// ReviewMirror gives a verdict on each image in the embedded mirror, for the platforms that it has there.
+func (g *Gate) ReviewMirror(ctx context.Context) (map[store.Entry]Result, error) {
+	entries, err := g.Embedded.Entries(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	entries = slices.DeleteFunc(entries, func(entry store.Entry) bool { return entry.Area != store.Mirror })
+	images := make([]resource.Image, len(entries))
+	platforms := NodePlatforms{}
+	for i, entry := range entries {
+		images[i] = resource.Image{Name: entry.Name, Digest: entry.Digest}
+		listed, _, _ := g.Embedded.Platforms(entry) // an index that is lost is fetched again
+		platforms[images[i]] = onlyLinux(listed)
+	}
+	results, err := g.Review(ctx, images, platforms)
+	verdicts := map[store.Entry]Result{}
+	for i, result := range results {
+		verdicts[entries[i]] = result
+	}
+	return verdicts, err
+}
+
+// LacksAdvisory reports whether an id is in none of the advisories that some images were judged by.
+// It is false for another scanner, whose database Outfit can't search.
+func (g *Gate) LacksAdvisory(ctx context.Context, id string, judged []Result) (bool, error) {
+	var ecosystems []string
+	for _, result := range judged {
+		for _, p := range result.subject.platforms {
+			ecosystems = append(ecosystems, p.inventory.Ecosystems()...)
+		}
+	}
+	if g.config.Settings.Scanner != spec.Builtin || len(ecosystems) == 0 {
+		return false, nil
+	}
+	db, err := g.Advisories.For(ctx, slices.Compact(slices.Sorted(slices.Values(ecosystems))))
+	if err != nil {
+		return false, err
+	}
+	named, err := db.Names(id)
+	return !named, err
 }
 
 func (g *Gate) planHeld(ctx context.Context, held []resource.Image, nodes NodePlatforms) []candidate {

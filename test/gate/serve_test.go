@@ -113,3 +113,34 @@ func TestServeShowsTheMirrorAndNeverACandidate(t *testing.T) {
 	w.gate = append(w.gate, "registry: registry.invalid/shop")
 	w.outfit("serve").Exits(2).Says("pull them from registry.invalid/shop/mirror")
 }
+
+func TestServeWithholdsWhatIsNowRejected(t *testing.T) {
+	w := newWorld(t, embedded)
+	shared := debian("a 1")
+	flawed := debian("aging 1")
+	old := w.publish("app", w.layout.Index(w.image(shared, flawed)))
+	w.outfit("mirror").Exits(0)
+	w.publish("app", w.image(shared))
+	w.outfit("lock", "--update").Exits(0)
+	w.outfit("mirror").Exits(0)
+	answers := func(manifest, blob int) {
+		t.Helper()
+		address := w.serve(":0")
+		for path, want := range map[string]int{
+			"manifests/1":                      http.StatusOK,
+			"blobs/" + idOf(shared).String():   http.StatusOK,
+			"manifests/" + keep(old):           manifest,
+			"manifests/" + old.Digest.String(): manifest,
+			"blobs/" + idOf(flawed).String():   blob,
+		} {
+			status, body := w.ask(http.MethodGet, address+"/v2/app/"+path)
+			if status != want || want == http.StatusForbidden && !strings.Contains(body, "SAMPLE-2") {
+				t.Errorf("%s: status %d, want %d", path, status, want)
+			}
+		}
+	}
+	w.advise("SAMPLE-2", "aging")
+	answers(http.StatusForbidden, http.StatusNotFound)
+	w.gate = append(w.gate, "waivers: [{image: app, id: SAMPLE-2, until: 2999-01-01, reason: unused}]")
+	answers(http.StatusOK, http.StatusOK)
+}

@@ -31,6 +31,9 @@ func (g *Registry) manifest(w http.ResponseWriter, request *http.Request, r *rep
 	if !listed {
 		return refusal{http.StatusNotFound, errcode.ErrorCodeManifestUnknown, "no such manifest has been admitted"}
 	}
+	if why := r.withheld[described.Digest]; why != "" {
+		return refusal{http.StatusForbidden, errcode.ErrorCodeDenied, why}
+	}
 	content, err := g.store.Blobs.Read(described.Digest, oci.MaxManifestBytes)
 	if err != nil {
 		return err

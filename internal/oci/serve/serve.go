@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -27,6 +28,8 @@ type Registry struct {
 
 	mu    sync.Mutex
 	known map[store.Place]*repository
+	// withheld says why each of some images isn't served.
+	withheld map[store.Entry]string
 }
 
 // repository is what one place's tags lead to.
@@ -34,6 +37,8 @@ type repository struct {
 	place            store.Place
 	tags             store.Tags
 	manifests, blobs map[digest.Digest]v1.Descriptor
+	// withheld says why each of some manifests isn't served.
+	withheld map[digest.Digest]string
 }
 
 // New returns the registry of a store. warn is told what is wrong with the store.
@@ -119,7 +124,12 @@ func (g *Registry) current(place store.Place, tags store.Tags) (*repository, err
 	if err != nil {
 		return nil, err
 	}
+	withheld, err := g.withheldManifests(place, tags)
+	if err != nil {
+		return nil, err
+	}
 	r := &repository{
+		withheld:  withheld,
 		place:     place,
 		tags:      tags,
 		manifests: map[digest.Digest]v1.Descriptor{},
@@ -128,6 +138,7 @@ func (g *Registry) current(place store.Place, tags store.Tags) (*repository, err
 	for _, node := range nodes {
 		r.manifests[node.Descriptor.Digest] = node.Descriptor
 	}
+	nodes = slices.DeleteFunc(nodes, func(node oci.Node) bool { return withheld[node.Descriptor.Digest] != "" })
 	// This leaves out foreign layers. They aren't scanned, so they must not be a way to name a candidate's blob.
 	for _, b := range (oci.Graph{Image: nodes}).Blobs() {
 		r.blobs[b.Digest] = b

@@ -162,6 +162,13 @@ func (db *Database) Knows(q Query) bool {
 	return known
 }
 
+// Names reports whether any record goes by an id, or has it as an alias.
+func (db *Database) Names(id string) (bool, error) {
+	s := &search{sources: db.sources, byName: map[string][]*identity{}}
+	records := s.named(id)
+	return len(records) > 0, s.err
+}
+
 func (db *Database) compute(q Query) answer {
 	s := &search{sources: db.sources, now: db.now, byName: map[string][]*identity{}}
 	a := s.match(q)
