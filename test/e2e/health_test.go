@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"path/filepath"
@@ -19,7 +20,8 @@ import (
 
 func servesPage(h *host) bool {
 	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
-	response, err := client.Get("http://" + h.address + ":8080/")
+	request := imagetest.Must(http.NewRequestWithContext(context.Background(), http.MethodGet, "http://"+h.address+":8080/", nil))
+	response, err := client.Do(request)
 	if err != nil {
 		return false
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -33,6 +34,9 @@ $engine images --format 'image {{.Repository}}:{{.Tag}}'`
 	describeMachine = `cat /etc/hosts /etc/issue; find /etc /srv -mindepth 1 | sort; systemctl is-active ssh idle || true
 nft list tables | grep outfit || true; ip -brief link | grep -v 'docker0\|eth0'; $engine ps -aq; $engine images -q; $engine network ls | grep outfit || true`
 )
+
+// newDefaults are what a container gets when it is next made. They are outside its fingerprint, the label dev.outfit.spec.
+var newDefaults = regexp.MustCompile(`(?m)^(  dev\.outfit\.machine-ports=|mount /\.outfit-guard ).*\n`)
 
 // fleet is a site whose nodes are the lab's hosts.
 type fleet struct{ *site }
@@ -111,7 +115,8 @@ func TestRealHostsKeepTheirContainersAndDataAndAreLeftAsTheyWereFound(t *testing
 				Nodes []struct{ Steps []struct{ ID, Action string } }
 			}](f.outfit("plan", "--locked", "--json").Exits(0)).Nodes {
 				for _, step := range node.Steps {
-					if step.Action != "repair" {
+					// The filter learns what it guards, which restarts nothing.
+					if step.Action != "repair" && (step.ID != "outfit.filter" || step.Action != "update") {
 						t.Errorf("the plan would %s %s, which only has to be started", step.Action, step.ID)
 					}
 				}
@@ -120,7 +125,7 @@ func TestRealHostsKeepTheirContainersAndDataAndAreLeftAsTheyWereFound(t *testing
 			f.outfit("status", "--check").Exits(0)
 			for engine := range machines {
 				// So a container that the release had made would have been taken for current, and left running.
-				f.equal("the engine "+engine, f.run(engine, describeEngine), f.read("engines/"+engine+".txt"))
+				f.equal("the engine "+engine, newDefaults.ReplaceAllString(f.run(engine, describeEngine), ""), f.read("engines/"+engine+".txt"))
 				f.equal("the secret on "+engine, f.run(engine, "cat /srv/site/token"), f.read("hosts/"+engine+"/srv/site/token"))
 				f.equal("the data, through the overlay, from "+engine,
 					f.run(engine, "for node in docker podman; do curl -fsS -m 30 $node.internal/named/data $node.internal/declared/data; done"), strings.Repeat("kept\n", 4))

@@ -2,7 +2,9 @@ package frozen
 
 import (
 	"encoding/json"
+	"maps"
 	"strconv"
+	"strings"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -97,10 +99,11 @@ func same[T any](s *site, frozen, document string) {
 	}
 }
 
-// exactly is a value that is compared whole, whatever its layout.
+// exactly is a resource that is compared whole, whatever its layout. The list of what a filter guards is left out, as it is of the fingerprint.
 type exactly map[string]string
 
 func (e *exactly) UnmarshalJSON(document []byte) error {
 	*e = flatten(string(document), strconv.Itoa)
+	maps.DeleteFunc(*e, func(path, _ string) bool { return strings.HasPrefix(path, ".guarded_") })
 	return nil
 }

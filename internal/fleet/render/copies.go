@@ -87,7 +87,7 @@ func (f *Fleet) checkCopyGroup(group copyGroup, copies []*instance, faults *yaml
 		if strays {
 			fix = fmt.Sprintf("providers: {%s: %s} and the same login", group.provision, wanted.Provider)
 		}
-		names = append(names, i.Instance.String())
+		names = append(names, i.String())
 		accounts = append(accounts, fmt.Sprintf("%s at %s", b.login, b.Provider))
 	}
 	if odd == nil {

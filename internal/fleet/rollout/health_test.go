@@ -61,9 +61,9 @@ func (f *farm) server(name, command, rest string) {
 		"  - {id: main, type: container, image: box, network: host, command: %q}", rest, command))
 }
 
-func (f *farm) applyWide(names ...string) (Result, error) {
+func (f *farm) applyWide() (Result, error) {
 	f.events = nil
-	return f.run(f.start(ToApply, names...), Options{Batch: DefaultBatch})
+	return f.run(f.start(ToApply), Options{Batch: DefaultBatch})
 }
 
 // requireStarts takes the nodes in the order in which they started srv.main.

@@ -45,7 +45,7 @@ func TestCopiesChangeOneFirstAndThenHalfAtATime(t *testing.T) {
 }
 
 func TestNoTurnHasMoreThanHalfOfAnyModule(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
+	random := rand.New(rand.NewPCG(1, 2)) //nolint:gosec // the cases must repeat
 	for range 500 {
 		errands := make([]errand, 1+random.IntN(30))
 		running := map[copies]int{}

@@ -146,6 +146,17 @@ func (p *Plan) lastComposed(ctx context.Context, image build.Image) (id digest.D
 	return id, err
 }
 
+func (p *Plan) readClaims(ctx context.Context, remote *store.Remote, needed map[string][]digest.Digest) (err error) {
+	p.claims, err = remote.Claims(ctx, slices.Collect(maps.Keys(needed)))
+	if err != nil {
+		return err
+	}
+	for name, digests := range needed {
+		p.claims.Keep(name, digests...)
+	}
+	return nil
+}
+
 // leave lists an image once, though both areas may have it.
 func (p *Plan) leave(e store.Entry) {
 	if !slices.ContainsFunc(p.Left, func(l Left) bool { return l.Name == e.Name && l.Digest == e.Digest }) {
@@ -163,12 +174,8 @@ func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 	isTarget := s == p.gate.Session().Copier.Target
 	remote, isRemote := s.(*store.Remote)
 	if isRemote {
-		p.claims, err = remote.Claims(ctx, slices.Collect(maps.Keys(needed)))
-		if err != nil {
+		if err := p.readClaims(ctx, remote, needed); err != nil {
 			return err
-		}
-		for name, digests := range needed {
-			p.claims.Keep(name, digests...)
 		}
 	}
 	staying := map[store.Place][]digest.Digest{}
@@ -193,7 +200,7 @@ func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 	}
 	for place, entries := range unneeded {
 		repository := place.String()
-		if s != p.gate.Embedded {
+		if isRemote {
 			repository = string(p.project.Spec.Gate.Registry) + "/" + repository
 		}
 		spared, err := p.gate.Session().Copier.Reachable(ctx, s, place, staying[place], needed[place.Name])

@@ -30,6 +30,26 @@ type edit struct {
 
 // effects returns those of the applies that some nodes still have, latest first.
 func (s State) effects(nodes []spec.Name, all bool) (effects []effect) {
+	byID := s.effectsOn(nodes)
+	for _, release := range slices.Backward(s.History()) {
+		e := byID[release.ID]
+		if parent := byID[release.Parent]; e.undone && parent != nil && len(parent.Behind) > 0 && parent.Project == e.Project {
+			parent.undone = true // it began the same change
+		}
+		if !e.told && !e.undone && release.Outcome == Applied {
+			e.forgotten = slices.DeleteFunc(slices.Clone(release.Nodes), func(name spec.Name) bool {
+				return s.Nodes[name].Enrolled() || !all && !slices.Contains(nodes, name)
+			})
+		}
+		if (e.told || len(e.forgotten) > 0) && !release.IsRollback() {
+			effects = append(effects, *e)
+		}
+	}
+	return effects
+}
+
+// effectsOn returns what each release did to some nodes, by its id.
+func (s State) effectsOn(nodes []spec.Name) map[string]*effect {
 	byID := map[string]*effect{}
 	for id, release := range s.Releases {
 		byID[id] = &effect{Release: release, edits: map[spec.Name]edit{}, repairs: true, leftBehind: release.Behind}
@@ -57,21 +77,7 @@ func (s State) effects(nodes []spec.Name, all bool) (effects []effect) {
 			}
 		}
 	}
-	for _, release := range slices.Backward(s.History()) {
-		e := byID[release.ID]
-		if parent := byID[release.Parent]; e.undone && parent != nil && len(parent.Behind) > 0 && parent.Project == e.Project {
-			parent.undone = true // it began the same change
-		}
-		if !e.told && !e.undone && release.Outcome == Applied {
-			e.forgotten = slices.DeleteFunc(slices.Clone(release.Nodes), func(name spec.Name) bool {
-				return s.Nodes[name].Enrolled() || !all && !slices.Contains(nodes, name)
-			})
-		}
-		if (e.told || len(e.forgotten) > 0) && !release.IsRollback() {
-			effects = append(effects, *e)
-		}
-	}
-	return effects
+	return byID
 }
 
 func (e *effect) add(name spec.Name, entry edit) {

@@ -70,7 +70,7 @@ func (h *history) version(name spec.Name) string {
 func TestEachNodesRollbacksWalkBackThroughItsOwnVersions(t *testing.T) {
 	nodes := []spec.Name{"a", "b", "c"}
 	for seed := range uint64(6) {
-		random := rand.New(rand.NewPCG(seed, 0))
+		random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // the cases must repeat
 		h := newHistory()
 		stacks := map[spec.Name][]string{}
 		// kept is how many of a stack's last versions must be there.
