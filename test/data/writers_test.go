@@ -76,6 +76,43 @@ func TestANewMountIsRefusedWhileAStrangerWritesThere(t *testing.T) {
 	}
 }
 
+func TestAnImportedStackDoesNotStartWithoutComposesData(t *testing.T) {
+	// create makes a volume as an engine does for a container, with a row in it.
+	create := func(s site, name string, labels map[string]string) {
+		theirs := engine.Spec{Name: name, ImageTag: "theirs", SharedLabels: labels}
+		theirs.Network = resource.NoNetwork
+		theirs.Volumes = []resource.Volume{{Source: name, Target: "/data"}}
+		imagetest.Check(s.Engine.LoadImage(s.t.Context(), theirs.ImageTag, oci.Runnable{}, ""))
+		imagetest.Check(s.Engine.Create(s.t.Context(), theirs))
+		s.Write("volumes/"+name+"/row", "")
+	}
+	start := func(t *testing.T, stack string) site {
+		s := newSite(t)
+		create(s, stack+"_data", map[string]string{"com.docker.compose.project": stack, "com.docker.compose.volume": "data"})
+		s.Module("my-db", database)
+		s.Declare("a=my-db")
+		return s
+	}
+	t.Run("until it is copied", func(t *testing.T) {
+		s := start(t, "my_db")
+		s.refuses("Compose's volume my_db_data")
+		create(s, s.root("a").VolumeName("my-db", "data"), nil)
+		s.requireChanges(s.apply(), "reuse my-db/data")
+		s.has("a/my-db.server:/data/row")
+	})
+	t.Run("or abandoned", func(t *testing.T) {
+		s := start(t, "my_db")
+		s.requireChanges(s.apply("a/my-db"), "create my-db/data")
+		s.Module("my-db", install("other", container("server", mounts("data:/data"))))
+		s.apply()
+		s.lacks("a/my-db.server:/data/row")
+	})
+	t.Run("unless it is another stack's", func(t *testing.T) {
+		s := start(t, "wiki")
+		s.requireChanges(s.apply(), "create my-db/data")
+	})
+}
+
 func TestASocketIsNeverRefused(t *testing.T) {
 	s := newSharedSite(t)
 	s.stranger("/srv/socket:/s")

@@ -20,6 +20,8 @@ func (p *planner) refusal(l loss) error {
 	where := fmt.Sprintf("the data of %s may still be on %s, which can't be asked", l.owner, l.owner.Node)
 	if data := l.Data; data.IsFolder() {
 		where = fmt.Sprintf("the data of %s is in the folder %s (%s)", l.owner, data.Source, data.Size)
+	} else if data.Compose {
+		where = fmt.Sprintf("the data of %s is in Compose's volume %s (%s)", l.owner, data.Source, data.Size)
 	} else if data.Source != "" {
 		where = fmt.Sprintf("the data of %s is in the volume %s (%s, %s)", l.owner, data.Label(), data.Source, data.Size)
 	}
@@ -37,6 +39,8 @@ func (l loss) wayToKeep() string {
 	case l.Cause == volume.Moved:
 		return fmt.Sprintf("leave %s on %s, or first copy the data into %s on %s; `renamed_from:` follows a rename on one node, not a move",
 			l.owner.Module, l.owner.Node, wanted.Source, l.at.name)
+	case l.Cause == volume.Imported:
+		return fmt.Sprintf("stop the stack, create the volume %s on %s, and copy the files of %s into it", wanted.Source, l.at.name, data.Source)
 	case l.Cause == volume.Covered:
 		return fmt.Sprintf("first copy what it has under %s into %s; `renamed_from:` follows only a whole volume", mount.Target, wanted.Source)
 	case wanted.IsFolder() || data.IsFolder():

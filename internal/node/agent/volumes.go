@@ -122,6 +122,8 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 			// 0.1.0 left it behind, or someone made it ready for a module.
 			v := volume.Volume{Source: name, Module: module, Name: own}
 			held[name] = volume.Held{Volume: v, Known: found.Labels[machine.ModuleLabel] != ""}
+		} else if theirs, isComposes := volume.OfCompose(name, found.Labels, wanted); isComposes && !has {
+			held[name] = theirs
 		}
 	}
 

@@ -133,7 +133,7 @@ func (a Assignment) match(wanted []Volume) []Held {
 func (a Assignment) latest(v Volume, fits func(Held) bool) (best Held) {
 	for _, held := range a.inventory.Held {
 		switch {
-		case held.IsFolder() || !fits(held):
+		case held.IsFolder() || held.Compose || !fits(held):
 		case held.InUse && held.Key() == v.Key():
 			return held
 		case best.Source == "" || held.isNewerThan(best):

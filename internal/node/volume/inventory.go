@@ -25,6 +25,8 @@ type Held struct {
 	InUse  bool `json:"in_use,omitempty"`
 	Known  bool `json:"known,omitempty"`
 	Exists bool `json:"exists,omitempty"`
+	// Compose marks a volume of Compose's. It has the Module and Name of the wanted one that it corresponds to.
+	Compose bool `json:"compose,omitempty"`
 	// File marks a mounted path that is a regular file, and Special one that is a socket, a device or a pipe.
 	File    bool `json:"file,omitempty"`
 	Special bool `json:"special,omitempty"`

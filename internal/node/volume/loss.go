@@ -33,6 +33,8 @@ const (
 	ModuleRenamed
 	// Moved means that the data is on another node.
 	Moved
+	// Imported means that the data is in the volume that Compose made for the same stack.
+	Imported
 )
 
 // Context is what the project knows of a node's modules.
@@ -62,7 +64,7 @@ func (a Assignment) Losses(c Context) []Loss {
 			}
 		}
 	}
-	return losses
+	return append(losses, a.lossesToCompose()...)
 }
 
 // lacksDataOf reports whether v is empty, or is a volume that was last used before held. A user who
