@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/fleet/rollout"
 	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
@@ -19,6 +20,10 @@ func TestAMoveIsRefusedUntilTheDataIsAbandoned(t *testing.T) {
 			s.Module("note", fmt.Sprintf("install: [{id: note, type: file, path: /note, content: '%d'}]", edition))
 			s.apply()
 		}
+	}
+	emptyOldNode := func(s site) {
+		s.Declare("b")
+		imagetest.Must(s.run(imagetest.Must(rollout.StartEmptying(s.t.Context(), s.Open(), []string{"a"}))))
 	}
 	for name, c := range map[string]struct {
 		before  func(site)
@@ -33,6 +38,7 @@ func TestAMoveIsRefusedUntilTheDataIsAbandoned(t *testing.T) {
 		"with renamed_from":                 {nodes: []string{"b={name: store, module: db, renamed_from: db}"}},
 		"in two applies":                    {before: removeLongAgo, nodes: []string{"a", "b=db"}},
 		"in two, with the old node deleted": {before: removeLongAgo, nodes: []string{"b=db"}},
+		"with the old node emptied":         {before: emptyOldNode, nodes: []string{"b=db"}},
 		"with the old node not answering": {
 			before: func(s site) { s.Write("a/var/lib/outfit/ledger.json", "{") }, nodes: []string{"a", "b=db"}, targets: []string{"b"},
 		},

@@ -457,3 +457,45 @@ func TestARenamedConsumerGetsNoNewDatabaseUnasked(t *testing.T) {
 		})
 	}
 }
+
+func TestASeedIsDataOnceItsProgramHasChangedIt(t *testing.T) {
+	s := newSite(t)
+	s.Module("db", install("plain",
+		"{id: config, type: file, path: /srv/db/config, content: default, seed: true}", container("server", mounts("/srv/db:/data"))))
+	s.Declare("a=db", "b")
+	s.apply()
+	s.Declare("a", "b=db")
+	s.apply()
+	s.Write("b/srv/db/config", "changed")
+	s.Declare("a=db", "b")
+	s.refuses("--abandon-data b/db")
+}
+
+func TestARenameKeepsASharedLoginThroughARollback(t *testing.T) {
+	s := newSite(t)
+	s.Module("db", "provides: [database]\nlistens: [{port: 45432, from: anywhere}]\ngrants: {database: /grants}\nreceives: {database: /received}")
+	s.Module("web", "requires: [database]\nsecrets: {database: /secret}")
+	s.Declare("a=db", "b={name: web, login: shop}", "c={name: web, login: shop}")
+	s.apply()
+	password := s.Read("b/secret")
+	requireSame := func(grants ...string) {
+		t.Helper()
+		for _, file := range append(grants, "b/secret", "c/secret") {
+			if s.Read(file) != password {
+				t.Fatalf("%s has another password", file)
+			}
+		}
+	}
+
+	const renamed = "={name: shop, module: web, renamed_from: web, login: shop}"
+	s.Declare("a={name: store, module: db, renamed_from: db}", "b"+renamed, "c"+renamed)
+	s.apply("a", "b")
+	requireSame("a/grants/b.shop.secret")
+	s.apply()
+	requireSame("a/grants/b.shop.secret", "a/grants/c.shop.secret")
+	s.rollBack("")
+	requireSame("a/grants/b.web.secret", "a/grants/c.web.secret")
+	s.Declare("a={name: store, module: db, renamed_from: db}", "b"+renamed, "c"+renamed, "d"+renamed)
+	s.apply()
+	requireSame("a/grants/d.shop.secret", "d/secret")
+}

@@ -211,7 +211,11 @@ func (n *node) managedFiles() map[string]bool {
 		managed[n.Root().Real(string(p))] = true
 	}
 	for _, r := range n.Record.Resources() {
-		if p, _ := r.Path(); r.IsSeed() { // it belongs to a program
+		if !r.IsSeed() {
+			continue
+		}
+		p, _ := r.Path()
+		if untouched, err := n.IsAsWritten(p); err != nil || !untouched { // it holds what a program wrote
 			delete(managed, n.Root().Real(string(p)))
 		}
 	}
