@@ -51,6 +51,7 @@ func (n *node) observeWorkload(ctx context.Context, r resource.Resource, observa
 	if observation.Running {
 		problem = n.recentRestarts(r, state)
 	}
+	observation.Down = problem != ""
 	if problem != "" && len(observation.Differences) == 0 {
 		observation.Differences = []string{problem}
 	}

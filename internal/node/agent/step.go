@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -107,7 +108,8 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 }
 
 func (w *work) recordStep(ctx context.Context, step plan.Step, r resource.Resource) error {
-	if step.OnWorkload() {
+	// Only a new check must pass. Nothing else that is recorded can make a workload fail.
+	if step.OnWorkload() && !reflect.DeepEqual(w.Record.Entries[step.Key].Resource.Ready, r.Ready) {
 		if _, err := w.awaitReady(ctx, r); err != nil {
 			return err
 		}

@@ -52,6 +52,11 @@ func MarkUpkeep(steps []Step, wanted []resource.Resource, snapshot Snapshot) {
 		followsChange := slices.ContainsFunc(slices.Concat(before.RestartOn, after.RestartOn), func(id string) bool { return changed[id] })
 		followsChange = followsChange || slices.Contains(readers, step.Key)
 		sameBody := step.Action == Repair || step.Action == Restart
+		// What is down takes a new default with its repair, and that doesn't make the repair a change.
+		if step.Action == Update && snapshot.Observed[step.Key].Down && resource.Fingerprint(before.Body) == resource.Fingerprint(after.Body) {
+			before.Body = after.Body
+			sameBody = true
+		}
 		if sameBody && !followsChange && step.Module() != resource.OwnModule && len(changedFields(before, after)) == 0 {
 			steps[i].Upkeep = true
 			continue

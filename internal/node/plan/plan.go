@@ -45,6 +45,8 @@ type Observation struct {
 	Differences []string `json:"differences,omitempty"`
 	// Running means that the resource is a container or service, and is up.
 	Running bool `json:"running,omitempty"`
+	// Down means that it is a container or service, and is stopped or has exited lately.
+	Down bool `json:"down,omitempty"`
 	// Text is the present content of a file or unit that differs, if that may be shown.
 	Text *string `json:"text,omitempty"`
 	// MissingMounts are the paths that it mounts and that the node lacks.
