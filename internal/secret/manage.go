@@ -196,7 +196,7 @@ func (v *Vault) Rotate(word string) ([]Entry, error) {
 		// Without an escrow, only an apply can reach the nodes that aren't enrolled yet.
 		unenrolled := slices.ContainsFunc(uses, func(use state.Secret) bool { return !s.Nodes[use.Node].Enrolled() })
 		if uses[0].Kind == state.FleetWide && !uses[0].Escrow && unenrolled {
-			s.DropShared(name)
+			s.RetireShared(name, v.Now())
 		} else if err := v.store(s, uses, seal.Mint()); err != nil {
 			return nil, fmt.Errorf("sealing %s: %w", name, err)
 		}

@@ -194,7 +194,7 @@ func (s *State) decodeFile(name string, data []byte) error {
 		}
 		return err
 	case secretsFolder:
-		f, err := read(data, func(f sharedFile) error { return require(f.ID != "", "it has no id") })
+		f, err := read(data, func(f sharedFile) error { return require(f.ID != "" || !f.Changed.IsZero(), "it has no id") })
 		if err == nil {
 			s.Shared[strings.Replace(stem, ".", "/", 1)] = f.Shared
 		}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -81,8 +82,8 @@ func (s State) Exists(secret Secret) bool {
 		_, found := s.Nodes[secret.Node].Secrets[secret.Key()]
 		return found
 	default:
-		shared, found := s.Shared[secret.Key()]
-		return found && (shared.Supplied || !secret.IsSupplied())
+		shared := s.Shared[secret.Key()]
+		return shared.ID != "" && (shared.Supplied || !secret.IsSupplied())
 	}
 }
 
@@ -100,6 +101,14 @@ func (s State) DropShared(key string) {
 	for _, node := range s.Nodes {
 		delete(node.Copies, key)
 	}
+}
+
+// RetireShared drops a shared secret's value until an apply mints the next. It keeps the time, so that no recovery
+// takes a node's copy for the newest value.
+func (s State) RetireShared(key string, now time.Time) {
+	changed := Succeeding(s.Shared[key].Changed, now)
+	s.DropShared(key)
+	s.Shared[key] = Shared{Changed: changed}
 }
 
 // IsCopied reports whether any node has a copy of a shared secret.

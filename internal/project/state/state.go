@@ -126,7 +126,7 @@ type Copy struct {
 
 // Shared is a secret that is the same on every node.
 type Shared struct {
-	// ID is random, and changes with the value.
+	// ID is random, and changes with the value. It is empty while there is none.
 	ID       string `json:"id"`
 	Supplied bool   `json:"supplied,omitempty"`
 	Escrow   Escrow `json:"escrow,omitzero"`
