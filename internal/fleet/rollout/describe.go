@@ -67,10 +67,16 @@ func replacesSecret(step plan.Step, declared resource.Declaration) bool {
 	return step.Rotates || step.Action == plan.Update && declared.RoleOf(step.ID).Kind == resource.Certificate
 }
 
-func workOf(n *nodeRun) state.Work {
+// bringsSecret reports whether a step gives a module a secret that it lacked. A grant only follows from its consumer's change.
+func (n *nodeRun) bringsSecret(step plan.Step) bool {
+	return step.Action == plan.Create && n.declared.RoleOf(step.ID).Kind != resource.Grant && len(n.declaredAs(step.Key).Secrets()) > 0
+}
+
+// workOf goes by the steps. With the setup as it was, a secret is new only because it has been set, as a record's first key is.
+func workOf(n *nodeRun, sameSetup bool) state.Work {
 	work := state.Repair
 	for _, step := range n.planned.Steps {
-		if replacesSecret(step, n.declared.Declaration) {
+		if replacesSecret(step, n.declared.Declaration) || sameSetup && !n.planned.unsettled && n.bringsSecret(step) {
 			return state.Rotation
 		}
 		if step.Action != plan.Repair && step.Action != plan.Restart {

@@ -25,8 +25,9 @@ func (a *applier) openRelease(next state.State) *state.Release {
 	for _, n := range takingPart {
 		entry := a.entryFor(n, release, next)
 		entry.Pending = true
-		entry.Work = workOf(n)
-		describe(&release, n, next.Setups[next.Nodes[n.name].Latest().Setup], next.Setups[entry.Setup])
+		before := next.Nodes[n.name].Latest().Setup
+		entry.Work = workOf(n, before == entry.Setup)
+		describe(&release, n, next.Setups[before], next.Setups[entry.Setup])
 		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
 	}
 	next.Releases[release.ID] = release

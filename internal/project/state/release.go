@@ -115,7 +115,7 @@ type Work string
 const (
 	// Repair only undid drift, or finished an earlier release.
 	Repair Work = "repair"
-	// Rotation replaced a secret or a certificate, whatever else it did.
+	// Rotation set or replaced a secret or a certificate, whatever else it did.
 	Rotation Work = "rotation"
 )
 
