@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/base/yamldoc"
@@ -41,7 +43,11 @@ func (r *Rollout) render(s state.State) (rendering, error) {
 	var faults yamldoc.Faults
 	out := rendering{wiring: r.wiringFor(s, &faults), nodes: map[spec.Name]render.Rendered{}}
 	for _, n := range r.nodes {
-		out.nodes[n.name] = out.wiring.Node(n.name, &faults).WithVolumeNames(n.volumes.Names())
+		declared := out.wiring.Node(n.name, &faults).WithVolumeNames(n.volumes.Names())
+		if r.rollback != nil {
+			declared.Modules = revertible(declared.Modules)
+		}
+		out.nodes[n.name] = declared
 	}
 	return out, cmp.Or(faults.Err(), out.requireComplete())
 }
@@ -112,20 +118,26 @@ func (r *Rollout) findBehind(p Plan) []spec.Name {
 	default: // a binding is new, which may change what the other end gets
 		wiring = r.wiringFor(final, &ignored)
 	}
+	wanted := r.wantedDigests()
 	return filter(others, func(name spec.Name) bool {
 		declared := wiring.Node(name, &ignored)
-		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(declared.Outline()) || r.hasOtherDigest(name)
+		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(declared.Outline()) || r.hasOtherDigest(name, wanted)
 	})
 }
 
-// hasOtherDigest reports whether a node that isn't a target runs a digest that the project has moved on from.
-func (r *Rollout) hasOtherDigest(name spec.Name) bool {
+// wantedDigests returns the project's, by their images' names. A rollback doesn't go by those, and has none.
+func (r *Rollout) wantedDigests() map[string]digest.Digest {
 	if r.rollback != nil {
-		return false
+		return nil
 	}
-	s := r.inputs.State
 	wanted := r.fleet.Project.LockedDigests(r.lock)
 	maps.Copy(wanted, r.inputs.Digests) // which has the composed ones too
+	return wanted
+}
+
+// hasOtherDigest reports whether a node that isn't a target runs a digest that the project has moved on from.
+func (r *Rollout) hasOtherDigest(name spec.Name, wanted map[string]digest.Digest) bool {
+	s := r.inputs.State
 	return slices.ContainsFunc(s.Setups[s.Nodes[name].Confirmed().Setup].Images(), func(image resource.Image) bool {
 		return wanted[image.Name] != "" && wanted[image.Name] != image.Digest
 	})

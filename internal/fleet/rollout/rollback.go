@@ -131,16 +131,28 @@ func (p *planner) refuseIdleRollback() error {
 	return fault.WithHint(err, state.GoFurther)
 }
 
+// revertible returns a rollback's modules without their `revert: false`. That keeps an old version off migrated data. But what
+// a failed rollback reverts to has run on the data since the old version did, and may be all that still can.
+func revertible(modules map[string]resource.Module) map[string]resource.Module {
+	modules = maps.Clone(modules)
+	for name, module := range modules {
+		module.Irreversible = false
+		module.Prerequisites = nil
+		modules[name] = module
+	}
+	return modules
+}
+
 // warnOfMigratedData names the modules with `revert: false`, then or now, that a rollback changes.
 func (p *planner) warnOfMigratedData() {
 	s := p.inputs.State
 	migrated := map[string]bool{}
 	for name, planned := range p.inspected {
-		then := p.plan.draft.nodes[name].Modules
+		then := s.Setups[p.rollback.entries[name].Setup].Instances
 		now := s.Setups[s.Nodes[name].Latest().Setup].Instances
 		for _, step := range planned.Steps {
 			module := step.Module()
-			if then[module].Irreversible || now[spec.Name(module)].Irreversible {
+			if then[spec.Name(module)].Irreversible || now[spec.Name(module)].Irreversible {
 				migrated[module] = true
 			}
 		}
