@@ -22,7 +22,8 @@ const ManifestName = "module.yaml"
 
 const withheld = "(private, so not shown)\n"
 
-var errInPrivateFile = errors.New("a placeholder or action here is malformed or unknown; the file is private, so it isn't quoted")
+var errInPrivateFile = errors.New("a placeholder or action here is malformed or unknown (write $${ for a literal ${); " +
+	"the file is private, so it isn't quoted")
 
 // Origin is where a file's content is written: in a Source, or else in the manifest, in an Entry of install.
 type Origin struct {
@@ -153,7 +154,7 @@ func (k Kept) PrivateOrigins(today Module) (origins []Origin) {
 		}
 	}
 	for i, entry := range k.install {
-		if textOf(entry.Get("type")) != new(resource.File).Type() {
+		if !strings.EqualFold(textOf(entry.Get("type")), new(resource.File).Type()) {
 			continue
 		}
 		origin := Origin{Source: textOf(entry.Get("source"))}

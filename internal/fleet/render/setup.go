@@ -67,6 +67,7 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal S
 		kept := keptModule(i, rendered.sources)
 		module, private := kept.Split(append(kept.PrivateOrigins(i.module), rendered.Private[i.Use.Module]...))
 		if !private.IsEmpty() {
+			inlineSmallBlobs(private, rendered.Blobs)
 			module = seal(module, private)
 		}
 		hash := state.Hash(module)
@@ -80,6 +81,17 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal S
 	hash := state.Hash(setup)
 	into.Setups[hash] = setup
 	return hash
+}
+
+// inlineSmallBlobs gives a private part the content of its small binary files, such as a keystore. No cache
+// may keep those, so a rollback would otherwise rest on the node's blobs alone.
+func inlineSmallBlobs(private state.Module, blobs map[digest.Digest][]byte) {
+	for name, id := range private.Blobs {
+		if content, atHand := blobs[id]; atHand && len(content) <= largestInline {
+			private.Files[name] = content
+			delete(private.Blobs, name)
+		}
+	}
 }
 
 func keptModule(i *instance, sources []source) Kept {
