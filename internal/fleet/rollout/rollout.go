@@ -20,7 +20,6 @@ import (
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/gate"
-	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -116,29 +115,29 @@ func (r *Rollout) Close() {
 	}
 }
 
-// Render returns a node's declaration without its private files, and the verdicts on its images. It fails unless all are accepted.
-func Render(ctx context.Context, f *fleet.Fleet, name string) (resource.Declaration, []gate.Result, error) {
+// Render returns a node's declaration, and the verdicts on its images. It fails unless all are accepted.
+func Render(ctx context.Context, f *fleet.Fleet, name string) (render.Rendered, []gate.Result, error) {
 	r, err := Start(ctx, f, []string{name}, toRender)
 	if err != nil {
-		return resource.Declaration{}, nil, err
+		return render.Rendered{}, nil, err
 	}
 	defer r.Close()
 	images, err := r.judgeImages(ctx)
 	if err != nil {
-		return resource.Declaration{}, nil, err
+		return render.Rendered{}, nil, err
 	}
 	d, err := r.makeDraft()
 	if err != nil {
-		return resource.Declaration{}, nil, err
+		return render.Rendered{}, nil, err
 	}
 	if err := cmp.Or(gate.Refusal(images), r.refuseSwitches(d)); err != nil {
-		return resource.Declaration{}, images, err
+		return render.Rendered{}, images, err
 	}
 	r.warnOfWiring(d.rendering)
 	if err := d.requireAddresses(); err != nil {
 		f.Progress.Warn(err.Error())
 	}
-	return d.nodes[r.nodes[0].name].Shown(), images, nil
+	return d.nodes[r.nodes[0].name], images, nil
 }
 
 func newReleaseID() string {
