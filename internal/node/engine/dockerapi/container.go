@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/moby/moby/api/pkg/stdcopy"
@@ -14,6 +15,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
+	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -82,14 +84,33 @@ func (e *Client) Stop(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	_, err = e.api.ContainerStop(ctx, name, client.ContainerStopOptions{})
-	return unlessNotFound(err)
+	return despiteRestarts(ctx, func() error {
+		_, err := e.api.ContainerStop(ctx, name, client.ContainerStopOptions{})
+		return unlessNotFound(err)
+	})
 }
 
 // Remove removes a container, if it is there, and never its volumes.
 func (e *Client) Remove(ctx context.Context, name string) error {
-	_, err := e.api.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true})
-	return unlessNotFound(err)
+	return despiteRestarts(ctx, func() error {
+		_, err := e.api.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true})
+		return unlessNotFound(err)
+	})
+}
+
+// despiteRestarts asks again when Podman fails to kill a container because that has just exited, as one in a crash loop often has.
+// Podman's API has no code for this, only the text.
+func despiteRestarts(ctx context.Context, request func() error) error {
+	const tries, pause = 20, 50 * time.Millisecond
+	for try := 1; ; try++ {
+		err := request()
+		if err == nil || try == tries || !strings.Contains(err.Error(), "container state improper") {
+			return err
+		}
+		if err := interrupt.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
 }
 
 // Wait returns once a container has ended, with an error unless it succeeded.
