@@ -2,8 +2,10 @@ package module
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,9 +23,13 @@ import (
 	"github.com/outfit/outfit/internal/module/repository"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/secret/detect"
 )
 
 const destinationForms = "oci://HOST/NAMESPACE, http-layout:FOLDER or local:FOLDER"
+
+// maxKeyFileBytes spares built programs, which often hold a library's sample key.
+const maxKeyFileBytes = 64 << 10
 
 // Publication is a version that a repository has.
 type Publication struct {
@@ -57,7 +63,7 @@ func Publish(ctx context.Context, p *project.Project, module, to string, options
 	for _, name := range omitted {
 		options.Progress.Note("left out " + name)
 	}
-	packed, err := packFolder(folder, omitted)
+	packed, err := packFolder(p, folder, omitted)
 	if err != nil {
 		return Publication{}, err
 	}
@@ -110,7 +116,7 @@ func omittedFrom(p *project.Project, folder project.ModuleFolder) (ignore.Omitte
 	return packer.Omitted(folder.Path)
 }
 
-func packFolder(folder project.ModuleFolder, omitted ignore.Omitted) (repository.Package, error) {
+func packFolder(own *project.Project, folder project.ModuleFolder, omitted ignore.Omitted) (repository.Package, error) {
 	var packed bytes.Buffer
 	if _, err := pack.Pack(&packed, folder.Path, omitted); err != nil {
 		return repository.Package{}, fmt.Errorf("packing %s: %w", folder.Shown, err)
@@ -125,9 +131,29 @@ func packFolder(folder project.ModuleFolder, omitted ignore.Omitted) (repository
 			module.RefuseOutsidePaths(&faults)
 			render.Alone(module.Name, *module, nil, &faults)
 		}
-		return faults.Err()
+		return cmp.Or(faults.Err(), refusePrivateKeys(unpacked, own.PrivacyIn(folder.Path)))
 	})
 	return p, err
+}
+
+// refusePrivateKeys stops a key that its owner keeps private from reaching everyone who can read the repository.
+func refusePrivateKeys(unpacked string, whyPrivate func(name string) string) error {
+	files := os.DirFS(unpacked)
+	return fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || whyPrivate == nil || !entry.Type().IsRegular() {
+			return err
+		}
+		info, err := entry.Info()
+		if err != nil || info.Size() > maxKeyFileBytes {
+			return err
+		}
+		content, err := fs.ReadFile(files, name)
+		if err != nil || !detect.HoldsKey(content) || whyPrivate(name) == "" {
+			return err
+		}
+		return fault.WithHint(fault.Invalid.Errorf("%s holds a key, and is private: %s; publishing would give it to everyone who can read the repository",
+			name, whyPrivate(name)), "make it a supplied secret, as docs/secrets.md shows; if it is meant to be public, let git track it and everyone read it")
+	})
 }
 
 func (r *run) destination(to string) (repository.Destination, error) {

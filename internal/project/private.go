@@ -17,9 +17,9 @@ import (
 	"github.com/outfit/outfit/internal/secret/seal"
 )
 
-// privacyIn returns the WhyPrivate of the module in a folder. A module that is built in or was fetched has none: git
+// PrivacyIn returns the WhyPrivate of the module in a folder. A module that is built in or was fetched has none: git
 // ignores all of the cache, and the modes there aren't its author's.
-func (p *Project) privacyIn(folder string) func(name string) string {
+func (p *Project) PrivacyIn(folder string) func(name string) string {
 	if _, err := os.Stat(folder); err != nil || strings.HasPrefix(folder, p.Cache+string(filepath.Separator)) {
 		return nil
 	}
@@ -125,7 +125,7 @@ func (p *Project) withoutPrivateFiles(s state.State, node, name spec.Name, hash 
 	if !parsed {
 		today, loaded := p.Modules[name]
 		if !loaded {
-			today.WhyPrivate = p.privacyIn(filepath.Join(p.Folder, ModulesFolder, string(name)))
+			today.WhyPrivate = p.PrivacyIn(filepath.Join(p.Folder, ModulesFolder, string(name)))
 		}
 		kept.Kept = render.ParseKept(s.Modules[hash])
 		kept.origins = kept.PrivateOrigins(today)

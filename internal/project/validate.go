@@ -44,7 +44,7 @@ func manifestsOf(modules map[spec.Name]render.Module) map[spec.Name]*spec.Module
 // Validate checks the project as a whole, once it has its Modules, and places them.
 func (p *Project) Validate(faults *yamldoc.Faults) {
 	for name, module := range p.Modules {
-		module.WhyPrivate = p.privacyIn(module.Path)
+		module.WhyPrivate = p.PrivacyIn(module.Path)
 		p.Modules[name] = module
 	}
 	p.Place(faults)
