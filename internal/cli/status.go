@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -41,8 +42,11 @@ func (a *app) status(ctx context.Context, names []string, check bool) error {
 	if err != nil || a.locked || ctx.Err() != nil {
 		return loadErr
 	}
-	a.progress.Warn("the project can't be loaded, so the nodes are compared only with the state and the lock:\n" + loadErr.Error())
-	return a.statusOf(ctx, p, names, check)
+	a.progress.Warn("the project can't be loaded, so the nodes are compared only with the state and the lock")
+	if err := a.statusOf(ctx, p, names, check); err != nil {
+		return errors.Join(loadErr, err)
+	}
+	return loadErr
 }
 
 func (a *app) statusOf(ctx context.Context, p *project.Project, names []string, check bool) error {

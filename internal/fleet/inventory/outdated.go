@@ -29,6 +29,8 @@ type expectation struct {
 	last state.Release
 	// withdrawn are the digests that a release brought, and that no node has since it failed or was undone.
 	withdrawn map[digest.Digest]bool
+	// rebuilt names the images whose local source differs from the lock.
+	rebuilt map[string]bool
 }
 
 func expectationOf(p *project.Project) expectation {
@@ -75,6 +77,9 @@ func (s *NodeStatus) compareWithProject(e expectation, has []resource.Resource) 
 		if wanted := (resource.Image{Name: image.Name, Digest: e.digests[image.Name]}); wanted.Digest != "" && wanted != image {
 			s.Notes = append(s.Notes, fmt.Sprintf("it runs %s, and the project has %s", image.Short(), wanted.Short()))
 			outdated = outdated || !rolledBack && !e.withdrawn[wanted.Digest]
+		}
+		if e.rebuilt[image.Name] {
+			s.Notes = append(s.Notes, fmt.Sprintf("the source of %s has changed since it was locked; `outfit plan %s` shows how", image.Name, s.Name))
 		}
 	}
 	differs := len(s.Notes) > notes

@@ -117,6 +117,7 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 	}
 	var status FleetStatus
 	expected := expectationOf(f.Project)
+	expected.rebuilt = f.Gate.Pinner(f.Project).Rebuilt(ctx)
 	status.Nodes = parallel.Map(targets, fleet.ParallelNodes, func(name spec.Name) NodeStatus { return nodeStatus(ctx, f, name, expected) })
 	if len(names) == 0 {
 		status.Nodes = append(status.Nodes, deletedStatuses(f.Project)...)

@@ -10,8 +10,24 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
 
+	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/oci"
 )
+
+// Rebuilt returns the names of the images whose layout or archive no longer holds what the lock has. It contacts nobody.
+func (p Pinner) Rebuilt(ctx context.Context) map[string]bool {
+	current, _ := p.Project.ReadLock() // a damaged lock has no pins, and loading has reported it
+	lookups := p.newLookups()
+	rebuilt := map[string]bool{}
+	for _, i := range p.Project.Images() {
+		pinned := current.Images[i.Origin]
+		if i.From != nil && i.From.Digest == "" && pinned.From == i.From.String() {
+			now, err := lookups.keepUnlessRebuilt(ctx, build.SourceOf(i), pinned.Digest)
+			rebuilt[i.Name] = err != nil || now != pinned.Digest
+		}
+	}
+	return rebuilt
+}
 
 // keepUnlessRebuilt returns the locked digest, or what a layout or archive holds now. One that is
 // missing keeps its pin, because the store may have the image.
