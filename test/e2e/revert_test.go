@@ -149,7 +149,7 @@ health_checks: [{command: "! grep -x $(curl -s 127.0.0.1:8080) /unfit", retries:
 	p.outfit("status", "--check").Exits(0)
 
 	hosts[2].run("rm /unfit")
-	p.apply().Exits(0).Lacks("sending")
+	p.apply().Exits(0).Says("sending 3 of 4 blobs") // the failed release left none, and the base is there
 	for _, h := range hosts {
 		h.expect("curl -s 127.0.0.1:8080; echo; $engine images -q | wc -l", "second\n1")
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -235,7 +236,13 @@ func (s *shop) aRotationReachesBothEnds() {
 	s.visit(s.edge.address, "shop").Says("web1_shop has had", "200")
 	s.web.try(inShop("PGPASSFILE=/app/old psql -c select")).Says("password authentication failed")
 	s.db.expect(`$engine exec outfit_postgres_db sh -c 'PGPASSWORD=$(cat /etc/outfit/admin.secret) psql -h 127.0.0.1 -U postgres -Atc "select 1"'`, "1")
-	s.restartedNothing(before)
+
+	// The shop's container mounts its secret's folder, and no run follows that secret.
+	own := regexp.MustCompile(`outfit_shop_app .*`)
+	now := s.containers()
+	if own.FindString(now) == own.FindString(before) || own.ReplaceAllString(now, "") != own.ReplaceAllString(before, "") {
+		s.t.Errorf("only the shop should have restarted, but containers were:\n%s\nand are:\n%s", before, now)
+	}
 }
 
 func (s *shop) aFourthNodeRestartsNothing() {

@@ -36,7 +36,7 @@ func TestEachCommandStillPrintsEveryKeyAndExitsAsItDid(t *testing.T) {
 func TestAProjectStillRendersItsDeclarations(t *testing.T) {
 	eachVersion(t, func(_ *testing.T, s *site) {
 		for node, project := range map[string]string{"web": "shop", "core": "every-key"} {
-			frozen, rendered := "declarations/"+node+".json", s.outfit(project, "render", node, "--locked").Exits(0).Stdout
+			frozen, rendered := "declarations/"+node+".json", s.outfit(project, "render", node, "--locked", "--show-private").Exits(0).Stdout
 			s.keepsValues(frozen, rendered)
 			same[struct{ Resources []exactly }](s, frozen, rendered)
 		}
