@@ -38,6 +38,8 @@ type applier struct {
 	// lastWave is the plan's render of the last wave, or nil once minting has outdated that.
 	lastWave *rendering
 	outages  *outages
+	// mainWaves has the wave of each step before the last wave, for a revert to go by.
+	mainWaves map[*nodeRun][]int
 	// onlyFaults means that the release stopped short because of faults, and that none of its own steps failed.
 	onlyFaults bool
 }
@@ -127,6 +129,7 @@ func (a *applier) run(ctx context.Context) error {
 		return fmt.Errorf("%w\nno resource was changed on any node", err)
 	}
 	committed := a.next
+	a.mainWaves = a.alignedWaves(busy)
 	err := a.runWaves(ctx, busy)
 	if err == nil && !a.isIncomplete() {
 		err = a.runLastWave(ctx)

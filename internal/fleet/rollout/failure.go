@@ -155,15 +155,31 @@ func (a *applier) wavesBegun(n *nodeRun) []int {
 	if len(steps) == 0 {
 		return []int{0}
 	}
-	numbers := waveNumbers(a.inputs.Placement.Nodes[n.name], steps)
-	return slices.Compact(numbers[:min(n.done+1, len(steps))])
+	return slices.Compact(a.revertWaves(n)[:min(n.done+1, len(steps))])
+}
+
+// revertWaves returns the wave in which each of a node's steps is undone. The last wave's go with the step before them.
+func (a *applier) revertWaves(n *nodeRun) []int {
+	numbers := waveNumbers(a.inputs.Placement.Nodes[n.name], n.planned.Steps)
+	if ran := a.mainWaves[n]; len(ran) > 0 {
+		for i := range numbers {
+			numbers[i] = max(numbers[i], ran[min(i, len(ran)-1)])
+		}
+	}
+	return numbers
 }
 
 // modulesAfter returns those of a node's modules that come in later waves.
 func (a *applier) modulesAfter(n *nodeRun, waveNumber int) []string {
+	delayed := map[string]bool{}
+	for i, number := range a.revertWaves(n) {
+		if step := n.planned.Steps[i]; number > waveNumber && !step.Last {
+			delayed[step.Module()] = true
+		}
+	}
 	var later []string
 	for _, placed := range a.inputs.Placement.Nodes[n.name] {
-		if placed.Wave > waveNumber {
+		if len(later) > 0 || placed.Wave > waveNumber || delayed[string(placed.Module)] {
 			later = append(later, string(placed.Module))
 		}
 	}

@@ -14,7 +14,7 @@ import (
 func (a *applier) restartsToUndo(n *nodeRun, waveNumber int) []plan.Step {
 	steps := n.planned.Steps
 	var restarts []plan.Step
-	for i, number := range waveNumbers(a.inputs.Placement.Nodes[n.name], steps)[:min(n.done+1, len(steps))] {
+	for i, number := range a.revertWaves(n)[:min(n.done+1, len(steps))] {
 		step := steps[i]
 		hadIt := step.Interrupts || step.StartsWorkload() && step.Action != plan.Create
 		if number == waveNumber && hadIt && isChange(step) && !n.skipped[step.Key] {

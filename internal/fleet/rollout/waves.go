@@ -31,15 +31,16 @@ type span struct{ from, until int }
 
 func (w wave) stepsOf(n *nodeRun) []plan.Step { return n.due[w.spans[n].from:w.spans[n].until] }
 
-// waves puts each module after its providers, on whichever nodes they are.
+// waves puts each module after its providers, on whichever nodes they are, and its copies together.
 func (a *applier) waves(nodes []*nodeRun) []wave {
 	spans := map[int]map[*nodeRun]span{0: {}}
 	retiring := a.retiring()
+	numbers := a.alignedWaves(nodes)
 	for _, n := range nodes {
 		if len(n.due) == 0 { // it only has an earlier release to settle
 			spans[0][n] = span{}
 		}
-		for i, number := range waveNumbers(a.inputs.Placement.Nodes[n.name], n.due) {
+		for i, number := range numbers[n] {
 			if retiring[n.name] {
 				number = math.MaxInt
 			}
@@ -110,7 +111,7 @@ func (a *applier) retiring() map[spec.Name]bool {
 	return retiring
 }
 
-// waveNumbers returns the wave of each of a node's steps. Removals wait for the step after them,
+// waveNumbers returns the earliest wave of each of a node's steps. Removals wait for the step after them,
 // so that what is replaced isn't gone for long.
 func waveNumbers(modules []*wiring.Placed, steps []plan.Step) []int {
 	ofModule := map[string]int{}
