@@ -109,9 +109,9 @@ func outcomesText(result rollout.Result) string {
 		case rollout.Applied:
 			fmt.Fprintf(&out, "%s: applied %s\n", node.Name, text.Count(len(node.Steps)-node.LeftOut, "change"))
 		case rollout.Reverted:
-			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, progress, restoredTo(node.Previous))
+			fmt.Fprintf(&out, "%s: reverted after %s, and %s\n", node.Name, endText(node, progress), restoredTo(node.Previous))
 		case rollout.Stopped:
-			fmt.Fprintf(&out, "%s: stopped after %s\n", node.Name, progress)
+			fmt.Fprintf(&out, "%s: stopped after %s\n", node.Name, endText(node, progress))
 		case rollout.CutOff:
 			fmt.Fprintf(&out, "%s: unknown; it had reported %s when the connection ended\n", node.Name, progress)
 			if node.HasTimer {
@@ -130,6 +130,16 @@ func outcomesText(result rollout.Result) string {
 		}
 	}
 	return out.String()
+}
+
+// endText names the step that failed, if one did. It isn't among those done, though it may have replaced a container.
+func endText(node rollout.NodeResult, progress string) string {
+	for i, step := range node.Steps {
+		if node.FailedAt != nil && step.Key == node.FailedAt.Key && step.Last == node.FailedAt.Last {
+			return fmt.Sprintf("change %d of %d failed", i+1, len(node.Steps))
+		}
+	}
+	return progress
 }
 
 func setbacksText(node rollout.NodeResult) (text string) {

@@ -126,7 +126,7 @@ func planText(p rollout.Plan) string {
 		return out.String() + "\nNothing to do here, but not every node is as the project says.\n"
 	}
 	if p.Idle() {
-		return out.String() + "\nNothing to do.\n"
+		return out.String() + "\nNothing to do.\nNo health checks were run; `outfit status` runs them.\n"
 	}
 	return out.String() + orderText(p.Order) + "\nPlan: " + changesText(p.Changes()) + ".\n"
 }

@@ -49,6 +49,19 @@ e: not started
 	}
 }
 
+func TestAChangeThatFailedIsNotReportedAsNoChange(t *testing.T) {
+	for outcome, want := range map[rollout.Outcome]string{
+		rollout.Reverted: "a: reverted after change 1 of 1 failed, and ",
+		rollout.Stopped:  "a: stopped after change 1 of 1 failed\n",
+	} {
+		steps := make([]plan.Step, 1)
+		node := rollout.NodeResult{NodePlan: rollout.NodePlan{Name: "a", Steps: steps}, Outcome: outcome, FailedAt: &steps[0]}
+		if got := outcomesText(rollout.Result{Release: &state.Release{}, Nodes: []rollout.NodeResult{node}}); !strings.Contains(got, want) {
+			t.Errorf("got %s\nwant %s", got, want)
+		}
+	}
+}
+
 func TestJSONTellsANodeWithNoStepsFromOneThatWasNeverInspected(t *testing.T) {
 	report := planReport(rollout.Plan{Nodes: []rollout.NodePlan{
 		{Name: "idle", Steps: []plan.Step{}},

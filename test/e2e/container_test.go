@@ -139,7 +139,7 @@ func TestAContainerThatCannotRunSaysWhy(t *testing.T) {
 		install := func(resources string) { p.module("app", boxImages+"retry_count: 0\ntimeout: 8\ninstall:\n"+resources) }
 
 		install("- {id: main, type: container, image: box, command: echo no licence key; exit 7}")
-		p.outfit("apply", "--yes", "--on-failure", "stop").Exits(1).Says("app.main: it didn't become ready", "| no licence key", "stopped after 1 of 2 changes")
+		p.outfit("apply", "--yes", "--on-failure", "stop").Exits(1).Says("app.main: it didn't become ready", "| no licence key", "stopped after change 2 of 2 failed")
 		p.outfit("status", "--check").Exits(4).Says("an apply left it unfinished")
 
 		const sleeper = "- {id: main, type: container, image: box, command: sleep 100, stop_timeout: 0%s}\n"

@@ -141,7 +141,7 @@ health_checks: [{command: "! grep -x $(curl -s 127.0.0.1:8080) /unfit", retries:
 	p.box(v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar("www/index.html=second")))
 	p.outfit("lock", "--update").Exits(0)
 	p.outfit("apply", "--yes", "--batch", "1").Exits(1).Says("node n3: check web.probe:health-1", "second", "Release 2 is reverted",
-		"n1: reverted after 2 of 2 changes, and restored to release 1", "n2: reverted after 2 of 2", "n3: reverted after 1 of 2", "every node is back at its last release")
+		"n1: reverted after 2 of 2 changes, and restored to release 1", "n2: reverted after 2 of 2", "n3: reverted after change 2 of 2 failed", "every node is back at its last release")
 	for _, h := range hosts {
 		h.expect("curl -s 127.0.0.1:8080; echo; $engine ps -aq | wc -l", "first\n1")
 		h.run(noTimerLeft)
