@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"sync"
 	"testing"
 
@@ -64,6 +65,29 @@ func TestTheFilterFailsClosed(t *testing.T) {
 		h.run("nft -f /etc/nftables.conf")
 		closed(80, 81, 82, 83)
 
+		t.Log("it takes the engine's rules, so no container is replaced until they are back")
+		remedy := map[string]string{"docker": "systemctl restart docker", "podman": "podman network reload --all"}[h.engine]
+		p.outfit("status", "--check").Exits(4).Says("firewall rules are gone", remedy)
+		const identify = "$engine inspect --format '{{.Id}} {{.State.StartedAt}} {{.State.Status}}' outfit_visitor_idle"
+		before := h.run(identify)
+		p.edit("modules/visitor/module.yaml", "httpd, -f,", "httpd, -v, -f,")
+		p.apply().Exits(1).Says("firewall rules are gone", remedy)
+		h.expect(identify, before)
+		h.run(remedy)
+		p.apply().Exits(0).Says("updated container visitor.idle")
+		if !answers(t, h.address, 84) {
+			t.Error("the port 84 doesn't answer")
+		}
+		p.outfit("status", "--check").Exits(0)
+		if h.engine == "docker" {
+			t.Log("nor after the release itself has flushed them")
+			before = h.run(identify)
+			p.module("visitor", strings.Replace(publicServer, "install: [", "install: [{id: flush, type: run, command: nft -f /etc/nftables.conf}, ", 1))
+			p.apply().Exits(1).Says("firewall rules are gone").Lacks("not restored")
+			h.expect(identify, before)
+			p.module("visitor", strings.Replace(publicServer, "httpd, -f,", "httpd, -v, -f,", 1))
+		}
+
 		t.Log("a port for the machine needs no rule")
 		h.run("nft flush ruleset")
 		open(t, h, 83)
@@ -97,4 +121,17 @@ func TestTheFilterFailsClosed(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestDockerWithoutRulesOfItsOwnIsNotRefused(t *testing.T) {
+	t.Parallel()
+	h, p := boot(t, "docker"), newProject(t)
+	p.box(v1.ImageConfig{})
+	p.module("visitor", publicServer)
+	p.only(h, "visitor")
+	h.run(`mkdir -p /etc/docker; cd /etc/docker; test -s daemon.json || echo '{"debug": false}' >daemon.json`)
+	h.run(`sed -i '0,/{/s//{"iptables": false,/' /etc/docker/daemon.json; systemctl restart docker; nft flush ruleset`)
+	p.apply().Exits(0)
+	open(t, h, 84)
+	p.outfit("status", "--check").Exits(0)
 }

@@ -34,7 +34,10 @@ func (w *work) prepare(ctx context.Context) error {
 		return err
 	}
 	for _, r := range changing {
-		err := w.prepareResource(ctx, r)
+		err := w.checkRulesFirst(ctx, r, changing)
+		if err == nil {
+			err = w.prepareResource(ctx, r)
+		}
 		isUpkeep := slices.ContainsFunc(w.Steps, func(step plan.Step) bool { return step.Key == r.Key() && step.Upkeep })
 		if err != nil && isUpkeep && ctx.Err() == nil {
 			w.unprepared[r.Key()] = err

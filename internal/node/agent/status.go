@@ -37,6 +37,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	}
 	report.FullDisks = n.fullDisks()
 	report.Failing = n.failing(ctx, resources)
+	n.noteLostRules(ctx, resources, report.Failing)
 	return report, nil
 }
 

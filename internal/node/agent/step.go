@@ -83,6 +83,9 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if missing := w.missingMounts(r); len(missing) > 0 {
 		return plan.MissingMount(missing[0])
 	}
+	if err := w.checkRulesAgain(ctx, r); err != nil {
+		return err
+	}
 	due := slices.Concat(w.followers[r.ID], step.Wakes, w.hooksAfter(step, order))
 	if w.reverting {
 		due = append(due, w.formerFollowers[r.ID]...)

@@ -39,6 +39,9 @@ type Engine interface {
 	Volumes(ctx context.Context) ([]Volume, error)
 	// RemoveNetwork fails while a running container is on the network.
 	RemoveNetwork(ctx context.Context, name string) error
+	// CheckRules returns an error, which names the remedy, if the engine's own firewall rules are gone.
+	// It returns nil if it can't tell.
+	CheckRules(ctx context.Context) error
 	Close()
 }
 

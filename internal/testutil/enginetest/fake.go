@@ -438,3 +438,6 @@ func (c *container) deletedMounts() []string {
 	}
 	return names
 }
+
+// CheckRules finds nothing wrong, since a Fake has no firewall rules to lose.
+func (*Fake) CheckRules(context.Context) error { return nil }

@@ -70,7 +70,7 @@ func publishedPorts(bindings network.PortMap) []resource.Port {
 // Start starts a container.
 func (e *Client) Start(ctx context.Context, name string) error {
 	_, err := e.api.ContainerStart(ctx, name, client.ContainerStartOptions{})
-	return err
+	return e.explainMissingChain(err)
 }
 
 // Stop gives a container its stop_timeout to end, if it is there.

@@ -72,7 +72,7 @@ func (e *Client) createNetwork(ctx context.Context, spec engine.Spec, subnet net
 		options.IPAM = &network.IPAM{Config: []network.IPAMConfig{{Subnet: subnet, Gateway: subnet.Addr().Next()}}}
 	}
 	_, err := e.api.NetworkCreate(ctx, spec.PrivateNetwork, options)
-	return err
+	return e.explainMissingChain(err)
 }
 
 type podmanSubnet struct {
