@@ -100,14 +100,15 @@ func (p *placing) pick(consumer *Placed, use spec.Use, required bool, candidates
 	case use.Name == "" || chosen && choice.Node == "" || p.Partial:
 	case len(candidates) > 1:
 		p.faults.Addf(p.project.Nodes[consumer.Node].Source.Where("providers"),
-			"node %s: %s asks for %s, which %s all provide; choose with providers: {%s: %s}",
-			consumer.Node, consumer.Module, use.Name, text.Some(candidates), use.Name, candidates[0].Instance)
+			"node %s: %s asks for %s, which %s all provide; choose with providers: {%s: %s}%s",
+			consumer.Node, consumer.Module, use.Name, text.Some(candidates), use.Name, candidates[0].Instance, p.formerProvider(consumer, use.Name))
 	case chosen:
-		p.faults.Addf(choice.At, "node %s: %s asks for %s, but %s", consumer.Node, consumer.Module, use.Name, p.whyNot(choice, use.Name))
+		p.faults.Addf(choice.At, "node %s: %s asks for %s, but %s%s",
+			consumer.Node, consumer.Module, use.Name, p.whyNot(choice, use.Name), p.formerProvider(consumer, use.Name))
 	case required:
 		p.leaveUnanswered(use.Name)
-		p.faults.Addf(use.At, "node %s: %s requires %s, which no module on any node provides, and no repository has a module of that name; %s",
-			consumer.Node, consumer.Module, use.Name, p.providerHint(consumer, use.Name))
+		p.faults.Addf(use.At, "node %s: %s requires %s, which no module on any node provides, and no repository has a module of that name; %s%s",
+			consumer.Node, consumer.Module, use.Name, p.providerHint(consumer, use.Name), p.formerProvider(consumer, use.Name))
 	}
 	return nil
 }

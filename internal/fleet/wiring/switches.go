@@ -81,6 +81,17 @@ func (p *placing) checkSwitch(consumer *Placed, provision spec.Name, provider *P
 	p.addSwitch(consumer, provision, provider, problem, back)
 }
 
+// formerProvider ends the fault of a requirement that has no answer, if the provider that it had has gone.
+func (p *placing) formerProvider(consumer *Placed, provision spec.Name) string {
+	for _, o := range p.boundBefore(consumer, provision) {
+		if there := p.placed[o.Provider]; there == nil || !slices.Contains(there.offers(), provision) {
+			return fmt.Sprintf("; %s has had %s from %s, which holds any data that it has, so to keep that, put %[3]s back",
+				consumer.Module, provision, o.Provider)
+		}
+	}
+	return ""
+}
+
 // checkCopy is for a consumer that is new. It goes by its copies on other nodes, if it has any.
 func (p *placing) checkCopy(consumer *Placed, provision spec.Name, provider *Placed) {
 	var other origin

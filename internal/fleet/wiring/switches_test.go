@@ -114,3 +114,16 @@ func TestAConsumerKeepsItsLoginUntilItStatesAnother(t *testing.T) {
 		}
 	}
 }
+
+func TestARequirementThatLosesItsAnswerNamesTheFormerProvider(t *testing.T) {
+	first, err := place(t, "", lettered("[app]; [postgres]"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, after := range []string{"[app]; []", "[app], providers: {database: b}; []", "[app]; []; [mysql]; [mysql]"} {
+		_, err := placeAfter(t, applied(first), "", lettered(after))
+		if !strings.Contains(fmt.Sprint(err), "app has had database from b/postgres") {
+			t.Errorf("%s: got %v", after, err)
+		}
+	}
+}
