@@ -61,19 +61,6 @@ func TestAMoveIsRefusedUntilTheDataIsAbandoned(t *testing.T) {
 	}
 }
 
-func TestMovingBackIsRefusedButRollingBackIsNot(t *testing.T) {
-	s := withRow(t, database)
-	s.Declare("a", "b=db")
-	s.apply("b/db")
-	s.write("b/db.server:/data/later")
-	s.Declare("a=db", "b")
-	s.refuses("--abandon-data b/db")
-	s.rollBack("1")
-	s.has("a/db.server:/data/row")
-	s.Declare("a", "b=db")
-	s.refuses("--abandon-data a/db")
-}
-
 func TestARollbackDoesNotStartOnAVolumeThatHasBeenEmptied(t *testing.T) {
 	s := withRow(t, database)
 	s.Declare("a", "b=db")

@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
@@ -102,12 +103,12 @@ func TestAChangeWithinANodeKeepsTheDataOrIsRefused(t *testing.T) {
 			refused: edit(install("data", container("server", mounts("rows:/typo")))), says: `"rows:/data"`,
 		},
 		"a volume becomes a folder": {
-			database, edit(bound), "copy its files into /srv/db",
+			database, edit(bound), "into /srv/db on a",
 			func(s site) { s.Write("a/srv/db/row", "") }, "db.server:/data",
 		},
 		"a folder becomes a volume": {before: bound, refused: edit(database), says: "in the folder /srv/db"},
 		"a module's folder is named after it": {
-			bound, listed("{name: store, module: db, renamed_from: db}"), "copy its files into /srv/store",
+			bound, listed("{name: store, module: db, renamed_from: db}"), "into /srv/store on a",
 			func(s site) { s.Write("a/srv/store/row", "") }, "store.server:/data",
 		},
 	} {
@@ -134,7 +135,12 @@ func TestAChangeWithinANodeKeepsTheDataOrIsRefused(t *testing.T) {
 			}
 			s.has("a/" + c.at + "/row")
 			s.settled()
-			s.rollBack("1")
+			if strings.HasPrefix(c.says, "into ") { // the data was copied, so the first place has the older
+				fleettest.RequireError(t, s.tryRollBack("1"), fault.Refused, "would start on older data")
+				s.rollBack("1", spec.Instance{Node: "a", Module: "db"})
+			} else {
+				s.rollBack("1")
+			}
 			s.has("a/db.server:/data/row")
 			s.apply()
 			s.has("a/" + c.at + "/row")
@@ -370,7 +376,7 @@ func TestAToolThatMountsTheDataHidesNoRename(t *testing.T) {
 			s.Declare("a=db, backup")
 			s.apply()
 			s.Declare("a={name: store, module: db}, backup")
-			s.refuses("copy its files into /srv/store")
+			s.refuses("into /srv/store on a")
 			s.Write("a/srv/store/row", "")
 			s.apply()
 			s.settled()

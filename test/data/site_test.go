@@ -103,18 +103,19 @@ func (s site) apply(command ...string) rollout.Plan {
 	return p
 }
 
-func (s site) tryRollBack(release string) error {
+func (s site) tryRollBack(release string, abandoned ...spec.Instance) error {
 	s.t.Helper()
 	r, err := rollout.StartRollback(s.t.Context(), s.OpenBare(project.WithState), release, nil)
 	if err == nil {
+		r.AbandonData(abandoned)
 		_, err = s.run(r)
 	}
 	return err
 }
 
-func (s site) rollBack(release string) {
+func (s site) rollBack(release string, abandoned ...spec.Instance) {
 	s.t.Helper()
-	if err := s.tryRollBack(release); err != nil {
+	if err := s.tryRollBack(release, abandoned...); err != nil {
 		s.t.Fatalf("%v\n%s", err, s.Log())
 	}
 }

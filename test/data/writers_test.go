@@ -3,9 +3,12 @@ package data
 import (
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
@@ -149,4 +152,31 @@ func TestARepairAnUpdateARenameAndARollbackAreNotRefusedForAStranger(t *testing.
 	s.Module("db", install("other", container("main", mounts("/srv/link:/d"))))
 	s.refuses("compose-db-1")
 	s.rollBack("4")
+}
+
+func TestStatusNamesAStrangerThatBeginsToWriteLater(t *testing.T) {
+	for _, c := range []struct {
+		theirs, accesses string
+		want             inventory.State
+	}{
+		{"/srv/link:/d", "[]", inventory.Unhealthy},
+		{"data:/d", "[]", inventory.Unhealthy},
+		{"/srv/link:/d", "[{path: /srv/stack, shared: true}]", inventory.OK},
+		{"/srv/link:/d:ro", "[]", inventory.OK},
+		{"/:/host", "[]", inventory.OK},
+	} {
+		t.Run(c.theirs+c.accesses, func(t *testing.T) {
+			s := newSharedSite(t)
+			s.Module("db", "accesses: "+c.accesses+"\n"+install("plain", container("server", mounts("/srv/stack/pg:/d", "data:/data"))))
+			s.apply()
+			s.stranger(c.theirs)
+			node := imagetest.Must(inventory.Status(t.Context(), s.Open(), nil)).Nodes[0]
+			isNamed := slices.ContainsFunc(node.Resources, func(r inventory.ResourceStatus) bool {
+				return r.ID == "db.server" && strings.Contains(fmt.Sprint(r.Problems), "the container compose-db-1")
+			})
+			if node.State != c.want || isNamed != (c.want == inventory.Unhealthy) {
+				t.Errorf("got %+v, want it %s", node, c.want)
+			}
+		})
+	}
 }

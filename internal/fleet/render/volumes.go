@@ -15,12 +15,15 @@ type Data struct {
 	Renames volume.Renames
 	// Shared has, by module, the paths that someone else's containers may write too.
 	Shared map[string][]string
+	// Files has the path of each module's module.yaml.
+	Files map[string]string
 }
 
 func newData() Data {
 	return Data{
 		Renames: volume.Renames{Modules: map[string][]string{}, Resources: map[string]string{}, Volumes: map[string]string{}},
 		Shared:  map[string][]string{},
+		Files:   map[string]string{},
 	}
 }
 
@@ -54,6 +57,9 @@ func (m *installer) addData() {
 	module := string(m.Module)
 	data := m.out.Data
 	data.Renames.Modules[module] = m.formerNames()
+	if source := m.module.Source; source != nil {
+		data.Files[module] = source.At.File
+	}
 	for _, access := range m.places.Accesses {
 		if access.Shared {
 			data.Shared[module] = append(data.Shared[module], string(access.Path))

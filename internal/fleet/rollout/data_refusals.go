@@ -1,9 +1,9 @@
 package rollout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -26,25 +26,53 @@ func (p *planner) refusal(l loss) error {
 		where = fmt.Sprintf("the data of %s is in the volume %s (%s, %s)", l.owner, data.Label(), data.Source, data.Size)
 	}
 	err := fault.Refused.Errorf("%s would start on %s, while %s", wanted.Mounts[0].Resource, start, where)
-	if p.rollback == nil {
-		err = fault.WithHint(err, "to keep the data, "+l.wayToKeep())
+	keep := l.wayToKeep(p.plan.draft.nodes[l.at.name].Data.Files[wanted.Module])
+	if p.rollback != nil { // it reads no module, so no edit would help
+		keep = l.wayToCopy() + ", and roll back again"
 	}
-	return fault.WithHint(err, fmt.Sprintf("to go on without it, add --abandon-data %s, which deletes nothing", l.owner))
+	without := "to go on without it"
+	if wanted.Found.HasData() {
+		without = "to go back to the older data"
+	}
+	err = fault.WithHint(err, "to keep the data, "+keep)
+	return fault.WithHint(err, fmt.Sprintf("%s, add --abandon-data %s, which deletes nothing", without, l.owner))
 }
 
-func (l loss) wayToKeep() string {
+// wayToCopy never names a place that has files of its own.
+func (l loss) wayToCopy() string {
+	wanted := l.Wanted
+	files := fmt.Sprintf("the data of %s", l.owner)
+	if l.Cause == volume.Covered {
+		files = fmt.Sprintf("what it has under %s", wanted.Mounts[0].Target)
+	} else if l.Data.Source != "" {
+		files = fmt.Sprintf("the files of %s on %s", l.Data.Source, l.owner.Node)
+	}
+	const stop = "stop what writes the data"
+	switch {
+	case wanted.IsFolder() && wanted.Found.HasData():
+		return fmt.Sprintf("%s, move %s on %s aside, then copy %s into a new folder in its place", stop, wanted.Source, l.at.name, files)
+	case wanted.IsFolder() || wanted.Found.Exists && wanted.Spare == "":
+		return fmt.Sprintf("%s, then copy %s into %s on %s", stop, files, wanted.Source, l.at.name)
+	default:
+		return fmt.Sprintf("%s, then copy %s into a new volume %s on %s", stop, files, cmp.Or(wanted.Spare, wanted.Source), l.at.name)
+	}
+}
+
+// wayToKeep takes the path of the module's module.yaml.
+func (l loss) wayToKeep(file string) string {
 	wanted, data := l.Wanted, l.Data
 	mount := wanted.Mounts[0]
 	switch {
 	case l.Cause == volume.Moved:
-		return fmt.Sprintf("leave %s on %s, or first copy the data into %s on %s; `renamed_from:` follows a rename on one node, not a move",
-			l.owner.Module, l.owner.Node, wanted.Source, l.at.name)
+		return fmt.Sprintf("leave %s on %s, or %s; `renamed_from:` follows a rename on one node, not a move",
+			l.owner.Module, l.owner.Node, l.wayToCopy())
 	case l.Cause == volume.Imported:
-		return fmt.Sprintf("stop the stack, create the volume %s on %s, and copy the files of %s into it", wanted.Source, l.at.name, data.Source)
+		return fmt.Sprintf("stop the stack, create the volume %s on %s, and copy the files of %s into it",
+			cmp.Or(wanted.Spare, wanted.Source), l.at.name, data.Source)
 	case l.Cause == volume.Covered:
-		return fmt.Sprintf("first copy what it has under %s into %s; `renamed_from:` follows only a whole volume", mount.Target, wanted.Source)
+		return l.wayToCopy() + "; `renamed_from:` follows only a whole volume"
 	case wanted.IsFolder() || data.IsFolder():
-		return fmt.Sprintf("go on using %s, or first copy its files into %s; `renamed_from:` moves no folder", data.Label(), wanted.Source)
+		return fmt.Sprintf("go on using %s, or %s; `renamed_from:` moves no folder", data.Label(), l.wayToCopy())
 	case l.Cause == volume.ModuleRenamed:
 		return fmt.Sprintf("write `renamed_from: %s` beside `name: %s` in the node's modules in outfit.yaml", l.owner.Module, mount.Module())
 	}
@@ -54,19 +82,19 @@ func (l loss) wayToKeep() string {
 	} else if data.Module != wanted.Module {
 		former = data.Key()
 	}
-	const inModule = "write `volumes: {%s: {renamed_from: %s}}` at the top of module.yaml"
+	const inModule = "write `volumes: {%s: {renamed_from: %s}}` at the top of %s"
 	switch {
 	case l.Cause == volume.ResourceRenamed && data.Implicit && data.Module == wanted.Module:
 		_, id := resource.SplitID(data.Mounts[0].Resource)
-		return fmt.Sprintf("write `renamed_from: %s` in the resource %s", id, mount.Resource)
+		return fmt.Sprintf("write `renamed_from: %s` in the resource %s, in %s", id, mount.Resource, file)
 	case l.Cause == volume.ImageMoved && !data.Implicit, wanted.Implicit && l.StillMounted:
 		return fmt.Sprintf("mount it where the image has its volume, as \"%s:%s\"; that needs no `renamed_from:`", data.Name, mount.Target)
 	case wanted.Implicit:
-		return fmt.Sprintf("if the image can read it at its new path, mount \"NAME:%s\" and "+inModule, mount.Target, "NAME", former)
+		return fmt.Sprintf("if the image can read it at its new path, mount \"NAME:%s\" and "+inModule, mount.Target, "NAME", former, file)
 	case l.StillMounted:
-		return fmt.Sprintf("have every resource mount it as %s, and "+inModule, wanted.Name, wanted.Name, former)
+		return fmt.Sprintf("have every resource mount it as %s, and "+inModule, wanted.Name, wanted.Name, former, file)
 	default:
-		return fmt.Sprintf(inModule, wanted.Name, former)
+		return fmt.Sprintf(inModule, wanted.Name, former, file)
 	}
 }
 
@@ -83,14 +111,11 @@ func (p *planner) refuseClashes(n *node) error {
 		if writer.Volume != wanted.Source && writer.Path != wanted.Source {
 			theirs = writer.Path
 		}
-		shared := wanted.Source
-		if !strings.HasPrefix(shared, "/") {
-			shared = wanted.Found.Path
-		}
 		err := fault.Refused.Errorf("%s would write to %s, while the container %s, which isn't one of this node's, is running and writes %s",
 			clash.Resource, wanted.Source, writer.Container, theirs)
 		errs = append(errs, fault.WithHint(err, fmt.Sprintf(
-			"stop %s first; if both are meant to write there, add `accesses: [{path: %s, shared: true}]` to the module", writer.Container, shared)))
+			"stop %s first; if both are meant to write there, add `accesses: [{path: %s, shared: true}]` to the module",
+			writer.Container, clash.Path())))
 	}
 	return errors.Join(errs...)
 }

@@ -62,7 +62,7 @@ func (p *planner) localLosses(n *node) []loss {
 	if len(n.volumes.Volumes) == 0 || len(p.inspected[n.name].Steps) == 0 {
 		return nil
 	}
-	c := volume.Context{Definitions: map[string]string{}, Abandoned: map[string]bool{}, Rollback: p.rollback != nil}
+	c := volume.Context{Definitions: map[string]string{}, Abandoned: map[string]bool{}}
 	for module, of := range p.inputs.State.ModulesOn(n.name) {
 		c.Definitions[string(module)] = string(of)
 		c.Abandoned[string(module)] = p.inputs.State.Nodes[n.name].Departed[module].Abandoned
@@ -92,7 +92,7 @@ func (p *planner) movedLosses(ctx context.Context, n *node, except map[spec.Inst
 			}
 			from := volume.Departed{Module: string(d.Module), Running: d.running, Same: same}
 			from.Data, from.Asked = p.dataOf(ctx, d.Instance)
-			if found, isLoss := n.volumes.LossTo(module, from, volume.Context{Rollback: p.rollback != nil}); isLoss {
+			if found, isLoss := n.volumes.LossTo(module, from); isLoss {
 				losses = append(losses, loss{Loss: found, at: n, owner: d.Instance})
 			}
 		}

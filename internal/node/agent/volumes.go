@@ -111,7 +111,7 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 	var listed map[string]engine.Volume
 	if n.Record.Engine != "" || slices.ContainsFunc(all, resource.Resource.NeedsEngine) {
 		var err error
-		listed, inventory.Writers, err = n.askEngine(ctx, len(wanted) > 0)
+		listed, inventory.Writers, err = n.askEngine(ctx, len(wanted)+len(held) > 0)
 		if err != nil {
 			return inventory, fmt.Errorf("listing its volumes: %w", err)
 		}
@@ -249,7 +249,7 @@ func (l volumeLook) at(ctx context.Context, h volume.Held) volume.Held {
 	case err != nil:
 		h.Size.Partial = true
 	case info.IsDir():
-		h.Size = l.measure(ctx, folder)
+		h.Size, h.Stamp = l.measure(ctx, folder)
 		h.Covered = l.covered(ctx, h, folder)
 	default:
 		h.File = info.Mode().IsRegular()
@@ -259,16 +259,21 @@ func (l volumeLook) at(ctx context.Context, h volume.Held) volume.Held {
 }
 
 // measure gives even the last of many volumes the moment that it takes to tell that it is empty.
-func (l volumeLook) measure(ctx context.Context, folder string) volume.Size {
+func (l volumeLook) measure(ctx context.Context, folder string) (volume.Size, volume.Stamp) {
 	const entries, timeout = 64, 500 * time.Millisecond
 	isManaged := func(path string) bool { return l.managed[path] }
-	size := host.Measure(ctx, folder, l.limit, isManaged)
+	size, stamp := host.MeasureAndStamp(ctx, folder, l.limit, isManaged)
 	if size.Files > 0 || ctx.Err() == nil {
-		return size
+		return size, stamp
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	return host.Measure(ctx, folder, entries, isManaged)
+	return host.MeasureAndStamp(ctx, folder, entries, isManaged)
+}
+
+func (l volumeLook) hasFiles(ctx context.Context, folder string) bool {
+	size, _ := l.measure(ctx, folder)
+	return !size.IsEmpty()
 }
 
 // covered returns the wanted targets below one of h's own, if h has data there.
@@ -278,7 +283,7 @@ func (l volumeLook) covered(ctx context.Context, h volume.Held, folder string) [
 		for _, wanted := range v.Mounts {
 			for _, present := range h.Mounts {
 				below, isBelow := strings.CutPrefix(string(wanted.Target), string(present.Target)+"/")
-				if h.InUse && isBelow && present.Target != "" && !l.measure(ctx, filepath.Join(folder, below)).IsEmpty() {
+				if h.InUse && isBelow && present.Target != "" && l.hasFiles(ctx, filepath.Join(folder, below)) {
 					covered = append(covered, wanted.Target)
 				}
 			}

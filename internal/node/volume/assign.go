@@ -73,6 +73,8 @@ type Assigned struct {
 	Volume
 	// Found is what the node has there now.
 	Found Held
+	// Spare is the name for a new volume with newer data, if Found was left behind.
+	Spare string
 }
 
 // Assignment is where all of a node's declared volumes lie.
@@ -98,7 +100,7 @@ func Assign(resources []resource.Resource, inventory Inventory, renames Renames,
 		default:
 			v.Source = a.unusedName(v.Source, wanted)
 		}
-		a.Volumes = append(a.Volumes, Assigned{Volume: v, Found: found[i]})
+		a.Volumes = append(a.Volumes, a.withCopy(Assigned{Volume: v, Found: found[i]}, wanted))
 	}
 	return a
 }

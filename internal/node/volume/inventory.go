@@ -31,8 +31,9 @@ type Held struct {
 	File    bool `json:"file,omitempty"`
 	Special bool `json:"special,omitempty"`
 	// Path is where it is on the node, with every link followed.
-	Path string `json:"path,omitempty"`
-	Size Size   `json:"size"`
+	Path  string `json:"path,omitempty"`
+	Size  Size   `json:"size"`
+	Stamp Stamp  `json:"stamp,omitzero"`
 	// Covered are the declaration's targets that lie below one of its own, where it has data.
 	Covered []resource.Location `json:"covered,omitempty"`
 }

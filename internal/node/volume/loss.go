@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"math"
 	"slices"
 
 	"github.com/outfit/outfit/internal/node/resource"
@@ -43,19 +44,17 @@ type Context struct {
 	Definitions map[string]string
 	// Abandoned are the modules whose data the user has given up.
 	Abandoned map[string]bool
-	// Rollback means that going back to older data is what the user wants.
-	Rollback bool
 }
 
 // Losses returns those whose data is on the same node. Each volume with data is named once.
 func (a Assignment) Losses(c Context) []Loss {
 	var losses []Loss
-	for _, held := range a.inventory.Held {
+	for _, held := range newestFirst(a.inventory.Held) {
 		if !held.Known || !held.HasData() {
 			continue
 		}
 		for _, v := range a.Volumes {
-			if v.Source == held.Source || !v.lacksDataOf(held, c) {
+			if v.Source == held.Source || !v.lacksDataOf(held) {
 				continue
 			}
 			if loss, found := a.lossOf(v, held, c); found {
@@ -67,15 +66,18 @@ func (a Assignment) Losses(c Context) []Loss {
 	return append(losses, a.lossesToCompose()...)
 }
 
-// lacksDataOf reports whether v is empty, or is a volume that was last used before held. A user who
-// has filled a folder or a volume by hand has moved the data.
-func (v Assigned) lacksDataOf(held Held, c Context) bool {
+// lacksDataOf reports whether v is empty, or was last used before held. A user who has filled
+// a new volume by hand, or a folder since held last changed, has moved the data.
+func (v Assigned) lacksDataOf(held Held) bool {
 	found := v.Found
 	if found.File || found.Special {
 		return false
 	}
-	outdated := !v.IsFolder() && found.Known && !found.InUse && held.isNewerThan(found)
-	return !found.HasData() || outdated && !c.Rollback
+	outdated := found.isLeftBehind() && held.isNewerThan(found)
+	if v.IsFolder() {
+		outdated = outdated && !isSystemFolder(v.Source) && found.Stamp.isOlderThan(held.Stamp)
+	}
+	return !found.HasData() || outdated
 }
 
 func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
@@ -218,7 +220,8 @@ func (a Assignment) Arrivals() []string {
 
 // MayLack reports whether any of a module's volumes could be without its data.
 func (a Assignment) MayLack(module string) bool {
-	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.lacksDataOf(Held{InUse: true}, Context{}) })
+	newest := Held{InUse: true, Stamp: Stamp{Changed: math.MaxInt64}}
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.lacksDataOf(newest) })
 }
 
 // Departed is a module that the project no longer puts on another node.
@@ -234,18 +237,18 @@ type Departed struct {
 }
 
 // LossTo returns the loss of a module that arrives without the data that it has on another node.
-func (a Assignment) LossTo(module string, from Departed, c Context) (Loss, bool) {
+func (a Assignment) LossTo(module string, from Departed) (Loss, bool) {
 	whole := from.Same && !a.wasRestored(module)
 	for _, v := range a.of(module) {
-		if !from.Asked && whole && v.lacksDataOf(Held{InUse: from.Running}, c) && !a.holdsDeclaredFiles(v) {
+		if !from.Asked && whole && v.lacksDataOf(Held{InUse: from.Running}) && !a.holdsDeclaredFiles(v) {
 			return Loss{Wanted: v, Module: from.Module, Cause: Moved}, true
 		}
-		for _, held := range from.Data {
+		for _, held := range newestFirst(from.Data) {
 			alike := anyMounts(v.Volume, held, func(m, earlier Mount) bool {
 				p := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
 				return from.Same && m.Target == earlier.Target || from.Running && p.looksAlike()
 			})
-			if (alike || whole && !a.hasData(module)) && v.lacksDataOf(held, c) {
+			if (alike || whole && !a.hasData(module)) && v.lacksDataOf(held) {
 				return Loss{Wanted: v, Data: held, Module: from.Module, Cause: Moved}, true
 			}
 		}

@@ -14,11 +14,19 @@ type Writer struct {
 	Path string `json:"path,omitempty"`
 }
 
-// Clash is a new writable mount that someone else's container writes too.
+// Clash is a writable mount that someone else's container writes too.
 type Clash struct {
 	Wanted   Assigned
 	Resource string
 	Writer   Writer
+}
+
+// Path returns the one for an access that allows both writers.
+func (c Clash) Path() string {
+	if c.Wanted.IsFolder() {
+		return c.Wanted.Source
+	}
+	return c.Wanted.Found.Path
 }
 
 // Clashes returns those of the mounts that their modules don't have yet. shared has, by module, the
@@ -26,16 +34,36 @@ type Clash struct {
 func (a Assignment) Clashes(shared map[string][]string) []Clash {
 	var clashes []Clash
 	for _, v := range a.Volumes {
-		for _, m := range v.Mounts {
-			isShared := func(p string) bool { return p == "/" || within(v.Source, p) || within(v.Found.Path, p) }
-			if !m.writes() || a.writes(m.Module(), v.Found) || slices.ContainsFunc(shared[m.Module()], isShared) {
-				continue
-			}
-			for _, writer := range a.inventory.Writers {
-				isNamed := func(c Clash) bool { return c.Wanted.Source == v.Source && c.Writer.Container == writer.Container }
-				if writer.overlaps(v) && !slices.ContainsFunc(clashes, isNamed) {
-					clashes = append(clashes, Clash{Wanted: v, Resource: m.Resource, Writer: writer})
-				}
+		isNew := func(m Mount) bool { return !a.writes(m.Module(), v.Found) }
+		clashes = append(clashes, a.inventory.clashesOn(v, isNew, shared)...)
+	}
+	return clashes
+}
+
+// Clashes returns those of the mounts that some resources have now.
+func (i Inventory) Clashes(ids []string, shared map[string][]string) []Clash {
+	isListed := func(m Mount) bool { return slices.Contains(ids, m.Resource) }
+	var clashes []Clash
+	for _, held := range i.Held {
+		if held.InUse {
+			clashes = append(clashes, i.clashesOn(Assigned{Volume: held.Volume, Found: held}, isListed, shared)...)
+		}
+	}
+	return clashes
+}
+
+// clashesOn names each other writer of a volume once.
+func (i Inventory) clashesOn(v Assigned, counts func(Mount) bool, shared map[string][]string) []Clash {
+	isShared := func(p string) bool { return p == "/" || within(v.Source, p) || within(v.Found.Path, p) }
+	var clashes []Clash
+	for _, m := range v.Mounts {
+		if !m.writes() || !counts(m) || slices.ContainsFunc(shared[m.Module()], isShared) {
+			continue
+		}
+		for _, writer := range i.Writers {
+			isNamed := func(c Clash) bool { return c.Writer.Container == writer.Container }
+			if writer.overlaps(v) && !slices.ContainsFunc(clashes, isNamed) {
+				clashes = append(clashes, Clash{Wanted: v, Resource: m.Resource, Writer: writer})
 			}
 		}
 	}
