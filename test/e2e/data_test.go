@@ -62,6 +62,17 @@ func TestAMoveBetweenRealEnginesWaitsForTheData(t *testing.T) {
 	p.apply().Exits(0).Says("db/data: starts on the data that is there", "db/data: no longer used, and stays")
 	to.expect("$engine exec outfit_db_server cat /data/orders", "500")
 	p.outfit("status", "one").Exits(0).Says("volume db/data (outfit_db_data, 4B): nothing uses it")
+
+	t.Log("a rollback waits for the newer data too, and leaves the older as it is")
+	to.run("$engine exec outfit_db_server sh -c 'echo 508 > /data/orders'")
+	p.outfit("rollback", "--yes").Exits(3).Says("into a new volume outfit_db_data-2 on one", "--abandon-data two/db")
+	from.run(`echo 508 > "$($engine volume inspect -f '{{.Mountpoint}}' $($engine volume create outfit_db_data-2))/orders"`)
+	p.outfit("rollback", "--yes").Exits(0)
+	from.expect("$engine exec outfit_db_server cat /data/orders", "508")
+	from.expect(`cat "$($engine volume inspect -f '{{.Mountpoint}}' outfit_db_data)/orders"`, "500")
+
+	from.run("$engine run -d --network none --name intruder -v outfit_db_data-2:/data $($engine images -q | head -1) sleep 999")
+	p.outfit("status", "one", "--check").Exits(4).Says("db.server", "the container intruder")
 }
 
 func TestASecondWriterIsRefusedOnARealEngine(t *testing.T) {
