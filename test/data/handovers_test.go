@@ -13,7 +13,7 @@ import (
 var handovers = map[string]struct{ before, taker string }{
 	"a volume": {database, "volumes: {data: {renamed_from: db/data}}\n" + database},
 	"a folder": {
-		install("plain", folder("files", "/srv/pg"), container("server", mounts("/srv/pg:/data"))),
+		install("plain", folder("/srv/pg"), container("server", mounts("/srv/pg:/data"))),
 		install("plain", container("server", mounts("/srv/pg:/data"))),
 	},
 }

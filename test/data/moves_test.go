@@ -72,7 +72,7 @@ func TestARollbackDoesNotStartOnAVolumeThatHasBeenEmptied(t *testing.T) {
 
 func TestAModuleMovesFreelyWithNoDataOrOnceThatIsCopied(t *testing.T) {
 	s := newSite(t)
-	s.Module("db", install("data", folder("files", "/srv/db"), container("server", mounts("/srv/db:/rows"))))
+	s.Module("db", install("data", folder("/srv/db"), container("server", mounts("/srv/db:/rows"))))
 	s.Declare("a=db", "b")
 	s.apply()
 	s.Declare("a", "b=db")

@@ -31,7 +31,7 @@ func (s site) forgetVolumes(node string) {
 
 func TestAChangeWithinANodeKeepsTheDataOrIsRefused(t *testing.T) {
 	implicit := install("data", container("server"))
-	bound := install("plain", folder("files", "/srv/${module:name}"), container("server", mounts("/srv/${module:name}:/data")))
+	bound := install("plain", folder("/srv/${module:name}"), container("server", mounts("/srv/${module:name}:/data")))
 	for name, c := range map[string]struct {
 		before string
 		// refused is a change that must be refused with a message, and kept one after which the row is at a place.
@@ -368,7 +368,7 @@ func TestStatusListsVolumesWithTheirSizes(t *testing.T) {
 }
 
 func TestAToolThatMountsTheDataHidesNoRename(t *testing.T) {
-	own := install("plain", folder("files", "/srv/${module:name}"), container("server", mounts("/srv/${module:name}:/data")))
+	own := install("plain", folder("/srv/${module:name}"), container("server", mounts("/srv/${module:name}:/data")))
 	for _, watched := range []string{"/srv", "/srv/db"} {
 		t.Run(watched, func(t *testing.T) {
 			s := withRow(t, own)

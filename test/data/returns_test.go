@@ -124,7 +124,7 @@ func TestARollbackWithinANodeKeepsNewerData(t *testing.T) {
 }
 
 func TestRollingBackAFoldersMoveIsRefusedUntilItIsCopiedBack(t *testing.T) {
-	s := withRow(t, install("plain", folder("files", "/srv/db"), container("server", mounts("/srv/db:/data"))))
+	s := withRow(t, install("plain", folder("/srv/db"), container("server", mounts("/srv/db:/data"))))
 	s.Write("b/srv/db/row", "")
 	s.Declare("a", "b=db")
 	s.apply()

@@ -56,8 +56,8 @@ func container(id string, keys ...string) string {
 
 func mounts(volumes ...string) string { return `volumes: ["` + strings.Join(volumes, `", "`) + `"]` }
 
-func folder(id, path string) string {
-	return fmt.Sprintf("{id: %s, type: directory, path: '%s'}", id, path)
+func folder(path string) string {
+	return fmt.Sprintf("{id: files, type: directory, path: '%s'}", path)
 }
 
 // database is the commonest module: the container server, with the volume data.

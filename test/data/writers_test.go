@@ -126,7 +126,7 @@ func TestASocketIsNeverRefused(t *testing.T) {
 func TestASharedAccessAllowsASecondWriter(t *testing.T) {
 	s := newSharedSite(t)
 	s.stranger("/srv/stack/pg:/d")
-	body := install("plain", folder("files", "/srv/stack/pg"), container("server", mounts("/srv/stack/pg:/d")))
+	body := install("plain", folder("/srv/stack/pg"), container("server", mounts("/srv/stack/pg:/d")))
 	for _, accesses := range []string{"[/srv/stack]", "[{path: /srv/stack/pg2, shared: true}]"} {
 		s.Module("db", "accesses: "+accesses+"\n"+body)
 		s.refuses("accesses: [{path: /srv/stack/pg, shared: true}]")

@@ -21,13 +21,13 @@ func newConsumerFarm(t *testing.T, nodes ...string) *farm {
 	return f
 }
 
-// hang has a node's check fail until its container is started again.
-func (f *farm) hang(node string) {
-	f.Write(node+"/ill", "")
+// hangB has node b's check fail until its container is started again.
+func (f *farm) hangB() {
+	f.Write("b/ill", "")
 	before := f.Engine.Before
 	f.Engine.Before = func(verb, name string) error {
-		if verb == "start" && name == f.nameOf(node, "srv.main") {
-			imagetest.Check(os.RemoveAll(f.Path(node + "/ill")))
+		if verb == "start" && name == f.nameOf("b", "srv.main") {
+			imagetest.Check(os.RemoveAll(f.Path("b/ill")))
 		}
 		return before(verb, name)
 	}
@@ -35,7 +35,7 @@ func (f *farm) hang(node string) {
 
 func TestABrokenCopyGoesBeforeTheOneBesideItsProvider(t *testing.T) {
 	for name, breakIt := range map[string]func(*farm){
-		"its check fails": func(f *farm) { f.hang("b") },
+		"its check fails": func(f *farm) { f.hangB() },
 		"it is down":      func(f *farm) { f.Engine.Break(f.nameOf("b", "srv.main")) },
 	} {
 		for _, edition := range []string{"one", "two"} {
@@ -58,7 +58,7 @@ func TestABrokenCopyGoesBeforeTheOneBesideItsProvider(t *testing.T) {
 
 func TestABadReleaseSparesTheLastCopyBesideItsProvider(t *testing.T) {
 	f := newConsumerFarm(t, "a=db,srv", "b=srv")
-	f.hang("b")
+	f.hangB()
 	f.edition("two")
 	f.server("srv", "exit 1", needsDatabase)
 	result, _ := f.applyWide()
@@ -84,7 +84,7 @@ func TestARollbackAndARotationMendTheCopyAwayFromItsProviderFirst(t *testing.T) 
 	f := newConsumerFarm(t, "a=db,srv", "b=srv")
 	f.server("srv", "sleep 2", needsDatabase)
 	f.apply()
-	f.hang("b")
+	f.hangB()
 	f.events = nil
 	imagetest.Must(f.run(imagetest.Must(StartRollback(t.Context(), f.OpenBare(project.WithState), "", nil)), Options{Batch: DefaultBatch}))
 	f.requireStarts("b a")
@@ -95,7 +95,7 @@ func TestARollbackAndARotationMendTheCopyAwayFromItsProviderFirst(t *testing.T) 
 	}
 	withSecret("old")
 	f.apply()
-	f.hang("b")
+	f.hangB()
 	withSecret("new")
 	imagetest.Must(f.applyWide())
 	f.requireStarts("b a")
@@ -137,7 +137,7 @@ func TestACopyWaitsUnlessAProviderThatChangesComesAfterIt(t *testing.T) {
 
 func TestARenamedContainerBesideItsProviderIsReplacedInOneTurn(t *testing.T) {
 	f := newConsumerFarm(t, "a=db,srv", "b=srv")
-	f.hang("b")
+	f.hangB()
 	f.Module("srv", "images: {box: 'oci:../../layout:1'}\n"+needsDatabase+"\ninstall: [{id: other, type: container, image: box, command: sleep 1}]")
 	f.requireOrder("[{srv [[b] [a]]}]")
 	// Removals come first on a node, so this one can't wait for the provider's other consumers.
