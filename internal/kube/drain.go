@@ -19,12 +19,40 @@ import (
 // cluster of one node.
 const StayLabel = "outfit.dev/stays-during-drain"
 
+// StageLabel is on the Jobs and Workflows of a MirroredImage, and has their stage.
+const StageLabel = "outfit.dev/stage"
+
+// safeToEvict is the cluster autoscaler's annotation, which many pods have already.
+const safeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
+// HowToRelease is what to do about a pod that HoldsDrain.
+const HowToRelease = "delete each, or allow its eviction with: kubectl annotate --overwrite -n NAMESPACE pod/NAME " + safeToEvict + "=true"
+
 // IsEvicted reports whether a drain takes a pod off its node. StayLabel counts only in the exempt namespaces.
 func IsEvicted(pod *corev1.Pod, exempt ...string) bool {
 	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	owner := metav1.GetControllerOf(pod)
 	return !static && !HasEnded(pod) && (owner == nil || owner.Kind != "DaemonSet") &&
 		(pod.Labels[StayLabel] == "" || !slices.Contains(exempt, pod.Namespace))
+}
+
+// HoldsDrain says why a pod that IsEvicted must wait for its owner's consent, or is "".
+func HoldsDrain(pod *corev1.Pod) string {
+	switch stated := pod.Annotations[safeToEvict]; {
+	case pod.DeletionTimestamp != nil, stated == "true":
+		return ""
+	case metav1.GetControllerOf(pod) == nil:
+		return "no controller would make it again"
+	case stated == "false" && HasScratchData(pod):
+		return "it has emptyDir data, and is marked as not safe to evict"
+	default:
+		return ""
+	}
+}
+
+// HasScratchData reports whether a pod has an emptyDir, which goes with it. A stage's has only what can be fetched again.
+func HasScratchData(pod *corev1.Pod) bool {
+	return pod.Labels[StageLabel] == "" && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.EmptyDir != nil })
 }
 
 // NeverDrained says which disruption budgets can never allow the eviction of some pod, or is "". pods are all those of

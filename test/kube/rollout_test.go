@@ -93,8 +93,11 @@ func (m *machines) runPods(ctx context.Context) {
 	nodes := m.nodes(ctx)
 	free := nodes[slices.IndexFunc(nodes, func(n corev1.Node) bool { return !n.Spec.Unschedulable && strings.HasPrefix(n.Name, "worker") })]
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "app-", Namespace: "default", Labels: map[string]string{"app": "app"}},
-		Spec:       corev1.PodSpec{NodeName: free.Name, Containers: []corev1.Container{{Name: "a", Image: "a"}}},
+		ObjectMeta: metav1.ObjectMeta{
+			GenerateName: "app-", Namespace: "default", Labels: map[string]string{"app": "app"},
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "app", UID: "app", Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{NodeName: free.Name, Containers: []corev1.Container{{Name: "a", Image: "a"}}},
 	}
 	m.run(ctx, pod)
 }

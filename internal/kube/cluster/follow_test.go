@@ -42,6 +42,12 @@ func (o operator) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func openAt(t *testing.T, url string, said *strings.Builder) *Cluster {
+	target := kube.Target{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
+	imagetest.WriteFile(target.Kubeconfig, fmt.Appendf(nil, "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}], apiVersion: v1, kind: Config}", url))
+	return imagetest.Must(Open(target, progress.NewLines(said)))
+}
+
 func TestFollowingWarnsOfADeadOperatorAndThenGivesUp(t *testing.T) {
 	short := timing{poll: 5 * time.Millisecond, handOver: time.Nanosecond, silence: time.Second}
 	for name, o := range map[string]operator{
@@ -58,12 +64,10 @@ func TestFollowingWarnsOfADeadOperatorAndThenGivesUp(t *testing.T) {
 			}
 			server := httptest.NewServer(o)
 			defer server.Close()
-			target := kube.Target{Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-			imagetest.WriteFile(target.Kubeconfig, fmt.Appendf(nil, "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}], apiVersion: v1, kind: Config}", server.URL))
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
 			var said strings.Builder
-			err := imagetest.Must(Open(target, progress.NewLines(&said))).follow(ctx, short)
+			err := openAt(t, server.URL, &said).follow(ctx, short)
 			warnings := strings.Count(said.String(), "check that it runs")
 			if lives && (err != nil || warnings > 0) || !lives && (!strings.Contains(fmt.Sprint(err), "no sign of life for 1s") || warnings != 1) {
 				t.Errorf("it ended with %v, after\n%s", err, &said)

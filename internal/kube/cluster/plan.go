@@ -12,7 +12,6 @@ import (
 	"github.com/opencontainers/go-digest"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
@@ -195,22 +194,35 @@ func (c *Cluster) warnOfBlockers(ctx context.Context, p snapshot) error {
 	}
 	leaves := func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" && kube.IsEvicted(pod, pod.Namespace) }
 	var pods []corev1.Pod
-	var bare []string
+	var held, scratch []string
 	err = kube.Each(ctx, c.Client, "/api/v1/pods", func(pod corev1.Pod) error {
+		switch name, why := pod.Namespace+"/"+pod.Name+" on "+pod.Spec.NodeName, kube.HoldsDrain(&pod); {
+		case !leaves(&pod):
+		case why != "":
+			held = append(held, name+": "+why)
+		case kube.HasScratchData(&pod):
+			scratch = append(scratch, name)
+		}
 		// Keep only what is read, since a cluster may have very many pods.
 		pod.ManagedFields = nil
 		pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName, Tolerations: pod.Spec.Tolerations}
-		if leaves(&pod) && metav1.GetControllerOf(&pod) == nil {
-			bare = append(bare, pod.Namespace+"/"+pod.Name)
-		}
 		pods = append(pods, pod)
 		return nil
 	})
 	if never := kube.NeverDrained(budgets, pods, p.nodes, leaves); never != "" {
 		c.Progress.Warn("no node will be cordoned while " + never)
 	}
-	if len(bare) > 0 {
-		c.Progress.Warn("these pods have no controller, and won't come back after the drain: " + text.Some(bare))
-	}
+	c.warnOfPods("the rollout will halt before it drains the node of any of these pods; "+kube.HowToRelease, held)
+	c.warnOfPods("a drain deletes the emptyDir data of these pods", scratch)
 	return err
+}
+
+func (c *Cluster) warnOfPods(heading string, pods []string) {
+	const most = 50
+	if len(pods) > most {
+		pods = append(pods[:most:most], fmt.Sprintf("and %d more", len(pods)-most))
+	}
+	if len(pods) > 0 {
+		c.Progress.Warn(heading + "\n  " + strings.Join(pods, "\n  "))
+	}
 }

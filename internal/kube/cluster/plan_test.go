@@ -1,8 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +30,31 @@ func TestAnotherReferenceForTheSameImageVersionIsRefused(t *testing.T) {
 		u.refuseChangedTarget(upgrade.Target{Image: "os:1"})
 		if refused := fault.KindOf(u.Refusal()) == fault.Refused; u.Image.Outcome != want || refused != (want == upgrade.Refused) {
 			t.Errorf("%q: got %s, and %v", reference, u.Image.Outcome, u.Refusal())
+		}
+	}
+}
+
+func TestThePlanNamesThePodsThatHoldADrainOrLoseScratchData(t *testing.T) {
+	const (
+		owned    = `"ownerReferences": [{"kind": "Job", "controller": true}]`
+		emptyDir = `"spec": {"nodeName": "a", "volumes": [{"emptyDir": {}}]}`
+		pods     = `{"items": [
+			{"metadata": {"namespace": "n", "name": "bare"}, "spec": {"nodeName": "a"}},
+			{"metadata": {"namespace": "n", "name": "cache", ` + owned + `}, ` + emptyDir + `},
+			{"metadata": {"name": "quiet-app", ` + owned + `}, "spec": {"nodeName": "a"}},
+			{"metadata": {"name": "quiet-stage", "labels": {"outfit.dev/stage": "prepare"}, ` + owned + `}, ` + emptyDir + `},
+			{"metadata": {"name": "quiet-finished"}, "status": {"phase": "Failed"}, ` + emptyDir + `},
+			{"metadata": {"name": "quiet-unscheduled"}}]}`
+	)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprint(w, cmp.Or(map[string]string{"/api/v1/pods": pods}[r.URL.Path], "{}"))
+	}))
+	defer server.Close()
+	var said strings.Builder
+	imagetest.Check(openAt(t, server.URL, &said).warnOfBlockers(t.Context(), snapshot{}))
+	for _, want := range []string{"safe-to-evict=true\n  n/bare on a: no controller", "emptyDir data of these pods\n  n/cache on a\n"} {
+		if !strings.Contains(said.String(), want) || strings.Contains(said.String(), "quiet") {
+			t.Errorf("want %q and no quiet pod in\n%s", want, &said)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
+	"github.com/outfit/outfit/internal/kube"
 	"github.com/outfit/outfit/internal/kube/operator/jobs"
 	"github.com/outfit/outfit/internal/kube/operator/lifecycle"
 	"github.com/outfit/outfit/internal/kube/operator/stage"
@@ -15,7 +16,7 @@ import (
 // The labels of an attempt's work.
 const (
 	ObjectLabel = "outfit.dev/mirrored-image"
-	StageLabel  = "outfit.dev/stage"
+	StageLabel  = kube.StageLabel
 )
 
 // Executor runs attempts. Its methods are safe for concurrent use, and can be repeated.

@@ -121,6 +121,9 @@ func (r *reconciler) decide(ctx context.Context) (_ *snapshot, none upgrade.Move
 	if err == nil {
 		s.Obstacle, err = r.blockingBudgets(ctx, s)
 	}
+	if err == nil && s.Obstacle == "" {
+		s.Obstacle, err = r.blockingPods(ctx, upgrade.Next(s.World))
+	}
 	if err != nil {
 		return nil, none, err
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -13,22 +14,32 @@ import (
 
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/kube"
+	"github.com/outfit/outfit/internal/kube/upgrade"
 )
 
 func (r *reconciler) isEvicted(pod *corev1.Pod) bool {
 	return kube.IsEvicted(pod, r.OwnNamespace, metav1.NamespaceSystem)
 }
 
+// leaving returns the pods that must be off a node before it is upgraded.
+func (r *reconciler) leaving(ctx context.Context, node string) ([]corev1.Pod, error) {
+	var pods corev1.PodList
+	err := r.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node})
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !r.isEvicted(&pod) }), err
+}
+
 // drain asks for the eviction of a node's pods, and says which are still there.
 func (r *reconciler) drain(ctx context.Context, node string) (string, error) {
-	var pods corev1.PodList
-	if err := r.live.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node}); err != nil {
+	pods, err := r.leaving(ctx, node)
+	if err != nil {
 		return "", err
 	}
 	var staying []string
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if !r.isEvicted(pod) {
+	for i := range pods {
+		pod := &pods[i]
+		// It may have come since blockingPods looked.
+		if why := kube.HoldsDrain(pod); why != "" {
+			staying = append(staying, fmt.Sprintf("%s stays (%s)", client.ObjectKeyFromObject(pod), why))
 			continue
 		}
 		var err error
@@ -55,6 +66,29 @@ func (r *reconciler) drain(ctx context.Context, node string) (string, error) {
 func (r *reconciler) evict(ctx context.Context, eviction *policyv1.Eviction) error {
 	request := r.core.Post().Namespace(eviction.Namespace).Resource("pods").Name(eviction.Name).SubResource("eviction")
 	return request.Body(eviction).MaxRetries(0).Do(ctx).Error()
+}
+
+// blockingPods names the pods that would be lost on the nodes whose drain the moves begin.
+func (r *reconciler) blockingPods(ctx context.Context, moves upgrade.Moves) (string, error) {
+	var held []string
+	for _, n := range moves.Changed {
+		if n.Mark.Phase != upgrade.Draining {
+			continue
+		}
+		pods, err := r.leaving(ctx, n.Name)
+		if err != nil {
+			return "", err
+		}
+		for _, pod := range pods {
+			if why := kube.HoldsDrain(&pod); why != "" {
+				held = append(held, fmt.Sprintf("%s/%s on %s (%s)", pod.Namespace, pod.Name, n.Name, why))
+			}
+		}
+	}
+	if len(held) == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf("the next drain would destroy %s; %s", text.Some(held), kube.HowToRelease), nil
 }
 
 // blockingBudgets names the budgets that would hold the drain of any outdated node for ever.
