@@ -87,15 +87,20 @@ func (b *Builder) buildPart(ctx context.Context, declared project.Image) (Image,
 	if err != nil || built.UnsignedPart != "" || !b.Copier.RequiresSignature(built.Pinned) {
 		return built, err
 	}
-	missing, err := b.signatures.Get(declared.Name, func() (string, error) {
+	missing, err := b.MissingSignature(ctx, built)
+	if missing != "" {
+		built.UnsignedPart = fmt.Sprintf("it is composed from %s, and for that %s", declared.Name, missing)
+	}
+	return built, err
+}
+
+// MissingSignature says which required signature one of the project's images lacks, or is "".
+func (b *Builder) MissingSignature(ctx context.Context, built Image) (string, error) {
+	return b.signatures.Get(built.Name, func() (string, error) {
 		image, err := b.Copier.Find(ctx, built.Pinned)
 		if err != nil {
 			return "", err
 		}
 		return b.Copier.MissingSignature(ctx, image)
 	})
-	if missing != "" {
-		built.UnsignedPart = fmt.Sprintf("it is composed from %s, and for that %s", declared.Name, missing)
-	}
-	return built, err
 }

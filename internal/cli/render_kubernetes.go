@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	api "github.com/outfit/outfit/api/v1alpha1"
 	"github.com/outfit/outfit/internal/kube/cluster"
@@ -26,6 +27,13 @@ func (a *app) renderKubernetes(ctx context.Context, namespace string) error {
 	}
 	objects, err := cluster.MirroredImages(p, pins, namespace, a.progress.Warn)
 	if err != nil {
+		return err
+	}
+	for _, unused := range a.gate.UnusedSignatures(p.Images()) {
+		a.progress.Warn(unused)
+	}
+	// A MirroredImage can't require a signature, but it names a digest, so the check can be made here.
+	if err := a.gate.RequireSignatures(ctx, pins, slices.DeleteFunc(slices.Clone(p.Images()), cluster.IsLeftOut)); err != nil {
 		return err
 	}
 	a.report = &objectsReport{APIVersion: "v1", Kind: "List", Items: objects}

@@ -111,10 +111,8 @@ func (g *Gate) Unused(results []Result) []string {
 			unused = append(unused, w.String()+" matches nothing; remove it")
 		}
 	}
-	for _, s := range g.config.Signers {
-		if !slices.ContainsFunc(results, func(r Result) bool { return policy.Matches(s.Image, r.names()...) }) {
-			unused = append(unused, fmt.Sprintf("gate.signatures names %s, which matches no image, so nothing is checked against %s", s.Image, s.Key))
-		}
-	}
+	unused = append(unused, g.unusedSignatures(func(pattern string) bool {
+		return slices.ContainsFunc(results, func(r Result) bool { return policy.Matches(pattern, r.names()...) })
+	})...)
 	return append(unused, g.unusedVEX(results)...)
 }

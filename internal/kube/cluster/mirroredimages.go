@@ -23,7 +23,7 @@ func MirroredImages(p *project.Project, pins pin.Pins, namespace string, warn fu
 	objects := []api.MirroredImage{}
 	taken := map[string]string{}
 	for _, i := range p.Images() {
-		if i.From == nil || i.From.Transport != oci.Registry {
+		if IsLeftOut(i) {
 			warn(fmt.Sprintf("image %s is left out, since no registry has it; publish it, and list what is published", i.Name))
 			continue
 		}
@@ -45,14 +45,14 @@ func MirroredImages(p *project.Project, pins pin.Pins, namespace string, warn fu
 			},
 		})
 	}
-	if len(p.Signers) > 0 {
-		warn("a MirroredImage can't require a signature; give gate.signatures to the operator, with each image's upstream repository in place of its name")
-	}
 	if len(p.VEX) > 0 {
 		warn("a MirroredImage can't hold VEX statements; give gate.vex and its files to the operator")
 	}
 	return objects, nil
 }
+
+// IsLeftOut reports whether an image can have no MirroredImage, since no registry has it.
+func IsLeftOut(i project.Image) bool { return i.From == nil || i.From.Transport != oci.Registry }
 
 // AsYAML returns a document for each object.
 func AsYAML(objects []api.MirroredImage) (text string, _ error) {
