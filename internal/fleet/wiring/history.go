@@ -37,6 +37,10 @@ func (p *placing) readHistory() {
 			p.namesakes[b.Module] = group
 		}
 	}
+	p.dormant = map[spec.Name][]state.DormantLogin{}
+	for _, d := range p.earlier.DormantLogins() {
+		p.dormant[d.Consumer.Module] = append(p.dormant[d.Consumer.Module], d)
+	}
 	p.stating = map[spec.Login][]spec.Instance{}
 	for _, placed := range p.placed {
 		if login := placed.Use.Login; login != "" {
@@ -72,7 +76,11 @@ func (p *placing) bindingsOf(consumer spec.Instance) []state.Binding {
 type origin struct {
 	state.Binding
 	consumer spec.Instance
+	// dormant means that it was withdrawn, with its credential, in an earlier apply.
+	dormant bool
 }
+
+func (o origin) isGranted() bool { return o.dormant || o.Credential != "" }
 
 // boundBefore returns how each of a consumer's origins got a provision.
 func (p *placing) boundBefore(consumer *Placed, provision spec.Name) (origins []origin) {
@@ -86,10 +94,10 @@ func (p *placing) boundBefore(consumer *Placed, provision spec.Name) (origins []
 			}
 		}
 		if bound.Module != "" {
-			origins = append(origins, origin{bound, earlier})
+			origins = append(origins, origin{Binding: bound, consumer: earlier})
 		}
 	}
-	return origins
+	return append(origins, p.dormantOrigins(consumer, provision)...)
 }
 
 // loginOf returns the login that a consumer was last applied with, or else the one that it was about to get.
@@ -113,7 +121,9 @@ func (p *placing) keepLogin(consumer *Placed) {
 	var logins []spec.Login
 	origins := p.origins(consumer)
 	if len(origins) == 0 {
-		p.noteReplaced(consumer)
+		if !p.wakeLogin(consumer) {
+			p.noteReplaced(consumer)
+		}
 		return
 	}
 	for _, earlier := range origins {
@@ -121,7 +131,12 @@ func (p *placing) keepLogin(consumer *Placed) {
 			logins = append(logins, login)
 		}
 	}
-	if len(logins) == 1 && (origins[0].Node == consumer.Node || p.namesakes[consumer.Module].arriving == 1) {
+	p.offerLogins(consumer, origins[0], logins)
+}
+
+// offerLogins gives a consumer the one login that can be meant, or else notes those that may be.
+func (p *placing) offerLogins(consumer *Placed, from spec.Instance, logins []spec.Login) {
+	if len(logins) == 1 && (from.Node == consumer.Node || p.namesakes[consumer.Module].arriving == 1) {
 		consumer.KeptLogin = logins[0]
 	} else {
 		consumer.PossibleLogins = logins

@@ -77,6 +77,8 @@ type placing struct {
 	// node's answers depend on what another happens to lack.
 	shared    map[spec.Name][]*Placed
 	namesakes map[spec.Name]namesakes
+	// dormant has the logins of removed consumers, by their names.
+	dormant map[spec.Name][]state.DormantLogin
 	// stating has the consumers that state each login.
 	stating map[spec.Login][]spec.Instance
 }

@@ -59,7 +59,7 @@ func (p *placing) checkSwitch(consumer *Placed, provision spec.Name, provider *P
 		// A choice of the very node where the old provider was says nothing new.
 		asked := chosen && (choice.Module != "" || choice.Node != o.Provider.Node)
 		// What every node has, or what was installed for the consumer, goes along with it.
-		comesAlong := o.hasCounterpart(consumer, provider) && provider.Cause != Listed && (o.Implied || o.Credential == "")
+		comesAlong := o.hasCounterpart(consumer, provider) && provider.Cause != Listed && (o.Implied || !o.isGranted())
 		if asked || comesAlong || o.Provider == provider.Instance {
 			return
 		}
@@ -96,7 +96,7 @@ func (p *placing) formerProvider(consumer *Placed, provision spec.Name) string {
 func (p *placing) checkCopy(consumer *Placed, provision spec.Name, provider *Placed) {
 	var other origin
 	for _, copied := range p.namesakes[consumer.Module].stay {
-		o := origin{p.earlier.Bound(copied, provision), copied}
+		o := origin{Binding: p.earlier.Bound(copied, provision), consumer: copied}
 		theirs := p.placed[o.Provider]
 		if theirs == provider || o.hasCounterpart(consumer, provider) {
 			return

@@ -197,6 +197,7 @@ func (s State) renameShared(node, from, to spec.Name) {
 func (s State) renameBindings(from, to spec.Instance) {
 	for name := range s.Nodes {
 		s.Edit(name, func(node *Node) {
+			node.renameDormant(from, to)
 			// What is left of an earlier module by the new name would be taken for this one's.
 			node.Bindings = slices.DeleteFunc(node.Bindings, func(b Binding) bool {
 				return b.Stage == Left && (b.Provider == to || name == to.Node && b.Module == to.Module)

@@ -44,6 +44,8 @@ type Node struct {
 	Guards  []Guard    `json:"guards,omitempty"`
 	// Bindings are those of the node's consumers.
 	Bindings []Binding `json:"bindings,omitempty"`
+	// Dormant are the logins that its providers gave to consumers which have gone.
+	Dormant []DormantLogin `json:"dormant,omitempty"`
 	// Secrets are its own, by MODULE/NAME, and Copies are those of Shared that it has.
 	Secrets     map[string]Held `json:"secrets,omitempty"`
 	Copies      map[string]Copy `json:"copies,omitempty"`
@@ -98,6 +100,7 @@ func (n Node) WithoutKeys() Node {
 		Overlay:      n.Overlay,
 		Ports:        n.Ports,
 		Bindings:     n.Bindings,
+		Dormant:      n.Dormant,
 		Secrets:      n.Secrets,
 		Renamed:      n.Renamed,
 	}
@@ -154,6 +157,7 @@ func (s State) Clone() State {
 	clone.Modules = cloned(s.Modules)
 	for name, node := range s.Nodes {
 		node.Bindings = slices.Clone(node.Bindings)
+		node.Dormant = slices.Clone(node.Dormant)
 		node.Guards = slices.Clone(node.Guards)
 		node.History = slices.Clone(node.History)
 		node.Renamed = maps.Clone(node.Renamed)
