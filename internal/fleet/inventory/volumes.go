@@ -8,7 +8,7 @@ import (
 
 // VolumeStatus is a volume on a node, or a folder that holds a module's data.
 type VolumeStatus struct {
-	// Kind is "volume" or "folder".
+	// Kind is "volume", "folder" or "file".
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
 	Module string `json:"module"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -13,13 +14,13 @@ import (
 // refusal says what would be lost, and names the ways on.
 func (p *planner) refusal(l loss) error {
 	wanted := l.Wanted
-	start := fmt.Sprintf("the empty %s %s", wanted.Kind(), wanted.Label())
+	start := fmt.Sprintf("the empty %s %s", l.wantedKind(), wanted.Label())
 	if wanted.Found.HasData() {
-		start = fmt.Sprintf("older data, in the %s %s", wanted.Kind(), wanted.Label())
+		start = fmt.Sprintf("older data, in the %s %s", l.wantedKind(), wanted.Label())
 	}
 	where := fmt.Sprintf("the data of %s may still be on %s, which can't be asked", l.owner, l.owner.Node)
 	if data := l.Data; data.IsFolder() {
-		where = fmt.Sprintf("the data of %s is in the folder %s (%s)", l.owner, data.Source, data.Size)
+		where = fmt.Sprintf("the data of %s is in the %s %s (%s)", l.owner, data.Kind(), data.Source, data.Size)
 	} else if data.Compose {
 		where = fmt.Sprintf("the data of %s is in Compose's volume %s (%s)", l.owner, data.Source, data.Size)
 	} else if data.Source != "" {
@@ -38,17 +39,32 @@ func (p *planner) refusal(l loss) error {
 	return fault.WithHint(err, fmt.Sprintf("%s, add --abandon-data %s, which deletes nothing", without, l.owner))
 }
 
+// wantedKind takes a path that is yet to be made for a file, if it is mounted where one was.
+func (l loss) wantedKind() string {
+	inItsPlace := func(m volume.Mount) bool { return m.Target == l.Wanted.Mounts[0].Target }
+	if l.Wanted.Found.File || l.Wanted.IsFolder() && l.Data.File && slices.ContainsFunc(l.Data.Mounts, inItsPlace) {
+		return volume.FileKind
+	}
+	return l.Wanted.Kind()
+}
+
 // wayToCopy never names a place that has files of its own.
 func (l loss) wayToCopy() string {
 	wanted := l.Wanted
 	files := fmt.Sprintf("the data of %s", l.owner)
 	if l.Cause == volume.Covered {
 		files = fmt.Sprintf("what it has under %s", wanted.Mounts[0].Target)
+	} else if l.Data.File {
+		files = fmt.Sprintf("%s on %s", l.Data.Source, l.owner.Node)
 	} else if l.Data.Source != "" {
 		files = fmt.Sprintf("the files of %s on %s", l.Data.Source, l.owner.Node)
 	}
 	const stop = "stop what writes the data"
 	switch {
+	case l.wantedKind() == volume.FileKind && wanted.Found.HasData():
+		return fmt.Sprintf("%s, move %s on %s aside, then copy %s to its place", stop, wanted.Source, l.at.name, files)
+	case l.wantedKind() == volume.FileKind:
+		return fmt.Sprintf("%s, then copy %s to %s on %s", stop, files, wanted.Source, l.at.name)
 	case wanted.IsFolder() && wanted.Found.HasData():
 		return fmt.Sprintf("%s, move %s on %s aside, then copy %s into a new folder in its place", stop, wanted.Source, l.at.name, files)
 	case wanted.IsFolder() || wanted.Found.Exists && wanted.Spare == "":
@@ -72,7 +88,7 @@ func (l loss) wayToKeep(file string) string {
 	case l.Cause == volume.Covered:
 		return l.wayToCopy() + "; `renamed_from:` follows only a whole volume"
 	case wanted.IsFolder() || data.IsFolder():
-		return fmt.Sprintf("go on using %s, or %s; `renamed_from:` moves no folder", data.Label(), l.wayToCopy())
+		return fmt.Sprintf("go on using %s, or %s; `renamed_from:` moves no folder or file", data.Label(), l.wayToCopy())
 	case l.Cause == volume.ModuleRenamed:
 		return fmt.Sprintf("write `renamed_from: %s` beside `name: %s` in the node's modules in outfit.yaml", l.owner.Module, mount.Module())
 	}

@@ -251,9 +251,14 @@ func (l volumeLook) at(ctx context.Context, h volume.Held) volume.Held {
 	case info.IsDir():
 		h.Size, h.Stamp = l.measure(ctx, folder)
 		h.Covered = l.covered(ctx, h, folder)
+	case info.Mode().IsRegular():
+		h.File = true
+		if info.Size() > 0 && !l.managed[folder] { // an empty one was only made so that it can be mounted
+			h.Size = volume.Size{Bytes: info.Size(), Files: 1}
+			h.Stamp = host.StampFile(folder)
+		}
 	default:
-		h.File = info.Mode().IsRegular()
-		h.Special = !h.File
+		h.Special = true
 	}
 	return h
 }

@@ -3,8 +3,10 @@ package host
 import (
 	"context"
 	"fmt"
+	"os"
 	"sync/atomic"
 
+	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
 
 	"github.com/outfit/outfit/internal/node/volume"
@@ -28,5 +30,26 @@ func MeasureAndStamp(ctx context.Context, folder string, limit int, skip func(pa
 	if changed.Load() == 0 || unix.Stat(folder, &top) != nil {
 		return size, volume.Stamp{}
 	}
-	return size, volume.Stamp{Identity: fmt.Sprint(top.Ino, "-", top.Ctim.Nano()), Changed: changed.Load()}
+	return size, volume.Stamp{Identity: identityOf(&top), Changed: changed.Load()}
 }
+
+// largestCompared bounds the files that are known by their content.
+const largestCompared = 1 << 20
+
+// StampFile stamps one file. Equal small ones, such as each machine's copy of some configuration, have
+// one Identity. The Stamp is zero if the file can't be found.
+func StampFile(path string) volume.Stamp {
+	var file unix.Stat_t
+	if unix.Stat(path, &file) != nil {
+		return volume.Stamp{}
+	}
+	stamp := volume.Stamp{Identity: identityOf(&file), Changed: file.Ctim.Nano()}
+	if file.Size <= largestCompared {
+		if content, err := os.ReadFile(path); err == nil {
+			stamp.Identity = digest.FromBytes(content).String()
+		}
+	}
+	return stamp
+}
+
+func identityOf(stat *unix.Stat_t) string { return fmt.Sprint(stat.Ino, "-", stat.Ctim.Nano()) }

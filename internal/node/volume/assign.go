@@ -190,7 +190,7 @@ const (
 // Change is a line of a plan.
 type Change struct {
 	Action Action `json:"action"`
-	// Kind is "volume" or "folder", and Name its Label.
+	// Kind is "volume", "folder" or "file", and Name its Label.
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
 	Module string `json:"module"`
@@ -225,7 +225,9 @@ func (a Assignment) Changes(changing []resource.Resource) []Change {
 	}
 	for _, held := range a.inventory.Held {
 		if held.InUse && held.HasData() && a.strands(held) {
-			changes = append(changes, newChange(Leave, held.Volume, held.Size))
+			change := newChange(Leave, held.Volume, held.Size)
+			change.Kind = held.Kind()
+			changes = append(changes, change)
 		}
 	}
 	return changes

@@ -8,7 +8,7 @@ import (
 // Stamp tells how recent a folder's files are. A folder can't take another name, as a volume can, so
 // this is how one that has been filled again is told from one that was left behind.
 type Stamp struct {
-	// Identity is the same on two nodes only for a folder that they share.
+	// Identity is the same on two nodes only for a folder that they share, or for equal files.
 	Identity string `json:"identity,omitempty"`
 	// Changed is when any of the files last changed or arrived, in Unix nanoseconds.
 	Changed int64 `json:"changed,omitempty"`

@@ -39,7 +39,18 @@ type Held struct {
 }
 
 // HasData reports whether h holds a file that isn't Outfit's own, or may.
-func (h Held) HasData() bool { return h.Exists && !h.File && !h.Special && !h.Size.IsEmpty() }
+func (h Held) HasData() bool { return h.Exists && !h.Special && !h.Size.IsEmpty() }
+
+// FileKind is the Kind of a file that is mounted on its own.
+const FileKind = "file"
+
+// Kind is "volume", "folder" or FileKind.
+func (h Held) Kind() string {
+	if h.File {
+		return FileKind
+	}
+	return h.Volume.Kind()
+}
 
 // Size is how much a volume holds. Folders, sockets and the files that Outfit manages don't count.
 type Size struct {

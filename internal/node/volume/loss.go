@@ -70,7 +70,7 @@ func (a Assignment) Losses(c Context) []Loss {
 // a new volume by hand, or a folder since held last changed, has moved the data.
 func (v Assigned) lacksDataOf(held Held) bool {
 	found := v.Found
-	if found.File || found.Special {
+	if found.Special {
 		return false
 	}
 	outdated := found.isLeftBehind() && held.isNewerThan(found)
@@ -87,12 +87,30 @@ func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
 		}
 		for _, earlier := range held.mounts() {
 			pair := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
-			if cause, related := a.relate(pair, c); related {
+			if cause, related := a.relate(pair, c); related && a.mayHold(v, held) {
 				return Loss{Wanted: v, Data: held, Module: earlier.Module(), Cause: cause, StillMounted: !a.strands(held)}, true
 			}
 		}
 	}
 	return Loss{}, false
+}
+
+// mayHold reports whether v could be the place for held's data. A file that is mounted on its own is often just
+// configuration, so it goes only with what a container finds at the same path, and never with a managed file.
+func (a Assignment) mayHold(v Assigned, held Held) bool {
+	if !held.File {
+		return !v.Found.File
+	}
+	covers := func(m, earlier Mount) bool { return m.Target != "" && within(string(earlier.Target), string(m.Target)) }
+	return anyMounts(v.Volume, held, covers) && !a.isManaged(v)
+}
+
+// isManaged reports whether v is a file whose content a resource decides.
+func (a Assignment) isManaged(v Assigned) bool {
+	return v.IsFolder() && slices.ContainsFunc(a.resources, func(r resource.Resource) bool {
+		p, writes := r.Path()
+		return writes && resource.Is[*resource.File](r) && !r.IsSeed() && v.Source == string(p)
+	})
 }
 
 // isInPlace reports whether one of v's mounts is there already.
@@ -248,7 +266,7 @@ func (a Assignment) LossTo(module string, from Departed) (Loss, bool) {
 				p := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
 				return from.Same && m.Target == earlier.Target || from.Running && p.looksAlike()
 			})
-			if (alike || whole && !a.hasData(module)) && v.lacksDataOf(held) {
+			if (alike || whole && !a.hasData(module)) && v.lacksDataOf(held) && a.mayHold(v, held) {
 				return Loss{Wanted: v, Data: held, Module: from.Module, Cause: Moved}, true
 			}
 		}
@@ -257,13 +275,13 @@ func (a Assignment) LossTo(module string, from Departed) (Loss, bool) {
 }
 
 func (a Assignment) hasData(module string) bool {
-	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.Found.HasData() && !isSystemFolder(v.Source) })
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.Found.HasData() && !v.Found.File && !isSystemFolder(v.Source) })
 }
 
-// holdsDeclaredFiles reports whether v is a file that Outfit writes, or a folder for such files.
+// holdsDeclaredFiles reports whether v is a file that Outfit writes, or a folder for such files. A seed is its program's.
 func (a Assignment) holdsDeclaredFiles(v Assigned) bool {
 	return v.IsFolder() && slices.ContainsFunc(a.resources, func(r resource.Resource) bool {
 		p, writes := r.Path()
-		return writes && !resource.Is[*resource.Directory](r) && within(string(p), v.Source)
+		return writes && !resource.Is[*resource.Directory](r) && !r.IsSeed() && within(string(p), v.Source)
 	})
 }
