@@ -21,6 +21,8 @@ func (p *planner) refusal(l loss) error {
 	where := fmt.Sprintf("the data of %s may still be on %s, which can't be asked", l.owner, l.owner.Node)
 	if data := l.Data; data.IsFolder() {
 		where = fmt.Sprintf("the data of %s is in the %s %s (%s)", l.owner, data.Kind(), data.Source, data.Size)
+	} else if data.Unreachable {
+		where = fmt.Sprintf("the data of %s is in %s's volume %s, and %s no longer uses that engine", l.owner, data.Engine, data.Source, l.owner.Node)
 	} else if data.Compose {
 		where = fmt.Sprintf("the data of %s is in Compose's volume %s (%s)", l.owner, data.Source, data.Size)
 	} else if data.Source != "" {
@@ -82,6 +84,8 @@ func (l loss) wayToKeep(file string) string {
 	case l.Cause == volume.Moved:
 		return fmt.Sprintf("leave %s on %s, or %s; `renamed_from:` follows a rename on one node, not a move",
 			l.owner.Module, l.owner.Node, l.wayToCopy())
+	case data.Unreachable:
+		return fmt.Sprintf("have %s use %s again, or %s", l.owner.Node, data.Engine, l.wayToCopy())
 	case l.Cause == volume.Imported:
 		return fmt.Sprintf("stop the stack, create the volume %s on %s, and copy the files of %s into it",
 			cmp.Or(wanted.Spare, wanted.Source), l.at.name, data.Source)

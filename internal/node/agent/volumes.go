@@ -78,6 +78,9 @@ func (w *work) unrecordedVolumes() map[string]*volume.Volume {
 	volumes := map[string]*volume.Volume{}
 	for _, v := range w.volumesOf(w.Record.Resources()) {
 		v.Release = w.Record.Current().Number
+		if !v.IsFolder() {
+			v.Engine = w.Record.Engine
+		}
 		recorded := w.Record.Volumes[v.Source]
 		if recorded == nil || !recorded.Includes(v) {
 			volumes[v.Source] = &v
@@ -129,12 +132,12 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 
 	measuring, stop := context.WithTimeout(ctx, measureTimeout)
 	defer stop()
-	look := volumeLook{root: n.Root(), listed: listed, wanted: wanted, limit: limit, managed: n.managedFiles()}
+	look := volumeLook{root: n.Root(), engine: n.ConnectedEngine(), listed: listed, wanted: wanted, limit: limit, managed: n.managedFiles()}
 	inventory.Held = parallel.Map(slices.Sorted(maps.Keys(held)), parallelMeasures, func(source string) volume.Held {
 		unknown := held[source]
 		unknown.Exists = true
 		unknown.Size.Partial = true
-		return unlessHung(unknown, func() volume.Held { return look.at(measuring, held[source]) })
+		return unlessHung(unknown, func() volume.Held { return look.inAnyEngine(measuring, held[source]) })
 	})
 	return inventory, nil
 }
@@ -224,12 +227,29 @@ func (n *node) managedFiles() map[string]bool {
 
 // volumeLook measures volumes.
 type volumeLook struct {
-	root machine.Root
+	root   machine.Root
+	engine string
 	// listed is nil if the engine didn't answer.
 	listed  map[string]engine.Volume
 	wanted  []volume.Volume
 	limit   int
 	managed map[string]bool
+}
+
+// inAnyEngine is at, but allows for a volume that was left in another engine. One by the same name in this
+// engine stands for it only if someone has made that by hand, and filled it.
+func (l volumeLook) inAnyEngine(ctx context.Context, h volume.Held) volume.Held {
+	here := l.at(ctx, h)
+	if h.InUse || h.Engine == "" || h.Engine == l.engine || l.listed == nil {
+		return here
+	}
+	if here.HasData() && l.listed[h.Source].Labels[machine.ModuleLabel] == "" {
+		return here
+	}
+	h.Unreachable = true
+	h.Exists = true
+	h.Size.Partial = true
+	return h
 }
 
 func (l volumeLook) at(ctx context.Context, h volume.Held) volume.Held {

@@ -138,6 +138,10 @@ func (a Assignment) latest(v Volume, fits func(Held) bool) (best Held) {
 		case held.IsFolder() || held.Compose || !fits(held):
 		case held.InUse && held.Key() == v.Key():
 			return held
+		case best.Source != "" && held.Unreachable != best.Unreachable:
+			if best.Unreachable {
+				best = held
+			}
 		case best.Source == "" || held.isNewerThan(best):
 			best = held
 		}

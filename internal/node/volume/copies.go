@@ -23,6 +23,7 @@ func (h Held) isLeftBehind() bool { return h.Known && !h.InUse }
 
 // withCopy is for a volume that returns to one which was left behind. That may hold the only copy of
 // something, so newer data goes into a spare beside it, which takes its place once it has files.
+// One in another engine gives way at once, so that the ledger goes on knowing both.
 func (a Assignment) withCopy(v Assigned, wanted []Volume) Assigned {
 	if v.IsFolder() || !v.Found.isLeftBehind() {
 		return v
@@ -32,10 +33,10 @@ func (a Assignment) withCopy(v Assigned, wanted []Volume) Assigned {
 		v.Spare = fmt.Sprintf("%s-%d", a.namer(v.Module, v.Name), n)
 	}
 	copied := a.inventory.Find(v.Spare)
-	if !copied.HasData() {
+	if !copied.HasData() && !v.Found.Unreachable {
 		return v
 	}
-	v.Source = copied.Source
+	v.Source = v.Spare
 	copied.Volume = v.Volume
 	return Assigned{Volume: v.Volume, Found: copied}
 }

@@ -27,6 +27,8 @@ type Held struct {
 	Exists bool `json:"exists,omitempty"`
 	// Compose marks a volume of Compose's. It has the Module and Name of the wanted one that it corresponds to.
 	Compose bool `json:"compose,omitempty"`
+	// Unreachable means that it lies in an Engine that the node no longer uses, so it is taken to hold data.
+	Unreachable bool `json:"unreachable,omitempty"`
 	// File marks a mounted path that is a regular file, and Special one that is a socket, a device or a pipe.
 	File    bool `json:"file,omitempty"`
 	Special bool `json:"special,omitempty"`

@@ -31,6 +31,8 @@ type Volume struct {
 	Mounts []Mount `json:"mounts,omitempty"`
 	// Release is the number of the last release that found it in use, or put it to use.
 	Release int `json:"release,omitempty"`
+	// Engine is the one that had it then. A folder has none.
+	Engine string `json:"engine,omitempty"`
 }
 
 // Mount is one resource's use of a volume.
@@ -207,5 +209,5 @@ func within(p, folder string) bool { return resource.Path(p).Within(resource.Pat
 // Includes reports whether v already says all that a later record of the same source does.
 func (v Volume) Includes(later Volume) bool {
 	isNew := func(m Mount) bool { return !slices.Contains(v.Mounts, m) }
-	return v.Key() == later.Key() && v.Release == later.Release && !slices.ContainsFunc(later.Mounts, isNew)
+	return v.Key() == later.Key() && v.Release == later.Release && v.Engine == later.Engine && !slices.ContainsFunc(later.Mounts, isNew)
 }
