@@ -19,6 +19,11 @@ func (r *Rollout) AbandonData(modules []spec.Instance) { r.abandoning = modules 
 // abandon returns the losses that the user hasn't accepted. A loss goes by the module that has the data,
 // and by the one that would start without it.
 func (p *planner) abandon(ctx context.Context, losses []loss) ([]loss, error) {
+	var left []spec.Name
+	for _, d := range p.departuresAmong(p.abandoning...) {
+		left = append(left, d.Node)
+	}
+	p.ask(ctx, left)
 	remaining := losses
 	for _, named := range p.abandoning {
 		matches := func(l loss) bool {
@@ -28,7 +33,7 @@ func (p *planner) abandon(ctx context.Context, losses []loss) ([]loss, error) {
 		for _, l := range filter(losses, matches) {
 			owners = append(owners, l.owner)
 		}
-		if len(owners) == 0 && !p.leavesData(ctx, named) {
+		if len(owners) == 0 && !p.leavesData(named) {
 			return nil, unmatchedError(named, losses)
 		} else if len(owners) == 0 {
 			owners = append(owners, named)
@@ -44,14 +49,21 @@ func (p *planner) abandon(ctx context.Context, losses []loss) ([]loss, error) {
 }
 
 // leavesData reports whether a module has data that nothing will use after this plan, or may have.
-func (p *planner) leavesData(ctx context.Context, module spec.Instance) bool {
-	if slices.ContainsFunc(p.departures(), func(d departure) bool { return d.Instance == module }) {
-		data, asked := p.dataOf(ctx, module)
+func (p *planner) leavesData(module spec.Instance) bool {
+	if len(p.departuresAmong(module)) > 0 {
+		data, asked := p.dataOf(module)
 		return !asked || len(data) > 0
 	}
 	return slices.ContainsFunc(p.inspected[module.Node].Volumes, func(change volume.Change) bool {
 		return change.Action == volume.Leave && change.Module == string(module.Module)
 	})
+}
+
+func (p *planner) departuresAmong(modules ...spec.Instance) []departure {
+	if len(modules) == 0 { // most plans need none worked out
+		return nil
+	}
+	return filter(p.departures(), func(d departure) bool { return slices.Contains(modules, d.Instance) })
 }
 
 func unmatchedError(named spec.Instance, losses []loss) error {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/outfit/outfit/internal/base/parallel"
+	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/node/volume"
@@ -37,10 +39,11 @@ func (p *planner) losses(ctx context.Context, nodes []*node) []loss {
 	for _, l := range losses {
 		missedAtHome[l.owner] = true
 	}
+	var moves []move
 	for _, n := range nodes {
-		losses = append(losses, p.movedLosses(ctx, n, missedAtHome)...)
+		moves = append(moves, p.movesTo(n, missedAtHome)...)
 	}
-	return losses
+	return append(losses, p.movedLosses(ctx, moves)...)
 }
 
 // withoutRepeats keeps a move only if it names a new owner or a new node, since each of many arrivals may be any departure.
@@ -77,9 +80,17 @@ func (p *planner) localLosses(n *node) []loss {
 	return losses
 }
 
-// movedLosses finds the modules that come to a node, and leave their data on another.
-func (p *planner) movedLosses(ctx context.Context, n *node, except map[spec.Instance]bool) []loss {
-	var losses []loss
+// move is a module that comes to a node, and one that has left another and may be the same.
+type move struct {
+	to     *node
+	module string
+	from   departure
+	same   bool
+}
+
+// movesTo finds the modules that come to a node, and may leave their data on another.
+func (p *planner) movesTo(n *node, except map[spec.Instance]bool) []move {
+	var moves []move
 	for _, module := range n.volumes.Arrivals() {
 		if !n.volumes.MayLack(module) {
 			continue
@@ -87,14 +98,27 @@ func (p *planner) movedLosses(ctx context.Context, n *node, except map[spec.Inst
 		arriving := p.placed(n.name, module)
 		for _, d := range p.departures() {
 			same := d.Module == arriving.Module || d.Module == p.fleet.Project.RenamedFrom(arriving.Use) || d.running && d.of == arriving.Use.Module
-			if d.Node == n.name || d.abandoned || except[d.Instance] || !same && !d.running {
-				continue
+			if d.Node != n.name && !d.abandoned && !except[d.Instance] && (same || d.running) {
+				moves = append(moves, move{to: n, module: module, from: d, same: same})
 			}
-			from := volume.Departed{Module: string(d.Module), Running: d.running, Same: same}
-			from.Data, from.Asked = p.dataOf(ctx, d.Instance)
-			if found, isLoss := n.volumes.LossTo(module, from); isLoss {
-				losses = append(losses, loss{Loss: found, at: n, owner: d.Instance})
-			}
+		}
+	}
+	return moves
+}
+
+// movedLosses returns those of the moves that leave data behind.
+func (p *planner) movedLosses(ctx context.Context, moves []move) []loss {
+	var left []spec.Name
+	for _, m := range moves {
+		left = append(left, m.from.Node)
+	}
+	p.ask(ctx, left)
+	var losses []loss
+	for _, m := range moves {
+		from := volume.Departed{Module: string(m.from.Module), Running: m.from.running, Same: m.same}
+		from.Data, from.Asked = p.dataOf(m.from.Instance)
+		if found, isLoss := m.to.volumes.LossTo(m.module, from); isLoss {
+			losses = append(losses, loss{Loss: found, at: m.to, owner: m.from.Instance})
 		}
 	}
 	return losses
@@ -146,9 +170,9 @@ func (p *planner) isRenamedNode(name spec.Name) bool {
 		slices.ContainsFunc(p.nodes, func(n *node) bool { return n.hello().Keys.Equal(keys) })
 }
 
-// dataOf returns what a module has on its node, under any of its names, if the node can be asked.
-func (p *planner) dataOf(ctx context.Context, owner spec.Instance) (data []volume.Held, asked bool) {
-	inventory := p.inventoryOf(ctx, owner.Node)
+// dataOf returns what a module has on its node, under any of its names, if the node has answered.
+func (p *planner) dataOf(owner spec.Instance) (data []volume.Held, asked bool) {
+	inventory := p.inventories[owner.Node]
 	if inventory == nil {
 		return nil, false
 	}
@@ -158,13 +182,22 @@ func (p *planner) dataOf(ctx context.Context, owner spec.Instance) (data []volum
 	return data, true
 }
 
-// inventoryOf returns nil for a node that has left the project, or doesn't answer.
-func (p *planner) inventoryOf(ctx context.Context, name spec.Name) *volume.Inventory {
-	_, inProject := p.fleet.Project.Spec.Nodes[name]
-	if inventory, done := p.inventories[name]; done || !inProject {
-		return inventory
+// ask gets the inventories of some nodes at once, so that those which don't answer share one wait.
+// It leaves out those that have been asked, or have left the project.
+func (p *planner) ask(ctx context.Context, names []spec.Name) {
+	names = filter(slices.Compact(slices.Sorted(slices.Values(names))), func(name spec.Name) bool {
+		_, inProject := p.fleet.Project.Spec.Nodes[name]
+		_, done := p.inventories[name]
+		return inProject && !done
+	})
+	answers := parallel.Map(names, fleet.ParallelNodes, func(name spec.Name) *volume.Inventory { return p.inventoryOf(ctx, name) })
+	for i, name := range names {
+		p.inventories[name] = answers[i]
 	}
-	p.inventories[name] = nil
+}
+
+// inventoryOf returns nil for a node that doesn't answer.
+func (p *planner) inventoryOf(ctx context.Context, name spec.Name) *volume.Inventory {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 	client, err := p.fleet.Connect(ctx, name, ssh.Options{UnlessFresh: true})
@@ -172,8 +205,9 @@ func (p *planner) inventoryOf(ctx context.Context, name spec.Name) *volume.Inven
 		return nil
 	}
 	defer client.Close()
-	if report, err := client.Inspect(ctx, resource.Declaration{Version: resource.Version}); err == nil {
-		p.inventories[name] = &report.Volumes
+	report, err := client.Inspect(ctx, resource.Declaration{Version: resource.Version})
+	if err != nil {
+		return nil
 	}
-	return p.inventories[name]
+	return &report.Volumes
 }
