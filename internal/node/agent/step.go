@@ -98,6 +98,7 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if err != nil {
 		return err
 	}
+	w.unwatch(step.Key) // a rotation may restart what an earlier step started
 	if err := stopFormerWriters(ctx, writer, r.ID, former); err != nil {
 		return err
 	}

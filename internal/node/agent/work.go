@@ -140,6 +140,9 @@ func (w *work) apply(ctx context.Context, until int) error {
 
 func (w *work) nextStep(ctx context.Context) error {
 	step := w.Steps[w.done]
+	if w.done > 0 && w.Steps[w.done-1].Module() != step.Module() {
+		delete(w.deadlines, step.Module()) // other modules' steps don't count against its timeout
+	}
 	if w.skipped[step.Key] {
 		w.report(protocol.Event{}, 1)
 		return nil

@@ -138,7 +138,7 @@ func between(wanted []resource.Resource, snapshot Snapshot, undoing bool) []Step
 		changed[r.ID] = own[i].Action != "" && own[i].Action != Record
 	}
 	wakeHooks(wanted, own, steps)
-	own = rotated.arrange(own)
+	own = append(rotated.arrange(own), rotated.lateSteps(wanted)...)
 	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
 }
 

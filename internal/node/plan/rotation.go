@@ -12,6 +12,8 @@ import (
 type rotation struct {
 	file    resource.Resource
 	readers []resource.Key
+	// earlier are the readers in modules before the file's. They restart once all else is done, since neither module may change places.
+	earlier []resource.Key
 }
 
 type rotations []rotation
@@ -25,7 +27,7 @@ func findRotations(wanted []resource.Resource, snapshot Snapshot) (found rotatio
 		// A provider takes a new credential in while it runs. Restarting it would cut off its other consumers.
 		before := applied[r.Key()]
 		if before.Role.Kind != resource.Grant && getsNewValue(r, before, snapshot.Observed[r.Key()]) {
-			found = append(found, rotation{r, readersOf(i, wanted)})
+			found = append(found, rotationOf(i, wanted, applied))
 		}
 	}
 	return found
@@ -48,19 +50,53 @@ func getsNewValue(file resource.Resource, before Applied, found Observation) boo
 	return before.Pending && !before.Due // the journal has the new secret, and the file may still have the old
 }
 
-// readersOf returns the workloads that read the file wanted[place], but none whose module has a command that follows the file.
-func readersOf(place int, wanted []resource.Resource) []resource.Key {
+// rotationOf is for the file wanted[place].
+func rotationOf(place int, wanted []resource.Resource, applied map[resource.Key]Applied) rotation {
 	file := wanted[place]
+	found := rotation{file: file}
+	providers := providersOf(file, wanted, applied)
+	for _, r := range readersOf(file, wanted) {
+		isEarlier := slices.ContainsFunc(wanted[:place], func(other resource.Resource) bool { return other.ID == r.ID })
+		switch {
+		case r.Module() == file.Module():
+			found.readers = append(found.readers, r.Key())
+		case providers[r.Module()]:
+		case isEarlier:
+			found.earlier = append(found.earlier, r.Key())
+		default:
+			found.readers = append(found.readers, r.Key())
+		}
+	}
+	return found
+}
+
+// providersOf returns the modules that grant a credential which a file holds. They have it from their grants.
+func providersOf(file resource.Resource, wanted []resource.Resource, applied map[resource.Key]Applied) map[string]bool {
+	holds := func(granted resource.Secret) bool {
+		return slices.ContainsFunc(file.Secrets(), func(own resource.Secret) bool { return own.Key == "" && own.Sealed == granted.Sealed })
+	}
+	providers := map[string]bool{}
+	for _, r := range wanted {
+		if slices.ContainsFunc(r.Secrets(), holds) && applied[r.Key()].Role.Kind == resource.Grant {
+			providers[r.Module()] = true
+		}
+	}
+	return providers
+}
+
+// readersOf returns the workloads that read a file, but none whose module has a command that follows the file.
+func readersOf(file resource.Resource, wanted []resource.Resource) []resource.Resource {
 	var readers, ownServices []resource.Resource
 	reloads := map[string]bool{}
-	followed := false
-	for i, r := range wanted {
+	used := false
+	for _, r := range wanted {
 		own := r.Module() == file.Module()
 		if slices.Contains(r.RestartOn, file.ID) {
-			followed = true
+			used = true
 			reloads[r.Module()] = reloads[r.Module()] || resource.Is[*resource.Run](r)
 		}
-		if (own || i > place) && reads(r, file) {
+		if reads(r, file) {
+			used = used || own
 			readers = append(readers, r)
 		}
 		if service, isService := r.Body.(*resource.Service); isService && own && !service.RunsEngine() {
@@ -68,16 +104,10 @@ func readersOf(place int, wanted []resource.Resource) []resource.Key {
 		}
 	}
 	// A service sees the whole machine, and may have the path from a configuration file or a default.
-	if len(readers) == 0 && !followed {
-		readers = ownServices
+	if !used {
+		readers = append(readers, ownServices...)
 	}
-	var keys []resource.Key
-	for _, r := range readers {
-		if !reloads[r.Module()] {
-			keys = append(keys, r.Key())
-		}
-	}
-	return keys
+	return slices.DeleteFunc(readers, func(r resource.Resource) bool { return reloads[r.Module()] })
 }
 
 // reads reports whether a container mounts a file or its folder, or a service's unit names one of them. A folder further up
@@ -116,13 +146,37 @@ func (all rotations) arrange(steps []Step) []Step {
 	for _, rotated := range all {
 		from := slices.IndexFunc(steps, func(step Step) bool { return step.Key == rotated.file.Key() })
 		to := slices.IndexFunc(steps, func(step Step) bool { return slices.Contains(rotated.readers, step.Key) })
-		if from < 0 || to < 0 {
+		if from < 0 {
 			continue
 		}
-		steps[from].Wakes = rotated.readers
-		if step := steps[from]; to < from {
+		steps[from].Wakes = slices.Concat(rotated.readers, rotated.earlier)
+		if step := steps[from]; to >= 0 && to < from {
 			steps = slices.Insert(slices.Delete(steps, from, from+1), to, step)
 		}
 	}
+	return steps
+}
+
+// lateSteps returns the restarts of the earlier readers and of what follows those, on a node that by then has all that is wanted.
+// So a resource that the release also changes has two steps.
+func (all rotations) lateSteps(wanted []resource.Resource) []Step {
+	var late rotations
+	for _, rotated := range all {
+		if len(rotated.earlier) > 0 {
+			late = append(late, rotation{file: rotated.file, readers: rotated.earlier})
+		}
+	}
+	if len(late) == 0 {
+		return nil
+	}
+	changed := map[string]bool{}
+	steps := make([]Step, len(wanted))
+	for i, r := range wanted {
+		woken := slices.DeleteFunc(slices.Clone(r.RestartOn), func(id string) bool { return !changed[id] })
+		content, _ := r.Text()
+		steps[i] = stepFor(r, &Applied{Resource: r}, Observation{Exists: true, Text: &content}, late.wake(r, woken))
+		changed[r.ID] = steps[i].Action != ""
+	}
+	wakeHooks(wanted, steps, nil)
 	return steps
 }
