@@ -67,9 +67,15 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 		}
 	}
 	if first.IsShared() {
-		changed := state.Succeeding(s.Shared[first.Key()].Changed, v.Now())
+		before := s.Shared[first.Key()]
 		s.DropShared(first.Key())
-		s.Shared[first.Key()] = state.Shared{ID: seal.Mint()[:12], Supplied: first.IsSupplied(), Escrow: escrow, Changed: changed}
+		s.Shared[first.Key()] = state.Shared{
+			ID:       seal.Mint()[:12],
+			Supplied: first.IsSupplied(),
+			Escrow:   escrow,
+			Changed:  state.Succeeding(before.Changed, v.Now()),
+			Origin:   before.Origin,
+		}
 	} else {
 		changed := state.Succeeding(s.Nodes[first.Node].Secrets[first.Key()].Changed, v.Now())
 		s.Edit(first.Node, func(node *state.Node) { node.Secrets[first.Key()] = state.Held{Escrow: escrow, Changed: changed} })

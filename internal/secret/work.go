@@ -226,7 +226,8 @@ func (w *Work) dropUnwanted(s state.State) {
 			key := secret.Key()
 			keys[key] = keys[key] || secret.IsShared()
 			if shared := s.Shared[key]; secret.IsShared() && !secret.Escrow {
-				s.Shared[key] = state.Shared{ID: shared.ID, Supplied: shared.Supplied, Changed: shared.Changed}
+				shared.Escrow = state.Escrow{}
+				s.Shared[key] = shared
 			} else if secret.Kind == state.Own && !secret.Escrow {
 				s.Nodes[name].Secrets[key] = state.Held{Sealed: s.Sealed(secret), Changed: s.Nodes[name].Secrets[key].Changed}
 			}

@@ -58,3 +58,50 @@ func TestANewCredentialDoesNotRestartAProviderThatMountsTheConsumersFolder(t *te
 		t.Error("the provider was restarted")
 	}
 }
+
+func TestARenameBringsBackNoOldSharedSecret(t *testing.T) {
+	const renamed = "={name: store, module: db, renamed_from: db}"
+	for name, change := range map[string]func(site) string{
+		"in a rollback": func(s site) string {
+			s.rotate("store/key")
+			s.apply()
+			newest := s.Read("a/key")
+			s.rollBack("1")
+			return newest
+		},
+		"on the second node": func(s site) string {
+			s.rotate("db/key")
+			s.apply()
+			newest := s.Read("b/key")
+			s.Declare("a"+renamed, "b"+renamed)
+			s.apply()
+			return newest
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.Module("db", "own_secrets: {key: {path: /key, shared: true}}")
+			s.Declare("a=db", "b=db")
+			s.apply()
+			s.Declare("a"+renamed, "b=db")
+			s.apply()
+			if newest := change(s); s.Read("a/key") != newest || s.Read("b/key") != newest {
+				t.Errorf("the nodes have %q and %q, want %q", s.Read("a/key"), s.Read("b/key"), newest)
+			}
+		})
+	}
+}
+
+func TestARenameLeavesAnUnrelatedSharedSecretAlone(t *testing.T) {
+	s := newSite(t)
+	s.Module("db", "own_secrets: {key: {path: /key, shared: true}}")
+	s.Declare("a=db", "b={name: store, module: db}")
+	s.apply()
+	s.rotate("db/key")
+	s.apply()
+	theirs := s.Read("b/key")
+	s.Declare("a={name: store, module: db, renamed_from: db}", "b={name: store, module: db}")
+	if s.apply(); s.Read("b/key") != theirs {
+		t.Error("the other node's secret has changed")
+	}
+}

@@ -1,7 +1,9 @@
 package state
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/node/resource"
@@ -21,6 +23,10 @@ func Succeeding(earlier, now time.Time) time.Time {
 // withNewestSecrets returns the state with each secret's newest value among some others.
 func (s State) withNewestSecrets(others []State) State {
 	next := s.Clone()
+	// Both count, since a rename on one node leaves the old name to the other nodes, and to their bindings.
+	for _, other := range slices.Clone(others) {
+		others = append(slices.Clip(others), other.underNamesOf(s))
+	}
 	for _, other := range others {
 		next.takeNewerSecrets(other)
 	}
@@ -34,15 +40,16 @@ func (s State) withNewestSecrets(others []State) State {
 // 0.1.0 has no time, and is older than any that has. The state must come from Clone.
 func (s State) takeNewerSecrets(other State) {
 	for key, shared := range s.Shared {
-		if other.Shared[key].Changed.After(shared.Changed) {
-			s.Shared[key] = other.Shared[key]
+		if theirs := other.Shared[key]; theirs.Changed.After(shared.Changed) {
+			theirs.Origin = cmp.Or(shared.Origin, theirs.Origin)
+			s.Shared[key] = theirs
 		}
 	}
 	for name, theirs := range other.Nodes {
 		if _, exists := s.Nodes[name]; !exists {
 			continue
 		}
-		s.Edit(name, func(node *Node) { node.takeNewerOwnSecrets(theirs) })
+		s.Edit(name, func(node *Node) { node.takeNewerOwnSecrets(theirs, other.namesIn(s, name)) })
 		for _, b := range theirs.Bindings {
 			ours := s.Binding(spec.Instance{Node: name, Module: b.Module}, b.Provision, b.Provider)
 			if ours == nil || !b.Changed.After(ours.Changed) {
@@ -63,8 +70,12 @@ func (s State) hasOtherKeys(other State, name spec.Name) bool {
 	return known && !theirs.Keys.Equal(s.Nodes[name].Keys)
 }
 
-func (n *Node) takeNewerOwnSecrets(theirs Node) {
+// takeNewerOwnSecrets leaves out those of the modules that go by other names here.
+func (n *Node) takeNewerOwnSecrets(theirs Node, otherNames map[spec.Name]spec.Name) {
 	for key, held := range theirs.Secrets {
+		if module, _, _ := strings.Cut(key, "/"); otherNames[spec.Name(module)] != "" {
+			continue
+		}
 		if !theirs.Keys.Equal(n.Keys) {
 			held.Sealed = ""
 		}

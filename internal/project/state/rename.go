@@ -172,8 +172,8 @@ func (n *Node) renameAssignments(from, to spec.Name) {
 	}
 }
 
-// renameShared keeps a value that the new name has already, since other nodes may use that. The old name's
-// goes with its last user, so that no rollback can bring it back once it has been replaced.
+// renameShared keeps a value that the new name has already, since other nodes may use that, unless it is an older value
+// of the same secret. The old name's goes with its last user, so that no rollback can bring it back once it has been replaced.
 func (s State) renameShared(node, from, to spec.Name) {
 	copies := s.Nodes[node].Copies
 	for key, shared := range maps.Clone(s.Shared) {
@@ -181,7 +181,11 @@ func (s State) renameShared(node, from, to spec.Name) {
 		if !isOwn {
 			continue
 		}
-		if _, exists := s.Shared[renamed]; !exists {
+		if present, exists := s.Shared[renamed]; !exists {
+			shared.Origin = cmp.Or(shared.Origin, shared.ID)
+			s.Shared[key] = shared
+			s.Shared[renamed] = shared
+		} else if shared.Origin != "" && shared.Origin == present.Origin && shared.Changed.After(present.Changed) {
 			s.Shared[renamed] = shared
 		}
 		if own, has := copies[key]; has && own.Of == s.Shared[renamed].ID {
@@ -213,4 +217,38 @@ func (s State) renameBindings(from, to spec.Instance) {
 			}
 		})
 	}
+}
+
+// namesIn returns what another state calls those of a node's modules that only one of the two has renamed.
+func (s State) namesIn(other State, node spec.Name) map[spec.Name]spec.Name {
+	names := s.renamesAheadOf(other, node)
+	for later, former := range other.renamesAheadOf(s, node) {
+		names[former] = later
+	}
+	return names
+}
+
+// renamesAheadOf returns, for each module on a node that another state still has under a former name, that name.
+func (s State) renamesAheadOf(other State, node spec.Name) map[spec.Name]spec.Name {
+	names := map[spec.Name]spec.Name{}
+	for module := range s.Nodes[node].Renamed {
+		for _, former := range s.Nodes[node].FormerNames(module) {
+			later := other.Nodes[node].successor(former)
+			if later == "" && other.wasOn(node, former) && (!other.isOn(node, module) || other.Nodes[node].successor(module) == former) {
+				names[module] = former
+			}
+		}
+	}
+	return names
+}
+
+// underNamesOf returns the state with its modules called as in another, so that their secrets can be compared.
+func (s State) underNamesOf(other State) State {
+	renamed := s.Clone()
+	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
+		for from, to := range s.namesIn(other, node) {
+			renamed.rename(node, from, to)
+		}
+	}
+	return renamed
 }

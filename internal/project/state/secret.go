@@ -106,9 +106,9 @@ func (s State) DropShared(key string) {
 // RetireShared drops a shared secret's value until an apply mints the next. It keeps the time, so that no recovery
 // takes a node's copy for the newest value.
 func (s State) RetireShared(key string, now time.Time) {
-	changed := Succeeding(s.Shared[key].Changed, now)
+	before := s.Shared[key]
 	s.DropShared(key)
-	s.Shared[key] = Shared{Changed: changed}
+	s.Shared[key] = Shared{Changed: Succeeding(before.Changed, now), Origin: before.Origin}
 }
 
 // IsCopied reports whether any node has a copy of a shared secret.

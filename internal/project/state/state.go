@@ -135,6 +135,8 @@ type Shared struct {
 	Escrow   Escrow `json:"escrow,omitzero"`
 	// Changed is when it got its value.
 	Changed time.Time `json:"changed,omitzero"`
+	// Origin is the ID that it had when its module was first renamed. It tells one secret under two names from two secrets.
+	Origin string `json:"origin,omitempty"`
 }
 
 // Escrow is a secret that is sealed to the admins.
