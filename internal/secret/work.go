@@ -28,6 +28,7 @@ type Work struct {
 	fresh, escrowed []state.Secret
 	// joining are the credentials that get the password which their login already has.
 	joining   []state.Secret
+	moves     []Move
 	certified []spec.Name
 	authority bool
 	// opened has the plaintext of each escrow, by its sealed text.
@@ -128,7 +129,9 @@ func checkDeliverable(s state.State, secret state.Secret, isAbsent func(spec.Nam
 }
 
 // Idle reports whether the work changes nothing that a node is given.
-func (w *Work) Idle() bool { return len(w.Minted)+len(w.Issued)+len(w.escrowed)+len(w.joining) == 0 }
+func (w *Work) Idle() bool {
+	return len(w.Minted)+len(w.Issued)+len(w.escrowed)+len(w.joining)+len(w.moves) == 0
+}
 
 // MintsShared reports whether it makes the authority, or a secret that is the same on every node.
 func (w *Work) MintsShared() bool {
@@ -148,6 +151,14 @@ func (w *Work) Unlock(s state.State) error {
 	}
 	for _, secret := range w.escrowed {
 		if err := open(fmt.Sprintf("node %s needs the secret %s", secret.Node, secret), s.Escrow(secret)); err != nil {
+			return err
+		}
+	}
+	for _, move := range w.moves {
+		if !move.ByEscrow {
+			continue
+		}
+		if err := open(fmt.Sprintf("the data on node %s needs the secret %s", move.To.Node, move.From), s.Escrow(move.From)); err != nil {
 			return err
 		}
 	}
@@ -178,6 +189,9 @@ func (w *Work) seal(s state.State) error {
 		if err := sealToNode(s, secret, w.opened[s.Escrow(secret).Sealed]); err != nil {
 			return fmt.Errorf("sealing %s: %w", secret, err)
 		}
+	}
+	if err := w.startMoves(s); err != nil {
+		return err
 	}
 	accounts := v.accountsIn(s)
 	for _, secret := range w.fresh {

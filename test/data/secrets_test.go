@@ -2,8 +2,12 @@ package data
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -103,5 +107,100 @@ func TestARenameLeavesAnUnrelatedSharedSecretAlone(t *testing.T) {
 	s.Declare("a={name: store, module: db, renamed_from: db}", "b={name: store, module: db}")
 	if s.apply(); s.Read("b/key") != theirs {
 		t.Error("the other node's secret has changed")
+	}
+}
+
+// withAdmin returns a site whose node a has the module db, with a row in a folder and the secret admin.
+func withAdmin(t *testing.T, escrow bool) site {
+	return withRow(t, fmt.Sprintf("own_secrets: {admin: {path: /admin, escrow: %t}}\n", escrow)+
+		install("plain", folder("/srv/db"), container("server", mounts("/srv/db:/data"))))
+}
+
+func TestCopiedDataKeepsItsModulesSecrets(t *testing.T) {
+	for name, c := range map[string]struct {
+		escrow  bool
+		between []string
+		nodes   []string
+		targets []string
+	}{
+		"from the old node":              {nodes: []string{"a", "b=db"}},
+		"with only the new node applied": {nodes: []string{"a", "b=db"}, targets: []string{"b"}},
+		"in two applies":                 {between: []string{"a", "b"}, nodes: []string{"a", "b=db"}},
+		"with a new name":                {escrow: true, nodes: []string{"a", "b={name: store, module: db}"}},
+		"from the escrow":                {escrow: true, nodes: []string{"b=db"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := withAdmin(t, c.escrow)
+			password := s.Read("a/admin")
+			if c.between != nil {
+				s.Declare(c.between...)
+				s.apply()
+			}
+			s.Write("b/srv/db/row", "")
+			s.Declare(c.nodes...)
+			p := s.apply(c.targets...)
+			if s.Read("b/admin") != password || len(p.Minted) > 0 {
+				t.Errorf("the secret is %q, want %q; the plan mints %q", s.Read("b/admin"), password, p.Minted)
+			}
+			saysSo := func(note string) bool { return strings.Contains(note, "takes the value of a/db/admin") }
+			if notes := p.Nodes[len(p.Nodes)-1].Notes; !slices.ContainsFunc(notes, saysSo) {
+				t.Errorf("the plan notes %q", notes)
+			}
+			if p := s.apply("b"); !p.Idle() {
+				t.Errorf("still to do: %+v", p.Nodes)
+			}
+		})
+	}
+}
+
+func TestDataThatIsCopiedBackBringsItsNewerSecret(t *testing.T) {
+	s := withRow(t, "own_secrets: {admin: /admin}\n"+database)
+	first := s.Read("a/admin")
+	s.Declare("a", "b=db")
+	s.apply("a/db")
+	s.write("b/db.server:/data/later")
+	second := s.Read("b/admin")
+	s.copyAsHinted(s.tryRollBack("1"))
+	s.rollBack("1")
+	s.has("a/db.server:/data/later")
+	if first == second || s.Read("a/admin") != second {
+		t.Errorf("the secret was %q, then %q, and is %q", first, second, s.Read("a/admin"))
+	}
+}
+
+func TestGoingBackToOlderDataKeepsItsSecret(t *testing.T) {
+	s := withAdmin(t, true)
+	password := s.Read("a/admin")
+	s.Declare("a", "b=db")
+	s.apply("a/db")
+	s.write("b/db.server:/data/later")
+	s.Declare("a=db", "b")
+	if s.apply("b/db"); s.Read("a/admin") != password {
+		t.Error("the secret has changed")
+	}
+}
+
+func TestAMoveIsRefusedIfItsSecretsCannotFollow(t *testing.T) {
+	s := withAdmin(t, false)
+	s.Write("b/srv/db/row", "")
+	s.Declare("b=db")
+	s.refuses("isn't escrowed")
+	if p := s.apply("a/db"); fmt.Sprint(p.Minted) != "[b/db/admin]" {
+		t.Errorf("the plan mints %q", p.Minted)
+	}
+}
+
+func TestAMoveIsRefusedIfTheDataMayBeOfEitherCopy(t *testing.T) {
+	s := withAdmin(t, true)
+	s.Declare("a=db", "b=db")
+	s.apply()
+	s.write("b/db.server:/data/row")
+	password := s.Read("b/admin")
+	s.Write("c/srv/db/row", "")
+	s.Declare("a", "b", "c=db")
+	_, err := s.try()
+	fleettest.RequireError(t, err, fault.Refused, "different secrets")
+	if s.apply("a/db"); s.Read("c/admin") != password {
+		t.Error("it lacks the secret of b")
 	}
 }

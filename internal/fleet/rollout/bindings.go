@@ -26,25 +26,27 @@ func (r *Rollout) refuseSwitches(d draft) error {
 	return fault.Refused.Errorf("%w", faults.Err())
 }
 
-// shareCredentials asks providers' nodes, which needn't be targets, for the passwords of the logins that consumers join.
-func (a *applier) shareCredentials(ctx context.Context, next state.State) error {
-	providers := map[spec.Name]*connection{}
+// resealOnNodes asks nodes, which needn't be targets, for the passwords of the logins that consumers join, and for the secrets that move.
+func (a *applier) resealOnNodes(ctx context.Context, next state.State) error {
+	holders := map[spec.Name]*connection{}
 	defer func() {
-		for _, provider := range providers {
-			provider.disconnect()
+		for _, holder := range holders {
+			holder.disconnect()
 		}
 	}()
-	return a.plan.draft.work.Share(next, func(name spec.Name, sealed string, keys []string) (resealed string, err error) {
-		if providers[name] == nil {
-			providers[name] = new(newConnection(a.fleet, name))
-			err = providers[name].connectAndAttest(ctx)
+	reseal := func(name spec.Name, sealed string, keys []string) (resealed string, err error) {
+		if holders[name] == nil {
+			holders[name] = new(newConnection(a.fleet, name))
+			err = holders[name].connectAndAttest(ctx)
 		}
 		if err == nil {
-			resealed, err = providers[name].client.Reseal(ctx, protocol.Reseal{Sealed: sealed, To: keys})
+			resealed, err = holders[name].client.Reseal(ctx, protocol.Reseal{Sealed: sealed, To: keys})
 		}
-		if err != nil {
-			return "", fleet.NodeError(name, fmt.Errorf("sealing a login's password to a further consumer: %w", err))
-		}
-		return resealed, nil
-	})
+		return resealed, fleet.NodeError(name, err)
+	}
+	work := a.plan.draft.work
+	if err := work.Share(next, reseal); err != nil {
+		return fmt.Errorf("sealing a login's password to a further consumer: %w", err)
+	}
+	return work.FinishMoves(next, reseal)
 }

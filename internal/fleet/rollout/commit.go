@@ -36,7 +36,7 @@ func (a *applier) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := a.shareCredentials(ctx, next); err != nil {
+	if err := a.resealOnNodes(ctx, next); err != nil {
 		return err
 	}
 	release := a.openRelease(next)

@@ -9,6 +9,7 @@ import (
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/ssh"
+	"github.com/outfit/outfit/internal/fleet/wiring"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/node/volume"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -27,10 +28,6 @@ type loss struct {
 
 // losses takes data that a module misses on its own node for renamed, and not for moved to any other.
 func (p *planner) losses(ctx context.Context, nodes []*node) []loss {
-	p.inventories = map[spec.Name]*volume.Inventory{}
-	for _, n := range p.nodes {
-		p.inventories[n.name] = &n.inventory
-	}
 	var losses []loss
 	for _, n := range nodes {
 		losses = append(losses, p.localLosses(n)...)
@@ -97,7 +94,7 @@ func (p *planner) movesTo(n *node, except map[spec.Instance]bool) []move {
 		}
 		arriving := p.placed(n.name, module)
 		for _, d := range p.departures() {
-			same := d.Module == arriving.Module || d.Module == p.fleet.Project.RenamedFrom(arriving.Use) || d.running && d.of == arriving.Use.Module
+			same := p.succeeds(arriving, d)
 			if d.Node != n.name && !d.abandoned && !except[d.Instance] && (same || d.running) {
 				moves = append(moves, move{to: n, module: module, from: d, same: same})
 			}
@@ -122,6 +119,11 @@ func (p *planner) movedLosses(ctx context.Context, moves []move) []loss {
 		}
 	}
 	return losses
+}
+
+// succeeds reports whether an arriving module is a departed one by name, or another instance that takes its place.
+func (p *planner) succeeds(arriving *wiring.Placed, d departure) bool {
+	return d.Module == arriving.Module || d.Module == p.fleet.Project.RenamedFrom(arriving.Use) || d.running && d.of == arriving.Use.Module
 }
 
 // departure is a module that a node has or had, and that the project no longer puts there.

@@ -23,7 +23,7 @@ import (
 type planner struct {
 	*Rollout
 	plan Plan
-	// departed and inventories are worked out when first needed.
+	// departed, and the inventories of the nodes that aren't targets, are worked out when first needed.
 	departed    []departure
 	inventories map[spec.Name]*volume.Inventory
 	// mu guards the rest, and the rollout's facts, while nodes are inspected.
@@ -38,7 +38,11 @@ type planner struct {
 // Plan works out what an apply would do. It changes no resource and no state. It calls onVerdicts
 // before it inspects any node. With an error, it still returns as much as it found out.
 func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Plan, error) {
-	p := &planner{Rollout: r, inspected: map[spec.Name]NodePlan{}}
+	p := &planner{Rollout: r, inspected: map[spec.Name]NodePlan{}, inventories: map[spec.Name]*volume.Inventory{}}
+	for _, n := range r.nodes {
+		p.inventories[n.name] = &n.inventory
+	}
+	r.moves = nil
 	err := p.run(ctx, onVerdicts)
 	for _, n := range r.nodes {
 		planned := p.inspected[n.name]
@@ -79,6 +83,9 @@ func (p *planner) run(ctx context.Context, onVerdicts func([]gate.Result)) error
 		return err
 	}
 	if err := p.replanIfStale(ctx, onVerdicts); err != nil {
+		return err
+	}
+	if err := p.moveSecrets(ctx); err != nil {
 		return err
 	}
 	if err := p.check(ctx); err != nil {
@@ -287,6 +294,7 @@ func (p *planner) checkOthers(ctx context.Context) error {
 func (p *planner) warn(ctx context.Context) error {
 	p.warnOfWiring(p.plan.draft.rendering)
 	p.noteEscrows()
+	p.noteMoves()
 	p.plan.Deleted = p.findDeleted()
 	p.plan.Behind = p.findBehind(p.plan)
 	if len(p.plan.Behind) > 0 {

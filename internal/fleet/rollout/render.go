@@ -53,7 +53,7 @@ func (r *Rollout) render(s state.State) (rendering, error) {
 }
 
 func (r *Rollout) makeDraft() (draft, error) {
-	rendered, err := r.render(r.inputs.State)
+	rendered, err := r.render(r.beforeMoves())
 	if err != nil {
 		return draft{}, err
 	}
@@ -66,6 +66,7 @@ func (r *Rollout) makeDraft() (draft, error) {
 	if err != nil {
 		return draft{}, err
 	}
+	work.Follow(r.moves)
 	return draft{rendering: rendered, next: next, bindings: bindings, work: work}, nil
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/secret"
 )
 
 // Rollout is one command's session with some nodes: their connections, and what is known of them.
@@ -42,6 +43,8 @@ type Rollout struct {
 	rollback *rollback
 	// abandoning are the modules that --abandon-data names.
 	abandoning []spec.Instance
+	// moves are the secrets that follow copied data.
+	moves []secret.Move
 	// inputs gain facts and digests as those are gathered.
 	inputs render.Inputs
 	// lock is the project's, once the images are pinned.

@@ -78,7 +78,7 @@ type Lock struct {
 }
 
 // Reseal has the node open a secret that is sealed to it, and seal that to other age keys: to escrow
-// it, or for a further consumer of a login. It changes nothing on the node.
+// it, for a further consumer of a login, or for a module that moves. It changes nothing on the node.
 type Reseal struct {
 	Sealed string   `json:"sealed"`
 	To     []string `json:"to"`

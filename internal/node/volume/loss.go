@@ -274,6 +274,15 @@ func (a Assignment) LossTo(module string, from Departed) (Loss, bool) {
 	return Loss{}, false
 }
 
+// Copied reports whether an arriving module starts on data that it didn't leave on the node itself: that in a place which
+// it never used, or in a folder that has been filled since the data last changed on the node where it still runs.
+func (a Assignment) Copied(module string, from Departed) bool {
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool {
+		refilled := v.IsFolder() && from.Running && len(from.Data) > 0 && !slices.ContainsFunc(from.Data, v.lacksDataOf)
+		return v.Found.HasData() && !isSystemFolder(v.Source) && !a.holdsDeclaredFiles(v) && (!v.Found.Known || refilled)
+	}) || a.wasRestored(module)
+}
+
 func (a Assignment) hasData(module string) bool {
 	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.Found.HasData() && !v.Found.File && !isSystemFolder(v.Source) })
 }

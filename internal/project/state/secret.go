@@ -87,6 +87,14 @@ func (s State) Exists(secret Secret) bool {
 	}
 }
 
+// Own returns an own secret as its node's file has it.
+func (s State) Own(secret Secret) Held { return s.Nodes[secret.Node].Secrets[secret.Key()] }
+
+// SameValue reports whether one of two own secrets is known to be a copy of the other.
+func (h Held) SameValue(other Held) bool {
+	return h.Escrow.Sealed != "" && h.Escrow.Sealed == other.Escrow.Sealed
+}
+
 // Escrow returns the admins' copy of a secret, which may be empty.
 func (s State) Escrow(secret Secret) Escrow {
 	if secret.IsShared() {
