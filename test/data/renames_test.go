@@ -464,6 +464,21 @@ func TestARenamedConsumerGetsNoNewDatabaseUnasked(t *testing.T) {
 	}
 }
 
+func TestAConsumerThatIsRenamedAndMovedAtOnceMustStateItsLogin(t *testing.T) {
+	s := newSite(t)
+	s.Module("db", "provides: [database]\nlistens: [{port: 45432, from: anywhere}]\ngrants: {database: /grants}\nreceives: {database: /received}")
+	s.Module("web", "requires: [database]\nsecrets: {database: '/${module:name}.secret'}")
+	s.Declare("a=db", "b=web", "c")
+	s.apply()
+	s.Declare("a=db", "b", "c={name: shop, module: web, renamed_from: web}")
+	s.refuses("b_web")
+	s.Declare("a=db", "b", "c={name: shop, module: web, renamed_from: web, login: b_web}")
+	s.apply()
+	if received := s.Read("a/received"); !strings.Contains(received, `"b_web"`) || strings.Contains(received, "c_shop") {
+		t.Errorf("got %s", received)
+	}
+}
+
 func TestASeedIsDataOnceItsProgramHasChangedIt(t *testing.T) {
 	s := newSite(t)
 	s.Module("db", install("plain",

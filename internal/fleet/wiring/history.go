@@ -158,6 +158,23 @@ func (p *placing) noteReplaced(consumer *Placed) {
 			return
 		}
 	}
+	p.noteRenamedElsewhere(consumer)
+}
+
+// noteRenamedElsewhere finds the logins of a new consumer's former name on other nodes. A rename is followed only within a node.
+func (p *placing) noteRenamedElsewhere(consumer *Placed) {
+	former := consumer.Use.RenamedFrom
+	if former == "" && consumer.module != nil && consumer.Module == consumer.Use.Module {
+		former = consumer.module.RenamedFrom
+	}
+	if group := p.namesakes[former]; group.arriving == 0 {
+		for _, earlier := range group.gone {
+			login := p.loginOf(earlier)
+			if login != "" && len(p.stating[login]) == 0 && !slices.Contains(consumer.PossibleLogins, login) {
+				consumer.PossibleLogins = append(consumer.PossibleLogins, login)
+			}
+		}
+	}
 }
 
 // staysWithOthers reports whether a consumer shared its login with one that still states it, and so keeps the data in use.
