@@ -12,7 +12,7 @@ import (
 // TestMain gives the tests an admin key of their own.
 func TestMain(m *testing.M) {
 	folder := imagetest.Must(os.MkdirTemp("", "admin"))
-	defer os.RemoveAll(folder)
+	defer func() { _ = os.RemoveAll(folder) }() // it is temporary
 	imagetest.Check(os.Setenv(admin.KeyVariable, filepath.Join(folder, "admin.key")))
 	_, _, _, err := admin.Own()
 	imagetest.Check(err)

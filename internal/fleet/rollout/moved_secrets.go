@@ -51,7 +51,7 @@ func (p *planner) findMoves(ctx context.Context, n *node, module spec.Name) erro
 	if s.Runs(n.name, module) || slices.Contains(p.abandoning, arriving) {
 		return nil
 	}
-	for _, wanted := range p.plan.draft.nodes[n.name].Wants.Secrets {
+	for _, wanted := range p.plan.draft.nodes[n.name].Secrets {
 		found := slices.ContainsFunc(p.moves, func(move secret.Move) bool { return move.To == wanted })
 		if wanted.Kind != state.Own || wanted.Instance != arriving || found {
 			continue
@@ -113,7 +113,7 @@ func chooseMove(s state.State, wanted state.Secret, sources []source) (secret.Mo
 	if slices.ContainsFunc(sources[1:], func(other source) bool { return !s.Own(other.secretFor(wanted)).SameValue(s.Own(theirs)) }) {
 		var names []string
 		for _, other := range sources {
-			names = append(names, other.Instance.String())
+			names = append(names, other.String())
 		}
 		err := fault.Refused.Errorf("%s would start on data that may be that of any of %s, and those have different secrets",
 			wanted.Module, text.Some(names))
