@@ -82,13 +82,18 @@ func (n *node) installTimer() error {
 	if err := placeSelf(string(timerProgram)); err != nil {
 		return err
 	}
-	if err := n.Host.WriteFile(timerUnit.UnitPath(), strings.NewReader(timerUnitText), 0o644, machine.Owner{}); err != nil {
+	return n.installUnit(timerUnit, timerUnitText, timerLink)
+}
+
+// installUnit writes one of the agent's own units, and enables it by a link.
+func (n *node) installUnit(unit resource.UnitName, text string, link resource.Path) error {
+	if err := n.Host.WriteFile(unit.UnitPath(), strings.NewReader(text), 0o644, machine.Owner{}); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(string(timerLink.Parent()), 0o755); err != nil { //nolint:gosec // as systemd makes it
+	if err := os.MkdirAll(string(link.Parent()), 0o755); err != nil { //nolint:gosec // as systemd makes it
 		return err
 	}
-	return n.Host.WriteLink(timerLink, string(timerUnit.UnitPath()), machine.Unchanged)
+	return n.Host.WriteLink(link, string(unit.UnitPath()), machine.Unchanged)
 }
 
 // placeSelf puts this program at a path, where no later agent's arrival removes it.

@@ -7,13 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/node/change"
 	"github.com/outfit/outfit/internal/node/engine/dockerapi"
 	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/journal"
-	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -80,13 +78,7 @@ func (n *node) provideForBoot(coming []resource.Resource) error {
 	if err := placeSelf(string(restoreProgram)); err != nil || hasRestoreUnit() {
 		return err
 	}
-	if err := n.Host.WriteFile(restoreUnit.UnitPath(), strings.NewReader(restoreUnitText), 0o644, machine.Owner{}); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(string(restoreLink.Parent()), 0o755); err != nil { //nolint:gosec // as systemd makes it
-		return err
-	}
-	return n.Host.WriteLink(restoreLink, string(restoreUnit.UnitPath()), machine.Unchanged)
+	return n.installUnit(restoreUnit, restoreUnitText, restoreLink)
 }
 
 func (n *node) removeRestoreUnit() error {
