@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"os"
 	"time"
 
 	"github.com/outfit/outfit/internal/base/progress"
@@ -9,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/gate/vex"
 	"github.com/outfit/outfit/internal/oci/mirror"
 	"github.com/outfit/outfit/internal/oci/registry"
+	"github.com/outfit/outfit/internal/oci/store"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -16,8 +18,8 @@ import (
 
 // Config is all that a gate knows of whoever uses it.
 type Config struct {
-	// Project is the name under which images are claimed in a registry. It is empty if there is no project.
-	Project string
+	// Claimant claims the images in a registry. It is zero if there is no project.
+	Claimant store.Claimant
 	// Settings are the gate block of outfit.yaml. Relative paths in them start in Folder.
 	Settings spec.Gate
 	Folder   string
@@ -44,7 +46,7 @@ func DefaultConfig(folder, cache string) Config {
 // ConfigOf returns that of a project's gate.
 func ConfigOf(p *project.Project) Config {
 	return Config{
-		Project:  string(p.Spec.Name),
+		Claimant: store.NewClaimant(string(p.Spec.Name), machinesOf(p)),
 		Settings: p.Spec.Gate,
 		Folder:   p.Folder,
 		Cache:    p.Cache,
@@ -53,6 +55,23 @@ func ConfigOf(p *project.Project) Config {
 		VEX:      p.VEX,
 		Images:   p,
 	}
+}
+
+// machinesOf says where each of a project's nodes is.
+func machinesOf(p *project.Project) []string {
+	here, _ := os.Hostname() // without one, local nodes are told apart by their roots alone
+	var machines []string
+	for _, node := range p.Spec.Nodes {
+		switch {
+		case !node.Local:
+			machines = append(machines, string(node.SSH))
+		case node.Root != "":
+			machines = append(machines, here+":"+project.Resolve(p.Folder, string(node.Root)))
+		default:
+			machines = append(machines, here+":/")
+		}
+	}
+	return machines
 }
 
 // advisorySources returns gate.advisories as URLs and absolute paths.

@@ -36,7 +36,7 @@ func (g *Gate) NewSession(w Workspace) *Session {
 	if w.Registry != "" {
 		s.Remote = store.NewRemote(w.Registry, w.Registries, w.Cache.Embedded.Blobs, w.Cache.Memo)
 		s.Remote.Shared = w.Shared
-		s.Remote.Project = g.config.Project
+		s.Remote.Claimant = g.config.Claimant
 		s.Remote.Warn = g.Progress.Warn
 		target = s.Remote
 	}

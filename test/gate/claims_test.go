@@ -2,8 +2,10 @@ package gate
 
 import (
 	"net/http"
+	"os"
 	"testing"
 
+	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
@@ -68,5 +70,37 @@ func TestAnUnclaimedImageIsRemovedOnlyByACheckoutThatUsedIt(t *testing.T) {
 		w.outfit("prune", "--yes").Exits(0).Says("Left 1 image that no project claims")
 		w.gone("app", ours)
 		w.whole("mirror/app", theirs)
+	})
+}
+
+// A project is copied for staging, with its name and its cache.
+func TestAPruneLeavesWhatACopyOfTheProjectUses(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		w.rest = "nodes: {web: {local: true, root: production}}\n"
+		shared := w.update("app", w.image(debian("a 1")))
+		staging := w.neighbour("shop")
+		staging.rest = "nodes: {web: {local: true, root: staging}}\n"
+		imagetest.Check(os.CopyFS(staging.path(".outfit"), os.DirFS(w.path(".outfit"))))
+		staging.update("app", shared)
+
+		next := staging.update("app", w.image(debian("a 2")))
+		staging.outfit("prune", "--yes").Exits(0).Says("Left 1 image in use by project shop with other nodes.")
+		w.whole("mirror/app", shared)
+
+		w.rest = "nodes: {web: {local: true, root: production}, db: {local: true, root: added}}\n"
+		w.update("app", next)
+		w.outfit("prune", "--yes").Exits(0).Says("removed ").Lacks("Left")
+		w.gone("app", shared)
+	})
+}
+
+func TestClaimsFromBeforeAProjectHadNodesAreItsOwn(t *testing.T) {
+	onEachRegistry(t, func(w *world) {
+		old := w.update("app", w.image(debian("a 1")))
+		w.rest = "nodes: {web: {local: true, root: node}}\n"
+		w.update("app", w.image(debian("a 2")))
+
+		w.outfit("prune", "--yes").Exits(0).Says("removed ").Lacks("Left")
+		w.gone("app", old)
 	})
 }

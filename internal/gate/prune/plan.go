@@ -29,7 +29,14 @@ type needs struct {
 
 // NewPlan finds the images that neither the lock nor any of the held ones reaches.
 func NewPlan(ctx context.Context, g *gate.Gate, own *project.Project, held []resource.Image) (*Plan, error) {
-	p := &Plan{Images: []*Candidate{}, Left: []Left{}, gate: g, project: own, wanted: map[digest.Digest]bool{}}
+	p := &Plan{
+		Images:  []*Candidate{},
+		Left:    []Left{},
+		gate:    g,
+		project: own,
+		claims:  map[store.Store]*store.Claims{},
+		wanted:  map[digest.Digest]bool{},
+	}
 	locked, err := p.lockedImages(ctx)
 	if err != nil {
 		return nil, err
@@ -146,21 +153,22 @@ func (p *Plan) lastComposed(ctx context.Context, image build.Image) (id digest.D
 	return id, err
 }
 
-func (p *Plan) readClaims(ctx context.Context, remote *store.Remote, needed map[string][]digest.Digest) (err error) {
-	p.claims, err = remote.Claims(ctx, slices.Collect(maps.Keys(needed)))
+// readClaims keeps the project's claims on what it needs, whether or not the store has that yet.
+func readClaims(ctx context.Context, s store.Store, needed map[string][]digest.Digest) (*store.Claims, error) {
+	claims, err := s.Claims(ctx, slices.Collect(maps.Keys(needed)))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for name, digests := range needed {
-		p.claims.Keep(name, digests...)
+		claims.Keep(name, digests...)
 	}
-	return nil
+	return claims, nil
 }
 
 // leave lists an image once, though both areas may have it.
-func (p *Plan) leave(e store.Entry) {
+func (p *Plan) leave(e store.Entry, projects []string) {
 	if !slices.ContainsFunc(p.Left, func(l Left) bool { return l.Name == e.Name && l.Digest == e.Digest }) {
-		p.Left = append(p.Left, Left{Name: e.Name, Digest: e.Digest, Projects: p.claims.Others(e)})
+		p.Left = append(p.Left, Left{Name: e.Name, Digest: e.Digest, Projects: projects})
 	}
 }
 
@@ -172,12 +180,11 @@ func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 	}
 	anywhere := n.underAnyName(entries)
 	isTarget := s == p.gate.Session().Copier.Target
-	remote, isRemote := s.(*store.Remote)
-	if isRemote {
-		if err := p.readClaims(ctx, remote, needed); err != nil {
-			return err
-		}
+	claims, err := readClaims(ctx, s, needed)
+	if err != nil {
+		return err
 	}
+	p.claims[s] = claims
 	staying := map[store.Place][]digest.Digest{}
 	unneeded := map[store.Place][]store.Entry{}
 	for _, e := range entries {
@@ -188,21 +195,16 @@ func (p *Plan) planStore(ctx context.Context, s store.Store, n needs) error {
 		switch {
 		case anywhere[e.Digest] || slices.Contains(needed[e.Name], e.Digest):
 			staying[e.Place] = append(staying[e.Place], e.Digest)
-			if isRemote {
-				p.claims.Keep(e.Name, e.Digest)
-			}
-		case isRemote && !p.claims.IsOnlyOurs(e):
+			claims.Keep(e.Name, e.Digest)
+		case !claims.IsOnlyOurs(e):
 			staying[e.Place] = append(staying[e.Place], e.Digest)
-			p.leave(e)
+			p.leave(e, claims.Others(e))
 		default:
 			unneeded[e.Place] = append(unneeded[e.Place], e)
 		}
 	}
 	for place, entries := range unneeded {
-		repository := place.String()
-		if isRemote {
-			repository = string(p.project.Spec.Gate.Registry) + "/" + repository
-		}
+		repository := s.NameOf(place)
 		spared, err := p.gate.Session().Copier.Reachable(ctx, s, place, staying[place], needed[place.Name])
 		if err != nil {
 			return fmt.Errorf("an image in %s must stay but can't be read, so there is no telling what it shares; "+

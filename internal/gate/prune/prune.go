@@ -63,8 +63,7 @@ type Plan struct {
 	gate    *gate.Gate
 	project *project.Project
 	pins    pin.Pins
-	// claims is nil without a registry.
-	claims *store.Claims
+	claims  map[store.Store]*store.Claims
 	// wanted is every digest that stays, and mirrored the project's images that are in the mirror.
 	wanted   map[digest.Digest]bool
 	mirrored []project.Image
@@ -93,15 +92,16 @@ func (p *Plan) Run(ctx context.Context) error {
 
 // withdrawClaims comes after the removals, so that an image that is still there remains the project's to remove.
 func (p *Plan) withdrawClaims(ctx context.Context) error {
-	if p.claims == nil {
-		return nil
-	}
 	for _, c := range p.Images {
 		if c.Outcome != Removed {
-			p.claims.Keep(c.Name, c.Digest)
+			p.claims[c.store].Keep(c.Name, c.Digest)
 		}
 	}
-	return p.claims.WithdrawRest(ctx)
+	var errs []error
+	for _, claims := range p.claims {
+		errs = append(errs, claims.WithdrawRest(ctx))
+	}
+	return errors.Join(errs...)
 }
 
 func (p *Plan) remove(ctx context.Context, c *Candidate) error {

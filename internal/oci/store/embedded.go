@@ -163,6 +163,9 @@ func (s *Embedded) Entries(context.Context, []string) ([]Entry, error) {
 	return entries, err
 }
 
+// NameOf implements Store.
+func (*Embedded) NameOf(place Place) string { return place.String() }
+
 // Remove implements Store. It removes tags, and leaves blobs for a sweep.
 func (s *Embedded) Remove(_ context.Context, entry Entry, graph oci.Graph, spared map[digest.Digest]bool) error {
 	return s.index.change(func(l listing) {

@@ -28,9 +28,9 @@ type Remote struct {
 	// Shared means that other tenants use the registry. Then a blob is asked for only if the memo has seen
 	// it stored, because asking makes some registries link it in from any repository.
 	Shared bool
-	// Project, if set, claims each image that it uses. Warn is told if the registry refuses that.
-	Project string
-	Warn    func(message string)
+	// Claimant, if set, claims each image that it uses. Warn is told if the registry refuses that.
+	Claimant Claimant
+	Warn     func(message string)
 
 	location  string
 	pool      *registry.Pool

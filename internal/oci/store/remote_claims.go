@@ -28,7 +28,8 @@ const (
 // because most registries can't delete a tag without the manifest that it names.
 type claim struct {
 	claimed
-	project string
+	// label is that of a Claimant.
+	label string
 }
 
 // claimed is an image's name, and the start of its digest.
@@ -41,12 +42,12 @@ func claimedAs(name string, id digest.Digest) claimed {
 
 func (c claim) place() Place { return Place{Candidates, c.name} }
 
-func (c claim) tag() string { return claimPrefix + c.hex + "-" + c.project }
+func (c claim) tag() string { return claimPrefix + c.hex + "-" + c.label }
 
 func parseClaim(name, tag string) (c claim, isClaim bool) {
 	rest, hasPrefix := strings.CutPrefix(tag, claimPrefix)
 	c.name = name
-	c.hex, c.project, isClaim = strings.Cut(rest, "-")
+	c.hex, c.label, isClaim = strings.Cut(rest, "-")
 	return c, hasPrefix && isClaim
 }
 
@@ -70,10 +71,10 @@ func (r *Remote) claimKey(c claim) string {
 // claim makes sure that the project claims an image. Unless thorough, it goes by the memo.
 func (r *Remote) claim(ctx context.Context, entry Entry, graph oci.Graph, thorough bool) error {
 	blobs := graph.Blobs()
-	c := claim{claimedAs(entry.Name, entry.Digest), r.Project}
+	c := claim{claimedAs(entry.Name, entry.Digest), r.Claimant.label()}
 	key := r.claimKey(c)
 	defer r.claiming.Take(key)()
-	if r.Project == "" || len(blobs) == 0 || !thorough && r.memo.Get(key) != "" {
+	if r.Claimant.name == "" || len(blobs) == 0 || !thorough && r.memo.Get(key) != "" {
 		return nil
 	}
 	switch err := r.putClaim(ctx, c, blobs[0]); {
@@ -84,7 +85,7 @@ func (r *Remote) claim(ctx context.Context, entry Entry, graph oci.Graph, thorou
 		})
 		return nil
 	case err != nil:
-		return fmt.Errorf("claiming it for project %s: %w", r.Project, err)
+		return fmt.Errorf("claiming it for project %s: %w", r.Claimant.name, err)
 	default:
 		return r.memo.Set(key, "yes")
 	}
@@ -108,10 +109,19 @@ func (r *Remote) putClaim(ctx context.Context, c claim, config v1.Descriptor) er
 
 // Claims is which projects use the images of some repositories, at one moment.
 type Claims struct {
-	remote   *Remote
-	projects map[claimed][]string
-	kept     map[claimed]bool
+	// remote is nil for the embedded store, which no other project uses.
+	remote *Remote
+	own    map[claimed][]claim
+	others map[claimed][]string
+	kept   map[claimed]bool
 }
+
+func newClaims(remote *Remote) *Claims {
+	return &Claims{remote: remote, own: map[claimed][]claim{}, others: map[claimed][]string{}, kept: map[claimed]bool{}}
+}
+
+// Claims returns none, and leaves every image to the project.
+func (*Embedded) Claims(context.Context, []string) (*Claims, error) { return newClaims(nil), nil }
 
 // Claims reads those on the images that Entries returns for the same names.
 func (r *Remote) Claims(ctx context.Context, names []string) (*Claims, error) {
@@ -123,31 +133,46 @@ func (r *Remote) Claims(ctx context.Context, names []string) (*Claims, error) {
 		}
 		return repository.Tags(ctx)
 	})
-	claims := &Claims{remote: r, projects: map[claimed][]string{}, kept: map[claimed]bool{}}
+	claims := newClaims(r)
 	for i, name := range names {
 		if errs[i] != nil {
 			return nil, fmt.Errorf("listing %s/%s: %w", r.location, Place{Candidates, name}, errs[i])
 		}
 		for _, tag := range tags[i] {
 			if c, isClaim := parseClaim(name, tag); isClaim {
-				claims.projects[c.claimed] = append(claims.projects[c.claimed], c.project)
+				claims.add(c)
 			}
 		}
 	}
 	return claims, nil
 }
 
+func (c *Claims) add(found claim) {
+	self := c.remote.Claimant
+	// A project that has nodes may have mirrored images before it had any.
+	madeHereWithoutNodes := found.label == self.name && c.remote.memo.Get(c.remote.claimKey(found)) != ""
+	if madeHereWithoutNodes || self.owns(found.label) {
+		c.own[found.claimed] = append(c.own[found.claimed], found)
+	} else {
+		c.others[found.claimed] = append(c.others[found.claimed], self.describe(found.label))
+	}
+}
+
 // Others returns the other projects that claim an image.
 func (c *Claims) Others(entry Entry) []string {
-	others := append([]string{}, c.projects[claimedAs(entry.Name, entry.Digest)]...)
+	others := append([]string{}, c.others[claimedAs(entry.Name, entry.Digest)]...)
 	slices.Sort(others)
-	return slices.DeleteFunc(others, func(project string) bool { return project == c.remote.Project })
+	return slices.Compact(others)
 }
 
 // IsOnlyOurs reports whether the project may remove an image. For one that nobody claims, the memo must show that this cache used it.
 func (c *Claims) IsOnlyOurs(entry Entry) bool {
-	if len(c.projects[claimedAs(entry.Name, entry.Digest)]) > 0 {
-		return len(c.Others(entry)) == 0
+	image := claimedAs(entry.Name, entry.Digest)
+	if len(c.others[image]) > 0 {
+		return false
+	}
+	if c.remote == nil || len(c.own[image]) > 0 {
+		return true
 	}
 	r := c.remote
 	keys := []string{r.listedKey(entry.In(Candidates)), r.listedKey(entry.In(Mirror)), r.orphanKey(entry.Place) + entry.Digest.String() + orphanSuffix}
@@ -164,9 +189,9 @@ func (c *Claims) Keep(name string, images ...digest.Digest) {
 // WithdrawRest deletes the project's claims on the images that aren't kept, unless the registry deletes nothing.
 func (c *Claims) WithdrawRest(ctx context.Context) error {
 	var unneeded []claim
-	for image, projects := range c.projects {
-		if !c.kept[image] && slices.Contains(projects, c.remote.Project) {
-			unneeded = append(unneeded, claim{image, c.remote.Project})
+	for image, own := range c.own {
+		if !c.kept[image] {
+			unneeded = append(unneeded, own...)
 		}
 	}
 	return parallel.Each(unneeded, parallelRequests, func(own claim) error {

@@ -31,6 +31,9 @@ func (r *Remote) Entries(ctx context.Context, names []string) ([]Entry, error) {
 	return slices.Concat(entries...), nil
 }
 
+// NameOf implements Store.
+func (r *Remote) NameOf(place Place) string { return r.location + "/" + place.String() }
+
 // withUsedNames adds the names that this cache has stored images under.
 func (r *Remote) withUsedNames(names []string) []string {
 	names = append(r.memo.Keys(r.namesKey()), names...)

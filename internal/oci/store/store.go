@@ -92,6 +92,10 @@ type Store interface {
 	PutManifests(ctx context.Context, entry Entry, graph oci.Graph) error
 	// Entries returns the images that have one of these names, or any that the store knows.
 	Entries(ctx context.Context, names []string) ([]Entry, error)
+	// Claims says which projects use the images that Entries returns for the same names.
+	Claims(ctx context.Context, names []string) (*Claims, error)
+	// NameOf returns what users call a place.
+	NameOf(place Place) string
 	// Remove takes an image from its place, except for the spared manifests under it. The error is
 	// registry.ErrRetained if the store won't.
 	Remove(ctx context.Context, entry Entry, graph oci.Graph, spared map[digest.Digest]bool) error
