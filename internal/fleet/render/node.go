@@ -123,6 +123,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		n.install(i)
 	}
 	n.markPrivate()
+	n.limitReplicas()
 	n.guardWorkloads()
 	n.crossCheck()
 	n.dropUnusedNames()
@@ -185,6 +186,7 @@ func (n *node) install(i *instance) {
 	m.addProbes()
 	m.addData()
 	m.checkPortsRead()
+	m.noteImpliedListens()
 	m.warnOfExposed()
 	if i.module.Incomplete { // a private template may be what reads a setting
 		n.out.Incomplete = true

@@ -107,6 +107,33 @@ func (i *instance) readListens(faults *yamldoc.Faults) {
 			}, from: stated.From})
 		}
 	}
+	if len(i.module.Listens) == 0 {
+		i.implyListens()
+	}
+}
+
+// implyListens gives a module that lists none the default listen for each port that it publishes alone.
+func (i *instance) implyListens() {
+	for _, port := range i.published() {
+		if port.Machine != 0 || port.Container == 0 || i.listen(port.Inside()) != nil {
+			continue
+		}
+		claim := wiring.Claim{Module: i.Module, Listen: port.Inside(), At: i.module.Source.Where("install"), InContainer: true}
+		i.listens = append(i.listens, &listen{Claim: claim, from: spec.From{Reach: spec.FromMesh}})
+	}
+}
+
+// noteImpliedListens tells a user who expects the world to reach a port why it doesn't.
+func (m *installer) noteImpliedListens() {
+	if len(m.module.Listens) > 0 || m.Root != "" {
+		return
+	}
+	for _, l := range m.listens {
+		if _, stated := m.machine.config.Exposure[l.Module][l.Listen]; !stated {
+			const note = "%s has no listens, so only the project's nodes reach its port %s; a listen with `from: anywhere` opens it to all"
+			m.out.Notes = append(m.out.Notes, fmt.Sprintf(note, l.Module, l.Listen))
+		}
+	}
 }
 
 func (i *instance) listen(socket resource.Socket) *listen {
@@ -248,7 +275,7 @@ func (m *installer) Publish(source *yamldoc.Node, ports []resource.Port) {
 		case l != nil:
 			ports[place].Machine = l.Number
 			m.portsRead = append(m.portsRead, l)
-		case len(m.listens) == len(m.module.Listens):
+		case len(m.listens) >= len(m.module.Listens):
 			m.node.faults.Addf(source.Where("ports"), `%v; add it there, or write "%d:%s" to publish it as it is, unfiltered`, m.noListen(port.Inside()), port.Container, port.Inside())
 		}
 	}

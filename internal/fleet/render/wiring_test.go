@@ -83,6 +83,11 @@ var (
 	asTemplate = "install: [{id: t, type: file, path: /t, source: t, template: go}]"
 )
 
+// container is a module's install list of one container, with further keys.
+func container(keys string) string {
+	return "install: [{id: c, type: container, image: i, " + keys + "}]"
+}
+
 var unwirable = []wiringCase{
 	{on("modules: [pg, {name: a-long-name, module: app}]"), "", "", "node a: a-long-name's login for database, a_a_long_name, has 13 characters, and a/pg takes 12; give the module a shorter slug"},
 	{on("modules: [pg, app, m]"), "requires: [database], slug: app", "", "node a: m's login for database, a_app, is that of a/app too; give the module another slug"},
@@ -108,7 +113,18 @@ var unwirable = []wiringCase{
 	{alone, "own_secrets: {s: {}}, settings: {s: '${secret:s}'}, " + asTemplate, "{{json .settings.s}}", "quotes or changes a setting that holds a secret"},
 	{alone, "settings: {s: 1}, " + asTemplate, "\n{{.settings.z}}", `t:2:12: node a: m: at <.settings.z>: map has no entry for key "z"`},
 	{alone, asTemplate, "\n\n{{if}}", "t:3:1: missing value for if"},
-	{alone, "install: [{id: c, type: container, image: i, ports: ['80']}]", "", `m has no port 80 in its listens, which hold none; add it there, or write "80:80"`},
+	{alone, "listens: [{port: 81}], install: [{id: c, type: container, image: i, ports: ['80']}]", "", `m has no port 80 in its listens, which hold 81; add it there, or write "80:80"`},
+	{alone, container("update: rolling"), "", `the order of an update is start-first or stop-first, not "rolling"`},
+	{alone, container("update: start-first, network: host"), "", "a container with network: host can't start first"},
+	{alone, container("update: start-first, ports: ['53/udp']"), "", "can't start first with the UDP port 53/udp"},
+	{alone, container("replicas: 0"), "", "replicas is from 1 to 64; to run none"},
+	{alone, container("replicas: -1"), "", "expected a whole number"},
+	{alone, container("replicas: two"), "", "expected a whole number"},
+	{alone, container("replicas: 1000"), "", "replicas is from 1 to 64, on each node, not 1000"},
+	{alone, container("replicas: 2, network: host"), "", "replicas with network: host would all need the same ports"},
+	{alone, container("replicas: 2, ports: ['53/udp']"), "", "replicas can't share the UDP port 53/udp"},
+	{alone, container("replicas: 2, volumes: ['data:/data']"), "", "its 2 replicas would all write to data:/data; add :ro"},
+	{alone, container("replicas: 2, update: stop-first, volumes: ['/srv/db:/data']"), "", "would all write to /srv/db:/data"},
 	{alone, "listens: [{port: 80}, {port: 80}]", "", "the port 80 is listed twice"},
 	{alone, "listens: [{port: '${port:80}'}]", "", "isn't known yet when ports are assigned"},
 	{alone, "listens: [{port: 80, from: [10.0.0.1/8]}]", "", "has bits past its mask"},
@@ -182,6 +198,15 @@ func TestWhatNodesAreGiven(t *testing.T) {
 		{on("modules: [pg, m]"), handWritten, "", "# m, from machine tcp dport 5432 jump containers tcp dport 5432 drop"},
 		{on("modules: [pg, m]"), handWritten, "", "m publishes 9:9 with no entry in its listens, so it is unfiltered"},
 		{on("modules: [firewall, m]"), handWritten, "", "so the firewall keeps it closed"},
+		// A module with no listens gets the default one for a port that it publishes alone.
+		{alone, container("ports: ['8080'], replicas: 2, ready: {http: 'http://127.0.0.1:${port:8080}/up'}"), "", `"ports":["8080:8080"],"replicas":2}`},
+		{on("modules: [pg, m]"), container("ports: ['5432'], ready: {tcp: '127.0.0.1:${port:5432}'}"), "", `"ready":{"tcp":"127.0.0.1:2`},
+		{alone, container("ports: ['8080']"), "", "# m, from mesh"},
+		{alone, container("ports: ['8080']"), "", "m has no listens, so only the project's nodes reach its port 8080"},
+		{on("modules: [m], exposure: {m: {8080: machine}}"), container("ports: ['8080']"), "", "# m, from machine"},
+		{alone, container("replicas: 1, update: Stop-First"), "", `"update":"stop-first"}`},
+		{alone, container("replicas: 3, update: start-first, volumes: ['uploads:/u']"), "", `"update":"start-first","replicas":3}`},
+		{alone, container("replicas: 3, volumes: ['/srv/a:/a:ro', '/run/docker.sock:/d.sock']"), "", `"replicas":3}`},
 		// The filter comes after the modules that don't need it, one of which may install nftables.
 		{on("modules: [m, pg]"), "install: [{id: r, type: run, command: [x]}]", "", "[\"x\"]}\na: {\"id\":\"outfit.filter\""},
 		// A consumer's values are data, whatever they look like.
@@ -192,6 +217,15 @@ func TestWhatNodesAreGiven(t *testing.T) {
 		if got := shown(renderAll(fleetOf(c.project, c.module, c.template, state.State{}, &faults), &faults)); !strings.Contains(got, c.want) || len(faults) > 0 {
 			t.Errorf("%s\n%s\nlacks %s: %v\n%s", c.project, c.module, c.want, faults.Err(), got)
 		}
+	}
+}
+
+func TestAModuleWithAnImpliedListenComesAfterTheOverlay(t *testing.T) {
+	var faults yamldoc.Faults
+	_, rendered := renderAll(fleetOf(on("modules: [m, overlay]"), container("ports: ['8080']"), "", state.State{}, &faults), &faults)
+	resources := rendered["a"].Resources
+	if last := resources[len(resources)-1].ID; last != "m.c" || len(faults) > 0 {
+		t.Errorf("the last resource is %s: %v", last, faults.Err())
 	}
 }
 

@@ -21,7 +21,7 @@ func (p *placing) afterOverlay(nodes []spec.Name) (edges []edge) {
 	}
 	for _, node := range nodes {
 		for _, placed := range p.Nodes[node] {
-			if overlays[node] == nil || len(placed.module.Listens) == 0 && len(placed.Bindings) == 0 {
+			if overlays[node] == nil || !placed.module.MayListen() && len(placed.Bindings) == 0 {
 				continue
 			}
 			edges = append(edges, edge{placed, overlays[node]})

@@ -32,6 +32,7 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 		return nil, err
 	}
 	noteMissingPrograms(declaration, report.Observed)
+	n.noteUpdates(declaration, report.Observed)
 	report.Copies = n.copiesToSave(declaration.Resources, report.Observed)
 	// Removing a container takes its engine too, so what was applied counts, not what is declared.
 	if slices.ContainsFunc(plan.Resources(report.Applied), resource.Is[*resource.Container]) {
@@ -118,6 +119,7 @@ func (n *node) observe(ctx context.Context, r resource.Resource) plan.Observatio
 		observation.Obstacle = err.Error()
 	}
 	observation.MissingMounts = n.missingMounts(r)
+	observation.Update = n.decideUpdate(r, nil)
 	if observation.Obstacle == "" {
 		n.observeWorkload(ctx, r, &observation)
 	}

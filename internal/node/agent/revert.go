@@ -130,6 +130,8 @@ func (n *node) planRevert(ctx context.Context, fallback journal.Fallback) *work 
 		declaration.Roles[a.Resource.ID] = a.Role
 		if key := a.Resource.Key(); touched[key] {
 			snapshot.Observed[key] = n.observe(ctx, a.Resource)
+		} else { // what it follows may restart it
+			snapshot.Observed[key] = plan.Observation{Update: n.decideUpdate(a.Resource, nil)}
 		}
 	}
 	w := newWork(n, protocol.Begin{Declaration: declaration, Steps: plan.Undo(fallback.Applied, snapshot)})

@@ -59,7 +59,9 @@ func (c container) Observe(ctx context.Context, node machine.Reader) (plan.Obser
 	if err != nil {
 		return observation, err
 	}
-	switch stale := c.staleMount(node, state); {
+	stale := c.staleMount(node, state)
+	observation.Outdated = state.Running() && (!c.isCurrent(state) || stale != "")
+	switch {
 	case !state.Running():
 		observation.Differences = []string{containerProblem(state)}
 	case !c.publishesAsDeclared(state):

@@ -47,6 +47,10 @@ type Observation struct {
 	Running bool `json:"running,omitempty"`
 	// Down means that it is a container or service, and is stopped or has exited lately.
 	Down bool `json:"down,omitempty"`
+	// Outdated means that a running container isn't as declared, so applying the resource replaces it.
+	Outdated bool `json:"outdated,omitempty"`
+	// Update is how a container would be replaced.
+	Update resource.UpdateDecision `json:"update,omitzero"`
 	// Text is the present content of a file or unit that differs, if that may be shown.
 	Text *string `json:"text,omitempty"`
 	// MissingMounts are the paths that it mounts and that the node lacks.
@@ -90,6 +94,8 @@ type Step struct {
 	// Restart means that a container or service must start afresh even if it looks right. A removal with it
 	// restarts or reruns its resource once more, now that what that follows is back as it was.
 	Restart bool `json:"restart,omitempty"`
+	// Update is how the step replaces or restarts a container that is running by then.
+	Update resource.UpdateDecision `json:"update,omitzero"`
 	// Last means that it waits until all nodes have done their other steps.
 	Last bool `json:"last,omitempty"`
 	// Upkeep means that the release changes nothing of the resource: the step repairs it, or only follows a repair.
@@ -139,6 +145,11 @@ func between(wanted []resource.Resource, snapshot Snapshot, undoing bool) []Step
 	}
 	wakeHooks(wanted, own, steps)
 	own = append(rotated.arrange(own), rotated.lateSteps(wanted)...)
+	for i, step := range own {
+		if step.Action != Record {
+			own[i].Update = snapshot.Observed[step.Key].Update
+		}
+	}
 	return append(steps, slices.DeleteFunc(own, func(step Step) bool { return step.Action == "" })...)
 }
 

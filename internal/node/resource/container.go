@@ -13,6 +13,10 @@ type Container struct {
 	Secrets     []Secret    `json:"secrets,omitempty"`
 	// MachinePorts are those of Ports that are for the machine alone, by the machine's number.
 	MachinePorts []Socket `json:"machine_ports,omitempty"`
+	// Update is empty unless the module states an order.
+	Update UpdateOrder `json:"update,omitempty"`
+	// Replicas is 0 for one container. ReplicaCount has the number.
+	Replicas int `json:"replicas,omitempty"`
 }
 
 // ContainerOptions are the keys that pass from a module to the node as they are.
@@ -51,9 +55,12 @@ func (l Logging) IsZero() bool { return l.Driver == "" && len(l.Options) == 0 }
 func (*Container) Type() string { return "container" }
 
 // fingerprinted leaves out MachinePorts, so that a container which Outfit 0.1.0 made runs on.
+// It also leaves out how the container is replaced and how many run, since neither changes one that is running.
 func (c *Container) fingerprinted() Body {
 	plain := *c
 	plain.MachinePorts = nil
+	plain.Update = ""
+	plain.Replicas = 0
 	return &plain
 }
 

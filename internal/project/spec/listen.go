@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"net/netip"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +24,18 @@ type Listen struct {
 // DecodeListen reads one entry.
 func DecodeListen(n *yamldoc.Node, faults *yamldoc.Faults) *Listen {
 	return decoded(&yamldoc.Decoder{Faults: faults}, n, &Listen{Source: n, Protocol: resource.TCP, From: From{Reach: FromMesh}})
+}
+
+// portAlone matches a published port that is written without the machine's, even if placeholders stand in it.
+var portAlone = regexp.MustCompile(`^(\$\{[^}]*\}|[^:])+$`)
+
+// MayListen reports whether the module has listens, or publishes a port that implies one.
+func (m *Module) MayListen() bool {
+	isAlone := func(port *yamldoc.Node) bool { return portAlone.MatchString(port.Text) }
+	return len(m.Listens) > 0 || slices.ContainsFunc(m.Install, func(entry *yamldoc.Node) bool {
+		ports := entry.Get("ports")
+		return ports != nil && (isAlone(ports) || slices.ContainsFunc(ports.Items, isAlone))
+	})
 }
 
 // Socket returns the port as the module knows it.

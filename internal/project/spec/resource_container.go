@@ -8,7 +8,9 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-func init() { registerResource(&resource.Container{}, func() Resource { return &Container{} }) }
+func init() {
+	registerResource(&resource.Container{}, func() Resource { return &Container{Replicas: 1} })
+}
 
 // Container is a resource of type container.
 type Container struct {
@@ -22,6 +24,9 @@ type Container struct {
 	Healthcheck *bool       `json:"healthcheck"`
 	RestartOn   []Reference `json:"restart_on"`
 	RenamedFrom ID          `json:"renamed_from"`
+
+	Update   resource.UpdateOrder `json:"update"`
+	Replicas int                  `json:"replicas"`
 }
 
 // Validate refuses what an engine would drop or fail on.
@@ -35,6 +40,7 @@ func (c *Container) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	if c.Ready != nil && c.Healthcheck != nil && *c.Healthcheck {
 		faults.Addf(n.Where("healthcheck"), "ready replaces the image's own health check; remove one of the two")
 	}
+	c.validateUpdate(n, faults)
 	var targets []resource.Location
 	for _, tmpfs := range c.Tmpfs {
 		targets = append(targets, tmpfs.Target)
@@ -53,6 +59,10 @@ func (c *Container) Declare(d Declarer) resource.Resource {
 		Hosts:            c.Hosts,
 		ContainerOptions: c.ContainerOptions,
 		Secrets:          d.EnvSecrets(c.Source, c.Env, true),
+		Update:           c.Update,
+	}
+	if c.Replicas > 1 {
+		body.Replicas = c.Replicas
 	}
 	ready := c.Ready.Declared()
 	if c.Healthcheck != nil && !*c.Healthcheck {
