@@ -42,6 +42,8 @@ type app struct {
 	reported bool
 	// outputErr is the first failure to write to standard output.
 	outputErr error
+	// exitStatus is that of a command which ran in a container.
+	exitStatus int
 	// silent keeps standard output for a document in another format.
 	silent bool
 	// gate is open for project.

@@ -34,7 +34,12 @@ var argumentNames = map[string]names{
 	"apply":          nodeNames,
 	"status":         nodeNames,
 	"rollback":       nodeNames,
-	"logs":           byPosition(nodeNames, instanceNames),
+	"logs":           byPosition(anyOf(nodeNames, workloadsAnywhere), workloadNames),
+	"exec":           byPosition(nodeNames, containerNames),
+	"run":            byPosition(nodeNames, containerNames),
+	"restart":        byPosition(nodeNames, workloadNames),
+	"secret get":     byPosition(escrowedNames),
+	"secret unset":   byPosition(pendingSecretNames),
 	"why":            byPosition(anyOf(moduleNames, imageNames)),
 	"secret set":     byPosition(secretNames(true)),
 	"secret rotate":  byPosition(secretNames(false)),
@@ -91,8 +96,9 @@ func (a *app) completing(list names) cobra.CompletionFunc {
 		if p == nil || p.Spec == nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
+		takesModule := strings.Contains(command.Use, "MODULE[.ID]") // which may have its node's name
 		found := slices.DeleteFunc(list(p, args), func(name string) bool {
-			return !strings.HasPrefix(name, start) || name == "" || slices.Contains(args, name) && command.Name() != "logs"
+			return !strings.HasPrefix(name, start) || name == "" || slices.Contains(args, name) && !takesModule
 		})
 		slices.Sort(found)
 		return slices.Compact(found), cobra.ShellCompDirectiveNoFileComp
@@ -150,13 +156,6 @@ func moduleNames(p *project.Project, _ []string) []string {
 	found := texts(maps.Keys(p.Modules))
 	for _, use := range p.Spec.Named() {
 		found = append(found, string(use.Name))
-	}
-	return found
-}
-
-func instanceNames(p *project.Project, args []string) (found []string) {
-	for _, placed := range p.Placement.Nodes[spec.Name(args[0])] {
-		found = append(found, string(placed.Module))
 	}
 	return found
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,28 +13,45 @@ import (
 )
 
 type logsReport struct {
-	Lines []protocol.Line `json:"lines"`
+	Lines []nodeLine `json:"lines"`
 	failure
+}
+
+type nodeLine struct {
+	Node string `json:"node"`
+	protocol.Line
 }
 
 func (a *app) logsCommand() *cobra.Command {
 	var wanted protocol.Logs
+	var since string
 	command := &cobra.Command{
-		Use:     "logs NODE MODULE",
-		Short:   "Show the logs of a module's containers and services",
-		Example: "  outfit logs db1 postgres\n  outfit logs web1 shop -f -n 0",
-		Args:    cobra.ExactArgs(2),
-		RunE: func(command *cobra.Command, args []string) error {
-			wanted.Module = args[1]
-			return a.logs(command.Context(), args[0], wanted)
+		Use:   "logs [NODE] MODULE[.ID]",
+		Short: "Show the logs of a module's containers and services",
+		Long: "Show the logs of a module's containers and services, or of one of them, with all its replicas.\n" +
+			"With no NODE, show them on every node that has the module. Secrets are hidden.",
+		Example: "  outfit logs db1 postgres\n  outfit logs web1 shop.worker --since 2h\n  outfit logs shop -f -n 0",
+		Args:    cobra.RangeArgs(1, 2),
+		RunE: func(command *cobra.Command, args []string) (err error) {
+			last := len(args) - 1
+			wanted.Target, err = targetOf(args[last])
+			if err == nil && command.Flags().Changed("since") {
+				wanted.Since, err = parseSince(since, time.Now())
+				wanted.AllLines = !command.Flags().Changed("lines")
+			}
+			if err != nil {
+				return err
+			}
+			return a.logs(command.Context(), args[:last], wanted)
 		},
 	}
-	command.Flags().BoolVarP(&wanted.Follow, "follow", "f", false, "go on with new lines until interrupted")
+	command.Flags().BoolVarP(&wanted.Follow, "follow", "f", false, "go on with new lines until interrupted, across restarts and updates")
 	command.Flags().IntVarP(&wanted.Lines, "lines", "n", 200, "start with the last `N` lines of each")
+	command.Flags().StringVar(&since, "since", "", "show all lines since `WHEN`: a duration such as 90m or 2d, or a time such as 14:30 or 2026-03-01T14:30Z")
 	return command
 }
 
-func (a *app) logs(ctx context.Context, node string, wanted protocol.Logs) error {
+func (a *app) logs(ctx context.Context, nodes []string, wanted protocol.Logs) error {
 	if wanted.Follow && a.json {
 		return fault.Invalid.Errorf("--follow never ends, so it doesn't go with --json")
 	}
@@ -44,16 +62,25 @@ func (a *app) logs(ctx context.Context, node string, wanted protocol.Logs) error
 	if err != nil {
 		return err
 	}
-	report := &logsReport{Lines: []protocol.Line{}}
+	everywhere := len(nodes) == 0
+	if everywhere {
+		if nodes, err = inventory.NodesWith(f, wanted.Module); err != nil {
+			return err
+		}
+	}
+	report := &logsReport{Lines: []nodeLine{}}
 	a.report = report
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	err = inventory.Logs(reading, f, node, wanted, func(line protocol.Line) {
-		if a.json {
-			report.Lines = append(report.Lines, line)
-			return
+	err = inventory.Logs(reading, f, nodes, wanted, func(node string, line protocol.Line) {
+		switch {
+		case a.json:
+			report.Lines = append(report.Lines, nodeLine{node, line})
+		case everywhere:
+			a.printf("%s/%s | %s\n", node, line.Source(), line.Text)
+		default:
+			a.printf("%s | %s\n", line.Source(), line.Text)
 		}
-		a.printf("%s | %s\n", line.Resource, line.Text)
 		if a.outputErr != nil {
 			stop() // as in `outfit logs -f | head`
 		}

@@ -39,12 +39,20 @@ func Main() int {
 	a.close()
 	switch {
 	case err != nil && !a.started:
-		a.json = a.json || slices.Contains(os.Args, "--json")
+		a.json = a.json || slices.Contains(ownArguments(), "--json")
 		err = fault.WithHint(fault.Invalid.Errorf("%s", strings.TrimSpace(err.Error())), usageHint(command))
 	case err != nil && ctx.Err() != nil:
 		err = errInterrupted
 	}
 	return a.finish(err)
+}
+
+// ownArguments leaves out those of a command that Outfit is to run.
+func ownArguments() []string {
+	if dash := slices.Index(os.Args, "--"); dash >= 0 {
+		return os.Args[:dash]
+	}
+	return os.Args
 }
 
 func usageHint(command *cobra.Command) string {
@@ -83,6 +91,7 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 		a.planCommand(), a.applyCommand(), a.rollbackCommand())
 	addUnder(root, "Seeing what is there:",
 		a.statusCommand(), a.historyCommand(), a.logsCommand(), a.whyCommand(), a.outdatedCommand(), a.reportCommand())
+	addUnder(root, "Working with what runs:", a.execCommand(), a.runCommand(), a.restartCommand())
 	addUnder(root, "Secrets, state and modules:",
 		a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand())
 	addUnder(root, "Images:",

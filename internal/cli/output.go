@@ -102,7 +102,7 @@ func errorText(err error) string {
 
 // finish writes the report and the error, and returns the exit code.
 func (a *app) finish(err error) int {
-	code := 0
+	code := a.exitStatus
 	if err != nil {
 		code = int(fault.KindOf(err))
 		described := &errorReport{Message: err.Error(), ExitCode: code}

@@ -22,7 +22,7 @@ type secretsReport struct {
 }
 
 func (a *app) secretCommand() *cobra.Command {
-	command := group("secret", "Supply, rotate and list secrets")
+	command := group("secret", "Supply, read, rotate and list secrets")
 	command.AddCommand(&cobra.Command{
 		Use:   "set MODULE/NAME|RECORD",
 		Short: "Supply a secret, or a record's key, from standard input",
@@ -36,7 +36,7 @@ func (a *app) secretCommand() *cobra.Command {
 			return nil
 		},
 		RunE: a.withVault(a.setSecret),
-	}, &cobra.Command{
+	}, a.secretUnsetCommand(), a.secretGetCommand(), &cobra.Command{
 		Use:   "rotate NAME",
 		Short: "Mint a secret anew, for the next apply",
 		Long: "Mint a secret anew, for the next apply. NAME is as `outfit secret list` shows it, or\n" +

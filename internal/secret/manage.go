@@ -141,9 +141,13 @@ func (v *Vault) Set(name, value string) (Entry, error) {
 	}
 	s := v.Project.State.Clone()
 	uses := v.known()[name]
+	replaced := s.ToReplace(name)
 	if err := v.store(s, uses, value); err != nil {
 		return Entry{}, err
 	}
+	pending := s.Shared[name]
+	pending.Replaced = replaced
+	s.Shared[name] = pending
 	return describe(s, uses), v.Project.WriteState(s)
 }
 

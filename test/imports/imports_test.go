@@ -28,7 +28,7 @@ var layers = [][]string{
 		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
 		scan/advisory scan/external scan/indexer scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`
-		bundle fleet fleet/inventory fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
+		bundle fleet fleet/inventory fleet/operate fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
 		build gate/pin gate/prune kube/operator/worker
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`

@@ -29,6 +29,7 @@ func (a *applier) openRelease(next state.State) *state.Release {
 		entry.Work = workOf(n, before == entry.Setup)
 		describe(&release, n, next.Setups[before], next.Setups[entry.Setup])
 		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
+		next.NoteGiven(n.name)
 	}
 	next.Releases[release.ID] = release
 	return &release

@@ -35,7 +35,7 @@ func (h *heartbeatReader) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// watch frees the lock from a connection that has died without a word, which sshd may not notice for hours.
+// watch frees the lock, or ends a user's command, once the connection has died without a word. sshd may not notice for hours.
 func (h *heartbeatReader) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	// A node with a timer ends the holder sooner.
 	longestSilence := 2 * h.node.timing.Revert
@@ -44,7 +44,7 @@ func (h *heartbeatReader) watch(ctx context.Context, cancel context.CancelCauseF
 			return
 		}
 		heard := h.heard.Swap(false)
-		if heard || !h.node.locked.Load() {
+		if heard || !h.node.locked.Load() && h.node.command.Load() == nil {
 			silence = 0
 		} else if silence >= longestSilence {
 			cancel(errors.New("nothing more was heard from Outfit"))

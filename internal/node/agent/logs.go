@@ -5,17 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/outfit/outfit/internal/base/fault"
-	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/base/tail"
-	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -26,10 +22,11 @@ const longestLine = 256 << 10
 
 // logs sends those of a module's containers and services: one after another, or all at once to follow them.
 func (n *node) logs(ctx context.Context, request protocol.Logs) error {
-	workloads, err := n.workloadsOf(request.Module)
+	workloads, err := n.workloadsOf(request.Target)
 	if err != nil {
 		return err
 	}
+	request.Since = protocol.Since{At: request.Since.Time(time.Now())}
 	atOnce := 1
 	if request.Follow {
 		atOnce = len(workloads)
@@ -47,34 +44,17 @@ func (n *node) logs(ctx context.Context, request protocol.Logs) error {
 		n.emit(protocol.Event{Log: &line})
 	}
 	errs := parallel.Map(workloads, atOnce, func(r resource.Resource) error {
-		lines := &lineWriter{send: func(text string) { send(protocol.Line{Resource: r.ID, Text: text}) }}
-		defer lines.flush()
-		if err := n.log(ctx, r, request, lines); err != nil {
-			return fmt.Errorf("%s %s: %w", r.Body.Type(), r.ID, err)
+		err := n.log(ctx, r, request, send)
+		if err == nil {
+			return nil
 		}
-		return nil
+		err = fmt.Errorf("%s %s: %w", r.Body.Type(), r.ID, err)
+		if atOnce > 1 && ctx.Err() == nil { // the others may never end
+			n.emit(protocol.Event{Warning: err.Error()})
+		}
+		return err
 	})
 	return errors.Join(errs...)
-}
-
-// workloadsOf returns a module's containers and services, and fails if it has none.
-func (n *node) workloadsOf(module string) ([]resource.Resource, error) {
-	modules := map[string]bool{}
-	var workloads []resource.Resource
-	for _, r := range n.Record.Resources() {
-		modules[r.Module()] = true
-		if _, isWorkload := workloadOf(r); isWorkload && r.Module() == module {
-			workloads = append(workloads, r)
-		}
-	}
-	delete(modules, resource.OwnModule)
-	if !modules[module] {
-		return nil, fault.Invalid.Errorf("it has no module %q%s", module, text.Suggest(module, slices.Sorted(maps.Keys(modules))))
-	}
-	if len(workloads) == 0 {
-		return nil, fault.Invalid.Errorf("%s has no container or service, so it has no log", module)
-	}
-	return workloads, nil
 }
 
 // expectNewSecrets rereads the ledger if it has changed since stamp. An apply journals a secret
@@ -91,25 +71,51 @@ func (n *node) expectNewSecrets(stamp *string) error {
 	return nil
 }
 
-// log follows a container across restarts and replacements, each of which ends the engine's stream.
-func (n *node) log(ctx context.Context, r resource.Resource, request protocol.Logs, lines *lineWriter) error {
-	workload, _ := workloadOf(r) // only workloads are asked
-	err := workload.Log(ctx, n.Node, tail.Span{Lines: request.Lines, Follow: request.Follow}, lines)
-	if err != nil || !request.Follow {
-		return err
-	}
-	for {
-		lines.flush()
-		ended := time.Now()
-		for up := false; !up; {
-			if err := interrupt.Sleep(ctx, n.timing.Probe); err != nil {
-				return err
-			}
-			state, err := workload.State(ctx, n.Node)
-			up = err == nil && state.Problem == ""
+func (n *node) log(ctx context.Context, r resource.Resource, request protocol.Logs, send func(protocol.Line)) error {
+	if resource.Is[*resource.Container](r) {
+		logs := containerLogs{node: n, resource: r, request: request, send: send}
+		if request.Follow {
+			return logs.follow(ctx)
 		}
-		_ = workload.Log(ctx, n.Node, tail.Span{Since: ended, Follow: true}, lines) // it has gone again, and is waited for
+		return logs.show(ctx)
 	}
+	workload, _ := workloadOf(r) // only workloads are asked
+	read := func(ctx context.Context, span tail.Span, output io.Writer) error {
+		return workload.Log(ctx, n.Node, span, output)
+	}
+	return logSource{line: protocol.Line{Resource: r.ID}, send: send, read: read}.sendAsAsked(ctx, request)
+}
+
+// logSource is the log of one container or service.
+type logSource struct {
+	// line says whose it is.
+	line protocol.Line
+	send func(protocol.Line)
+	read func(context.Context, tail.Span, io.Writer) error
+}
+
+// sendAsAsked starts from the later of a request's two limits, since a span has only one.
+func (s logSource) sendAsAsked(ctx context.Context, request protocol.Logs) error {
+	span := tail.Span{Lines: request.Lines, Since: request.Since.At, Follow: request.Follow}
+	if !span.Since.IsZero() && !request.AllLines {
+		count := 0
+		if err := s.read(ctx, tail.Span{Since: span.Since}, &lineWriter{send: func(string) { count++ }}); err != nil {
+			return err
+		}
+		if count > span.Lines {
+			span.Since = time.Time{}
+		}
+	}
+	return s.sendSpan(ctx, span)
+}
+
+func (s logSource) sendSpan(ctx context.Context, span tail.Span) error {
+	lines := &lineWriter{send: func(text string) {
+		s.line.Text = text
+		s.send(s.line)
+	}}
+	defer lines.flush()
+	return s.read(ctx, span, lines)
 }
 
 // lineWriter hands on whole lines, so that a secret is never split between two events.

@@ -29,6 +29,9 @@ type node struct {
 	secrets *secrets
 	// locked tells other goroutines that the connection has the node's lock.
 	locked atomic.Bool
+	// out is the connection, and command is set while a user's command runs over it.
+	out     io.Writer
+	command atomic.Pointer[commandStreams]
 	// work is set from Begin until the release is confirmed or reverted.
 	work *work
 	// reverted is what this connection has reverted so far.

@@ -1,6 +1,6 @@
 // Package agent is Outfit's side on a node: it observes resources and applies steps for
 // as long as one connection lasts. The steps come from a plan. Unasked, it only reverts
-// a release that is never confirmed, and at boot puts back the files that were on a tmpfs.
+// a release that is never confirmed, finishes a restart that was killed, and at boot puts back the files that were on a tmpfs.
 package agent
 
 import (
@@ -80,11 +80,13 @@ func (s Server) Serve(ctx context.Context, root string, in io.Reader, out io.Wri
 }
 
 func (s Server) serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote bool) error {
+	out = &wholeWriter{to: out}
 	var n *node
 	n = newNode(root, s.Connect, s.Timing, func(event protocol.Event) {
 		_ = protocol.Write(out, n.secrets.redactReply(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
 	})
 	n.boundPorts = s.BoundPorts
+	n.out = out
 	defer n.close()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -99,11 +101,11 @@ func (n *node) answer(ctx context.Context, cancel context.CancelCauseFunc, in *b
 	requests := make(chan protocol.Request)
 	received := make(chan struct{}, 1)
 	// Reading on while a request is being handled is what notices heartbeats and a hang-up.
-	go func() { cancel(readRequests(ctx, in, requests, received)) }()
+	go func() { cancel(n.readRequests(ctx, in, requests, received)) }()
 	reply, err := n.hello()
 	for {
 		if err != nil {
-			reply = protocol.Reply{Error: err.Error(), Kind: fault.KindOf(err)}
+			reply = protocol.Reply{Error: err.Error(), Kind: fault.KindOf(err), Restarted: reply.Restarted}
 		}
 		if err := protocol.Write(out, n.secrets.redactReply(reply)); err != nil {
 			return err
@@ -129,15 +131,18 @@ func (n *node) answer(ctx context.Context, cancel context.CancelCauseFunc, in *b
 type malformedError struct{ error }
 
 // readRequests leaves the input alone after a blob's request, until its bytes have been received.
-func readRequests(ctx context.Context, in *bufio.Reader, requests chan<- protocol.Request, received <-chan struct{}) error {
+func (n *node) readRequests(ctx context.Context, in *bufio.Reader, requests chan<- protocol.Request, received <-chan struct{}) error {
 	for {
 		if _, err := in.Peek(1); err != nil {
 			return errDisconnected
 		}
 		request, err := protocol.Read[protocol.Request](in)
+		if err == nil && request.Input != nil {
+			err = n.takeInput(*request.Input, in)
+		}
 		if err != nil {
 			return malformedError{err}
-		} else if request.Heartbeat {
+		} else if request.Heartbeat || request.Input != nil {
 			continue
 		}
 		select {
@@ -155,6 +160,11 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 	switch {
 	case request.Logs != nil:
 		return reply, n.logs(ctx, *request.Logs)
+	case request.Exec != nil:
+		reply.ExitStatus, err = n.exec(ctx, *request.Exec)
+		return reply, err
+	case request.Restart != nil:
+		reply.Restarted, err = n.restart(ctx, *request.Restart)
 	case request.Recall:
 		reply.Copy, err = n.stateCopy()
 		return reply, err

@@ -61,7 +61,7 @@ func (n *node) unmanaged(ctx context.Context) ([]protocol.Unmanaged, error) {
 	}
 	running, err := e.Running(ctx)
 	var found []protocol.Unmanaged
-	for _, c := range running {
+	for _, c := range slices.DeleteFunc(running, n.isLiveThrowaway) {
 		if !own[c.Name] || c.Labels[machine.ResourceLabel] == "" {
 			found = append(found, protocol.Unmanaged{Name: c.Name, Image: c.Image})
 		}

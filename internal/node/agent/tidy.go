@@ -22,6 +22,7 @@ func (n *node) keep(ctx context.Context, request protocol.Keep) error {
 	if n.Record.Current().Unsettled() {
 		return nil
 	}
+	n.sweepThrowaways(ctx)
 	err := errors.Join(
 		n.disarmIfSettled(ctx),
 		n.provideForBoot(nil),

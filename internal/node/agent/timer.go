@@ -211,6 +211,9 @@ func (n *node) revertUnconfirmed(ctx context.Context) error {
 	n.reverted.ByTimer = true
 	current := n.Record.Current()
 	if !current.Timed() {
+		if err := n.finishRestart(ctx); err != nil {
+			fmt.Fprintln(os.Stderr, "a restart that was cut off couldn't be finished:", n.secrets.redact(err.Error()))
+		}
 		return n.disarmIfSettled(ctx)
 	}
 	if err := n.readKeys(); err != nil {

@@ -171,6 +171,7 @@ func (n *node) askEngine(ctx context.Context, forWriters bool) (map[string]engin
 		return listed, nil, err
 	}
 	running, err := e.Running(ctx)
+	running = slices.DeleteFunc(running, n.isLiveThrowaway)
 	var writers []volume.Writer
 	for _, c := range slices.DeleteFunc(running, n.isOwnContainer) {
 		for _, mount := range c.Mounts {

@@ -36,6 +36,14 @@ func (n *Node) ContainerHosts(name string) (machine.Hosts, error) {
 	return readHosts(n.containerHostsPath(name))
 }
 
+// KeptHostsFile returns the real path of the hosts file that Outfit keeps for a container, or "" if it keeps none.
+func (n *Node) KeptHostsFile(name string) string {
+	if info, err := os.Stat(n.containerHostsPath(name)); err != nil || info.IsDir() {
+		return ""
+	}
+	return n.containerHostsPath(name)
+}
+
 // SetNodeHosts implements machine.Writer. It claims the file only if it has to make it: others
 // write there too, so a backup of an existing one must never be put back.
 func (s *Step) SetNodeHosts(block string) error {

@@ -78,6 +78,7 @@ func (s *Step) Finish() error {
 	}
 	entry := *s.entry()
 	entry.Pending = false
+	entry.Restarting = false
 	entry.DisplacedBy = ""
 	entry.Former = nil
 	change := journal.Change{Entries: map[resource.Key]*journal.Entry{key: &entry}}

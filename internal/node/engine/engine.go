@@ -35,6 +35,7 @@ type Engine interface {
 	Name() string
 	Images
 	Containers
+	Attacher
 	// Volumes lists the engine's volumes, whoever made them.
 	Volumes(ctx context.Context) ([]Volume, error)
 	// RemoveNetwork fails while a running container is on the network.
@@ -93,6 +94,9 @@ type Spec struct {
 	OwnLabels map[string]string
 	// Restart makes the engine start the container again when it ends, unless it was stopped.
 	Restart bool
+	// Attached keeps its input open for StartAttached, and Terminal gives it one.
+	Attached bool
+	Terminal bool
 }
 
 // Command is a program to run in a container.

@@ -71,6 +71,8 @@ type Entry struct {
 	Pending bool `json:"pending,omitempty"`
 	// Due means that it is pending, and that nothing has been done to it yet.
 	Due bool `json:"due,omitempty"`
+	// Restarting means that `outfit restart` is at work on it. If that is killed, the node's timer takes over.
+	Restarting bool `json:"restarting,omitempty"`
 	// DisplacedBy is the release in which another resource's step stopped or overwrote this one. It is then pending.
 	DisplacedBy string `json:"displaced_by,omitempty"`
 	// Role is what Outfit generated the resource for.

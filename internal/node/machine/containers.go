@@ -20,6 +20,8 @@ const (
 	SpecLabel = resource.LabelPrefix + "spec"
 	// MachinePortsLabel lists the ports that are published for the machine alone. Outfit 0.1.0 didn't set it.
 	MachinePortsLabel = resource.LabelPrefix + "machine-ports"
+	// ThrowawayLabel holds the id of the resource that a container of `outfit run` is a copy of.
+	ThrowawayLabel = resource.LabelPrefix + "throwaway"
 	// BootLabel marks the containers that BootUnit starts.
 	BootLabel = resource.LabelPrefix + "boot"
 )

@@ -19,6 +19,8 @@ type Client struct {
 	// writing keeps a heartbeat out of a request.
 	writing        sync.Mutex
 	stopHeartbeats context.CancelFunc
+	// onOutput is set while a command runs, and reads the bytes that follow a frame.
+	onOutput func(Output) error
 }
 
 // Greet waits for the agent's Hello. conn's Close must be safe to call more than once and
@@ -74,6 +76,9 @@ func (c *Client) exchange(ctx context.Context, send func() error, onEvent func(E
 		case err != nil:
 		case reply.Error != "":
 			return reply, errorOf(reply)
+		case reply.Output != nil && c.onOutput != nil:
+			err = c.onOutput(*reply.Output)
+		case reply.Output != nil: // the last command's Taken may come after its answer
 		case reply.Event == nil:
 			if reply.NodeState != nil {
 				c.NodeState = *reply.NodeState

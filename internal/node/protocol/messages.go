@@ -33,6 +33,9 @@ type Request struct {
 	// Status compares the node with what it was last given, and runs its checks.
 	Status bool  `json:"status,omitempty"`
 	Logs   *Logs `json:"logs,omitempty"`
+	Exec   *Exec `json:"exec,omitempty"`
+	// Input may come while an Exec runs.
+	Input *Input `json:"input,omitempty"`
 	// Health tries the checks of some modules, once each.
 	Health []string `json:"health,omitempty"`
 	// Recall asks for the node's copy of the state.
@@ -48,6 +51,8 @@ type Request struct {
 	// Confirm and Revert take it too, if need be from an earlier connection of the same release.
 	Confirm *resource.Release `json:"confirm,omitempty"`
 	Revert  *Revert           `json:"revert,omitempty"`
+	// Restart takes it too.
+	Restart *Target `json:"restart,omitempty"`
 
 	// The rest need the lock.
 	Enrol *Enrol `json:"enrol,omitempty"`
@@ -62,13 +67,6 @@ type Request struct {
 	// timer. After a failure, another goes on from the step that didn't finish.
 	Apply *int  `json:"apply,omitempty"`
 	Keep  *Keep `json:"keep,omitempty"`
-}
-
-// Logs asks for a module's, which come as events.
-type Logs struct {
-	Module string `json:"module"`
-	Lines  int    `json:"lines"`
-	Follow bool   `json:"follow,omitempty"`
 }
 
 // Lock is refused if the node has changed since Outfit last heard of it.
@@ -135,6 +133,10 @@ type Reply struct {
 	Missing []v1.Descriptor      `json:"missing,omitempty"`
 	Copy    *journal.Copy        `json:"copy,omitempty"`
 	Quote   *resource.Quote      `json:"quote,omitempty"`
+	// Output comes before the answer to Exec, which is ExitStatus.
+	Output     *Output     `json:"output,omitempty"`
+	ExitStatus *int        `json:"exit_status,omitempty"`
+	Restarted  []Restarted `json:"restarted,omitempty"`
 	// Resealed answers Reseal.
 	Resealed string `json:"resealed,omitempty"`
 	// Files has an answer for each text of OpenFiles, which is empty if the node can't open that.
@@ -143,6 +145,14 @@ type Reply struct {
 	Reversion *resource.Reversion `json:"reversion,omitempty"`
 	// NodeState comes with each answer after which Outfit may hang up.
 	NodeState *NodeState `json:"standing,omitempty"`
+}
+
+// Restarted is a container or service that a Restart has started afresh.
+type Restarted struct {
+	ID   string `json:"id"`
+	Type string `json:"type"`
+	// Interrupted means that it was serving, and was stopped first.
+	Interrupted bool `json:"interrupted"`
 }
 
 // Hello says who the node is.
@@ -215,10 +225,4 @@ type Event struct {
 	Failed resource.Key `json:"failed,omitempty"`
 	// PassedOver is the failure of a command that a rollback goes on past.
 	PassedOver string `json:"passed_over,omitempty"`
-}
-
-// Line is one of a resource's log.
-type Line struct {
-	Resource string `json:"resource"`
-	Text     string `json:"text"`
 }

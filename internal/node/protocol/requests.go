@@ -112,6 +112,12 @@ func (c *Client) Logs(ctx context.Context, logs Logs, onEvent func(Event)) error
 	return err
 }
 
+// Restart starts some workloads afresh. It returns those that it got through, even with an error.
+func (c *Client) Restart(ctx context.Context, target Target, onEvent func(Event)) ([]Restarted, error) {
+	reply, err := c.call(ctx, Request{Restart: &target}, onEvent)
+	return reply.Restarted, err
+}
+
 // Recall returns the node's copy of the state, or nil if it has none.
 func (c *Client) Recall(ctx context.Context) (*journal.Copy, error) {
 	reply, err := c.call(ctx, Request{Recall: true}, nil)

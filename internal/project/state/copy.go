@@ -39,6 +39,10 @@ func (s State) CopyFor(name spec.Name) State {
 			part.Shared[key] = shared
 		}
 	}
+	for key, shared := range part.Shared {
+		shared.Replaced = nil
+		part.Shared[key] = shared
+	}
 	return part
 }
 

@@ -137,6 +137,8 @@ type Shared struct {
 	Changed time.Time `json:"changed,omitzero"`
 	// Origin is the ID that it had when its module was first renamed. It tells one secret under two names from two secrets.
 	Origin string `json:"origin,omitempty"`
+	// Replaced is set while the value is supplied and no node has been given it.
+	Replaced *Replaced `json:"replaced,omitempty"`
 }
 
 // Escrow is a secret that is sealed to the admins.

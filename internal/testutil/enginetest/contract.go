@@ -52,6 +52,8 @@ func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
 		{"what is missing can be stopped and removed", suite.missing},
 		{"a container lives and ends", suite.lifeCycle},
 		{"commands run inside", suite.commands},
+		{"streams pass whole, even to a late reader", suite.streams},
+		{"a command ends with its streams", suite.brokenStreams},
 		{"a job gives its status and log", suite.job},
 		{"output goes to the stated log driver", suite.logging},
 		{"a port has one holder", suite.ports},
@@ -192,6 +194,13 @@ func (s suite) job() {
 	s.succeeds(s.engine.Log(s.Context(), "job", tail.Span{Lines: 2}, &log))
 	if log.String() != "two\nthree\n" {
 		s.Errorf("the log ends with %q", &log)
+	}
+	for since, want := range map[time.Time]string{s.state("job").Started.Add(-time.Minute): "one\ntwo\nthree\n", time.Now(): ""} {
+		log.Reset()
+		s.succeeds(s.engine.Log(s.Context(), "job", tail.Span{Since: since}, &log))
+		if log.String() != want {
+			s.Errorf("since %s, the log has %q", since, &log)
+		}
 	}
 }
 

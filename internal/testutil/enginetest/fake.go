@@ -51,7 +51,9 @@ type container struct {
 	started  time.Time
 	restarts int
 	log      bytes.Buffer
-	files    files
+	// logged has when each byte of the log was written.
+	logged []time.Time
+	files  files
 	// mounts are open while it runs, as the kernel holds on to what is mounted.
 	mounts []*os.File
 	// ended is closed when it stops.
@@ -261,6 +263,7 @@ func (f *Fake) Start(ctx context.Context, name string) error {
 		c.started = time.Now()
 		c.restarts = 0
 		exitCode, stays := f.run(c, slices.Concat(c.spec.Entrypoint, c.spec.Command), nil, &c.log)
+		c.logged = append(c.logged, slices.Repeat([]time.Time{c.started}, c.log.Len()-len(c.logged))...)
 		switch {
 		case stays:
 			c.status = engine.Running
@@ -369,7 +372,7 @@ func (f *Fake) Exec(ctx context.Context, name string, command engine.Command, ou
 	return exitError(exitCode)
 }
 
-// Log implements engine.Engine. It keeps no times, so a span with Since gets all the lines.
+// Log implements engine.Engine.
 func (f *Fake) Log(ctx context.Context, name string, span tail.Span, output io.Writer) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -380,7 +383,8 @@ func (f *Fake) Log(ctx context.Context, name string, span tail.Span, output io.W
 	if c.spec.Logging.Driver == "none" {
 		return fmt.Errorf("the container %s keeps no log", name)
 	}
-	lines := slices.Collect(strings.Lines(c.log.String()))
+	earlier, _ := slices.BinarySearchFunc(c.logged, span.Since, time.Time.Compare)
+	lines := slices.Collect(strings.Lines(c.log.String()[earlier:]))
 	if span.Since.IsZero() {
 		lines = lines[max(len(lines)-span.Lines, 0):]
 	}

@@ -40,7 +40,7 @@ func TestDockerAndPodmanKeepTheContract(t *testing.T) {
 
 func busybox() imagetest.Layer {
 	entries := []string{"bin/", "bin/busybox=" + string(imagetest.Must(os.ReadFile("/bin/busybox")))}
-	for _, applet := range []string{"sh", "sleep", "touch"} {
+	for _, applet := range []string{"sh", "cat", "sleep", "touch"} {
 		entries = append(entries, "bin/"+applet+"->busybox")
 	}
 	return imagetest.Gzip(imagetest.Tar(entries...))

@@ -66,6 +66,10 @@ func containerConfig(s engine.Spec) *container.Config {
 		WorkingDir:   string(s.Workdir),
 		Labels:       map[string]string{},
 		ExposedPorts: network.PortSet{},
+		OpenStdin:    s.Attached,
+		StdinOnce:    s.Attached,
+		AttachStdin:  s.Attached,
+		Tty:          s.Terminal,
 	}
 	for key, value := range s.Labels {
 		config.Labels[string(key)] = value

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -29,6 +30,24 @@ func killGroup(pid int, containerID string) {
 	if runsHere(pid, containerID) && syscall.Kill(-pid, syscall.SIGKILL) != nil {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // it leads no group, or has just ended
 	}
+}
+
+// endGroup is killGroup, after a signal and a moment in which the processes can end by themselves.
+func endGroup(pid int, containerID string, signal syscall.Signal) {
+	if !runsHere(pid, containerID) {
+		return
+	}
+	group := -pid
+	if syscall.Kill(group, signal) != nil { // it leads no group, or has just ended
+		group = pid
+		_ = syscall.Kill(pid, signal)
+	}
+	for began := time.Now(); time.Since(began) < abortGrace; time.Sleep(attachPoll) {
+		if syscall.Kill(group, 0) != nil {
+			return
+		}
+	}
+	_ = syscall.Kill(group, syscall.SIGKILL) // it may have just ended
 }
 
 // deletedMounts asks the kernel, which gives a mount's source relative to its own file
