@@ -1,6 +1,7 @@
 // Package build turns a project's image definitions into pinned images. One that is copied from upstream
 // needs only its pin. One that is composed is made here, from a base, other images' files, downloads and
-// local files, and always has the same digest for the same inputs.
+// local files, and always has the same digest for the same inputs. One that has a Dockerfile is built by
+// the user's builder while it is pinned, since only the result tells its digest.
 package build
 
 import (
@@ -50,7 +51,7 @@ type Tools struct {
 // Image is one of a project's images, with its digest.
 type Image struct {
 	mirror.Pinned
-	// Composition is empty for an image that is copied from upstream.
+	// Composition is empty for an image that is copied from upstream. A built image has only its Recipe.
 	Composition
 }
 
@@ -127,7 +128,7 @@ func (b *Builder) Build(ctx context.Context, declared project.Image) (Image, err
 	if err := b.Prepare(); err != nil {
 		return image, err
 	}
-	if declared.From == nil {
+	if declared.IsComposed() {
 		composition, err := b.composeOnce(ctx, declared)
 		if err != nil {
 			return image, err
@@ -141,6 +142,10 @@ func (b *Builder) Build(ctx context.Context, declared project.Image) (Image, err
 		return image, err
 	}
 	image.Digest = b.pins.Lock.Images[declared.Origin].Digest
+	if declared.Build != nil {
+		image.Recipe = definitionOf(declared)
+		return image, nil
+	}
 	image.Source = new(SourceOf(declared))
 	return image, nil
 }

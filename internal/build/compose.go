@@ -151,7 +151,7 @@ func PlatformsOf(catalog Catalog, i project.Image, open OpenBase) ([]oci.Platfor
 		if err != nil {
 			return nil, err
 		}
-		if own.From == nil {
+		if own.IsComposed() {
 			return PlatformsOf(catalog, own, open)
 		}
 	}

@@ -70,7 +70,7 @@ func (b *Builder) ownPart(ctx context.Context, declared project.Image, selection
 		}
 		built.Selection = selection
 		image := mirror.Image{Pinned: built.Pinned}
-		if built.Source != nil {
+		if !declared.IsComposed() {
 			image, err = b.Copier.Find(ctx, built.Pinned)
 			if err != nil {
 				return part{}, err

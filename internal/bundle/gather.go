@@ -115,6 +115,8 @@ func (e *Export) addTree(from, name string) error {
 	for _, inside := range omitted {
 		e.leftOut = append(e.leftOut, strings.TrimPrefix(shown+"/"+inside, "./"))
 	}
+	dockerfiles := filesAt(e.project.Dockerfiles())
+	secrets := filesAt(e.project.BuildSecretFiles())
 	return filepath.WalkDir(from, func(found string, entry fs.DirEntry, err error) error {
 		inside := strings.TrimPrefix(found[len(from):], "/")
 		at := path.Join(name, inside)
@@ -127,6 +129,11 @@ func (e *Export) addTree(from, name string) error {
 		case !travels && entry.IsDir():
 			return fs.SkipDir
 		case !travels || found == e.path:
+			return nil
+		case dockerfiles[found]: // its image travels, and stands in wherever the Dockerfile is missing
+			return nil
+		case secrets[found]:
+			e.leaveOut(found, "it is a build secret")
 			return nil
 		case e.project.IsToken(found):
 			e.leaveOut(found, "it is a repository's token")
@@ -144,6 +151,18 @@ func (e *Export) addTree(from, name string) error {
 		}
 		return nil
 	})
+}
+
+// filesAt returns where some paths lead, and each path itself if it is a link.
+func filesAt(paths []string) map[string]bool {
+	files := map[string]bool{}
+	for _, written := range paths {
+		folder, _ := filepath.EvalSymlinks(filepath.Dir(written)) // what leads nowhere is never found
+		target, _ := filepath.EvalSymlinks(written)
+		files[filepath.Join(folder, filepath.Base(written))] = true
+		files[target] = true
+	}
+	return files
 }
 
 // describe returns what is at a name, without following a link.

@@ -41,7 +41,7 @@ func (a *app) lock(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pins, err := a.pinner().Pin(ctx, a.update)
+	pins, err := a.pinner().PinAndBuild(ctx, a.update)
 	if unresolved := pins.Err(); unresolved != nil {
 		return unresolved
 	}

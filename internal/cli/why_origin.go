@@ -150,6 +150,8 @@ func originText(s layers.Source) string {
 		return "from the base " + from
 	case layers.FromLocal:
 		return "from the local " + from
+	case layers.FromDockerfile:
+		return "from its Dockerfile"
 	case layers.FromLinks:
 		return "from links"
 	default:

@@ -22,6 +22,7 @@ import (
 	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/registry"
 	"github.com/outfit/outfit/internal/oci/upstream"
 	"github.com/outfit/outfit/internal/project"
@@ -120,7 +121,8 @@ func (g *Gate) Close() error {
 
 // Pinner returns what pins a project's images, reaching upstreams as the gate does.
 func (g *Gate) Pinner(p *project.Project) pin.Pinner {
-	return pin.Pinner{Tools: g.Session().Tools, Project: p, Locked: g.Locked}
+	used := func(i project.Image) []oci.Platform { return g.PlatformsOf(p).byOrigin(p)[i.Origin] }
+	return pin.Pinner{Tools: g.Session().Tools, Project: p, Locked: g.Locked, NodePlatforms: used}
 }
 
 // Builder returns one for a pass over the configuration's images. The caller closes it.

@@ -96,7 +96,7 @@ func (g *Gate) planHeld(ctx context.Context, held []resource.Image, nodes NodePl
 			pinned.Source = new(build.SourceOf(definition))
 		}
 		c := session.plan(ctx, pinned, g.Prepare())
-		if isDeclared && definition.From == nil && errors.Is(c.err, oci.ErrNotFound) {
+		if isDeclared && definition.IsComposed() && errors.Is(c.err, oci.ErrNotFound) {
 			_, _ = builder.Build(ctx, definition) // if that doesn't bring it back, planning says that it is lost
 			c = session.plan(ctx, pinned, nil)
 		}

@@ -61,11 +61,11 @@ func (p *Project) Imported(repository string) string {
 	return filepath.Join(p.Folder, ImportedFolder, repository)
 }
 
-// SweepCache removes the temporary folders of killed runs. The caller keeps all other commands out.
+// SweepCache removes the temporary folders of killed runs, and the copies of builds' contexts. The caller keeps all other commands out.
 func SweepCache(cache string) error {
 	entries, err := os.ReadDir(cache)
 	for _, entry := range entries {
-		if entry.IsDir() && strings.HasPrefix(entry.Name(), atomicfile.TempPrefix) {
+		if entry.IsDir() && (strings.HasPrefix(entry.Name(), atomicfile.TempPrefix) || entry.Name() == BuildsFolder) {
 			err = errors.Join(err, os.RemoveAll(filepath.Join(cache, entry.Name())))
 		}
 	}

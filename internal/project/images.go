@@ -35,6 +35,9 @@ func (i Image) Label() string {
 	return cmp.Or(string(i.Variant.Tag), "latest")
 }
 
+// IsComposed reports whether Outfit puts the image together itself. The lock has the digest of any other.
+func (i Image) IsComposed() bool { return i.From == nil && i.Build == nil }
+
 // Publications returns where the image is published. An alias isn't published, since it has waivers of its own.
 func (i Image) Publications() []spec.Publication {
 	if i.Name != i.Origin {

@@ -2,6 +2,8 @@ package project
 
 import (
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/base/ignore"
 	"github.com/outfit/outfit/internal/base/yamldoc"
@@ -47,6 +49,13 @@ func nameModuleFiles(folder string, named *ignore.Named) {
 	for _, image := range module.Images {
 		if image.From != nil && image.From.IsOnDisk() {
 			named.Whole = append(named.Whole, Resolve(folder, image.From.Location))
+		}
+		if image.Build != nil {
+			// A context around the module says nothing of what the module needs.
+			if c := contextOf(folder, image.Build); strings.HasPrefix(c.Folder+"/", folder+"/") {
+				c.IsBarred = func(path string) bool { return slices.Contains(ownNames, filepath.Base(path)) }
+				named.Contexts = append(named.Contexts, c)
+			}
 		}
 		for _, variant := range image.Variants {
 			nameInputs(folder, image.Inputs(variant), named)

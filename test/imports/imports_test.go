@@ -16,13 +16,14 @@ const module = "github.com/outfit/outfit/"
 // layers lists every package, lowest first. A package imports its own layer or lower ones.
 var layers = [][]string{
 	strings.Fields(`
-		base/fault base/parallel base/tail base/text base/version base/yamldoc build/layers fleet/mesh fleet/render
+		base/fault base/parallel base/tail base/text base/version base/yamldoc build/dockerfile build/layers fleet/mesh fleet/render
 		fleet/report fleet/wiring gate/policy gate/sarif gate/vex kube/kubeadm kube/operator/lifecycle kube/operator/stage
 		kube/upgrade module/resolver node/attestation node/plan node/resource node/volume oci oci/cosign oci/layer
 		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect
 		secret/redact`),
 	strings.Fields(`
 		base/atomicfile base/httpx base/ignore base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
+		build/buildcontext build/buildtool oci/saved
 		module/builtin module/pack module/repository node/change node/engine node/engine/dockerapi node/handlers
 		node/host node/journal node/machine node/protocol node/tpm
 		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan

@@ -12,7 +12,7 @@
 #
 # CMD finds this script at $LAB, ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with
 # PostgreSQL at $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
-# Debian's gosu is at $LAB_GOSU. The hosts' disks are in the user's cache, or in the folder $LAB_DISKS.
+# docker-tools.sh's is $LAB_DOCKER. Debian's gosu is at $LAB_GOSU. The hosts' disks are in the user's cache, or in the folder $LAB_DISKS.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
 
@@ -62,6 +62,7 @@ prepare() {
 	install_packages
 	"${self%/*}/tools.sh" >/dev/null
 	"${self%/*}/kubernetes-tools.sh" >/dev/null
+	"${self%/*}/docker-tools.sh" >/dev/null
 	mkdir -p "$cache"
 	exec 9>"$cache/lock"
 	flock 9
@@ -101,10 +102,11 @@ with() {
 	local tree
 	PATH=$("${self%/*}/tools.sh"):$PATH
 	LAB_KUBERNETES=$("${self%/*}/kubernetes-tools.sh")
+	LAB_DOCKER=$("${self%/*}/docker-tools.sh")
 	tree=$(findmnt -n -t cgroup2 -o TARGET | head -1)
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "${LAB_DISKS:-$cache}/run-XXXXXX")
-	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base LAB_GOSU=$gosu
+	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_DOCKER LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base LAB_GOSU=$gosu
 	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
 	trap 'kill_cgroup "$LAB_CGROUP"; leave_controllers "$LAB_RUN"/h*/controllers; rm -rf --one-file-system "$LAB_RUN"' EXIT
 	trap 'exit 130' INT TERM

@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"outfit": func() { os.Exit(cli.Main()) }})
+	testscript.Main(m, map[string]func(){"outfit": func() { os.Exit(cli.Main()) }, "buildah": standInBuilder})
 }
 
 func TestScripts(t *testing.T) {
@@ -27,6 +27,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("ARCH", runtime.GOARCH)
 			// No script may reach this machine's own engine.
 			env.Setenv("DOCKER_HOST", "unix:///nonexistent/engine.sock")
+			env.Setenv("OUTFIT_BUILDER", "buildah")
 			// Nor any host off loopback, such as the default advisory feed.
 			env.Setenv("HTTPS_PROXY", "http://127.0.0.1:1")
 			// Or each run under the race detector would end with a second's wait.

@@ -59,6 +59,18 @@ var slowSuites = []suite{
 		},
 	},
 	{
+		name:  "builders",
+		files: []string{"test/e2e/build_test.go"},
+		inputs: []string{
+			"internal/base/ignore",
+			"internal/build",
+			"internal/gate/pin",
+			"internal/oci/saved",
+			"internal/oci/upstream",
+			"internal/project/builds.go",
+		},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},

@@ -19,32 +19,44 @@ func FromImage(folder string) (Omitted, error) {
 	if !isFolder(folder) {
 		return nil, nil
 	}
-	text, err := readText(filepath.Join(folder, dockerignore))
+	matcher, err := readMatcher(filepath.Join(folder, dockerignore))
+	if err != nil {
+		return nil, err
+	}
+	return omittedBy(matcher, folder, func(path string) bool { return isPrivate(filepath.Base(path)) })
+}
+
+// readMatcher returns one that matches nothing if there is no such file.
+func readMatcher(file string) (*patternmatcher.PatternMatcher, error) {
+	text, err := readText(file)
 	if err != nil {
 		return nil, err
 	}
 	lines, err := ignorefile.ReadAll(strings.NewReader(text))
 	if err != nil {
-		return nil, fmt.Errorf("its %s: %w", dockerignore, err)
+		return nil, fmt.Errorf("its %s: %w", filepath.Base(file), err)
 	}
 	matcher, err := patternmatcher.New(lines)
 	if err != nil {
-		return nil, fmt.Errorf("its %s: %w", dockerignore, err)
+		return nil, fmt.Errorf("its %s: %w", filepath.Base(file), err)
 	}
-	return omittedFrom(folder, func(path string, _ bool) (verdict, error) {
+	return matcher, nil
+}
+
+// omittedBy asks isBarred only about what the matcher would keep, or would search.
+func omittedBy(matcher *patternmatcher.PatternMatcher, folder string, isBarred func(path string) bool) (Omitted, error) {
+	return omittedFrom(folder, func(path string, isFolder bool) (verdict, error) {
 		name, _ := within(folder, path)
 		excluded, err := matcher.MatchesOrParentMatches(name)
 		switch {
 		case err != nil:
 			return omit, fmt.Errorf("its %s: %w", dockerignore, err)
-		case isPrivate(filepath.Base(name)):
+		case excluded && (!isFolder || !mayHoldException(matcher, name)), isBarred(path):
 			return omit, nil
-		case !excluded:
-			return keepAndSearch, nil
-		case mayHoldException(matcher, name):
+		case excluded:
 			return omitAndSearch, nil
 		default:
-			return omit, nil
+			return keepAndSearch, nil
 		}
 	})
 }

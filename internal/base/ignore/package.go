@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // Named is what a module or a project asks for by name, and so travels whatever git ignores. Its paths are absolute.
@@ -12,6 +13,8 @@ type Named struct {
 	Whole []string
 	// Copied are files and folders that go into an image. Of a folder, only what the image gets is named.
 	Copied []string
+	// Contexts are those of builds. Of each, only what the builder gets is named.
+	Contexts []Context
 }
 
 // Packer tells what stays out of a published module or a bundle.
@@ -19,13 +22,13 @@ type Packer struct {
 	project string
 	// The paths in these have no links on the way. leadsToNamed has the folders above those in the other two.
 	whole        map[string]bool
-	copied       map[string]Omitted
+	copied       map[string][]Omitted
 	leadsToNamed map[string]bool
 }
 
 // NewPacker takes the project's folder, whose .gitignore counts even if it is in no repository.
 func NewPacker(project string, named Named) (*Packer, error) {
-	p := &Packer{whole: map[string]bool{}, copied: map[string]Omitted{}, leadsToNamed: map[string]bool{}}
+	p := &Packer{whole: map[string]bool{}, copied: map[string][]Omitted{}, leadsToNamed: map[string]bool{}}
 	p.project, _ = filepath.EvalSymlinks(project) // a module may be published with no project
 	for _, path := range named.Whole {
 		p.addWhole(p.follow(path))
@@ -40,10 +43,27 @@ func NewPacker(project string, named Named) (*Packer, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", written, err)
 		}
-		p.copied[path] = omitted
+		p.copied[path] = append(p.copied[path], omitted)
 		p.addWhole(p.follow(filepath.Join(path, dockerignore)))
 	}
-	return p, nil
+	return p, p.addContexts(named.Contexts)
+}
+
+func (p *Packer) addContexts(contexts []Context) error {
+	for _, c := range contexts {
+		p.addWhole(p.follow(c.Dockerfile))
+		p.addWhole(p.follow(c.IgnoreFile()))
+		c.Folder = p.follow(c.Folder)
+		if !isFolder(c.Folder) {
+			continue
+		}
+		omitted, _, err := c.Omitted()
+		if err != nil {
+			return fmt.Errorf("%s: %w", c.Folder, err)
+		}
+		p.copied[c.Folder] = append(p.copied[c.Folder], omitted)
+	}
+	return nil
 }
 
 func (p *Packer) addWhole(path string) {
@@ -99,9 +119,9 @@ func (p *Packer) Omitted(folder string) (Omitted, error) {
 
 func (p *Packer) keeps(git *Git, root, path string, isFolder bool) (bool, error) {
 	barredFromImage := false
-	for folder, omitted := range p.copied {
+	for folder, readings := range p.copied {
 		if name, inside := within(folder, path); inside {
-			if !omitted.Has(name) {
+			if slices.ContainsFunc(readings, func(omitted Omitted) bool { return !omitted.Has(name) }) {
 				return true, nil
 			}
 			barredFromImage = true

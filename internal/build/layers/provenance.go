@@ -30,14 +30,15 @@ const (
 // Kind is what a layer was made from.
 type Kind string
 
-// The kinds. Upstream is for an image that isn't composed.
+// The kinds. Upstream is for an image that is neither composed nor built.
 const (
-	FromBase     Kind = "base"
-	FromImage    Kind = "image"
-	FromLocal    Kind = "file"
-	FromURL      Kind = "url"
-	FromLinks    Kind = "links"
-	FromUpstream Kind = "upstream"
+	FromBase       Kind = "base"
+	FromImage      Kind = "image"
+	FromLocal      Kind = "file"
+	FromURL        Kind = "url"
+	FromLinks      Kind = "links"
+	FromDockerfile Kind = "dockerfile"
+	FromUpstream   Kind = "upstream"
 )
 
 // Source is where a layer came from.
@@ -171,10 +172,10 @@ func ParseProvenance(data []byte) (Provenance, error) {
 	return s.Predicate.BuildDefinition.ExternalParameters, nil
 }
 
-// Of returns the sources of a platform's layers, or nil unless it has one for each.
+// Of returns the sources of a platform's layers, or nil unless it has one for each. A built image says them itself.
 func (p Provenance) Of(r oci.Runnable) []Source {
 	if sources := p.Layers[r.Platform.String()]; len(sources) == len(r.Manifest.Layers) {
 		return sources
 	}
-	return nil
+	return builtSources(r.Manifest)
 }

@@ -40,12 +40,19 @@ func (l Layer) Key(modified time.Time) string {
 }
 
 // Write makes the layer, with every time set to modified.
-func (l Layer) Write(sink Sink, modified time.Time) (written Written, err error) {
+func (l Layer) Write(sink Sink, modified time.Time) (Written, error) {
+	programs := map[string]string{}
+	written, err := Compress(sink, func(w io.Writer) error { return l.writeTar(w, modified.UTC(), programs) })
+	written.Programs = programs
+	return written, err
+}
+
+// Compress stores the tar that fill writes as a layer. The same bytes always give the same digest.
+func Compress(sink Sink, fill func(io.Writer) error) (written Written, err error) {
 	diffID := digest.Canonical.Digester()
-	written.Programs = map[string]string{}
 	written.Descriptor, err = sink(v1.MediaTypeImageLayerGzip, func(w io.Writer) error {
 		packed := gzip.NewWriter(w)
-		return errors.Join(l.writeTar(io.MultiWriter(packed, diffID.Hash()), modified.UTC(), written.Programs), packed.Close())
+		return errors.Join(fill(io.MultiWriter(packed, diffID.Hash())), packed.Close())
 	})
 	written.DiffID = diffID.Digest()
 	return written, err

@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -29,8 +30,8 @@ type expectation struct {
 	last state.Release
 	// withdrawn are the digests that a release brought, and that no node has since it failed or was undone.
 	withdrawn map[digest.Digest]bool
-	// rebuilt names the images whose local source differs from the lock.
-	rebuilt map[string]bool
+	// rebuilt says how each image's local sources compare with the lock.
+	rebuilt map[string]pin.Drift
 }
 
 func expectationOf(p *project.Project) expectation {
@@ -78,11 +79,16 @@ func (s *NodeStatus) compareWithProject(e expectation, has []resource.Resource) 
 			s.Notes = append(s.Notes, fmt.Sprintf("it runs %s, and the project has %s", image.Short(), wanted.Short()))
 			outdated = outdated || !rolledBack && !e.withdrawn[wanted.Digest]
 		}
-		if e.rebuilt[image.Name] {
+		if e.rebuilt[image.Name].Changed {
 			s.Notes = append(s.Notes, fmt.Sprintf("the source of %s has changed since it was locked; `outfit plan %s` shows how", image.Name, s.Name))
 		}
 	}
 	differs := len(s.Notes) > notes
+	for _, image := range s.Images {
+		if err := e.rebuilt[image.Name].Err; err != nil {
+			s.Notes = append(s.Notes, fmt.Sprintf("the source of %s can't be compared with the lock: %v", image.Name, err))
+		}
+	}
 	if modules := e.differingModules(s.Name, has); len(modules) > 0 {
 		s.Notes = append(s.Notes, fmt.Sprintf("it differs from the project in %s; `outfit plan %s` shows how", text.Some(modules), s.Name))
 		differs = true

@@ -69,6 +69,10 @@ func (p inputPinner) pinAll(ctx context.Context, i project.Image) (map[string]di
 	if err != nil {
 		return nil, err
 	}
+	return p.pinEach(ctx, i, inputs)
+}
+
+func (p inputPinner) pinEach(ctx context.Context, i project.Image, inputs []spec.Input) (map[string]digest.Digest, error) {
 	inputs = slices.DeleteFunc(inputs, func(in spec.Input) bool { return !needsPin(in) })
 	ids, errs := parallel.Try(inputs, parallelInputs, func(in spec.Input) (digest.Digest, error) { return p.pin(ctx, i, in) })
 	pinned := map[string]digest.Digest{}
@@ -106,6 +110,11 @@ func (p inputPinner) inputsOf(ctx context.Context, i project.Image) ([]spec.Inpu
 }
 
 func (p inputPinner) openBase(ctx context.Context, based project.Image, base spec.Input) ([]oci.Runnable, error) {
+	if base.Image.Transport == oci.Project {
+		if own, _ := p.Project.ImageAt(base.Image, base.At); own.Build != nil { // pinBase reports its faults
+			return p.builtPlatforms(own)
+		}
+	}
 	source, id, err := p.pinBase(ctx, based, base)
 	if err != nil {
 		return nil, err
@@ -115,6 +124,14 @@ func (p inputPinner) openBase(ctx context.Context, based project.Image, base spe
 	}
 	opened, err := p.OpenUpstream(ctx, based.Folder, source, id, nil)
 	return opened.Platforms, err
+}
+
+// builtPlatforms goes by the lock, and so returns nothing of each but its platform.
+func (p inputPinner) builtPlatforms(built project.Image) (platforms []oci.Runnable, _ error) {
+	for _, platform := range p.pins.Lock.Images[built.Origin].BuiltFor() {
+		platforms = append(platforms, oci.Runnable{Platform: platform})
+	}
+	return platforms, p.pins.Unresolved[built.Origin]
 }
 
 // pinBase returns the upstream and digest of a base that isn't composed.

@@ -1,6 +1,7 @@
 package pin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,23 +11,71 @@ import (
 	"github.com/opencontainers/go-digest"
 	"golang.org/x/sys/unix"
 
+	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/build"
 	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/lockfile"
 )
 
-// Rebuilt returns the names of the images whose layout or archive no longer holds what the lock has. It contacts nobody.
-func (p Pinner) Rebuilt(ctx context.Context) map[string]bool {
+// Drift is how an image's sources on this machine compare with the lock.
+type Drift struct {
+	Changed bool
+	// Err says why one can't be read, so that there is no telling.
+	Err error
+}
+
+// Rebuilt compares the lock with each image's layouts, archives and build contexts, and with those
+// of the images that it is composed from. It contacts nobody, and builds nothing.
+func (p Pinner) Rebuilt(ctx context.Context) map[string]Drift {
 	current, _ := p.Project.ReadLock() // a damaged lock has no pins, and loading has reported it
 	lookups := p.newLookups()
-	rebuilt := map[string]bool{}
+	var changes parallel.Once[string, bool]
+	drifts := map[string]Drift{}
 	for _, i := range p.Project.Images() {
-		pinned := current.Images[i.Origin]
-		if i.From != nil && i.From.Digest == "" && pinned.From == i.From.String() {
-			now, err := lookups.keepUnlessRebuilt(ctx, build.SourceOf(i), pinned.Digest)
-			rebuilt[i.Name] = err != nil || now != pinned.Digest
+		var drift Drift
+		for _, part := range build.WithParts(p.Project, i) {
+			changed, err := changes.Get(part.Origin, func() (bool, error) { return lookups.hasChanged(ctx, part, current) })
+			drift.Changed = drift.Changed || changed
+			drift.Err = cmp.Or(drift.Err, err)
+		}
+		drifts[i.Name] = drift
+	}
+	return drifts
+}
+
+func (l *lookups) hasChanged(ctx context.Context, i project.Image, current lockfile.Lock) (bool, error) {
+	if i.Build != nil {
+		return l.contextHasChanged(ctx, i, current.Images[i.Origin])
+	}
+	for _, locked := range lockedSourcesOf(i, current) {
+		source, err := oci.ParseSource(locked.from)
+		if err != nil || source.Digest != "" { // a download, or a source that can't move
+			continue
+		}
+		now, err := l.keepUnlessRebuilt(ctx, build.Locate(locked.folder, source), locked.locked)
+		if err != nil || now != locked.locked {
+			return err == nil, err
 		}
 	}
-	return rebuilt
+	return false, nil
+}
+
+func (l *lookups) contextHasChanged(ctx context.Context, i project.Image, pinned lockfile.Image) (bool, error) {
+	if pinned.Build == nil {
+		return false, nil
+	}
+	source, err := build.ReadSource(ctx, l.Project, i)
+	if errors.Is(err, build.ErrNoDockerfile) && l.Brought(i, pinned.Digest) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	platforms := pinned.BuiltFor()
+	if len(i.Platforms) > 0 {
+		platforms = sorted(i.Platforms)
+	}
+	return source.Hash(platforms, pinned.Inputs) != pinned.Build.Hash, nil
 }
 
 // keepUnlessRebuilt returns the locked digest, or what a layout or archive holds now. One that is

@@ -69,3 +69,20 @@ func TestARebuiltArchiveIsAChange(t *testing.T) {
 		t.Error("half an archive passes for the locked one")
 	}
 }
+
+func TestRebuiltTellsAChangedSourceFromOneThatCannotBeRead(t *testing.T) {
+	s, _, _ := locked(t)
+	declared := images + ", further: {base: 'project:copied', links: {/x: app}}, renamed: 'oci:layout:a'"
+	drifts := pinnerOf(s, declared).Rebuilt(t.Context())
+	for name, want := range map[string]bool{"copied": true, "composed": true, "further": true, "renamed": false} {
+		if got := drifts[name]; got.Changed != want || got.Err != nil {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+	s.Write("layout/index.json", "{")
+	for _, name := range []string{"copied", "composed", "further"} {
+		if got := pinnerOf(s, declared).Rebuilt(t.Context())[name]; got.Changed || got.Err == nil {
+			t.Errorf("%s, damaged: got %+v", name, got)
+		}
+	}
+}

@@ -94,7 +94,7 @@ func (p Pinner) usesIn(current lockfile.Lock) []use {
 func lockedSourcesOf(i project.Image, current lockfile.Lock) []lockedSource {
 	pinned := current.Images[i.Origin]
 	if i.From != nil {
-		if pinned.From != i.From.String() {
+		if !isPinOf(pinned, i) {
 			return nil
 		}
 		return []lockedSource{{i.Folder, pinned.From, pinned.Digest}}

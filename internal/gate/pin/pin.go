@@ -1,4 +1,4 @@
-// Package pin works out a project's lock: the digest of each image, of each input of a composed one,
+// Package pin works out a project's lock: the digest of each image, of each input of a composed or built one,
 // and of a cluster's components.
 package pin
 
@@ -50,6 +50,8 @@ type Pinner struct {
 	Project *project.Project
 	// Locked forbids changing the lock.
 	Locked bool
+	// NodePlatforms returns those of the nodes that use an image. That of a node which has never been seen has no architecture.
+	NodePlatforms func(project.Image) []oci.Platform
 }
 
 // lookups ask for each tag and URL once, so that all who name one get the same digest.
@@ -74,9 +76,18 @@ type pass struct {
 	pins    Pins
 }
 
-// Pin keeps the pins that still fit and resolves the rest. It doesn't write the lock. With
-// Locked, a difference is an error, and only an update contacts any upstream.
+// Pin keeps the pins that still fit and resolves the rest. It builds nothing, and doesn't write the lock.
+// With Locked, a difference is an error, and only an update contacts any upstream.
 func (p Pinner) Pin(ctx context.Context, update lockfile.Update) (Pins, error) {
+	return p.pin(ctx, update, func(project.Image) demand { return asLocked })
+}
+
+// PinAndBuild is Pin, but builds each image whose source differs from the lock.
+func (p Pinner) PinAndBuild(ctx context.Context, update lockfile.Update) (Pins, error) {
+	return p.pin(ctx, update, func(project.Image) demand { return upToDate })
+}
+
+func (p Pinner) pin(ctx context.Context, update lockfile.Update, demandOf func(project.Image) demand) (Pins, error) {
 	current, err := p.Project.ReadLock()
 	if err != nil {
 		return Pins{}, err
@@ -91,10 +102,12 @@ func (p Pinner) Pin(ctx context.Context, update lockfile.Update) (Pins, error) {
 	maps.Copy(work.pins.Lock.Modules, p.Project.Locked.Modules)
 	work.pins.Lock.Overruled = p.Project.Locked.Overruled
 
-	var copied, composed []project.Image
+	var copied, built, composed []project.Image
 	for _, i := range p.Project.Images() {
 		switch {
 		case i.Name != i.Origin: // it is pinned under its origin
+		case i.Build != nil:
+			built = append(built, i)
 		case i.From == nil:
 			composed = append(composed, i)
 		default:
@@ -102,6 +115,9 @@ func (p Pinner) Pin(ctx context.Context, update lockfile.Update) (Pins, error) {
 		}
 	}
 	work.pinCopied(ctx, copied)
+	if err := work.pinBuilt(ctx, built, demandOf); err != nil {
+		return Pins{}, err
+	}
 	work.pinComposed(ctx, composed)
 	work.pinCluster(ctx, update)
 
@@ -131,7 +147,7 @@ func (p *pass) pinCopied(ctx context.Context, images []project.Image) {
 // digestOf returns "" for an image that is new while the lock may not change.
 func (p *pass) digestOf(ctx context.Context, i project.Image) (digest.Digest, error) {
 	earlier := p.current.Images[i.Name]
-	fits := earlier.From == i.From.String()
+	fits := isPinOf(earlier, i)
 	switch {
 	case i.From.Digest != "":
 		return i.From.Digest, nil
@@ -143,6 +159,9 @@ func (p *pass) digestOf(ctx context.Context, i project.Image) (digest.Digest, er
 		return "", nil
 	}
 }
+
+// isPinOf reports whether an entry of the lock is for the source that a copied image has now.
+func isPinOf(pinned lockfile.Image, i project.Image) bool { return pinned.From == i.From.String() }
 
 // isStale reports whether the user wants an image's pins moved, or a source is a file of a module that is now another.
 func (p *pass) isStale(i project.Image, source oci.Source) bool {
@@ -157,8 +176,15 @@ func (p *pass) isStale(i project.Image, source oci.Source) bool {
 
 // Lock is Pin and Save, for the commands that lock on their way to judging some images.
 // If one of those can't be pinned, its verdict says so; any other draws a warning.
+// It builds only what those need, and saves nothing if a build fails.
 func (p Pinner) Lock(ctx context.Context, wanted []project.Image) (Pins, error) {
-	pins, err := p.Pin(ctx, lockfile.Update{})
+	demands := map[string]demand{}
+	for _, i := range wanted {
+		for _, part := range build.WithParts(p.Project, i) {
+			demands[part.Origin] = atHand
+		}
+	}
+	pins, err := p.pin(ctx, lockfile.Update{}, func(i project.Image) demand { return demands[i.Origin] })
 	if err != nil {
 		return pins, err
 	}
@@ -167,7 +193,8 @@ func (p Pinner) Lock(ctx context.Context, wanted []project.Image) (Pins, error) 
 		reporter.Note("lock: " + change.String())
 	}
 	for _, name := range slices.Sorted(maps.Keys(pins.Unresolved)) {
-		if !slices.ContainsFunc(wanted, func(i project.Image) bool { return i.Origin == name }) {
+		isWanted := slices.ContainsFunc(wanted, func(i project.Image) bool { return i.Origin == name })
+		if !isWanted && !errors.Is(pins.Unresolved[name], errNotBuilt) {
 			reporter.Warn(fmt.Sprintf("image %s is not pinned: %v", name, pins.Unresolved[name]))
 		}
 	}

@@ -58,7 +58,12 @@ func (l Lock) Changes(next Lock) []Change {
 
 func asIs(text, _ string) string { return text }
 
-func describeImage(i, _ Image) string { return pinned(i.From, i.Digest) }
+func describeImage(i, _ Image) string {
+	if i.Build == nil {
+		return pinned(i.From, i.Digest)
+	}
+	return fmt.Sprintf("%s (%s, from %s)", pinned("build", i.Digest), strings.Join(i.Build.Platforms, " "), pinned("source", i.Build.Hash))
+}
 
 func describeComponent(id, _ digest.Digest) string { return cmp.Or(id.String(), "(not pinned)") }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/outfit/outfit/internal/base/version"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/module/resolver"
+	"github.com/outfit/outfit/internal/oci"
 )
 
 // Version is the lock format that this build writes and reads.
@@ -51,8 +52,9 @@ type Overrule struct {
 	Strategy resolver.ConflictStrategy `json:"strategy" doc:"required"`
 }
 
-// Image pins a reference to a digest, or a composed image's inputs to theirs.
+// Image pins a reference to a digest, or a composed image's inputs to theirs. A built image has a digest and inputs.
 type Image struct {
+	Build  *Build        `json:"build,omitempty"`
 	Digest digest.Digest `json:"digest,omitempty"`
 	From   string        `json:"from,omitempty"`
 	// Inputs are by reference or URL. The project's own images and local files aren't among them.
@@ -62,7 +64,9 @@ type Image struct {
 // Validate refuses what was damaged by an edit or a merge.
 func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	for _, key := range []string{"digest", "from"} {
-		if !n.Has(key) && !n.Has("inputs") {
+		if n.Has("build") {
+			checkBuilt(n, key, faults)
+		} else if !n.Has(key) && !n.Has("inputs") {
 			faults.Addf(n.At, "%q is required", key)
 		} else if n.Has(key) && n.Has("inputs") {
 			faults.Addf(n.Where(key), "%q doesn't go with inputs", key)
@@ -72,6 +76,44 @@ func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	for input, id := range i.Inputs {
 		checkDigest(id, n.Get("inputs"), input, faults)
 	}
+}
+
+// checkBuilt wants a digest, and no from.
+func checkBuilt(n *yamldoc.Node, key string, faults *yamldoc.Faults) {
+	if key == "digest" && !n.Has(key) {
+		faults.Addf(n.At, "%q is required", key)
+	} else if key == "from" && n.Has(key) {
+		faults.Addf(n.Where(key), "%q doesn't go with build", key)
+	}
+}
+
+// Build is what an image was built from, and for.
+type Build struct {
+	// Hash covers the Dockerfile, its arguments and images, the platforms and the context.
+	Hash      digest.Digest `json:"hash" doc:"required"`
+	Platforms []string      `json:"platforms" doc:"required"`
+}
+
+// Validate refuses what was damaged by an edit or a merge.
+func (b *Build) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
+	checkDigest(b.Hash, n, "hash", faults)
+	for _, platform := range b.Platforms {
+		if err := new(oci.Platform).UnmarshalText([]byte(platform)); err != nil {
+			faults.Addf(n.Where("platforms"), "%v", err)
+		}
+	}
+}
+
+// BuiltFor returns the platforms of a built image, and none of any other.
+func (i Image) BuiltFor() []oci.Platform {
+	if i.Build == nil {
+		return nil
+	}
+	platforms := make([]oci.Platform, len(i.Build.Platforms))
+	for n, written := range i.Build.Platforms {
+		_ = platforms[n].UnmarshalText([]byte(written)) // Validate has checked it
+	}
+	return platforms
 }
 
 func checkDigest(id digest.Digest, n *yamldoc.Node, key string, faults *yamldoc.Faults) {

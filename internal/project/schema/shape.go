@@ -99,7 +99,7 @@ func (f *format) formsOf(t reflect.Type, filled bool) shape {
 		return s
 	case *spec.Command, *spec.Arguments:
 		return oneOf(one, texts)
-	case *spec.Image, *spec.ModuleUse, *spec.Private, *spec.OwnSecret, *spec.Access:
+	case *spec.Image, *spec.Build, *spec.ModuleUse, *spec.Private, *spec.OwnSecret, *spec.Access:
 		return oneOf(one, f.blockOf(t, filled))
 	case *spec.Repository, *spec.Record, *spec.OCISource, *spec.GiteaSource, *spec.HTTPSource:
 		return f.blockOf(t, filled)

@@ -10,10 +10,11 @@ import (
 	"github.com/outfit/outfit/internal/project/placeholder"
 )
 
-// Image is an entry of `images`: copied From somewhere, or else composed.
+// Image is an entry of `images`: copied From somewhere, built from a Dockerfile, or else composed.
 type Image struct {
 	Source    *yamldoc.Node          `doc:"source"`
 	From      *oci.Source            `json:"from"`
+	Build     *Build                 `json:"build"`
 	Platforms []oci.Platform         `json:"platforms"`
 	Matrix    map[MatrixKey][]string `json:"matrix"`
 
@@ -46,6 +47,9 @@ func (i *Image) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 // Validate checks that the image is made in one way, and its recipe for each combination and platform.
 func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 	if n.Has("from") {
+		if n.Has("build") {
+			faults.Addf(n.Where("build"), "an image is copied or built, so build doesn't go with from")
+		}
 		for _, key := range append([]string{"tag", "platforms", "matrix", "publish"}, recipeKeys...) {
 			if n.Has(key) {
 				faults.Addf(n.Where(key), "%q is for a composed image, and doesn't go with from", key)
@@ -53,8 +57,11 @@ func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 		}
 		return
 	}
-	if !n.Has("base") {
-		faults.Addf(n.At, "an image needs from, or base to compose it")
+	if !n.Has("base") && !n.Has("build") {
+		faults.Addf(n.At, "an image needs from, build, or base to compose it")
+		return
+	}
+	if n.Has("build") && !i.checkBuilt(n, faults) {
 		return
 	}
 	for index, platform := range i.Platforms {
@@ -63,7 +70,7 @@ func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 		}
 	}
 	if n.Has("platforms") && n.Get("platforms").Kind == yamldoc.List && len(i.Platforms) == 0 {
-		faults.Addf(n.Where("platforms"), "platforms is empty; leave it out for all of the base's")
+		faults.Addf(n.Where("platforms"), "platforms is empty; leave it out for all of the base's, or in a build for the nodes'")
 	}
 	i.Variants = i.combine(faults)
 	for _, v := range i.Variants {
@@ -71,6 +78,18 @@ func (i *Image) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
 		i.checkUnstatedPlatforms(v, faults)
 	}
 	i.checkStatedDigests(faults)
+}
+
+// checkBuilt reports whether a built image has none of the keys that only a composed one takes.
+func (i *Image) checkBuilt(n *yamldoc.Node, faults *yamldoc.Faults) bool {
+	valid := true
+	for _, key := range append([]string{"matrix"}, recipeKeys...) {
+		if n.Has(key) {
+			faults.Addf(n.Where(key), "%q is for a composed image, and doesn't go with build", key)
+			valid = false
+		}
+	}
+	return valid
 }
 
 // checkStatedDigests refuses a digest beside a tag that varies with the matrix, since the digest would win.
@@ -91,7 +110,7 @@ func (i *Image) checkStatedDigests(faults *yamldoc.Faults) {
 // checkUnstatedPlatforms refuses a base or a project's image that varies by platform, unless the platforms are
 // listed. Those are needed to find the platforms, and to rule out a cycle.
 func (i *Image) checkUnstatedPlatforms(v Variant, faults *yamldoc.Faults) {
-	if len(i.Platforms) > 0 {
+	if len(i.Platforms) > 0 || i.Base == nil {
 		return
 	}
 	quiet := new(yamldoc.Faults)

@@ -2,12 +2,9 @@ package spec
 
 import (
 	"fmt"
-	"io/fs"
 	"net/url"
-	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/outfit/outfit/internal/base/yamldoc"
@@ -109,13 +106,16 @@ func (m *Module) validateRelations(faults *yamldoc.Faults) {
 // RefuseOutsidePaths is for a module that is shared, whose images may read no file but its own.
 func (m *Module) RefuseOutsidePaths(faults *yamldoc.Faults) {
 	check := func(at yamldoc.Position, written string) {
-		if written != "" && (!fs.ValidPath(path.Clean(written)) || strings.HasPrefix(written, "~")) {
+		if written != "" && isOutside(written) {
 			faults.Addf(at, "%q reaches outside its module", written)
 		}
 	}
 	for _, i := range m.Images {
 		if i.From != nil && i.From.IsOnDisk() {
 			check(i.Source.Where("from"), i.From.Location)
+		}
+		if i.Build != nil {
+			i.Build.refuseOutsidePaths(faults)
 		}
 		if i.Source.Has("publish") {
 			faults.Addf(i.Source.Where("publish"), "a shared module can't publish, which would push with the logins of whoever uses it")
