@@ -38,7 +38,7 @@ func (a *app) importCompose(ctx context.Context, flags importFlags, hasSSH bool)
 	if err := destination.UnmarshalText([]byte(flags.ssh)); hasSSH && err != nil {
 		return fault.Invalid.Errorf("--ssh: %w", err)
 	}
-	m, err := composeimport.Read(ctx, flags.files)
+	m, err := composeimport.Read(ctx, flags.files, filepath.Join(project.FromHere(a.folder), project.ModulesFolder))
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -44,8 +45,8 @@ type Note struct {
 func (n Note) String() string { return n.Key + ": " + n.Text }
 
 // Read translates Compose files, of which later ones override earlier ones. Variables come from
-// the environment and from the .env beside the first.
-func Read(ctx context.Context, files []string) (*Module, error) {
+// the environment and from the .env beside the first. modules is the absolute path of the folder that will hold the module's.
+func Read(ctx context.Context, files []string, modules string) (*Module, error) {
 	secrets := newSecrets()
 	source, err := load(ctx, files, secrets)
 	if err != nil {
@@ -53,8 +54,8 @@ func Read(ctx context.Context, files []string) (*Module, error) {
 	}
 	secrets.collectNames(source)
 	// The first pass only learns the secrets, so that the second finds them wherever else they stand.
-	translate(source, secrets)
-	t := translate(source, secrets)
+	translate(source, secrets, modules)
+	t := translate(source, secrets, modules)
 	if len(t.services) == 0 {
 		text := "there is no service that can be translated"
 		for _, note := range t.notes {
@@ -73,6 +74,8 @@ type translation struct {
 	*source
 	secrets *secrets
 	name    spec.Name
+	// moduleFolder is where the paths of builds start.
+	moduleFolder string
 
 	manifest manifest
 	// mounted are the resources that put files on the node, and precede the services.
@@ -88,7 +91,7 @@ type translation struct {
 	used map[string]bool
 }
 
-func translate(s *source, secrets *secrets) *translation {
+func translate(s *source, secrets *secrets, modules string) *translation {
 	t := &translation{
 		source:  s,
 		secrets: secrets,
@@ -97,7 +100,8 @@ func translate(s *source, secrets *secrets) *translation {
 		files:   map[string]File{},
 		used:    map[string]bool{},
 	}
-	t.manifest = manifest{Name: t.name, Version: "0.1.0", Images: map[string]string{}}
+	t.moduleFolder = filepath.Join(modules, string(t.name))
+	t.manifest = manifest{Name: t.name, Version: "0.1.0", Images: map[string]image{}}
 	for _, name := range t.ServiceNames() {
 		t.idOf(name)
 	}

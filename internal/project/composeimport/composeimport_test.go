@@ -25,7 +25,7 @@ func imported(t *testing.T, compose string, more ...string) (*Module, *spec.Modu
 	for pair := range slices.Chunk(append(more, "compose.yaml", compose), 2) {
 		imagetest.WriteFile(filepath.Join(folder, pair[0]), []byte(pair[1]))
 	}
-	m, err := Read(t.Context(), []string{filepath.Join(folder, "compose.yaml")})
+	m, err := Read(t.Context(), []string{filepath.Join(folder, "compose.yaml")}, filepath.Join(folder, "modules"))
 	if err != nil {
 		t.Fatalf("%s: %v", compose, err)
 	}
@@ -192,7 +192,7 @@ func TestAnErrorDoesNotRepeatAPassword(t *testing.T) {
 		folder := t.TempDir()
 		imagetest.WriteFile(folder+"/.env", []byte(env))
 		imagetest.WriteFile(folder+"/compose.yaml", []byte("services: {a: {image: a, "+compose+"}}"))
-		if _, err := Read(t.Context(), []string{folder + "/compose.yaml"}); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := Read(t.Context(), []string{folder + "/compose.yaml"}, "/modules"); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: %v", compose, err)
 		}
 	}
@@ -207,7 +207,7 @@ func TestAMountedFolderKeepsItsEmptyOnesAndAFileOfManySecretsIsOne(t *testing.T)
 	imagetest.WriteFile(empty+"/site/logins.ini", []byte(many))
 	imagetest.WriteFile(empty+"/compose.yaml", []byte("services: {a: {image: a, volumes: ['./site:/site:ro']}}"))
 	imagetest.Check(os.Mkdir(empty+"/site/cache", 0o750))
-	m := imagetest.Must(Read(t.Context(), []string{empty + "/compose.yaml"}))
+	m := imagetest.Must(Read(t.Context(), []string{empty + "/compose.yaml"}, "/modules"))
 	if len(m.Secrets) != 1 || m.Secrets[0].Value != many || len(m.Files) > 0 || !strings.Contains(string(m.Manifest), "id: site-cache\n    type: directory") {
 		t.Errorf("%d secrets in:\n%s", len(m.Secrets), m.Manifest)
 	}
@@ -242,7 +242,7 @@ func FuzzRead(f *testing.F) {
 		file := filepath.Join(t.TempDir(), "compose.yaml")
 		imagetest.WriteFile(file, []byte(compose))
 		var faults yamldoc.Faults
-		if m, err := Read(t.Context(), []string{file}); err == nil {
+		if m, err := Read(t.Context(), []string{file}, "/modules"); err == nil {
 			spec.ParseModule("module.yaml", m.Manifest, &faults)
 			if len(faults) > 0 {
 				t.Errorf("%v\n%s", faults.Err(), m.Manifest)

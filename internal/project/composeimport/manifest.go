@@ -21,7 +21,7 @@ type manifest struct {
 	Version      string               `yaml:"version"`
 	Timeout      string               `yaml:"timeout,omitempty"`
 	Settings     map[string]string    `yaml:"settings,omitempty"`
-	Images       map[string]string    `yaml:"images"`
+	Images       map[string]image     `yaml:"images"`
 	OwnSecrets   map[string]ownSecret `yaml:"own_secrets,omitempty"`
 	Accesses     []access             `yaml:"accesses,omitempty"`
 	Install      []installEntry       `yaml:"install"`

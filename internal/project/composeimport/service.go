@@ -98,14 +98,14 @@ func (s *service) whyUnsupported(isJob bool) string {
 func (s *service) addImage() bool {
 	from := s.config.Image
 	named, err := reference.ParseNormalizedNamed(from)
+	builder, isBuilt := s.builderOf(from)
 	switch {
 	case s.config.Build != nil:
-		// Its name is often only a local one, which on a registry may be anyone's.
-		archive := s.out.ID + ".tar"
-		s.note(s.key("build"), "Outfit builds no Dockerfile; push the image and name it under images, or run: docker compose build %s && docker save -o modules/%s/%s %s",
-			s.config.Name, s.name, archive, cmp.Or(from, s.Name+"-"+s.config.Name))
-		from = "archive:./" + archive
-		s.files[".gitignore"] = File{[]byte("/*.tar\n"), 0o644}
+		s.out.Image = s.addBuild(s.config)
+		return true
+	case isBuilt:
+		s.out.Image = s.addBuild(builder)
+		return true
 	case s.secrets.hasToken(from):
 		s.note("services."+s.config.Name, "left out, since its image's name seems to hold a secret")
 		return false
@@ -116,13 +116,13 @@ func (s *service) addImage() bool {
 		from = named.String()
 	}
 	name := s.config.Name
-	if s.config.Build == nil && slices.ContainsFunc(s.ServiceNames(), func(other string) bool {
+	if slices.ContainsFunc(s.ServiceNames(), func(other string) bool {
 		return other != name && s.Services[other].Image == s.config.Image
 	}) {
 		name = path.Base(named.Name())
 	}
 	s.out.Image = s.images.name(from, slug(name, "image"))
-	s.manifest.Images[s.out.Image] = from
+	s.manifest.Images[s.out.Image] = image{From: from}
 	return true
 }
 
