@@ -23,6 +23,8 @@ type rolloutFlags struct {
 	allAtOnce bool
 	onFailure string
 	abandon   abandonFlag
+	// unknownOnce is only for apply.
+	unknownOnce unknownOnceFlag
 }
 
 func (f *rolloutFlags) addTo(command *cobra.Command) {
@@ -56,6 +58,7 @@ func (a *app) applyCommand() *cobra.Command {
 		},
 	}
 	flags.addTo(command)
+	flags.unknownOnce.addTo(command)
 	return command
 }
 
@@ -68,12 +71,17 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 	if err != nil {
 		return err
 	}
+	unknownOnce, err := flags.unknownOnce.choice()
+	if err != nil {
+		return err
+	}
 	r, err := start()
 	if err != nil {
 		return err
 	}
 	defer r.Close()
 	r.AllAtOnce = flags.allAtOnce
+	r.UnknownOnce = unknownOnce
 	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil {
@@ -90,7 +98,7 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 		return err
 	}
 	if err != nil {
-		a.print(outcomesText(result))
+		a.print(outcomesText(result) + onceOutcomesText(result.Once))
 		return err
 	}
 	a.printf("Applied %s, as release %d.\n", changesText(result.Changes()), result.Release.Number)

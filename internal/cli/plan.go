@@ -16,7 +16,7 @@ import (
 
 func (a *app) planCommand() *cobra.Command {
 	var check, watch bool
-	var abandon abandonFlag
+	var flags rolloutFlags
 	command := &cobra.Command{
 		Use:     "plan [NODE...]",
 		Short:   "Show what apply would change, with diffs",
@@ -26,19 +26,24 @@ func (a *app) planCommand() *cobra.Command {
 				return fault.Invalid.Errorf("--watch never ends, so it goes with neither --check nor --json")
 			}
 			if watch {
-				return a.watch(command.Context(), func() error { return a.showPlan(command.Context(), names, abandon, false) })
+				return a.watch(command.Context(), func() error { return a.showPlan(command.Context(), names, flags, false) })
 			}
-			return a.showPlan(command.Context(), names, abandon, check)
+			return a.showPlan(command.Context(), names, flags, check)
 		},
 	}
 	command.Flags().BoolVar(&check, "check", false, "exit 4 if anything would change")
 	command.Flags().BoolVar(&watch, "watch", false, "plan again whenever the project, its modules or a watched repository changes")
-	abandon.addTo(command)
+	flags.abandon.addTo(command)
+	flags.unknownOnce.addTo(command)
 	return command
 }
 
-func (a *app) showPlan(ctx context.Context, names []string, abandon abandonFlag, check bool) error {
-	abandoned, err := abandon.modules()
+func (a *app) showPlan(ctx context.Context, names []string, flags rolloutFlags, check bool) error {
+	abandoned, err := flags.abandon.modules()
+	if err != nil {
+		return err
+	}
+	unknownOnce, err := flags.unknownOnce.choice()
 	if err != nil {
 		return err
 	}
@@ -47,6 +52,7 @@ func (a *app) showPlan(ctx context.Context, names []string, abandon abandonFlag,
 		return err
 	}
 	defer r.Close()
+	r.UnknownOnce = unknownOnce
 	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil || !check {
@@ -128,7 +134,7 @@ func planText(p rollout.Plan) string {
 	if p.Idle() {
 		return out.String() + "\nNothing to do.\nNo health checks were run; `outfit status` runs them.\n"
 	}
-	return out.String() + orderText(p.Order) + "\nPlan: " + changesText(p.Changes()) + ".\n"
+	return out.String() + onceText(p.Once) + orderText(p.Order) + "\nPlan: " + changesText(p.Changes()) + ".\n"
 }
 
 func orderText(order []rollout.Sequence) string {

@@ -22,6 +22,7 @@ type rolloutReport struct {
 	Admins    secret.AdminChanges   `json:"admins"`
 	Behind    []spec.Name           `json:"behind"`
 	Order     []rollout.Sequence    `json:"order,omitempty"`
+	Once      []rollout.OnceRun     `json:"once,omitempty"`
 	Abandoned []spec.Instance       `json:"abandoned,omitempty"`
 	Release   *state.Release        `json:"release,omitempty"`
 	Restores  int                   `json:"restores,omitempty"`
@@ -58,6 +59,9 @@ type rolloutStep struct {
 	Diff    string       `json:"diff,omitempty"`
 	Restart bool         `json:"restart,omitempty"`
 	Last    bool         `json:"last,omitempty"`
+	// Once marks a `once` step, whose command runs only where Runs is set.
+	Once bool `json:"once,omitempty"`
+	Runs bool `json:"runs,omitempty"`
 }
 
 type rolloutBinding struct {
@@ -78,6 +82,7 @@ func planReport(p rollout.Plan) *rolloutReport {
 		Admins:    secret.AdminChanges{Added: orEmpty(p.Admins.Added), Removed: orEmpty(p.Admins.Removed)},
 		Behind:    orEmpty(p.Behind),
 		Order:     p.Order,
+		Once:      p.Once,
 		Restores:  p.Restores,
 		Abandoned: p.Abandoned,
 		Undoes:    p.Undoes,
@@ -109,6 +114,8 @@ func plannedNode(planned rollout.NodePlan) rolloutNode {
 			Diff:    step.Diff,
 			Restart: step.Restart,
 			Last:    step.Last,
+			Once:    step.Once,
+			Runs:    step.Runs,
 		})
 	}
 	if planned.Err != nil {
@@ -121,6 +128,7 @@ func applyReport(p rollout.Plan, result rollout.Result) *rolloutReport {
 	report := planReport(p)
 	report.Images = orEmpty(result.Images)
 	report.Release = result.Release
+	report.Once = result.Once
 	for i, applied := range result.Nodes {
 		node := plannedNode(applied.NodePlan)
 		node.Outcome = applied.Outcome

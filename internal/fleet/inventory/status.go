@@ -187,6 +187,7 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected ex
 		status.State = worse(status.State, Unhealthy)
 	}
 	status.noteRelease(hello, f.CheckRelease(name, hello))
+	status.noteOnce(hello.Once)
 	status.compareWith(f.Project.State)
 	if f.CheckRelease(name, hello) == nil { // or else it is the state that has the old ones
 		status.noteReplacedSecrets(report.Applied, f.Project.State)

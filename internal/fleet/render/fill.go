@@ -10,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/placeholder"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 var (
@@ -30,6 +31,7 @@ type filler struct {
 	// marked says that a secret has been met since takesSecrets was set.
 	takesSecrets, marked bool
 	portsRead            []*listen
+	provisionsRead       []spec.Name
 }
 
 // filler is for the time when a Fleet is being made.

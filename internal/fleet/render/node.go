@@ -21,6 +21,8 @@ type Rendered struct {
 	Blobs map[digest.Digest][]byte
 	Wants
 	Data Data
+	// Once is by the steps' ids.
+	Once map[string]OnceFacts
 	// Provisional means that something stands in for a key or a certificate that doesn't exist yet.
 	Provisional bool
 	// Notes are about this node, and Warnings about modules.
@@ -50,6 +52,8 @@ type node struct {
 	sources []*yamldoc.Node
 	// origins are those of the modules' own files.
 	origins []fileOrigin
+	// definitions are those of the modules' own resources, by their ids.
+	definitions map[string]definition
 	// aliases map an id in restart_on to the resources that it stands for, if that isn't just the one.
 	aliases map[string][]string
 	// rules is the machine's rule set, if it has one.
@@ -61,7 +65,7 @@ type node struct {
 func (r Rendered) Outline() string {
 	hash := digest.Canonical.Digester()
 	for _, resource := range r.Resources {
-		text, _ := resource.WithVolumeNames(nil).MarshalJSON() // it can't fail
+		text, _ := withoutOnceHashes(resource.WithVolumeNames(nil)).MarshalJSON() // it can't fail
 		if image, _ := resource.Image(); image.Digest != "" {
 			text = bytes.Replace(text, []byte(image.String()), []byte(image.Name+"@"), 1)
 		}
@@ -95,6 +99,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		fleet:                f,
 		faults:               faults,
 		withLeavingConsumers: withLeavingConsumers,
+		definitions:          map[string]definition{},
 		aliases:              map[string][]string{},
 		out: Rendered{
 			Declaration: resource.Declaration{
@@ -126,6 +131,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 	n.limitReplicas()
 	n.guardWorkloads()
 	n.crossCheck()
+	n.settleOnce()
 	n.dropUnusedNames()
 	return n.out
 }
@@ -171,16 +177,7 @@ func (n *node) install(i *instance) {
 		m.addOverlay()
 	}
 	for place, entry := range i.module.Install {
-		item := spec.DecodeResource(m.fillResource(entry), n.faults)
-		if item == nil {
-			// Its id still exists for those that follow it.
-			n.add(entry, resource.Resource{ID: m.Qualify(textOf(entry.Get("id"))), Body: &resource.Run{}})
-			continue
-		}
-		n.add(item.Head().Source, m.declare(item))
-		if file, isFile := item.(*spec.File); isFile {
-			m.notePrivacy(place, file, n.out.Resources[len(n.out.Resources)-1])
-		}
+		m.tracked(entry, func() { m.addEntry(place, entry) })
 	}
 	m.addPhases(phases, resource.PhaseNames[1:]...)
 	m.addProbes()
@@ -193,6 +190,20 @@ func (n *node) install(i *instance) {
 		return
 	}
 	own.refuseUnread(n.faults)
+}
+
+// addEntry adds the resource at a place in the module's install.
+func (m *installer) addEntry(place int, entry *yamldoc.Node) {
+	item := spec.DecodeResource(m.fillResource(entry), m.node.faults)
+	if item == nil {
+		// Its id still exists for those that follow it.
+		m.add(entry, resource.Resource{ID: m.Qualify(textOf(entry.Get("id"))), Body: &resource.Run{}})
+		return
+	}
+	m.add(item.Head().Source, m.declare(item))
+	if file, isFile := item.(*spec.File); isFile {
+		m.notePrivacy(place, file, m.out.Resources[len(m.out.Resources)-1])
+	}
 }
 
 func (n *node) add(source *yamldoc.Node, resource resource.Resource) {

@@ -120,6 +120,7 @@ func (f *filler) bound(ref placeholder.Ref, at yamldoc.Position) (*yamldoc.Node,
 // binding returns the answer to one of the module's requirements.
 func (f *filler) binding(provision spec.Name) (*binding, error) {
 	if b := f.bindings[provision]; b != nil {
+		f.provisionsRead = append(f.provisionsRead, provision)
 		return b, nil
 	}
 	var asked []string

@@ -42,6 +42,9 @@ type applier struct {
 	mainWaves map[*nodeRun][]int
 	// onlyFaults means that the release stopped short because of faults, and that none of its own steps failed.
 	onlyFaults bool
+	// awaited and passedOnce go by the index of a run in the plan's Once.
+	awaited    map[place]int
+	passedOnce []bool
 }
 
 // nodeRun is one node's way through an apply.
@@ -80,11 +83,13 @@ func (r *Rollout) Apply(ctx context.Context, p Plan, options Options) (Result, e
 
 func (r *Rollout) newApplier(p Plan, options Options) *applier {
 	a := &applier{
-		Rollout:  r,
-		Options:  options,
-		plan:     p,
-		images:   slices.Clone(p.Images),
-		lastWave: p.lastWave,
+		Rollout:    r,
+		Options:    options,
+		plan:       p,
+		images:     slices.Clone(p.Images),
+		lastWave:   p.lastWave,
+		awaited:    awaitedRuns(p.Once),
+		passedOnce: make([]bool, len(p.Once)),
 	}
 	for i, planned := range p.Nodes {
 		n := &nodeRun{node: r.nodes[i], planned: planned, declared: p.draft.nodes[planned.Name], due: planned.mainSteps()}
@@ -99,7 +104,7 @@ func (r *Rollout) newApplier(p Plan, options Options) *applier {
 }
 
 func (a *applier) result() Result {
-	result := Result{Images: a.images, Release: a.release}
+	result := Result{Images: a.images, Release: a.release, Once: a.onceOutcomes()}
 	for _, n := range a.runs {
 		planned := n.planned
 		planned.Err = errors.Join(n.faultErr, n.err)

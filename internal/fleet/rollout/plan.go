@@ -35,6 +35,8 @@ type Plan struct {
 	Undoes   []int
 	// Order has the modules whose copies change in turns.
 	Order []Sequence
+	// Once are the `once` steps that run. A rollback has none.
+	Once []OnceRun
 
 	draft draft
 	// running counts the targets on which each module has something running.

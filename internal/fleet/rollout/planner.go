@@ -50,7 +50,10 @@ func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Pla
 		planned.Err = n.err
 		p.plan.Nodes = append(p.plan.Nodes, planned)
 	}
-	if err == nil {
+	if err != nil {
+		p.plan.Once = nil // none has a node yet
+	} else {
+		p.assignOnce()
 		p.plan.Order = r.newApplier(p.plan, Options{}).order()
 	}
 	return p.plan, err
@@ -202,6 +205,7 @@ func (p *planner) check(ctx context.Context) error {
 		p.checkData(ctx),
 		d.requireAddresses(),
 		eachNode(p.nodes, p.checkNode),
+		p.planOnce(),
 		p.planLastWave(),
 		p.refuseBlockedRepairs(),
 		p.checkOthers(ctx),

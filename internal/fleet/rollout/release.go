@@ -12,6 +12,7 @@ func (a *applier) openRelease(next state.State) *state.Release {
 		next.Settle(n.name, n.planned.Previous)
 	}
 	next.Conclude()
+	a.noteOnceIntents(next)
 	takingPart := filter(a.runs, func(n *nodeRun) bool { return n.planned.takesPart() })
 	if len(takingPart) == 0 {
 		return nil
@@ -70,6 +71,7 @@ func (a *applier) abandonRelease() error {
 		next.Edit(name, func(node *state.Node) { node.History = node.History[:len(node.History)-1] })
 	}
 	delete(next.Releases, a.id)
+	a.copyOnceRecords(next)
 	next.Sweep()
 	a.release = nil
 	return a.save(next)
@@ -91,6 +93,7 @@ func (a *applier) endRelease(next state.State, outcome state.Outcome) error {
 			next.Settle(n.name, n.hello().Release)
 		}
 	}
+	a.copyOnceRecords(next)
 	a.release.Outcome = outcome
 	next.Releases[a.id] = *a.release
 	next.Conclude()

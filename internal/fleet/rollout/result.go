@@ -15,6 +15,8 @@ type Result struct {
 	Nodes []NodeResult
 	// Release is nil if no node took part in one.
 	Release *state.Release
+	// Once are the plan's, with their outcomes.
+	Once []OnceRun
 }
 
 // Changes returns how many steps there were, and on how many nodes.

@@ -30,6 +30,8 @@ import (
 type Rollout struct {
 	// AllAtOnce lets the running copies of a module change together. Set it before Plan.
 	AllAtOnce bool
+	// UnknownOnce is set before Plan too.
+	UnknownOnce UnknownOnce
 
 	fleet *fleet.Fleet
 	// id is the release's, if there comes to be one.

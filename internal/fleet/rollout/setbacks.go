@@ -118,7 +118,7 @@ func (n *nodeRun) isFault(key resource.Key) bool {
 	r := n.declaredAs(key)
 	step, hasStep := n.stepFor(key)
 	switch {
-	case r.Body == nil || n.planned.engineOnly:
+	case r.Body == nil || n.planned.engineOnly || step.Runs:
 		return false
 	case step.Upkeep, n.skipped[key]:
 		return true
@@ -195,6 +195,7 @@ func isRecheck(step plan.Step) bool {
 
 // holdBack holds each module of a node's next steps that a fault makes unsafe to change.
 func (a *applier) holdBack(n *nodeRun, until int) {
+	a.holdForOnce(n, until)
 	for _, step := range n.due[n.dueDone:until] {
 		if step.Last && n.skipped[step.Key] {
 			a.hold(n, step.Module(), []plan.Step{step}, step.ID+" was given up on in an earlier wave")

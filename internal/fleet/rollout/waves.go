@@ -31,8 +31,17 @@ type span struct{ from, until int }
 
 func (w wave) stepsOf(n *nodeRun) []plan.Step { return n.due[w.spans[n].from:w.spans[n].until] }
 
-// waves puts each module after its providers, on whichever nodes they are, and its copies together.
+// waves returns the nodes' due steps in the order in which they run.
 func (a *applier) waves(nodes []*nodeRun) []wave {
+	var waves []wave
+	for _, w := range a.newOnceGates().split(a.moduleWaves(nodes)) {
+		waves = append(waves, a.mendFirst(w)...)
+	}
+	return waves
+}
+
+// moduleWaves puts each module after its providers, on whichever nodes they are, and its copies together.
+func (a *applier) moduleWaves(nodes []*nodeRun) []wave {
 	spans := map[int]map[*nodeRun]span{0: {}}
 	retiring := a.retiring()
 	numbers := a.alignedWaves(nodes)
@@ -57,7 +66,7 @@ func (a *applier) waves(nodes []*nodeRun) []wave {
 	}
 	var waves []wave
 	for _, number := range slices.Sorted(maps.Keys(spans)) {
-		waves = append(waves, a.mendFirst(wave{spans: spans[number], retires: number == math.MaxInt})...)
+		waves = append(waves, wave{spans: spans[number], retires: number == math.MaxInt})
 	}
 	return waves
 }
@@ -68,7 +77,9 @@ func (a *applier) runWaves(ctx context.Context, nodes []*nodeRun) error {
 			return nil
 		}
 		for _, group := range a.groups(a.turns(w)) {
-			if err := a.runGroup(ctx, w, group); err != nil {
+			err := a.runGroup(ctx, w, group)
+			a.notePassedOnce(group)
+			if err != nil {
 				return err
 			}
 		}

@@ -101,6 +101,7 @@ func (n *node) state() (*protocol.NodeState, error) {
 		Release:  n.Record.Current().Release,
 		Reverted: n.Record.Reverted,
 		Copy:     n.Record.Copy,
+		Once:     n.onceRecords(),
 		Untidy:   wasKilled || n.Record.Untidy != nil && *n.Record.Untidy || len(n.lostAtBoot()) > 0,
 	}
 	for id, image := range n.Record.Images {

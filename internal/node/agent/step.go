@@ -57,6 +57,9 @@ func (w *work) removeStep(ctx context.Context, step plan.Step) error {
 	if err := handler.Remove(ctx, writer); err != nil {
 		return err
 	}
+	if err := w.forgetOnce(step); err != nil {
+		return err
+	}
 	if follower, follows := handler.(handlers.Follower); follows && step.Restart {
 		if err := follower.RestartAfterRemoval(ctx, writer); err != nil {
 			return err
@@ -118,7 +121,13 @@ func (w *work) recordStep(ctx context.Context, step plan.Step, r resource.Resour
 			return err
 		}
 	}
-	return w.Amend(step.Key, func(e *journal.Entry) { e.Resource = r })
+	return w.Amend(step.Key, func(e *journal.Entry) {
+		e.Resource = r
+		if step.Spares {
+			e.Pending = false
+			e.Due = false
+		}
+	})
 }
 
 // runHandler keeps a module's probe from waiting out its timeout for a workload that is dead, or when it failed before.
@@ -126,6 +135,8 @@ func (w *work) runHandler(ctx context.Context, writer machine.Writer, step plan.
 	handler := w.handlers[step.Key]
 	check, isCheck := handler.(handlers.HealthCheck)
 	switch {
+	case step.Once:
+		return w.applyOnce(ctx, writer, step)
 	case !isCheck:
 		return handler.Apply(ctx, writer, step)
 	case w.hasSkippedWorkload(step.Module()), slices.Contains(w.FailedBefore, step.Key):

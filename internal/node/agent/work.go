@@ -140,8 +140,9 @@ func (w *work) apply(ctx context.Context, until int) error {
 
 func (w *work) nextStep(ctx context.Context) error {
 	step := w.Steps[w.done]
-	if w.done > 0 && w.Steps[w.done-1].Module() != step.Module() {
-		delete(w.deadlines, step.Module()) // other modules' steps don't count against its timeout
+	// Neither other modules' steps, nor a `once` step and the wait for one, count against a module's timeout.
+	if w.done > 0 && (w.Steps[w.done-1].Module() != step.Module() || w.Steps[w.done-1].Once || step.Once) {
+		delete(w.deadlines, step.Module())
 	}
 	if w.skipped[step.Key] {
 		w.report(protocol.Event{}, 1)

@@ -17,6 +17,9 @@ import (
 
 func init() { register(func(body *resource.Run, r resource.Resource) Handler { return run{body, r} }) }
 
+// ErrLostTrack means that a `once` step was started, and that the engine never said how it ended.
+var ErrLostTrack = errors.New("the engine didn't say how it ended")
+
 type run struct {
 	*resource.Run
 	resource resource.Resource
@@ -36,12 +39,16 @@ func (r run) Observe(ctx context.Context, node machine.Reader) (plan.Observation
 }
 
 func (r run) Apply(ctx context.Context, node machine.Writer, _ plan.Step) error {
-	return withRetries(ctx, node, r.resource, func(output io.Writer) error { return r.once(ctx, node, output) })
+	return withRetries(ctx, node, r.resource, func(output io.Writer) error { return r.try(ctx, node, output) })
 }
 
-// withRetries tries a command as often as its module's retry_count allows. An error has the last try's output.
+// withRetries tries a command as often as its module's retry_count allows, and a `once` step only once.
+// An error has the last try's output.
 func withRetries(ctx context.Context, node machine.Runner, r resource.Resource, try func(output io.Writer) error) error {
 	retries := node.Declaration().Modules[r.Module()].RetryCount
+	if r.Once() != nil {
+		retries = 0
+	}
 	for retried := 0; ; retried++ {
 		var output tail.Buffer
 		err := try(&output)
@@ -55,7 +62,7 @@ func withRetries(ctx context.Context, node machine.Runner, r resource.Resource, 
 	}
 }
 
-func (r run) once(ctx context.Context, node machine.Writer, output io.Writer) error {
+func (r run) try(ctx context.Context, node machine.Writer, output io.Writer) error {
 	if _, usesImage := r.resource.Image(); usesImage {
 		return r.inThrowaway(ctx, node, output)
 	}
@@ -86,12 +93,29 @@ func (r run) inThrowaway(ctx context.Context, node machine.Writer, output io.Wri
 	}
 	err = node.StartContainer(ctx, spec.Name)
 	if err == nil {
-		err = node.WaitContainer(ctx, spec.Name)
+		err = r.wait(ctx, node, spec.Name)
 	}
 	ctx, cancel := machine.Uninterrupted(ctx)
 	defer cancel()
 	_ = node.ContainerLog(ctx, spec.Name, tail.ErrorContext(), output) // it only adds detail
-	return errors.Join(err, node.RemoveContainer(ctx, spec.Name))
+	removalErr := node.RemoveContainer(ctx, spec.Name)
+	if err == nil && removalErr != nil && r.Once != nil { // or it would count as failed, and run again
+		node.Warnf("%s passed, but its container is left: %v", r.resource.ID, removalErr)
+		return nil
+	}
+	return errors.Join(err, removalErr)
+}
+
+// wait tells a `once` step that failed from one that the engine has lost track of.
+func (r run) wait(ctx context.Context, node machine.Writer, name string) error {
+	err := node.WaitContainer(ctx, name)
+	if err == nil || r.Once == nil || ctx.Err() != nil {
+		return err
+	}
+	if state, inspectErr := node.Container(ctx, name); inspectErr != nil || state.Running() || state.ExitCode == 0 {
+		return fmt.Errorf("%w: %w", ErrLostTrack, err)
+	}
+	return err
 }
 
 // RestartAfterRemoval only warns of a failure, since the command may need what has just been removed.
@@ -102,7 +126,7 @@ func (r run) RestartAfterRemoval(ctx context.Context, node machine.Writer) error
 		defer cancel()
 	}
 	var output tail.Buffer
-	if err := r.once(ctx, node, &output); err != nil {
+	if err := r.try(ctx, node, &output); err != nil {
 		node.Warnf("%s was run once more, for what it follows is back as it was, and failed: %v", r.resource.ID, output.Explain(err))
 	}
 	return nil

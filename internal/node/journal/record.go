@@ -54,6 +54,8 @@ type Change struct {
 	Xattrs map[resource.Path]*XattrsBefore `json:"xattrs,omitempty"`
 	// Volumes are by their Source. One stays here when nothing uses it any more.
 	Volumes map[string]*volume.Volume `json:"volumes,omitempty"`
+	// Once is by the steps' ids.
+	Once map[string]*resource.OnceRecord `json:"once,omitempty"`
 }
 
 // Release is the one that the node has, and what it says of its modules.
@@ -129,6 +131,7 @@ func newRecord() Record {
 		Entries: map[resource.Key]*Entry{}, Claims: map[resource.Path]*Claim{}, Images: map[digest.Digest]*Image{},
 		Xattrs:  map[resource.Path]*XattrsBefore{},
 		Volumes: map[string]*volume.Volume{},
+		Once:    map[string]*resource.OnceRecord{},
 	}}
 }
 
@@ -149,9 +152,10 @@ func (r *Record) apply(change Change) {
 	update(r.Images, change.Images)
 	update(r.Xattrs, change.Xattrs)
 	update(r.Volumes, change.Volumes)
+	update(r.Once, change.Once)
 }
 
-func update[K comparable, V Entry | Claim | Image | XattrsBefore | volume.Volume](into, changes map[K]*V) {
+func update[K comparable, V Entry | Claim | Image | XattrsBefore | volume.Volume | resource.OnceRecord](into, changes map[K]*V) {
 	for key, value := range changes {
 		if value == nil {
 			delete(into, key)

@@ -57,7 +57,7 @@ func MarkUpkeep(steps []Step, wanted []resource.Resource, snapshot Snapshot) {
 			before.Body = after.Body
 			sameBody = true
 		}
-		if sameBody && !followsChange && step.Module() != resource.OwnModule && len(changedFields(before, after)) == 0 {
+		if sameBody && !followsChange && !step.Once && step.Module() != resource.OwnModule && len(changedFields(before, after)) == 0 {
 			steps[i].Upkeep = true
 			continue
 		}

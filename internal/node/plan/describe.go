@@ -32,6 +32,8 @@ func changedFields(before, after resource.Resource) []string {
 			changes = append(changes, "its volumes are others in the engine")
 		case key == "restart_on":
 			changes = append(changes, "what it follows changes")
+		case key == "once":
+			changes = append(changes, onceChanges(before.Once(), after.Once())...)
 		case key == "steps":
 			changes = append(changes, "its steps change")
 		default:
@@ -102,6 +104,9 @@ func newNotices(before, after resource.Resource) []string {
 func (s Step) Verb() string {
 	if s.Action == Remove || s.Action == Record {
 		return string(s.Action)
+	}
+	if s.onlyRecords() {
+		return string(Record)
 	}
 	switch s.Class() {
 	case resource.Command, resource.PhaseHook:

@@ -108,6 +108,13 @@ type Step struct {
 	Rotates bool `json:"-"`
 	// RunsEngine means that the resource is the service of a container engine.
 	RunsEngine bool `json:"-"`
+	// Once means that the resource is a `once` step, whose command runs only with Runs. Only a plan sets that.
+	Once bool `json:"once,omitempty"`
+	Runs bool `json:"runs,omitempty"`
+	// OnceRecord is what the node is to keep of the run, wherever that is.
+	OnceRecord *resource.OnceRecord `json:"once_record,omitempty"`
+	// Spares means that a revert leaves a workload running, and drops its restart that was due.
+	Spares bool `json:"spares,omitempty"`
 	// Role is set for a removal.
 	Role resource.Role `json:"-"`
 }
@@ -115,7 +122,7 @@ type Step struct {
 // Make returns the steps that bring a node to the wanted resources. Removals come first,
 // newest first, so that nothing new meets an old holder of its port, volume or path.
 func Make(wanted []resource.Resource, snapshot Snapshot) []Step {
-	steps := between(wanted, snapshot, false)
+	steps := removeAfterOnce(between(wanted, snapshot, false), wanted, snapshot.Applied)
 	noteCopies(steps, snapshot.Copies)
 	return steps
 }
@@ -234,6 +241,7 @@ func (s Step) Class() resource.Class { return resource.ClassOf(s.Type) }
 
 func newStep(action Action, r resource.Resource) Step {
 	step := Step{Action: action, ID: r.ID, Type: r.Body.Type(), Key: r.Key(), Subject: r.Subject()}
+	step.Once = r.Once() != nil
 	if service, isService := r.Body.(*resource.Service); isService {
 		step.RunsEngine = service.RunsEngine()
 	}

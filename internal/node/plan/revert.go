@@ -133,7 +133,7 @@ func replace(before, now []Applied, chosen func(Applied) bool) (merged []Applied
 	return append(merged, rest...)
 }
 
-// Undisturbed returns the resources that a revert puts back in the ledger without running them: each command that
+// Undisturbed returns the resources that a revert puts back in the ledger without running them: each `once` step, each command that
 // the release only forgot, and the phases and probes of a module whose pre-install failed before anything changed.
 func Undisturbed(fallback, now []Applied) []Applied {
 	was := byKey(fallback)
@@ -158,13 +158,28 @@ func Undisturbed(fallback, now []Applied) []Applied {
 		_, exists := is[a.Resource.Key()]
 		forgotten := a.Resource.OnlyRuns() && !exists
 		neverBegan := a.Resource.IsHook() && refused[a.Resource.Module()] && !changed[a.Resource.Module()]
-		return !forgotten && !neverBegan
+		return !forgotten && !neverBegan && a.Resource.Once() == nil
 	})
 }
 
 // Undo returns the steps back to a fallback. It leaves alone what is as it was there, drifted or
 // unfinished as that may be, so the snapshot need observe only what Touched names.
 func Undo(fallback []Applied, snapshot Snapshot) []Step {
+	keys := spared(fallback, snapshot)
+	snapshot.Applied = atRest(snapshot.Applied, keys)
+	steps := slices.DeleteFunc(undo(atRest(fallback, keys), snapshot), func(step Step) bool { return keys[step.Key] })
+	// These come last, since restoring what a workload follows makes it due again.
+	for _, a := range fallback {
+		if keys[a.Resource.Key()] {
+			step := newStep(Record, a.Resource)
+			step.Spares = true
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+func undo(fallback []Applied, snapshot Snapshot) []Step {
 	touched := Touched(fallback, snapshot.Applied)
 	was := byKey(fallback)
 	snapshot.Applied = slices.Clone(snapshot.Applied)
@@ -192,7 +207,7 @@ func Undo(fallback []Applied, snapshot Snapshot) []Step {
 
 func runsOnHost(r resource.Resource) bool {
 	run, isRun := r.Body.(*resource.Run)
-	return isRun && run.OnMachine()
+	return isRun && run.OnMachine() && run.Once == nil
 }
 
 // Resources returns those that were applied, in order.

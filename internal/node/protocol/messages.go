@@ -186,6 +186,8 @@ type NodeState struct {
 	// Untidy means that it has something left from a release that didn't end with Keep, or from an agent that was killed.
 	// It also means that it lacks the unit which puts files back on a tmpfs.
 	Untidy bool `json:"untidy,omitempty"`
+	// Once has the last attempt at each of its `once` steps, by their ids.
+	Once map[string]resource.OnceRecord `json:"once,omitempty"`
 }
 
 // Report is the answer to Inspect, Status and Health.

@@ -16,6 +16,7 @@ type Run struct {
 	Volumes     []Volume           `json:"volumes,omitempty"`
 	VolumeNames VolumeNames        `json:"volume_names,omitempty"`
 	Secrets     []Secret           `json:"secrets,omitempty"`
+	Once        *Once              `json:"once,omitempty"`
 }
 
 // Type returns "run".

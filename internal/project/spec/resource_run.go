@@ -18,6 +18,7 @@ type Run struct {
 	Image       ImageUse                    `json:"image"`
 	Volumes     []resource.Volume           `json:"volumes"`
 	RenamedFrom ID                          `json:"renamed_from"`
+	Once        bool                        `json:"once"`
 }
 
 // Validate checks that the command runs in one place.
@@ -45,6 +46,9 @@ func (r *Run) Declare(d Declarer) resource.Resource {
 		Container: d.Qualify(string(r.Container)),
 		Image:     d.Image(r.Source, r.Image),
 		Volumes:   r.Volumes,
+	}
+	if r.Once {
+		body.Once = &resource.Once{} // rendering fills it in
 	}
 	return resource.Resource{Body: body, RestartOn: qualifyAll(d, r.RestartOn)}
 }

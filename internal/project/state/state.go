@@ -32,6 +32,8 @@ type Node struct {
 	Forgotten bool `json:"forgotten,omitempty"`
 	// ForgottenKey is the age key that it had until then, if the state knew it.
 	ForgottenKey string `json:"forgotten_key,omitempty"`
+	// Replaced counts the times that it was forgotten. Its databases may be new since, and need their `once` steps again.
+	Replaced int `json:"replaced,omitempty"`
 	// AttestationKey is the public part of its TPM's attestation key.
 	AttestationKey []byte `json:"attestation_key,omitempty"`
 	// Architecture is the machine's, as Go names it. A local node has none, since it is whichever machine runs Outfit.
@@ -53,6 +55,8 @@ type Node struct {
 	// Renamed has its modules that had other names, and Departed those that have left data behind.
 	Renamed  map[spec.Name]Renamed  `json:"renamed,omitempty"`
 	Departed map[spec.Name]Departed `json:"departed,omitempty"`
+	// Once is what it last said of its `once` steps, by their ids. It is never changed in place.
+	Once map[string]resource.OnceRecord `json:"once,omitempty"`
 	// Applied is the outline of the declaration that it was last given.
 	Applied string `json:"applied,omitempty"`
 	// History is oldest first.
@@ -103,6 +107,8 @@ func (n Node) WithoutKeys() Node {
 		Dormant:      n.Dormant,
 		Secrets:      n.Secrets,
 		Renamed:      n.Renamed,
+		Replaced:     n.Replaced + 1,
+		Once:         n.Once,
 	}
 	for _, entry := range n.History {
 		if !entry.Silent {
