@@ -31,6 +31,7 @@ type app struct {
 	// Only some commands set these.
 	gateOptions gate.Options
 	update      lockfile.Update
+	overrides   []project.Override
 	target      kube.Target
 	// platformsNamed means that a flag chose the platforms to judge.
 	platformsNamed bool
@@ -72,7 +73,7 @@ func styleFor(file *os.File) func(string) string {
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 func (a *app) moduleOptions() module.Options {
-	return module.Options{Offline: a.offline, Locked: a.locked, Update: a.update, Progress: a.progress, Now: time.Now}
+	return module.Options{Offline: a.offline, Locked: a.locked, Update: a.update, Overrides: a.overrides, Progress: a.progress, Now: time.Now}
 }
 
 // open loads the project and its gate.

@@ -48,17 +48,22 @@ func (f *rolloutFlags) options() (rollout.Options, error) {
 
 func (a *app) applyCommand() *cobra.Command {
 	var flags rolloutFlags
+	var images imageFlag
 	command := &cobra.Command{
 		Use:     "apply [NODE...]",
 		Short:   "Show the plan, ask, and roll it out",
-		Example: "  outfit apply\n  outfit apply web1 --yes\n  outfit apply --batch 1 --on-failure stop",
+		Example: "  outfit apply\n  outfit apply web1 --yes\n  outfit apply --yes --image shop/app=ghcr.io/acme/shop:v2\n  outfit apply --batch 1 --on-failure stop",
 		RunE: func(command *cobra.Command, names []string) error {
+			if err := a.override(images); err != nil {
+				return err
+			}
 			ctx := command.Context()
 			return a.rollOut(ctx, flags, func() (*rollout.Rollout, error) { return a.startRollout(ctx, names, rollout.ToApply) })
 		},
 	}
 	flags.addTo(command)
 	flags.unknownOnce.addTo(command)
+	images.addTo(command, "record `MODULE/KEY=REF` in outfit.yaml and the lock, and apply that image; may be repeated")
 	return command
 }
 

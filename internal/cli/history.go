@@ -40,14 +40,16 @@ func historyText(releases []state.Release) string {
 	if len(releases) == 0 {
 		return "Nothing has been applied yet.\n"
 	}
-	rows := []string{"RELEASE\tID\tAT\tOUTCOME\tNODES\tCHANGES\n"}
+	rows := []string{"RELEASE\tID\tAT\tCOMMIT\tAUTHOR\tOUTCOME\tNODES\tCHANGES\n"}
 	for _, r := range releases {
 		changes := cmp.Or(strings.Join(r.Changes(), "; "), "-")
 		if r.IsRollback() {
 			changes = strings.TrimSuffix(fmt.Sprintf("rollback to %d: %s", r.Restores, changes), ": -")
 		}
 		at := r.At.Format(time.RFC3339)
-		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, at, r.Outcome, someOrDash(r.Nodes), changes))
+		commit := cmp.Or(r.ShortCommit(), "-")
+		author := cmp.Or(r.Author, "-")
+		rows = append(rows, fmt.Sprintf("%d\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", r.Number, r.ID, at, commit, author, r.Outcome, someOrDash(r.Nodes), changes))
 	}
 	return aligned(rows)
 }

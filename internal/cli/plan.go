@@ -17,11 +17,15 @@ import (
 func (a *app) planCommand() *cobra.Command {
 	var check, watch bool
 	var flags rolloutFlags
+	var images imageFlag
 	command := &cobra.Command{
 		Use:     "plan [NODE...]",
 		Short:   "Show what apply would change, with diffs",
 		Example: "  outfit plan\n  outfit plan web1 --watch\n  outfit plan --check --locked",
 		RunE: func(command *cobra.Command, names []string) error {
+			if err := a.override(images); err != nil {
+				return err
+			}
 			if watch && (check || a.json) {
 				return fault.Invalid.Errorf("--watch never ends, so it goes with neither --check nor --json")
 			}
@@ -35,6 +39,7 @@ func (a *app) planCommand() *cobra.Command {
 	command.Flags().BoolVar(&watch, "watch", false, "plan again whenever the project, its modules or a watched repository changes")
 	flags.abandon.addTo(command)
 	flags.unknownOnce.addTo(command)
+	images.addTo(command, "plan with the image `MODULE/KEY=REF`, and write neither outfit.yaml nor the lock; may be repeated")
 	return command
 }
 

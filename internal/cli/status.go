@@ -13,6 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 type statusReport struct {
@@ -100,7 +101,7 @@ func nodeStatusText(node inventory.NodeStatus) string {
 		}
 	}
 	for _, held := range node.Images {
-		fmt.Fprintf(&out, "  holds %s\n", held.Short())
+		fmt.Fprintf(&out, "  holds %s\n", state.Tagged(held.Short(), node.Tags[held]))
 	}
 	for _, v := range node.Volumes {
 		out.WriteString(volumeStatusText(v))

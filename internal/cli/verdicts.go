@@ -13,6 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/gate/waive"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 const mostWaiversShown = 20
@@ -43,7 +44,7 @@ func (a *app) verdictText(result gate.Result, everything bool) string {
 	name := result.Name
 	if result.Digest != "" {
 		name, _, _ = strings.Cut(name, "@sha")
-		name = resource.Image{Name: name, Digest: result.Digest}.Short()
+		name = state.Tagged(resource.Image{Name: name, Digest: result.Digest}.Short(), result.Tag)
 	}
 	var out strings.Builder
 	fmt.Fprintf(&out, "%-10s  %s  %s\n", result.Verdict, name, result.Reason)
@@ -118,7 +119,8 @@ func (a *app) waiverHint(result gate.Result) string {
 		return "    No waiver is offered: " + result.Unwaivable + "\n"
 	}
 	terms := waive.SuggestedTerms(time.Now())
-	if !result.OnlyHeld && slices.ContainsFunc(a.project.Images(), func(i project.Image) bool { return i.Name == result.Name }) {
+	isLocked := !result.OnlyHeld && !a.project.Overrides(result.Name)
+	if isLocked && slices.ContainsFunc(a.project.Images(), func(i project.Image) bool { return i.Name == result.Name }) {
 		command := "outfit waive " + result.Name
 		if len(a.project.Spec.Nodes) > 0 && (a.platformsNamed || result.JudgedAllPlatforms()) {
 			command += " --all-platforms"

@@ -18,8 +18,10 @@ import (
 type Result struct {
 	Name string `json:"name"`
 	// Digest is empty if the image could not be resolved or composed.
-	Digest  digest.Digest `json:"digest"`
-	Scanner spec.Scanner  `json:"scanner"`
+	Digest digest.Digest `json:"digest"`
+	// Tag is the one that led to the digest. Only plans and the status set it.
+	Tag     string       `json:"tag,omitempty"`
+	Scanner spec.Scanner `json:"scanner"`
 	policy.Judgement
 	// OnlyHeld means that nodes hold the digest, and the lock may pin another under its name.
 	OnlyHeld bool `json:"-"`

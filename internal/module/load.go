@@ -3,6 +3,7 @@
 package module
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,10 +33,11 @@ type Options struct {
 	// Offline forbids contacting any repository.
 	Offline bool
 	// Locked means that the caller won't change the lock.
-	Locked   bool
-	Update   lockfile.Update
-	Progress progress.Reporter
-	Now      func() time.Time
+	Locked    bool
+	Update    lockfile.Update
+	Overrides []project.Override
+	Progress  progress.Reporter
+	Now       func() time.Time
 }
 
 // run holds one command's state of the project's repositories.
@@ -101,7 +103,7 @@ func Check(ctx context.Context, folder string, options Options) (*project.Projec
 
 func load(ctx context.Context, folder string, options Options, checking bool) (*project.Project, error) {
 	var faults yamldoc.Faults
-	p, err := project.Read(folder, &faults)
+	p, err := project.Read(folder, &faults, options.Overrides...)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +139,7 @@ func load(ctx context.Context, folder string, options Options, checking bool) (*
 		err = fmt.Errorf("%w\n%w", faults.Err(), err)
 	}
 	if err == nil {
-		err = faults.Err()
+		err = cmp.Or(faults.Err(), p.CheckOverrides())
 	}
 	return p, err
 }

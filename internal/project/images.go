@@ -122,7 +122,7 @@ func (p *Project) resolveImages(faults *yamldoc.Faults) []Image {
 // checkReplacement checks a project's image that is named MODULE/KEY.
 func (p *Project) checkReplacement(name spec.GateName, definition spec.Image, faults *yamldoc.Faults) {
 	module, key, replaces := strings.Cut(string(name), "/")
-	if !replaces || len(p.Unread) > 0 || p.Modules == nil {
+	if !replaces || len(p.Unread) > 0 || p.Modules == nil || p.Overrides(string(name)) { // CheckOverrides sees to those
 		return
 	}
 	declared := p.Modules[spec.Name(module)].Module

@@ -13,6 +13,9 @@ import (
 
 // ReadLock returns the project's lock, which is empty if there is no file.
 func (p *Project) ReadLock() (lockfile.Lock, error) {
+	if p.holdsLockBack() && p.overriding.lock != nil {
+		return *p.overriding.lock, nil
+	}
 	data, err := readDocument(p.LockPath)
 	if errors.Is(err, fs.ErrNotExist) {
 		return lockfile.New(), nil
@@ -24,6 +27,17 @@ func (p *Project) ReadLock() (lockfile.Lock, error) {
 
 // LockedDigests returns the digests that a lock pins, by the images' names. A composed image has none.
 func (p *Project) LockedDigests(lock lockfile.Lock) map[string]digest.Digest {
+	digests := map[string]digest.Digest{}
+	for name, origin := range p.origins(lock) {
+		if pinned := lock.Images[origin].Digest; pinned != "" {
+			digests[name] = pinned
+		}
+	}
+	return digests
+}
+
+// origins returns the name in a lock of each image, also of those that only the lock still has.
+func (p *Project) origins(lock lockfile.Lock) map[string]string {
 	origins := map[string]string{}
 	for name := range lock.Images {
 		origins[name] = name
@@ -31,13 +45,7 @@ func (p *Project) LockedDigests(lock lockfile.Lock) map[string]digest.Digest {
 	for _, image := range p.Images() {
 		origins[image.Name] = image.Origin
 	}
-	digests := map[string]digest.Digest{}
-	for name, origin := range origins {
-		if pinned := lock.Images[origin].Digest; pinned != "" {
-			digests[name] = pinned
-		}
-	}
-	return digests
+	return origins
 }
 
 // HasLock reports whether the project has a lock file.
@@ -48,6 +56,10 @@ func (p *Project) HasLock() bool {
 
 // WriteLock replaces the project's lock.
 func (p *Project) WriteLock(l lockfile.Lock) error {
+	if p.holdsLockBack() {
+		p.overriding.lock = &l
+		return nil
+	}
 	data, err := l.Encode()
 	if err != nil {
 		return err

@@ -61,6 +61,8 @@ type Project struct {
 	// locked means that this process has the apply lock.
 	locked bool
 	past   map[spec.Name]render.Past
+	// overriding is nil unless the command line overrides an image.
+	overriding *overriding
 }
 
 // ErrNone means that a folder holds no project.
@@ -86,8 +88,9 @@ func Empty(layout Layout) *Project {
 }
 
 // Read reads outfit.yaml, and none of the modules. It returns as much as was valid, and
-// adds the rest to faults. Spec is nil if nothing could be read.
-func Read(folder string, faults *yamldoc.Faults) (*Project, error) {
+// adds the rest to faults. Spec is nil if nothing could be read. With overrides, neither outfit.yaml nor
+// the lock is written before SaveOverrides.
+func Read(folder string, faults *yamldoc.Faults, overrides ...Override) (*Project, error) {
 	layout, err := LayoutOf(folder)
 	if err != nil {
 		return nil, err
@@ -99,7 +102,16 @@ func Read(folder string, faults *yamldoc.Faults) (*Project, error) {
 	} else if err != nil {
 		return nil, fault.Invalid.Errorf("%w", err)
 	}
-	return &Project{Layout: layout, Spec: spec.ParseProject(File, data, faults)}, nil
+	p := &Project{Layout: layout}
+	if len(overrides) > 0 {
+		p.overriding, err = newOverriding(data, overrides)
+		if err != nil {
+			return nil, err
+		}
+		data = p.overriding.edited
+	}
+	p.Spec = spec.ParseProject(File, data, faults)
+	return p, nil
 }
 
 // Bare reads outfit.yaml alone, for work that needs none of the modules.

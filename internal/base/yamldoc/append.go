@@ -18,10 +18,18 @@ type RecordField struct{ Key, Value string }
 
 // Append returns a file with records added to the list at a path of keys, which it makes if need be.
 // Comments, layout, line ends and encoding stay as they are.
-//
-// It edits the text, since no YAML library writes a file back as it was. So it parses each possible edit,
-// and takes the first that adds the records and changes nothing else.
 func Append(file string, data []byte, path []string, records []Record) ([]byte, error) {
+	propose := func(e *editor) []string { return e.appendAt(e.root, path, records) }
+	edited, err := edit(file, data, propose, func(before, after *Node) bool { return onlyAdds(before, after, path, records) })
+	if err == nil && edited == nil {
+		err = fmt.Errorf("%s is written so that adding to %s would change something else, or would pass its limit of 8 MiB", file, strings.Join(path, "."))
+	}
+	return edited, err
+}
+
+// edit changes a file's text, since no YAML library writes a file back as it was. So it parses each proposed
+// edit, and returns the first that is right, or nil.
+func edit(file string, data []byte, propose func(*editor) []string, isRight func(before, after *Node) bool) ([]byte, error) {
 	var faults Faults
 	before := Parse(file, data, &faults)
 	if err := faults.Err(); err != nil {
@@ -39,15 +47,15 @@ func Append(file string, data []byte, path []string, records []Record) ([]byte, 
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	for _, edited := range e.appendAt(e.root, path, records) {
+	for _, edited := range propose(e) {
 		encoded, err := codec.NewEncoder().Bytes([]byte(byteOrderMark + edited))
 		var faults Faults
 		after := Parse(file, encoded, &faults)
-		if err == nil && len(faults) == 0 && onlyAdds(before, after, path, records) {
+		if err == nil && len(faults) == 0 && isRight(before, after) {
 			return encoded, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is written so that adding to %s would change something else, or would pass its limit of 8 MiB", file, strings.Join(path, "."))
+	return nil, nil
 }
 
 // encodingOf returns one that treats a byte-order mark as any other character.

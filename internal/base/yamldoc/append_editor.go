@@ -23,7 +23,7 @@ var (
 )
 
 // editor proposes edits of a document's text. Each method returns whole texts, the tidiest first,
-// and Append checks them.
+// and edit checks them.
 type editor struct {
 	text string
 	root *yaml.Node
@@ -32,6 +32,9 @@ type editor struct {
 	// newline, step and scalar are how the file ends lines, indents and quotes.
 	newline, step string
 	scalar        func(string) string
+	isJSON        bool
+	// value, if set, is written at the end of a path in place of records.
+	value string
 }
 
 func newEditor(text string) (*editor, error) {
@@ -45,6 +48,7 @@ func newEditor(text string) (*editor, error) {
 	}
 	if json.Valid([]byte(text)) {
 		e.scalar = quoted
+		e.isJSON = true
 		// The parser refuses these escapes, and Parse's way around that would move what follows them.
 		text = surrogate.ReplaceAllLiteralString(text, `\u0020`)
 	}
@@ -76,15 +80,8 @@ func (e *editor) appendAt(collection *yaml.Node, path []string, records []Record
 func (e *editor) appendUnder(parent *yaml.Node, keyAt int, path []string, records []Record) []string {
 	key := parent.Content[keyAt]
 	value := parent.Content[keyAt+1]
-	var edits []string
+	edits := e.replaceEmpty(parent, key, value, path, records)
 	target := dereference(value)
-	if value.Kind != yaml.AliasNode && value.Anchor == "" && len(value.Content) == 0 {
-		old := emptyValue.FindString(e.text[e.offset(value):])
-		if value.Kind == yaml.ScalarNode {
-			old = value.Value
-		}
-		edits = append(edits, e.replaceValue(parent, key, value, old, path, records))
-	}
 	if target.Kind != yaml.ScalarNode {
 		edits = append(edits, e.appendAt(target, path, records)...)
 	}
@@ -93,6 +90,18 @@ func (e *editor) appendUnder(parent *yaml.Node, keyAt int, path []string, record
 		edits = append(edits, e.replaceValue(parent, key, value, "*"+value.Value, path, slices.Concat(recordsIn(target), records)))
 	}
 	return edits
+}
+
+// replaceEmpty proposes nothing unless a key's value is a scalar, or has no entries.
+func (e *editor) replaceEmpty(parent, key, value *yaml.Node, path []string, records []Record) []string {
+	if value.Kind == yaml.AliasNode || value.Anchor != "" || len(value.Content) > 0 {
+		return nil
+	}
+	old := emptyValue.FindString(e.text[e.offset(value):])
+	if value.Kind == yaml.ScalarNode {
+		old = value.Value
+	}
+	return []string{e.replaceValue(parent, key, value, old, path, records)}
 }
 
 // findKey returns the map that has a key, which may be one that is merged in, and the key's index there.

@@ -10,7 +10,9 @@ import (
 var (
 	// plainText is safe without quotes in any YAML context, unless it is a keyword.
 	plainText = regexp.MustCompile(`^([A-Za-z/]([A-Za-z0-9 ./_+-]*[A-Za-z0-9./_+-])?|\d{4}-\d\d-\d\d)$`)
-	keyword   = regexp.MustCompile(`^(?i:null|true|false|yes|no|on|off|y|n)$`)
+	// plainReference is safe without quotes in most places.
+	plainReference = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9./_:@+-]*[A-Za-z0-9]$`)
+	keyword        = regexp.MustCompile(`^(?i:null|true|false|yes|no|on|off|y|n)$`)
 )
 
 // String returns the record as YAML on one line.
@@ -52,7 +54,11 @@ func quoted(text string) string {
 // blockLines writes records as a block list, under the keys that are left of a path.
 func (e *editor) blockLines(indent string, path []string, records []Record) string {
 	var out strings.Builder
-	for _, key := range path {
+	for i, key := range path {
+		if i == len(path)-1 && e.value != "" {
+			out.WriteString(indent + key + ": " + e.value + e.newline)
+			break
+		}
 		out.WriteString(indent + key + ":" + e.newline)
 		indent += e.step
 	}
@@ -67,6 +73,9 @@ func (e *editor) blockLines(indent string, path []string, records []Record) stri
 func (e *editor) flowValue(indent string, path []string, records []Record) string {
 	if len(path) > 0 {
 		return "{" + e.flowEntries(indent, path, records) + "}"
+	}
+	if e.value != "" {
+		return e.value
 	}
 	inner := indent + e.step
 	return "[" + e.newline + inner + e.flowEntries(inner, nil, records) + "]"

@@ -81,6 +81,7 @@ type NodeStatus struct {
 	AppliedAt time.Time        `json:"applied_at,omitzero"`
 	Resources []ResourceStatus `json:"resources"`
 	Images    []resource.Image `json:"images"`
+	Tags      state.Tags       `json:"tags,omitempty"`
 	Error     string           `json:"error,omitempty"`
 	Release   resource.Release `json:"release,omitzero"`
 	// Reverted is the last release that it took back, until another is applied.
@@ -125,7 +126,9 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 	var held []resource.Image
 	var errs []error
 	platforms := gate.NodePlatforms{}
-	for _, node := range status.Nodes {
+	tags := f.Project.Tags()
+	for i, node := range status.Nodes {
+		status.Nodes[i].Tags = tags.Of(node.Images)
 		held = append(held, node.Images...)
 		for _, image := range node.Images {
 			platforms.Add(image, f.Gate.ArchitectureOf(f.Project, node.Name))
@@ -139,6 +142,9 @@ func Status(ctx context.Context, f *fleet.Fleet, names []string) (FleetStatus, e
 		return status, errors.Join(append(errs, fault.Invalid.Errorf("the nodes' images can't be judged until the gate's faults are fixed"))...)
 	}
 	status.Images, err = f.Gate.Review(ctx, fleet.SortedImages(held), platforms)
+	for i, result := range status.Images {
+		status.Images[i].Tag = tags[resource.Image{Name: result.Name, Digest: result.Digest}]
+	}
 	if err == nil {
 		err = f.Gate.WarnOfSuperseded(ctx, f.Project, targets, status.Images)
 	}

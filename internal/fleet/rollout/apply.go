@@ -78,7 +78,23 @@ func (r *Rollout) Apply(ctx context.Context, p Plan, options Options) (Result, e
 	a := r.newApplier(p, options)
 	a.next = p.draft.next.Clone()
 	err := a.run(ctx)
+	if err != nil {
+		a.undoOverrides()
+	}
 	return a.result(), err
+}
+
+// undoOverrides keeps an image that no node has out of the project's files, or the next apply would try it again.
+func (a *applier) undoOverrides() {
+	if a.release != nil && a.release.Outcome != state.Reverted {
+		return
+	}
+	undone, err := a.fleet.Project.UndoOverrides()
+	if err != nil {
+		a.fleet.Progress.Warn("the project's files may still have the images that --image gave: " + err.Error())
+	} else if undone {
+		a.fleet.Progress.Note("no node has the images that --image gave, so outfit.yaml and outfit.lock are as they were")
+	}
 }
 
 func (r *Rollout) newApplier(p Plan, options Options) *applier {

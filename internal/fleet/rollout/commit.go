@@ -39,7 +39,10 @@ func (a *applier) commit(ctx context.Context) error {
 	if err := a.resealOnNodes(ctx, next); err != nil {
 		return err
 	}
-	release := a.openRelease(next)
+	release := a.openRelease(ctx, next)
+	if err := a.fleet.Project.SaveOverrides(); err != nil {
+		return err
+	}
 	if err := a.save(next); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func (r *Rollout) judgeImages(ctx context.Context) ([]gate.Result, error) {
 	images := f.Project.Images()
 	if r.named {
 		users := r.imageUsers()
-		images = filter(images, func(image project.Image) bool { return len(users[image.Name]) > 0 })
+		images = filter(images, func(image project.Image) bool { return len(users[image.Name]) > 0 || f.Project.Overrides(image.Name) })
 	}
 	pins, err := f.Gate.Pinner(f.Project).Lock(ctx, images)
 	if err != nil {
@@ -36,8 +36,13 @@ func (r *Rollout) judgeImages(ctx context.Context) ([]gate.Result, error) {
 	}
 	r.lock = pins.Lock
 	r.inputs.Digests = map[string]digest.Digest{}
-	for _, result := range results {
+	tags := map[string]string{}
+	for _, image := range images {
+		tags[image.Name] = image.Tag()
+	}
+	for i, result := range results {
 		r.inputs.Digests[result.Name] = result.Digest
+		results[i].Tag = tags[result.Name]
 	}
 	return results, nil
 }

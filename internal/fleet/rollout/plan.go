@@ -10,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/node/volume"
 	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret"
 )
 
@@ -39,6 +40,7 @@ type Plan struct {
 	Once []OnceRun
 
 	draft draft
+	tags  state.Tags
 	// running counts the targets on which each module has something running.
 	running map[copies]int
 	// hasChange means that some step is more than upkeep.

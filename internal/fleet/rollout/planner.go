@@ -297,6 +297,7 @@ func (p *planner) checkOthers(ctx context.Context) error {
 // warn says what the user should know of a sound plan.
 func (p *planner) warn(ctx context.Context) error {
 	p.warnOfWiring(p.plan.draft.rendering)
+	p.noteTags()
 	p.noteEscrows()
 	p.noteMoves()
 	p.plan.Deleted = p.findDeleted()

@@ -1,13 +1,14 @@
 package rollout
 
 import (
+	"context"
 	"slices"
 
 	"github.com/outfit/outfit/internal/project/state"
 )
 
 // openRelease settles what earlier releases left open, and adds this one if any node takes part.
-func (a *applier) openRelease(next state.State) *state.Release {
+func (a *applier) openRelease(ctx context.Context, next state.State) *state.Release {
 	for _, n := range a.runs {
 		next.Settle(n.name, n.planned.Previous)
 	}
@@ -19,6 +20,7 @@ func (a *applier) openRelease(next state.State) *state.Release {
 	}
 	release := next.NextRelease(a.id, a.fleet.Vault.Now())
 	release.Restores = a.plan.Restores
+	release.Provenance = a.fleet.Project.Provenance(ctx)
 	if a.rollback == nil {
 		release.Project = a.projectFingerprint()
 		release.Behind = a.plan.Behind
@@ -32,6 +34,7 @@ func (a *applier) openRelease(next state.State) *state.Release {
 		next.Edit(n.name, func(node *state.Node) { node.History = append(node.History, entry) })
 		next.NoteGiven(n.name)
 	}
+	a.keepTags(&release, next)
 	next.Releases[release.ID] = release
 	return &release
 }

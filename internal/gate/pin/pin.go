@@ -231,7 +231,8 @@ func (p Pinner) toRefresh(update lockfile.Update) (map[string]bool, error) {
 		repository := oci.RepositoryOf(i.Name)
 		known = append(known, i.Name, repository, repository+":"+i.Label())
 		module, _, _ := strings.Cut(i.Name, "/")
-		if update.All || slices.ContainsFunc(update.Names, i.GoesBy) || slices.Contains(update.Names, module) {
+		// Whoever overrides an image means what its tag leads to now.
+		if update.All || p.Project.Overrides(i.Name) || slices.ContainsFunc(update.Names, i.GoesBy) || slices.Contains(update.Names, module) {
 			for _, part := range build.WithParts(p.Project, i) {
 				refresh[part.Origin] = true
 			}

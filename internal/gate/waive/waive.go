@@ -2,19 +2,14 @@
 package waive
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
-	"github.com/outfit/outfit/internal/base/atomicfile"
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/gate"
@@ -84,7 +79,7 @@ type Change struct {
 	// Expired are the project's waivers whose place the new ones take. They stay in the file.
 	Expired []policy.Waiver
 
-	path, lock    string
+	layout        project.Layout
 	before, after []byte
 }
 
@@ -105,7 +100,7 @@ func Prepare(ctx context.Context, p *project.Project, g *gate.Gate, names []stri
 	if err := requireWaivable(results); err != nil {
 		return nil, err
 	}
-	change := &Change{Waivers: []policy.Waiver{}, lock: filepath.Join(p.Cache, "waive.lock")}
+	change := &Change{Waivers: []policy.Waiver{}, layout: p.Layout}
 	for _, result := range results {
 		change.Waivers = append(change.Waivers, terms.For(result)...)
 		for _, w := range result.UsedWaivers {
@@ -117,7 +112,7 @@ func Prepare(ctx context.Context, p *project.Project, g *gate.Gate, names []stri
 	if len(change.Waivers) == 0 {
 		return change, nil
 	}
-	return change, change.edit(p.Path(project.File))
+	return change, change.edit()
 }
 
 func requireWaivable(results []gate.Result) error {
@@ -136,13 +131,8 @@ func requireWaivable(results []gate.Result) error {
 }
 
 // edit works out the new file, and checks that it is a valid project with the new waivers.
-func (c *Change) edit(path string) (err error) {
-	// Write to a symbolic link's target, so that the link stays one.
-	c.path, err = filepath.EvalSymlinks(path)
-	if err != nil {
-		return err
-	}
-	c.before, err = os.ReadFile(c.path)
+func (c *Change) edit() (err error) {
+	c.before, err = os.ReadFile(c.layout.SpecPath)
 	if err != nil {
 		return err
 	}
@@ -183,30 +173,4 @@ func (c *Change) check() error {
 }
 
 // Write replaces outfit.yaml atomically, unless someone has changed it since Prepare.
-func (c *Change) Write() (err error) {
-	lock, err := atomicfile.Lock(c.lock)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, lock.Close()) }()
-
-	info, err := os.Stat(c.path)
-	if err != nil {
-		return err
-	}
-	current, err := os.ReadFile(c.path)
-	if err != nil {
-		return err
-	}
-	if !bytes.Equal(current, c.before) {
-		return fmt.Errorf("%s has changed meanwhile, so nothing was written; run the command again", project.File)
-	}
-	if err := atomicfile.WriteFile(c.path, c.after, info.Mode().Perm()); err != nil {
-		return err
-	}
-	// Under sudo the file would otherwise become root's. Only root may give a file away.
-	if owner, known := info.Sys().(*syscall.Stat_t); known && os.Geteuid() == 0 {
-		return os.Chown(c.path, int(owner.Uid), int(owner.Gid))
-	}
-	return nil
-}
+func (c *Change) Write() error { return c.layout.ReplaceSpec(c.before, c.after) }

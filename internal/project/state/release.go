@@ -23,6 +23,7 @@ type Release struct {
 	// but always past that of each release that the checkout knew. Format 1 has none.
 	Clock   int64   `json:"clock,omitempty"`
 	Outcome Outcome `json:"outcome"`
+	Provenance
 	// Project is the same for two applies of the same project, whichever nodes they were for. A rollback has none.
 	Project string `json:"project,omitempty"`
 	// Restores is the number of the release that a rollback returned to.
@@ -39,17 +40,20 @@ type Release struct {
 
 // ImageChange is a digest that a release brought to a node. From is empty if the node didn't use the image.
 type ImageChange struct {
-	Name string        `json:"name"`
-	From digest.Digest `json:"from,omitempty"`
-	To   digest.Digest `json:"to"`
+	Name    string        `json:"name"`
+	From    digest.Digest `json:"from,omitempty"`
+	To      digest.Digest `json:"to"`
+	FromTag string        `json:"from_tag,omitempty"`
+	ToTag   string        `json:"to_tag,omitempty"`
 }
 
-// String returns the image's name and its digests, shortened.
+// String returns the image's name and its digests, shortened, with their tags.
 func (c ImageChange) String() string {
+	to := Tagged(fmt.Sprintf("%.19s", c.To), c.ToTag)
 	if c.From == "" {
-		return fmt.Sprintf("%s %.19s", c.Name, c.To)
+		return c.Name + " " + to
 	}
-	return fmt.Sprintf("%s %.19s -> %.19s", c.Name, c.From, c.To)
+	return fmt.Sprintf("%s %s -> %s", c.Name, Tagged(fmt.Sprintf("%.19s", c.From), c.FromTag), to)
 }
 
 // Changes lists what the release changed, for a reader.

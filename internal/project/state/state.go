@@ -57,6 +57,8 @@ type Node struct {
 	Departed map[spec.Name]Departed `json:"departed,omitempty"`
 	// Once is what it last said of its `once` steps, by their ids. It is never changed in place.
 	Once map[string]resource.OnceRecord `json:"once,omitempty"`
+	// Tags are those of the images in its kept releases. They are never changed in place.
+	Tags Tags `json:"tags,omitempty"`
 	// Applied is the outline of the declaration that it was last given.
 	Applied string `json:"applied,omitempty"`
 	// History is oldest first.
