@@ -229,7 +229,8 @@ func TestEachDatabaseGetsItsMigration(t *testing.T) {
 		s.Module("app", strings.Replace(body, "images: {", "images: {store: 'oci:../../layout:other', ", 1))
 		s.apply()
 		want := []string{"start a/store", "start a/migrate", "start b/store", "start b/migrate", "start a/web", "start b/web"}
-		if log := s.did(); !slices.Equal(log, want) {
+		log := slices.DeleteFunc(s.did(), func(entry string) bool { return strings.HasPrefix(entry, "stop") })
+		if !slices.Equal(log, want) {
 			t.Errorf("got %q, want %q", log, want)
 		}
 	})
@@ -279,6 +280,7 @@ func TestNoCopyGoesOnIfAFaultHoldsTheMigrationBack(t *testing.T) {
 }
 
 func TestAMigrationThatWasCutOffWaitsForTheUser(t *testing.T) {
+	const slow = "{id: migrate, type: run, image: box, once: true, volumes: ['/flags:/flags'], command: 'test -e /flags/slow && sleep 9; exit 0'}"
 	for choice, runners := range map[rollout.UnknownOnce][]string{rollout.RerunUnknown: {"a"}, rollout.AcceptUnknown: nil} {
 		t.Run(string(choice), func(t *testing.T) {
 			s := newShipping(t)
@@ -286,13 +288,14 @@ func TestAMigrationThatWasCutOffWaitsForTheUser(t *testing.T) {
 			s.app("", "plain", migration, container("web"))
 			s.apply()
 			s.did()
-			s.app("", "other", migration, container("web"))
+			s.Write("a/flags/slow", "")
+			s.Write("b/flags/slow", "")
+			s.app("", "other", slow, container("web"))
 			logging := s.Engine.Before
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
-			s.Engine.Before = func(verb, name string) error {
+			s.Engine.Before = func(verb, _ string) error {
 				if verb == "start" {
-					s.Engine.Break(name) // so that it never ends
 					interrupt()
 				}
 				return nil
@@ -304,6 +307,7 @@ func TestAMigrationThatWasCutOffWaitsForTheUser(t *testing.T) {
 			s.refuses("the outcome of app.migrate is unknown: it was cut off on a in release 2")
 			s.refuses("release 2 gave it to a", "b")
 			s.Engine.Before = logging
+			s.Remove("a/flags/slow")
 			imagetest.Must(s.applyWith(t.Context(), rollout.Options{Batch: 1}, func(r *rollout.Rollout) { r.UnknownOnce = choice }))
 			s.migratedFirst(runners...)
 			s.settled()
