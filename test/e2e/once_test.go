@@ -42,7 +42,7 @@ install:
 	one.run("mv /srv/log/ill /srv/log/slow")
 	result := p.applyInBackground(t.Context())
 	one.await("test $(grep -c second /srv/log/runs) = 2")
-	one.run("pkill -9 -f '/var/lib/outfit/[a]gent/'")
+	one.run("read -r holder _ < /var/lib/outfit/lock; kill -KILL $holder")
 	result().Exits(1).Says("its outcome is unknown")
 	one.await(noTimerLeft)
 	p.apply().Exits(3).Says("the outcome of app.migrate is unknown")

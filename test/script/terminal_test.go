@@ -13,6 +13,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/outfit/outfit/internal/secret/admin"
+	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -51,6 +52,24 @@ func TestAnythingButYesAppliesNothing(t *testing.T) {
 		if screen, code, applied := applyOnATerminal(t, func(string) string { return keys }); code != 1 || applied {
 			t.Errorf("%s: exit code %d, applied %t:\n%s", name, code, applied, screen)
 		}
+	}
+}
+
+func TestAnImageThatIsDeclinedIsNotRecorded(t *testing.T) {
+	s := fleettest.New(t)
+	s.Image("one", "lib")
+	s.Image("two", "lib")
+	s.App("one")
+	s.Declare("a=app")
+	before := s.Read("outfit.yaml")
+	cmd := exec.CommandContext(t.Context(), "outfit", "apply", "--image", "app/box=oci:layout:two")
+	cmd.Dir = s.Folder
+	terminal := imagetest.Must(pty.Start(cmd))
+	defer terminal.Close()
+	imagetest.Must(io.WriteString(terminal, "n\n"))
+	shown, _ := io.ReadAll(terminal) // a terminal ends with an error when its program does
+	if err := cmd.Wait(); err == nil || !bytes.Contains(shown, []byte("nothing was applied")) || s.Read("outfit.yaml") != before || s.Read("outfit.lock") != "" {
+		t.Errorf("got %v, and then:\n%s%s\n%s", err, s.Read("outfit.yaml"), s.Read("outfit.lock"), shown)
 	}
 }
 
