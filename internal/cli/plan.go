@@ -81,6 +81,9 @@ func (a *app) startRollout(ctx context.Context, names []string, purpose rollout.
 	if err != nil {
 		return nil, err
 	}
+	for _, name := range f.Project.OverriddenRecipes() {
+		a.progress.Warn(fmt.Sprintf("--image replaces the whole recipe that outfit.yaml has for %s; keep a recipe in its module instead", name))
+	}
 	return rollout.Start(ctx, f, names, purpose)
 }
 

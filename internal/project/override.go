@@ -65,6 +65,8 @@ type overriding struct {
 	lock       *lockfile.Lock
 	formerLock []byte
 	saved      bool
+	// recipes are the images whose definitions in outfit.yaml the overrides replace.
+	recipes []string
 }
 
 func newOverriding(read []byte, overrides []Override) (*overriding, error) {
@@ -78,6 +80,8 @@ func newOverriding(read []byte, overrides []Override) (*overriding, error) {
 		path := []string{"images", override.Name}
 		if present.Has("from") {
 			path = append(path, "from")
+		} else if len(present.Entries()) > 0 {
+			o.recipes = append(o.recipes, override.Name)
 		}
 		edited, err := yamldoc.Set(File, o.edited, path, override.Reference)
 		if err != nil {
@@ -92,6 +96,14 @@ func newOverriding(read []byte, overrides []Override) (*overriding, error) {
 // Overrides reports whether the command line has given an image its source.
 func (p *Project) Overrides(name string) bool {
 	return p.overriding != nil && slices.ContainsFunc(p.overriding.overrides, func(o Override) bool { return o.Name == name })
+}
+
+// OverriddenRecipes names the images that outfit.yaml itself composed or built, and no longer will.
+func (p *Project) OverriddenRecipes() []string {
+	if p.overriding == nil {
+		return nil
+	}
+	return p.overriding.recipes
 }
 
 // CheckOverrides refuses one that names no image of a module. It comes once the modules are loaded.

@@ -15,6 +15,8 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/module"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project"
+	"github.com/outfit/outfit/internal/secret"
 	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
@@ -213,6 +215,18 @@ func TestEachDatabaseGetsItsMigration(t *testing.T) {
 		s.Declare("a="+sharedLogin, "b={name: app, login: other}", "c=app", "db=db")
 		s.apply()
 		s.migratedFirst("b")
+	})
+	t.Run("on a new machine", func(t *testing.T) {
+		s := newShipping(t)
+		s.Declare("a="+sharedLogin, "b="+sharedLogin, "db=db")
+		s.app(needsDatabase, "plain", migration, container("web"))
+		s.apply()
+		s.did()
+		p := s.OpenBare(project.WithState).Project
+		imagetest.Check(imagetest.Must(secret.Forget(p, "db")).Save(p))
+		s.apply()
+		s.migratedFirst("a")
+		s.settled()
 	})
 	t.Run("by provider", func(t *testing.T) {
 		s := newShipping(t)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/project"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
 
@@ -21,8 +22,8 @@ func prepared(t *testing.T, w policy.Waiver) (change *Change, file string, err e
 	w.Image = "app"
 	w.Until = policy.DayOf(time.Now())
 	w.Reason = "not used"
-	change = &Change{Waivers: []policy.Waiver{w}, lock: filepath.Join(folder, "lock")}
-	return change, file, change.edit(file)
+	change = &Change{Waivers: []policy.Waiver{w}, layout: imagetest.Must(project.LayoutOf(folder))}
+	return change, file, change.edit()
 }
 
 func TestAnEditMadeWhileTheQuestionWasOpenIsNotLost(t *testing.T) {
