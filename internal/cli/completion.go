@@ -69,12 +69,13 @@ func (a *app) addCompletion(command *cobra.Command) {
 		destinations = releaseNumbers
 	}
 	flags := map[string]cobra.CompletionFunc{
-		"directory":  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-		"on-failure": among("revert", "stop"),
-		"scanner":    among(spec.Builtin.Words()...),
-		"format":     among(string(sbom.CycloneDX), string(sbom.SPDX)),
-		"type":       among(slices.Concat(spec.ModuleType("").Words(), spec.RepositoryType("").Words())...),
-		"to":         a.completing(destinations),
+		"directory":    cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
+		"on-failure":   among("revert", "stop"),
+		"unknown-once": among("rerun", "done"),
+		"scanner":      among(spec.Builtin.Words()...),
+		"format":       among(string(sbom.CycloneDX), string(sbom.SPDX)),
+		"type":         among(slices.Concat(spec.ModuleType("").Words(), spec.RepositoryType("").Words())...),
+		"to":           a.completing(destinations),
 	}
 	for flag, complete := range flags {
 		if command.LocalFlags().Lookup(flag) != nil {
