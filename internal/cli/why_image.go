@@ -70,7 +70,10 @@ func (a *app) whyInImages(ctx context.Context, f *fleet.Fleet, name string) erro
 	var errs []error
 	for _, image := range images {
 		found := imageAnswerOf(image)
-		found.Packages = image.Find(name)
+		found.Packages, err = image.Find(ctx, name)
+		if err != nil {
+			return fmt.Errorf("there is no telling whether %s has it: %w", answerName(found), err)
+		}
 		found.Findings = findingsOf(image.Findings, name)
 		switch {
 		case len(found.Packages)+len(found.Findings) > 0:

@@ -38,7 +38,7 @@ func (g *Gate) LockAndMirror(ctx context.Context, p *project.Project, images []p
 // now, and brings the accepted ones into the mirror. It updates results.
 func (g *Gate) Promote(ctx context.Context, results []Result) error {
 	g.Advisories.Recheck()
-	copy(results, parallel.Map(results, parallelImages, func(r Result) Result { return g.admit(ctx, r.subject) }))
+	copy(results, parallel.Map(results, parallelImages, func(r Result) Result { return g.admit(ctx, r.subject.listPackages(ctx)) }))
 	g.forgetFailures(results...)
 	return ctx.Err()
 }
@@ -106,7 +106,7 @@ func (g *Gate) AdmitAllPlatforms(ctx context.Context) ([]Result, error) {
 // mirrored is an image that admit has found in the mirror, or put there.
 type mirrored struct {
 	gate     *Gate
-	subject  inventoried
+	subject  candidate
 	accepted bool
 
 	mu       sync.Mutex
@@ -135,14 +135,13 @@ func (m *mirrored) verify(ctx context.Context) error {
 	if m.verified {
 		return nil
 	}
-	subject := m.subject
-	subject.candidate = subject.verify(ctx)
+	subject := m.subject.verify(ctx)
 	if subject.err != nil {
 		return subject.err
 	}
 	if m.accepted && !subject.image.Complete {
-		subject.candidate = subject.store(ctx)
-		if err := Refusal([]Result{m.gate.admit(ctx, subject)}); err != nil {
+		stored := subject.store(ctx).listPackages(ctx)
+		if err := Refusal([]Result{m.gate.admit(ctx, stored)}); err != nil {
 			return err
 		}
 	}

@@ -49,10 +49,8 @@ func (g *Gate) Export(results []Result) (*ExportSet, error) {
 			return nil, fmt.Errorf("image %s has not been admitted", r.Name)
 		}
 		set.add(r)
-		for _, p := range r.subject.platforms {
-			if usesAdvisories {
-				set.Ecosystems = append(set.Ecosystems, p.inventory.Ecosystems()...)
-			}
+		if usesAdvisories {
+			set.Ecosystems = append(set.Ecosystems, r.ecosystems...)
 		}
 	}
 	return set, nil

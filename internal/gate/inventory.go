@@ -72,6 +72,15 @@ func (i inventoried) lifetimes() []policy.Assessment {
 	return assessments
 }
 
+// ecosystems returns those of each platform's packages.
+func (i inventoried) ecosystems() []string {
+	var ecosystems []string
+	for _, p := range i.platforms {
+		ecosystems = append(ecosystems, p.inventory.Ecosystems()...)
+	}
+	return ecosystems
+}
+
 // platform is one runnable image and its packages. Config has its entrypoint, environment and history.
 type platform struct {
 	oci.Runnable

@@ -75,7 +75,7 @@ func (g *Gate) Examine(ctx context.Context, session *Session, image mirror.Image
 // judge gives the verdict of the advisories and waivers as they stand now.
 func (g *Gate) judge(ctx context.Context, subject inventoried, by policy.Policy) Result {
 	image := subject.image
-	r := Result{Name: image.Name, Digest: image.Digest, Scanner: g.config.Settings.Scanner, subject: subject}
+	r := Result{Name: image.Name, Digest: image.Digest, Scanner: g.config.Settings.Scanner, subject: subject.candidate, ecosystems: subject.ecosystems()}
 	assessments, err := g.assessAll(ctx, subject)
 	if err == nil {
 		r.Judgement = by.Judge(image.Names(), assessments, g.Now())

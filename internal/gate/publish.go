@@ -122,7 +122,7 @@ func publish(ctx context.Context, publisher *store.Publisher, r Result, reposito
 		return store.Receipt{}, fmt.Errorf("it wasn't judged for %s; add that to gate.platforms, or leave it out of the image's platforms",
 			oci.JoinPlatforms(image.Skipped))
 	}
-	graph, err := withSBOMs(r.subject)
+	graph, err := withSBOMs(r.subject.listPackages(ctx))
 	if err != nil {
 		return store.Receipt{}, err
 	}
@@ -133,6 +133,9 @@ func publish(ctx context.Context, publisher *store.Publisher, r Result, reposito
 // withSBOMs attaches each platform's SBOM to the image's root, which is where tools look. They are dated as the
 // image is, so that publishing again adds nothing.
 func withSBOMs(subject inventoried) (oci.Graph, error) {
+	if subject.err != nil {
+		return oci.Graph{}, subject.err
+	}
 	created, err := build.SourceDate()
 	if err != nil {
 		return oci.Graph{}, err

@@ -26,7 +26,10 @@ type Result struct {
 	// OnlyHeld means that nodes hold the digest, and the lock may pin another under its name.
 	OnlyHeld bool `json:"-"`
 
-	subject inventoried
+	// subject leaves out the packages, which would be a third of a long run's memory. The cache has them.
+	subject candidate
+	// ecosystems are those of its packages.
+	ecosystems []string
 	// mirrored is set by admit, if the mirror has the image.
 	mirrored *mirrored
 	// err is why there was no scan to judge, or no promotion.
@@ -80,8 +83,12 @@ type Package struct {
 }
 
 // Find returns the image's packages of that name, or built from a source package of that name.
-func (r Result) Find(name string) (found []Package) {
-	for _, p := range r.subject.platforms {
+func (r Result) Find(ctx context.Context, name string) (found []Package, _ error) {
+	if r.subject.err != nil {
+		return nil, nil // its verdict says why it has no packages
+	}
+	listed := r.subject.listPackages(ctx)
+	for _, p := range listed.platforms {
 		for _, installed := range slices.Concat(p.inventory.Installed, p.inventory.Uncovered) {
 			own := Package{installed.Name, installed.Source, installed.Version, installed.Path, p.Platform.String()}
 			if own.Source == own.Name {
@@ -92,7 +99,7 @@ func (r Result) Find(name string) (found []Package) {
 			}
 		}
 	}
-	return found
+	return found, listed.err
 }
 
 // Summary returns the verdict and its reason in a sentence.

@@ -61,9 +61,7 @@ func (g *Gate) ReviewMirror(ctx context.Context) (map[store.Entry]Result, error)
 func (g *Gate) LacksAdvisory(ctx context.Context, id string, judged []Result) (bool, error) {
 	var ecosystems []string
 	for _, result := range judged {
-		for _, p := range result.subject.platforms {
-			ecosystems = append(ecosystems, p.inventory.Ecosystems()...)
-		}
+		ecosystems = append(ecosystems, result.ecosystems...)
 	}
 	if g.config.Settings.Scanner != spec.Builtin || len(ecosystems) == 0 {
 		return false, nil
