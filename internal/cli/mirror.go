@@ -29,7 +29,10 @@ func (a *app) mirrorCommand() *cobra.Command {
 		Use:     "mirror [IMAGE...]",
 		Short:   "Compose or copy images, scan them, and promote those that the policy accepts",
 		Example: "  outfit mirror\n  outfit mirror runner --publish\n  outfit mirror --sarif outfit.sarif",
-		RunE:    func(command *cobra.Command, names []string) error { return a.mirror(command.Context(), names, publish) },
+		RunE: func(command *cobra.Command, names []string) error {
+			a.gateOptions.Brief = !a.json && !command.Flags().Changed("sarif")
+			return a.mirror(command.Context(), names, publish)
+		},
 	}
 	command.Flags().BoolVar(&a.gateOptions.Recheck, "recheck", false, "check every stored blob, and ask upstream for new signatures and other referrers")
 	command.Flags().BoolVar(&publish, "publish", false, "then copy the accepted images to the repositories under their publish key")

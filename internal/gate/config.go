@@ -109,6 +109,8 @@ type Options struct {
 	Alone bool
 	// CopyOnly is for a gate that judges nothing, and so need index no layer.
 	CopyOnly bool
+	// Brief keeps in each result only the findings that its verdict turns on. The others can be most of a long run's memory.
+	Brief    bool
 	Progress progress.Reporter
 	Now      func() time.Time
 }

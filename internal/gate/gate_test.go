@@ -263,3 +263,17 @@ func TestARefreshedGateLetsAPruneRun(t *testing.T) {
 	imagetest.Check(imagetest.Must(gate.Exclude(t.Context(), f.project.Cache, f.Progress)).Close())
 	f.expect(f.mirror(onNodes(native)), policy.Accepted)
 }
+
+func TestABriefResultKeepsTheFindingsThatItsVerdictTurnsOn(t *testing.T) {
+	for threshold, want := range map[string]int{"low": 1, "high": 0} {
+		f := open(t, "reject_at_or_above: "+threshold)
+		f.Write("advisories/SAMPLE-1.json", string(imagetest.Advisory("SAMPLE-1", "Debian:12", "a", "2", "low")))
+		whole := f.judge(onNodes(native))[0]
+		f.gate.Brief = true
+		brief := f.judge(onNodes(native))[0]
+		if len(whole.Findings) != 1 || len(brief.Findings) != want || brief.Summary() != whole.Summary() {
+			t.Errorf("at %s: %d of %d findings, want %d of 1; %q, want %q",
+				threshold, len(brief.Findings), len(whole.Findings), want, brief.Summary(), whole.Summary())
+		}
+	}
+}

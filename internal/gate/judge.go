@@ -83,6 +83,9 @@ func (g *Gate) judge(ctx context.Context, subject inventoried, by policy.Policy)
 		r = r.failed(err)
 		r.Judgement = r.WithEndOfLife(subject.lifetimes(), g.Now())
 	}
+	if g.Brief {
+		r.Findings = policy.Decisive(r.Findings)
+	}
 	if errors.Is(err, external.ErrPending) {
 		r.Verdict = policy.Pending
 	}

@@ -120,6 +120,17 @@ func AcrossPlatforms(findings []Finding) []Finding {
 	return merged
 }
 
+// Decisive returns the findings that block, and those that a waiver or a VEX statement speaks of.
+func Decisive(findings []Finding) []Finding {
+	decisive := []Finding{}
+	for _, f := range findings {
+		if f.Blocking || f.Waived || f.VEXFile != "" {
+			decisive = append(decisive, f)
+		}
+	}
+	return decisive
+}
+
 // OnlyOn returns the platforms of some findings, or "" if those are all the platforms that were judged.
 // The findings may be from AcrossPlatforms.
 func (j Judgement) OnlyOn(findings ...Finding) string {
