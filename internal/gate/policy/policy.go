@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 	"time"
 
@@ -77,7 +76,7 @@ func (j Judgement) Unsigned(reason string) Judgement {
 }
 
 // Judge gives an image the worst verdict of any of its platforms. A waiver for any of
-// its names applies.
+// its names applies. Each platform must have findings of its own, since Judge marks them.
 func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Judgement {
 	waivers := waiversFor(names, p.Waivers, now)
 	g := grounds{
@@ -216,25 +215,27 @@ func invalidAdvisoriesIn(platforms []Assessment, waivers *waiverSet) []InvalidAd
 	return unwaived
 }
 
-// weighAll returns every platform's findings, worst first.
+// weighAll marks every platform's findings where they are, and returns them worst first.
 func (p Policy) weighAll(platforms []Assessment, waivers *waiverSet) []Finding {
-	count := 0
+	// Findings are large, so pointers are sorted.
+	var order []*Finding
 	for _, platform := range platforms {
-		count += len(platform.Findings)
-	}
-	findings := make([]Finding, 0, count)
-	for _, platform := range platforms {
-		for _, finding := range platform.Findings {
+		for i := range platform.Findings {
+			finding := &platform.Findings[i]
 			finding.Platform = platform.Platform
-			findings = append(findings, p.weigh(finding, waivers))
+			p.weigh(finding, waivers)
+			order = append(order, finding)
 		}
 	}
-	// Unlike slices.SortFunc, this copies no finding for a comparison.
-	sort.Slice(findings, func(a, b int) bool { return worstFirst(&findings[a], &findings[b]) < 0 })
+	slices.SortFunc(order, worstFirst)
+	findings := make([]Finding, len(order))
+	for i, finding := range order {
+		findings[i] = *finding
+	}
 	return findings
 }
 
-func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
+func (p Policy) weigh(f *Finding, waivers *waiverSet) {
 	f.CountsAs = cmp.Or(f.Severity, p.Unrated)
 	if f.Aliases == nil {
 		f.Aliases = []string{}
@@ -245,12 +246,11 @@ func (p Policy) weigh(f Finding, waivers *waiverSet) Finding {
 		f.VEXFile = ""
 	}
 	if f.NotAffected != "" {
-		return f
+		return
 	}
-	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(f) })
+	f.Waived = waivers.admits(func(w Waiver) bool { return w.covers(*f) })
 	severe := f.CountsAs >= p.RejectAtOrAbove && (f.Fixed != "" || !p.OnlyFixable)
 	f.Blocking = !f.Waived && (severe || f.IsMalware())
-	return f
 }
 
 // worstFirst puts blocking findings first, malware before all, and those that don't apply last.

@@ -27,7 +27,7 @@ func (r *cachedSource) named(name string) ([]*identity, error) {
 }
 
 // lookupCache starts afresh when it is full. Callers must not change what it returns.
-type lookupCache[K comparable, V mention | *identity] struct {
+type lookupCache[K comparable, V mention | *identity | Vulnerability] struct {
 	mu    sync.RWMutex
 	known map[K][]V
 	size  int

@@ -32,6 +32,7 @@ type Database struct {
 	now     time.Time
 
 	coverage func() coverage
+	flaws    lookupCache[*identity, Vulnerability]
 
 	mu      sync.RWMutex
 	answers map[Query]answer
@@ -170,7 +171,7 @@ func (db *Database) Names(id string) (bool, error) {
 }
 
 func (db *Database) compute(q Query) answer {
-	s := &search{sources: db.sources, now: db.now, byName: map[string][]*identity{}}
+	s := &search{sources: db.sources, now: db.now, byName: map[string][]*identity{}, flaws: &db.flaws}
 	a := s.match(q)
 	db.mu.Lock()
 	defer db.mu.Unlock()

@@ -19,7 +19,9 @@ type search struct {
 	sources []recordSource
 	now     time.Time
 	byName  map[string][]*identity
-	err     error
+	// flaws is shared between searches, since every version of a package has the same records.
+	flaws *lookupCache[*identity, Vulnerability]
+	err   error
 }
 
 // hit is an entry whose ranges hold the installed version.
@@ -39,9 +41,13 @@ func (s *search) match(q Query) answer {
 	hitsOf := map[string][]hit{}
 	for _, h := range hits {
 		h.notAffected = cmp.Or(h.whyHarmless(), s.streamMismatch(q, h, mentions, own))
-		for _, flaw := range s.flawsOf(h.record) {
+		ofRecord, _ := s.flaws.get(h.record, func() ([]Vulnerability, error) {
+			split := s.flawsOf(h.record)
+			return split, s.err // a failure is kept in s.err, and its answer isn't cached
+		})
+		for _, flaw := range ofRecord {
 			known := flaws[flaw.ID]
-			flaw.Aliases = distinct(append(flaw.Aliases, known.Aliases...))
+			flaw.Aliases = distinct(slices.Concat(flaw.Aliases, known.Aliases))
 			flaw.Severity = max(flaw.Severity, known.Severity)
 			flaws[flaw.ID] = flaw
 			hitsOf[flaw.ID] = append(hitsOf[flaw.ID], h)
