@@ -40,6 +40,7 @@ install:
     # The whole folder is mounted, so that a new consumer restarts nothing.
     volumes: ["/etc/outfit/${module:name}:/etc/outfit:ro,z", "data:/var/lib/pgdata"]
     shm_size: 256Mi
+    update: stop-first    # two servers would ruin the data
     stop_timeout: 60
     ready: {command: pg_isready --host 127.0.0.1}
   - id: logins

@@ -32,6 +32,7 @@ install:
     ports: ["6379"]
     # The whole folder is mounted, so that a new consumer restarts nothing.
     volumes: ["/etc/outfit/${module:name}:/etc/outfit:ro,z", "data:/data"]
+    update: stop-first    # two servers would ruin the data
     stop_timeout: 60
     ready: {command: [sh, /etc/outfit/users.sh, ping]}
     restart_on: [own-secret-admin]    # the new password couldn't log in to set itself

@@ -142,7 +142,7 @@ func planText(p rollout.Plan) string {
 	if p.Idle() {
 		return out.String() + "\nNothing to do.\nNo health checks were run; `outfit status` runs them.\n"
 	}
-	return out.String() + onceText(p.Once) + orderText(p.Order) + "\nPlan: " + changesText(p.Changes()) + ".\n"
+	return out.String() + onceText(p.Once) + orderText(p.Order) + "\n" + interruptionsText(p) + "Plan: " + changesText(p.Changes()) + ".\n"
 }
 
 func orderText(order []rollout.Sequence) string {
@@ -202,6 +202,7 @@ func stepText(step plan.Step) string {
 	}
 	lines := []string{fmt.Sprintf("  %s %s %s: %s", sign, what, step.ID, step.Subject)}
 	lines = append(lines, step.Reasons...)
+	lines = append(lines, replacementLines(step.Replacement)...)
 	if step.Last {
 		lines = append(lines, "in the last wave, once what is leaving has stopped")
 	}

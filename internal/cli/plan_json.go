@@ -62,6 +62,8 @@ type rolloutStep struct {
 	// Once marks a `once` step, whose command runs only where Runs is set.
 	Once bool `json:"once,omitempty"`
 	Runs bool `json:"runs,omitempty"`
+	// Update is set if the step replaces or restarts a running container.
+	Update *rolloutUpdate `json:"update,omitempty"`
 }
 
 type rolloutBinding struct {
@@ -116,6 +118,7 @@ func plannedNode(planned rollout.NodePlan) rolloutNode {
 			Last:    step.Last,
 			Once:    step.Once,
 			Runs:    step.Runs,
+			Update:  updateReport(step.Replacement),
 		})
 	}
 	if planned.Err != nil {

@@ -96,6 +96,9 @@ func nodeStatusText(node inventory.NodeStatus) string {
 		out.WriteString(unrestoredText(*node.Reverted))
 	}
 	for _, resource := range node.Resources {
+		if resource.Replicas > 0 && resource.State == inventory.OK {
+			fmt.Fprintf(&out, "  %s %s: %d replicas run\n", resource.Type, resource.ID, resource.Replicas)
+		}
 		for _, problem := range resource.Problems {
 			fmt.Fprintf(&out, "  %s %s: %s\n", resource.Type, resource.ID, strings.ReplaceAll(problem, "\n", "\n  "))
 		}

@@ -107,6 +107,8 @@ type ResourceStatus struct {
 	Type     string   `json:"type"`
 	State    State    `json:"state"`
 	Problems []string `json:"problems,omitempty"`
+	// Replicas is set for a container that is to have several.
+	Replicas int `json:"replicas,omitempty"`
 }
 
 // Status looks at the named nodes, or at all. With an error for nodes that are unknown,
@@ -261,6 +263,9 @@ func askStatus(ctx context.Context, f *fleet.Fleet, name spec.Name) (protocol.He
 func resourceStatus(applied plan.Applied, report protocol.Report) ResourceStatus {
 	key := applied.Resource.Key()
 	status := ResourceStatus{ID: applied.Resource.ID, Type: applied.Resource.Body.Type(), State: OK}
+	if container, isContainer := applied.Resource.Body.(*resource.Container); isContainer {
+		status.Replicas = container.Replicas
+	}
 	add := func(found State, problem string) {
 		status.State = worse(status.State, found)
 		if !slices.Contains(status.Problems, problem) {

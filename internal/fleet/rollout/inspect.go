@@ -41,6 +41,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 		unsettled:  has.Unsettled() || has.Stage == resource.Stopped || lagging,
 		engineOnly: report.EngineDown != "",
 		running:    runningModules(declared.Declaration, report.Snapshot, steps),
+		observed:   report.Observed,
 		lost:       report.Lost,
 	}
 	planned.blockedRepairs = blockedRepairs
@@ -57,6 +58,7 @@ func stepsFor(declaration resource.Declaration, snapshot plan.Snapshot, takesOve
 	wanted := declaration.Resources
 	steps = plan.Make(wanted, snapshot)
 	plan.MarkInterruptions(steps, snapshot)
+	plan.MarkReplacements(steps, wanted, snapshot)
 	// What an unfinished release left to repair is a change of the release that takes it over.
 	if !takesOver {
 		plan.MarkUpkeep(steps, wanted, snapshot)

@@ -75,6 +75,8 @@ type NodePlan struct {
 	blockedRepairs error
 	// running are the modules with a container or service that is up.
 	running []string
+	// observed is how the node differed from each resource.
+	observed map[resource.Key]plan.Observation
 	// failing is known only of the modules where it matters.
 	failing failures
 	// lost are the declaration's images and large files that the node doesn't have whole.

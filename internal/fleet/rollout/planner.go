@@ -267,7 +267,7 @@ func (p *planner) planLastWave() error {
 	p.plan.lastWave = &last
 	for name, planned := range p.inspected {
 		if !planned.engineOnly {
-			afterwards := plan.Afterwards(p.plan.draft.nodes[name].Resources, last.nodes[name].Resources)
+			afterwards := plan.Afterwards(p.plan.draft.nodes[name].Resources, last.nodes[name].Resources, planned.observed)
 			planned.Steps = append(planned.Steps, withholdDiffs(afterwards, last.nodes[name], nil)...)
 			p.inspected[name] = planned
 		}

@@ -28,7 +28,8 @@ func MarkInterruptions(steps []Step, snapshot Snapshot) {
 		case Create:
 			steps[i].Interrupts = found.Running && (step.Restart || len(found.Differences) > 0)
 		case Update, Repair, Restart:
-			steps[i].Interrupts = found.Running
+			// A resource with a replica that is down isn't Running, though its others may serve.
+			steps[i].Interrupts = found.Running || found.Outdated
 		case Record:
 		}
 	}

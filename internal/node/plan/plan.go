@@ -101,7 +101,10 @@ type Step struct {
 	// Upkeep means that the release changes nothing of the resource: the step repairs it, or only follows a repair.
 	Upkeep bool `json:"upkeep,omitempty"`
 	// Interrupts means that the step may stop a container or service that is running and is to go on serving.
+	// It holds for a swap too, so that copies take turns: a version may pass its check and fail later.
 	Interrupts bool `json:"-"`
+	// Replacement is set, for a plan, if the step replaces or restarts a container that is running.
+	Replacement *Replacement `json:"-"`
 	// Wakes are the containers and services that read a file whose secret gets a new value.
 	Wakes []resource.Key `json:"wakes,omitempty"`
 	// Rotates means that a secret that the resource had gets a new value.
@@ -191,14 +194,27 @@ func (a Applied) isWokenBy(changed map[string]bool) bool {
 }
 
 // Afterwards returns the last wave's steps, on a node that by then has just the resources before it.
-func Afterwards(before, wanted []resource.Resource) []Step {
+// observed is the node as it is now, which says how each container is replaced.
+func Afterwards(before, wanted []resource.Resource, observed map[resource.Key]Observation) []Step {
 	snapshot := Snapshot{Observed: map[resource.Key]Observation{}}
 	for _, r := range before {
 		content, _ := r.Text()
 		snapshot.Applied = append(snapshot.Applied, Applied{Resource: r})
-		snapshot.Observed[r.Key()] = Observation{Exists: true, Text: &content}
+		update := observed[r.Key()].Update
+		if update.OfRunning { // that container is gone by then
+			update = resource.UpdateDecision{Order: resource.StartFirst}
+		}
+		snapshot.Observed[r.Key()] = Observation{Exists: true, Text: &content, Running: true, Update: update}
+	}
+	was := byKey(snapshot.Applied)
+	for _, r := range wanted {
+		if found, exists := snapshot.Observed[r.Key()]; exists {
+			found.Outdated = resource.Fingerprint(r.Body) != resource.Fingerprint(was[r.Key()].Resource.Body)
+			snapshot.Observed[r.Key()] = found
+		}
 	}
 	steps := Make(wanted, snapshot)
+	MarkReplacements(steps, wanted, snapshot)
 	for i := range steps {
 		steps[i].Last = true
 	}

@@ -51,6 +51,8 @@ const (
 	NodeHasRoot     StopReason = "node-has-root"
 	NotRoot         StopReason = "not-root"
 	NoNft           StopReason = "no-nft"
+	// TakesOverPort is only found by a plan, which sees the removal.
+	TakesOverPort StopReason = "takes-over-port"
 )
 
 // UpdateFacts are what DecideUpdate needs to know of a node.

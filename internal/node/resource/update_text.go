@@ -22,6 +22,7 @@ var stopTexts = map[StopReason]stopText{
 	NoReadyCheck:    {"has no `ready` check", "to start first, add one"},
 	NodeHasRoot:     {"is on a node that has a root, where Outfit can't redirect connections", "to start first, use a node without one"},
 	NotRoot:         {"is on a node where Outfit isn't root, and so can't redirect connections", "to start first, connect as root or with sudo"},
+	TakesOverPort:   {"takes a port over from SUBJECT, which is removed", "only a container that keeps its id and module can start first"},
 	NoNft:           {"is on a node that lacks nft, which redirects connections", "to start first, install the package nftables there"},
 }
 

@@ -58,6 +58,9 @@ func (s *service) makeRun() {
 		text += "; its command replaces the image's entrypoint, so put that in front if it is needed"
 	}
 	s.note("services."+s.config.Name, "%s", text)
+	if count := s.config.GetScale(); count > 1 {
+		s.note("services."+s.config.Name, "runs once on each node, not %d times", count)
+	}
 }
 
 func healthTest(config types.ServiceConfig) []string {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/module/pack"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
@@ -77,6 +78,9 @@ type installEntry struct {
 	Ready       *check            `yaml:"ready,omitempty,flow"`
 	Healthcheck *bool             `yaml:"healthcheck,omitempty"`
 	RestartOn   []string          `yaml:"restart_on,omitempty,flow"`
+
+	Update   resource.UpdateOrder `yaml:"update,omitempty"`
+	Replicas int                  `yaml:"replicas,omitempty"`
 }
 
 type logging struct {

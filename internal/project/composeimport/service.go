@@ -67,6 +67,8 @@ func (t *translation) addService(config types.ServiceConfig) {
 		s.addLimits()
 		s.addLogging()
 		s.addHealthCheck()
+		s.addUpdate()
+		s.addReplicas()
 		t.noteUnsupported("services."+config.Name, config, slices.Concat(everyServiceKeys, containerKeys)...)
 	}
 	t.services = append(t.services, s.out)
@@ -179,9 +181,6 @@ func (s *service) noteNames() {
 	for _, name := range slices.Sorted(maps.Keys(s.config.Networks)) {
 		s.noteUnsupported(s.key("networks."+name), s.config.Networks[name])
 	}
-	if replicas := s.config.GetScale(); replicas > 1 {
-		s.note("services."+s.config.Name, "runs once on each node, not %d times", replicas)
-	}
 }
 
 func (s *service) addOptions() {
@@ -259,7 +258,7 @@ func (s *service) addLimits() {
 			s.noteUnsupported(s.key("deploy.resources.limits"), limits, "memory", "cpus")
 		}
 		s.noteUnsupported(s.key("deploy.resources"), deploy.Resources, "limits")
-		s.noteUnsupported(s.key("deploy"), deploy, "resources", "replicas")
+		s.noteUnsupported(s.key("deploy"), deploy, "resources", "replicas", "update_config")
 	}
 	s.out.Memory = s.plain(s.key("mem_limit"), sizeText(memory), new(resource.Bytes))
 	s.out.ShmSize = s.plain(s.key("shm_size"), sizeText(s.config.ShmSize), new(resource.Bytes))

@@ -32,6 +32,7 @@ install:
       PGSSLROOTCERT: /app/ca.crt
       PGCONNECT_TIMEOUT: 5
     ports: ["8080"]
+    update: start-first    # it keeps nothing in the volume that PostgreSQL's image declares
     volumes: ["/etc/outfit/${module:name}:/app:ro,z"]
     ready: {command: [psql, --command, "create table if not exists visits (at timestamptz default now())"]}
     restart_on: [program]

@@ -13,4 +13,5 @@ settings:
 
 install:
   - {id: config, type: file, path: /etc/NEW_NAME/NEW_NAME.conf, source: files/config, template: true}
-  # - {id: server, type: container, image: server, restart_on: [config]}
+  # With a port and a check, a container is updated without downtime.
+  # - {id: server, type: container, image: server, ports: ["80"], ready: {http: "http://127.0.0.1:${port:80}/"}, restart_on: [config]}
