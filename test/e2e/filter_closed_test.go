@@ -88,8 +88,14 @@ func TestTheFilterFailsClosed(t *testing.T) {
 			p.module("visitor", strings.Replace(publicServer, "httpd, -f,", "httpd, -v, -f,", 1))
 		}
 
-		t.Log("a port for the machine needs no rule")
-		h.run("nft flush ruleset")
+		t.Log("a flush opens nothing, and closes nothing that the machine itself uses")
+		h.run("nft flush ruleset; ! nft delete table inet outfit_held")
+		closed(80, 81, 82, 83)
+		h.run(dial("127.0.0.1:82") + " && " + dial("127.0.0.1:83"))
+
+		t.Log("a published port for the machine needs no rule at all")
+		h.run("systemctl stop outfit-filter-held")
+		p.outfit("status", "--check").Exits(4).Says("outfit-filter-held.service is not running")
 		open(t, h, 83)
 		closed(80)
 

@@ -93,7 +93,7 @@ func TestAListensFromIsAlwaysEnforced(t *testing.T) {
 		t.Log("a missing or changed table is drift, and nftables.service doesn't take it away")
 		for damage, drift := range map[string]string{"delete table inet outfit": "is not loaded", "flush chain inet outfit inbound": "was changed"} {
 			h.run("nft " + damage)
-			open(t, h, 81)
+			refused(t, h, 81)
 			refused(t, h, 80)
 			p.outfit("status", "--check").Exits(4).Says(drift)
 			p.apply().Exits(0).Says("repaired filter outfit.filter", "Applied 1 change")
@@ -105,6 +105,7 @@ func TestAListensFromIsAlwaysEnforced(t *testing.T) {
 		h.reboot()
 		h.await(dial("127.0.0.1:80") + " && " + dial("127.0.0.1:81"))
 		closed()
+		h.expect("nft list table inet outfit_held | grep -c 'flags owner'", "1")
 		p.settled()
 
 		t.Log("a port that a module gives up stays filtered until the last wave")
@@ -118,7 +119,7 @@ func TestAListensFromIsAlwaysEnforced(t *testing.T) {
 		t.Log("without its modules the machine is as it was found")
 		nodes("")
 		p.apply().Exits(0)
-		h.expect("cat /etc/hosts; ! nft list table inet outfit 2>/dev/null; find /etc/outfit /etc/systemd /var/lib/outfit/hosts -name '*outfit*' 2>/dev/null || true", hosts)
+		h.expect("cat /etc/hosts; ! nft list tables | grep outfit; find /etc/outfit /etc/systemd /var/lib/outfit/hosts -name '*outfit*' 2>/dev/null || true", hosts)
 	})
 }
 

@@ -54,6 +54,7 @@ func (f filter) files(node machine.Reader) []file {
 	files := []file{public(resource.FilterPath, f.Script())}
 	if node.HasSystemd() {
 		files = append(files, public(machine.FilterUnit.UnitPath(), f.unitText()), public(filterDropIn, filterDropInText))
+		files = append(files, public(heldPath, f.heldScript()), public(machine.HeldFilterUnit.UnitPath(), heldUnitText))
 		for _, p := range slices.Sorted(maps.Keys(f.unitGuards())) {
 			files = append(files, public(p, unitGuardText))
 		}
@@ -93,6 +94,11 @@ func (f filter) Observe(ctx context.Context, node machine.Reader) (plan.Observat
 	if err != nil {
 		return observation, err
 	}
+	unheld, err := heldDifferences(ctx, node)
+	if err != nil {
+		return observation, err
+	}
+	observation.Differences = append(observation.Differences, unheld...)
 	entry := node.Entry(f.key)
 	switch loaded, err := node.FilterDigest(ctx); {
 	case ctx.Err() != nil:
@@ -114,6 +120,9 @@ func (f filter) Apply(ctx context.Context, node machine.Writer, step plan.Step) 
 	}
 	ctx, cancel := machine.Uninterrupted(ctx)
 	defer cancel()
+	if err := releaseHeld(ctx, node); err != nil {
+		return err
+	}
 	if err := f.applyGuards(ctx, node); err != nil {
 		return err
 	}
@@ -128,7 +137,10 @@ func (f filter) Apply(ctx context.Context, node machine.Writer, step plan.Step) 
 	if err := f.link().Apply(ctx, node, step); err != nil {
 		return err
 	}
-	return node.ReloadSystemd(ctx)
+	if err := node.ReloadSystemd(ctx); err != nil {
+		return err
+	}
+	return hold(ctx, node, step)
 }
 
 func (f filter) Remove(ctx context.Context, node machine.Writer) error {
@@ -136,7 +148,9 @@ func (f filter) Remove(ctx context.Context, node machine.Writer) error {
 		_ = node.Systemctl(ctx, "stop", machine.FilterUnit) // it runs only if the node has booted since
 	}
 	paths := []resource.Path{filterLink, machine.FilterUnit.UnitPath(), filterDropIn, resource.FilterPath}
+	paths = append(paths, heldLink, machine.HeldFilterUnit.UnitPath(), heldPath)
 	err := errors.Join(
+		releaseHeld(ctx, node),
 		node.DropGuards(),
 		node.Restore(slices.AppendSeq(paths, maps.Keys(node.Entry(f.key).Placed))...),
 		node.SetMachineAddress(ctx, false),

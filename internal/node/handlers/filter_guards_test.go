@@ -93,3 +93,20 @@ func TestAPortForTheMachineIsPublishedOnItsOwnAddressesOnceTheContainerIsReplace
 	closed.User = "nobody"
 	publishes(closed, "[127.0.0.1:80:80 169.254.213.1:80:80]")
 }
+
+func TestTheFilterHasACopyThatCannotBeFlushed(t *testing.T) {
+	f := withUnit(t, "inactive", "static")
+	filter := declare(resource.FilterID, &resource.Filter{Rules: "table inet outfit\ndelete table inet outfit\ntable inet outfit {\n\trules\n}\n"})
+	f.apply(filter)
+	f.holds(string(heldPath), "# Written by Outfit.\ntable inet outfit_held {\n\tflags owner\n\trules\n}\n")
+	f.system.unit.State = "inactive"
+	f.differs(filter, "a flush would open its ports, since outfit-filter-held.service is not running")
+
+	t.Log("a kernel that can't hold one gets a warning, and no drift or failing boot")
+	f.system.failing = "start"
+	f.apply(filter)
+	f.holds(string(heldLink), absent)
+	if len(f.warnings) != 1 || !strings.Contains(f.warnings[0], "Linux 5.12") {
+		t.Errorf("the warnings are %q", f.warnings)
+	}
+}

@@ -96,7 +96,7 @@ func TestRulesThatTheKernelRefusesAreNotLeftForTheNextBoot(t *testing.T) {
 	f := withUnit(t, "inactive", "static")
 	good := declare(resource.FilterID, &resource.Filter{Rules: "good"})
 	f.apply(good)
-	f.called("load daemon-reload")
+	f.called("load stop daemon-reload start")
 	f.system.failing = "load"
 	f.fails(f.try(declare(resource.FilterID, &resource.Filter{Rules: "bad"}), plan.Step{}), "load failed")
 	f.holds(string(resource.FilterPath), "good")
@@ -106,6 +106,6 @@ func TestRulesThatTheKernelRefusesAreNotLeftForTheNextBoot(t *testing.T) {
 	f.system.table = ""
 	f.differs(good, "the table inet outfit is not loaded")
 	f.remove(good)
-	f.called("stop daemon-reload delete")
+	f.called("stop stop daemon-reload delete")
 	f.holds("/etc", absent)
 }
