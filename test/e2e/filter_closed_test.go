@@ -141,3 +141,38 @@ func TestDockerWithoutRulesOfItsOwnIsNotRefused(t *testing.T) {
 	open(t, h, 84)
 	p.outfit("status", "--check").Exits(0)
 }
+
+func TestAContainerThatWasMadeWithNoGuardWaitsForTheFilterToo(t *testing.T) {
+	t.Parallel()
+	onEachEngine(t, func(t *testing.T, h *host) {
+		p := newProject(t)
+		p.box(v1.ImageConfig{})
+		p.module("visitor", publicServer)
+		p.only(h, "visitor")
+		p.apply().Exits(0)
+		// As 0.1.0 made it, with its hosts file for its only mount.
+		h.run(`name=outfit_visitor_idle
+			labels=$($engine inspect --format '{{range $k, $v := .Config.Labels}}{{$k}}={{$v}}{{println}}{{end}}' $name | grep = | grep -v 'ports=')
+			image=$($engine inspect --format '{{.Config.Image}}' $name)
+			echo "$labels" >/root/labels; $engine rm -f $name; rm /var/lib/outfit/guards/$name
+			$engine run -d --name $name --label-file /root/labels --restart unless-stopped --stop-timeout 0 --network outfit_visitor \
+				-p 84:84 -v /var/lib/outfit/hosts/$name:/etc/hosts:z $image httpd -f -p 84`)
+		const identify = "$engine inspect --format '{{.Id}} {{.State.StartedAt}}' outfit_visitor_idle"
+		before := h.run(identify)
+		p.edit("modules/visitor/module.yaml", "anywhere", "mesh")
+		p.apply().Exits(0).Lacks("container visitor.idle")
+		p.settled()
+		h.expect(identify, before)
+		h.run("$engine restart outfit_visitor_idle; $engine exec outfit_visitor_idle grep one.internal /etc/hosts")
+
+		h.run("mv /usr/sbin/nft /root; sync")
+		labtest.RebootWithFailure(t, h.number, "outfit-filter.service")
+		h.expect("$engine ps -q", "")
+		refused(t, h, 84)
+
+		h.run("mv /root/nft /usr/sbin")
+		p.apply().Exits(0)
+		h.run(dial("127.0.0.1:84"))
+		refused(t, h, 84)
+	})
+}

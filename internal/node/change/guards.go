@@ -80,21 +80,38 @@ func (n *Node) guardOnly(containers []string) error {
 		return err
 	}
 	for _, name := range slices.Concat(containers, present) {
-		owns := func(entry *journal.Entry) bool { return n.Root().ContainerName(entry.Resource.ID) == name }
 		switch wanted := slices.Contains(containers, name); {
 		case wanted == n.isGuarded(name):
 		case wanted:
-			err = n.linkGuard(name, machine.FilterLoadedPath)
-		case slices.ContainsFunc(n.Record.Ordered(), owns):
-			err = n.linkGuard(name, unguardedFolder)
+			err = n.guard(name)
 		default:
-			_, err = n.Host.Remove(guardPath(name))
+			err = n.unguard(name)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// guard goes by the hosts file too, since a container that is there already may mount no guard.
+func (n *Node) guard(name string) error {
+	if err := n.guardHosts(name); err != nil {
+		return err
+	}
+	return n.linkGuard(name, machine.FilterLoadedPath)
+}
+
+func (n *Node) unguard(name string) error {
+	if err := n.unguardHosts(name); err != nil {
+		return err
+	}
+	owns := func(entry *journal.Entry) bool { return n.Root().ContainerName(entry.Resource.ID) == name }
+	if slices.ContainsFunc(n.Record.Ordered(), owns) {
+		return n.linkGuard(name, unguardedFolder)
+	}
+	_, err := n.Host.Remove(guardPath(name))
+	return err
 }
 
 func (n *Node) linkGuard(name string, target resource.Path) error {

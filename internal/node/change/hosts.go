@@ -1,8 +1,6 @@
 package change
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -33,7 +31,7 @@ func (*Node) MachineHosts() (machine.Hosts, error) { return readHosts(string(res
 
 // ContainerHosts implements machine.Reader.
 func (n *Node) ContainerHosts(name string) (machine.Hosts, error) {
-	return readHosts(n.containerHostsPath(name))
+	return readHosts(n.containerHostsFile(name))
 }
 
 // KeptHostsFile returns the real path of the hosts file that Outfit keeps for a container, or "" if it keeps none.
@@ -69,13 +67,13 @@ func (s *Step) WriteContainerHosts(name string, hosts machine.Hosts) (string, er
 	if info, err := os.Lstat(path); err == nil && info.IsDir() {
 		_ = os.Remove(path) // writing reports it
 	}
-	return path, host.Hosts{Path: path, Hosts: hosts}.Overwrite(hosts.Block)
+	return path, host.Hosts{Path: s.node.containerHostsFile(name), Hosts: hosts}.Overwrite(hosts.Block)
 }
 
 // RemoveContainerHosts implements machine.Writer.
 func (s *Step) RemoveContainerHosts(name string) error {
-	if err := os.Remove(s.node.containerHostsPath(name)); !errors.Is(err, fs.ErrNotExist) {
+	if err := s.node.unguardHosts(name); err != nil {
 		return err
 	}
-	return nil
+	return unlessMissing(os.Remove(s.node.containerHostsPath(name)))
 }

@@ -110,3 +110,29 @@ func TestTheFilterHasACopyThatCannotBeFlushed(t *testing.T) {
 		t.Errorf("the warnings are %q", f.warnings)
 	}
 }
+
+func TestAContainerWithNoGuardIsHeldBackByItsHostsFile(t *testing.T) {
+	f := withUnit(t, "inactive", "static")
+	name := f.node.Root().ContainerName("m.db")
+	mounted := "/var/lib/outfit/hosts/" + name
+	f.write(mounted, "192.0.2.1 a\n")
+	file := imagetest.Must(os.Stat(f.real(mounted)))
+	guarding := declare(resource.FilterID, &resource.Filter{Rules: "rules\n", Guarded: resource.Guarded{Containers: []string{"m.db"}}})
+	for range 2 {
+		f.apply(guarding)
+		if !os.SameFile(file, imagetest.Must(os.Stat(f.real(mounted)))) {
+			t.Error("the running container has lost its file")
+		}
+		imagetest.Check(os.Remove(f.real(string(machine.FilterLoadedPath))))
+		if _, err := os.Stat(f.real(mounted)); err == nil {
+			t.Error("the container could start after a boot without the filter")
+		}
+		if hosts := imagetest.Must(f.node.ContainerHosts(name)); hosts.Rest != "192.0.2.1 a\n" {
+			t.Errorf("Outfit reads %+v", hosts)
+		}
+		f.remove(guarding)
+		if !os.SameFile(file, imagetest.Must(os.Lstat(f.real(mounted)))) {
+			t.Error("the file isn't back")
+		}
+	}
+}
