@@ -9,7 +9,7 @@ import (
 	"github.com/outfit/outfit/internal/node/volume"
 )
 
-// noteSecondWriters names the containers of someone else's that write what one of the node's own does.
+// noteSecondWriters names the containers and processes of someone else's that write what one of the node's containers does.
 func (s *NodeStatus) noteSecondWriters(e expectation, inventory volume.Inventory, has []resource.Resource) {
 	var containers []string
 	for _, r := range has {
@@ -25,9 +25,9 @@ func (s *NodeStatus) noteSecondWriters(e expectation, inventory volume.Inventory
 		at := slices.IndexFunc(s.Resources, func(r ResourceStatus) bool { return r.ID == clash.Resource })
 		own := &s.Resources[at]
 		own.Problems = append(own.Problems, fmt.Sprintf(
-			"it writes to %s, and so does the container %s, which isn't one of this node's; "+
+			"it writes to %s, and so does %s, which isn't one of this node's; "+
 				"stop that, or if both are meant to, add `accesses: [{path: %s, shared: true}]` to the module",
-			clash.Wanted.Source, clash.Writer.Container, clash.Path()))
+			clash.Wanted.Source, clash.Writer, clash.Path()))
 		own.State = worse(own.State, Unhealthy)
 		s.State = worse(s.State, Unhealthy)
 	}

@@ -118,7 +118,7 @@ func (l loss) wayToKeep(file string) string {
 	}
 }
 
-// refuseClashes keeps a new mount from what someone else's container writes. A rollback only
+// refuseClashes keeps a new mount from what someone else's container or process writes. A rollback only
 // returns to mounts that the node has had.
 func (p *planner) refuseClashes(n *node) error {
 	if p.rollback != nil {
@@ -131,11 +131,11 @@ func (p *planner) refuseClashes(n *node) error {
 		if writer.Volume != wanted.Source && writer.Path != wanted.Source {
 			theirs = writer.Path
 		}
-		err := fault.Refused.Errorf("%s would write to %s, while the container %s, which isn't one of this node's, is running and writes %s",
-			clash.Resource, wanted.Source, writer.Container, theirs)
+		err := fault.Refused.Errorf("%s would write to %s, while %s, which isn't one of this node's, is running and writes %s",
+			clash.Resource, wanted.Source, writer, theirs)
 		errs = append(errs, fault.WithHint(err, fmt.Sprintf(
 			"stop %s first; if both are meant to write there, add `accesses: [{path: %s, shared: true}]` to the module",
-			writer.Container, clash.Path())))
+			cmp.Or(writer.Container, "that"), clash.Path())))
 	}
 	return errors.Join(errs...)
 }

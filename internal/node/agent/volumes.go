@@ -139,11 +139,15 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 		unknown.Size.Partial = true
 		return unlessHung(unknown, func() volume.Held { return look.inAnyEngine(measuring, held[source]) })
 	})
+	// Looking at every process is slow, so a plan does that only for a new mount.
+	if limit == entriesForStatus || inventory.LacksMountOf(wanted) {
+		inventory.Writers = append(inventory.Writers, n.otherWriters(ctx, inventory.Writable(wanted))...)
+	}
 	return inventory, nil
 }
 
 // unlessHung returns what look does, or a fallback if that never comes back, as from a share whose server has gone.
-func unlessHung[T string | []string | volume.Held](fallback T, look func() T) T {
+func unlessHung[T string | []string | volume.Held | []host.Writing](fallback T, look func() T) T {
 	found := make(chan T, 1)
 	go func() { found <- look() }()
 	select {

@@ -139,6 +139,8 @@ func (s State) Running() bool { return s.Status == Running }
 
 // Summary is a container in a list.
 type Summary struct {
+	// ID is what the container's cgroup and files are named after.
+	ID     string
 	Name   string
 	Image  string
 	Labels map[string]string

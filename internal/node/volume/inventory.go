@@ -14,7 +14,7 @@ type Inventory struct {
 	Held []Held `json:"held,omitempty"`
 	// ImageVolumes covers the images of the node's resources, and of the declaration.
 	ImageVolumes resource.ImageVolumes `json:"image_volumes,omitempty"`
-	// Writers are the writable mounts of running containers that aren't the node's resources.
+	// Writers are what containers and processes write that aren't the node's resources.
 	Writers []Writer `json:"writers,omitempty"`
 }
 

@@ -5,16 +5,46 @@ import (
 	"slices"
 )
 
-// Writer is a writable mount of a running container that isn't one of the node's resources.
+// Writer is a place that something writes which isn't one of the node's resources.
 type Writer struct {
-	Container string `json:"container"`
+	// Container is the name of a running one in the node's engine. Process describes any other writer.
+	Container string `json:"container,omitempty"`
+	Process   string `json:"process,omitempty"`
+	// Doubtful is enough to keep a new mount away, but not to call a node unhealthy.
+	Doubtful bool `json:"doubtful,omitempty"`
 	// Volume is the engine's name, if it mounts one of the engine's volumes.
 	Volume string `json:"volume,omitempty"`
-	// Path is where the mount's source is on the node, with every link followed.
+	// Path is where the place is on the node, with every link followed.
 	Path string `json:"path,omitempty"`
 }
 
-// Clash is a writable mount that someone else's container writes too.
+func (w Writer) String() string {
+	if w.Process != "" {
+		return w.Process
+	}
+	return "the container " + w.Container
+}
+
+// LacksMountOf reports whether any of some volumes is to be written by a container that doesn't write it now.
+func (i Inventory) LacksMountOf(wanted []Volume) bool {
+	return slices.ContainsFunc(wanted, func(v Volume) bool {
+		held := i.Find(v.Source)
+		return slices.ContainsFunc(v.Mounts, func(m Mount) bool {
+			isPresent := func(present Mount) bool { return present.writes() && present.Module() == m.Module() }
+			return m.writes() && (!held.InUse || !slices.ContainsFunc(held.Mounts, isPresent))
+		})
+	})
+}
+
+// Writable returns the places where another writer could clash with the present mounts, or the wanted ones.
+func (i Inventory) Writable(wanted []Volume) []Held {
+	return slices.DeleteFunc(slices.Clone(i.Held), func(h Held) bool {
+		isUsed := len(wanted) > 0 || h.InUse && slices.ContainsFunc(h.Mounts, Mount.writes)
+		return !isUsed || !h.Exists || h.Special || h.Path == ""
+	})
+}
+
+// Clash is a writable mount that someone else writes too.
 type Clash struct {
 	Wanted   Assigned
 	Resource string
@@ -43,6 +73,7 @@ func (a Assignment) Clashes(shared map[string][]string) []Clash {
 // Clashes returns those of the mounts that some resources have now.
 func (i Inventory) Clashes(ids []string, shared map[string][]string) []Clash {
 	isListed := func(m Mount) bool { return slices.Contains(ids, m.Resource) }
+	i.Writers = slices.DeleteFunc(slices.Clone(i.Writers), func(w Writer) bool { return w.Doubtful })
 	var clashes []Clash
 	for _, held := range i.Held {
 		if held.InUse {
@@ -61,7 +92,7 @@ func (i Inventory) clashesOn(v Assigned, counts func(Mount) bool, shared map[str
 			continue
 		}
 		for _, writer := range i.Writers {
-			isNamed := func(c Clash) bool { return c.Writer.Container == writer.Container }
+			isNamed := func(c Clash) bool { return c.Writer.String() == writer.String() }
 			if writer.overlaps(v) && !slices.ContainsFunc(clashes, isNamed) {
 				clashes = append(clashes, Clash{Wanted: v, Resource: m.Resource, Writer: writer})
 			}

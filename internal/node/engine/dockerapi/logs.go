@@ -39,7 +39,7 @@ func (e *Client) Running(ctx context.Context) ([]engine.Summary, error) {
 		if len(c.Names) > 0 {
 			name = strings.TrimPrefix(c.Names[0], "/")
 		}
-		listed = append(listed, engine.Summary{Name: name, Image: c.Image, Labels: c.Labels, Mounts: mountsOf(c.Mounts)})
+		listed = append(listed, engine.Summary{ID: c.ID, Name: name, Image: c.Image, Labels: c.Labels, Mounts: mountsOf(c.Mounts)})
 	}
 	return listed, err
 }
