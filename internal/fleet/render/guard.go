@@ -1,6 +1,7 @@
 package render
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/outfit/outfit/internal/node/resource"
@@ -35,6 +36,24 @@ func (n *node) guardWorkloads() {
 			if hostBound[r.Module()] && !body.RunsEngine() && body.Name != resource.NftablesUnit {
 				filter.Units = append(filter.Units, body.Name)
 			}
+		}
+	}
+}
+
+// warnOfUnfiltered names the restricted ports that containers open to all, because their node has a root.
+func (n *node) warnOfUnfiltered() {
+	if n.Root == "" {
+		return
+	}
+	for _, use := range n.fleet.guarded(n.machine) {
+		opens := func(r resource.Resource) bool {
+			publishes := func(port resource.Port) bool { return port.Outside() == use.Port && !port.Address.IsLoopback() }
+			return r.Module() == string(use.Module) && (r.ListensOnMachine() || slices.ContainsFunc(r.Ports(), publishes))
+		}
+		if use.From != string(spec.FromAnywhere) && slices.ContainsFunc(n.out.Resources, opens) {
+			n.out.Warnings = append(n.out.Warnings, fmt.Sprintf(
+				"node %s has a root, so it has no filter: %s's port %s is open to all who reach this machine, and not only `from: %s`",
+				n.name, use.Module, use.Port, use.From))
 		}
 	}
 }

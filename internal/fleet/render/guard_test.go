@@ -4,8 +4,13 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/opencontainers/go-digest"
+
 	"github.com/outfit/outfit/internal/base/yamldoc"
+	"github.com/outfit/outfit/internal/fleet/wiring"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 )
 
 func TestTheFilterKnowsWhatReliesOnIt(t *testing.T) {
@@ -41,4 +46,26 @@ func renderedWhole(install string) ([]resource.Resource, error) {
 	var faults yamldoc.Faults
 	project, modules := load(projectFile, moduleStart+install, &faults)
 	return renderNode(project, modules, &faults).Resources, faults.Err()
+}
+
+func TestANodeWithARootWarnsOfThePortsThatItCannotFilter(t *testing.T) {
+	const module = moduleStart + `- {id: c, type: container, image: i, ports: ["80", "81", "127.0.0.1:82:82"]}
+listens: [{port: 80, from: machine}, {port: 81, from: anywhere}, {port: 82}, {port: 83}]`
+	for root, want := range map[string]string{
+		"":   "[]",
+		"/n": "[node n has a root, so it has no filter: m's port 80 is open to all who reach this machine, and not only `from: machine`]",
+	} {
+		var faults yamldoc.Faults
+		project, modules := load(projectFile, module, &faults)
+		rendered := New(Inputs{
+			Project:   project,
+			Modules:   modules,
+			Placement: wiring.Place(project, map[spec.Name]*spec.Module{"m": modules["m"].Module}, state.State{}, &faults),
+			Facts:     map[spec.Name]Facts{"n": {Location: state.Location{Host: "192.0.2.1"}, Root: root}},
+			Digests:   map[string]digest.Digest{"m/i": digest.FromString("")},
+		}, &faults).Node("n", &faults)
+		if got := fmt.Sprint(rendered.Warnings); got != want || faults.Err() != nil {
+			t.Errorf("got %s and %v, want %s", got, faults.Err(), want)
+		}
+	}
 }

@@ -130,6 +130,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 	n.markPrivate()
 	n.limitReplicas()
 	n.guardWorkloads()
+	n.warnOfUnfiltered()
 	n.crossCheck()
 	n.settleOnce()
 	n.dropUnusedNames()
