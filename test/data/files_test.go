@@ -98,3 +98,36 @@ func TestAMoveIsRolledBackOverAFileThatIsTheSameOnBothNodes(t *testing.T) {
 	s.rollBack("")
 	s.has("a/db.server:/app.conf")
 }
+
+func TestEmptyFilesDoNotStandForAFoldersData(t *testing.T) {
+	for name, c := range map[string]struct{ mounts, empty, says string }{
+		"a file in its place":        {mounts("/srv/rows:/data/rows"), "a/srv/rows", "the empty file /srv/rows"},
+		"a file over a part of it":   {mounts("/srv/old:/data", "/srv/rows:/data/rows"), "a/srv/rows", "the empty file /srv/rows"},
+		"a folder with only a blank": {mounts("/srv/new:/data"), "a/srv/new/rows", "the empty folder /srv/new"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.Write("a/srv/old/rows", "a row")
+			s.Module("db", install("plain", container("server", mounts("/srv/old:/data"))))
+			s.Declare("a=db")
+			s.apply()
+			s.Write(c.empty, "")
+			s.Module("db", install("plain", container("server", c.mounts)))
+			s.refuses(c.says)
+			s.Write(c.empty, "a row")
+			s.apply()
+			s.settled()
+		})
+	}
+}
+
+func TestAManagedFileMayCoverOneOfAFolders(t *testing.T) {
+	s := newSite(t)
+	s.Write("a/srv/old/app.conf", "the image's")
+	s.Module("db", install("plain", container("server", mounts("/srv/old:/data"))))
+	s.Declare("a=db")
+	s.apply()
+	managed := "{id: config, type: file, path: /etc/app.conf, content: managed}"
+	s.Module("db", install("plain", managed, container("server", mounts("/srv/old:/data", "/etc/app.conf:/data/app.conf"))))
+	s.apply()
+}

@@ -15,7 +15,8 @@ import (
 func (p *planner) refusal(l loss) error {
 	wanted := l.Wanted
 	start := fmt.Sprintf("the empty %s %s", l.wantedKind(), wanted.Label())
-	if wanted.Found.HasData() {
+	isOlder := wanted.Found.HasData() && !wanted.Found.IsBlankBeside(l.Data)
+	if isOlder {
 		start = fmt.Sprintf("older data, in the %s %s", l.wantedKind(), wanted.Label())
 	}
 	where := fmt.Sprintf("the data of %s may still be on %s, which can't be asked", l.owner, l.owner.Node)
@@ -34,7 +35,7 @@ func (p *planner) refusal(l loss) error {
 		keep = l.wayToCopy() + ", and roll back again"
 	}
 	without := "to go on without it"
-	if wanted.Found.HasData() {
+	if isOlder {
 		without = "to go back to the older data"
 	}
 	err = fault.WithHint(err, "to keep the data, "+keep)

@@ -301,7 +301,11 @@ func (l volumeLook) measure(ctx context.Context, folder string) (volume.Size, vo
 	return host.MeasureAndStamp(ctx, folder, entries, isManaged)
 }
 
+// hasFiles is also true of a path that is itself a file with data.
 func (l volumeLook) hasFiles(ctx context.Context, folder string) bool {
+	if info, err := os.Lstat(folder); err == nil && info.Mode().IsRegular() {
+		return info.Size() > 0 && !l.managed[folder]
+	}
 	size, _ := l.measure(ctx, folder)
 	return !size.IsEmpty()
 }

@@ -43,6 +43,11 @@ type Held struct {
 // HasData reports whether h holds a file that isn't Outfit's own, or may.
 func (h Held) HasData() bool { return h.Exists && !h.Special && !h.Size.IsEmpty() }
 
+// IsBlankBeside reports whether h has only empty files, such as a .gitkeep, while another has content.
+func (h Held) IsBlankBeside(other Held) bool {
+	return h.Size.Bytes == 0 && !h.Size.Partial && other.Size.Bytes > 0
+}
+
 // FileKind is the Kind of a file that is mounted on its own.
 const FileKind = "file"
 

@@ -77,7 +77,7 @@ func (v Assigned) lacksDataOf(held Held) bool {
 	if v.IsFolder() {
 		outdated = outdated && !isSystemFolder(v.Source) && found.Stamp.isOlderThan(held.Stamp)
 	}
-	return !found.HasData() || outdated
+	return !found.HasData() || found.IsBlankBeside(held) || outdated
 }
 
 func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
@@ -96,13 +96,17 @@ func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
 }
 
 // mayHold reports whether v could be the place for held's data. A file that is mounted on its own is often just
-// configuration, so it goes only with what a container finds at the same path, and never with a managed file.
+// configuration, so it goes only with what a container finds at the same path or around it, and never with a managed file.
 func (a Assignment) mayHold(v Assigned, held Held) bool {
-	if !held.File {
-		return !v.Found.File
+	if !held.File && !v.Found.File {
+		return true
 	}
-	covers := func(m, earlier Mount) bool { return m.Target != "" && within(string(earlier.Target), string(m.Target)) }
-	return anyMounts(v.Volume, held, covers) && !a.isManaged(v)
+	overlaps := func(m, earlier Mount) bool {
+		covers := within(string(earlier.Target), string(m.Target))
+		replaces := v.Found.File && within(string(m.Target), string(earlier.Target))
+		return m.Target != "" && earlier.Target != "" && (covers || replaces)
+	}
+	return anyMounts(v.Volume, held, overlaps) && !a.isManaged(v)
 }
 
 // isManaged reports whether v is a file whose content a resource decides.
@@ -178,7 +182,7 @@ func (a Assignment) relateWithinResource(p pair) (Cause, bool) {
 	case p.mount.Target == p.earlier.Target:
 		return Remounted, p.held.InUse || a.parts(p.earlier.Module(), p.held)
 	case p.held.InUse && slices.Contains(p.held.Covered, p.mount.Target):
-		return Covered, true
+		return Covered, !a.isManaged(Assigned{Volume: p.wanted})
 	case p.wanted.Implicit && p.earlier.ImageVolume && !a.imageDeclares(p.mount, p.earlier.Target):
 		return ImageMoved, current
 	default:
@@ -238,7 +242,7 @@ func (a Assignment) Arrivals() []string {
 
 // MayLack reports whether any of a module's volumes could be without its data.
 func (a Assignment) MayLack(module string) bool {
-	newest := Held{InUse: true, Stamp: Stamp{Changed: math.MaxInt64}}
+	newest := Held{InUse: true, Size: Size{Bytes: 1}, Stamp: Stamp{Changed: math.MaxInt64}}
 	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.lacksDataOf(newest) })
 }
 
