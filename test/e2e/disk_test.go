@@ -50,3 +50,29 @@ func TestOnAFullDiskStatusSaysSoAndRollbackAndRemovalWork(t *testing.T) {
 		h.expect("$engine ps -aq; ls /srv; cat /var/lib/outfit/saved/1/srv/conf", "rows")
 	})
 }
+
+func TestARollbackWorksWhenTheEnginesOwnDiskIsFull(t *testing.T) {
+	t.Parallel()
+	onEachEngine(t, func(t *testing.T, h *host) {
+		folder := map[string]string{"docker": "/var/lib/docker", "podman": "/var/lib/containers"}[h.engine]
+		h.run("systemctl stop $engine.socket $engine.service; mount -t tmpfs -o size=400m tmpfs " + folder + "; systemctl start $engine.socket")
+		fill := "cat /dev/zero >>" + folder + "/hog 2>/dev/null || true"
+		p := newProject(t)
+		p.module("app", boxImages+"install: [{id: idle, "+idler+"}]")
+		p.only(h, "app")
+		for _, version := range []string{"one", "two"} {
+			p.box(v1.ImageConfig{}, imagetest.Gzip(imagetest.Tar("version="+version)))
+			p.outfit("lock", "--update").Exits(0)
+			p.apply().Exits(0)
+		}
+		h.run(fill)
+		p.outfit("rollback", "--yes").Exits(0)
+		h.expect("$engine exec outfit_app_idle cat /version", "one")
+
+		t.Log("the last container takes the reserve with it")
+		h.run(fill)
+		p.only(h, "")
+		p.apply().Exits(0)
+		h.expect("$engine ps -aq; find /var/lib -maxdepth 2 -name outfit-reserve", "")
+	})
+}

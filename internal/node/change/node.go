@@ -104,8 +104,8 @@ func (n *Node) Lock(purpose string) error {
 // Close gives up the lock and the engine.
 func (n *Node) Close() {
 	if n.Ledger != nil {
-		_ = n.restoreReserve() // the next connection tries again
-		_ = n.Ledger.Close()   // the journal has all that compacting it would have saved
+		_ = n.restoreReserves() // the next connection tries again
+		_ = n.Ledger.Close()    // the journal has all that compacting it would have saved
 	}
 	n.DisconnectEngine()
 }

@@ -1,6 +1,9 @@
 package change
 
 import (
+	"errors"
+
+	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -21,6 +24,8 @@ const (
 type reserve struct {
 	// found is the largest that it has been.
 	found int64
+	// foundInEngine is the same for those on the engine's own disks, by their folders.
+	foundInEngine map[string]int64
 	// diskWasFull means that the disk was full before the connection changed anything. A release that
 	// fills the disk itself gets none of the reserve, which is then for its revert.
 	diskWasFull bool
@@ -30,26 +35,42 @@ type reserve struct {
 func (n *Node) drawOnReserve() {
 	n.reserve.found = max(n.reserve.found, journal.ReserveSize(n.Folder))
 	n.reserve.diskWasFull = journal.DrawOnReserve(n.Folder) || n.reserve.diskWasFull
+	for _, folder := range n.presentEngineReserves() {
+		journal.DrawOnReserve(folder)
+	}
 }
 
 // FreeReserve gives up all of the reserve until the connection ends.
 func (n *Node) FreeReserve() error {
+	err := n.freeOwnReserve()
+	for _, folder := range n.presentEngineReserves() {
+		err = errors.Join(err, journal.FreeReserve(folder))
+	}
+	return err
+}
+
+func (n *Node) freeOwnReserve() error {
 	n.reserve.found = max(n.reserve.found, journal.ReserveSize(n.Folder))
 	return journal.FreeReserve(n.Folder)
 }
 
-// MakeRoomForImage frees the reserve if a rollback couldn't load an image that the engine no longer has.
+// MakeRoomForImage frees the reserve of each disk on which a rollback couldn't load an image that the engine no longer has.
 func (n *Node) MakeRoomForImage() error {
-	if _, free := n.Host.Disk(string(resource.StateFolder)); free >= n.wantedReserve() {
-		return nil
+	var err error
+	for _, folder := range n.presentEngineReserves() {
+		if total, free := n.Host.Disk(folder); free < n.wantedReserve(total) {
+			err = errors.Join(err, journal.FreeReserve(folder))
+		}
+	}
+	if total, free := n.Host.Disk(string(resource.StateFolder)); free >= n.wantedReserve(total) {
+		return err
 	}
 	n.reserve.diskWasFull = true
-	return n.FreeReserve()
+	return errors.Join(err, n.freeOwnReserve())
 }
 
-// wantedReserve has room for the largest image that a rollback would load.
-func (n *Node) wantedReserve() int64 {
-	total, _ := n.Host.Disk(string(resource.StateFolder))
+// wantedReserve has room for the largest image that a rollback would load, on a disk of some size.
+func (n *Node) wantedReserve(total int64) int64 {
 	if n.Root() != "" {
 		return min(rootReserve, total/100*mostReservePercent)
 	}
@@ -75,23 +96,29 @@ func (n *Node) ReserveFor(coming resource.Declaration) error {
 	if n.reserve.diskWasFull || journal.ReserveSize(n.Folder) >= needed {
 		return nil
 	}
-	return n.Ledger.SetReserve(needed)
+	return journal.SetReserve(n.Folder, needed)
 }
 
-// restoreReserve takes back what was drawn, before something else does. It grows the reserve only on a disk with room to spare.
-func (n *Node) restoreReserve() error {
+// restoreReserves takes back what was drawn, before something else does.
+func (n *Node) restoreReserves() error {
+	err := n.restoreEngineReserves()
 	if len(n.Record.Entries) == 0 && !n.Record.Current().Unsettled() {
-		return journal.FreeReserve(n.Folder)
+		return errors.Join(err, journal.FreeReserve(n.Folder))
 	}
-	size := journal.ReserveSize(n.Folder)
-	_, free := n.Host.Disk(string(resource.StateFolder))
-	wanted := n.wantedReserve()
+	return errors.Join(err, n.restoreReserve(n.Folder, n.reserve.found))
+}
+
+// restoreReserve grows a reserve past what was found only on a disk with room to spare.
+func (n *Node) restoreReserve(folder string, found int64) error {
+	size := journal.ReserveSize(folder)
+	total, free := host.Host{}.Disk(folder)
+	wanted := n.wantedReserve(total)
 	if n.Record.Current().Unsettled() {
 		wanted = max(wanted, size)
 	}
 	if free < 2*(wanted-size) {
 		const roomToClose = 64 << 10
-		wanted = max(size, min(wanted, n.reserve.found, size+free-roomToClose-journal.RecordSize(n.Folder)))
+		wanted = max(size, min(wanted, found, size+free-roomToClose-journal.RecordSize(folder)))
 	}
-	return n.Ledger.SetReserve(wanted)
+	return journal.SetReserve(folder, wanted)
 }

@@ -50,6 +50,20 @@ func deviceAt(p string) (device uint64, exists bool) {
 	return uint64(stat.Dev), err == nil //nolint:unconvert // its type differs by system
 }
 
+// OnOtherDisks returns one of some real paths for each file system but that of the first path.
+func OnOtherDisks(first string, paths []string) []string {
+	own, _ := deviceAt(first)
+	seen := map[uint64]bool{own: true}
+	var others []string
+	for _, p := range paths {
+		if device, exists := deviceAt(p); exists && !seen[device] {
+			seen[device] = true
+			others = append(others, p)
+		}
+	}
+	return others
+}
+
 func mountPoint(p string) string {
 	device, _ := deviceAt(p)
 	for ; p != "/"; p = path.Dir(p) {
@@ -61,11 +75,17 @@ func mountPoint(p string) string {
 }
 
 // EngineFolders returns where Docker and Podman keep their images, volumes and logs.
-func EngineFolders() []string {
+func EngineFolders() []string { return append(DockerFolders(), PodmanFolder) }
+
+// PodmanFolder is Podman's part of EngineFolders.
+const PodmanFolder = "/var/lib/containers"
+
+// DockerFolders returns Docker's part of EngineFolders.
+func DockerFolders() []string {
 	docker := struct {
 		DataRoot string `json:"data-root"`
 	}{"/var/lib/docker"}
 	settings, _ := os.ReadFile("/etc/docker/daemon.json")
 	_ = json.Unmarshal(settings, &docker) // without it, the default holds
-	return []string{docker.DataRoot, "/var/lib/containerd", "/var/lib/containers"}
+	return []string{docker.DataRoot, "/var/lib/containerd"}
 }

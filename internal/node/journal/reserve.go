@@ -47,13 +47,13 @@ func (l *Ledger) RoomFor(coming resource.Declaration) int64 {
 	return leastRoom + ledgerCopies*int64(len(present)+len(declared))
 }
 
-// SetReserve gives the reserve a size, and leaves it as it was if the disk has no room for that.
-func (l *Ledger) SetReserve(size int64) error {
-	had := ReserveSize(l.folder)
+// SetReserve gives a folder's reserve a size, and leaves it as it was if the disk has no room for that.
+func SetReserve(folder string, size int64) error {
+	had := ReserveSize(folder)
 	if size == had {
 		return nil
 	}
-	file, err := os.OpenFile(filepath.Join(l.folder, ReserveFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	file, err := os.OpenFile(filepath.Join(folder, ReserveFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
