@@ -132,7 +132,9 @@ func TestACopyWaitsUnlessAProviderThatChangesComesAfterIt(t *testing.T) {
 	f.server("srv", "sleep 2", "")
 	f.requireOrder("[{srv [[b] [a]]}]")
 	f.edition("two")
-	f.requireOrder("[{srv [[a] [b]]}]")
+	f.requireOutageRefused("run `outfit apply b` first")
+	f.apply("b")
+	f.requireOutcomes(imagetest.Must(f.applyWide()), Applied, Unchanged)
 }
 
 func TestARenamedContainerBesideItsProviderIsReplacedInOneTurn(t *testing.T) {
@@ -142,5 +144,5 @@ func TestARenamedContainerBesideItsProviderIsReplacedInOneTurn(t *testing.T) {
 	f.requireOrder("[{srv [[b] [a]]}]")
 	// Removals come first on a node, so this one can't wait for the provider's other consumers.
 	f.edition("two")
-	f.requireOrder("[{srv [[a] [b]]}]")
+	f.requireOutageRefused("run `outfit apply b` first")
 }

@@ -54,7 +54,9 @@ func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Pla
 		p.plan.Once = nil // none has a node yet
 	} else {
 		p.assignOnce()
-		p.plan.Order = r.newApplier(p.plan, Options{}).order()
+		a := r.newApplier(p.plan, Options{})
+		p.plan.Order = a.order()
+		err = a.refuseOutages()
 	}
 	return p.plan, err
 }

@@ -1,0 +1,56 @@
+package rollout
+
+import (
+	"testing"
+
+	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/testutil/fleettest"
+	"github.com/outfit/outfit/internal/testutil/imagetest"
+)
+
+func (f *farm) requireOutageRefused(wayOn string) {
+	f.t.Helper()
+	_, err := f.applyWide()
+	fleettest.RequireError(f.t, err, fault.Refused, "has the last working copy of")
+	fleettest.RequireError(f.t, err, fault.Refused, wayOn)
+	f.requireStarts("")
+}
+
+func TestNodesThatWaitForEachOtherAreRefusedUntilTheirModulesHaveOneOrder(t *testing.T) {
+	f := newFarm(t, "a=srv,api", "b=api,srv")
+	f.server("api", "sleep 1", "")
+	f.apply()
+	f.Engine.Break(f.nameOf("a", "api.main"))
+	f.Engine.Break(f.nameOf("b", "srv.main"))
+	f.server("srv", "sleep 2", "")
+	f.server("api", "sleep 2", "")
+	f.requireOutageRefused("list their modules in one order")
+
+	r := f.start(ToPlan)
+	r.AllAtOnce = true
+	imagetest.Must(r.Plan(t.Context(), ignoreVerdicts))
+	r.Close()
+
+	f.Declare("a=srv,api", "b=srv,api")
+	f.requireOutcomes(imagetest.Must(f.applyWide()), Applied, Applied)
+	f.requireStarts("b a")
+}
+
+func TestACopyThatGoesAheadIsNotRefusedWhileAnotherWorks(t *testing.T) {
+	f := newFarm(t, "a=srv,db", "b=web,srv", "c=web,srv")
+	f.apply()
+	f.Engine.Break(f.nameOf("b", "srv.main"))
+	f.server("srv", "sleep 2", "")
+	f.edition("two")
+	imagetest.Must(f.applyWide())
+	f.requireStarts("a b c")
+}
+
+func TestABrokenCopyOnANodeThatLosesItsProviderIsNotLeftForLast(t *testing.T) {
+	f := newFarm(t, "a=srv,web", "b=db,srv", "c")
+	f.apply()
+	f.Engine.Break(f.nameOf("b", "srv.main"))
+	f.server("srv", "sleep 2", "")
+	f.Declare("a=srv", "b=srv", "c")
+	f.requireOutageRefused("run `outfit apply b` first")
+}
