@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -187,7 +188,11 @@ func restoredText(steps []string) (text string) {
 
 func unrestoredText(reversion resource.Reversion) (text string) {
 	for _, module := range reversion.Kept {
-		text += fmt.Sprintf("  not reverted: %s stays as release %d left it, for `revert: false`\n", module, reversion.Release.Number)
+		why := "for `revert: false`"
+		if slices.Contains(reversion.Spared, module) {
+			why = "since the earlier version didn't come back on another node"
+		}
+		text += fmt.Sprintf("  not reverted: %s stays as release %d left it, %s\n", module, reversion.Release.Number, why)
 	}
 	for _, failure := range reversion.Failed {
 		text += "  not restored: " + strings.ReplaceAll(failure, "\n", "\n  ") + "\n"

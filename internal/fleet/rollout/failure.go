@@ -136,6 +136,7 @@ func (a *applier) revert(ctx context.Context, nodes []*nodeRun) {
 		for _, group := range a.groups(a.revertTurns(due, number)) {
 			visitInBatches(group, a.Batch, func(n *nodeRun) {
 				request := protocol.Revert{Release: a.id, Previous: n.planned.Previous.ID}
+				request.Spare = modulesOf(a.stranded(n, number, unrestored))
 				if number < finalWave[n] {
 					request.Later = a.modulesAfter(n, number)
 				}

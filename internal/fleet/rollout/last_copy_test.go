@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/outfit/outfit/internal/base/fault"
@@ -53,4 +54,23 @@ func TestABrokenCopyOnANodeThatLosesItsProviderIsNotLeftForLast(t *testing.T) {
 	f.server("srv", "sleep 2", "")
 	f.Declare("a=srv", "b=srv", "c")
 	f.requireOutageRefused("run `outfit apply b` first")
+}
+
+func TestARevertSparesTheWorkingCopyOfANodeThatHasBegunToGoBack(t *testing.T) {
+	f := newConsumerFarm(t, "a=db,srv", "b=srv")
+	f.edition("two")
+	f.server("srv", "sleep 2", needsDatabase)
+	f.refuse = func(node, command string) bool { return node == "b" || command == "sleep 1" }
+	result, err := f.applyWide()
+	fleettest.RequireError(t, err, fault.Failed, "not all of it could be taken back")
+	f.requireOutcomes(result, Stopped, Stopped)
+	f.requireFile("a/conf", "one")
+	f.requireCommand("a", "srv.main", "sleep 2")
+	if spared := fmt.Sprint(result.Nodes[0].Reverted.Spared); spared != "[srv]" {
+		t.Errorf("a spared %s", spared)
+	}
+
+	f.refuse = nil
+	f.requireOutcomes(imagetest.Must(f.applyWide()), Applied, Applied)
+	f.requireFile("a/conf", "two")
 }

@@ -53,21 +53,25 @@ func (n *nodeRun) noteUnrestored(unrestored map[string]spec.Name) {
 	}
 }
 
-// keepsServing leaves a node on the failed release if it has a working copy whose old version no longer
-// starts elsewhere, as after a migration. Reverting would take that copy down too.
-func (a *applier) keepsServing(ctx context.Context, n *nodeRun, waveNumber int, unrestored map[string]spec.Name) bool {
+// stranded returns a node's working copies in a wave whose old version no longer starts elsewhere, as
+// after a migration. Reverting would take those down too.
+func (a *applier) stranded(n *nodeRun, waveNumber int, unrestored map[string]spec.Name) []plan.Step {
 	rotates := slices.ContainsFunc(n.planned.Steps, func(step plan.Step) bool { return step.Rotates })
+	if len(unrestored) == 0 || n.failure != nil || rotates {
+		return nil
+	}
+	return filter(a.restartsToUndo(n, waveNumber), func(step plan.Step) bool { return unrestored[step.ID] != "" })
+}
+
+// keepsServing leaves a node with a stranded copy on the failed release, unless it has begun to revert.
+func (a *applier) keepsServing(ctx context.Context, n *nodeRun, waveNumber int, unrestored map[string]spec.Name) bool {
+	stranded := a.stranded(n, waveNumber, unrestored)
 	hasBegun := a.wavesBegun(n)[0] < waveNumber
-	if len(unrestored) == 0 || n.failure != nil || rotates || hasBegun {
+	if len(stranded) == 0 || hasBegun || n.confirm(ctx, resource.Release{ID: a.id, Stage: resource.Stopped}) != nil {
 		return false
 	}
-	for _, step := range a.restartsToUndo(n, waveNumber) {
-		other := unrestored[step.ID]
-		if other != "" && n.confirm(ctx, resource.Release{ID: a.id, Stage: resource.Stopped}) == nil {
-			n.warnf("it keeps release %d, because the earlier %s didn't come back on %s", a.release.Number, step.ID, other)
-			n.phase = stopped
-			return true
-		}
-	}
-	return false
+	id := stranded[0].ID
+	n.warnf("it keeps release %d, because the earlier %s didn't come back on %s", a.release.Number, id, unrestored[id])
+	n.phase = stopped
+	return true
 }

@@ -58,6 +58,7 @@ func (w *work) setFallback() error {
 		return nil
 	}
 	earlier.Settled = false
+	earlier.Spared = nil
 	return w.Ledger.SetFallback(earlier)
 }
 

@@ -52,6 +52,9 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 		return nil, superseded(current.Release)
 	}
 	fallback, err := n.beginRevert(ctx, current)
+	if err == nil {
+		fallback, err = n.spare(fallback, current, request.Spare)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +101,23 @@ func (n *node) beginRevert(ctx context.Context, current journal.Release) (journa
 	if err := n.reinstate(fallback.Applied); err != nil {
 		return fallback, err
 	}
+	return fallback, n.Ledger.SetFallback(fallback)
+}
+
+// spare has a revert that is under way treat more modules as it does those with `revert: false`.
+func (n *node) spare(fallback journal.Fallback, current journal.Release, names []string) (journal.Fallback, error) {
+	if len(names) == 0 {
+		return fallback, nil
+	}
+	modules := n.withHandovers(current.Modules, plan.Resources(fallback.Applied))
+	for name, module := range modules {
+		module.Irreversible = slices.Contains(names, name)
+		modules[name] = module
+	}
+	var spared []string
+	fallback.Applied, spared = plan.Fallback(fallback.Applied, n.Record.Applied(), modules)
+	fallback.Spared = append(fallback.Spared, spared...)
+	fallback.Kept = slices.Compact(slices.Sorted(slices.Values(slices.Concat(fallback.Kept, spared))))
 	return fallback, n.Ledger.SetFallback(fallback)
 }
 
@@ -221,6 +241,7 @@ func (w *work) endRevert(ctx context.Context, current journal.Release, fallback 
 	reversion := w.reverted.Reversion
 	reversion.Release = resource.Release{ID: current.ID, Number: current.Number}
 	reversion.Kept = fallback.Kept
+	reversion.Spared = fallback.Spared
 	release := fallback.Release
 	if !reversion.Whole() {
 		release = current

@@ -31,6 +31,8 @@ type Fallback struct {
 	// Settled means that a revert has begun, and has worked the modules in Kept into Applied.
 	Settled bool     `json:"settled,omitempty"`
 	Kept    []string `json:"kept,omitempty"`
+	// Spared are those of Kept that Outfit has asked for since.
+	Spared []string `json:"spared,omitempty"`
 }
 
 // Copy is a node's part of outfit.state/, by the files' names there.

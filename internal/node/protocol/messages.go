@@ -112,6 +112,8 @@ type Revert struct {
 	Previous string `json:"previous,omitempty"`
 	// Later are the modules to stop before, because their providers on other nodes go first.
 	Later []string `json:"later,omitempty"`
+	// Spare are modules to leave as the release has them, because their earlier version no longer starts elsewhere.
+	Spare []string `json:"spare,omitempty"`
 }
 
 // Keep ends a release, or brings the node's copy of the state up to date.

@@ -37,8 +37,10 @@ type Reversion struct {
 	// Restored are the steps that it took, and Failed those that it couldn't.
 	Restored []string `json:"restored,omitempty"`
 	Failed   []string `json:"failed,omitempty"`
-	// Kept are the modules that stay as the release left them, because of `revert: false`.
+	// Kept are the modules that stay as the release left them, because of `revert: false` unless they are Spared.
 	Kept []string `json:"kept,omitempty"`
+	// Spared stay because their earlier version didn't start on another node.
+	Spared []string `json:"spared,omitempty"`
 }
 
 // Whole reports whether the node is back at its last release.
