@@ -130,6 +130,7 @@ func (a *applier) revert(ctx context.Context, nodes []*nodeRun) {
 			finalWave[n] = number
 		}
 	}
+	timerTurns := a.timerTurns(others)
 	unrestored := map[string]spec.Name{}
 	for _, number := range slices.Sorted(maps.Keys(waves)) {
 		due := filter(waves[number], func(n *nodeRun) bool { return n.phase == reverting })
@@ -139,6 +140,7 @@ func (a *applier) revert(ctx context.Context, nodes []*nodeRun) {
 				request.Spare = modulesOf(a.stranded(n, number, unrestored))
 				if number < finalWave[n] {
 					request.Later = a.modulesAfter(n, number)
+					request.Turn = timerTurns[n]
 				}
 				if !a.keepsServing(ctx, n, number, unrestored) {
 					n.revert(ctx, request)

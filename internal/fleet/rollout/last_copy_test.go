@@ -2,9 +2,12 @@ package rollout
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/testutil/fleettest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
@@ -73,4 +76,30 @@ func TestARevertSparesTheWorkingCopyOfANodeThatHasBegunToGoBack(t *testing.T) {
 	f.refuse = nil
 	f.requireOutcomes(imagetest.Must(f.applyWide()), Applied, Applied)
 	f.requireFile("a/conf", "two")
+}
+
+func TestNodesThatPauseInARevertGiveTheirTimersTurns(t *testing.T) {
+	f := newFarm(t, "a=x,srv", "b=y,srv", "c=z,srv")
+	release := func(command string) {
+		for _, provider := range []string{"x", "y", "z"} {
+			f.Module(provider, "install: [{id: conf, type: file, path: /conf, content: "+command+"}]")
+		}
+		f.server("srv", command, "requires: [x, y, z]")
+	}
+	release("sleep 1")
+	f.apply()
+	release("sleep 2")
+	var seen []string
+	f.refuse = func(node, command string) bool {
+		if command == "sleep 1" {
+			turnOf := func(node string) int { return journal.RevertTurn(f.Path(node + string(resource.StateFolder))) }
+			seen = append(seen, fmt.Sprint(node, " at ", turnOf("a"), turnOf("b"), turnOf("c")))
+		}
+		return node == "c" && command == "sleep 2"
+	}
+	result, _ := f.applyWide()
+	f.requireOutcomes(result, Reverted, Reverted, Reverted)
+	if got := strings.Join(seen, ", "); got != "c at 1 2 0, a at 0 2 0, b at 0 0 0" {
+		t.Errorf("it went back: %s", got)
+	}
 }

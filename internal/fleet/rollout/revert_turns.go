@@ -40,6 +40,28 @@ func (a *applier) revertTurns(nodes []*nodeRun, waveNumber int) [][]*nodeRun {
 	})
 }
 
+// timerTurns orders the nodes that pause in their revert, by the copies that they have yet to restart. If
+// Outfit is lost meanwhile, their timers keep to that order. A node that has failed, or is at work, has the turn 0.
+func (a *applier) timerTurns(nodes []*nodeRun) map[*nodeRun]int {
+	turns := a.inTurns(nodes, func(n *nodeRun) errand {
+		var e errand
+		for _, number := range a.wavesBegun(n)[1:] {
+			for _, module := range modulesOf(a.restartsToUndo(n, number)) {
+				e.interrupts = append(e.interrupts, a.copiesOf(n.name, module)...)
+			}
+		}
+		e.interrupts = distinct(e.interrupts)
+		return e
+	})
+	turnOf := map[*nodeRun]int{}
+	for i, turn := range turns {
+		for _, n := range turn {
+			turnOf[n] = i + 1
+		}
+	}
+	return turnOf
+}
+
 // noteUnrestored adds the workloads that worked on a node before the release, and that its revert couldn't bring back.
 func (n *nodeRun) noteUnrestored(unrestored map[string]spec.Name) {
 	if n.reversion == nil {

@@ -59,6 +59,7 @@ func (w *work) setFallback() error {
 	}
 	earlier.Settled = false
 	earlier.Spared = nil
+	earlier.Turn = 0
 	return w.Ledger.SetFallback(earlier)
 }
 

@@ -55,6 +55,9 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 	if err == nil {
 		fallback, err = n.spare(fallback, current, request.Spare)
 	}
+	if err == nil {
+		err = n.setTurn(&fallback, 0)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -65,10 +68,21 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 		n.reverted.forgetFailures()
 		w, finished, err = n.undo(ctx, fallback, request.Later)
 	}
-	if err != nil || !finished {
+	if err != nil {
 		return nil, err
 	}
+	if !finished {
+		return nil, n.setTurn(&fallback, request.Turn)
+	}
 	return w.endRevert(ctx, current, fallback)
+}
+
+func (n *node) setTurn(fallback *journal.Fallback, turn int) error {
+	if fallback.Turn == turn {
+		return nil
+	}
+	fallback.Turn = turn
+	return n.Ledger.SetFallback(*fallback)
 }
 
 func (n *node) hasReverted(release string) bool {

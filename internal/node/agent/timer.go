@@ -180,9 +180,18 @@ func notifyReady(ctx context.Context) error {
 	return errors.Join(err, conn.Close())
 }
 
-// awaitSilence returns the last heartbeat, once no other has come for that long.
+// silencesPerTurn is the time that a node leaves each turn of a revert before its own.
+const silencesPerTurn = 2
+
+// isSilent reports whether the timer has run out. Nodes that wait between two waves of a revert
+// would otherwise all restart their copies at once.
+func isSilent(folder string, waited, silence time.Duration) bool {
+	return waited >= silence && waited >= silence*time.Duration(1+silencesPerTurn*journal.RevertTurn(folder))
+}
+
+// awaitSilence returns the last heartbeat, once no other has come for that long, and the node's turn has come.
 func awaitSilence(ctx context.Context, folder string, silence time.Duration) (last time.Time, _ error) {
-	for heard := time.Now(); time.Since(heard) < silence; {
+	for heard := time.Now(); !isSilent(folder, time.Since(heard), silence); {
 		if heartbeat := journal.LastHeartbeat(folder); !heartbeat.Equal(last) {
 			last = heartbeat
 			heard = time.Now()

@@ -33,6 +33,8 @@ type Fallback struct {
 	Kept    []string `json:"kept,omitempty"`
 	// Spared are those of Kept that Outfit has asked for since.
 	Spared []string `json:"spared,omitempty"`
+	// Turn is the node's place in the order, while it waits between two waves of a revert.
+	Turn int `json:"turn,omitempty"`
 }
 
 // Copy is a node's part of outfit.state/, by the files' names there.
@@ -111,6 +113,12 @@ func (l *Ledger) Fallback() (Fallback, error) {
 		fallback.Applied[i].Role = roleOrInferred(applied.Role, applied.Resource)
 	}
 	return fallback, nil
+}
+
+// RevertTurn returns the Turn of a node's fallback, without the lock. It is 0 if that can't be read.
+func RevertTurn(folder string) int {
+	fallback, _ := load[Fallback](folder, fallbackFile)
+	return fallback.Turn
 }
 
 // SetFallback comes before the journal says that a release is open.

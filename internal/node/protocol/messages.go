@@ -112,6 +112,8 @@ type Revert struct {
 	Previous string `json:"previous,omitempty"`
 	// Later are the modules to stop before, because their providers on other nodes go first.
 	Later []string `json:"later,omitempty"`
+	// Turn is the node's place among those that wait with Later modules, from 1. Its timer goes by that.
+	Turn int `json:"turn,omitempty"`
 	// Spare are modules to leave as the release has them, because their earlier version no longer starts elsewhere.
 	Spare []string `json:"spare,omitempty"`
 }
