@@ -71,6 +71,19 @@ var slowSuites = []suite{
 		},
 	},
 	{
+		name: "networks",
+		files: []string{
+			"test/e2e/filter_udp_test.go",
+			"test/e2e/many_modules_test.go",
+		},
+		inputs: []string{
+			"internal/fleet/mesh",
+			"internal/node/engine",
+			"internal/node/handlers",
+			"internal/node/resource",
+		},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},
