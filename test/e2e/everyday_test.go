@@ -149,5 +149,5 @@ func (p *project) checkLostConnection(verb string, h *host) {
 		p.t.Errorf("got %v: %s", err, &shown)
 	}
 	h.await("! pgrep -f '/var/lib/outfit/[a]gent/'")
-	h.run("! pgrep -x cat && $engine exec outfit_app_main test ! -e /data/whole")
+	h.run("! pgrep --runstates R,S,D -x cat && $engine exec outfit_app_main test ! -e /data/whole")
 }
