@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -26,6 +27,8 @@ import (
 const everydayModule = boxImages + `own_secrets: {key: {path: /srv/app/key}}
 install:
   - {id: main, type: container, image: box, command: [sleep, "999"], env: {KEY: "${secret:key}"}, volumes: ["data:/data"], stop_timeout: 0}`
+
+var notFound = regexp.MustCompile(`executable file not found|No such file or directory`)
 
 // everydayProject reaches its node through sudo.
 func everydayProject(t *testing.T, h *host, module string) *project {
@@ -80,7 +83,7 @@ func TestCommandsRunInAContainerAndInACopy(t *testing.T) {
 			p.checkTerminal(verb)
 			p.checkLostConnection(verb, h)
 			missing := clitest.Run(t, p.inContainer(verb, "no-such-program"))
-			if missing.Code == 0 || missing.Stdout != "" || !strings.Contains(missing.Stderr, "no-such-program") {
+			if missing.Code == 0 || missing.Stdout != "" || !notFound.MatchString(missing.Stderr) {
 				t.Errorf("for a program that isn't there: %+v", missing)
 			}
 		}
@@ -100,6 +103,11 @@ func (p *project) checkStreams(verb, key string) {
 	got := clitest.Run(p.t, cmd)
 	if got.Code != 42 || got.Stdout != string(input) || got.Stderr != key+"|two words||$HOME; '|--json|" {
 		p.t.Errorf("exit code %d, %d bytes of %d, and the errors %q", got.Code, len(got.Stdout), len(input), got.Stderr)
+	}
+	cmd = p.inContainer(verb, "sh", "-c", "sleep 0.2; echo unread; exit 3")
+	cmd.Stdin = bytes.NewReader(input)
+	if got := clitest.Run(p.t, cmd); got.Code != 3 || got.Stdout != "unread\n" || got.Stderr != "" {
+		p.t.Errorf("with input that isn't read: exit code %d, %q", got.Code, got)
 	}
 }
 

@@ -11,9 +11,6 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// cannotStart is a shell's exit status for a command that it doesn't find.
-const cannotStart = 127
-
 // exec runs a user's command in a container or in a copy of it, and returns the command's exit status.
 func (n *node) exec(ctx context.Context, request protocol.Exec) (*int, error) {
 	if len(request.Args) == 0 {
@@ -38,7 +35,7 @@ func (n *node) exec(ctx context.Context, request protocol.Exec) (*int, error) {
 	status, err := run(ctx, r, command, streams)
 	if failure, neverRan := errors.AsType[engine.StartError](err); neverRan {
 		n.emit(protocol.Event{Note: failure.Reason})
-		return new(cannotStart), nil
+		return new(failure.ExitStatus()), nil
 	} else if err != nil {
 		return nil, fmt.Errorf("container %s: %w", r.ID, err)
 	}

@@ -40,9 +40,11 @@ func isUpgrade(args []string) bool {
 // Main serves the whole machine over standard input and output, and returns an exit code.
 // Given the arguments for that, it is the node's timer, its unit at boot, or a step of a cluster's upgrade.
 func Main() int {
-	// With SIGPIPE handled, a lost connection lets the running step end cleanly.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	// With SIGPIPE handled, a lost connection lets the running step end cleanly. The signal itself
+	// ends nothing, since it also comes when a command has stopped reading its input.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	if isUpgrade(os.Args) {
 		return nodeupgrade.Main(ctx, os.Args[3])
 	}
@@ -80,7 +82,8 @@ func (s Server) Serve(ctx context.Context, root string, in io.Reader, out io.Wri
 }
 
 func (s Server) serve(ctx context.Context, root string, in io.Reader, out io.Writer, remote bool) error {
-	out = &wholeWriter{to: out}
+	ctx, cancel := context.WithCancelCause(ctx)
+	out = &frameWriter{to: out, lost: func() { cancel(errDisconnected) }}
 	var n *node
 	n = newNode(root, s.Connect, s.Timing, func(event protocol.Event) {
 		_ = protocol.Write(out, n.secrets.redactReply(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
@@ -88,7 +91,6 @@ func (s Server) serve(ctx context.Context, root string, in io.Reader, out io.Wri
 	n.boundPorts = s.BoundPorts
 	n.out = out
 	defer n.close()
-	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	heard := &heartbeatReader{node: n, from: in}
 	if remote {

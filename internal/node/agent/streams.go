@@ -11,16 +11,22 @@ import (
 	"github.com/outfit/outfit/internal/node/protocol"
 )
 
-// wholeWriter keeps frames that are written at once apart.
-type wholeWriter struct {
+// frameWriter is the way to Outfit. It keeps frames that are written at once apart.
+type frameWriter struct {
 	mu sync.Mutex
 	to io.Writer
+	// lost is called when a write fails.
+	lost func()
 }
 
-func (w *wholeWriter) Write(frame []byte) (int, error) {
+func (w *frameWriter) Write(frame []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.to.Write(frame)
+	n, err := w.to.Write(frame)
+	if err != nil {
+		w.lost()
+	}
+	return n, err
 }
 
 // commandStreams carries a command's input and output over the connection.

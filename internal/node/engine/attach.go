@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"io"
+	"strings"
 )
 
 // Attacher connects a command's streams to the caller's. Bytes pass unchanged, and no faster than they are taken.
@@ -42,3 +43,12 @@ type WindowSize struct {
 type StartError struct{ Reason string }
 
 func (e StartError) Error() string { return e.Reason }
+
+// ExitStatus returns the one that a shell would give.
+func (e StartError) ExitStatus() int {
+	const cannotRun, notFound = 126, 127
+	if strings.Contains(e.Reason, "not found") || strings.Contains(e.Reason, "no such file") {
+		return notFound
+	}
+	return cannotRun
+}
