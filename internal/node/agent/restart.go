@@ -122,14 +122,18 @@ func (w *work) runRestart(ctx context.Context) ([]protocol.Restarted, error) {
 // announceRestart says whether a step interrupts service, before it does.
 func (w *work) announceRestart(ctx context.Context, step plan.Step) protocol.Restarted {
 	outcome := protocol.Restarted{ID: step.ID, Type: step.Type}
-	workload, _ := workloadOf(w.Record.Entries[step.Key].Resource) // the step is on one
+	r := w.Record.Entries[step.Key].Resource
+	container, isContainer := r.Body.(*resource.Container)
+	workload, _ := workloadOf(r) // the step is on one
 	state, err := w.stateOf(ctx, workload)
 	switch {
 	case err == nil && state.Problem != "":
 		w.note(fmt.Sprintf("starting %s afresh: %s", step.ID, state.Problem))
 	case step.Update.StartsFirst():
 		w.note(fmt.Sprintf("swapping %s, which goes on serving", step.ID))
-	case step.Update.Why() != "":
+	case isContainer && container.ReplicaCount() > 1:
+		w.note(fmt.Sprintf("restarting the replicas of %s in turn", step.ID))
+	case isContainer:
 		outcome.Interrupted = true
 		w.warn(fmt.Sprintf("restarting %s interrupts it, because %s", step.ID, step.Update.Explain()))
 	default:
