@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -236,16 +239,23 @@ func (w *workstation) changesNothingIfTheBuildFails() {
 
 // buildsForTwoPlatforms runs nothing for the other one, so it needs no emulation.
 func (w *workstation) buildsForTwoPlatforms() {
-	w.dockerfile("FROM --platform=$BUILDPLATFORM REGISTRY/box:1 AS compile\nARG TARGETARCH\nRUN echo $TARGETARCH > /for\n" +
-		"FROM REGISTRY/box:1 AS prod\nCOPY --from=compile /for /for\n")
 	w.edit("modules/app/module.yaml", "    build:", "    platforms: [linux/arm64, linux/amd64]\n    build:")
-	w.run("lock").Exits(0)
-	built := w.built()
-	if got := oci.JoinPlatforms(oci.PlatformsOf(built)); got != "linux/amd64, linux/arm64" {
-		w.t.Fatalf("it was built for %s", got)
-	}
-	if slices.Equal(built[0].Config.RootFS.DiffIDs, built[1].Config.RootFS.DiffIDs) {
-		w.t.Error("both platforms have the same layers")
+	for _, base := range []string{"REGISTRY/box:1", "scratch"} {
+		w.dockerfile("FROM --platform=$BUILDPLATFORM REGISTRY/box:1 AS compile\nARG TARGETARCH\nRUN echo $TARGETARCH > /for\n" +
+			"FROM " + base + " AS prod\nCOPY --from=compile /for /for\n")
+		w.run("lock").Exits(0)
+		built := w.built()
+		if got := oci.JoinPlatforms(oci.PlatformsOf(built)); got != "linux/amd64, linux/arm64" {
+			w.t.Fatalf("on %s it was built for %s", base, got)
+		}
+		for _, platform := range built {
+			top := platform.Manifest.Layers[len(platform.Manifest.Layers)-1]
+			packed := imagetest.Must(os.ReadFile(imagetest.Layout(filepath.Join(w.folder, ".outfit/store")).BlobPath(top.Digest)))
+			content := imagetest.Must(io.ReadAll(imagetest.Must(gzip.NewReader(bytes.NewReader(packed)))))
+			if !bytes.Contains(content, []byte(platform.Platform.Architecture+"\n")) {
+				w.t.Errorf("on %s, %s has what was compiled for another platform", base, platform.Platform)
+			}
+		}
 	}
 }
 

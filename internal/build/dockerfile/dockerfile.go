@@ -59,6 +59,8 @@ type Plan struct {
 	uses   []use
 	mounts []mount
 	base   *Image
+	// platforms has that of each of those stages, by its FROM.
+	platforms map[*parser.Node]oci.Platform
 }
 
 // use is a place where the file names an image.
@@ -86,7 +88,8 @@ type stage struct {
 
 // Plan finds what a build with some options reads.
 func (f *File) Plan(options Options) (*Plan, error) {
-	p := &planner{Plan: &Plan{file: f, options: options}, lexer: shell.NewLex(f.parsed.EscapeToken), bases: map[int]*Image{}}
+	plan := &Plan{file: f, options: options, platforms: map[*parser.Node]oci.Platform{}}
+	p := &planner{Plan: plan, lexer: shell.NewLex(f.parsed.EscapeToken), bases: map[int]*Image{}}
 	if err := p.readStages(); err != nil {
 		return nil, err
 	}
@@ -246,17 +249,18 @@ func (p *planner) visitFrom(n int) error {
 	if earlier := p.stageNamed(name, n); earlier >= 0 {
 		err := p.visit(earlier)
 		p.bases[n] = p.bases[earlier]
+		p.platforms[node] = p.platforms[p.stages[earlier].from]
 		return err
 	}
-	switch name {
-	case "scratch":
-		return nil
-	case "":
-		return p.errorAt(node.StartLine, fmt.Errorf("%s is empty; give it a value under args", written))
-	}
 	platform, err := p.platformOf(node)
-	if err != nil {
+	p.platforms[node] = platform
+	switch {
+	case err != nil:
 		return p.errorAt(node.StartLine, err)
+	case name == "scratch":
+		return nil
+	case name == "":
+		return p.errorAt(node.StartLine, fmt.Errorf("%s is empty; give it a value under args", written))
 	}
 	if err := p.add(use{Image: Image{Platform: platform}, node: node, line: node.StartLine, written: written}, name); err != nil {
 		return err

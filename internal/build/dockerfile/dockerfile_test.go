@@ -45,10 +45,14 @@ var files = []struct{ text, target, images, rewritten string }{
 	{"ARG TARGETARCH\nFROM a:$TARGETARCH", "", "a:arm64/arm64", "ARG TARGETARCH\nFROM pin:0\n"},
 	{
 		"FROM --platform=$BUILDPLATFORM a AS b\nFROM a\nCOPY --from=B / /", "",
-		"a:latest/arm64 a:latest/amd64", "FROM --platform=linux/amd64 pin:1 AS b\nFROM pin:0\nCOPY --from=B / /",
+		"a:latest/arm64 a:latest/amd64", "FROM --platform=linux/amd64 pin:1 AS b\nFROM --platform=linux/arm64 pin:0\nCOPY --from=B / /",
+	},
+	{
+		"FROM --platform=amd64 a AS b\nFROM b\nFROM scratch\nCOPY --from=1 / /", "",
+		"a:latest/amd64", "FROM --platform=linux/amd64 pin:0 AS b\nFROM --platform=linux/amd64 b\nFROM --platform=linux/arm64 scratch\nCOPY --from=1 / /",
 	},
 	{"FROM a AS b\nFROM b AS c\nFROM d", "C", "a:latest/arm64", "FROM pin:0 AS b\nFROM b AS c\nFROM d"},
-	{"FROM node AS node\nFROM node", "", "node:latest/arm64", "FROM pin:0 AS node\nFROM node"},
+	{"FROM node AS node\nFROM node", "", "node:latest/arm64", "FROM pin:0 AS node\nFROM node\n"},
 	{"FROM a\nFROM b\nFROM scratch\nCOPY --from=0 / /", "", "a:latest/arm64", "FROM pin:0\nFROM b\nFROM scratch\nCOPY --from=0 / /"},
 	{"FROM scratch\nCOPY --link \\\n# --from=a\n --from=\"a\" a a", "", "a:latest/arm64", "FROM scratch\nCOPY --link \\\n# --from=a\n --from=\"pin:0\" a a"},
 	{
@@ -56,7 +60,7 @@ var files = []struct{ text, target, images, rewritten string }{
 		"ab:latest/arm64 a:latest/arm64", "FROM scratch\nRUN --mount=from=pin:0,dst=/x --mount=type=cache,FROM=pin:1 --mount=from=pin:1,dst=/y echo from=a",
 	},
 	{"FROM a\nRUN <<END\nFROM b\nEND\n", "", "a:latest/arm64", "FROM pin:0\nRUN <<END\nFROM b\nEND\n"},
-	{"# syntax = docker/dockerfile:1\nFROM scratch", "", "docker.io/docker/dockerfile:1/amd64", "# syntax = pin:0\nFROM scratch"},
+	{"# syntax = docker/dockerfile:1\nFROM scratch", "", "docker.io/docker/dockerfile:1/amd64", "# syntax = pin:0\nFROM scratch\n"},
 }
 
 func TestEveryImageThatTheTargetReadsIsFoundAndRenamed(t *testing.T) {

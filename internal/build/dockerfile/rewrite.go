@@ -1,9 +1,13 @@
 package dockerfile
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/moby/buildkit/frontend/dockerfile/parser"
 )
 
 // Rewrite returns the file with the images under other names. One that names lacks stays as it is.
@@ -13,12 +17,17 @@ import (
 // That is for a builder whose cache takes no notice of what is bound.
 func (p *Plan) Rewrite(names map[Image]string, stamp func(path string) string) ([]byte, error) {
 	lines := strings.SplitAfter(string(p.file.content), "\n")
+	bases := map[*parser.Node]string{}
 	for _, u := range p.uses {
-		name, renamed := names[u.Image]
-		if renamed && !u.rename(lines, name) {
+		switch name, renamed := names[u.Image]; {
+		case !renamed:
+		case !u.IsFrontend && is(u.node, "from"):
+			bases[u.node] = name
+		case !u.rename(lines, name):
 			return nil, p.unpinnable(u)
 		}
 	}
+	p.rewriteFroms(lines, bases)
 	if err := p.checkRenamed(strings.Join(lines, ""), names); err != nil {
 		return nil, err
 	}
@@ -29,6 +38,25 @@ func (p *Plan) Rewrite(names map[Image]string, stamp func(path string) string) (
 		}
 	}
 	return []byte(strings.Join(lines, "")), nil
+}
+
+// rewriteFroms gives every FROM its platform if any has one, since Buildah would carry that over to the later stages.
+func (p *Plan) rewriteFroms(lines []string, bases map[*parser.Node]string) {
+	statesPlatforms := false
+	for node := range p.platforms {
+		statesPlatforms = statesPlatforms || len(flagsOf(node, "platform")) > 0
+	}
+	for node, platform := range p.platforms {
+		words := wordsOf(node)
+		words[0] = cmp.Or(bases[node], words[0])
+		if statesPlatforms {
+			words = slices.Insert(words, 0, "--platform="+platform.String())
+		}
+		lines[node.StartLine-1] = "FROM " + strings.Join(words, " ") + "\n"
+		for n := node.StartLine; n < node.EndLine; n++ {
+			lines[n] = "\n"
+		}
+	}
 }
 
 func (p *Plan) unpinnable(u use) error {
@@ -53,24 +81,12 @@ func (p *Plan) checkRenamed(text string, names map[Image]string) error {
 	return nil
 }
 
-// rename reports whether it found the name.
+// rename is for a name in `# syntax` or in a flag. It reports whether it found it.
 func (u use) rename(lines []string, name string) bool {
-	switch {
-	case u.IsFrontend:
+	if u.IsFrontend {
 		return replaceFirst(lines[u.line-1:u.line], `(syntax"?\s*[=:]\s*"?)`, u.written, name)
-	case is(u.node, "from"):
-		words := append([]string{"FROM", "--platform=" + u.Platform.String(), name}, wordsOf(u.node)[1:]...)
-		if len(flagsOf(u.node, "platform")) == 0 {
-			words = append(words[:1], words[2:]...)
-		}
-		lines[u.line-1] = strings.Join(words, " ") + "\n"
-		for n := u.line; n < u.node.EndLine; n++ {
-			lines[n] = "\n"
-		}
-		return true
-	default:
-		return replaceFirst(lines[u.line-1:u.node.EndLine], `^([^#]*?[-=,"'](?i:from)=["']?)`, u.written, name)
 	}
+	return replaceFirst(lines[u.line-1:u.node.EndLine], `^([^#]*?[-=,"'](?i:from)=["']?)`, u.written, name)
 }
 
 // replaceFirst replaces the first whole name that follows the one group of before.
