@@ -64,7 +64,7 @@ func (t *Tool) Load(ctx context.Context, tag string, image oci.Runnable, blobs b
 	if err != nil {
 		return err
 	}
-	err = errors.Join(saved.Write(archive, tag, image, blobs), archive.Close())
+	err = errors.Join(saved.Write(archive, tag, image, blobs, saved.Held{}), archive.Close())
 	if err == nil && t.Name == Buildah {
 		_, err = t.ask(ctx, "pull", "--quiet", "docker-archive:"+archive.Name())
 	} else if err == nil {

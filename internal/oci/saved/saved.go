@@ -18,8 +18,15 @@ import (
 	"github.com/outfit/outfit/internal/oci/layer"
 )
 
+// Held is how many of an image's lowest layers the reader has already, and so won't open.
+type Held struct {
+	Layers int
+	// AsEmptyFiles is for Podman, which wants a file for each all the same.
+	AsEmptyFiles bool
+}
+
 // Write writes the form of `docker save`, which every version of both engines loads.
-func Write(w io.Writer, tag string, wanted oci.Runnable, blobs blob.Folder) error {
+func Write(w io.Writer, tag string, wanted oci.Runnable, blobs blob.Folder, held Held) error {
 	type listed struct {
 		Config   string
 		RepoTags []string
@@ -30,12 +37,19 @@ func Write(w io.Writer, tag string, wanted oci.Runnable, blobs blob.Folder) erro
 	if err := addBlob(archive, entry.Config, wanted.Manifest.Config, blobs); err != nil {
 		return err
 	}
+	needed := oci.Digests(wanted.Manifest.Layers[min(held.Layers, len(wanted.Manifest.Layers)):])
 	for _, layer := range wanted.Manifest.Layers {
 		name := layer.Digest.Encoded() + ".tar"
-		if !slices.Contains(entry.Layers, name) {
-			if err := addBlob(archive, name, layer, blobs); err != nil {
-				return err
-			}
+		var err error
+		switch {
+		case slices.Contains(entry.Layers, name):
+		case slices.Contains(needed, layer.Digest): // which a held one is too, if it is repeated higher up
+			err = addBlob(archive, name, layer, blobs)
+		case held.AsEmptyFiles:
+			err = addMember(archive, name, 0, bytes.NewReader(nil))
+		}
+		if err != nil {
+			return err
 		}
 		entry.Layers = append(entry.Layers, name)
 	}

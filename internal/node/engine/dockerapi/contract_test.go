@@ -5,9 +5,14 @@ package dockerapi
 import (
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 
+	v1 "github.com/opencontainers/image-spec/specs-go/v1"
+
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/oci"
+	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/testutil/enginetest"
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 	"github.com/outfit/outfit/internal/testutil/labtest"
@@ -22,6 +27,7 @@ func TestDockerAndPodmanKeepTheContract(t *testing.T) {
 		e := imagetest.Must(Connect(t.Context(), name))
 		defer e.Close()
 		enginetest.Contract(t, e, busybox())
+		loadsOnlyNewLayers(t, e)
 		return
 	}
 	labtest.Require()
@@ -35,6 +41,22 @@ func TestDockerAndPodmanKeepTheContract(t *testing.T) {
 			imagetest.WriteFile(filepath.Join(labtest.Root(t, number), "root/contract"), program)
 			labtest.Try(t, number, run, engineVariable+"="+name).Exits(0).Says("/a_port_has_one_holder")
 		})
+	}
+}
+
+// loadsOnlyNewLayers takes the shared layer's blob away after the first version, so reading it again would fail.
+func loadsOnlyNewLayers(t *testing.T, e engine.Engine) {
+	layout := imagetest.Layout(t.TempDir())
+	shared := busybox()
+	for n, version := range []string{"first", "second", "third"} {
+		manifest := layout.Image(runtime.GOARCH, v1.ImageConfig{}, shared, imagetest.Gzip(imagetest.Tar("version="+version)))
+		image := imagetest.Must(oci.Runnables(blob.Folder(layout).Read, manifest.Digest))[0]
+		if n > 0 {
+			imagetest.Check(os.Remove(layout.BlobPath(image.Manifest.Layers[0].Digest)))
+		}
+		if err := e.LoadImage(t.Context(), "outfit.invalid/module/app:"+version, image, blob.Folder(layout)); err != nil {
+			t.Fatalf("the %s version: %v", version, err)
+		}
 	}
 }
 

@@ -8,10 +8,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 
+	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/oci/saved"
@@ -26,12 +28,38 @@ func (e *Client) HasImage(ctx context.Context, tag string, wanted oci.Runnable) 
 	return slices.Equal(found.RootFS.Layers, texts(wanted.Config.RootFS.DiffIDs)), nil
 }
 
-// LoadImage gives the engine an image from the node's own blobs, so it needs no registry.
+// LoadImage gives the engine an image from the node's own blobs, so it needs no registry. It first tries without
+// the layers that the engine has from an earlier version. Docker's containerd store refuses that, and then gets all.
 func (e *Client) LoadImage(ctx context.Context, tag string, wanted oci.Runnable, blobs blob.Folder) error {
+	held := saved.Held{Layers: e.heldLayers(ctx, tag, wanted), AsEmptyFiles: e.name == engine.Podman}
+	if held.Layers > 0 && e.loadWithout(ctx, held, tag, wanted, blobs) == nil {
+		return nil
+	}
+	return e.loadWithout(ctx, saved.Held{}, tag, wanted, blobs)
+}
+
+// heldLayers returns how many of an image's lowest layers the engine has under other tags of its repository.
+func (e *Client) heldLayers(ctx context.Context, tag string, wanted oci.Runnable) (most int) {
+	repository, _, _ := strings.Cut(tag, ":")
+	layers := texts(wanted.Config.RootFS.DiffIDs)
+	// What can't be listed or read is sent again.
+	listed, _ := e.api.ImageList(ctx, client.ImageListOptions{Filters: client.Filters{}.Add("reference", repository)})
+	for _, summary := range listed.Items {
+		found, _ := e.api.ImageInspect(ctx, summary.ID)
+		shared := 0
+		for shared < min(len(layers), len(found.RootFS.Layers)) && layers[shared] == found.RootFS.Layers[shared] {
+			shared++
+		}
+		most = max(most, shared)
+	}
+	return most
+}
+
+func (e *Client) loadWithout(ctx context.Context, held saved.Held, tag string, wanted oci.Runnable, blobs blob.Folder) error {
 	archive, writer := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
-		err := saved.Write(writer, tag, wanted, blobs)
+		err := saved.Write(writer, tag, wanted, blobs, held)
 		writer.CloseWithError(err)
 		written <- err
 	}()
