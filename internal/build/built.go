@@ -174,8 +174,9 @@ func (b dockerfileBuild) jobFor(plan *dockerfile.Plan, platform oci.Platform, ta
 	}, invalid(err)
 }
 
-// Holds reports whether a built image can be had without building it: from this machine, or from the gate's registry.
-func (t Tools) Holds(ctx context.Context, i project.Image, id digest.Digest) (bool, error) {
+// Holds reports whether a built image can be had without building it: from this machine, or from the
+// gate's registry under each of some names.
+func (t Tools) Holds(ctx context.Context, names []string, id digest.Digest) (bool, error) {
 	local := t.Copier.Local
 	nodes, err := local.FetchedNodes(id)
 	isLost := func(b v1.Descriptor) bool { return !local.Blobs.Has(b) }
@@ -186,8 +187,12 @@ func (t Tools) Holds(ctx context.Context, i project.Image, id digest.Digest) (bo
 	if t.Copier.Target == local {
 		return false, nil
 	}
-	found, err := t.Copier.Find(ctx, mirror.NewPinned(i.Name, id))
-	return found.Area != "", err
+	for _, name := range names {
+		if found, err := t.Copier.Find(ctx, mirror.NewPinned(name, id)); found.Area == "" || err != nil {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // definitionOf stands for a built image's recipe in a bundle.

@@ -16,30 +16,28 @@ import (
 	"github.com/outfit/outfit/internal/project/lockfile"
 )
 
-// demand is what a command needs of a built image.
-type demand int
+// demand is what a command needs of the built images. Any other keeps its pin, even if its source has changed.
+type demand struct {
+	// all has each built whose source has changed.
+	all bool
+	// names has, by origin, those under which the command will read an image. It is also built if the store lacks it.
+	names map[string][]string
+}
 
-const (
-	// asLocked leaves the pin as it is, even if the source has changed.
-	asLocked demand = iota
-	// upToDate builds it if the source has changed.
-	upToDate
-	// atHand also builds it if the store lacks it.
-	atHand
-)
+func (d demand) covers(i project.Image) bool { return d.all || len(d.names[i.Origin]) > 0 }
 
 // errNotBuilt is for a command that builds nothing.
 var errNotBuilt = errors.New("it hasn't been built yet; run `outfit lock`")
 
 // pinBuilt takes the images in turn, since a builder has work for all cores. It stops at the first that is needed and fails.
-func (p *pass) pinBuilt(ctx context.Context, images []project.Image, demandOf func(project.Image) demand) error {
+func (p *pass) pinBuilt(ctx context.Context, images []project.Image, needed demand) error {
 	for _, i := range images {
 		earlier, had := p.current.Images[i.Name]
-		pinned, err := p.builtPin(ctx, i, earlier, demandOf(i))
+		pinned, err := p.builtPin(ctx, i, earlier, needed)
 		switch {
 		case err == nil:
 			p.pins.Lock.Images[i.Name] = pinned
-		case demandOf(i) != asLocked:
+		case needed.covers(i):
 			return fmt.Errorf("image %s: %w", i.Name, err)
 		default:
 			p.pins.Unresolved[i.Name] = err
@@ -53,7 +51,7 @@ func (p *pass) pinBuilt(ctx context.Context, images []project.Image, demandOf fu
 
 // builtPin returns one with no digest for an image that must be built while the lock may not change.
 func (p *pass) builtPin(ctx context.Context, i project.Image, earlier lockfile.Image, needed demand) (lockfile.Image, error) {
-	if needed == asLocked && !p.Locked {
+	if !needed.covers(i) && !p.Locked {
 		if earlier.Build == nil {
 			return earlier, errNotBuilt
 		}
@@ -98,10 +96,10 @@ func (p *pass) describe(ctx context.Context, i project.Image, source *build.Sour
 
 // keepBuilt is for a source that is as the lock has it. The image may still be in another's store alone.
 func (p *pass) keepBuilt(ctx context.Context, i project.Image, source *build.Source, locked lockfile.Image, needed demand) (lockfile.Image, error) {
-	if needed != atHand {
+	if len(needed.names[i.Origin]) == 0 {
 		return locked, nil
 	}
-	if held, err := p.Holds(ctx, i, locked.Digest); held || err != nil {
+	if held, err := p.Holds(ctx, needed.names[i.Origin], locked.Digest); held || err != nil {
 		return locked, err
 	}
 	p.Copier.Progress.Note(fmt.Sprintf("image %s: this store lacks the locked build, so the same source is built again", i.Name))

@@ -79,15 +79,15 @@ type pass struct {
 // Pin keeps the pins that still fit and resolves the rest. It builds nothing, and doesn't write the lock.
 // With Locked, a difference is an error, and only an update contacts any upstream.
 func (p Pinner) Pin(ctx context.Context, update lockfile.Update) (Pins, error) {
-	return p.pin(ctx, update, func(project.Image) demand { return asLocked })
+	return p.pin(ctx, update, demand{})
 }
 
 // PinAndBuild is Pin, but builds each image whose source differs from the lock.
 func (p Pinner) PinAndBuild(ctx context.Context, update lockfile.Update) (Pins, error) {
-	return p.pin(ctx, update, func(project.Image) demand { return upToDate })
+	return p.pin(ctx, update, demand{all: true})
 }
 
-func (p Pinner) pin(ctx context.Context, update lockfile.Update, demandOf func(project.Image) demand) (Pins, error) {
+func (p Pinner) pin(ctx context.Context, update lockfile.Update, needed demand) (Pins, error) {
 	current, err := p.Project.ReadLock()
 	if err != nil {
 		return Pins{}, err
@@ -115,7 +115,7 @@ func (p Pinner) pin(ctx context.Context, update lockfile.Update, demandOf func(p
 		}
 	}
 	work.pinCopied(ctx, copied)
-	if err := work.pinBuilt(ctx, built, demandOf); err != nil {
+	if err := work.pinBuilt(ctx, built, needed); err != nil {
 		return Pins{}, err
 	}
 	work.pinComposed(ctx, composed)
@@ -178,13 +178,13 @@ func (p *pass) isStale(i project.Image, source oci.Source) bool {
 // If one of those can't be pinned, its verdict says so; any other draws a warning.
 // It builds only what those need, and saves nothing if a build fails.
 func (p Pinner) Lock(ctx context.Context, wanted []project.Image) (Pins, error) {
-	demands := map[string]demand{}
+	needed := demand{names: map[string][]string{}}
 	for _, i := range wanted {
 		for _, part := range build.WithParts(p.Project, i) {
-			demands[part.Origin] = atHand
+			needed.names[part.Origin] = append(needed.names[part.Origin], part.Name)
 		}
 	}
-	pins, err := p.pin(ctx, lockfile.Update{}, func(i project.Image) demand { return demands[i.Origin] })
+	pins, err := p.pin(ctx, lockfile.Update{}, needed)
 	if err != nil {
 		return pins, err
 	}
