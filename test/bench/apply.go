@@ -27,9 +27,9 @@ func (b *bench) lab(args ...string) sample {
 }
 
 // boot starts the hosts h1 and on, until the work at hand ends.
-func (b *bench) boot(hosts int) {
+func (b *bench) boot(hosts int, engine string) {
 	for n := 1; n <= hosts; n++ {
-		b.lab("up", fmt.Sprint(n), "none")
+		b.lab("up", fmt.Sprint(n), engine)
 		b.Cleanup(func() { b.lab("down", fmt.Sprint(n)) })
 	}
 }
@@ -93,7 +93,7 @@ func applyBesideAnsible(b *bench) {
 	again := map[string][]sample{}
 	first := func(name string, prepare func(*bench) command, unchanged string, times int) contender {
 		return contender{name, func(b *bench) sample {
-			b.boot(benchHosts)
+			b.boot(benchHosts, "none")
 			apply := prepare(b)
 			defer func() {
 				b.templatesArrived()
@@ -114,7 +114,7 @@ func applyBesideAnsible(b *bench) {
 
 func updateOneLayer(b *bench) {
 	heading("Update one layer of an image on a host")
-	b.boot(1)
+	b.boot(1, "none")
 	p := b.newProject(1000)
 	parts := b.corpus.parts()
 	f := folder(p.folder)
