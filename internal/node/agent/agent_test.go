@@ -34,6 +34,10 @@ type release struct {
 	engine *enginetest.Fake
 	// irreversible is the module that has `revert: false`.
 	irreversible string
+	// timeout is each module's, if it isn't a minute.
+	timeout time.Duration
+	// kernel is set on a node that can redirect connections.
+	kernel *kernel
 }
 
 func newRelease(t *testing.T, content string, extra resource.Body, entries ...string) release {
@@ -56,9 +60,13 @@ func (r release) plan(ctx context.Context, n *node) (protocol.Lock, protocol.Beg
 		Version: resource.Version, Project: "p", Node: "n", Resources: r.resources,
 		Modules: map[string]resource.Module{},
 	}
+	timeout := time.Minute
+	if r.timeout > 0 {
+		timeout = r.timeout
+	}
 	for _, declared := range r.resources {
 		name := declared.Module()
-		declaration.Modules[name] = resource.Module{Timeout: resource.Duration(time.Minute), Irreversible: name == r.irreversible}
+		declaration.Modules[name] = resource.Module{Timeout: resource.Duration(timeout), Irreversible: name == r.irreversible}
 	}
 	reply, id := imagetest.Must(n.handle(ctx, protocol.Request{Inspect: &declaration})), rand.Text()
 	for _, observation := range reply.Report.Observed {
@@ -116,6 +124,10 @@ func (r release) connect(root string) *node {
 	timing := protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond}
 	n := newNode(root, connector, timing, func(protocol.Event) {})
 	n.boundPorts = func() []resource.Socket { return nil }
+	if r.kernel != nil {
+		n.Nft = r.kernel.nft
+		n.alwaysRedirects = true
+	}
 	imagetest.Check(n.readKeys())
 	return n
 }

@@ -33,17 +33,17 @@ func (w *work) formerWriters(r resource.Resource) []string {
 // stopFormerWriters takes what formerWriters returned for the resource with an id.
 func stopFormerWriters(ctx context.Context, writer machine.Writer, id string, former []string) error {
 	for _, other := range former {
-		name := writer.Root().ContainerName(other)
-		state, err := writer.Container(ctx, name)
+		names, err := writer.ContainersOf(ctx, other)
 		if err != nil {
 			return err
 		}
-		if !state.Exists {
-			continue
+		if len(names) > 0 {
+			writer.Notef("stopping %s, whose data goes to %s", other, id)
 		}
-		writer.Notef("stopping %s, whose data goes to %s", other, id)
-		if err := writer.StopContainer(ctx, name); err != nil {
-			return err
+		for _, name := range names {
+			if err := writer.StopContainer(ctx, name); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -38,6 +38,8 @@ type node struct {
 	reverted revertProgress
 	// boundPorts lets tests spare the kernel a walk of its whole socket table for each inspection.
 	boundPorts func() []resource.Socket
+	// alwaysRedirects is for tests that stand in for nft.
+	alwaysRedirects bool
 }
 
 func newNode(root string, connect engine.Connector, timing protocol.Timing, emit func(protocol.Event)) *node {
@@ -51,7 +53,7 @@ func newNode(root string, connect engine.Connector, timing protocol.Timing, emit
 			Root:       machine.Root(root),
 			Connect:    connect,
 			OpenSecret: secrets.open,
-			Pauses:     machine.Pauses{Probe: timing.Probe, Retry: timing.Retry},
+			Pauses:     machine.Pauses{Probe: timing.Probe, Retry: timing.Retry, Accept: timing.Accept, HostsCache: timing.HostsCache},
 		}),
 		emit:       emit,
 		timing:     timing,

@@ -11,6 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/node/handlers"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
@@ -32,6 +33,8 @@ type readiness struct {
 	fromImage bool
 	// patience is how long the check may fail. With none, it may until the module's timeout.
 	patience time.Duration
+	// also, if set, must pass before the check is tried.
+	also func(context.Context, machine.Reader) error
 }
 
 func workloadOf(r resource.Resource) (_ handlers.Workload, isWorkload bool) {
@@ -77,11 +80,17 @@ func (n *node) probe(ctx context.Context, workload handlers.Workload, ready read
 		return handlers.WorkloadState{}, err
 	case state.Problem != "":
 		return state, errors.New(state.Problem)
-	case ready.check == nil:
-		return state, nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, ready.timeout, fmt.Errorf("no answer in %s", ready.timeout))
 	defer cancel()
+	if ready.also != nil {
+		if err := ready.also(ctx, n.Node); err != nil {
+			return state, fmt.Errorf("it accepts no connection: %w", err)
+		}
+	}
+	if ready.check == nil {
+		return state, nil
+	}
 	switch err := workload.Check(ctx, n.Node, *ready.check); {
 	case err == nil:
 		return state, nil
@@ -109,7 +118,12 @@ func exitBetween(last, now handlers.WorkloadState) error {
 func (w *work) awaitReady(ctx context.Context, r resource.Resource) (*watched, error) {
 	workload, _ := workloadOf(r) // only workloads are waited for
 	subject := &watched{resource: r, workload: workload, readiness: w.readinessOf(r), begun: time.Now()}
-	if slices.Contains(w.FailedBefore, r.Key()) {
+	return subject, w.awaitSubject(ctx, subject)
+}
+
+func (w *work) awaitSubject(ctx context.Context, subject *watched) error {
+	key := subject.resource.Key()
+	if slices.Contains(w.FailedBefore, key) {
 		subject.readiness.patience = w.shortPatience()
 	}
 	err := w.guarded(ctx, func(ctx context.Context) error {
@@ -118,9 +132,9 @@ func (w *work) awaitReady(ctx context.Context, r resource.Resource) (*watched, e
 		}
 		return nil
 	})
-	w.ready[r.Key()] = err == nil
+	w.ready[key] = err == nil
 	subject.upSince = time.Now()
-	return subject, err
+	return err
 }
 
 // shortPatience is for a check that has had its module's timeout before.
@@ -161,6 +175,10 @@ func (w *work) poll(ctx context.Context, subject *watched) error {
 		}
 		subject.state = cmp.Or(state, subject.state) // a look that failed says nothing
 		lastErr = err
-		_ = interrupt.Sleep(ctx, w.timing.Probe) // the next probe reports it
+		pause := w.timing.Probe
+		if subject.eager {
+			pause = min(pause, max(pause/trialLooks, time.Since(began)/4))
+		}
+		_ = interrupt.Sleep(ctx, pause) // the next probe reports it
 	}
 }

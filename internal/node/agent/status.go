@@ -57,12 +57,12 @@ func (n *node) unmanaged(ctx context.Context) ([]protocol.Unmanaged, error) {
 	}
 	own := map[string]bool{}
 	for _, entry := range n.Record.Entries {
-		own[n.Root().ContainerName(entry.Resource.ID)] = entry.Resource.NeedsEngine()
+		own[entry.Resource.ID] = entry.Resource.NeedsEngine()
 	}
 	running, err := e.Running(ctx)
 	var found []protocol.Unmanaged
 	for _, c := range slices.DeleteFunc(running, n.isLiveThrowaway) {
-		if !own[c.Name] || c.Labels[machine.ResourceLabel] == "" {
+		if id := c.Labels[machine.ResourceLabel]; !own[id] || !n.Root().IsContainerOf(id, c.Name) {
 			found = append(found, protocol.Unmanaged{Name: c.Name, Image: c.Image})
 		}
 	}

@@ -71,6 +71,7 @@ func (w *work) removeStep(ctx context.Context, step plan.Step) error {
 func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	order := w.order[step.Key]
 	r := w.Declaration.Resources[order]
+	trial := &trial{work: w, connected: ctx, resource: r}
 	ctx, cancel := w.withModuleDeadline(ctx, r.Module())
 	defer cancel()
 	if step.Action == plan.Record {
@@ -97,7 +98,10 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 		return err
 	}
 	former := w.formerWriters(r)
-	writer, err := w.StartApply(w.scope(), r, order, due)
+	before := w.entriesOf(append(due, step.Key))
+	scope := w.scope()
+	scope.Trial = trial
+	writer, err := w.StartApply(scope, r, order, due)
 	if err != nil {
 		return err
 	}
@@ -106,9 +110,14 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 		return err
 	}
 	if err := w.runHandler(ctx, writer, step); err != nil {
-		return err
+		return w.takeBack(before, err)
 	}
-	if err := w.awaitStarted(ctx, step, r); err != nil {
+	if trial.last != nil {
+		err = trial.conclude(step)
+	} else {
+		err = w.awaitStarted(ctx, step, r)
+	}
+	if err != nil {
 		return err
 	}
 	return writer.Finish()

@@ -4,11 +4,11 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -73,11 +73,13 @@ func (n *node) containerNames(ctx context.Context, r resource.Resource) ([]strin
 	if err != nil {
 		return nil, err
 	}
-	first := n.Root().ContainerName(r.ID)
-	names := []string{first}
+	var names []string
+	for _, replica := range handlers.Replicas(n.Node, r) {
+		names = append(names, replica.Name)
+	}
 	running, err := e.Running(ctx)
 	for _, c := range running {
-		if c.Labels[machine.ResourceLabel] == r.ID && strings.HasPrefix(c.Name, first+".") {
+		if c.Labels[machine.ResourceLabel] == r.ID && n.Root().IsContainerOf(r.ID, c.Name) {
 			names = append(names, c.Name)
 		}
 	}

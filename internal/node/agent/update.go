@@ -31,6 +31,9 @@ func (n *node) updateFacts(known resource.ImageVolumes, resources ...resource.Re
 		Root:          os.Geteuid() == 0,
 		HasRootFolder: n.Host.Root != "",
 	}
+	if n.alwaysRedirects {
+		facts = resource.UpdateFacts{ImageVolumes: facts.ImageVolumes, Nft: true, Root: true}
+	}
 	for _, r := range resources {
 		for _, source := range r.Mounts() {
 			if info, err := os.Stat(n.Host.Real(string(source))); err == nil && info.Mode()&fs.ModeSocket != 0 {

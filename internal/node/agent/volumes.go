@@ -194,7 +194,7 @@ func (n *node) askEngine(ctx context.Context, forWriters bool) (map[string]engin
 
 func (n *node) isOwnContainer(c engine.Summary) bool {
 	id := c.Labels[machine.ResourceLabel]
-	return c.Name == n.Root().ContainerName(id) && slices.ContainsFunc(n.Record.Resources(), func(r resource.Resource) bool { return r.ID == id })
+	return n.Root().IsContainerOf(id, c.Name) && slices.ContainsFunc(n.Record.Resources(), func(r resource.Resource) bool { return r.ID == id })
 }
 
 // resolvedPath follows the links in a real path, and returns it as the node's resources would write it.

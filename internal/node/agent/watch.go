@@ -22,6 +22,8 @@ type watched struct {
 	workload  handlers.Workload
 	readiness readiness
 	upkeep    bool
+	// eager has the first probes follow each other closely.
+	eager bool
 	// begun is when the wait for it began.
 	begun time.Time
 	// state is as it was last seen, and upSince is when it became ready or was last seen to have exited.
@@ -70,29 +72,41 @@ func (w *work) awaitStarted(ctx context.Context, step plan.Step, r resource.Reso
 	if err != nil {
 		return err
 	}
+	w.startWatching(step, subject)
+	return nil
+}
+
+func (w *work) startWatching(step plan.Step, subject *watched) {
 	if subject.readiness.check == nil {
 		w.disturbances = append(w.disturbances, disturbance{step: step, at: subject.begun})
 	}
 	subject.upkeep = step.Upkeep
 	w.watched = append(w.watched, subject)
-	return nil
 }
 
 // glance looks once at each of some workloads, and fails if one has exited.
 func (w *work) glance(ctx context.Context, subjects []*watched) error {
 	for _, subject := range subjects {
-		state, err := w.stateOf(ctx, subject.workload)
-		if err != nil {
-			continue // its engine may be restarting, and the watch ends with a probe
+		if exit := w.look(ctx, subject); exit != nil {
+			return w.blame(ctx, subject, exit)
 		}
-		if exit := exitBetween(subject.state, state); exit != nil {
-			if !w.isExcused(subject, state) {
-				return w.blame(ctx, subject, exit)
-			}
-			subject.upSince = time.Now()
-		}
-		subject.state = state
 	}
+	return nil
+}
+
+// look says how a workload has exited since the last look, unless that is excused.
+func (w *work) look(ctx context.Context, subject *watched) error {
+	state, err := w.stateOf(ctx, subject.workload)
+	if err != nil {
+		return nil //nolint:nilerr // its engine may be restarting, and the watch ends with a probe
+	}
+	if exit := exitBetween(subject.state, state); exit != nil {
+		if !w.isExcused(subject, state) {
+			return exit
+		}
+		subject.upSince = time.Now()
+	}
+	subject.state = state
 	return nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -74,13 +75,26 @@ func (n *Node) killOrphans() {
 func (n *Node) Check(ctx context.Context, check resource.Check, container string) error {
 	var output tail.Buffer
 	switch {
-	case check.HTTP != "":
-		return host.ProbeHTTP(ctx, string(check.HTTP))
-	case check.TCP != "":
-		return host.ProbeTCP(ctx, string(check.TCP))
+	case check.HTTP != "", check.TCP != "":
+		return n.CheckAt(ctx, check, nil)
 	case container != "":
 		return output.Explain(n.exec(ctx, container, engine.Command{Args: check.Command}, &output))
 	default:
 		return output.Explain(n.Host.Run(ctx, host.Command{Args: check.Command}, &output))
 	}
 }
+
+// CheckAt implements machine.Reader.
+func (*Node) CheckAt(ctx context.Context, check resource.Check, aim machine.Aim) error {
+	switch at := aim[check.Port()]; {
+	case check.HTTP != "":
+		return host.ProbeHTTP(ctx, string(check.HTTP), at)
+	case at.IsValid():
+		return host.ProbeTCP(ctx, at.String())
+	default:
+		return host.ProbeTCP(ctx, string(check.TCP))
+	}
+}
+
+// Dial implements machine.Reader.
+func (*Node) Dial(ctx context.Context, address netip.AddrPort) error { return host.Dial(ctx, address) }

@@ -72,6 +72,16 @@ func (n *Node) Container(ctx context.Context, name string) (engine.State, error)
 	return e.Inspect(ctx, name)
 }
 
+// ContainersOf implements machine.Reader. Nodes with a root share an engine, so the name counts too.
+func (n *Node) ContainersOf(ctx context.Context, id string) ([]string, error) {
+	e, err := n.Engine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names, err := e.Labelled(ctx, machine.ResourceLabel, id)
+	return slices.DeleteFunc(names, func(name string) bool { return !n.Root().IsContainerOf(id, name) }), err
+}
+
 // ContainerLog implements machine.Reader.
 func (n *Node) ContainerLog(ctx context.Context, name string, span tail.Span, output io.Writer) error {
 	e, err := n.Engine(ctx)

@@ -3,6 +3,7 @@
 package change
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -43,6 +44,8 @@ type Node struct {
 	Ledger *journal.Ledger
 	// Checkpoint lets tests stop the agent just before and after each line of the journal.
 	Checkpoint func()
+	// Nft runs nft for the redirects. Tests replace it, since a node with a root has no rules of its own.
+	Nft func(ctx context.Context, script string, args ...string) ([]byte, error)
 
 	options Options
 	reserve reserve
@@ -58,8 +61,10 @@ var _ machine.Reader = (*Node)(nil)
 // NewNode touches nothing. ReadRecord or Lock comes next.
 func NewNode(options Options) *Node {
 	folder := options.Root.Real(string(resource.StateFolder))
+	machineHost := host.Host{Root: string(options.Root)}
 	return &Node{
-		Host:       host.Host{Root: string(options.Root)},
+		Host:       machineHost,
+		Nft:        machineHost.Nft,
 		Folder:     folder,
 		Blobs:      blob.Folder(folder),
 		Checkpoint: func() {},
@@ -162,6 +167,7 @@ func viewOf(entry *journal.Entry) machine.Entry {
 		Placed:   entry.Placed,
 		Unit:     entry.Unit,
 		Loaded:   entry.Loaded,
+		Redirect: entry.Redirect,
 	}
 }
 

@@ -17,6 +17,8 @@ type Scope struct {
 	// Note and Warn tell the user. They may be called at once.
 	Note func(text string)
 	Warn func(text string)
+	// Trial is for one step on a container.
+	Trial machine.Trial
 }
 
 // Step changes the node for one resource, which the journal has as pending until Finish.
@@ -26,6 +28,8 @@ type Step struct {
 	removing bool
 	// adopted are the files that were someone else's until this step claimed them.
 	adopted map[resource.Path]bool
+	// redirects is the script that this step has last loaded.
+	redirects string
 }
 
 var _ machine.Writer = (*Step)(nil)

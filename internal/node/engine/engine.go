@@ -61,6 +61,8 @@ type Containers interface {
 	Inspect(ctx context.Context, name string) (State, error)
 	// Running lists the running containers, whoever made them.
 	Running(ctx context.Context) ([]Summary, error)
+	// Labelled returns the names of the containers that have a label with a value, running or not.
+	Labelled(ctx context.Context, label, value string) ([]string, error)
 	// Create makes a container, and the network and volumes that it lacks. It fails if the name is taken.
 	// A log file that neither the spec nor the engine limits gets a limit.
 	Create(ctx context.Context, spec Spec) error
@@ -83,7 +85,7 @@ type Spec struct {
 	resource.Container
 	Name     string
 	ImageTag string
-	// PrivateNetwork is joined under Alias, unless the container states a network.
+	// PrivateNetwork is joined, under Alias if there is one, unless the container states a network.
 	PrivateNetwork string
 	Alias          string
 	// Reserved are networks that a new PrivateNetwork must not overlap, beside those that the machine has.
@@ -128,6 +130,8 @@ type State struct {
 	Started  time.Time
 	Restarts int
 	Labels   map[string]string
+	// Address is the container's own on its private network, while it runs. The machine can dial it.
+	Address netip.Addr
 	// Ports are those that the container publishes whenever it runs.
 	Ports []resource.Port
 	// DeletedMounts has the last part of each mounted path that has since been deleted.

@@ -2,12 +2,12 @@ package handlers
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"io"
+	"maps"
 	"path"
 	"slices"
 
-	"github.com/outfit/outfit/internal/base/tail"
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
@@ -25,14 +25,35 @@ type container struct {
 
 func (c container) name(node machine.Reader) string { return node.Root().ContainerName(c.resource.ID) }
 
-// inspectOwn returns the state of a resource's container, or an error if someone else's has its name.
-func inspectOwn(ctx context.Context, node machine.Reader, id string) (engine.State, error) {
-	name := node.Root().ContainerName(id)
+// inspectOwn returns the state of one of a resource's containers, or an error if someone else's has its name.
+func inspectOwn(ctx context.Context, node machine.Reader, id, name string) (engine.State, error) {
 	state, err := node.Container(ctx, name)
 	if err == nil && state.Exists && state.Labels[machine.ResourceLabel] != id {
 		err = fmt.Errorf("a container that Outfit didn't make has the name %s; rename it", name)
 	}
 	return state, err
+}
+
+// inspectAll returns the state of each container that a resource has, whether or not it is declared or runs.
+func inspectAll(ctx context.Context, node machine.Reader, id string) (map[string]engine.State, error) {
+	names, err := node.ContainersOf(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	states := map[string]engine.State{}
+	for _, name := range append(names, node.Root().ContainerName(id)) {
+		if states[name].Exists {
+			continue
+		}
+		state, err := inspectOwn(ctx, node, id, name)
+		if err != nil {
+			return nil, err
+		}
+		if state.Exists {
+			states[name] = state
+		}
+	}
+	return states, nil
 }
 
 // isCurrent goes by a label, because engines report the same container differently.
@@ -53,27 +74,75 @@ func (c container) staleMount(node machine.Reader, state engine.State) resource.
 	return ""
 }
 
+// isStale reports whether a step must make, replace or restart one of the containers.
+func (c container) isStale(node machine.Reader, step plan.Step, state engine.State) bool {
+	return step.Restart || !c.isCurrent(state) || !state.Running() || c.staleMount(node, state) != ""
+}
+
 func (c container) Observe(ctx context.Context, node machine.Reader) (plan.Observation, error) {
-	state, err := inspectOwn(ctx, node, c.resource.ID)
-	observation := plan.Observation{Exists: state.Exists}
-	if err != nil {
-		return observation, err
+	var observation plan.Observation
+	for _, replica := range c.replicas(node) {
+		state, err := replica.inspect(ctx, node)
+		observation.Exists = observation.Exists || state.Exists
+		if err != nil {
+			return observation, err
+		}
+		observation.Outdated = observation.Outdated || state.Running() && c.isStale(node, plan.Step{}, state)
+		if difference := c.difference(node, state); difference != "" {
+			observation.Differences = append(observation.Differences, replica.about(difference))
+		}
 	}
-	stale := c.staleMount(node, state)
-	observation.Outdated = state.Running() && (!c.isCurrent(state) || stale != "")
-	switch {
-	case !state.Running():
-		observation.Differences = []string{containerProblem(state)}
-	case !c.publishesAsDeclared(state):
-		observation.Differences = []string{"it must be replaced, because a port is opened to other machines or closed to them"}
-	case !c.isCurrent(state):
-		observation.Differences = []string{"it was made from another definition"}
-	case stale != "":
-		observation.Differences = []string{fmt.Sprintf("its mount %s was deleted or replaced after it started", stale)}
-	case needsBootUnit(ctx, node) && !hasBootUnit(node):
+	if len(observation.Differences) > 0 {
+		return observation, nil
+	}
+	if difference := c.redirectDifference(ctx, node); difference != "" {
+		observation.Differences = []string{difference}
+	} else if needsBootUnit(ctx, node) && !hasBootUnit(node) {
 		observation.Differences = []string{"it would not start at boot"}
 	}
 	return observation, nil
+}
+
+// difference says how one of the containers isn't as declared, or returns "".
+func (c container) difference(node machine.Reader, state engine.State) string {
+	switch stale := c.staleMount(node, state); {
+	case !state.Running():
+		return containerProblem(state)
+	case !c.publishesAsDeclared(state):
+		return "it must be replaced, because a port is opened to other machines or closed to them"
+	case !c.isCurrent(state):
+		return "it was made from another definition"
+	case stale != "":
+		return fmt.Sprintf("its mount %s was deleted or replaced after it started", stale)
+	default:
+		return ""
+	}
+}
+
+// redirectDifference says why connections don't go to just the declared replicas, or returns "".
+func (c container) redirectDifference(ctx context.Context, node machine.Reader) string {
+	redirect := node.Entry(c.resource.Key()).Redirect
+	var declared []string
+	for _, replica := range c.replicas(node) {
+		declared = append(declared, replica.Name)
+	}
+	slices.Sort(declared)
+	switch {
+	case c.ReplicaCount() == 1 && redirect.IsZero():
+		return ""
+	case slices.Contains(redirect.Serving, node.Root().StandInName(c.resource.ID)):
+		return "a swap was cut short, and its stand-in still serves"
+	case len(redirect.Serving) > len(declared):
+		return fmt.Sprintf("it has %d replicas", len(redirect.Serving))
+	case c.ReplicaCount() == 1:
+		return "a swap was cut short"
+	case !slices.Equal(redirect.Serving, declared):
+		return "not all of its replicas get connections"
+	case c.SpreadsConnections() && !node.RedirectsLoaded(ctx):
+		return "its connections aren't spread, since the table " + resource.RedirectTable + " isn't loaded, or wouldn't be at boot"
+	default:
+		return ""
+	}
 }
 
 func containerProblem(state engine.State) string {
@@ -92,10 +161,11 @@ func containerProblem(state engine.State) string {
 }
 
 func (c container) Apply(ctx context.Context, node machine.Writer, step plan.Step) error {
-	state, err := inspectOwn(ctx, node, c.resource.ID)
+	states, err := inspectAll(ctx, node, c.resource.ID)
 	if err != nil {
 		return err
 	}
+	hosts, _ := node.ContainerHosts(c.name(node)) // one that can't be read isn't put back
 	spec, err := containerSpec(ctx, node, c.resource, *c.Container)
 	if err != nil {
 		return err
@@ -109,12 +179,19 @@ func (c container) Apply(ctx context.Context, node machine.Writer, step plan.Ste
 	if err := c.freePorts(ctx, node); err != nil {
 		return err
 	}
-	upToDate := c.isCurrent(state) && state.Running() && c.staleMount(node, state) == ""
-	if step.Restart || !upToDate {
-		if err := c.stopThenStart(ctx, node, spec, state); err != nil {
-			return err
-		}
+	if c.needsSwap(node, step, states) {
+		err = c.newSwap(node, step, spec, states).run(ctx)
+	} else {
+		err = c.stopThenStart(ctx, node, step, spec, states[spec.Name])
 	}
+	if _, untouched := errors.AsType[UntouchedError](err); untouched && hosts.Exists {
+		_, hostsErr := node.WriteContainerHosts(spec.Name, hosts) // the old container has the same file mounted
+		return errors.Join(err, hostsErr)
+	} else if err != nil {
+		return err
+	}
+	ctx, cancel = machine.Uninterrupted(ctx) // many replicas may have taken long
+	defer cancel()
 	return ensureBootUnit(ctx, node)
 }
 
@@ -167,20 +244,35 @@ func (c container) clashesWith(ports []resource.Port) bool {
 	return slices.ContainsFunc(ports, func(held resource.Port) bool { return slices.ContainsFunc(c.Ports, held.Clashes) })
 }
 
-// stopThenStart replaces the container, or only restarts it if its definition is current.
-func (c container) stopThenStart(ctx context.Context, node machine.Writer, spec engine.Spec, state engine.State) error {
-	if err := node.StopContainer(ctx, spec.Name); err != nil {
+// stopThenStart brings a resource's one container up to date.
+func (c container) stopThenStart(ctx context.Context, node machine.Writer, step plan.Step, spec engine.Spec, state engine.State) error {
+	// Another resource's replicas may have had one of the ports.
+	if err := node.SetRedirect(ctx, resource.Redirect{}); err != nil || !c.isStale(node, step, state) {
 		return err
 	}
-	if c.isCurrent(state) {
-		// A restarted container keeps what it wrote. If it can't start, as when its network has gone, it is made anew.
-		if err := node.StartContainer(ctx, spec.Name); err == nil {
-			return nil
-		}
-	}
-	if err := node.RemoveContainer(ctx, spec.Name); err != nil {
+	restarted, err := c.restartOrRemove(ctx, node, spec.Name, state)
+	if err != nil || restarted {
 		return err
 	}
+	return createAndStart(ctx, node, spec)
+}
+
+// restartOrRemove stops a container. It starts that again if its definition is current, and otherwise removes it.
+func (c container) restartOrRemove(ctx context.Context, node machine.Writer, name string, state engine.State) (restarted bool, _ error) {
+	if !state.Exists {
+		return false, nil
+	}
+	if err := node.StopContainer(ctx, name); err != nil {
+		return false, err
+	}
+	// A restarted container keeps what it wrote. If it can't start, as when its network has gone, it is made anew.
+	if c.isCurrent(state) && node.StartContainer(ctx, name) == nil {
+		return true, nil
+	}
+	return false, node.RemoveContainer(ctx, name)
+}
+
+func createAndStart(ctx context.Context, node machine.Writer, spec engine.Spec) error {
 	if err := node.CreateContainer(ctx, spec); err != nil {
 		return err
 	}
@@ -188,12 +280,25 @@ func (c container) stopThenStart(ctx context.Context, node machine.Writer, spec 
 }
 
 func (c container) Remove(ctx context.Context, node machine.Writer) error {
+	states, err := inspectAll(ctx, node, c.resource.ID)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(states))) {
+		if err := discardContainer(ctx, node, c.resource.ID, name); err != nil {
+			return err
+		}
+	}
+	pins := pinsOf(node, c.resource)
+	if err := errors.Join(pins.set(node, nil), node.SetRedirect(ctx, resource.Redirect{})); err != nil {
+		return err
+	}
 	return removeFromEngine(ctx, node, c.resource)
 }
 
 // removeFromEngine removes a resource's container, and what no other container needs. Volumes stay.
 func removeFromEngine(ctx context.Context, node machine.Writer, r resource.Resource) error {
-	if err := discardContainer(ctx, node, r.ID); err != nil {
+	if err := discardContainer(ctx, node, r.ID, node.Root().ContainerName(r.ID)); err != nil {
 		return err
 	}
 	if err := node.RemoveContainerHosts(node.Root().ContainerName(r.ID)); err != nil {
@@ -226,32 +331,13 @@ func removeFromEngine(ctx context.Context, node machine.Writer, r resource.Resou
 	return removeBootUnit(ctx, node)
 }
 
-func discardContainer(ctx context.Context, node machine.Writer, id string) error {
-	state, err := inspectOwn(ctx, node, id)
+func discardContainer(ctx context.Context, node machine.Writer, id, name string) error {
+	state, err := inspectOwn(ctx, node, id, name)
 	if err != nil || !state.Exists {
 		return err
 	}
-	name := node.Root().ContainerName(id)
 	if err := node.StopContainer(ctx, name); err != nil {
 		return err
 	}
 	return node.RemoveContainer(ctx, name)
-}
-
-func (c container) State(ctx context.Context, node machine.Reader) (WorkloadState, error) {
-	state, err := inspectOwn(ctx, node, c.resource.ID)
-	return WorkloadState{
-		Problem:  containerProblem(state),
-		Start:    fmt.Sprint(state.Started.UnixNano(), "/", state.Restarts),
-		Started:  state.Started,
-		Restarts: state.Restarts,
-	}, err
-}
-
-func (c container) Check(ctx context.Context, node machine.Reader, check resource.Check) error {
-	return node.Check(ctx, check, c.name(node))
-}
-
-func (c container) Log(ctx context.Context, node machine.Reader, span tail.Span, output io.Writer) error {
-	return node.ContainerLog(ctx, c.name(node), span, output)
 }

@@ -76,7 +76,7 @@ func (r run) try(ctx context.Context, node machine.Writer, output io.Writer) err
 
 // inThrowaway runs the command in place of the image's entrypoint, on the module's network.
 func (r run) inThrowaway(ctx context.Context, node machine.Writer, output io.Writer) error {
-	if err := discardContainer(ctx, node, r.resource.ID); err != nil { // left by a run that was killed
+	if err := discardContainer(ctx, node, r.resource.ID, node.Root().ContainerName(r.resource.ID)); err != nil { // left by a run that was killed
 		return err
 	}
 	spec, err := containerSpec(ctx, node, r.resource, resource.Container{

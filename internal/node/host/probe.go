@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"time"
 )
@@ -13,14 +14,20 @@ import (
 // hangUpTime is how long a connection must stay open to count.
 const hangUpTime = 500 * time.Millisecond
 
-// ProbeHTTP fails unless a URL answers with a status below 400.
-func ProbeHTTP(ctx context.Context, url string) error {
+// ProbeHTTP fails unless a URL answers with a status below 400. If at is valid, the request goes there.
+func ProbeHTTP(ctx context.Context, url string, at netip.AddrPort) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
 	// A bare transport uses no proxy and follows no redirect.
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	transport := &http.Transport{DisableKeepAlives: true}
+	if at.IsValid() {
+		transport.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, at.String())
+		}
+	}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return err
 	}
@@ -46,4 +53,19 @@ func ProbeTCP(ctx context.Context, address string) error {
 		return fmt.Errorf("%s accepted the connection and closed it at once", address)
 	}
 	return nil
+}
+
+// Dial fails unless an address accepts a connection, whatever it then does with it.
+func Dial(ctx context.Context, address netip.AddrPort) error {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address.String())
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+// CanListen reports whether a TCP port is free on all of the machine's addresses.
+func CanListen(ctx context.Context, port uint16) bool {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprint(":", port))
+	return err == nil && listener.Close() == nil
 }

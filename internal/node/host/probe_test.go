@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strconv"
 	"testing"
 
@@ -32,7 +33,7 @@ func TestAnHTTPCheckPassesBelow400AndFollowsNoRedirect(t *testing.T) {
 	}))
 	defer server.Close()
 	for status, want := range map[string]bool{"204": true, "302": true, "404": false, "503": false} {
-		if err := ProbeHTTP(t.Context(), server.URL+"/"+status); (err == nil) != want {
+		if err := ProbeHTTP(t.Context(), server.URL+"/"+status, netip.AddrPort{}); (err == nil) != want {
 			t.Errorf("%s: got %v", status, err)
 		}
 	}

@@ -89,6 +89,8 @@ type Entry struct {
 	Unit *machine.UnitBefore `json:"unit,omitempty"`
 	// Loaded is the digest of a filter's table, as nft listed it once it was loaded.
 	Loaded digest.Digest `json:"loaded,omitempty"`
+	// Redirect is where a container's new connections go, while it is being swapped or has replicas.
+	Redirect resource.Redirect `json:"redirect,omitzero"`
 	// Recovered names the start of a workload that had been restarted, and that an apply then saw stay up.
 	Recovered string `json:"recovered,omitempty"`
 }

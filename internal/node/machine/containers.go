@@ -31,6 +31,8 @@ type ContainerReader interface {
 	// EngineName fails if the node's engine doesn't answer.
 	EngineName(ctx context.Context) (string, error)
 	Container(ctx context.Context, name string) (engine.State, error)
+	// ContainersOf returns the names of all that a resource has, running or not.
+	ContainersOf(ctx context.Context, id string) ([]string, error)
 	ContainerLog(ctx context.Context, name string, span tail.Span, output io.Writer) error
 	// ContainerHosts reads the hosts file that Outfit keeps for a container.
 	ContainerHosts(name string) (Hosts, error)

@@ -38,6 +38,7 @@ type Reader interface {
 	SystemReader
 	GuardReader
 	ContainerReader
+	RedirectReader
 }
 
 // Runner runs the commands that modules declare. What a command does is unknown to Outfit, and is never reverted.
@@ -60,12 +61,15 @@ type Writer interface {
 	SystemWriter
 	GuardWriter
 	ContainerWriter
+	RedirectWriter
 }
 
-// Pauses are how long to wait between two tries.
+// Pauses are how long handlers wait. protocol.Timing says what each is for.
 type Pauses struct {
-	Probe time.Duration
-	Retry time.Duration
+	Probe      time.Duration
+	Retry      time.Duration
+	Accept     time.Duration
+	HostsCache time.Duration
 }
 
 // LedgerReader says what Outfit has given the node.
@@ -95,6 +99,8 @@ type Entry struct {
 	Unit *UnitBefore
 	// Loaded is the digest of the table that Writer.LoadFilter last loaded.
 	Loaded digest.Digest
+	// Redirect is what Writer.SetRedirect was last told.
+	Redirect resource.Redirect
 }
 
 // Exists reports whether the ledger has the resource.

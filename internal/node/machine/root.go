@@ -3,6 +3,7 @@ package machine
 import (
 	"fmt"
 	"path"
+	"strconv"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -54,6 +55,23 @@ func (r Root) ContainerName(id string) string {
 	}
 	module, name := resource.SplitID(id)
 	return r.NetworkName(module) + "_" + name
+}
+
+// ReplicaName returns the engine's name for one of a resource's replicas, which count from 1. No id holds a further dot.
+func (r Root) ReplicaName(id string, number int) string {
+	if number == 1 {
+		return r.ContainerName(id)
+	}
+	return fmt.Sprintf("%s.%d", r.ContainerName(id), number)
+}
+
+// StandInName returns the engine's name for the container that serves while a resource's replicas are replaced.
+func (r Root) StandInName(id string) string { return r.ContainerName(id) + ".next" }
+
+// IsContainerOf reports whether a name is that of one of a resource's replicas, or of its stand-in.
+func (r Root) IsContainerOf(id, name string) bool {
+	number, _ := strconv.Atoi(strings.TrimPrefix(name, r.ContainerName(id)+".")) // 0 is no replica's
+	return id != "" && (name == r.ReplicaName(id, max(number, 1)) || name == r.StandInName(id))
 }
 
 // ImageTag returns the engine's name for an image. No registry can be at that host, so a

@@ -16,6 +16,10 @@ type Timing struct {
 	Watch time.Duration
 	// Startup is how long a workload with no check is taken to need before it serves.
 	Startup time.Duration
+	// Accept is how long a container that gets no more connections has to accept those under way, before it is stopped.
+	Accept time.Duration
+	// HostsCache is how long programs go by what they last read in a hosts file. Go's do for five seconds.
+	HostsCache time.Duration
 }
 
 // timingProfile is set only by the linker, and only for tests, so that nothing can shorten a release's waits.
@@ -24,12 +28,14 @@ var timingProfile string
 // BuiltTiming returns the timing that this program was built with.
 func BuiltTiming() Timing {
 	timing := Timing{
-		Heartbeat: 5 * time.Second,
-		Revert:    30 * time.Second,
-		Probe:     time.Second,
-		Retry:     time.Second,
-		Watch:     5 * time.Second,
-		Startup:   10 * time.Second,
+		Heartbeat:  5 * time.Second,
+		Revert:     30 * time.Second,
+		Probe:      time.Second,
+		Retry:      time.Second,
+		Watch:      5 * time.Second,
+		Startup:    10 * time.Second,
+		Accept:     300 * time.Millisecond,
+		HostsCache: 5500 * time.Millisecond,
 	}
 	switch timingProfile {
 	case "unwatched":

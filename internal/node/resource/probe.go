@@ -1,5 +1,10 @@
 package resource
 
+import (
+	"net/url"
+	"strconv"
+)
+
 // Check is one of a command, a URL that must answer with success, or an address
 // that must accept a connection.
 type Check struct {
@@ -10,6 +15,18 @@ type Check struct {
 
 // IsNone reports whether the check is empty, and is there only to turn an image's own health check off.
 func (c *Check) IsNone() bool { return c != nil && len(c.Command) == 0 && c.HTTP == "" && c.TCP == "" }
+
+// Port returns the one that the check dials, or 0 for a command.
+func (c *Check) Port() uint16 {
+	dialled := &url.URL{Host: string(c.TCP)}
+	if parsed, err := url.Parse(string(c.HTTP)); err == nil && c.HTTP != "" {
+		dialled = parsed
+	}
+	if number, err := strconv.ParseUint(dialled.Port(), 10, 16); err == nil {
+		return uint16(number)
+	}
+	return map[string]uint16{"http": 80, "https": 443}[dialled.Scheme]
+}
 
 // Probe is a module's readiness probe, or one of its health checks.
 type Probe struct {

@@ -57,6 +57,7 @@ func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
 		{"a job gives its status and log", suite.job},
 		{"output goes to the stated log driver", suite.logging},
 		{"a port has one holder", suite.ports},
+		{"containers are found by a label, and have addresses of their own", suite.siblings},
 		{"volumes outlast containers", suite.storage},
 		{"volumes and their writers are listed", suite.volumes},
 		{"a crash is restarted, and can be removed", suite.crashes},
@@ -238,6 +239,28 @@ func (s suite) ports() {
 		if got := s.state(name).Ports; len(got) != 1 || !got[0].Clashes(ports[0]) || got[0].Container != 80 {
 			s.Errorf("%s publishes %v", name, got)
 		}
+	}
+}
+
+func (s suite) siblings() {
+	for name, group := range map[string]string{"web": "a", "web.2": "a", "web.next": "a", "other": "ab"} {
+		spec := specOf(name, "sleep 999")
+		spec.Network = ""
+		spec.Alias = ""
+		spec.OwnLabels = map[string]string{"group": group}
+		s.create(spec)
+	}
+	s.succeeds(s.engine.Start(s.Context(), "web"))
+	s.succeeds(s.engine.Start(s.Context(), "web.2"))
+	names := imagetest.Must(s.engine.Labelled(s.Context(), "group", "a"))
+	slices.Sort(names)
+	if !slices.Equal(names, []string{"web", "web.2", "web.next"}) {
+		s.Errorf("got %v", names)
+	}
+	first := s.state("web").Address
+	second := s.state("web.2").Address
+	if !first.Is4() || !second.Is4() || first == second || s.state("web.next").Address.IsValid() {
+		s.Errorf("the addresses are %s, %s and %s", first, second, s.state("web.next").Address)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -40,6 +41,8 @@ type Fake struct {
 	containers map[string]*container
 	networks   map[string]bool
 	volumes    map[string]*volume
+	// lastAddress is the one that was last given to a container.
+	lastAddress netip.Addr
 }
 
 var _ engine.Engine = (*Fake)(nil)
@@ -50,7 +53,9 @@ type container struct {
 	exitCode int
 	started  time.Time
 	restarts int
-	log      bytes.Buffer
+	// address is on the loopback network, so that a test can listen there in its place.
+	address netip.Addr
+	log     bytes.Buffer
 	// logged has when each byte of the log was written.
 	logged []time.Time
 	files  files
@@ -63,11 +68,12 @@ type container struct {
 // NewFake returns an empty engine that goes by a name.
 func NewFake(name string) *Fake {
 	return &Fake{
-		name:       name,
-		images:     map[string][]digest.Digest{},
-		containers: map[string]*container{},
-		networks:   map[string]bool{},
-		volumes:    map[string]*volume{},
+		name:        name,
+		lastAddress: netip.MustParseAddr("127.77.0.1"),
+		images:      map[string][]digest.Digest{},
+		containers:  map[string]*container{},
+		networks:    map[string]bool{},
+		volumes:     map[string]*volume{},
 	}
 }
 
@@ -205,6 +211,7 @@ func (f *Fake) Inspect(_ context.Context, name string) (engine.State, error) {
 		Started:       c.started,
 		Restarts:      c.restarts,
 		Labels:        c.labels(),
+		Address:       c.address,
 		Ports:         c.spec.Ports,
 		DeletedMounts: c.deletedMounts(),
 	}, nil
@@ -221,6 +228,19 @@ func (f *Fake) Running(context.Context) ([]engine.Summary, error) {
 		}
 	}
 	return running, nil
+}
+
+// Labelled implements engine.Engine.
+func (f *Fake) Labelled(_ context.Context, label, value string) ([]string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var names []string
+	for name, c := range f.containers {
+		if found, has := c.labels()[label]; has && found == value {
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }
 
 // Create implements engine.Engine.
@@ -300,6 +320,10 @@ func (f *Fake) attach(c *container) error {
 			return err
 		}
 		c.mounts = append(c.mounts, source)
+	}
+	if c.network() != "" {
+		f.lastAddress = f.lastAddress.Next()
+		c.address = f.lastAddress
 	}
 	return nil
 }
@@ -410,6 +434,7 @@ func (c *container) end(exitCode int) {
 		_ = source.Close() // only read from
 	}
 	c.mounts = nil
+	c.address = netip.Addr{}
 	close(c.ended)
 }
 

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,9 +44,37 @@ func (e *Client) Inspect(ctx context.Context, name string) (engine.State, error)
 		Started:       started,
 		Restarts:      found.RestartCount,
 		Labels:        found.Config.Labels,
+		Address:       addressOf(found.NetworkSettings),
 		Ports:         publishedPorts(found.HostConfig.PortBindings),
 		DeletedMounts: deletedMounts(found.State.Pid, found.ID),
 	}, nil
+}
+
+// addressOf prefers Outfit's network to any that someone has connected the container to since.
+func addressOf(settings *container.NetworkSettings) netip.Addr {
+	if settings == nil {
+		return netip.Addr{}
+	}
+	var address netip.Addr
+	for _, name := range slices.Sorted(maps.Keys(settings.Networks)) {
+		endpoint := settings.Networks[name]
+		if endpoint != nil && (!address.IsValid() || strings.HasPrefix(name, "outfit")) {
+			address = endpoint.IPAddress
+		}
+	}
+	return address
+}
+
+// Labelled returns the names of the containers that have a label with a value.
+func (e *Client) Labelled(ctx context.Context, label, value string) ([]string, error) {
+	found, err := e.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: make(client.Filters).Add("label", label+"="+value)})
+	var names []string
+	for _, c := range found.Items {
+		if len(c.Names) > 0 {
+			names = append(names, strings.TrimPrefix(c.Names[0], "/"))
+		}
+	}
+	return names, err
 }
 
 func publishedPorts(bindings network.PortMap) []resource.Port {

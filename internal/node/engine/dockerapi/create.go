@@ -28,7 +28,7 @@ func (e *Client) Create(ctx context.Context, spec engine.Spec) error {
 			return fmt.Errorf("making the network %s: %w", spec.PrivateNetwork, err)
 		}
 		options.NetworkingConfig = &network.NetworkingConfig{
-			EndpointsConfig: map[string]*network.EndpointSettings{spec.PrivateNetwork: {Aliases: []string{spec.Alias}}},
+			EndpointsConfig: map[string]*network.EndpointSettings{spec.PrivateNetwork: {Aliases: strings.Fields(spec.Alias)}},
 		}
 	}
 	for _, volume := range spec.Volumes {
