@@ -34,7 +34,7 @@ var layers = [][]string{
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
 		cli cli/gendoc kube/operator testutil/clitest testutil/enginetest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest
-		testutil/registrytest testutil/resolvetest testutil/scannertest`),
+		testutil/registrytest testutil/resolvetest testutil/scannertest testutil/traffictest`),
 }
 
 // effects are what the core may not touch: they arrive as arguments.

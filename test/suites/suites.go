@@ -84,6 +84,17 @@ var slowSuites = []suite{
 		},
 	},
 	{
+		name:  "updates",
+		files: []string{"test/e2e/lossless_long_test.go"},
+		inputs: []string{
+			"catalogue/proxy",
+			"internal/node",
+			"internal/testutil/traffictest",
+			"test/e2e/traffic_test.go",
+			"test/traffic",
+		},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},
