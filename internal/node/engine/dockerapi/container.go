@@ -114,10 +114,38 @@ func (e *Client) Stop(ctx context.Context, name string) error {
 			return err
 		}
 	}
+	options, err := e.stopOptions(ctx, name)
+	if err != nil {
+		return unlessNotFound(err)
+	}
 	return despiteRestarts(ctx, func() error {
-		_, err := e.api.ContainerStop(ctx, name, client.ContainerStopOptions{})
+		_, err := e.api.ContainerStop(ctx, name, options)
 		return unlessNotFound(err)
 	})
+}
+
+const (
+	// defaultStopSeconds is Docker's own. Podman's API takes a missing timeout for 0, and kills at once.
+	defaultStopSeconds = 10
+	// noGraceLabel tells a stop_timeout of 0 from the 0 that Podman gave a container of Outfit 0.1.0.
+	noGraceLabel = resource.LabelPrefix + "no-grace"
+)
+
+// stopOptions give the default time to a container that has none by accident.
+func (e *Client) stopOptions(ctx context.Context, name string) (client.ContainerStopOptions, error) {
+	var options client.ContainerStopOptions
+	if e.name != engine.Podman {
+		return options, nil
+	}
+	result, err := e.api.ContainerInspect(ctx, name, client.ContainerInspectOptions{})
+	if err != nil {
+		return options, err
+	}
+	config := result.Container.Config
+	if config != nil && config.Labels[noGraceLabel] == "" && (config.StopTimeout == nil || *config.StopTimeout == 0) {
+		options.Timeout = new(defaultStopSeconds)
+	}
+	return options, nil
 }
 
 // Remove removes a container, if it is there, and never its volumes.

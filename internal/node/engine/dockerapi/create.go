@@ -79,8 +79,12 @@ func containerConfig(s engine.Spec) *container.Config {
 	for _, port := range s.Ports {
 		config.ExposedPorts[portOf(port)] = struct{}{}
 	}
+	config.StopTimeout = new(defaultStopSeconds)
 	if s.StopTimeout != nil {
 		config.StopTimeout = new(int(math.Ceil(time.Duration(*s.StopTimeout).Seconds())))
+	}
+	if *config.StopTimeout == 0 {
+		config.Labels[noGraceLabel] = "true"
 	}
 	return config
 }
