@@ -1,5 +1,5 @@
 name: postgres
-version: 1.0.0
+version: 1.1.0
 description: PostgreSQL, with a role and a database for each consumer
 tags: [sql]
 provides: [database]
@@ -12,6 +12,7 @@ images: {server: "docker.io/library/postgres:17"}
 
 listens: [{port: 5432, from: consumers}]
 serves: {database: {engine: postgres}}
+accepts: {database: {}}    # a consumer gets a database of its login's name, and has nothing to ask for
 grants: {database: "/etc/outfit/${module:name}/grants"}
 receives: {database: "/etc/outfit/${module:name}/consumers.json"}
 own_secrets: {admin: {path: "/etc/outfit/${module:name}/admin.secret", owner: "${setting:uid}"}}

@@ -1,18 +1,43 @@
 name: proxy
-version: 1.0.0
+version: 1.1.0
 description: Caddy as a reverse proxy, with a route for each consumer
 tags: [http, caddy]
 provides: [route]
 
 settings:
-  https: acme    # acme, internal (Caddy's own authority) or off
-  email: ""      # for the ACME account
+  https: acme           # acme, internal (Caddy's own authority) or off
+  email: ""             # for the ACME account
+  acme_directory: ""    # the URL of another ACME server than Caddy's public ones
+  acme_ca: ""           # in PEM, the authority that signed that server's own certificate, if it is a private one
 images: {server: "docker.io/library/caddy:2"}
 
 listens: [{port: 80, from: anywhere}, {port: 443, from: anywhere}]
+# The Caddyfile prints these values as they are, so no pattern may let in a space, a quote or a brace.
+accepts:
+  route:
+    host:
+      required: true
+      list: true
+      pattern: &host '[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*'
+      expects: a host's name in lower case
+    port: {required: true, type: port}
+    path:
+      pattern: '(/\.?[\w~@-][\w.~@-]*)*/?'
+      expects: a path such as /api/v1, of letters, digits and _ . ~ @ -
+    strip_path: {type: boolean}
+    redirect_from: {list: true, pattern: *host, expects: a host's name in lower case}
+    basic_auth:
+      list: true
+      expects: '{user: NAME, password: "${secret:NAME}"}'
+      keys:
+        user: {required: true, pattern: '\w[\w.@+-]{0,99}', expects: "a name of letters, digits and _ . @ + -"}
+        password: {required: true, type: secret}
 receives: {route: "/etc/outfit/${module:name}/routes.json"}
+receives_secrets: {route: "/etc/outfit/${module:name}/passwords"}
 
 install:
+  - {id: acme-ca, type: file, path: "/etc/outfit/${module:name}/acme-ca.crt", content: "${setting:acme_ca}"}
+  - {id: script, type: file, path: "/etc/outfit/${module:name}/reload.sh", source: reload.sh, template: go}
   - {id: config, type: file, path: "/etc/outfit/${module:name}/Caddyfile", source: Caddyfile, template: go}
   - id: server
     type: container
@@ -25,5 +50,5 @@ install:
   - id: reload
     type: run
     container: server
-    command: [caddy, reload, --config, /etc/caddy/Caddyfile, --adapter, caddyfile]
-    restart_on: [config]
+    command: [sh, /etc/caddy/reload.sh]
+    restart_on: [acme-ca, script, config, server, received-secrets-route]

@@ -1,5 +1,5 @@
 name: redis
-version: 1.0.1
+version: 1.1.0
 description: Redis, with a user and a prefix of keys for each consumer
 tags: [key-value]
 provides: [cache]
@@ -12,6 +12,9 @@ images: {server: "docker.io/library/redis:8"}
 
 listens: [{port: 6379, from: consumers}]
 serves: {cache: {engine: redis}}
+accepts:
+  cache:
+    prefix: {pattern: '[\w.:/-]+', expects: "letters, digits and _ . : / -"}
 grants: {cache: "/etc/outfit/${module:name}/grants"}
 receives: {cache: "/etc/outfit/${module:name}/consumers.json"}
 own_secrets: {admin: "/etc/outfit/${module:name}/admin.secret"}

@@ -63,6 +63,7 @@ prepare() {
 	"${self%/*}/tools.sh" >/dev/null
 	"${self%/*}/kubernetes-tools.sh" >/dev/null
 	"${self%/*}/docker-tools.sh" >/dev/null
+	"${self%/*}/proxy-tools.sh" >/dev/null
 	mkdir -p "$cache"
 	exec 9>"$cache/lock"
 	flock 9

@@ -95,6 +95,16 @@ var slowSuites = []suite{
 		},
 	},
 	{
+		name:  "routes",
+		files: []string{"test/e2e/routes_acme_test.go", "test/e2e/routes_test.go"},
+		inputs: []string{
+			"catalogue/proxy",
+			"internal/fleet/render",
+			"test/e2e/proxy_test.go",
+			"test/e2e/testdata/echo",
+		},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},

@@ -27,6 +27,10 @@ type binding struct {
 	values   *yamldoc.Node
 	// offered are the consumer's ports that its values name, which the provider will dial.
 	offered []*listen
+	// secrets are those that its values name, as the provider's node wants them.
+	secrets []state.Secret
+	// faulty means that a fault in its values has been reported.
+	faulty  bool
 	leaving bool
 }
 
@@ -55,8 +59,8 @@ func (f *Fleet) bind(faults *yamldoc.Faults) {
 		for _, provision := range i.module.Offers() {
 			i.serve(provision, faults)
 		}
-		i.contribute(faults)
 	})
+	f.each(func(i *instance) { i.contribute(faults) })
 	f.each(func(i *instance) {
 		for _, answer := range i.Bindings {
 			if b := i.bindings[answer.Provision]; b != nil && b.provider != nil {
@@ -76,6 +80,7 @@ func (f *Fleet) bind(faults *yamldoc.Faults) {
 func (f *filler) fillMap(written *yamldoc.Node) *yamldoc.Node {
 	filled := &yamldoc.Node{Kind: yamldoc.Map, At: f.module.Source.At}
 	if written != nil && written.Kind != yamldoc.Null {
+		filled.At = written.At
 		value := f.fillPlain(written)
 		decoder := &yamldoc.Decoder{Faults: f.faults}
 		if value.Kind != yamldoc.Unknown && decoder.Expect(value, yamldoc.Map) {
@@ -83,21 +88,6 @@ func (f *filler) fillMap(written *yamldoc.Node) *yamldoc.Node {
 		}
 	}
 	return filled
-}
-
-func (i *instance) contribute(faults *yamldoc.Faults) {
-	for _, provision := range i.module.Asks() {
-		switch written, b := i.module.Contributes[provision], i.bindings[provision]; {
-		case b != nil:
-			own := i.filler(faults)
-			b.values = own.fillMap(written)
-			b.offered = own.portsRead
-		case i.fleet.Placement.Partial:
-			i.filler(faults).fillMap(written)
-		default: // nobody will see it, but the settings in it count as read
-			i.filler(new(yamldoc.Faults)).fillMap(written)
-		}
-	}
 }
 
 // serve returns the facts for a provision's consumers. They may come from the module's own

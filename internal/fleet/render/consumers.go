@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/wiring"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
@@ -36,8 +35,7 @@ func (f *Fleet) addLeavingConsumers() {
 				login:    cmp.Or(earlier.Former, earlier.Login),
 				leaving:  true,
 			}
-			if f.staysListed(leaving, earlier) {
-				leaving.values = yamldoc.FromJSON(earlier.Values)
+			if f.staysListed(leaving, earlier) && f.contributeAsBefore(leaving, earlier) {
 				provider.machine.hasLeavingConsumers = true
 				provider.consumersOf[earlier.Provision] = append(provider.consumersOf[earlier.Provision], leaving)
 			}
@@ -70,10 +68,10 @@ func (f *Fleet) stageOnceGone(node spec.Name, earlier state.Binding) state.Stage
 	return state.Leaving
 }
 
-// sortConsumers sorts the consumers, and leaves out those for which no credential can be sealed yet.
+// sortConsumers sorts the consumers, and leaves out those with faulty values, and those for which no credential can be sealed yet.
 func (i *instance) sortConsumers() {
 	for provision, consumers := range i.consumersOf {
-		consumers = slices.DeleteFunc(consumers, func(b *binding) bool { return b.granted() && i.fleet.Facts[b.consumer.Node].Absent })
+		consumers = slices.DeleteFunc(consumers, func(b *binding) bool { return b.faulty || b.granted() && i.fleet.Facts[b.consumer.Node].Absent })
 		slices.SortStableFunc(consumers, func(a, b *binding) int {
 			return cmp.Or(cmp.Compare(a.consumer.Node, b.consumer.Node), cmp.Compare(a.consumer.Module, b.consumer.Module))
 		})

@@ -12,9 +12,6 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// routeProvision is the one that the catalogue's proxy provides.
-const routeProvision = "route"
-
 // copyGroup identifies the copies of a module that answer the same requests, and that each log in for one provision.
 type copyGroup struct {
 	module spec.Name
@@ -30,20 +27,23 @@ type copyGroup struct {
 func (f *Fleet) checkCopies(faults *yamldoc.Faults) {
 	groups := map[copyGroup][]*instance{}
 	var order []copyGroup
+	join := func(group copyGroup, consumer *instance) {
+		if groups[group] == nil {
+			order = append(order, group)
+		}
+		groups[group] = append(groups[group], consumer)
+	}
 	f.eachGranted(func(b *binding) {
 		consumer := f.instances[b.consumer]
 		for _, through := range slices.Sorted(maps.Keys(consumer.bindings)) {
 			routed := consumer.bindings[through]
-			route := consumer.routeOf(routed, routed.values)
-			if route == "" || routed == b {
+			if routed == b {
 				continue
 			}
-			for _, common := range slices.Compact([]spec.Instance{routed.Provider, b.Provider}) {
-				group := copyGroup{consumer.Use.Module, route, through, b.Provision, common}
-				if groups[group] == nil {
-					order = append(order, group)
+			for _, route := range consumer.routesOf(routed, routed.values) {
+				for _, common := range slices.Compact([]spec.Instance{routed.Provider, b.Provider}) {
+					join(copyGroup{consumer.Use.Module, route, through, b.Provision, common}, consumer)
 				}
-				groups[group] = append(groups[group], consumer)
 			}
 		}
 	})
@@ -52,17 +52,32 @@ func (f *Fleet) checkCopies(faults *yamldoc.Faults) {
 	}
 }
 
-// routeOf returns the requests that a consumer's values ask a provider for, or "" if they are no route.
-func (i *instance) routeOf(b *binding, values *yamldoc.Node) string {
-	host := textOf(values.Get("host"))
+// routesOf returns the requests that a consumer's values ask a provider for, with an entry for each host.
+func (i *instance) routesOf(b *binding, values *yamldoc.Node) (routes []string) {
+	hosts := itemsOf(values.Get(hostKey))
+	if len(hosts) == 0 {
+		hosts = []*yamldoc.Node{nil}
+	}
+	for _, host := range hosts {
+		if route := i.routeOf(b, textOf(host), values); route != "" {
+			routes = append(routes, route)
+		}
+	}
+	slices.Sort(routes)
+	return slices.Compact(routes)
+}
+
+// routeOf returns "" if the values are no route.
+func (i *instance) routeOf(b *binding, host string, values *yamldoc.Node) string {
 	ownNames := []string{"", "localhost", loopback, string(i.Node), i.machine.Host, i.fleet.hostName(i.Node)}
 	if b.Provision != routeProvision && (b.granted() || slices.Contains(ownNames, host)) {
 		return ""
 	}
 	var parts []string
 	for _, pair := range values.Entries() {
-		isPath := strings.HasPrefix(pair.Value.Text, "/")
-		if host != "" && isPath || host == "" && pair.Key != "port" {
+		if host != "" && strings.HasPrefix(pair.Value.Text, "/") {
+			parts = append(parts, strings.ToLower(strings.TrimSuffix(pair.Value.Text, "/")))
+		} else if host == "" && pair.Key != portKey {
 			parts = append(parts, fmt.Sprint(pair.Value.Value()))
 		}
 	}
@@ -117,13 +132,15 @@ func (i *instance) keepsItsLogin(provision spec.Name) bool {
 
 // alreadyRun reports whether all the copies were last applied with the logins that they have now, behind one route.
 func (f *Fleet) alreadyRun(group copyGroup, copies []*instance) bool {
-	routes := map[string]bool{}
+	sharers := map[string]int{}
 	for _, i := range copies {
 		earlier := f.State.Bound(i.Instance, group.through)
 		if earlier.Module == "" || !earlier.InUse() || !i.keepsItsLogin(group.provision) {
 			return false
 		}
-		routes[i.routeOf(i.bindings[group.through], yamldoc.FromJSON(earlier.Values))] = true
+		for _, route := range i.routesOf(i.bindings[group.through], yamldoc.FromJSON(earlier.Values)) {
+			sharers[route]++
+		}
 	}
-	return len(routes) == 1
+	return slices.Contains(slices.Collect(maps.Values(sharers)), len(copies))
 }

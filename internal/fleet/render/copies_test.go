@@ -23,6 +23,7 @@ func TestCopiesThatShareARouteMustShareTheirData(t *testing.T) {
 		"one host":              {apart, byHost, split + ", so its answers would depend on the copy; give each the same login, as in {name: m, login: b_m}"},
 		"another proxy's words": {apart, "ingress: {host: X.example.com, weight: '${node:name}'}", split},
 		"another route's words": {apart, "route: {domain: x.example.com, port: '${node:name}'}", split},
+		"one of several hosts":  {apart, "route: {host: ['${node:name}.example.com', x.example.com], path: /}", split},
 		"two on one node":       {[]string{"modules: [pg, m, {name: n, module: m}]"}, byHost, "as in {name: n, module: m, login: a_m}"},
 		"two stated logins":     {[]string{"modules: [pg, " + shared + "]", "modules: [{name: m, login: y}]"}, byHost, "login: x}"},
 		"a database on each node": {

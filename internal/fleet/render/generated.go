@@ -50,6 +50,9 @@ func (m *installer) addGenerated() {
 	for _, provision := range slices.Sorted(maps.Keys(places.Grants)) {
 		grants[provision] = m.addGrants(provision)
 	}
+	for _, provision := range slices.Sorted(maps.Keys(places.ReceivesSecrets)) {
+		m.addReceivedSecrets(provision)
+	}
 	for _, provision := range slices.Sorted(maps.Keys(places.Binds)) {
 		id := "binding-" + string(provision)
 		b := m.bindings[provision]

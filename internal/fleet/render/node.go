@@ -186,6 +186,7 @@ func (n *node) install(i *instance) {
 	m.checkPortsRead()
 	m.noteImpliedListens()
 	m.warnOfExposed()
+	m.checkIgnoredKeys()
 	if i.module.Incomplete { // a private template may be what reads a setting
 		n.out.Incomplete = true
 		return

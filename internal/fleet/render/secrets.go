@@ -26,7 +26,7 @@ const (
 
 func (f *filler) markSecret(ref placeholder.Ref) (string, error) {
 	if !f.takesSecrets {
-		return "", fmt.Errorf("%s can only be in a file's content or in the value of an env; anywhere else it would show in plans, state or command lines", ref)
+		return "", fmt.Errorf("%s can only be in a file's content or in the value of an env, or be contributed; anywhere else it would show in plans, state or command lines", ref)
 	}
 	if _, err := f.secret(ref.Name); err != nil {
 		return "", err

@@ -50,7 +50,9 @@ func (m *installer) runTemplate(file, content string) string {
 		consumers += len(bindings)
 	}
 	used := newBudget(consumers)
-	parsed, err := template.New("file").Option("missingkey=error").Funcs(newFunctions(used)).Parse(content)
+	functions := newFunctions(used)
+	functions["sites"] = func(provision string) ([]*site, error) { return m.sites(used, provision) }
+	parsed, err := template.New("file").Option("missingkey=error").Funcs(functions).Parse(content)
 	if err != nil {
 		m.reportTemplate(file, err)
 		return ""

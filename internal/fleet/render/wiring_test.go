@@ -106,7 +106,7 @@ var unwirable = []wiringCase{
 	{alone, "own_secrets: {s: {}}, install: [{id: r, type: run, command: 'x ${secret:s}'}]", "", "can only be in a file's content or in the value of an env"},
 	{alone, "own_secrets: {s: {}}, settings: {s: '${secret:s}'}, install: [{id: r, type: run, command: [x, '${setting:s}']}]", "", "can only be in a file's content"},
 	{alone, "own_secrets: {s: {}}, serves: {m: {a: '${secret:s}'}}", "", "can only be in a file's content"},
-	{consuming, "requires: [database], contributes: {database: {a: '${secret:database}'}}", "", "can only be in a file's content"},
+	{consuming, "requires: [database], contributes: {database: {a: '${secret:database}'}}", "", "m contributes a secret to database, and pg accepts none"},
 	{alone, "own_secrets: {s: {}}, install: [{id: r, type: service, name: x, unit: 'Environment=A=${secret:s}'}]", "", "can only be in a file's content"},
 	{alone, "own_secrets: {s: {}}, install: [{id: r, type: run, command: x, env: {'${secret:s}': a}}]", "", "can't be in a variable's name"},
 	{alone, "own_secrets: {s: {mode: '0644'}}", "", "there is no path"},

@@ -19,32 +19,35 @@ type Wiring struct {
 	Listens     []*yamldoc.Node        `json:"listens"`
 	Serves      map[Name]*yamldoc.Node `json:"serves"`
 	Contributes map[Name]*yamldoc.Node `json:"contributes"`
+	Accepts     map[Name]AcceptedKeys  `json:"accepts"`
 	LoginLimit  int                    `json:"login_limit"`
 	Slug        Slug                   `json:"slug"`
 	Computed    Generator              `json:"computed"`
 
 	// These become Places.
-	Grants      *yamldoc.Node `json:"grants"`
-	Receives    *yamldoc.Node `json:"receives"`
-	OwnSecrets  *yamldoc.Node `json:"own_secrets"`
-	Binds       *yamldoc.Node `json:"binds"`
-	Secrets     *yamldoc.Node `json:"secrets"`
-	Accesses    *yamldoc.Node `json:"accesses"`
-	Certificate *yamldoc.Node `json:"certificate"`
-	Filtering   *yamldoc.Node `json:"filtering"`
+	Grants          *yamldoc.Node `json:"grants"`
+	Receives        *yamldoc.Node `json:"receives"`
+	ReceivesSecrets *yamldoc.Node `json:"receives_secrets"`
+	OwnSecrets      *yamldoc.Node `json:"own_secrets"`
+	Binds           *yamldoc.Node `json:"binds"`
+	Secrets         *yamldoc.Node `json:"secrets"`
+	Accesses        *yamldoc.Node `json:"accesses"`
+	Certificate     *yamldoc.Node `json:"certificate"`
+	Filtering       *yamldoc.Node `json:"filtering"`
 }
 
 // Places are where a module wants what Outfit generates for it, with placeholders filled.
 type Places struct {
-	Source      *yamldoc.Node          `doc:"source"`
-	Grants      map[Name]Private       `json:"grants"`
-	Receives    map[Name]resource.Path `json:"receives"`
-	OwnSecrets  map[ID]OwnSecret       `json:"own_secrets"`
-	Binds       map[Name]resource.Path `json:"binds"`
-	Secrets     map[Name]Private       `json:"secrets"`
-	Accesses    []Access               `json:"accesses"`
-	Certificate Certificate            `json:"certificate"`
-	Filtering   Filtering              `json:"filtering"`
+	Source          *yamldoc.Node          `doc:"source"`
+	Grants          map[Name]Private       `json:"grants"`
+	Receives        map[Name]resource.Path `json:"receives"`
+	ReceivesSecrets map[Name]Private       `json:"receives_secrets"`
+	OwnSecrets      map[ID]OwnSecret       `json:"own_secrets"`
+	Binds           map[Name]resource.Path `json:"binds"`
+	Secrets         map[Name]Private       `json:"secrets"`
+	Accesses        []Access               `json:"accesses"`
+	Certificate     Certificate            `json:"certificate"`
+	Filtering       Filtering              `json:"filtering"`
 }
 
 // Filtering is where a module wants the machine's firewall rules written.
@@ -52,7 +55,7 @@ type Filtering struct {
 	Into resource.Path `json:"into" doc:"required"`
 }
 
-var placeKeys = []string{"grants", "receives", "own_secrets", "binds", "secrets", "accesses", "certificate", "filtering"}
+var placeKeys = []string{"grants", "receives", "receives_secrets", "own_secrets", "binds", "secrets", "accesses", "certificate", "filtering"}
 
 // Places fills those keys and reads them.
 func (m *Module) Places(fill func(*yamldoc.Node) *yamldoc.Node, faults *yamldoc.Faults) *Places {
@@ -185,7 +188,7 @@ func (m *Module) Asks() []Name {
 
 // validateWiring refuses keys that would do nothing.
 func (m *Module) validateWiring(n *yamldoc.Node, faults *yamldoc.Faults) {
-	for _, key := range []string{"serves", "grants", "receives"} {
+	for _, key := range []string{"serves", "accepts", "grants", "receives"} {
 		refuseOthers(n.Get(key), m.Offers(), key+" names %q, which the module doesn't provide%s", faults)
 	}
 	for _, key := range []string{"contributes", "binds", "secrets"} {
@@ -196,6 +199,7 @@ func (m *Module) validateWiring(n *yamldoc.Node, faults *yamldoc.Faults) {
 			faults.Addf(pair.At, "${secret:%s} could mean this or the provision; rename the secret", pair.Key)
 		}
 	}
+	m.validateAccepts(n, faults)
 	if n.Has("login_limit") && m.LoginLimit == 0 {
 		faults.Addf(n.Where("login_limit"), "login_limit must be more than 0")
 	}
