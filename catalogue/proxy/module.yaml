@@ -37,7 +37,8 @@ receives_secrets: {route: "/etc/outfit/${module:name}/passwords"}
 
 install:
   - {id: acme-ca, type: file, path: "/etc/outfit/${module:name}/acme-ca.crt", content: "${setting:acme_ca}"}
-  - {id: script, type: file, path: "/etc/outfit/${module:name}/reload.sh", source: reload.sh, template: go}
+  - {id: script, type: file, path: "/etc/outfit/${module:name}/prepare.sh", source: prepare.sh, template: go}
+  - {id: hold-script, type: file, path: "/etc/outfit/${module:name}/hold.sh", source: hold.sh}
   - {id: config, type: file, path: "/etc/outfit/${module:name}/Caddyfile", source: Caddyfile, template: go}
   - id: server
     type: container
@@ -47,8 +48,22 @@ install:
     # The whole folder is mounted, so that a new route restarts nothing.
     volumes: ["/etc/outfit/${module:name}:/etc/caddy:ro,z", "data:/data", "config:/config"]
     ready: {tcp: "127.0.0.1:${port:80}"}
+  - id: prepare
+    type: run
+    container: server
+    command: [sh, /etc/caddy/prepare.sh]
+    restart_on: &changes [acme-ca, script, config, server, received-secrets-route]
+  - id: hold
+    type: run
+    command: [sh, "${node:root}/etc/outfit/${module:name}/hold.sh", start, "${module:name}", "${node:root}", "${port:80}, ${port:443}"]
+    restart_on: *changes
   - id: reload
     type: run
     container: server
-    command: [sh, /etc/caddy/reload.sh]
-    restart_on: [acme-ca, script, config, server, received-secrets-route]
+    # Without --force, a new acme_ca wouldn't count as a change.
+    command: [caddy, reload, --force, --config, /etc/caddy/Caddyfile, --adapter, caddyfile]
+    restart_on: *changes
+  - id: resume
+    type: run
+    command: [sh, "${node:root}/etc/outfit/${module:name}/hold.sh", end, "${module:name}", "${node:root}"]
+    restart_on: *changes

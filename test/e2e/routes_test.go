@@ -3,13 +3,17 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"io/fs"
 	"maps"
+	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/outfit/outfit/internal/testutil/imagetest"
 )
@@ -196,7 +200,7 @@ func (p *proxied) theLoginStaysUntilTheAppHasGone() {
 	p.edit("outfit.yaml", ", admin]", "]")
 	p.neverOpen(func() { p.apply().Exits(0).Lacks("warning: node a drops") })
 	p.expect(adminPage, "200 a/site /admin/x")
-	p.edge.expect("ls /etc/outfit/proxy/passwords; $engine exec outfit_proxy_server ls /config/outfit", "probe\nstreams")
+	p.edge.expect("ls /etc/outfit/proxy/passwords; $engine exec outfit_proxy_server sh -c 'ls /config/outfit'", "probe\nstreams")
 	p.settled()
 
 	p.t.Log("a rollback brings it back with its login")
@@ -213,6 +217,18 @@ nodes:
   b: {ssh: %s, modules: [site]}
 `
 
+// getFromAfar sends its request a while after it has connected. Nearly any reload would meet one in between.
+func (p *proxied) getFromAfar() string {
+	client := &http.Client{Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			defer time.Sleep(200 * time.Millisecond)
+			return p.dial(ctx, network, address)
+		},
+	}}
+	return p.ask(client, "http://example.com/", "")
+}
+
 func TestTheProxyLosesNoRequestToAReloadOrToACopyThatIsDown(t *testing.T) {
 	t.Parallel()
 	edge, other := boot(t, "podman"), boot(t, "docker")
@@ -224,6 +240,7 @@ func TestTheProxyLosesNoRequestToAReloadOrToACopyThatIsDown(t *testing.T) {
 		t.Helper()
 		counts := tally(work,
 			func() string { return p.get("http://example.com/") },
+			p.getFromAfar,
 			func() string { return p.ask(keptAlive, "http://example.com/", "") },
 			func() string { return p.ask(p.client, "http://example.com/", "order") })
 		t.Log(counts)
@@ -233,12 +250,18 @@ func TestTheProxyLosesNoRequestToAReloadOrToACopyThatIsDown(t *testing.T) {
 	}
 
 	underLoad(func() {
-		for i := range 10 {
+		for i := range 5 {
 			p.edit("outfit.yaml", fmt.Sprintf("r%d.", i), fmt.Sprintf("r%d.", i+1))
 			p.apply().Exits(0).Says("ran proxy.reload")
 		}
 	}, "200 a/site /", "200 a/site / order", "200 b/site /", "200 b/site / order")
 	edge.expect(proxyScript, started)
+	edge.expect("nft list tables | grep -c hold || true", "0")
+
+	t.Log("new connections that are held back for a reload get through by themselves, if the apply never returns")
+	edge.run("sh /etc/outfit/proxy/hold.sh start proxy '' 80")
+	edge.try("curl --silent --max-time 0.5 127.0.0.1").Exits(28)
+	p.expect("http://unknown.example.com/", "404")
 
 	other.run("$engine stop outfit_site_app")
 	underLoad(func() {

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs in the container. It writes what the Caddyfile imports from /config/outfit, and has Caddy load both.
+# Runs in the container. It writes what the Caddyfile imports from /config/outfit, and checks the whole.
 set -eu
 umask 077
 next=/config/outfit.next
@@ -41,5 +41,4 @@ login {{shell .Password}} {{shell .User}}
 rm -rf /config/outfit
 mv $next /config/outfit
 find /config/outfit -exec sync {} +
-# Without --force, a new acme_ca wouldn't count as a change.
-caddy reload --force --config /etc/caddy/Caddyfile --adapter caddyfile
+caddy validate --config /etc/caddy/Caddyfile --adapter caddyfile
