@@ -442,7 +442,7 @@ func TestARenamedConsumerGetsNoNewDatabaseUnasked(t *testing.T) {
 		"with renamed_from":   {"{name: shop, module: web, renamed_from: web}", "b_web"},
 		"with its old login":  {"{name: shop, module: web, login: b_web}", "b_web"},
 		"with a new login":    {"{name: shop, module: web, login: b_shop}", "b_shop"},
-		"as another module":   {"wiki", "b_wiki"},
+		"as another module":   {"{name: wiki, login: b_wiki}", "b_wiki"},
 		"beside the old name": {"web, {name: shop, module: web}", "b_shop"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -454,6 +454,8 @@ func TestARenamedConsumerGetsNoNewDatabaseUnasked(t *testing.T) {
 			s.Declare("a=db", "b=web")
 			s.apply()
 			s.Declare("a=db", "b={name: shop, module: web}")
+			s.refuses("renamed_from: web")
+			s.Declare("a=db", "b=wiki")
 			s.refuses("renamed_from: web")
 			s.Declare("a=db", "b="+c.listed)
 			s.apply()

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/base/yamldoc"
@@ -16,13 +15,7 @@ import (
 
 func (i *instance) login() spec.Login { return cmp.Or(i.Use.Login, i.KeptLogin, i.derivedLogin()) }
 
-func (i *instance) derivedLogin() spec.Login {
-	name := string(i.Module)
-	if i.Module == i.Use.Module { // a second instance must differ from the first
-		name = cmp.Or(string(i.module.Slug), name)
-	}
-	return spec.Login(strings.ReplaceAll(fmt.Sprintf("%s_%s", i.Node, name), "-", "_"))
-}
+func (i *instance) derivedLogin() spec.Login { return i.Use.DerivedLogin(i.Node, i.module.Slug) }
 
 // unwrittenLogin returns the login if nothing in the project gives it, so that only the state can.
 func (i *instance) unwrittenLogin() spec.Login {
@@ -64,7 +57,7 @@ func (i *instance) checkLogins(faults *yamldoc.Faults) {
 			}
 			holders[b.login] = cmp.Or(holders[b.login], consumer)
 			i.logins[b.login] = true
-			consumer.checkMove(b)
+			consumer.checkDoubt(b)
 		}
 	}
 }
@@ -74,20 +67,32 @@ func (i *instance) mayShareLogin(other *instance) bool {
 	return i == other || i.Use.Login != "" && other.Use.Login != "" || i.fleet.Past != nil
 }
 
-// checkMove refuses a new login for a consumer that may be any of several that have left other nodes, or one of several that take one's place.
-// So it does for one that may only have been renamed.
-func (i *instance) checkMove(b *binding) {
-	if len(i.PossibleLogins) == 0 || i.Replaces != "" && i.PossibleLogins[0] == b.login {
+// checkDoubt refuses a login that may part a consumer from its data, or give it another's.
+func (i *instance) checkDoubt(b *binding) {
+	doubt := i.Doubt
+	renamed := doubt.Kind == wiring.Replacement || doubt.Kind == wiring.Lookalike
+	if len(doubt.Logins) == 0 || renamed && doubt.Logins[0] == b.login { // its slug keeps the login
 		return
 	}
-	message := fmt.Sprintf("node %s: %s has left other nodes, where it got %s as %s, and there is no telling whose data this copy is to have; "+
-		"write %s, or to start with no data, %s",
-		i.Node, i.Module, b.Provision, text.Either(i.PossibleLogins), i.withLogin(i.PossibleLogins[0]), i.withLogin(b.login))
-	if i.Replaces != "" {
-		message = fmt.Sprintf("node %s: %s takes the place of %s, which got %s as %s, and would start without its data; "+
-			"if it was renamed, give it renamed_from: %[3]s, or to start with no data, write %[6]s",
-			i.Node, i.Module, i.Replaces, b.Provision, i.PossibleLogins[0], i.withLogin(b.login))
+	got := fmt.Sprintf("got %s as %s", b.Provision, text.Either(doubt.Logins))
+	keep := i.withLogin(doubt.Logins[0])
+	fresh := b.login
+	if fresh == doubt.Logins[0] {
+		fresh += "_2"
 	}
+	var problem string
+	switch doubt.Kind {
+	case wiring.AnyCopy:
+		problem = fmt.Sprintf("has left other nodes, where it %s, and there is no telling whose data this copy is to have; write %s", got, keep)
+	case wiring.Replacement:
+		problem = fmt.Sprintf("takes the place of %s, which %s, and would start without its data; if it was renamed, give it renamed_from: %[1]s",
+			doubt.Former.Module, got)
+	case wiring.Lookalike:
+		problem = fmt.Sprintf("may be %s under a new name, which %s, and would start without its data; to keep that, write %s", doubt.Former, got, keep)
+	case wiring.Stranger:
+		problem = fmt.Sprintf("looks like another program than %s, which %s; to give it that data, write %s", doubt.Former, got, keep)
+	}
+	message := fmt.Sprintf("node %s: %s %s, or to start with no data, write %s", i.Node, i.Module, problem, i.withLogin(fresh))
 	i.fleet.Switches = append(i.fleet.Switches, wiring.Switch{
 		Consumer: i.Instance,
 		Binding:  b.Binding,

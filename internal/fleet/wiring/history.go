@@ -17,9 +17,51 @@ type namesakes struct {
 	arriving int
 }
 
+// history is what the state says of consumers.
+type history struct {
+	archive   *state.Archive
+	namesakes map[spec.Name]namesakes
+	// dormantAt has the logins of removed consumers. dormantAway has them by name, without those whose consumers are back.
+	dormantAt   map[spec.Instance][]state.DormantLogin
+	dormantAway map[spec.Name][]state.DormantLogin
+	// stating has the consumers that state each login.
+	stating map[spec.Login][]spec.Instance
+	// used has the modules of which the project has an instance.
+	used map[spec.Name]bool
+	// leaving has those of removed that still run, by their nodes.
+	removed []removed
+	leaving map[spec.Name][]state.DormantLogin
+
+	// These remember answers that are the same for every copy that comes to a node.
+	inheritances map[kin]Doubt
+	lookalikes   map[renaming]Doubt
+	movedFrom    map[requirement][]origin
+}
+
+// requirement is that of the consumers with one name.
+type requirement struct{ consumer, provision spec.Name }
+
 // readHistory comes once every module is placed.
 func (p *placing) readHistory() {
-	p.namesakes = map[spec.Name]namesakes{}
+	p.history = history{
+		archive:      p.earlier.Archive(),
+		namesakes:    map[spec.Name]namesakes{},
+		dormantAt:    map[spec.Instance][]state.DormantLogin{},
+		dormantAway:  map[spec.Name][]state.DormantLogin{},
+		stating:      map[spec.Login][]spec.Instance{},
+		used:         map[spec.Name]bool{},
+		leaving:      map[spec.Name][]state.DormantLogin{},
+		inheritances: map[kin]Doubt{},
+		lookalikes:   map[renaming]Doubt{},
+		movedFrom:    map[requirement][]origin{},
+	}
+	p.findNamesakes()
+	dormant := p.earlier.DormantLogins()
+	p.indexDormant(dormant)
+	p.findRemoved(dormant)
+}
+
+func (p *placing) findNamesakes() {
 	for _, node := range slices.Sorted(maps.Keys(p.earlier.Nodes)) {
 		var seen []spec.Name
 		for _, b := range p.earlier.Nodes[node].Bindings {
@@ -37,12 +79,8 @@ func (p *placing) readHistory() {
 			p.namesakes[b.Module] = group
 		}
 	}
-	p.dormant = map[spec.Name][]state.DormantLogin{}
-	for _, d := range p.earlier.DormantLogins() {
-		p.dormant[d.Consumer.Module] = append(p.dormant[d.Consumer.Module], d)
-	}
-	p.stating = map[spec.Login][]spec.Instance{}
 	for _, placed := range p.placed {
+		p.used[placed.Use.Module] = true
 		if login := placed.Use.Login; login != "" {
 			p.stating[login] = append(p.stating[login], placed.Instance)
 		}
@@ -59,15 +97,6 @@ func (p *placing) isKnown(consumer *Placed) bool {
 	return slices.ContainsFunc(p.bindingsOf(consumer.Instance), func(b state.Binding) bool { return b.Stage != state.Left })
 }
 
-// origins returns what a consumer was when it was last applied: itself, or the consumers of its name that
-// have left other nodes. It returns nothing for one that is new.
-func (p *placing) origins(consumer *Placed) []spec.Instance {
-	if p.isKnown(consumer) {
-		return []spec.Instance{consumer.Instance}
-	}
-	return p.namesakes[consumer.Module].gone
-}
-
 func (p *placing) bindingsOf(consumer spec.Instance) []state.Binding {
 	return slices.DeleteFunc(slices.Clone(p.earlier.Nodes[consumer.Node].Bindings), func(b state.Binding) bool { return b.Module != consumer.Module })
 }
@@ -82,11 +111,31 @@ type origin struct {
 
 func (o origin) isGranted() bool { return o.dormant || o.Credential != "" }
 
-// boundBefore returns how each of a consumer's origins got a provision.
-func (p *placing) boundBefore(consumer *Placed, provision spec.Name) (origins []origin) {
-	for _, earlier := range p.origins(consumer) {
+// boundBefore returns how a consumer got a provision: on its own node, or else as the consumers of its name that have left others.
+// Of those that got it in the same way, it returns the first.
+func (p *placing) boundBefore(consumer *Placed, provision spec.Name) []origin {
+	gone := p.namesakes[consumer.Module].gone
+	switch {
+	case p.isKnown(consumer):
+		if bound := p.earlier.Bound(consumer.Instance, provision); bound.Module != "" {
+			return []origin{{Binding: bound, consumer: consumer.Instance}}
+		}
+		return nil
+	case len(gone) == 0 && p.staysHome(consumer):
+		return p.dormantOrigins(p.dormantAt[consumer.Instance], provision)
+	}
+	return remember(p.movedFrom, requirement{consumer.Module, provision}, func() []origin {
+		if len(gone) == 0 {
+			return distinctBy(p.dormantOrigins(p.dormantAway[consumer.Module], provision), origin.way)
+		}
+		return distinctBy(p.goneOrigins(gone, provision), origin.way)
+	})
+}
+
+func (p *placing) goneOrigins(gone []spec.Instance, provision spec.Name) (origins []origin) {
+	for _, earlier := range gone {
 		bound := p.earlier.Bound(earlier, provision)
-		if bound.Module == "" && earlier.Node != consumer.Node { // its old node may have been applied first
+		if bound.Module == "" { // its old node may have been applied first
 			for _, b := range p.bindingsOf(earlier) {
 				if b.Provision == provision {
 					bound = b
@@ -97,8 +146,16 @@ func (p *placing) boundBefore(consumer *Placed, provision spec.Name) (origins []
 			origins = append(origins, origin{Binding: bound, consumer: earlier})
 		}
 	}
-	return append(origins, p.dormantOrigins(consumer, provision)...)
+	return origins
 }
+
+// way is all of an origin that the choice of a provider goes by.
+type way struct {
+	provider                spec.Instance
+	local, implied, granted bool
+}
+
+func (o origin) way() way { return way{o.Provider, o.isLocal(), o.Implied, o.isGranted()} }
 
 // loginOf returns the login that a consumer was last applied with, or else the one that it was about to get.
 func (p *placing) loginOf(consumer spec.Instance) spec.Login {
@@ -118,63 +175,57 @@ func (p *placing) keepLogin(consumer *Placed) {
 	if consumer.Use.Login != "" {
 		return
 	}
-	var logins []spec.Login
-	origins := p.origins(consumer)
-	if len(origins) == 0 {
-		if !p.wakeLogin(consumer) {
-			p.noteReplaced(consumer)
+	if p.isKnown(consumer) {
+		if login := p.loginOf(consumer.Instance); !p.staysWithOthers(consumer.Instance, login) {
+			consumer.KeptLogin = login
 		}
 		return
 	}
-	for _, earlier := range origins {
-		if login := p.loginOf(earlier); login != "" && !p.staysWithOthers(earlier, login) && !slices.Contains(logins, login) {
-			logins = append(logins, login)
-		}
-	}
-	p.offerLogins(consumer, origins[0], logins)
-}
-
-// offerLogins gives a consumer the one login that can be meant, or else notes those that may be.
-func (p *placing) offerLogins(consumer *Placed, from spec.Instance, logins []spec.Login) {
-	if len(logins) == 1 && (from.Node == consumer.Node || p.namesakes[consumer.Module].arriving == 1) {
-		consumer.KeptLogin = logins[0]
-	} else {
-		consumer.PossibleLogins = logins
+	doubt := p.inheritance(consumer)
+	onlyHeir := doubt.Former.Node == consumer.Node || p.namesakes[consumer.Module].arriving == 1
+	switch {
+	case len(doubt.Logins) == 0:
+		consumer.Doubt = p.doubtOfRename(consumer)
+	case len(doubt.Logins) == 1 && onlyHeir && doubt.Kind != Stranger:
+		consumer.KeptLogin = doubt.Logins[0]
+	default:
+		consumer.Doubt = doubt
 	}
 }
 
-// noteReplaced finds the consumer that a new one may be, if it was renamed without renamed_from.
-func (p *placing) noteReplaced(consumer *Placed) {
-	for _, b := range p.earlier.Nodes[consumer.Node].Bindings {
-		earlier := spec.Instance{Node: consumer.Node, Module: b.Module}
-		movesAway := p.namesakes[b.Module].arriving > 0
-		if b.Credential == "" || !b.InUse() || p.placed[earlier] != nil || movesAway {
-			continue
-		}
-		login := p.loginOf(earlier)
-		if p.earlier.ModulesOn(consumer.Node)[b.Module] == consumer.Use.Module && len(p.stating[login]) == 0 {
-			consumer.Replaces = b.Module
-			consumer.PossibleLogins = []spec.Login{login}
-			return
-		}
+// inheritance returns the logins that the consumers of a new one's name have left.
+func (p *placing) inheritance(consumer *Placed) Doubt {
+	gone := p.namesakes[consumer.Module].gone
+	if len(gone) == 0 && p.staysHome(consumer) {
+		return consumer.inherit(p.unstated(p.dormantAt[consumer.Instance]))
 	}
-	p.noteRenamedElsewhere(consumer)
-}
-
-// noteRenamedElsewhere finds the logins of a new consumer's former name on other nodes. A rename is followed only within a node.
-func (p *placing) noteRenamedElsewhere(consumer *Placed) {
-	former := consumer.Use.RenamedFrom
-	if former == "" && consumer.module != nil && consumer.Module == consumer.Use.Module {
-		former = consumer.module.RenamedFrom
-	}
-	if group := p.namesakes[former]; group.arriving == 0 {
-		for _, earlier := range group.gone {
-			login := p.loginOf(earlier)
-			if login != "" && len(p.stating[login]) == 0 && !slices.Contains(consumer.PossibleLogins, login) {
-				consumer.PossibleLogins = append(consumer.PossibleLogins, login)
+	return remember(p.inheritances, consumer.kin(), func() Doubt {
+		if len(gone) == 0 {
+			return consumer.inherit(p.unstated(p.dormantAway[consumer.Module]))
+		}
+		var left []state.DormantLogin
+		for _, earlier := range gone {
+			if login := p.loginOf(earlier); login != "" && !p.staysWithOthers(earlier, login) {
+				left = append(left, state.DormantLogin{Consumer: earlier, Login: login, Likeness: p.archive.Likeness(earlier)})
 			}
 		}
+		return consumer.inherit(left)
+	})
+}
+
+func (p *Placed) inherit(left []state.DormantLogin) Doubt {
+	if len(left) == 0 {
+		return Doubt{}
 	}
+	doubt := Doubt{Kind: AnyCopy, Former: left[0].Consumer}
+	if p.isStrangerTo(left[0].Likeness) {
+		doubt.Kind = Stranger
+	}
+	for _, d := range left {
+		doubt.Logins = append(doubt.Logins, d.Login)
+	}
+	doubt.Logins = distinct(doubt.Logins)
+	return doubt
 }
 
 // staysWithOthers reports whether a consumer shared its login with one that still states it, and so keeps the data in use.

@@ -31,11 +31,9 @@ type Placed struct {
 	// By depends on it or requires it.
 	By       *Placed
 	Bindings []Binding
-	// KeptLogin is the one that it had, if it states none. If there is no telling which that is, PossibleLogins has them.
-	KeptLogin      spec.Login
-	PossibleLogins []spec.Login
-	// Replaces is set if PossibleLogins are those of another instance of its module, which leaves the node as it comes.
-	Replaces spec.Name
+	// KeptLogin is the one that it had, if it states none. If there is no telling which that is, it has a Doubt.
+	KeptLogin spec.Login
+	Doubt     Doubt
 	// Wave is higher than that of all that it needs on other nodes, and never falls along a node's order.
 	Wave int
 
@@ -75,12 +73,8 @@ type placing struct {
 	placed  map[spec.Instance]*Placed
 	// shared has the providers that answer other nodes. An implied one doesn't, so that no
 	// node's answers depend on what another happens to lack.
-	shared    map[spec.Name][]*Placed
-	namesakes map[spec.Name]namesakes
-	// dormant has the logins of removed consumers, by their names.
-	dormant map[spec.Name][]state.DormantLogin
-	// stating has the consumers that state each login.
-	stating map[spec.Login][]spec.Instance
+	shared map[spec.Name][]*Placed
+	history
 }
 
 // Place puts modules on the project's nodes, and keeps to the earlier bindings. One that is nil

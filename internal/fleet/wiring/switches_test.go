@@ -109,7 +109,7 @@ func TestAConsumerKeepsItsLoginUntilItStatesAnother(t *testing.T) {
 		"one leaves and two come":   {"[postgres]; [app]", "[postgres, app]; []; [app]", " [b_app]"},
 	} {
 		consumer := change(t, "", c.before, c.after).Nodes["c"][0]
-		if got := fmt.Sprint(consumer.KeptLogin, " ", consumer.PossibleLogins); got != c.want {
+		if got := fmt.Sprint(consumer.KeptLogin, " ", consumer.Doubt.Logins); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}

@@ -51,6 +51,15 @@ func (u *ModuleUse) Decode(d *yamldoc.Decoder, n *yamldoc.Node) {
 	}
 }
 
+// DerivedLogin returns the first login of a consumer that states none.
+func (u ModuleUse) DerivedLogin(node Name, slug Slug) Login {
+	name := u.Name
+	if u.Name == u.Module { // a second instance must differ from the first
+		name = cmp.Or(Name(slug), name)
+	}
+	return Login(strings.ReplaceAll(string(node+"_"+name), "-", "_"))
+}
+
 func refuseRepeatedInstances(instances []ModuleUse, faults *yamldoc.Faults) {
 	var uses []Use
 	for _, instance := range instances {

@@ -33,7 +33,9 @@ func (s State) ModulesOn(name spec.Name) map[spec.Name]spec.Name {
 		modules[module] = departed.Of
 	}
 	for _, entry := range node.History {
-		maps.Copy(modules, s.Setups[entry.Setup].definitions())
+		for module, use := range s.Setups[entry.Setup].uses() {
+			modules[module] = use.Module
+		}
 	}
 	for module, of := range maps.Clone(modules) {
 		if later := node.successor(module); later != "" {
@@ -46,18 +48,23 @@ func (s State) ModulesOn(name spec.Name) map[spec.Name]spec.Name {
 	return modules
 }
 
-// definitions returns what each instance is one of.
-func (s RenderInputs) definitions() map[spec.Name]spec.Name {
-	definitions := map[spec.Name]spec.Name{}
+// uses returns how each instance was listed, or would have been.
+func (s RenderInputs) uses() map[spec.Name]spec.ModuleUse {
+	uses := map[spec.Name]spec.ModuleUse{}
 	for name := range s.Instances {
-		definitions[name] = name
+		uses[name] = spec.ModuleUse{Name: name, Module: name}
 	}
-	if len(definitions) == 0 {
+	if len(uses) == 0 {
 		return nil
 	}
 	choices := spec.ParseChoices("", s.Choices, new(yamldoc.Faults)) // a rollback reports a damaged setup
-	for _, use := range slices.Concat(choices.EveryNode, choices.Node.Modules) {
-		definitions[use.Name] = use.Module
+	for _, use := range choices.EveryNode {
+		uses[use.Name] = use
 	}
-	return definitions
+	for _, use := range choices.Node.Modules {
+		if use.Source != nil && use.Source.Kind == yamldoc.Map { // a bare name adds nothing to every_node
+			uses[use.Name] = use
+		}
+	}
+	return uses
 }

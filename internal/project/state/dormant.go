@@ -16,20 +16,14 @@ type DormantLogin struct {
 	Provider  spec.Instance `json:"provider"`
 	Implied   bool          `json:"implied,omitempty"`
 	Login     spec.Login    `json:"login"`
+	// Likeness tells the consumer from another that comes to have its name.
+	Likeness Likeness `json:"likeness,omitzero"`
 }
 
 // DormantLogins returns those that no consumer has taken up, or is about to.
 func (s State) DormantLogins() []DormantLogin {
 	live := s.liveBindings()
-	var dormant []DormantLogin
-	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
-		for _, d := range s.Nodes[name].Dormant {
-			if !live.supersede(d) {
-				dormant = append(dormant, d)
-			}
-		}
-	}
-	return dormant
+	return slices.DeleteFunc(s.allDormant(), live.supersede)
 }
 
 // liveBindings are the consumers and logins of the bindings that haven't left.
@@ -67,17 +61,25 @@ func (s State) eachBinding(visit func(consumer spec.Instance, b Binding)) {
 // WithDormantLogins returns the state of an apply that has succeeded, with the logins of the consumers that have left.
 // It drops those that were taken up, and those that a new consumer of their name has passed over since before.
 func (s State) WithDormantLogins(before State) State {
-	all := s.DormantLogins()
+	all := slices.Concat(s.DormantLogins(), before.removedUnderFormat1()) // the release may have pushed those out
+	archive := before.Archive()
 	s.eachBinding(func(consumer spec.Instance, b Binding) {
 		if b.Stage == Left && b.isGranted() {
-			all = append(all, DormantLogin{Consumer: consumer, Provision: b.Provision, Provider: b.Provider, Implied: b.Implied, Login: b.Login})
+			all = append(all, DormantLogin{
+				Consumer:  consumer,
+				Provision: b.Provision,
+				Provider:  b.Provider,
+				Implied:   b.Implied,
+				Login:     b.Login,
+				Likeness:  archive.Likeness(consumer),
+			})
 		}
 	})
 	passedOver := s.startedAfresh(before, slices.Concat(all, before.allDormant()))
-	slices.SortFunc(all, compareDormant)
+	slices.SortStableFunc(all, compareDormant)
 	live := s.liveBindings()
 	byNode := map[spec.Name][]DormantLogin{}
-	for _, d := range slices.Compact(all) {
+	for _, d := range slices.CompactFunc(all, func(a, b DormantLogin) bool { return compareDormant(a, b) == 0 }) {
 		if !live.supersede(d) && !passedOver[d.Consumer.Module] {
 			byNode[d.Provider.Node] = append(byNode[d.Provider.Node], d)
 		}
@@ -92,10 +94,10 @@ func (s State) WithDormantLogins(before State) State {
 
 func (s State) allDormant() []DormantLogin {
 	var all []DormantLogin
-	for _, node := range s.Nodes {
-		all = append(all, node.Dormant...)
+	for _, name := range slices.Sorted(maps.Keys(s.Nodes)) {
+		all = append(all, s.Nodes[name].Dormant...)
 	}
-	return all
+	return append(all, s.removedUnderFormat1()...)
 }
 
 // startedAfresh returns the names of the consumers that have come since before, with none of the dormant logins.
