@@ -128,3 +128,22 @@ func (n *Node) CopiesToSave(key resource.Key, next resource.Resource) []string {
 	}
 	return copies
 }
+
+// formerSecrets returns those that an entry keeps once it has become next: the last few values of each of a seed's secrets.
+func formerSecrets(entry *journal.Entry, next resource.Resource) (former []resource.Secret) {
+	const mostKept = 3
+	if !next.IsSeed() {
+		return nil
+	}
+	kept := map[string]int{}
+	for _, secret := range slices.Concat(entry.Resource.Secrets(), entry.FormerSecrets) {
+		sameName := func(other resource.Secret) bool { return other.Name == secret.Name }
+		same := func(other resource.Secret) bool { return sameName(other) && other.Sealed == secret.Sealed }
+		replaced := slices.ContainsFunc(next.Secrets(), sameName) && !slices.ContainsFunc(next.Secrets(), same)
+		if replaced && kept[secret.Name] < mostKept && !slices.ContainsFunc(former, same) {
+			former = append(former, secret)
+			kept[secret.Name]++
+		}
+	}
+	return former
+}

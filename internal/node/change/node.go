@@ -162,12 +162,13 @@ func (n *Node) Entries() []machine.Entry {
 
 func viewOf(entry *journal.Entry) machine.Entry {
 	return machine.Entry{
-		Resource: entry.Resource,
-		Pending:  entry.Pending,
-		Placed:   entry.Placed,
-		Unit:     entry.Unit,
-		Loaded:   entry.Loaded,
-		Redirect: entry.Redirect,
+		Resource:      entry.Resource,
+		Pending:       entry.Pending,
+		Placed:        entry.Placed,
+		FormerSecrets: entry.FormerSecrets,
+		Unit:          entry.Unit,
+		Loaded:        entry.Loaded,
+		Redirect:      entry.Redirect,
 	}
 }
 

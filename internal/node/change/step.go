@@ -40,6 +40,7 @@ func (n *Node) StartApply(scope Scope, r resource.Resource, order int, due []res
 	entries := n.pending(r.Key(), due)
 	own := entries[r.Key()]
 	own.Former = withFormer(own.Former, n.declaredContent(own.Resource), n.declaredContent(r))
+	own.FormerSecrets = formerSecrets(own, r)
 	own.Resource = r
 	own.Order = order
 	own.Role = scope.Declaration.RoleOf(r.ID)

@@ -85,6 +85,8 @@ type Entry struct {
 	Placed map[resource.Path]machine.Placed `json:"placed,omitempty"`
 	// Former has the digests of what its earlier definitions wrote, while it is pending.
 	Former map[resource.Path][]digest.Digest `json:"former,omitempty"`
+	// FormerSecrets are the last that a seed had before its present ones, the latest first. Its file may still have them.
+	FormerSecrets []resource.Secret `json:"former_secrets,omitempty"`
 	// Unit is how a service was before Outfit managed it.
 	Unit *machine.UnitBefore `json:"unit,omitempty"`
 	// Loaded is the digest of a filter's table, as nft listed it once it was loaded.

@@ -95,6 +95,8 @@ type Entry struct {
 	Pending bool
 	// Placed is what Writer.Place was last told.
 	Placed map[resource.Path]Placed
+	// FormerSecrets are the last that a seed had before its present ones, the latest first.
+	FormerSecrets []resource.Secret
 	// Unit is set once Writer.RecordUnit has been called.
 	Unit *UnitBefore
 	// Loaded is the digest of the table that Writer.LoadFilter last loaded.

@@ -36,9 +36,12 @@ func findRotations(wanted []resource.Resource, snapshot Snapshot) (found rotatio
 // getsNewValue is false for a secret that was only sealed again, since its file is right already.
 func getsNewValue(file resource.Resource, before Applied, found Observation) bool {
 	body, _ := file.Body.(*resource.File) // the caller has checked that
-	// A seed's content is never compared.
+	// A seed's content is never compared. It differs only if it has an old value.
 	if before.Resource.Body == nil || len(found.Differences) == 0 && !body.Seed {
 		return false
+	}
+	if body.Seed && found.Exists && len(found.Differences) > 0 {
+		return true
 	}
 	for _, was := range before.Resource.Secrets() {
 		for _, now := range file.Secrets() {
