@@ -70,11 +70,12 @@ func (v *Vault) store(s state.State, uses []state.Secret, value string) (err err
 		before := s.Shared[first.Key()]
 		s.DropShared(first.Key())
 		s.Shared[first.Key()] = state.Shared{
-			ID:       seal.Mint()[:12],
-			Supplied: first.IsSupplied(),
-			Escrow:   escrow,
-			Changed:  state.Succeeding(before.Changed, v.Now()),
-			Origin:   before.Origin,
+			ID:        seal.Mint()[:12],
+			Supplied:  first.IsSupplied(),
+			Escrow:    escrow,
+			Changed:   state.Succeeding(before.Changed, v.Now()),
+			Origin:    before.Origin,
+			FirstName: before.FirstName,
 		}
 	} else {
 		changed := state.Succeeding(s.Nodes[first.Node].Secrets[first.Key()].Changed, v.Now())

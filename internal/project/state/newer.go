@@ -40,8 +40,9 @@ func (s State) withNewestSecrets(others []State) State {
 // 0.1.0 has no time, and is older than any that has. The state must come from Clone.
 func (s State) takeNewerSecrets(other State) {
 	for key, shared := range s.Shared {
-		if theirs := other.Shared[key]; theirs.Changed.After(shared.Changed) {
+		if theirs := other.Shared[key]; theirs.Changed.After(shared.Changed) && shared.isSameSecret(theirs, key) {
 			theirs.Origin = cmp.Or(shared.Origin, theirs.Origin)
+			theirs.FirstName = cmp.Or(shared.FirstName, theirs.FirstName)
 			s.Shared[key] = theirs
 		}
 	}
@@ -63,6 +64,11 @@ func (s State) takeNewerSecrets(other State) {
 			}
 		}
 	}
+}
+
+// isSameSecret is false if a rename has brought two secrets under one key.
+func (s Shared) isSameSecret(other Shared, key string) bool {
+	return cmp.Or(s.FirstName, key) == cmp.Or(other.FirstName, key)
 }
 
 func (s State) hasOtherKeys(other State, name spec.Name) bool {

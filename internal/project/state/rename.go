@@ -183,6 +183,7 @@ func (s State) renameShared(node, from, to spec.Name) {
 		}
 		if present, exists := s.Shared[renamed]; !exists {
 			shared.Origin = cmp.Or(shared.Origin, shared.ID)
+			shared.FirstName = cmp.Or(shared.FirstName, key)
 			s.Shared[key] = shared
 			s.Shared[renamed] = shared
 		} else if shared.Origin != "" && shared.Origin == present.Origin && shared.Changed.After(present.Changed) {

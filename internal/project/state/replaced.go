@@ -45,6 +45,7 @@ func (s State) TakeBack(key string) bool {
 		return true
 	}
 	before.Origin = cmp.Or(before.Origin, pending.Origin)
+	before.FirstName = cmp.Or(before.FirstName, pending.FirstName)
 	s.Shared[key] = before
 	for name, own := range pending.Replaced.Copies {
 		if node := s.Nodes[name]; node.Enrolled() && node.Keys.Age == own.Key {

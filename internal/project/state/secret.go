@@ -116,7 +116,7 @@ func (s State) DropShared(key string) {
 func (s State) RetireShared(key string, now time.Time) {
 	before := s.Shared[key]
 	s.DropShared(key)
-	s.Shared[key] = Shared{Changed: Succeeding(before.Changed, now), Origin: before.Origin}
+	s.Shared[key] = Shared{Changed: Succeeding(before.Changed, now), Origin: before.Origin, FirstName: before.FirstName}
 }
 
 // IsCopied reports whether any node has a copy of a shared secret.

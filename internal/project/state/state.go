@@ -147,6 +147,8 @@ type Shared struct {
 	Origin string `json:"origin,omitempty"`
 	// Replaced is set while the value is supplied and no node has been given it.
 	Replaced *Replaced `json:"replaced,omitempty"`
+	// FirstName is its name until then. Two checkouts agree on that, even if each had another value at the rename.
+	FirstName string `json:"first_name,omitempty"`
 }
 
 // Escrow is a secret that is sealed to the admins.
