@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/project"
@@ -20,24 +21,32 @@ type recoveryReport struct {
 
 func (a *app) stateCommand() *cobra.Command {
 	command := group("state", "Repair "+state.Folder)
-	command.AddCommand(&cobra.Command{
+	var prefer string
+	recovery := &cobra.Command{
 		Use:   "recover",
 		Short: "Rebuild lost, damaged or forked state from the nodes",
 		Long: "Rebuild lost, damaged or forked state from the copies that the nodes keep. It changes no node,\n" +
 			"and backs up each file that it replaces.",
 		Example: "  outfit state recover",
 		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return a.recoverState(command.Context()) },
-	})
+		RunE: func(command *cobra.Command, _ []string) error {
+			return a.recoverState(command.Context(), inventory.Preference(prefer))
+		},
+	}
+	recovery.Flags().StringVar(&prefer, "prefer", "", "`whose` value a secret from Outfit 0.1.0 gets where they differ: state or nodes")
+	command.AddCommand(recovery)
 	return command
 }
 
-func (a *app) recoverState(ctx context.Context) error {
+func (a *app) recoverState(ctx context.Context, prefer inventory.Preference) error {
+	if prefer != "" && prefer != inventory.PreferState && prefer != inventory.PreferNodes {
+		return fault.Invalid.Errorf("--prefer takes state or nodes, not %q", prefer)
+	}
 	f, err := a.openBareFleet(ctx, project.Salvaged)
 	if err != nil {
 		return err
 	}
-	recovery, err := inventory.Recover(ctx, f)
+	recovery, err := inventory.Recover(ctx, f, prefer)
 	if err != nil {
 		return err
 	}

@@ -86,7 +86,7 @@ func TestRecoveryCatchesUpWithANodeThatIsAhead(t *testing.T) {
 	s.copyFolder("older", state.Folder)
 	s.requireStates(imagetest.Must(Status(t.Context(), s.Open(), nil)), Ahead)
 
-	recovery := imagetest.Must(Recover(t.Context(), s.OpenBare(project.Salvaged)))
+	recovery := imagetest.Must(Recover(t.Context(), s.OpenBare(project.Salvaged), ""))
 	if !recovery.Nodes[0].Restored || recovery.Nodes[0].Release.Number != 2 || recovery.Backup == "" {
 		t.Errorf("got %+v", recovery)
 	}
@@ -99,11 +99,11 @@ func TestALostStateIsRecoveredWithItsCredentials(t *testing.T) {
 	s.Module("web", "requires: [database]\nsecrets: {database: /secret}\ninstall: []")
 	s.apply()
 	s.Remove(state.Folder)
-	imagetest.Must(Recover(t.Context(), s.OpenBare(project.Salvaged)))
+	imagetest.Must(Recover(t.Context(), s.OpenBare(project.Salvaged), ""))
 	if steps := s.apply(); steps != 0 {
 		t.Errorf("the next apply has %d steps", steps)
 	}
-	if again := imagetest.Must(Recover(t.Context(), s.OpenBare(project.Salvaged))); len(again.Files) > 0 {
+	if again := imagetest.Must(Recover(t.Context(), s.OpenBare(project.Salvaged), "")); len(again.Files) > 0 {
 		t.Errorf("a second recovery changes %v", again.Files)
 	}
 }
@@ -113,7 +113,7 @@ func TestRecoveryChangesNothingUnlessEveryNodeAnswers(t *testing.T) {
 	s.apply()
 	s.Remove(state.NodeFile("a"))
 	s.Remove("b")
-	_, err := Recover(t.Context(), s.OpenBare(project.Salvaged))
+	_, err := Recover(t.Context(), s.OpenBare(project.Salvaged), "")
 	fleettest.RequireError(t, err, fault.Failed, "nothing was recovered")
 	if s.Read(state.NodeFile("a")) != "" {
 		t.Error("the node that answered was recovered")

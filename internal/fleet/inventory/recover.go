@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/parallel"
@@ -49,8 +50,17 @@ type nodeCopy struct {
 	applied []plan.Applied
 }
 
+// Preference says whose value a secret gets if there is no telling which is newer. With none, Recover refuses.
+type Preference string
+
+// The preferences.
+const (
+	PreferState Preference = "state"
+	PreferNodes Preference = "nodes"
+)
+
 // Recover rebuilds the state from the nodes' copies. It changes no node, and nothing unless all answer.
-func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
+func Recover(ctx context.Context, f *fleet.Fleet, prefer Preference) (Recovery, error) {
 	names := f.Project.NodeNames()
 	answers, errs := parallel.Try(names, fleet.ParallelNodes, func(name spec.Name) (nodeCopy, error) {
 		answer, err := fetchCopy(ctx, f, name)
@@ -78,7 +88,10 @@ func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
 			copies[name] = *answers[i].state
 		}
 	}
-	next := f.Project.State.Recovered(copies, known)
+	next, err := merge(f.Project.State, copies, known, prefer)
+	if err != nil {
+		return Recovery{}, err
+	}
 	recovery := Recovery{Nodes: []Recovered{}}
 	for i, name := range names {
 		release := answers[i].hello.Release
@@ -96,8 +109,23 @@ func Recover(ctx context.Context, f *fleet.Fleet) (Recovery, error) {
 		})
 	}
 	next.Conclude()
-	err := replaceState(f, f.Project.Sealed(next), &recovery)
+	err = replaceState(f, f.Project.Sealed(next), &recovery)
 	return recovery, err
+}
+
+func merge(s state.State, copies map[spec.Name]state.State, known map[spec.Name]bool, prefer Preference) (state.State, error) {
+	next := s.Recovered(copies, known)
+	contested, preferred := s.Contested(next)
+	switch {
+	case len(contested) == 0 || prefer == PreferNodes:
+		return next, nil
+	case prefer == PreferState:
+		return preferred.Recovered(copies, known), nil
+	}
+	err := fault.Refused.Errorf("nothing was recovered, because %s and the nodes have different values of these secrets, "+
+		"and Outfit 0.1.0 didn't record which is newer:\n  %s", state.Folder, strings.Join(contested, "\n  "))
+	err = fault.WithHint(err, "if you have set or rotated them in this checkout since its last apply, add --prefer state")
+	return next, fault.WithHint(err, "if another checkout has, add --prefer nodes, and afterwards set or rotate again any that were yours")
 }
 
 // fetchCopy ignores the copy of a node that was forgotten, and one from before the node was given new keys.
