@@ -93,7 +93,8 @@ func (p *Project) Sealed(s state.State) state.State {
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
 		if next.ReplaceModules(node, func(name spec.Name, hash string) string { return p.sealKept(next, node, name, hash) }) {
 			changed = true
-			next.Edit(node, func(file *state.Node) { file.Applied = file.Salted(file.Applied) })
+			// Its hash may cover the files that are now sealed. The node counts as behind until it is applied.
+			next.Edit(node, func(file *state.Node) { file.Applied = "" })
 		}
 	}
 	if !changed {

@@ -257,9 +257,7 @@ func (n *nodeRun) replanLastWave(ctx context.Context) error {
 
 func (a *applier) succeed(ctx context.Context) error {
 	done := a.next.WithDormantLogins(a.inputs.State).Withdrawn(a.targets())
-	for _, n := range a.runs {
-		done.Edit(n.name, func(node *state.Node) { node.Applied = n.outline(*node) })
-	}
+	a.recordOutlines(done)
 	a.recordDepartures(done)
 	if err := a.endRelease(done, state.Applied); err != nil {
 		return err

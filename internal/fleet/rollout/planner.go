@@ -148,6 +148,7 @@ func (p *planner) replanIfStale(ctx context.Context, onVerdicts func([]gate.Resu
 }
 
 func (p *planner) inspectAll(ctx context.Context) error {
+	keyHolder := p.keyHolder()
 	err := eachNode(p.nodes, func(n *node) error {
 		if n.err != nil { // its survey failed, which is reported along with the other nodes' failures
 			return n.err
@@ -162,6 +163,11 @@ func (p *planner) inspectAll(ctx context.Context) error {
 		}
 		if err := p.openKept(ctx, n); err != nil {
 			return err
+		}
+		if n == keyHolder {
+			if err := p.openOutlineKey(ctx, n); err != nil {
+				return err
+			}
 		}
 		planned, err := p.planNode(n, declared, report)
 		if err != nil {

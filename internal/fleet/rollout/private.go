@@ -107,14 +107,6 @@ func (n *node) sealer(into state.State) render.Sealer {
 	}
 }
 
-// outline returns what the state records of the node's declaration.
-func (n *nodeRun) outline(file state.Node) string {
-	if len(n.declared.WhyPrivate) > 0 {
-		return file.Salted(n.declared.Outline())
-	}
-	return n.declared.Outline()
-}
-
 // privateBlobs returns the large or binary private files that the node must keep for its releases.
 func (l *connection) privateBlobs(ctx context.Context, s state.State) (blobs []digest.Digest, _ error) {
 	modules := s.SealedModules(filter(s.Nodes[l.name].History, func(entry state.NodeRelease) bool { return !entry.Partial })...)

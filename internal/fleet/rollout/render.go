@@ -122,7 +122,7 @@ func (r *Rollout) findBehind(p Plan) []spec.Name {
 	wanted := r.wantedDigests()
 	return filter(others, func(name spec.Name) bool {
 		declared := wiring.Node(name, &ignored)
-		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(declared.Outline()) || r.hasOtherDigest(name, wanted)
+		return !declared.Incomplete && !wiring.State.Nodes[name].WasGiven(outlineOf(declared), r.outlineKey) || r.hasOtherDigest(name, wanted)
 	})
 }
 

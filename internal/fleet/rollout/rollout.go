@@ -22,6 +22,7 @@ import (
 	"github.com/outfit/outfit/internal/gate"
 	"github.com/outfit/outfit/internal/project/lockfile"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret"
 )
 
@@ -51,6 +52,8 @@ type Rollout struct {
 	inputs render.Inputs
 	// lock is the project's, once the images are pinned.
 	lock lockfile.Lock
+	// outlineKey is nil until a target has opened it.
+	outlineKey state.OutlineKey
 	// emptying means that the nodes have left the project.
 	emptying bool
 	// folderLock keeps out other applies from this checkout.

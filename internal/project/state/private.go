@@ -2,12 +2,8 @@ package state
 
 import (
 	"cmp"
-	"crypto/pbkdf2"
-	"crypto/sha256"
-	"encoding/hex"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 
@@ -100,24 +96,4 @@ func (s State) ReplaceModules(node spec.Name, replace func(name spec.Name, hash 
 		}
 	}
 	return replaced
-}
-
-const (
-	saltedPrefix = "salted:"
-	saltRounds   = 20_000
-)
-
-// Salted returns the outline of a declaration that has private files, in the form that Applied takes. An outline is a
-// hash, and all else that goes into it is in the project, so a plain one would let a file's content be guessed quickly.
-func (n Node) Salted(outline string) string {
-	if outline == "" || strings.HasPrefix(outline, saltedPrefix) {
-		return outline
-	}
-	key, _ := pbkdf2.Key(sha256.New, outline, []byte(n.Keys.Age), saltRounds, sha256.Size/2) // the sizes are valid
-	return saltedPrefix + hex.EncodeToString(key)
-}
-
-// WasGiven reports whether the node was last applied with a declaration that has this outline.
-func (n Node) WasGiven(outline string) bool {
-	return n.Applied == outline || strings.HasPrefix(n.Applied, saltedPrefix) && n.Applied == n.Salted(outline)
 }

@@ -61,6 +61,8 @@ type Node struct {
 	Tags Tags `json:"tags,omitempty"`
 	// Applied is the outline of the declaration that it was last given.
 	Applied string `json:"applied,omitempty"`
+	// OutlineKey is the key of the outlines that cover private files.
+	OutlineKey Copy `json:"outline_key,omitzero"`
 	// History is oldest first.
 	History []NodeRelease `json:"history,omitempty"`
 }
