@@ -44,7 +44,7 @@ type Project struct {
 	// Wants has the secrets and certificates that each node needs. Validate sets it, and Warnings.
 	Wants    map[spec.Name]render.Wants
 	Warnings []string
-	// Switches are the bindings that may part a consumer from its data. The project can be looked at with them, but not applied.
+	// Switches are the bindings that may part a consumer from its data, or expose it. The project can be looked at with them, but not applied.
 	Switches yamldoc.Faults
 	// Uses is what validating found in each node's declaration.
 	Uses map[spec.Name]Uses

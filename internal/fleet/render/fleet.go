@@ -74,7 +74,7 @@ type Inputs struct {
 type Fleet struct {
 	Inputs
 	Warnings []string
-	// Switches are the placement's, and those of logins.
+	// Switches are the placement's, and those of logins and of unencrypted traffic.
 	Switches []wiring.Switch
 
 	names     []spec.Name
@@ -140,6 +140,7 @@ func New(in Inputs, faults *yamldoc.Faults) *Fleet {
 	f.findLocalPorts()
 	for _, name := range f.names {
 		f.assignPorts(f.machines[name], faults)
+		f.checkAllowances(f.machines[name], faults)
 	}
 	f.bind(faults)
 	return f

@@ -9,7 +9,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// Switch is a binding that may part a consumer from its data, and that the project doesn't ask for.
+// Switch is a binding that may part a consumer from its data or expose it, and that the project doesn't ask for.
 // The fleet is wired with it, so that it can still be looked at, but it must not be applied.
 type Switch struct {
 	Consumer spec.Instance

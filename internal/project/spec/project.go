@@ -65,6 +65,8 @@ type Node struct {
 	Providers map[Name]Provider `json:"providers"`
 	Site      Name              `json:"site"`
 	Hub       bool              `json:"hub"`
+	// AllowUnencrypted are the provisions that its modules may get across public addresses without the overlay.
+	AllowUnencrypted []Name `json:"allow_unencrypted"`
 	// Exposure and Ports override a module's listens.
 	Exposure map[Name]map[resource.Socket]From       `json:"exposure"`
 	Ports    map[Name]map[resource.Socket]PortNumber `json:"ports"`
