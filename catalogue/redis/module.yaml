@@ -8,6 +8,7 @@ settings:
   maxmemory: 256mb
   maxmemory_policy: noeviction
   appendonly: "yes"
+  allow_scan: false    # Redis limits neither SCAN nor CLIENT TRACKING to a user's own keys
 images: {server: "docker.io/library/redis:8"}
 
 listens: [{port: 6379, from: consumers}]

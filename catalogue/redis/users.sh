@@ -11,7 +11,8 @@ hash_of() {
 
 consumer() {
 	hash=$(hash_of "/etc/outfit/grants/$3.secret")
-	echo "$1 reset on $hash ~$2* &$2* +@all -@admin -@dangerous -function +info"
+	echo "$1 reset on $hash ~$2* &$2* +@all -@admin -@dangerous -function +info
+{{- if ne (print .settings.allow_scan) "true"}} -scan -randomkey -client|tracking -pubsub|channels -pubsub|shardchannels{{end}}"
 }
 
 consumers() {

@@ -132,20 +132,24 @@ repositories: [{name: catalogue, source: {type: local, local: {path: %s}}}]
 	server.expect(asConsumer("a_client", "set a_client:k near"), "OK")
 	other.expect(asConsumer("b_client", "set b_client:k far"), "OK")
 	other.try(asConsumer("b_client", "get a_client:k")).Says("NOPERM")
-	other.try(asConsumer("b_client", "flushall")).Says("NOPERM")
+	for _, command := range []string{"flushall", "scan 0", "keys a", "randomkey", "client tracking on bcast", "pubsub channels"} {
+		other.try(asConsumer("b_client", command)).Says("NOPERM")
+	}
 	other.try(asConsumer("b_second", "ping")).Says("WRONGPASS")
 	refused(t, server, 6379)
 
-	t.Log("a rotation and a withdrawal restart nothing")
+	t.Log("a rotation, a withdrawal and allow_scan restart nothing")
 	before := server.containers()
 	old := other.run("cat /etc/client/password")
 	p.outfit("secret", "rotate", "b/client/cache").Exits(0)
 	p.edit("outfit.yaml", ", {name: second, module: client}", "")
+	p.edit("outfit.yaml", "nodes:", "settings: {redis: {allow_scan: true}}\nnodes:")
 	p.apply().Exits(0)
 	if other.run("cat /etc/client/password") == old {
 		t.Error("the password wasn't rotated")
 	}
 	other.expect(asConsumer("b_client", "get b_client:k"), "far")
+	other.try(asConsumer("b_client", "scan 0")).Says("b_client:k")
 	users := `$engine exec outfit_redis_server sh -c 'REDISCLI_AUTH=$(cat /etc/outfit/admin.secret) redis-cli acl users' | xargs`
 	server.expect(users, "a_client b_client default")
 	server.expect(containersScript, before)
