@@ -18,10 +18,12 @@ type Move struct {
 // Follow has the work move some secrets, where it would mint them.
 func (w *Work) Follow(moves []Move) {
 	w.moves = moves
+	moved := map[string]bool{}
 	for _, move := range moves {
-		w.fresh = slices.DeleteFunc(w.fresh, func(secret state.Secret) bool { return secret == move.To })
-		w.Minted = slices.DeleteFunc(w.Minted, func(name string) bool { return name == move.To.String() })
+		moved[move.To.String()] = true
 	}
+	w.fresh = slices.DeleteFunc(w.fresh, func(secret state.Secret) bool { return secret.Kind == state.Own && moved[secret.String()] })
+	w.Minted = slices.DeleteFunc(w.Minted, func(name string) bool { return moved[name] })
 }
 
 // startMoves does all of each move that takes no node.

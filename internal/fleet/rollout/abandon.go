@@ -14,56 +14,63 @@ import (
 )
 
 // AbandonData lets the plan start containers without some modules' data. Call it before Plan.
-func (r *Rollout) AbandonData(modules []spec.Instance) { r.abandoning = modules }
+func (r *Rollout) AbandonData(modules []spec.Instance) {
+	r.abandoning = modules
+	r.isAbandoning = map[spec.Instance]bool{}
+	for _, module := range modules {
+		r.isAbandoning[module] = true
+	}
+}
 
 // abandon returns the losses that the user hasn't accepted. A loss goes by the module that has the data,
 // and by the one that would start without it.
 func (p *planner) abandon(ctx context.Context, losses []loss) ([]loss, error) {
+	if len(p.abandoning) == 0 {
+		return losses, nil
+	}
+	departed := map[spec.Instance]bool{}
 	var left []spec.Name
-	for _, d := range p.departuresAmong(p.abandoning...) {
+	for _, d := range filter(p.departures(), func(d departure) bool { return p.isAbandoning[d.Instance] }) {
+		departed[d.Instance] = true
 		left = append(left, d.Node)
 	}
 	p.ask(ctx, left)
-	remaining := losses
+	owners := map[spec.Instance][]spec.Instance{}
+	for _, l := range losses {
+		owners[l.owner] = append(owners[l.owner], l.owner)
+		owners[l.starter()] = append(owners[l.starter()], l.owner)
+	}
+	listed := map[spec.Instance]bool{}
 	for _, named := range p.abandoning {
-		matches := func(l loss) bool {
-			return named == l.owner || named == spec.Instance{Node: l.at.name, Module: spec.Name(l.Wanted.Module)}
-		}
-		var owners []spec.Instance
-		for _, l := range filter(losses, matches) {
-			owners = append(owners, l.owner)
-		}
-		if len(owners) == 0 && !p.leavesData(named) {
+		if len(owners[named]) == 0 && !p.leavesData(named, departed[named]) {
 			return nil, unmatchedError(named, losses)
-		} else if len(owners) == 0 {
-			owners = append(owners, named)
+		} else if len(owners[named]) == 0 {
+			owners[named] = []spec.Instance{named}
 		}
-		for _, owner := range owners {
-			if !slices.Contains(p.plan.Abandoned, owner) {
+		for _, owner := range owners[named] {
+			if !listed[owner] {
+				listed[owner] = true
 				p.plan.Abandoned = append(p.plan.Abandoned, owner)
 			}
 		}
-		remaining = filter(remaining, func(l loss) bool { return !matches(l) })
 	}
-	return remaining, nil
+	return filter(losses, func(l loss) bool { return !p.isAbandoning[l.owner] && !p.isAbandoning[l.starter()] }), nil
+}
+
+// starter is the module that would start without the data.
+func (l loss) starter() spec.Instance {
+	return spec.Instance{Node: l.at.name, Module: spec.Name(l.Wanted.Module)}
 }
 
 // leavesData reports whether a module has data that nothing will use after this plan, or may have.
-func (p *planner) leavesData(module spec.Instance) bool {
-	if len(p.departuresAmong(module)) > 0 {
+func (p *planner) leavesData(module spec.Instance, departed bool) bool {
+	if departed {
 		data, asked := p.dataOf(module)
 		return !asked || len(data) > 0
 	}
 	return slices.ContainsFunc(p.inspected[module.Node].Volumes, func(change volume.Change) bool {
 		return change.Action == volume.Leave && change.Module == string(module.Module)
 	})
-}
-
-func (p *planner) departuresAmong(modules ...spec.Instance) []departure {
-	if len(modules) == 0 { // most plans need none worked out
-		return nil
-	}
-	return filter(p.departures(), func(d departure) bool { return slices.Contains(modules, d.Instance) })
 }
 
 func unmatchedError(named spec.Instance, losses []loss) error {

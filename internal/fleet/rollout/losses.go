@@ -36,11 +36,7 @@ func (p *planner) losses(ctx context.Context, nodes []*node) []loss {
 	for _, l := range losses {
 		missedAtHome[l.owner] = true
 	}
-	var moves []move
-	for _, n := range nodes {
-		moves = append(moves, p.movesTo(n, missedAtHome)...)
-	}
-	return append(losses, p.movedLosses(ctx, moves)...)
+	return append(losses, p.movedLosses(ctx, nodes, missedAtHome)...)
 }
 
 // withoutRepeats keeps a move only if it names a new owner or a new node, since each of many arrivals may be any departure.
@@ -77,50 +73,6 @@ func (p *planner) localLosses(n *node) []loss {
 	return losses
 }
 
-// move is a module that comes to a node, and one that has left another and may be the same.
-type move struct {
-	to     *node
-	module string
-	from   departure
-	same   bool
-}
-
-// movesTo finds the modules that come to a node, and may leave their data on another.
-func (p *planner) movesTo(n *node, except map[spec.Instance]bool) []move {
-	var moves []move
-	for _, module := range n.volumes.Arrivals() {
-		if !n.volumes.MayLack(module) {
-			continue
-		}
-		arriving := p.placed(n.name, module)
-		for _, d := range p.departures() {
-			same := p.succeeds(arriving, d)
-			if d.Node != n.name && !d.abandoned && !except[d.Instance] && (same || d.running) {
-				moves = append(moves, move{to: n, module: module, from: d, same: same})
-			}
-		}
-	}
-	return moves
-}
-
-// movedLosses returns those of the moves that leave data behind.
-func (p *planner) movedLosses(ctx context.Context, moves []move) []loss {
-	var left []spec.Name
-	for _, m := range moves {
-		left = append(left, m.from.Node)
-	}
-	p.ask(ctx, left)
-	var losses []loss
-	for _, m := range moves {
-		from := volume.Departed{Module: string(m.from.Module), Running: m.from.running, Same: m.same}
-		from.Data, from.Asked = p.dataOf(m.from.Instance)
-		if found, isLoss := m.to.volumes.LossTo(m.module, from); isLoss {
-			losses = append(losses, loss{Loss: found, at: m.to, owner: m.from.Instance})
-		}
-	}
-	return losses
-}
-
 // succeeds reports whether an arriving module is a departed one by name, or another instance that takes its place.
 func (p *planner) succeeds(arriving *wiring.Placed, d departure) bool {
 	return d.Module == arriving.Module || d.Module == p.fleet.Project.RenamedFrom(arriving.Use) || d.running && d.of == arriving.Use.Module
@@ -141,8 +93,9 @@ func (p *planner) departures() []departure {
 	}
 	s := p.inputs.State
 	p.departed = []departure{}
+	keys := p.projectKeys()
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
-		if p.isRenamedNode(node) {
+		if _, inProject := p.fleet.Project.Spec.Nodes[node]; !inProject && keys[s.Nodes[node].Keys.Age] {
 			continue
 		}
 		modules := s.ModulesOn(node)
@@ -161,15 +114,17 @@ func (p *planner) departures() []departure {
 	return p.departed
 }
 
-// isRenamedNode reports whether a node has left the project only in that its machine has another name there.
-func (p *planner) isRenamedNode(name spec.Name) bool {
-	nodes := p.inputs.State.Nodes
-	if _, inProject := p.fleet.Project.Spec.Nodes[name]; inProject || !nodes[name].Enrolled() {
-		return false
+// projectKeys returns the keys of the machines that the project has. A node that has left it with one of those has only been renamed.
+func (p *planner) projectKeys() map[string]bool {
+	keys := map[string]bool{}
+	for name := range p.fleet.Project.Spec.Nodes {
+		keys[p.inputs.State.Nodes[name].Keys.Age] = true
 	}
-	keys := nodes[name].Keys
-	return slices.ContainsFunc(p.fleet.Project.NodeNames(), func(other spec.Name) bool { return nodes[other].Keys.Equal(keys) }) ||
-		slices.ContainsFunc(p.nodes, func(n *node) bool { return n.hello().Keys.Equal(keys) })
+	for _, n := range p.nodes {
+		keys[n.hello().Keys.Age] = true
+	}
+	delete(keys, "")
+	return keys
 }
 
 // dataOf returns what a module has on its node, under any of its names, if the node has answered.

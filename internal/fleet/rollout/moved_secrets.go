@@ -31,9 +31,15 @@ func (s source) secretFor(wanted state.Secret) state.Secret {
 // since a database keeps the password that it was made with.
 func (p *planner) moveSecrets(ctx context.Context) error {
 	var errs []error
+	refused := map[string]bool{}
 	for _, n := range filter(p.nodes, func(n *node) bool { return !p.inspected[n.name].engineOnly }) {
 		for _, module := range n.volumes.Arrivals() {
-			errs = append(errs, n.recordError(p.findMoves(ctx, n, spec.Name(module))))
+			if refused[module] { // each further copy would be held against all the departed ones, to say the same
+				continue
+			}
+			err := p.findMoves(ctx, n, spec.Name(module))
+			refused[module] = err != nil
+			errs = append(errs, n.recordError(err))
 		}
 	}
 	if err := errors.Join(errs...); err != nil || len(p.moves) == 0 {
@@ -48,14 +54,15 @@ func (p *planner) moveSecrets(ctx context.Context) error {
 func (p *planner) findMoves(ctx context.Context, n *node, module spec.Name) error {
 	s := p.inputs.State
 	arriving := spec.Instance{Node: n.name, Module: module}
-	if s.Runs(n.name, module) || slices.Contains(p.abandoning, arriving) {
+	if s.Runs(n.name, module) || p.isAbandoning[arriving] || !n.volumes.MayBeCopied(string(module)) {
 		return nil
 	}
+	seen := map[state.Secret]bool{}
 	for _, wanted := range p.plan.draft.nodes[n.name].Secrets {
-		found := slices.ContainsFunc(p.moves, func(move secret.Move) bool { return move.To == wanted })
-		if wanted.Kind != state.Own || wanted.Instance != arriving || found {
+		if wanted.Kind != state.Own || wanted.Instance != arriving || seen[wanted] {
 			continue
 		}
+		seen[wanted] = true
 		sources := p.sourcesOf(ctx, n, wanted)
 		hasSame := func(from source) bool { return s.Own(from.secretFor(wanted)).SameValue(s.Own(wanted)) }
 		if len(sources) == 0 || slices.ContainsFunc(sources, hasSame) {
@@ -74,10 +81,12 @@ func (p *planner) findMoves(ctx context.Context, n *node, module spec.Name) erro
 func (p *planner) sourcesOf(ctx context.Context, n *node, wanted state.Secret) []source {
 	s := p.inputs.State
 	var sources []source
-	for _, d := range p.departures() {
+	preceding := filter(p.departedCopies(), func(copies []departure) bool {
+		return !p.isAbandoning[copies[0].Instance] && p.succeeds(p.placed(n.name, string(wanted.Module)), copies[0])
+	})
+	for _, d := range slices.Concat(preceding...) {
 		from := source{departure: d}
-		abandoned := d.abandoned || slices.Contains(p.abandoning, d.Instance)
-		if d.Node == n.name || abandoned || !p.succeeds(p.placed(n.name, string(wanted.Module)), d) || !s.Exists(from.secretFor(wanted)) {
+		if d.Node == n.name || !s.Exists(from.secretFor(wanted)) {
 			continue
 		}
 		// A value that the node has gives way only to a newer one, or to one that is in use.

@@ -23,8 +23,9 @@ import (
 type planner struct {
 	*Rollout
 	plan Plan
-	// departed, and the inventories of the nodes that aren't targets, are worked out when first needed.
+	// departed, its copies, and the inventories of the nodes that aren't targets, are worked out when first needed.
 	departed    []departure
+	copies      [][]departure
 	inventories map[spec.Name]*volume.Inventory
 	// mu guards the rest, and the rollout's facts, while nodes are inspected.
 	mu        sync.Mutex

@@ -45,7 +45,8 @@ type Rollout struct {
 	// rollback is nil unless the nodes return to an earlier release.
 	rollback *rollback
 	// abandoning are the modules that --abandon-data names.
-	abandoning []spec.Instance
+	abandoning   []spec.Instance
+	isAbandoning map[spec.Instance]bool
 	// moves are the secrets that follow copied data.
 	moves []secret.Move
 	// inputs gain facts and digests as those are gathered.

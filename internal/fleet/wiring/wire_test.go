@@ -31,11 +31,11 @@ func place(t *testing.T, rest string, nodes map[string]string) (Fleet, error) {
 func placeAfter(t *testing.T, earlier state.State, rest string, nodes map[string]string) (Fleet, error) {
 	t.Helper()
 	var faults yamldoc.Faults
-	text := "outfit: 1\nname: p\n" + rest + "\nnodes:\n"
+	text := []byte("outfit: 1\nname: p\n" + rest + "\nnodes:\n")
 	for name, keys := range nodes {
-		text += fmt.Sprintf("  %s: {ssh: %s, %s}\n", name, name, keys)
+		text = fmt.Appendf(text, "  %s: {ssh: %s, %s}\n", name, name, keys)
 	}
-	project, modules := spec.ParseProject("outfit.yaml", []byte(text), &faults), map[spec.Name]*spec.Module{}
+	project, modules := spec.ParseProject("outfit.yaml", text, &faults), map[spec.Name]*spec.Module{}
 	for name, keys := range catalogue {
 		modules[name] = spec.ParseModule(string(name), fmt.Appendf(nil, "{name: %s, version: 1.0.0, %s}", name, keys), &faults)
 	}

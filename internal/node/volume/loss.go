@@ -1,8 +1,10 @@
 package volume
 
 import (
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -258,6 +260,25 @@ type Departed struct {
 	Asked bool
 }
 
+// Pattern is equal for departed modules that LossTo tells apart only by the age of their data.
+func (d Departed) Pattern() string {
+	parts := []string{fmt.Sprint(d.Module, d.Running, d.Asked)}
+	for _, held := range d.Data {
+		parts = append(parts, fmt.Sprintf("%q %t %t %v", held.Name, held.InUse, held.File, held.mounts()))
+	}
+	return strings.Join(parts, "\n")
+}
+
+// AtItsNewest returns d with data that is newer than any other. What misses none of that misses none with its Pattern.
+func (d Departed) AtItsNewest() Departed {
+	d.Data = slices.Clone(d.Data)
+	for i := range d.Data {
+		d.Data[i].Release = math.MaxInt
+		d.Data[i].Stamp = Stamp{Changed: math.MaxInt64}
+	}
+	return d
+}
+
 // LossTo returns the loss of a module that arrives without the data that it has on another node.
 func (a Assignment) LossTo(module string, from Departed) (Loss, bool) {
 	whole := from.Same && !a.wasRestored(module)
@@ -285,6 +306,11 @@ func (a Assignment) Copied(module string, from Departed) bool {
 		refilled := v.IsFolder() && from.Running && len(from.Data) > 0 && !slices.ContainsFunc(from.Data, v.lacksDataOf)
 		return v.Found.HasData() && !isSystemFolder(v.Source) && !a.holdsDeclaredFiles(v) && (!v.Found.Known || refilled)
 	}) || a.wasRestored(module)
+}
+
+// MayBeCopied reports whether Copied holds for any departed module.
+func (a Assignment) MayBeCopied(module string) bool {
+	return a.Copied(module, Departed{Running: true, Data: []Held{{}}})
 }
 
 func (a Assignment) hasData(module string) bool {

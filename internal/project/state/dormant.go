@@ -131,14 +131,12 @@ func compareDormant(a, b DormantLogin) int {
 	)
 }
 
-func (n *Node) renameDormant(from, to spec.Instance) {
-	for i, d := range n.Dormant {
-		if d.Consumer == from {
-			n.Dormant[i].Consumer = to
-		}
-		if d.Provider == from {
-			n.Dormant[i].Provider = to
-			n.Dormant[i].Implied = false
-		}
+func (d *DormantLogin) rename(from, to spec.Instance) {
+	if d.Consumer == from {
+		d.Consumer = to
+	}
+	if d.Provider == from {
+		d.Provider = to
+		d.Implied = false
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -62,14 +62,12 @@ type BlockedRename struct {
 // name. A module that gets an earlier name back, as in a rollback, is followed too. It may return s itself.
 func (s State) FollowRenames(modules map[spec.Name][]Naming) (State, []BlockedRename) {
 	next := s
-	cloned := false
-	edit := func() State {
-		if !cloned {
-			next = s.Clone()
-			cloned = true
-		}
-		return next
-	}
+	edit := sync.OnceValue(func() *renamer {
+		r := newRenamer(s)
+		next = r.State
+		return r
+	})
+	applied := sync.OnceValue(s.appliedRenames)
 	var blocked []BlockedRename
 	for _, node := range slices.Sorted(maps.Keys(modules)) {
 		stays := func(name spec.Name) bool {
@@ -85,7 +83,7 @@ func (s State) FollowRenames(modules map[spec.Name][]Naming) (State, []BlockedRe
 			case naming.From == "" || next.isOn(node, naming.Name) || !next.wasOn(node, naming.From):
 			case !stays(naming.From) && !stays(own.successor(naming.From)):
 				edit().rename(node, cmp.Or(own.successor(naming.From), naming.From), naming.Name)
-			case !s.hasRenamed(naming):
+			case !applied()[naming]:
 				blocked = append(blocked, BlockedRename{node, naming})
 			}
 		}
@@ -107,14 +105,17 @@ func (s State) wasOn(node spec.Name, module spec.Name) bool {
 	return had || s.Nodes[node].successor(module) != ""
 }
 
-// hasRenamed reports whether some node has been through a rename, so that its renamed_from is only left over.
-func (s State) hasRenamed(naming Naming) bool {
+// appliedRenames returns those that some node has been through, so that their renamed_from is only left over.
+func (s State) appliedRenames() map[Naming]bool {
+	applied := map[Naming]bool{}
 	for _, node := range s.Nodes {
-		if slices.ContainsFunc(node.Renamed[naming.Name].From, func(f FormerName) bool { return f.Name == naming.From }) {
-			return true
+		for name, renamed := range node.Renamed {
+			for _, former := range renamed.From {
+				applied[Naming{Name: name, From: former.Name}] = true
+			}
 		}
 	}
-	return false
+	return applied
 }
 
 func (s State) markReused(node, module, name spec.Name) {
@@ -126,98 +127,6 @@ func (s State) markReused(node, module, name spec.Name) {
 		}
 		n.Renamed[module] = renamed
 	})
-}
-
-// rename changes a state that Clone returned.
-func (s State) rename(node, from, to spec.Name) {
-	until := s.NextRelease("", time.Time{}).Number
-	s.Edit(node, func(n *Node) {
-		renamed := n.Renamed[from]
-		renamed.From = slices.DeleteFunc(slices.Clone(renamed.From), func(f FormerName) bool { return f.Name == to })
-		renamed.From = append(renamed.From, FormerName{Name: from, Until: until})
-		if n.Renamed == nil {
-			n.Renamed = map[spec.Name]Renamed{}
-		}
-		delete(n.Renamed, from)
-		n.Renamed[to] = renamed
-		delete(n.Departed, from)
-		n.renameAssignments(from, to)
-	})
-	s.renameShared(node, from, to)
-	s.renameBindings(spec.Instance{Node: node, Module: from}, spec.Instance{Node: node, Module: to})
-}
-
-// renamedKey returns a secret's key under a module's new name, if the secret is that module's.
-func renamedKey(key string, from, to spec.Name) (string, bool) {
-	name, isOwn := strings.CutPrefix(key, string(from)+"/")
-	return string(to) + "/" + name, isOwn
-}
-
-func (n *Node) renameAssignments(from, to spec.Name) {
-	if ports, has := n.Ports[from]; has {
-		n.Ports = maps.Clone(n.Ports)
-		delete(n.Ports, from)
-		n.Ports[to] = ports
-	}
-	for i, guard := range n.Guards {
-		if guard.Module == from {
-			n.Guards[i].Module = to
-		}
-	}
-	for key, held := range maps.Clone(n.Secrets) {
-		if renamed, isOwn := renamedKey(key, from, to); isOwn {
-			delete(n.Secrets, key)
-			n.Secrets[renamed] = held
-		}
-	}
-}
-
-// renameShared keeps a value that the new name has already, since other nodes may use that, unless it is an older value
-// of the same secret. The old name's goes with its last user, so that no rollback can bring it back once it has been replaced.
-func (s State) renameShared(node, from, to spec.Name) {
-	copies := s.Nodes[node].Copies
-	for key, shared := range maps.Clone(s.Shared) {
-		renamed, isOwn := renamedKey(key, from, to)
-		if !isOwn {
-			continue
-		}
-		if present, exists := s.Shared[renamed]; !exists {
-			shared.Origin = cmp.Or(shared.Origin, shared.ID)
-			shared.FirstName = cmp.Or(shared.FirstName, key)
-			s.Shared[key] = shared
-			s.Shared[renamed] = shared
-		} else if shared.Origin != "" && shared.Origin == present.Origin && shared.Changed.After(present.Changed) {
-			s.Shared[renamed] = shared
-		}
-		if own, has := copies[key]; has && own.Of == s.Shared[renamed].ID {
-			copies[renamed] = own
-		}
-		delete(copies, key)
-		if !s.IsCopied(key) {
-			delete(s.Shared, key)
-		}
-	}
-}
-
-func (s State) renameBindings(from, to spec.Instance) {
-	for name := range s.Nodes {
-		s.Edit(name, func(node *Node) {
-			node.renameDormant(from, to)
-			// What is left of an earlier module by the new name would be taken for this one's.
-			node.Bindings = slices.DeleteFunc(node.Bindings, func(b Binding) bool {
-				return b.Stage == Left && (b.Provider == to || name == to.Node && b.Module == to.Module)
-			})
-			for i, b := range node.Bindings {
-				if name == from.Node && b.Module == from.Module {
-					node.Bindings[i].Module = to.Module
-				}
-				if b.Provider == from {
-					node.Bindings[i].Provider = to
-					node.Bindings[i].Implied = false
-				}
-			}
-		})
-	}
 }
 
 // namesIn returns what another state calls those of a node's modules that only one of the two has renamed.
@@ -245,11 +154,11 @@ func (s State) renamesAheadOf(other State, node spec.Name) map[spec.Name]spec.Na
 
 // underNamesOf returns the state with its modules called as in another, so that their secrets can be compared.
 func (s State) underNamesOf(other State) State {
-	renamed := s.Clone()
+	renamed := newRenamer(s)
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
 		for from, to := range s.namesIn(other, node) {
 			renamed.rename(node, from, to)
 		}
 	}
-	return renamed
+	return renamed.State
 }
