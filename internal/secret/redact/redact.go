@@ -111,7 +111,7 @@ func New(parts []string) *strings.Replacer {
 func encodings(part string) []string {
 	query := url.QueryEscape(part)
 	plainJSON := inJSON(part, false)
-	return []string{
+	return append(withinBase64(part),
 		query,
 		strings.ReplaceAll(query, "+", "%20"),
 		url.PathEscape(part),
@@ -120,8 +120,22 @@ func encodings(part string) []string {
 		strings.ReplaceAll(plainJSON, "/", `\/`),
 		inJSON(part, true),
 		base64.RawStdEncoding.EncodeToString([]byte(part)),
-		base64.RawStdEncoding.EncodeToString([]byte(part + "\n")),
+		base64.RawStdEncoding.EncodeToString([]byte(part+"\n")),
+	)
+}
+
+// withinBase64 returns what a part decides of a longer text's base64, such as that of USER:PASSWORD, wherever it starts in that.
+func withinBase64(part string) (forms []string) {
+	const shortestWithin, bitsPerLetter = 8, 6
+	if len(part) < shortestWithin {
+		return nil
 	}
+	for offset := range 3 {
+		encoded := base64.RawStdEncoding.EncodeToString([]byte(strings.Repeat(" ", offset) + part))
+		first := (offset*8 + bitsPerLetter - 1) / bitsPerLetter
+		forms = append(forms, encoded[first:(offset+len(part))*8/bitsPerLetter])
+	}
+	return forms
 }
 
 // inJSON returns a text as it stands between the quotes.

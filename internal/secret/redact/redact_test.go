@@ -20,6 +20,9 @@ func TestASecretIsHiddenInItsPartsAndEncodings(t *testing.T) {
 		{"p@ss w/rd&", "db://u:p%40ss%20w%2Frd%26@h?p=p%40ss+w%2Frd%26", "db://u:[secret]@h?p=[secret]"},
 		{`a"b<c/d`, `"a\"b<c/d" "a\"b\u003cc/d" "a\"b<c\/d"`, `"[secret]" "[secret]" "[secret]"`},
 		{"hunter2", "aHVudGVyMg== aHVudGVyMgo=", "[secret]== [secret]="},
+		{"correct-horse", "Basic bWU6Y29ycmVjdC1ob3JzZQ==", "Basic bWU6[secret]=="},
+		{"correct-horse", "Basic YXBwOmNvcnJlY3QtaG9yc2U=", "Basic YXBwOm[secret]U="},
+		{"correct-horse", "Basic c2hvcDpjb3JyZWN0LWhvcnNl", "Basic c2hvcDp[secret]"},
 	} {
 		if got := New(PartsOf(c.secret)).Replace(c.output); got != c.want {
 			t.Errorf("%q in %q: got %q, want %q", c.secret, c.output, got, c.want)
