@@ -136,5 +136,9 @@ func forgettingText(f *secret.Forgetting) string {
 	for _, name := range f.Kept {
 		fmt.Fprintf(&out, "  kept: %s; replace it too if the machine may be in other hands\n", name)
 	}
+	if !f.CertificateEnds.IsZero() {
+		fmt.Fprintf(&out, "  not revoked: its certificate is good until %s; if the machine may be in other hands, delete %s/authority.json and apply all nodes\n",
+			f.CertificateEnds.Format(time.DateOnly), state.Folder)
+	}
 	return out.String()
 }

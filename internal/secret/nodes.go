@@ -58,6 +58,8 @@ type Forgetting struct {
 	Lost []string `json:"lost"`
 	// Kept are secrets of the node that keep their value, since data may depend on them.
 	Kept []string `json:"kept"`
+	// CertificateEnds is when the node's certificate stops being good, since none can be revoked.
+	CertificateEnds time.Time `json:"certificate_ends,omitzero"`
 
 	next state.State
 }
@@ -88,6 +90,7 @@ func Forget(p *project.Project, name spec.Name) (*Forgetting, error) {
 		return nil, fault.Invalid.Errorf("there is no node %q%s", name, text.Suggest(string(name), known))
 	}
 	f.next.Edit(name, func(node *state.Node) {
+		f.CertificateEnds = ca.TermOf(node.Certificate, p.State.Authority.Certificate, name, node.Keys.TLS).End
 		f.dropSecrets(node, inProject)
 		*node = node.WithoutKeys()
 	})
