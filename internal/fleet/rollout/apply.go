@@ -89,6 +89,10 @@ func (a *applier) undoOverrides() {
 	if a.release != nil && a.release.Outcome != state.Reverted {
 		return
 	}
+	// Only a plan with the step's image can be told what became of it.
+	if slices.ContainsFunc(a.onceOutcomes(), func(run OnceRun) bool { return run.Outcome == resource.OnceUnknown }) {
+		return
+	}
 	undone, err := a.fleet.Project.UndoOverrides()
 	if err != nil {
 		a.fleet.Progress.Warn("the project's files may still have the images that --image gave: " + err.Error())

@@ -108,11 +108,13 @@ func (p *planner) planOnce() error {
 	type group struct{ scope, command string }
 	runs := map[group]int{}
 	unknown := map[string]error{}
+	needed := map[string]bool{}
 	for _, n := range p.nodes {
 		declared := p.plan.draft.nodes[n.name]
 		for _, step := range p.onceSteps(n.name) {
 			once := p.onceAt(place{n.name, step.ID})
 			last := history.latest[once.Scope]
+			needed[once.Scope] = true
 			if p.excuse(step, once, history) {
 				continue
 			}
@@ -130,6 +132,7 @@ func (p *planner) planOnce() error {
 			run.Copies = append(run.Copies, spec.Instance{Node: n.name, Module: spec.Name(step.Module())})
 		}
 	}
+	p.warnOfUnsettled(history, needed)
 	if len(unknown) == 0 {
 		return nil
 	}
@@ -139,6 +142,16 @@ func (p *planner) planOnce() error {
 	}
 	return fault.WithHint(fault.Refused.Errorf("%w", errors.Join(errs...)),
 		"look at the data, and whether the command still runs; then pass --unknown-once rerun, or --unknown-once done if it finished")
+}
+
+// warnOfUnsettled names the steps that were cut off, and that the user's choice doesn't reach. needed has the plan's scopes.
+func (p *planner) warnOfUnsettled(history onceHistory, needed map[string]bool) {
+	for _, scope := range slices.Sorted(maps.Keys(history.latest)) {
+		if last := history.latest[scope]; p.UnknownOnce != "" && last.Outcome == resource.OnceUnknown && !needed[scope] {
+			p.fleet.Progress.Warn(fmt.Sprintf("--unknown-once leaves the step that was cut off on %s in release %d unknown, "+
+				"since this plan doesn't need it; pass it to the apply that does", last.Node, last.Release))
+		}
+	}
 }
 
 func newOnceRun(module spec.Name, databases []string, last resource.OnceRecord) OnceRun {
