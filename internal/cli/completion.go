@@ -77,6 +77,9 @@ func (a *app) addCompletion(command *cobra.Command) {
 		"type":         among(slices.Concat(spec.ModuleType("").Words(), spec.RepositoryType("").Words())...),
 		"to":           a.completing(destinations),
 	}
+	if path == "plan" || path == "apply" {
+		flags["image"] = a.completeOverride
+	}
 	for flag, complete := range flags {
 		if command.LocalFlags().Lookup(flag) != nil {
 			_ = command.RegisterFlagCompletionFunc(flag, complete) // it only fails for a flag that isn't there

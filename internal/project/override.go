@@ -106,18 +106,26 @@ func (p *Project) OverriddenRecipes() []string {
 	return p.overriding.recipes
 }
 
+// ModuleImageNames returns each MODULE/KEY, in order.
+func (p *Project) ModuleImageNames() (names []string) {
+	for name, module := range p.Modules {
+		if module.Module == nil { // it couldn't be read
+			continue
+		}
+		for key := range module.Images {
+			names = append(names, string(name)+"/"+string(key))
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
 // CheckOverrides refuses one that names no image of a module. It comes once the modules are loaded.
 func (p *Project) CheckOverrides() error {
 	if p.overriding == nil {
 		return nil
 	}
-	var known []string
-	for name, module := range p.Modules {
-		for key := range module.Images {
-			known = append(known, string(name)+"/"+string(key))
-		}
-	}
-	slices.Sort(known)
+	known := p.ModuleImageNames()
 	for _, override := range p.overriding.overrides {
 		module, key, _ := strings.Cut(override.Name, "/")
 		switch {
