@@ -174,7 +174,9 @@ func TestAProviderWithNoAcceptsIgnoresNoKeyInSilence(t *testing.T) {
 		"a login":                {receives + asTemplate, byName, plainRoute + ", basic_auth: admin", "", "so the page is served with no login"},
 		"a login that it reads":  {asTemplate, byName + "{{range .given.route}}{{.values.basic_auth}}{{end}}", plainRoute + ", basic_auth: admin", "", ""},
 		"a secret":               {receives + "install: []", "", "a: {b: '${secret:given}'}", "", "m contributes a secret to route, and proxy accepts none"},
-		"a program may read any": {receives + "install: []", "", plainRoute + ", basic_auth: admin", "", ""},
+		"a program may read any": {receives + "install: []", "", plainRoute + ", path: /a", "", ""},
+		"a program's login":      {receives + "install: []", "", plainRoute + ", basic_auth: admin", "may be served with no login", ""},
+		"a login is passed on":   {asTemplate, "{{json .given.route}}", plainRoute + ", basic_auth: admin", "may be served with no login", ""},
 		"a template reads any":   {asTemplate, "{{range .given.route}}{{range $k, $v := .values}}{{$k}}{{end}}{{end}}", plainRoute, "", ""},
 		"it passes all on":       {asTemplate, "{{json .given.route}}", plainRoute, "", ""},
 	} {

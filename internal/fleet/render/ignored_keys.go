@@ -27,38 +27,46 @@ func (m *installer) checkIgnoredKeys() {
 		return
 	}
 	own := m.ownText()
-	if readsAnyKey.MatchString(own) {
-		return
-	}
+	passesAllOn := readsAnyKey.MatchString(own)
 	named := map[string]bool{}
 	for _, word := range keyLike.FindAllString(own, -1) {
 		named[word] = true
 	}
 	for _, provision := range m.module.Offers() {
 		// A program in an image may read the received file, unless a template does that job.
-		if _, receives := m.places.Receives[provision]; receives && !strings.Contains(own, ".given") {
-			continue
-		}
+		_, receives := m.places.Receives[provision]
+		mayReadAny := passesAllOn || receives && !strings.Contains(own, ".given")
 		staying, _ := splitLeaving(m.consumersOf[provision])
 		for _, b := range staying {
-			m.reportIgnoredKeys(b, named)
+			m.reportIgnoredKeys(b, named, mayReadAny)
 		}
 	}
 }
 
-func (m *installer) reportIgnoredKeys(b *binding, named map[string]bool) {
+func (m *installer) reportIgnoredKeys(b *binding, named map[string]bool, mayReadAny bool) {
 	for _, pair := range b.values.Entries() {
 		opensPort := pair.Key == portKey && len(b.offered) > 0
 		if named[pair.Key] || opensPort || isEmpty(pair.Value) || yamldoc.IsExtension(pair.Key) {
 			continue
 		}
-		problem := fmt.Sprintf("%s %s never reads the key %q of %s", m.Module, m.module.Version, pair.Key, b.Provision)
+		provider := fmt.Sprint(m.Module, " ", m.module.Version)
+		problem := fmt.Sprintf("%s never reads the key %q of %s", provider, pair.Key, b.Provision)
 		const fix = "remove the key, or use a version of the provider that lists it under accepts"
-		if b.asksForLogin(pair) && m.fleet.Past == nil {
+		switch {
+		case mayReadAny && b.asksForLogin(pair):
+			m.warnOnce(fmt.Sprintf("%s: %s doesn't say that it reads %s, so the page may be served with no login; %s", pair.At, provider, pair.Key, fix))
+		case mayReadAny:
+		case b.asksForLogin(pair) && m.fleet.Past == nil:
 			m.node.faults.Addf(pair.At, "%s, so the page is served with no login; %s", problem, fix)
-		} else if warning := fmt.Sprintf("%s: %s; %s", pair.At, problem, fix); !slices.Contains(m.out.Warnings, warning) {
-			m.out.Warnings = append(m.out.Warnings, warning)
+		default:
+			m.warnOnce(fmt.Sprintf("%s: %s; %s", pair.At, problem, fix))
 		}
+	}
+}
+
+func (m *installer) warnOnce(warning string) {
+	if !slices.Contains(m.out.Warnings, warning) {
+		m.out.Warnings = append(m.out.Warnings, warning)
 	}
 }
 
