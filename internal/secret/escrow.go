@@ -68,6 +68,10 @@ func eachEscrow(s state.State, change func(state.Escrow) state.Escrow) state.Sta
 	for _, name := range slices.Sorted(maps.Keys(s.Shared)) {
 		shared := s.Shared[name]
 		visit(&shared.Escrow)
+		if shared.Replaced != nil { // `secret unset` may bring it back
+			shared.Replaced = new(*shared.Replaced) // a clone shares it with its original
+			visit(&shared.Replaced.Value.Escrow)
+		}
 		s.Shared[name] = shared
 	}
 	for _, node := range slices.Sorted(maps.Keys(s.Nodes)) {
