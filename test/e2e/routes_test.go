@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -233,7 +234,9 @@ func TestTheProxyLosesNoRequestToAReloadOrToACopyThatIsDown(t *testing.T) {
 	t.Parallel()
 	edge, other := boot(t, "podman"), boot(t, "docker")
 	p := newProxied(t, edge, proxyImages(), fmt.Sprintf(copiesProject, edge.name, other.name), "site")
-	p.apply().Exits(0)
+	former := filepath.Join(p.folder, "modules", "proxy")
+	imagetest.Check(os.CopyFS(former, os.DirFS("testdata/proxy-1.0.0")))
+	p.apply().Exits(0).Says(`proxy 1.0.0 never reads the key "redirect_from"`)
 	started := edge.run(proxyScript)
 	keptAlive := p.newClient(true)
 	underLoad := func(work func(), want ...string) {
@@ -250,11 +253,14 @@ func TestTheProxyLosesNoRequestToAReloadOrToACopyThatIsDown(t *testing.T) {
 	}
 
 	underLoad(func() {
+		t.Log("the first reload is the upgrade from the proxy that Outfit 0.1.0 came with")
+		imagetest.Check(os.RemoveAll(former))
 		for i := range 5 {
 			p.edit("outfit.yaml", fmt.Sprintf("r%d.", i), fmt.Sprintf("r%d.", i+1))
 			p.apply().Exits(0).Says("ran proxy.reload")
 		}
 	}, "200 a/site /", "200 a/site / order", "200 b/site /", "200 b/site / order")
+	p.expect("http://r5.example.com/", "308 http://example.com/")
 	edge.expect(proxyScript, started)
 	edge.expect("nft list tables | grep -c hold || true", "0")
 

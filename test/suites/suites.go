@@ -102,6 +102,7 @@ var slowSuites = []suite{
 			"internal/fleet/render",
 			"test/e2e/proxy_test.go",
 			"test/e2e/testdata/echo",
+			"test/e2e/testdata/proxy-1.0.0",
 		},
 	},
 	{
