@@ -12,7 +12,7 @@ TESTFLAGS ?=
 
 CONTROLLER_GEN := go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 
-.PHONY: build dist bin/dist image demo test race race-build lab e2e e2e-changed bench generate
+.PHONY: build dist bin/dist image demo test race race-build lab e2e e2e-changed bench generate catalogue
 .PHONY: lint lint-compile lint-go lint-workflow lint-generated
 
 build:
@@ -109,6 +109,9 @@ lint-generated:
 	$(CONTROLLER_GEN) object paths=./api/... output:stdout | diff -u api/v1alpha1/zz_generated.deepcopy.go -
 	$(CONTROLLER_GEN) crd paths=./api/... output:stdout | diff -u <(cat deploy/crds/*.yaml) -
 	diff -ru deploy/crds deploy/chart/crds
+
+catalogue:
+	go run ./internal/module/builtin/record
 
 generate:
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=deploy/crds

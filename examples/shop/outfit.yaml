@@ -4,9 +4,6 @@
 outfit: 1
 name: shop
 
-repositories:
-  - {name: catalogue, source: {type: local, local: {path: ../../catalogue}}}
-
 every_node: [overlay, firewall]
 
 settings:

@@ -16,6 +16,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/ignore"
 	"github.com/outfit/outfit/internal/gate"
+	"github.com/outfit/outfit/internal/module/builtin"
 	"github.com/outfit/outfit/internal/module/pack"
 	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/project"
@@ -157,14 +158,21 @@ func (e *Export) includeStaged(id digest.Digest) {
 	e.include(id, size, func() (io.ReadCloser, error) { return e.staging.Open(id) })
 }
 
-// addModules packs those from servers. The others travel as files.
+// addModules packs those from servers and from the catalogue. The others travel as files.
 func (e *Export) addModules() error {
 	for name, pin := range e.manifest.lock.Modules {
 		if pin.Digest == "" {
 			continue
 		}
 		packed, err := e.staging.Create("", func(to io.Writer) error {
-			_, err := pack.Pack(to, e.project.Modules[spec.Name(name)].Path, nil) // its locked digest covers every file
+			if folder := e.project.Modules[spec.Name(name)].Path; folder != "" {
+				_, err := pack.Pack(to, folder, nil) // its locked digest covers every file
+				return err
+			}
+			archive, err := builtin.Archive(spec.Name(name), pin.Version) // the site's Outfit may be older
+			if err == nil {
+				_, err = to.Write(archive)
+			}
 			return err
 		})
 		if err != nil {

@@ -45,6 +45,9 @@ type content struct {
 
 // content fetches a candidate unless the store has it, and verifies it against its locked digest.
 func (r *run) content(e candidate) (content, error) {
+	if !e.folder.Version.IsZero() {
+		return r.catalogueContent(e)
+	}
 	if e.repository.server == nil {
 		return content{ModuleFolder: e.folder}, nil
 	}

@@ -1,6 +1,7 @@
 package module
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -32,7 +33,7 @@ func (r *run) resolve(faults *yamldoc.Faults) (*choice, error) {
 		chosen, err = v.choose()
 	}
 	if err == nil {
-		err = chosen.refuseFallThrough()
+		err = cmp.Or(chosen.refuseFallThrough(), chosen.refuseCatalogueInPlaceOfOwn())
 	}
 	if err == nil {
 		return chosen, nil

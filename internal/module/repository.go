@@ -119,10 +119,7 @@ func (r *openRepository) copies(name spec.Name) ([]repository.Copy, error) {
 		return nil, r.missing
 	}
 	if r.isBuiltin() {
-		if !slices.Contains(builtin.Names(), name) {
-			return nil, nil
-		}
-		return []repository.Copy{{}}, nil
+		return builtinCopies(name), nil
 	}
 	copies, err := r.folder.Copies(name)
 	return copies, r.wrapError(err)
@@ -131,7 +128,8 @@ func (r *openRepository) copies(name spec.Name) ([]repository.Copy, error) {
 // local returns one of a local repository's folders as a candidate.
 func (r *openRepository) local(name spec.Name, c repository.Copy) candidate {
 	if r.isBuiltin() {
-		return candidate{name: name, repository: r, folder: project.ModuleFolder{Shown: "builtin:" + string(name), Builtin: name}}
+		folder := project.ModuleFolder{Shown: "builtin:" + string(name), Builtin: name, Version: c.Version}
+		return candidate{name: name, repository: r, Release: repository.Release{Version: c.Version}, folder: folder}
 	}
 	return candidate{
 		name:       name,

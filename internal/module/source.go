@@ -119,6 +119,9 @@ func (v *solverSource) search(name spec.Name) (inventory, error) {
 }
 
 func (v *solverSource) inventoryIn(in *openRepository, name spec.Name) (inventory, error) {
+	if in.isBuiltin() {
+		return v.builtinInventory(in, name)
+	}
 	if in.server == nil {
 		return localInventory(in, name)
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/outfit/outfit/internal/base/version"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/render"
 	"github.com/outfit/outfit/internal/module/builtin"
@@ -24,6 +25,8 @@ type ModuleFolder struct {
 	Path, Shown string
 	// Builtin names a module that is embedded in Outfit. It has no Path.
 	Builtin spec.Name
+	// Version is set for a built-in module of the catalogue.
+	Version version.Version
 }
 
 // manifest returns module.yaml as messages name it, and its content.
@@ -31,7 +34,7 @@ func (f ModuleFolder) manifest(faults *yamldoc.Faults) (file string, data []byte
 	file = f.Shown + "/" + pack.Manifest
 	var err error
 	if f.Builtin != "" {
-		data, err = builtin.Read(f.Builtin, pack.Manifest)
+		data, err = builtin.Read(f.Builtin, f.Version, pack.Manifest)
 	} else {
 		data, err = readDocument(filepath.Join(f.Path, pack.Manifest))
 	}
@@ -61,7 +64,7 @@ func (f ModuleFolder) Read(faults *yamldoc.Faults) *render.Module {
 		return nil
 	}
 	if f.Builtin != "" {
-		read := func(name string) ([]byte, error) { return builtin.Read(f.Builtin, name) }
+		read := func(name string) ([]byte, error) { return builtin.Read(f.Builtin, f.Version, name) }
 		return &render.Module{Module: parsed, Folder: f.Shown, Read: read}
 	}
 	files := &moduleFiles{folder: f.Path, contents: map[string][]byte{}}

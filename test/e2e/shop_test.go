@@ -66,7 +66,6 @@ func newShop(t *testing.T, databaseEngine, otherEngine string) *shop {
 		s.upstream.Push(images.layout, images.byTag[tag].Index, "library", tag)
 	}
 	imagetest.Check(os.CopyFS(s.folder, os.DirFS("../../examples/shop")))
-	s.edit("outfit.yaml", "../../catalogue", catalogue)
 	s.edit("outfit.yaml", "every_node:", s.inLab(s.upstream.Host+"/library", "postgres/server=postgres", "shop/app=postgres", "proxy/server=caddy")+"every_node:")
 	s.advise()
 	s.edit("outfit.yaml", "ssh: edge.example.com", "ssh: "+s.edge.name)

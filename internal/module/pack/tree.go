@@ -133,9 +133,20 @@ func visit(folder string, omitted ignore.Omitted, begin func(entry) (io.Writer, 
 		if err != nil {
 			return "", err
 		}
-		_, _ = fmt.Fprintf(whole.Hash(), "%s %s %s\x00", kind, hash.Encoded(), e.name) // a hash takes anything
+		addEntry(whole, kind, hash, e.name)
 	}
 	return whole.Digest(), nil
+}
+
+func addEntry(whole digest.Digester, kind string, hash digest.Digest, name string) {
+	_, _ = fmt.Fprintf(whole.Hash(), "%s %s %s\x00", kind, hash.Encoded(), name) // a hash takes anything
+}
+
+func fileKind(executable bool) string {
+	if executable {
+		return "executable"
+	}
+	return "file"
 }
 
 func (e entry) copy(root *os.Root, to io.Writer) (kind string, hash digest.Digest, err error) {
@@ -147,10 +158,6 @@ func (e entry) copy(root *os.Root, to io.Writer) (kind string, hash digest.Diges
 		return "", "", err
 	}
 	defer file.Close()
-	kind = "file"
-	if e.executable {
-		kind = "executable"
-	}
 	hash, err = digest.SHA256.FromReader(io.TeeReader(file, to))
-	return kind, hash, err
+	return fileKind(e.executable), hash, err
 }

@@ -128,7 +128,7 @@ type Module struct {
 	Commit string `json:"commit,omitempty"`
 	// Dependencies has the module's own constraints.
 	Dependencies map[string]string `json:"dependencies"`
-	// Digest is that of the content. A module in a local folder has none.
+	// Digest is that of the content. A module in a local folder has none, nor have overlay and firewall.
 	Digest digest.Digest `json:"digest,omitempty"`
 	// Implied means that the project doesn't name it, and a module's `requires` installs it.
 	Implied bool `json:"implied,omitempty"`
