@@ -44,6 +44,7 @@ var argumentNames = map[string]names{
 	"secret set":     byPosition(secretNames(true)),
 	"secret rotate":  byPosition(secretNames(false)),
 	"node forget":    byPosition(enrolledNames),
+	"volume list":    nodeNames,
 	"node empty":     deletedNames,
 	"node attest":    nodeNames,
 	"module publish": byPosition(moduleNames),
@@ -58,6 +59,8 @@ func (a *app) addCompletion(command *cobra.Command) {
 	takesFiles := strings.Contains(command.Use, " FILE") || strings.Contains(command.Use, " PATH")
 	if list, has := argumentNames[path]; has {
 		command.ValidArgsFunction = a.completing(list)
+	} else if path == "volume remove" {
+		command.ValidArgsFunction = a.completeRemovable
 	} else if !takesFiles && command.ValidArgs == nil || path == "init" {
 		command.ValidArgsFunction = cobra.NoFileCompletions
 	}

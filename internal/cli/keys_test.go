@@ -41,6 +41,7 @@ var printed = map[string]jsonReport{
 	"report": &fleetReport{}, "secret": &secretsReport{}, "serve": &serveReport{}, "stage": &stageReport{},
 	"state-recover": &recoveryReport{}, "status": &statusReport{}, "version": &versionReport{}, "why-image": &imagesReport{},
 	"why-module": &whyReport{}, "why-port": &portsReport{}, "waive": &waiveReport{},
+	"volume-list": &volumesReport{}, "volume-remove": &volumeRemovalReport{},
 	"restart": &restartReport{}, "secret-get": &secretValueReport{},
 }
 

@@ -30,7 +30,7 @@ var layers = [][]string{
 		scan/advisory scan/external scan/indexer scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`
 		bundle fleet fleet/inventory fleet/operate fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
-		build gate/pin gate/prune kube/operator/worker
+		build gate/pin gate/prune kube/operator/worker fleet/volumes
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
 		cli cli/gendoc kube/operator testutil/clitest testutil/enginetest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest

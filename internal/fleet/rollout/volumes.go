@@ -64,7 +64,7 @@ func (p *planner) checkData(ctx context.Context) error {
 	nodes := filter(p.nodes, func(n *node) bool { return !p.inspected[n.name].engineOnly })
 	var errs []error
 	for _, n := range nodes {
-		errs = append(errs, n.recordError(p.refuseClashes(n)), n.recordError(p.refuseReusedNames(n)))
+		errs = append(errs, n.recordError(p.refuseClashes(n)), n.recordError(p.refuseReusedNames(n)), n.recordError(refusePartial(n)))
 	}
 	losses, err := p.abandon(ctx, p.losses(ctx, nodes))
 	if err != nil {

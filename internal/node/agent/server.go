@@ -189,6 +189,10 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 	case request.Health != nil:
 		reply.Report, err = n.health(ctx, request.Health)
 		return reply, err
+	case request.Volumes:
+		reply.Report, err = n.listVolumes(ctx)
+	case request.RemoveVolumes != nil && (request.RemoveVolumes.OnlyCheck || n.Ledger != nil):
+		return reply, n.removeVolumes(ctx, *request.RemoveVolumes)
 	case request.Lock != nil:
 		return reply, n.lock(*request.Lock)
 	case request.Confirm != nil:

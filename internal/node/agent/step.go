@@ -87,6 +87,9 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if missing := w.missingMounts(r); len(missing) > 0 {
 		return plan.MissingMount(missing[0])
 	}
+	if err := w.refuseMarked(ctx, r); err != nil {
+		return err
+	}
 	if err := w.checkRulesAgain(ctx, r); err != nil {
 		return err
 	}

@@ -139,6 +139,7 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 		unknown.Size.Partial = true
 		return unlessHung(unknown, func() volume.Held { return look.inAnyEngine(measuring, held[source]) })
 	})
+	inventory.Held = n.withMarks(inventory.Held)
 	// Looking at every process is slow, so a plan does that only for a new mount.
 	if limit == entriesForStatus || inventory.LacksMountOf(wanted) {
 		inventory.Writers = append(inventory.Writers, n.otherWriters(ctx, inventory.Writable(wanted))...)

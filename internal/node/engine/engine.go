@@ -38,6 +38,8 @@ type Engine interface {
 	Attacher
 	// Volumes lists the engine's volumes, whoever made them.
 	Volumes(ctx context.Context) ([]Volume, error)
+	// RemoveVolume deletes a volume with its files. It fails while any container has it, running or not.
+	RemoveVolume(ctx context.Context, name string) error
 	// RemoveNetwork fails while a running container is on the network.
 	RemoveNetwork(ctx context.Context, name string) error
 	// CheckRules returns an error, which names the remedy, if the engine's own firewall rules are gone.
@@ -61,6 +63,8 @@ type Containers interface {
 	Inspect(ctx context.Context, name string) (State, error)
 	// Running lists the running containers, whoever made them.
 	Running(ctx context.Context) ([]Summary, error)
+	// AllContainers is Running, with those that don't run.
+	AllContainers(ctx context.Context) ([]Summary, error)
 	// Labelled returns the names of the containers that have a label with a value, running or not.
 	Labelled(ctx context.Context, label, value string) ([]string, error)
 	// Create makes a container, and the network and volumes that it lacks. It fails if the name is taken.

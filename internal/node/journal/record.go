@@ -54,6 +54,8 @@ type Change struct {
 	Xattrs map[resource.Path]*XattrsBefore `json:"xattrs,omitempty"`
 	// Volumes are by their Source. One stays here when nothing uses it any more.
 	Volumes map[string]*volume.Volume `json:"volumes,omitempty"`
+	// Marks are by their volumes' sources.
+	Marks map[string]*volume.Mark `json:"marks,omitempty"`
 	// Once is by the steps' ids.
 	Once map[string]*resource.OnceRecord `json:"once,omitempty"`
 }
@@ -135,6 +137,7 @@ func newRecord() Record {
 		Entries: map[resource.Key]*Entry{}, Claims: map[resource.Path]*Claim{}, Images: map[digest.Digest]*Image{},
 		Xattrs:  map[resource.Path]*XattrsBefore{},
 		Volumes: map[string]*volume.Volume{},
+		Marks:   map[string]*volume.Mark{},
 		Once:    map[string]*resource.OnceRecord{},
 	}}
 }
@@ -156,10 +159,11 @@ func (r *Record) apply(change Change) {
 	update(r.Images, change.Images)
 	update(r.Xattrs, change.Xattrs)
 	update(r.Volumes, change.Volumes)
+	update(r.Marks, change.Marks)
 	update(r.Once, change.Once)
 }
 
-func update[K comparable, V Entry | Claim | Image | XattrsBefore | volume.Volume | resource.OnceRecord](into, changes map[K]*V) {
+func update[K comparable, V Entry | Claim | Image | XattrsBefore | volume.Volume | volume.Mark | resource.OnceRecord](into, changes map[K]*V) {
 	for key, value := range changes {
 		if value == nil {
 			delete(into, key)

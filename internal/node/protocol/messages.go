@@ -38,6 +38,8 @@ type Request struct {
 	Input *Input `json:"input,omitempty"`
 	// Health tries the checks of some modules, once each.
 	Health []string `json:"health,omitempty"`
+	// Volumes asks where the node's data is.
+	Volumes bool `json:"volumes,omitempty"`
 	// Recall asks for the node's copy of the state.
 	Recall bool `json:"recall,omitempty"`
 	// OpenFiles asks for the private files of kept releases, which are sealed to the node.
@@ -57,6 +59,8 @@ type Request struct {
 	// The rest need the lock.
 	Enrol *Enrol `json:"enrol,omitempty"`
 	Begin *Begin `json:"begin,omitempty"`
+	// RemoveVolumes is no part of a release.
+	RemoveVolumes *RemoveVolumes `json:"remove_volumes,omitempty"`
 	// Blob is followed by that many bytes.
 	Blob *v1.Descriptor `json:"blob,omitempty"`
 	// Prepare gets the images ready, so that no step waits or fails for one.

@@ -36,6 +36,8 @@ type Held struct {
 	Path  string `json:"path,omitempty"`
 	Size  Size   `json:"size"`
 	Stamp Stamp  `json:"stamp,omitzero"`
+	// Mark is zero unless no container may start on it.
+	Mark Mark `json:"mark,omitzero"`
 	// Covered are the declaration's targets that lie below one of its own, where it has data.
 	Covered []resource.Location `json:"covered,omitempty"`
 }

@@ -325,6 +325,18 @@ func (s suite) volumes() {
 	spec.Volumes = []resource.Volume{{Source: "contract_listed", Target: "/moved"}}
 	s.start(spec)
 	s.succeeds(s.exec("writer", "test -e /moved/row"))
+
+	// A stopped container still holds it.
+	s.succeeds(s.engine.Stop(s.Context(), "writer"))
+	if all := imagetest.Must(s.engine.AllContainers(s.Context())); len(all) != 1 || len(all[0].Mounts) != 1 || all[0].Mounts[0].Volume != "contract_listed" {
+		s.Errorf("the containers are %+v", all)
+	}
+	s.fails("removing a volume that a container has", s.engine.RemoveVolume(s.Context(), "contract_listed"))
+	s.succeeds(s.engine.Remove(s.Context(), "writer"))
+	s.succeeds(s.engine.RemoveVolume(s.Context(), "contract_listed"))
+	s.succeeds(s.engine.RemoveVolume(s.Context(), "contract_listed"))
+	_, err = os.Stat(filepath.Join(volumes[at].Path, "row"))
+	s.fails("finding a file of the removed volume", err)
 }
 
 func (s suite) crashes() {

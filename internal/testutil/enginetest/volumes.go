@@ -2,8 +2,10 @@ package enginetest
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/outfit/outfit/internal/node/engine"
@@ -40,6 +42,34 @@ func (f *Fake) Volumes(context.Context) ([]engine.Volume, error) {
 		volumes = append(volumes, v.Volume)
 	}
 	return volumes, nil
+}
+
+// RemoveVolume implements engine.Engine.
+func (f *Fake) RemoveVolume(ctx context.Context, name string) error {
+	return f.change(ctx, "remove volume", name, func() error {
+		for user, c := range f.containers {
+			if slices.ContainsFunc(c.listedMounts(), func(m engine.Mount) bool { return m.Volume == name }) {
+				return fmt.Errorf("the container %s has the volume", user)
+			}
+		}
+		v := f.volumes[name]
+		delete(f.volumes, name)
+		if v == nil || v.Path == "" {
+			return nil
+		}
+		return os.RemoveAll(v.Path)
+	})
+}
+
+// AllContainers implements engine.Engine.
+func (f *Fake) AllContainers(context.Context) ([]engine.Summary, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var all []engine.Summary
+	for name, c := range f.containers {
+		all = append(all, engine.Summary{Name: name, Image: c.spec.ImageTag, Labels: c.labels(), Mounts: c.listedMounts()})
+	}
+	return all, nil
 }
 
 func (c *container) listedMounts() []engine.Mount {

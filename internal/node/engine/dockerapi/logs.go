@@ -32,7 +32,16 @@ func (e *Client) Log(ctx context.Context, name string, span tail.Span, output io
 
 // Running lists the running containers.
 func (e *Client) Running(ctx context.Context) ([]engine.Summary, error) {
-	found, err := e.api.ContainerList(ctx, client.ContainerListOptions{})
+	return e.summaries(ctx, client.ContainerListOptions{})
+}
+
+// AllContainers lists the containers, running or not.
+func (e *Client) AllContainers(ctx context.Context) ([]engine.Summary, error) {
+	return e.summaries(ctx, client.ContainerListOptions{All: true})
+}
+
+func (e *Client) summaries(ctx context.Context, options client.ContainerListOptions) ([]engine.Summary, error) {
+	found, err := e.api.ContainerList(ctx, options)
 	var listed []engine.Summary
 	for _, c := range found.Items {
 		name := c.ID

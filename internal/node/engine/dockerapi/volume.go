@@ -30,6 +30,12 @@ func (e *Client) Volumes(ctx context.Context) ([]engine.Volume, error) {
 	return volumes, nil
 }
 
+// RemoveVolume never forces, which in Podman would remove the volume's containers too.
+func (e *Client) RemoveVolume(ctx context.Context, name string) error {
+	_, err := e.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
+	return unlessNotFound(err)
+}
+
 func mountsOf(points []container.MountPoint) []engine.Mount {
 	var mounts []engine.Mount
 	for _, point := range points {
