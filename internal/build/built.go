@@ -2,6 +2,7 @@ package build
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -111,6 +112,9 @@ func (b dockerfileBuild) buildPlatform(ctx context.Context, platform oci.Platfor
 			continue
 		}
 		bases[image], tags[image], err = b.supply(ctx, image, scratch)
+		if err == nil {
+			err = plan.CheckTriggers(image, b.triggersOf(bases[image]))
+		}
 		if err != nil {
 			return v1.Descriptor{}, fmt.Errorf("the base %s: %w", image.Source, err)
 		}
@@ -153,6 +157,14 @@ func (b dockerfileBuild) supply(ctx context.Context, image dockerfile.Image, scr
 		return base, tag, err
 	}
 	return base, tag, b.tool.Load(ctx, tag, base.Runnable, b.Copier.Local.Blobs, scratch)
+}
+
+// triggersOf returns a base's ONBUILD instructions, which are Docker's extension of its configuration.
+func (b dockerfileBuild) triggersOf(base pinnedBase) []string {
+	var image struct{ Config struct{ OnBuild []string } }
+	config, _ := b.Copier.Local.Blobs.Read(base.Manifest.Config.Digest, oci.MaxConfigBytes) // it has just been fetched
+	_ = json.Unmarshal(config, &image)                                                      // a builder runs none in another form
+	return image.Config.OnBuild
 }
 
 func (b dockerfileBuild) jobFor(plan *dockerfile.Plan, platform oci.Platform, tags map[dockerfile.Image]string) (buildtool.Job, error) {

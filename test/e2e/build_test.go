@@ -37,7 +37,11 @@ FROM ${BASE} AS dependencies
 RUN --mount=type=secret,id=token --mount=type=secret,id=key grep -q ^npm /run/secrets/token && grep -q ^ssh /run/secrets/key
 RUN cat /proc/sys/kernel/random/uuid > /dependencies
 
+FROM scratch AS staged
+COPY bound /staged
+
 FROM dependencies AS prod
+RUN --mount=type=bind,from=staged,target=/stage cat /stage/staged > /www/staged
 ARG GREETING
 COPY --from=REGISTRY/donor:1 /gift /www/gift
 RUN --mount=type=bind,from=REGISTRY/donor:1,target=/donor cat /donor/gift > /www/mounted
@@ -219,7 +223,7 @@ func (w *workstation) shipsOnlyWhatChanged() {
 	w.run("lock", "--update").Exits(0)
 	w.write("bound", "3")
 	w.run("apply", "--yes").Exits(0)
-	w.serves("base", "second", "gift", "second", "mounted", "second", "bound", "3")
+	w.serves("base", "second", "gift", "second", "mounted", "second", "bound", "3", "staged", "3")
 
 	w.run("rollback", "--yes").Exits(0).Lacks("building")
 	w.serves("base", "first", "version", "2")

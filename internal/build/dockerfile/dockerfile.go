@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/oci"
 )
 
@@ -26,7 +26,7 @@ type File struct {
 
 // Parse reads a Dockerfile. Its name is for messages.
 func Parse(name string, content []byte) (*File, error) {
-	content = bytes.TrimPrefix(content, []byte("\uFEFF"))
+	content = yamldoc.UTF8(content)
 	parsed, err := parser.Parse(bytes.NewReader(content))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -73,10 +73,12 @@ type use struct {
 	written string
 }
 
-// mount is a part of the context that a RUN binds.
+// mount is a part of the context, or a stage, that a RUN binds.
 type mount struct {
 	node *parser.Node
-	path string
+	// paths are those of the context that decide its content.
+	paths   []string
+	isStage bool
 }
 
 // stage is a FROM and the instructions after it.
@@ -84,6 +86,12 @@ type stage struct {
 	name         string
 	from         *parser.Node
 	instructions []*parser.Node
+	// paths are those of the context that it reads, itself or through other stages. They are known once it has been visited.
+	paths []string
+}
+
+func (s *stage) reads(paths ...string) {
+	s.paths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.paths, paths))))
 }
 
 // Plan finds what a build with some options reads.
@@ -230,8 +238,8 @@ func (p *planner) visit(n int) error {
 		return err
 	}
 	for _, node := range p.stages[n].instructions {
-		for _, name := range p.sourcesOf(node) {
-			if err := p.visitSource(node, name); err != nil {
+		for _, read := range sourcesOf(node) {
+			if err := p.visitSource(&p.stages[n], node, read); err != nil {
 				return err
 			}
 		}
@@ -247,7 +255,8 @@ func (p *planner) visitFrom(n int) error {
 		return p.errorAt(node.StartLine, err)
 	}
 	if earlier := p.stageNamed(name, n); earlier >= 0 {
-		err := p.visit(earlier)
+		err := errors.Join(p.visit(earlier), p.inheritTriggers(n, earlier))
+		p.stages[n].reads(p.stages[earlier].paths...)
 		p.bases[n] = p.bases[earlier]
 		p.platforms[node] = p.platforms[p.stages[earlier].from]
 		return err
@@ -284,43 +293,4 @@ func (p *planner) platformOf(from *parser.Node) (oci.Platform, error) {
 		}
 	}
 	return platform, nil
-}
-
-// sourcesOf returns the stages and images that a COPY or a RUN reads. It notes the mounts of the context.
-func (p *planner) sourcesOf(node *parser.Node) []string {
-	if is(node, "copy") {
-		return flagsOf(node, "from")
-	}
-	var sources []string
-	for _, written := range flagsOf(node, "mount") {
-		fields := map[string]string{"type": "bind"}
-		for field := range strings.SplitSeq(written, ",") {
-			key, value, _ := strings.Cut(strings.Trim(field, `"`), "=")
-			fields[strings.ToLower(key)] = value
-		}
-		if fields["from"] != "" {
-			sources = append(sources, fields["from"])
-		} else if fields["type"] == "bind" {
-			p.mounts = append(p.mounts, mount{node: node, path: fields["source"] + fields["src"]})
-		}
-	}
-	return sources
-}
-
-func (p *planner) visitSource(node *parser.Node, name string) error {
-	number, err := strconv.Atoi(name)
-	switch isNumber := err == nil; {
-	case isNumber && number >= 0 && number < len(p.stages):
-		return p.visit(number)
-	case isNumber:
-		return p.errorAt(node.StartLine, fmt.Errorf("there is no stage %d", number))
-	case p.stageNamed(name, len(p.stages)) >= 0:
-		return p.visit(p.stageNamed(name, len(p.stages)))
-	case name == "scratch" || name == "":
-		return nil
-	case strings.Contains(name, "$"):
-		return p.errorAt(node.StartLine, fmt.Errorf("from=%s takes no variable; add `FROM %s AS NAME`, and use that stage", name, name))
-	default:
-		return p.add(use{Image: Image{Platform: p.options.Platform}, node: node, line: node.StartLine, written: name}, name)
-	}
 }

@@ -38,6 +38,10 @@ var files = []struct{ text, target, images, rewritten string }{
 	{"FROM a", "", "a:latest/arm64", "FROM pin:0\n"},
 	{"FROM scratch\nCOPY . .", "", "", "FROM scratch\nCOPY . ."},
 	{"\uFEFFfrom a:1 as B\r\nRUN x\r\n", "", "a:1/arm64", "FROM pin:0 as B\nRUN x\r\n"},
+	{"\xff\xfeF\x00R\x00O\x00M\x00 \x00a\x00", "", "a:latest/arm64", "FROM pin:0\n"},
+	{"FROM --platform=linux/x86_64 a", "", "a:latest/amd64", "FROM --platform=linux/amd64 pin:0\n"},
+	{"FROM a\r\nCOPY <<-'END' /x\r\n\tFROM b\r\n\tEND\r\n", "", "a:latest/arm64", "FROM pin:0\nCOPY <<-'END' /x\r\n\tFROM b\r\n\tEND\r\n"},
+	{"FROM a AS b\nONBUILD COPY --from=c / /", "", "a:latest/arm64", "FROM pin:0 AS b\nONBUILD COPY --from=c / /"},
 	{"FROM \\\n# why\n  a:1 \\\n  AS b\nRUN x", "", "a:1/arm64", "FROM pin:0 AS b\n\n\n\nRUN x"},
 	{"# escape=`\nFROM `\n a", "", "a:latest/arm64", "# escape=`\nFROM pin:0\n\n"},
 	{"ARG V=1 GIVEN=x\nARG N=\"a:${V}\"\nFROM $N-$GIVEN${UNSET:-z}", "", "a:1-yz/arm64", "ARG V=1 GIVEN=x\nARG N=\"a:${V}\"\nFROM pin:0\n"},
@@ -90,6 +94,8 @@ func TestWhatCannotBePinnedIsRefused(t *testing.T) {
 		"FROM a AS prod\nCOPY --from=$A / /":     "Dockerfile:2: from=$A takes no variable",
 		"FROM a AS prod\nCOPY --from=3 / /":      "there is no stage 3",
 		"FROM a AS prod\nCOPY --from=b\\\nc / /": "Dockerfile:2: bc can't be pinned as it is written",
+		// The builder would pull c.
+		"FROM a AS b\nONBUILD COPY --from=c / /\nFROM b AS prod": "Dockerfile:2: what an ONBUILD reads",
 		// The command would be changed in place of the flag.
 		"FROM a AS prod\nRUN --mount=from=b\\\nc echo ,from=bc": "can't be pinned as it is written",
 	} {
@@ -111,6 +117,48 @@ func TestABoundPathIsStamped(t *testing.T) {
 	got, err := plan.Rewrite(nil, strings.ToUpper)
 	if !strings.HasPrefix(string(got), "FROM scratch\nARG OUTFIT_MOUNT_0=GO.MOD\nRUN ") || err != nil {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestABoundStageIsStampedWithWhatItIsMadeFrom(t *testing.T) {
+	const text = "FROM a AS first\nCOPY x /\nFROM a AS other\nADD y /\nFROM first AS bound\nCOPY --from=other /unread /\n" +
+		"FROM scratch\nCOPY later /\nRUN --mount=from=bound,target=/b x\n"
+	stampAfter := func(changed string) string {
+		plan, err := planOf(text, "", map[string]string{"A": fmt.Sprint(changed == "an argument")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		names := map[Image]string{plan.Images()[0]: fmt.Sprint("pin:", changed == "the base")}
+		got, err := plan.Rewrite(names, func(path string) string { return fmt.Sprint(path == changed) })
+		_, stamp, isStamped := strings.Cut(string(got), "ARG OUTFIT_MOUNT_0=")
+		if !isStamped || err != nil {
+			t.Fatalf("got %q, %v", got, err)
+		}
+		return stamp
+	}
+	for changed, counts := range map[string]bool{"x": true, "y": true, "an argument": true, "the base": true, "later": false, "/unread": false} {
+		if differs := stampAfter(changed) != stampAfter("nothing"); differs != counts {
+			t.Errorf("a change of %s changes the stamp: %t", changed, differs)
+		}
+	}
+}
+
+func TestABasesTriggerMayNameNoImage(t *testing.T) {
+	plan, err := planOf("FROM base\nCOPY --from=donor / /", "", nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	base := plan.Images()[0]
+	donor := plan.Images()[1]
+	for trigger, isRefused := range map[string]bool{
+		"COPY . /app": false, "RUN --mount=type=cache,target=/c x": false, "copy --from=x / /": true, "RUN --mount=from=x,target=/x y": true,
+	} {
+		if err := plan.CheckTriggers(base, []string{trigger}); (err != nil) != isRefused {
+			t.Errorf("%s: got %v", trigger, err)
+		}
+		if err := plan.CheckTriggers(donor, []string{trigger}); err != nil {
+			t.Errorf("%s in a donor: %v", trigger, err)
+		}
 	}
 }
 

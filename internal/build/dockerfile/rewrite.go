@@ -8,12 +8,13 @@ import (
 	"strings"
 
 	"github.com/moby/buildkit/frontend/dockerfile/parser"
+	"github.com/opencontainers/go-digest"
 )
 
 // Rewrite returns the file with the images under other names. One that names lacks stays as it is.
 // Each line keeps its number, so that the builder's messages fit the user's file.
 //
-// If stamp isn't nil, each RUN that binds a path of the context gets an ARG before it, with that path's stamp.
+// If stamp isn't nil, each RUN that binds a path of the context or a stage gets an ARG before it, which changes with what is bound.
 // That is for a builder whose cache takes no notice of what is bound.
 func (p *Plan) Rewrite(names map[Image]string, stamp func(path string) string) ([]byte, error) {
 	lines := strings.SplitAfter(string(p.file.content), "\n")
@@ -28,16 +29,29 @@ func (p *Plan) Rewrite(names map[Image]string, stamp func(path string) string) (
 		}
 	}
 	p.rewriteFroms(lines, bases)
-	if err := p.checkRenamed(strings.Join(lines, ""), names); err != nil {
+	renamed := strings.Join(lines, "")
+	if err := p.checkRenamed(renamed, names); err != nil {
 		return nil, err
 	}
 	for n, m := range p.mounts {
 		if stamp != nil {
 			first := &lines[m.node.StartLine-1]
-			*first = fmt.Sprintf("ARG OUTFIT_MOUNT_%d=%s\n%s", n, stamp(m.path), *first)
+			*first = fmt.Sprintf("ARG OUTFIT_MOUNT_%d=%s\n%s", n, p.stampOf(m, renamed, stamp), *first)
 		}
 	}
 	return []byte(strings.Join(lines, "")), nil
+}
+
+// stampOf covers, for a stage, all that it could be made from. text is the file with its images' pins.
+func (p *Plan) stampOf(m mount, text string, stamp func(path string) string) string {
+	if !m.isStage {
+		return stamp(m.paths[0])
+	}
+	covered := fmt.Appendf(nil, "%q %q %s", text, p.options.Args, p.options.Platform)
+	for _, path := range m.paths {
+		covered = fmt.Appendf(covered, " %s", stamp(path))
+	}
+	return digest.FromBytes(covered).Encoded()
 }
 
 // rewriteFroms gives every FROM its platform if any has one, since Buildah would carry that over to the later stages.
