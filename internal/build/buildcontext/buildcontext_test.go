@@ -53,6 +53,35 @@ func TestEachChangeAltersTheDigestAndReachesTheCopy(t *testing.T) {
 	}
 }
 
+func TestWhatABuilderChangesInTheCopyIsPutRight(t *testing.T) {
+	source := t.TempDir()
+	copied := t.TempDir()
+	sumsFile := filepath.Join(t.TempDir(), "sums")
+	imagetest.WriteFile(filepath.Join(source, "a"), []byte("1"))
+	listing := imagetest.Must(Read(t.Context(), source, nil, ""))
+	imagetest.Check(listing.CopyTo(t.Context(), copied, sumsFile))
+	imagetest.WriteFile(filepath.Join(copied, "a"), []byte("2"))
+	imagetest.Check(os.Chtimes(filepath.Join(copied, "a"), time.Unix(1, 0), time.Unix(1, 0))) // as if a tick had passed
+	imagetest.WriteFile(filepath.Join(copied, "made", "b"), nil)
+	imagetest.Check(listing.CopyTo(t.Context(), copied, sumsFile))
+	if imagetest.Must(Read(t.Context(), copied, nil, "")).Digest(".") != listing.Digest(".") {
+		t.Error("the copy differs from its source")
+	}
+}
+
+func TestAFolderMayHaveANameThatIsNotUTF8(t *testing.T) {
+	source := t.TempDir()
+	if err := os.Mkdir(filepath.Join(source, "caf\xe9"), 0o700); err != nil {
+		t.Skip("this file system takes no such name")
+	}
+	imagetest.WriteFile(filepath.Join(source, "caf\xe9", "menu"), []byte("1"))
+	copied := t.TempDir()
+	imagetest.Check(imagetest.Must(Read(t.Context(), source, nil, "")).CopyTo(t.Context(), copied, ""))
+	if _, err := os.Stat(filepath.Join(copied, "caf\xe9", "menu")); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestAPipeIsPassedOverAndAnEditDuringTheCopyIsAnError(t *testing.T) {
 	source := t.TempDir()
 	imagetest.Check(syscall.Mkfifo(filepath.Join(source, "pipe"), 0o600))

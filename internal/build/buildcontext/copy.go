@@ -18,30 +18,49 @@ func (l Listing) CopyTo(ctx context.Context, folder, sumsFile string) error {
 	if err := os.MkdirAll(folder, 0o755); err != nil { //nolint:gosec // a bind mount shows this mode; the folder above is private
 		return err
 	}
-	present, err := Read(ctx, folder, nil, sumsFile)
+	l.sums.save() // before the first build there was no folder for them
+	present, err := list(ctx, folder, nil, readSums(sumsFile))
 	if err != nil {
 		return err
 	}
-	lacking := map[entry]bool{}
-	for _, e := range l.entries {
-		lacking[e] = true
-	}
-	for _, e := range present.entries {
-		if _, err := os.Lstat(filepath.Join(folder, e.name)); err == nil && lacking[e] {
-			delete(lacking, e)
-		} else if err := os.RemoveAll(filepath.Join(folder, e.name)); err != nil {
-			return err
-		}
+	defer present.sums.save()
+	lacking, err := present.removeAllBut(l.entries)
+	if err != nil {
+		return err
 	}
 	for _, e := range l.entries {
 		if !lacking[e] {
 			continue
 		}
-		if err := errors.Join(ctx.Err(), l.write(e, filepath.Join(folder, e.name))); err != nil {
+		file := filepath.Join(folder, e.name)
+		if err := errors.Join(ctx.Err(), l.write(e, file)); err != nil {
 			return err
+		}
+		if e.mode.IsRegular() {
+			present.sums.wrote(file, e.content)
 		}
 	}
 	return nil
+}
+
+// removeAllBut returns those of the wanted entries that the folder then lacks.
+func (l Listing) removeAllBut(wanted []entry) (lacking map[entry]bool, _ error) {
+	lacking = map[entry]bool{}
+	for _, e := range wanted {
+		lacking[e] = true
+	}
+	removed := map[string]bool{}
+	for _, e := range l.entries {
+		if lacking[e] && !removed[filepath.Dir(e.name)] {
+			delete(lacking, e)
+			continue
+		}
+		removed[e.name] = true
+		if err := os.RemoveAll(filepath.Join(l.folder, e.name)); err != nil {
+			return nil, err
+		}
+	}
+	return lacking, nil
 }
 
 func (l Listing) write(e entry, to string) (err error) {

@@ -38,17 +38,28 @@ type entry struct {
 type Listing struct {
 	folder  string
 	entries []entry
+	sums    *sums
 }
 
 // Read lists a folder, but for sockets, pipes and devices. It follows no link. It remembers the files'
 // digests in sumsFile, if the folder of that exists, and reads only the files that have changed since.
 func Read(ctx context.Context, folder string, omitted ignore.Omitted, sumsFile string) (Listing, error) {
-	listing := Listing{folder: folder}
-	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, found fs.DirEntry, err error) error {
-		switch {
-		case omitted.Has(name) && found.IsDir():
+	listing, err := list(ctx, folder, omitted, readSums(sumsFile))
+	if err == nil {
+		listing.sums.save()
+	}
+	return listing, err
+}
+
+func list(ctx context.Context, folder string, omitted ignore.Omitted, known *sums) (Listing, error) {
+	listing := Listing{folder: folder, sums: known}
+	// An fs.FS would refuse a folder whose name isn't UTF-8.
+	err := filepath.WalkDir(folder, func(file string, found fs.DirEntry, err error) error {
+		name, _ := filepath.Rel(folder, file) // it is in there
+		switch isOmitted := omitted.Has(name); {
+		case isOmitted && found.IsDir():
 			return fs.SkipDir
-		case err != nil || name == "." || omitted.Has(name):
+		case err != nil || name == "." || isOmitted:
 			return err
 		case found.IsDir() || found.Type().IsRegular() || found.Type() == fs.ModeSymlink:
 			listing.entries = append(listing.entries, entry{name: name})
@@ -58,7 +69,6 @@ func Read(ctx context.Context, folder string, omitted ignore.Omitted, sumsFile s
 	if err != nil {
 		return Listing{}, err
 	}
-	known := readSums(sumsFile)
 	described, errs := parallel.Try(listing.entries, runtime.GOMAXPROCS(0), func(e entry) (entry, error) {
 		if err := ctx.Err(); err != nil {
 			return e, err
@@ -68,7 +78,6 @@ func Read(ctx context.Context, folder string, omitted ignore.Omitted, sumsFile s
 	if err := cmp.Or(errs...); err != nil {
 		return Listing{}, err
 	}
-	known.save()
 	listing.entries = described
 	return listing, nil
 }

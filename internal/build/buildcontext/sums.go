@@ -18,6 +18,7 @@ import (
 const settleTime = 2 * time.Second
 
 // sums remembers files' digests by their inode, size and change time, which no build tool can set.
+// The path and the time of modification count too, for shared folders and FAT, which make up the others.
 type sums struct {
 	file    string
 	earlier map[string]string
@@ -35,12 +36,16 @@ func readSums(file string) *sums {
 	return s
 }
 
+func stampOf(file string, status *unix.Stat_t) string {
+	return fmt.Sprintf("%q %d %d %d %d", file, status.Ino, status.Size, status.Ctim.Nano(), status.Mtim.Nano())
+}
+
 func (s *sums) of(file string) (string, error) {
 	var status unix.Stat_t
 	if err := unix.Lstat(file, &status); err != nil {
 		return "", &os.PathError{Op: "stat", Path: file, Err: err}
 	}
-	stamp := fmt.Sprintf("%d %d %d %d", status.Dev, status.Ino, status.Size, status.Ctim.Nano())
+	stamp := stampOf(file, &status)
 	hasSettled := time.Since(time.Unix(status.Ctim.Unix())) > settleTime
 	sum, known := s.earlier[stamp]
 	if !known {
@@ -55,17 +60,34 @@ func (s *sums) of(file string) (string, error) {
 		}
 		sum = id.Encoded()
 	}
-	if hasSettled {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.current[stamp] = sum
+	if hasSettled || known {
+		s.set(stamp, sum)
 	}
 	return sum, nil
 }
 
+// wrote is for a file of the copy. Only a builder could change that, and none starts within a tick of a
+// clock that counts less than seconds.
+func (s *sums) wrote(file, sum string) {
+	var status unix.Stat_t
+	if unix.Lstat(file, &status) == nil && status.Ctim.Nsec != 0 {
+		s.set(stampOf(file, &status), sum)
+	}
+}
+
+func (s *sums) set(stamp, sum string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current[stamp] = sum
+}
+
+// save does nothing if there is no cache yet, since reading makes none.
 func (s *sums) save() {
-	if !maps.Equal(s.earlier, s.current) {
-		data, _ := json.Marshal(s.current)            // it is text
-		_ = atomicfile.WriteFile(s.file, data, 0o600) // there may be no cache yet, and reading makes none
+	if maps.Equal(s.earlier, s.current) {
+		return
+	}
+	data, _ := json.Marshal(s.current) // it is text
+	if atomicfile.WriteFile(s.file, data, 0o600) == nil {
+		s.earlier = maps.Clone(s.current)
 	}
 }
