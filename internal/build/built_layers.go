@@ -19,10 +19,15 @@ import (
 	"github.com/outfit/outfit/internal/oci/blob"
 	"github.com/outfit/outfit/internal/oci/layer"
 	"github.com/outfit/outfit/internal/oci/upstream"
+	"github.com/outfit/outfit/internal/project/spec"
 )
 
 // builtPrefix starts the memo's key for a layer that a builder has made. The rest is its uncompressed digest.
 const builtPrefix = layerPrefix + "built "
+
+// leakyPrefix starts the memo's key for a layer that was refused, whose value is the secret's id. The builder's
+// cache takes no notice of a secret's value, so it offers that layer again when a search would be for another.
+const leakyPrefix = "leaky "
 
 // exported is an image as the builder wrote it.
 type exported struct {
@@ -123,6 +128,11 @@ func readExported(ctx context.Context, pool *upstream.Pool, source oci.Source) (
 // compress stores one of an exported image's layers, unless it holds a secret.
 func (b dockerfileBuild) compress(ctx context.Context, image exported, n int) (v1.Descriptor, error) {
 	diffID := image.Config.RootFS.DiffIDs[n]
+	where := fmt.Sprintf("its layer %d", n+1)
+	leaked := b.Copier.Memo.Get(leakyPrefix + diffID.Encoded())
+	if _, isSecret := b.image.Build.Secrets[spec.BuildName(leaked)]; isSecret {
+		return v1.Descriptor{}, leakOf(leaked, where)
+	}
 	content, err := image.repository.Blob(ctx, image.Manifest.Layers[n])
 	if err != nil {
 		return v1.Descriptor{}, err
@@ -134,11 +144,14 @@ func (b dockerfileBuild) compress(ctx context.Context, image exported, n int) (v
 	}
 	defer plain.Close()
 	written, err := layers.Compress(b.Copier.Local.Blobs.Create, func(packed io.Writer) error {
-		return b.secrets.refuseIn(fmt.Sprintf("its layer %d", n+1), func(searched io.Writer) error {
+		return b.secrets.refuseIn(where, func(searched io.Writer) error {
 			_, err := io.Copy(io.MultiWriter(searched, packed), blob.Verify(plain, diffID, blob.UnknownSize))
 			return err
 		})
 	})
+	if leak, isLeak := errors.AsType[leakError](err); isLeak {
+		err = errors.Join(err, b.Copier.Memo.Set(leakyPrefix+diffID.Encoded(), leak.id))
+	}
 	if err != nil {
 		return v1.Descriptor{}, err
 	}

@@ -69,6 +69,20 @@ func (s buildSecrets) refuseIn(where string, write func(io.Writer) error) error 
 	return write(search)
 }
 
+// leakError has the id of a secret that an image holds.
+type leakError struct {
+	error
+	id string
+}
+
+func (e leakError) Unwrap() error { return e.error }
+
+func leakOf(id, where string) error {
+	err := fault.WithHint(fault.Refused.Errorf("the build secret %s is in %s", id, where),
+		"have the RUN that mounts it leave no copy behind; a value that belongs in the image goes under args")
+	return leakError{error: err, id: id}
+}
+
 // secretSearch keeps the end of each write, since a secret may span two.
 type secretSearch struct {
 	buildSecrets
@@ -84,8 +98,7 @@ func (s *secretSearch) Write(p []byte) (int, error) {
 	s.window = append(s.window, p...)
 	for n, value := range s.values {
 		if len(value) >= shortestSought && bytes.Contains(s.window, value) {
-			return 0, fault.WithHint(fault.Refused.Errorf("the build secret %s is in %s", s.sources[n].ID, s.where),
-				"have the RUN that mounts it leave no copy behind; a value that belongs in the image goes under args")
+			return 0, leakOf(s.sources[n].ID, s.where)
 		}
 	}
 	s.window = append(s.window[:0], s.window[max(len(s.window)-s.overlap, 0):]...)

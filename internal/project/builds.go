@@ -53,8 +53,9 @@ func (p *Project) ContextOf(i Image) ignore.Context {
 func (p *Project) barredFromBuilds() []string {
 	adminKey, _ := admin.OwnPath() // without one, there is none to bar
 	paths := []string{FromHere(adminKey)}
-	for _, module := range p.Modules {
-		paths = append(paths, filepath.Join(module.Path, pack.Manifest))
+	paths = append(paths, p.moduleFiles()...)
+	for _, file := range p.Spec.Gate.VEX {
+		paths = append(paths, p.Path(file))
 	}
 	for _, node := range p.Spec.Nodes {
 		paths = append(paths, p.Path(node.Root))
@@ -65,6 +66,25 @@ func (p *Project) barredFromBuilds() []string {
 	}
 	paths = append(paths, p.BuildSecretFiles()...)
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
+}
+
+// moduleFiles returns the modules' manifests and the files that they install, which may be private.
+// A module that no node uses counts too.
+func (p *Project) moduleFiles() []string {
+	var named ignore.Named
+	entries, _ := os.ReadDir(filepath.Join(p.Folder, ModulesFolder)) // there may be none
+	for _, entry := range entries {
+		if folder := filepath.Join(p.Folder, ModulesFolder, entry.Name()); isPresent(filepath.Join(folder, pack.Manifest)) {
+			nameInstalledFiles(folder, &named)
+		}
+	}
+	for _, module := range p.Modules {
+		if module.Path != "" {
+			named.Whole = append(named.Whole, filepath.Join(module.Path, pack.Manifest))
+			nameSources(module, &named)
+		}
+	}
+	return named.Whole
 }
 
 // BuildSecretFiles returns the files that hold the secrets of any build.

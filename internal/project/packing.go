@@ -31,13 +31,13 @@ func (p *Project) Packer(moduleFolders ...string) (*ignore.Packer, error) {
 	return ignore.NewPacker(p.Folder, named)
 }
 
-// nameModuleFiles passes over the module's faults, which validating it reports.
-func nameModuleFiles(folder string, named *ignore.Named) {
+// nameInstalledFiles returns the module, or nil. It passes over its faults, which validating it reports.
+func nameInstalledFiles(folder string, named *ignore.Named) *render.Module {
 	named.Whole = append(named.Whole, filepath.Join(folder, pack.Manifest))
 	var ignored yamldoc.Faults
 	module := ModuleFolder{Path: folder}.Read(&ignored)
 	if module == nil {
-		return
+		return nil
 	}
 	render.Alone(module.Name, *module, nil, &ignored)
 	nameSources(*module, named)
@@ -45,6 +45,14 @@ func nameModuleFiles(folder string, named *ignore.Named) {
 		if source := entry.Get("source"); source != nil && source.Text != "" {
 			named.Whole = append(named.Whole, filepath.Join(folder, source.Text))
 		}
+	}
+	return module
+}
+
+func nameModuleFiles(folder string, named *ignore.Named) {
+	module := nameInstalledFiles(folder, named)
+	if module == nil {
+		return
 	}
 	for _, image := range module.Images {
 		if image.From != nil && image.From.IsOnDisk() {
