@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,11 +72,17 @@ func (b *bench) newShipper(checkout folder, registry string, port int) shipper {
 	return shipper{folder: checkout, port: port, prefix: prefix, versions: new(int)}
 }
 
-// ship changes one line and runs a command. It returns the time until every host served that line, and the command's own.
-func (s shipper) ship(b *bench, c command) (live, whole sample) {
+// edit changes one line, and returns it.
+func (s shipper) edit() string {
 	*s.versions++
 	version := fmt.Sprint("version ", *s.versions)
 	s.folder.write("src/version", "%s", version)
+	return version
+}
+
+// ship changes one line and runs a command. It returns the time until every host served that line, and the command's own.
+func (s shipper) ship(b *bench, c command) (live, whole sample) {
+	version := s.edit()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	served := make(chan time.Time, 1)
@@ -172,4 +179,10 @@ func shipOneLine(b *bench) {
 	for _, c := range contenders {
 		median(c.name, ended[c.name])
 	}
+
+	heading("The part that both sides spend in the builder")
+	b.race(contender{"buildah build", func(b *bench) sample {
+		theirs.edit()
+		return b.measure(append(slices.Clone(theirs.prefix), "buildah", "build", "--quiet", "--layers", "--tls-verify=false", string(theirs.folder)))
+	}})
 }
