@@ -143,6 +143,24 @@ func TestABoundStageIsStampedWithWhatItIsMadeFrom(t *testing.T) {
 	}
 }
 
+func TestAHeredocIsStamped(t *testing.T) {
+	beforeRun := func(script string) string {
+		plan, err := planOf("FROM scratch\nRUN <<END\n"+script+"\nEND\n", "", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := plan.Rewrite(nil, strings.ToUpper)
+		if err != nil {
+			t.Fatal(err)
+		}
+		before, _, _ := strings.Cut(string(got), "RUN ")
+		return before
+	}
+	if first := beforeRun("a"); first == beforeRun("b") || first != beforeRun("a") {
+		t.Errorf("the stamp in %q doesn't follow the script", first)
+	}
+}
+
 func TestABasesTriggerMayNameNoImage(t *testing.T) {
 	plan, err := planOf("FROM base\nCOPY --from=donor / /", "", nil)
 	if err != nil {

@@ -15,7 +15,7 @@ import (
 // Each line keeps its number, so that the builder's messages fit the user's file.
 //
 // If stamp isn't nil, each RUN that binds a path of the context or a stage gets an ARG before it, which changes with what is bound.
-// That is for a builder whose cache takes no notice of what is bound.
+// That is for a builder whose cache takes no notice of what is bound. Some versions take none of a RUN's heredoc, so that gets one too.
 func (p *Plan) Rewrite(names map[Image]string, stamp func(path string) string) ([]byte, error) {
 	lines := strings.SplitAfter(string(p.file.content), "\n")
 	bases := map[*parser.Node]string{}
@@ -33,10 +33,18 @@ func (p *Plan) Rewrite(names map[Image]string, stamp func(path string) string) (
 	if err := p.checkRenamed(renamed, names); err != nil {
 		return nil, err
 	}
+	if stamp == nil {
+		return []byte(renamed), nil
+	}
+	precede := func(node *parser.Node, arg string) {
+		lines[node.StartLine-1] = "ARG " + arg + "\n" + lines[node.StartLine-1]
+	}
 	for n, m := range p.mounts {
-		if stamp != nil {
-			first := &lines[m.node.StartLine-1]
-			*first = fmt.Sprintf("ARG OUTFIT_MOUNT_%d=%s\n%s", n, p.stampOf(m, renamed, stamp), *first)
+		precede(m.node, fmt.Sprintf("OUTFIT_MOUNT_%d=%s", n, p.stampOf(m, renamed, stamp)))
+	}
+	for _, node := range p.file.parsed.AST.Children {
+		if is(node, "run") && len(node.Heredocs) > 0 {
+			precede(node, "OUTFIT_HEREDOC="+digest.FromString(fmt.Sprint(node.Heredocs)).Encoded())
 		}
 	}
 	return []byte(strings.Join(lines, "")), nil
