@@ -68,6 +68,7 @@ func TestTheFilterFailsClosed(t *testing.T) {
 		t.Log("it takes the engine's rules, so no container is replaced until they are back")
 		remedy := map[string]string{"docker": "systemctl restart docker", "podman": "podman network reload --all"}[h.engine]
 		p.outfit("status", "--check").Exits(4).Says("firewall rules are gone", remedy)
+		p.apply().Exits(1).Says("firewall rules are gone", remedy)
 		const identify = "$engine inspect --format '{{.Id}} {{.State.StartedAt}} {{.State.Status}}' outfit_visitor_idle"
 		before := h.run(identify)
 		p.edit("modules/visitor/module.yaml", "httpd, -f,", "httpd, -v, -f,")

@@ -43,6 +43,7 @@ func (r *Rollout) planNode(n *node, declared render.Rendered, report protocol.Re
 		running:    runningModules(declared.Declaration, report.Snapshot, steps),
 		observed:   report.Observed,
 		lost:       report.Lost,
+		lostRules:  report.LostRules,
 	}
 	planned.blockedRepairs = blockedRepairs
 	reverted := n.hello().Reverted
@@ -87,6 +88,9 @@ func (n *node) notes(planned NodePlan, modules map[string]resource.Module) []str
 	}
 	if planned.blockedRepairs != nil {
 		notes = append(notes, "a repair will fail, which reverts nothing: "+planned.blockedRepairs.Error())
+	}
+	if planned.lostRules != "" {
+		notes = append(notes, planned.lostRules)
 	}
 	if planned.engineOnly {
 		notes = append(notes, "its engine is down, so these are only the steps up to the engine's own service")

@@ -81,6 +81,8 @@ type NodePlan struct {
 	failing failures
 	// lost are the declaration's images and large files that the node doesn't have whole.
 	lost []digest.Digest
+	// lostRules says that the engine's own firewall rules are gone.
+	lostRules string
 }
 
 // Changes returns how many steps there are, and on how many nodes.

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/outfit/outfit/internal/base/fault"
+	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
@@ -291,6 +292,21 @@ func (a *applier) recheckSuspects(ctx context.Context, w wave, group []*nodeRun)
 	})
 }
 
+// recheckLostRules makes a fault of an engine whose rules no step has brought back, since its containers are cut off.
+func (a *applier) recheckLostRules(ctx context.Context) {
+	affected := filter(a.runs, func(n *nodeRun) bool { return n.planned.lostRules != "" && n.faultErr == nil })
+	faults := parallel.Map(affected, fleet.ParallelNodes, func(n *nodeRun) error {
+		report, err := n.ask(ctx, func(client *protocol.Client) (protocol.Report, error) { return client.Status(ctx) })
+		if err == nil && report.LostRules != "" {
+			return errors.New(report.LostRules)
+		}
+		return err
+	})
+	for i, n := range affected {
+		n.faultErr = faults[i]
+	}
+}
+
 func (a *applier) isIncomplete() bool {
 	return slices.ContainsFunc(a.runs, func(n *nodeRun) bool { return n.incomplete })
 }
@@ -311,6 +327,7 @@ func (a *applier) succeedDespiteFaults(ctx context.Context) error {
 	if err := a.succeed(ctx); err != nil {
 		return errors.Join(a.faultsError(), err)
 	}
+	a.recheckLostRules(ctx)
 	if err := a.faultsError(); err != nil {
 		return fault.WithHint(err, "that was broken before this release, so nothing was reverted; mend it, and apply again")
 	}

@@ -41,6 +41,7 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 		}
 	}
 	report.Lost = n.lostBlobs(declaration.Resources)
+	report.LostRules = n.lostRules(ctx, plan.Resources(report.Applied))
 	report.Notes = append(n.limitations(declaration.Resources), n.fullDisks()...)
 	report.Machine = n.facts(ctx, declaration)
 	report.Volumes, err = n.takeInventory(ctx, declaration, entriesForPlan)

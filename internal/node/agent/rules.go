@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
@@ -24,25 +25,34 @@ func (n *node) checkEngineRules(ctx context.Context) error {
 
 func publishes(r resource.Resource) bool { return len(r.Ports()) > 0 }
 
+func needsEngineRules(r resource.Resource) bool {
+	container, isContainer := r.Body.(*resource.Container)
+	return isContainer && (container.Network == "" || publishes(r))
+}
+
+// lostRules returns "" unless the engine's rules are gone, and one of some resources needs them.
+func (n *node) lostRules(ctx context.Context, resources []resource.Resource) string {
+	if !slices.ContainsFunc(resources, needsEngineRules) {
+		return ""
+	}
+	if err := n.checkEngineRules(ctx); err != nil {
+		return err.Error()
+	}
+	return ""
+}
+
 // noteLostRules gives the cause for each container that the loss cuts off, whether or not its check notices.
-func (n *node) noteLostRules(ctx context.Context, resources []resource.Resource, failing map[resource.Key]string) {
-	bridged := slices.DeleteFunc(slices.Clone(resources), func(r resource.Resource) bool {
-		container, isContainer := r.Body.(*resource.Container)
-		return !isContainer || container.Network != "" && !publishes(r)
-	})
-	if len(bridged) == 0 {
-		return
-	}
-	lost := n.checkEngineRules(ctx)
-	if lost == nil {
-		return
-	}
-	for _, r := range bridged {
-		problem := lost.Error()
-		if symptom := failing[r.Key()]; symptom != "" {
+func (n *node) noteLostRules(ctx context.Context, resources []resource.Resource, report *protocol.Report) {
+	report.LostRules = n.lostRules(ctx, resources)
+	for _, r := range resources {
+		if report.LostRules == "" || !needsEngineRules(r) {
+			continue
+		}
+		problem := report.LostRules
+		if symptom := report.Failing[r.Key()]; symptom != "" {
 			problem += "; " + symptom
 		}
-		failing[r.Key()] = problem
+		report.Failing[r.Key()] = problem
 	}
 }
 

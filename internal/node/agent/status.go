@@ -37,7 +37,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	}
 	report.FullDisks = n.fullDisks()
 	report.Failing = n.failing(ctx, resources)
-	n.noteLostRules(ctx, resources, report.Failing)
+	n.noteLostRules(ctx, resources, report)
 	return report, nil
 }
 

@@ -206,6 +206,8 @@ type Report struct {
 	Lost []digest.Digest `json:"lost,omitempty"`
 	// Failing says, for Status and Health, why a resource's check doesn't pass.
 	Failing map[resource.Key]string `json:"failing,omitempty"`
+	// LostRules says, for Inspect and Status, that the engine's own firewall rules are gone while containers need them.
+	LostRules string `json:"lost_rules,omitempty"`
 	// Unmanaged are, for Status, the running containers that Outfit didn't make.
 	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
 	// Volumes says where the node's data is.
