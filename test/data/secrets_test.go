@@ -153,6 +153,20 @@ func TestCopiedDataKeepsItsModulesSecrets(t *testing.T) {
 	}
 }
 
+func TestAnOutdatedCopyThatIsAcceptedKeepsItsSecret(t *testing.T) {
+	s := withAdmin(t, false)
+	password := s.Read("a/admin")
+	s.Write("b/srv/db/row", "")
+	s.writeLater("a/db.server:/data/later")
+	s.Declare("a", "b=db")
+	s.refuses("to go on without what was written since, add --abandon-data a/db")
+	s.apply("a/db")
+	s.has("b/db.server:/data/row")
+	if s.Read("b/admin") != password {
+		t.Error("the secret has changed")
+	}
+}
+
 func TestDataThatIsCopiedBackBringsItsNewerSecret(t *testing.T) {
 	s := withRow(t, "own_secrets: {admin: /admin}\n"+database)
 	first := s.Read("a/admin")

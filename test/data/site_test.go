@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -171,6 +172,14 @@ func (s site) exec(program, place string) error {
 }
 
 func (s site) write(place string) { imagetest.Check(s.exec("touch", place)) }
+
+// writeLater lets the files' clock tick first, which it does only every few milliseconds.
+func (s site) writeLater(place string) {
+	time.Sleep(clockTick)
+	s.write(place)
+}
+
+const clockTick = 20 * time.Millisecond
 
 func (s site) has(place string) {
 	s.t.Helper()

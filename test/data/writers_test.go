@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/outfit/outfit/internal/fleet/inventory"
 	"github.com/outfit/outfit/internal/node/engine"
@@ -102,6 +103,17 @@ func TestAnImportedStackDoesNotStartWithoutComposesData(t *testing.T) {
 		create(s, s.root("a").VolumeName("my-db", "data"), nil)
 		s.requireChanges(s.apply(), "reuse my-db/data")
 		s.has("a/my-db.server:/data/row")
+	})
+	t.Run("since it last changed", func(t *testing.T) {
+		s := start(t, "my_db")
+		ours := s.root("a").VolumeName("my-db", "data")
+		create(s, ours, nil)
+		time.Sleep(clockTick)
+		s.Write("volumes/my_db_data/later", "")
+		s.refuses("move the files of " + ours + " on a aside, then copy the files of my_db_data on a into it")
+		s.Write("volumes/"+ours+"/later", "")
+		s.apply()
+		s.has("a/my-db.server:/data/later")
 	})
 	t.Run("or abandoned", func(t *testing.T) {
 		s := start(t, "my_db")

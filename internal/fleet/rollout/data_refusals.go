@@ -35,7 +35,9 @@ func (p *planner) refusal(l loss) error {
 		keep = l.wayToCopy() + ", and roll back again"
 	}
 	without := "to go on without it"
-	if isOlder {
+	if l.isOntoCopy() {
+		without = "to go on without what was written since"
+	} else if isOlder {
 		without = "to go back to the older data"
 	}
 	err = fault.WithHint(err, "to keep the data, "+keep)
@@ -49,6 +51,12 @@ func (l loss) wantedKind() string {
 		return volume.FileKind
 	}
 	return l.Wanted.Kind()
+}
+
+// isOntoCopy reports whether the user has filled the wanted volume, but before the data last changed.
+func (l loss) isOntoCopy() bool {
+	found := l.Wanted.Found
+	return found.HasData() && !found.Known && !found.IsBlankBeside(l.Data)
 }
 
 // wayToCopy never names a place that has files of its own.
@@ -70,6 +78,8 @@ func (l loss) wayToCopy() string {
 		return fmt.Sprintf("%s, then copy %s to %s on %s", stop, files, wanted.Source, l.at.name)
 	case wanted.IsFolder() && wanted.Found.HasData():
 		return fmt.Sprintf("%s, move %s on %s aside, then copy %s into a new folder in its place", stop, wanted.Source, l.at.name, files)
+	case l.isOntoCopy():
+		return fmt.Sprintf("%s, move the files of %s on %s aside, then copy %s into it", stop, wanted.Source, l.at.name, files)
 	case wanted.IsFolder() || wanted.Found.Exists && wanted.Spare == "":
 		return fmt.Sprintf("%s, then copy %s into %s on %s", stop, files, wanted.Source, l.at.name)
 	default:
@@ -87,6 +97,8 @@ func (l loss) wayToKeep(file string) string {
 			l.owner.Module, l.owner.Node, l.wayToCopy())
 	case data.Unreachable:
 		return fmt.Sprintf("have %s use %s again, or %s", l.owner.Node, data.Engine, l.wayToCopy())
+	case l.isOntoCopy() && !wanted.IsFolder():
+		return l.wayToCopy()
 	case l.Cause == volume.Imported:
 		return fmt.Sprintf("stop the stack, create the volume %s on %s, and copy the files of %s into it",
 			cmp.Or(wanted.Spare, wanted.Source), l.at.name, data.Source)

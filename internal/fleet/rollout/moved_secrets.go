@@ -80,9 +80,9 @@ func (p *planner) findMoves(ctx context.Context, n *node, module spec.Name) erro
 // sourcesOf returns the likeliest of those that have a secret like the wanted one.
 func (p *planner) sourcesOf(ctx context.Context, n *node, wanted state.Secret) []source {
 	s := p.inputs.State
-	var sources []source
+	var sources, outdated []source
 	preceding := filter(p.departedCopies(), func(copies []departure) bool {
-		return !p.isAbandoning[copies[0].Instance] && p.succeeds(p.placed(n.name, string(wanted.Module)), copies[0])
+		return p.succeeds(p.placed(n.name, string(wanted.Module)), copies[0])
 	})
 	for _, d := range slices.Concat(preceding...) {
 		from := source{departure: d}
@@ -97,9 +97,15 @@ func (p *planner) sourcesOf(ctx context.Context, n *node, wanted state.Secret) [
 		p.ask(ctx, []spec.Name{d.Node})
 		there.Data, from.asked = p.dataOf(d.Instance)
 		from.hasData = !from.asked || len(there.Data) > 0
-		if n.volumes.Copied(string(wanted.Module), there) {
+		if !p.isAbandoning[d.Instance] && n.volumes.Copied(string(wanted.Module), there) {
 			sources = append(sources, from)
+		} else if n.volumes.HasOutdatedCopy(string(wanted.Module), there.Data) {
+			outdated = append(outdated, from)
 		}
+	}
+	// The user has given up only what was written after the copy, which has the passwords in it.
+	if len(sources) == 0 && len(outdated) == 1 {
+		return outdated
 	}
 	for _, likelier := range []func(source) bool{
 		func(from source) bool { return from.running },

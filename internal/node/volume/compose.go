@@ -31,7 +31,7 @@ func (a Assignment) lossesToCompose() []Loss {
 			continue
 		}
 		for _, v := range a.Volumes {
-			if v.Key() == held.Key() && !v.Found.HasData() && a.arrives(v.Module) {
+			if v.Key() == held.Key() && (!v.Found.HasData() || v.isOutdatedCopyOf(held)) && a.arrives(v.Module) {
 				losses = append(losses, Loss{Wanted: v, Data: held, Module: v.Module, Cause: Imported})
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Stamp tells how recent a folder's files are. A folder can't take another name, as a volume can, so
-// this is how one that has been filled again is told from one that was left behind.
+// Stamp tells how recent a volume's or folder's files are. It tells a current copy from an outdated one,
+// and a folder that has been filled again from one that was left behind.
 type Stamp struct {
 	// Identity is the same on two nodes only for a folder that they share, or for equal files.
 	Identity string `json:"identity,omitempty"`
@@ -20,6 +20,23 @@ func (s Stamp) isOlderThan(other Stamp) bool {
 
 // isLeftBehind reports whether h was in use once, and isn't now.
 func (h Held) isLeftBehind() bool { return h.Known && !h.InUse }
+
+// mayBeCopy reports whether v has files that no resource of the node put there.
+func (v Assigned) mayBeCopy() bool {
+	return v.Found.HasData() && !v.Found.Known && !isSystemFolder(v.Source)
+}
+
+// isOutdatedCopyOf reports whether v is to take held's place, and was filled before held last changed.
+func (v Assigned) isOutdatedCopyOf(held Held) bool {
+	sameTarget := func(m, earlier Mount) bool { return m.Target != "" && m.Target == earlier.Target }
+	replaces := held.Compose || anyMounts(v.Volume, held, sameTarget)
+	return replaces && v.mayBeCopy() && v.Found.Stamp.isOlderThan(held.Stamp)
+}
+
+// HasOutdatedCopy reports whether a module would start on a copy of some data that has changed since.
+func (a Assignment) HasOutdatedCopy(module string, data []Held) bool {
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return slices.ContainsFunc(data, v.isOutdatedCopyOf) })
+}
 
 // withCopy is for a volume that returns to one which was left behind. That may hold the only copy of
 // something, so newer data goes into a spare beside it, which takes its place once it has files.

@@ -69,7 +69,7 @@ func (a Assignment) Losses(c Context) []Loss {
 }
 
 // lacksDataOf reports whether v is empty, or was last used before held. A user who has filled
-// a new volume by hand, or a folder since held last changed, has moved the data.
+// a new volume or a folder by hand since held last changed has moved the data.
 func (v Assigned) lacksDataOf(held Held) bool {
 	found := v.Found
 	if found.Special {
@@ -79,7 +79,7 @@ func (v Assigned) lacksDataOf(held Held) bool {
 	if v.IsFolder() {
 		outdated = outdated && !isSystemFolder(v.Source) && found.Stamp.isOlderThan(held.Stamp)
 	}
-	return !found.HasData() || found.IsBlankBeside(held) || outdated
+	return !found.HasData() || found.IsBlankBeside(held) || outdated || v.isOutdatedCopyOf(held)
 }
 
 func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
@@ -245,7 +245,7 @@ func (a Assignment) Arrivals() []string {
 // MayLack reports whether any of a module's volumes could be without its data.
 func (a Assignment) MayLack(module string) bool {
 	newest := Held{InUse: true, Size: Size{Bytes: 1}, Stamp: Stamp{Changed: math.MaxInt64}}
-	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.lacksDataOf(newest) })
+	return slices.ContainsFunc(a.of(module), func(v Assigned) bool { return v.lacksDataOf(newest) || v.mayBeCopy() })
 }
 
 // Departed is a module that the project no longer puts on another node.
