@@ -14,7 +14,7 @@ import (
 )
 
 // completed fills in what an example leaves to the reader.
-var completed = strings.NewReplacer("sha256:…", "sha256:"+strings.Repeat("a", 64))
+var completed = strings.NewReplacer("sha256:…", "sha256:"+strings.Repeat("a", 64), "${port:8080}", "8080")
 
 // parents has the keys under which a page's fragments stand.
 var parents = map[string]string{
