@@ -19,6 +19,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/node/engine"
+	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
@@ -99,8 +100,18 @@ func publishedPorts(bindings network.PortMap) []resource.Port {
 
 // Start starts a container.
 func (e *Client) Start(ctx context.Context, name string) error {
+	e.steadyBridges()
+	defer e.steadyBridges() // the first container makes its bridge
 	_, err := e.api.ContainerStart(ctx, name, client.ContainerStartOptions{})
 	return e.explainMissingChain(err)
+}
+
+// steadyBridges gives each bridge of Outfit's a MAC address of its own. An older Podman lets it borrow a container's,
+// so that it changes as they come and go, and those that go on sending to the old one are cut off for minutes.
+func (e *Client) steadyBridges() {
+	if e.name == engine.Podman {
+		_ = host.KeepMACAddresses(resource.BridgePrefix) // only root can
+	}
 }
 
 // Stop gives a container its stop_timeout to end, if it is there.
@@ -114,6 +125,7 @@ func (e *Client) Stop(ctx context.Context, name string) error {
 			return err
 		}
 	}
+	e.steadyBridges()
 	options, err := e.stopOptions(ctx, name)
 	if err != nil {
 		return unlessNotFound(err)
