@@ -66,17 +66,24 @@ func answerers(h, outsider *host, version string, count int) {
 	}
 }
 
+// reached is a command that prints the answers from some addresses.
+func reached(addresses ...string) string {
+	return fmt.Sprintf("for a in %s; do curl -gsm 1 http://$a/ & done; wait", strings.Join(addresses, " "))
+}
+
 // sparesAreClosed tries the first container's spare ports, and the ports that aren't for outsiders.
 func sparesAreClosed(h, outsider *host) {
 	h.t.Helper()
-	reached := func(addresses ...string) string {
-		return fmt.Sprintf("for a in %s; do curl -gsm 1 http://$a/ & done; wait", strings.Join(addresses, " "))
-	}
 	h.expect(reached("127.0.0.1:61000", "127.0.0.1:61001", h.address+":61001", "127.0.0.2:61002", "127.0.0.1:8082"), "")
+	sparesAreClosedTo(outsider, h)
+}
+
+func sparesAreClosedTo(outsider, h *host) {
+	h.t.Helper()
 	outsider.expect(reached(h.address+":80", h.address+":61000", h.address+":61001", "["+h.address6()+"]:61001", h.address+":8082"), "")
 }
 
-const redirectLeftovers = "(nft list tables; find /etc) | grep -E '(outfit|filter).redirect' || true"
+const redirectLeftovers = "(nft list tables; find /etc) | grep -E '(outfit|filter|held).(redirect|spares)' || true"
 
 func TestAPowerCutInASwapLeavesTheStandInServingUntilTheRevert(t *testing.T) {
 	t.Parallel()
@@ -92,6 +99,11 @@ func TestAPowerCutInASwapLeavesTheStandInServingUntilTheRevert(t *testing.T) {
 		h.await("$engine exec outfit_app_web sh -c 'test $VERSION = two'")
 		answerers(h, outsider, "two", 1)
 		sparesAreClosed(h, outsider)
+		h.expect("sort -u /sys/class/net/ofb-*/addr_assign_type", "3") // no bridge borrows a container's MAC address
+
+		t.Log("the spare ports stay closed without the table")
+		h.run("nft delete table inet outfit_redirect")
+		sparesAreClosedTo(outsider, h)
 
 		t.Log("a power cut leaves the stand-in serving; the timer is held back until that has been seen")
 		h.run("rm /etc/systemd/system/multi-user.target.wants/outfit-revert.service; sync")
@@ -127,6 +139,18 @@ func TestReplicasShareConnectionsAndCoverForOneThatIsDown(t *testing.T) {
 		h.await("for i in 1 2 3; do curl -sm 1 127.0.0.1:81; done | sort -u | wc -l | grep 3 && $engine exec outfit_visitor_idle true")
 		answerers(h, outsider, "one", 3)
 
+		t.Log("a reload of the machine's own rules leaves the table")
+		h.run("nft -f /etc/nftables.conf; nft list table inet outfit_redirect")
+		sparesAreClosedTo(outsider, h)
+
+		t.Log("after a flush the first replica serves, no spare port opens, and an apply puts the table back")
+		h.run("nft flush ruleset")
+		h.run(map[string]string{"docker": "systemctl restart docker", "podman": "podman network reload --all"}[h.engine])
+		h.await("curl -sm 1 127.0.0.1:81 && curl -sm 1 " + h.address + ":61001") // so the spare is there to be reached
+		outsider.run("curl -s " + h.address + ":81 | grep one")
+		sparesAreClosedTo(outsider, h)
+		p.apply().Exits(0).Says("its connections aren't spread")
+
 		t.Log("the others take the share of the first and of the last")
 		h.run("$engine stop -t 0 outfit_app_web outfit_app_web.3")
 		answerers(h, outsider, "one", 1)
@@ -138,11 +162,6 @@ func TestReplicasShareConnectionsAndCoverForOneThatIsDown(t *testing.T) {
 		p.edit(swappedFile, "replicas: 3", "replicas: 2")
 		p.apply().Exits(0)
 		h.expect(identify, before)
-
-		t.Log("without the table the first replica serves, and an apply puts it back")
-		h.run("nft delete table inet outfit_redirect")
-		outsider.run("curl -s " + h.address + ":81 | grep one")
-		p.apply().Exits(0).Says("its connections aren't spread")
 		answerers(h, outsider, "one", 2)
 
 		p.only(h, "visitor")

@@ -50,12 +50,11 @@ ExecReload=-` + loadRedirects + `
 ExecStopPost=-` + loadRedirects + "\n"
 )
 
-func (n *Node) redirectScript() (script, mark string) {
-	var redirects []resource.Redirect
+func (n *Node) allRedirects() (redirects []resource.Redirect) {
 	for _, entry := range n.Record.Ordered() {
 		redirects = append(redirects, entry.Redirect)
 	}
-	return resource.RedirectScript(redirects)
+	return redirects
 }
 
 // textAt returns "" for a file that can't be read.
@@ -66,11 +65,17 @@ func (n *Node) textAt(p resource.Path) string {
 
 // RedirectsLoaded implements machine.Reader.
 func (n *Node) RedirectsLoaded(ctx context.Context) bool {
-	script, mark := n.redirectScript()
+	script, mark := resource.RedirectScript(n.allRedirects())
 	if n.textAt(redirectPath) != script || n.HasSystemd() && n.textAt(redirectLink) != redirectUnitText {
 		return false
 	}
-	listing, err := n.Nft(ctx, "", append([]string{"list", "table"}, strings.Fields(resource.RedirectTable)...)...)
+	spares, _ := resource.SparesScript(n.allRedirects())
+	return n.textAt(machine.HeldSparesPath) == spares && n.tableHas(ctx, resource.RedirectTable, mark)
+}
+
+// tableHas reports whether the kernel has a table, with a mark in it.
+func (n *Node) tableHas(ctx context.Context, table, mark string) bool {
+	listing, err := n.Nft(ctx, "", append([]string{"list", "table"}, strings.Fields(table)...)...)
 	return err == nil && bytes.Contains(listing, []byte(mark))
 }
 
@@ -87,7 +92,10 @@ func (s *Step) SetRedirect(ctx context.Context, redirect resource.Redirect) erro
 			return err
 		}
 	}
-	script, _ := s.node.redirectScript()
+	if err := s.node.holdSpares(ctx); err != nil {
+		return err
+	}
+	script, _ := resource.RedirectScript(s.node.allRedirects())
 	switch written := s.node.textAt(redirectPath); {
 	case script == written && (len(redirect.Spares) == 0 || script == s.redirects):
 		return nil

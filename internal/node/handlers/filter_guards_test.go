@@ -98,7 +98,7 @@ func TestTheFilterHasACopyThatCannotBeFlushed(t *testing.T) {
 	f := withUnit(t, "inactive", "static")
 	filter := declare(resource.FilterID, &resource.Filter{Rules: "table inet outfit\ndelete table inet outfit\ntable inet outfit {\n\trules\n}\n"})
 	f.apply(filter)
-	f.holds(string(heldPath), "# Written by Outfit.\ntable inet outfit_held {\n\tflags owner\n\trules\n}\n")
+	f.holds(string(heldPath), "# Written by Outfit.\ntable inet outfit_held {\n\tflags owner\n\trules\n}\ninclude \"/etc/outfit/held-*.nft\"\n")
 	f.system.unit.State = "inactive"
 	f.differs(filter, "a flush would open its ports, since outfit-filter-held.service is not running")
 

@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/outfit/outfit/internal/node/machine"
@@ -17,6 +18,8 @@ const (
 	heldTable = resource.FilterTable + "_held"
 	// heldPath must not match the pattern that /etc/nftables.conf includes.
 	heldPath resource.Path = "/etc/outfit/held.nft"
+	// heldOthers matches machine.HeldSparesPath. nft refuses to include a missing file by name.
+	heldOthers = "/etc/outfit/held-*.nft"
 	// heldLink is there only on a node that has managed to hold the table.
 	heldLink resource.Path = "/etc/systemd/system/sysinit.target.wants/" + resource.Path(machine.HeldFilterUnit)
 
@@ -31,10 +34,10 @@ ConditionPathIsDirectory=` + string(machine.FilterLoadedPath) + `
 [Service]
 RuntimeDirectory=outfit-filter-held
 RuntimeDirectoryMode=0700
-WorkingDirectory=/run/outfit-filter-held
 ExecStartPre=nft --check -f ` + string(heldPath) + `
-# nft reads one command from a pipe that it keeps open itself, and waits for more.
-ExecStart=sh -ec 'mkfifo input; exec <>input; rm input; echo "$$0" >&0; exec nft -i' 'include "` + string(heldPath) + `"'
+# nft reads a command from a pipe that it keeps open itself, and waits for more.
+ExecStart=sh -ec 'mkfifo -m 600 "$$0"; exec <>"$$0"; echo "$$1" >&0; exec nft -i' ` +
+		string(machine.HeldInput) + ` 'include "` + string(heldPath) + `"'
 ExecStartPost=sh -c 'until nft list table ` + heldTable + ` >/dev/null 2>&1; do sleep 0.1; done'
 StandardOutput=null
 StandardError=journal
@@ -48,7 +51,7 @@ OOMScoreAdjust=-900
 // heldScript leaves out the redirects, which restrict nothing.
 func (f filter) heldScript() string {
 	_, body, _ := strings.Cut(f.Rules, "table "+resource.FilterTable+" {\n")
-	return "# Written by Outfit.\ntable " + heldTable + " {\n\tflags owner\n" + body
+	return fmt.Sprintf("# Written by Outfit.\ntable %s {\n\tflags owner\n%sinclude %q\n", heldTable, body, heldOthers)
 }
 
 func heldAtBoot() link {

@@ -8,6 +8,10 @@ import (
 )
 
 const (
+	// HeldInput is a pipe from which HeldFilterUnit's nft reads commands.
+	HeldInput resource.Path = "/run/outfit-filter-held/input"
+	// HeldSparesPath closes the spare ports, if there are any. HeldFilterUnit loads it with the filter's copy.
+	HeldSparesPath resource.Path = "/etc/outfit/held-spares.nft"
 	// FilterLoadedPath is a folder that exists once the filter has been loaded since the last boot.
 	FilterLoadedPath resource.Path = "/run/outfit-filter"
 	// NftablesConfig has the machine's own rules. Debian's starts by deleting every table.

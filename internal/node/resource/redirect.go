@@ -13,6 +13,9 @@ import (
 // RedirectTable is the nftables table that leads published ports to replicas and stand-ins.
 const RedirectTable = "inet outfit_redirect"
 
+// SparesTable closes the spare ports a second time, in a table that can't be flushed.
+const SparesTable = "inet outfit_spares"
+
 // Redirect says which of a resource's containers get its new connections. A resource has one only
 // while it has more than its one container.
 type Redirect struct {
@@ -45,7 +48,8 @@ type Forward struct {
 
 // redirectRules are those of each chain that has any of its own.
 type redirectRules struct {
-	closed, choose, translate, translateOwn, refusedByMachine, refusedByContainer []string
+	closed                                                                string
+	choose, translate, translateOwn, refusedByMachine, refusedByContainer []string
 }
 
 // RedirectScript returns a script for `nft -f` that replaces the rules of RedirectTable in one step, and a
@@ -54,32 +58,53 @@ type redirectRules struct {
 // Only the port of a connection's first packet is rewritten, just before the engine's own NAT, which then does
 // the rest. So clients keep their addresses, the filter sees the published port, and open connections are left alone.
 func RedirectScript(redirects []Redirect) (script, mark string) {
-	var rules redirectRules
+	rules := redirectRules{closed: closeSpares(redirects)}
 	for _, redirect := range redirects {
-		if len(redirect.Spares) > 0 {
-			rule := fmt.Sprintf("meta l4proto tcp ct direction original ct original proto-dst { %s } fib daddr type local drop", numbers(redirect.Spares))
-			rules.closed = append(rules.closed, rule)
-		}
 		for _, forward := range redirect.Forwards {
 			rules.add(forward)
 		}
 	}
-	if len(rules.closed)+len(rules.choose) == 0 {
+	if rules.closed == "" && len(rules.choose) == 0 {
 		return "", ""
 	}
 	lines := func(rules []string) string { return strings.Join(rules, "\n\t\t") }
 	script = strings.NewReplacer(
 		"TABLE", RedirectTable,
 		"BRIDGE", BridgePrefix+"*",
-		"CLOSED", lines(rules.closed),
+		"CLOSED", rules.closed,
 		"CHOOSE", lines(rules.choose),
 		"TRANSLATE_OWN", lines(rules.translateOwn),
 		"TRANSLATE", lines(rules.translate),
 		"BY_MACHINE", lines(rules.refusedByMachine),
 		"BY_CONTAINER", lines(rules.refusedByContainer),
 	).Replace(redirectText)
-	mark = digest.FromString(script).Encoded()[:16]
-	return strings.Replace(script, "MARK", mark, 1), mark
+	return marked(script)
+}
+
+// SparesScript is like RedirectScript, for SparesTable. That table lasts as long as the process that loads it.
+func SparesScript(redirects []Redirect) (script, mark string) {
+	closed := closeSpares(redirects)
+	if closed == "" {
+		return "", ""
+	}
+	return marked(strings.NewReplacer("TABLE", SparesTable, "CLOSED", closed).Replace(sparesText))
+}
+
+func marked(text string) (script, mark string) {
+	mark = digest.FromString(text).Encoded()[:16]
+	return strings.Replace(text, "MARK", mark, 1), mark
+}
+
+// closeSpares returns the rule that drops whatever dials a spare port directly, or "" if there is no such port.
+func closeSpares(redirects []Redirect) string {
+	var spares []uint16
+	for _, redirect := range redirects {
+		spares = append(spares, redirect.Spares...)
+	}
+	if len(spares) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("meta l4proto tcp ct direction original ct original proto-dst { %s } fib daddr type local drop", numbers(spares))
 }
 
 func (r *redirectRules) add(f Forward) {
@@ -218,6 +243,18 @@ table TABLE {
 		type nat hook output priority -94;
 		jump translate
 		jump translate_own
+	}
+}
+`
+
+const sparesText = `# Written by Outfit. Don't edit it: the next apply undoes that.
+table TABLE { flags owner; }
+flush table TABLE
+table TABLE {
+	flags owner
+	chain inbound {
+		type filter hook prerouting priority -110;
+		CLOSED comment "MARK"
 	}
 }
 `
