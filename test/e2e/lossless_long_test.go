@@ -17,10 +17,18 @@ func TestTwentyUpdatesLoseNoRequest(t *testing.T) {
 	})
 }
 
-func TestTwentyUpdatesLoseNoRequestThroughTheProxyOrByName(t *testing.T) {
+func TestTwentyUpdatesLoseNoRequestThroughTheProxy(t *testing.T) {
 	t.Parallel()
 	onEachEngine(t, func(t *testing.T, h *host) {
-		startLoadedApp(newWatchedProject(t), h, loadOptions{proxy: true, sibling: true}).goThroughEveryChange(20)
+		startLoadedApp(newProject(t), h, loadOptions{proxy: true}).goThroughEveryChange(20)
+	})
+}
+
+// Each of these updates waits several times for the sibling to read its hosts file again.
+func TestUpdatesLoseNoRequestToTheContainersName(t *testing.T) {
+	t.Parallel()
+	onEachEngine(t, func(t *testing.T, h *host) {
+		startLoadedApp(newWatchedProject(t), h, loadOptions{sibling: true}).goThroughEveryChange(5)
 	})
 }
 

@@ -37,7 +37,8 @@ type release struct {
 	// timeout is each module's, if it isn't a minute.
 	timeout time.Duration
 	// kernel is set on a node that can redirect connections.
-	kernel *kernel
+	kernel     *kernel
+	hostsCache time.Duration
 }
 
 func newRelease(t *testing.T, content string, extra resource.Body, entries ...string) release {
@@ -121,7 +122,7 @@ func (r release) connect(root string) *node {
 	if r.engine != nil {
 		connector = r.engine.Connect
 	}
-	timing := protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond}
+	timing := protocol.Timing{Probe: time.Millisecond, Retry: time.Millisecond, HostsCache: r.hostsCache}
 	n := newNode(root, connector, timing, func(protocol.Event) {})
 	n.boundPorts = func() []resource.Socket { return nil }
 	if r.kernel != nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -373,6 +374,81 @@ func TestSiblingsFindTheStandInByTheContainersName(t *testing.T) {
 	want := []string{"start web.next false", "stop web true", "start web true", "stop web.next false"}
 	if !slices.Equal(seen, want) || hostsOf("m.client") != before {
 		t.Errorf("got %q, and then %q", seen, hostsOf("m.client"))
+	}
+}
+
+func TestAPinThatAKilledAgentLeftIsRemoved(t *testing.T) {
+	names := resource.Resource{ID: resource.NamesID, Body: &resource.Names{Hosts: "192.0.2.1 n.internal\n"}}
+	all := func(s swapSite, replicas int) []resource.Resource {
+		return []resource.Resource{names, s.container("m.client", serves), s.web(1, replicas)}
+	}
+	for point := 1; ; point++ {
+		s := newSwapSite(t, func(s swapSite) []resource.Resource { return all(s, 0) })
+		isPinned := func() bool {
+			hosts := imagetest.Must(os.ReadFile(filepath.Join(s.root, "var/lib/outfit/hosts", s.nameOf("m.client"))))
+			return strings.Contains(string(hosts), machine.PinComment)
+		}
+		n, forward, back := s.with(all(s, 2)...).stage(t, s.root)
+		if s.killedAt(n, point, forward[:2]...) {
+			t.Fatal("the name was never pinned")
+		}
+		if isPinned() {
+			killedAt(t, s.connect(s.root), never, back)
+			if isPinned() {
+				t.Error("the name stays pinned")
+			}
+			return
+		}
+	}
+}
+
+func TestAStandInWaitsOnlyForSiblingsThatHaveReadItsAddress(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux says who reads a file")
+	}
+	names := resource.Resource{ID: resource.NamesID, Body: &resource.Names{Hosts: "192.0.2.1 n.internal\n"}}
+	all := func(s swapSite, version int) []resource.Resource {
+		return []resource.Resource{names, s.container("m.client", serves), s.web(version, 0)}
+	}
+	s := newSwapSite(t, func(s swapSite) []resource.Resource { return all(s, 1) })
+	failAfter := func(sibling func()) {
+		crash := once("watching", func() {
+			sibling()
+			s.engine.Break(s.nameOf("m.web") + ".next")
+		})
+		s.requireError(s.watchedApply(protocol.Timing{Watch: time.Minute}, crash, all(s, 2)...), "it didn't stay up")
+	}
+	s.hostsCache = time.Hour
+	failAfter(func() {})
+
+	s.hostsCache = 200 * time.Millisecond
+	var forgotten time.Time
+	s.engine.Before = func(verb, _ string) error {
+		if verb == "stop" && time.Now().Before(forgotten) {
+			t.Error("the stand-in stops while a sibling may still dial it")
+		}
+		return nil
+	}
+	failAfter(func() {
+		imagetest.Must(os.ReadFile(filepath.Join(s.root, "var/lib/outfit/hosts", s.nameOf("m.client"))))
+		forgotten = time.Now().Add(s.hostsCache)
+	})
+}
+
+func TestAPortOnAllAddressesIsNotLedToASpareOnOne(t *testing.T) {
+	twoPorts := func(s swapSite) []resource.Resource {
+		web := s.web(1, 2)
+		body := web.Body.(*resource.Container)
+		private := resource.Port{Address: netip.MustParseAddr("127.0.0.1"), Machine: 9090, Container: 80, Protocol: resource.TCP}
+		body.Ports = slices.Insert(body.Ports, 0, private)
+		return []resource.Resource{web}
+	}
+	s := newSwapSite(t, twoPorts)
+	turns := firstChoice.FindString(s.kernel.script)
+	for _, port := range s.engine.Spec(s.nameOf("m.web") + ".2").Ports {
+		if strings.Contains(turns, fmt.Sprint(port.Machine)) == port.Address.IsValid() {
+			t.Errorf("with the spare %s, the rule is %q", port, turns)
+		}
 	}
 }
 

@@ -34,6 +34,19 @@ func (n *Node) ContainerHosts(name string) (machine.Hosts, error) {
 	return readHosts(n.containerHostsFile(name))
 }
 
+// WatchContainerHosts implements machine.Reader.
+func (n *Node) WatchContainerHosts(names []string) (machine.ReadWatch, error) {
+	var paths []string
+	for _, name := range names {
+		paths = append(paths, n.containerHostsFile(name))
+	}
+	watch, err := host.WatchReads(paths)
+	if err != nil {
+		return nil, err
+	}
+	return watch, nil
+}
+
 // KeptHostsFile returns the real path of the hosts file that Outfit keeps for a container, or "" if it keeps none.
 func (n *Node) KeptHostsFile(name string) string {
 	if info, err := os.Stat(n.containerHostsPath(name)); err != nil || info.IsDir() {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/machine"
@@ -174,7 +175,7 @@ func (c container) Apply(ctx context.Context, node machine.Writer, step plan.Ste
 		return err
 	}
 	// Once the old container is stopped, a lost connection must not leave the node with none.
-	ctx, cancel := machine.Uninterrupted(ctx)
+	ctx, cancel := c.uninterrupted(ctx)
 	defer cancel()
 	if err := c.freePorts(ctx, node); err != nil {
 		return err
@@ -193,6 +194,15 @@ func (c container) Apply(ctx context.Context, node machine.Writer, step plan.Ste
 	ctx, cancel = machine.Uninterrupted(ctx) // many replicas may have taken long
 	defer cancel()
 	return ensureBootUnit(ctx, node)
+}
+
+// uninterrupted is machine.Uninterrupted, with the time that one of the containers may take to stop on top.
+func (c container) uninterrupted(ctx context.Context) (context.Context, context.CancelFunc) {
+	limit := machine.StepTimeout
+	if c.StopTimeout != nil {
+		limit += time.Duration(*c.StopTimeout)
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
 
 // freePorts stops the containers that publish a port which this one takes over. Their own steps
@@ -246,8 +256,8 @@ func (c container) clashesWith(ports []resource.Port) bool {
 
 // stopThenStart brings a resource's one container up to date.
 func (c container) stopThenStart(ctx context.Context, node machine.Writer, step plan.Step, spec engine.Spec, state engine.State) error {
-	// Another resource's replicas may have had one of the ports.
-	if err := node.SetRedirect(ctx, resource.Redirect{}); err != nil || !c.isStale(node, step, state) {
+	// Another resource's replicas may have had one of the ports, and a swap that was cut short may have left a pin.
+	if err := c.clearRedirect(ctx, node); err != nil || !c.isStale(node, step, state) {
 		return err
 	}
 	restarted, err := c.restartOrRemove(ctx, node, spec.Name, state)
@@ -255,6 +265,12 @@ func (c container) stopThenStart(ctx context.Context, node machine.Writer, step 
 		return err
 	}
 	return createAndStart(ctx, node, spec)
+}
+
+// clearRedirect leaves the published ports and the name to the engine.
+func (c container) clearRedirect(ctx context.Context, node machine.Writer) error {
+	pins := pinsOf(node, c.resource)
+	return errors.Join(pins.set(node, nil), node.SetRedirect(ctx, resource.Redirect{}))
 }
 
 // restartOrRemove stops a container. It starts that again if its definition is current, and otherwise removes it.
@@ -289,8 +305,7 @@ func (c container) Remove(ctx context.Context, node machine.Writer) error {
 			return err
 		}
 	}
-	pins := pinsOf(node, c.resource)
-	if err := errors.Join(pins.set(node, nil), node.SetRedirect(ctx, resource.Redirect{})); err != nil {
+	if err := c.clearRedirect(ctx, node); err != nil {
 		return err
 	}
 	return removeFromEngine(ctx, node, c.resource)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/outfit/outfit/internal/base/interrupt"
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
@@ -89,6 +88,8 @@ func (c container) newSwap(node machine.Writer, step plan.Step, spec engine.Spec
 func (s *swap) serves(name string) bool { return slices.Contains(s.serving, name) }
 
 func (s *swap) run(ctx context.Context) error {
+	stopWatching := s.pins.watch(s.node)
+	defer stopWatching()
 	recorded := s.node.Entry(s.resource.Key()).Redirect
 	if err := s.clearLeftovers(ctx); err != nil {
 		return err
@@ -226,7 +227,7 @@ func (s *swap) withdraw(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	s.awaitStragglers(ctx, name)
+	s.awaitStragglers(name)
 	return nil
 }
 
@@ -240,13 +241,16 @@ func (s *swap) leave(ctx context.Context, name string) error {
 }
 
 // awaitStragglers gives a container the time to accept the connections that were on their way to it.
-func (s *swap) awaitStragglers(ctx context.Context, name string) {
+func (s *swap) awaitStragglers(name string) {
 	if len(s.serving) == 0 {
 		return // they have nowhere else to go
 	}
 	pauses := s.node.Pauses()
-	wait := max(time.Until(s.left[name].Add(pauses.Accept)), time.Until(s.pins.changed.Add(pauses.HostsCache)))
-	_ = interrupt.Sleep(context.WithoutCancel(ctx), wait) // nothing ends it
+	time.Sleep(time.Until(s.left[name].Add(pauses.Accept)))
+	if name == s.standIn && s.pins.unread() {
+		return // only a pin gives its address away
+	}
+	s.pins.await(pauses.HostsCache)
 }
 
 func (s *swap) pin(ctx context.Context, names ...string) error {
@@ -290,19 +294,37 @@ func (s *swap) retireStandIn(ctx context.Context) error {
 	if err := s.leave(ctx, s.standIn); err != nil {
 		return err
 	}
-	if err := s.pin(ctx); err != nil {
+	if _, exists := s.states[s.standIn]; exists {
+		var heirs []string
+		if len(s.pins.to) > 0 { // the name stays pinned, for the reason that shieldName gives
+			heirs = s.serving
+		}
+		if err := s.pin(ctx, heirs...); err != nil {
+			return err
+		}
+		s.awaitStragglers(s.standIn)
+		if err := s.discard(ctx, s.standIn); err != nil {
+			return err
+		}
+	}
+	return s.pin(ctx)
+}
+
+// shieldName pins the name before a container starts on Podman, whose DNS drops the queries under way whenever one starts or stops.
+func (s *swap) shieldName(ctx context.Context) error {
+	if engineName, err := s.node.EngineName(ctx); err != nil || engineName != engine.Podman {
 		return err
 	}
-	if _, exists := s.states[s.standIn]; !exists {
-		return nil
+	if err := s.pin(ctx, s.serving...); err != nil {
+		return err
 	}
-	s.awaitStragglers(ctx, s.standIn)
-	return s.discard(ctx, s.standIn)
+	s.pins.await(s.node.Pauses().HostsCache)
+	return nil
 }
 
 // discard removes a container, and only then its rules: without any, the kernel may forget the connections that it is finishing.
 func (s *swap) discard(ctx context.Context, name string) error {
-	ctx, cancel := machine.Uninterrupted(ctx)
+	ctx, cancel := s.uninterrupted(ctx)
 	defer cancel()
 	if err := discardContainer(ctx, s.node, s.resource.ID, name); err != nil {
 		return err
@@ -313,7 +335,7 @@ func (s *swap) discard(ctx context.Context, name string) error {
 
 // start replaces, restarts or makes a container that isn't serving.
 func (s *swap) start(ctx context.Context, name string) error {
-	ctx, cancel := machine.Uninterrupted(ctx)
+	ctx, cancel := s.uninterrupted(ctx)
 	defer cancel()
 	restarted, err := s.restartOrRemove(ctx, s.node, name, s.states[name])
 	if err != nil {
@@ -345,6 +367,9 @@ func (s *swap) create(ctx context.Context, name string) error {
 	}
 	if name == s.standIn {
 		spec.Alias = "" // the engine would give its address out before it is ready
+		if err := s.shieldName(ctx); err != nil {
+			return err
+		}
 	}
 	return createAndStart(ctx, s.node, spec)
 }
@@ -410,9 +435,14 @@ func (s *swap) portOf(name string, declared resource.Port) uint16 {
 		if name != s.spec.Name && port.Container == declared.Container {
 			port.Machine = declared.Machine
 		}
-		if declared.Protocol == resource.TCP && port.Clashes(declared) {
-			found = cmp.Or(found, number)
+		if declared.Protocol != resource.TCP || !port.Clashes(declared) {
+			continue
 		}
+		// Several spares may lead to one port inside, and one that is on a single address won't do for all.
+		if port.Address == declared.Address || !port.Address.IsValid() || port.Address.IsUnspecified() {
+			return number
+		}
+		found = cmp.Or(found, number)
 	}
 	return found
 }

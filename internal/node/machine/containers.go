@@ -36,6 +36,15 @@ type ContainerReader interface {
 	ContainerLog(ctx context.Context, name string, span tail.Span, output io.Writer) error
 	// ContainerHosts reads the hosts file that Outfit keeps for a container.
 	ContainerHosts(name string) (Hosts, error)
+	// WatchContainerHosts notices who reads some of those files from now on. ContainerHosts counts too.
+	WatchContainerHosts(names []string) (ReadWatch, error)
+}
+
+// ReadWatch is on some files.
+type ReadWatch interface {
+	// Unread is true only if it is known that none of them has been read.
+	Unread() bool
+	Close() error
 }
 
 // ContainerWriter changes a node's containers. It tells whose each one is by ResourceLabel, so a
