@@ -24,6 +24,7 @@ type rolloutFlags struct {
 	allAtOnce bool
 	onFailure string
 	abandon   abandonFlag
+	moveData  bool
 	// unknownOnce is only for apply.
 	unknownOnce unknownOnceFlag
 }
@@ -33,7 +34,7 @@ func (f *rolloutFlags) addTo(command *cobra.Command) {
 	command.Flags().IntVar(&f.batch, "batch", rollout.DefaultBatch, "change at most `N` nodes at a time")
 	command.Flags().BoolVar(&f.allAtOnce, "all-at-once", false, "restart a module's running copies together, not one first and then half at a time")
 	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
-	f.abandon.addTo(command)
+	f.addDataFlags(command)
 }
 
 func (f *rolloutFlags) options() (rollout.Options, error) {
@@ -88,6 +89,7 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 	defer r.Close()
 	r.AllAtOnce = flags.allAtOnce
 	r.UnknownOnce = unknownOnce
+	r.MoveData = flags.moveData
 	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil {

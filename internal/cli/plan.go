@@ -37,7 +37,7 @@ func (a *app) planCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&check, "check", false, "exit 4 if anything would change")
 	command.Flags().BoolVar(&watch, "watch", false, "plan again whenever the project, its modules or a watched repository changes")
-	flags.abandon.addTo(command)
+	flags.addDataFlags(command)
 	flags.unknownOnce.addTo(command)
 	images.addTo(command, "plan with the image `MODULE/KEY=REF`, and write neither outfit.yaml nor the lock; may be repeated")
 	return command
@@ -58,6 +58,7 @@ func (a *app) showPlan(ctx context.Context, names []string, flags rolloutFlags, 
 	}
 	defer r.Close()
 	r.UnknownOnce = unknownOnce
+	r.MoveData = flags.moveData
 	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil || !check {
@@ -116,7 +117,7 @@ func planText(p rollout.Plan) string {
 		fmt.Fprintf(&out, "This undoes the releases %s, which were one change.\n", text.Some(p.Undoes))
 	}
 	out.WriteString(wiringText(p))
-	out.WriteString(abandonedText(p))
+	out.WriteString(dataText(p))
 	for _, node := range p.Nodes {
 		if len(node.Steps) == 0 {
 			fmt.Fprintf(&out, "%s: no changes\n", node.Name)

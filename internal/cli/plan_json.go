@@ -24,6 +24,7 @@ type rolloutReport struct {
 	Order     []rollout.Sequence    `json:"order,omitempty"`
 	Once      []rollout.OnceRun     `json:"once,omitempty"`
 	Abandoned []spec.Instance       `json:"abandoned,omitempty"`
+	Moves     []rollout.DataMove    `json:"moves,omitempty"`
 	Release   *state.Release        `json:"release,omitempty"`
 	Restores  int                   `json:"restores,omitempty"`
 	Undoes    []int                 `json:"undoes,omitempty"`
@@ -87,6 +88,7 @@ func planReport(p rollout.Plan) *rolloutReport {
 		Once:      p.Once,
 		Restores:  p.Restores,
 		Abandoned: p.Abandoned,
+		Moves:     p.Moves,
 		Undoes:    p.Undoes,
 		Deleted:   p.Deleted,
 	}

@@ -21,6 +21,11 @@ func (f *abandonFlag) addTo(command *cobra.Command) {
 		"go on without the data of `NODE/MODULE`, and delete none; may be repeated")
 }
 
+func (f *rolloutFlags) addDataFlags(command *cobra.Command) {
+	f.abandon.addTo(command)
+	command.Flags().BoolVar(&f.moveData, "move-data", false, "carry the volumes of the modules that change nodes, with a short pause")
+}
+
 func (f abandonFlag) modules() ([]spec.Instance, error) {
 	var modules []spec.Instance
 	for _, written := range f {
@@ -34,8 +39,14 @@ func (f abandonFlag) modules() ([]spec.Instance, error) {
 	return modules, nil
 }
 
-func abandonedText(p rollout.Plan) string {
+func dataText(p rollout.Plan) string {
 	var out strings.Builder
+	for _, move := range p.Moves {
+		fmt.Fprintf(&out, "  > move the data of %s to %s, which stops it for the last of the copy\n", move.From, move.To)
+		for _, v := range move.Volumes {
+			fmt.Fprintf(&out, "      %s %s (%s) to %s\n", v.Kind, v.Name, v.Size, v.To)
+		}
+	}
 	for _, module := range p.Abandoned {
 		fmt.Fprintf(&out, "  ! abandon the data of %s: it stays on the node\n", module)
 	}

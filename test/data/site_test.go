@@ -32,6 +32,10 @@ type site struct {
 // newSite has the images plain and other, which declare no volume, and data and moved, which declare /data and /moved.
 func newSite(t *testing.T) site {
 	t.Parallel()
+	return newSerialSite(t)
+}
+
+func newSerialSite(t *testing.T) site {
 	s := site{fleettest.New(t), t}
 	s.Engine = enginetest.NewFake(engine.Docker)
 	s.Engine.VolumeFolder = s.Path("volumes")

@@ -25,7 +25,7 @@ var layers = [][]string{
 		base/atomicfile base/httpx base/ignore base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
 		build/buildcontext build/buildtool oci/saved
 		module/builtin module/builtin/record module/pack module/repository node/change node/engine node/engine/dockerapi node/handlers
-		node/host node/journal node/machine node/protocol node/tpm
+		node/host node/journal node/machine node/protocol node/tpm node/treecopy
 		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
 		scan/advisory scan/external scan/indexer scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`

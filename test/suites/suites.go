@@ -106,6 +106,11 @@ var slowSuites = []suite{
 		},
 	},
 	{
+		name:   "moves",
+		files:  []string{"test/e2e/moves_test.go"},
+		inputs: []string{"internal/fleet/rollout", "internal/fleet/volumes", "internal/node/agent", "internal/node/treecopy", "internal/node/volume"},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},

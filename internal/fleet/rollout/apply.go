@@ -42,6 +42,8 @@ type applier struct {
 	mainWaves map[*nodeRun][]int
 	// onlyFaults means that the release stopped short because of faults, and that none of its own steps failed.
 	onlyFaults bool
+	// handingOver means that the moves' copies are whole, and the old volumes may be superseded.
+	handingOver bool
 	// awaited and passedOnce go by the index of a run in the plan's Once.
 	awaited    map[place]int
 	passedOnce []bool
@@ -155,7 +157,10 @@ func (a *applier) run(ctx context.Context) error {
 	}
 	committed := a.next
 	a.mainWaves = a.alignedWaves(busy)
-	err := a.runWaves(ctx, busy)
+	err := a.moveData(ctx)
+	if err == nil {
+		err = a.runWaves(ctx, busy)
+	}
 	if err == nil && !a.isIncomplete() {
 		err = a.runLastWave(ctx)
 	}

@@ -13,9 +13,12 @@ import (
 )
 
 // refuseSwitches keeps consumers with their data. A rollback is refused only for a binding that it would make.
-func (r *Rollout) refuseSwitches(d draft) error {
+func (r *Rollout) refuseSwitches(d draft, moves []DataMove) error {
 	var faults yamldoc.Faults
 	for _, s := range d.wiring.Switches {
+		if r.followsData(s, moves) {
+			continue
+		}
 		if r.rollback == nil || d.next.Binding(s.Consumer, s.Provision, s.Provider) != nil {
 			faults = append(faults, s.Fault)
 		}

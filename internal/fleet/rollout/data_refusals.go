@@ -20,7 +20,9 @@ func (p *planner) refusal(l loss) error {
 		start = fmt.Sprintf("older data, in the %s %s", l.wantedKind(), wanted.Label())
 	}
 	where := fmt.Sprintf("the data of %s may still be on %s, which can't be asked", l.owner, l.owner.Node)
-	if data := l.Data; data.IsFolder() {
+	if l.Data.Source == "" && wanted.Found.Mark.Reason == volume.Superseded {
+		where = fmt.Sprintf("%s has had the data since", l.owner)
+	} else if data := l.Data; data.IsFolder() {
 		where = fmt.Sprintf("the data of %s is in the %s %s (%s)", l.owner, data.Kind(), data.Source, data.Size)
 	} else if data.Unreachable {
 		where = fmt.Sprintf("the data of %s is in %s's volume %s, and %s no longer uses that engine", l.owner, data.Engine, data.Source, l.owner.Node)
@@ -30,6 +32,12 @@ func (p *planner) refusal(l loss) error {
 		where = fmt.Sprintf("the data of %s is in the volume %s (%s, %s)", l.owner, data.Label(), data.Source, data.Size)
 	}
 	err := fault.Refused.Errorf("%s would start on %s, while %s", wanted.Mounts[0].Resource, start, where)
+	if mark := wanted.Found.Mark; mark.Reason == volume.Superseded {
+		err = fault.Refused.Errorf("%w; %s %s", err, wanted.Source, mark)
+	}
+	if l.Cause == volume.Moved && l.Data.Source != "" && !p.MoveData {
+		err = fault.WithHint(err, "to have Outfit carry the data over, add --move-data")
+	}
 	keep := l.wayToKeep(p.plan.draft.nodes[l.at.name].Data.Files[wanted.Module])
 	if p.rollback != nil { // it reads no module, so no edit would help
 		keep = l.wayToCopy() + ", and roll back again"

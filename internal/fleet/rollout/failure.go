@@ -32,6 +32,9 @@ func (a *applier) fail(ctx context.Context, cause error, committed state.State) 
 	}
 	whyStopped := a.reasonToStop()
 	if whyStopped == "" {
+		whyStopped = a.whyDataStays(ctx)
+	}
+	if whyStopped == "" {
 		a.next = committed
 		a.revert(ctx, touched)
 	} else {

@@ -29,6 +29,8 @@ type Plan struct {
 	Behind []spec.Name
 	// Abandoned are the modules whose data the user gives up.
 	Abandoned []spec.Instance
+	// Moves carry data to other nodes, before the first wave.
+	Moves []DataMove
 	// Deleted are the nodes that have left the project, and still have modules.
 	Deleted []project.DeletedNode
 	// Restores is the number of the release that a rollback returns to, and Undoes are those of the change that it undoes.

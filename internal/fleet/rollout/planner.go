@@ -91,6 +91,9 @@ func (p *planner) run(ctx context.Context, onVerdicts func([]gate.Result)) error
 	if err := p.replanIfStale(ctx, onVerdicts); err != nil {
 		return err
 	}
+	if err := p.planMoves(ctx); err != nil {
+		return err
+	}
 	if err := p.moveSecrets(ctx); err != nil {
 		return err
 	}
@@ -209,7 +212,7 @@ func (p *planner) record(n *node, planned NodePlan, machine plan.Machine) {
 func (p *planner) check(ctx context.Context) error {
 	d := p.plan.draft
 	err := errors.Join(
-		p.refuseSwitches(d),
+		p.refuseSwitches(d, p.plan.Moves),
 		p.refuseDuplicateMachines(),
 		p.checkData(ctx),
 		d.requireAddresses(),

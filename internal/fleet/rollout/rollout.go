@@ -31,7 +31,8 @@ import (
 type Rollout struct {
 	// AllAtOnce lets the running copies of a module change together. Set it before Plan.
 	AllAtOnce bool
-	// UnknownOnce is set before Plan too.
+	// MoveData carries the data of the modules that change nodes. It and UnknownOnce are set before Plan too.
+	MoveData    bool
 	UnknownOnce UnknownOnce
 
 	fleet *fleet.Fleet
@@ -139,7 +140,7 @@ func Render(ctx context.Context, f *fleet.Fleet, name string) (render.Rendered, 
 	if err != nil {
 		return render.Rendered{}, nil, err
 	}
-	if err := cmp.Or(gate.Refusal(images), r.refuseSwitches(d)); err != nil {
+	if err := cmp.Or(gate.Refusal(images), r.refuseSwitches(d, nil)); err != nil {
 		return render.Rendered{}, images, err
 	}
 	r.warnOfWiring(d.rendering)

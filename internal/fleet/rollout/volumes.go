@@ -31,7 +31,7 @@ func (p *planner) inspectWithVolumes(ctx context.Context, n *node, declared rend
 	if err != nil {
 		return declared, report, err
 	}
-	n.inventory = report.Volumes
+	n.inventory = p.expecting(n, report.Volumes, machine.Root(declared.Root))
 	n.volumes = volume.Assign(declared.Resources, n.inventory, declared.Data.Renames, machine.Root(declared.Root).VolumeName)
 	if names := n.volumes.Names(); len(names) > 0 {
 		declared = declared.WithVolumeNames(names)
@@ -66,7 +66,7 @@ func (p *planner) checkData(ctx context.Context) error {
 	for _, n := range nodes {
 		errs = append(errs, n.recordError(p.refuseClashes(n)), n.recordError(p.refuseReusedNames(n)), n.recordError(refusePartial(n)))
 	}
-	losses, err := p.abandon(ctx, p.losses(ctx, nodes))
+	losses, err := p.abandon(ctx, withSuperseded(p.losses(ctx, nodes), nodes))
 	if err != nil {
 		return err
 	}

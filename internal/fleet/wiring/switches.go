@@ -14,6 +14,8 @@ import (
 type Switch struct {
 	Consumer spec.Instance
 	Binding
+	// Former is the provider that has answered so far, if that has left the project.
+	Former spec.Instance
 	yamldoc.Fault
 }
 
@@ -79,6 +81,9 @@ func (p *placing) checkSwitch(consumer *Placed, provision spec.Name, provider *P
 		}
 	}
 	p.addSwitch(consumer, provision, provider, problem, back)
+	if p.placed[old] == nil {
+		p.Switches[len(p.Switches)-1].Former = old
+	}
 }
 
 // formerProvider ends the fault of a requirement that has no answer, if the provider that it had has gone.

@@ -19,6 +19,7 @@ import (
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/node/treecopy"
 )
 
 // node is the machine, for the length of one connection.
@@ -33,7 +34,8 @@ type node struct {
 	out     io.Writer
 	command atomic.Pointer[commandStreams]
 	// work is set from Begin until the release is confirmed or reverted.
-	work *work
+	work  *work
+	moves moves
 	// reverted is what this connection has reverted so far.
 	reverted revertProgress
 	// boundPorts lets tests spare the kernel a walk of its whole socket table for each inspection.
@@ -59,11 +61,13 @@ func newNode(root string, connect engine.Connector, timing protocol.Timing, emit
 		timing:     timing,
 		secrets:    secrets,
 		boundPorts: host.BoundPorts,
+		moves:      moves{outgoing: map[string]*outgoing{}, incoming: map[string]treecopy.Tree{}},
 	}
 }
 
 func (n *node) close() {
 	n.locked.Store(false)
+	n.moves.close()
 	n.Close()
 }
 

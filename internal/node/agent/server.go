@@ -69,6 +69,8 @@ type Server struct {
 	Connect    engine.Connector
 	Timing     protocol.Timing
 	BoundPorts func() []resource.Socket
+	// Checkpoint, if set, is called just before and after each line of the journal.
+	Checkpoint func()
 }
 
 // BuiltServer returns the agent of this program. Only tests make another.
@@ -89,6 +91,9 @@ func (s Server) serve(ctx context.Context, root string, in io.Reader, out io.Wri
 		_ = protocol.Write(out, n.secrets.redactReply(protocol.Reply{Event: &event})) // a lost connection shows as the end of input
 	})
 	n.boundPorts = s.BoundPorts
+	if s.Checkpoint != nil {
+		n.Checkpoint = s.Checkpoint
+	}
 	n.out = out
 	defer n.close()
 	defer cancel(nil)
@@ -203,6 +208,9 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		err = errors.New("the request is unknown, or came before the lock")
 	case request.Enrol != nil:
 		reply.Keys, err = n.enrol(*request.Enrol)
+	case request.Move != nil:
+		reply.Batch, err = n.move(ctx, *request.Move)
+		return reply, err
 	case request.Keep != nil:
 		err = n.keep(ctx, *request.Keep)
 	case request.Begin != nil:

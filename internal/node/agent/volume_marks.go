@@ -37,27 +37,35 @@ func (n *node) markOf(v volume.Volume) volume.Mark {
 }
 
 // refuseMarked keeps every step, also one of a revert or a restart, from starting a container on a marked volume.
-// A mark that has outlived its volume is dropped, since the step makes a new one.
 func (n *node) refuseMarked(ctx context.Context, r resource.Resource) error {
-	if len(n.Record.Marks) == 0 || !r.NeedsEngine() {
-		return nil
+	if err := n.dropMarksOfFolders(); err != nil || len(n.Record.Marks) == 0 || !r.NeedsEngine() {
+		return err
 	}
 	for _, v := range n.volumesOf([]resource.Resource{r}) {
-		if n.Record.Marks[v.Source] == nil {
+		mark := n.Record.Marks[v.Source]
+		if mark == nil {
 			continue
 		}
-		mark := n.markOf(v)
-		if !v.IsFolder() {
-			if _, exists, err := n.findVolume(ctx, v.Source); err != nil {
-				return err
-			} else if !exists {
-				mark = volume.Mark{}
-			}
-		}
-		if mark.Reason != "" {
+		_, exists, err := n.findVolume(ctx, v.Source)
+		if err != nil {
+			return err
+		} else if exists || v.IsFolder() {
 			return fault.Refused.Errorf("it isn't started, because the %s %s %s", v.Kind(), v.Source, mark)
 		}
-		if err := n.forgetVolume(v.Source); err != nil {
+		if err := n.forgetVolume(v.Source); err != nil { // the step makes a new one
+			return err
+		}
+	}
+	return nil
+}
+
+// dropMarksOfFolders is for those that have gone. It comes before a step can make another with the same inode.
+func (n *node) dropMarksOfFolders() error {
+	for source := range n.Record.Marks {
+		if n.markOf(volume.Volume{Source: source}).Reason != "" {
+			continue
+		}
+		if err := n.setMark(source, nil); err != nil {
 			return err
 		}
 	}

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/journal"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
@@ -88,8 +90,7 @@ func (n *node) usersOf(ctx context.Context, held volume.Held) ([]string, error) 
 	var users []string
 	for _, c := range containers {
 		for _, mount := range c.Mounts {
-			isInside := mount.Path != "" && held.Path != "" && resource.Path(resolvedPath(n.Root(), mount.Path)).Within(resource.Path(held.Path))
-			if mount.Volume == held.Source || isInside {
+			if n.reaches(mount, held) {
 				users = append(users, "the container "+c.Name)
 			}
 		}
@@ -101,6 +102,17 @@ func (n *node) usersOf(ctx context.Context, held volume.Held) ([]string, error) 
 	}
 	slices.Sort(users)
 	return slices.Compact(users), nil
+}
+
+// reaches reports whether a mount is of a volume, or of a part of it.
+func (n *node) reaches(mount engine.Mount, held volume.Held) bool {
+	if mount.Path == "" || held.Path == "" {
+		return mount.Volume == held.Source
+	}
+	if n.Root() != "" && held.IsFolder() && !strings.HasPrefix(mount.Path, string(n.Root())) {
+		return false // nodes with a root share an engine
+	}
+	return resource.Path(resolvedPath(n.Root(), mount.Path)).Within(resource.Path(held.Path))
 }
 
 // removeVolume marks the volume first. If the agent is killed, the ledger thus neither forgets a volume that

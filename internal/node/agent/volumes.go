@@ -104,6 +104,11 @@ func (n *node) takeInventory(ctx context.Context, declaration resource.Declarati
 			held[v.Source] = volume.Held{Volume: v}
 		}
 	}
+	for source := range n.Record.Marks {
+		if isFolder(source) && held[source].Source == "" {
+			held[source] = volume.Held{Volume: volume.Volume{Source: source}}
+		}
+	}
 	for source, v := range n.Record.Volumes {
 		held[source] = volume.Held{Volume: *v, Known: true}
 	}

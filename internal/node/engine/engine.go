@@ -38,6 +38,8 @@ type Engine interface {
 	Attacher
 	// Volumes lists the engine's volumes, whoever made them.
 	Volumes(ctx context.Context) ([]Volume, error)
+	// CreateVolume makes an empty one, unless it is there.
+	CreateVolume(ctx context.Context, name string) error
 	// RemoveVolume deletes a volume with its files. It fails while any container has it, running or not.
 	RemoveVolume(ctx context.Context, name string) error
 	// RemoveNetwork fails while a running container is on the network.

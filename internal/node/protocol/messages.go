@@ -59,6 +59,7 @@ type Request struct {
 	// The rest need the lock.
 	Enrol *Enrol `json:"enrol,omitempty"`
 	Begin *Begin `json:"begin,omitempty"`
+	Move  *Move  `json:"move,omitempty"`
 	// RemoveVolumes is no part of a release.
 	RemoveVolumes *RemoveVolumes `json:"remove_volumes,omitempty"`
 	// Blob is followed by that many bytes.
@@ -145,6 +146,8 @@ type Reply struct {
 	Output     *Output     `json:"output,omitempty"`
 	ExitStatus *int        `json:"exit_status,omitempty"`
 	Restarted  []Restarted `json:"restarted,omitempty"`
+	// Batch answers a Move that reads.
+	Batch []byte `json:"batch,omitempty"`
 	// Resealed answers Reseal.
 	Resealed string `json:"resealed,omitempty"`
 	// Files has an answer for each text of OpenFiles, which is empty if the node can't open that.

@@ -321,6 +321,7 @@ func (s suite) volumes() {
 	s.succeeds(err)
 
 	// A volume keeps its files for a container with other labels, at another path.
+	s.succeeds(s.engine.CreateVolume(s.Context(), "contract_listed"))
 	spec.SharedLabels = map[string]string{"shared": "2"}
 	spec.Volumes = []resource.Volume{{Source: "contract_listed", Target: "/moved"}}
 	s.start(spec)

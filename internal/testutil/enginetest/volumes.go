@@ -44,6 +44,16 @@ func (f *Fake) Volumes(context.Context) ([]engine.Volume, error) {
 	return volumes, nil
 }
 
+// CreateVolume implements engine.Engine.
+func (f *Fake) CreateVolume(ctx context.Context, name string) error {
+	return f.change(ctx, "create volume", name, func() error {
+		var spec engine.Spec
+		spec.Volumes = []resource.Volume{{Source: name}}
+		f.createVolumes(spec)
+		return nil
+	})
+}
+
 // RemoveVolume implements engine.Engine.
 func (f *Fake) RemoveVolume(ctx context.Context, name string) error {
 	return f.change(ctx, "remove volume", name, func() error {

@@ -30,6 +30,12 @@ func (e *Client) Volumes(ctx context.Context) ([]engine.Volume, error) {
 	return volumes, nil
 }
 
+// CreateVolume makes a volume with no labels, as a user would.
+func (e *Client) CreateVolume(ctx context.Context, name string) error {
+	_, err := e.api.VolumeCreate(ctx, client.VolumeCreateOptions{Name: name})
+	return err
+}
+
 // RemoveVolume never forces, which in Podman would remove the volume's containers too.
 func (e *Client) RemoveVolume(ctx context.Context, name string) error {
 	_, err := e.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{})
