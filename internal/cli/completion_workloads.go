@@ -12,7 +12,13 @@ import (
 var (
 	containerNames = targetNames("container")
 	workloadNames  = targetNames("container", "service")
+	loggedNames    = targetNames("container", "service", "job")
 )
+
+// jobNames lists a node's jobs, as MODULE.ID.
+func jobNames(p *project.Project, args []string) []string {
+	return slices.DeleteFunc(targetNames("job")(p, args), func(name string) bool { return !strings.Contains(name, ".") })
+}
 
 // targetNames lists a node's modules, and as MODULE.ID their resources of some types.
 func targetNames(types ...string) names {
@@ -34,10 +40,10 @@ func targetNames(types ...string) names {
 	}
 }
 
-// workloadsAnywhere is workloadNames on all nodes.
-func workloadsAnywhere(p *project.Project, _ []string) (found []string) {
+// loggedAnywhere is loggedNames on all nodes.
+func loggedAnywhere(p *project.Project, _ []string) (found []string) {
 	for node := range p.Spec.Nodes {
-		found = append(found, workloadNames(p, []string{string(node)})...)
+		found = append(found, loggedNames(p, []string{string(node)})...)
 	}
 	return found
 }

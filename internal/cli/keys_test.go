@@ -42,6 +42,7 @@ var printed = map[string]jsonReport{
 	"state-recover": &recoveryReport{}, "status": &statusReport{}, "version": &versionReport{}, "why-image": &imagesReport{},
 	"why-module": &whyReport{}, "why-port": &portsReport{}, "waive": &waiveReport{},
 	"volume-list": &volumesReport{}, "volume-remove": &volumeRemovalReport{},
+	"job-list": &jobsReport{}, "job-run": &jobRunReport{},
 	"restart": &restartReport{}, "secret-get": &secretValueReport{},
 }
 
@@ -55,6 +56,7 @@ var stored = map[string]reflect.Type{
 	"state/setup":        reflect.TypeFor[state.RenderInputs](),
 	"node/copy":          reflect.TypeFor[journal.Copy](),
 	"node/fallback":      reflect.TypeFor[journal.Fallback](),
+	"node/job":           reflect.TypeFor[journal.Runs](),
 	"node/ledger":        reflect.TypeFor[journal.Record](),
 	"bundle/advisories":  reflect.TypeFor[advisory.Exported](),
 	"bundle/image":       reflect.TypeFor[gate.Exported](),

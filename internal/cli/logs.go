@@ -27,8 +27,8 @@ func (a *app) logsCommand() *cobra.Command {
 	var since string
 	command := &cobra.Command{
 		Use:   "logs [NODE] MODULE[.ID]",
-		Short: "Show the logs of a module's containers and services",
-		Long: "Show the logs of a module's containers and services, or of one of them, with all its replicas.\n" +
+		Short: "Show the logs of a module's containers, services and jobs",
+		Long: "Show the logs of a module's containers, services and jobs, or of one of them, with all its replicas.\n" +
 			"With no NODE, show them on every node that has the module. Secrets are hidden.",
 		Example: "  outfit logs db1 postgres\n  outfit logs web1 shop.worker --since 2h\n  outfit logs shop -f -n 0",
 		Args:    cobra.RangeArgs(1, 2),

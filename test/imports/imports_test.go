@@ -20,7 +20,7 @@ var layers = [][]string{
 		fleet/report fleet/wiring gate/policy gate/sarif gate/vex kube/kubeadm kube/operator/lifecycle kube/operator/stage
 		kube/upgrade module/resolver node/attestation node/plan node/resource node/volume oci oci/cosign oci/layer
 		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect
-		secret/redact`),
+		node/schedule secret/redact`),
 	strings.Fields(`
 		base/atomicfile base/httpx base/ignore base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
 		build/buildcontext build/buildtool oci/saved

@@ -111,6 +111,16 @@ var slowSuites = []suite{
 		inputs: []string{"internal/fleet/rollout", "internal/fleet/volumes", "internal/node/agent", "internal/node/treecopy", "internal/node/volume"},
 	},
 	{
+		name:  "jobs",
+		files: []string{"test/e2e/jobs_test.go"},
+		inputs: []string{
+			"internal/cli/job.go",
+			"internal/fleet/inventory",
+			"internal/fleet/render/jobs.go",
+			"internal/node",
+		},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},

@@ -58,14 +58,16 @@ type FleetStatus struct {
 	Images []gate.Result `json:"images"`
 }
 
-// Problems has a sentence for each node that isn't ok, and each image that isn't accepted.
+// Problems has a sentence for each node and job that isn't ok, and each image that isn't accepted.
 func (s FleetStatus) Problems() []string {
 	var problems []string
 	for _, node := range s.Nodes {
 		if node.State != OK {
 			problems = append(problems, fmt.Sprintf("node %s is %s", node.Name, node.State))
 		}
+		problems = append(problems, node.jobProblems()...)
 	}
+	problems = append(problems, s.jobsThatNobodyRuns()...)
 	for _, image := range s.Images {
 		if !image.Accepted() {
 			problems = append(problems, image.Summary())
@@ -90,6 +92,7 @@ type NodeStatus struct {
 	Certificates []Certificate        `json:"certificates,omitempty"`
 	Unmanaged    []protocol.Unmanaged `json:"unmanaged,omitempty"`
 	Volumes      []VolumeStatus       `json:"volumes,omitempty"`
+	Jobs         []protocol.Job       `json:"jobs,omitempty"`
 	Notes        []string             `json:"notes,omitempty"`
 }
 
@@ -188,6 +191,7 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected ex
 	}
 	status.Images = append(status.Images, resource.Images(resources)...)
 	status.Unmanaged = report.Unmanaged
+	status.noteJobs(report.Jobs, f.Project.Spec.Nodes)
 	status.Volumes = volumeStatuses(report.Volumes)
 	status.noteSecondWriters(expected, report.Volumes, resources)
 	status.Notes = slices.Concat(report.FullDisks, report.Notes)

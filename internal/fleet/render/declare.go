@@ -22,6 +22,8 @@ const largestInline = 256 << 10
 type installer struct {
 	*node
 	*filler
+	// place is that of the entry in hand, in the module's install.
+	place int
 	// exposed are the secrets in its containers' env.
 	exposed      []string
 	firstExposed yamldoc.Position

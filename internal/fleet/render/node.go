@@ -34,6 +34,8 @@ type Rendered struct {
 	Incomplete bool
 
 	sources []source
+	// onceJobs are the ids of the `once` jobs that this node runs.
+	onceJobs []string
 }
 
 // Wants are what a node needs from the state, whether or not it is there yet.
@@ -196,6 +198,7 @@ func (n *node) install(i *instance) {
 
 // addEntry adds the resource at a place in the module's install.
 func (m *installer) addEntry(place int, entry *yamldoc.Node) {
+	m.place = place
 	item := spec.DecodeResource(m.fillResource(entry), m.node.faults)
 	if item == nil {
 		// Its id still exists for those that follow it.

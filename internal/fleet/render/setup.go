@@ -51,6 +51,7 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal S
 			Version:      i.module.Version.String(),
 			Images:       resource.Images(own),
 			Irreversible: !i.module.Revert,
+			OnceJobs:     rendered.onceJobsOf(i.Module),
 		}
 		for _, b := range i.Bindings {
 			setup.Bindings = append(setup.Bindings, state.Binding{

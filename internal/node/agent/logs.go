@@ -20,9 +20,9 @@ import (
 // longestLine is where a line is cut off, so that one with no end can't fill the memory.
 const longestLine = 256 << 10
 
-// logs sends those of a module's containers and services: one after another, or all at once to follow them.
+// logs sends those of a module's containers, services and jobs: one after another, or all at once to follow them.
 func (n *node) logs(ctx context.Context, request protocol.Logs) error {
-	workloads, err := n.workloadsOf(request.Target)
+	workloads, err := n.loggedBy(request.Target)
 	if err != nil {
 		return err
 	}
@@ -79,9 +79,11 @@ func (n *node) log(ctx context.Context, r resource.Resource, request protocol.Lo
 		}
 		return logs.show(ctx)
 	}
-	workload, _ := workloadOf(r) // only workloads are asked
 	read := func(ctx context.Context, span tail.Span, output io.Writer) error {
-		return workload.Log(ctx, n.Node, span, output)
+		if workload, isWorkload := workloadOf(r); isWorkload {
+			return workload.Log(ctx, n.Node, span, output)
+		}
+		return n.UnitLog(ctx, resource.JobService(r.ID), span, output)
 	}
 	return logSource{line: protocol.Line{Resource: r.ID}, send: send, read: read}.sendAsAsked(ctx, request)
 }

@@ -28,6 +28,9 @@ func (w *work) open(ctx context.Context) error {
 	if err := w.provideForBoot(w.Declaration.Resources); err != nil {
 		return fmt.Errorf("installing the unit that puts files back on a tmpfs: %w", err)
 	}
+	if err := w.provideForJobs(w.Declaration.Resources); err != nil {
+		return fmt.Errorf("installing the program that runs jobs: %w", err)
+	}
 	w.rememberSecrets()
 	w.Checkpoint()
 	if err := w.Ledger.SetCopy(w.Copy); err != nil {

@@ -1,5 +1,5 @@
 // Package agent is Outfit's side on a node: it observes resources and applies steps for
-// as long as one connection lasts. The steps come from a plan. Unasked, it only reverts
+// as long as one connection lasts. The steps come from a plan. Unasked, it only runs jobs, reverts
 // a release that is never confirmed, finishes a restart that was killed, and at boot puts back the files that were on a tmpfs.
 package agent
 
@@ -30,7 +30,7 @@ var errDisconnected = errors.New("the connection from Outfit ended")
 // Invoked reports whether a program's arguments ask it to be the agent.
 func Invoked(args []string) bool {
 	isUnit := slices.Equal(args[1:], []string{"agent", timerArgument}) || slices.Equal(args[1:], []string{"agent", restoreArgument})
-	return slices.Equal(args[1:], []string{"agent"}) || isUnit || isUpgrade(args)
+	return slices.Equal(args[1:], []string{"agent"}) || isUnit || isJobUnit(args) || isUpgrade(args)
 }
 
 func isUpgrade(args []string) bool {
@@ -38,7 +38,7 @@ func isUpgrade(args []string) bool {
 }
 
 // Main serves the whole machine over standard input and output, and returns an exit code.
-// Given the arguments for that, it is the node's timer, its unit at boot, or a step of a cluster's upgrade.
+// Given the arguments for that, it is the node's timer, its unit at boot, a job's run, or a step of a cluster's upgrade.
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -49,10 +49,12 @@ func Main() int {
 		return nodeupgrade.Main(ctx, os.Args[3])
 	}
 	var err error
-	switch os.Args[len(os.Args)-1] {
-	case timerArgument:
+	switch last := os.Args[len(os.Args)-1]; {
+	case isJobUnit(os.Args):
+		err = runJobUnit(ctx, os.Args[2], last)
+	case last == timerArgument:
 		err = runTimer(ctx)
-	case restoreArgument:
+	case last == restoreArgument:
 		err = runRestore(ctx)
 	default:
 		err = BuiltServer().serve(ctx, "", os.Stdin, os.Stdout, true)
@@ -172,6 +174,12 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 		return reply, err
 	case request.Restart != nil:
 		reply.Restarted, err = n.restart(ctx, *request.Restart)
+	case request.Jobs:
+		reply.Report, err = n.listJobs(ctx)
+		return reply, err
+	case request.RunJob != nil:
+		reply.JobRun, err = n.startJob(ctx, *request.RunJob)
+		return reply, err
 	case request.Recall:
 		reply.Copy, err = n.stateCopy()
 		return reply, err

@@ -38,6 +38,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	report.FullDisks = n.fullDisks()
 	report.Failing = n.failing(ctx, resources)
 	n.noteLostRules(ctx, resources, report)
+	n.noteJobs(ctx, report)
 	return report, nil
 }
 

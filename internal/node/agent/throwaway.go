@@ -42,8 +42,13 @@ func (n *node) execInThrowaway(ctx context.Context, r resource.Resource, command
 	if err := n.refuseSecondServer(ctx, r, spec, command.Args); err != nil {
 		return 0, err
 	}
+	return n.runThrowaway(ctx, e, r, spec, streams)
+}
+
+// runThrowaway names a container after r, runs it, and removes it however that ends.
+func (n *node) runThrowaway(ctx context.Context, e engine.Engine, r resource.Resource, spec engine.Spec, streams engine.Streams) (int, error) {
 	n.sweepThrowaways(ctx)
-	spec.Name = own + ".run-" + strings.ToLower(rand.Text()[:8])
+	spec.Name = n.Root().ContainerName(r.ID) + ".run-" + strings.ToLower(rand.Text()[:8])
 	spec.Alias = spec.Name
 	spec.SharedLabels[machine.ProjectLabel] = n.Record.Project
 	spec.Terminal = streams.Terminal != nil
@@ -158,7 +163,7 @@ func (n *node) sweepThrowaways(ctx context.Context) {
 	}
 }
 
-// isLiveThrowaway reports whether someone is running a command in the container, with `outfit run`.
+// isLiveThrowaway reports whether someone is running a command in the container, with `outfit run` or as a job.
 func (n *node) isLiveThrowaway(c engine.Summary) bool {
 	if c.Labels[machine.ThrowawayLabel] == "" {
 		return false

@@ -26,6 +26,7 @@ func (n *node) keep(ctx context.Context, request protocol.Keep) error {
 	err := errors.Join(
 		n.disarmIfSettled(ctx),
 		n.provideForBoot(nil),
+		n.provideForJobs(nil),
 		n.Ledger.DropFallback(),
 		n.DropUnusedBackups(),
 		n.DropXattrs(),
@@ -46,7 +47,7 @@ func (n *node) dropUnusedImages(ctx context.Context, kept protocol.Keep) error {
 		keptBlobs[id] = true
 	}
 	inUse := map[digest.Digest]bool{}
-	for _, used := range resource.Images(resources) {
+	for _, used := range slices.Concat(resource.Images(resources), n.imagesOfRuns()) {
 		inUse[used.Digest] = true
 	}
 	var errs []error

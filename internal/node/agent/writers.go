@@ -67,7 +67,7 @@ func (n *node) knownContainers(ctx context.Context, writings []host.Writing) fun
 func (n *node) hasService(unit string) bool {
 	return slices.ContainsFunc(n.Record.Resources(), func(r resource.Resource) bool {
 		service, isService := r.Body.(*resource.Service)
-		return isService && string(service.Name) == unit
+		return isService && string(service.Name) == unit || resource.Is[*resource.Job](r) && string(resource.JobService(r.ID)) == unit
 	})
 }
 

@@ -73,7 +73,7 @@ func (s *Step) beforeUnitChange(ctx context.Context, unit resource.UnitName) err
 	if service, isService := s.resource.Body.(*resource.Service); isService && service.Name == unit {
 		return s.RecordUnit(ctx)
 	}
-	if unit == machine.BootUnit || unit == machine.FilterUnit || unit == machine.HeldFilterUnit {
+	if unit == machine.BootUnit || unit == machine.FilterUnit || unit == machine.HeldFilterUnit || s.isJobUnit(unit) {
 		return nil
 	}
 	return fmt.Errorf("the unit %s doesn't belong to %s", unit, s.resource.ID)

@@ -48,12 +48,12 @@ func (s names) containerBlocks(node machine.Reader) map[string]string {
 	bridged := s.bridgedBlock(node)
 	for _, entry := range node.Entries() {
 		c, isContainer := entry.Resource.Body.(*resource.Container)
-		if !isContainer {
+		if !isContainer && !resource.Is[*resource.Job](entry.Resource) {
 			continue
 		}
 		name := node.Root().ContainerName(entry.Resource.ID)
 		blocks[name] = bridged
-		if c.Network == resource.HostNetwork {
+		if isContainer && c.Network == resource.HostNetwork {
 			blocks[name] = s.Hosts
 		}
 	}

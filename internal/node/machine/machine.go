@@ -62,6 +62,7 @@ type Writer interface {
 	GuardWriter
 	ContainerWriter
 	RedirectWriter
+	JobWriter
 }
 
 // Pauses are how long handlers wait. protocol.Timing says what each is for.

@@ -45,7 +45,7 @@ type SystemReader interface {
 type SystemWriter interface {
 	// RecordUnit journals how the resource's own unit was before Outfit managed it, unless that is known.
 	RecordUnit(ctx context.Context) error
-	// Systemctl runs a verb on the resource's own unit, BootUnit, FilterUnit or HeldFilterUnit. It refuses any other.
+	// Systemctl runs a verb on the resource's own units, BootUnit, FilterUnit or HeldFilterUnit. It refuses any other.
 	Systemctl(ctx context.Context, verb string, unit resource.UnitName) error
 	// WantAtBoot enables such a unit if it has no [Install] section.
 	WantAtBoot(ctx context.Context, unit resource.UnitName) error

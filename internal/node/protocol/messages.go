@@ -34,6 +34,9 @@ type Request struct {
 	Status bool  `json:"status,omitempty"`
 	Logs   *Logs `json:"logs,omitempty"`
 	Exec   *Exec `json:"exec,omitempty"`
+	// Jobs fills in only that of a report. RunJob takes no lock.
+	Jobs   bool    `json:"jobs,omitempty"`
+	RunJob *Target `json:"run_job,omitempty"`
 	// Input may come while an Exec runs.
 	Input *Input `json:"input,omitempty"`
 	// Health tries the checks of some modules, once each.
@@ -148,6 +151,8 @@ type Reply struct {
 	Restarted  []Restarted `json:"restarted,omitempty"`
 	// Batch answers a Move that reads.
 	Batch []byte `json:"batch,omitempty"`
+	// JobRun answers RunJob.
+	JobRun *resource.JobRun `json:"job_run,omitempty"`
 	// Resealed answers Reseal.
 	Resealed string `json:"resealed,omitempty"`
 	// Files has an answer for each text of OpenFiles, which is empty if the node can't open that.
@@ -211,6 +216,8 @@ type Report struct {
 	Failing map[resource.Key]string `json:"failing,omitempty"`
 	// LostRules says, for Inspect and Status, that the engine's own firewall rules are gone while containers need them.
 	LostRules string `json:"lost_rules,omitempty"`
+	// Jobs are set for Status and Jobs.
+	Jobs []Job `json:"jobs,omitempty"`
 	// Unmanaged are, for Status, the running containers that Outfit didn't make.
 	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
 	// Volumes says where the node's data is.

@@ -6,7 +6,7 @@ import "slices"
 // type's other parts register themselves in their own files.
 func NewBodies() []Body {
 	return []Body{
-		&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{},
+		&File{}, &Directory{}, &Link{}, &Extract{}, &Container{}, &Service{}, &Run{}, &Job{},
 		&Phase{}, &Readiness{}, &Probe{}, &Access{}, &Names{}, &Filter{},
 	}
 }
@@ -143,7 +143,7 @@ func (r Resource) Secrets() []Secret {
 	return nil
 }
 
-// Runs returns the commands that applying r runs, and where each runs.
+// Runs returns the commands that applying r runs or schedules, and where each runs.
 func (r Resource) Runs() []Run {
 	if body, ok := r.Body.(hasRuns); ok {
 		return body.runs()
@@ -152,7 +152,9 @@ func (r Resource) Runs() []Run {
 }
 
 // RunsOnMachine reports whether applying r runs a command outside any container.
-func (r Resource) RunsOnMachine() bool { return slices.ContainsFunc(r.Runs(), Run.OnMachine) }
+func (r Resource) RunsOnMachine() bool {
+	return !Is[*Job](r) && slices.ContainsFunc(r.Runs(), Run.OnMachine)
+}
 
 // ListensOnMachine reports whether r's program opens the machine's ports itself, with no engine to publish them.
 func (r Resource) ListensOnMachine() bool {

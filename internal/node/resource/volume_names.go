@@ -16,6 +16,8 @@ func (r Resource) VolumeNames() VolumeNames {
 		return body.VolumeNames
 	case *Run:
 		return body.VolumeNames
+	case *Job:
+		return body.VolumeNames
 	default:
 		return nil
 	}
@@ -25,6 +27,10 @@ func (r Resource) VolumeNames() VolumeNames {
 func (r Resource) WithVolumeNames(names VolumeNames) Resource {
 	switch body := r.Body.(type) {
 	case *Container:
+		named := *body
+		named.VolumeNames = names
+		r.Body = &named
+	case *Job:
 		named := *body
 		named.VolumeNames = names
 		r.Body = &named

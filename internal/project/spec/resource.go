@@ -28,6 +28,8 @@ type Declarer interface {
 	File(*File) *resource.File
 	// RenamedFrom notes the id that a resource had, if that isn't empty.
 	RenamedFrom(*Header, ID)
+	// ChooseCopy returns the copy of the module that runs a `once` job, or "" if that is this one.
+	ChooseCopy(*Header) string
 	// RequireWholeMachine refuses the resource on a node that has a root.
 	RequireWholeMachine(*Header, resource.Body)
 }

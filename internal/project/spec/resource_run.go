@@ -23,16 +23,20 @@ type Run struct {
 
 // Validate checks that the command runs in one place.
 func (r *Run) Validate(n *yamldoc.Node, faults *yamldoc.Faults) {
+	validatePlace("run", n, r.Volumes, faults)
+}
+
+func validatePlace(kind string, n *yamldoc.Node, volumes []resource.Volume, faults *yamldoc.Faults) {
 	if n.Has("container") && n.Has("image") {
-		faults.Addf(n.Where("image"), "a run has either container or image, not both")
+		faults.Addf(n.Where("image"), "a %s has either container or image, not both", kind)
 	}
 	if n.Has("volumes") && !n.Has("image") {
-		faults.Addf(n.Where("volumes"), "a run takes volumes only with an image")
+		faults.Addf(n.Where("volumes"), "a %s takes volumes only with an image", kind)
 	}
 	if n.Has("renamed_from") && !n.Has("image") {
-		faults.Addf(n.Where("renamed_from"), "a run takes renamed_from only with an image, whose volumes it keeps")
+		faults.Addf(n.Where("renamed_from"), "a %s takes renamed_from only with an image, whose volumes it keeps", kind)
 	}
-	refuseSharedTargets(n, nil, r.Volumes, faults)
+	refuseSharedTargets(n, nil, volumes, faults)
 }
 
 // Declare returns what a node is told.

@@ -32,6 +32,8 @@ type Use struct {
 	Images  []resource.Image `json:"images,omitempty"`
 	// Irreversible is `revert: false`.
 	Irreversible bool `json:"irreversible,omitempty"`
+	// OnceJobs are the ids of the jobs that this copy runs for all.
+	OnceJobs []string `json:"once_jobs,omitempty"`
 }
 
 // Module is the part of a module that rendering read.
