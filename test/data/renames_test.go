@@ -522,3 +522,13 @@ func TestARenameKeepsASharedLoginThroughARollback(t *testing.T) {
 	s.apply()
 	requireSame("a/grants/d.shop.secret", "d/secret")
 }
+
+func TestTheHintForAContainerThatIsRenamedWithItsModuleKeepsTheData(t *testing.T) {
+	s := withRow(t, install("data", container("server")))
+	s.Module("db", install("data", container("engine")))
+	s.Declare("a={name: store, module: db, renamed_from: db}", "b")
+	s.refuses("write `renamed_from: server` in the resource store.engine")
+	s.Module("db", install("data", container("engine", "renamed_from: server")))
+	s.apply()
+	s.has("a/store.engine:/data/row")
+}

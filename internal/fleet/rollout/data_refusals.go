@@ -125,7 +125,7 @@ func (l loss) wayToKeep(file string) string {
 	}
 	const inModule = "write `volumes: {%s: {renamed_from: %s}}` at the top of %s"
 	switch {
-	case l.Cause == volume.ResourceRenamed && data.Implicit && data.Module == wanted.Module:
+	case l.Cause == volume.ResourceRenamed && data.Implicit && l.SameModule:
 		_, id := resource.SplitID(data.Mounts[0].Resource)
 		return fmt.Sprintf("write `renamed_from: %s` in the resource %s, in %s", id, mount.Resource, file)
 	case l.Cause == volume.ImageMoved && !data.Implicit, wanted.Implicit && l.StillMounted:

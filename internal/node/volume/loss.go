@@ -19,6 +19,8 @@ type Loss struct {
 	Cause  Cause
 	// StillMounted means that some resource goes on using Data.
 	StillMounted bool
+	// SameModule means that Data is of the wanted volume's module, under any of its names.
+	SameModule bool
 }
 
 // Cause is what seems to have happened.
@@ -90,7 +92,9 @@ func (a Assignment) lossOf(v Assigned, held Held, c Context) (Loss, bool) {
 		for _, earlier := range held.mounts() {
 			pair := pair{wanted: v.Volume, mount: m, held: held, earlier: earlier}
 			if cause, related := a.relate(pair, c); related && a.mayHold(v, held) {
-				return Loss{Wanted: v, Data: held, Module: earlier.Module(), Cause: cause, StillMounted: !a.strands(held)}, true
+				loss := Loss{Wanted: v, Data: held, Module: earlier.Module(), Cause: cause, StillMounted: !a.strands(held)}
+				loss.SameModule = slices.Contains(a.renames.lineage(v.Module), held.Module)
+				return loss, true
 			}
 		}
 	}
