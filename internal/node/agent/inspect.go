@@ -32,6 +32,7 @@ func (n *node) inspect(ctx context.Context, declaration resource.Declaration) (*
 		return nil, err
 	}
 	noteMissingPrograms(declaration, report.Observed)
+	n.noteMovedSeeds(declaration.Resources, report.Observed)
 	n.noteUpdates(declaration, report.Observed)
 	report.Copies = n.copiesToSave(declaration.Resources, report.Observed)
 	// Removing a container takes its engine too, so what was applied counts, not what is declared.

@@ -77,3 +77,33 @@ func TestAPrivateFileWithNoRoleIsRedactedByItsMode(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestASeedIsNotReplacedWhileItsProgramCanWriteIt(t *testing.T) {
+	s := newSite(t)
+	key := s.enrol(false)
+	shop := func(password string) []resource.Resource {
+		resources := s.shop(key, password)
+		resources[0].Body.(*resource.File).Seed = true
+		resources[1].Body.(*resource.Container).Volumes[0].Options = ""
+		reload := resource.Resource{ID: "m.reload", Body: &resource.Run{Command: []string{"true"}}, RestartOn: []string{"m.password"}}
+		return append(resources, reload)
+	}
+	s.apply(shop("the-old-and-long-one")...)
+	file := filepath.Join(s.root, "etc/shop/password")
+	held := imagetest.Must(os.OpenFile(file, os.O_WRONLY|os.O_APPEND, 0))
+	defer held.Close()
+	s.engine.Before = func(verb, _ string) error {
+		if verb == "stop" { // the program's last words
+			s.engine.Before = nil
+			imagetest.Must(held.WriteString("\nrow"))
+		}
+		return nil
+	}
+	s.apply(shop("the-new-and-long-one")...)
+	if got := string(imagetest.Must(os.ReadFile(file))); got != "the-new-and-long-one\nrow" {
+		t.Errorf("the seed holds %q", got)
+	}
+	if running := imagetest.Must(s.engine.Running(t.Context())); len(running) != 1 {
+		t.Errorf("running: %v", running)
+	}
+}

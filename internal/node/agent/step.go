@@ -112,6 +112,9 @@ func (w *work) applyStep(ctx context.Context, step plan.Step) error {
 	if err := stopFormerWriters(ctx, writer, r.ID, former); err != nil {
 		return err
 	}
+	if err := w.stopSeedWriters(ctx, writer, r, step); err != nil {
+		return err
+	}
 	if err := w.runHandler(ctx, writer, step); err != nil {
 		return w.takeBack(before, err)
 	}

@@ -149,6 +149,26 @@ func (s *Step) changeContainer(ctx context.Context, name string, act func(engine
 	return act(e, ctx, name)
 }
 
+// Halt stops another resource's containers or service, which a later step or a revert starts again.
+func (s *Step) Halt(ctx context.Context, r resource.Resource) error {
+	if service, isService := r.Body.(*resource.Service); isService {
+		if err := s.displace(func(entry *journal.Entry) bool { return entry.Resource.Key() == r.Key() }); err != nil {
+			return err
+		}
+		return s.node.Host.Systemctl(ctx, "stop", service.Name)
+	}
+	names, err := s.ContainersOf(ctx, r.ID)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := s.StopContainer(ctx, name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // WaitContainer implements machine.Writer.
 func (s *Step) WaitContainer(ctx context.Context, name string) error {
 	e, err := s.node.Engine(ctx)

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -74,6 +75,13 @@ func (n *Node) contentAt(p resource.Path) (content digest.Digest, _ error) {
 		return err
 	})
 	return content, err
+}
+
+// HaveSameContent reports whether two paths are files that hold the same.
+func (n *Node) HaveSameContent(a, b resource.Path) (bool, error) {
+	ofA, errOfA := n.contentAt(a)
+	ofB, errOfB := n.contentAt(b)
+	return ofA != "" && ofA == ofB, errors.Join(errOfA, errOfB)
 }
 
 // IsAsWritten implements machine.Reader.

@@ -113,6 +113,15 @@ func (s *Step) SetFolder(mode *resource.Mode, owner machine.Owner) error {
 	return s.node.Host.SetFolder(p, mode, owner)
 }
 
+// SetFile implements machine.Writer.
+func (s *Step) SetFile(mode resource.Mode, owner machine.Owner) error {
+	p, writes := s.resource.Path()
+	if !writes {
+		return fmt.Errorf("%s has no file", s.resource.ID)
+	}
+	return s.node.Host.SetFile(p, mode, owner)
+}
+
 // recordFolder journals the mode and owner that a folder had before this release. The last
 // release's resource may state neither, so applying that again wouldn't restore them.
 func (s *Step) recordFolder(p resource.Path) error {

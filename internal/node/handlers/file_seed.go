@@ -3,7 +3,6 @@ package handlers
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -66,6 +65,8 @@ func (s seed) Apply(ctx context.Context, node machine.Writer, step plan.Step) er
 		return s.write(ctx, node, step)
 	case found.Kind != machine.File:
 		return nil
+	case step.KeepsContent:
+		return s.setAttributes(node, found)
 	}
 	untouched, err := node.IsAsWritten(s.Path)
 	switch {
@@ -108,7 +109,15 @@ func (s seed) updateChanged(node machine.Writer, found machine.Found, step plan.
 	if len(attributeDifferences(found, wanted{mode: &mode, owner: owner})) == 0 {
 		return nil
 	}
-	return node.Read(s.Path, func(content io.Reader) error { return node.WriteFile(s.Path, content, mode, owner) })
+	return node.SetFile(mode, owner)
+}
+
+func (s seed) setAttributes(node machine.Writer, found machine.Found) error {
+	owner, err := node.LookupOwner(s.Ownership, found.Owner)
+	if err != nil {
+		return err
+	}
+	return node.SetFile(s.Mode, owner)
 }
 
 func (s seed) withNewSecrets(node machine.Writer, text string) string {

@@ -82,6 +82,10 @@ func (h Host) List(p resource.Path) ([]string, error) {
 
 // Read hands the content of the regular file at p to use.
 func (h Host) Read(p resource.Path, use func(io.Reader) error) error {
+	return h.openRegular(p, func(file *os.File) error { return use(file) })
+}
+
+func (h Host) openRegular(p resource.Path, use func(*os.File) error) error {
 	return h.inParent(p, func(folder *os.Root, name string) error {
 		// A pipe that has taken the file's place must not block the agent.
 		file, err := folder.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)

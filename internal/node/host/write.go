@@ -99,6 +99,11 @@ func (h Host) SetFolder(p resource.Path, mode *resource.Mode, owner machine.Owne
 	})
 }
 
+// SetFile changes the regular file at p in place.
+func (h Host) SetFile(p resource.Path, mode resource.Mode, owner machine.Owner) error {
+	return h.openRegular(p, func(file *os.File) error { return setAttributes(file, &mode, owner) })
+}
+
 func setFolderAttributes(parent *os.Root, name string, mode *resource.Mode, owner machine.Owner) error {
 	folder, err := parent.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {

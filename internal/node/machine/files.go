@@ -40,6 +40,8 @@ type FileWriter interface {
 	MakeFolder(p resource.Path, mode resource.Mode, owner Owner) error
 	// SetFolder changes the folder at the resource's own path. A nil mode is kept.
 	SetFolder(mode *resource.Mode, owner Owner) error
+	// SetFile changes the file at the resource's own path in place, so a program that has it open goes on writing to it.
+	SetFile(mode resource.Mode, owner Owner) error
 	// RevertFolder undoes SetFolder if the release that called it is being reverted.
 	RevertFolder() error
 	// Place journals all the paths that the resource holds from now on, releases those that it

@@ -12,14 +12,17 @@ const (
 	seedStays = "it is a seed, so the file that is there stays as it is; delete that to have it written again"
 )
 
-// keepsSeed reports whether a new definition leaves a seed's file alone. Only a new mode, owner or secret doesn't.
-func keepsSeed(before Applied, after resource.Resource, found Observation) bool {
-	was, wasFile := before.Resource.Body.(*resource.File)
+// keepsSeedContent reports whether a new definition leaves a seed's content alone. Only a new secret doesn't.
+func keepsSeedContent(before Applied, after resource.Resource, found Observation) bool {
+	isSettled := resource.Is[*resource.File](before.Resource) && found.Exists && !before.Pending
+	return after.IsSeed() && isSettled && len(found.Differences) == 0 && len(secretChanges(before.Resource, after)) == 0
+}
+
+// sameAttributes reports whether two files have one mode and owner.
+func sameAttributes(before, after resource.Resource) bool {
+	was, wasFile := before.Body.(*resource.File)
 	now, isFile := after.Body.(*resource.File)
-	if !wasFile || !isFile || !now.Seed || !found.Exists || before.Pending {
-		return false
-	}
-	return was.Mode == now.Mode && was.Ownership == now.Ownership && len(secretChanges(before.Resource, after)) == 0
+	return wasFile && isFile && was.Mode == now.Mode && was.Ownership == now.Ownership
 }
 
 // noteCopies says in each step where it will save the files that were changed on the node.

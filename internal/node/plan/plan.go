@@ -107,6 +107,8 @@ type Step struct {
 	Replacement *Replacement `json:"-"`
 	// Wakes are the containers and services that read a file whose secret gets a new value.
 	Wakes []resource.Key `json:"wakes,omitempty"`
+	// KeepsContent means that a seed gets a new mode or owner at most.
+	KeepsContent bool `json:"keeps_content,omitempty"`
 	// Rotates means that a secret that the resource had gets a new value.
 	Rotates bool `json:"-"`
 	// RunsEngine means that the resource is the service of a container engine.
@@ -287,7 +289,8 @@ func stepFor(r resource.Resource, before *Applied, found Observation, woken []st
 		step.Reasons = changedFields(before.Resource, r)
 		step.Notices = newNotices(before.Resource, r)
 		step.Rotates = len(before.Resource.Secrets()) > 0 && len(secretChanges(before.Resource, r)) > 0
-		if keepsSeed(*before, r, found) {
+		step.KeepsContent = keepsSeedContent(*before, r, found)
+		if step.KeepsContent && sameAttributes(before.Resource, r) {
 			step.Action = Record
 			step.Reasons = append(step.Reasons, seedStays)
 		}

@@ -21,7 +21,7 @@ type rotations []rotation
 func findRotations(wanted []resource.Resource, snapshot Snapshot) (found rotations) {
 	applied := byKey(snapshot.Applied)
 	for i, r := range wanted {
-		if !resource.Is[*resource.File](r) || len(r.Secrets()) == 0 {
+		if !resource.Is[*resource.File](r) || len(r.Secrets()) == 0 && !r.IsSeed() {
 			continue
 		}
 		// A provider takes a new credential in while it runs. Restarting it would cut off its other consumers.
@@ -40,7 +40,7 @@ func getsNewValue(file resource.Resource, before Applied, found Observation) boo
 	if before.Resource.Body == nil || len(found.Differences) == 0 && !body.Seed {
 		return false
 	}
-	if body.Seed && found.Exists && len(found.Differences) > 0 {
+	if body.Seed && found.Exists && len(found.Differences)+len(secretChanges(before.Resource, file)) > 0 {
 		return true
 	}
 	for _, was := range before.Resource.Secrets() {
@@ -50,7 +50,7 @@ func getsNewValue(file resource.Resource, before Applied, found Observation) boo
 			}
 		}
 	}
-	return before.Pending && !before.Due // the journal has the new secret, and the file may still have the old
+	return len(body.Secrets) > 0 && before.Pending && !before.Due // the journal has the new secret, and the file may still have the old
 }
 
 // rotationOf is for the file wanted[place].
@@ -110,7 +110,9 @@ func readersOf(file resource.Resource, wanted []resource.Resource) []resource.Re
 	if !used {
 		readers = append(readers, ownServices...)
 	}
-	return slices.DeleteFunc(readers, func(r resource.Resource) bool { return reloads[r.Module()] })
+	// A program that writes a seed must be stopped while that is replaced, so no reload will do.
+	path, _ := file.Path()
+	return slices.DeleteFunc(readers, func(r resource.Resource) bool { return reloads[r.Module()] && (!file.IsSeed() || !r.MayWrite(path)) })
 }
 
 // reads reports whether a container mounts a file or its folder, or a service's unit names one of them. A folder further up

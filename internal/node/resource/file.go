@@ -1,6 +1,10 @@
 package resource
 
-import "github.com/opencontainers/go-digest"
+import (
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+)
 
 // Ownership is a user and a group, each a name on the node or a number.
 type Ownership struct {
@@ -18,6 +22,13 @@ type File struct {
 	Secrets []Secret `json:"secrets,omitempty"`
 	// Seed means that the file is written only where there is none, and then belongs to a program.
 	Seed bool `json:"seed,omitempty"`
+}
+
+// MayWrite reports whether r is a container that mounts a path, or a folder above it, without :ro.
+// It also holds for a service, which sees the whole machine.
+func (r Resource) MayWrite(p Path) bool {
+	writes := func(v Volume) bool { return !v.Named() && !v.ReadOnly() && p.Within(Path(v.Source)) }
+	return Is[*Service](r) || Is[*Container](r) && slices.ContainsFunc(r.Volumes(), writes)
 }
 
 // IsSeed reports whether r is a file with Seed.
