@@ -46,6 +46,7 @@ var argumentNames = map[string]names{
 	"secret set":     byPosition(secretNames(true)),
 	"secret rotate":  byPosition(secretNames(false)),
 	"node forget":    byPosition(enrolledNames),
+	"node rename":    byPosition(enrolledNames, nodeNames),
 	"volume list":    nodeNames,
 	"node empty":     deletedNames,
 	"node attest":    nodeNames,

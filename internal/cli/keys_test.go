@@ -42,7 +42,7 @@ var printed = map[string]jsonReport{
 	"state-recover": &recoveryReport{}, "status": &statusReport{}, "version": &versionReport{}, "why-image": &imagesReport{},
 	"why-module": &whyReport{}, "why-port": &portsReport{}, "waive": &waiveReport{},
 	"volume-list": &volumesReport{}, "volume-remove": &volumeRemovalReport{},
-	"job-list": &jobsReport{}, "job-run": &jobRunReport{},
+	"node-rename": &nodeRenameReport{}, "job-list": &jobsReport{}, "job-run": &jobRunReport{},
 	"restart": &restartReport{}, "secret-get": &secretValueReport{},
 }
 

@@ -27,7 +27,7 @@ type forgetReport struct {
 }
 
 func (a *app) nodeCommand() *cobra.Command {
-	command := group("node", "List and attest nodes, empty deleted ones, and forget lost ones")
+	command := group("node", "List, rename and attest nodes, empty deleted ones, and forget lost ones")
 	var yes bool
 	forget := &cobra.Command{
 		Use:   "forget NODE",
@@ -47,7 +47,7 @@ func (a *app) nodeCommand() *cobra.Command {
 		Example: "  outfit node list",
 		Args:    cobra.NoArgs,
 		RunE:    func(command *cobra.Command, _ []string) error { return a.listNodes(command.Context()) },
-	}, a.emptyCommand(), forget, a.attestCommand())
+	}, a.renameNodeCommand(), a.emptyCommand(), forget, a.attestCommand())
 	return command
 }
 

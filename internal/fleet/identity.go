@@ -56,8 +56,8 @@ func (f *Fleet) CheckNewcomer(name spec.Name, hello protocol.Hello) error {
 		}
 		if _, exists := f.Project.Spec.Nodes[other]; exists || hello.HoldsSecrets {
 			return fault.WithHint(fmt.Errorf("it is enrolled as the node %q", other),
-				fmt.Sprintf("to rename the node and keep its own secrets, move %s to %s; to start afresh, run `outfit node forget` for both names",
-					state.NodeFile(other), state.NodeFile(name)))
+				fmt.Sprintf("if you have renamed it, run `outfit node rename %s %s`; to start afresh, run `outfit node forget` for both names",
+					other, name))
 		}
 	}
 	if hello.HoldsSecrets {

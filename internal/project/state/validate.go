@@ -69,7 +69,7 @@ func (s State) Gaps() error {
 			if _, found := s.Nodes[b.Provider.Node]; !found && b.Credential != "" && b.Stage != Left {
 				gaps[NodeFile(b.Provider.Node)] = fmt.Sprintf("%s/%s has a credential from %s\n"+
 					"  hint: pull or restore the file, or run `outfit state recover`; if you renamed the node, "+
-					"change its name in the other nodes' files too; if it is gone, run `outfit node forget %s`",
+					"run `outfit node rename %s NEW`; if it is gone, run `outfit node forget %[4]s`",
 					name, b.Module, b.Provider, b.Provider.Node)
 			}
 		}
