@@ -1,5 +1,5 @@
 name: postgres
-version: 1.1.0
+version: 1.2.0
 description: PostgreSQL, with a role and a database for each consumer
 tags: [sql]
 provides: [database]
@@ -49,3 +49,20 @@ install:
     container: db
     command: [psql, --no-psqlrc, --quiet, --username=postgres, --set=ON_ERROR_STOP=1, --file=/etc/outfit/logins.sql]
     restart_on: [db, hba, script, certificate, own-secret-admin, received-database]
+
+backup:
+  dump: {container: db, command: [pg_dumpall, --username=postgres]}
+  restore:
+    container: db
+    # A new server has that role already, and any other error must fail the restore.
+    command: >-
+      sed '1,/^CREATE ROLE postgres;$/{/^CREATE ROLE postgres;$/d;}' |
+      psql --no-psqlrc --quiet --username=postgres --set=ON_ERROR_STOP=1 --output=/dev/null
+  verify: {container: db, command: [pg_dumpall, --username=postgres, --schema-only, --no-sync, --file=/dev/null]}
+  compatible:
+    container: db
+    command: |
+      [ -e "$PGDATA/PG_VERSION" ] || exit 0
+      data=$(cat "$PGDATA/PG_VERSION")
+      image=$(postgres --version | sed 's/^[^0-9]*\([0-9]*\).*/\1/')
+      [ "$data" = "$image" ] || { echo "the data is of PostgreSQL $data, and the image has $image"; exit 1; }

@@ -1,5 +1,5 @@
 name: proxy
-version: 1.1.0
+version: 1.2.0
 description: Caddy as a reverse proxy, with a route for each consumer
 tags: [http, caddy]
 provides: [route]
@@ -67,3 +67,9 @@ install:
     type: run
     command: [sh, "${node:root}/etc/outfit/${module:name}/hold.sh", end, "${module:name}", "${node:root}"]
     restart_on: *changes
+
+# Caddy replaces its files whole, so a backup of its certificates needn't pause it.
+backup:
+  dump: {container: server, command: [tar, -C, /data, -cf, "-", .]}
+  restore: {container: server, command: [tar, -C, /data, -xpf, "-"], offline: true}
+  exclude: [config]

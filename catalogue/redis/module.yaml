@@ -1,5 +1,5 @@
 name: redis
-version: 1.1.0
+version: 1.2.0
 description: Redis, with a user and a prefix of keys for each consumer
 tags: [key-value]
 provides: [cache]
@@ -45,3 +45,8 @@ install:
     container: server
     command: [sh, /etc/outfit/users.sh, sync]
     restart_on: [script, received-cache]
+
+backup:
+  dump: {container: server, command: [sh, /etc/outfit/users.sh, dump]}
+  restore: {container: server, command: [sh, /etc/outfit/users.sh, restore], offline: true}
+  verify: {container: server, command: [sh, /etc/outfit/users.sh, ping]}

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs in the container: users.sh start OPTION... | ping | sync
+# Runs in the container: users.sh start OPTION... | ping | sync | dump | restore
 # Redis is only ever given the passwords' hashes.
 set -eu
 
@@ -59,5 +59,18 @@ sync)
 	for user in $present; do
 		printf '%s\n' default "$users" | cut -d' ' -f1 | grep -qxF "$user" || as_admin ACL DELUSER "$user"
 	done
+	;;
+dump)
+	# Without a disk, the stream ends in a mark that is no part of the file.
+	[ "$(as_admin CONFIG SET repl-diskless-sync no)" = OK ]
+	as_admin --rdb -
+	;;
+restore)
+	cat >dump.rdb
+	redis-check-rdb dump.rdb
+{{- if eq (print .settings.appendonly) "yes"}}
+	mv dump.rdb appendonly.aof # Redis then reads only its log, and takes this for the start of one
+{{- end}}
+	chown redis ./*
 	;;
 esac

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,8 +26,10 @@ type rolloutFlags struct {
 	onFailure string
 	abandon   abandonFlag
 	moveData  bool
-	// unknownOnce is only for apply.
+	upgrade   []string
+	// These are only for apply.
 	unknownOnce unknownOnceFlag
+	skipBackup  bool
 }
 
 func (f *rolloutFlags) addTo(command *cobra.Command) {
@@ -35,6 +38,7 @@ func (f *rolloutFlags) addTo(command *cobra.Command) {
 	command.Flags().BoolVar(&f.allAtOnce, "all-at-once", false, "restart a module's running copies together, not one first and then half at a time")
 	command.Flags().StringVar(&f.onFailure, "on-failure", "revert", "`revert` the nodes that were changed, or stop and leave them")
 	f.addDataFlags(command)
+	command.Flags().StringSliceVar(&f.upgrade, "upgrade-data", nil, "dump and restore the data of `NODE/MODULE`, whose new image can't start on it; may be repeated")
 }
 
 func (f *rolloutFlags) options() (rollout.Options, error) {
@@ -46,6 +50,27 @@ func (f *rolloutFlags) options() (rollout.Options, error) {
 		return rollout.Options{}, fault.Invalid.Errorf("--on-failure is revert or stop, not %q", f.onFailure)
 	}
 	return rollout.Options{Batch: f.batch, Stop: choice == "stop"}, nil
+}
+
+// start checks the flags first, and then hands them to the rollout.
+func (f *rolloutFlags) start(start func() (*rollout.Rollout, error)) (*rollout.Rollout, error) {
+	abandoned, abandonErr := f.abandon.modules()
+	upgraded, upgradeErr := modulesIn("--upgrade-data", f.upgrade)
+	unknownOnce, onceErr := f.unknownOnce.choice()
+	if err := cmp.Or(abandonErr, upgradeErr, onceErr); err != nil {
+		return nil, err
+	}
+	r, err := start()
+	if err != nil {
+		return nil, err
+	}
+	r.AllAtOnce = f.allAtOnce
+	r.UnknownOnce = unknownOnce
+	r.MoveData = f.moveData
+	r.SkipBackup = f.skipBackup
+	r.UpgradeData = upgraded
+	r.AbandonData(abandoned)
+	return r, nil
 }
 
 func (a *app) applyCommand() *cobra.Command {
@@ -65,6 +90,7 @@ func (a *app) applyCommand() *cobra.Command {
 	}
 	flags.addTo(command)
 	flags.unknownOnce.addTo(command)
+	command.Flags().BoolVar(&flags.skipBackup, "skip-backup", false, "make no backup before the once steps")
 	images.addTo(command, "record `MODULE/KEY=REF` in outfit.yaml and the lock, and apply that image; may be repeated")
 	return command
 }
@@ -74,23 +100,11 @@ func (a *app) rollOut(ctx context.Context, flags rolloutFlags, start func() (*ro
 	if err != nil {
 		return err
 	}
-	abandoned, err := flags.abandon.modules()
-	if err != nil {
-		return err
-	}
-	unknownOnce, err := flags.unknownOnce.choice()
-	if err != nil {
-		return err
-	}
-	r, err := start()
+	r, err := flags.start(start)
 	if err != nil {
 		return err
 	}
 	defer r.Close()
-	r.AllAtOnce = flags.allAtOnce
-	r.UnknownOnce = unknownOnce
-	r.MoveData = flags.moveData
-	r.AbandonData(abandoned)
 	p, err := a.plan(ctx, r)
 	if err != nil {
 		return err
@@ -190,7 +204,7 @@ func restoredText(steps []string) (text string) {
 
 func unrestoredText(reversion resource.Reversion) (text string) {
 	for _, module := range reversion.Kept {
-		why := "for `revert: false`"
+		why := "for `revert: false` or an upgrade of its data"
 		if slices.Contains(reversion.Spared, module) {
 			why = "since the earlier version didn't come back on another node"
 		}

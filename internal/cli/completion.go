@@ -37,6 +37,10 @@ var argumentNames = map[string]names{
 	"logs":           byPosition(anyOf(nodeNames, loggedAnywhere), loggedNames),
 	"job list":       nodeNames,
 	"job run":        byPosition(nodeNames, jobNames),
+	"backup run":     byPosition(anyOf(nodeNames, instanceNames)),
+	"backup list":    byPosition(anyOf(nodeNames, instanceNames)),
+	"backup verify":  byPosition(anyOf(nodeNames, instanceNames)),
+	"restore":        byPosition(instanceNames),
 	"exec":           byPosition(nodeNames, containerNames),
 	"run":            byPosition(nodeNames, containerNames),
 	"restart":        byPosition(nodeNames, workloadNames),
@@ -82,6 +86,8 @@ func (a *app) addCompletion(command *cobra.Command) {
 		"format":       among(string(sbom.CycloneDX), string(sbom.SPDX)),
 		"type":         among(slices.Concat(spec.ModuleType("").Words(), spec.RepositoryType("").Words())...),
 		"to":           a.completing(destinations),
+		"via":          a.completing(nodeNames),
+		"upgrade-data": a.completing(instanceNames),
 	}
 	if path == "plan" || path == "apply" {
 		flags["image"] = a.completeOverride

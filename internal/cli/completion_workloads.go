@@ -40,6 +40,16 @@ func targetNames(types ...string) names {
 	}
 }
 
+// instanceNames lists each node's modules, as NODE/MODULE.
+func instanceNames(p *project.Project, _ []string) (found []string) {
+	for _, modules := range p.Placement.Nodes {
+		for _, placed := range modules {
+			found = append(found, placed.Instance.String())
+		}
+	}
+	return found
+}
+
 // loggedAnywhere is loggedNames on all nodes.
 func loggedAnywhere(p *project.Project, _ []string) (found []string) {
 	for node := range p.Spec.Nodes {

@@ -43,6 +43,7 @@ var printed = map[string]jsonReport{
 	"why-module": &whyReport{}, "why-port": &portsReport{}, "waive": &waiveReport{},
 	"volume-list": &volumesReport{}, "volume-remove": &volumeRemovalReport{},
 	"node-rename": &nodeRenameReport{}, "job-list": &jobsReport{}, "job-run": &jobRunReport{},
+	"backup-list": &backupsReport{}, "backup-run": &backupRunsReport{}, "restore": &restoreReport{},
 	"restart": &restartReport{}, "secret-get": &secretValueReport{},
 }
 

@@ -91,7 +91,8 @@ Exit codes: 0 done, 1 something failed, 2 the command line or a file is wrong,
 		a.planCommand(), a.applyCommand(), a.rollbackCommand())
 	addUnder(root, "Seeing what is there:",
 		a.statusCommand(), a.historyCommand(), a.logsCommand(), a.whyCommand(), a.outdatedCommand(), a.reportCommand())
-	addUnder(root, "Working with what runs:", a.execCommand(), a.runCommand(), a.restartCommand(), a.jobCommand(), a.volumeCommand())
+	addUnder(root, "Working with what runs:", a.execCommand(), a.runCommand(), a.restartCommand(), a.jobCommand())
+	addUnder(root, "Data:", a.volumeCommand(), a.backupCommand(), a.restoreCommand())
 	addUnder(root, "Secrets, state and modules:",
 		a.secretCommand(), a.stateCommand(), a.nodeCommand(), a.moduleCommand(), a.bundleCommand())
 	addUnder(root, "Images:",

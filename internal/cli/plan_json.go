@@ -25,6 +25,7 @@ type rolloutReport struct {
 	Once      []rollout.OnceRun     `json:"once,omitempty"`
 	Abandoned []spec.Instance       `json:"abandoned,omitempty"`
 	Moves     []rollout.DataMove    `json:"moves,omitempty"`
+	Backups   []spec.Instance       `json:"backups,omitempty"`
 	Release   *state.Release        `json:"release,omitempty"`
 	Restores  int                   `json:"restores,omitempty"`
 	Undoes    []int                 `json:"undoes,omitempty"`
@@ -89,6 +90,7 @@ func planReport(p rollout.Plan) *rolloutReport {
 		Restores:  p.Restores,
 		Abandoned: p.Abandoned,
 		Moves:     p.Moves,
+		Backups:   p.Backups,
 		Undoes:    p.Undoes,
 		Deleted:   p.Deleted,
 	}

@@ -29,7 +29,8 @@ func (a *app) reportCommand() *cobra.Command {
 		Short: "Write one HTML page of what runs where, and why it was admitted",
 		Long: "Write one self-contained HTML page of the nodes, their modules and wiring, each image's verdict, findings,\n" +
 			"waivers and provenance, the open ports and the releases. It goes by the project and its state, and\n" +
-			"holds no secret or setting. It fetches images and advisories as `mirror` does, and contacts no node.",
+			"holds no secret or setting. It fetches images and advisories as `mirror` does. It contacts the nodes\n" +
+			"only if they make backups, to ask how those stand.",
 		Example: "  outfit report -o fleet.html\n  outfit report --json",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {

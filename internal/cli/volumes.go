@@ -26,13 +26,15 @@ func (f *rolloutFlags) addDataFlags(command *cobra.Command) {
 	command.Flags().BoolVar(&f.moveData, "move-data", false, "carry the volumes of the modules that change nodes, with a short pause")
 }
 
-func (f abandonFlag) modules() ([]spec.Instance, error) {
+func (f abandonFlag) modules() ([]spec.Instance, error) { return modulesIn("--abandon-data", f) }
+
+func modulesIn(flag string, values []string) ([]spec.Instance, error) {
 	var modules []spec.Instance
-	for _, written := range f {
+	for _, written := range values {
 		var module spec.Instance
 		node, name, _ := strings.Cut(written, "/")
 		if module.Node.UnmarshalText([]byte(node)) != nil || module.Module.UnmarshalText([]byte(name)) != nil {
-			return nil, fault.Invalid.Errorf("--abandon-data takes NODE/MODULE, not %q", written)
+			return nil, fault.Invalid.Errorf("%s takes NODE/MODULE, not %q", flag, written)
 		}
 		modules = append(modules, module)
 	}
@@ -49,6 +51,12 @@ func dataText(p rollout.Plan) string {
 	}
 	for _, module := range p.Abandoned {
 		fmt.Fprintf(&out, "  ! abandon the data of %s: it stays on the node\n", module)
+	}
+	for _, module := range p.Upgrades {
+		fmt.Fprintf(&out, "  ! upgrade the data of %s if its new image needs that, which stops it meanwhile; the old files stay\n", module)
+	}
+	for _, module := range p.Backups {
+		fmt.Fprintf(&out, "  + back %s up first, for the `once` steps\n", module)
 	}
 	if out.Len() == 0 {
 		return ""
@@ -80,6 +88,8 @@ func volumeStatusText(v inventory.VolumeStatus) string {
 	line := fmt.Sprintf("  %s %s %s", v.Kind, v.Name, volumeDetails(v.Name, v.Source, v.Size))
 	if len(v.UsedBy) == 0 {
 		line += ": nothing uses it"
+	} else if v.Backup.State != "" {
+		line += ": " + v.Backup.String()
 	}
 	return line + "\n"
 }

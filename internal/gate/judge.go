@@ -10,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/base/parallel"
 	"github.com/outfit/outfit/internal/gate/pin"
 	"github.com/outfit/outfit/internal/gate/policy"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/oci/mirror"
 	"github.com/outfit/outfit/internal/project"
@@ -82,6 +83,9 @@ func (g *Gate) judge(ctx context.Context, subject inventoried, by policy.Policy)
 	} else {
 		r = r.failed(err)
 		r.Judgement = r.WithEndOfLife(subject.lifetimes(), g.Now())
+	}
+	if image.Name == resource.ResticImage { // which must never stand between users and their data
+		r.Judgement = r.OnlyWarning()
 	}
 	if g.Brief {
 		r.Findings = policy.Decisive(r.Findings)

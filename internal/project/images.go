@@ -10,6 +10,7 @@ import (
 	"github.com/outfit/outfit/internal/base/text"
 	"github.com/outfit/outfit/internal/base/yamldoc"
 	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/oci"
 	"github.com/outfit/outfit/internal/project/spec"
 )
@@ -102,6 +103,9 @@ func (p *Project) resolveImages(faults *yamldoc.Faults) []Image {
 	for name, definition := range p.Spec.Images {
 		images = append(images, imagesOf(string(name), p.Folder, definition)...)
 		p.checkReplacement(name, definition, faults)
+	}
+	if backups := p.Spec.Backups; backups != nil && backups.Image.Source != nil {
+		images = append(images, imagesOf(resource.ResticImage, p.Folder, backups.Image)...)
 	}
 	for moduleName, module := range p.Modules {
 		for key, definition := range module.Images {

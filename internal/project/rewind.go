@@ -23,6 +23,7 @@ func (p *Project) Rewind(releases map[spec.Name]state.NodeRelease, opened state.
 	rewound.EveryNode = nil
 	rewound.Settings = nil
 	rewound.Images = nil
+	rewound.Backups = nil
 	rewound.Nodes = map[spec.Name]spec.Node{}
 	rewound.Records = map[spec.Name]spec.Record{}
 	p.past = map[spec.Name]render.Past{}
@@ -96,7 +97,7 @@ func (p *Project) portsAt(name spec.Name, entry state.NodeRelease) state.Ports {
 
 // pastOf keeps the modules that it parses in parsed, by their hashes, so that nodes share them.
 func (p *Project) pastOf(inputs state.RenderInputs, choices spec.Choices, opened state.Opened, parsed map[string]render.Module, faults *yamldoc.Faults) render.Past {
-	past := render.Past{Modules: map[spec.Name]render.Module{}, Settings: choices.Settings, Digests: map[string]digest.Digest{}}
+	past := render.Past{Modules: map[spec.Name]render.Module{}, Settings: choices.Settings, Digests: map[string]digest.Digest{}, Backups: choices.Backups}
 	for _, used := range inputs.Images() {
 		past.Digests[used.Name] = used.Digest
 	}

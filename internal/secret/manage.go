@@ -8,6 +8,7 @@ import (
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
+	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret/seal"
@@ -183,6 +184,8 @@ func (v *Vault) Rotate(word string) ([]Entry, error) {
 		if uses[0].IsSupplied() {
 			return nil, fault.WithHint(fault.Invalid.Errorf("the secret %s is supplied, so Outfit can't mint it", name),
 				"`outfit secret set "+name+"` replaces it")
+		} else if uses[0].Module == resource.OwnModule {
+			return nil, fault.Refused.Errorf("the secret %s can't be rotated: it opens a repository, whose backups a new one couldn't read", name)
 		} else if !s.Exists(uses[0]) && !s.IsCopied(name) || done[name] {
 			continue
 		}

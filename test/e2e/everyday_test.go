@@ -106,7 +106,9 @@ func (p *project) checkStreams(verb, key string) {
 	}
 	cmd = p.inContainer(verb, "sh", "-c", "sleep 0.2; echo unread; exit 3")
 	cmd.Stdin = bytes.NewReader(input)
-	if got := clitest.Run(p.t, cmd); got.Code != 3 || got.Stdout != "unread\n" || got.Stderr != "" {
+	got = clitest.Run(p.t, cmd)
+	whole := got.Stdout == "unread\n" && got.Stderr == ""
+	if got.Code != 3 || !whole && !strings.Contains(got.Stderr, "Podman may then have dropped the end of its output") {
 		p.t.Errorf("with input that isn't read: exit code %d, %q", got.Code, got)
 	}
 }

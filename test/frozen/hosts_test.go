@@ -36,7 +36,7 @@ nft list tables | grep outfit || true; ip -brief link | grep -v 'docker0\|eth0';
 )
 
 // newDefaults are what a container gets when it is next made. They are outside its fingerprint, the label dev.outfit.spec.
-var newDefaults = regexp.MustCompile(`(?m)^(  dev\.outfit\.machine-ports=|mount /\.outfit-guard ).*\n`)
+var newDefaults = regexp.MustCompile(`(?m)^(  dev\.outfit\.(machine-ports|no-grace)=|mount /\.outfit-guard ).*\n`)
 
 // fleet is a site whose nodes are the lab's hosts.
 type fleet struct{ *site }

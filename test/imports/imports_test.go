@@ -20,17 +20,17 @@ var layers = [][]string{
 		fleet/report fleet/wiring gate/policy gate/sarif gate/vex kube/kubeadm kube/operator/lifecycle kube/operator/stage
 		kube/upgrade module/resolver node/attestation node/plan node/resource node/volume oci oci/cosign oci/layer
 		project/lockfile project/placeholder project/schema project/spec project/state scan/osv scan/oval scan/program secret/detect
-		node/schedule secret/redact`),
+		node/backup node/schedule secret/redact`),
 	strings.Fields(`
 		base/atomicfile base/httpx base/ignore base/interrupt base/kvcache base/progress fleet/ssh kube kube/operator/jobs
 		build/buildcontext build/buildtool oci/saved
 		module/builtin module/builtin/record module/pack module/repository node/change node/engine node/engine/dockerapi node/handlers
-		node/host node/journal node/machine node/protocol node/tpm node/treecopy
+		node/host node/journal node/machine node/protocol node/tpm node/treecopy node/dataswap node/repohost node/restic
 		oci/blob oci/mirror oci/registry oci/serve oci/store oci/upstream project project/composeimport project/scaffold scan
 		scan/advisory scan/external scan/indexer scan/rpmdb scan/sbom secret/admin secret/ca secret/seal`),
 	strings.Fields(`
 		bundle fleet fleet/inventory fleet/operate fleet/rollout gate gate/waive kube/cluster kube/nodeupgrade kube/operator/executor kube/operator/mirror
-		build gate/pin gate/prune kube/operator/worker fleet/volumes
+		build gate/pin gate/prune kube/operator/worker fleet/volumes fleet/backups
 		kube/operator/rollout kube/operator/webhook module node/agent secret`),
 	strings.Fields(`
 		cli cli/gendoc kube/operator testutil/clitest testutil/enginetest testutil/fleettest testutil/imagetest testutil/kubetest testutil/labtest

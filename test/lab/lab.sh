@@ -11,7 +11,8 @@
 #   lab.sh down N               remove it
 #
 # CMD finds this script at $LAB, ssh_config in $LAB_RUN, tools.sh's programs on $PATH, and root file systems with
-# PostgreSQL at $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. kubernetes-tools.sh's folder is $LAB_KUBERNETES.
+# PostgreSQL at $LAB_POSTGRES and with Redis and Caddy at $LAB_SERVERS. Debian 13 with PostgreSQL and MariaDB is at $LAB_LATER.
+# kubernetes-tools.sh's folder is $LAB_KUBERNETES.
 # docker-tools.sh's is $LAB_DOCKER. Debian's gosu is at $LAB_GOSU. The hosts' disks are in the user's cache, or in the folder $LAB_DISKS.
 # No link, route or rule is added to the machine's own network.
 set -euo pipefail
@@ -25,6 +26,7 @@ host_packages+=,python3 # for Ansible, which the benchmarks run
 base=$cache/host-$(sha256sum <<<"$host_packages" | cut -c1-12)
 postgres=$cache/postgresql-15.tar.gz
 servers=$cache/redis-caddy.tar.gz
+later=$cache/postgresql-17-mariadb.tar.gz
 cni=$cache/cni
 gosu=$cache/gosu
 
@@ -75,8 +77,9 @@ prepare() {
 			bookworm "$base.part"
 		mv "$base.part" "$base"
 	fi
-	build_debian "$postgres" postgresql-15
-	build_debian "$servers" redis-server,caddy
+	build_debian "$postgres" bookworm postgresql-15
+	build_debian "$servers" bookworm redis-server,caddy
+	build_debian "$later" trixie postgresql-17,mariadb-server
 	extract "$cni" containernetworking-plugins usr/lib/cni
 	extract "$gosu" gosu usr/sbin/gosu
 }
@@ -92,14 +95,14 @@ extract() {
 
 build_debian() {
 	[ ! -f "$1" ] || return 0
-	echo "lab: building Debian with $2" >&2
-	mmdebstrap --quiet --mode=root --variant=essential --include="$2" bookworm "$cache/part.tar.gz"
+	echo "lab: building Debian with $3" >&2
+	mmdebstrap --quiet --mode=root --variant=essential --include="$3" "$2" "$cache/part.tar.gz"
 	mv "$cache/part.tar.gz" "$1"
 }
 
 with() {
 	need_root
-	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] && [ -d "$cni" ] && [ -f "$gosu" ] || fail "run \`$0 prepare\` first"
+	[ -d "$base" ] && [ -f "$postgres" ] && [ -f "$servers" ] && [ -f "$later" ] && [ -d "$cni" ] && [ -f "$gosu" ] || fail "run \`$0 prepare\` first"
 	local tree
 	PATH=$("${self%/*}/tools.sh"):$PATH
 	LAB_KUBERNETES=$("${self%/*}/kubernetes-tools.sh")
@@ -108,7 +111,7 @@ with() {
 	[ -n "$tree" ] || fail "the test hosts need a mounted cgroup2 file system"
 	LAB_RUN=$(mktemp -d "${LAB_DISKS:-$cache}/run-XXXXXX")
 	export LAB=$self LAB_RUN LAB_KUBERNETES LAB_DOCKER LAB_CGROUP=$tree/outfit-${LAB_RUN##*/} LAB_POSTGRES=$postgres LAB_SERVERS=$servers LAB_BASE=$base LAB_GOSU=$gosu
-	export OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
+	export LAB_LATER=$later OUTFIT_ADMIN_KEY=$LAB_RUN/admin.key
 	trap 'kill_cgroup "$LAB_CGROUP"; leave_controllers "$LAB_RUN"/h*/controllers; rm -rf --one-file-system "$LAB_RUN"' EXIT
 	trap 'exit 130' INT TERM
 	ssh-keygen -q -t ed25519 -N '' -f "$LAB_RUN/id"

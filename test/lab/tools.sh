@@ -3,7 +3,7 @@
 # prints the folder that holds them.
 set -euo pipefail
 
-packages=(trivy=0.70.0 grype=0.110.0 osv-scanner=2.2.2 cosign=3.0.4 crane=0.21.6 gitea=1.25.5 opentofu=1.11.5)
+packages=(trivy=0.70.0 grype=0.110.0 osv-scanner=2.2.2 cosign=3.0.4 crane=0.21.6 gitea=1.25.5 opentofu=1.11.5 restic=0.18.1 seaweedfs=4.18)
 modules=(
 	github.com/regclient/regclient/cmd/regsync@v0.12.0
 	golang.org/x/vuln/cmd/govulncheck@v1.10.0

@@ -121,6 +121,17 @@ var slowSuites = []suite{
 		},
 	},
 	{
+		name:  "backups",
+		files: []string{"test/e2e/backups_test.go", "test/e2e/backups_faults_test.go", "test/e2e/backups_catalogue_test.go"},
+		inputs: []string{
+			"catalogue",
+			"internal/fleet/backups",
+			"internal/fleet/render",
+			"internal/fleet/rollout",
+			"internal/node",
+		},
+	},
+	{
 		name:   "browser",
 		files:  []string{"test/e2e/report_test.go"},
 		inputs: []string{"internal/fleet/report", "internal/fleet/inventory"},

@@ -21,7 +21,7 @@ import (
 )
 
 // Audit says what the state has on each node, what the next apply would add, and what the gate
-// makes of it all today. It contacts no node.
+// makes of it all today. It asks the nodes only about their backups.
 func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
 	usages, err := ListImages(ctx, f, func(resource.Image) bool { return true })
 	if err != nil {
@@ -52,6 +52,7 @@ func Audit(ctx context.Context, f *fleet.Fleet) (*report.Fleet, error) {
 	}
 	r.Waivers = waiversOf(p.Spec.Gate, usages, r.At)
 	auditPorts(f, r)
+	auditData(ctx, f, r)
 	return r, ctx.Err()
 }
 

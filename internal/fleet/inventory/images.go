@@ -87,7 +87,8 @@ func placesInState(f *fleet.Fleet) map[resource.Image][]report.Place {
 		seen := map[use]int{}
 		for _, turn := range slices.Backward(s.Nodes[node].History) {
 			presence := presenceAt(s.Nodes[node], turn)
-			instances := s.Setups[turn.Setup].Instances
+			instances := map[spec.Name]state.Use{resource.OwnModule: {Images: s.Setups[turn.Setup].OwnImages}}
+			maps.Copy(instances, s.Setups[turn.Setup].Instances)
 			for _, module := range slices.Sorted(maps.Keys(instances)) {
 				for _, used := range instances[module].Images {
 					place := report.Place{

@@ -57,13 +57,23 @@ func (s NodeStatus) jobProblems() []string {
 	for _, job := range s.Jobs {
 		switch job.State {
 		case protocol.JobFailed:
-			problems = append(problems, fmt.Sprintf("the job %s has failed on %s", job.ID, s.Name))
+			problems = append(problems, fmt.Sprintf("%s has failed on %s", jobTitle(job.ID), s.Name))
 		case protocol.JobOverdue:
-			problems = append(problems, fmt.Sprintf("the job %s is overdue on %s", job.ID, s.Name))
+			problems = append(problems, fmt.Sprintf("%s is overdue on %s", jobTitle(job.ID), s.Name))
 		case protocol.JobOK, protocol.JobRunning, protocol.JobStandby:
 		}
 	}
 	return problems
+}
+
+func jobTitle(id string) string {
+	if module, isBackup := resource.BackedUpBy(id); isBackup {
+		return "the backup of " + module
+	}
+	if module, verifies := resource.VerifiedBy(id); verifies {
+		return "the verification of the backup of " + module
+	}
+	return "the job " + id
 }
 
 // jobsThatNobodyRuns names each `once` job that is left to a copy which doesn't have it, as after an apply of some nodes only.

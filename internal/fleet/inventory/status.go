@@ -192,7 +192,7 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected ex
 	status.Images = append(status.Images, resource.Images(resources)...)
 	status.Unmanaged = report.Unmanaged
 	status.noteJobs(report.Jobs, f.Project.Spec.Nodes)
-	status.Volumes = volumeStatuses(report.Volumes)
+	status.Volumes = volumeStatuses(report)
 	status.noteSecondWriters(expected, report.Volumes, resources)
 	status.Notes = slices.Concat(report.FullDisks, report.Notes)
 	if len(report.FullDisks) > 0 {

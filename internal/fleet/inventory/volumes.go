@@ -3,6 +3,8 @@ package inventory
 import (
 	"slices"
 
+	"github.com/outfit/outfit/internal/fleet/report"
+	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/volume"
 )
 
@@ -17,12 +19,14 @@ type VolumeStatus struct {
 	Size   volume.Size `json:"size"`
 	// UsedBy has the ids of its resources. It is empty once they have gone.
 	UsedBy []string `json:"used_by"`
+	// Backup is set if it is in use, and isn't empty.
+	Backup report.Backup `json:"backup,omitzero"`
 }
 
 // volumeStatuses leaves out a folder that is empty or has no user: it is then the node's own business.
-func volumeStatuses(inventory volume.Inventory) []VolumeStatus {
+func volumeStatuses(found protocol.Report) []VolumeStatus {
 	var statuses []VolumeStatus
-	for _, held := range inventory.Held {
+	for _, held := range found.Volumes.Held {
 		if !held.Exists || held.IsFolder() && (!held.InUse || !held.HasData()) {
 			continue
 		}
@@ -31,6 +35,9 @@ func volumeStatuses(inventory volume.Inventory) []VolumeStatus {
 			if held.InUse && !slices.Contains(status.UsedBy, mount.Resource) {
 				status.UsedBy = append(status.UsedBy, mount.Resource)
 			}
+		}
+		if held.InUse && held.HasData() && !held.IsSystemFolder() {
+			status.Backup = backupOf(held.Source, found)
 		}
 		statuses = append(statuses, status)
 	}

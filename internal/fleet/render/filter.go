@@ -200,6 +200,7 @@ func (n *node) ruleSet() string {
 	for _, use := range n.fleet.guarded(n.machine) {
 		open(use.Port, use.sources, fmt.Sprintf("%s, from %s", use.Module, use.From))
 	}
+	filter.Openings = append(filter.Openings, n.backupOpening()...) // its server needs no filter, since it knows the nodes' keys
 	n.noteUnguarded(filter.DenyOthers)
 	if !restricts || n.Root != "" && !filter.DenyOthers {
 		return ""

@@ -84,6 +84,8 @@ type Fleet struct {
 	passwords map[state.Account]state.Password
 	// localPorts are those of all the local nodes.
 	localPorts map[resource.Socket]bool
+	// backupHosts are the nodes that keep another's backups.
+	backupHosts map[spec.Name]bool
 	// overruns has the error of each template that went past a limit, by its file, so that no further node waits for it.
 	overruns sync.Map
 }
@@ -138,6 +140,7 @@ func New(in Inputs, faults *yamldoc.Faults) *Fleet {
 	}
 	f.joinMesh(faults)
 	f.findLocalPorts()
+	f.findBackupHosts()
 	for _, name := range f.names {
 		f.assignPorts(f.machines[name], faults)
 		f.checkAllowances(f.machines[name], faults)

@@ -58,6 +58,8 @@ type node struct {
 	definitions map[string]definition
 	// aliases map an id in restart_on to the resources that it stands for, if that isn't just the one.
 	aliases map[string][]string
+	// dataRules has the modules that don't opt out of backups.
+	dataRules map[spec.Name]*resource.DataRules
 	// rules is the machine's rule set, if it has one.
 	rules                string
 	withLeavingConsumers bool
@@ -103,6 +105,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		withLeavingConsumers: withLeavingConsumers,
 		definitions:          map[string]definition{},
 		aliases:              map[string][]string{},
+		dataRules:            map[spec.Name]*resource.DataRules{},
 		out: Rendered{
 			Declaration: resource.Declaration{
 				Version:   resource.Version,
@@ -129,6 +132,7 @@ func (f *Fleet) render(name spec.Name, withLeavingConsumers bool, faults *yamldo
 		}
 		n.install(i)
 	}
+	n.addBackups()
 	n.markPrivate()
 	n.limitReplicas()
 	n.guardWorkloads()
@@ -185,6 +189,7 @@ func (n *node) install(i *instance) {
 	m.addPhases(phases, resource.PhaseNames[1:]...)
 	m.addProbes()
 	m.addData()
+	m.addDataRules()
 	m.checkPortsRead()
 	m.noteImpliedListens()
 	m.warnOfExposed()

@@ -21,6 +21,8 @@ type OnceFacts struct {
 	Command string
 	// Databases are those of the scope that a provider's login tells from all others.
 	Databases []string
+	// Providers are the modules that may hold its data, beside its own.
+	Providers []spec.Instance
 }
 
 // definition is what a resource was rendered from, less all that is the node's own.
@@ -68,6 +70,7 @@ func (n *node) settleOnce() {
 			Module:    n.definitions[step.ID].instance.Use.Module,
 			Command:   shortHash(n.describe(step)),
 			Databases: databases,
+			Providers: n.definitions[step.ID].instance.dataProviders(),
 		}
 	}
 	// The version stands for what a step follows, so that no repair of that makes the step due.
@@ -148,6 +151,16 @@ func (n *node) scopeOf(step resource.Resource) (scope string, databases []string
 		parts = append(parts, fmt.Sprint(n.name, " ", n.fleet.State.Nodes[n.name].Replaced))
 	}
 	return shortHash(parts...), databases
+}
+
+// dataProviders returns those that the instance logs in to, or else all but its proxy.
+func (i *instance) dataProviders() (providers []spec.Instance) {
+	for _, b := range i.dataBindings(nil) {
+		if b.provider != nil {
+			providers = append(providers, b.Provider)
+		}
+	}
+	return providers
 }
 
 // hasKey reports whether the consumer logs in to its provider.

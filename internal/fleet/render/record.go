@@ -167,5 +167,6 @@ func (f *Fleet) Unlocated() []spec.Name {
 			}
 		}
 	})
+	maps.Copy(needed, f.backupHosts)
 	return slices.DeleteFunc(slices.Clone(f.names), func(name spec.Name) bool { return !needed[name] || f.machines[name].Address.IsValid() })
 }

@@ -19,14 +19,15 @@ type Past struct {
 	Settings map[spec.Name]*yamldoc.Node
 	Digests  map[string]digest.Digest
 	// Ports are those that its modules keep, if they can.
-	Ports state.Ports
+	Ports   state.Ports
+	Backups *spec.Backups
 }
 
 func (in Inputs) of(node spec.Name) Past {
 	if in.Past != nil {
 		return in.Past[node]
 	}
-	return Past{in.Modules, in.Project.Settings, in.Digests, in.State.Nodes[node].Ports}
+	return Past{in.Modules, in.Project.Settings, in.Digests, in.State.Nodes[node].Ports, in.Project.Backups}
 }
 
 // source is a module's file that a declaration was made from.
@@ -46,10 +47,9 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal S
 	setup := state.RenderInputs{Modules: map[spec.Name]string{}, Instances: map[spec.Name]state.Use{}}
 	var records []spec.Name
 	for _, i := range f.machines[name].instances {
-		own := slices.DeleteFunc(slices.Clone(rendered.Resources), func(r resource.Resource) bool { return r.Module() != string(i.Module) })
 		setup.Instances[i.Module] = state.Use{
 			Version:      i.module.Version.String(),
-			Images:       resource.Images(own),
+			Images:       rendered.imagesOf(i.Module),
 			Irreversible: !i.module.Revert,
 			OnceJobs:     rendered.onceJobsOf(i.Module),
 		}
@@ -78,10 +78,15 @@ func (f *Fleet) Keep(name spec.Name, rendered Rendered, into state.State, seal S
 	slices.SortFunc(setup.Bindings, func(a, b state.Binding) int {
 		return cmp.Or(cmp.Compare(a.Module, b.Module), cmp.Compare(a.Provision, b.Provision))
 	})
+	setup.OwnImages = rendered.imagesOf(resource.OwnModule)
 	setup.Choices = f.Project.ChoicesOf(name, slices.Collect(maps.Keys(setup.Instances)), records)
 	hash := state.Hash(setup)
 	into.Setups[hash] = setup
 	return hash
+}
+
+func (r Rendered) imagesOf(module spec.Name) []resource.Image {
+	return resource.Images(slices.DeleteFunc(slices.Clone(r.Resources), func(r resource.Resource) bool { return r.Module() != string(module) }))
 }
 
 // inlineSmallBlobs gives a private part the content of its small binary files, such as a keystore. No cache

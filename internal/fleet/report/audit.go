@@ -26,6 +26,9 @@ type Fleet struct {
 	Waivers  []Waiver        `json:"waivers"`
 	Ports    []Port          `json:"ports"`
 	Releases []state.Release `json:"releases"`
+	// HasBackups is false if no node makes any. Otherwise the nodes have been asked for their Data.
+	HasBackups bool   `json:"has_backups"`
+	Data       []Data `json:"data,omitempty"`
 	// Gaps are what couldn't be told.
 	Gaps []string `json:"gaps"`
 }

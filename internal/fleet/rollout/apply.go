@@ -194,6 +194,9 @@ func (a *applier) prepare(ctx context.Context, busy []*nodeRun) error {
 	if err == nil {
 		err = a.stageAll(ctx, busy)
 	}
+	if err == nil {
+		err = a.backUpFirst(ctx)
+	}
 	if err != nil && a.release != nil {
 		err = errors.Join(err, a.abandonRelease())
 		a.tidyAfterFailure(ctx)

@@ -60,7 +60,7 @@ func (h onceHistory) add(record resource.OnceRecord) {
 	if record.Outcome == resource.OncePassed && record.Attempt >= h.passed[record.Once].Attempt {
 		h.passed[record.Once] = record
 	}
-	worstLast := []resource.OnceOutcome{"", resource.OncePassed, resource.OnceFailed, resource.OnceUnknown}
+	worstLast := []resource.OnceOutcome{"", resource.OncePassed, resource.OnceUndone, resource.OnceFailed, resource.OnceUnknown}
 	last := h.latest[record.Scope]
 	isWorse := slices.Index(worstLast, record.Outcome) > slices.Index(worstLast, last.Outcome)
 	if record.Attempt > last.Attempt || record.Attempt == last.Attempt && isWorse {
@@ -99,7 +99,7 @@ func (p *planner) planOnce() error {
 	if p.rollback != nil {
 		for _, n := range p.nodes {
 			for _, step := range p.onceSteps(n.name) {
-				step.Reasons = append(step.Reasons, "a rollback never runs a `once` step, nor undoes one")
+				step.Reasons = append(step.Reasons, "a rollback never runs a `once` step, and undoes one only with --with-data")
 			}
 		}
 		return nil

@@ -40,6 +40,9 @@ type Plan struct {
 	Order []Sequence
 	// Once are the `once` steps that run. A rollback has none.
 	Once []OnceRun
+	// Backups are the modules that are backed up before those, and Upgrades those whose data may be rebuilt for a new image.
+	Backups  []spec.Instance
+	Upgrades []spec.Instance
 
 	draft draft
 	tags  state.Tags

@@ -55,6 +55,7 @@ func (r *Rollout) Plan(ctx context.Context, onVerdicts func([]gate.Result)) (Pla
 		p.plan.Once = nil // none has a node yet
 	} else {
 		p.assignOnce()
+		p.planBackups()
 		a := r.newApplier(p.plan, Options{})
 		p.plan.Order = a.order()
 		err = a.refuseOutages()
@@ -218,6 +219,7 @@ func (p *planner) check(ctx context.Context) error {
 		d.requireAddresses(),
 		eachNode(p.nodes, p.checkNode),
 		p.planOnce(),
+		p.checkUpgrades(),
 		p.planLastWave(),
 		p.refuseBlockedRepairs(),
 		p.checkOthers(ctx),

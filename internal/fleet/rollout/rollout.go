@@ -31,9 +31,12 @@ import (
 type Rollout struct {
 	// AllAtOnce lets the running copies of a module change together. Set it before Plan.
 	AllAtOnce bool
-	// MoveData carries the data of the modules that change nodes. It and UnknownOnce are set before Plan too.
+	// MoveData carries the data of the modules that change nodes. It and the rest are set before Plan too.
 	MoveData    bool
 	UnknownOnce UnknownOnce
+	// SkipBackup runs `once` steps with no backup before them. UpgradeData lets these modules' data be rebuilt for a new image.
+	SkipBackup  bool
+	UpgradeData []spec.Instance
 
 	fleet *fleet.Fleet
 	// id is the release's, if there comes to be one.

@@ -66,6 +66,7 @@ func (a *applier) stage(ctx context.Context, n *nodeRun) error {
 		Declaration:  n.declared.Declaration,
 		Steps:        steps,
 		Rollback:     a.rollback != nil,
+		UpgradeData:  a.upgradesOn(n.name),
 		FailedBefore: a.failedBefore(n),
 		Copy:         stateCopy,
 		Manifests:    needed.manifests,

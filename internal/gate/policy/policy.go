@@ -75,6 +75,25 @@ func (j Judgement) Unsigned(reason string) Judgement {
 	return j
 }
 
+// OnlyWarning returns j with a rejection, or a lack of assessment, turned into a warning. Malware still rejects.
+func (j Judgement) OnlyWarning() Judgement {
+	if j.Verdict != Rejected && j.Verdict != Unassessed || slices.ContainsFunc(j.Blocking(), Finding.IsMalware) {
+		return j
+	}
+	j.Warnings = append(slices.Clone(j.Warnings), fmt.Sprintf("any other image would be %s: %s", j.Verdict, j.Reason))
+	j.Findings = slices.Clone(j.Findings)
+	for i := range j.Findings {
+		j.Findings[i].Blocking = false
+	}
+	j.Verdict = Accepted
+	j.Reason = fmt.Sprintf("%s, %s, and only malware blocks it", text.Count(j.Packages, "package"), text.Count(len(j.Findings), "finding"))
+	j.Upgrades = nil
+	j.NeededWaivers = nil
+	j.MissingFeeds = ""
+	j.Unwaivable = ""
+	return j
+}
+
 // Judge gives an image the worst verdict of any of its platforms. A waiver for any of
 // its names applies. Each platform must have findings of its own, since Judge marks them.
 func (p Policy) Judge(names []string, platforms []Assessment, now time.Time) Judgement {

@@ -137,7 +137,7 @@ func (r release) connect(root string) *node {
 func (r release) stage(t *testing.T, root string) (_ *node, forward []protocol.Request, back protocol.Request) {
 	n := r.connect(root)
 	lock, begin := r.plan(t.Context(), n)
-	imagetest.Check(n.lock(lock))
+	imagetest.Check(n.lock(t.Context(), lock))
 	imagetest.Must(n.begin(begin))
 	blobs, _ := filepath.Glob(filepath.Join(string(r.layout), "blobs/sha256/*")) // the pattern is valid
 	for _, path := range blobs {

@@ -13,6 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/node/handlers"
 	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/journal"
+	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/resource"
 )
@@ -20,7 +21,7 @@ import (
 // jobGrace is how long a command on the machine gets to end by itself, as one in a container does.
 const jobGrace = 2 * time.Second
 
-// performJob does a job's work. Scheduling, recording and reporting don't depend on what that is.
+// performJob runs a job's command.
 func (n *node) performJob(ctx context.Context, r resource.Resource, job *resource.Job, mark string, output io.Writer) error {
 	streams := engine.Streams{Stdin: strings.NewReader(""), Stdout: output, Stderr: output, Started: func() {}}
 	if _, usesImage := r.Image(); usesImage {
@@ -39,10 +40,15 @@ func (n *node) performJob(ctx context.Context, r resource.Resource, job *resourc
 
 func unlessZero(status int, err error) error {
 	if err == nil && status != 0 {
-		return fmt.Errorf("exit status %d", status)
+		return exitError(status)
 	}
 	return err
 }
+
+// exitError is a command that has run, and has failed.
+type exitError int
+
+func (e exitError) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
 // jobOnMachine leaves what the command starts in the background to systemd, which ends that with the unit.
 func (n *node) jobOnMachine(ctx context.Context, command engine.Command, output io.Writer) error {
@@ -62,16 +68,15 @@ func (n *node) jobOnMachine(ctx context.Context, command engine.Command, output 
 }
 
 func (n *node) jobInContainer(ctx context.Context, id string, command engine.Command, streams engine.Streams) (int, error) {
-	for _, r := range n.Record.Resources() {
-		if r.ID == id && resource.Is[*resource.Container](r) {
-			status, err := n.execInside(ctx, r, command, streams)
-			if err != nil {
-				return 0, fmt.Errorf("container %s: %w", id, err)
-			}
-			return status, nil
-		}
+	r, err := n.containerNamed(id)
+	if err != nil {
+		return 0, err
 	}
-	return 0, fmt.Errorf("the node has no container %s", id)
+	status, err := n.execInside(ctx, r, command, streams)
+	if err != nil {
+		return 0, fmt.Errorf("container %s: %w", id, err)
+	}
+	return status, nil
 }
 
 func (n *node) jobInThrowaway(ctx context.Context, r resource.Resource, streams engine.Streams) (int, error) {
@@ -83,23 +88,34 @@ func (n *node) jobInThrowaway(ctx context.Context, r resource.Resource, streams 
 		return 0, err
 	}
 	used, _ := r.Image()
-	image, err := n.Image(used.Digest)
-	if err != nil {
-		return 0, fmt.Errorf("image %s: %w", used.Name, err)
-	}
-	// Between runs no container uses the image, so `docker image prune --all` removes it.
-	loaded, err := e.HasImage(ctx, image.Tag, image.Runnable)
-	if err == nil && !loaded {
-		err = e.LoadImage(ctx, image.Tag, image.Runnable, n.Blobs)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("image %s: %w", used.Name, err)
+	if _, err := n.loadedImage(ctx, used); err != nil {
+		return 0, err
 	}
 	spec, err := handlers.JobSpec(n.Node, r, n.KeptHostsFile(n.Root().ContainerName(r.ID)))
 	if err != nil {
 		return 0, err
 	}
-	return n.runThrowaway(ctx, e, r, spec, streams)
+	return n.runThrowaway(ctx, e, r.ID, spec, streams)
+}
+
+// loadedImage is for throwaway containers. Between runs none uses the image, so `docker image prune --all` removes it.
+func (n *node) loadedImage(ctx context.Context, used resource.Image) (machine.Image, error) {
+	e, err := n.Engine(ctx)
+	if err != nil {
+		return machine.Image{}, err
+	}
+	image, err := n.Image(used.Digest)
+	loaded := false
+	if err == nil {
+		loaded, err = e.HasImage(ctx, image.Tag, image.Runnable)
+	}
+	if err == nil && !loaded {
+		err = e.LoadImage(ctx, image.Tag, image.Runnable, n.Blobs)
+	}
+	if err != nil {
+		return image, fmt.Errorf("image %s: %w", used.Name, err)
+	}
+	return image, nil
 }
 
 // redactedLines keeps secrets out of the node's own log, also one that a release brings while the job runs.

@@ -40,22 +40,28 @@ func (n *node) provideForJobs(coming []resource.Resource) error {
 	if !n.HasSystemd() {
 		return nil
 	}
-	if slices.ContainsFunc(slices.Concat(coming, n.Record.Resources()), resource.Is[*resource.Job]) {
+	needsProgram := func(r resource.Resource) bool {
+		return resource.Is[*resource.Job](r) || r.ID == resource.BackupServerID
+	}
+	if slices.ContainsFunc(slices.Concat(coming, n.Record.Resources()), needsProgram) {
 		return placeSelf(string(resource.JobProgram))
 	}
 	_, err := n.Host.Remove(resource.JobProgram)
 	return err
 }
 
-// runJobUnit is the program of a job's unit. What it prints goes to the node's own log.
-func runJobUnit(ctx context.Context, argument, id string) error {
+// newUnitNode returns the machine, for a program that systemd has started.
+func newUnitNode() *node {
 	// Podman would take this to mean that the containers which it starts belong to this unit.
-	if err := os.Unsetenv("INVOCATION_ID"); err != nil {
-		return err
-	}
-	n := newNode("", dockerapi.Connect, protocol.BuiltTiming(), func(event protocol.Event) {
+	_ = os.Unsetenv("INVOCATION_ID") // which fails only for an invalid name
+	return newNode("", dockerapi.Connect, protocol.BuiltTiming(), func(event protocol.Event) {
 		fmt.Fprintln(os.Stderr, event.Note+event.Warning)
 	})
+}
+
+// runJobUnit is the program of a job's unit. What it prints goes to the node's own log.
+func runJobUnit(ctx context.Context, argument, id string) error {
+	n := newUnitNode()
 	defer n.close()
 	if argument == handlers.JobEndArgument {
 		return n.withJob(ctx, id, func(journal.Job, journal.Runs) error { return nil })
@@ -129,7 +135,13 @@ func (n *node) runJob(ctx context.Context, id string, output io.Writer) error {
 
 		var last tail.Buffer
 		lines := n.redactedLines(io.MultiWriter(&last, output))
-		err := withinTimeout(ctx, job.Timeout, func(ctx context.Context) error { return n.performJob(ctx, r, job, runs.Mark, lines) })
+		err := withinTimeout(ctx, job.Timeout, func(ctx context.Context) (err error) {
+			if job.Backup == nil {
+				return n.performJob(ctx, r, job, runs.Mark, lines)
+			}
+			run.Summary, err = n.performBackup(ctx, job)
+			return err
+		})
 		lines.flush()
 		run.Ended = time.Now().UTC()
 		run.Outcome = resource.JobPassed
@@ -175,7 +187,7 @@ func (n *node) awaitRelease(ctx context.Context) error {
 			return err
 		}
 		current := n.Record.Current()
-		busy := current.Unsettled() || slices.ContainsFunc(n.Record.Ordered(), isRestarting)
+		busy := current.Unsettled() || n.Record.Swap != nil || slices.ContainsFunc(n.Record.Ordered(), isRestarting)
 		waits := current.Timed() || busy && time.Since(began) < machine.StepTimeout
 		if !waits && stamp == journal.Stamp(n.Folder) {
 			return nil

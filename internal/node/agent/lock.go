@@ -19,9 +19,12 @@ const (
 )
 
 // lock makes sure that the node is still as it was when the plan was made.
-func (n *node) lock(request protocol.Lock) error {
-	if err := n.openLedger(request.Release); err != nil {
+func (n *node) lock(ctx context.Context, request protocol.Lock) error {
+	if err := n.openLedger(ctx, request.Release); err != nil {
 		return err
+	}
+	if n.Record.Swap != nil {
+		return n.swapWasCutOff()
 	}
 	revision, err := n.Record.Revision()
 	if err == nil && revision != request.Revision {
@@ -30,9 +33,12 @@ func (n *node) lock(request protocol.Lock) error {
 	return err
 }
 
-func (n *node) openLedger(purpose string) error {
+func (n *node) openLedger(ctx context.Context, purpose string) error {
 	err := n.Lock(purpose)
 	n.locked.Store(n.Ledger != nil)
+	if n.Ledger != nil {
+		n.forbidPauses(ctx)
+	}
 	return err
 }
 
@@ -64,7 +70,7 @@ func (n *node) takeOver(ctx context.Context, release string) error {
 func (n *node) seize(ctx context.Context, purpose string, decide func(journal.Holder) lockAction) error {
 	terminatedAt := map[int]time.Time{}
 	for {
-		err := n.openLedger(purpose)
+		err := n.openLedger(ctx, purpose)
 		if !errors.Is(err, journal.ErrHeld) {
 			return err
 		}

@@ -36,6 +36,8 @@ type node struct {
 	// work is set from Begin until the release is confirmed or reverted.
 	work  *work
 	moves moves
+	// noPauses is held while the connection has the lock, or looks at workloads.
+	noPauses io.Closer
 	// reverted is what this connection has reverted so far.
 	reverted revertProgress
 	// boundPorts lets tests spare the kernel a walk of its whole socket table for each inspection.
@@ -68,6 +70,7 @@ func newNode(root string, connect engine.Connector, timing protocol.Timing, emit
 func (n *node) close() {
 	n.locked.Store(false)
 	n.moves.close()
+	n.allowPauses()
 	n.Close()
 }
 

@@ -38,6 +38,9 @@ func (w *work) prepare(ctx context.Context) error {
 		if err == nil {
 			err = w.prepareResource(ctx, r)
 		}
+		if err == nil && w.Release.ID != "" { // a restart changes no image
+			err = w.checkCompatible(ctx, r)
+		}
 		isUpkeep := slices.ContainsFunc(w.Steps, func(step plan.Step) bool { return step.Key == r.Key() && step.Upkeep })
 		if err != nil && isUpkeep && ctx.Err() == nil {
 			w.unprepared[r.Key()] = err

@@ -39,7 +39,7 @@ func (w *work) open(ctx context.Context) error {
 	if err := w.ReserveFor(w.Declaration); err != nil {
 		return fmt.Errorf("setting disk space aside for a revert: %w", err)
 	}
-	release := journal.Release{Release: w.Release, Modules: w.Declaration.Modules}
+	release := journal.Release{Release: w.Release, Modules: w.keepingUpgrades(w.Declaration.Modules)}
 	release.Stage = resource.Open
 	err := w.Write(journal.Change{Project: w.Declaration.Project, Node: w.Declaration.Node, Release: &release})
 	w.opened = err == nil

@@ -21,7 +21,7 @@ func (n *node) restart(ctx context.Context, target protocol.Target) ([]protocol.
 	if _, err := n.workloadsOf(target); err != nil { // a wrong name needn't wait for the lock
 		return nil, err
 	}
-	if err := n.openLedger(restartPurpose); err != nil {
+	if err := n.openLedger(ctx, restartPurpose); err != nil {
 		return nil, err
 	}
 	n.secrets.expectApplied(n.Record.Applied())
@@ -47,6 +47,9 @@ func (n *node) restart(ctx context.Context, target protocol.Target) ([]protocol.
 func (n *node) refuseUnfinished(workloads []resource.Resource) error {
 	const settle = "`outfit apply` finishes it, and `outfit rollback` takes it back"
 	current := n.Record.Current()
+	if n.Record.Swap != nil {
+		return n.swapWasCutOff()
+	}
 	if current.Unsettled() {
 		return fault.WithHint(fmt.Errorf("release %d is unfinished there", current.Number), "if an apply is at work on it, wait; otherwise "+settle)
 	}

@@ -51,6 +51,11 @@ func (n *node) revert(ctx context.Context, request protocol.Revert) (*resource.R
 	case current.ID != request.Release:
 		return nil, superseded(current.Release)
 	}
+	if n.Record.Swap != nil { // an upgrade was cut off
+		if err := n.takeSwapBack(ctx, false); err != nil {
+			return nil, err
+		}
+	}
 	fallback, err := n.beginRevert(ctx, current)
 	if err == nil {
 		fallback, err = n.spare(fallback, current, request.Spare)

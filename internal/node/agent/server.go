@@ -1,6 +1,7 @@
 // Package agent is Outfit's side on a node: it observes resources and applies steps for
-// as long as one connection lasts. The steps come from a plan. Unasked, it only runs jobs, reverts
-// a release that is never confirmed, finishes a restart that was killed, and at boot puts back the files that were on a tmpfs.
+// as long as one connection lasts. The steps come from a plan. Unasked, it only runs jobs, keeps other
+// nodes' backups, reverts a release that is never confirmed, clears up after a restart or a restore that was killed,
+// and at boot puts back the files that were on a tmpfs.
 package agent
 
 import (
@@ -30,7 +31,15 @@ var errDisconnected = errors.New("the connection from Outfit ended")
 // Invoked reports whether a program's arguments ask it to be the agent.
 func Invoked(args []string) bool {
 	isUnit := slices.Equal(args[1:], []string{"agent", timerArgument}) || slices.Equal(args[1:], []string{"agent", restoreArgument})
-	return slices.Equal(args[1:], []string{"agent"}) || isUnit || isJobUnit(args) || isUpgrade(args)
+	return slices.Equal(args[1:], []string{"agent"}) || isUnit || isJobUnit(args) || isUpgrade(args) || isResumer(args) || isRepositoryServer(args)
+}
+
+func isResumer(args []string) bool {
+	return len(args) > 3 && slices.Equal(args[1:3], []string{"agent", resumeArgument})
+}
+
+func isRepositoryServer(args []string) bool {
+	return slices.Equal(args[1:], []string{"agent", resource.BackupServerArgument})
 }
 
 func isUpgrade(args []string) bool {
@@ -38,7 +47,7 @@ func isUpgrade(args []string) bool {
 }
 
 // Main serves the whole machine over standard input and output, and returns an exit code.
-// Given the arguments for that, it is the node's timer, its unit at boot, a job's run, or a step of a cluster's upgrade.
+// Given the arguments for that, it is the node's timer, its unit at boot, a job's run, a backup's helper, or a step of a cluster's upgrade.
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -52,6 +61,10 @@ func Main() int {
 	switch last := os.Args[len(os.Args)-1]; {
 	case isJobUnit(os.Args):
 		err = runJobUnit(ctx, os.Args[2], last)
+	case isResumer(os.Args):
+		err = runResumer(ctx, os.Args[3:])
+	case isRepositoryServer(os.Args):
+		err = serveRepositories(ctx)
 	case last == timerArgument:
 		err = runTimer(ctx)
 	case last == restoreArgument:
@@ -166,6 +179,10 @@ func (n *node) readRequests(ctx context.Context, in *bufio.Reader, requests chan
 }
 
 func (n *node) handle(ctx context.Context, request protocol.Request) (reply protocol.Reply, err error) {
+	if n.Ledger == nil && (request.Inspect != nil || request.Status || request.Health != nil) {
+		n.forbidPauses(ctx)
+		defer n.allowPauses()
+	}
 	switch {
 	case request.Logs != nil:
 		return reply, n.logs(ctx, *request.Logs)
@@ -202,12 +219,14 @@ func (n *node) handle(ctx context.Context, request protocol.Request) (reply prot
 	case request.Health != nil:
 		reply.Report, err = n.health(ctx, request.Health)
 		return reply, err
+	case request.Data != nil:
+		reply.Data, err = n.data(ctx, *request.Data)
 	case request.Volumes:
 		reply.Report, err = n.listVolumes(ctx)
 	case request.RemoveVolumes != nil && (request.RemoveVolumes.OnlyCheck || n.Ledger != nil):
 		return reply, n.removeVolumes(ctx, *request.RemoveVolumes)
 	case request.Lock != nil:
-		return reply, n.lock(*request.Lock)
+		return reply, n.lock(ctx, *request.Lock)
 	case request.Confirm != nil:
 		err = n.confirm(ctx, *request.Confirm)
 	case request.Revert != nil:

@@ -35,6 +35,7 @@ func (n *node) status(ctx context.Context) (*protocol.Report, error) {
 	if err != nil {
 		report.Notes = append(report.Notes, err.Error())
 	}
+	report.BackedUp = n.backedUp()
 	report.FullDisks = n.fullDisks()
 	report.Failing = n.failing(ctx, resources)
 	n.noteLostRules(ctx, resources, report)

@@ -25,6 +25,8 @@ func (w *work) runStep(ctx context.Context, step plan.Step) error {
 		err = context.Cause(ctx)
 	case step.Action == plan.Remove:
 		err = w.removeStep(ctx, step)
+	case w.upgrades[step.Key]:
+		err = w.withUpgrade(ctx, w.Declaration.Resources[w.order[step.Key]], func() error { return w.applyStep(ctx, step) })
 	default:
 		err = w.applyStep(ctx, step)
 	}

@@ -42,26 +42,38 @@ func (n *node) execInThrowaway(ctx context.Context, r resource.Resource, command
 	if err := n.refuseSecondServer(ctx, r, spec, command.Args); err != nil {
 		return 0, err
 	}
-	return n.runThrowaway(ctx, e, r, spec, streams)
+	return n.runThrowaway(ctx, e, r.ID, spec, streams)
 }
 
-// runThrowaway names a container after r, runs it, and removes it however that ends.
-func (n *node) runThrowaway(ctx context.Context, e engine.Engine, r resource.Resource, spec engine.Spec, streams engine.Streams) (int, error) {
-	n.sweepThrowaways(ctx)
-	spec.Name = n.Root().ContainerName(r.ID) + ".run-" + strings.ToLower(rand.Text()[:8])
-	spec.Alias = spec.Name
-	spec.SharedLabels[machine.ProjectLabel] = n.Record.Project
-	spec.Terminal = streams.Terminal != nil
-	if err := os.MkdirAll(n.throwawayClaim(""), 0o700); err != nil {
-		return 0, err
-	}
-	claim, err := atomicfile.Lock(n.throwawayClaim(spec.Name))
+// runThrowaway names a container after a resource's id, runs it, and removes it however that ends.
+func (n *node) runThrowaway(ctx context.Context, e engine.Engine, id string, spec engine.Spec, streams engine.Streams) (int, error) {
+	discard, err := n.claimThrowaway(ctx, id, &spec)
 	if err != nil {
 		return 0, err
 	}
-	defer claim.Close()
-	defer n.discardThrowaway(ctx, spec.Name)
+	defer discard()
+	spec.Terminal = streams.Terminal != nil
 	return startThrowaway(ctx, e, spec, streams)
+}
+
+// claimThrowaway names a container that is about to be made, and returns what removes it.
+func (n *node) claimThrowaway(ctx context.Context, id string, spec *engine.Spec) (discard func(), _ error) {
+	n.sweepThrowaways(ctx)
+	name := n.Root().ContainerName(id) + ".run-" + strings.ToLower(rand.Text()[:8])
+	spec.Name = name
+	spec.Alias = name
+	spec.SharedLabels[machine.ProjectLabel] = n.Record.Project
+	if err := os.MkdirAll(n.throwawayClaim(""), 0o700); err != nil {
+		return nil, err
+	}
+	claim, err := atomicfile.Lock(n.throwawayClaim(name))
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		n.discardThrowaway(ctx, name)
+		_ = claim.Close() // its file has gone, or stays for a sweep
+	}, nil
 }
 
 // startThrowaway puts the engine's init in front of the command, since a first process ignores Ctrl-C.

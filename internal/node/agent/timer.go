@@ -121,9 +121,9 @@ func placeSelf(path string) error {
 	})
 }
 
-// disarmIfSettled leaves the timer of a release that is still open.
+// disarmIfSettled leaves the timer of a release or a swap that is still open.
 func (n *node) disarmIfSettled(ctx context.Context) error {
-	if n.Host.Root != "" || n.Record.Current().Timed() {
+	if n.Host.Root != "" || n.Record.Current().Timed() || n.Record.Swap != nil {
 		return nil
 	}
 	if _, err := os.Lstat(string(timerProgram)); errors.Is(err, fs.ErrNotExist) {
@@ -219,6 +219,16 @@ func (n *node) seizeAfter(ctx context.Context, last time.Time) error {
 func (n *node) revertUnconfirmed(ctx context.Context) error {
 	n.reverted.ByTimer = true
 	current := n.Record.Current()
+	if n.Record.Swap != nil && !current.Timed() {
+		fmt.Fprintf(os.Stderr, "a restore of %s was cut off; putting its earlier data back\n", n.Record.Swap.Module)
+		if err := n.readKeys(); err != nil {
+			return err
+		}
+		n.secrets.expectApplied(n.Record.Applied())
+		if err := n.takeSwapBack(ctx, true); err != nil {
+			return errors.New(n.secrets.redact(err.Error())) // systemd tries again
+		}
+	}
 	if !current.Timed() {
 		if err := n.finishRestart(ctx); err != nil {
 			fmt.Fprintln(os.Stderr, "a restart that was cut off couldn't be finished:", n.secrets.redact(err.Error()))

@@ -97,7 +97,7 @@ func (n *node) removeRestoreUnit() error {
 func runRestore(ctx context.Context) error {
 	n := newNode("", dockerapi.Connect, protocol.BuiltTiming(), func(protocol.Event) {})
 	defer n.close()
-	if err := errors.Join(n.openLedger(restoreArgument), n.readKeys()); err != nil {
+	if err := errors.Join(n.openLedger(ctx, restoreArgument), n.readKeys()); err != nil {
 		return err
 	}
 	var errs []error

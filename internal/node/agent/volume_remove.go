@@ -26,7 +26,7 @@ func (n *node) listVolumes(ctx context.Context) (*protocol.Report, error) {
 		}
 	}
 	inventory, err := n.takeInventory(ctx, resource.Declaration{}, entriesForStatus)
-	return &protocol.Report{Volumes: inventory}, err
+	return &protocol.Report{Volumes: inventory, BackedUp: n.backedUp()}, err
 }
 
 // removeVolumes checks all of them before it deletes any.

@@ -43,6 +43,8 @@ type work struct {
 	disturbances []disturbance
 	// unprepared says why a repair can't be run.
 	unprepared map[resource.Key]error
+	// upgrades are the containers whose data must be rebuilt for their new images.
+	upgrades map[resource.Key]bool
 	// halted has the modules of which a phase has failed in a rollback.
 	halted []string
 
@@ -64,6 +66,7 @@ func newWork(n *node, begin protocol.Begin) *work {
 		deadlines:       map[string]time.Time{},
 		skipped:         map[resource.Key]bool{},
 		unprepared:      map[resource.Key]error{},
+		upgrades:        map[resource.Key]bool{},
 	}
 	for i, r := range begin.Declaration.Resources {
 		w.order[r.Key()] = i

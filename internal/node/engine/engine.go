@@ -76,6 +76,9 @@ type Containers interface {
 	Start(ctx context.Context, name string) error
 	// Stop gives a container its stop_timeout to end.
 	Stop(ctx context.Context, name string) error
+	// Pause freezes a running container's processes. Resume does nothing to one that isn't paused.
+	Pause(ctx context.Context, name string) error
+	Resume(ctx context.Context, name string) error
 	// Remove removes a container even if it runs, and never its volumes.
 	Remove(ctx context.Context, name string) error
 	// Wait returns once a container has ended, with an error unless it succeeded.
@@ -105,6 +108,10 @@ type Spec struct {
 	// Attached keeps its input open for StartAttached, and Terminal gives it one.
 	Attached bool
 	Terminal bool
+	// Hostname is empty for the engine's choice.
+	Hostname string
+	// Unconfined lets it read any mount under SELinux, with no relabelling.
+	Unconfined bool
 }
 
 // Command is a program to run in a container.
@@ -122,6 +129,7 @@ type Status string
 const (
 	Running Status = "running"
 	Exited  Status = "exited"
+	Paused  Status = "paused"
 	// Restarting has ended, and the engine is about to start it again.
 	Restarting Status = "restarting"
 )
@@ -131,6 +139,8 @@ type State struct {
 	Exists   bool
 	Status   Status
 	ExitCode int
+	// PID is that of its first process, while it runs.
+	PID int
 	// Started is when the container last started. Restarts counts how often the engine has
 	// started it again by itself, since it was last told to start it.
 	Started  time.Time

@@ -11,7 +11,7 @@ import (
 	"github.com/outfit/outfit/internal/node/resource"
 )
 
-// ThrowawaySpec returns a copy of r's container that runs a command in place of the image's entrypoint.
+// ThrowawaySpec returns a copy of r's container that runs a command in place of the image's entrypoint, or with none its own.
 // hostsFile is the container's own, if it has one. The caller names the copy.
 func ThrowawaySpec(node machine.Reader, r resource.Resource, command engine.Command, hostsFile string) (engine.Spec, error) {
 	body, isContainer := r.Body.(*resource.Container)
@@ -28,10 +28,12 @@ func ThrowawaySpec(node machine.Reader, r resource.Resource, command engine.Comm
 		PrivateNetwork: node.Root().NetworkName(r.Module()),
 		SharedLabels:   map[string]string{machine.ModuleLabel: r.Module()},
 		OwnLabels:      map[string]string{machine.ImageLabel: body.Image.String(), machine.ThrowawayLabel: r.ID},
-		Attached:       true,
+		Attached:       len(command.Args) > 0,
 	}
-	spec.Entrypoint = command.Args[:1]
-	spec.Command = command.Args[1:]
+	if spec.Attached {
+		spec.Entrypoint = command.Args[:1]
+		spec.Command = command.Args[1:]
+	}
 	spec.User = cmp.Or(command.User, body.User)
 	spec.Ports = nil
 	spec.Labels = nil                               // a proxy that goes by labels would send it requests

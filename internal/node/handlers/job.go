@@ -219,7 +219,7 @@ func (j job) container() resource.Container {
 // prepareThrowaway creates the container, and removes it unstarted. That makes its network, volumes and hosts
 // file, and has the engine refuse now what it would refuse at night.
 func (j job) prepareThrowaway(ctx context.Context, node machine.Writer) error {
-	if _, usesImage := j.resource.Image(); !usesImage {
+	if _, usesImage := j.resource.Image(); !usesImage || j.Backup != nil {
 		return nil
 	}
 	if err := discardContainer(ctx, node, j.resource.ID, node.Root().ContainerName(j.resource.ID)); err != nil {
@@ -250,6 +250,9 @@ func JobSpec(node machine.Reader, r resource.Resource, hostsFile string) (engine
 func (j job) Remove(ctx context.Context, node machine.Writer) error {
 	if err := j.retire(ctx, node); err != nil {
 		return err
+	}
+	if j.Backup != nil {
+		return nil
 	}
 	// A hosts file shows that the job had an image once.
 	hosts, _ := node.ContainerHosts(node.Root().ContainerName(j.resource.ID)) // one that can't be read counts as none

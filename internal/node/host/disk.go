@@ -89,3 +89,11 @@ func DockerFolders() []string {
 	_ = json.Unmarshal(settings, &docker) // without it, the default holds
 	return []string{docker.DataRoot, "/var/lib/containerd"}
 }
+
+// HasRoom reports whether work that can be given up may go on filling the disk of a real path. It leaves what a
+// program needs to keep running: a twentieth of the disk, or 512 MiB if that is less.
+func HasRoom(p string) bool {
+	const mostSpared, sparedShare = 512 << 20, 20
+	total, free := Host{}.Disk(p)
+	return free >= min(mostSpared, total/sparedShare)
+}

@@ -16,17 +16,36 @@ const hangUpTime = 500 * time.Millisecond
 
 // ProbeHTTP fails unless a URL answers with a status below 400. If at is valid, the request goes there.
 func ProbeHTTP(ctx context.Context, url string, at netip.AddrPort) error {
+	return probeHTTP(ctx, url, func(ctx context.Context, network, address string) (net.Conn, error) {
+		if at.IsValid() {
+			address = at.String()
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	})
+}
+
+// ProbeInside probes a port on the loopback of another process's network: with a URL by HTTP, and otherwise by a connection.
+func ProbeInside(ctx context.Context, pid int, port uint16, url string) error {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return dialInside(ctx, pid, fmt.Sprint("127.0.0.1:", port))
+	}
+	if url != "" {
+		return probeHTTP(ctx, url, dial)
+	}
+	conn, err := dial(ctx, "", "")
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func probeHTTP(ctx context.Context, url string, dial func(ctx context.Context, network, address string) (net.Conn, error)) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
 	// A bare transport uses no proxy and follows no redirect.
-	transport := &http.Transport{DisableKeepAlives: true}
-	if at.IsValid() {
-		transport.DialContext = func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, at.String())
-		}
-	}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: dial}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	v1 "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"github.com/outfit/outfit/internal/node/dataswap"
 	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/machine"
 	"github.com/outfit/outfit/internal/node/plan"
@@ -58,6 +59,18 @@ type Change struct {
 	Marks map[string]*volume.Mark `json:"marks,omitempty"`
 	// Once is by the steps' ids.
 	Once map[string]*resource.OnceRecord `json:"once,omitempty"`
+	// Swap is cleared by its zero value.
+	Swap *Swap `json:"swap,omitempty"`
+}
+
+// Swap is a restore or an upgrade that has begun to replace a module's data. If it is cut off, the node takes it back.
+type Swap struct {
+	Module string `json:"module,omitempty"`
+	// Workloads are stopped for it.
+	Workloads []resource.Key   `json:"workloads,omitempty"`
+	Places    []dataswap.Place `json:"places,omitempty"`
+	// Filled means that all the present data is aside, and that the places hold none of it.
+	Filled bool `json:"filled,omitempty"`
 }
 
 // Release is the one that the node has, and what it says of its modules.
@@ -153,6 +166,10 @@ func (r *Record) apply(change Change) {
 	r.Untidy = cmp.Or(change.Untidy, r.Untidy)
 	if r.Reverted != nil && r.Reverted.Release.ID == "" {
 		r.Reverted = nil
+	}
+	r.Swap = cmp.Or(change.Swap, r.Swap)
+	if r.Swap != nil && r.Swap.Module == "" {
+		r.Swap = nil
 	}
 	update(r.Entries, change.Entries)
 	update(r.Claims, change.Claims)

@@ -35,8 +35,8 @@ func MarkInterruptions(steps []Step, snapshot Snapshot) {
 	}
 }
 
-// MarkUpkeep sets Upkeep in the steps that Make returned for a snapshot. Outfit's own resources
-// never count as upkeep, since no module may start without its filter.
+// MarkUpkeep sets Upkeep in the steps that Make returned for a snapshot. Of Outfit's own resources only
+// the backups' jobs can count as upkeep, since no module may start without its filter.
 func MarkUpkeep(steps []Step, wanted []resource.Resource, snapshot Snapshot) {
 	had := byKey(snapshot.Applied)
 	declared := map[resource.Key]resource.Resource{}
@@ -58,7 +58,7 @@ func MarkUpkeep(steps []Step, wanted []resource.Resource, snapshot Snapshot) {
 			before.Body = after.Body
 			sameBody = true
 		}
-		if sameBody && !followsChange && !step.Once && step.Module() != resource.OwnModule && len(changedFields(before, after)) == 0 {
+		if sameBody && !followsChange && !step.Once && (step.Module() != resource.OwnModule || after.Backup() != nil) && len(changedFields(before, after)) == 0 {
 			steps[i].Upkeep = true
 			continue
 		}

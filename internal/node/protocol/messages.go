@@ -41,6 +41,7 @@ type Request struct {
 	Input *Input `json:"input,omitempty"`
 	// Health tries the checks of some modules, once each.
 	Health []string `json:"health,omitempty"`
+	Data   *Data    `json:"data,omitempty"`
 	// Volumes asks where the node's data is.
 	Volumes bool `json:"volumes,omitempty"`
 	// Recall asks for the node's copy of the state.
@@ -103,6 +104,8 @@ type Begin struct {
 	Steps       []plan.Step          `json:"steps"`
 	// Rollback has the node go on past a command that fails, as a revert does.
 	Rollback bool `json:"rollback,omitempty"`
+	// UpgradeData are the modules whose data is to be dumped and restored if a new image can't start on it.
+	UpgradeData []string `json:"upgrade_data,omitempty"`
 	// FailedBefore are the unchanged resources whose checks failed when the plan was made. No change waits long for them.
 	FailedBefore []resource.Key `json:"failed_before,omitempty"`
 	// Copy is kept before any secret in it is put to use.
@@ -150,7 +153,8 @@ type Reply struct {
 	ExitStatus *int        `json:"exit_status,omitempty"`
 	Restarted  []Restarted `json:"restarted,omitempty"`
 	// Batch answers a Move that reads.
-	Batch []byte `json:"batch,omitempty"`
+	Batch []byte    `json:"batch,omitempty"`
+	Data  DataReply `json:"data,omitzero"`
 	// JobRun answers RunJob.
 	JobRun *resource.JobRun `json:"job_run,omitempty"`
 	// Resealed answers Reseal.
@@ -218,6 +222,8 @@ type Report struct {
 	LostRules string `json:"lost_rules,omitempty"`
 	// Jobs are set for Status and Jobs.
 	Jobs []Job `json:"jobs,omitempty"`
+	// BackedUp has, for Status and Volumes, the sources of the volumes that a backup's job covers, by the job's module.
+	BackedUp map[string][]string `json:"backed_up,omitempty"`
 	// Unmanaged are, for Status, the running containers that Outfit didn't make.
 	Unmanaged []Unmanaged `json:"unmanaged,omitempty"`
 	// Volumes says where the node's data is.

@@ -44,6 +44,8 @@ type Module struct {
 	// Irreversible is `revert: false`. Prerequisites are then the node's modules that must stay with it.
 	Irreversible  bool     `json:"irreversible,omitempty"`
 	Prerequisites []string `json:"prerequisites,omitempty"`
+	// Upgrade is set if the module can tell that a new image doesn't fit its data.
+	Upgrade *DataRules `json:"upgrade,omitempty"`
 }
 
 // Images returns the distinct images that resources use, in order of first use.

@@ -15,6 +15,8 @@ type Job struct {
 	Timetable
 	// RunsOn is set if the job is a `once` job that another copy of its module runs. It is that copy, as NODE/MODULE.
 	RunsOn string `json:"runs_on,omitempty"`
+	// Backup is set, in place of a command, in the jobs that look after a module's data.
+	Backup *Backup `json:"backup,omitempty"`
 }
 
 // Timetable says when a job runs, whatever it does.
@@ -39,7 +41,13 @@ func (j *Job) subject() string {
 	if j.RunsOn != "" {
 		when = "left to " + j.RunsOn
 	}
-	return CommandLine(j.Command) + " (" + when + ")"
+	work := CommandLine(j.Command)
+	if j.Backup != nil && j.Backup.Verifies {
+		work = "verify the newest backup of " + j.Backup.Module
+	} else if j.Backup != nil {
+		work = "back " + j.Backup.Module + " up to " + j.Backup.Repository.Location
+	}
+	return work + " (" + when + ")"
 }
 
 func (*Job) mayCreate(Path) bool { return false }
@@ -68,6 +76,8 @@ type JobRun struct {
 	// Error says why it failed, with its last lines of output.
 	Error string `json:"error,omitempty"`
 	Image Image  `json:"image,omitzero"`
+	// Summary says what a backup's job has done, if it passed.
+	Summary string `json:"summary,omitempty"`
 }
 
 // JobOutcome is how a run stands.

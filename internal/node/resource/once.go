@@ -17,8 +17,8 @@ func (r Resource) Once() *Once {
 	return nil
 }
 
-// OnceRecord is the last attempt at a `once` step that a node knows of. No revert or rollback changes it,
-// since neither undoes what the step did.
+// OnceRecord is the last attempt at a `once` step that a node knows of. Only a rollback with the data changes
+// it, since nothing else undoes what the step did.
 type OnceRecord struct {
 	Once
 	// Attempt is higher than that of each earlier record of the scope.
@@ -38,4 +38,6 @@ const (
 	OnceFailed OnceOutcome = "failed"
 	// OnceUnknown is written before the command starts, and stays if that is cut off.
 	OnceUnknown OnceOutcome = "unknown"
+	// OnceUndone had passed, and its data has since been returned to the backup before it.
+	OnceUndone OnceOutcome = "undone"
 )

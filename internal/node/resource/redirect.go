@@ -245,6 +245,8 @@ table TABLE {
 		jump translate_own
 	}
 }
+# A container that has just joined may have been down a moment ago.
+flush set TABLE down
 `
 
 const sparesText = `# Written by Outfit. Don't edit it: the next apply undoes that.

@@ -204,6 +204,15 @@ func isSystemFolder(p string) bool {
 	return slices.Contains([]string{"/", "/etc", "/home", "/media", "/mnt", "/opt", "/srv", "/tmp", "/usr", "/var", "/var/lib", "/var/log"}, p)
 }
 
+// IsSystemFolder reports whether v is a folder in which every machine keeps the things of many programs.
+func (v Volume) IsSystemFolder() bool { return isSystemFolder(v.Source) }
+
+// SplitKey is the reverse of Key. It reports false for a folder's.
+func SplitKey(key string) (module, name string, isVolume bool) {
+	module, name, _ = strings.Cut(key, "/")
+	return module, name, module != ""
+}
+
 func within(p, folder string) bool { return resource.Path(p).Within(resource.Path(folder)) }
 
 // Includes reports whether v already says all that a later record of the same source does.

@@ -64,6 +64,7 @@ var decodedLater = map[reflect.Type][]yamldoc.Key{
 		yamldoc.Key{Name: "phases", Type: reflect.TypeFor[[]spec.PhaseStep]()},
 		yamldoc.Key{Name: "readiness_probe", Type: reflect.TypeFor[spec.Probe]()},
 		yamldoc.Key{Name: "health_checks", Type: reflect.TypeFor[[]spec.Probe]()},
+		yamldoc.Key{Name: "backup", Type: reflect.TypeFor[spec.Backup]()},
 		yamldoc.Key{Name: "settings", Type: reflect.TypeFor[map[string]*yamldoc.Node]()}),
 	reflect.TypeFor[spec.Record](): {{Name: "serves", Type: reflect.TypeFor[map[string]*yamldoc.Node]()}},
 }
@@ -103,6 +104,8 @@ func (f *format) formsOf(t reflect.Type, filled bool) shape {
 		return oneOf(one, f.blockOf(t, filled))
 	case *spec.Repository, *spec.Record, *spec.OCISource, *spec.GiteaSource, *spec.HTTPSource:
 		return f.blockOf(t, filled)
+	case *spec.Backup:
+		return oneOf(shape{kind: boolean}, f.blockOf(t, filled))
 	case *spec.From:
 		return oneOf(f.formsOf(reflect.TypeFor[spec.Reach](), filled), texts)
 	case *spec.Hosts:

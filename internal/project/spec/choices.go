@@ -13,6 +13,7 @@ type Choices struct {
 	EveryNode []ModuleUse            `json:"every_node"`
 	Settings  map[Name]*yamldoc.Node `json:"settings"`
 	Records   map[Name]Record        `json:"records"`
+	Backups   *Backups               `json:"backups"`
 	Node      NodeChoices            `json:"node"`
 }
 
@@ -23,9 +24,10 @@ type NodeChoices struct {
 	Providers map[Name]Provider                       `json:"providers"`
 	Exposure  map[Name]map[resource.Socket]From       `json:"exposure"`
 	Ports     map[Name]map[resource.Socket]PortNumber `json:"ports"`
+	Backups   *NodeBackups                            `json:"backups"`
 }
 
-var nodeChoices = []string{"modules", "settings", "providers", "exposure", "ports"}
+var nodeChoices = []string{"modules", "settings", "providers", "exposure", "ports", "backups"}
 
 // ChoicesOf returns the text of a node's Choices, given its instances and the records that they use.
 func (p *Project) ChoicesOf(node Name, instances, records []Name) string {
@@ -36,6 +38,7 @@ func (p *Project) ChoicesOf(node Name, instances, records []Name) string {
 		{Key: "every_node", Value: p.Source.Get("every_node")},
 		{Key: "settings", Value: p.Source.Get("settings").Only(among(instances...))},
 		{Key: "records", Value: p.Source.Get("records").Only(among(records...))},
+		{Key: "backups", Value: p.Source.Get("backups")},
 		{Key: "node", Value: p.Nodes[node].Source.Only(func(key string) bool { return slices.Contains(nodeChoices, key) })},
 	}}
 	choices.Pairs = slices.DeleteFunc(choices.Pairs, func(pair yamldoc.Pair) bool { return pair.Value == nil })
@@ -57,5 +60,6 @@ func (node Node) With(c Choices) Node {
 	node.Providers = c.Node.Providers
 	node.Exposure = c.Node.Exposure
 	node.Ports = c.Node.Ports
+	node.Backups = c.Node.Backups
 	return node
 }

@@ -46,6 +46,7 @@ type Module struct {
 	Phases         []*yamldoc.Node `json:"phases"`
 	ReadinessProbe *yamldoc.Node   `json:"readiness_probe"`
 	HealthChecks   []*yamldoc.Node `json:"health_checks"`
+	Backup         *yamldoc.Node   `json:"backup"`
 
 	Wiring
 }

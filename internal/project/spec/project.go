@@ -35,6 +35,7 @@ type Project struct {
 	SSHConfig    LocalPath                 `json:"ssh_config"`
 	Admins       []Admin                   `json:"admins"`
 	Records      map[Name]Record           `json:"records"`
+	Backups      *Backups                  `json:"backups"`
 	Cluster      Cluster                   `json:"cluster"`
 }
 
@@ -71,7 +72,8 @@ type Node struct {
 	Exposure map[Name]map[resource.Socket]From       `json:"exposure"`
 	Ports    map[Name]map[resource.Socket]PortNumber `json:"ports"`
 	// Attestation has what its TPM must have measured.
-	Attestation LocalPath `json:"attestation"`
+	Attestation LocalPath    `json:"attestation"`
+	Backups     *NodeBackups `json:"backups"`
 }
 
 // Validate checks that the node can be reached in exactly one way.
@@ -127,6 +129,7 @@ func ParseProject(file string, data []byte, faults *yamldoc.Faults) *Project {
 	yamldoc.Decode(&yamldoc.Decoder{Faults: faults}, root, p)
 	refuseRepeatedInstances(p.EveryNode, faults)
 	p.checkRecordNames(faults)
+	p.checkBackups(faults)
 	refuseRepeatedRepositories(p.Repositories, faults)
 	return p
 }

@@ -24,6 +24,8 @@ type RenderInputs struct {
 	Instances map[spec.Name]Use    `json:"instances,omitempty"`
 	// Bindings have only their module, provision and provider, whether that was implied, and a login that was neither stated nor derived.
 	Bindings []Binding `json:"bindings,omitempty"`
+	// OwnImages are those of Outfit's own resources.
+	OwnImages []resource.Image `json:"own_images,omitempty"`
 }
 
 // Use is a module instance in RenderInputs.
@@ -103,8 +105,9 @@ func (s State) CheckSetup(hash string) error {
 	return nil
 }
 
-// Images returns the images that a setup's instances use, each once.
-func (s RenderInputs) Images() (images []resource.Image) {
+// Images returns the images that a setup uses, each once.
+func (s RenderInputs) Images() []resource.Image {
+	images := slices.Clone(s.OwnImages)
 	for _, name := range slices.Sorted(maps.Keys(s.Instances)) {
 		for _, used := range s.Instances[name].Images {
 			if !slices.Contains(images, used) {

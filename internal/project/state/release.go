@@ -36,6 +36,9 @@ type Release struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Behind are the nodes that it wasn't for, and that it left needing an apply.
 	Behind []spec.Name `json:"behind,omitempty"`
+	// Migrated are the modules whose `once` steps it was to run, and BackedUp those whose data it backed up before that.
+	Migrated []spec.Instance `json:"migrated,omitempty"`
+	BackedUp []spec.Instance `json:"backed_up,omitempty"`
 }
 
 // ImageChange is a digest that a release brought to a node. From is empty if the node didn't use the image.

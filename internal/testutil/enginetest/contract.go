@@ -51,6 +51,7 @@ func Contract(t *testing.T, e engine.Engine, shell imagetest.Layer) {
 	}{
 		{"what is missing can be stopped and removed", suite.missing},
 		{"a container lives and ends", suite.lifeCycle},
+		{"a container is paused and resumed", suite.pauses},
 		{"commands run inside", suite.commands},
 		{"streams pass whole, even to a late reader", suite.streams},
 		{"a command ends with its streams", suite.brokenStreams},
@@ -162,6 +163,21 @@ func (s suite) lifeCycle() {
 		s.Errorf("once stopped: %+v", state)
 	}
 	s.fails("a command in a stopped container", s.exec("server", "exit 0"))
+}
+
+func (s suite) pauses() {
+	s.start(specOf("frozen", "sleep 999"))
+	s.succeeds(s.engine.Pause(s.Context(), "frozen"))
+	if state := s.state("frozen"); state.Status != engine.Paused {
+		s.Errorf("once paused: %+v", state)
+	}
+	for _, name := range []string{"frozen", "frozen", "missing"} {
+		s.succeeds(s.engine.Resume(s.Context(), name))
+	}
+	if state := s.state("frozen"); !state.Running() {
+		s.Errorf("once resumed: %+v", state)
+	}
+	s.fails("pausing what is missing", s.engine.Pause(s.Context(), "missing"))
 }
 
 func (s suite) commands() {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing/iotest"
@@ -74,7 +75,8 @@ func (s suite) streams() {
 
 		var output strings.Builder
 		status, err = run(s.Context(), "echo unread", streamsOf(bytes.NewReader(input), &output, &output))
-		if err != nil || status != 0 || output.String() != "unread\n" {
+		isOwnedUp := s.engine.Name() == engine.Podman && strings.Contains(fmt.Sprint(err), "dropped the end of its output")
+		if !isOwnedUp && (err != nil || status != 0 || output.String() != "unread\n") {
 			s.Errorf("%s, with input that isn't read: status %d, error %v, output %q", way, status, err, &output)
 		}
 	}

@@ -339,6 +339,28 @@ func (f *Fake) Stop(ctx context.Context, name string) error {
 	})
 }
 
+// Pause implements engine.Engine. It changes only the container's status.
+func (f *Fake) Pause(ctx context.Context, name string) error {
+	return f.change(ctx, "pause", name, func() error {
+		c := f.containers[name]
+		if c == nil || c.status != engine.Running {
+			return fmt.Errorf("the container %s isn't running", name)
+		}
+		c.status = engine.Paused
+		return nil
+	})
+}
+
+// Resume implements engine.Engine.
+func (f *Fake) Resume(ctx context.Context, name string) error {
+	return f.change(ctx, "resume", name, func() error {
+		if c := f.containers[name]; c != nil && c.status == engine.Paused {
+			c.status = engine.Running
+		}
+		return nil
+	})
+}
+
 // Remove implements engine.Engine.
 func (f *Fake) Remove(ctx context.Context, name string) error {
 	return f.change(ctx, "remove", name, func() error {
@@ -425,7 +447,9 @@ func exitError(code int) error {
 	return fmt.Errorf("exit status %d", code)
 }
 
-func (c *container) isUp() bool { return c.status == engine.Running || c.status == engine.Restarting }
+func (c *container) isUp() bool {
+	return c.status == engine.Running || c.status == engine.Restarting || c.status == engine.Paused
+}
 
 func (c *container) end(exitCode int) {
 	c.status = engine.Exited

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"syscall"
@@ -115,9 +116,13 @@ func converse(ctx context.Context, process attached, conn *client.HijackedRespon
 	if err == nil {
 		status, err = process.wait(ctx)
 	}
-	if err == nil && status == 0 && stderr.wasReset && output.stalled.Load() {
-		return 0, errors.New("the command ended with input still unread, and Podman may then have dropped the end of its output")
-	} else if err == nil {
+	switch {
+	case err == nil && stderr.wasReset && status == 0:
+		return 0, errReset
+	case err == nil && stderr.wasReset:
+		_, err = fmt.Fprintln(streams.Stderr, "outfit:", errReset)
+		return status, err
+	case err == nil:
 		return status, nil
 	}
 	err = cmp.Or(context.Cause(ctx), err)
@@ -162,6 +167,8 @@ func receiveOutput(ctx context.Context, process attached, from io.Reader, stream
 	}
 	return err
 }
+
+var errReset = errors.New("the command ended with input still unread, and Podman may then have dropped the end of its output")
 
 // resetFilter takes out Podman's complaint that a command has ended without reading all of its input.
 // Podman hangs up at that moment, with whatever output it has yet to send.

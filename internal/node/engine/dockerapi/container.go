@@ -42,6 +42,7 @@ func (e *Client) Inspect(ctx context.Context, name string) (engine.State, error)
 		Exists:        true,
 		Status:        status,
 		ExitCode:      found.State.ExitCode,
+		PID:           found.State.Pid,
 		Started:       started,
 		Restarts:      found.RestartCount,
 		Labels:        found.Config.Labels,
@@ -120,8 +121,8 @@ func (e *Client) Stop(ctx context.Context, name string) error {
 	if err != nil || !state.Exists {
 		return err
 	}
-	if state.Status == engine.Status(container.StatePaused) {
-		if _, err := e.api.ContainerUnpause(ctx, name, client.ContainerUnpauseOptions{}); err != nil {
+	if state.Status == engine.Paused {
+		if err := e.Resume(ctx, name); err != nil {
 			return err
 		}
 	}
@@ -134,6 +135,24 @@ func (e *Client) Stop(ctx context.Context, name string) error {
 		_, err := e.api.ContainerStop(ctx, name, options)
 		return unlessNotFound(err)
 	})
+}
+
+// Pause freezes a container.
+func (e *Client) Pause(ctx context.Context, name string) error {
+	_, err := e.api.ContainerPause(ctx, name, client.ContainerPauseOptions{})
+	return err
+}
+
+// Resume thaws a container. The engines refuse that for one that isn't paused, each with another status code.
+func (e *Client) Resume(ctx context.Context, name string) error {
+	_, err := e.api.ContainerUnpause(ctx, name, client.ContainerUnpauseOptions{})
+	if err == nil {
+		return nil
+	}
+	if state, inspectErr := e.Inspect(ctx, name); inspectErr == nil && state.Status != engine.Paused {
+		return nil
+	}
+	return err
 }
 
 const (

@@ -59,6 +59,7 @@ func (e *Client) createContainer(ctx context.Context, options client.ContainerCr
 func containerConfig(s engine.Spec) *container.Config {
 	config := &container.Config{
 		Image:        s.ImageTag,
+		Hostname:     s.Hostname,
 		Cmd:          s.Command,
 		Entrypoint:   s.Entrypoint,
 		Env:          resource.Environ(s.Env),
@@ -105,6 +106,9 @@ func hostConfig(s engine.Spec, engineName string) *container.HostConfig {
 	}
 	if s.Restart {
 		config.RestartPolicy.Name = container.RestartPolicyUnlessStopped
+	}
+	if s.Unconfined {
+		config.SecurityOpt = []string{"label=disable"}
 	}
 	if s.Init {
 		config.Init = new(true)

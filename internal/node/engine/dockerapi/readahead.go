@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -29,8 +28,6 @@ type backlog struct {
 	// taken is signalled when a chunk has been.
 	taken chan struct{}
 	rest  []byte
-	// stalled means that the engine has had to wait for the reader.
-	stalled atomic.Bool
 	// err is set before chunks is closed.
 	err error
 }
@@ -57,7 +54,6 @@ func (b *backlog) fill(ctx context.Context, from io.Reader, running func(context
 	buffer := make([]byte, chunkSize)
 	for extra := 0; ; {
 		for len(b.chunks) >= min(usualBacklog+extra, largestBacklog) {
-			b.stalled.Store(true)
 			select {
 			case <-b.taken:
 			case <-polls.C:
