@@ -98,11 +98,14 @@ func TestADestroyedNodesDatabaseComesBackFromS3(t *testing.T) {
 	p.backUpTo(fmt.Sprintf("to: %q", bucket))
 	p.apply().Exits(2).Says("outfit secret set outfit/backup-key-id")
 	p.setSecret("outfit/backup-key-id", "lab-id\n")
-	p.setSecret("outfit/backup-secret-key", "lab-secret\n")
+	p.setSecret("outfit/backup-secret-key", "mistyped")
 	p.apply().Exits(0).Says("only malware blocks it")
+	p.outfit("backup", "run").Exits(1).Says("signature")
+	p.setSecret("outfit/backup-secret-key", "lab-secret\n")
+	p.apply().Exits(0)
 	const committed = "$engine exec outfit_writer_loop cat /log/committed"
 	app.await("test $(" + committed + " | wc -l) -ge 10")
-	p.outfit("status", "--check").Exits(0).Says("its first backup is still to come", "it has no backup")
+	p.outfit("status", "--check").Exits(4).Says("the backup of postgres has failed on db", "it has no backup")
 
 	before := strings.Fields(app.run(committed))
 	p.outfit("backup", "run").Exits(0).Says("db/postgres: backed up")
@@ -180,6 +183,7 @@ func TestFilesAreCopiedAtOneMomentAndComeBackWhole(t *testing.T) {
 		h.run("mkdir '/srv/app [1]'; mount -t tmpfs tmpfs '/srv/app [1]'") // a disk of its own
 		p := newPairProject(newProject(t), h, "to: /srv/backups, keep: {last: 2}, verify: \"0 0 29 2 *\"")
 		p.apply().Exits(0)
+		p.outfit("status", "--check").Exits(0).Says("its first backup is still to come")
 		h.run(inApp + `sh -c 'echo kept >/data/order; echo noted >/notes; busybox chown 77:88 /data/order; busybox ln -s /etc /folder/link'`)
 		p.outfit("backup", "run", "one/app").Exits(0)
 		p.outfit("logs", "one", "outfit.backup-app").Exits(0).Says("app was paused for")
@@ -191,7 +195,7 @@ func TestFilesAreCopiedAtOneMomentAndComeBackWhole(t *testing.T) {
 			strings.TrimSpace(p.outfit("secret", "get", "outfit/backup-password.one").Exits(0).Stdout))
 		h.run(`l=$(` + alone + `dump latest /data/volumes/data/left | wc -l); r=$(` + alone + `dump latest '/data/folders/srv/app [1]/right' | wc -l)
 			test $l -gt 0 -a $((l - r)) -ge 0 -a $((l - r)) -le 1`)
-		h.expect(alone+"ls latest | grep -c motto; "+alone+"list snapshots -q | wc -l", "0\n1")
+		h.expect(alone+"ls latest | grep motto | wc -l; "+alone+"list snapshots -q | wc -l", "0\n1")
 
 		t.Log("a restore brings the data back, and leaves today's managed files")
 		p.edit("modules/app/module.yaml", "motto: first", "motto: second")

@@ -107,7 +107,9 @@ func expectVerdict(t *testing.T, scanner assessor, img external.Image, want poli
 	t.Helper()
 	strict := policy.Policy{RejectAtOrAbove: policy.High, OnlyFixable: true, Unrated: policy.High, MaxAdvisoryAge: 7 * 24 * time.Hour}
 	assessment, err := scanner.Assess(t.Context(), img)
-	judged := strict.Judge([]string{"app"}, []policy.Assessment{assessment}, time.Now())
+	marked := assessment // judging marks the findings
+	marked.Findings = slices.Clone(assessment.Findings)
+	judged := strict.Judge([]string{"app"}, []policy.Assessment{marked}, time.Now())
 	if err != nil {
 		judged = policy.Failure(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/outfit/outfit/internal/base/tail"
@@ -38,7 +39,7 @@ func (c Client) failure(command string, status int, said string) error {
 	switch {
 	case status == incomplete && command == "backup":
 		return ErrIncomplete
-	case status == noRepository:
+	case status == noRepository, says("bucket does not exist"):
 		return fmt.Errorf("%w at %s", ErrNoRepository, c.Location)
 	case status == locked:
 		return fmt.Errorf("%w at %s", ErrLocked, c.Location)
@@ -53,10 +54,27 @@ func (c Client) failure(command string, status int, said string) error {
 	}
 }
 
-// complaints is restic's standard error.
-type complaints struct{ tail.Buffer }
+var errRetries = errors.New("restic keeps retrying")
 
-// explain adds them to an error, with those that are JSON as their messages.
+// complaints is restic's standard error.
+type complaints struct {
+	tail.Buffer
+	// onRetries, if set, is called once a few tries have failed.
+	onRetries func()
+}
+
+func (c *complaints) Write(p []byte) (int, error) {
+	const mostRetries = 4
+	n, err := c.Buffer.Write(p)
+	if c.onRetries != nil && strings.Count(c.String(), "retrying after") >= mostRetries {
+		c.onRetries()
+	}
+	return n, err
+}
+
+var retryPrefix = regexp.MustCompile(`returned error, retrying after \S+ `)
+
+// explain adds them to an error, each once, with those that are JSON as their messages. It leaves out what restic says of being stopped.
 func (c *complaints) explain(err error) error {
 	var plain tail.Buffer
 	for line := range strings.Lines(c.String()) {
@@ -67,7 +85,10 @@ func (c *complaints) explain(err error) error {
 			} `json:"error"`
 		}
 		_ = json.Unmarshal([]byte(line), &decoded) // any other line stays as it is
-		fmt.Fprintln(&plain, strings.TrimSpace(cmp.Or(decoded.Message, decoded.Error.Message, line)))
+		said := strings.TrimSpace(retryPrefix.ReplaceAllString(cmp.Or(decoded.Message, decoded.Error.Message, line), ""))
+		if !strings.Contains(said, "cleaning up") && !strings.Contains(said, "context canceled") && !strings.Contains(plain.String(), said) {
+			fmt.Fprintln(&plain, said)
+		}
 	}
 	return plain.Explain(err)
 }

@@ -23,6 +23,8 @@ type Call struct {
 	Mounts []resource.Volume
 	Stdin  io.Reader
 	Stdout io.Writer
+	// impatient is for the first call of some work. restic retries for a quarter of an hour, even with a wrong key.
+	impatient bool
 }
 
 // Client works on one repository. Its user makes sure that no two on a node write at once.
@@ -36,14 +38,19 @@ type Client struct {
 }
 
 func (c Client) call(ctx context.Context, call Call) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	var complaints complaints
-	status, err := c.Run(ctx, call, &complaints)
-	if err != nil {
-		return complaints.explain(err)
-	} else if status != 0 {
-		return complaints.explain(c.failure(call.Args[0], status, complaints.String()))
+	if call.impatient {
+		complaints.onRetries = func() { giveUp(errRetries) }
 	}
-	return nil
+	status, err := c.Run(ctx, call, &complaints)
+	switch {
+	case errors.Is(err, errRetries), err == nil && status != 0:
+		return complaints.explain(c.failure(call.Args[0], status, complaints.String()))
+	default:
+		return complaints.explain(err)
+	}
 }
 
 func (c Client) output(ctx context.Context, call Call) ([]byte, error) {
@@ -55,12 +62,12 @@ func (c Client) output(ctx context.Context, call Call) ([]byte, error) {
 
 // Init makes the repository.
 func (c Client) Init(ctx context.Context) error {
-	return c.call(ctx, Call{Args: []string{"init", "--quiet"}})
+	return c.call(ctx, Call{Args: []string{"init", "--quiet"}, impatient: true})
 }
 
 // List returns ErrNoRepository if there is none. Like all reading, it takes no lock, so it works on a full disk too.
 func (c Client) List(ctx context.Context) (backup.Catalogue, error) {
-	listed, err := c.output(ctx, Call{Args: []string{"snapshots", "--json", "--no-lock"}})
+	listed, err := c.output(ctx, Call{Args: []string{"snapshots", "--json", "--no-lock"}, impatient: true})
 	if err != nil {
 		return backup.Catalogue{}, err
 	}
