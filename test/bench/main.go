@@ -40,7 +40,8 @@ func main() {
 	}{
 		{"copy", copyImages}, {"memory", copyTenTimesAsMuch}, {"scan", scanPostgres}, {"rejudge", judgeAgain},
 		{"solve", solveGraphs}, {"lock", lockAtADistance}, {"render", renderFleets},
-		{"apply", applyBesideAnsible}, {"layer", updateOneLayer}, {"ship", shipOneLine}, {"nodes", applyToManyNodes},
+		{"apply", applyBesideAnsible}, {"layer", updateOneLayer}, {"ship", shipOneLine}, {"backup", backUpBesideRestic},
+		{"nodes", applyToManyNodes},
 		{"compose", composeBesideBuildah}, {"matrix", composeAMatrix}, {"operator", reconcileObjects},
 	} {
 		if regexp.MustCompile(*only).MatchString(benchmark.name) {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -31,16 +30,11 @@ exec /usr/bin/restic.real "$@"
 var resticImages = sync.OnceValue(func() imagetest.Layout {
 	layout := imagetest.Layout(imagetest.Must(os.MkdirTemp(os.Getenv("LAB_RUN"), "restic-")))
 	program := imagetest.Must(exec.LookPath("restic"))
-	content := string(imagetest.Must(os.ReadFile(program)))
-	files := append(loaderOf(program), "etc/passwd=root:x:0:0::/root:/bin/false\n", "usr/bin/ssh="+string(imagetest.Must(os.ReadFile("/usr/bin/ssh"))))
-	linked := imagetest.Must(exec.Command("ldd", "/usr/bin/ssh", program).Output()) //nolint:noctx // no one test owns the images
-	for _, library := range regexp.MustCompile(`=> /(lib\S+)`).FindAllStringSubmatch(string(linked), -1) {
-		files = append(files, library[1]+"="+string(imagetest.Must(os.ReadFile("/"+library[1]))))
-	}
-	base := imagetest.Plain(imagetest.Tar(files...))
+	layerOf := func(entries ...string) imagetest.Layer { return imagetest.Plain(imagetest.Tar(entries...)) }
+	ssh := layerOf(append(imagetest.Program("usr/bin/ssh", "/usr/bin/ssh"), "etc/passwd=root:x:0:0::/root:/bin/false\n")...)
 	config := v1.ImageConfig{Env: []string{"PATH=/bin:/usr/bin"}}
-	layout.Tag("plain", layout.Image(runtime.GOARCH, config, base, imagetest.Plain(imagetest.Tar("usr/bin/restic="+content))))
-	layout.Tag("held", layout.Image(runtime.GOARCH, config, base, busybox(), imagetest.Plain(imagetest.Tar("usr/bin/restic.real="+content, "usr/bin/restic="+heldRestic))))
+	layout.Tag("plain", layout.Image(runtime.GOARCH, config, ssh, layerOf(imagetest.Program("usr/bin/restic", program)...)))
+	layout.Tag("held", layout.Image(runtime.GOARCH, config, busybox(), layerOf(append(imagetest.Program("usr/bin/restic.real", program), "usr/bin/restic="+heldRestic)...)))
 	return layout
 })
 
