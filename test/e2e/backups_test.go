@@ -89,11 +89,12 @@ func TestADestroyedNodesDatabaseComesBackFromS3(t *testing.T) {
 	p.write("advisories/bitnami.json", string(imagetest.Advisory("SAMPLE-0003", "Bitnami", "postgresql", "1.0.0", "high")))
 	p.write("outfit.yaml", fmt.Sprintf("outfit: 1\nname: lab\n%ssettings: {postgres: {shared_buffers: 16MB}}\nnodes:\n  db: {ssh: %s, modules: [postgres]}\n  app: {ssh: %s, modules: [writer]}\n",
 		p.inLab("oci:"+string(catalogueImages().layout), "postgres/server=postgres", "writer/client=postgres"), db.name, app.name))
+	p.write("advisories/restic.json", string(imagetest.Advisory("SAMPLE-0005", "Go", "github.com/restic/chunker", "99.0.0", "critical")))
 	p.backUpTo(fmt.Sprintf("to: %q", bucket))
 	p.apply().Exits(2).Says("outfit secret set outfit/backup-key-id")
 	p.setSecret("outfit/backup-key-id", "lab-id\n")
 	p.setSecret("outfit/backup-secret-key", "mistyped")
-	p.apply().Exits(0).Says("only malware blocks it")
+	p.apply().Exits(0).Says("only malware blocks it", "SAMPLE-0005")
 	p.outfit("backup", "run").Exits(1).Says("signature")
 	p.setSecret("outfit/backup-secret-key", "lab-secret\n")
 	p.apply().Exits(0)
@@ -254,7 +255,7 @@ func TestBackupsGoToAnotherNodeOrOverSFTPAndOutliveTheirNode(t *testing.T) {
 	lost := p.backups("a", "--via", "b")
 	p.outfit("restore", "b/app", "--from", "a/app:"+lost[0].Snapshot, "--yes").Exits(0)
 	b.expect(inApp+"cat /data/order", "of a")
-	a.try("systemctl start outfit-job-outfit.backup-app; journalctl -u outfit-job-outfit.backup-app").Says("doesn't know this node's key")
+	a.try("systemctl start outfit-job-outfit.backup-app || journalctl -u outfit-job-outfit.backup-app").Says("doesn't know this node's key")
 }
 
 const migratedApp = `

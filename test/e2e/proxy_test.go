@@ -5,7 +5,6 @@ package e2e
 import (
 	"context"
 	"crypto/tls"
-	"debug/elf"
 	"fmt"
 	"io"
 	"net"
@@ -39,7 +38,7 @@ var proxyImages = sync.OnceValue(func() imagetest.Layout {
 	add := func(name, program string, config v1.ImageConfig) {
 		config.Cmd = []string{name}
 		config.Env = append(config.Env, "PATH=/bin")
-		layer := imagetest.Gzip(imagetest.Tar(append(loaderOf(program), "bin/"+name+"="+string(imagetest.Must(os.ReadFile(program))))...))
+		layer := imagetest.Gzip(imagetest.Tar(imagetest.Program("bin/"+name, program)...))
 		layout.Tag(name, layout.Image(runtime.GOARCH, config, busybox(), layer))
 	}
 	add("caddy", filepath.Join(proxyTools(), "caddy"), v1.ImageConfig{Env: []string{"XDG_CONFIG_HOME=/config", "XDG_DATA_HOME=/data"}})
@@ -50,18 +49,6 @@ var proxyImages = sync.OnceValue(func() imagetest.Layout {
 	add("app", app, v1.ImageConfig{})
 	return layout
 })
-
-// loaderOf returns a tar's entry for the dynamic loader, if a program names one. conda-forge's Caddy needs nothing else.
-func loaderOf(program string) []string {
-	file := imagetest.Must(elf.Open(program))
-	defer file.Close()
-	named := file.Section(".interp")
-	if named == nil {
-		return nil
-	}
-	path := strings.TrimRight(string(imagetest.Must(named.Data())), "\x00")
-	return []string{path[1:] + "=" + string(imagetest.Must(os.ReadFile(path)))}
-}
 
 // echoModule takes all of its route but the port from its settings.
 const echoModule = `

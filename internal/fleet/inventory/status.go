@@ -191,10 +191,10 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected ex
 	}
 	status.Images = append(status.Images, resource.Images(resources)...)
 	status.Unmanaged = report.Unmanaged
+	status.Notes = slices.Concat(report.FullDisks, report.Notes)
 	status.noteJobs(report.Jobs, f.Project.Spec.Nodes)
 	status.Volumes = volumeStatuses(report)
 	status.noteSecondWriters(expected, report.Volumes, resources)
-	status.Notes = slices.Concat(report.FullDisks, report.Notes)
 	if len(report.FullDisks) > 0 {
 		status.State = worse(status.State, Unhealthy)
 	}
