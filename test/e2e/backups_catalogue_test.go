@@ -115,7 +115,7 @@ func TestANewMajorPostgreSQLNeverStartsOnTheOldData(t *testing.T) {
 	h.expect(containerIdentity, started)
 
 	t.Log("an upgrade that fails leaves the old version on the old data")
-	h.run(query("create function gone() returns int language c as 'plpgsql', 'plpgsql_call_handler'; update pg_proc set prosrc = 'gone' where proname = 'gone'"))
+	h.run(query("create function gone(int) returns int language internal as 'int4abs'; update pg_proc set prosrc = 'gone' where proname = 'gone'"))
 	p.outfit("apply", "--yes", "--upgrade-data", "one/postgres").Exits(1).Says("the restore command failed", "reverted")
 	h.expect(state+"; $engine volume ls -q", "42|15\noutfit_postgres_data")
 

@@ -107,7 +107,7 @@ func killRestore(p *project, h *host) {
 		p.t.Error("the module was never stopped")
 	}
 	p.outfit("backup", "run").Exits(0)
-	h.expect("$engine volume ls -q | grep -c scratch; ls -A /srv | grep -c scratch; true", "0\n0")
+	h.expect("$engine volume ls -q | grep scratch | wc -l; ls -A /srv | grep scratch | wc -l", "0\n0")
 	p.settled()
 }
 
