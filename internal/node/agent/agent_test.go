@@ -289,7 +289,7 @@ func TestAPlanIsRefusedOnceAnotherApplyHasChangedTheNode(t *testing.T) {
 	late := connect(root)
 	stale, _ := r.plan(t.Context(), late)
 	r.applyUntil(t, root, never)
-	if err := late.lock(stale); err == nil || !strings.Contains(err.Error(), "after this plan was made") {
+	if err := late.lock(t.Context(), stale); err == nil || !strings.Contains(err.Error(), "after this plan was made") {
 		t.Errorf("got %v", err)
 	}
 	late.close()

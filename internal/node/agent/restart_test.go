@@ -14,7 +14,7 @@ func TestTheTimerFinishesARestartThatIsKilledAtAnyPoint(t *testing.T) {
 		s.apply(web)
 		n := s.connect(s.root)
 		imagetest.Check(n.readRecord())
-		imagetest.Check(n.openLedger(restartPurpose))
+		imagetest.Check(n.openLedger(t.Context(), restartPurpose))
 		// The agent stops dead before each line of the journal, after it, and before each change in the engine.
 		s.engine.Before = func(string, string) error {
 			n.Checkpoint()
@@ -24,7 +24,7 @@ func TestTheTimerFinishesARestartThatIsKilledAtAnyPoint(t *testing.T) {
 		s.engine.Before = nil
 
 		timer := s.connect(s.root)
-		imagetest.Check(timer.openLedger("timer"))
+		imagetest.Check(timer.openLedger(t.Context(), "timer"))
 		imagetest.Check(timer.revertUnconfirmed(t.Context()))
 		timer.close()
 		s.requireRunning("m.web:8080")

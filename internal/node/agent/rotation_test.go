@@ -19,7 +19,7 @@ func (s site) enrol(afresh bool) string {
 	n := s.connect(s.root)
 	defer n.close()
 	imagetest.Must(n.hello())
-	imagetest.Check(n.openLedger("enrol"))
+	imagetest.Check(n.openLedger(t.Context(), "enrol"))
 	return imagetest.Must(n.enrol(protocol.Enrol{Afresh: afresh})).Age
 }
 
