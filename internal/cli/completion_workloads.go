@@ -44,7 +44,7 @@ func targetNames(types ...string) names {
 func instanceNames(p *project.Project, _ []string) (found []string) {
 	for _, modules := range p.Placement.Nodes {
 		for _, placed := range modules {
-			found = append(found, placed.Instance.String())
+			found = append(found, placed.String())
 		}
 	}
 	return found

@@ -47,6 +47,7 @@ func onceOutcomesText(runs []rollout.OnceRun) string {
 			fmt.Fprintf(&out, "%s passed on %s. What it did stays, and it won't run again unless it changes.\n", run.ID, run.Node)
 		case resource.OnceFailed:
 			fmt.Fprintf(&out, "%s failed on %s, and wasn't retried. The next apply runs it again.\n", run.ID, run.Node)
+		case resource.OnceUndone: // no release ends so
 		case resource.OnceUnknown:
 			fmt.Fprintf(&out, "%s was cut off on %s, so its outcome is unknown. Look at the data before you apply again.\n", run.ID, run.Node)
 		}

@@ -85,7 +85,7 @@ type Package struct {
 // Find returns the image's packages of that name, or built from a source package of that name.
 func (r Result) Find(ctx context.Context, name string) (found []Package, _ error) {
 	if r.subject.err != nil {
-		return nil, nil // its verdict says why it has no packages
+		return nil, nil //nolint:nilerr // its verdict says why it has no packages
 	}
 	listed := r.subject.listPackages(ctx)
 	for _, p := range listed.platforms {

@@ -58,7 +58,7 @@ func (b *bench) newShipper(checkout folder, registry string, port int) shipper {
 	size := len(b.corpus.parts()[0].plain)
 	for _, f := range b.corpus.files {
 		if f.header.Typeflag == tar.TypeReg && size < shippedBytes {
-			imagetest.WriteFile(filepath.Join(string(checkout), "vendor", f.header.Name), f.content)
+			imagetest.WriteFile(filepath.Join(string(checkout), "vendor", f.header.Name), f.content) //nolint:gosec // the archive is the lab's own
 			size += len(f.content)
 		}
 	}

@@ -24,7 +24,7 @@ import (
 )
 
 func (s site) tryMove(ctx context.Context, command ...string) (rollout.Plan, error) {
-	r := s.start(rollout.ToApply, command)
+	r := s.start(command)
 	defer r.Close()
 	r.MoveData = true
 	p, err := r.Plan(ctx, func([]gate.Result) {})
@@ -118,7 +118,7 @@ func TestDataMovesOnAndBackAndOverwritesNoOlderVolume(t *testing.T) {
 	}
 	s.requireListed("a db/data superseded 1", "a db/data in-use 4", "b db/data superseded 2", "c db/data superseded 3")
 	s.settled()
-	imagetest.Must(s.removeVolume("a", s.root("a").VolumeName("db", "data")))
+	imagetest.Must(s.removeVolume(s.root("a").VolumeName("db", "data")))
 
 	r := imagetest.Must(rollout.StartRollback(t.Context(), s.OpenBare(project.WithState), "", nil))
 	r.MoveData = true
@@ -229,7 +229,7 @@ func (s site) startStranger() {
 func TestAMoveGoesBackIfTheDataIsNotAtRestForTheLastCopy(t *testing.T) {
 	s := withRow(t, database)
 	s.Declare("a", "b=db")
-	r := s.start(rollout.ToApply, nil)
+	r := s.start(nil)
 	defer r.Close()
 	r.MoveData = true
 	p := imagetest.Must(r.Plan(t.Context(), func([]gate.Result) {}))

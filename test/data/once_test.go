@@ -84,7 +84,7 @@ func (s *shipping) migratedFirst(nodes ...string) {
 }
 
 func (s *shipping) applyWith(ctx context.Context, options rollout.Options, prepare func(*rollout.Rollout)) (rollout.Result, error) {
-	r := s.start(rollout.ToApply, nil)
+	r := s.start(nil)
 	defer r.Close()
 	prepare(r)
 	p, err := r.Plan(ctx, func([]gate.Result) {})

@@ -69,7 +69,7 @@ func folder(path string) string {
 var database = install("plain", container("server", mounts("data:/data")))
 
 // command is the arguments of an apply: names of nodes, and NODE/MODULE for --abandon-data.
-func (s site) start(purpose rollout.Purpose, command []string) *rollout.Rollout {
+func (s site) start(command []string) *rollout.Rollout {
 	s.t.Helper()
 	var names []string
 	var abandoned []spec.Instance
@@ -80,7 +80,7 @@ func (s site) start(purpose rollout.Purpose, command []string) *rollout.Rollout 
 			names = append(names, word)
 		}
 	}
-	r := imagetest.Must(rollout.Start(s.t.Context(), s.Open(), names, purpose))
+	r := imagetest.Must(rollout.Start(s.t.Context(), s.Open(), names, rollout.ToApply))
 	r.AbandonData(abandoned)
 	return r
 }
@@ -96,7 +96,7 @@ func (s site) run(r *rollout.Rollout) (rollout.Plan, error) {
 
 func (s site) try(command ...string) (rollout.Plan, error) {
 	s.t.Helper()
-	return s.run(s.start(rollout.ToApply, command))
+	return s.run(s.start(command))
 }
 
 func (s site) apply(command ...string) rollout.Plan {

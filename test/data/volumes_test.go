@@ -29,13 +29,13 @@ func (s site) requireListed(want ...string) {
 	}
 }
 
-func (s site) removeVolume(node, name string) ([]volumes.Volume, error) {
-	return volumes.Remove(s.t.Context(), s.Open(), node, []string{name}, func([]volumes.Volume) error { return nil })
+func (s site) removeVolume(name string) ([]volumes.Volume, error) {
+	return volumes.Remove(s.t.Context(), s.Open(), "a", []string{name}, func([]volumes.Volume) error { return nil })
 }
 
 func (s site) refusesRemoval(kind fault.Kind, name, says string) {
 	s.t.Helper()
-	_, err := s.removeVolume("a", name)
+	_, err := s.removeVolume(name)
 	fleettest.RequireError(s.t, err, kind, says)
 }
 
@@ -66,7 +66,7 @@ func TestOnlyAVolumeThatNothingUsesOrDeclaresIsRemoved(t *testing.T) {
 			s.requireListed("a " + c.label + " unused 1")
 
 			s.Declare("a", "b")
-			if removed := imagetest.Must(s.removeVolume("a", c.label)); len(removed) != 1 || fmt.Sprint(removed[0].Rollbacks) != "[1]" {
+			if removed := imagetest.Must(s.removeVolume(c.label)); len(removed) != 1 || fmt.Sprint(removed[0].Rollbacks) != "[1]" {
 				t.Errorf("removed %+v", removed)
 			}
 			s.requireListed()
@@ -117,7 +117,7 @@ func TestARemovalThatIsCutOffLeavesTheLedgerRight(t *testing.T) {
 		s.requireListed("a db/data removing 1")
 		s.Declare("a=db", "b")
 		s.refuses("was being removed")
-		imagetest.Must(s.removeVolume("a", source))
+		imagetest.Must(s.removeVolume(source))
 		s.requireChanges(s.apply(), "create db/data")
 	})
 	t.Run("after that", func(t *testing.T) {

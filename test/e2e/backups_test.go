@@ -43,13 +43,6 @@ func (p *project) backUpTo(keys string) {
 	p.edit("outfit.yaml", "nodes:", fmt.Sprintf("backups: {image: \"oci:%s:plain\", schedule: \"0 0 29 2 *\", %s}\nnodes:", resticImages(), keys))
 }
 
-func (p *project) setSecret(name, value string) {
-	p.t.Helper()
-	cmd := exec.CommandContext(p.t.Context(), p.program, "-C", p.folder, "secret", "set", name)
-	cmd.Stdin = strings.NewReader(value)
-	clitest.Run(p.t, cmd).Exits(0)
-}
-
 type listedBackup struct {
 	Snapshot, Module string
 	Release          int
@@ -92,11 +85,11 @@ func TestADestroyedNodesDatabaseComesBackFromS3(t *testing.T) {
 	p.write("advisories/restic.json", string(imagetest.Advisory("SAMPLE-0005", "Go", "github.com/restic/chunker", "99.0.0", "critical")))
 	p.backUpTo(fmt.Sprintf("to: %q", bucket))
 	p.apply().Exits(2).Says("outfit secret set outfit/backup-key-id")
-	p.setSecret("outfit/backup-key-id", "lab-id\n")
+	p.setSecret("outfit/backup-key-id", "lab-id")
 	p.setSecret("outfit/backup-secret-key", "mistyped")
 	p.apply().Exits(0).Says("only malware blocks it", "SAMPLE-0005")
 	p.outfit("backup", "run").Exits(1).Says("signature")
-	p.setSecret("outfit/backup-secret-key", "lab-secret\n")
+	p.setSecret("outfit/backup-secret-key", "lab-secret")
 	p.apply().Exits(0)
 	const committed = "$engine exec outfit_writer_loop cat /log/committed"
 	app.await("test $(" + committed + " | wc -l) -ge 10")

@@ -29,7 +29,7 @@ import (
 	"github.com/outfit/outfit/internal/testutil/registrytest"
 )
 
-const buildToken = "npm-token-4f9a1c77e2"
+const buildToken = "npm-token-4f9a1c77e2" //nolint:gosec // made up
 
 // appDockerfile names its registry as REGISTRY. No builder could pull from that, since it has no TLS.
 const appDockerfile = `ARG BASE=REGISTRY/box:1

@@ -150,7 +150,8 @@ func (p *project) checkLostConnection(verb string, h *host) {
 	cmd := p.inContainer(verb, "sh", "-c", "echo begun; cat; touch /data/whole")
 	var shown screen
 	cmd.Stdout, cmd.Stderr = &shown, &shown
-	defer imagetest.Must(cmd.StdinPipe()).Close()
+	input := imagetest.Must(cmd.StdinPipe())
+	defer input.Close()
 	imagetest.Check(cmd.Start())
 	shown.await(p.t, "begun")
 	p.outfit("status", "--check").Exits(0).Lacks("unmanaged")

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -64,6 +65,13 @@ func (p *project) outfit(args ...string) clitest.Result {
 		p.t.Logf("$ outfit %s\n%s%s", strings.Join(args, " "), r.Stdout, r.Stderr)
 	}
 	return r
+}
+
+func (p *project) setSecret(name, value string) {
+	p.t.Helper()
+	set := exec.CommandContext(p.t.Context(), p.program, "-C", p.folder, "secret", "set", name)
+	set.Stdin = strings.NewReader(value + "\n")
+	clitest.Run(p.t, set).Exits(0)
 }
 
 func (p *project) apply() clitest.Result {

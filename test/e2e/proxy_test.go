@@ -140,13 +140,6 @@ func (p *proxied) expect(address, want string) {
 	}
 }
 
-func (p *proxied) setSecret(name, value string) {
-	p.t.Helper()
-	set := exec.CommandContext(p.t.Context(), p.program, "-C", p.folder, "secret", "set", name)
-	set.Stdin = strings.NewReader(value + "\n")
-	clitest.Run(p.t, set).Exits(0)
-}
-
 // openSocket opens a WebSocket, and returns a function that sends a message over it and waits for its echo.
 func (p *proxied) openSocket(address string) (echo func() error) {
 	p.t.Helper()

@@ -32,7 +32,7 @@ nodes:
 
 const (
 	adminPage     = "http://example.com/admin/x"
-	firstPassword = ` a "quoted" {env.HOME} $ecret: é `
+	firstPassword = ` a "quoted" {env.HOME} $ecret: é ` //nolint:gosec // made up
 	nextPassword  = "the-second-password"
 )
 

@@ -16,7 +16,7 @@ func (s *NodeStatus) noteOnce(records map[string]resource.OnceRecord) {
 			s.Notes = append(s.Notes, fmt.Sprintf("%s failed in release %d", id, record.Release))
 		case resource.OnceUnknown:
 			s.Notes = append(s.Notes, fmt.Sprintf("the outcome of %s in release %d is unknown: it was cut off, or is still running", id, record.Release))
-		case resource.OncePassed:
+		case resource.OncePassed, resource.OnceUndone:
 		}
 	}
 }

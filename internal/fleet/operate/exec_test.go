@@ -25,7 +25,7 @@ import (
 const (
 	database = `{id: db, type: container, image: box, command: sleep 999, volumes: ["data:/data"], ports: ["5432:5432"], ` +
 		`labels: {route: db}, env: {PASSWORD: "${secret:admin}"}}`
-	adminSecret = "own_secrets: {admin: {path: /admin}}"
+	adminSecret = "own_secrets: {admin: {path: /admin}}" //nolint:gosec // it only declares one
 )
 
 func TestStreamsAndTheExitStatusPassUnchanged(t *testing.T) {

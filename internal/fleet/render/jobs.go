@@ -30,7 +30,7 @@ func (m *installer) ChooseCopy(job *spec.Header) string {
 		}
 	})
 	if chosen := cmp.Or(holder, first); chosen != m.instance {
-		return chosen.Instance.String()
+		return chosen.String()
 	}
 	m.out.onceJobs = append(m.out.onceJobs, m.Qualify(id))
 	m.warnOfDeletedRunner(id)

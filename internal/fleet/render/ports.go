@@ -129,7 +129,7 @@ func (m *installer) noteImpliedListens() {
 		return
 	}
 	for _, l := range m.listens {
-		if _, stated := m.machine.config.Exposure[l.Module][l.Listen]; !stated {
+		if _, stated := m.config.Exposure[l.Module][l.Listen]; !stated {
 			const note = "%s has no listens, so only the project's nodes reach its port %s; a listen with `from: anywhere` opens it to all"
 			m.out.Notes = append(m.out.Notes, fmt.Sprintf(note, l.Module, l.Listen))
 		}

@@ -160,7 +160,7 @@ func (t *siteTable) addRoute(host *yamldoc.Node, wanted route, upstream string) 
 	name := s.Host + r.Path
 	different := !b.leaving && t.moduleOf(b) != t.moduleOf(r.first)
 	switch {
-	case different && !(t.alreadyServes(b, s.Host) && t.alreadyServes(r.first, s.Host)):
+	case different && (!t.alreadyServes(b, s.Host) || !t.alreadyServes(r.first, s.Host)):
 		t.refuse(b, host.At, "%s both claim %s, and are no copies of one module; give one of them another host or path", both, name)
 		return
 	case !slices.Equal(r.Logins, wanted.Logins):

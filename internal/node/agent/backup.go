@@ -117,8 +117,10 @@ func (n *node) backUp(ctx context.Context, job *resource.Job, before string) ([]
 	}
 	defer repo.close()
 	run := &backupRun{node: n, repo: repo, job: job, copied: copied, made: backup.Backup{Module: work.Module, Before: before}}
-	if err := run.save(ctx); err != nil {
-		return nil, errors.Join(err, run.freeRoom(ctx, err))
+	if err := run.save(ctx); errors.Is(err, restic.ErrFull) {
+		return nil, errors.Join(err, run.freeRoom(ctx))
+	} else if err != nil {
+		return nil, err
 	}
 	if err := run.expire(ctx); err != nil {
 		return nil, fmt.Errorf("the backup is made, but older ones can't be removed: %w", err)
@@ -273,10 +275,7 @@ func (b *backupRun) expire(ctx context.Context) error {
 }
 
 // freeRoom takes what a backup has written off a disk that it has filled, which live data may share.
-func (b *backupRun) freeRoom(ctx context.Context, failure error) error {
-	if !errors.Is(failure, restic.ErrFull) || ctx.Err() != nil {
-		return nil
-	}
+func (b *backupRun) freeRoom(ctx context.Context) error {
 	var err error
 	if len(b.catalogue.Leftovers) > 0 {
 		err = b.repo.Forget(ctx, b.catalogue.Leftovers, false)

@@ -73,20 +73,20 @@ func (n *node) removeStore(ctx context.Context, s store) error {
 }
 
 // storeBeside makes a store that a place's files can be renamed into. That lies inside a place which is a mount point.
-func (n *node) storeBeside(ctx context.Context, place dataPlace, suffix string, make func(context.Context, store) (store, error)) (store, error) {
+func (n *node) storeBeside(ctx context.Context, place dataPlace, suffix string, create func(context.Context, store) (store, error)) (store, error) {
 	beside := store{Volume: place.Source + "." + suffix}
 	if place.IsFolder() {
 		beside = store{Path: place.path + "." + suffix}
 	}
 	folder, _ := place.folder()
-	beside, err := make(ctx, beside)
+	beside, err := create(ctx, beside)
 	if err != nil || dataswap.CanMove(folder, beside.Path) {
 		return beside, err
 	}
 	if err := n.removeStore(ctx, beside); err != nil {
 		return beside, err
 	}
-	return make(ctx, store{Path: filepath.Join(folder, dataswap.OwnPrefix+suffix)})
+	return create(ctx, store{Path: filepath.Join(folder, dataswap.OwnPrefix+suffix)})
 }
 
 func scratchSuffix() string { return "scratch-" + strings.ToLower(rand.Text()[:8]) }

@@ -85,9 +85,9 @@ func (s *stage) stagedMount(mount resource.Volume) (_ resource.Volume, isStaged 
 			return place.store.mountAt(mount.Target, ""), true
 		case place.IsFolder() && !mount.Named() && err == nil && filepath.IsLocal(below):
 			// A link in restored data must not lead the engine to live data.
-			real := host.Resolve(filepath.Join(place.store.Path, below))
-			if _, err := os.Stat(real); err == nil && resource.Path(real).Within(resource.Path(host.Resolve(place.store.Path))) {
-				return resource.Volume{Source: real, Target: mount.Target, Options: "z"}, true
+			resolved := host.Resolve(filepath.Join(place.store.Path, below))
+			if _, err := os.Stat(resolved); err == nil && resource.Path(resolved).Within(resource.Path(host.Resolve(place.store.Path))) {
+				return resource.Volume{Source: resolved, Target: mount.Target, Options: "z"}, true
 			}
 		}
 	}

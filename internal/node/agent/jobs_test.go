@@ -25,7 +25,7 @@ const jobID = "m.job"
 func (s site) amendLedger(change journal.Change) {
 	n := s.connect(s.root)
 	defer n.close()
-	imagetest.Check(n.openLedger(t.Context(), "test"))
+	imagetest.Check(n.openLedger(context.Background(), "test"))
 	imagetest.Check(n.Write(change))
 }
 

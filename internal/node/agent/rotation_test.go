@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,7 +20,7 @@ func (s site) enrol(afresh bool) string {
 	n := s.connect(s.root)
 	defer n.close()
 	imagetest.Must(n.hello())
-	imagetest.Check(n.openLedger(t.Context(), "enrol"))
+	imagetest.Check(n.openLedger(context.Background(), "enrol"))
 	return imagetest.Must(n.enrol(protocol.Enrol{Afresh: afresh})).Age
 }
 

@@ -1,6 +1,7 @@
 package dataswap
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -28,8 +29,7 @@ func newPlace(t *testing.T) Place {
 	}
 	p := Place{Live: filepath.Join(root, "live"), Staged: filepath.Join(root, "staged"), Aside: filepath.Join(root, "aside")}
 	imagetest.Check(os.Mkdir(p.Aside, 0o700))
-	imagetest.Check(os.Chmod(p.Live, 0o750))
-	imagetest.Check(os.Chmod(p.Staged, 0o711))
+	imagetest.Check(errors.Join(os.Chmod(p.Live, 0o750), os.Chmod(p.Staged, 0o711))) //nolint:gosec // they are folders
 	imagetest.Check(p.Prepare())
 	return p
 }

@@ -20,8 +20,8 @@ func dialInside(ctx context.Context, pid int, address string) (conn net.Conn, er
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		runtime.LockOSThread()                                   // it is never unlocked, so the thread ends with this goroutine
-		err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET) //nolint:gosec // a descriptor is small
+		runtime.LockOSThread() // it is never unlocked, so the thread ends with this goroutine
+		err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET)
 		if err == nil {
 			conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
 		}

@@ -51,7 +51,8 @@ func TestANodeWritesOnlyItsOwnRepositoryAndAStrangerGetsNowhere(t *testing.T) {
 		near := listen(t)
 		go client(key).Forward(t.Context(), near)
 		request := imagetest.Must(http.NewRequestWithContext(t.Context(), method, "http://"+near.Addr().String()+path, strings.NewReader("x")))
-		response := imagetest.Must(http.DefaultClient.Do(request))
+		response, err := http.DefaultClient.Do(request)
+		imagetest.Check(err)
 		defer response.Body.Close()
 		if response.StatusCode != want {
 			t.Errorf("%s %s: got %s, want %d", method, path, response.Status, want)

@@ -46,7 +46,7 @@ func (r Resource) Backup() *Backup {
 
 // The Env of each of a backup job's secrets says what it is for.
 const (
-	RepositoryPassword EnvName = "RESTIC_PASSWORD" //nolint:gosec // only a name
+	RepositoryPassword EnvName = "RESTIC_PASSWORD"
 	S3KeyID            EnvName = "AWS_ACCESS_KEY_ID"
 	S3SecretKey        EnvName = "AWS_SECRET_ACCESS_KEY" //nolint:gosec // only a name
 	SFTPKey            EnvName = "SSH_KEY"

@@ -87,7 +87,7 @@ func (c *complaints) explain(err error) error {
 		_ = json.Unmarshal([]byte(line), &decoded) // any other line stays as it is
 		said := strings.TrimSpace(retryPrefix.ReplaceAllString(cmp.Or(decoded.Message, decoded.Error.Message, line), ""))
 		if !strings.Contains(said, "cleaning up") && !strings.Contains(said, "context canceled") && !strings.Contains(plain.String(), said) {
-			fmt.Fprintln(&plain, said)
+			_, _ = fmt.Fprintln(&plain, said) // which can't fail
 		}
 	}
 	return plain.Explain(err)

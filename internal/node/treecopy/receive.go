@@ -167,7 +167,7 @@ func (c change) finish(root *os.Root) error {
 		if err := setXattrs(file, c.Xattrs); err != nil {
 			return err
 		}
-		return unix.Fchmod(int(file.Fd()), c.Mode&^unix.S_IFMT) //nolint:gosec // a descriptor is small
+		return unix.Fchmod(int(file.Fd()), c.Mode&^unix.S_IFMT)
 	})
 	if err != nil {
 		return err

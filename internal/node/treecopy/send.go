@@ -164,7 +164,7 @@ func (p *pass) forget(folder, child string, parent *sent) {
 func (p *pass) entry(folder *os.File, parentName, child string, parent *sent) error {
 	name := path.Join(parentName, child)
 	var stat unix.Stat_t
-	if err := unix.Fstatat(int(folder.Fd()), child, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil { //nolint:gosec // a descriptor is small
+	if err := unix.Fstatat(int(folder.Fd()), child, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return err
 	}
 	kind := attributesOf(stat).Mode & unix.S_IFMT
@@ -274,7 +274,7 @@ func (p *pass) content(from io.Reader, name string, record *sent) (length int64,
 
 func (p *pass) finishOpen(file *os.File, name string, length int64) error {
 	var stat unix.Stat_t
-	if err := unix.Fstat(int(file.Fd()), &stat); err != nil { //nolint:gosec // a descriptor is small
+	if err := unix.Fstat(int(file.Fd()), &stat); err != nil {
 		return err
 	}
 	attributes := attributesOf(stat)
@@ -286,7 +286,7 @@ func (p *pass) finishOpen(file *os.File, name string, length int64) error {
 	return err
 }
 
-//nolint:unconvert,gosec // the types differ between systems
+//nolint:unconvert // the types differ between systems
 func attributesOf(stat unix.Stat_t) Attributes {
 	return Attributes{Mode: uint32(stat.Mode), UID: int(stat.Uid), GID: int(stat.Gid), Device: uint64(stat.Rdev), Modified: time.Unix(stat.Mtim.Unix())}
 }

@@ -68,7 +68,7 @@ func (t trees) describe(folder string) (lines []string) {
 			return nil
 		}
 		if info.Mode().IsRegular() {
-			content, err := os.ReadFile(path)
+			content, err := os.ReadFile(path) //nolint:gosec // nothing else writes the tree
 			t.must(err)
 			line += fmt.Sprintf(" %x", sha256.Sum256(content))
 		}
@@ -100,7 +100,7 @@ func TestOwnersModesLinksAndAttributesArrive(test *testing.T) {
 		t.Errorf("%d bytes were sent for a few, and a hole", sent)
 	}
 	t.requireSame()
-	t.must(xattr.Remove(t.path("twin"), "user.note"), os.Chmod(t.path("folder"), 0o700))
+	t.must(xattr.Remove(t.path("twin"), "user.note"), os.Chmod(t.path("folder"), 0o700)) //nolint:gosec // it is a folder
 	t.pass(true, func() {})
 	t.requireSame()
 }
@@ -141,7 +141,7 @@ func TestAPassAtRestLeavesAnExactCopyWhateverChangedDuringTheOthers(test *testin
 				return nil
 			},
 			func() error {
-				return os.WriteFile(anyPath(), bytes.Repeat([]byte{byte(random.IntN(3))}, random.IntN(3*blockSize)), 0o600)
+				return os.WriteFile(anyPath(), bytes.Repeat([]byte{byte(random.IntN(3))}, random.IntN(3*blockSize)), 0o600) //nolint:gosec // it is below 3
 			},
 		}
 		churn := func() {
