@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +30,9 @@ func (a *app) rollbackCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, names []string) error {
 			if command.Flags().Changed("to") && to == "" {
 				return fault.Invalid.Errorf("--to needs a release's number or id")
+			}
+			if len(names) == 1 && strings.Trim(names[0], "0123456789") == "" && to == "" {
+				a.progress.Note(fmt.Sprintf("%s is taken for a node; for the release, write --to %[1]s", names[0]))
 			}
 			if withData && command.Flags().Changed("on-failure") {
 				return fault.Invalid.Errorf("--with-data never reverts, since the later version doesn't fit the earlier data; leave --on-failure out")

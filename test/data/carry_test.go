@@ -329,3 +329,15 @@ func (s site) revertUnconfirmed(nodes ...string) {
 		}))
 	}
 }
+
+func TestTheNewestDataOfAMoveIsNotRemovedBeforeTheSuperseded(t *testing.T) {
+	s := withRow(t, database)
+	s.Declare("a", "b=db")
+	s.move()
+	s.Declare("a=db", "b")
+	s.move()
+	s.Declare("a", "b")
+	s.apply()
+	s.requireListed("a db/data superseded 1", "a db/data newest 1", "b db/data superseded 1")
+	s.refusesRemoval(fault.Refused, s.root("a").VolumeName("db", "data")+"-2", "has the newest data of db")
+}

@@ -42,11 +42,20 @@ install:
     volumes: ["/etc/writer:/own:ro", "log:/log"]
 `
 
+// countedMigration fails if it runs twice on one database.
+const countedMigration = `  - id: migrate
+    type: run
+    image: client
+    once: true
+    env: {PGHOST: "${bound:database:at}", PGPORT: "${bound:database:port}", PGUSER: "${bound:database:as}", PGPASSWORD: "${secret:database}"}
+    command: [psql, -c, "create table migrated ()"]
+`
+
 func TestPostgreSQLUnderWritesMovesAndLosesNoCommittedRow(t *testing.T) {
 	t.Parallel()
 	a, b := boot(t, "docker"), boot(t, "podman")
 	p := newProject(t)
-	p.module("writer", ledgerWriter)
+	p.module("writer", ledgerWriter+countedMigration)
 	p.write("advisories/bitnami.json", string(imagetest.Advisory("SAMPLE-0003", "Bitnami", "postgresql", "1.0.0", "high")))
 	p.write("outfit.yaml", fmt.Sprintf("outfit: 1\nname: lab\n%snodes:\n  a: {ssh: %s, modules: [postgres, writer]}\n  b: {ssh: %s, modules: []}\n",
 		p.inLab("oci:"+string(catalogueImages().layout), "postgres/server=postgres", "writer/client=postgres"), a.name, b.name))
@@ -58,7 +67,8 @@ func TestPostgreSQLUnderWritesMovesAndLosesNoCommittedRow(t *testing.T) {
 	p.edit("outfit.yaml", "[postgres, writer]", "[writer]")
 	p.edit("outfit.yaml", "modules: []", "modules: [postgres]")
 	p.outfit("apply", "--yes").Exits(3).Says("--move-data")
-	moved := p.outfit("apply", "--yes", "--move-data").Exits(0).Says("move the data of a/postgres to b/postgres")
+	moved := p.outfit("apply", "--yes", "--move-data").Exits(0).Says("move the data of a/postgres to b/postgres", "the move's pause lasted at most")
+	p.settled()
 	a.await(fmt.Sprintf("test $(%s | wc -l) -ge %d", committed, len(strings.Fields(a.run(committed)))+5))
 
 	ids := strings.Fields(a.run(committed))

@@ -194,6 +194,7 @@ func nodeStatus(ctx context.Context, f *fleet.Fleet, name spec.Name, expected ex
 	status.Notes = slices.Concat(report.FullDisks, report.Notes)
 	status.noteJobs(report.Jobs, f.Project.Spec.Nodes)
 	status.Volumes = volumeStatuses(report)
+	status.noteCutOffMoves(report.Volumes)
 	status.noteSecondWriters(expected, report.Volumes, resources)
 	if len(report.FullDisks) > 0 {
 		status.State = worse(status.State, Unhealthy)

@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/outfit/outfit/internal/fleet/report"
@@ -42,4 +43,13 @@ func volumeStatuses(found protocol.Report) []VolumeStatus {
 		statuses = append(statuses, status)
 	}
 	return statuses
+}
+
+// noteCutOffMoves names the volumes that the node's resources have, and can't start on.
+func (s *NodeStatus) noteCutOffMoves(inventory volume.Inventory) {
+	for _, held := range inventory.Held {
+		if held.InUse && held.Mark.Reason == volume.Superseded {
+			s.Notes = append(s.Notes, fmt.Sprintf("%s %s, and that move was cut off; run its apply or rollback again, with --move-data", held.Label(), held.Mark))
+		}
+	}
 }

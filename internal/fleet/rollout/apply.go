@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/fleet/render"
@@ -44,6 +45,8 @@ type applier struct {
 	onlyFaults bool
 	// handingOver means that the moves' copies are whole, and the old volumes may be superseded.
 	handingOver bool
+	// haltedAt is when the modules that move were stopped.
+	haltedAt time.Time
 	// awaited and passedOnce go by the index of a run in the plan's Once.
 	awaited    map[place]int
 	passedOnce []bool
@@ -162,6 +165,7 @@ func (a *applier) run(ctx context.Context) error {
 		err = a.runWaves(ctx, busy)
 	}
 	if err == nil && !a.isIncomplete() {
+		a.notePause()
 		err = a.runLastWave(ctx)
 	}
 	if err != nil || a.isIncomplete() {

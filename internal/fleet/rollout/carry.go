@@ -84,7 +84,7 @@ func (a *applier) moveData(ctx context.Context) error {
 			return err
 		}
 	}
-	began := time.Now()
+	a.haltedAt = time.Now()
 	for _, move := range a.haltingOrder() {
 		a.fleet.Progress.Note(fmt.Sprintf("%s: stopping %s, to copy the rest of its data", move.From.Node, move.From.Module))
 		if err := a.halt(ctx, a.runOf(move.From.Node), move.From.Module); err != nil {
@@ -108,9 +108,16 @@ func (a *applier) moveData(ctx context.Context) error {
 	if err := a.accept(ctx, func(l leg) (*nodeRun, string) { return l.to, l.To }); err != nil {
 		return err
 	}
-	a.fleet.Progress.Note(fmt.Sprintf("the data has moved; stopping and the last %s took %s",
-		units.BytesSize(float64(rest)), time.Since(began).Round(10*time.Millisecond)))
+	a.fleet.Progress.Note(fmt.Sprintf("the data has moved; stopping and the last %s took %s, and the pause goes on until the consumers are rewired",
+		units.BytesSize(float64(rest)), time.Since(a.haltedAt).Round(10*time.Millisecond)))
 	return nil
+}
+
+// notePause comes once the waves have rewired a move's consumers.
+func (a *applier) notePause() {
+	if !a.haltedAt.IsZero() {
+		a.fleet.Progress.Note(fmt.Sprintf("the move's pause lasted at most %s", time.Since(a.haltedAt).Round(100*time.Millisecond)))
+	}
 }
 
 // haltingOrder has consumers before their providers.

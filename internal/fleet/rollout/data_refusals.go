@@ -34,6 +34,9 @@ func (p *planner) refusal(l loss) error {
 	err := fault.Refused.Errorf("%s would start on %s, while %s", wanted.Mounts[0].Resource, start, where)
 	if mark := wanted.Found.Mark; mark.Reason == volume.Superseded {
 		err = fault.Refused.Errorf("%w; %s %s", err, wanted.Source, mark)
+		if wanted.Found.InUse && p.rollback == nil {
+			err = fault.WithHint(err, "if `outfit rollback --move-data` was cut off, run that again")
+		}
 	}
 	if l.Cause == volume.Moved && l.Data.Source != "" && !p.MoveData {
 		err = fault.WithHint(err, "to have Outfit carry the data over, add --move-data")

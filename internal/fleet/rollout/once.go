@@ -115,6 +115,9 @@ func (p *planner) planOnce() error {
 			once := p.onceAt(place{n.name, step.ID})
 			last := history.latest[once.Scope]
 			needed[once.Scope] = true
+			if p.passedOnMovedData(place{n.name, step.ID}, once) {
+				history.add(resource.OnceRecord{Once: once, Outcome: resource.OncePassed})
+			}
 			if p.excuse(step, once, history) {
 				continue
 			}

@@ -24,18 +24,23 @@ type Volume struct {
 	// Source is the engine's name for it, or its path.
 	Source string      `json:"source"`
 	Size   volume.Size `json:"size"`
-	// State is "in-use", "unused", or the reason of its mark.
+	// State is "in-use", "unused", "newest", or the reason of its mark.
 	State string `json:"state"`
 	// UsedBy has the ids of its resources. It is empty once they have gone.
 	UsedBy []string `json:"used_by"`
 	// Rollbacks are the kept releases that may have used it, if nothing does now.
 	Rollbacks []int `json:"rollbacks"`
+
+	// successor is where a superseded volume's data has gone.
+	successor volume.Place
 }
 
 // The states of a volume that has no mark.
 const (
 	InUse  = "in-use"
 	Unused = "unused"
+	// Newest is unused, though a move has brought it data that is newer than that of the volume which it came from.
+	Newest = "newest"
 )
 
 // List asks the named nodes, or all. With an error for those that don't answer, it still returns the rest.
@@ -48,7 +53,17 @@ func List(ctx context.Context, f *fleet.Fleet, names []string) ([]Volume, error)
 		listed, err := listNode(ctx, f, name)
 		return listed, fleet.NodeError(name, err)
 	})
-	return slices.Concat(found...), errors.Join(errs...)
+	listed := slices.Concat(found...)
+	for i, v := range listed {
+		if v.State == Unused && slices.ContainsFunc(listed, v.succeeds) {
+			listed[i].State = Newest
+		}
+	}
+	return listed, errors.Join(errs...)
+}
+
+func (v Volume) succeeds(other Volume) bool {
+	return other.successor.Node == string(v.Node) && other.successor.Source == v.Source
 }
 
 func listNode(ctx context.Context, f *fleet.Fleet, name spec.Name) (listed []Volume, _ error) {
@@ -88,6 +103,9 @@ func describe(s state.State, node spec.Name, held volume.Held) Volume {
 	}
 	if held.Mark.Reason != "" {
 		v.State = string(held.Mark.Reason)
+	}
+	if held.Mark.Reason == volume.Superseded {
+		v.successor = held.Mark.Other
 	}
 	return v
 }

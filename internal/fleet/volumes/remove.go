@@ -50,6 +50,9 @@ func Remove(ctx context.Context, f *fleet.Fleet, node string, names []string, co
 		if err := refuseDeclared(f, name, inventory, chosen); err != nil {
 			return err
 		}
+		if err := refuseNewest(ctx, f, shown); err != nil {
+			return err
+		}
 		if err := confirm(shown); err != nil {
 			return err
 		}
@@ -84,6 +87,23 @@ func choose(inventory volume.Inventory, names []string) (chosen []volume.Held, _
 		}
 	}
 	return chosen, nil
+}
+
+// refuseNewest keeps the data of a move that was cut off, which no node uses yet.
+func refuseNewest(ctx context.Context, f *fleet.Fleet, chosen []Volume) error {
+	all, err := List(ctx, f, nil)
+	if err != nil {
+		f.Progress.Warn("there is no telling whether a move from one of these nodes has brought the data here:\n" + err.Error())
+	}
+	for _, v := range chosen {
+		if at := slices.IndexFunc(all, v.succeeds); at >= 0 && v.State == Unused {
+			old := all[at]
+			err := fault.Refused.Errorf("the volume %s has the newest data of %s, which a move has brought from %s", v.Source, v.Module, old.Node)
+			return fault.WithHint(fault.WithHint(err, "if that move was cut off, run its command again"),
+				fmt.Sprintf("to be rid of all that data, remove %s on %s first", old.Source, old.Node))
+		}
+	}
+	return nil
 }
 
 // refuseDeclared keeps the data that the next apply would start on.

@@ -78,6 +78,8 @@ func (p *placing) checkSwitch(consumer *Placed, provision spec.Name, provider *P
 		problem += ", which is no longer in the project"
 		if old.Node == provider.Node && !old.IsRecord() {
 			back += fmt.Sprintf(", or if it was renamed, give %s renamed_from: %s", provider.Module, old.Module)
+		} else if old.Module == provider.Module && !old.IsRecord() {
+			back += fmt.Sprintf(", or if it is to move, apply %s, %s and its consumers together with --move-data", old.Node, provider.Node)
 		}
 	}
 	p.addSwitch(consumer, provision, provider, problem, back)

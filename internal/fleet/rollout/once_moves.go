@@ -1,0 +1,34 @@
+package rollout
+
+import (
+	"slices"
+
+	"github.com/outfit/outfit/internal/fleet/render"
+	"github.com/outfit/outfit/internal/node/plan"
+	"github.com/outfit/outfit/internal/node/resource"
+	"github.com/outfit/outfit/internal/project/spec"
+)
+
+// passedOnMovedData reports whether a step's scope is new only because its data moves, and this version has passed on that data.
+func (p *planner) passedOnMovedData(step place, once resource.Once) bool {
+	module, name := resource.SplitID(step.id)
+	at := spec.Instance{Node: step.node, Module: spec.Name(module)}
+	moveTo := func(to spec.Instance) int {
+		return slices.IndexFunc(p.plan.Moves, func(move DataMove) bool { return move.To == to })
+	}
+	providers := p.plan.draft.nodes[step.node].Once[step.id].Providers
+	changesProvider := slices.ContainsFunc(p.plan.Bindings, func(change render.Change) bool {
+		return change.Action == render.Bind && change.Consumer == at && slices.Contains(providers, change.Provider) && moveTo(change.Provider) < 0
+	})
+	before := at
+	if own := moveTo(at); own >= 0 {
+		before = p.plan.Moves[own].From
+	} else if changesProvider || !slices.ContainsFunc(providers, func(provider spec.Instance) bool { return moveTo(provider) >= 0 }) {
+		return false
+	}
+	hasPassed := func(a plan.Applied) bool {
+		had := a.Resource.Once()
+		return had != nil && a.Resource.ID == string(before.Module)+"."+name && had.Version == once.Version && !a.Pending
+	}
+	return slices.ContainsFunc(p.nodes, func(n *node) bool { return n.name == before.Node && slices.ContainsFunc(n.applied, hasPassed) })
+}
