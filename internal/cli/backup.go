@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -136,7 +137,10 @@ func (a *app) listBackups(ctx context.Context, args []string, via, at string) er
 
 func backupsText(listed []backups.Listed) string {
 	rows := []string{"MODULE\tSNAPSHOT\tTIME\tSIZE\tHOLDS\n"}
+	newest := map[spec.Instance]string{}
 	for _, b := range listed {
+		at := spec.Instance{Node: b.Node, Module: spec.Name(b.Module)}
+		newest[at] = cmp.Or(newest[at], b.Series)
 		var holds []string
 		if b.Dump != "" {
 			holds = append(holds, "a dump")
@@ -147,6 +151,11 @@ func backupsText(listed []backups.Listed) string {
 		text := strings.Join(holds, " and ")
 		if b.Release > 0 {
 			text += fmt.Sprint(", from before release ", b.Release)
+		} else if b.Before != "" {
+			text += ", from before a release"
+		}
+		if b.Series != newest[at] {
+			text += ", by another machine than the newest"
 		}
 		rows = append(rows, fmt.Sprintf("%s/%s\t%s\t%s\t%s\t%s\n", b.Node, b.Module, b.Snapshot, b.Time.UTC().Format(time.RFC3339), units.BytesSize(float64(b.Bytes)), text))
 	}

@@ -131,10 +131,14 @@ func forgettingText(f *secret.Forgetting) string {
 		fmt.Fprintf(&out, "  rotated: %s\n", name)
 	}
 	for _, name := range f.Lost {
-		fmt.Fprintf(&out, "  lost: %s; it has no escrow, so the node can only get a new value\n", name)
+		fmt.Fprintf(&out, "  lost: %s; it has no escrow, or that goes with the node, so whatever needs it gets a new value\n", name)
 	}
 	for _, name := range f.Kept {
-		fmt.Fprintf(&out, "  kept: %s; replace it too if the machine may be in other hands\n", name)
+		if strings.HasPrefix(name, state.PasswordPrefix) || strings.HasPrefix(name, state.KeptForBackups(f.Node, "")) {
+			fmt.Fprintf(&out, "  kept: %s, for its backups\n", name)
+		} else {
+			fmt.Fprintf(&out, "  kept: %s; replace it too if the machine may be in other hands\n", name)
+		}
 	}
 	if !f.CertificateEnds.IsZero() {
 		fmt.Fprintf(&out, "  not revoked: its certificate is good until %s; if the machine may be in other hands, delete %s/authority.json and apply all nodes\n",

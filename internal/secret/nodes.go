@@ -13,6 +13,7 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret/ca"
+	"github.com/outfit/outfit/internal/secret/seal"
 )
 
 // Enrolment is a node's keys and addresses, as the state records them.
@@ -109,6 +110,11 @@ func (f *Forgetting) dropSecrets(node *state.Node, stays bool) {
 		if name := fmt.Sprintf("%s/%s", f.Node, key); held.Escrow.Sealed != "" && stays {
 			node.Secrets[key] = state.Held{Escrow: held.Escrow, Changed: held.Changed}
 			f.Kept = append(f.Kept, name)
+		} else if held.Escrow.Sealed != "" && f.next.HasRepository(f.Node) { // its backups may be of no use without it
+			kept := state.KeptForBackups(f.Node, key)
+			f.next.Shared[kept] = state.Shared{ID: seal.Mint()[:12], Escrow: held.Escrow, Changed: held.Changed}
+			f.Kept = append(f.Kept, kept)
+			delete(node.Secrets, key)
 		} else {
 			f.Lost = append(f.Lost, name)
 			delete(node.Secrets, key)

@@ -339,3 +339,17 @@ func TestAMigrationCannotRunInAContainerThatServes(t *testing.T) {
 	_, err := module.Check(t.Context(), s.Folder, module.Options{Progress: s.Progress, Now: time.Now})
 	fleettest.RequireError(t, err, fault.Invalid, "app.web would take traffic before a `once` step could run in it")
 }
+
+func TestNoRenameRunsAMigrationAgain(t *testing.T) {
+	s := newShipping(t)
+	s.app(needsDatabase, "plain", migration)
+	s.Declare("a=app", "b=db")
+	s.apply()
+	s.migratedFirst("a")
+	s.Declare("a=app", "b={name: store, module: db, renamed_from: db}")
+	s.apply()
+	s.settled()
+	if log := s.did(); len(log) > 0 {
+		t.Errorf("the rename did %q", log)
+	}
+}

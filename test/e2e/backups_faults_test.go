@@ -106,8 +106,8 @@ func killRestore(p *project, h *host) {
 	if h.run(containersScript) == started {
 		p.t.Error("the module was never stopped")
 	}
+	h.expect("$engine volume ls -q; ls -A /srv | grep -E 'scratch|before' | wc -l", "outfit_app_data\n0")
 	p.outfit("backup", "run").Exits(0)
-	h.expect("$engine volume ls -q | grep scratch | wc -l; ls -A /srv | grep scratch | wc -l", "0\n0")
 	p.settled()
 }
 

@@ -208,6 +208,11 @@ func TestFilesAreCopiedAtOneMomentAndComeBackWhole(t *testing.T) {
 
 		t.Log("old backups expire, and what was kept aside can be removed")
 		p.outfit("backup", "run").Exits(0)
+		if kept := p.backups(); len(kept) != 3 {
+			t.Errorf("one that a restore has just chosen has expired: %+v", kept)
+		}
+		h.run("touch -d '2 days ago' /var/lib/outfit/restic/chosen-*")
+		p.outfit("backup", "run").Exits(0)
 		if kept := p.backups(); len(kept) != 2 || kept[1].Snapshot == first {
 			t.Errorf("after %s there are %+v", first, kept)
 		}
@@ -222,7 +227,7 @@ func TestBackupsGoToAnotherNodeOrOverSFTPAndOutliveTheirNode(t *testing.T) {
 	a, b, vault := boot(t, "docker"), boot(t, "podman"), boot(t, "none")
 	p := newProject(t)
 	p.box(v1.ImageConfig{})
-	p.module("app", pairWriter)
+	p.module("app", pairWriter+"own_secrets: {key: /etc/key}\n")
 	sftp := fmt.Sprintf(`{to: "sftp:guest@%s:backups", host_key: %q, own_credentials: true}`, vault.address, vault.run("cat /etc/ssh/ssh_host_ed25519_key.pub"))
 	nodeA := fmt.Sprintf("a: {ssh: %s, modules: [app]}", a.name)
 	p.nodes(nodeA, fmt.Sprintf("b: {ssh: %s, modules: [app], backups: %s}", b.name, sftp), fmt.Sprintf("vault: {ssh: %s}", vault.name))
@@ -243,7 +248,9 @@ func TestBackupsGoToAnotherNodeOrOverSFTPAndOutliveTheirNode(t *testing.T) {
 	p.edit("outfit.yaml", nodeA, "")
 	p.edit("outfit.yaml", "modules: [app], backups: "+sftp, "modules: [app]")
 	p.outfit("node", "forget", "a", "--yes").Exits(0)
+	p.outfit("secret", "get", "outfit/backup-of.a.app.key").Exits(0).Says(a.run("cat /etc/key"))
 	p.apply().Exits(0)
+	p.outfit("status", "b").Says("its first backup is still to come").Lacks("backed up at")
 	p.outfit("backup", "list", "a").Exits(2).Says("--via")
 	lost := p.backups("a", "--via", "b")
 	p.outfit("restore", "b/app", "--from", "a/app:"+lost[0].Snapshot, "--yes").Exits(0)

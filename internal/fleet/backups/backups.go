@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/parallel"
@@ -63,10 +64,10 @@ func onEach[T Listed | Outcome](ctx context.Context, f *fleet.Fleet, named spec.
 	return slices.Concat(found...), errors.Join(errs...)
 }
 
-// List returns the backups of a module, of a node, or with neither of all, each node's newest first. With a reader,
+// List returns the backups of a module, of a node, or with neither of all, each module's newest first. With a reader,
 // that node is asked for the other's.
 func List(ctx context.Context, f *fleet.Fleet, source Source, reader spec.Name) ([]Listed, error) {
-	if _, inProject := f.Project.Spec.Nodes[source.Node]; source.Node != "" && reader == "" && !inProject && hasPassword(f, source.Node) {
+	if _, inProject := f.Project.Spec.Nodes[source.Node]; source.Node != "" && reader == "" && !inProject && f.Project.State.HasRepository(source.Node) {
 		return nil, fault.WithHint(fault.Invalid.Errorf("%s has left the project", source.Node), "name a node that can read its repository with --via")
 	}
 	asked := source.Node
@@ -82,6 +83,7 @@ func List(ctx context.Context, f *fleet.Fleet, source Source, reader spec.Name) 
 		if origin != nil {
 			name = source.Node
 		}
+		slices.SortStableFunc(reply.Backups, func(a, b backup.Backup) int { return strings.Compare(a.Module, b.Module) })
 		for _, b := range reply.Backups {
 			listed = append(listed, Listed{Node: name, Backup: b, Release: f.Project.State.Releases[b.Before].Number})
 		}

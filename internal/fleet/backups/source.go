@@ -12,6 +12,7 @@ import (
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
+	"github.com/outfit/outfit/internal/project/state"
 	"github.com/outfit/outfit/internal/secret/seal"
 )
 
@@ -20,12 +21,6 @@ type Source struct {
 	spec.Instance
 	// At is where that node's repository lies, if the project doesn't say so any more.
 	At spec.BackupTarget
-}
-
-const passwordPrefix = resource.OwnModule + "/backup-password."
-
-func hasPassword(f *fleet.Fleet, node spec.Name) bool {
-	return f.Project.State.Shared[passwordPrefix+string(node)].ID != ""
 }
 
 // origin returns nil if the backups are the reader's own, whose repository it knows. Otherwise it opens the secrets'
@@ -39,14 +34,14 @@ func (s Source) origin(f *fleet.Fleet, reader spec.Instance) (*protocol.Origin, 
 	if err != nil {
 		return nil, err
 	}
-	state := f.Project.State
-	origin := &protocol.Origin{Module: string(cmp.Or(s.Module, reader.Module)), Repository: render.RepositoryOf(config, owner, reader.Node, state)}
+	known := f.Project.State
+	origin := &protocol.Origin{Module: string(cmp.Or(s.Module, reader.Module)), Repository: render.RepositoryOf(config, owner, reader.Node, known)}
 	for _, secret := range render.BackupSecrets(config, owner) {
 		_, value, err := f.Vault.Get(secret.String())
 		if err != nil {
 			return nil, err
 		}
-		sealed, err := seal.ToNodes(value, state.Nodes[reader.Node].Keys.Age)
+		sealed, err := seal.ToNodes(value, known.Nodes[reader.Node].Keys.Age)
 		if err != nil {
 			return nil, fmt.Errorf("sealing %s: %w", secret, err)
 		}
@@ -57,10 +52,10 @@ func (s Source) origin(f *fleet.Fleet, reader spec.Instance) (*protocol.Origin, 
 
 func (s Source) config(f *fleet.Fleet, owner, reader spec.Name) (*spec.Backups, error) {
 	project := f.Project.Spec
-	if !hasPassword(f, owner) {
+	if !f.Project.State.HasRepository(owner) {
 		var known []string
 		for name := range f.Project.State.Shared {
-			if node, isPassword := strings.CutPrefix(name, passwordPrefix); isPassword {
+			if node, isPassword := strings.CutPrefix(name, state.PasswordPrefix); isPassword {
 				known = append(known, node)
 			}
 		}

@@ -26,7 +26,7 @@ func backupOf(source string, found protocol.Report) report.Backup {
 			return report.Backup{State: report.BackupState(job.State)}
 		case verifying >= 0 && found.Jobs[verifying].State == protocol.JobFailed:
 			return report.Backup{State: report.BackupUnproven}
-		case job.Last == nil:
+		case job.Last == nil || job.Last.Repository != job.Repository:
 			status.State = report.NoBackupYet
 		default:
 			status = report.Backup{State: report.BackedUp, At: job.Last.Started}

@@ -21,6 +21,8 @@ type OnceFacts struct {
 	Command string
 	// Databases are those of the scope that a provider's login tells from all others.
 	Databases []string
+	// FormerScopes are those that it had before renames.
+	FormerScopes []string
 	// Providers are the modules that may hold its data, beside its own.
 	Providers []spec.Instance
 }
@@ -64,13 +66,14 @@ func (n *node) settleOnce() {
 	for _, step := range steps {
 		n.refuseServingContainer(step, byID)
 		n.hoist(step, byID)
-		scope, databases := n.scopeOf(step)
-		*step.Once() = resource.Once{Scope: scope, Version: n.versionOf(step, byID)}
+		scopes, databases := n.scopesOf(step)
+		*step.Once() = resource.Once{Scope: scopes[0], Version: n.versionOf(step, byID)}
 		n.out.Once[step.ID] = OnceFacts{
-			Module:    n.definitions[step.ID].instance.Use.Module,
-			Command:   shortHash(n.describe(step)),
-			Databases: databases,
-			Providers: n.definitions[step.ID].instance.dataProviders(),
+			Module:       n.definitions[step.ID].instance.Use.Module,
+			Command:      shortHash(n.describe(step)),
+			Databases:    databases,
+			FormerScopes: scopes[1:],
+			Providers:    n.definitions[step.ID].instance.dataProviders(),
 		}
 	}
 	// The version stands for what a step follows, so that no repair of that makes the step due.
@@ -125,32 +128,65 @@ func supports(container, step resource.Resource, byID map[string]resource.Resour
 	return image.Name != own.Name && (!takesTraffic(container) || slices.Contains(step.RestartOn, container.ID))
 }
 
-// scopeOf returns a hash of the data that a step works on, as far as the wiring tells.
-func (n *node) scopeOf(step resource.Resource) (scope string, databases []string) {
+// scopesOf returns a hash of the data that a step works on, as far as the wiring tells. The further ones are what
+// that hash was before a module or a node was renamed.
+func (n *node) scopesOf(step resource.Resource) (scopes, databases []string) {
 	defined := n.definitions[step.ID]
 	i := defined.instance
 	_, name := resource.SplitID(step.ID)
-	parts := []string{string(i.Use.Module), name}
+	// Each part has its present form first.
+	parts := [][]string{{string(i.Use.Module)}, {name}}
+	if i.Use.Module == i.Module { // its folder may have been renamed with it
+		parts[0] = append(parts[0], i.formerNames()...)
+	}
 	bindings := i.dataBindings(defined.provisions)
 	for _, b := range bindings {
-		data := fmt.Sprint(b.Provider, " ", n.fleet.State.Nodes[b.Provider.Node].Replaced)
+		var login string
 		switch {
 		case b.granted():
-			data += " " + string(b.login)
-			databases = append(databases, data)
+			login = " " + string(b.login)
 		case b.provider == nil: // a record has one key, so only a stated login sets a copy apart
-			data += " " + string(i.Use.Login)
+			login = " " + string(i.Use.Login)
 		}
-		parts = append(parts, data)
+		var forms []string
+		for _, provider := range n.fleet.namesOf(b.Provider) {
+			forms = append(forms, fmt.Sprint(provider, " ", n.fleet.State.Nodes[b.Provider.Node].Replaced)+login)
+		}
+		if b.granted() {
+			databases = append(databases, forms[0])
+		}
+		parts = append(parts, forms)
 	}
 	// With no login to go by, two instances of a module may differ in anything.
 	if len(databases) == 0 {
-		parts = append(parts, string(i.Module))
+		parts = append(parts, append([]string{string(i.Module)}, i.formerNames()...))
 	}
-	if !slices.ContainsFunc(bindings, (*binding).hasKey) && n.keepsOwnData(step) {
-		parts = append(parts, fmt.Sprint(n.name, " ", n.fleet.State.Nodes[n.name].Replaced))
+	if own := n.fleet.State.Nodes[n.name]; !slices.ContainsFunc(bindings, (*binding).hasKey) && n.keepsOwnData(step) {
+		parts = append(parts, []string{fmt.Sprint(n.name, " ", own.Replaced), fmt.Sprint(cmp.Or(own.RenamedFrom, n.name), " ", own.Replaced)})
 	}
-	return shortHash(parts...), databases
+	return hashesOf(parts, nil), databases
+}
+
+// namesOf returns an instance, and then what it has been called.
+func (f *Fleet) namesOf(at spec.Instance) (names []spec.Instance) {
+	known := f.State.Nodes[at.Node]
+	for _, node := range slices.Compact([]spec.Name{at.Node, cmp.Or(known.RenamedFrom, at.Node)}) {
+		for _, module := range append([]spec.Name{at.Module}, known.FormerNames(at.Module)...) {
+			names = append(names, spec.Instance{Node: node, Module: module})
+		}
+	}
+	return names
+}
+
+// hashesOf returns one for each way to choose a form of every part, after those that are chosen.
+func hashesOf(parts [][]string, chosen []string) (hashes []string) {
+	if len(parts) == 0 {
+		return []string{shortHash(chosen...)}
+	}
+	for _, form := range slices.Compact(parts[0]) {
+		hashes = append(hashes, hashesOf(parts[1:], append(slices.Clip(chosen), form))...)
+	}
+	return hashes
 }
 
 // dataProviders returns those that the instance logs in to, or else all but its proxy.

@@ -42,7 +42,7 @@ func (b Backup) String() string {
 	}
 	return map[BackupState]string{
 		NoBackup:       "it has no backup",
-		NoBackupYet:    "its first backup is still to come",
+		NoBackupYet:    "its first backup is still to come, at least in the present repository",
 		BackupFailed:   "its last backup has failed",
 		BackupOverdue:  "its backup is overdue",
 		BackupUnproven: "its backup has failed its verification",

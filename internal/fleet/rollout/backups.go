@@ -8,6 +8,7 @@ import (
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/fleet"
 	"github.com/outfit/outfit/internal/node/backup"
+	"github.com/outfit/outfit/internal/node/plan"
 	"github.com/outfit/outfit/internal/node/protocol"
 	"github.com/outfit/outfit/internal/node/resource"
 	"github.com/outfit/outfit/internal/project/spec"
@@ -28,6 +29,7 @@ func (p *planner) planBackups() {
 			modules = append(modules, p.plan.draft.nodes[at.node].Once[at.id].Providers...)
 		}
 		for _, module := range modules {
+			module = p.holderOf(module)
 			if !p.SkipBackup && p.hasBackups(module) && !slices.Contains(p.plan.Backups, module) {
 				p.plan.Backups = append(p.plan.Backups, module)
 			}
@@ -35,12 +37,36 @@ func (p *planner) planBackups() {
 	}
 }
 
+// holderOf returns the module that has another's data until the release moves or renames it.
+func (p *planner) holderOf(module spec.Instance) spec.Instance {
+	if at := slices.IndexFunc(p.plan.Moves, func(move DataMove) bool { return move.To == module }); at >= 0 {
+		return p.plan.Moves[at].From
+	}
+	s := p.inputs.State
+	for _, n := range filter(p.nodes, func(n *node) bool { return n.name == module.Node }) {
+		for _, former := range s.Nodes[module.Node].FormerNames(module.Module) {
+			if n.hasApplied(resource.BackupJobID(string(former))) {
+				module.Module = former
+			}
+		}
+	}
+	return module
+}
+
+func (n *node) hasApplied(id string) bool {
+	return slices.ContainsFunc(n.applied, func(a plan.Applied) bool { return a.Resource.ID == id })
+}
+
 // hasBackups is false of a module that is new, unless that can't be told without asking its node.
 func (p *planner) hasBackups(module spec.Instance) bool {
 	if !p.isTarget(module.Node) {
 		return p.inputs.State.HasBackups(module.Node)
 	}
-	isJob := func(r resource.Resource) bool { return r.ID == resource.BackupJobID(string(module.Module)) }
+	id := resource.BackupJobID(string(module.Module))
+	if slices.ContainsFunc(p.nodes, func(n *node) bool { return n.name == module.Node && n.hasApplied(id) }) {
+		return true
+	}
+	isJob := func(r resource.Resource) bool { return r.ID == id }
 	return slices.Contains(p.inputs.State.PresentModules(module.Node), module.Module) && slices.ContainsFunc(p.plan.draft.nodes[module.Node].Resources, isJob)
 }
 

@@ -113,11 +113,9 @@ func (p *planner) planOnce() error {
 		declared := p.plan.draft.nodes[n.name]
 		for _, step := range p.onceSteps(n.name) {
 			once := p.onceAt(place{n.name, step.ID})
+			p.followData(history, n, step.ID, once)
 			last := history.latest[once.Scope]
 			needed[once.Scope] = true
-			if p.passedOnMovedData(place{n.name, step.ID}, once) {
-				history.add(resource.OnceRecord{Once: once, Outcome: resource.OncePassed})
-			}
 			if p.excuse(step, once, history) {
 				continue
 			}

@@ -9,6 +9,24 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
+// followData gives a step what is known of it under another scope, if that is of the same data.
+func (p *planner) followData(history onceHistory, n *node, id string, once resource.Once) {
+	former := p.plan.draft.nodes[n.name].Once[id].FormerScopes
+	passedBeforeRename := slices.ContainsFunc(n.applied, func(a plan.Applied) bool {
+		had := a.Resource.Once()
+		return had != nil && slices.Contains(former, had.Scope) && had.Version == once.Version && !a.Pending
+	})
+	if passedBeforeRename || p.passedOnMovedData(place{n.name, id}, once) {
+		history.add(resource.OnceRecord{Once: once, Outcome: resource.OncePassed})
+	}
+	for _, record := range n.hello().Once {
+		if slices.Contains(former, record.Scope) && history.latest[once.Scope].Attempt == 0 {
+			record.Scope = once.Scope
+			history.add(record)
+		}
+	}
+}
+
 // passedOnMovedData reports whether a step's scope is new only because its data moves, and this version has passed on that data.
 func (p *planner) passedOnMovedData(step place, once resource.Once) bool {
 	module, name := resource.SplitID(step.id)

@@ -79,7 +79,7 @@ func choose(inventory volume.Inventory, names []string) (chosen []volume.Held, _
 		}
 		switch {
 		case len(matches) == 0:
-			return nil, fault.WithHint(fault.Invalid.Errorf("it has no volume %q%s", name, text.Suggest(name, known)), "`outfit volume list` shows them")
+			return nil, fault.WithHint(fault.Invalid.Errorf("it has no volume %q%s", name, text.Suggest(name, slices.Compact(known))), "`outfit volume list` shows them")
 		case len(matches) > 1:
 			return nil, fault.Invalid.Errorf("several volumes have been %s; name %s", name, text.Either(matches))
 		case !slices.ContainsFunc(chosen, func(held volume.Held) bool { return held.Source == matches[0] }):

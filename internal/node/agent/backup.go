@@ -27,20 +27,26 @@ import (
 )
 
 // performBackup is the work of a module's backup job, or of its verifying one.
-func (n *node) performBackup(ctx context.Context, job *resource.Job) (summary string, err error) {
-	var done []backup.Backup
+func (n *node) performBackup(ctx context.Context, job *resource.Job, run *resource.JobRun) error {
 	if job.Backup.Verifies {
-		done, err = n.verify(ctx, job, protocol.Data{Module: job.Backup.Module})
-		summary = backup.Verified(done)
+		tried, err := n.verify(ctx, job, protocol.Data{Module: job.Backup.Module})
+		if err != nil {
+			return err
+		}
+		run.Summary = backup.Verified(tried)
 	} else {
-		done, err = n.backUp(ctx, job, "")
-		summary = backup.Made(done)
+		made, err := n.backUp(ctx, job, "")
+		if err != nil {
+			return err
+		}
+		run.Summary = backup.NoData
+		if len(made) > 0 {
+			run.Repository = job.Backup.Repository.Location
+			run.Summary = "backed up to " + run.Repository
+		}
 	}
-	if err != nil {
-		return "", err
-	}
-	n.notef("%s: %s", job.Backup.Module, summary)
-	return summary, nil
+	n.notef("%s: %s", job.Backup.Module, run.Summary)
+	return nil
 }
 
 func (n *node) listBackups(ctx context.Context, request protocol.Data) ([]backup.Backup, error) {
@@ -93,7 +99,7 @@ func (w *work) comingBackupJob(module string, present *resource.Job) *resource.J
 			return &coming
 		}
 	}
-	return nil
+	return present
 }
 
 // backUp returns the backup, or none if the module has no data.
@@ -264,7 +270,7 @@ func (b *backupRun) expire(ctx context.Context) error {
 		return err
 	}
 	ids := b.catalogue.Leftovers
-	expired := b.catalogue.Expired(b.made, b.job.Backup.Keep, zone)
+	expired := slices.DeleteFunc(b.catalogue.Expired(b.made, b.job.Backup.Keep, zone), b.wasChosen)
 	for _, old := range expired {
 		ids = append(ids, old.IDs()...)
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/outfit/outfit/internal/base/atomicfile"
+	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/node/engine"
 	"github.com/outfit/outfit/internal/node/host"
 	"github.com/outfit/outfit/internal/node/machine"
@@ -196,7 +197,7 @@ func (r *repository) openTunnel(ctx context.Context) error {
 	}
 	client := repohost.Client{Address: r.place.Address, ServerKey: r.place.ServerKey, Key: key}
 	if err := client.Check(ctx); err != nil {
-		return err
+		return fault.WithHint(err, "a node serves its repositories only while another's backups.to names it, and needs that port open")
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(r.login, "socket"))
 	if err != nil {

@@ -109,7 +109,7 @@ func (s *stage) swapIn(ctx context.Context) (asides []store, _ error) {
 			return asides, err
 		}
 		asides = append(asides, aside)
-		place := dataswap.Place{Staged: staged.store.Path, Aside: aside.Path}
+		place := dataswap.Place{Staged: staged.store.Path, Aside: aside.Path, AsideVolume: aside.Volume}
 		place.Live, place.Only = staged.folder()
 		if _, err := os.Lstat(filepath.Join(place.Staged, place.Only)); err != nil {
 			return asides, fmt.Errorf("nothing has been restored for %s: %w", staged.Source, err)
@@ -161,9 +161,13 @@ func (n *node) takeSwapBack(ctx context.Context, start bool) error {
 	if err := n.advanceSwap(swap, dataswap.Place.PutBack); err != nil {
 		return err
 	}
+	emptied := swap.Places
 	swap.Places = nil
 	if err := n.Write(journal.Change{Swap: &swap}); err != nil {
 		return err
+	}
+	for _, place := range emptied {
+		n.dropEmptied(ctx, []store{{Volume: place.AsideVolume, Path: place.Aside}})
 	}
 	var err error
 	if start {

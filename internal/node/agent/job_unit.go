@@ -135,12 +135,11 @@ func (n *node) runJob(ctx context.Context, id string, output io.Writer) error {
 
 		var last tail.Buffer
 		lines := n.redactedLines(io.MultiWriter(&last, output))
-		err := withinTimeout(ctx, job.Timeout, func(ctx context.Context) (err error) {
+		err := withinTimeout(ctx, job.Timeout, func(ctx context.Context) error {
 			if job.Backup == nil {
 				return n.performJob(ctx, r, job, runs.Mark, lines)
 			}
-			run.Summary, err = n.performBackup(ctx, job)
-			return err
+			return n.performBackup(ctx, job, &run)
 		})
 		lines.flush()
 		run.Ended = time.Now().UTC()

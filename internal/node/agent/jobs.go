@@ -105,6 +105,9 @@ func (n *node) noteJobs(ctx context.Context, report *protocol.Report) {
 			continue
 		}
 		found := protocol.Job{ID: r.ID, Timetable: job.Timetable, State: protocol.JobStandby, RunsOn: job.RunsOn}
+		if job.Backup != nil {
+			found.Repository = job.Backup.Repository.Location
+		}
 		if job.RunsOn == "" {
 			facts, err := n.jobFacts(ctx, r.ID, job)
 			if err != nil {

@@ -130,6 +130,8 @@ func (w *work) announceRestart(ctx context.Context, step plan.Step) protocol.Res
 	workload, _ := workloadOf(r) // the step is on one
 	state, err := w.stateOf(ctx, workload)
 	switch {
+	case w.Record.Swap != nil:
+		w.note("starting " + step.ID)
 	case err == nil && state.Problem != "":
 		w.note(fmt.Sprintf("starting %s afresh: %s", step.ID, state.Problem))
 	case step.Update.StartsFirst():

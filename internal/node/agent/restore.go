@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/outfit/outfit/internal/base/fault"
 	"github.com/outfit/outfit/internal/base/text"
@@ -190,6 +192,7 @@ func (n *node) planRestore(ctx context.Context, request protocol.Data) (protocol
 		return protocol.DataReply{}, err
 	}
 	defer r.repo.close()
+	n.noteChosen(r.backup)
 	inventory, err := n.takeInventory(ctx, resource.Declaration{}, entriesForStatus)
 	measured := func(places []dataPlace) (held []volume.Held) {
 		for _, place := range places {
@@ -288,4 +291,23 @@ func (n *node) setOnce(module string, change protocol.OnceChange) error {
 		}
 	}
 	return n.Write(journal.Change{Once: records})
+}
+
+// chosenFor is how long a backup can't expire once a restore has been planned with it.
+const chosenFor = 24 * time.Hour
+
+func (n *node) chosenNote(b backup.Backup) string { return n.resticPath("chosen-" + b.Snapshot) }
+
+// noteChosen may fail, since a full disk must not keep a restore from being planned.
+func (n *node) noteChosen(b backup.Backup) {
+	_ = os.WriteFile(n.chosenNote(b), []byte(b.Module+"\n"), 0o600)
+}
+
+func (n *node) wasChosen(b backup.Backup) bool {
+	info, err := os.Stat(n.chosenNote(b))
+	if err == nil && time.Since(info.ModTime()) < chosenFor {
+		return true
+	}
+	_ = os.Remove(n.chosenNote(b)) // there usually is none
+	return false
 }

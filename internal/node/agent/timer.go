@@ -225,7 +225,11 @@ func (n *node) revertUnconfirmed(ctx context.Context) error {
 			return err
 		}
 		n.secrets.expectApplied(n.Record.Applied())
-		if err := n.takeSwapBack(ctx, true); err != nil {
+		err := n.takeSwapBack(ctx, true)
+		if unlock, lockErr := n.lockData(ctx); lockErr == nil { // which removes the restored copy
+			unlock()
+		}
+		if err != nil {
 			return errors.New(n.secrets.redact(err.Error())) // systemd tries again
 		}
 	}

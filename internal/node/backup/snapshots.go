@@ -158,7 +158,8 @@ func (c Catalogue) Choose(module string, choice Choice) (Backup, error) {
 	})
 	switch {
 	case len(all) == 0:
-		return Backup{}, fmt.Errorf("the repository has no backup of %s", module)
+		return Backup{}, fault.WithHint(fmt.Errorf("the repository has no backup of %s", module),
+			"`restore --from NODE/MODULE` takes those of another node, or of a former name")
 	case len(fitting) == 0 && choice.Before != "":
 		return Backup{}, fault.WithHint(fmt.Errorf("the backup of %s before that release is no longer kept", module), listHint)
 	case len(fitting) == 0:
@@ -178,20 +179,13 @@ func (b Backup) String() string {
 	return fmt.Sprintf("%s of %s", b.Snapshot, b.Time.UTC().Format(time.RFC3339))
 }
 
-const noData = "it has no data to back up"
+// NoData sums up a run for a module that has none.
+const NoData = "it has no data to back up"
 
-// Made sums up a run that has made one backup, or has had none to make.
-func Made(made []Backup) string {
-	if len(made) == 0 {
-		return noData
-	}
-	return "backed up"
-}
-
-// Verified is Made for a verification.
+// Verified sums up a verification that has tried one backup, or has had none to try.
 func Verified(tried []Backup) string {
 	if len(tried) == 0 {
-		return noData
+		return NoData
 	}
 	return fmt.Sprintf("the backup %s restores, and passes its checks", tried[0])
 }

@@ -22,6 +22,8 @@ type Place struct {
 	// Staged has the new data, and Aside gets the present.
 	Staged string `json:"staged"`
 	Aside  string `json:"aside"`
+	// AsideVolume is the engine's name for Aside, if that is a volume.
+	AsideVolume string `json:"aside_volume,omitempty"`
 	// Only is set if the data is the one file with that name.
 	Only string `json:"only,omitempty"`
 }

@@ -49,6 +49,9 @@ func comparableFields(r resource.Resource) map[string]json.RawMessage {
 	fields := r.Fields()
 	spread(fields, "env")
 	spread(fields, "labels")
+	spread(fields, "backup")
+	spread(fields, "backup.rules")
+	spread(fields, "backup.repository")
 	return fields
 }
 

@@ -29,6 +29,8 @@ type Job struct {
 	// Problem is set if it has failed or is overdue.
 	Problem string `json:"problem,omitempty"`
 	RunsOn  string `json:"runs_on,omitempty"`
+	// Repository is where its backups go, if it is for those.
+	Repository string `json:"repository,omitempty"`
 	// Running is the run that is under way, and Last the latest that has ended.
 	Running *resource.JobRun `json:"running,omitempty"`
 	Last    *resource.JobRun `json:"last,omitempty"`

@@ -78,6 +78,8 @@ type JobRun struct {
 	Image Image  `json:"image,omitzero"`
 	// Summary says what a backup's job has done, if it passed.
 	Summary string `json:"summary,omitempty"`
+	// Repository is where it has made a backup, if it has.
+	Repository string `json:"repository,omitempty"`
 }
 
 // JobOutcome is how a run stands.

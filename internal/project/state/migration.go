@@ -9,11 +9,6 @@ import (
 	"github.com/outfit/outfit/internal/project/spec"
 )
 
-// HasBackups reports whether a node may have a job that makes one.
-func (s State) HasBackups(node spec.Name) bool {
-	return slices.ContainsFunc(s.Nodes[node].Possible(), func(entry NodeRelease) bool { return len(s.Setups[entry.Setup].OwnImages) > 0 })
-}
-
 // Migration is the `once` steps of some releases, and the backups from before them.
 type Migration struct {
 	// Since is the number of the first of those releases, and Modules are those that had the steps.

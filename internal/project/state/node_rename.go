@@ -18,6 +18,7 @@ func (s State) WithNodeRenamed(from, to spec.Name) State {
 	next := s.Clone()
 	if node, exists := next.Nodes[from]; exists {
 		delete(next.Nodes, from)
+		node.RenamedFrom = from
 		next.Nodes[to] = node
 	}
 	for name := range next.Nodes {

@@ -34,6 +34,8 @@ type Node struct {
 	ForgottenKey string `json:"forgotten_key,omitempty"`
 	// Replaced counts the times that it was forgotten. Its databases may be new since, and need their `once` steps again.
 	Replaced int `json:"replaced,omitempty"`
+	// RenamedFrom is the last name that it had, under which its `once` steps may have passed.
+	RenamedFrom spec.Name `json:"renamed_from,omitempty"`
 	// AttestationKey is the public part of its TPM's attestation key.
 	AttestationKey []byte `json:"attestation_key,omitempty"`
 	// Architecture is the machine's, as Go names it. A local node has none, since it is whichever machine runs Outfit.

@@ -104,6 +104,9 @@ func (e *Client) Start(ctx context.Context, name string) error {
 	e.steadyBridges()
 	defer e.steadyBridges() // the first container makes its bridge
 	_, err := e.api.ContainerStart(ctx, name, client.ContainerStartOptions{})
+	if err != nil && e.name == engine.Docker && strings.Contains(err.Error(), "port is already allocated") {
+		return fmt.Errorf("%w; if no container has that port, Docker has kept it since a power cut, and `systemctl restart docker` frees it", err)
+	}
 	return e.explainMissingChain(err)
 }
 
