@@ -27,7 +27,7 @@ while now=$(grep VmHWM /proc/$pid/status); do most=$now; sleep 0.05; done 2>/dev
 )
 
 func (b *bench) onHost(script string, args ...string) sample {
-	return b.lab(append([]string{"enter", "1", "sh", "-c", script, "sh"}, args...)...)
+	return b.lab(append([]string{"enter", "1", "env", "-u", "TMPDIR", "sh", "-c", script, "sh"}, args...)...)
 }
 
 func backUpBesideRestic(b *bench) {
