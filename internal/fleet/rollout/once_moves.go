@@ -13,8 +13,7 @@ import (
 func (p *planner) followData(history onceHistory, n *node, id string, once resource.Once) {
 	former := p.plan.draft.nodes[n.name].Once[id].FormerScopes
 	passedBeforeRename := slices.ContainsFunc(n.applied, func(a plan.Applied) bool {
-		had := a.Resource.Once()
-		return had != nil && slices.Contains(former, had.Scope) && had.Version == once.Version && !a.Pending
+		return passedAtVersion(a, once) && slices.Contains(former, a.Resource.Once().Scope)
 	})
 	if passedBeforeRename || p.passedOnMovedData(place{n.name, id}, once) {
 		history.add(resource.OnceRecord{Once: once, Outcome: resource.OncePassed})
@@ -45,8 +44,13 @@ func (p *planner) passedOnMovedData(step place, once resource.Once) bool {
 		return false
 	}
 	hasPassed := func(a plan.Applied) bool {
-		had := a.Resource.Once()
-		return had != nil && a.Resource.ID == string(before.Module)+"."+name && had.Version == once.Version && !a.Pending
+		return passedAtVersion(a, once) && a.Resource.ID == string(before.Module)+"."+name
 	}
 	return slices.ContainsFunc(p.nodes, func(n *node) bool { return n.name == before.Node && slices.ContainsFunc(n.applied, hasPassed) })
+}
+
+// passedAtVersion reports whether a resource is a `once` step that has passed, at another's version.
+func passedAtVersion(a plan.Applied, once resource.Once) bool {
+	had := a.Resource.Once()
+	return had != nil && had.Version == once.Version && !a.Pending
 }
